@@ -1,0 +1,57 @@
+"""The guards' view of the file system, and the budget that bounds their work."""
+
+import os
+from typing import NamedTuple
+
+
+class OverBudget(Exception):
+    """A decision needs more work than its view allows."""
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    """A real folder, not a link to one."""
+    is_link: bool
+
+
+class Disk:
+    """Serves one decision and caches nothing, so no verdict outlives a change on disk.
+
+    A step is about as much work as listing one file or expanding one word. An enforcement point first
+    tries a small budget in its event loop, and on `OverBudget` starts again in a thread with a large one.
+    """
+
+    def __init__(self, steps: int = 2_000_000) -> None:
+        self._steps = steps
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps -= steps
+        if self._steps < 0:
+            raise OverBudget
+
+    def resolve(self, path: str) -> str:
+        """Follow every link in an absolute path, whose end need not exist."""
+        self.spend(1 + path.count("/"))
+        return os.path.realpath(path)
+
+    def exists(self, path: str) -> bool:
+        self.spend()
+        return os.path.lexists(path)
+
+    def is_folder(self, path: str) -> bool:
+        self.spend()
+        return os.path.isdir(path)
+
+    def entries(self, folder: str) -> list[Entry]:
+        """A folder that can't be listed is empty, as it would be to the program being judged."""
+        self.spend(5)
+        found = []
+        try:
+            with os.scandir(folder) as listing:
+                for entry in listing:
+                    self.spend()
+                    found.append(Entry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
+        except OSError:
+            pass
+        return found

@@ -1,0 +1,31 @@
+"""Reads the destination out of a URL."""
+
+from urllib.parse import unquote, urlsplit
+
+from protocol.policy import NetworkUse
+
+DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ftp": 21, "ssh": 22, "sftp": 22, "git": 9418}
+
+
+def destination(url: str, *, writes: bool = False) -> NetworkUse:
+    """Where `url` leads. A missing scheme means http; a URL that clients read differently has no host."""
+    unknown = NetworkUse(None, None, writes, url)
+    try:
+        parts = urlsplit(url if "://" in url.partition("?")[0] else f"http://{url}")
+        port = parts.port
+    except ValueError:
+        return unknown
+    # Browsers and Node end the host at a backslash, and curl doesn't.
+    if not parts.hostname or "\\" in parts.netloc:
+        return unknown
+    return NetworkUse(unquote(parts.hostname), port or DEFAULT_PORTS.get(parts.scheme), writes, url)
+
+
+def local_path(url: str) -> str | None:
+    """The path that a `file:` URL names, or None for any other text."""
+    if url[:6].lower() != "file:/":
+        return None
+    rest = url[5:].partition("#")[0].partition("?")[0]
+    if rest.startswith("//"):
+        rest = "/" + rest[2:].partition("/")[2]
+    return unquote(rest, errors="surrogateescape")

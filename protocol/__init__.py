@@ -1,0 +1,1 @@
+"""Every message that crosses Barry's bus, one module per actor, and the framing. No I/O."""

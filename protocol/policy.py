@@ -1,0 +1,169 @@
+"""The values that enforcement is made of: a `Policy`, a `Call`, and the `Decision` on it.
+
+A session's `Policy` is stored as it is encoded here, so a field may be added, with a default, but never
+renamed or removed.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Verdict = Literal["allow", "ask", "deny"]
+Access = Literal["read", "readwrite"]
+Visibility = Literal["enabled", "deferred", "disabled"]
+
+# A bound's rule lists, under the names that users write.
+Field = Literal[
+    "deniedTools",
+    "askTools",
+    "deniedAccess",
+    "files.deny",
+    "files.denyWrite",
+    "files.except",
+    "files.writable",
+    "shell.deny",
+    "shell.ask",
+    "shell.allow",
+    "network.deny",
+    "network.allow",
+    "network.denyWrite",
+    "secrets.deny",
+]
+
+SELF_BOUND = "barry-self"
+
+
+class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Immutable data inside a message."""
+
+
+class Rule(Value):
+    """One entry of a rule list."""
+
+    text: str
+    origin: str = ""
+    """Where it is written, as `file:line`."""
+
+
+class Bound(Value):
+    """A named restriction. It judges each call alone, knowing nothing of other bounds."""
+
+    name: str
+    description: str = ""
+    origin: str = ""
+    rules: dict[Field, tuple[Rule, ...]] = {}
+    """An allow-list that is present but empty allows nothing; an absent one restricts nothing."""
+    sandbox: Literal["auto", "required", "off"] = "auto"
+
+
+class Grant(Value):
+    """A trait's permission to use the tools of one namespace."""
+
+    namespace: str
+    access: Access
+    trait: str
+
+
+class PackedBag(Value):
+    """A bag on the session's identity, as far as serving its tools needs it."""
+
+    name: str
+    folder: str
+    tools_file: str | None = None
+    host: Literal["identity", "session"] = "identity"
+    visibility: dict[str, Visibility] = {}
+
+
+class Policy(Value, kw_only=True):
+    """All that one session may do. It is resolved once and never changes."""
+
+    workspace: str
+    user_home: str
+    identity: str = "base"
+    identity_id: int = 0
+    traits: tuple[str, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    bags: tuple[PackedBag, ...] = ()
+    places: dict[str, tuple[str, ...]] = {}
+    """The folders that each `${name}` in a file pattern stands for, `${workspace}` aside."""
+    sandboxed: bool = False
+
+
+class Tool(Value):
+    """A tool, as the tool filter sees it."""
+
+    name: str
+    namespace: str | None = None
+    """None for a harness's own tool, which needs no grant."""
+    access: Literal["read", "write", "varies", "unknown"] = "write"
+    """`varies`: judged by what each call does. `unknown`: a harness's tool that Barry can't interpret."""
+    kinds: tuple[str, ...] = ()
+    """The portable names that it also answers to, such as `Bash` for any shell."""
+
+
+class NameFilter(Value):
+    """Narrows a walk through a folder, as `grep --include` does. Each entry is a glob on one name."""
+
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    skip_folders: tuple[str, ...] = ()
+
+
+class FileUse(Value):
+    """A path that a call touches."""
+
+    path: str
+    access: Literal["read", "write", "mention"]
+    """`mention`: a word that an unknown program may or may not open."""
+    contents: NameFilter | None = None
+    """Set when, if the path is a folder, the files beneath it are touched too."""
+    follows_links: bool = False
+    """Whether that walk reads through the links that it meets."""
+
+
+class NetworkUse(Value):
+    """A place that a call connects to."""
+
+    host: str | None
+    """None when the destination can't be known beforehand."""
+    port: int | None = None
+    writes: bool = False
+    """Anything but GET, HEAD and OPTIONS: a push, an upload, a remote command."""
+    spelled: str = ""
+    """The part of the call to quote in a denial."""
+
+
+class Call(Value, kw_only=True):
+    """What an enforcement point saw, in terms that don't depend on the harness."""
+
+    tool: Tool | None = None
+    cwd: str | None = None
+    """What relative paths start from; the workspace by default."""
+    files: tuple[FileUse, ...] = ()
+    commands: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    network: tuple[NetworkUse, ...] = ()
+
+
+class Finding(Value):
+    """One bound's objection to one part of a call."""
+
+    verdict: Literal["ask", "deny"]
+    bound: str
+    rule: str
+    """The list and its entry, such as `files.deny: *.pem`."""
+    origin: str
+    matched: str
+    """A clause that quotes the part of the call and says what is wrong with it."""
+
+
+class Decision(Value):
+    verdict: Verdict
+    reason: str
+    findings: tuple[Finding, ...] = ()
+    """Those with the decision's own verdict."""
+
+    @property
+    def bounds(self) -> list[str]:
+        return sorted({finding.bound for finding in self.findings})
