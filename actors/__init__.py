@@ -1,0 +1,1 @@
+"""Everything that runs: the actors, their runtime and the supervision tree."""

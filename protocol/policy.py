@@ -126,7 +126,7 @@ class NetworkUse(Value):
     """A place that a call connects to."""
 
     host: str | None
-    """None when the destination can't be known beforehand."""
+    """None when the destination can't be known beforehand; empty when it is given but makes no sense."""
     port: int | None = None
     writes: bool = False
     """Anything but GET, HEAD and OPTIONS: a push, an upload, a remote command."""

@@ -55,3 +55,14 @@ class Disk:
         except OSError:
             pass
         return found
+
+    def ignores_case(self, path: str) -> bool:
+        """Asks the file system, at the nearest part of `path` that exists and has letters in its name."""
+        while path != "/":
+            self.spend()
+            folder, name = os.path.split(path)
+            if name != name.swapcase() and os.path.lexists(path):
+                other = os.path.join(folder, name.swapcase())
+                return os.path.lexists(other) and os.path.samestat(os.lstat(path), os.lstat(other))
+            path = folder
+        return False

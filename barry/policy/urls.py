@@ -4,20 +4,29 @@ from urllib.parse import unquote, urlsplit
 
 from protocol.policy import NetworkUse
 
-DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ftp": 21, "ssh": 22, "sftp": 22, "git": 9418}
+DEFAULT_PORTS = {
+    "http": 80,
+    "ws": 80,
+    "https": 443,
+    "wss": 443,
+    "ftp": 21,
+    "ssh": 22,
+    "sftp": 22,
+    "git": 9418,
+}
 
 
 def destination(url: str, *, writes: bool = False) -> NetworkUse:
-    """Where `url` leads. A missing scheme means http; a URL that clients read differently has no host."""
-    unknown = NetworkUse(None, None, writes, url)
+    """Where `url` leads. A missing scheme means http; a malformed or ambiguous URL has an empty host."""
+    unclear = NetworkUse("", None, writes, url)
     try:
         parts = urlsplit(url if "://" in url.partition("?")[0] else f"http://{url}")
         port = parts.port
     except ValueError:
-        return unknown
+        return unclear
     # Browsers and Node end the host at a backslash, and curl doesn't.
     if not parts.hostname or "\\" in parts.netloc:
-        return unknown
+        return unclear
     return NetworkUse(unquote(parts.hostname), port or DEFAULT_PORTS.get(parts.scheme), writes, url)
 
 

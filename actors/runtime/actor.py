@@ -1,0 +1,115 @@
+"""The generic actor loop. It owns concurrency and failure, so that handlers are plain sequential code."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import trio
+
+from actors.runtime.mailbox import Envelope, Mailbox
+from actors.runtime.router import Router
+from protocol.messages import Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
+
+RequestHandler = Callable[[Any, Any, Sender], Awaitable[Reply]]
+EventHandler = TypeVar("EventHandler", bound=Callable[[Any, Any], Awaitable[None]])
+
+_MOST_CONCURRENT = 256
+
+
+class _Handling(NamedTuple):
+    kind: type
+    concurrently: bool
+
+
+def handles(
+    kind: type[Request[Reply]], *, concurrently: bool = False
+) -> Callable[[RequestHandler[Reply]], RequestHandler[Reply]]:
+    """Mark the method that answers `kind`. A `Refusal` is its answer; any other exception is a crash.
+
+    A handler that waits on something slow runs `concurrently`, in its own task, under the request's deadline.
+    """
+
+    def mark(method: RequestHandler[Reply]) -> RequestHandler[Reply]:
+        method.__dict__["handling"] = _Handling(kind, concurrently)
+        return method
+
+    return mark
+
+
+def hears(kind: type[Event]) -> Callable[[EventHandler], EventHandler]:
+    """Mark the method that takes `kind`. The actor is subscribed before its `start` runs."""
+
+    def mark(method: EventHandler) -> EventHandler:
+        method.__dict__["handling"] = _Handling(kind, concurrently=False)
+        return method
+
+    return mark
+
+
+class Actor:
+    """One incarnation of an actor: a restart makes a new object, so no state survives a crash."""
+
+    address: ClassVar[str]
+    tasks: trio.Nursery
+    """For background work. An exception there crashes the actor."""
+    resources: AsyncExitStack
+    """Closed after `tasks` have ended."""
+
+    def __init__(self, router: Router) -> None:
+        self.router = router
+        self._concurrent = 0
+        self._handlers = {
+            member.handling.kind: getattr(self, name)
+            for ancestor in reversed(type(self).__mro__)
+            for name, member in vars(ancestor).items()
+            if hasattr(member, "handling")
+        }
+
+    async def start(self) -> None:
+        """Rebuild state. Messages queue until this returns."""
+
+    async def serve(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        async with AsyncExitStack() as self.resources:
+            mailbox = Mailbox(self.address)
+            self.resources.callback(mailbox.close)
+            self.resources.enter_context(self.router.registered(self.address, mailbox))
+            for topic in {kind.topic for kind in self._handlers if issubclass(kind, Event)}:
+                self.resources.enter_context(self.router.subscribed(topic, mailbox))
+            async with trio.open_nursery() as self.tasks:
+                await self.start()
+                task_status.started()
+                while True:
+                    await self._dispatch(await mailbox.take())
+
+    async def _dispatch(self, item: Envelope | Event) -> None:
+        if isinstance(item, Event):
+            if handler := self._handlers.get(type(item)):
+                await handler(item)
+        elif not (handler := self._handlers.get(type(item.request))):
+            item.reply(Refusal(f"{self.address} does not handle {type(item.request).__name__}"))
+        elif not handler.handling.concurrently:
+            await self._answer(handler, item)
+        elif self._concurrent >= _MOST_CONCURRENT:
+            item.reply(NotDelivered(f"{self.address} is overloaded; try again"))
+        else:
+            self._concurrent += 1
+            self.tasks.start_soon(self._answer_in_time, handler, item)
+
+    async def _answer_in_time(self, handler: Callable[..., Awaitable[Any]], envelope: Envelope) -> None:
+        with trio.move_on_after(envelope.request.timeout):
+            await self._answer(handler, envelope)
+        self._concurrent -= 1
+
+    async def _answer(self, handler: Callable[..., Awaitable[Any]], envelope: Envelope) -> None:
+        try:
+            outcome = await handler(envelope.request, envelope.sender)
+        except NotDelivered as error:
+            outcome = Unavailable(str(error))  # a nested call was never delivered, but this one was
+        except Refusal as refusal:
+            outcome = refusal
+        except BaseException as error:
+            envelope.reply(Unavailable(f"{self.address} stopped before it answered"))
+            # The kind alone, since a message may hold a credential.
+            error.add_note(f"while {self.address} handled {type(envelope.request).__name__}")
+            raise
+        envelope.reply(outcome)

@@ -1,0 +1,66 @@
+"""The bus's listening side: each client that shows a credential gets a link to the router."""
+
+import logging
+import os
+import socket
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from actors.runtime.connection import Connection, accept, open_connection
+from actors.runtime.link import Link, Vocabulary
+from actors.runtime.router import Router
+from protocol import bus
+from protocol.framing import MAX_MESSAGE, FrameReader, ProtocolError, frame
+from protocol.messages import Refusal, Sender
+
+log = logging.getLogger("bus")
+
+Authenticate = Callable[[str], Awaitable[Sender]]
+"""Turns a credential into its holder, or raises `Refusal`."""
+
+# Until it has a name, a client can make the daemon hold very little, and not for long.
+_HELLO_BYTES = 4096
+_HELLO_SECONDS = 10
+
+
+async def serve_bus(
+    listener: socket.socket,
+    router: Router,
+    words: Vocabulary,
+    authenticate: Authenticate,
+    *,
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve `listener`, which stays the caller's. A client's fault closes that connection alone."""
+
+    async def serve_client(sock: socket.socket) -> None:
+        async with open_connection(sock, FrameReader(_HELLO_BYTES)) as connection:
+            try:
+                if sender := await _greet(connection, authenticate):
+                    await Link(connection, router, words, sender).run()
+            except (ProtocolError, Refusal) as error:
+                log.warning("closed a connection: %s", error)
+                connection.send(frame(bus.Rejected(str(error))))
+
+    async with trio.open_nursery() as nursery:
+        task_status.started()
+        while True:
+            nursery.start_soon(serve_client, await accept(listener))
+
+
+async def _greet(connection: Connection, authenticate: Authenticate) -> Sender | None:
+    body = None
+    with trio.move_on_after(_HELLO_SECONDS):
+        body = await connection.receive()
+    if body is None:
+        return None
+    hello = bus.decode_frame(body)
+    if not isinstance(hello, bus.Hello):
+        raise ProtocolError("the first frame must carry a credential")
+    if hello.version != bus.VERSION:
+        raise ProtocolError(f"the daemon speaks protocol {bus.VERSION}, and this client {hello.version}")
+    sender = await authenticate(hello.credential)
+    connection.reader.limit = MAX_MESSAGE
+    connection.send(frame(bus.Welcome(os.getpid())))
+    return sender

@@ -1,0 +1,130 @@
+"""What supervisors are told about their children, and one run of one child."""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import msgspec
+import trio
+
+log = logging.getLogger("supervisor")
+
+Exit = Literal["normal", "shutdown", "ignored", "crashed"]
+
+
+class Shutdown(Exception):
+    """Ends a child on purpose, so that a transient one stays down."""
+
+
+class Ignore(Exception):
+    """A child declines to start. That is no failure, and it is not restarted."""
+
+
+class StartFailed(Exception):
+    """A child ended before it was ready."""
+
+
+class Backoff(msgspec.Struct, frozen=True):
+    """Spaces out the restarts of a child that keeps dying young. The first restart is immediate."""
+
+    first: float = 0.1
+    longest: float = 30
+    healthy_after: float = 10
+
+    def delay(self, failures_in_a_row: int) -> float:
+        if failures_in_a_row <= 1:
+            return 0
+        return min(self.longest, self.first * 2.0 ** min(failures_in_a_row - 2, 32))
+
+
+class Child(msgspec.Struct, frozen=True):
+    id: str
+    start: Callable[..., Awaitable[None]]
+    """Runs the child to its end, calling `task_status.started()` once it is ready."""
+    restart: Literal["permanent", "transient", "temporary"] = "permanent"
+    backoff: Backoff | None = None
+
+    def restarts_after(self, exit: Exit) -> bool:
+        if exit == "ignored":
+            return False
+        return self.restart == "permanent" or (self.restart == "transient" and exit == "crashed")
+
+
+class Intensity(msgspec.Struct, frozen=True):
+    """A supervisor gives up when restarts within the period exceed the maximum, so 0 permits none."""
+
+    max_restarts: int = 1
+    period: float = 5
+
+
+class RestartWindow:
+    """The recent restarts of all of one supervisor's children."""
+
+    def __init__(self, intensity: Intensity) -> None:
+        self._intensity = intensity
+        self._times: deque[float] = deque()
+
+    def admits(self, now: float) -> bool:
+        """Count one more restart, and say whether it is within the intensity."""
+        self._times.append(now)
+        while now - self._times[0] > self._intensity.period:
+            self._times.popleft()
+        return len(self._times) <= self._intensity.max_restarts
+
+
+class Incarnation:
+    """One run of a child, which turns any exception into an exit reason so that its siblings go on."""
+
+    def __init__(self, child: Child, *, shield: bool) -> None:
+        self.child = child
+        self.born = trio.current_time()
+        self.ready = False
+        self.pid: int | None = None
+        self.exit: Exit | None = None
+        self.cause = ""
+        self.settled = trio.Event()
+        """Set once the child is ready, or has ended without being so."""
+        self._ended = trio.Event()
+        self._scope = trio.CancelScope(shield=shield)
+
+    def started(self, value: int | None = None) -> None:
+        """The child's `task_status`. One that runs as a process passes its pid."""
+        self.ready, self.pid = True, value
+        self.settled.set()
+
+    async def run(self) -> None:
+        try:
+            with self._scope:
+                await self.child.start(task_status=self)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self.exit = self.exit or "normal"
+            self.settled.set()
+            self._ended.set()
+
+    def kill(self) -> None:
+        """End the child as if it had crashed."""
+        self.exit, self.cause = "crashed", "killed on request"
+        self._scope.cancel()
+
+    async def stop(self) -> None:
+        """Ask the child to end, and wait until it has, even if the caller is cancelled."""
+        self.exit = self.exit or "shutdown"
+        self._scope.cancel()
+        with trio.CancelScope(shield=True):
+            await self._ended.wait()
+
+    def _fail(self, error: Exception) -> None:
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
+            cause = cause.exceptions[0]
+        self.cause = str(cause) or type(cause).__name__
+        if isinstance(cause, Ignore) and not self.ready:
+            self.exit = "ignored"
+        elif isinstance(cause, Shutdown):
+            self.exit = self.exit or "shutdown"
+        else:
+            self.exit = self.exit or "crashed"
+            log.error("%s crashed: %s", self.child.id, self.cause, exc_info=error)

@@ -1,0 +1,106 @@
+"""A stream socket with whole-message reads, and writes that never make the writer wait."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import trio
+
+from protocol.framing import MAX_MESSAGE, FrameReader, LineReader
+
+_RECEIVE_SIZE = 1 << 16
+_OUTBOX_LIMIT = 2 * MAX_MESSAGE
+_FAREWELL_SECONDS = 1
+
+
+class Connection:
+    """Works on the bare socket: a write that fits the kernel's buffer costs no trip through the scheduler."""
+
+    def __init__(self, sock: socket.socket, reader: FrameReader | LineReader) -> None:
+        sock.setblocking(False)
+        self.reader = reader
+        self._socket = sock
+        self._outbox = bytearray()
+        self._backlog = trio.lowlevel.ParkingLot()
+        self._broken = False
+
+    async def receive(self) -> bytes | None:
+        """The next message, or None once the peer is gone. Raises `TooLarge`."""
+        while (message := self.reader.take()) is None:
+            await trio.lowlevel.wait_readable(self._socket)
+            try:
+                data = self._socket.recv(_RECEIVE_SIZE)
+            except BlockingIOError:
+                continue
+            except OSError:
+                return None
+            if not data:
+                return None
+            self.reader.feed(data)
+        return None if self._broken else message
+
+    def send(self, data: bytes) -> None:
+        """Queue bytes. A peer that has stopped reading is cut off, and holds nobody up."""
+        if self._broken:
+            return
+        if len(self._outbox) + len(data) > _OUTBOX_LIMIT:
+            self._break()
+        elif self._outbox:
+            self._outbox += data
+        elif (sent := self._write(data)) < len(data):
+            self._outbox += memoryview(data)[sent:]
+            self._backlog.unpark()
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return self._socket.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            self._break()
+            return len(data)
+
+    def _break(self) -> None:
+        self._broken = True
+        self._outbox = bytearray()
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # wakes `receive`
+
+    async def _flush(self) -> None:
+        while self._outbox:
+            await trio.lowlevel.wait_writable(self._socket)
+            sent = self._write(self._outbox)
+            del self._outbox[:sent]
+
+    async def _flush_forever(self) -> None:
+        while True:
+            await self._flush()
+            await self._backlog.park()
+
+
+@asynccontextmanager
+async def open_connection(sock: socket.socket, reader: FrameReader | LineReader) -> AsyncIterator[Connection]:
+    """Takes over `sock`. On the way out, what is queued gets a moment to leave, and the socket is closed."""
+    connection = Connection(sock, reader)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(connection._flush_forever)
+            yield connection
+            nursery.cancel_scope.cancel()
+        with trio.move_on_after(_FAREWELL_SECONDS):
+            await connection._flush()
+    finally:
+        connection._break()
+        sock.close()
+
+
+async def accept(listener: socket.socket) -> socket.socket:
+    listener.setblocking(False)
+    while True:
+        await trio.lowlevel.wait_readable(listener)
+        try:
+            return listener.accept()[0]
+        except (BlockingIOError, ConnectionError):
+            pass
+        except OSError:  # out of descriptors or memory: the connection stays queued
+            await trio.sleep(0.1)

@@ -1,0 +1,39 @@
+"""OTP's `simple_one_for_one`: children that come and go at run time, each restarted alone."""
+
+import trio
+
+from actors.runtime.children import Child, Incarnation, Intensity, RestartWindow, Shutdown, log
+
+
+class DynamicSupervisor:
+    """Its children live in the owner's nursery: they stop all at once with it, and it fails if they keep
+    failing. A new supervisor knows nothing of an old one's children."""
+
+    def __init__(self, nursery: trio.Nursery, intensity: Intensity = Intensity()) -> None:
+        self._nursery = nursery
+        self._window = RestartWindow(intensity)
+        self._running: dict[str, Incarnation] = {}
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._running
+
+    def start_child(self, child: Child) -> None:
+        if child.id in self._running:
+            raise ValueError(f"a child named {child.id} is running")
+        self._running[child.id] = Incarnation(child, shield=False)
+        self._nursery.start_soon(self._supervise, child, name=child.id)
+
+    async def _supervise(self, child: Child) -> None:
+        try:
+            while True:
+                incarnation = self._running[child.id]
+                await incarnation.run()
+                if not child.restarts_after(incarnation.exit or "normal"):
+                    return
+                if not self._window.admits(trio.current_time()):
+                    log.error("reached_max_restart_intensity, restarting %s", child.id)
+                    raise Shutdown(f"{child.id} keeps failing: {incarnation.cause}")
+                await trio.lowlevel.checkpoint()
+                self._running[child.id] = Incarnation(child, shield=False)
+        finally:
+            del self._running[child.id]

@@ -1,0 +1,108 @@
+"""Carries requests and events between a router and one peer in another process."""
+
+import itertools
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import trio
+
+from actors.runtime.connection import Connection
+from actors.runtime.mailbox import Envelope
+from actors.runtime.router import Router
+from protocol import bus
+from protocol.framing import ProtocolError, TooLarge, encode, frame
+from protocol.messages import OWNER, Event, NotDelivered, Refusal, Sender, Unavailable
+
+_MOST_PENDING = 4096
+
+
+class Vocabulary(NamedTuple):
+    """The closed unions of what may cross a link."""
+
+    requests: Any
+    events: Any
+
+
+class Link:
+    """`peer` is whom a client authenticated as, or None for another of the daemon's own processes."""
+
+    def __init__(
+        self, connection: Connection, router: Router, words: Vocabulary, peer: Sender | None
+    ) -> None:
+        self.ready = trio.Event()
+        self._connection, self._router, self._peer = connection, router, peer
+        self._requests, self._events = bus.decoder(words.requests), bus.decoder(words.events)
+        self._ids = itertools.count()
+        self._pending: dict[int, Envelope] = {}
+        self._subscriptions = ExitStack()
+        self._topics: set[str] = set()
+        self._closed = False
+
+    def deliver(self, envelope: Envelope) -> None:
+        if self._closed or len(self._pending) >= _MOST_PENDING:
+            envelope.reply(NotDelivered(f"{envelope.request.to} is not taking requests"))
+            return
+        id = next(self._ids)
+        try:
+            self._send(bus.Ask(id, msgspec.Raw(encode(envelope.request)), envelope.sender))
+        except (TooLarge, UnicodeEncodeError) as error:
+            envelope.reply(Refusal(str(error)))
+        else:
+            self._pending[id] = envelope
+
+    def notify(self, event: Event) -> None:
+        self._send(bus.Notice(msgspec.Raw(encode(event))))
+
+    def subscribe(self, topic: str) -> None:
+        self._send(bus.Subscribe(topic))
+
+    def announce_ready(self) -> None:
+        self._send(bus.Ready())
+
+    async def run(self) -> None:
+        """Serve until the peer leaves. Raises `ProtocolError` if it misbehaves."""
+        try:
+            with self._subscriptions:
+                while (body := await self._connection.receive()) is not None:
+                    self._take(bus.decode_frame(body))
+        finally:
+            self._closed = True
+            while self._pending:
+                _, envelope = self._pending.popitem()
+                envelope.reply(Unavailable(f"{envelope.request.to} stopped before it answered"))
+
+    def _take(self, message: bus.Frame) -> None:
+        trusted = self._peer is None
+        match message:
+            case bus.Ask(id, request, on_behalf_of) if sender := self._peer or on_behalf_of:
+                self._router.deliver(
+                    Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id))
+                )
+            case bus.Answer(id) if id in self._pending:
+                reply = bus.decode_reply(message, self._pending[id].request)
+                self._pending.pop(id).reply(reply)
+            case bus.Failure(id) if id in self._pending:
+                self._pending.pop(id).reply(message.error())
+            case bus.Subscribe(topic) if trusted or self._peer == OWNER:
+                if topic not in self._topics:
+                    self._topics.add(topic)
+                    self._subscriptions.enter_context(self._router.subscribed(topic, self))
+            case bus.Notice(event) if trusted:
+                self._router.fan_out(bus.decode(event, self._events))
+            case bus.Ready() if trusted:
+                self.ready.set()
+            case _:
+                raise ProtocolError(f"an unexpected {type(message).__name__} frame")
+
+    def _reply(self, id: int, outcome: Any) -> None:
+        if not isinstance(outcome, Refusal):
+            try:
+                return self._send(bus.Answer(id, msgspec.Raw(encode(outcome))))
+            except (TooLarge, UnicodeEncodeError) as error:
+                outcome = Refusal(f"the answer can't be sent: {error}")
+        self._send(bus.Failure.of(id, outcome))
+
+    def _send(self, message: bus.Frame) -> None:
+        self._connection.send(frame(message))

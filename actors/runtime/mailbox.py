@@ -1,0 +1,57 @@
+"""A request on its way, and the bounded queue in which it waits for its actor."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import trio
+
+from protocol.messages import Event, NotDelivered, Request, Sender, Unavailable
+
+
+class Envelope(NamedTuple):
+    request: Request[Any]
+    sender: Sender
+    reply: Callable[[Any], None]
+    """Takes the reply or a `Refusal`, once. It never blocks, and drops what nobody waits for."""
+
+
+class MissedEvents(Exception):
+    """An actor fell too far behind a subscription. It crashes, and rebuilds its state on restart."""
+
+
+class Mailbox:
+    def __init__(self, address: str, capacity: int = 1024) -> None:
+        self._address, self._capacity = address, capacity
+        self._queue: deque[Envelope | Event] = deque()
+        self._waiting = trio.lowlevel.ParkingLot()
+        self._missed_events = False
+
+    def deliver(self, envelope: Envelope) -> None:
+        if not self._put(envelope):
+            envelope.reply(NotDelivered(f"{self._address} is overloaded; try again"))
+
+    def notify(self, event: Event) -> None:
+        if not self._put(event):
+            self._missed_events = True
+
+    async def take(self) -> Envelope | Event:
+        """Yields to other tasks only when empty: the capacity bounds how long a drain can last."""
+        if self._missed_events:
+            raise MissedEvents(f"{self._address} fell more than {self._capacity} messages behind")
+        while not self._queue:
+            await self._waiting.park()
+        return self._queue.popleft()
+
+    def close(self) -> None:
+        """Queued messages die with their actor, and their senders hear of it at once."""
+        while self._queue:
+            if isinstance(item := self._queue.popleft(), Envelope):
+                item.reply(Unavailable(f"{self._address} stopped before it answered"))
+
+    def _put(self, item: Envelope | Event) -> bool:
+        if len(self._queue) >= self._capacity:
+            return False
+        self._queue.append(item)
+        self._waiting.unpark()
+        return True

@@ -1,0 +1,31 @@
+"""The shell guard: one bound's `shell` rules against the commands that a script would run."""
+
+from collections.abc import Iterator
+
+from barry.policy.findings import finding, quote
+from barry.policy.shell import CommandRules, Script
+from protocol.policy import Bound, Field, Finding
+
+_FIELDS: tuple[Field, ...] = ("shell.deny", "shell.ask", "shell.allow")
+
+
+class ShellGuard:
+    def __init__(self, bound: Bound) -> None:
+        self._bound = bound
+        self._lists = {field: CommandRules(bound.rules[field]) for field in _FIELDS if field in bound.rules}
+
+    def judge(self, script: Script) -> Iterator[Finding]:
+        bound = self._bound
+        for run in script.runs:
+            for field, rules in self._lists.items():
+                if run.unknowable:
+                    matched = f"what {quote(run.text)} runs can't be known beforehand; write the command out"
+                    yield finding(bound, field, None, matched)
+                elif field == "shell.allow":
+                    if not rules.admits(run):
+                        yield finding(
+                            bound, field, None, f"{quote(run.text)} is not among the allowed commands"
+                        )
+                elif rule := rules.matching(run):
+                    matched = f"the call runs {quote(run.text)}"
+                    yield finding(bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")

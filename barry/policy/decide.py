@@ -1,0 +1,185 @@
+"""`decide`: the one function behind every enforcement point, and behind `barry policy check`."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from barry.policy.commands import ShellGuard
+from barry.policy.disk import Disk, OverBudget
+from barry.policy.files import FileGuard, Target, absolute, locate
+from barry.policy.findings import conclude, finding, quote, refusal
+from barry.policy.globs import NameRules
+from barry.policy.network import NetworkGuard
+from barry.policy.patterns import Places
+from barry.policy.shell import Script, analyse
+from barry.policy.tools import ToolGuard, missing_grant, widest_grants
+from barry.policy.urls import destination, local_path
+from protocol.policy import (
+    SELF_BOUND,
+    Bound,
+    Call,
+    Decision,
+    Field,
+    FileUse,
+    Finding,
+    NetworkUse,
+    Policy,
+    Rule,
+    Tool,
+)
+
+_ASKS_KEPT = 32
+
+
+class Effects(NamedTuple):
+    """All that a call would do, worked out once for all bounds."""
+
+    tool: Tool | None
+    scripts: list[Script]
+    files: list[Target]
+    network: list[NetworkUse]
+
+
+class Judge:
+    """One bound, compiled."""
+
+    def __init__(self, bound: Bound, places: Places, disk: Disk, *, sandboxed: bool) -> None:
+        sandboxed = sandboxed and bound.sandbox != "off"
+        sections = {field.partition(".")[0] for field in bound.rules}
+        self.bound = bound
+        self._tools = ToolGuard(bound) if sections & {"deniedTools", "askTools"} else None
+        self._files = FileGuard(bound, places, disk, sandboxed=sandboxed) if "files" in sections else None
+        self._shell = ShellGuard(bound) if "shell" in sections else None
+        self._network = NetworkGuard(bound, sandboxed=sandboxed) if "network" in sections else None
+        self._restricts_commands = [
+            f for f in bound.rules if f.startswith(("files", "shell", "network", "deniedAccess"))
+        ]
+
+    def findings(self, effects: Effects, disk: Disk) -> list[Finding]:
+        """The first denial, or else each rule that asks."""
+        asks: dict[str, Finding] = {}
+        for found in self._objections(effects, disk):
+            if found and found.verdict == "deny":
+                return [found]
+            if found:
+                asks.setdefault(found.rule, found)
+        return list(islice(asks.values(), _ASKS_KEPT))
+
+    def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding | None]:
+        """Cheapest first, since a denial ends the search."""
+        if effects.tool and self._tools:
+            yield self._tools.judge(effects.tool)
+        if self.bound.name != SELF_BOUND:
+            yield from self._unreadable(effects)
+        if rules := self.bound.rules.get("deniedAccess"):
+            yield from (finding(self.bound, "deniedAccess", rules[0], write) for write in _writes(effects))
+        if self._shell:
+            for script in effects.scripts:
+                yield from self._shell.judge(script)
+        if self._network:
+            yield from map(self._network.judge, effects.network)
+        if self._files:
+            for target in effects.files:
+                yield self._files.judge(target, disk)
+
+    def _unreadable(self, effects: Effects) -> Iterator[Finding]:
+        """What Barry can't interpret, it can't hold to a rule."""
+        if effects.tool and effects.tool.access == "unknown":
+            field: Field = next(iter(self.bound.rules), "deniedTools")
+            yield finding(self.bound, field, None, f"Barry can't tell what {quote(effects.tool.name)} does")
+        for script in effects.scripts:
+            if script.unparsed and self._restricts_commands:
+                matched = f"the command can't be parsed ({script.unparsed}); write it more simply"
+                yield finding(self.bound, self._restricts_commands[0], None, matched)
+
+
+def _writes(effects: Effects) -> Iterator[str]:
+    if effects.tool and effects.tool.access == "write":
+        yield f"{quote(effects.tool.name)} is a write tool"
+    for target in effects.files:
+        if target.use.access == "write":
+            yield f"the call writes {quote(target.paths[0])}"
+    for script in effects.scripts:
+        yield from (
+            f"{quote(run.text)} is not known to be read-only" for run in script.runs if not run.read_only
+        )
+    yield from (f"{quote(use.spelled)} sends data out" for use in effects.network if use.writes)
+
+
+class Compiled:
+    """A policy, ready to decide. It is only ever read, so threads may share it."""
+
+    def __init__(self, policy: Policy, disk: Disk) -> None:
+        places = {**policy.places, "workspace": (policy.workspace,), "~": (policy.user_home,)}
+        self.policy = policy
+        self.grants = widest_grants(policy.grants)
+        self.judges = [Judge(bound, places, disk, sandboxed=policy.sandboxed) for bound in policy.bounds]
+        # A shell granted for reading is held to read-only commands, as if by a bound.
+        self.read_grants = {
+            namespace: Judge(_read_only(f"{grant.trait} (read access)"), places, disk, sandboxed=False)
+            for namespace, grant in self.grants.items()
+            if grant.access == "read"
+        }
+        everyone = (*self.judges, *self.read_grants.values())
+        self.descriptions = {judge.bound.name: judge.bound.description for judge in everyone}
+
+
+def _read_only(name: str) -> Bound:
+    return Bound(name, rules={"deniedAccess": (Rule("write"),)})
+
+
+def decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
+    """Each bound judges the call alone, and the strictest verdict wins.
+
+    A fault in a guard is a denial. Only `OverBudget` escapes, for the caller to retry with a larger budget.
+    """
+    try:
+        return _decide(compiled, call, disk)
+    except OverBudget:
+        raise
+    except Exception as error:
+        logging.getLogger("policy").exception("a guard failed")
+        return refusal(
+            f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details."
+        )
+
+
+def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
+    judges, tool = compiled.judges, call.tool
+    if tool and (cause := missing_grant(tool, compiled.grants)):
+        return refusal(cause)
+    if tool and tool.access == "varies" and tool.namespace in compiled.read_grants:
+        judges = [*judges, compiled.read_grants[tool.namespace]]
+    effects = _effects(compiled.policy, call, disk)
+    if limit := next((script.too_large for script in effects.scripts if script.too_large), None):
+        return refusal(f"{limit.rstrip('.')}.")
+    return conclude(
+        (found for judge in judges for found in judge.findings(effects, disk)), compiled.descriptions
+    )
+
+
+def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
+    home = policy.user_home
+    cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
+    scripts = [analyse(command, cwd=cwd, home=home, disk=disk) for command in call.commands]
+    files, network = list(call.files), list(call.network)
+    for url in call.urls:
+        if path := local_path(url.strip()):
+            files.append(FileUse(path, "read"))
+        else:
+            network.append(destination(url.strip()))
+    for script in scripts:
+        files += script.files
+        network += script.network
+    disk.spend(sum(len(use.path) for use in files) // 64 + len(network))
+    targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in dict.fromkeys(files)]
+    return Effects(
+        call.tool, scripts, [target for target in targets if target.paths != ("/dev/null",)], network
+    )
+
+
+def without_withheld(policy: Policy, environment: Mapping[str, str]) -> dict[str, str]:
+    """An environment, less the variables that the policy's `secrets.deny` rules keep from a session."""
+    withheld = NameRules([rule for bound in policy.bounds for rule in bound.rules.get("secrets.deny", ())])
+    return {name: value for name, value in environment.items() if not withheld.matching(name)}

@@ -1,0 +1,161 @@
+"""The file guard: one bound's `files` rules against the paths that a call touches."""
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from barry.policy.disk import Disk
+from barry.policy.findings import finding, quote
+from barry.policy.patterns import PathRules, Places
+from barry.policy.urls import local_path
+from protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
+
+_VERBS = {"read": "reads", "write": "writes", "mention": "names"}
+_OWN_CWD = ("/proc/self/cwd", "/proc/thread-self/cwd")
+
+
+def absolute(path: str, *, cwd: str, home: str) -> str:
+    """Undo `file://` and `~`, and start a relative path from `cwd`."""
+    path = local_path(path) or path
+    if path == "~" or path.startswith("~/"):
+        return home + path[1:]
+    return posixpath.join(cwd, path)
+
+
+def normalise(path: str) -> str:
+    return "/" + posixpath.normpath(path).lstrip("/")
+
+
+class Target(NamedTuple):
+    """A `FileUse` with every path that it may turn out to mean."""
+
+    use: FileUse
+    paths: tuple[str, ...]
+    """As written first. Any of them can deny it."""
+
+
+def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
+    given = absolute(use.path.partition("\0")[0], cwd=cwd, home=home)
+    written = normalise(given)
+    if written.startswith(_OWN_CWD):  # the daemon's own would be the wrong one
+        given = written = normalise(cwd + written.partition("/cwd")[2])
+    paths = [written, disk.resolve(written)]
+    if ".." in given:  # the kernel follows a link before `..`, while some programs drop both
+        paths.append(disk.resolve(given))
+    return Target(use, tuple(dict.fromkeys(paths)))
+
+
+class FileGuard:
+    def __init__(self, bound: Bound, places: Places, disk: Disk, *, sandboxed: bool) -> None:
+        def compiled(field: Field, *, permits: bool = False) -> PathRules | None:
+            return (
+                PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
+            )
+
+        self._bound, self._sandboxed = bound, sandboxed
+        self._except = compiled("files.except", permits=True)
+        self._writable = compiled("files.writable", permits=True)
+        fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
+        self._against_writes = [(field, rules) for field in fields if (rules := compiled(field))]
+        self._against_reads = [entry for entry in self._against_writes if entry[0] == "files.deny"]
+
+    def judge(self, target: Target, disk: Disk) -> Finding | None:
+        use, (written, *_) = target
+        for path in target.paths:
+            if objection := self._objection(path, use, disk):
+                through = "" if path == written else f", which leads to {quote(path)}"
+                return finding(
+                    self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}"
+                )
+        if use.contents is None or (self._sandboxed and use.access != "write"):
+            return None
+        return self._judge_contents(target, use.contents, disk)
+
+    def _objection(self, path: str, use: FileUse, disk: Disk) -> tuple[Field, Rule | None] | None:
+        writes = use.access == "write"
+        for field, rules in self._against_writes if writes else self._against_reads:
+            if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
+                return field, rule
+        if writes and self._writable and not self._writable.matching(path, disk):
+            return "files.writable", None
+        return None
+
+    def _is_excepted(self, path: str, disk: Disk) -> bool:
+        return bool(self._except and self._except.matching(path, disk))
+
+    def _judge_contents(self, target: Target, names: NameFilter, disk: Disk) -> Finding | None:
+        use = target.use
+        writes = use.access == "write"
+        for folder in target.paths:
+            is_folder = disk.is_folder(folder)
+            for field, rules in self._against_writes if writes else self._against_reads:
+                if is_folder:
+                    suspects = self._suspects(folder, rules, names, use.follows_links, disk)
+                elif writes and not disk.exists(folder):  # a folder moved here could bring a protected path
+                    suspects = (root for root in rules.roots if _is_under(root, folder))
+                else:
+                    continue
+                for path in suspects:
+                    if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
+                        return finding(self._bound, field, rule, _describe_folder(use, folder, path))
+        return None
+
+    def _suspects(
+        self, folder: str, rules: PathRules, names: NameFilter, follows_links: bool, disk: Disk
+    ) -> Iterator[str]:
+        """The files under `folder` that `rules` might cover. Anchored rules need only their roots searched."""
+        disk.spend(len(rules.roots) // 10)
+        # Everyone has Barry's own bound, and it must not make every `rm -r` walk its folder.
+        floats = (rules.floats or follows_links) and self._bound.name != SELF_BOUND
+        if floats or any(root == folder or _is_under(folder, root) for root in rules.roots):
+            yield from _walk(folder, names, follows_links, disk)
+            return
+        for root in rules.roots:
+            if not _is_under(root, folder) or not disk.exists(root):
+                continue
+            *parents, name = root[len(folder) :].strip("/").split("/")
+            if disk.is_folder(root):
+                if all(_enters(part, names) for part in (*parents, name)):
+                    yield from _walk(root, names, follows_links, disk)
+            elif all(_enters(part, names) for part in parents) and _selects(name, names):
+                yield root
+
+
+def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Iterator[str]:
+    pending, seen = [top], {top}
+    while pending:
+        folder = pending.pop().rstrip("/")
+        for name, is_folder, is_link in disk.entries(folder or "/"):
+            path = f"{folder}/{name}"
+            leads_to = disk.resolve(path) if is_link and follows_links else path
+            if not (is_folder or (leads_to != path and disk.is_folder(leads_to))):
+                if _selects(name, names):
+                    yield from dict.fromkeys((path, leads_to))
+            elif leads_to not in seen and _enters(name, names):
+                seen.add(leads_to)
+                pending.append(leads_to)
+
+
+def _selects(name: str, names: NameFilter) -> bool:
+    if names.only and not any(fnmatchcase(name, glob) for glob in names.only):
+        return False
+    return not any(fnmatchcase(name, glob) for glob in names.skip)
+
+
+def _enters(name: str, names: NameFilter) -> bool:
+    return not any(fnmatchcase(name, glob) for glob in names.skip_folders)
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return path.startswith(folder.rstrip("/") + "/") and path != folder
+
+
+def _describe_folder(use: FileUse, folder: str, path: str) -> str:
+    inside = quote(path.removeprefix(folder.rstrip("/") + "/"))
+    if use.access == "write":
+        return f"the call changes all of {quote(folder)}, including {inside}"
+    return (
+        f"the call reads all of {quote(folder)}, including {inside}; narrow it to a subfolder or to some "
+        "files, as in `grep -r --include='*.py'`"
+    )

@@ -1,0 +1,98 @@
+"""Globs as regular expressions, matched many at a time and in linear time."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import re2
+
+from protocol.policy import Rule
+
+_TOKEN = re.compile(r"\\.|\*+|\?|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/]*,[^{}/]*\}|.", re.DOTALL)
+_CLASS_ITEM = re.compile(r"\[:\w+:\]|\\?.", re.DOTALL)
+_PER_SET = 20_000
+
+
+def has_wildcards(glob: str) -> bool:
+    return any(mark in glob for mark in "*?[{\\")
+
+
+def literal(text: str) -> str:
+    return re.sub(r"[ -/:-@\[-^`{-~]", r"\\\g<0>", unicodedata.normalize("NFC", text))
+
+
+def name_regex(glob: str) -> str:
+    """The regex for a glob on one name: `*`, `?`, `[a-z]`, `{a,b}`, and a backslash to quote."""
+    return "".join(map(_token_regex, _TOKEN.findall(unicodedata.normalize("NFC", glob))))
+
+
+def _token_regex(token: str) -> str:
+    if token[0] == "*":
+        return "[^/]*"
+    if token == "?":
+        return "[^/]"
+    if len(token) == 1 or token[0] == "\\":
+        return literal(token[-1])
+    if token[0] == "{":
+        return f"(?:{'|'.join(map(name_regex, token[1:-1].split(',')))})"
+    negated = token[1] in "!^"
+    items = _CLASS_ITEM.findall(token[1 + negated : -1])
+    body = "".join(item if item == "-" or item.startswith("[:") else literal(item[-1]) for item in items)
+    # Ignoring case must only ever widen a match, and would narrow a negated class.
+    return f"(?-i:[^/{body}])" if negated else f"[{body}]"
+
+
+def options(*, ignore_case: bool = False) -> re2.Options:
+    chosen = re2.Options()
+    chosen.dot_nl, chosen.log_errors, chosen.never_capture = True, False, True
+    chosen.case_sensitive = not ignore_case
+    chosen.max_mem = 256 << 20  # a ceiling: memory is taken as needed
+    return chosen
+
+
+def subject(text: str) -> bytes:
+    """Text as the engine wants it. Bytes that aren't UTF-8 must still match a wildcard."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).encode(errors="replace")
+
+
+def check_regex(regex: str) -> None:
+    try:
+        re2.compile(regex, options())
+    except re2.error:
+        raise ValueError("its `[...]` is not a valid set of characters") from None
+
+
+class RegexSet:
+    """Finds which of many regexes occur in a text, in one pass."""
+
+    def __init__(self, regexes: Sequence[str], *, ignore_case: bool = False) -> None:
+        self._sets = []
+        for offset in range(0, len(regexes), _PER_SET):
+            compiled = re2.Set.SearchSet(options(ignore_case=ignore_case))
+            # RE2 reports running out of memory as "no match". A pattern that always matches tells them apart.
+            for regex in ("^", *regexes[offset : offset + _PER_SET]):
+                compiled.Add(regex)
+            compiled.Compile()
+            self._sets.append((offset - 1, compiled))
+
+    def search(self, text: bytes) -> list[int]:
+        found: list[int] = []
+        for offset, compiled in self._sets:
+            hits = compiled.Match(text)
+            if not hits:
+                raise MemoryError("the patterns are too intricate to evaluate")
+            if len(hits) > 1:
+                found += sorted(offset + hit for hit in hits if hit)
+        return found
+
+
+class NameRules:
+    """A list of globs on whole names, such as those of tools or variables."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._set = RegexSet([f"^{name_regex(rule.text.replace('/', '?'))}$" for rule in rules])
+
+    def matching(self, name: str) -> Rule | None:
+        hits = self._set.search(subject(name.replace("/", "_")))
+        return self._rules[hits[0]] if hits else None

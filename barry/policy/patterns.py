@@ -1,0 +1,122 @@
+"""File patterns, which read like gitignore's.
+
+A pattern is either *floating* (`*.pem`, `**/.ssh/**`), and matches at any depth anywhere on the machine, or
+*anchored* at a root folder. A match on a folder covers all beneath it.
+"""
+
+import functools
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+
+import re2
+
+from barry.policy import globs
+from barry.policy.disk import Disk
+from protocol.policy import Rule
+
+PLACES = (
+    "workspace",
+    "git",
+    "tmp",
+    "cache",
+    "barry-home",
+    "barry-code",
+    "identities",
+    "bags",
+    "harness-homes",
+)
+"""What may follow `${` at the start of a pattern."""
+
+_START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
+Places = Mapping[str, Sequence[str]]
+
+
+def check_pattern(pattern: str) -> None:
+    """Raises `ValueError` for a pattern that would not do what it appears to."""
+    start = _START.match(pattern)
+    if not pattern or pattern != pattern.strip():
+        raise ValueError("it is empty, or has a space at one end")
+    if pattern.startswith("!"):
+        raise ValueError("`!` does not lift a rule here; list the pattern under `except`")
+    if start and start["place"] != "~" and start["place"][2:-1] not in PLACES:
+        raise ValueError(
+            f"{start['place']} is not a known place; use ${{workspace}}, `~` or an absolute path"
+        )
+    if not start and re.match(r"~\w+/|\$\w+/|\$\{|%\w+%", pattern):
+        raise ValueError("variables are not expanded; start with `~/`, `${workspace}/` or `/`")
+    if re.search(r"\\[\w.]|[^\\/]\\\*+$", pattern):
+        raise ValueError("separate folders with `/`, not a backslash")
+    if "[" in pattern:
+        globs.check_regex(_beneath(pattern.split("/")))
+
+
+def _beneath(segments: Sequence[str]) -> str:
+    """The regex for path segments, each with its leading slash, and for anything under the last."""
+    kept = list(segments)
+    while kept and kept[-1] == "**":
+        kept.pop()
+    return "".join("(?:/.*)?" if part == "**" else "/" + globs.name_regex(part) for part in kept) + "(?:/|$)"
+
+
+class PathRules:
+    """One list of patterns. Its cost barely grows with their number.
+
+    A list that `permits` follows links only in the folders that the user named. One that denies also follows
+    those below, so that `~/.ssh/**` covers the folder that `~/.ssh` links to.
+    """
+
+    def __init__(self, rules: Sequence[Rule], places: Places, disk: Disk, *, permits: bool = False) -> None:
+        self.floats = False
+        self.roots: dict[str, Rule] = {}
+        """The deepest folder or file that holds all of an anchored pattern's matches."""
+        self._entries: list[tuple[str, Rule]] = []
+        resolve = functools.cache(disk.resolve)
+        for rule in rules:
+            bases, segments = _split(rule.text, places)
+            if bases is None:
+                self.floats = True
+                self._entries.append((_beneath(segments), rule))
+                continue
+            fixed = list(takewhile(lambda part: not globs.has_wildcards(part), segments))
+            roots = {_join(base, fixed) for given in bases for base in (given, resolve(given))}
+            if not permits or bases == ["/"]:
+                roots |= {resolve(root) for root in roots}
+            for root in sorted(roots):
+                self.roots.setdefault(root, rule)
+                self._entries.append(
+                    (f"^{globs.literal(root.rstrip('/'))}{_beneath(segments[len(fixed) :])}", rule)
+                )
+        self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
+        self._exact = functools.cache(
+            lambda index: re2.compile(self._entries[index][0].encode(), globs.options())
+        )
+
+    def matching(self, path: str, disk: Disk) -> Rule | None:
+        """The first rule that covers a normalised absolute path."""
+        text = globs.subject(path)
+        # Matches are rare, so all of them are found regardless of case, and only then is the disk asked.
+        for index in self._set.search(text):
+            if self._exact(index).search(text) or disk.ignores_case(path):
+                return self._entries[index][1]
+        return None
+
+
+def _split(pattern: str, places: Places) -> tuple[list[str] | None, list[str]]:
+    """The folders that a pattern starts from (None if it floats), and its segments from there."""
+    start = _START.match(pattern)
+    segments = [part for part in pattern[start.end() if start else 0 :].split("/") if part not in ("", ".")]
+    if start:
+        return list(places.get(start["place"].strip("${}"), ())), segments
+    if pattern.startswith("/"):
+        return ["/"], segments
+    if pattern.startswith("**/"):
+        return None, segments[1:]
+    if "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", ".."):
+        return None, segments
+    return list(places["workspace"]), segments
+
+
+def _join(base: str, segments: Sequence[str]) -> str:
+    return posixpath.normpath(posixpath.join(base, *segments))

@@ -1,0 +1,81 @@
+"""The tool filter: which tools the traits grant, and which a bound takes away by name."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from barry.policy.findings import finding, quote
+from barry.policy.globs import NameRules
+from protocol.policy import Bound, Field, Finding, Grant, Rule, Tool
+
+# The portable kinds. Each harness's adapter says which of its own tools are of these kinds.
+SHELL = Tool("Bash", access="varies", kinds=("Bash",))
+READ = Tool("Read", access="read", kinds=("Read",))
+WRITE = Tool("Write", kinds=("Write",))
+EDIT = Tool("Edit", kinds=("Edit",))
+GLOB = Tool("Glob", access="read", kinds=("Glob",))
+GREP = Tool("Grep", access="read", kinds=("Grep",))
+FETCH = Tool("WebFetch", access="read", kinds=("WebFetch",))
+SEARCH = Tool("WebSearch", access="read", kinds=("WebSearch",))
+
+_SHIPPED_KINDS = {
+    ("bash", "bash"): SHELL,
+    ("files", "read"): READ,
+    ("files", "write"): WRITE,
+    ("files", "edit"): EDIT,
+    ("files", "glob"): GLOB,
+    ("files", "grep"): GREP,
+}
+REPLACED_BY_NATIVE_TOOLS = frozenset(namespace for namespace, _ in _SHIPPED_KINDS)
+"""The namespaces that are left out of a session whose harness has file and shell tools of its own."""
+
+_VERDICTS: dict[Field, Literal["deny", "ask"]] = {"deniedTools": "deny", "askTools": "ask"}
+
+
+def bag_tool(
+    namespace: str, name: str, access: Literal["read", "write"], *, runs_commands: bool = False
+) -> Tool:
+    if kind := _SHIPPED_KINDS.get((namespace, name)):
+        return Tool(name, namespace, kind.access, kind.kinds)
+    return Tool(name, namespace, access, SHELL.kinds if runs_commands else ())
+
+
+def widest_grants(grants: Iterable[Grant]) -> dict[str, Grant]:
+    """Traits only add, so each namespace has the widest of its grants."""
+    ranked = sorted(grants, key=lambda grant: (grant.access == "readwrite", grant.trait))
+    return {grant.namespace: grant for grant in ranked}
+
+
+def missing_grant(tool: Tool, grants: dict[str, Grant]) -> str | None:
+    """Why the traits don't cover a tool, if they don't."""
+    if tool.namespace is None:
+        return None
+    name = quote(f"{tool.namespace}:{tool.name}")
+    if not (grant := grants.get(tool.namespace)):
+        return f"no trait grants {name}."
+    if tool.access == "write" and grant.access == "read":
+        return f"{name} is a write tool, and trait `{grant.trait}` grants only read access."
+    return None
+
+
+class ToolGuard:
+    def __init__(self, bound: Bound) -> None:
+        self._bound = bound
+        self._lists = {field: NameRules(bound.rules[field]) for field in _VERDICTS if field in bound.rules}
+        # `bash` surely means every shell. Only whole names count, so that `*read*` spares the harness's `Read`.
+        self._by_kind = {
+            field: {rule.text.lower(): rule for rule in bound.rules[field]} for field in self._lists
+        }
+
+    def judge(self, tool: Tool) -> Finding | None:
+        for field in self._lists:
+            if rule := self._matching(field, tool):
+                return finding(
+                    self._bound, field, rule, f"the call uses {quote(tool.name)}", _VERDICTS[field]
+                )
+        return None
+
+    def _matching(self, field: Field, tool: Tool) -> Rule | None:
+        names = [tool.name, *tool.kinds, *([f"{tool.namespace}:{tool.name}"] if tool.namespace else [])]
+        by_name = map(self._lists[field].matching, names)
+        by_kind = (self._by_kind[field].get(kind.lower()) for kind in tool.kinds)
+        return next(filter(None, (*by_name, *by_kind)), None)

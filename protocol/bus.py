@@ -1,0 +1,106 @@
+"""The frames of one bus connection.
+
+A client opens with `Hello` and gets `Welcome`, or `Rejected` and a close. After that either side may send
+`Ask`, and each gets exactly one `Answer` or `Failure` with the same id, in any order.
+"""
+
+import functools
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from protocol.framing import ProtocolError
+from protocol.messages import Message, NotDelivered, Refusal, Reply, Request, Sender, Unavailable, reply_type
+
+VERSION = 1
+T = TypeVar("T")
+
+
+class Hello(Message, tag="hello"):
+    """Its shape never changes, so that any two builds can tell each other that they differ."""
+
+    version: int
+    credential: str
+
+
+class Welcome(Message, tag="welcome"):
+    pid: int
+
+
+class Rejected(Message, tag="rejected"):
+    reason: str
+
+
+class Ask(Message, tag="ask"):
+    id: int
+    request: msgspec.Raw
+    on_behalf_of: Sender | None = None
+    """Believed only between the daemon's own processes."""
+
+
+class Answer(Message, tag="answer"):
+    id: int
+    reply: msgspec.Raw
+
+
+FailureKind = Literal["not-delivered", "unavailable", "refused"]
+_FAILURES: dict[FailureKind, type[Refusal]] = {  # narrowest first
+    "not-delivered": NotDelivered,
+    "unavailable": Unavailable,
+    "refused": Refusal,
+}
+
+
+class Failure(Message, tag="failure"):
+    id: int
+    kind: FailureKind
+    reason: str
+
+    @classmethod
+    def of(cls, id: int, error: Refusal) -> "Failure":
+        kind = next(name for name, kind in _FAILURES.items() if isinstance(error, kind))
+        return cls(id, kind, str(error).encode(errors="backslashreplace").decode())
+
+    def error(self) -> Refusal:
+        return _FAILURES[self.kind](self.reason)
+
+
+class Subscribe(Message, tag="subscribe"):
+    """Takes effect before any later frame, and lasts as long as the connection."""
+
+    topic: str
+
+
+class Notice(Message, tag="notice"):
+    event: msgspec.Raw
+
+
+class Ready(Message, tag="ready"):
+    """An isolated actor's process has finished starting."""
+
+
+Frame = Hello | Welcome | Rejected | Ask | Answer | Failure | Subscribe | Notice | Ready
+
+
+@functools.cache
+def decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind)
+
+
+def decode(body: bytes | msgspec.Raw, using: msgspec.msgpack.Decoder[T]) -> T:
+    try:
+        return using.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ProtocolError(f"a garbled frame: {error}") from None
+
+
+def decode_frame(body: bytes) -> Frame:
+    return decode(body, _FRAMES)
+
+
+def decode_reply(answer: Answer, request: Request[Reply]) -> Reply:
+    reply: Reply = decode(answer.reply, decoder(reply_type(type(request))))
+    return reply
+
+
+_FRAMES: msgspec.msgpack.Decoder[Frame] = decoder(Frame)

@@ -1,0 +1,56 @@
+"""The kinds of message, who may send them, and the ways in which a call can fail."""
+
+import functools
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+import msgspec
+
+Reply = TypeVar("Reply")
+
+
+class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Crosses the bus. Tags are spelled out, so that renaming a class is safe."""
+
+
+class Request(Message, Generic[Reply]):
+    """Goes to one actor, which answers with one `Reply`."""
+
+    to: ClassVar[str]
+    open_to: ClassVar[frozenset[str]] = frozenset({"owner"})
+    """The kinds of sender that may ask. A new request is the owner's alone until it says otherwise."""
+    timeout: ClassVar[float] = 10
+
+
+class Event(Message):
+    """Goes to every subscriber of its topic, and is not answered."""
+
+    topic: ClassVar[str]
+
+
+class Sender(Message):
+    """Whose authority a request carries. The bus sets it from the connection's credential."""
+
+    kind: str
+    id: str = ""
+
+
+OWNER = Sender("owner")
+OWNER_OR_SESSION = frozenset({"owner", "session"})
+
+
+class Refusal(Exception):
+    """An expected "no", worded for the user: the cause, and the fix where there is one."""
+
+
+class Unavailable(Refusal):
+    """No answer came. The request may or may not have taken effect."""
+
+
+class NotDelivered(Unavailable):
+    """The request never reached its actor, so sending it again is safe."""
+
+
+@functools.cache
+def reply_type(kind: type[Request[Any]]) -> Any:
+    [reply] = get_args(kind.__orig_bases__[0])  # type: ignore[attr-defined]
+    return reply
