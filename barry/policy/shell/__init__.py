@@ -1,0 +1,12 @@
+"""The shell classifier: what a command would run, read, write and connect to, without running it.
+
+`parser` turns text into a tree. `walker` follows the tree as bash would, expanding words as far as they can
+be known. `invocation` looks each command up in the `table` of programs, and `rules` matches the result
+against a bound's lists.
+"""
+
+from barry.policy.shell.rules import CommandRules, check_rule
+from barry.policy.shell.script import Run, Script
+from barry.policy.shell.walker import analyse
+
+__all__ = ["CommandRules", "Run", "Script", "analyse", "check_rule"]

@@ -1,0 +1,199 @@
+"""Sorts a command's words into subcommands, options and operands, as its entry in the table directs."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from barry.policy.shell.table import UNLISTED, Entry, Operands, Option, lookup
+from barry.policy.shell.unknown import UNKNOWN
+
+COMMAND_ROLES = frozenset({"command", "command-line", "remote-command", "remote-line", "arguments"})
+"""An operand with one of these roles takes all the words after it too."""
+
+_SYSTEM_FOLDERS = frozenset(
+    {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin"}
+)
+
+
+class Reading(Struct):
+    argv: Sequence[str]
+    program: str
+    """The base name, in the table's first spelling."""
+    entry: Entry
+    """That of the innermost subcommand."""
+    subcommands: list[str] = []
+    operands: list[str] = []
+    doubtful: set[int] = set()
+    """The places in `words` of those that follow an unlisted option, and so may be its value."""
+    options: dict[str, list[str]] = {}
+    """The values of each option given, under its first spelling."""
+    values: list[tuple[str, str]] = []
+    """The role and text of every option's value, in order."""
+    marks: set[str] = set()
+    """Those of the entry and of the options given."""
+    rest: Sequence[str] = ()
+    """The words of a command that it goes on to run."""
+    rest_role: str = ""
+
+    @property
+    def words(self) -> list[str]:
+        return self.subcommands + self.operands
+
+    @property
+    def is_system_program(self) -> bool:
+        folder, slash, _ = self.argv[0].rpartition("/")
+        return not slash or folder in _SYSTEM_FOLDERS
+
+    @property
+    def has_unknown_subcommand(self) -> bool:
+        return bool(self.entry.subcommands and self.operands) and any(
+            name.startswith(self.operands[0].partition(UNKNOWN)[0]) and UNKNOWN in self.operands[0]
+            for name in self.entry.subcommands
+        )
+
+    def layout(self) -> Operands:
+        for groups, operands in self.entry.variants:
+            if all(any(name in self.options for name in group) for group in groups):
+                return operands
+        return self.entry.operands
+
+
+def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> Reading:
+    """A rule's options are taken as written, while a command's bring those that they imply."""
+    name = argv[0].rpartition("/")[2]
+    entry = lookup(name) or UNLISTED
+    reading = Reading(argv, entry.name or name, entry)
+    words = iter(_with_dashes(argv[1:], entry) if "dashless" in entry.marks else argv[1:])
+    takes_options = entry.style != "words"
+    after_unlisted = False
+    for word in words:
+        if takes_options and word[:1] == "-" and word != "-":
+            takes_options = word != "--"
+            after_unlisted = takes_options and _read_option(reading, word, words)
+            if "last" in reading.marks:
+                reading.rest = [*(value for _, value in reading.values[-1:]), *words]
+                reading.rest_role = "arguments"
+            continue
+        if word[:1] == "+" and "plus-options" in entry.marks and not reading.operands:
+            _read_option(reading, "-" + word[1:], words)
+            continue
+        if word[:1] == "+" and "plus-toolchain" in entry.marks:
+            continue
+        if after_unlisted:
+            reading.doubtful.add(len(reading.subcommands) + len(reading.operands))
+        if word in entry.subcommands and (not reading.operands or _only_values_so_far(reading)):
+            entry = reading.entry = entry.subcommands[word]
+            reading.doubtful.discard(len(reading.subcommands) + 1)
+            reading.operands.clear()
+            reading.subcommands.append(entry.name)
+        elif _starts_command(reading) and not (after_unlisted and "--" in argv):
+            reading.rest = [word, *words]
+        else:
+            reading.operands.append(word)
+        after_unlisted = False
+    reading.marks |= entry.marks
+    if not as_rule:
+        _apply_implications(reading)
+    return reading
+
+
+def _only_values_so_far(reading: Reading) -> bool:
+    """Whether the one operand before a subcommand is better read as the value of an unlisted option."""
+    return len(reading.operands) == 1 and len(reading.subcommands) in reading.doubtful
+
+
+def _starts_command(reading: Reading) -> bool:
+    first = reading.layout().first
+    if first and first[-1] in COMMAND_ROLES and len(reading.operands) >= len(first) - 1:
+        reading.rest_role = first[-1]
+        return True
+    return False
+
+
+def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
+    """Record one word of options. Returns whether it is unlisted, so the next word may be its value."""
+    entry = reading.entry
+    name, equals, value = word.partition("=")
+    if UNKNOWN in name and not (name[1] not in ("-", UNKNOWN) and name[:2] in entry.options):
+        reading.marks.add("unknown-option")
+    if entry.style == "single-dash" and name.startswith("--"):
+        name = name[1:]
+    if not (
+        name.startswith("--") or entry.style == "single-dash" or (len(name) > 2 and name in entry.options)
+    ):
+        return _read_bundle(reading, word, words)
+    option = entry.options.get(name) or _abbreviated(entry, name)
+    if option:
+        _record(reading, option, value if equals else None, words)
+        return False
+    if name.startswith("--no-d"):
+        reading.marks.discard("dry-run")
+    reading.options.setdefault(name, [])
+    if equals:
+        reading.options[name].append(value)
+        reading.values.append(("unlisted", value))
+    return not equals
+
+
+def _read_bundle(reading: Reading, word: str, words: Iterator[str]) -> bool:
+    options = reading.entry.options
+    option = None
+    for index in range(1, len(word)):
+        name = "-" + word[index]
+        if name == "-=":
+            reading.values.append(("unlisted", word[index + 1 :]))
+            return False
+        option = options.get(name)
+        if option is None:
+            reading.options.setdefault(name, [])
+        elif option.roles:
+            _record(reading, option, word[index + 1 :] or None, words)
+            return False
+        else:
+            _record(reading, option, None, words)
+    if reading.entry is UNLISTED and len(word) > 2:
+        reading.values.append(("unlisted", word[2:]))
+    return option is None
+
+
+def _abbreviated(entry: Entry, name: str) -> Option | None:
+    """The program refuses an ambiguous abbreviation, so it does no harm to pick one of its meanings."""
+    if entry.style != "abbreviated":
+        return None
+    spelling = min((known for known in entry.options if known.startswith(name)), key=len, default=None)
+    return entry.options[spelling] if spelling else None
+
+
+def _record(reading: Reading, option: Option, attached: str | None, words: Iterator[str]) -> None:
+    values = reading.options.setdefault(option.name, [])
+    if attached in ("false", "none") and "dry-run" in option.marks:
+        reading.marks.discard("dry-run")
+    else:
+        reading.marks.update(option.marks)
+    for role in option.roles:
+        value = attached if attached is not None or option.attached_only else next(words, None)
+        attached = None
+        if value is not None:
+            values.append(value)
+            reading.values.append((role, value))
+
+
+def _apply_implications(reading: Reading) -> None:
+    """A mark that is spelled like an option implies that option."""
+    for mark in reading.marks:
+        if mark[0] == "-":
+            reading.options.setdefault(mark, [])
+
+
+def _with_dashes(words: Sequence[str], entry: Entry) -> list[str]:
+    """Respell `tar cfz a.tgz src` as `tar -c -f a.tgz -z src`."""
+    if not words or not words[0].isalpha():
+        return list(words)
+    rest = iter(words[1:])
+    respelled = []
+    for letter in words[0]:
+        respelled.append("-" + letter)
+        option = entry.options.get("-" + letter)
+        if option and option.roles:
+            respelled.append(next(rest, ""))
+    return [*respelled, *rest]

@@ -1,0 +1,227 @@
+"""Turns words into the arguments that a program would get, as far as they can be known."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from os.path import dirname
+
+from barry.policy.disk import Disk
+from barry.policy.shell import globs
+from barry.policy.shell.braces import expand_braces
+from barry.policy.shell.limits import check_length
+from barry.policy.shell.scope import Scope
+from barry.policy.shell.syntax import Arithmetic, Bare, Parameter, Part, Simple, Substitution, Word
+from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
+
+PROCESS_PIPE = "/dev/fd/63"
+"""What `<(...)` expands to."""
+
+_TEMPORARY_FILE = "/tmp/tmp.XXXXXXXXXX"
+_DEFAULT_IFS = " \t\n"
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+_ASSIGNS = re.compile(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--")
+_ASSIGNED_TILDE = re.compile(r"\w+=(?=~)")
+_COMMAND_IN_SUBSCRIPT = re.compile(r"\w\[[^\[\]`$]*+(?:\$\(|`)")
+_LONGEST_TRIMMED = 1024
+
+_Piece = tuple[str, bool]
+"""Some text of an argument, and whether wildcards are live in it."""
+
+
+def hides_command(text: str) -> bool:
+    """Bash runs the substitution in `a[$(cmd)]` when it takes that text for a number or a variable's name."""
+    return "[" in text and _COMMAND_IN_SUBSCRIPT.search(text) is not None
+
+
+class Expander:
+    """Expands the words of one command. `scope` takes up the assignments that they make on the way."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        disk: Disk,
+        substitute: Callable[[Substitution, Scope], None],
+        give_up: Callable[[str], None],
+    ) -> None:
+        """`give_up` is told of an expansion that runs commands held in a value."""
+        self.scope = scope
+        self._give_up = give_up
+        self._disk = disk
+        self._substitute = substitute
+
+    def arguments(self, words: Iterable[Word]) -> list[str]:
+        arguments = []
+        for word in words:
+            if isinstance(word, str):
+                arguments.append(word)
+            elif any(isinstance(part, Bare) and "{" in part.text for part in word):
+                for parts in expand_braces(word, self._disk):
+                    arguments += self._split(parts)
+            else:
+                arguments += self._split(word)
+        return arguments
+
+    def text(self, word: Word) -> str:
+        """Expand without splitting or globbing, as the value of an assignment is."""
+        if isinstance(word, str):
+            return word
+        texts, length = [], 0
+        for part in self._without_tilde(word):
+            texts.append(part.text if isinstance(part, Bare) else " ".join(self._values(part)))
+            length += len(texts[-1])
+            check_length(length, "an expanded word")
+        return "".join(texts)
+
+    def _split(self, parts: Sequence[Part]) -> list[str]:
+        fields: list[list[_Piece]] = [[]]
+        for part in self._without_tilde(parts):
+            if isinstance(part, Bare):
+                fields[-1].append((part.text, True))
+                continue
+            quoted = isinstance(part, str | Arithmetic) or part.quoted
+            for index, value in enumerate(self._values(part)):
+                if index:
+                    fields.append([])
+                if quoted:
+                    fields[-1].append((value, False))
+                    continue
+                first, *others = self._separated(value)
+                if first:
+                    fields[-1].append((first, True))
+                fields += [[(other, True)] if other else [] for other in others]
+        self._disk.spend(len(fields))
+        return [argument for pieces in fields if pieces for argument in self._globbed(pieces)]
+
+    def _separated(self, value: str) -> list[str]:
+        separators = "".join(self.scope.variables.get("IFS", _DEFAULT_IFS))
+        if value == UNKNOWN or UNKNOWN in separators:
+            return [UNKNOWN_WORDS]
+        value = value.replace(UNKNOWN, UNKNOWN_WORDS)
+        if not separators:
+            return [value]
+        return value.translate(dict.fromkeys(map(ord, separators), separators[0])).split(separators[0])
+
+    def _globbed(self, pieces: list[_Piece]) -> list[str]:
+        check_length(sum(len(text) for text, _ in pieces), "an expanded word")
+        literal = "".join([text for text, _ in pieces])
+        if UNKNOWN in literal or not globs.WILDCARD.search(literal):
+            return [literal]
+        if not globs.WILDCARD.search("".join([text if live else "_" for text, live in pieces])):
+            return [literal]
+        if UNKNOWN in self.scope.cwd and not literal.startswith("/"):
+            return [literal]
+        pattern = "".join([text if live else globs.escape(text) for text, live in pieces])
+        found = globs.expand_glob(pattern, self.scope.cwd, self._disk, self.scope.options)
+        return found if found or "nullglob" in self.scope.options else [literal]
+
+    def _without_tilde(self, parts: Sequence[Part]) -> Sequence[Part]:
+        self._disk.spend(len(parts))
+        first = parts[0] if parts else None
+        if not isinstance(first, Bare) or "~" not in first.text:
+            return parts
+        before = match[0] if (match := _ASSIGNED_TILDE.match(first.text)) else ""
+        prefix, slash, rest = first.text[len(before) :].partition("/")
+        if not prefix.startswith("~"):
+            return parts
+        home = self.scope.text("HOME")
+        folders = {"~": home, "~+": self.scope.cwd, "~-": self.scope.text("OLDPWD")}
+        # Another user's home is taken to lie beside this one's.
+        beside = "/root" if prefix == "~root" else f"{dirname(home).rstrip('/')}/{prefix[1:]}"
+        return [before + folders.get(prefix, beside), Bare(slash + rest), *parts[1:]]
+
+    def _values(self, part: str | Parameter | Substitution | Arithmetic) -> Sequence[str]:
+        if isinstance(part, str):
+            return (part,)
+        if isinstance(part, Parameter):
+            values = self._parameter(part)
+            self._disk.spend(len(values) + sum(map(len, values)) // 200)
+            return values
+        if isinstance(part, Arithmetic):
+            self.calculate(part.parts)
+            return (UNKNOWN,)
+        self._substitute(part, self.scope)
+        if part.direction:
+            return (PROCESS_PIPE,)
+        command = part.body.text if isinstance(part.body, Simple) and not self.scope.functions else ""
+        if command == "pwd":
+            return (self.scope.cwd,)
+        if command in ("mktemp", "mktemp -d") and "TMPDIR" not in self.scope.variables:
+            return (_TEMPORARY_FILE,)
+        return (UNKNOWN,)
+
+    def calculate(self, expression: Word) -> str:
+        text = self.text(expression)
+        names = set(_IDENTIFIER.findall(text))
+        if hides_command(text) or any(hides_command(self.scope.text(name)) for name in names):
+            self._give_up(f"$(({text}))")
+        if _ASSIGNS.search(text):
+            self._disk.spend(len(names) * (1 + len(self.scope.variables) // 50))
+            self.scope = self.scope.forget(names)
+        return text
+
+    def _parameter(self, part: Parameter) -> Sequence[str]:
+        values = self._lookup(part)
+        if not (part.operator or part.operand or part.prefix):
+            return (UNKNOWN,) if values is None else values
+        operand = self.text(part.operand)
+        operator = part.operator.lstrip(":")
+        if operator == "@P" or (part.prefix == "!" and hides_command(self.scope.text(part.name))):
+            self._give_up(f"${{{part.prefix}{part.name}{part.operator}}}")
+        if values is None or part.prefix or any(UNKNOWN in value for value in values):
+            if operator == "=":
+                self.scope = self.scope.forget([part.name])
+            return (UNKNOWN,)
+        is_set = any(values) if part.operator.startswith(":") else bool(self.scope.get(part.name) and values)
+        if operator in ("-", "=", "?") and is_set:
+            return values
+        if operator == "=":
+            self.scope = self.scope.set(part.name, (operand,))
+        if operator in ("-", "=", "+"):
+            return ("" if operator == "+" and not is_set else operand,)
+        if all(isinstance(piece, Bare) for piece in part.operand):
+            return [self._edited(value, operator, operand) for value in values]
+        return (UNKNOWN,)
+
+    def _lookup(self, part: Parameter) -> Sequence[str] | None:
+        name = part.name
+        index = "0" if part.subscript is None else self.calculate(part.subscript)
+        if name in ("@", "*"):
+            name, index = "@", name
+        elif name.isdecimal() and len(name) < 9 and int(name):
+            name, index = "@", str(int(name) - 1)
+        values = self.scope.get(name)
+        if values is None or index == "@":
+            return values
+        if index == "*":
+            return None if "IFS" in self.scope.variables else (" ".join(values),)
+        if not index.isdecimal() or len(index) > 8:
+            return None
+        # An unknown element may stand for any number of them, which moves those after it.
+        if any(UNKNOWN_WORDS in value for value in values[: int(index)]):
+            return None
+        return values[int(index) : int(index) + 1] or ("",)
+
+    def _edited(self, value: str, operator: str, pattern: str) -> str:
+        """Apply `${value#pattern}`, `${value%pattern}` or a literal `${value/old/new}`."""
+        if len(value) > _LONGEST_TRIMMED or "(" in pattern or "~" in pattern:
+            return UNKNOWN
+        if operator in ("/", "//"):
+            old, _, new = pattern.partition("/")
+            if (
+                not old
+                or old[0] in "#%"
+                or "&" in new
+                or len(new) > _LONGEST_TRIMMED
+                or globs.WILDCARD.search(old)
+            ):
+                return UNKNOWN
+            return value.replace(old, new, 1 if operator == "/" else -1)
+        if operator not in ("#", "##", "%", "%%") or len(pattern) > _LONGEST_TRIMMED:
+            return UNKNOWN
+        self._disk.spend(len(value))
+        matches = globs.matcher(pattern, self._disk)
+        cuts = range(len(value) + 1)
+        for cut in cuts if operator in ("#", "%%") else reversed(cuts):
+            removed, kept = (value[:cut], value[cut:]) if operator[0] == "#" else (value[cut:], value[:cut])
+            if matches(removed):
+                return kept
+        return value

@@ -1,0 +1,99 @@
+"""Pathname expansion. Patterns are those of `fnmatch`, so a quoted wildcard is written `[*]`."""
+
+import re
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
+
+from barry.policy.disk import Disk
+
+WILDCARD = re.compile(r"[*?]|\[[^\[]*\]|[+@!]\(")
+
+_QUOTABLE = re.compile(r"([*?\[(])")
+_EXTENDED = re.compile(r"([?*+@!])\(([^()]*)\)")
+_LONGEST_PATTERN = 1024
+_CLASSES = {
+    "[^": "[!",
+    "[:alnum:]": "a-zA-Z0-9",
+    "[:alpha:]": "a-zA-Z",
+    "[:blank:]": " \t",
+    "[:digit:]": "0-9",
+    "[:graph:]": '"-~!',
+    "[:lower:]": "a-z",
+    "[:print:]": " -~",
+    "[:punct:]": ":-@!-/_`{-~",
+    "[:space:]": " \t-\r",
+    "[:upper:]": "A-Z",
+    "[:xdigit:]": "0-9a-fA-F",
+}
+
+
+def escape(text: str) -> str:
+    return _QUOTABLE.sub(r"[\1]", text)
+
+
+def matcher(pattern: str, disk: Disk) -> Callable[[str], bool]:
+    """A test of one name. A pattern too intricate to follow matches too much rather than too little."""
+    if len(pattern) > _LONGEST_PATTERN:
+        return lambda name: True
+    disk.spend(len(pattern))
+    if "[" in pattern:
+        for spelled, members in _CLASSES.items():
+            pattern = pattern.replace(spelled, members)
+    group = _EXTENDED.search(pattern)
+    if not group:
+        return lambda name: fnmatchcase(name, pattern)
+    before, after = pattern[: group.start()], pattern[group.end() :]
+    if "(" in before + after:
+        return lambda name: True
+    anything = f"{before}*{after}"
+    choices = [before + choice + after for choice in group[2].split("|")]
+    if group[1] == "!":
+        return lambda name: fnmatchcase(name, anything) and not any(fnmatchcase(name, c) for c in choices)
+    choices += {"@": [], "?": [before + after]}.get(group[1], [anything])
+    return lambda name: any(fnmatchcase(name, choice) for choice in choices)
+
+
+def expand_glob(pattern: str, cwd: str, disk: Disk, options: Collection[str] = ()) -> list[str]:
+    """The existing paths that match, spelled as the pattern spells them. `options` are those of `shopt`."""
+    base = "" if pattern.startswith("/") else cwd + "/"
+    hidden = "dotglob" in options
+    fold: Callable[[str], str] = str.lower if "nocaseglob" in options else str
+    *folders, last = pattern.split("/")
+    paths = [""]
+    for segment in folders:
+        if segment == "**":
+            paths = [found for path in paths for found in _folders_under(base, path, disk, hidden=hidden)]
+        else:
+            paths = [path + "/" for path in _step(base, paths, segment, disk, fold, hidden=hidden)]
+    if last == "**" and "globstar" in options:
+        paths = [found for path in paths for found in _folders_under(base, path, disk, hidden=hidden)]
+    paths = _step(base, paths, last, disk, fold, hidden=hidden)
+    return sorted(paths if WILDCARD.search(last) else [path for path in paths if disk.exists(base + path)])
+
+
+def _step(
+    base: str, paths: list[str], segment: str, disk: Disk, fold: Callable[[str], str], *, hidden: bool
+) -> list[str]:
+    if not paths or not WILDCARD.search(segment):
+        disk.spend(len(paths))
+        return [path + segment for path in paths]
+    matches = matcher(fold(segment), disk)
+    hidden = hidden or segment.startswith(".") or "(." in segment or "|." in segment
+    return [
+        path + entry.name
+        for path in paths
+        for entry in disk.entries(base + path)
+        if (hidden or entry.name[0] != ".") and matches(fold(entry.name))
+    ]
+
+
+def _folders_under(base: str, top: str, disk: Disk, *, hidden: bool) -> list[str]:
+    """`**/` is taken to descend, as it does in zsh and under `globstar`."""
+    found = [top]
+    for folder in found:
+        found += [
+            f"{folder}{entry.name}/"
+            for entry in disk.entries(base + folder)
+            if entry.is_folder and (hidden or entry.name[0] != ".")
+        ]
+    return found

@@ -1,0 +1,105 @@
+"""What git's configuration, refspecs and `revision:path` words add to its entry in the table."""
+
+import re
+import shlex
+from posixpath import dirname
+
+from barry.policy.shell.invocation import Input, Invocation
+from barry.policy.shell.unknown import UNKNOWN
+
+_RUNS_A_COMMAND = re.compile(
+    r"core\.(?:pager|editor|sshcommand|askpass)|pager\..+|sequence\.editor|diff\.external"
+    r"|.+\.(?:cmd|command|textconv|clean|smudge|driver)"
+)
+_HARMLESS_SETTING = re.compile(r"(?:color|advice)\..+|core\.quotepath|user\.(?:name|email)")
+_FORCES_PUSH = re.compile(r"remote\..+\.(?:push=\+|mirror=(?!false)).*")
+_IS_OFF = ("false", "no", "off", "0", "")
+_PATH_IN_OBJECT = re.compile(r"(?::[0-3]|[^:]*):(.+)")
+
+
+def git(call: Invocation) -> None:
+    reading = call.reading
+    for role, setting in reading.values:
+        if role == "git-setting":
+            name, _, value = setting.partition("=")
+            _configure(call, name.lower(), value)
+    subcommand = reading.subcommands[0] if reading.subcommands else ""
+    operands = reading.operands
+    if subcommand == "push":
+        _refspecs(call)
+    elif subcommand == "clean" and "dry-run" in call.marks:
+        call.options.pop("-f", None)
+    elif subcommand == "config" and len(operands) == 2 and operands[0].lower().startswith("alias."):
+        call.findings.git_aliases[operands[0][6:].lower()] = operands[1]
+    elif not subcommand and operands and operands[0].lower() in call.findings.git_aliases:
+        _alias(call, operands[0])
+
+
+def _configure(call: Invocation, name: str, value: str) -> None:
+    if not _HARMLESS_SETTING.fullmatch(name):
+        call.marks.add("unsafe")
+    subcommands = call.reading.subcommands
+    if name.startswith("alias."):
+        call.findings.git_aliases[name[6:]] = UNKNOWN if "--config-env" in call.options else value
+    elif _RUNS_A_COMMAND.fullmatch(name) and value not in _IS_OFF:
+        call.launch(value, stdin=Input("file"))
+    elif subcommands == ["clean"] and name == "clean.requireforce":
+        call.options.setdefault("-f", [])
+    elif subcommands == ["push"] and _FORCES_PUSH.fullmatch(f"{name}={value}"):
+        call.options.setdefault("-f", [])
+
+
+def _refspecs(call: Invocation) -> None:
+    for refspec in call.reading.operands:
+        if refspec.startswith("+"):
+            call.options.setdefault("-f", [])
+        if refspec.startswith((":", "+:")) and refspec.strip("+:"):
+            call.options.setdefault("-d", [])
+
+
+def _alias(call: Invocation, name: str) -> None:
+    expansion = call.findings.git_aliases[name.lower()]
+    argv = call.reading.argv
+    place = argv.index(name, 1)
+    if expansion.startswith("!"):
+        call.launch(f"{expansion[1:]} {shlex.join(argv[place + 1 :])}")
+        return
+    try:
+        words = shlex.split(expansion)
+    except ValueError:
+        words = [UNKNOWN]
+    call.launch([*argv[:place], *words, *argv[place + 1 :]])
+
+
+def revision(call: Invocation, word: str) -> None:
+    """A revision, a path, or `revision:path`, whose contents are shown."""
+    if word.startswith((":!", ":^", ":(")):
+        return
+    match = _PATH_IN_OBJECT.fullmatch(word)
+    if not match:
+        call.touch(word, "read")
+    elif match[1].startswith(("./", "../")):
+        call.touch(match[1], "read")
+    else:
+        call.touch(f"{_top_level(call)}/{match[1].lstrip('/')}", "read")
+
+
+def object_(call: Invocation, word: str) -> None:
+    """Where only a summary of a path is shown, `revision:path` is still shown whole."""
+    if ":" in word:
+        revision(call, word)
+
+
+def pathspec(call: Invocation, word: str) -> None:
+    """A branch, or a path whose working copy is replaced."""
+    if call.findings.exists(call.path(word)):
+        call.touch(word, "write")
+
+
+def _top_level(call: Invocation) -> str:
+    folder = call.scope.cwd
+    while folder.startswith("/") and folder.strip("/"):
+        if call.findings.exists(folder + "/.git"):
+            return folder
+        folder = dirname(folder)
+    return call.scope.cwd

@@ -1,0 +1,20 @@
+"""The sizes past which a command is refused rather than read."""
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_BRACE_WORDS = 10_000
+
+
+class TooLarge(Exception):
+    """The message names the limit that was passed."""
+
+
+def deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise TooLarge(f"it has more than {MAX_DEPTH} nested levels")
+    return depth + 1
+
+
+def check_length(length: int, subject: str) -> None:
+    if length > MAX_BYTES:
+        raise TooLarge(f"{subject} is longer than 1 MiB")

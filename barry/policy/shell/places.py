@@ -1,0 +1,128 @@
+"""The roles of words that name a place on the network."""
+
+import re
+
+from barry.policy.shell.invocation import Invocation
+from barry.policy.shell.unknown import UNKNOWN
+from barry.policy.urls import destination, local_path
+from protocol.policy import NetworkUse
+
+_AUTHORITY = re.compile(r"(?:[\w+.-]+://)?[^/?#]*")
+_USER_AND_HOST = re.compile(r"(?:[^/:]*@)?(\[[0-9A-Fa-f:.]+\]|[^/:@]+):")
+_REGISTRY = re.compile(r"([^/]*[.:][^/]*|localhost)/")
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_SSH_PORT = 22
+
+
+def located(address: str) -> NetworkUse:
+    """Where a URL leads, even if its path is unknown."""
+    match = _AUTHORITY.match(address)
+    authority = match[0] if match else address
+    # curl expands `{a,b}` by itself.
+    if UNKNOWN in authority or "{" in authority:
+        return NetworkUse(None, None, False, address)
+    return destination(address.replace(UNKNOWN, "…"))
+
+
+def remote_location(word: str) -> NetworkUse | None:
+    """Read `host:path` or a URL, as `scp`, `rsync` and `git` do. None means a local path."""
+    if "://" in word:
+        return located(word)
+    match = _USER_AND_HOST.match(word)
+    if not match:
+        return None
+    name = match[1].strip("[]")
+    return NetworkUse(None if UNKNOWN in name else name.lower(), _SSH_PORT, False, word)
+
+
+def url(call: Invocation, word: str) -> None:
+    if path := local_path(word):
+        call.touch(path, "write" if "sends" in call.marks else "read")
+        call.is_located = True
+    else:
+        call.connect(located(word))
+
+
+def proxy(call: Invocation, word: str) -> None:
+    """A place that is reached on the way to the destination."""
+    for hop in word.split(","):
+        if hop:
+            call.destinations.append(located(hop))
+
+
+def host(call: Invocation, word: str) -> None:
+    """`[user@]host`, with the port in an option or in the next operand."""
+    name = word.rpartition("@")[2]
+    if "://" in word or name.count(":") == 1:
+        call.connect(located(word.rstrip(":") if "://" in word else name.partition(":/")[0]))
+        return
+    following = call.reading.operands[1:2]
+    ports = [value for role, value in call.reading.values if role == "port"] + following
+    port = next((int(port) for port in ports if port.isdecimal() and len(port) < 6), None)
+    default = _SSH_PORT if call.reading.program in ("ssh", "sftp", "ssh-copy-id") else None
+    call.connect(
+        NetworkUse(None if UNKNOWN in name else name.strip("[]").lower(), port or default, False, word)
+    )
+
+
+def repository(call: Invocation, word: str) -> None:
+    """A URL, a path, or the name of a remote, which says nothing of where it is."""
+    path = local_path(word)
+    if not path and (remote := remote_location(word)):
+        call.connect(remote)
+    elif path or word.startswith(("/", ".")) or (call.reading.entry.name == "clone" and UNKNOWN not in word):
+        call.touch(path or word, "write" if "sends" in call.marks else "read")
+        call.is_located = True
+
+
+def package(call: Invocation, word: str) -> None:
+    """A package may be given as a URL, but its dependencies still come from the registry."""
+    if "://" in word and not local_path(word):
+        call.destinations.append(located(word.rpartition(" ")[2].removeprefix("git+")))
+    elif word.startswith(("/", ".")):
+        call.touch(word, "mention")
+
+
+def image(call: Invocation, word: str) -> None:
+    if match := _REGISTRY.match(word):
+        call.connect(located("https://" + match[1]))
+
+
+def hosted_repository(call: Invocation, word: str) -> None:
+    """What `gh` takes: a URL, or `[host/]owner/name`. On github.com it talks to the default host."""
+    if "://" in word or (word.count("/") == 2 and "." in word.partition("/")[0]):
+        place = located(word if "://" in word else "https://" + word)
+        if place.host != "github.com":
+            call.connect(place)
+
+
+def method(call: Invocation, word: str) -> None:
+    call.marks.add("safe-method" if word.upper() in _SAFE_METHODS else "sends")
+
+
+def address(call: Invocation, word: str) -> None:
+    """A URL if it has a scheme, and otherwise perhaps a file."""
+    if "://" in word:
+        url(call, word)
+    else:
+        call.touch(word, "mention")
+
+
+def manifest(call: Invocation, word: str) -> None:
+    """A file to read, from here or from a URL."""
+    if "://" in word:
+        proxy(call, word)
+    else:
+        call.touch(word, "read")
+
+
+def server(call: Invocation, word: str) -> None:
+    """A connection string, which may name a socket on this machine, or only a database."""
+    if "://" in word and not word.startswith("unix:") and ":///" not in word:
+        call.connect(located(word))
+
+
+def lookup(call: Invocation, word: str) -> None:
+    """A name to resolve or an `@server` to ask, as against a record type or a `+setting`."""
+    if ("." in word or UNKNOWN in word) and not word.startswith("+"):
+        host(call, word)

@@ -1,0 +1,43 @@
+"""What the classifier finds in a command."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from barry.policy.shell.arguments import Reading
+from protocol.policy import FileUse, NetworkUse
+
+
+class Run(Struct, frozen=True):
+    """One command that would run. The fields after `read_only` are for `CommandRules`."""
+
+    text: str
+    """Short source text to quote in a denial."""
+    unknowable: bool = False
+    """Its program can't be known beforehand."""
+    read_only: bool = False
+    """The table knows that it changes nothing, here or remotely, and nothing alters what it runs."""
+    reading: Reading | None = None
+    """None when there is no program: it is unknowable, or there is only a redirection."""
+    tampered: bool = False
+    """An assignment or an option changes what runs."""
+    harmless: bool = False
+    """It needs no entry in an allow-list."""
+    wrapper: Run | None = None
+    """The run that starts this one."""
+    part_of_wrapper: bool = False
+    """Allowing the wrapper allows this too, as with `python -m pytest` or `ssh host ls`."""
+    home: str = ""
+    """What `~` in a rule stands for."""
+
+
+class Script(Struct, frozen=True):
+    runs: tuple[Run, ...] = ()
+    """Every command that would run, wrappers included."""
+    files: tuple[FileUse, ...] = ()
+    """Absolute paths, with `..` and links left in. A part that can't be known is spelled `…`."""
+    network: tuple[NetworkUse, ...] = ()
+    unparsed: str | None = None
+    """Why the command, or a script inside it, couldn't be read."""
+    too_large: str | None = None
+    """Which limit the command is past."""
