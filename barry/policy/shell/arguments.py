@@ -86,7 +86,7 @@ def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> Reading:
             reading.doubtful.discard(len(reading.subcommands) + 1)
             reading.operands.clear()
             reading.subcommands.append(entry.name)
-        elif _starts_command(reading) and not (after_unlisted and "--" in argv):
+        elif _starts_command(reading):
             reading.rest = [word, *words]
         else:
             reading.operands.append(word)
@@ -114,8 +114,6 @@ def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
     """Record one word of options. Returns whether it is unlisted, so the next word may be its value."""
     entry = reading.entry
     name, equals, value = word.partition("=")
-    if UNKNOWN in name and not (name[1] not in ("-", UNKNOWN) and name[:2] in entry.options):
-        reading.marks.add("unknown-option")
     if entry.style == "single-dash" and name.startswith("--"):
         name = name[1:]
     if not (
@@ -126,7 +124,9 @@ def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
     if option:
         _record(reading, option, value if equals else None, words)
         return False
-    if name.startswith("--no-d"):
+    if UNKNOWN in name:
+        reading.marks.add("unknown-option")
+    elif name.startswith("--no-d"):  # `--no-dry-run`, however it is abbreviated
         reading.marks.discard("dry-run")
     reading.options.setdefault(name, [])
     if equals:
@@ -143,6 +143,8 @@ def _read_bundle(reading: Reading, word: str, words: Iterator[str]) -> bool:
         if name == "-=":
             reading.values.append(("unlisted", word[index + 1 :]))
             return False
+        if word[index] == UNKNOWN:
+            reading.marks.add("unknown-option")
         option = options.get(name)
         if option is None:
             reading.options.setdefault(name, [])
@@ -165,6 +167,10 @@ def _abbreviated(entry: Entry, name: str) -> Option | None:
 
 
 def _record(reading: Reading, option: Option, attached: str | None, words: Iterator[str]) -> None:
+    if "shorthand" in option.marks:
+        reading.options.update({mark: [] for mark in option.marks if mark[0] == "-"})
+        reading.marks.update(option.marks)
+        return
     values = reading.options.setdefault(option.name, [])
     if attached in ("false", "none") and "dry-run" in option.marks:
         reading.marks.discard("dry-run")

@@ -55,6 +55,7 @@ def _declare(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
         scope = replace(scope, indirect=True)
     exports = ("-x" in options or reading.program == "export") and "-n" not in options
     for operand in reading.operands:
+        findings.disk.spend(scope.size // 50)
         name, equals, value = operand.partition("=")
         if equals or UNKNOWN in name or reading.program == "local":
             is_plain = equals and name.isidentifier() and not value.startswith("(")
@@ -125,6 +126,7 @@ def _shopt(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
 
 def _alias(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
     for operand in reading.operands:
+        findings.disk.spend(scope.size // 50)
         name, equals, code = operand.partition("=")
         if equals:
             scope = scope.set(alias_key(name), (code,))

@@ -16,7 +16,7 @@ from barry.policy.shell.limits import check_length, deeper
 from barry.policy.shell.parser import parse
 from barry.policy.shell.scope import Outcome, Scope, either
 from barry.policy.shell.script import Run
-from barry.policy.shell.unknown import UNKNOWN, is_opaque
+from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS, is_opaque
 from protocol.policy import FileUse, NetworkUse
 
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]*)/([0-9]{1,5}\Z)?")
@@ -73,7 +73,7 @@ class Commands(ABC):
         expander = self.expander(scope, setting)
         argv = expander.arguments(node.words)
         if node.redirects:
-            setting = self.redirect(node.redirects, expander, setting, node.text)
+            setting = self.redirect(node.redirects, expander, setting)
         for declaration in node.declarations:
             self._assign(declaration, expander, export=argv[0] == "export" or "-x" in argv)
         if argv and argv[0] in ("local", "declare", "typeset"):
@@ -84,17 +84,19 @@ class Commands(ABC):
         scope = expander.scope
         if not argv:
             return [scope], [scope]
+        if argv == ["exec"] and setting.stdin.source in ("pipe", "text"):
+            self.findings.input_replaced = True
         outcome = self._dispatch(argv, quotation(node.text), scope, setting)
         self.output = _printed(argv, setting.stdin)
         if not node.assignments:
             return outcome
         names = [assignment.name for assignment in node.assignments]
-        succeeded, failed = ([_restored(after, before, names) for after in scopes] for scopes in outcome)
+        succeeded, failed = (
+            [_restored(after, before, scope, names) for after in scopes] for scopes in outcome
+        )
         return succeeded, failed
 
-    def redirect(
-        self, redirects: list[syntax.Redirect], expander: Expander, setting: Setting, text: str
-    ) -> Setting:
+    def redirect(self, redirects: list[syntax.Redirect], expander: Expander, setting: Setting) -> Setting:
         """Record the files, and return the setting with its new standard input."""
         for redirect in redirects:
             operator = redirect.operator
@@ -103,7 +105,7 @@ class Commands(ABC):
             else:
                 targets = expander.arguments([redirect.target])
                 for target in targets:
-                    self._open(operator, target, expander.scope, setting, text)
+                    self._open(operator, target, expander.scope, setting)
                 is_pipe = operator == "<&" or any(
                     t == PROCESS_PIPE or is_stream(t) or _SOCKET.match(t) for t in targets
                 )
@@ -112,7 +114,7 @@ class Commands(ABC):
                 setting = replace(setting, stdin=stdin)
         return setting
 
-    def _open(self, operator: str, target: str, scope: Scope, setting: Setting, text: str) -> None:
+    def _open(self, operator: str, target: str, scope: Scope, setting: Setting) -> None:
         if (
             is_stream(target)
             or (operator in (">&", "<&") and _DESCRIPTOR.fullmatch(target))
@@ -123,7 +125,7 @@ class Commands(ABC):
         socket = _SOCKET.match(target)
         writes = ">" in operator
         if writes and (socket or UNKNOWN in target or UNKNOWN in scope.cwd):
-            findings.runs.append(Run(quotation(text), harmless=True))
+            findings.runs.append(Run(quotation(f"{operator} {target}"), harmless=True))
         if socket:
             host = None if UNKNOWN in socket[1] else socket[1]
             findings.add_network(NetworkUse(host, int(socket[2]) if socket[2] else None, writes, target))
@@ -144,12 +146,12 @@ class Commands(ABC):
             is_keyed = False
         scope = expander.scope
         if assignment.appends and isinstance(assignment.value, list):
-            value = (*(scope.variables.get(assignment.name, (UNKNOWN * 2,))), *value)
+            value = (*(scope.variables.get(assignment.name, (UNKNOWN_WORDS,))), *value)
         elif assignment.appends:
             value = (scope.text(assignment.name) + value[0],)
         elif not isinstance(assignment.value, list):
             value += scope.variables.get(assignment.name, ())[1:]
-        self.findings.disk.spend(1 + (len(scope.variables) + len(value) + sum(map(len, value)) // 10) // 50)
+        self.findings.disk.spend(1 + (scope.size + len(value) + sum(map(len, value)) // 10) // 50)
         if assignment.subscript is not None:
             expander.calculate(assignment.subscript)
         if assignment.subscript is not None or is_keyed:
@@ -175,7 +177,7 @@ class Commands(ABC):
         if name in _TAKE_VARIABLE_NAMES and any(map(hides_command, argv)):
             self.give_up(text)
         if name in BUILTINS and run.reading:
-            self.findings.disk.spend(len(argv) * (1 + len(scope.variables) // 50))
+            self.findings.disk.spend(len(argv) * (1 + scope.size // 50))
             return BUILTINS[name](run.reading, scope, self.findings)
         if name in _JUMPS:
             self.jumps = either(self.jumps, [scope])
@@ -213,12 +215,13 @@ class Commands(ABC):
             )
 
 
-def _restored(after: Scope, before: Scope, names: list[str]) -> Scope:
+def _restored(after: Scope, before: Scope, during: Scope, names: list[str]) -> Scope:
     """Undo the assignments that were made for one command."""
+    tampered = before.tampered if during.tampered else after.tampered
     for name in names:
         after = after.set(name, before.variables.get(name))
     exported = after.exported.difference(names) | before.exported.intersection(names)
-    return replace(after, exported=exported, tampered=before.tampered)
+    return replace(after, exported=exported, tampered=tampered)
 
 
 def _printed(argv: Sequence[str], stdin: Input) -> str | None:

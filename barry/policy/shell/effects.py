@@ -81,7 +81,7 @@ def _only_asks_for_help(call: Invocation) -> bool:
 
 def _reads_only(call: Invocation) -> bool:
     marks = call.marks
-    if "unknown-option" in marks and "harmless" not in marks:
+    if "unknown-option" in marks and not call.reading.entry.has_only_plain_options:
         return False
     if "dry-run" in marks:
         return True
@@ -101,10 +101,7 @@ def _apply(call: Invocation) -> None:
                 WORD_ROLES[role](call, value)
     if entry.handler:
         HANDLERS[entry.handler](call)
-    operands = reading.operands
-    if entry.spec.default and not operands:
-        operands = [entry.spec.default]
-    if operands:
+    if operands := reading.operands:
         for role, operand in zip(reading.layout().roles(len(operands)), operands, strict=True):
             WORD_ROLES.get(role, mention)(call, operand)
     for role, value in reading.values:

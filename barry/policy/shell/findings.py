@@ -3,13 +3,13 @@
 import re
 
 from barry.policy.disk import Disk
+from barry.policy.shell.limits import LONGEST_PATH
 from barry.policy.shell.script import Run, Script
 from barry.policy.shell.unknown import UNKNOWN, is_opaque, shown
 from protocol.policy import FileUse, NetworkUse
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
 _LONGEST_QUOTE = 120
-_LONGEST_PATH = 4096
 
 
 def is_stream(word: str) -> bool:
@@ -36,6 +36,8 @@ class Findings:
         self.unparsed: str | None = None
         self.new_folders: set[str] = set()
         self.removes_folders = False
+        self.input_replaced = False
+        """`exec` has pointed the shell's own input somewhere else."""
         self.git_aliases: dict[str, str] = {}
         self._start = cwd.rstrip("/")
         self._files: dict[FileUse, None] = {}
@@ -50,7 +52,7 @@ class Findings:
             if use.path[0] == UNKNOWN or "/../" in path:
                 path = f"{self._start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
             use = FileUse(path, use.access)
-        if use.access != "mention" or len(use.path) <= _LONGEST_PATH:
+        if use.access != "mention" or len(use.path) <= LONGEST_PATH:
             self._files[use] = None
 
     def add_network(self, use: NetworkUse) -> None:

@@ -10,11 +10,11 @@ _SED_ADDRESS = re.compile(r"[\s;{}0-9$,~+!IM]*+")
 _SED_LABEL = re.compile(r"[^;\n}]*+")
 _SED_TEXT = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
 _SED_FLAGS = re.compile(r"[gpiImMe0-9 \t]*+")
-_SED_BRACKET = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,256}+\]")
+_SED_BRACKET = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,100}+\]")
 _SED_PLAIN_COMMANDS = frozenset("=dDFgGhHlnNpPqQxz")
 
 _AWK_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|#[^\n]*+|\\\n|\|\||>>|>=|\+\+|--|@?\w++|[^ \t]', re.DOTALL)
-_AWK_REGEX = re.compile(r"(?:\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,256}+\]|[^/\\\n]|\\.)*+/")
+_AWK_REGEX = re.compile(r"(?:\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,100}+\]|[^/\\\n]|\\.)*+/")
 _AWK_BEFORE_REGEX = frozenset(
     [*"(,{};~!&=?:<>*%^+-\n", "||", ">=", "print", "printf", "return", "case", "else"]
 )

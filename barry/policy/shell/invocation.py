@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from barry.policy.shell.arguments import Reading
 from barry.policy.shell.findings import Findings, absolute, is_stream
+from barry.policy.shell.found import Found
 from barry.policy.shell.scope import Scope
 from barry.policy.shell.script import Run
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
@@ -25,17 +26,6 @@ class Input(Struct, frozen=True):
 
     source: Literal["terminal", "pipe", "file", "text"]
     text: str | None = None
-
-
-class Found(Struct, frozen=True):
-    """The files that `find` hands to a command."""
-
-    roots: tuple[str, ...]
-    names: NameFilter | None
-    """None when it hands over only folders."""
-    follows_links: bool
-    folders: tuple[str, ...]
-    """Those of the folders that it hands over which `names` doesn't account for."""
 
 
 class Setting(Struct, frozen=True):
@@ -98,9 +88,9 @@ class Invocation:
             )
 
     def touch_found(self, found: Found, access: Access, *, whole: bool) -> None:
-        for root in found.roots if found.names else ():
+        for root in found.roots if found.kind != "d" else ():
             self.findings.add_file(FileUse(root, access, found.names, found.follows_links))
-        for folder in found.folders if whole else ():
+        for folder in found.folders(self.findings.disk) if whole else ():
             self.findings.add_file(FileUse(folder, access, self.names))
 
     def connect(self, destination: NetworkUse) -> None:
@@ -119,8 +109,8 @@ class Invocation:
     def run_input(self, scope: Scope | None = None) -> None:
         """Start a shell on the standard input."""
         stdin = self.setting.stdin
-        self.unknowable |= stdin.source in ("terminal", "pipe")
-        if stdin.source == "file":
+        self.unknowable |= stdin.source == "pipe" or self.findings.input_replaced
+        if stdin.source in ("terminal", "file"):
             self.marks.add("changes")
         else:
             self.marks.add("runs-code")

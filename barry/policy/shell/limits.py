@@ -3,6 +3,8 @@
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_BRACE_WORDS = 10_000
+LONGEST_PATH = 4096
+"""The kernel's own limit."""
 
 
 class TooLarge(Exception):

@@ -214,9 +214,7 @@ class _Parser(Scanner):
         while (char := self._peek()) not in _COMMAND_ENDS:
             if assignments is not None and (match := _ASSIGNMENT.match(source, self.at)):
                 assignments.append(self._assignment(match))
-            elif (match := _PLAIN_WORDS.match(source, self.at)) and not (
-                assignments is command.declarations or (not words and match[0].startswith(_DECLARERS))
-            ):
+            elif not self._may_declare(words) and (match := _PLAIN_WORDS.match(source, self.at)):
                 self.at = match.end()
                 words += match[0].split()
                 assignments = None
@@ -234,6 +232,10 @@ class _Parser(Scanner):
             raise self._unexpected()
         command.text = source[start:end].rstrip()
         return command
+
+    def _may_declare(self, words: list[Word]) -> bool:
+        """The arguments of `export` and its kin are read one by one, since any may be an assignment."""
+        return words[0] in _DECLARERS if words else self.source.startswith(_DECLARERS, self.at)
 
     def _assignment(self, match: re.Match[str]) -> Assignment:
         self.at = match.end()

@@ -1,6 +1,9 @@
 """The roles of words that name a place on the network."""
 
 import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.unknown import UNKNOWN
@@ -9,9 +12,16 @@ from protocol.policy import NetworkUse
 
 _AUTHORITY = re.compile(r"(?:[\w+.-]+://)?[^/?#]*")
 _USER_AND_HOST = re.compile(r"(?:[^/:]*@)?(\[[0-9A-Fa-f:.]+\]|[^/:@]+):")
-_REGISTRY = re.compile(r"([^/]*[.:][^/]*|localhost)/")
+_REGISTRY = re.compile(r"([^/.:]*+[.:][^/]*+|localhost)/")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _SSH_PORT = 22
+_USUAL_PORTS = {
+    **dict.fromkeys(("ssh", "sftp", "ssh-copy-id", "ssh-keyscan"), _SSH_PORT),
+    **dict.fromkeys(("psql", "pg_dump", "pg_restore", "pg_isready"), 5432),
+    **dict.fromkeys(("mysql", "mysqldump"), 3306),
+    "mongosh": 27017,
+    "redis-cli": 6379,
+}
 
 
 def located(address: str) -> NetworkUse:
@@ -35,6 +45,12 @@ def remote_location(word: str) -> NetworkUse | None:
     return NetworkUse(None if UNKNOWN in name else name.lower(), _SSH_PORT, False, word)
 
 
+def on_given_port(call: Invocation, place: NetworkUse, others: Sequence[str] = ()) -> NetworkUse:
+    ports = [*(value for role, value in call.reading.values if role == "port"), *others]
+    port = next((int(port) for port in ports if port.isdecimal() and len(port) < 6), place.port)
+    return replace(place, port=port)
+
+
 def url(call: Invocation, word: str) -> None:
     if path := local_path(word):
         call.touch(path, "write" if "sends" in call.marks else "read")
@@ -56,13 +72,9 @@ def host(call: Invocation, word: str) -> None:
     if "://" in word or name.count(":") == 1:
         call.connect(located(word.rstrip(":") if "://" in word else name.partition(":/")[0]))
         return
-    following = call.reading.operands[1:2]
-    ports = [value for role, value in call.reading.values if role == "port"] + following
-    port = next((int(port) for port in ports if port.isdecimal() and len(port) < 6), None)
-    default = _SSH_PORT if call.reading.program in ("ssh", "sftp", "ssh-copy-id") else None
-    call.connect(
-        NetworkUse(None if UNKNOWN in name else name.strip("[]").lower(), port or default, False, word)
-    )
+    known = None if UNKNOWN in name else name.strip("[]").lower()
+    place = NetworkUse(known, _USUAL_PORTS.get(call.reading.program), False, word)
+    call.connect(on_given_port(call, place, call.reading.operands[1:2]))
 
 
 def repository(call: Invocation, word: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -91,7 +92,7 @@ def target(call: Invocation, word: str) -> None:
     """Where `cp` and its kin put their sources: at this path, or inside it if it is a folder."""
     is_folder = word.endswith("/") or len(call.sources) > 1 or call.findings.is_folder(call.path(word))
     if not call.sources or not is_folder or "-T" in call.options:
-        call.touch(word, "write")
+        call.touch(word, "write", whole=not is_folder and any(_is_tree(call, s) for s in call.sources))
         return
     for source in call.sources:
         name = source.rstrip("/").rpartition("/")[2]
@@ -102,7 +103,12 @@ def target(call: Invocation, word: str) -> None:
             names = [name]
         for name in names:
             inside = f"{word.rstrip('/')}/{name}"
-            call.touch(inside, "write", whole="recursive" in call.marks and not is_opaque(name))
+            call.touch(inside, "write", whole=_is_tree(call, source))
+
+
+def _is_tree(call: Invocation, source: str) -> bool:
+    takes_folders = "recursive" in call.marks or call.reading.entry.name == "mv"
+    return takes_folders and call.findings.is_folder(call.path(source))
 
 
 def mention(call: Invocation, word: str) -> None:
@@ -187,7 +193,7 @@ def _far_target(call: Invocation, word: str) -> None:
 
 def _location(call: Invocation, word: str) -> None:
     if remote := places.remote_location(word):
-        call.connect(remote)
+        call.connect(places.on_given_port(call, remote))
         call.sources.append(word.partition(":")[2])
     else:
         _source(call, word)
@@ -199,7 +205,7 @@ def _location(call: Invocation, word: str) -> None:
 
 def _destination(call: Invocation, word: str) -> None:
     if remote := places.remote_location(word):
-        call.connect(remote)
+        call.connect(places.on_given_port(call, remote))
         call.marks.add("sends")
     else:
         target(call, word)
@@ -221,6 +227,16 @@ def _include(call: Invocation, pattern: str) -> None:
     names = [glob.rpartition("/")[2].replace(UNKNOWN, "*") or "*" for glob in _globs(call, pattern)]
     call.findings.disk.spend(len(call.names.only) // 50)
     call.names = replace(call.names, only=(*call.names.only, *names))
+
+
+def _include_last(call: Invocation, pattern: str) -> None:
+    """In `grep` the last filter that matches wins, and if the first excludes, the default is to include."""
+    skipped, had_only = call.names.skip, call.names.only
+    _include(call, pattern)
+    call.findings.disk.spend(len(skipped) * len(call.names.only))
+    kept = [s for s in skipped if not any(fnmatchcase(s, o) or fnmatchcase(o, s) for o in call.names.only)]
+    only = ("*",) if skipped and not had_only else call.names.only
+    call.names = replace(call.names, only=only, skip=tuple(kept))
 
 
 def _exclude_file(call: Invocation, pattern: str) -> None:
@@ -276,7 +292,7 @@ def _script(call: Invocation, code: str) -> None:
 def _helper(call: Invocation, code: str) -> None:
     """A command that the program runs in the course of its own work."""
     call.marks.add("unsafe")
-    call.launch(code, stdin=Input("file"))
+    call.launch(code, stdin=Input("file"), templated=True)
 
 
 def _inline(call: Invocation, effects: Effects) -> None:
@@ -291,12 +307,12 @@ def _inline(call: Invocation, effects: Effects) -> None:
 
 
 def _sed(call: Invocation, program: str) -> None:
-    call.findings.disk.spend(len(program) // 4)
+    call.findings.disk.spend(len(program) // 4 + 4 * program.count("["))
     _inline(call, sed_effects(program))
 
 
 def _awk(call: Invocation, program: str) -> None:
-    call.findings.disk.spend(len(program) // 4)
+    call.findings.disk.spend(len(program) // 4 + 4 * program.count("["))
     _inline(call, awk_effects(program))
 
 
@@ -312,7 +328,7 @@ def with_assignments(call: Invocation, words: Sequence[str]) -> tuple[Scope, Seq
         name, equals, value = word.partition("=")
         if not equals or UNKNOWN in name:
             return scope, words[index:]
-        call.findings.disk.spend(1 + len(scope.variables) // 50)
+        call.findings.disk.spend(1 + scope.size // 50)
         scope = scope.set(name, (value,), export=True)
     return scope, ()
 
@@ -325,6 +341,7 @@ PREPARING_ROLES: dict[str, Role] = {
     "file-type": _file_type,
     "glob": _glob,
     "include": _include,
+    "include-last": _include_last,
     "method": places.method,
 }
 """These bear on the meaning of other words, so they are applied first."""

@@ -115,7 +115,7 @@ def _split(text: str) -> list[str]:
 def _plain(word: str, home: str = "") -> str:
     """One spelling for a word that may be a path: `~/`, `$HOME` and the home folder itself are all `~`."""
     if "/" in word and UNKNOWN not in word:
-        word = normpath(word)
+        word = normpath(word).replace("//", "/")
     if home and (word == home or word.startswith(home + "/")):
         return "~" + word[len(home) :]
     return _HOME.sub("~", word) if word.startswith("$") else word

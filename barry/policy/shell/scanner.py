@@ -37,6 +37,7 @@ class Scanner(ABC):
         self.source = source
         self.at = 0
         self.depth = depth
+        self._lookahead_left = 4 * len(source) + 1000
 
     @abstractmethod
     def substitution(self) -> Node:
@@ -124,7 +125,13 @@ class Scanner(ABC):
             unclosed += (match[0] == "(") - (match[0] == ")")
             if not unclosed:
                 break
-        if unclosed or not self.source.startswith(")", match.end()):
+        if unclosed:
+            raise self.error("a `))` is missing")
+        if not self.source.startswith(")", match.end()):
+            # Looking ahead in vain, again and again, would take quadratic time.
+            self._lookahead_left -= match.end() - self.at
+            if self._lookahead_left < 0:
+                raise self.error("too many subshells start with `((`")
             return None
         self.at += 2
         parts = self.enclosed(")", quoted=True)

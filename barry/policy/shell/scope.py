@@ -13,13 +13,14 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from barry.policy.shell.limits import LONGEST_PATH
 from barry.policy.shell.syntax import Function
 from barry.policy.shell.unknown import UNKNOWN
 
 _MAX_SCOPES = 8
 
 _CHANGES_WHAT_RUNS = re.compile(
-    r"PATH|ENV|SHELL|SHELLOPTS|BASHOPTS|BASH_\w+|PS4|PROMPT_COMMAND|ZDOTDIR|HOME|XDG_CONFIG_HOME|(LD|DYLD)_\w+"
+    r"PATH|SHELL|SHELLOPTS|BASHOPTS|BASH_\w+|PS4|PROMPT_COMMAND|ZDOTDIR|HOME|XDG_CONFIG_HOME|(LD|DYLD)_\w+"
     r"|\w*(PAGER|EDITOR|ASKPASS|BROWSER)|VISUAL|LESS(OPEN|CLOSE)?|GCONV_PATH|RSYNC_RSH|TAR_OPTIONS"
     r"|GIT_(SSH\w*|CONFIG\w*|EXEC_PATH|EXTERNAL_DIFF|PROXY_COMMAND|TEMPLATE_DIR|TRACE\w*)"
     r"|RIPGREP_CONFIG_PATH|CURL_HOME|WGETRC|NODE_OPTIONS|PYTHON(HOME|STARTUP)|PERL5(OPT|LIB)|RUBYOPT"
@@ -39,6 +40,11 @@ class Scope(Struct, frozen=True):
     """A variable that changes what programs run has been set."""
     indirect: bool = False
     """An assignment may no longer do as it says (`declare -n`), so no variable is known."""
+
+    @property
+    def size(self) -> int:
+        """A measure of the work of copying or comparing it."""
+        return len(self.variables) + len(self.exported) + len(self.functions)
 
     def get(self, name: str) -> tuple[str, ...] | None:
         return None if self.indirect else self.variables.get(name)
@@ -69,6 +75,7 @@ class Scope(Struct, frozen=True):
         return scope
 
     def moved_to(self, folder: str) -> Scope:
+        folder = folder if len(folder) <= LONGEST_PATH else UNKNOWN
         return replace(
             self, cwd=folder, variables={**self.variables, "PWD": (folder,), "OLDPWD": (self.cwd,)}
         )

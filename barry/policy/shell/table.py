@@ -14,6 +14,47 @@ from msgspec import Struct
 _FOLDER = Path(__file__).with_name("programs")
 _VERSION_SUFFIX = re.compile(r"(?<=[a-z])[0-9][0-9.]{0,8}\Z")
 
+MARKS = {
+    # Whether it is read-only
+    "read-only": "changes nothing, unless a role or another mark says that it does",
+    "read-only-bare": "is read-only when it has no operands",
+    "changes": "changes something, whatever else is marked",
+    "dry-run": "only shows what it would do",
+    "unsafe": "changes which code runs",
+    "unknowable": "makes later commands run something that can't be known",
+    "harmless": "needs no entry in an allow-list",
+    # Other commands
+    "wrapper": "is harmless and read-only when it does no more than start a command",
+    "assigns": "takes `NAME=value` words before its command",
+    "versioned": "takes its command as `name@version`",
+    "opens-shell": "starts a shell on its input when it has no command",
+    "inert": "doesn't run its command after all",
+    # Files
+    "recursive": "reaches everything beneath a folder",
+    "follows": "follows links on the way",
+    "unfiltered": "may take in files that it was told to exclude",
+    "reads-input": "searches its input, if it has any, rather than the working directory",
+    "packs": "puts its operands in an archive",
+    "slash-spills": "copies what is in `folder/` rather than the folder",
+    "moves": "removes its sources",
+    "deletes": "removes what is already at its destination",
+    # The network
+    "fetches": "connects",
+    "sends": "connects and changes something there",
+    "posts": "counts as sending wherever it connects, without that making it any less read-only",
+    "has-body": "sends, unless the method says otherwise",
+    "goes-anywhere": "may connect to places that aren't on its command line",
+    "offline": "doesn't connect after all",
+    # How its words are read
+    "own-options": "doesn't share its options with its subcommands",
+    "dashless": "takes a first word of options with no dash",
+    "plus-options": "takes `+x` as an option",
+    "plus-toolchain": "takes `+name` as neither option nor operand",
+    "shorthand": "is no more than the options that it implies",
+    "last": "is the last option: its value and the words after it are the operands",
+}
+"""What an entry, or one of its options, can say about the program."""
+
 
 class Option(Struct, frozen=True):
     name: str
@@ -45,8 +86,6 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     marks: str = ""
     when: dict[str, str] = {}
     """Other operands, by the options that call for them."""
-    default: str | None = None
-    """The operand that is assumed when none is given."""
     handler: str | None = None
     host: str | None = None
     style: Literal["getopt", "abbreviated", "single-dash", "words"] | None = None
@@ -82,6 +121,12 @@ class Entry:
         return options
 
     @cached_property
+    def has_only_plain_options(self) -> bool:
+        """Whether it stays read-only under any option at all."""
+        options = self.options.values()
+        return not self.handler and all(not o.marks and set(o.roles) <= {"text", "input"} for o in options)
+
+    @cached_property
     def operands(self) -> Operands:
         return _operands(self.spec.operands)
 
@@ -105,9 +150,9 @@ UNLISTED = Entry("", Spec(), None, "getopt")
 
 
 def lookup(name: str) -> Entry | None:
-    """The entry for a program's base name, which may end in a version, as `python3.12` does."""
+    """The entry for a base name. It may end in a version, and on macOS `GIT` runs `git`."""
     table = programs()
-    return table.get(name) or table.get(_VERSION_SUFFIX.sub("", name))
+    return table.get(name) or table.get(_VERSION_SUFFIX.sub("", name.lower()))
 
 
 @cache

@@ -53,7 +53,7 @@ class _Walker(Commands):
             self.call(function, [UNKNOWN_WORDS], defined_in, setting)
 
     def walk(self, node: syntax.Node, scopes: list[Scope], setting: Setting) -> Outcome:
-        self.findings.disk.spend(len(scopes) * (1 + len(scopes[0].variables) // 20))
+        self.findings.disk.spend(len(scopes) * (1 + scopes[0].size // 50))
         match node:
             case syntax.Simple():
                 succeeded, failed = self.simple(node, scopes[0], setting)
@@ -87,7 +87,6 @@ class _Walker(Commands):
             case syntax.Function():
                 if id(node) not in self._called:
                     self._uncalled[id(node)] = node, scopes[0], setting
-                self.findings.disk.spend(len(scopes[0].functions) // 20)
                 scopes = [replace(scope, functions={**scope.functions, node.name: node}) for scope in scopes]
         return scopes, scopes
 
@@ -128,7 +127,7 @@ class _Walker(Commands):
     def _compound(self, node: syntax.Compound, scopes: list[Scope], setting: Setting) -> Outcome:
         inner = setting = replace(setting, depth=deeper(setting.depth))
         for scope in scopes if node.redirects else ():
-            inner = self.redirect(node.redirects, self.expander(scope, setting), setting, "a redirection")
+            inner = self.redirect(node.redirects, self.expander(scope, setting), setting)
         if len(scopes) > 1 and inner.stdin.source == "text" and inner.stdin is not setting.stdin:
             inner = replace(inner, stdin=Input("pipe", inner.stdin.text))
         return self.walk(node.body, scopes, inner)

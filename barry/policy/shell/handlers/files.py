@@ -5,17 +5,19 @@ from barry.policy.shell.roles import PREPARING_ROLES
 
 
 def tar(call: Invocation) -> None:
-    """The archive's path starts from the working directory, and the members' from `-C`."""
+    """The archive's path starts from the working directory, and a member's from the last `-C`."""
     packs = "packs" in call.marks
     for archive in call.options.get("-f", ()):
         call.touch(archive, "write" if packs or "--delete" in call.options else "read")
-    for folder in call.options.get("-C", ()):
-        call.scope = call.scope.moved_to(call.path(folder))
-    members = call.reading.operands
-    for member in members if packs else ():
-        call.touch(member, "read", whole=True)
-        if "--remove-files" in call.options:
-            call.touch(member, "write", whole=True)
+    members, folders = call.reading.operands, list(reversed(call.options.get("-C", ())))
+    named = set(members) if packs else set()
+    for word in call.reading.argv[1:]:
+        if folders and word in (folders[-1], "-C" + folders[-1], "--directory=" + folders[-1]):
+            call.scope = call.scope.moved_to(call.path(folders.pop()))
+        elif word in named:
+            call.touch(word, "read", whole=True)
+            if "--remove-files" in call.options:
+                call.touch(word, "write", whole=True)
     if "-x" in call.options and "-O" not in call.options:
         for member in members or ["."]:
             call.touch(member, "write")

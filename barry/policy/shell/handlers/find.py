@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from barry.policy.shell.invocation import Found, Invocation
+from barry.policy.shell.found import Found
+from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.limits import deeper
 from barry.policy.shell.unknown import UNKNOWN
 from protocol.policy import NameFilter
@@ -21,7 +21,6 @@ _TAKES_VALUE = re.compile(
 )
 _GLOBAL_OPTION = re.compile(r"-[HLPEXdsx]+|-O[0-9]|--")
 _FOLDER_IN_PATH = re.compile(r"(?:\*/|\./)([^/*]+)(?:/\*|\*)?")
-_RECURSIVE_FLAG = re.compile(r"(?:^|\s)(?:-\w*[rRa]|--recursive|mv\b|tar\b)")
 _FD_PLACEHOLDER = re.compile(r"\{(?:/|//|\.|/\.)?\}")
 
 
@@ -42,6 +41,7 @@ class _Expression:
         self._roots = tuple(call.path(root) for root in roots or ["."])
         self._words: Iterator[str] = iter(words)
         self._is_flat = ("-maxdepth", "1") in pairwise(words)
+        self._includes_roots = "-mindepth" not in words
         self._prunes = "-delete" not in words and "-depth" not in words
         self._follows = "-L" in call.reading.argv or "-follow" in words
 
@@ -81,7 +81,7 @@ class _Expression:
         elif word == "-delete":
             call.marks.add("changes")
             if not call.setting.remote:
-                call.touch_found(self._found(selection, with_folders=False), "write", whole=False)
+                call.touch_found(self._found(selection), "write", whole=False)
         elif UNKNOWN in word:
             call.marks.add("changes")
         call.options.setdefault(word, [])
@@ -93,42 +93,24 @@ class _Expression:
             if word == ";" or (word == "+" and command and "{}" in command[-1]):
                 break
             command.append(word)
-        line = " ".join(command)
         self._call.launch(
             [word.replace("{}", UNKNOWN) for word in command],
-            found=self._found(selection, with_folders=_RECURSIVE_FLAG.search(line) is not None),
-            templated=UNKNOWN not in line,
+            found=self._found(selection),
+            templated=not any(UNKNOWN in word for word in command),
         )
 
-    def _found(self, selection: _Selection, *, with_folders: bool) -> Found:
+    def _found(self, selection: _Selection) -> Found:
         names = NameFilter(
             selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders
         )
-        folders = tuple(self._folders(names)) if with_folders and selection.kind != "f" else ()
-        return Found(self._roots, None if selection.kind == "d" else names, self._follows, folders)
-
-    def _folders(self, names: NameFilter) -> Iterator[str]:
-        """The folders that match, since a command such as `rm -r` reaches all that they hold."""
-        pending = [root for root in self._roots if UNKNOWN not in root]
-        while pending:
-            folder = pending.pop()
-            for entry in self._call.findings.disk.entries(folder):
-                if not entry.is_folder:
-                    continue
-                path = f"{folder.rstrip('/')}/{entry.name}"
-                self._call.findings.disk.spend(len(names.only) + len(names.skip_folders))
-                is_skipped = any(fnmatchcase(entry.name, name) for name in names.skip_folders)
-                if any(fnmatchcase(entry.name, name) for name in names.only or ["*"]):
-                    yield from [path] if self._is_flat or not is_skipped else []
-                elif not is_skipped:
-                    pending.append(path)
+        return Found(self._roots, names, self._follows, selection.kind, self._includes_roots)
 
 
 def _narrowed(selection: _Selection, test: str, value: str, *, negated: bool) -> _Selection:
     if UNKNOWN in value or "\\" in value or "[:" in value or "[^" in value:
         return selection
     if test == "-type" and not negated:
-        return replace(selection, kind=value)
+        return replace(selection, kind="" if "," in value else value)
     if test == "-iname" and "[" not in value:
         test, value = "-name", "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in value)
     if test == "-name":
@@ -164,7 +146,7 @@ def fd(call: Invocation) -> None:
         extensions = tuple(f"*.{extension}" for extension in call.options.get("-e", ()))
         # Its pattern is a regular expression, which no `NameFilter` can stand for.
         is_known = extensions or call.reading.operands[:1] in ([], ["."])
-        found = Found(roots, replace(call.names, only=extensions), "follows" in call.marks, ())
+        found = Found(roots, replace(call.names, only=extensions), "follows" in call.marks)
         call.launch(
             command if command != list(words) else [*command, UNKNOWN],
             found=found if is_known else None,

@@ -29,6 +29,8 @@ def git(call: Invocation) -> None:
         _refspecs(call)
     elif subcommand == "clean" and "dry-run" in call.marks:
         call.options.pop("-f", None)
+    elif subcommand == "grep" and "recursive" in call.marks and len(operands) < 2:
+        call.touch(".", "read", whole=True)
     elif subcommand == "config" and len(operands) == 2 and operands[0].lower().startswith("alias."):
         call.findings.git_aliases[operands[0][6:].lower()] = operands[1]
     elif not subcommand and operands and operands[0].lower() in call.findings.git_aliases:
@@ -43,9 +45,9 @@ def _configure(call: Invocation, name: str, value: str) -> None:
         call.findings.git_aliases[name[6:]] = UNKNOWN if "--config-env" in call.options else value
     elif _RUNS_A_COMMAND.fullmatch(name) and value not in _IS_OFF:
         call.launch(value, stdin=Input("file"))
-    elif subcommands == ["clean"] and name == "clean.requireforce":
-        call.options.setdefault("-f", [])
-    elif subcommands == ["push"] and _FORCES_PUSH.fullmatch(f"{name}={value}"):
+    elif (subcommands == ["clean"] and name == "clean.requireforce") or (
+        subcommands == ["push"] and _FORCES_PUSH.fullmatch(f"{name}={value}")
+    ):
         call.options.setdefault("-f", [])
 
 
@@ -77,7 +79,7 @@ def revision(call: Invocation, word: str) -> None:
         return
     match = _PATH_IN_OBJECT.fullmatch(word)
     if not match:
-        call.touch(word, "read")
+        call.touch(word, "read", whole="recursive" in call.marks)
     elif match[1].startswith(("./", "../")):
         call.touch(match[1], "read")
     else:

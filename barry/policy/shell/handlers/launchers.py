@@ -11,6 +11,7 @@ from barry.policy.shell.roles import mention, with_assignments
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
 
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+_PYTHON_TOOLS = ("pip", "json.tool")
 _PARALLEL_PLACEHOLDERS = ("{}", "{.}", "{/}", "{//}", "{/.}", "{#}", "{%}", "{1}", "{2}", "{3}")
 
 
@@ -23,10 +24,9 @@ def shell(call: Invocation) -> None:
     words = _take_rest(call)
     scope = call.scope.child()
     scope = replace(scope, options=frozenset(call.options.get("-O", ())))
-    if "-n" in call.options:
+    if words and call.reading.argv[1:] == ["-n", *words]:
         call.marks.add("read-only")
-        for script in words[:1] if "-c" not in call.options else ():
-            call.touch(script, "read")
+        call.touch(words[0], "read")
     elif "-c" in call.options:
         words = words[1:] if words and words[0] == "-" else words
         call.marks.add("runs-code")
@@ -38,6 +38,7 @@ def shell(call: Invocation) -> None:
     else:
         call.unknowable |= words[0] == PROCESS_PIPE or (is_opaque(words[0]) and not call.setting.templated)
         call.touch(words[0], "read")
+        call.marks.add("changes")
         if not is_opaque(words[0]):
             call.launch([call.path(words[0]), *words[1:]], part_of_wrapper=True)
 
@@ -51,7 +52,11 @@ def source(call: Invocation) -> None:
 
 def python(call: Invocation) -> None:
     if "-m" in call.options:
-        call.launch(_take_rest(call), part_of_wrapper=True)
+        words = _take_rest(call)
+        call.launch(words, part_of_wrapper=True)
+        # Any other module is the project's own, whichever program shares its name.
+        if words and words[0] in _PYTHON_TOOLS:
+            call.marks.add("read-only")
     elif "-c" in call.options:
         for word in _take_rest(call)[1:]:
             mention(call, word)
@@ -78,6 +83,8 @@ def xargs(call: Invocation) -> None:
     given = [value for name in ("-I", "-i", "-J") for value in call.options.get(name, ())]
     placeholder = given[-1] if given else "{}" if "-i" in call.options else None
     command = [word.replace(placeholder, UNKNOWN) for word in words] if placeholder else [*words, UNKNOWN]
+    if placeholder and placeholder.isalnum():
+        command[0] = words[0]  # as in `xargs -I f find f`
     templated = bool(placeholder) and not any(UNKNOWN in word for word in words)
     call.launch(command, stdin=Input("file"), found=None, templated=templated)
 

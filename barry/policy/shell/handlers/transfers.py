@@ -54,6 +54,8 @@ def ssh(call: Invocation) -> None:
         elif name in ("proxycommand", "localcommand", "knownhostscommand") and value != "none":
             call.marks.add("unsafe")
             call.launch(value.replace("%h", UNKNOWN), stdin=Input("file"), templated=UNKNOWN not in value)
+    if not call.reading.operands:
+        call.marks.add("offline")  # as in `rsync -e ssh`, where rsync names the host
     stdin = call.setting.stdin
     if call.reading.program == "ssh" and not call.reading.rest and stdin.text:
         call.launch_remotely(stdin.text)

@@ -1,0 +1,50 @@
+"""The files that `find` hands to a command in place of `{}`."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from barry.policy.disk import Disk
+from barry.policy.shell.unknown import UNKNOWN
+from protocol.policy import NameFilter
+
+_MOST_ENTRIES = 5_000
+"""The search for folders is made under any policy, so it stops here rather than crawl a whole machine."""
+
+
+class Found(Struct, frozen=True):
+    roots: tuple[str, ...]
+    names: NameFilter
+    follows_links: bool
+    kind: str = ""
+    """As given to `-type`."""
+    includes_roots: bool = False
+
+    def folders(self, disk: Disk) -> Iterator[str]:
+        """Those that match, nearest first. A command such as `rm -r` reaches all that they hold."""
+        names = self.names
+        if self.kind not in ("", "d"):
+            return
+        pending = [root for root in self.roots if UNKNOWN not in root]
+        if self.includes_roots and not names.skip and not names.skip_folders:
+            yield from (root for root in pending if _is_among(root.rpartition("/")[2], names.only or ["*"]))
+        is_flat = names.skip_folders == ("*",)
+        listed = 0
+        for folder in pending:
+            entries = disk.entries(folder)
+            for name in (entry.name for entry in entries if entry.is_folder):
+                disk.spend(len(names.only) + len(names.skip) + len(names.skip_folders))
+                if _is_among(name, names.skip_folders) and not is_flat:
+                    continue
+                if _is_among(name, names.only or ["*"]) and not _is_among(name, names.skip):
+                    yield f"{folder.rstrip('/')}/{name}"
+                elif not is_flat:
+                    pending.append(f"{folder.rstrip('/')}/{name}")
+            listed += len(entries)
+            if listed > _MOST_ENTRIES:
+                return
+
+
+def _is_among(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
