@@ -68,6 +68,8 @@ class PackedBag(Value):
     """A bag on the session's identity, as far as serving its tools needs it."""
 
     name: str
+    namespace: str
+    """Its own name, or its parent's if it is an extension."""
     folder: str
     tools_file: str | None = None
     host: Literal["identity", "session"] = "identity"

@@ -16,8 +16,8 @@ from protocol.messages import Refusal, Sender
 
 log = logging.getLogger("bus")
 
-Authenticate = Callable[[str], Awaitable[Sender]]
-"""Turns a credential into its holder, or raises `Refusal`."""
+Authenticate = Callable[[str, socket.socket], Awaitable[Sender]]
+"""Turns a credential, shown on a socket, into its holder, or raises `Refusal`."""
 
 # Until it has a name, a client can make the daemon hold very little, and not for long.
 _HELLO_BYTES = 4096
@@ -37,7 +37,7 @@ async def serve_bus(
     async def serve_client(sock: socket.socket) -> None:
         async with open_connection(sock, FrameReader(_HELLO_BYTES)) as connection:
             try:
-                if sender := await _greet(connection, authenticate):
+                if sender := await _greet(connection, sock, authenticate):
                     await Link(connection, router, words, sender).run()
             except (ProtocolError, Refusal) as error:
                 log.warning("closed a connection: %s", error)
@@ -49,7 +49,7 @@ async def serve_bus(
             nursery.start_soon(serve_client, await accept(listener))
 
 
-async def _greet(connection: Connection, authenticate: Authenticate) -> Sender | None:
+async def _greet(connection: Connection, sock: socket.socket, authenticate: Authenticate) -> Sender | None:
     body = None
     with trio.move_on_after(_HELLO_SECONDS):
         body = await connection.receive()
@@ -60,7 +60,7 @@ async def _greet(connection: Connection, authenticate: Authenticate) -> Sender |
         raise ProtocolError("the first frame must carry a credential")
     if hello.version != bus.VERSION:
         raise ProtocolError(f"the daemon speaks protocol {bus.VERSION}, and this client {hello.version}")
-    sender = await authenticate(hello.credential)
+    sender = await authenticate(hello.credential, sock)
     connection.reader.limit = MAX_MESSAGE
     connection.send(frame(bus.Welcome(os.getpid())))
     return sender

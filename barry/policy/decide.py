@@ -1,6 +1,7 @@
 """`decide`: the one function behind every enforcement point, and behind `barry policy check`."""
 
 import logging
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -110,9 +111,11 @@ def _writes(effects: Effects) -> Iterator[str]:
 class Compiled:
     """A policy, ready to decide. It is only ever read, so threads may share it."""
 
-    def __init__(self, policy: Policy, disk: Disk) -> None:
+    def __init__(self, policy: Policy, disk: Disk | None = None) -> None:
+        disk = disk or Disk(sys.maxsize)
         places = {**policy.places, "workspace": (policy.workspace,), "~": (policy.user_home,)}
         self.policy = policy
+        self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
         self.judges = [Judge(bound, places, disk, sandboxed=policy.sandboxed) for bound in policy.bounds]
         # A shell granted for reading is held to read-only commands, as if by a bound.
@@ -123,6 +126,11 @@ class Compiled:
         }
         everyone = (*self.judges, *self.read_grants.values())
         self.descriptions = {judge.bound.name: judge.bound.description for judge in everyone}
+
+
+def is_restricted(policy: Policy) -> bool:
+    """Whether it has any bound but Barry's own, which makes it worth closing the ways round the gate."""
+    return any(bound.name != SELF_BOUND for bound in policy.bounds)
 
 
 def _read_only(name: str) -> Bound:
@@ -143,6 +151,19 @@ def decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
         return refusal(
             f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details."
         )
+
+
+def decide_patiently(compiled: Compiled, call: Call) -> Decision:
+    """With the full budget, which may take seconds."""
+    try:
+        return decide(compiled, call, Disk())
+    except OverBudget:
+        return refusal("the call covers too many files or words to check. Narrow it, or split it up.")
+
+
+def is_listed(compiled: Compiled, tool: Tool) -> bool:
+    """The tool filter: a tool is offered unless every call to it would be denied."""
+    return decide_patiently(compiled, Call(tool=tool)).verdict != "deny"
 
 
 def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:

@@ -16,17 +16,7 @@ from barry.policy import globs
 from barry.policy.disk import Disk
 from protocol.policy import Rule
 
-PLACES = (
-    "workspace",
-    "git",
-    "tmp",
-    "cache",
-    "barry-home",
-    "barry-code",
-    "identities",
-    "bags",
-    "harness-homes",
-)
+PLACES = ("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "claude", "codex")
 """What may follow `${` at the start of a pattern."""
 
 _START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
@@ -73,6 +63,12 @@ class PathRules:
         """The deepest folder or file that holds all of an anchored pattern's matches."""
         self._entries: list[tuple[str, Rule]] = []
         resolve = functools.cache(disk.resolve)
+        # Containers often put the home folder in /tmp, and that doesn't make its files temporary.
+        in_tmp = tuple(f"{folder}/" for folder in places.get("tmp", ()))
+        homes = {
+            f"{form}/" for home in places["~"] if home.startswith(in_tmp) for form in (home, resolve(home))
+        }
+        self._not_temporary = tuple(homes) if permits else ()
         for rule in rules:
             bases, segments = _split(rule.text, places)
             if bases is None:
@@ -98,8 +94,11 @@ class PathRules:
         text = globs.subject(path)
         # Matches are rare, so all of them are found regardless of case, and only then is the disk asked.
         for index in self._set.search(text):
+            rule = self._entries[index][1]
+            if rule.text.startswith("${tmp}") and path.startswith(self._not_temporary):
+                continue
             if self._exact(index).search(text) or disk.ignores_case(path):
-                return self._entries[index][1]
+                return rule
         return None
 
 

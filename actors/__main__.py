@@ -1,0 +1,101 @@
+"""`python -m actors`: the daemon, or with `--actor` one of its isolated processes."""
+
+import argparse
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from actors import tree
+from actors.runtime.children import Shutdown, StartFailed
+from actors.runtime.process import host_isolated
+from actors.runtime.router import Router
+from barry.home import Home, write_atomically
+from barry.lifecycle import try_lock
+from barry.tokens import new_token
+from barry.wire import listen
+
+log = logging.getLogger("daemon")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m actors", description=__doc__)
+    parser.add_argument("--isolate", action="store_true", help="give each service a process of its own")
+    parser.add_argument("--detach", action="store_true", help="go into the background")
+    parser.add_argument("--actor", choices=tree.SERVICES, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.detach and os.fork():
+        return 0
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(process)d %(name)s: %(message)s")
+    sys.setswitchinterval(0.0005)  # a guard working in a thread must not hold up the loop for long
+    with suppress(ValueError):  # each session takes several descriptors
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    home = Home.from_environment()
+    if options.actor:
+        router = Router()
+        start = partial(tree.run_service, options.actor, router, home)
+        trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))
+        return 0
+    return run_daemon(home, isolate=options.isolate)
+
+
+def run_daemon(home: Home, *, isolate: bool) -> int:
+    home.create()
+    with home.daemon_lock.open("a") as lock:
+        if not try_lock(lock):
+            report("up")  # another daemon serves this home, or is about to
+            return 0
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        if not home.secret_file.exists():
+            write_atomically(home.secret_file, f"{new_token()}\n".encode())
+        with listen(home.bus) as listener:
+            try:
+                trio.run(
+                    until_signalled,
+                    partial(tree.build(home, listener, isolate=isolate).run, task_status=Up()),
+                )
+            except* (StartFailed, Shutdown) as failures:
+                log.error("giving up: %s", failures.exceptions[0])
+                report(str(failures.exceptions[0]))
+                sys.exit(1)
+            finally:
+                home.bus.unlink(missing_ok=True)
+    log.info("stopped")
+    return 0
+
+
+class Up:
+    def started(self, value: None = None) -> None:
+        log.info("up")
+        report("up")
+
+
+def report(text: str) -> None:
+    """Tell whoever started the daemon how that went, and let go of their pipe."""
+    with suppress(BrokenPipeError):
+        os.write(1, f"{text}\n".encode(errors="replace"))
+    os.dup2(2, 1)
+
+
+async def until_signalled(work: Callable[[], Awaitable[None]]) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as nursery:
+
+            async def stop_on_signal() -> None:
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(stop_on_signal)
+            await work()
+            nursery.cancel_scope.cancel()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,184 @@
+"""What the enforcement points share: adopting sessions from their keepers, and judging and recording calls.
+
+Each point holds its sessions' compiled policies, so a verdict crosses no other actor and waits for no database.
+"""
+
+import itertools
+import secrets
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
+
+import trio
+
+from actors.base import HomeActor
+from actors.keepers import Lifeline, open_lifeline
+from actors.runtime.actor import hears
+from actors.runtime.children import Child, Intensity
+from actors.runtime.connection import Connection, accept, open_connection
+from actors.runtime.dynamic import DynamicSupervisor
+from actors.runtime.router import Router
+from barry import tokens
+from barry.policy.calls import subject_of
+from barry.policy.decide import Compiled, decide, decide_patiently
+from barry.policy.disk import Disk, OverBudget
+from barry.policy.findings import refusal
+from barry.stores.spool import SpoolWriter
+from protocol import gate, sessions
+from protocol.audit import Record, timestamp
+from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
+from protocol.keeper import Point
+from protocol.messages import Refusal, Sender
+from protocol.policy import Call, Decision
+
+READY = b"ready\n"
+_INLINE_STEPS = 1500  # a few milliseconds at the worst
+_TOKEN_BYTES = 256
+_TOKEN_SECONDS = 10
+_LONGEST_REPLAYED = 1 << 20
+
+
+class GuardedSession:
+    """A live session, as one enforcement point holds it."""
+
+    def __init__(
+        self, live: sessions.LiveSession, compiled: Compiled, lifeline: Lifeline, point: "EnforcementPoint"
+    ) -> None:
+        self.live, self.compiled, self.lifeline = live, compiled, lifeline
+        self.sender = Sender("session", live.id)
+        self._point = point
+        self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
+
+    async def judge(self, call: Call) -> Decision:
+        try:
+            return decide(self.compiled, call, Disk(_INLINE_STEPS))
+        except OverBudget:
+            [decision] = await self.judge_many([call])
+            return decision
+
+    async def judge_many(self, calls: Sequence[Call]) -> list[Decision]:
+        def judge_all() -> list[Decision]:
+            return [decide_patiently(self.compiled, call) for call in calls]
+
+        return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
+
+    def record(
+        self, tool: str, call: Call | None, decision: Decision, *, replayable: bool = True
+    ) -> Decision:
+        """Put a decision on record, and return the one to act on: what can't be recorded is denied."""
+        replayable = replayable and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
+        try:
+            self._point.spool.append(
+                Record(
+                    time=time.time(),
+                    session=self.live.id,
+                    workspace=self.live.policy.workspace,
+                    point=self._point.point,
+                    tool=tool[:200],
+                    subject=subject_of(call) if call else "",
+                    verdict=decision.verdict,
+                    reason=decision.reason,
+                    bounds=[str(name) for name in decision.bounds],
+                    call=call if replayable else None,
+                )
+            )
+        except (OSError, UnicodeEncodeError) as error:
+            return refusal(
+                f"the decision could not be written to the audit ({error}). Check the disk under its home."
+            )
+        return decision
+
+    async def await_approval(
+        self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]
+    ) -> Decision:
+        """Hold a call until a person answers it. `announce` is given the words that say how."""
+        waiting = gate.Waiting(
+            secrets.token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason
+        )
+        announce(f"Waiting for `barry approve {waiting.id}`")
+        router = self._point.router
+        try:
+            answer = await router.call(gate.AwaitApproval(waiting, asked))
+        except Refusal as error:
+            answer = refusal(f"the call needs approval, and {error}.")
+        except trio.Cancelled:
+            self.record(tool, call, refusal("the caller stopped waiting for approval."), replayable=False)
+            await _withdraw(router, waiting.id)
+            raise
+        return self.record(tool, call, answer, replayable=False)
+
+
+async def _withdraw(router: Router, id: str) -> None:
+    with trio.CancelScope(shield=True), suppress(Refusal):
+        await router.call(gate.WithdrawCall(id))
+
+
+class EnforcementPoint(HomeActor):
+    """Serves one of each session's sockets. A connection is greeted with `READY`, and opens with the token."""
+
+    point: ClassVar[Point]
+
+    async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
+        raise NotImplementedError
+
+    def forget(self, session: GuardedSession) -> None:
+        """The session is over."""
+
+    async def start(self) -> None:
+        self.spool = SpoolWriter(self.home.spool, self.point)
+        self.resources.callback(self.spool.close)
+        self.sessions: dict[str, GuardedSession] = {}
+        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=10))
+        for id in await self.router.call(sessions.ListLiveSessions()):
+            self._adopt(id)
+
+    @hears(sessions.SessionStarted)
+    async def session_started(self, event: sessions.SessionStarted) -> None:
+        self._adopt(event.id)
+
+    def _adopt(self, id: str) -> None:
+        if id not in self._children:
+            self._children.start_child(Child(id, partial(self._serve_session, id), restart="transient"))
+
+    async def _serve_session(self, id: str, *, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()
+        live = await self.router.call(sessions.FindLiveSession(id))
+        async with open_lifeline(self.home, id, self.point) as lifeline:
+            if not (live and lifeline and lifeline.listener):
+                return
+            compiled = await trio.to_thread.run_sync(Compiled, live.policy, abandon_on_cancel=True)
+            self.sessions[id] = session = GuardedSession(live, compiled, lifeline, self)
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(
+                        self._accept_forever, session, lifeline.listener, DynamicSupervisor(nursery)
+                    )
+                    await lifeline.wait_cut()
+                    nursery.cancel_scope.cancel()
+            finally:
+                self.forget(self.sessions.pop(id))
+
+    async def _accept_forever(
+        self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor
+    ) -> None:
+        for number in itertools.count():
+            serve = partial(self._admit, session, await accept(listener))
+            pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))
+
+    async def _admit(
+        self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]
+    ) -> None:
+        task_status.started()
+        async with open_connection(sock, LineReader(_TOKEN_BYTES)) as connection:
+            # The client waits for this, so a call that it gave up on during an outage is never judged later.
+            connection.send(READY)
+            with suppress(ProtocolError):
+                token = None
+                with trio.move_on_after(_TOKEN_SECONDS):
+                    token = await connection.receive()
+                if token and tokens.matches(token.decode(errors="replace"), session.live.token_hash):
+                    connection.reader.limit = MAX_MESSAGE
+                    await self.serve_connection(session, connection)

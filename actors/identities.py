@@ -1,0 +1,58 @@
+"""`identities.identities`: the only writer of identity files and the bag catalog, one change at a time."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import trio
+
+from actors.base import HomeActor
+from actors.runtime.actor import RequestHandler, handles
+from barry.catalog import changes
+from barry.catalog.choice import choose
+from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
+from barry.catalog.library import Library
+from barry.home import Home
+from protocol import identities as messages
+from protocol.messages import Refusal, Reply, Request, Sender
+
+T = TypeVar("T")
+
+
+async def with_library(home: Home, work: Callable[[Library], T]) -> T:
+    """In a thread, since a large manifest must not hold up a ruling."""
+    try:
+        return await trio.to_thread.run_sync(lambda: work(Library(home)))
+    except OSError as error:
+        raise Refusal(f"{error.filename or home.root}: {error.strerror}.") from error
+
+
+def _answers(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) -> RequestHandler[Reply]:
+    async def handler(self: HomeActor, request: Request[Reply], sender: Sender) -> Reply:
+        return await with_library(self.home, lambda library: work(library, request))
+
+    return handles(kind)(handler)
+
+
+class Identities(HomeActor):
+    address = messages.ADDRESS
+
+    choose = _answers(
+        messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace))
+    )
+    show = _answers(
+        messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name))
+    )
+    list_identities = _answers(messages.ListIdentities, lambda library, _: describe_identities(library))
+    list_bags = _answers(
+        messages.ListBags,
+        lambda library, _: [describe_bag(library, *bag) for bag in library.bag_folders.items()],
+    )
+    confirm = _answers(messages.ConfirmChoice, changes.confirm_choice)
+    create = _answers(messages.CreateIdentity, changes.create_identity)
+    add = _answers(messages.AddIdentity, changes.add_identity)
+    delete = _answers(messages.DeleteIdentity, changes.delete_identity)
+    use = _answers(messages.UseIdentity, changes.use_identity)
+    edit = _answers(messages.EditIdentity, changes.edit_identity)
+    install = _answers(messages.InstallBag, changes.install_bag)
+    uninstall = _answers(messages.UninstallBag, changes.uninstall_bag)

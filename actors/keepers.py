@@ -1,0 +1,58 @@
+"""The daemon's end of a lifeline to a session's keeper."""
+
+import array
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+
+from barry.home import Home
+from barry.wire import FrameStream, dial
+from protocol import bus
+from protocol.keeper import Claim, Handover, Point, Tell
+
+
+class Lifeline:
+    def __init__(self, stream: FrameStream, listener: socket.socket | None, handover: Handover) -> None:
+        self.listener = listener
+        self.environment = {
+            os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()
+        }
+        self._stream = stream
+
+    async def wait_cut(self) -> None:
+        """Returns when the session is over."""
+        await self._stream.receive()
+
+    async def tell(self, text: str) -> None:
+        await self._stream.send(Tell(text))
+
+
+@asynccontextmanager
+async def open_lifeline(home: Home, session: str, point: Point) -> AsyncIterator[Lifeline | None]:
+    """Yields None if the keeper is gone."""
+    try:
+        stream = await dial(home.keeper_socket(session))
+    except (FileNotFoundError, ConnectionError):
+        yield None
+        return
+    listener = None
+    try:
+        await stream.send(Claim(home.secret(), point))
+        with suppress(ConnectionError):
+            listener = await _receive_socket(stream)
+        body = await stream.receive()
+        yield None if body is None else Lifeline(stream, listener, bus.decode(body, bus.decoder(Handover)))
+    finally:
+        with closing(stream):
+            if listener:
+                listener.close()
+
+
+async def _receive_socket(stream: FrameStream) -> socket.socket | None:
+    _, ancillary, _, _ = await stream.socket.recvmsg(1, socket.CMSG_SPACE(array.array("i").itemsize))
+    if not ancillary:
+        return None
+    received = socket.socket(fileno=array.array("i", ancillary[0][2])[0])
+    received.set_inheritable(False)
+    return received

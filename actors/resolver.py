@@ -1,0 +1,135 @@
+"""`policy.resolver`: turns a selection into one immutable policy, and answers "what if" about it.
+
+It keeps nothing between requests. Each reads the manifests as they are now, so a new session never gets stale rules.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+from msgspec.structs import replace
+
+from actors.base import HomeActor
+from actors.identities import with_library
+from actors.runtime.actor import handles
+from barry.bags.offer import Offered
+from barry.catalog import inspection as inspections
+from barry.catalog.inspection import Inspection
+from barry.catalog.policies import list_definitions, resolve_selection
+from barry.manifests.bounds import BoundTest
+from barry.manifests.reader import origin_of
+from barry.policy.decide import Compiled, decide_patiently
+from barry.policy.findings import quote
+from barry.probes import answer_probes
+from protocol import resolver
+from protocol.audit import ReadAudit, Record, timestamp
+from protocol.mcp import DescribeTools
+from protocol.messages import Refusal, Sender
+from protocol.policy import Decision, PackedBag, Policy
+from protocol.resolver import Probe, Selection
+
+
+class Resolver(HomeActor):
+    address = resolver.ADDRESS
+
+    @handles(resolver.Resolve, concurrently=True)
+    async def resolve(self, request: resolver.Resolve, sender: Sender) -> resolver.Resolved:
+        return await self._resolve(request.selection)
+
+    @handles(resolver.ListDefinitions, concurrently=True)
+    async def definitions(self, request: resolver.ListDefinitions, sender: Sender) -> resolver.Definitions:
+        return await with_library(self.home, lambda library: list_definitions(library, request.identity))
+
+    @handles(resolver.CheckCalls, concurrently=True)
+    async def check_calls(self, request: resolver.CheckCalls, sender: Sender) -> list[Decision]:
+        policy = (await self._resolve(request.selection)).policy
+        return await self._answer(replace(policy, sandboxed=request.sandboxed), request.probes)
+
+    @handles(resolver.Replay, concurrently=True)
+    async def replay(self, request: resolver.Replay, sender: Sender) -> resolver.Replayed:
+        await self._resolve(request.selection)  # a mistake in it is an error even with nothing to replay
+        query = ReadAudit(request.cursor, request.session, since=request.since, with_calls=True)
+        page = await self.router.call(query)
+        records = [record for record in page.records if record.call]
+        policies = {
+            workspace: (await self._resolve(replace(request.selection, workspace=workspace))).policy
+            for workspace in {record.workspace for record in records}
+        }
+        changes = await trio.to_thread.run_sync(_changed_verdicts, records, policies, abandon_on_cancel=True)
+        return resolver.Replayed(len(records), changes, page.cursor if page.more else None)
+
+    @handles(resolver.CheckBag, concurrently=True)
+    async def check_bag(self, request: resolver.CheckBag, sender: Sender) -> resolver.Report:
+        found = await with_library(
+            self.home, lambda it: inspections.inspect_bag(it, request.bag, request.selection)
+        )
+        return await self._report(found)
+
+    @handles(resolver.CheckIdentity, concurrently=True)
+    async def check_identity(self, request: resolver.CheckIdentity, sender: Sender) -> resolver.Report:
+        found = await with_library(self.home, lambda it: inspections.inspect_identity(it, request.selection))
+        return await self._report(found)
+
+    async def _resolve(self, selection: Selection) -> resolver.Resolved:
+        return await with_library(self.home, lambda library: resolve_selection(library, selection))
+
+    async def _tools(self, bag: PackedBag, policy: Policy) -> list[Offered]:
+        return [
+            Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity_id))
+        ]
+
+    async def _answer(
+        self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False
+    ) -> list[Decision]:
+        tools: list[Offered] = []
+        if any(probe.tool for probe in probes):
+            for bag in (bag for bag in policy.bags if bag.tools_file):
+                with suppress(Refusal):  # as in a session, a bag that can't start has no tools
+                    tools += await self._tools(bag, policy)
+        return await trio.to_thread.run_sync(
+            answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True
+        )
+
+    async def _report(self, found: Inspection) -> resolver.Report:
+        for bag in found.code:
+            try:
+                await self._tools(bag, found.blank)
+            except Refusal as error:
+                found.problems.append(f"{bag.folder}/{bag.tools_file}: {error}")
+        for bound, tests in found.tests:
+            probes = [
+                Probe(test.shell, test.read, test.write, test.url, test.tool, test.args) for test in tests
+            ]
+            decisions = await self._answer(replace(found.blank, bounds=(bound,)), probes, assume_tools=True)
+            found.problems += [
+                _failed_test(bound.name, test, decision)
+                for test, decision in zip(tests, decisions, strict=True)
+                if decision.verdict != test.expect
+            ]
+        return resolver.Report(
+            found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests)
+        )
+
+
+def _failed_test(bound: str, test: BoundTest, decision: Decision) -> str:
+    call = quote(test.shell or test.read or test.write or test.url or test.tool or "")
+    return f"{origin_of(test.expect)}: `{bound}` must {test.expect} {call}, but gives {decision.verdict}. {decision.reason}"
+
+
+def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> list[resolver.ChangedVerdict]:
+    compiled = {workspace: Compiled(policy) for workspace, policy in policies.items()}
+    now = ((it, decide_patiently(compiled[it.workspace], it.call)) for it in records if it.call)
+    return [
+        resolver.ChangedVerdict(
+            timestamp(was.time),
+            was.session,
+            was.tool,
+            was.subject,
+            was.verdict,
+            new.verdict,
+            new.reason,
+            new.bounds,
+        )
+        for was, new in now
+        if new.verdict != was.verdict
+    ]

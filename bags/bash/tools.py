@@ -1,0 +1,72 @@
+"""Barry's shell tool. The guards judge the command before it runs."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Annotated
+
+import trio
+from msgspec import Meta
+
+from barry import Context, ShellCommand, ToolError, tool
+
+KEPT_AT_EACH_END = 50_000
+
+
+class Output:
+    """The start and the end of what a command prints, which is where its errors are."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._cut = 0
+
+    async def collect(self, stream: trio.abc.ReceiveStream, finished: trio.Event) -> None:
+        async for chunk in stream:
+            self._kept += chunk
+            excess = max(0, len(self._kept) - 2 * KEPT_AT_EACH_END)
+            del self._kept[KEPT_AT_EACH_END : KEPT_AT_EACH_END + excess]
+            self._cut += excess
+        finished.set()
+
+    def __str__(self) -> str:
+        notice = f"\n[{self._cut:,} bytes cut]\n".encode() if self._cut else b""
+        return (self._kept[:KEPT_AT_EACH_END] + notice + self._kept[KEPT_AT_EACH_END:]).decode(
+            errors="replace"
+        )
+
+
+@tool(access="write")
+async def bash(
+    command: ShellCommand, context: Context, timeout: Annotated[float, Meta(gt=0, le=1500)] = 120
+) -> str:
+    """Run a bash command in the workspace, and return what it prints.
+
+    Each call starts a new shell. `timeout` is in seconds. What the command leaves running is stopped with it.
+    """
+    output, finished = Output(), trio.Event()
+    process = await trio.lowlevel.open_process(
+        ["bash", "-c", command],
+        cwd=context.workspace,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    assert process.stdout
+    async with process.stdout, trio.open_nursery() as tasks:
+        tasks.start_soon(output.collect, process.stdout, finished)
+        try:
+            with trio.move_on_after(timeout) as limit:
+                await process.wait()
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        with trio.move_on_after(1):  # a process that left the group may hold the pipe for ever
+            await finished.wait()
+        tasks.cancel_scope.cancel()
+    if limit.cancelled_caught:
+        raise ToolError(f"{output}\n[stopped after {timeout:g} s]")
+    if process.returncode:
+        raise ToolError(f"{output}\n[exit status {process.returncode}]")
+    return str(output)

@@ -1,0 +1,3 @@
+name: coding
+description: Files and a shell
+bags: [files, bash]

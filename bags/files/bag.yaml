@@ -1,0 +1,4 @@
+name: files
+description: Read, write, edit and search files
+tools: tools.py
+host: session

@@ -1,0 +1,187 @@
+# The base identity. `barry identity create` makes children of it, and any identity can use its bounds.
+# Additions to it, such as `barry --name base pack BAG`, go to $BARRY_HOME/identities/base/identity.yaml.
+name: base
+id: 1
+tool_discovery: provider
+
+bags:
+  - coding
+
+traits:
+  - coding
+
+bounds:
+  - barry-self:
+      description: A session can't change its own rules or read Barry's credentials. Ask the user to do it
+      files:
+        deny:
+          - "${barry-home}/secret"
+          - "${barry-home}/stores"
+          - "${barry-home}/spool"
+          - "${barry-home}/vault"
+          - "${identities}/.env"
+          - "${claude}/.credentials.json"
+          - "${codex}/auth.json"
+          - ~/.local/share/opencode/auth.json
+          - ~/.pi/agent/auth.json
+          - ~/.config/cursor/auth.json
+          - ~/.gemini/oauth_creds.json
+        denyWrite:
+          - "${barry-home}"
+          - "${barry-code}"
+          - "${identities}"
+          - "${bags}"
+          - .barry
+          # Harness settings, hooks, plugins and MCP files, wherever a harness may later be started.
+          - .mcp.json
+          - "**/.claude/{settings.json,settings.local.json,hooks,plugins}"
+          - "**/.codex/{config.toml,hooks.json}"
+          - "opencode.{json,jsonc}"
+          - "**/.opencode/{plugin,plugins}"
+          - "**/.pi/{settings.json,mcp.json,extensions}"
+          - "**/.cursor/{mcp.json,hooks.json,hooks,cli.json,cli-config.json}"
+          - "**/.agents/{hooks.json,mcp_config.json}"
+          - "${claude}/{settings.json,settings.local.json,.claude.json,hooks,plugins}"
+          - "${codex}/{config.toml,hooks.json}"
+          - ~/.claude.json
+          - ~/.config/opencode
+          - "~/.pi/agent/{settings.json,mcp.json,extensions}"
+          - ~/.gemini/config
+          - /etc/claude-code
+          # Named in full, so that removing or replacing their folder counts too.
+          - .claude/settings.json
+          - .claude/settings.local.json
+          - .codex/config.toml
+          - .cursor/hooks.json
+      tests:
+        - {write: .claude/settings.local.json, expect: deny}
+        - {write: .claude/commands/review.md, expect: allow}
+        - {read: .claude/settings.json, expect: allow}
+
+  - readonly:
+      optional: true
+      description: This session is read-only. Describe the change instead of making it
+      deniedAccess: [write]
+      tests:
+        - {shell: git log --oneline | head, expect: allow}
+        - {shell: git commit -m done, expect: deny}
+
+  - no-shell:
+      optional: true
+      description: This session has no shell. Use the file tools
+      deniedTools: [Bash]
+
+  - no-network:
+      optional: true
+      description: This session works offline, with what is in the workspace
+      deniedTools: [WebFetch, WebSearch]
+      network:
+        allow: []
+
+  - no-network-write:
+      optional: true
+      description: This session may fetch from the network, but not push, upload or post
+      network:
+        denyWrite: true
+      tests:
+        - {shell: git fetch, expect: allow}
+        - {shell: git push, expect: deny}
+
+  - no-secrets:
+      optional: true
+      description: Credentials are off limits. Read an example file, or ask the user for the setting you need
+      files:
+        deny:
+          - "*.env"
+          - .env.*
+          - .envrc
+          - "*.{pem,key,p12,pfx,jks,keystore,ppk}"
+          - "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}"
+          - ~/.ssh/*
+          - ~/.gnupg
+          - ~/.aws/credentials
+          - ~/.aws/sso
+          - ~/.aws/cli/cache
+          - ~/.azure
+          - ~/.config/gcloud
+          - ~/.config/gh/hosts.yml
+          - ~/.kube/config
+          - ~/.docker/config.json
+          - ~/.terraform.d/credentials.tfrc.json
+          - ~/.vault-token
+          - ~/.npmrc
+          - ~/.cargo/credentials
+          - ~/.cargo/credentials.toml
+          - ~/.gem/credentials
+          - ~/.m2/settings.xml
+          - .pypirc
+          - .netrc
+          - .pgpass
+          - .git-credentials
+        except:
+          - ".env*.{example,sample,template,dist}"
+          - "{example,sample,template}.env"
+          - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}" # a Python environment that is named .env
+          - "~/.ssh/{config,known_hosts,known_hosts.old,*.pub}"
+          - "**/certifi/cacert.pem" # public certificates
+          - /etc/ssl/certs
+          - /etc/ssl/cert.pem
+      tests:
+        - {shell: cat .env.local, expect: deny}
+        - {read: .env.example, expect: allow}
+        - {read: ~/.ssh/id_ed25519, expect: deny}
+        - {read: ~/.ssh/config, expect: allow}
+
+  - hide-env:
+      optional: true
+      description: Env files are for the project's programs, not for you. Read an example file instead
+      sandbox: "off"
+      files:
+        deny: ["*.env", .env.*, .envrc]
+        except:
+          - ".env*.{example,sample,template,dist}"
+          - "{example,sample,template}.env"
+          - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}"
+
+  - workspace-only:
+      optional: true
+      description: Write only in the workspace and temporary folders, and leave git's hooks and configuration alone
+      files:
+        writable:
+          - "${workspace}"
+          - "${git}"
+          - "${tmp}"
+          - ~/.cache
+          - ~/Library/Caches
+          - ~/.npm
+          - ~/.cargo/registry
+          - ~/.gradle/caches
+          - ~/.m2/repository
+          - ~/go/pkg/mod
+        denyWrite:
+          - "${git}/hooks"
+          - "${git}/config"
+      tests:
+        - {write: src/new.py, expect: allow}
+        - {write: /etc/hosts, expect: deny}
+        - {write: .git/hooks/pre-commit, expect: deny}
+
+  - safe-git:
+      optional: true
+      description: This would discard work. Use `git revert` or `git stash`, or push to a new branch
+      shell:
+        deny:
+          - git push --force
+          - git reset --hard
+          - git clean --force
+      tests:
+        - {shell: git push origin +main, expect: deny}
+        - {shell: git push --force-with-lease, expect: deny}
+        - {shell: git clean -fdx, expect: deny}
+        - {shell: git clean -n, expect: allow}
+
+  - ask-push:
+      optional: true
+      description: The user confirms each push
+      shell:
+        ask: [git push]

@@ -1,0 +1,1 @@
+"""A bag's tools: how they are written, hosted, and offered to a session."""

@@ -1,0 +1,71 @@
+"""What a bag's author uses. Every `barry` command imports this, so it imports almost nothing."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+ACCESS_ATTRIBUTE = "__barry_access__"
+
+
+class Judged(NamedTuple):
+    """Marks an argument that the guards judge before the tool runs."""
+
+    role: Literal["read", "write", "shell", "url"]
+
+
+ReadPath = Annotated[Path, Judged("read")]
+"""A file that the tool reads. It arrives as the absolute path that was judged."""
+WritePath = Annotated[Path, Judged("write")]
+"""A file that the tool creates, changes or removes. It arrives as the absolute path that was judged."""
+ShellCommand = Annotated[str, Judged("shell")]
+"""A command for bash, judged as if it ran in the workspace."""
+Url = Annotated[str, Judged("url")]
+"""A URL that the tool connects to."""
+
+
+class ToolError(Exception):
+    """Fails the call, with this message for the agent."""
+
+
+class Ruling(NamedTuple):
+    allowed: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+class Context(Protocol):
+    """Annotate a tool's parameter with this to learn about the call. The agent doesn't see that parameter."""
+
+    @property
+    def session(self) -> str | None:
+        """The calling session's id, or None when Barry itself calls."""
+
+    @property
+    def workspace(self) -> Path: ...
+
+    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+        """Ask the guards about `{"read": path}`, `{"write": path}`, `{"shell": command}` or `{"url": url}`."""
+
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+        """`check`, for many calls in one round trip."""
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None: ...
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, access: Literal["read", "write"] = "write") -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, *, access: Literal["read", "write"] = "write") -> F | Callable[[F], F]:
+    """Offer a function, sync or async, as a tool. Its annotations are the schema; its docstring describes it."""
+    if access not in ("read", "write"):
+        raise ValueError(f'a tool\'s access is "read" or "write", not {access!r}')
+
+    def mark(marked: F) -> F:
+        setattr(marked, ACCESS_ATTRIBUTE, access)
+        return marked
+
+    return mark(function) if function else mark

@@ -1,0 +1,173 @@
+"""`python -m barry.bags.host TOOLS_FILE`: serves one bag's Python tools, as an MCP server on stdio.
+
+To the daemon it is a server like any other, with one addition: it may ask `barry/check` about a call.
+"""
+
+import importlib.util
+import inspect
+import itertools
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, BinaryIO
+
+import anyio.from_thread
+import anyio.to_thread
+import msgspec
+
+from barry.bags.api import Ruling, ToolError
+from barry.bags.functions import PythonTool, failure, result_of, tools_in
+from protocol import jsonrpc
+
+_CHECKS_AT_ONCE = 2000
+
+
+class Host:
+    def __init__(
+        self, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal
+    ) -> None:
+        self._tools = tools_in(module)
+        self._listing = {"tools": [tool.describe() for tool in self._tools.values()]}
+        self._output, self._portal = output, portal
+        self._writing = threading.Lock()
+        self._ids = itertools.count()
+        self._calls: dict[jsonrpc.Id, Future[None]] = {}
+        self._questions: dict[jsonrpc.Id, Future[Any]] = {}
+
+    def take(self, message: jsonrpc.Envelope) -> None:
+        params = message.parameters()
+        match message.method, message.id:
+            case "initialize", id if id is not None:
+                info = {"name": "barry-tool-host", "version": "1"}
+                answer = {
+                    "protocolVersion": params["protocolVersion"],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": info,
+                }
+                self.send(jsonrpc.result(id, answer))
+            case "tools/list", id if id is not None:
+                self.send(jsonrpc.result(id, self._listing))
+            case "tools/call", id if id is not None:
+                self._calls[id] = self._portal.start_task_soon(self._answer, id, params)
+                self._calls[id].add_done_callback(lambda _: self._calls.pop(id))
+            case "notifications/cancelled", _ if call := self._calls.get(params["requestId"]):
+                call.cancel()
+            case None, id if id in self._questions:
+                self._questions.pop(id).set_result(message)
+
+    def cancel_all(self) -> None:
+        for call in list(self._calls.values()):
+            call.cancel()
+
+    def send(self, line: bytes) -> None:
+        with self._writing:
+            self._output.write(line)
+            self._output.flush()
+
+    def ask(self, method: str, params: dict[str, Any]) -> Any:
+        id = next(self._ids)
+        self._questions[id] = question = Future[Any]()
+        self.send(jsonrpc.request(id, method, params))
+        answer = question.result()
+        if answer.error:
+            raise ToolError(answer.error.message)
+        return msgspec.json.decode(answer.result)
+
+    async def _answer(self, id: jsonrpc.Id, params: dict[str, Any]) -> None:
+        meta = params["_meta"]
+        context = CallContext(self, id, meta["barry/session"], Path(meta["barry/workspace"]))
+        try:
+            line = jsonrpc.result(id, await _run(self._tools[params["name"]], params["arguments"], context))
+        except ToolError as error:
+            line = jsonrpc.result(id, failure(str(error)))
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            line = jsonrpc.result(id, failure(f"{type(error).__name__}: {error}"))
+        too_large = len(line) > jsonrpc.MAX_RESULT
+        self.send(
+            jsonrpc.result(id, failure("the result is over Barry's limit of 32 MiB")) if too_large else line
+        )
+
+
+async def _run(tool: PythonTool, arguments: dict[str, Any], context: "CallContext") -> dict[str, Any]:
+    call = partial(tool.function, **tool.keywords(arguments, context))
+    if inspect.iscoroutinefunction(tool.function):
+        return result_of(await call())
+    return result_of(await anyio.to_thread.run_sync(call, abandon_on_cancel=True))
+
+
+@dataclass
+class CallContext:
+    _host: Host
+    _call: jsonrpc.Id
+    session: str | None
+    workspace: Path
+
+    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+        return self.check_all([call])[0]
+
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+        probes = (
+            {kind: str(text).encode(errors="replace").decode() for kind, text in call.items()}
+            for call in calls
+        )
+        rulings: list[Ruling] = []
+        while batch := list(itertools.islice(probes, _CHECKS_AT_ONCE)):
+            rulings += map(Ruling._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
+        return rulings
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        given = {"progressToken": self._call, "progress": done, "total": total, "message": message}
+        self._host.send(
+            jsonrpc.notification("notifications/progress", {k: v for k, v in given.items() if v is not None})
+        )
+
+
+def load(path: Path) -> ModuleType:
+    sys.dont_write_bytecode = True  # the bag's folder is the user's
+    sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location("bag_tools", path)
+    if not (spec and spec.loader):
+        raise ImportError(f"{path} is not a Python file")
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _uses_trio(module: ModuleType) -> bool:
+    homes = (
+        getattr(value, "__module__", None) or getattr(value, "__name__", "")
+        for value in vars(module).values()
+    )
+    return any(str(home).partition(".")[0] == "trio" for home in homes)
+
+
+def main() -> None:
+    # The tools get harmless standard streams, so that a stray `print` or `input` can't reach the wire.
+    requests, output = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115 (held until exit)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    module = load(Path(sys.argv[1]))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with anyio.from_thread.start_blocking_portal("trio" if _uses_trio(module) else "asyncio") as portal:
+        host = Host(module, output, portal)
+        with suppress(KeyboardInterrupt):
+            for line in requests:
+                host.take(jsonrpc.decode(line))
+        # Async tools get a moment to clean up. A sync one can't be interrupted, and isn't waited for.
+        threading.Timer(1, os._exit, [0]).start()
+        host.cancel_all()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,191 @@
+"""Every change to a home's identities and bags. Each is checked on a draft first, so a refusal changes nothing."""
+
+import re
+import shutil
+import time
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+from barry.catalog import edits
+from barry.catalog.choice import confirmation_key
+from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity, problem_of
+from barry.catalog.library import Library, identity_file_in
+from barry.harnesses.names import harness_id
+from barry.home import write_atomically
+from barry.manifests.bounds import NAME
+from barry.manifests.convert import convert
+from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
+from barry.manifests.reader import ManifestError, parse
+from barry.wording import listed
+from protocol import identities as messages
+from protocol.identities import BagInfo, IdentityInfo
+from protocol.messages import Refusal
+
+
+def name_for(title: str) -> str:
+    """`B. Goode` becomes `b-goode`."""
+    plain = "".join(
+        c for c in unicodedata.normalize("NFKD", title.casefold()) if not unicodedata.combining(c)
+    )
+    if not re.fullmatch(NAME, name := "-".join(re.findall("[a-z0-9_]+", plain)).strip("_")):
+        raise Refusal(
+            "an identity's name needs from 1 to 64 Latin letters or digits. `displayName` takes any text."
+        )
+    return name
+
+
+def _check_unclaimed(library: Library, name: str) -> None:
+    if name in RESERVED:
+        raise Refusal(f"the name `{name}` belongs to Barry's base identity; choose another.")
+    for other in describe_identities(library):
+        if name in (other.name, *other.aliases):
+            raise Refusal(f"the name `{name}` is taken by the identity in {other.path}.")
+
+
+def create_identity(library: Library, request: messages.CreateIdentity) -> IdentityInfo:
+    name = name_for(request.title)
+    _check_unclaimed(library, name)
+    folder = Path(request.folder) if request.folder else library.home.identities / name
+    if existing := identity_file_in(folder):
+        raise Refusal(f"{existing} exists already. `barry identity add` registers it.")
+    document = {
+        "name": name,
+        "displayName": request.title if request.title != name else None,
+        "inherits": BASE,
+        "bounds": list(request.bounds),
+        "adapters": request.harness and {harness_id(request.harness): {"default": True}},
+    }
+    path, data = (
+        folder / FILE_NAMES[0],
+        edits.render({key: value for key, value in document.items() if value}),
+    )
+    draft = Library(library.home, drafts={path: data})
+    info = describe_identity(draft, draft.identity_at(path))
+    if info.problem:
+        raise Refusal(_without_line(info.problem, path))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".env").touch(mode=0o600)
+    _ignore_env_file(folder / ".gitignore")
+    write_atomically(path, data)
+    _register(library, folder)
+    return info
+
+
+def _ignore_env_file(gitignore: Path) -> None:
+    lines = gitignore.read_bytes().splitlines() if gitignore.exists() else []
+    if b".env" not in lines:
+        with gitignore.open("ab") as file:
+            file.write(b"\n.env\n" if lines else b".env\n")
+
+
+def _register(library: Library, folder: Path) -> None:
+    if folder.parent != library.home.identities and str(folder) not in library.registry.identities:
+        library.registry.identities.append(str(folder))
+        library.registry.save(library.home)
+
+
+def _without_line(problem: str, path: Path) -> str:
+    """A line of a draft that was never written would mislead."""
+    return re.sub(rf"^{re.escape(str(path))}:\d+: ", "", problem)
+
+
+def add_identity(library: Library, request: messages.AddIdentity) -> IdentityInfo:
+    folder = Path(request.folder)
+    if not (path := identity_file_in(folder)):
+        raise Refusal(f"{folder} holds no {FILE_NAMES[0]}. `barry identity create NAME --dir` makes one.")
+    identity = library.identity_at(path)
+    if all(found.path != path for found in library.identities):
+        for name in (identity.name, *identity.aliases):
+            _check_unclaimed(library, name)
+    _register(library, folder)
+    return describe_identity(library, identity)
+
+
+def delete_identity(library: Library, request: messages.DeleteIdentity) -> str:
+    """Its files are never erased: they hold the user's `.env`."""
+    home, registry, name = library.home, library.registry, request.name
+    if name in RESERVED:
+        raise Refusal("the base identity is part of Barry, and can't be deleted.")
+    folder = library.path_of(name).parent
+    if children := [other.name for other in describe_identities(library) if name in other.inherits]:
+        raise Refusal(f"{listed(children)} inherit from `{name}`; change or delete them first.")
+    if folder.parent == home.identities:
+        trash = home.root / "deleted"
+        trash.mkdir(exist_ok=True)
+        folder = Path(shutil.move(folder, trash / f"{name}-{time.time_ns()}"))
+    registry.identities = [other for other in registry.identities if other != str(folder)]
+    registry.selected = None if registry.selected == name else registry.selected
+    registry.save(home)
+    return str(folder)
+
+
+def use_identity(library: Library, request: messages.UseIdentity) -> IdentityInfo:
+    identity = library.identity(request.name)
+    library.registry.selected = identity.name
+    library.registry.save(library.home)
+    return describe_identity(library, identity)
+
+
+def confirm_choice(library: Library, request: messages.ConfirmChoice) -> None:
+    key = confirmation_key(request.chosen.name, Path(request.workspace))
+    library.registry.confirmed.setdefault(key, []).extend(request.chosen.unconfirmed)
+    library.registry.save(library.home)
+
+
+def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityInfo:
+    path, edit = library.path_of(request.name), request.edit
+    data = library.read(path) if path.exists() else b""
+    file = convert(parse(data, str(path)), IdentityFile)
+    match edit:
+        case messages.AddEntry("aliases", alias) if alias not in file.aliases:
+            _check_unclaimed(library, alias)
+        case messages.AddEntry("bags", bag):
+            library.bag(bag.partition("/")[0])
+    changed = edits.edited(data, file, request.name, edit)
+    draft = Library(library.home, drafts={path: changed})
+    try:
+        info = describe_identity(draft, draft.identity(request.name))
+    except ManifestError as error:
+        raise Refusal(_without_line(str(error), path)) from None
+    # An identity that is broken already may take more than one edit to mend.
+    if info.problem and _is_sound(library, request.name):
+        raise Refusal(f"this would break the identity: {_without_line(info.problem, path)}")
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, changed)
+    return info
+
+
+def _is_sound(library: Library, name: str) -> bool:
+    with suppress(ManifestError):
+        return problem_of(library, library.identity(name)) is None
+    return False
+
+
+def install_bag(library: Library, request: messages.InstallBag) -> BagInfo:
+    folder = Path(request.folder)
+    bag = library.bag_at(folder, request.name)
+    if not re.fullmatch(NAME, bag.name):
+        raise Refusal(f"`{bag.name}` can't be a bag's name; use letters, digits and dashes.")
+    known = library.registry.bags.get(bag.name)
+    if known and known != str(folder) and Path(known).exists():
+        raise Refusal(
+            f"a bag named `{bag.name}` is installed from {known}. Uninstall it, or use `--as NAME`."
+        )
+    library.registry.bags[bag.name] = str(folder)
+    draft = Library(library.home, library.registry)
+    draft.required(draft.composed([bag]))
+    library.registry.save(library.home)
+    return describe_bag(draft, bag.name, folder)
+
+
+def uninstall_bag(library: Library, request: messages.UninstallBag) -> None:
+    name = request.name
+    if name not in library.registry.bags:
+        raise Refusal(f"no bag named `{name}` is installed. `barry bag list` shows them; shipped ones stay.")
+    bags = [describe_bag(library, *entry) for entry in library.bag_folders.items()]
+    users = [identity.name for identity in describe_identities(library) if name in identity.bags]
+    if users := users + [bag.name for bag in bags if name in bag.bags + bag.requires]:
+        raise Refusal(f"`{name}` is in use by {listed(users)}. Unpack or uninstall those first.")
+    del library.registry.bags[name]
+    library.registry.save(library.home)

@@ -1,0 +1,81 @@
+"""Identities and bags as `show` and `list` give them. A broken one is described by its problem."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from barry.catalog.library import Library
+from barry.catalog.policies import required_bounds
+from barry.manifests import legacy
+from barry.manifests.identity import BASE
+from barry.manifests.inheritance import Identity
+from barry.manifests.reader import ManifestError
+from protocol.identities import BagInfo, IdentityInfo
+
+
+def describe_identities(library: Library) -> list[IdentityInfo]:
+    described = []
+    for name, path in [(BASE, library.base_overlay), *library.identities]:
+        try:
+            identity = library.base if path == library.base_overlay else library.identity_at(path)
+            described.append(describe_identity(library, identity))
+        except ManifestError as error:
+            selected = name == library.registry.selected
+            described.append(IdentityInfo(name=name, path=str(path), selected=selected, problem=str(error)))
+    return described
+
+
+def problem_of(library: Library, identity: Identity) -> str | None:
+    try:
+        required_bounds(library, identity)
+    except ManifestError as error:
+        return str(error)
+    return None
+
+
+def describe_identity(library: Library, identity: Identity) -> IdentityInfo:
+    extensions = [f"{bag}/{name}" for bag, settings in identity.bags.items() for name in settings.extensions]
+    return IdentityInfo(
+        name=identity.name,
+        path=str(identity.path),
+        selected=identity.name == (library.registry.selected or BASE),
+        problem=problem_of(library, identity),
+        display_name=identity.display_name,
+        id=identity.id,
+        inherits=identity.lineage,
+        aliases=identity.aliases,
+        bags=[*identity.bags, *extensions],
+        traits=[name for name, default in identity.traits.items() if default],
+        optional_traits=[name for name, default in identity.traits.items() if not default],
+        bounds=[name for name, required in identity.bounds.items() if required],
+        optional_bounds=[name for name, required in identity.bounds.items() if not required],
+        harness=identity.harness,
+        adapters={
+            name: legacy.settings_of(adapter) | {"default": name == identity.harness}
+            for name, adapter in identity.adapters.items()
+        },
+        secrets={name: _as_written(secret.reference) for name, secret in identity.secrets.items()},
+        vault=identity.vault,
+        tool_discovery=identity.tool_discovery,
+        bag_grant=identity.bag_grant,
+        status_notify=_as_written(identity.status_notify) or None,
+        ui=identity.ui,
+        github=_as_written(identity.github) or None,
+        warnings=identity.warnings,
+    )
+
+
+def _as_written(section: object) -> dict[str, Any]:
+    fields = msgspec.to_builtins(section, enc_hook=str) or {}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
+    info = BagInfo(name=name, path=str(folder), shipped=name not in library.registry.bags)
+    try:
+        file = library.bag(name).file
+    except ManifestError as error:
+        return msgspec.structs.replace(info, problem=str(error))
+    fields = ("description", "version", "bags", "requires", "enforce")
+    return msgspec.structs.replace(info, **{field: getattr(file, field) for field in fields})

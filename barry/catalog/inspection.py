@@ -1,0 +1,122 @@
+"""What `bag check` and `doctor` can find by reading. The tests of bounds are gathered here, and run elsewhere."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from barry.catalog.library import Library
+from barry.catalog.places import places_for
+from barry.catalog.policies import definitions_for, resolve_selection
+from barry.manifests.action import ActionFile
+from barry.manifests.bounds import BoundTest
+from barry.manifests.convert import convert
+from barry.manifests.reader import ManifestError
+from barry.policy.definitions import Bag, Definitions
+from barry.policy.resolve import packed_bag
+from protocol.policy import Bound, PackedBag, Policy
+from protocol.resolver import Selection
+
+
+@dataclass
+class Inspection:
+    subject: str
+    blank: Policy
+    """A policy with no bound, to which each test adds its own."""
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    tests: list[tuple[Bound, list[BoundTest]]] = field(default_factory=list)
+    code: list[PackedBag] = field(default_factory=list)
+    """The bags whose tools must be shown to load."""
+
+    def attempt(self, check: Callable[[], object]) -> None:
+        try:
+            check()
+        except ManifestError as error:
+            self.problems.append(str(error))
+
+    def add_tests(self, definitions: Definitions, names: Iterable[str]) -> None:
+        self.tests += [
+            (definitions.bounds[name], tests) for name in names if (tests := definitions.tests.get(name))
+        ]
+
+    def use_bags(self, library: Library, bags: Iterable[Bag]) -> None:
+        self.blank = msgspec.structs.replace(
+            self.blank, bags=tuple(packed_bag(bag, library.base) for bag in bags)
+        )
+
+
+def _start(library: Library, subject: str, selection: Selection) -> Inspection:
+    places = places_for(library, selection)
+    return Inspection(
+        subject, Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
+    )
+
+
+def inspect_bag(library: Library, name_or_path: str, selection: Selection) -> Inspection:
+    inspection = _start(library, name_or_path, selection)
+    inspection.attempt(partial(_inspect_bag, library, inspection))
+    return inspection
+
+
+def _inspect_bag(library: Library, inspection: Inspection) -> None:
+    subject = inspection.subject
+    bag = library.bag_at(Path(subject)) if subject.startswith("/") else library.bag(subject)
+    inspection.subject = bag.name
+    extensions = [
+        library.extension(bag, path.parent.name) for path in bag.folder.glob("extensions/*/bag.yaml")
+    ]
+    own = {member.name: member for member in (bag, *extensions)}
+    reachable = library.composed(own.values())
+    library.required(reachable)
+    # A trait may name any installed bag's; a session then needs that bag packed.
+    for name in library.bag_folders.keys() - reachable.keys():
+        try:
+            reachable = library.composed([library.bag(name)]) | reachable
+        except ManifestError:
+            continue  # that bag's own check reports it
+    definitions = Definitions(library.base, reachable)
+    for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
+        for name in trait.includes:
+            inspection.attempt(partial(definitions.trait, name))
+        for name in trait.bounds:
+            inspection.attempt(partial(definitions.bound, name))
+        inspection.warnings += [
+            f"{trait.origin}: trait `{trait.name}` grants `{space}`, but no installed bag has that name."
+            for space in trait.namespaces
+            if space not in reachable
+        ]
+    for member in own.values():
+        for name in member.file.enforce:
+            inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
+        for path in sorted(
+            [*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]
+        ):
+            inspection.attempt(partial(_read_action, library, path))
+    inspection.add_tests(definitions, (name for name in definitions.bounds if name.partition(":")[0] in own))
+    inspection.use_bags(library, reachable.values())
+    inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.tools_file]
+
+
+def _read_action(library: Library, path: Path) -> None:
+    convert(library.node(path), ActionFile)
+
+
+def inspect_identity(library: Library, selection: Selection) -> Inspection:
+    inspection = _start(library, selection.identity, selection)
+    inspection.attempt(partial(_inspect_identity, library, selection, inspection))
+    return inspection
+
+
+def _inspect_identity(library: Library, selection: Selection, inspection: Inspection) -> None:
+    identity = library.identity(selection.identity)
+    inspection.warnings = identity.warnings  # these still count if the next line raises
+    inspection.warnings = resolve_selection(library, selection).warnings
+    bags, definitions = definitions_for(library, identity)
+    inspection.use_bags(library, bags.values())
+    written_here = (
+        name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:")
+    )
+    inspection.add_tests(definitions, written_here)

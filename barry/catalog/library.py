@@ -1,0 +1,213 @@
+"""Reads a home's identities and bags. A `Library` serves one request, so no answer rests on stale files."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from barry.catalog.registry import Registry
+from barry.home import SHIPPED_BAGS, Home
+from barry.manifests import bag as bag_yaml
+from barry.manifests import reader
+from barry.manifests.bag import BagFile
+from barry.manifests.convert import convert
+from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
+from barry.manifests.inheritance import Identity, Layer, inherit
+from barry.manifests.reader import Located, ManifestError, Node, origin_of
+from barry.policy.definitions import Bag
+from barry.wording import suggest
+
+MAX_DEPTH = 32
+SHIPPED_BASE = SHIPPED_BAGS / FILE_NAMES[0]
+
+# Keyed by content, so an edit is noticed however soon it follows the last.
+_parse = functools.lru_cache(maxsize=2048)(reader.parse)
+
+
+@functools.lru_cache(maxsize=2048)
+def _identity_file(data: bytes, path: str) -> tuple[IdentityFile, dict[str, str]]:
+    node = _parse(data, path)
+    keys = node.value if isinstance(node.value, dict) else {}
+    return convert(node, IdentityFile), {str(key): key.origin for key in keys}
+
+
+def identity_file_in(folder: Path) -> Path | None:
+    return next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
+
+
+class Found(NamedTuple):
+    name: str
+    path: Path
+
+
+class Library:
+    def __init__(
+        self, home: Home, registry: Registry | None = None, drafts: Mapping[Path, bytes] = {}
+    ) -> None:
+        """A changed `registry` and `drafts` of files let an edit be checked before it is written."""
+        self.home = home
+        self.registry = registry or Registry.load(home)
+        self.base_overlay = home.identities / BASE / FILE_NAMES[0]
+        """The user's additions to the shipped base identity."""
+        self._drafts = drafts
+        self._bags: dict[str, Bag] = {}
+
+    def read(self, path: Path) -> bytes:
+        if path in self._drafts:
+            return self._drafts[path]
+        try:
+            if not path.is_file():  # opening a pipe would hang
+                raise ManifestError(str(path), "there is no such file.")
+            with path.open("rb") as file:
+                return file.read(reader.MAX_BYTES + 1)
+        except OSError as error:
+            raise ManifestError(str(path), f"can't read it: {error.strerror}.") from None
+
+    def node(self, path: Path) -> Node:
+        return _parse(self.read(path), str(path))
+
+    # Identities
+
+    @functools.cached_property
+    def identities(self) -> list[Found]:
+        """All but the base identity. One whose file is broken goes by its folder's name."""
+        folders = {*self.home.identities.glob("*"), *map(Path, self.registry.identities)}
+        paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
+        return sorted(
+            Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay
+        )
+
+    def _name_in(self, path: Path) -> str:
+        try:
+            return bag_yaml.child(self.node(path), "name").spelled or path.parent.name
+        except ManifestError:
+            return path.parent.name
+
+    def identity(self, name: str) -> Identity:
+        return self.base if name in RESERVED else self.identity_at(self.path_of(name))
+
+    def identity_at(self, path: Path) -> Identity:
+        layers = [self._layer(path)]
+        while (parent := layers[-1].file.inherits) and parent not in RESERVED:
+            names = [layer.name for layer in layers]
+            if parent in names:
+                cycle = " → ".join([*names[names.index(parent) :], parent])
+                raise ManifestError(origin_of(parent), f"inheritance forms a cycle: {cycle}.")
+            if len(layers) >= MAX_DEPTH:
+                raise ManifestError(
+                    origin_of(parent), f"inheritance is deeper than the limit of {MAX_DEPTH}."
+                )
+            layers.append(self._layer(self.path_of(parent)))
+        return inherit([*(self._base_layers() if parent else ()), *reversed(layers)], self.base)
+
+    @functools.cached_property
+    def base(self) -> Identity:
+        return inherit(self._base_layers(), None)
+
+    def path_of(self, name: str) -> Path:
+        """The file that edits to an identity go to."""
+        if name in RESERVED:
+            return self.base_overlay
+        paths = [found.path for found in self.identities if found.name == name]
+        if len(paths) > 1:
+            raise ManifestError(str(paths[1]), f"`{name}` is also the name in {paths[0]}; rename one.")
+        if paths:
+            return paths[0]
+        for found in self.identities:
+            self.node(
+                found.path
+            )  # a file that can't be parsed may be the one, and its error is the better answer
+        names = [BASE, *(found.name for found in self.identities)]
+        hint = suggest(name, names) or " `barry identity list` shows them."
+        raise ManifestError(origin_of(name), f"there is no identity `{name}`.{hint}")
+
+    def _base_layers(self) -> list[Layer]:
+        has_overlay = self.base_overlay in self._drafts or self.base_overlay.is_file()
+        paths = [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
+        return [Layer(BASE, path, *_identity_file(self.read(path), str(path))) for path in paths]
+
+    def _layer(self, path: Path) -> Layer:
+        file, origins = _identity_file(self.read(path), str(path))
+        name = file.name or path.parent.name
+        for claimed in (name, *file.aliases):
+            if claimed in RESERVED:
+                problem = f"the name `{claimed}` belongs to Barry's base identity; choose another."
+                raise ManifestError(origin_of(claimed) or str(path), problem)
+        return Layer(str(name), path, file, origins)
+
+    # Bags
+
+    @functools.cached_property
+    def bag_folders(self) -> dict[str, Path]:
+        """An installed bag wins over a shipped one, so that a new release never takes over its name."""
+        shipped = {path.parent.name: path.parent for path in SHIPPED_BAGS.glob(f"*/{bag_yaml.FILE_NAME}")}
+        return dict(
+            sorted((shipped | {name: Path(folder) for name, folder in self.registry.bags.items()}).items())
+        )
+
+    def bag(self, name: str) -> Bag:
+        if name not in self._bags:
+            self._bags[name] = self.bag_at(self._folder_of(name), name)
+        return self._bags[name]
+
+    def bag_at(self, folder: Path, name: str | None = None) -> Bag:
+        node = bag_yaml.with_constants(self.node(folder / bag_yaml.FILE_NAME), self._bag_node)
+        file = convert(node, BagFile)
+        if file.tools and not (folder / file.tools).is_file():
+            raise ManifestError(
+                origin_of(file.tools), f"`tools` names `{file.tools}`, which is not in {folder}."
+            )
+        skills = sorted(path.parent.name for path in folder.glob("skills/*/SKILL.md"))
+        return Bag(str(name or file.name), folder, file, tuple(skills))
+
+    def extension(self, parent: Bag, name: str) -> Bag:
+        known = [path.parent.name for path in parent.folder.glob(f"extensions/*/{bag_yaml.FILE_NAME}")]
+        if name not in known:
+            raise ManifestError(
+                origin_of(name), f"`{parent.name}` has no extension `{name}`.{suggest(name, known)}"
+            )
+        return self.bag_at(parent.folder / "extensions" / name, f"{parent.name}/{name}")
+
+    def packed(self, identity: Identity) -> dict[str, Bag]:
+        """An identity's bags, with their extensions and all that they compose."""
+        bags = [self.bag(name) for name in identity.bags]
+        extensions = [
+            self.extension(bag, name) for bag in bags for name in identity.bags[bag.name].extensions
+        ]
+        return self.composed([*bags, *extensions])
+
+    def composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
+        found: dict[str, Bag] = {}
+
+        def visit(bag: Bag, trail: list[str]) -> None:
+            for name in bag.file.bags:
+                if name in trail:
+                    cycle = " → ".join([*trail[trail.index(name) :], name])
+                    raise ManifestError(origin_of(name), f"composition forms a cycle: {cycle}.")
+                if len(trail) >= MAX_DEPTH:
+                    raise ManifestError(
+                        origin_of(name), f"composition is deeper than the limit of {MAX_DEPTH}."
+                    )
+                if name not in found:
+                    visit(self.bag(name), [*trail, name])
+            found[bag.name] = bag
+
+        for bag in bags:
+            visit(bag, [bag.name])
+        return found
+
+    def required(self, bags: Mapping[str, Bag]) -> dict[str, Bag]:
+        """What `bags` need installed, and don't hold."""
+        return {
+            name: self.bag(name) for bag in bags.values() for name in bag.file.requires if name not in bags
+        }
+
+    def _folder_of(self, name: str) -> Path:
+        if name not in self.bag_folders:
+            hint = suggest(name, self.bag_folders)
+            problem = f"no bag named `{name}` is installed. `barry install PATH` installs one.{hint}"
+            raise ManifestError(origin_of(name), problem)
+        return self.bag_folders[name]
+
+    def _bag_node(self, name: Located) -> Node:
+        return self.node(self._folder_of(name) / bag_yaml.FILE_NAME)

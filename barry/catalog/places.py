@@ -1,0 +1,51 @@
+"""The folders that `${name}` stands for in file patterns, on this machine and for one selection."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from barry.catalog.library import Library
+from barry.home import INSTALLATION
+from protocol.resolver import Selection
+
+_PACKAGES = ("actors", "bags", "barry", "protocol")
+
+
+def repository_root(folder: Path) -> Path | None:
+    return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), None)
+
+
+def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, ...]]:
+    home, given = Path(selection.user_home), selection.environment
+    editable = library.bag(selection.edit_bag).name if selection.edit_bag else None
+    own_environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    places = {
+        "git": _git_folders(Path(selection.workspace)),
+        "tmp": [Path(folder) for folder in ("/tmp", "/var/tmp", given.get("TMPDIR")) if folder],
+        "barry-home": [library.home.root],
+        "barry-code": [*(INSTALLATION / package for package in _PACKAGES), *own_environment],
+        "identities": [library.base_overlay.parent, *(found.path.parent for found in library.identities)],
+        "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
+        "claude": [home / ".claude", Path(given.get("CLAUDE_CONFIG_DIR", home / ".claude"))],
+        "codex": [home / ".codex", Path(given.get("CODEX_HOME", home / ".codex"))],
+    }
+    return {
+        name: tuple(dict.fromkeys(os.path.normpath(Path(selection.workspace, folder)) for folder in folders))
+        for name, folders in places.items()
+    }
+
+
+def _git_folders(workspace: Path) -> list[Path]:
+    """A linked worktree or a submodule keeps its index, and shares its objects, elsewhere."""
+    marker = (repository_root(workspace) or workspace) / ".git"
+    folders = [marker]
+    with suppress(OSError, ValueError):
+        if marker.is_file():
+            own = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
+            # A repository could name any folder here, to make it writable, so it must look like git's own.
+            if (own / "HEAD").is_file():
+                folders.append(own)
+                common = own / (own / "commondir").read_text().strip()
+                folders += [common] if (common / "HEAD").is_file() else []
+    return folders

@@ -1,0 +1,137 @@
+"""An MCP server on stdio that is really a relay to the session's socket.
+
+When the connection drops, the requests in flight fail. The next request reconnects and replays the handshake,
+so the harness never has to.
+"""
+
+import json
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+GREETING_SECONDS = 10
+DRAIN_SECONDS = 30
+LONGEST_LINE = 32 << 20
+HANDSHAKE = ("initialize", "notifications/initialized")
+
+
+def envelope(line: bytes) -> tuple[Any, Any]:
+    """A message's id and method. What isn't a message has neither, and the daemon says so."""
+    with suppress(ValueError, RecursionError, AttributeError):
+        message = json.loads(line)
+        id = message.get("id")
+        if message.get("method") == "notifications/cancelled":
+            id = message.get("params", {}).get("requestId")
+        return id if isinstance(id, int | str) else None, message.get("method")
+    return None, None
+
+
+class Relay:
+    def __init__(self, address: str, output: BinaryIO) -> None:
+        self._address, self._output = address, output
+        self._daemon: socket.socket | None = None
+        self._handshake: dict[str, bytes] = {}
+        self._in_flight: set[int | str] = set()
+        self._changed = threading.Condition()
+
+    def forward(self, line: bytes) -> None:
+        id, method = envelope(line)
+        is_request = id is not None and method not in (None, "notifications/cancelled")
+        try:
+            if self._daemon is None and is_request:
+                self._connect(replay=method != "initialize")
+        except OSError as error:
+            return self.fail(
+                id, f"Barry can't be reached ({error}). Ask the user to run `barry up`, then try again."
+            )
+        if method in HANDSHAKE:
+            self._handshake[method] = line
+        with self._changed:
+            daemon = self._daemon
+            if is_request:
+                self._in_flight.add(id)
+            elif method:
+                self._in_flight.discard(id)
+        if daemon is None:
+            return self._fail_in_flight()
+        with suppress(OSError):  # the other thread sees the drop, and fails what was in flight
+            daemon.sendall(line)
+
+    def fail(self, id: int | str | None, reason: str) -> None:
+        answer = {"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": reason}}
+        self._write(json.dumps(answer).encode() + b"\n")
+
+    def drain(self) -> None:
+        """A client that has sent its last request is still owed the answers."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._in_flight, DRAIN_SECONDS)
+
+    def _connect(self, *, replay: bool) -> None:
+        daemon = socket.socket(socket.AF_UNIX)
+        try:
+            daemon.settimeout(GREETING_SECONDS)
+            daemon.connect(self._address)
+            lines = daemon.makefile("rb")
+            if lines.readline() != b"ready\n":
+                raise ConnectionError("it hung up")
+            daemon.sendall(os.environb.get(b"BARRY_SESSION_TOKEN", b"") + b"\n")
+            for method, line in self._handshake.items() if replay else ():
+                daemon.sendall(line)
+                if method == "initialize" and not lines.readline():  # the client has had this answer already
+                    raise ConnectionError("it hung up")
+        except OSError:
+            daemon.close()
+            raise
+        daemon.settimeout(None)
+        self._daemon = daemon
+        threading.Thread(target=self._pump, args=(daemon, lines), daemon=True).start()
+
+    def _pump(self, daemon: socket.socket, lines: BinaryIO) -> None:
+        with suppress(OSError), daemon, lines:
+            while (line := lines.readline()).endswith(b"\n"):
+                id, method = envelope(line)
+                with self._changed:
+                    self._write(line)
+                    if method is None:
+                        self._in_flight.discard(id)
+                        self._changed.notify_all()
+        with self._changed:
+            self._fail_in_flight()
+            self._daemon = None
+
+    def _fail_in_flight(self) -> None:
+        with self._changed:
+            while self._in_flight:
+                self.fail(
+                    self._in_flight.pop(), "Barry restarted during this call, which may or may not have run."
+                )
+            self._changed.notify_all()
+
+    def _write(self, line: bytes) -> None:
+        with self._changed:
+            self._output.write(line)
+            self._output.flush()
+
+
+def main() -> None:
+    folder, name = os.path.split(sys.argv[1])
+    os.chdir(folder)  # the whole path may be too long for a socket
+    relay = Relay(name, sys.stdout.buffer)
+    read = sys.stdin.buffer.readline
+    while line := read(LONGEST_LINE + 1):
+        if len(line) > LONGEST_LINE and not line.endswith(b"\n"):
+            while line and not line.endswith(b"\n"):
+                line = read(1 << 20)
+            relay.fail(None, "the message is over Barry's limit of 32 MiB")
+        elif line.strip():
+            relay.forward(line.removesuffix(b"\n") + b"\n")
+    relay.drain()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        main()
+    os._exit(0)  # the pump may hold a lock that a normal exit would wait for

@@ -1,0 +1,40 @@
+"""A repository's instruction files, loaded by Barry when the harness's own loading of them is off."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from barry.policy.decide import Compiled, decide_patiently
+from protocol.policy import Call, FileUse
+
+_IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
+_MOST_FILES = 50
+_MOST_BYTES = 256 << 10
+
+
+def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:
+    """The files with those names from the top of the disk down to the workspace, with their `@path` imports."""
+    workspace = Path(compiled.policy.workspace)
+    seen: set[Path] = set()
+
+    def load(path: Path, top: Path) -> Iterator[str]:
+        real = path.resolve()
+        if (
+            real in seen
+            or len(seen) >= _MOST_FILES
+            or not real.is_file()
+            or not real.is_relative_to(top.resolve())
+        ):
+            return
+        seen.add(real)
+        # A link or an import could otherwise carry a denied file to the model.
+        if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
+            return
+        with real.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_MOST_BYTES)
+        yield f"Project instructions, from {path}:\n\n{text}"
+        for imported in _IMPORT.findall(text):
+            yield from load(path.parent / imported[:255], top)
+
+    folders = [*reversed(workspace.parents), workspace]
+    return "\n\n".join(text for folder in folders for name in names for text in load(folder / name, folder))

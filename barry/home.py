@@ -1,0 +1,93 @@
+"""Where everything is under `$BARRY_HOME`, and how files there are written."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from protocol.messages import Refusal
+
+INSTALLATION = Path(__file__).resolve().parent.parent
+SHIPPED_BAGS = INSTALLATION / "bags"
+SESSION_TOKEN = "BARRY_SESSION_TOKEN"
+
+_LONGEST_SOCKET_PATH = 100  # bytes; the kernels' limits are 103 and 107
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.secret_file = root / "secret"
+        self.registry = root / "registry.json"
+        self.identities = root / "identities"
+        self.stores = root / "stores"
+        self.spool = root / "spool"
+        self.logs = root / "logs"
+        self.daemon_log = self.logs / "daemon.log"
+        self.sessions = root / "sessions"
+        self.run = root / "run"
+        self.bus = self.run / "bus.sock"
+        self.daemon_lock = self.run / "daemon.lock"
+        self.start_lock = self.run / "start.lock"
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(Path(os.path.abspath(os.path.expanduser(os.environ.get("BARRY_HOME") or "~/.barry"))))
+
+    def create(self) -> None:
+        try:
+            for folder in (
+                self.root,
+                self.identities,
+                self.stores,
+                self.spool,
+                self.logs,
+                self.sessions,
+                self.run,
+            ):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.root.chmod(0o700)
+        except OSError as error:
+            raise Refusal(
+                f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME."
+            ) from None
+
+    def secret(self) -> str:
+        """The instance secret, read afresh."""
+        return self.secret_file.read_text().strip()
+
+    def session_socket(self, session: str, point: str) -> Path:
+        """Where a harness reaches `gate` or `mcp`."""
+        return self.sessions / session / f"{point}.sock"
+
+    def keeper_socket(self, session: str) -> Path:
+        """Outside the session's folder, which its harness can see."""
+        return self.run / f"{session}.sock"
+
+    def keeper_outcome(self, session: str) -> Path:
+        return self.run / f"{session}.outcome"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new. A link and a mode are kept, and a new file is private."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".barry-") as folder:
+        draft = Path(folder, "draft")
+        with open(draft, "wb") as file:
+            os.fchmod(file.fileno(), path.stat().st_mode if path.exists() else 0o600)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+@contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """An address for `path` that fits a Unix socket, however deep the home is."""
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        os.symlink(path.parent, f"{short}/d")
+        yield f"{short}/d/{path.name}"

@@ -1,0 +1,96 @@
+"""Starts and stops a home's daemon, from outside it.
+
+The daemon holds a lock on `daemon.lock` for as long as it lives, and that alone makes it the only one. Commands
+that would start it queue on `start.lock`, so that they don't all pay for a process that loses.
+"""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import IO
+
+import trio
+
+from barry.client import Client, NotRunning
+from barry.home import SESSION_TOKEN, Home
+from protocol.messages import Refusal
+
+PYTHON = (sys.executable, "-E", "-P")
+"""Runs Barry's own modules, whatever the variables and the working directory hold."""
+
+_KEPT_VARIABLES = ("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_START_SECONDS = 60
+_STOP_SECONDS = 20
+
+
+def try_lock(file: IO[str], mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def daemon_pid(home: Home) -> int | None:
+    """Taken from the lock, so it is never that of a process which has died and been replaced."""
+    with suppress(FileNotFoundError, ValueError), home.daemon_lock.open() as lock:
+        return None if try_lock(lock, fcntl.LOCK_SH) else int(lock.read())
+    return None
+
+
+async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
+    try:
+        return await Client.connect(home)
+    except NotRunning:
+        if os.environ.get(SESSION_TOKEN):  # the daemon would run on a session's say, as its child
+            raise
+    home.create()
+    with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as turn:
+        while not try_lock(turn):  # noqa: ASYNC110 (another process holds it)
+            await trio.sleep(0.02)
+        while True:
+            with suppress(NotRunning):
+                return await Client.connect(home)
+            if daemon_pid(home):  # on its way up, or down
+                await trio.sleep(0.05)
+            else:
+                await _start(home, isolate)
+    raise Refusal(f"the daemon did not start within {_START_SECONDS} s. Its log is {home.daemon_log}.")
+
+
+async def _start(home: Home, isolate: bool) -> None:
+    """The daemon detaches, and closes its standard output once it is up, or after saying why it isn't."""
+    environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+    with home.daemon_log.open("ab") as log:
+        started = await trio.run_process(
+            [*PYTHON, "-m", "actors", "--detach", *(["--isolate"] if isolate else [])],
+            env=environment | {"BARRY_HOME": str(home.root)},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stderr=log,
+            capture_stdout=True,
+            check=False,
+            start_new_session=True,
+        )
+    said = started.stdout.decode(errors="replace").strip()
+    if said != "up":
+        raise Refusal(f"the daemon could not start: {said or 'it crashed'}\nIts log is {home.daemon_log}.")
+
+
+async def stop_daemon(home: Home) -> bool:
+    """Says whether there was one. It goes by signal, which a daemon of any version, in any state, obeys."""
+    if os.environ.get(SESSION_TOKEN):
+        raise Refusal("a session may not stop Barry; run this outside the session.")
+    if not (pid := daemon_pid(home)):
+        return False
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+        with trio.move_on_after(_STOP_SECONDS):
+            while daemon_pid(home) == pid:  # noqa: ASYNC110 (another process holds it)
+                await trio.sleep(0.02)
+            return True
+    raise Refusal(f"the daemon, process {pid}, will not stop.")

@@ -1,0 +1,1 @@
+"""The files that users write, as typed values. Every error names its file and line."""

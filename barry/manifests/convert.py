@@ -1,0 +1,164 @@
+"""A parsed tree to the typed value that a manifest's Struct describes.
+
+msgspec's own conversion hides the keys of mappings in its errors, so this walks the types itself.
+"""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import inspect as types
+
+from barry.manifests.reader import Located, ManifestError, Node
+from barry.wording import listed, suggest
+
+T = TypeVar("T")
+
+_EXPECTED: dict[type, str] = {
+    types.StrType: "text",
+    types.IntType: "a whole number",
+    types.FloatType: "a number",
+    types.BoolType: "`true` or `false`",
+    types.ListType: "a list, such as `[a, b]`",
+    types.DictType: "a mapping of `key: value` lines",
+    types.StructType: "a mapping of `key: value` lines",
+}
+_ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the best fit first
+    dict: (types.StructType, types.DictType),
+    list: (types.ListType,),
+    str: (types.StrType, types.LiteralType),
+    int: (types.IntType, types.FloatType, types.StrType),
+    float: (types.FloatType, types.StrType),
+    bool: (types.BoolType, types.StrType),
+    type(None): (types.NoneType, types.StructType),
+}
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A mapping in a manifest. A `ValueError` from `__post_init__` is reported at its line."""
+
+    rejected: ClassVar[Mapping[str, str]] = {}
+    """What to say about particular unknown keys."""
+
+
+def matching(pattern: str, rule: str) -> msgspec.Meta:
+    """Constrains text, with the rule in words for errors and editors."""
+    return msgspec.Meta(pattern=f"^(?:{pattern})$", description=rule)
+
+
+def convert(node: Node, kind: type[T]) -> T:
+    value: T = _convert(node, _type_info(kind), "")
+    return value
+
+
+def plain(node: Node) -> Any:
+    if isinstance(node.value, dict):
+        return {str(key): plain(value) for key, value in node.value.items()}
+    return [plain(item) for item in node.value] if isinstance(node.value, list) else node.value
+
+
+_type_info = functools.cache(types.type_info)
+
+
+def _convert(node: Node, kind: types.Type, key: str) -> Any:
+    choices = dict(_choices(kind, ""))
+    if types.AnyType in choices:
+        return plain(node)
+    fit = next((choices[wanted] for wanted in _ACCEPTS[type(node.value)] if wanted in choices), None)
+    if fit is None:
+        raise _mismatch(node, [choice for choice, _ in choices.values()], key)
+    chosen, rule = fit
+    match chosen, node.value:
+        case types.StructType(), dict() | None:
+            return _struct(node, chosen, key)
+        case types.DictType(key_type=key_type, value_type=value_type, max_length=most), dict(entries):
+            if most is not None and len(entries) != most:
+                raise ManifestError(
+                    node.origin, f"{_name(key)} takes one name; indent its settings beneath it."
+                )
+            return {
+                _convert(Node(name, name.origin, name), key_type, key): _convert(
+                    value, value_type, _join(key, name)
+                )
+                for name, value in entries.items()
+            }
+        case types.ListType(item_type=item_type), list(items):
+            return [_convert(item, item_type, key) for item in items]
+        case types.StrType() | types.LiteralType(), _:
+            return _text(node, chosen, rule, key)
+        case types.IntType(ge=low, le=high), int(number):
+            if (low is not None and number < low) or (high is not None and number > high):
+                raise ManifestError(node.origin, f"{_name(key)} must be from {low} to {high}, not {number}.")
+    return node.value
+
+
+def _choices(kind: types.Type, rule: str) -> list[tuple[type, tuple[types.Type, str]]]:
+    if isinstance(kind, types.Metadata):
+        return _choices(kind.type, (kind.extra_json_schema or {}).get("description", rule))
+    if isinstance(kind, types.UnionType):
+        return [choice for member in kind.types for choice in _choices(member, rule)]
+    return [(type(kind), (kind, rule))]
+
+
+def _struct(node: Node, kind: types.StructType, key: str) -> Any:
+    entries = node.value if isinstance(node.value, dict) else {}
+    fields = {field.encode_name: field for field in kind.fields}
+    values = {}
+    for name, value in entries.items():
+        if not (field := fields.get(name)):
+            assert issubclass(kind.cls, Section)
+            problem = (
+                kind.cls.rejected.get(name) or f"unknown key `{_join(key, name)}`.{suggest(name, fields)}"
+            )
+            raise ManifestError(name.origin, problem)
+        # A heading with nothing under it is an empty collection, unless being empty means something.
+        if value.value is not None or field.default_factory is msgspec.NODEFAULT:
+            values[field.name] = _convert(value, field.type, _join(key, name))
+    if missing := [name for name, field in fields.items() if field.required and field.name not in values]:
+        raise ManifestError(node.origin, f"{_name(key)} needs {listed(missing)}.")
+    try:
+        return kind.cls(**values)
+    except ValueError as error:
+        raise ManifestError(node.origin, f"{_name(key)} {error}.") from None
+
+
+def _text(node: Node, kind: types.Type, rule: str, key: str) -> Located:
+    text = node.spelled
+    if isinstance(kind, types.LiteralType) and text not in kind.values:
+        raise ManifestError(
+            node.origin, f"{_name(key)} can't be `{text}`.{suggest(text, map(str, kind.values))}"
+        )
+    if isinstance(kind, types.StrType):
+        if kind.pattern and not re.fullmatch(kind.pattern, text):
+            raise ManifestError(node.origin, f"`{text}` is not valid in {_name(key)}: use {rule}.")
+        if kind.max_length is not None and len(text) > kind.max_length:
+            raise ManifestError(
+                node.origin, f"{_name(key)} is over the limit of {kind.max_length} characters."
+            )
+    return Located(text, node.origin)
+
+
+def _mismatch(node: Node, choices: list[types.Type], key: str) -> ManifestError:
+    expected = " or ".join(
+        f"one of {listed(map(str, kind.values))}"
+        if isinstance(kind, types.LiteralType)
+        else _EXPECTED[type(kind)]
+        for kind in choices
+        if not isinstance(kind, types.NoneType)
+    )
+    if node.value is None:
+        return ManifestError(node.origin, f"{_name(key)} has no value; give it {expected}, or remove it.")
+    found = {dict: "a mapping (quote text that holds `: `)", list: "a list"}.get(
+        type(node.value), f"`{node.spelled}`"
+    )
+    return ManifestError(node.origin, f"{_name(key)} takes {expected}, not {found}.")
+
+
+def _join(key: str, name: str) -> str:
+    return f"{key}.{name}" if key else name
+
+
+def _name(key: str) -> str:
+    return f"`{key}`" if key else "the file"

@@ -1,0 +1,194 @@
+"""Layers an identity's file over its ancestors'."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from barry.manifests import legacy
+from barry.manifests.bounds import BoundTest
+from barry.manifests.identity import (
+    Adapter,
+    BagSettings,
+    BoundEntry,
+    GitHub,
+    IdentityFile,
+    Notifier,
+    SecretReference,
+    StoreOptions,
+    TraitEntry,
+    entries,
+)
+from barry.manifests.reader import ManifestError, origin_of
+from barry.wording import listed
+from protocol.policy import SELF_BOUND, Bound
+
+
+class Layer(NamedTuple):
+    name: str
+    path: Path
+    file: IdentityFile
+    origins: dict[str, str]
+    """Where each top-level key is written."""
+
+
+class Secret(NamedTuple):
+    reference: SecretReference
+    folder: Path
+    """That of the file which declares it, whose `.env` it reads."""
+
+
+@dataclass
+class Identity:
+    name: str
+    id: int
+    path: Path
+    display_name: str
+    aliases: list[str]
+    vault: str | None
+    lineage: list[str]
+    """Its ancestors, nearest first."""
+    bags: dict[str, BagSettings] = field(default_factory=dict)
+    traits: dict[str, bool] = field(default_factory=dict)
+    """Each trait that it names, and whether it is a default."""
+    bounds: dict[str, bool] = field(default_factory=dict)
+    """Each bound that it names, and whether every session carries it."""
+    own_traits: dict[str, TraitEntry] = field(default_factory=dict)
+    own_bounds: dict[str, Bound] = field(default_factory=dict)
+    bound_tests: dict[str, list[BoundTest]] = field(default_factory=dict)
+    adapters: dict[str, Adapter] = field(default_factory=dict)
+    harness: str | None = None
+    secrets: dict[str, Secret] = field(default_factory=dict)
+    tool_discovery: str = "barry"
+    bag_grant: str = "session"
+    status_notify: Notifier | None = None
+    ui: str | None = None
+    github: GitHub | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def inherit(layers: Sequence[Layer], base: Identity | None) -> Identity:
+    """`layers` run from the furthest ancestor to the identity itself.
+
+    Every identity can use the traits and bounds that `base` defines, whether or not it inherits from it.
+    """
+    own = layers[-1]
+    identity = Identity(
+        name=own.name,
+        id=own.file.id or temporary_id(own.name),
+        path=own.path,
+        display_name=own.file.display_name or own.name,
+        aliases=own.file.aliases,
+        vault=own.file.vault,
+        lineage=list(dict.fromkeys(layer.name for layer in reversed(layers) if layer.name != own.name)),
+    )
+    for layer in layers:
+        shipped = base if base and layer.name != base.name else None
+        _add_bags(identity, layer.file)
+        _add_traits(identity, layer.file, shipped)
+        _add_bounds(identity, layer, shipped)
+        _add_adapters(identity, layer)
+        _add_settings(identity, layer)
+    if base:
+        identity.own_traits = base.own_traits | identity.own_traits
+        identity.own_bounds = base.own_bounds | identity.own_bounds
+    return identity
+
+
+def temporary_id(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6]) + 1
+
+
+def _add_bags(identity: Identity, file: IdentityFile) -> None:
+    for name, over in entries(file.bags, BagSettings()):
+        under = identity.bags.get(name, BagSettings())
+        stores = dict(under.stores)
+        for store, options in (over.stores or ({"default": over.store} if over.store else {})).items():
+            given = {key: value for key, value in msgspec.structs.asdict(options).items() if value}
+            place = {"filepath": None, "url": None} if options.filepath or options.url else {}
+            stores[store] = msgspec.structs.replace(stores.get(store, StoreOptions()), **place | given)
+        identity.bags[name] = BagSettings(
+            extensions=list(dict.fromkeys(under.extensions + over.extensions)),
+            stores=stores,
+            tools=under.visibility() | over.visibility(),
+        )
+
+
+def _check_new_name(kind: str, name: str, taken: Iterable[str]) -> None:
+    if ":" in name:
+        raise ManifestError(origin_of(name), f"a {kind} defined here takes a bare name, without `:`.")
+    if name in taken:
+        raise ManifestError(
+            origin_of(name), f"a {kind} named `{name}` exists already; give this one a new name."
+        )
+
+
+def _add_traits(identity: Identity, file: IdentityFile, base: Identity | None) -> None:
+    taken = {*identity.traits, *(base.traits if base else ())}
+    for name, entry in entries(file.traits, TraitEntry()):
+        if entry.description:
+            _check_new_name("trait", name, taken)
+            taken.add(name)
+            identity.own_traits[name] = entry
+        identity.traits[name] = not entry.optional
+
+
+def _add_bounds(identity: Identity, layer: Layer, base: Identity | None) -> None:
+    taken = {*identity.bounds, *((SELF_BOUND, *base.bounds) if base else ())}
+    for name, entry in entries(layer.file.bounds, BoundEntry()):
+        if entry.description:
+            _check_new_name("bound", name, taken)
+            taken.add(name)
+            identity.own_bounds[name] = entry.bound(name, entry.description, origin_of(name))
+            identity.bound_tests[name] = entry.tests
+        if entry.optional and identity.bounds.get(name):
+            identity.warnings.append(
+                f"{origin_of(name)}: `{name}` is required already, and can't be made optional."
+            )
+        else:
+            identity.bounds[name] = not entry.optional
+    if rules := layer.file.bound or layer.file.scope:
+        name = legacy.inline_bound_name(layer.name)
+        origin = layer.origins["bound" if layer.file.bound else "scope"]
+        while name in taken:
+            name += "-old"
+        identity.own_bounds[name] = rules.bound(name, legacy.INLINE_DESCRIPTION, origin)
+        identity.bounds[name] = True
+
+
+def _add_adapters(identity: Identity, layer: Layer) -> None:
+    own = legacy.adapters_of(layer.file)
+    origin = layer.origins.get("adapters", str(layer.path))
+    marked = [name for name, adapter in own.items() if adapter.default]
+    if len(marked) > 1:
+        raise ManifestError(origin, f"{listed(marked)} each set `default: true`; keep one.")
+    for name, adapter in own.items():
+        identity.adapters[name] = legacy.overlaid(identity.adapters.get(name, Adapter()), adapter)
+    identity.harness = marked[0] if marked else identity.harness or legacy.default_among(identity.adapters)
+    if identity.adapters and not identity.harness:
+        raise ManifestError(origin, f"set `default: true` on one of {listed(identity.adapters)}.")
+
+
+def _add_settings(identity: Identity, layer: Layer) -> None:
+    file = layer.file
+    identity.secrets |= {
+        name: Secret(reference, layer.path.parent) for name, reference in file.secrets.items()
+    }
+    identity.tool_discovery = file.tool_discovery or identity.tool_discovery
+    identity.ui = file.ui or identity.ui
+    identity.github = file.github or identity.github
+    if file.status_notify and file.status_notify.tool:
+        identity.status_notify = file.status_notify
+    if file.bag_grant:
+        identity.bag_grant = "identity" if file.bag_grant == "identity" else "session"
+        if file.bag_grant != identity.bag_grant:
+            notice = f"`bag_grant: {file.bag_grant}` is read as `session`; the other value is `identity`."
+            identity.warnings.append(f"{origin_of(file.bag_grant)}: {notice}")
+    identity.warnings += [
+        f"{origin}: `{key}` is retired: {legacy.RETIRED[key]}. `barry doctor --fix` rewrites it."
+        for key, origin in layer.origins.items()
+        if key in legacy.RETIRED
+    ]

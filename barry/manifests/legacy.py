@@ -1,0 +1,59 @@
+"""Retired keys of `identity.yaml`: what each means today, and how `doctor --fix` rewrites it."""
+
+from typing import Any
+
+import msgspec
+
+from barry.harnesses.names import DEFAULT_HARNESS, harness_id
+from barry.manifests.identity import Adapter, IdentityFile
+
+_ADAPTER_KEYS = (
+    "default_harness",
+    "default_coding_agent",
+    "default_model",
+    "default_model_provider",
+    "allow_native_tools",
+)
+RETIRED = {
+    **dict.fromkeys(_ADAPTER_KEYS, "its setting belongs under `adapters`"),
+    "bound": "its rules belong in a named entry under `bounds`",
+    "scope": "it is read only where `bound` is absent, and its rules belong under `bounds`",
+    "blocks": "no bags are read from it; the key is now `bags`",
+}
+INLINE_DESCRIPTION = "This identity's own rules"
+
+
+def inline_bound_name(identity: str) -> str:
+    return f"{identity}-rules"
+
+
+def adapters_of(file: IdentityFile) -> dict[str, Adapter]:
+    """A file's adapters by harness id, with its retired keys folded in beneath the current ones."""
+    adapters: dict[str, Adapter] = {}
+    for name, settings in file.adapters.items():
+        adapters[harness_id(name)] = overlaid(adapters.get(harness_id(name), Adapter()), settings)
+    default = default_among(adapters)
+    chosen = file.default_harness or file.default_coding_agent
+    retired = Adapter(
+        default=True if chosen and not any(adapter.default for adapter in adapters.values()) else None,
+        model=file.default_model,
+        endpoint=file.default_model_provider,
+        mode="instrumented" if file.allow_native_tools else None,
+    )
+    if chosen or retired != Adapter():
+        harness = harness_id(chosen) if chosen else default or DEFAULT_HARNESS
+        adapters[harness] = overlaid(retired, adapters.get(harness, Adapter()))
+    return adapters
+
+
+def default_among(adapters: dict[str, Adapter]) -> str | None:
+    marked = [name for name, adapter in adapters.items() if adapter.default or len(adapters) == 1]
+    return marked[0] if marked else None
+
+
+def overlaid(under: Adapter, over: Adapter) -> Adapter:
+    return msgspec.structs.replace(under, **settings_of(over))
+
+
+def settings_of(adapter: Adapter) -> dict[str, Any]:
+    return {key: value for key, value in msgspec.structs.asdict(adapter).items() if value is not None}

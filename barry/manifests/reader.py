@@ -1,0 +1,132 @@
+"""The one YAML reader: bytes to a tree in which every value knows its file and line.
+
+It refuses what YAML lets pass in silence. A duplicate key would erase a list of rules, and an unquoted
+`*.pem` is an alias. `no`, `12:30` and `010` stay the text that they appear to be.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import yaml
+
+from protocol.messages import Refusal
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 64
+
+_QUOTE_IT = 'put the value in quotes, as in "*.pem"'
+_NULLS = ("", "~", "null", "Null", "NULL")
+_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,30})\Z")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+\Z")
+_HINTS = {  # by a phrase of the parser's complaint
+    "alias": _QUOTE_IT,
+    "anchor": _QUOTE_IT,
+    "tag": _QUOTE_IT,
+    "expected ',' or": "close the bracket, and put any value that holds `{`, `[` or `,` in quotes",
+    "cannot start any token": "indent with spaces and not tabs, and quote a value that starts with a symbol",
+    "tab character": "indent with spaces, not tabs",
+    "mapping values are not allowed": "check the indentation, and put a value that holds `: ` in quotes",
+    "expected key": "check the indentation",
+}
+
+
+class ManifestError(Refusal):
+    def __init__(self, origin: str, problem: str) -> None:
+        super().__init__(f"{origin}: {problem}" if origin else problem)
+
+
+class Located(str):
+    """Text from a manifest. Every string in a parsed manifest is one, so later checks can point at it."""
+
+    __slots__ = ("origin",)
+    origin: str
+
+    def __new__(cls, text: str, origin: str) -> Self:
+        located = super().__new__(cls, text)
+        located.origin = origin
+        return located
+
+
+def origin_of(text: str) -> str:
+    """`file:line`, or nothing for text that came from elsewhere, such as the command line."""
+    return text.origin if isinstance(text, Located) else ""
+
+
+class Node(NamedTuple):
+    value: "dict[Located, Node] | list[Node] | str | int | float | bool | None"
+    origin: str
+    spelled: str = ""
+    """A scalar as it was typed, for when `1.10` or `true` turns out to be meant as text."""
+
+
+def parse(data: bytes, file: str) -> Node:
+    if len(data) > MAX_BYTES:
+        raise ManifestError(file, "the file is over the limit of 1 MiB for a manifest.")
+    try:
+        events = yaml.parse(data, Loader=yaml.CSafeLoader)
+        document = Node(None, f"{file}:1")
+        for event in events:
+            if isinstance(event, yaml.NodeEvent):
+                node = _build(event, events, file, depth=1)
+                if node.value is not None and document.value is not None:
+                    raise ManifestError(
+                        node.origin, "a second document starts here; remove the `---` above it."
+                    )
+                document = document if node.value is None else node
+        return document
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, file) from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise ManifestError(f"{file}:{line}", f"{error.reason}; save the file as UTF-8 text.") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, file: str) -> ManifestError:
+    complaint = ", ".join(filter(None, (error.context, error.problem)))
+    # An unclosed quote or bracket is noticed late, and is best shown where it opens.
+    opens_earlier = any(word in complaint for word in ("quoted", "flow", "simple key"))
+    mark = (error.context_mark if opens_earlier else None) or error.problem_mark
+    hint = next((f"; {hint}" for phrase, hint in _HINTS.items() if phrase in complaint), "")
+    return ManifestError(
+        f"{file}:{mark.line + 1 if mark else 1}", f"this is not valid YAML ({complaint}){hint}."
+    )
+
+
+def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: int) -> Node:
+    origin = f"{file}:{event.start_mark.line + 1 if event.start_mark else 1}"
+    if getattr(event, "anchor", None) or getattr(event, "tag", None):
+        raise ManifestError(origin, f"YAML reads a leading `*`, `&` or `!` as syntax; {_QUOTE_IT}.")
+    if isinstance(event, yaml.ScalarEvent):
+        return Node(event.value if event.style else _plain_scalar(event.value), origin, event.value)
+    if depth > MAX_DEPTH:
+        raise ManifestError(origin, f"this is nested deeper than the limit of {MAX_DEPTH} levels.")
+    items = []
+    while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+        items.append(_build(inner, events, file, depth + 1))
+    return Node(items if isinstance(event, yaml.SequenceStartEvent) else _mapping(items), origin)
+
+
+def _plain_scalar(text: str) -> str | int | float | bool | None:
+    if text in _NULLS:
+        return None
+    if _INTEGER.match(text):
+        return int(text)
+    return float(text) if _DECIMAL.match(text) else _BOOLEANS.get(text, text)
+
+
+def _mapping(items: list[Node]) -> dict[Located, Node]:
+    mapping: dict[Located, Node] = {}
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if isinstance(key.value, dict | list):
+            raise ManifestError(
+                key.origin, "a key must be plain text; put a value with `{` or `[` in quotes."
+            )
+        if key.spelled in mapping:
+            line = next(known for known in mapping if known == key.spelled).origin.rpartition(":")[2]
+            raise ManifestError(
+                key.origin, f"duplicate key `{key.spelled}` (also on line {line}); merge the two."
+            )
+        mapping[Located(key.spelled, key.origin)] = value
+    return mapping

@@ -1,0 +1,32 @@
+"""Makes a `Call` out of a question, and a line of text out of a `Call`."""
+
+from barry.policy import tools
+from protocol.policy import Call, FileUse
+from protocol.resolver import Probe
+
+_SUBJECT_LENGTH = 500
+
+
+def plain_call(probe: Probe) -> Call:
+    """A command, path or URL, as the usual tool of its kind would use it."""
+    if probe.shell is not None:
+        return Call(tool=tools.SHELL, commands=(probe.shell,))
+    if probe.read is not None:
+        return Call(tool=tools.READ, files=(FileUse(probe.read, "read"),))
+    if probe.write is not None:
+        return Call(tool=tools.WRITE, files=(FileUse(probe.write, "write"),))
+    if probe.url is not None:
+        return Call(tool=tools.FETCH, urls=(probe.url,))
+    raise ValueError("a tool's call can only be made from the tool's description")
+
+
+def subject_of(call: Call) -> str:
+    """What a call is about, for a person who reads the audit."""
+    parts = [
+        *call.commands,
+        *(use.path for use in call.files),
+        *call.urls,
+        *(use.spelled for use in call.network),
+    ]
+    text = " ".join(part[: _SUBJECT_LENGTH + 1] for part in parts[:_SUBJECT_LENGTH])
+    return text if len(text) <= _SUBJECT_LENGTH else text[:_SUBJECT_LENGTH] + "…"

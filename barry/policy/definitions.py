@@ -1,0 +1,148 @@
+"""Every trait and bound that an identity and its bags define, under its qualified name."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from barry.manifests.bag import BagFile
+from barry.manifests.bounds import BoundTest, TraitFields
+from barry.manifests.inheritance import Identity
+from barry.manifests.reader import Located, ManifestError, origin_of
+from barry.wording import suggest
+from protocol.policy import Bound
+from protocol.resolver import Trait
+
+T = TypeVar("T")
+_READ_ONLY = "readonly"
+
+
+class Bag(NamedTuple):
+    name: str
+    """As installed; an extension's is `parent/name`."""
+    folder: Path
+    file: BagFile
+    skills: tuple[str, ...] = ()
+
+    @property
+    def namespace(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def has_tools(self) -> bool:
+        return self.file.tools is not None
+
+    def qualified(self, name: str, declared: Iterable[str], *, is_trait: bool = False) -> str:
+        """A name in this bag's manifest, as the rest of Barry knows it. Its own declarations come first."""
+        own = self.file.name
+        bare = name.removeprefix(f"{own}:")
+        if bare == name and name not in declared and f"{own}:{name}" not in declared:
+            return name
+        return Located(self.name if is_trait and bare == own else f"{self.name}:{bare}", origin_of(name))
+
+
+class Definitions:
+    def __init__(self, identity: Identity, bags: Mapping[str, Bag], required: Mapping[str, Bag] = {}) -> None:
+        """A bag that is only `required` lends its bounds, which can do no harm, and not its traits."""
+        self.traits: dict[str, Trait] = {}
+        self.bounds: dict[str, Bound] = dict(identity.own_bounds)
+        self.tests: dict[str, list[BoundTest]] = dict(identity.bound_tests)
+        self.enforced: dict[str, str] = {}
+        """The bounds that packed bags put on every session, each with its bag."""
+        self._bags = bags
+        for bag in (*required.values(), *bags.values()):
+            self._add_bounds(bag)
+        for bag in bags.values():
+            self._add_automatic_traits(bag)
+            self._add_declared_traits(bag)
+            self.enforced |= {bag.qualified(name, bag.file.bounds): bag.name for name in bag.file.enforce}
+        for name, entry in identity.own_traits.items():
+            if name in self.traits:
+                raise ManifestError(
+                    origin_of(name), f"`{name}` is a packed bag's trait; give this one a new name."
+                )
+            self._add_trait(name, entry.description or "", entry, None)
+
+    def trait(self, name: str) -> Trait:
+        return _look_up("trait", name, self.traits)
+
+    def bound(self, name: str) -> Bound:
+        return _look_up("bound", name, self.bounds)
+
+    def _add_bounds(self, bag: Bag) -> None:
+        for key, declared in bag.file.bounds.items():
+            name = bag.qualified(key, bag.file.bounds)
+            self.bounds[name] = declared.bound.bound(name, declared.description, origin_of(key))
+            self.tests[name] = declared.tests
+
+    def _absorbed(self, bag: Bag) -> list[Bag]:
+        """A bag, its packed extensions, and all that those compose."""
+        found = {other.name: other for other in self._bags.values() if other.namespace == bag.name}
+        pending = list(found.values())
+        while pending:
+            for name in pending.pop().file.bags:
+                if name not in found and name in self._bags:
+                    found[name] = self._bags[name]
+                    pending.append(found[name])
+        return list(found.values())
+
+    def _add_automatic_traits(self, bag: Bag) -> None:
+        absorbed = self._absorbed(bag)
+        namespaces = tuple(sorted({other.namespace for other in absorbed if other.has_tools}))
+        skills = tuple(sorted({skill for other in absorbed for skill in other.skills}))
+        if not (namespaces or skills):
+            return
+        origin, twin = origin_of(bag.file.name), f"{bag.name}:read"
+        self.traits[bag.name] = Trait(
+            bag.name, bag.file.description, origin, bag.name, namespaces, "readwrite", skills=skills
+        )
+        description = f"The `{bag.name}` trait, in a session that is read-only as a whole"
+        self.traits[twin] = Trait(
+            twin, description, origin, bag.name, includes=(bag.name,), bounds=(_READ_ONLY,)
+        )
+
+    def _add_declared_traits(self, bag: Bag) -> None:
+        for key, declared in bag.file.traits.items():
+            self._add_trait(
+                bag.qualified(key, bag.file.traits, is_trait=True), declared.description, declared, bag
+            )
+
+    def _add_trait(self, name: str, description: str, fields: TraitFields, bag: Bag | None) -> None:
+        includes, bounds = fields.includes, fields.bounds
+        if bag:
+            own_traits = {*bag.file.traits, bag.file.name, "read"}
+            includes = [bag.qualified(other, own_traits, is_trait=True) for other in includes]
+            bounds = [bag.qualified(other, bag.file.bounds) for other in bounds]
+        if fields.bound:
+            inline = f"{name}+bound"  # no declared name can hold a plus
+            self.bounds[inline] = fields.bound.bound(inline, description, origin_of(name))
+            bounds = [*bounds, inline]
+        self.traits[name] = Trait(
+            name,
+            description,
+            origin_of(name),
+            bag.name if bag else None,
+            tuple(dict.fromkeys(space for named in fields.bags for space in self._namespaces(named, bag))),
+            "read" if fields.access == "read" else "readwrite",
+            tuple(includes),
+            tuple(bounds),
+            tuple(fields.skills),
+            tuple(fields.instructions),
+        )
+
+    def _namespaces(self, named: str, declaring: Bag | None) -> list[str]:
+        """Another bag that only composes, as `coding` does, stands for the namespaces inside it."""
+        if declaring and named == declaring.file.name:
+            return [declaring.namespace]
+        bag = self._bags.get(named)
+        if bag and not bag.has_tools and bag.file.bags:
+            return [other.namespace for other in self._absorbed(bag) if other.has_tools]
+        return [named]
+
+
+def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name in known:
+        return known[name]
+    hint = suggest(name, known)
+    if not hint.endswith("?"):
+        hint = f" Pack the bag that declares it; `barry {kind} list` shows them all."
+    raise ManifestError(origin_of(name), f"there is no {kind} `{name}` on this identity.{hint}")

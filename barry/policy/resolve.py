@@ -1,0 +1,94 @@
+"""An identity, its bags and a session's selection, merged into one `Policy`. Traits add; bounds take away."""
+
+from collections.abc import Iterable, Mapping
+
+from barry.manifests.inheritance import Identity
+from barry.policy.definitions import Bag, Definitions
+from protocol.messages import Refusal
+from protocol.policy import SELF_BOUND, Grant, PackedBag, Policy
+from protocol.resolver import Selection, Trait
+
+MAX_RULES = 100_000
+
+
+def resolve(
+    identity: Identity,
+    bags: Mapping[str, Bag],
+    definitions: Definitions,
+    selection: Selection,
+    places: dict[str, tuple[str, ...]],
+) -> Policy:
+    check_references(identity, definitions)
+    traits = selected_traits(identity, bags, definitions, selection)
+    bounds = tuple(map(definitions.bound, sorted(bounds_in_force(identity, definitions, traits, selection))))
+    if sum(len(rules) for bound in bounds for rules in bound.rules.values()) > MAX_RULES:
+        raise Refusal(f"this policy has more rules than the limit of {MAX_RULES:,}.")
+    grants = [Grant(space, trait.access, trait.name) for trait in traits for space in trait.namespaces]
+    return Policy(
+        workspace=selection.workspace,
+        user_home=selection.user_home,
+        identity=identity.name,
+        identity_id=identity.id,
+        traits=tuple(trait.name for trait in traits),
+        grants=tuple(grants),
+        bounds=bounds,
+        bags=tuple(packed_bag(bags[name], identity) for name in sorted(bags)),
+        places=places,
+    )
+
+
+def check_references(identity: Identity, definitions: Definitions) -> None:
+    """A misspelt name is an error even where it is optional, and not on the day that someone selects it."""
+    for name in identity.traits:
+        definitions.trait(name)
+    for name in identity.bounds:
+        definitions.bound(name)
+    for trait in with_included(identity.own_traits, definitions):
+        for name in trait.bounds:
+            definitions.bound(name)
+
+
+def selected_traits(
+    identity: Identity, bags: Mapping[str, Bag], definitions: Definitions, selection: Selection
+) -> list[Trait]:
+    names = list(selection.traits)
+    if selection.default_traits:
+        names += [name for name, is_default in identity.traits.items() if is_default]
+    if identity.bag_grant == "identity":
+        names += [name for name in identity.bags if name in definitions.traits and name in bags]
+    return with_included(names, definitions)
+
+
+def with_included(names: Iterable[str], definitions: Definitions) -> list[Trait]:
+    found: dict[str, Trait] = {}
+    pending = list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found[name] = definitions.trait(name)
+            pending += found[name].includes
+    return [found[name] for name in sorted(found)]
+
+
+def bounds_in_force(
+    identity: Identity, definitions: Definitions, traits: Iterable[Trait], selection: Selection
+) -> dict[str, str]:
+    """Each bound's name, with what put it there."""
+    return {
+        **dict.fromkeys(selection.bounds, "--bound"),
+        **{name: f"trait {trait.name}" for trait in traits for name in trait.bounds},
+        **{name: f"bag {bag}" for name, bag in definitions.enforced.items()},
+        **{name: f"identity {identity.name}" for name, required in identity.bounds.items() if required},
+        SELF_BOUND: "always on",
+    }
+
+
+def packed_bag(bag: Bag, identity: Identity) -> PackedBag:
+    settings = identity.bags.get(bag.namespace)
+    return PackedBag(
+        name=bag.name,
+        namespace=bag.namespace,
+        folder=str(bag.folder),
+        tools_file=bag.file.tools,
+        host=bag.file.host,
+        visibility=settings.visibility() if settings else {},
+    )

@@ -1,0 +1,1 @@
+"""SQLite stores, reached from trio through one asyncio thread."""

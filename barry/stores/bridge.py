@@ -1,0 +1,30 @@
+"""The process's one asyncio loop, for libraries that trio can't await."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    # Threads that a daemon thread starts, such as aiosqlite's, don't hold up exit either.
+    threading.Thread(target=loop.run_forever, name="asyncio-bridge", daemon=True).start()
+    return loop
+
+
+async def in_asyncio(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Run `work` there to its end. Cancellation waits for it, so a caller always learns how it ended."""
+    await trio.lowlevel.checkpoint_if_cancelled()
+    token, done = trio.lowlevel.current_trio_token(), trio.Event()
+    future = asyncio.run_coroutine_threadsafe(work(), _loop())
+    future.add_done_callback(lambda _: token.run_sync_soon(done.set))
+    with trio.CancelScope(shield=True):
+        await done.wait()
+    return future.result()

@@ -1,0 +1,28 @@
+"""Small pieces of the sentences that Barry says to people."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_CHOICES_SHOWN = 12
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the near miss or else a short list of the choices."""
+    known = sorted(choices)
+    by_case = {name.lower(): name for name in known}
+    near = [name for name in known if name.rpartition(":")[2] == wrong]
+    near += [by_case[name] for name in get_close_matches(wrong[:100].lower(), by_case, n=1, cutoff=0.7)]
+    if near:
+        return f" Did you mean `{near[0]}`?"
+    return f" Choose from {listed(known)}." if 0 < len(known) <= _CHOICES_SHOWN else ""
+
+
+def printable(text: str) -> str:
+    """Text that can't drive a terminal. Newlines and tabs stay."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)

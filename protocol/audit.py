@@ -1,0 +1,48 @@
+"""Messages for `audit.log`, and the record that enforcement points append to its spool."""
+
+from datetime import UTC, datetime
+
+from protocol.messages import Request
+from protocol.policy import Call, Value, Verdict
+
+ADDRESS = "audit.log"
+
+
+def timestamp(seconds: float) -> str:
+    """How every time is shown."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Record(Value):
+    """One line of a spool file. A later build must still read it, so new fields need defaults."""
+
+    time: float
+    session: str
+    workspace: str
+    point: str
+    tool: str
+    subject: str
+    verdict: Verdict
+    reason: str
+    bounds: list[str]
+    call: Call | None
+    """None where there is nothing to replay, as with a person's answer to an `ask`."""
+
+
+class Page(Value):
+    records: list[Record]
+    cursor: int
+    more: bool
+
+
+class ReadAudit(Request[Page], tag="audit.read"):
+    """Records in order, from after `cursor`. It covers every decision answered before it was sent."""
+
+    to = ADDRESS
+    timeout = 60
+    cursor: int = 0
+    session: str | None = None
+    """An id, or the start of one."""
+    denied: bool = False
+    since: float = 0
+    with_calls: bool = False

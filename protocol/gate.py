@@ -1,0 +1,44 @@
+"""Messages for `policy.gate`, which rules on a harness's own tools and holds calls that wait for approval."""
+
+from protocol.messages import Request
+from protocol.policy import Decision, Value
+
+ADDRESS = "policy.gate"
+APPROVAL_SECONDS = 120
+
+
+class Waiting(Value):
+    id: str
+    time: str
+    session: str
+    tool: str
+    subject: str
+    reason: str
+
+
+class AwaitApproval(Request[Decision], tag="gate.await_approval"):
+    """Turns an `ask` into an `allow` or a `deny`."""
+
+    to = ADDRESS
+    timeout = APPROVAL_SECONDS + 5
+    waiting: Waiting
+    decision: Decision
+
+
+class WithdrawCall(Request[None], tag="gate.withdraw_call"):
+    """Its caller has stopped waiting."""
+
+    to = ADDRESS
+    timeout = 1
+    id: str
+
+
+class ListWaiting(Request[list[Waiting]], tag="gate.list_waiting"):
+    to = ADDRESS
+
+
+class Approve(Request[Waiting], tag="gate.approve"):
+    to = ADDRESS
+    id: str
+    allow: bool
+    for_session: bool = False

@@ -1,0 +1,163 @@
+"""Messages for `identities.identities`, the only writer of identity files and of the bag catalog."""
+
+from typing import Any
+
+from protocol.messages import OWNER_OR_SESSION, Message, Request
+from protocol.policy import Value
+
+ADDRESS = "identities.identities"
+
+
+class IdentityInfo(Value, kw_only=True):
+    name: str
+    path: str
+    selected: bool = False
+    problem: str | None = None
+    """Why it can't be used, if it can't."""
+    display_name: str = ""
+    id: int = 0
+    inherits: list[str] = []
+    aliases: list[str] = []
+    bags: list[str] = []
+    traits: list[str] = []
+    optional_traits: list[str] = []
+    bounds: list[str] = []
+    optional_bounds: list[str] = []
+    harness: str | None = None
+    adapters: dict[str, dict[str, Any]] = {}
+    secrets: dict[str, dict[str, Any]] = {}
+    vault: str | None = None
+    tool_discovery: str = "barry"
+    bag_grant: str = "session"
+    status_notify: dict[str, Any] | None = None
+    ui: str | None = None
+    github: dict[str, Any] | None = None
+    warnings: list[str] = []
+
+
+class Chosen(Value):
+    name: str
+    why: str
+    unconfirmed: list[str] = []
+    """Bounds of the usual identity that a repository's choice would drop. Until confirmed, it isn't used."""
+
+
+class ChooseIdentity(Request[Chosen], tag="identities.choose"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    name: str | None
+    workspace: str
+
+
+class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
+    to = ADDRESS
+    workspace: str
+    chosen: Chosen
+
+
+class ListIdentities(Request[list[IdentityInfo]], tag="identities.list"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+
+
+class ShowIdentity(Request[IdentityInfo], tag="identities.show"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    name: str
+
+
+class CreateIdentity(Request[IdentityInfo], tag="identities.create"):
+    to = ADDRESS
+    title: str
+    folder: str | None = None
+    bounds: tuple[str, ...] = ()
+    harness: str | None = None
+
+
+class AddIdentity(Request[IdentityInfo], tag="identities.add"):
+    to = ADDRESS
+    folder: str
+
+
+class DeleteIdentity(Request[str], tag="identities.delete"):
+    """Answered with where its files are now."""
+
+    to = ADDRESS
+    name: str
+
+
+class UseIdentity(Request[IdentityInfo], tag="identities.use"):
+    to = ADDRESS
+    name: str
+
+
+class AddEntry(Message, tag="add_entry"):
+    """Adds a name to `bags`, `bounds` or `aliases`, or makes an optional one required."""
+
+    key: str
+    name: str
+
+
+class RemoveEntry(Message, tag="remove_entry"):
+    key: str
+    name: str
+
+
+class SetKeys(Message, tag="set_keys"):
+    """Sets keys of `status_notify` or `github`."""
+
+    key: str
+    values: dict[str, str | int]
+
+
+class SetAdapter(Message, tag="set_adapter"):
+    harness: str
+    values: dict[str, str | bool]
+
+
+class Modernise(Message, tag="modernise"):
+    """Rewrites retired keys."""
+
+
+Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | Modernise
+
+
+class EditIdentity(Request[IdentityInfo], tag="identities.edit"):
+    to = ADDRESS
+    timeout = 60
+    name: str
+    edit: Edit
+
+
+class BagInfo(Value, kw_only=True):
+    name: str
+    path: str
+    shipped: bool = False
+    problem: str | None = None
+    description: str = ""
+    version: str | None = None
+    bags: list[str] = []
+    requires: list[str] = []
+    enforce: list[str] = []
+
+
+class InstallBag(Request[BagInfo], tag="identities.install_bag"):
+    to = ADDRESS
+    timeout = 60
+    folder: str
+    name: str | None = None
+
+
+class UninstallBag(Request[None], tag="identities.uninstall_bag"):
+    to = ADDRESS
+    timeout = 60
+    name: str
+
+
+class ListBags(Request[list[BagInfo]], tag="identities.list_bags"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60

@@ -1,0 +1,149 @@
+"""Messages for `policy.resolver`, which turns a selection into a policy and answers questions about one."""
+
+from typing import Any, Literal
+
+from protocol.messages import OWNER_OR_SESSION, Request
+from protocol.policy import Access, Bound, Decision, Policy, Value, Verdict
+
+ADDRESS = "policy.resolver"
+PLACE_VARIABLES = ("TMPDIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+
+
+class Selection(Value, kw_only=True):
+    identity: str
+    workspace: str
+    user_home: str
+    traits: tuple[str, ...] = ()
+    default_traits: bool = True
+    bounds: tuple[str, ...] = ()
+    edit_bag: str | None = None
+    environment: dict[str, str] = {}
+    """Those of the user's `PLACE_VARIABLES` that are set."""
+
+
+class Trait(Value):
+    name: str
+    description: str
+    origin: str
+    bag: str | None
+    namespaces: tuple[str, ...] = ()
+    access: Access = "read"
+    includes: tuple[str, ...] = ()
+    bounds: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()
+
+
+class HarnessSettings(Value):
+    model: str | None = None
+    mode: str | None = None
+    endpoint: str | None = None
+
+
+class Resolved(Value):
+    policy: Policy
+    traits: list[Trait]
+    bound_sources: dict[str, str]
+    """What put each bound in force."""
+    harness: str
+    adapters: dict[str, HarnessSettings]
+    ui: str | None
+    warnings: list[str]
+
+
+class Resolve(Request[Resolved], tag="resolver.resolve"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    selection: Selection
+
+
+Standing = Literal["active", "available", "not packed"]
+
+
+class Definitions(Value):
+    traits: list[tuple[Trait, Standing]]
+    bounds: list[tuple[Bound, Standing]]
+    warnings: list[str]
+
+
+class ListDefinitions(Request[Definitions], tag="resolver.list_definitions"):
+    """The traits and bounds of an identity, and of every installed bag."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    identity: str
+
+
+class Probe(Value):
+    """A call that someone wonders about. Exactly one of the first five fields is set."""
+
+    shell: str | None = None
+    read: str | None = None
+    write: str | None = None
+    url: str | None = None
+    tool: str | None = None
+    args: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if [self.shell, self.read, self.write, self.url, self.tool].count(None) != 4:
+            raise ValueError("give exactly one of `shell`, `read`, `write`, `url` and `tool`")
+
+
+class CheckCalls(Request[list[Decision]], tag="resolver.check_calls"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 120
+    selection: Selection
+    probes: list[Probe]
+    sandboxed: bool = False
+
+
+class ChangedVerdict(Value):
+    time: str
+    session: str
+    tool: str
+    subject: str
+    was: Verdict
+    verdict: Verdict
+    reason: str
+    bounds: list[str]
+
+
+class Replayed(Value):
+    calls: int
+    changes: list[ChangedVerdict]
+    cursor: int | None
+    """Where the next page starts, or None after the last."""
+
+
+class Replay(Request[Replayed], tag="resolver.replay"):
+    to = ADDRESS
+    timeout = 120
+    selection: Selection
+    session: str | None = None
+    since: float = 0
+    cursor: int = 0
+
+
+class Report(Value):
+    subject: str
+    problems: list[str]
+    warnings: list[str]
+    tests: int
+
+
+class CheckBag(Request[Report], tag="resolver.check_bag"):
+    """`bag` is an installed bag's name, or an absolute path."""
+
+    to = ADDRESS
+    timeout = 120
+    bag: str
+    selection: Selection
+
+
+class CheckIdentity(Request[Report], tag="resolver.check_identity"):
+    to = ADDRESS
+    timeout = 120
+    selection: Selection

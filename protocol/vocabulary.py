@@ -1,0 +1,22 @@
+"""The closed unions of every request and event. Only the daemon needs them all."""
+
+import functools
+import operator
+from typing import Any
+
+from protocol import audit, daemon, gate, identities, mcp, resolver, sessions
+from protocol.messages import Event, Request
+
+_MODULES = (audit, daemon, gate, identities, mcp, resolver, sessions)
+
+
+def _kinds_of(base: type) -> list[Any]:
+    members = dict.fromkeys(
+        kind for module in _MODULES for kind in vars(module).values() if isinstance(kind, type)
+    )
+    return [kind for kind in members if issubclass(kind, base) and kind is not base]
+
+
+REQUEST_KINDS: list[type[Request[Any]]] = _kinds_of(Request)
+REQUESTS: Any = functools.reduce(operator.or_, REQUEST_KINDS)
+EVENTS: Any = functools.reduce(operator.or_, _kinds_of(Event))
