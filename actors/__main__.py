@@ -57,10 +57,7 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:
             try:
-                trio.run(
-                    until_signalled,
-                    partial(tree.build(home, listener, isolate=isolate).run, task_status=Up()),
-                )
+                trio.run(until_signalled, partial(tree.build(home, listener, isolate=isolate).run, task_status=Up()))
             except* (StartFailed, Shutdown) as failures:
                 log.error("giving up: %s", failures.exceptions[0])
                 report(str(failures.exceptions[0]))

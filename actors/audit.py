@@ -26,7 +26,7 @@ MIGRATIONS = [
         "CREATE INDEX decisions_by_session ON decisions (session, id)",
         # How far each spool segment has been folded. It commits with the rows, so each is stored once.
         "CREATE TABLE segments (name TEXT PRIMARY KEY, folded INTEGER NOT NULL)",
-    ],
+    ]
 ]
 
 _FOLD_EVERY_SECONDS = 2
@@ -39,9 +39,7 @@ class Audit(HomeActor):
     address = audit.ADDRESS
 
     async def start(self) -> None:
-        self._store = await self.resources.enter_async_context(
-            open_store(self.home.stores / "audit.db", MIGRATIONS)
-        )
+        self._store = await self.resources.enter_async_context(open_store(self.home.stores / "audit.db", MIGRATIONS))
         self._folding = trio.Lock()
         self.tasks.start_soon(self._fold_forever)
 
@@ -90,15 +88,12 @@ class Audit(HomeActor):
 
     def _read_spool(self, folded: dict[str, int]) -> dict[str, spool.Reading]:
         return {
-            path.name: spool.read_segment(path, folded.get(path.name, 0))
-            for path in spool.segments(self.home.spool)
+            path.name: spool.read_segment(path, folded.get(path.name, 0)) for path in spool.segments(self.home.spool)
         }
 
 
 async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:
-    records = sorted(
-        (record for reading in readings.values() for record in reading.records), key=lambda r: r.time
-    )
+    records = sorted((record for reading in readings.values() for record in reading.records), key=lambda r: r.time)
     await database.executemany(
         "INSERT INTO decisions (time, session, verdict, record) VALUES (?, ?, ?, ?)",
         [(record.time, record.session, record.verdict, msgspec.json.encode(record)) for record in records],

@@ -65,9 +65,7 @@ class GuardedSession:
 
         return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
 
-    def record(
-        self, tool: str, call: Call | None, decision: Decision, *, replayable: bool = True
-    ) -> Decision:
+    def record(self, tool: str, call: Call | None, decision: Decision, *, replayable: bool = True) -> Decision:
         """Put a decision on record, and return the one to act on: what can't be recorded is denied."""
         replayable = replayable and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
         try:
@@ -86,14 +84,10 @@ class GuardedSession:
                 )
             )
         except (OSError, UnicodeEncodeError) as error:
-            return refusal(
-                f"the decision could not be written to the audit ({error}). Check the disk under its home."
-            )
+            return refusal(f"the decision could not be written to the audit ({error}). Check the disk under its home.")
         return decision
 
-    async def await_approval(
-        self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]
-    ) -> Decision:
+    async def await_approval(self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]) -> Decision:
         """Hold a call until a person answers it. `announce` is given the words that say how."""
         waiting = gate.Waiting(
             secrets.token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason
@@ -153,24 +147,18 @@ class EnforcementPoint(HomeActor):
             self.sessions[id] = session = GuardedSession(live, compiled, lifeline, self)
             try:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(
-                        self._accept_forever, session, lifeline.listener, DynamicSupervisor(nursery)
-                    )
+                    nursery.start_soon(self._accept_forever, session, lifeline.listener, DynamicSupervisor(nursery))
                     await lifeline.wait_cut()
                     nursery.cancel_scope.cancel()
             finally:
                 self.forget(self.sessions.pop(id))
 
-    async def _accept_forever(
-        self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor
-    ) -> None:
+    async def _accept_forever(self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor) -> None:
         for number in itertools.count():
             serve = partial(self._admit, session, await accept(listener))
             pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))
 
-    async def _admit(
-        self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]
-    ) -> None:
+    async def _admit(self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
         async with open_connection(sock, LineReader(_TOKEN_BYTES)) as connection:
             # The client waits for this, so a call that it gave up on during an outage is never judged later.

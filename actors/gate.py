@@ -59,9 +59,7 @@ class Gate(EnforcementPoint):
 
     async def _rule(self, session: GuardedSession, native: NativeCall, connection: Connection) -> Decision:
         if native.unreadable:
-            return session.record(
-                native.tool, None, refusal(f"the call can't be read ({native.unreadable}).")
-            )
+            return session.record(native.tool, None, refusal(f"the call can't be read ({native.unreadable})."))
         if native.call is None:
             return ALLOWED
         decision = session.record(native.tool, native.call, await session.judge(native.call))

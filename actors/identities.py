@@ -37,16 +37,11 @@ def _answers(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) 
 class Identities(HomeActor):
     address = messages.ADDRESS
 
-    choose = _answers(
-        messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace))
-    )
-    show = _answers(
-        messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name))
-    )
+    choose = _answers(messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace)))
+    show = _answers(messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name)))
     list_identities = _answers(messages.ListIdentities, lambda library, _: describe_identities(library))
     list_bags = _answers(
-        messages.ListBags,
-        lambda library, _: [describe_bag(library, *bag) for bag in library.bag_folders.items()],
+        messages.ListBags, lambda library, _: [describe_bag(library, *bag) for bag in library.bag_folders.items()]
     )
     confirm = _answers(messages.ConfirmChoice, changes.confirm_choice)
     create = _answers(messages.CreateIdentity, changes.create_identity)

@@ -15,9 +15,7 @@ from protocol.keeper import Claim, Handover, Point, Tell
 class Lifeline:
     def __init__(self, stream: FrameStream, listener: socket.socket | None, handover: Handover) -> None:
         self.listener = listener
-        self.environment = {
-            os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()
-        }
+        self.environment = {os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()}
         self._stream = stream
 
     async def wait_cut(self) -> None:

@@ -43,7 +43,7 @@ class Resolver(HomeActor):
     @handles(resolver.CheckCalls, concurrently=True)
     async def check_calls(self, request: resolver.CheckCalls, sender: Sender) -> list[Decision]:
         policy = (await self._resolve(request.selection)).policy
-        return await self._answer(replace(policy, sandboxed=request.sandboxed), request.probes)
+        return await self._decide(replace(policy, sandboxed=request.sandboxed), request.probes)
 
     @handles(resolver.Replay, concurrently=True)
     async def replay(self, request: resolver.Replay, sender: Sender) -> resolver.Replayed:
@@ -60,9 +60,7 @@ class Resolver(HomeActor):
 
     @handles(resolver.CheckBag, concurrently=True)
     async def check_bag(self, request: resolver.CheckBag, sender: Sender) -> resolver.Report:
-        found = await with_library(
-            self.home, lambda it: inspections.inspect_bag(it, request.bag, request.selection)
-        )
+        found = await with_library(self.home, lambda it: inspections.inspect_bag(it, request.bag, request.selection))
         return await self._report(found)
 
     @handles(resolver.CheckIdentity, concurrently=True)
@@ -74,21 +72,15 @@ class Resolver(HomeActor):
         return await with_library(self.home, lambda library: resolve_selection(library, selection))
 
     async def _tools(self, bag: PackedBag, policy: Policy) -> list[Offered]:
-        return [
-            Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity_id))
-        ]
+        return [Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity_id))]
 
-    async def _answer(
-        self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False
-    ) -> list[Decision]:
+    async def _decide(self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False) -> list[Decision]:
         tools: list[Offered] = []
         if any(probe.tool for probe in probes):
             for bag in (bag for bag in policy.bags if bag.tools_file):
                 with suppress(Refusal):  # as in a session, a bag that can't start has no tools
                     tools += await self._tools(bag, policy)
-        return await trio.to_thread.run_sync(
-            answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True
-        )
+        return await trio.to_thread.run_sync(answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True)
 
     async def _report(self, found: Inspection) -> resolver.Report:
         for bag in found.code:
@@ -97,23 +89,20 @@ class Resolver(HomeActor):
             except Refusal as error:
                 found.problems.append(f"{bag.folder}/{bag.tools_file}: {error}")
         for bound, tests in found.tests:
-            probes = [
-                Probe(test.shell, test.read, test.write, test.url, test.tool, test.args) for test in tests
-            ]
-            decisions = await self._answer(replace(found.blank, bounds=(bound,)), probes, assume_tools=True)
+            probes = [Probe(test.shell, test.read, test.write, test.url, test.tool, test.args) for test in tests]
+            decisions = await self._decide(replace(found.blank, bounds=(bound,)), probes, assume_tools=True)
             found.problems += [
                 _failed_test(bound.name, test, decision)
                 for test, decision in zip(tests, decisions, strict=True)
                 if decision.verdict != test.expect
             ]
-        return resolver.Report(
-            found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests)
-        )
+        return resolver.Report(found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests))
 
 
 def _failed_test(bound: str, test: BoundTest, decision: Decision) -> str:
     call = quote(test.shell or test.read or test.write or test.url or test.tool or "")
-    return f"{origin_of(test.expect)}: `{bound}` must {test.expect} {call}, but gives {decision.verdict}. {decision.reason}"
+    failure = f"`{bound}` must {test.expect} {call}, but gives {decision.verdict}."
+    return f"{origin_of(test.expect)}: {failure} {decision.reason}"
 
 
 def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> list[resolver.ChangedVerdict]:
@@ -121,14 +110,7 @@ def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> lis
     now = ((it, decide_patiently(compiled[it.workspace], it.call)) for it in records if it.call)
     return [
         resolver.ChangedVerdict(
-            timestamp(was.time),
-            was.session,
-            was.tool,
-            was.subject,
-            was.verdict,
-            new.verdict,
-            new.reason,
-            new.bounds,
+            timestamp(was.time), was.session, was.tool, was.subject, was.verdict, new.verdict, new.reason, new.bounds
         )
         for was, new in now
         if new.verdict != was.verdict

@@ -45,7 +45,7 @@ MIGRATIONS = [
             policy BLOB NOT NULL
         )""",
         "CREATE INDEX sessions_by_status ON sessions (status)",
-    ],
+    ]
 ]
 
 _KEEPER_DIED = sessions.Outcome("failed", "its keeper was killed")
@@ -113,9 +113,7 @@ class Sessions(HomeActor):
         return await self._live()
 
     @handles(sessions.FindLiveSession)
-    async def find_live(
-        self, request: sessions.FindLiveSession, sender: Sender
-    ) -> sessions.LiveSession | None:
+    async def find_live(self, request: sessions.FindLiveSession, sender: Sender) -> sessions.LiveSession | None:
         rows = await self._store.query(
             "SELECT harness, mode, interactive, token_hash, policy FROM sessions WHERE id = ? AND status = 'running'",
             request.id,

@@ -55,7 +55,5 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     return root
 
 
-async def run_service(
-    address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]
-) -> None:
+async def run_service(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:
     await pkgutil.resolve_name(SERVICES[address])(router, home).serve(task_status=task_status)

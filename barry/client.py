@@ -86,9 +86,7 @@ class Client:
             body = await self._stream.receive()
             message = None if body is None else bus.decode_frame(body)
         except ProtocolError as error:
-            raise Unavailable(
-                f"the daemon sent {error}. Restart it: `barry down`, then `barry up`."
-            ) from None
+            raise Unavailable(f"the daemon sent {error}. Restart it: `barry down`, then `barry up`.") from None
         if isinstance(message, bus.Rejected):
             raise Refusal(f"the daemon refused this connection: {message.reason}.")
         return message

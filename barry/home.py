@@ -37,21 +37,11 @@ class Home:
 
     def create(self) -> None:
         try:
-            for folder in (
-                self.root,
-                self.identities,
-                self.stores,
-                self.spool,
-                self.logs,
-                self.sessions,
-                self.run,
-            ):
+            for folder in (self.root, self.identities, self.stores, self.spool, self.logs, self.sessions, self.run):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.root.chmod(0o700)
         except OSError as error:
-            raise Refusal(
-                f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME."
-            ) from None
+            raise Refusal(f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME.") from None
 
     def secret(self) -> str:
         """The instance secret, read afresh."""

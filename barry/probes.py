@@ -22,16 +22,12 @@ def answer_probes(
     With `assume_tools`, every tool named is taken to exist and be granted, as a bound's own tests need.
     """
     if assume_tools:
-        spaces = {bag.namespace for bag in policy.bags} | {
-            (probe.tool or "").rpartition(":")[0] for probe in probes
-        }
+        spaces = {bag.namespace for bag in policy.bags} | {(probe.tool or "").rpartition(":")[0] for probe in probes}
         policy = replace(policy, grants=tuple(Grant(space, "readwrite", "test") for space in spaces))
     compiled = Compiled(policy)
     granted = offer.by_public_name(tool for tool in tools if tool.bag.namespace in compiled.grants)
     ungranted = [tool for tool in tools if tool.bag.namespace not in compiled.grants]
-    named = (
-        {tool.spec.name: tool for tool in ungranted} | {tool.qualified_name: tool for tool in tools} | granted
-    )
+    named = {tool.spec.name: tool for tool in ungranted} | {tool.qualified_name: tool for tool in tools} | granted
 
     def answer(probe: Probe) -> Decision:
         if probe.tool is None:

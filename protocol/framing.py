@@ -40,7 +40,7 @@ class FrameReader:
         self.limit = limit
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | bytearray) -> None:
         self._buffer += data
 
     def take(self) -> bytes | None:
@@ -64,7 +64,7 @@ class LineReader:
         self._buffer = bytearray()
         self._searched = 0
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | bytearray) -> None:
         self._buffer += data
 
     def take(self) -> bytes | None:

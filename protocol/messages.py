@@ -1,13 +1,14 @@
 """The kinds of message, who may send them, and the ways in which a call can fail."""
 
 import functools
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform, get_args
 
 import msgspec
 
 Reply = TypeVar("Reply")
 
 
+@dataclass_transform(frozen_default=True)
 class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Crosses the bus. Tags are spelled out, so that renaming a class is safe."""
 

@@ -4,7 +4,7 @@ A session's `Policy` is stored as it is encoded here, so a field may be added, w
 renamed or removed.
 """
 
-from typing import Literal
+from typing import Literal, dataclass_transform
 
 import msgspec
 
@@ -33,6 +33,7 @@ Field = Literal[
 SELF_BOUND = "barry-self"
 
 
+@dataclass_transform(frozen_default=True)
 class Value(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Immutable data inside a message."""
 

@@ -11,9 +11,7 @@ _MODULES = (audit, daemon, gate, identities, mcp, resolver, sessions)
 
 
 def _kinds_of(base: type) -> list[Any]:
-    members = dict.fromkeys(
-        kind for module in _MODULES for kind in vars(module).values() if isinstance(kind, type)
-    )
+    members = dict.fromkeys(kind for module in _MODULES for kind in vars(module).values() if isinstance(kind, type))
     return [kind for kind in members if issubclass(kind, base) and kind is not base]
 
 

@@ -38,9 +38,7 @@ class Conversation:
                 try:
                     taken = await self._take(jsonrpc.decode(line), nursery)
                 except (ValueError, RecursionError) as error:
-                    self._connection.send(
-                        jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}")
-                    )
+                    self._connection.send(jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}"))
                 else:
                     if not taken:
                         await to_sdk.send(line)
@@ -79,13 +77,9 @@ class Conversation:
 
         def progress(update: dict[str, Any]) -> None:
             if (token := params.meta.get("progressToken")) is not None:
-                self._connection.send(
-                    jsonrpc.notification("notifications/progress", update | {"progressToken": token})
-                )
+                self._connection.send(jsonrpc.notification("notifications/progress", update | {"progressToken": token}))
 
         result: Any = await self._toolbox.call(params.name, params.arguments or {}, progress)
         if _MODERN_ENVELOPE in params.meta:
-            result = (result if isinstance(result, dict) else _decode_result(result)) | {
-                "resultType": "complete"
-            }
+            result = (result if isinstance(result, dict) else _decode_result(result)) | {"resultType": "complete"}
         return jsonrpc.result(id, result)

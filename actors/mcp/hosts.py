@@ -97,9 +97,7 @@ class Hosts:
             command = [*PYTHON, "-m", "barry.bags.host", code.path]
             upstream = Upstream(bag.name, command, caller.workspace or bag.folder, caller.environment)
             self._hosts[key] = host = _Host(upstream, trio.current_time(), failures)
-            self._children.start_child(
-                Child(f"{bag.name} host {next(self._numbers)}", upstream.run, "temporary")
-            )
+            self._children.start_child(Child(f"{bag.name} host {next(self._numbers)}", upstream.run, "temporary"))
         await host.upstream.settled.wait()
         if host.upstream.failure:
             raise UpstreamError(host.upstream.failure)
@@ -115,8 +113,6 @@ class Hosts:
             await trio.sleep(_IDLE_SECONDS / 10)
             for key, host in list(self._hosts.items()):
                 # A session's own host may be the parent of a development server, so it lasts as long as the session.
-                idle = (
-                    not host.upstream.busy and trio.current_time() - host.upstream.last_used > _IDLE_SECONDS
-                )
+                idle = not host.upstream.busy and trio.current_time() - host.upstream.last_used > _IDLE_SECONDS
                 if idle and isinstance(key[1], int):
                     self._hosts.pop(key).upstream.stop()

@@ -17,9 +17,7 @@ from actors.mcp.toolbox import Toolbox
 from protocol import jsonrpc
 
 
-async def serve(
-    toolbox: Toolbox, lines: trio.MemoryReceiveChannel[bytes], send: Callable[[bytes], None]
-) -> None:
+async def serve(toolbox: Toolbox, lines: trio.MemoryReceiveChannel[bytes], send: Callable[[bytes], None]) -> None:
     async def list_tools(context: Any, params: Any) -> mcp_types.ListToolsResult:
         return mcp_types.ListToolsResult(
             tools=[

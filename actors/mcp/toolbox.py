@@ -29,9 +29,7 @@ class Toolbox:
     def __init__(self, session: GuardedSession, hosts: Hosts) -> None:
         live = session.live
         self._session, self._hosts = session, hosts
-        self._caller = Caller(
-            live.policy.identity_id, live.id, live.policy.workspace, session.lifeline.environment
-        )
+        self._caller = Caller(live.policy.identity_id, live.id, live.policy.workspace, session.lifeline.environment)
         self._bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
         self._named: dict[str, Offered] = {}
         self._problems: dict[str, str] = {}
@@ -43,9 +41,7 @@ class Toolbox:
 
         async def describe(bag: PackedBag) -> None:
             try:
-                described[bag.name] = [
-                    Offered.of(bag, spec) for spec in await self._hosts.describe(bag, self._caller)
-                ]
+                described[bag.name] = [Offered.of(bag, spec) for spec in await self._hosts.describe(bag, self._caller)]
                 self._problems.pop(bag.name, None)
             except UpstreamError as error:
                 if self._problems.get(bag.name) != str(error):
@@ -59,9 +55,7 @@ class Toolbox:
         self._named = offer.by_public_name(tool for name in sorted(described) for tool in described[name])
         return offer.listed(self._session.compiled, self._named)
 
-    async def call(
-        self, name: str, arguments: dict[str, Any], progress: Progress
-    ) -> msgspec.Raw | dict[str, Any]:
+    async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> msgspec.Raw | dict[str, Any]:
         """A tool's result. A denial is a failed result too, since that is what a model gets to read."""
         session = self._session
         if not (offered := await self._find(name)):
@@ -86,9 +80,7 @@ class Toolbox:
         """Looks again if the bag's code has changed, so that new code never runs under an old description."""
         if offered := self._named.get(name):
             try:
-                if any(
-                    spec is offered.spec for spec in await self._hosts.describe(offered.bag, self._caller)
-                ):
+                if any(spec is offered.spec for spec in await self._hosts.describe(offered.bag, self._caller)):
                     return offered
             except UpstreamError:
                 pass

@@ -46,9 +46,7 @@ class Pending:
 
 
 class Upstream:
-    def __init__(
-        self, name: str, command: Sequence[str], cwd: str, environment: Mapping[str, str] | None
-    ) -> None:
+    def __init__(self, name: str, command: Sequence[str], cwd: str, environment: Mapping[str, str] | None) -> None:
         self.name = name
         self.tools: list[dict[str, Any]] = []
         self.failure: str | None = None
@@ -83,9 +81,7 @@ class Upstream:
             for pending in self._pending.values():
                 pending.answered.set()
 
-    async def request(
-        self, method: str, params: dict[str, Any], pending: Pending | None = None
-    ) -> msgspec.Raw:
+    async def request(self, method: str, params: dict[str, Any], pending: Pending | None = None) -> msgspec.Raw:
         if self.failure:
             raise UpstreamError(self.failure)
         id, pending = next(self._ids), pending or Pending()
@@ -107,7 +103,7 @@ class Upstream:
 
     async def _serve(self) -> None:
         ours, theirs = socket.socketpair()
-        streams = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+        streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with ours, theirs:
             async with (
                 open_process(self._command, cwd=self._cwd, env=self._environment, **streams) as process,
@@ -127,10 +123,7 @@ class Upstream:
         code = await process.wait()
         with trio.move_on_after(0.5):
             await logged.wait()
-        self.stop(
-            f"stopped: their process {describe_exit(code)}"
-            + "".join(f": {line}" for line in self._last_words)
-        )
+        self.stop(f"stopped: their process {describe_exit(code)}" + "".join(f": {line}" for line in self._last_words))
 
     async def _log_errors(self, process: trio.Process, logged: trio.Event) -> None:
         assert process.stderr
@@ -142,11 +135,7 @@ class Upstream:
         logged.set()
 
     async def _initialise(self) -> None:
-        hello = {
-            "protocolVersion": _PROTOCOL,
-            "capabilities": {},
-            "clientInfo": {"name": "barry", "version": "1"},
-        }
+        hello = {"protocolVersion": _PROTOCOL, "capabilities": {}, "clientInfo": {"name": "barry", "version": "1"}}
         try:
             with trio.fail_after(_START_SECONDS):
                 await self.request("initialize", hello)
@@ -177,9 +166,7 @@ class Upstream:
             case "barry/check", id if id is not None:
                 nursery.start_soon(self._answer_check, id, message.params)
             case str(method), id if id is not None:
-                self._connection.send(
-                    jsonrpc.error(id, jsonrpc.METHOD_NOT_FOUND, f"Barry doesn't serve {method}")
-                )
+                self._connection.send(jsonrpc.error(id, jsonrpc.METHOD_NOT_FOUND, f"Barry doesn't serve {method}"))
 
     async def _answer_check(self, id: jsonrpc.Id, params: msgspec.Raw) -> None:
         try:

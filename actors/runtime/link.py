@@ -28,9 +28,7 @@ class Vocabulary(NamedTuple):
 class Link:
     """`peer` is whom a client authenticated as, or None for another of the daemon's own processes."""
 
-    def __init__(
-        self, connection: Connection, router: Router, words: Vocabulary, peer: Sender | None
-    ) -> None:
+    def __init__(self, connection: Connection, router: Router, words: Vocabulary, peer: Sender | None) -> None:
         self.ready = trio.Event()
         self._connection, self._router, self._peer = connection, router, peer
         self._requests, self._events = bus.decoder(words.requests), bus.decoder(words.events)
@@ -77,9 +75,7 @@ class Link:
         trusted = self._peer is None
         match message:
             case bus.Ask(id, request, on_behalf_of) if sender := self._peer or on_behalf_of:
-                self._router.deliver(
-                    Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id))
-                )
+                self._router.deliver(Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id)))
             case bus.Answer(id) if id in self._pending:
                 reply = bus.decode_reply(message, self._pending[id].request)
                 self._pending.pop(id).reply(reply)
@@ -99,7 +95,8 @@ class Link:
     def _reply(self, id: int, outcome: Any) -> None:
         if not isinstance(outcome, Refusal):
             try:
-                return self._send(bus.Answer(id, msgspec.Raw(encode(outcome))))
+                self._send(bus.Answer(id, msgspec.Raw(encode(outcome))))
+                return
             except (TooLarge, UnicodeEncodeError) as error:
                 outcome = Refusal(f"the answer can't be sent: {error}")
         self._send(bus.Failure.of(id, outcome))

@@ -67,7 +67,7 @@ class Router:
         """
         outcome: Any = Unavailable(f"{request.to} did not answer within {request.timeout:g} s")
         with trio.move_on_after(request.timeout):
-            while isinstance(outcome := await self._attempt(request, sender), NotDelivered):
+            while isinstance(outcome := await self._attempt(request, sender), NotDelivered):  # noqa: ASYNC110
                 await trio.sleep(_REDELIVERY_PAUSE)
         if isinstance(outcome, Refusal):
             raise outcome

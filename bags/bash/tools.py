@@ -31,15 +31,11 @@ class Output:
 
     def __str__(self) -> str:
         notice = f"\n[{self._cut:,} bytes cut]\n".encode() if self._cut else b""
-        return (self._kept[:KEPT_AT_EACH_END] + notice + self._kept[KEPT_AT_EACH_END:]).decode(
-            errors="replace"
-        )
+        return (self._kept[:KEPT_AT_EACH_END] + notice + self._kept[KEPT_AT_EACH_END:]).decode(errors="replace")
 
 
 @tool(access="write")
-async def bash(
-    command: ShellCommand, context: Context, timeout: Annotated[float, Meta(gt=0, le=1500)] = 120
-) -> str:
+async def bash(command: ShellCommand, context: Context, timeout: Annotated[float, Meta(gt=0, le=1500)] = 120) -> str:
     """Run a bash command in the workspace, and return what it prints.
 
     Each call starts a new shell. `timeout` is in seconds. What the command leaves running is stopped with it.

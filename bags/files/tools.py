@@ -60,9 +60,7 @@ def glob(pattern: str, context: Context, path: ReadPath = Path(".")) -> str:
 
 
 @tool(access="read")
-def grep(
-    pattern: str, context: Context, path: ReadPath = Path("."), glob: str = "*", ignore_case: bool = False
-) -> str:
+def grep(pattern: str, context: Context, path: ReadPath = Path("."), glob: str = "*", ignore_case: bool = False) -> str:
     """Search the files under `path` for a regular expression (RE2). `glob` narrows the files."""
     options = re2.Options()
     options.case_sensitive, options.log_errors = not ignore_case, False

@@ -30,9 +30,7 @@ class PythonTool:
                 raise TypeError(f"{self.name}: `{name}` must be a plain named parameter")
             roles = set(_roles_in(self._types.get(name), guarded=True, seen=[]))
             if len(roles) > 1 or None in roles:
-                raise TypeError(
-                    f"{self.name}: `{name}` must be one kind of path, command or URL, or a list of them"
-                )
+                raise TypeError(f"{self.name}: `{name}` must be one kind of path, command or URL, or a list of them")
             if roles:
                 self._roles[name] = roles.pop()
 
@@ -45,12 +43,7 @@ class PythonTool:
                 required.append(name)
             else:
                 schema["default"] = msgspec.to_builtins(default, enc_hook=_plain)
-        schema = {
-            "type": "object",
-            "properties": properties,
-            "required": required,
-            "additionalProperties": False,
-        }
+        schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
         return {
             "name": self.name,
             "description": inspect.getdoc(self.function) or "",
@@ -63,9 +56,7 @@ class PythonTool:
         keywords: dict[str, Any] = dict.fromkeys(self._contexts, context)
         for name, value in arguments.items():
             try:
-                keywords[name] = msgspec.convert(
-                    value, self._types[name], dec_hook=lambda kind, text: kind(text)
-                )
+                keywords[name] = msgspec.convert(value, self._types[name], dec_hook=lambda kind, text: kind(text))
             except msgspec.ValidationError as error:
                 raise ToolError(f"`{name}` is not valid: {error}") from None
         return keywords
@@ -86,9 +77,7 @@ def _roles_in(hint: Any, *, guarded: bool, seen: list[Any]) -> Iterator[str | No
 
 def tools_in(module: types.ModuleType) -> dict[str, PythonTool]:
     marked = (member for member in vars(module).values() if inspect.isfunction(member))
-    return {
-        function.__name__: PythonTool(function) for function in marked if hasattr(function, ACCESS_ATTRIBUTE)
-    }
+    return {function.__name__: PythonTool(function) for function in marked if hasattr(function, ACCESS_ATTRIBUTE)}
 
 
 def result_of(value: object) -> dict[str, Any]:

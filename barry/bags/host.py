@@ -32,9 +32,7 @@ _CHECKS_AT_ONCE = 2000
 
 
 class Host:
-    def __init__(
-        self, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal
-    ) -> None:
+    def __init__(self, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal) -> None:
         self._tools = tools_in(module)
         self._listing = {"tools": [tool.describe() for tool in self._tools.values()]}
         self._output, self._portal = output, portal
@@ -58,7 +56,7 @@ class Host:
                 self.send(jsonrpc.result(id, self._listing))
             case "tools/call", id if id is not None:
                 self._calls[id] = self._portal.start_task_soon(self._answer, id, params)
-                self._calls[id].add_done_callback(lambda _: self._calls.pop(id))
+                self._calls[id].add_done_callback(partial(self._calls.pop, id))
             case "notifications/cancelled", _ if call := self._calls.get(params["requestId"]):
                 call.cancel()
             case None, id if id in self._questions:
@@ -93,9 +91,7 @@ class Host:
             traceback.print_exc()
             line = jsonrpc.result(id, failure(f"{type(error).__name__}: {error}"))
         too_large = len(line) > jsonrpc.MAX_RESULT
-        self.send(
-            jsonrpc.result(id, failure("the result is over Barry's limit of 32 MiB")) if too_large else line
-        )
+        self.send(jsonrpc.result(id, failure("the result is over Barry's limit of 32 MiB")) if too_large else line)
 
 
 async def _run(tool: PythonTool, arguments: dict[str, Any], context: "CallContext") -> dict[str, Any]:
@@ -116,10 +112,7 @@ class CallContext:
         return self.check_all([call])[0]
 
     def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
-        probes = (
-            {kind: str(text).encode(errors="replace").decode() for kind, text in call.items()}
-            for call in calls
-        )
+        probes = ({kind: str(text).encode(errors="replace").decode() for kind, text in call.items()} for call in calls)
         rulings: list[Ruling] = []
         while batch := list(itertools.islice(probes, _CHECKS_AT_ONCE)):
             rulings += map(Ruling._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
@@ -144,10 +137,7 @@ def load(path: Path) -> ModuleType:
 
 
 def _uses_trio(module: ModuleType) -> bool:
-    homes = (
-        getattr(value, "__module__", None) or getattr(value, "__name__", "")
-        for value in vars(module).values()
-    )
+    homes = (getattr(value, "__module__", None) or getattr(value, "__name__", "") for value in vars(module).values())
     return any(str(home).partition(".")[0] == "trio" for home in homes)
 
 

@@ -24,9 +24,7 @@ class Offered(NamedTuple):
     @classmethod
     def of(cls, bag: PackedBag, spec: ToolSpec) -> "Offered":
         runs_commands = "shell" in spec.roles.values()
-        return cls(
-            bag, spec, tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands)
-        )
+        return cls(bag, spec, tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands))
 
     @property
     def qualified_name(self) -> str:
@@ -49,9 +47,7 @@ def by_public_name(every: Iterable[Offered]) -> dict[str, Offered]:
     uses = Counter(offered.spec.name for offered in enabled)
     named: dict[str, Offered] = {}
     for offered in enabled:
-        name = (
-            offered.spec.name if uses[offered.spec.name] == 1 else f"{offered.bag.name}_{offered.spec.name}"
-        )
+        name = offered.spec.name if uses[offered.spec.name] == 1 else f"{offered.bag.name}_{offered.spec.name}"
         name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if len(name) > _LONGEST_NAME or name in named or (name != offered.spec.name and name in uses):
             digest = hashlib.sha256(f"{offered.bag.name}:{offered.spec.name}".encode()).hexdigest()[:8]
@@ -83,19 +79,12 @@ def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> t
         default = offered.spec.input_schema.get("properties", {}).get(name, {}).get("default")
         if name in judged or default is not None:
             judged[name] = visit(judged.get(name, default), role)
-    files = [
-        *(FileUse(path, "read") for path in found["read"]),
-        *(FileUse(path, "write") for path in found["write"]),
-    ]
+    files = [*(FileUse(path, "read") for path in found["read"]), *(FileUse(path, "write") for path in found["write"])]
     # A write tool must be taken to send what it has to its URL.
     sent_to = found["url"] if offered.spec.access == "write" else []
     files += [FileUse(path, "write") for url in sent_to if (path := local_path(url.strip()))]
     network = tuple(destination(url.strip(), writes=True) for url in sent_to if not local_path(url.strip()))
     call = Call(
-        tool=offered.tool,
-        files=tuple(files),
-        commands=tuple(found["shell"]),
-        urls=tuple(found["url"]),
-        network=network,
+        tool=offered.tool, files=tuple(files), commands=tuple(found["shell"]), urls=tuple(found["url"]), network=network
     )
     return call, judged

@@ -25,13 +25,9 @@ from protocol.messages import Refusal
 
 def name_for(title: str) -> str:
     """`B. Goode` becomes `b-goode`."""
-    plain = "".join(
-        c for c in unicodedata.normalize("NFKD", title.casefold()) if not unicodedata.combining(c)
-    )
+    plain = "".join(c for c in unicodedata.normalize("NFKD", title.casefold()) if not unicodedata.combining(c))
     if not re.fullmatch(NAME, name := "-".join(re.findall("[a-z0-9_]+", plain)).strip("_")):
-        raise Refusal(
-            "an identity's name needs from 1 to 64 Latin letters or digits. `displayName` takes any text."
-        )
+        raise Refusal("an identity's name needs from 1 to 64 Latin letters or digits. `displayName` takes any text.")
     return name
 
 
@@ -56,10 +52,7 @@ def create_identity(library: Library, request: messages.CreateIdentity) -> Ident
         "bounds": list(request.bounds),
         "adapters": request.harness and {harness_id(request.harness): {"default": True}},
     }
-    path, data = (
-        folder / FILE_NAMES[0],
-        edits.render({key: value for key, value in document.items() if value}),
-    )
+    path, data = (folder / FILE_NAMES[0], edits.render({key: value for key, value in document.items() if value}))
     draft = Library(library.home, drafts={path: data})
     info = describe_identity(draft, draft.identity_at(path))
     if info.problem:
@@ -169,9 +162,7 @@ def install_bag(library: Library, request: messages.InstallBag) -> BagInfo:
         raise Refusal(f"`{bag.name}` can't be a bag's name; use letters, digits and dashes.")
     known = library.registry.bags.get(bag.name)
     if known and known != str(folder) and Path(known).exists():
-        raise Refusal(
-            f"a bag named `{bag.name}` is installed from {known}. Uninstall it, or use `--as NAME`."
-        )
+        raise Refusal(f"a bag named `{bag.name}` is installed from {known}. Uninstall it, or use `--as NAME`.")
     library.registry.bags[bag.name] = str(folder)
     draft = Library(library.home, library.registry)
     draft.required(draft.composed([bag]))

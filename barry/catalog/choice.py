@@ -20,9 +20,7 @@ def choose(library: Library, name: str | None, workspace: Path) -> Chosen:
     usual = library.registry.selected or BASE
     marker = _root(workspace) / MARKER
     if not (wanted := _name_in(library, marker)):
-        return Chosen(
-            usual, "selected with `barry use`" if library.registry.selected else "no identity is selected"
-        )
+        return Chosen(usual, "selected with `barry use`" if library.registry.selected else "no identity is selected")
     library.path_of(wanted)
     wanted = BASE if wanted in RESERVED else wanted
     # A repository is somebody else's file, so it may not loosen the user's policy unasked.
@@ -58,9 +56,6 @@ def _restrictions(library: Library, name: str) -> set[tuple[str, str]]:
     _, definitions = definitions_for(library, identity)
     bounds = map(definitions.bound, required_bounds(library, identity))
     return {
-        (
-            bound.name,
-            repr([bound.sandbox, {field: [r.text for r in rules] for field, rules in bound.rules.items()}]),
-        )
+        (bound.name, repr([bound.sandbox, {field: [r.text for r in rules] for field, rules in bound.rules.items()}]))
         for bound in bounds
     }

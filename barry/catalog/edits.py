@@ -133,9 +133,7 @@ def _set_adapter(document: Document, harness: str, settings: dict[str, Any]) -> 
 
 def _modernise(document: Document, file: IdentityFile, name: str) -> None:
     for harness, adapter in legacy.adapters_of(file).items():
-        _set_adapter(
-            document, harness, {key: _bare(value) for key, value in legacy.settings_of(adapter).items()}
-        )
+        _set_adapter(document, harness, {key: _bare(value) for key, value in legacy.settings_of(adapter).items()})
     bound_name = legacy.inline_bound_name(name)
     for key in ("bound", "scope"):
         if rules := document.get(key):

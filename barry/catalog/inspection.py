@@ -38,21 +38,15 @@ class Inspection:
             self.problems.append(str(error))
 
     def add_tests(self, definitions: Definitions, names: Iterable[str]) -> None:
-        self.tests += [
-            (definitions.bounds[name], tests) for name in names if (tests := definitions.tests.get(name))
-        ]
+        self.tests += [(definitions.bounds[name], tests) for name in names if (tests := definitions.tests.get(name))]
 
     def use_bags(self, library: Library, bags: Iterable[Bag]) -> None:
-        self.blank = msgspec.structs.replace(
-            self.blank, bags=tuple(packed_bag(bag, library.base) for bag in bags)
-        )
+        self.blank = msgspec.structs.replace(self.blank, bags=tuple(packed_bag(bag, library.base) for bag in bags))
 
 
 def _start(library: Library, subject: str, selection: Selection) -> Inspection:
     places = places_for(library, selection)
-    return Inspection(
-        subject, Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
-    )
+    return Inspection(subject, Policy(workspace=selection.workspace, user_home=selection.user_home, places=places))
 
 
 def inspect_bag(library: Library, name_or_path: str, selection: Selection) -> Inspection:
@@ -65,9 +59,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     subject = inspection.subject
     bag = library.bag_at(Path(subject)) if subject.startswith("/") else library.bag(subject)
     inspection.subject = bag.name
-    extensions = [
-        library.extension(bag, path.parent.name) for path in bag.folder.glob("extensions/*/bag.yaml")
-    ]
+    extensions = [library.extension(bag, path.parent.name) for path in bag.folder.glob("extensions/*/bag.yaml")]
     own = {member.name: member for member in (bag, *extensions)}
     reachable = library.composed(own.values())
     library.required(reachable)
@@ -91,9 +83,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     for member in own.values():
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
-        for path in sorted(
-            [*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]
-        ):
+        for path in sorted([*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]):
             inspection.attempt(partial(_read_action, library, path))
     inspection.add_tests(definitions, (name for name in definitions.bounds if name.partition(":")[0] in own))
     inspection.use_bags(library, reachable.values())
@@ -116,7 +106,5 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
     inspection.warnings = resolve_selection(library, selection).warnings
     bags, definitions = definitions_for(library, identity)
     inspection.use_bags(library, bags.values())
-    written_here = (
-        name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:")
-    )
+    written_here = (name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:"))
     inspection.add_tests(definitions, written_here)

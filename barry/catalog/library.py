@@ -41,9 +41,7 @@ class Found(NamedTuple):
 
 
 class Library:
-    def __init__(
-        self, home: Home, registry: Registry | None = None, drafts: Mapping[Path, bytes] = {}
-    ) -> None:
+    def __init__(self, home: Home, registry: Registry | None = None, drafts: Mapping[Path, bytes] = {}) -> None:
         """A changed `registry` and `drafts` of files let an edit be checked before it is written."""
         self.home = home
         self.registry = registry or Registry.load(home)
@@ -73,9 +71,7 @@ class Library:
         """All but the base identity. One whose file is broken goes by its folder's name."""
         folders = {*self.home.identities.glob("*"), *map(Path, self.registry.identities)}
         paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
-        return sorted(
-            Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay
-        )
+        return sorted(Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay)
 
     def _name_in(self, path: Path) -> str:
         try:
@@ -94,9 +90,7 @@ class Library:
                 cycle = " → ".join([*names[names.index(parent) :], parent])
                 raise ManifestError(origin_of(parent), f"inheritance forms a cycle: {cycle}.")
             if len(layers) >= MAX_DEPTH:
-                raise ManifestError(
-                    origin_of(parent), f"inheritance is deeper than the limit of {MAX_DEPTH}."
-                )
+                raise ManifestError(origin_of(parent), f"inheritance is deeper than the limit of {MAX_DEPTH}.")
             layers.append(self._layer(self.path_of(parent)))
         return inherit([*(self._base_layers() if parent else ()), *reversed(layers)], self.base)
 
@@ -114,9 +108,7 @@ class Library:
         if paths:
             return paths[0]
         for found in self.identities:
-            self.node(
-                found.path
-            )  # a file that can't be parsed may be the one, and its error is the better answer
+            self.node(found.path)  # a file that can't be parsed may be the one, and its error is the better answer
         names = [BASE, *(found.name for found in self.identities)]
         hint = suggest(name, names) or " `barry identity list` shows them."
         raise ManifestError(origin_of(name), f"there is no identity `{name}`.{hint}")
@@ -141,9 +133,7 @@ class Library:
     def bag_folders(self) -> dict[str, Path]:
         """An installed bag wins over a shipped one, so that a new release never takes over its name."""
         shipped = {path.parent.name: path.parent for path in SHIPPED_BAGS.glob(f"*/{bag_yaml.FILE_NAME}")}
-        return dict(
-            sorted((shipped | {name: Path(folder) for name, folder in self.registry.bags.items()}).items())
-        )
+        return dict(sorted((shipped | {name: Path(folder) for name, folder in self.registry.bags.items()}).items()))
 
     def bag(self, name: str) -> Bag:
         if name not in self._bags:
@@ -154,26 +144,20 @@ class Library:
         node = bag_yaml.with_constants(self.node(folder / bag_yaml.FILE_NAME), self._bag_node)
         file = convert(node, BagFile)
         if file.tools and not (folder / file.tools).is_file():
-            raise ManifestError(
-                origin_of(file.tools), f"`tools` names `{file.tools}`, which is not in {folder}."
-            )
+            raise ManifestError(origin_of(file.tools), f"`tools` names `{file.tools}`, which is not in {folder}.")
         skills = sorted(path.parent.name for path in folder.glob("skills/*/SKILL.md"))
         return Bag(str(name or file.name), folder, file, tuple(skills))
 
     def extension(self, parent: Bag, name: str) -> Bag:
         known = [path.parent.name for path in parent.folder.glob(f"extensions/*/{bag_yaml.FILE_NAME}")]
         if name not in known:
-            raise ManifestError(
-                origin_of(name), f"`{parent.name}` has no extension `{name}`.{suggest(name, known)}"
-            )
+            raise ManifestError(origin_of(name), f"`{parent.name}` has no extension `{name}`.{suggest(name, known)}")
         return self.bag_at(parent.folder / "extensions" / name, f"{parent.name}/{name}")
 
     def packed(self, identity: Identity) -> dict[str, Bag]:
         """An identity's bags, with their extensions and all that they compose."""
         bags = [self.bag(name) for name in identity.bags]
-        extensions = [
-            self.extension(bag, name) for bag in bags for name in identity.bags[bag.name].extensions
-        ]
+        extensions = [self.extension(bag, name) for bag in bags for name in identity.bags[bag.name].extensions]
         return self.composed([*bags, *extensions])
 
     def composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
@@ -185,9 +169,7 @@ class Library:
                     cycle = " → ".join([*trail[trail.index(name) :], name])
                     raise ManifestError(origin_of(name), f"composition forms a cycle: {cycle}.")
                 if len(trail) >= MAX_DEPTH:
-                    raise ManifestError(
-                        origin_of(name), f"composition is deeper than the limit of {MAX_DEPTH}."
-                    )
+                    raise ManifestError(origin_of(name), f"composition is deeper than the limit of {MAX_DEPTH}.")
                 if name not in found:
                     visit(self.bag(name), [*trail, name])
             found[bag.name] = bag
@@ -198,9 +180,7 @@ class Library:
 
     def required(self, bags: Mapping[str, Bag]) -> dict[str, Bag]:
         """What `bags` need installed, and don't hold."""
-        return {
-            name: self.bag(name) for bag in bags.values() for name in bag.file.requires if name not in bags
-        }
+        return {name: self.bag(name) for bag in bags.values() for name in bag.file.requires if name not in bags}
 
     def _folder_of(self, name: str) -> Path:
         if name not in self.bag_folders:

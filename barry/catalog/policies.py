@@ -28,10 +28,7 @@ def required_bounds(library: Library, identity: Identity) -> list[str]:
     resolve.check_references(identity, definitions)
     selection = default_selection(identity)
     traits = resolve.selected_traits(identity, bags, definitions, selection)
-    return [
-        definitions.bound(name).name
-        for name in resolve.bounds_in_force(identity, definitions, traits, selection)
-    ]
+    return [definitions.bound(name).name for name in resolve.bounds_in_force(identity, definitions, traits, selection)]
 
 
 def resolve_selection(library: Library, selection: Selection) -> Resolved:
@@ -52,9 +49,7 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
         traits=traits,
         bound_sources=resolve.bounds_in_force(identity, definitions, traits, selection),
         harness=identity.harness or DEFAULT_HARNESS,
-        adapters={
-            name: HarnessSettings(a.model, a.mode, a.endpoint) for name, a in identity.adapters.items()
-        },
+        adapters={name: HarnessSettings(a.model, a.mode, a.endpoint) for name, a in identity.adapters.items()},
         ui=identity.ui,
         warnings=identity.warnings + lacking,
     )
@@ -88,13 +83,7 @@ def list_definitions(library: Library, name: str) -> resolver.Definitions:
 
     all_traits, all_bounds = every.traits | usable.traits, every.bounds | usable.bounds
     return resolver.Definitions(
-        [
-            (all_traits[name], standing(name, active_traits, name in usable.traits))
-            for name in sorted(all_traits)
-        ],
-        [
-            (all_bounds[name], standing(name, active_bounds, name in usable.bounds))
-            for name in sorted(all_bounds)
-        ],
+        [(all_traits[name], standing(name, active_traits, name in usable.traits)) for name in sorted(all_traits)],
+        [(all_bounds[name], standing(name, active_bounds, name in usable.bounds)) for name in sorted(all_bounds)],
         list(dict.fromkeys(warnings)),
     )

@@ -25,9 +25,7 @@ class Registry(msgspec.Struct):
         except FileNotFoundError:
             return cls()
         except msgspec.DecodeError as error:
-            raise Refusal(
-                f"{home.registry} is damaged ({error}). Mend it, or remove it and install again."
-            ) from None
+            raise Refusal(f"{home.registry} is damaged ({error}). Mend it, or remove it and install again.") from None
         if registry.format > FORMAT:
             raise Refusal(f"{home.registry} was written by a newer Barry; install that version.")
         return registry

@@ -44,9 +44,8 @@ class Relay:
             if self._daemon is None and is_request:
                 self._connect(replay=method != "initialize")
         except OSError as error:
-            return self.fail(
-                id, f"Barry can't be reached ({error}). Ask the user to run `barry up`, then try again."
-            )
+            self.fail(id, f"Barry can't be reached ({error}). Ask the user to run `barry up`, then try again.")
+            return
         if method in HANDSHAKE:
             self._handshake[method] = line
         with self._changed:
@@ -56,7 +55,8 @@ class Relay:
             elif method:
                 self._in_flight.discard(id)
         if daemon is None:
-            return self._fail_in_flight()
+            self._fail_in_flight()
+            return
         with suppress(OSError):  # the other thread sees the drop, and fails what was in flight
             daemon.sendall(line)
 
@@ -105,9 +105,7 @@ class Relay:
     def _fail_in_flight(self) -> None:
         with self._changed:
             while self._in_flight:
-                self.fail(
-                    self._in_flight.pop(), "Barry restarted during this call, which may or may not have run."
-                )
+                self.fail(self._in_flight.pop(), "Barry restarted during this call, which may or may not have run.")
             self._changed.notify_all()
 
     def _write(self, line: bytes) -> None:

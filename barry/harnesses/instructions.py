@@ -19,12 +19,7 @@ def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:
 
     def load(path: Path, top: Path) -> Iterator[str]:
         real = path.resolve()
-        if (
-            real in seen
-            or len(seen) >= _MOST_FILES
-            or not real.is_file()
-            or not real.is_relative_to(top.resolve())
-        ):
+        if real in seen or len(seen) >= _MOST_FILES or not real.is_file() or not real.is_relative_to(top.resolve()):
             return
         seen.add(real)
         # A link or an import could otherwise carry a denied file to the model.

@@ -16,9 +16,7 @@ ActionName = Annotated[str, matching(f"({NAME}:)?{_KEBAB}", "an action's name, o
 Assignment = Annotated[str, matching(r"[A-Z][A-Z0-9_]*=[\s\S]*", "`KEY=VALUE`, with the key in capitals")]
 Duration = (
     Annotated[int, Meta(ge=1, le=10**9)]
-    | Annotated[
-        str, matching(r"[0-9]+(\.[0-9]+)?[smhd]", "whole seconds, or a number with `s`, `m`, `h` or `d`")
-    ]
+    | Annotated[str, matching(r"[0-9]+(\.[0-9]+)?[smhd]", "whole seconds, or a number with `s`, `m`, `h` or `d`")]
 )
 
 _EXCLUDES = {
@@ -125,15 +123,11 @@ class ActionFile(Section):
         if extra := [key for key in _EXCLUDES[kinds[0]] if getattr(self, key)]:
             raise ValueError(f"is a `{kinds[0]}` action, which takes no {listed(extra)}")
         if self.context == "session" and not self.prompt:
-            raise ManifestError(
-                origin_of(self.context), f"the context of a `{kinds[0]}` action is always `none`."
-            )
+            raise ManifestError(origin_of(self.context), f"the context of a `{kinds[0]}` action is always `none`.")
         if self.input_schema is not None and self.input_schema.get("type") != "object":
             raise ValueError("needs `type: object` at the root of `input_schema`")
         children = [step.action for step in self.steps]
         if self.name in children:
-            raise ManifestError(
-                origin_of(children[children.index(self.name)]), "an action can't be its own step."
-            )
+            raise ManifestError(origin_of(children[children.index(self.name)]), "an action can't be its own step.")
         for names in (children, self.env, self.secrets):
             _each_once(names)

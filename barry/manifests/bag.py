@@ -70,13 +70,9 @@ def with_constants(root: Node, other_bag: Callable[[Located], Node]) -> Node:
         if not isinstance(node.value, dict):
             return node
         if "constant" not in node.value:
-            return Node(
-                {key: expand(value, bag, depth + 1) for key, value in node.value.items()}, node.origin
-            )
+            return Node({key: expand(value, bag, depth + 1) for key, value in node.value.items()}, node.origin)
         if extra := [key for key in node.value if key != "constant"]:
-            raise ManifestError(
-                extra[0].origin, f"a constant reference takes no other key; remove `{extra[0]}`."
-            )
+            raise ManifestError(extra[0].origin, f"a constant reference takes no other key; remove `{extra[0]}`.")
         return expand(*_look_up(child(node, "constant"), bag, other_bag), depth + 1)
 
     return expand(root, root, 0)
@@ -86,14 +82,10 @@ def _look_up(reference: Node, bag: Node, other_bag: Callable[[Located], Node]) -
     owner, _, name = reference.spelled.rpartition(":")
     if owner and owner != child(bag, "name").spelled:
         if owner not in _names(child(bag, "bags")) + _names(child(bag, "requires")):
-            raise ManifestError(
-                reference.origin, f"to use a constant of `{owner}`, list it under `requires`."
-            )
+            raise ManifestError(reference.origin, f"to use a constant of `{owner}`, list it under `requires`.")
         bag = other_bag(Located(owner, reference.origin))
     constants = child(bag, "constants")
     known = constants.value if isinstance(constants.value, dict) else {}
     if name not in known:
-        raise ManifestError(
-            reference.origin, f"there is no constant `{reference.spelled}`.{suggest(name, known)}"
-        )
+        raise ManifestError(reference.origin, f"there is no constant `{reference.spelled}`.{suggest(name, known)}")
     return child(constants, name), bag

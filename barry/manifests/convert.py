@@ -5,8 +5,8 @@ msgspec's own conversion hides the keys of mappings in its errors, so this walks
 
 import functools
 import re
-from collections.abc import Mapping
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import msgspec
 from msgspec import inspect as types
@@ -25,6 +25,7 @@ _EXPECTED: dict[type, str] = {
     types.DictType: "a mapping of `key: value` lines",
     types.StructType: "a mapping of `key: value` lines",
 }
+_FOUND: dict[type, str] = {dict: "a mapping (quote text that holds `: `)", list: "a list"}
 _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the best fit first
     dict: (types.StructType, types.DictType),
     list: (types.ListType,),
@@ -36,6 +37,7 @@ _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the
 }
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A mapping in a manifest. A `ValueError` from `__post_init__` is reported at its line."""
 
@@ -59,7 +61,7 @@ def plain(node: Node) -> Any:
     return [plain(item) for item in node.value] if isinstance(node.value, list) else node.value
 
 
-_type_info = functools.cache(types.type_info)
+_type_info: Callable[[type], types.Type] = functools.cache(types.type_info)
 
 
 def _convert(node: Node, kind: types.Type, key: str) -> Any:
@@ -75,13 +77,9 @@ def _convert(node: Node, kind: types.Type, key: str) -> Any:
             return _struct(node, chosen, key)
         case types.DictType(key_type=key_type, value_type=value_type, max_length=most), dict(entries):
             if most is not None and len(entries) != most:
-                raise ManifestError(
-                    node.origin, f"{_name(key)} takes one name; indent its settings beneath it."
-                )
+                raise ManifestError(node.origin, f"{_name(key)} takes one name; indent its settings beneath it.")
             return {
-                _convert(Node(name, name.origin, name), key_type, key): _convert(
-                    value, value_type, _join(key, name)
-                )
+                _convert(Node(name, name.origin, name), key_type, key): _convert(value, value_type, _join(key, name))
                 for name, value in entries.items()
             }
         case types.ListType(item_type=item_type), list(items):
@@ -109,9 +107,7 @@ def _struct(node: Node, kind: types.StructType, key: str) -> Any:
     for name, value in entries.items():
         if not (field := fields.get(name)):
             assert issubclass(kind.cls, Section)
-            problem = (
-                kind.cls.rejected.get(name) or f"unknown key `{_join(key, name)}`.{suggest(name, fields)}"
-            )
+            problem = kind.cls.rejected.get(name) or f"unknown key `{_join(key, name)}`.{suggest(name, fields)}"
             raise ManifestError(name.origin, problem)
         # A heading with nothing under it is an empty collection, unless being empty means something.
         if value.value is not None or field.default_factory is msgspec.NODEFAULT:
@@ -127,32 +123,24 @@ def _struct(node: Node, kind: types.StructType, key: str) -> Any:
 def _text(node: Node, kind: types.Type, rule: str, key: str) -> Located:
     text = node.spelled
     if isinstance(kind, types.LiteralType) and text not in kind.values:
-        raise ManifestError(
-            node.origin, f"{_name(key)} can't be `{text}`.{suggest(text, map(str, kind.values))}"
-        )
+        raise ManifestError(node.origin, f"{_name(key)} can't be `{text}`.{suggest(text, map(str, kind.values))}")
     if isinstance(kind, types.StrType):
         if kind.pattern and not re.fullmatch(kind.pattern, text):
             raise ManifestError(node.origin, f"`{text}` is not valid in {_name(key)}: use {rule}.")
         if kind.max_length is not None and len(text) > kind.max_length:
-            raise ManifestError(
-                node.origin, f"{_name(key)} is over the limit of {kind.max_length} characters."
-            )
+            raise ManifestError(node.origin, f"{_name(key)} is over the limit of {kind.max_length} characters.")
     return Located(text, node.origin)
 
 
 def _mismatch(node: Node, choices: list[types.Type], key: str) -> ManifestError:
     expected = " or ".join(
-        f"one of {listed(map(str, kind.values))}"
-        if isinstance(kind, types.LiteralType)
-        else _EXPECTED[type(kind)]
+        f"one of {listed(map(str, kind.values))}" if isinstance(kind, types.LiteralType) else _EXPECTED[type(kind)]
         for kind in choices
         if not isinstance(kind, types.NoneType)
     )
     if node.value is None:
         return ManifestError(node.origin, f"{_name(key)} has no value; give it {expected}, or remove it.")
-    found = {dict: "a mapping (quote text that holds `: `)", list: "a list"}.get(
-        type(node.value), f"`{node.spelled}`"
-    )
+    found = _FOUND.get(type(node.value), f"`{node.spelled}`")
     return ManifestError(node.origin, f"{_name(key)} takes {expected}, not {found}.")
 
 

@@ -19,12 +19,8 @@ RESERVED = (BASE, "barry")
 T = TypeVar("T")
 One = Meta(min_length=1, max_length=1)
 SecretName = Annotated[str, matching("[A-Z][A-Z0-9_]*", "capitals, digits and underscores, a capital first")]
-VaultName = Annotated[
-    str, matching("[A-Za-z0-9][A-Za-z0-9-]*", "letters, digits and dashes, not a dash first")
-]
-BagName = Annotated[
-    str, matching(NAME, "a bag's own name; an extension goes under its parent's `extensions`")
-]
+VaultName = Annotated[str, matching("[A-Za-z0-9][A-Za-z0-9-]*", "letters, digits and dashes, not a dash first")]
+BagName = Annotated[str, matching(NAME, "a bag's own name; an extension goes under its parent's `extensions`")]
 
 _SOURCE_KEYS = {  # source: (required, optional)
     "vault": ({"item", "field"}, set[str]()),
@@ -44,9 +40,7 @@ class SecretReference(Section, rename={"source": "in"}):
         required, optional = _SOURCE_KEYS[self.source]
         given = {key: value for key in ("item", "field", "account", "key") if (value := getattr(self, key))}
         for key in given.keys() - required - optional:
-            raise ManifestError(
-                origin_of(given[key]), f"a secret in `{self.source}` takes no `{key}`; remove it."
-            )
+            raise ManifestError(origin_of(given[key]), f"a secret in `{self.source}` takes no `{key}`; remove it.")
         if missing := required - given.keys():
             raise ValueError(f"needs {listed(sorted(missing))}, as it is in `{self.source}`")
 
@@ -130,9 +124,7 @@ _DECLARE_SECRETS = "is retired; declare each variable under `secrets`, as in `NA
 
 
 class IdentityFile(Section):
-    rejected: ClassVar[Mapping[str, str]] = {
-        key: f"`{key}` {_DECLARE_SECRETS}" for key in ("env", "env_file")
-    }
+    rejected: ClassVar[Mapping[str, str]] = {key: f"`{key}` {_DECLARE_SECRETS}" for key in ("env", "env_file")}
 
     id: Annotated[int, Meta(ge=1, le=2**53 - 1)] | None = None
     name: Name | None = None

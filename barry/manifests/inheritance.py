@@ -121,9 +121,7 @@ def _check_new_name(kind: str, name: str, taken: Iterable[str]) -> None:
     if ":" in name:
         raise ManifestError(origin_of(name), f"a {kind} defined here takes a bare name, without `:`.")
     if name in taken:
-        raise ManifestError(
-            origin_of(name), f"a {kind} named `{name}` exists already; give this one a new name."
-        )
+        raise ManifestError(origin_of(name), f"a {kind} named `{name}` exists already; give this one a new name.")
 
 
 def _add_traits(identity: Identity, file: IdentityFile, base: Identity | None) -> None:
@@ -145,9 +143,7 @@ def _add_bounds(identity: Identity, layer: Layer, base: Identity | None) -> None
             identity.own_bounds[name] = entry.bound(name, entry.description, origin_of(name))
             identity.bound_tests[name] = entry.tests
         if entry.optional and identity.bounds.get(name):
-            identity.warnings.append(
-                f"{origin_of(name)}: `{name}` is required already, and can't be made optional."
-            )
+            identity.warnings.append(f"{origin_of(name)}: `{name}` is required already, and can't be made optional.")
         else:
             identity.bounds[name] = not entry.optional
     if rules := layer.file.bound or layer.file.scope:
@@ -174,9 +170,7 @@ def _add_adapters(identity: Identity, layer: Layer) -> None:
 
 def _add_settings(identity: Identity, layer: Layer) -> None:
     file = layer.file
-    identity.secrets |= {
-        name: Secret(reference, layer.path.parent) for name, reference in file.secrets.items()
-    }
+    identity.secrets |= {name: Secret(reference, layer.path.parent) for name, reference in file.secrets.items()}
     identity.tool_discovery = file.tool_discovery or identity.tool_discovery
     identity.ui = file.ui or identity.ui
     identity.github = file.github or identity.github

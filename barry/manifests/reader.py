@@ -71,9 +71,7 @@ def parse(data: bytes, file: str) -> Node:
             if isinstance(event, yaml.NodeEvent):
                 node = _build(event, events, file, depth=1)
                 if node.value is not None and document.value is not None:
-                    raise ManifestError(
-                        node.origin, "a second document starts here; remove the `---` above it."
-                    )
+                    raise ManifestError(node.origin, "a second document starts here; remove the `---` above it.")
                 document = document if node.value is None else node
         return document
     except yaml.MarkedYAMLError as error:
@@ -89,9 +87,7 @@ def _explain(error: yaml.MarkedYAMLError, file: str) -> ManifestError:
     opens_earlier = any(word in complaint for word in ("quoted", "flow", "simple key"))
     mark = (error.context_mark if opens_earlier else None) or error.problem_mark
     hint = next((f"; {hint}" for phrase, hint in _HINTS.items() if phrase in complaint), "")
-    return ManifestError(
-        f"{file}:{mark.line + 1 if mark else 1}", f"this is not valid YAML ({complaint}){hint}."
-    )
+    return ManifestError(f"{file}:{mark.line + 1 if mark else 1}", f"this is not valid YAML ({complaint}){hint}.")
 
 
 def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: int) -> Node:
@@ -120,13 +116,9 @@ def _mapping(items: list[Node]) -> dict[Located, Node]:
     mapping: dict[Located, Node] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if isinstance(key.value, dict | list):
-            raise ManifestError(
-                key.origin, "a key must be plain text; put a value with `{` or `[` in quotes."
-            )
+            raise ManifestError(key.origin, "a key must be plain text; put a value with `{` or `[` in quotes.")
         if key.spelled in mapping:
             line = next(known for known in mapping if known == key.spelled).origin.rpartition(":")[2]
-            raise ManifestError(
-                key.origin, f"duplicate key `{key.spelled}` (also on line {line}); merge the two."
-            )
+            raise ManifestError(key.origin, f"duplicate key `{key.spelled}` (also on line {line}); merge the two.")
         mapping[Located(key.spelled, key.origin)] = value
     return mapping

@@ -22,11 +22,6 @@ def plain_call(probe: Probe) -> Call:
 
 def subject_of(call: Call) -> str:
     """What a call is about, for a person who reads the audit."""
-    parts = [
-        *call.commands,
-        *(use.path for use in call.files),
-        *call.urls,
-        *(use.spelled for use in call.network),
-    ]
+    parts = [*call.commands, *(use.path for use in call.files), *call.urls, *(use.spelled for use in call.network)]
     text = " ".join(part[: _SUBJECT_LENGTH + 1] for part in parts[:_SUBJECT_LENGTH])
     return text if len(text) <= _SUBJECT_LENGTH else text[:_SUBJECT_LENGTH] + "…"

@@ -23,9 +23,7 @@ class ShellGuard:
                     yield finding(bound, field, None, matched)
                 elif field == "shell.allow":
                     if not rules.admits(run):
-                        yield finding(
-                            bound, field, None, f"{quote(run.text)} is not among the allowed commands"
-                        )
+                        yield finding(bound, field, None, f"{quote(run.text)} is not among the allowed commands")
                 elif rule := rules.matching(run):
                     matched = f"the call runs {quote(run.text)}"
                     yield finding(bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")

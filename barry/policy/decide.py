@@ -16,19 +16,7 @@ from barry.policy.patterns import Places
 from barry.policy.shell import Script, analyse
 from barry.policy.tools import ToolGuard, missing_grant, widest_grants
 from barry.policy.urls import destination, local_path
-from protocol.policy import (
-    SELF_BOUND,
-    Bound,
-    Call,
-    Decision,
-    Field,
-    FileUse,
-    Finding,
-    NetworkUse,
-    Policy,
-    Rule,
-    Tool,
-)
+from protocol.policy import SELF_BOUND, Bound, Call, Decision, Field, FileUse, Finding, NetworkUse, Policy, Rule, Tool
 
 _ASKS_KEPT = 32
 
@@ -102,9 +90,7 @@ def _writes(effects: Effects) -> Iterator[str]:
         if target.use.access == "write":
             yield f"the call writes {quote(target.paths[0])}"
     for script in effects.scripts:
-        yield from (
-            f"{quote(run.text)} is not known to be read-only" for run in script.runs if not run.read_only
-        )
+        yield from (f"{quote(run.text)} is not known to be read-only" for run in script.runs if not run.read_only)
     yield from (f"{quote(use.spelled)} sends data out" for use in effects.network if use.writes)
 
 
@@ -148,9 +134,7 @@ def decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
         raise
     except Exception as error:
         logging.getLogger("policy").exception("a guard failed")
-        return refusal(
-            f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details."
-        )
+        return refusal(f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details.")
 
 
 def decide_patiently(compiled: Compiled, call: Call) -> Decision:
@@ -175,9 +159,7 @@ def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
     effects = _effects(compiled.policy, call, disk)
     if limit := next((script.too_large for script in effects.scripts if script.too_large), None):
         return refusal(f"{limit.rstrip('.')}.")
-    return conclude(
-        (found for judge in judges for found in judge.findings(effects, disk)), compiled.descriptions
-    )
+    return conclude((found for judge in judges for found in judge.findings(effects, disk)), compiled.descriptions)
 
 
 def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
@@ -195,9 +177,7 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
         network += script.network
     disk.spend(sum(len(use.path) for use in files) // 64 + len(network))
     targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in dict.fromkeys(files)]
-    return Effects(
-        call.tool, scripts, [target for target in targets if target.paths != ("/dev/null",)], network
-    )
+    return Effects(call.tool, scripts, [target for target in targets if target.paths != ("/dev/null",)], network)
 
 
 def without_withheld(policy: Policy, environment: Mapping[str, str]) -> dict[str, str]:

@@ -57,9 +57,7 @@ class Definitions:
             self.enforced |= {bag.qualified(name, bag.file.bounds): bag.name for name in bag.file.enforce}
         for name, entry in identity.own_traits.items():
             if name in self.traits:
-                raise ManifestError(
-                    origin_of(name), f"`{name}` is a packed bag's trait; give this one a new name."
-                )
+                raise ManifestError(origin_of(name), f"`{name}` is a packed bag's trait; give this one a new name.")
             self._add_trait(name, entry.description or "", entry, None)
 
     def trait(self, name: str) -> Trait:
@@ -96,15 +94,11 @@ class Definitions:
             bag.name, bag.file.description, origin, bag.name, namespaces, "readwrite", skills=skills
         )
         description = f"The `{bag.name}` trait, in a session that is read-only as a whole"
-        self.traits[twin] = Trait(
-            twin, description, origin, bag.name, includes=(bag.name,), bounds=(_READ_ONLY,)
-        )
+        self.traits[twin] = Trait(twin, description, origin, bag.name, includes=(bag.name,), bounds=(_READ_ONLY,))
 
     def _add_declared_traits(self, bag: Bag) -> None:
         for key, declared in bag.file.traits.items():
-            self._add_trait(
-                bag.qualified(key, bag.file.traits, is_trait=True), declared.description, declared, bag
-            )
+            self._add_trait(bag.qualified(key, bag.file.traits, is_trait=True), declared.description, declared, bag)
 
     def _add_trait(self, name: str, description: str, fields: TraitFields, bag: Bag | None) -> None:
         includes, bounds = fields.includes, fields.bounds

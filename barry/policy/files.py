@@ -49,9 +49,7 @@ def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
 class FileGuard:
     def __init__(self, bound: Bound, places: Places, disk: Disk, *, sandboxed: bool) -> None:
         def compiled(field: Field, *, permits: bool = False) -> PathRules | None:
-            return (
-                PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
-            )
+            return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
         self._bound, self._sandboxed = bound, sandboxed
         self._except = compiled("files.except", permits=True)
@@ -65,9 +63,7 @@ class FileGuard:
         for path in target.paths:
             if objection := self._objection(path, use, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
-                return finding(
-                    self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}"
-                )
+                return finding(self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
         if use.contents is None or (self._sandboxed and use.access != "write"):
             return None
         return self._judge_contents(target, use.contents, disk)

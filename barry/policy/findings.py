@@ -13,9 +13,7 @@ ALLOWED = Decision("allow", "No bound objects.")
 
 def quote(text: str) -> str:
     """Part of a call, made short and safe to show: it may hold terminal escapes or undecodable bytes."""
-    short = (
-        text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH // 2] + "…" + text[-_QUOTE_LENGTH // 2 :]
-    )
+    short = text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH // 2] + "…" + text[-_QUOTE_LENGTH // 2 :]
     return f"`{''.join(char if char.isprintable() else ascii(char)[1:-1] for char in short)}`"
 
 

@@ -54,9 +54,7 @@ def _ipv4(name: str) -> IPv4Address | None:
     parts = name.split(".")
     if len(parts) > 4 or not all(map(_NUMBER.match, parts)):
         return None
-    *leading, last = (
-        int(p[2:] or "0", 16) if p[:2] == "0x" else int(p, 8 if p[0] == "0" else 10) for p in parts
-    )
+    *leading, last = (int(p[2:] or "0", 16) if p[:2] == "0x" else int(p, 8 if p[0] == "0" else 10) for p in parts)
     if any(part > 255 for part in leading) or last >> 8 * (4 - len(leading)):
         return None
     return IPv4Address(sum(part << 24 - 8 * place for place, part in enumerate(leading)) + last)
@@ -95,9 +93,7 @@ class HostRules:
             covered, port = parse_rule(rule.text)
             for key in covered:
                 self._index[key].setdefault(port, rule)
-        self._ranges = sorted(
-            {(key.version, key.prefixlen) for key in self._index if not isinstance(key, str)}
-        )
+        self._ranges = sorted({(key.version, key.prefixlen) for key in self._index if not isinstance(key, str)})
 
     def matching(self, host: Host, port: int | None, *, any_port_if_unknown: bool = False) -> Rule | None:
         for key in self._keys(host):

@@ -31,9 +31,7 @@ def check_pattern(pattern: str) -> None:
     if pattern.startswith("!"):
         raise ValueError("`!` does not lift a rule here; list the pattern under `except`")
     if start and start["place"] != "~" and start["place"][2:-1] not in PLACES:
-        raise ValueError(
-            f"{start['place']} is not a known place; use ${{workspace}}, `~` or an absolute path"
-        )
+        raise ValueError(f"{start['place']} is not a known place; use ${{workspace}}, `~` or an absolute path")
     if not start and re.match(r"~\w+/|\$\w+/|\$\{|%\w+%", pattern):
         raise ValueError("variables are not expanded; start with `~/`, `${workspace}/` or `/`")
     if re.search(r"\\[\w.]|[^\\/]\\\*+$", pattern):
@@ -65,9 +63,7 @@ class PathRules:
         resolve = functools.cache(disk.resolve)
         # Containers often put the home folder in /tmp, and that doesn't make its files temporary.
         in_tmp = tuple(f"{folder}/" for folder in places.get("tmp", ()))
-        homes = {
-            f"{form}/" for home in places["~"] if home.startswith(in_tmp) for form in (home, resolve(home))
-        }
+        homes = {f"{form}/" for home in places["~"] if home.startswith(in_tmp) for form in (home, resolve(home))}
         self._not_temporary = tuple(homes) if permits else ()
         for rule in rules:
             bases, segments = _split(rule.text, places)
@@ -81,13 +77,9 @@ class PathRules:
                 roots |= {resolve(root) for root in roots}
             for root in sorted(roots):
                 self.roots.setdefault(root, rule)
-                self._entries.append(
-                    (f"^{globs.literal(root.rstrip('/'))}{_beneath(segments[len(fixed) :])}", rule)
-                )
+                self._entries.append((f"^{globs.literal(root.rstrip('/'))}{_beneath(segments[len(fixed) :])}", rule))
         self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
-        self._exact = functools.cache(
-            lambda index: re2.compile(self._entries[index][0].encode(), globs.options())
-        )
+        self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.options()))
 
     def matching(self, path: str, disk: Disk) -> Rule | None:
         """The first rule that covers a normalised absolute path."""

@@ -31,9 +31,7 @@ REPLACED_BY_NATIVE_TOOLS = frozenset(namespace for namespace, _ in _SHIPPED_KIND
 _VERDICTS: dict[Field, Literal["deny", "ask"]] = {"deniedTools": "deny", "askTools": "ask"}
 
 
-def bag_tool(
-    namespace: str, name: str, access: Literal["read", "write"], *, runs_commands: bool = False
-) -> Tool:
+def bag_tool(namespace: str, name: str, access: Literal["read", "write"], *, runs_commands: bool = False) -> Tool:
     if kind := _SHIPPED_KINDS.get((namespace, name)):
         return Tool(name, namespace, kind.access, kind.kinds)
     return Tool(name, namespace, access, SHELL.kinds if runs_commands else ())
@@ -62,16 +60,12 @@ class ToolGuard:
         self._bound = bound
         self._lists = {field: NameRules(bound.rules[field]) for field in _VERDICTS if field in bound.rules}
         # `bash` surely means every shell. Only whole names count, so that `*read*` spares the harness's `Read`.
-        self._by_kind = {
-            field: {rule.text.lower(): rule for rule in bound.rules[field]} for field in self._lists
-        }
+        self._by_kind = {field: {rule.text.lower(): rule for rule in bound.rules[field]} for field in self._lists}
 
     def judge(self, tool: Tool) -> Finding | None:
         for field in self._lists:
             if rule := self._matching(field, tool):
-                return finding(
-                    self._bound, field, rule, f"the call uses {quote(tool.name)}", _VERDICTS[field]
-                )
+                return finding(self._bound, field, rule, f"the call uses {quote(tool.name)}", _VERDICTS[field])
         return None
 
     def _matching(self, field: Field, tool: Tool) -> Rule | None:

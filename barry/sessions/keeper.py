@@ -54,12 +54,7 @@ class Keeper:
         return self._client("mcp_relay.py", "mcp")
 
     def _client(self, program: str, point: str) -> list[str]:
-        return [
-            sys.executable,
-            "-IS",
-            str(_CLIENTS / program),
-            str(self._home.session_socket(self.id, point)),
-        ]
+        return [sys.executable, "-IS", str(_CLIENTS / program), str(self._home.session_socket(self.id, point))]
 
     @asynccontextmanager
     async def keeping(
@@ -130,9 +125,7 @@ class Keeper:
             self._lifelines.add(lifeline)
             try:
                 await lifeline.socket.sendmsg([b"\0"], rights)
-                await lifeline.send(
-                    Handover({os.fsencode(name): os.fsencode(value) for name, value in shared.items()})
-                )
+                await lifeline.send(Handover({os.fsencode(name): os.fsencode(value) for name, value in shared.items()}))
                 while (body := await lifeline.receive()) is not None:
                     self._tell(bus.decode(body, bus.decoder(Tell)).text)
             finally:

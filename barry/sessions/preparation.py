@@ -15,7 +15,11 @@ from protocol.resolver import HarnessSettings, Resolved
 
 _RENDERERS = {
     **{name: name for name in ("btui", "web", "app", "raw", "none")},
-    "browser": "web", "desktop": "app", "readline": "raw", "terminal": "btui", "no-ui": "none",
+    "browser": "web",
+    "desktop": "app",
+    "readline": "raw",
+    "terminal": "btui",
+    "no-ui": "none",
 }
 _NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", "anthropic": None}
 
@@ -57,13 +61,7 @@ def settle(wishes: Wishes, resolved: Resolved, *, has_terminal: bool) -> Settled
     if not (program := shutil.which(PROGRAMS[harness])):
         raise Refusal(f"`{PROGRAMS[harness]}` is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
     return Settled(
-        harness,
-        adapter,
-        os.path.abspath(program),
-        mode,
-        interactive,
-        wishes.model or settings.model,
-        endpoint,
+        harness, adapter, os.path.abspath(program), mode, interactive, wishes.model or settings.model, endpoint
     )
 
 

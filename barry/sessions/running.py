@@ -18,15 +18,11 @@ _LONGEST_EVENT = 1 << 30
 
 
 @asynccontextmanager
-async def _child(
-    command: Sequence[str], *, shares_terminal: bool, **options: Any
-) -> AsyncIterator[trio.Process]:
+async def _child(command: Sequence[str], *, shares_terminal: bool, **options: Any) -> AsyncIterator[trio.Process]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) as signals:
         try:
-            process = await trio.lowlevel.open_process(
-                command, start_new_session=not shares_terminal, **options
-            )
+            process = await trio.lowlevel.open_process(command, start_new_session=not shares_terminal, **options)
         except OSError as error:
             raise Refusal(f"can't run {command[0]}: {error.strerror}.") from None
 
@@ -53,21 +49,17 @@ async def _child(
                 await process.wait()
 
 
-async def run_attached(
-    command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool
-) -> int:
+async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> int:
     """On the keeper's own standard streams. Returns the status that a shell would report."""
     async with _child(command, shares_terminal=terminal, env=environment, cwd=cwd) as process:
         status = await process.wait()
     return status if status >= 0 else 128 - status
 
 
-async def run_turn(
-    plan: LaunchPlan, cwd: str, read_event: Callable[[bytes], TurnEnded | Unsafe | None]
-) -> TurnEnded:
+async def run_turn(plan: LaunchPlan, cwd: str, read_event: Callable[[bytes], TurnEnded | Unsafe | None]) -> TurnEnded:
     """One prompt, with no interface. It succeeded only if the harness both says so and exits with 0."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    ended = None
+    ended: TurnEnded | None = None
 
     async def send_prompt(stdin: trio.abc.SendStream) -> None:
         with suppress(trio.BrokenResourceError):

@@ -68,9 +68,7 @@ async def _reporting(path: Path, work: Callable[[], Awaitable[T]]) -> T:
         raise StoreError(f"{path}: {error}.") from error
 
 
-async def _transaction(
-    database: aiosqlite.Connection, work: Callable[[aiosqlite.Connection], Awaitable[T]]
-) -> T:
+async def _transaction(database: aiosqlite.Connection, work: Callable[[aiosqlite.Connection], Awaitable[T]]) -> T:
     try:
         await database.execute("BEGIN IMMEDIATE")
         result = await work(database)
@@ -110,9 +108,7 @@ async def _migrate(path: Path, migrations: Migrations, database: aiosqlite.Conne
     """The version is read under the write lock, so processes that open a store at once migrate it once."""
     [[version]] = await database.execute_fetchall("PRAGMA user_version")
     if version > len(migrations):
-        raise StoreError(
-            f"{path} was written by a newer Barry, so this one won't touch it. Install that version."
-        )
+        raise StoreError(f"{path} was written by a newer Barry, so this one won't touch it. Install that version.")
     for statement in itertools.chain(*migrations[version:]):
         await database.execute(statement)
     if version < len(migrations):

@@ -38,9 +38,7 @@ def event_reader() -> Callable[[bytes], TurnEnded | Unsafe | None]:
         if event.subtype == "hook_response" and event.stdout.strip() == CANARY.decode():
             gate_answered = True
         elif event.subtype == "init" and not gate_answered:
-            return Unsafe(
-                "Barry's gate did not load in Claude Code. Update it, and check its managed settings."
-            )
+            return Unsafe("Barry's gate did not load in Claude Code. Update it, and check its managed settings.")
         elif event.subtype == "init" and _Server(SERVER, "failed") in event.mcp_servers:
             return Unsafe("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
         elif event.type == "result":

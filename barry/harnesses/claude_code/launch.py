@@ -25,29 +25,12 @@ _OTHER_PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE
 
 # Flags that replace Barry's settings, switch hooks off, or move the session out from under its keeper.
 _NEVER = {
-    *(
-        "--settings",
-        "--bare",
-        "--safe-mode",
-        "--session-id",
-        "--output-format",
-        "--input-format",
-        "-p",
-        "--print",
-    ),
+    *("--settings", "--bare", "--safe-mode", "--session-id", "--output-format", "--input-format", "-p", "--print"),
     *("--bg", "--background", "--cloud", "--environment", "--desktop", "--teleport", "--tmux"),
 }
 # Under a bound a flag must be known to be harmless, since each release brings new ones.
 _HARMLESS = {
-    *(
-        "--model",
-        "--fallback-model",
-        "--effort",
-        "--betas",
-        "--autocompact",
-        "--max-turns",
-        "--max-budget-usd",
-    ),
+    *("--model", "--fallback-model", "--effort", "--betas", "--autocompact", "--max-turns", "--max-budget-usd"),
     *("--verbose", "-d", "--debug", "--debug-file", "-n", "--name", "--ax-screen-reader", "--json-schema"),
     *("--system-prompt", "--system-prompt-file", "--no-session-persistence", "--disable-slash-commands"),
     *("--permission-mode", "--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools"),
@@ -70,10 +53,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     }
     # A list flag swallows the words after it, so each is written with `=`.
     command = [request.program, f"--session-id={request.session}", f"--settings={folder / 'settings.json'}"]
-    command += [
-        f"--mcp-config={folder / 'mcp.json'}",
-        *([f"--model={request.model}"] if request.model else []),
-    ]
+    command += [f"--mcp-config={folder / 'mcp.json'}", *([f"--model={request.model}"] if request.model else [])]
     notices = []
     if compiled.restricted:
         offered = [name for name, tool in TOOLS.items() if is_listed(compiled, tool)]
@@ -109,9 +89,7 @@ def _pinned_variables(request: LaunchRequest) -> dict[str, str]:
 def _with_endpoint_key(request: LaunchRequest) -> dict[str, str]:
     environment = dict(request.environment)
     key = environment.pop("BARRY_ENDPOINT_KEY", None)
-    if request.endpoint and (
-        key or not _may_be_logged_in(environment, request.compiled.policy.places["claude"])
-    ):
+    if request.endpoint and (key or not _may_be_logged_in(environment, request.compiled.policy.places["claude"])):
         environment = {name: value for name, value in environment.items() if name not in _CREDENTIALS}
         environment["ANTHROPIC_API_KEY"] = key or "none"  # Claude Code won't start without one
     return environment

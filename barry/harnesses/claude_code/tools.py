@@ -98,9 +98,7 @@ def _as(access: Any, when: Callable[[Arguments], object]) -> Callable[[Arguments
 
 def _agent(arguments: Arguments) -> Call:
     isolation = _text(arguments, "isolation", "")
-    return Call(
-        tool=Tool("", access="write" if isolation == "worktree" else "unknown") if isolation else None
-    )
+    return Call(tool=Tool("", access="write" if isolation == "worktree" else "unknown") if isolation else None)
 
 
 _EFFECTS: dict[str, Callable[[Arguments], Call]] = {

@@ -116,9 +116,7 @@ def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
     name, equals, value = word.partition("=")
     if entry.style == "single-dash" and name.startswith("--"):
         name = name[1:]
-    if not (
-        name.startswith("--") or entry.style == "single-dash" or (len(name) > 2 and name in entry.options)
-    ):
+    if not (name.startswith("--") or entry.style == "single-dash" or (len(name) > 2 and name in entry.options)):
         return _read_bundle(reading, word, words)
     option = entry.options.get(name) or _abbreviated(entry, name)
     if option:

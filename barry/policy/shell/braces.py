@@ -10,9 +10,7 @@ from barry.policy.shell.syntax import Bare, Part
 from barry.policy.shell.unknown import UNKNOWN
 
 _MARKS = re.compile(r"([{,}])")
-_RANGE = re.compile(
-    r"(?:(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})|([A-Za-z])\.\.([A-Za-z]))(?:\.\.-?([0-9]{1,18}))?"
-)
+_RANGE = re.compile(r"(?:(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})|([A-Za-z])\.\.([A-Za-z]))(?:\.\.-?([0-9]{1,18}))?")
 _OPEN, _COMMA, _CLOSE = Bare("{"), Bare(","), Bare("}")
 _LONGEST_COUNT = 32
 

@@ -21,9 +21,7 @@ from protocol.policy import FileUse, NetworkUse
 
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]*)/([0-9]{1,5}\Z)?")
 _DESCRIPTOR = re.compile(r"[0-9]*-?")
-_TAKE_VARIABLE_NAMES = frozenset(
-    {"[", "declare", "let", "local", "printf", "read", "test", "typeset", "unset"}
-)
+_TAKE_VARIABLE_NAMES = frozenset({"[", "declare", "let", "local", "printf", "read", "test", "typeset", "unset"})
 _JUMPS = ("break", "continue", "return")
 _CHARACTERS_PER_STEP = 4
 
@@ -44,9 +42,7 @@ class Commands(ABC):
     def walk(self, node: syntax.Node, scopes: list[Scope], setting: Setting) -> Outcome: ...
 
     @abstractmethod
-    def call(
-        self, function: syntax.Function, arguments: Sequence[str], scope: Scope, setting: Setting
-    ) -> Outcome: ...
+    def call(self, function: syntax.Function, arguments: Sequence[str], scope: Scope, setting: Setting) -> Outcome: ...
 
     def run_code(self, code: str, scope: Scope, setting: Setting) -> Outcome:
         check_length(len(code), "the command")
@@ -91,9 +87,7 @@ class Commands(ABC):
         if not node.assignments:
             return outcome
         names = [assignment.name for assignment in node.assignments]
-        succeeded, failed = (
-            [_restored(after, before, scope, names) for after in scopes] for scopes in outcome
-        )
+        succeeded, failed = ([_restored(after, before, scope, names) for after in scopes] for scopes in outcome)
         return succeeded, failed
 
     def redirect(self, redirects: list[syntax.Redirect], expander: Expander, setting: Setting) -> Setting:
@@ -115,11 +109,7 @@ class Commands(ABC):
         return setting
 
     def _open(self, operator: str, target: str, scope: Scope, setting: Setting) -> None:
-        if (
-            is_stream(target)
-            or (operator in (">&", "<&") and _DESCRIPTOR.fullmatch(target))
-            or setting.remote
-        ):
+        if is_stream(target) or (operator in (">&", "<&") and _DESCRIPTOR.fullmatch(target)) or setting.remote:
             return
         findings = self.findings
         socket = _SOCKET.match(target)
@@ -156,9 +146,7 @@ class Commands(ABC):
             expander.calculate(assignment.subscript)
         if assignment.subscript is not None or is_keyed:
             value = None
-        expander.scope = expander.scope.set(
-            assignment.name, value, export=export or "allexport" in scope.options
-        )
+        expander.scope = expander.scope.set(assignment.name, value, export=export or "allexport" in scope.options)
 
     def _dispatch(self, argv: Sequence[str], text: str, scope: Scope, setting: Setting) -> Outcome:
         name = argv[0]
@@ -181,12 +169,7 @@ class Commands(ABC):
             return BUILTINS[name](run.reading, scope, self.findings)
         if name in _JUMPS:
             self.jumps = either(self.jumps, [scope])
-        elif (
-            name == "trap"
-            and run.reading
-            and len(operands := run.reading.operands) > 1
-            and operands[0] != "-"
-        ):
+        elif name == "trap" and run.reading and len(operands := run.reading.operands) > 1 and operands[0] != "-":
             inner = replace(setting, depth=deeper(setting.depth), wrapper=run)
             self.run_code(operands[0], scope, inner)
             self.traps.append((operands[0], inner))
@@ -210,9 +193,7 @@ class Commands(ABC):
         run, launches = examine(command, text, launch.scope, setting, self.findings)
         self.findings.runs.append(run)
         for inner in launches:
-            self._launch(
-                replace(inner, setting=replace(inner.setting, depth=deeper(setting.depth), wrapper=run))
-            )
+            self._launch(replace(inner, setting=replace(inner.setting, depth=deeper(setting.depth), wrapper=run)))
 
 
 def _restored(after: Scope, before: Scope, during: Scope, names: list[str]) -> Scope:

@@ -206,13 +206,7 @@ class Expander:
             return UNKNOWN
         if operator in ("/", "//"):
             old, _, new = pattern.partition("/")
-            if (
-                not old
-                or old[0] in "#%"
-                or "&" in new
-                or len(new) > _LONGEST_TRIMMED
-                or globs.WILDCARD.search(old)
-            ):
+            if not old or old[0] in "#%" or "&" in new or len(new) > _LONGEST_TRIMMED or globs.WILDCARD.search(old):
                 return UNKNOWN
             return value.replace(old, new, 1 if operator == "/" else -1)
         if operator not in ("#", "##", "%", "%%") or len(pattern) > _LONGEST_TRIMMED:

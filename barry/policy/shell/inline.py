@@ -15,9 +15,7 @@ _SED_PLAIN_COMMANDS = frozenset("=dDFgGhHlnNpPqQxz")
 
 _AWK_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|#[^\n]*+|\\\n|\|\||>>|>=|\+\+|--|@?\w++|[^ \t]', re.DOTALL)
 _AWK_REGEX = re.compile(r"(?:\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,100}+\]|[^/\\\n]|\\.)*+/")
-_AWK_BEFORE_REGEX = frozenset(
-    [*"(,{};~!&=?:<>*%^+-\n", "||", ">=", "print", "printf", "return", "case", "else"]
-)
+_AWK_BEFORE_REGEX = frozenset([*"(,{};~!&=?:<>*%^+-\n", "||", ">=", "print", "printf", "return", "case", "else"])
 _AWK_STATEMENT_ENDS = frozenset(";}\n")
 
 
@@ -84,9 +82,7 @@ def awk_effects(program: str) -> Effects:
         elif token in _AWK_STATEMENT_ENDS and tokens[index - 1] not in (",", "&", "||", "?", ":"):
             statement = ""
         elif token in (">", ">>") and statement.startswith("print") and depth <= 0:
-            effects.writes.append(
-                _literal(following) if tokens[index + 2] in _AWK_STATEMENT_ENDS else UNKNOWN
-            )
+            effects.writes.append(_literal(following) if tokens[index + 2] in _AWK_STATEMENT_ENDS else UNKNOWN)
         elif token == "<" and statement:
             effects.reads.append(_literal(following))
         elif token in ("|", "system", "@load", "@include", "@"):

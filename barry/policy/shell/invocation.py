@@ -83,9 +83,7 @@ class Invocation:
             self.touch_found(self.setting.found, access, whole=whole)
         else:
             contents = self.names if whole else None
-            self.findings.add_file(
-                FileUse(self.path(word), access, contents, whole and "follows" in self.marks)
-            )
+            self.findings.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
 
     def touch_found(self, found: Found, access: Access, *, whole: bool) -> None:
         for root in found.roots if found.kind != "d" else ():

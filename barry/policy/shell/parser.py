@@ -283,9 +283,7 @@ class _Parser(Scanner):
                 break
             lines.append(line + "\n")
         body = "".join(lines)
-        heredoc.redirect.target = (
-            body if heredoc.literal else tuple(_Parser(body, self.depth).interpolated(""))
-        )
+        heredoc.redirect.target = body if heredoc.literal else tuple(_Parser(body, self.depth).interpolated(""))
 
     # Compound commands, each from just past its keyword
 

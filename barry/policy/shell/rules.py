@@ -90,9 +90,7 @@ def check_rule(text: str) -> None:
     try:
         words = shlex.split(text)
     except ValueError:
-        raise ValueError(
-            f"`{text}` has an unclosed quote or ends in a backslash; close or remove it"
-        ) from None
+        raise ValueError(f"`{text}` has an unclosed quote or ends in a backslash; close or remove it") from None
     if not words or not words[0]:
         raise ValueError("the rule is empty; name a program, as in `git push`")
     if operator := _OPERATOR.search(_QUOTED.sub("", text.strip())):
@@ -103,9 +101,7 @@ def check_rule(text: str) -> None:
     if _ASSIGNMENT.match(words[0]) or words[0].startswith("-") or words[0].endswith("/"):
         raise ValueError(f"`{text}` doesn't start with a program; put the program's name first")
     if "*" in _QUOTED.sub("", text):
-        raise ValueError(
-            f"`{text}` holds `*`, but rules have no wildcards and match whatever follows; remove it"
-        )
+        raise ValueError(f"`{text}` holds `*`, but rules have no wildcards and match whatever follows; remove it")
 
 
 def _split(text: str) -> list[str]:
@@ -133,9 +129,7 @@ def _possible(root: _Branch, reading: Reading, home: str, depth: int = 0) -> Ite
             continue
         seen.add((id(branch), index))
         for pattern in branch.patterns:
-            if _has_options(pattern, reading, strict=False) and _wraps(
-                pattern, reading, home, depth, _possible
-            ):
+            if _has_options(pattern, reading, strict=False) and _wraps(pattern, reading, home, depth, _possible):
                 yield pattern
         if index == len(words) or not branch.branches:
             continue

@@ -76,9 +76,7 @@ class Scope(Struct, frozen=True):
 
     def moved_to(self, folder: str) -> Scope:
         folder = folder if len(folder) <= LONGEST_PATH else UNKNOWN
-        return replace(
-            self, cwd=folder, variables={**self.variables, "PWD": (folder,), "OLDPWD": (self.cwd,)}
-        )
+        return replace(self, cwd=folder, variables={**self.variables, "PWD": (folder,), "OLDPWD": (self.cwd,)})
 
     def child(self) -> Scope:
         """What a new shell inherits."""

@@ -136,17 +136,5 @@ class Expression(Struct):
 
 
 Node: TypeAlias = (
-    Simple
-    | Pipeline
-    | Negation
-    | Chain
-    | Block
-    | Subshell
-    | Compound
-    | If
-    | While
-    | For
-    | Case
-    | Function
-    | Expression
+    Simple | Pipeline | Negation | Chain | Block | Subshell | Compound | If | While | For | Case | Function | Expression
 )

@@ -90,9 +90,7 @@ class _Walker(Commands):
                 scopes = [replace(scope, functions={**scope.functions, node.name: node}) for scope in scopes]
         return scopes, scopes
 
-    def _branch(
-        self, node: syntax.Node, scopes: list[Scope], otherwise: list[Scope], setting: Setting
-    ) -> Outcome:
+    def _branch(self, node: syntax.Node, scopes: list[Scope], otherwise: list[Scope], setting: Setting) -> Outcome:
         """Code that seems out of reach is still reported, since that judgement could be wrong."""
         if scopes:
             return self.walk(node, scopes, setting)
@@ -205,9 +203,7 @@ class _Walker(Commands):
             common = wider
         return either(scopes, [common])
 
-    def call(
-        self, function: syntax.Function, arguments: Sequence[str], scope: Scope, setting: Setting
-    ) -> Outcome:
+    def call(self, function: syntax.Function, arguments: Sequence[str], scope: Scope, setting: Setting) -> Outcome:
         self._uncalled.pop(id(function), None)
         self._called[id(function)] = function
         inside = scope.set("@", tuple(arguments))

@@ -71,9 +71,7 @@ WORDS = [
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda command, steps=2_000_000: analyse(
-        command, cwd=str(tmp_path), home="/none", disk=Disk(steps)
-    )
+    return lambda command, steps=2_000_000: analyse(command, cwd=str(tmp_path), home="/none", disk=Disk(steps))
 
 
 def test_a_command_may_be_one_mebibyte_long(read):

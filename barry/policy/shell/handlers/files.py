@@ -29,9 +29,7 @@ def zip_(call: Invocation) -> None:
     remaining = list(reversed(call.reading.operands))
     for word in call.reading.argv[1:]:
         if word.startswith("-") and word != "-":
-            role = {"-x": "exclude", "--exclude": "exclude", "-i": "include", "--include": "include"}.get(
-                word
-            )
+            role = {"-x": "exclude", "--exclude": "exclude", "-i": "include", "--include": "include"}.get(word)
         elif remaining and word == remaining[-1]:
             remaining.pop()
             if role:

@@ -100,9 +100,7 @@ class _Expression:
         )
 
     def _found(self, selection: _Selection) -> Found:
-        names = NameFilter(
-            selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders
-        )
+        names = NameFilter(selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders)
         return Found(self._roots, names, self._follows, selection.kind, self._includes_roots)
 
 
@@ -114,11 +112,7 @@ def _narrowed(selection: _Selection, test: str, value: str, *, negated: bool) ->
     if test == "-iname" and "[" not in value:
         test, value = "-name", "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in value)
     if test == "-name":
-        return (
-            replace(selection, skip=(*selection.skip, value))
-            if negated
-            else replace(selection, only=(value,))
-        )
+        return replace(selection, skip=(*selection.skip, value)) if negated else replace(selection, only=(value,))
     if test in ("-path", "-wholename"):
         if negated and value.endswith("*") and (folder := _FOLDER_IN_PATH.fullmatch(value)):
             return replace(selection, skip_folders=(*selection.skip_folders, folder[1]))

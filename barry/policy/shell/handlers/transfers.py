@@ -8,9 +8,7 @@ from barry.policy.shell.unknown import UNKNOWN
 
 _SSH_OPTION = re.compile(r"\s*(\w+)[\s=]+(.*)", re.DOTALL)
 _CLOUD_QUERY = re.compile(r"(?:describe|list|get|show|head)(?:-[a-z-]+)?|tail")
-_CLOUD_CHANGE = re.compile(
-    r"(?:create|delete|remove|update|set|add|put|deploy|start|stop|ssh|rm|cp|mv)(?:-.*)?"
-)
+_CLOUD_CHANGE = re.compile(r"(?:create|delete|remove|update|set|add|put|deploy|start|stop|ssh|rm|cp|mv)(?:-.*)?")
 _CLOUD_SAVES = ("get-object", "get-credentials")
 _HTTPIE_FILE = re.compile(r"[^=:@]*(?::?=)?@([^;]*)")
 _HTTPIE_QUERY_OR_HEADER = re.compile(r"[^=:@]*(?:==|:(?!=))")
@@ -68,9 +66,7 @@ def gh_api(call: Invocation) -> None:
         call.connect(places.located(endpoint))
     if "has-body" in call.marks and "safe-method" not in call.marks:
         fields = " ".join(value for _, value in call.reading.values)
-        is_query = (
-            endpoint == "graphql" and "--input" not in call.options and not _GRAPHQL_MUTATION.search(fields)
-        )
+        is_query = endpoint == "graphql" and "--input" not in call.options and not _GRAPHQL_MUTATION.search(fields)
         call.marks.add("posts" if is_query else "sends")
 
 
