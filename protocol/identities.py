@@ -32,6 +32,8 @@ class IdentityInfo(Value, kw_only=True):
     status_notify: dict[str, Any] | None = None
     ui: str | None = None
     github: dict[str, Any] | None = None
+    outdated: bool = False
+    """Whether its own file has retired keys."""
     warnings: list[str] = []
 
 

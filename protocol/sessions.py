@@ -13,6 +13,10 @@ class Outcome(Value):
     status: Literal["succeeded", "failed"]
     error: str | None = None
 
+    @classmethod
+    def of_exit(cls, status: int) -> "Outcome":
+        return cls("failed", f"it ended with status {status}") if status else cls("succeeded")
+
 
 class Session(Value):
     id: str

@@ -62,6 +62,7 @@ def describe_identity(library: Library, identity: Identity) -> IdentityInfo:
         status_notify=_as_written(identity.status_notify) or None,
         ui=identity.ui,
         github=_as_written(identity.github) or None,
+        outdated=identity.outdated,
         warnings=identity.warnings,
     )
 

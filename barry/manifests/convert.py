@@ -79,7 +79,9 @@ def _convert(node: Node, kind: types.Type, key: str) -> Any:
             if most is not None and len(entries) != most:
                 raise ManifestError(node.origin, f"{_name(key)} takes one name; indent its settings beneath it.")
             return {
-                _convert(Node(name, name.origin, name), key_type, key): _convert(value, value_type, _join(key, name))
+                _convert(Node(str(name), name.origin, name), key_type, key): _convert(
+                    value, value_type, _join(key, name)
+                )
                 for name, value in entries.items()
             }
         case types.ListType(item_type=item_type), list(items):

@@ -51,6 +51,8 @@ class Identity:
     vault: str | None
     lineage: list[str]
     """Its ancestors, nearest first."""
+    outdated: bool
+    """Whether its own file has retired keys."""
     bags: dict[str, BagSettings] = field(default_factory=dict)
     traits: dict[str, bool] = field(default_factory=dict)
     """Each trait that it names, and whether it is a default."""
@@ -84,6 +86,7 @@ def inherit(layers: Sequence[Layer], base: Identity | None) -> Identity:
         aliases=own.file.aliases,
         vault=own.file.vault,
         lineage=list(dict.fromkeys(layer.name for layer in reversed(layers) if layer.name != own.name)),
+        outdated=not own.origins.keys().isdisjoint(legacy.RETIRED),
     )
     for layer in layers:
         shipped = base if base and layer.name != base.name else None

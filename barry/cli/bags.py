@@ -1,0 +1,189 @@
+"""`install`, `uninstall`, `pack`, `unpack` and `bag`."""
+
+import os
+
+import asyncclick as click
+
+from barry.cli import options
+from barry.cli.context import absolute, call, current_selection, identity_name
+from barry.cli.identity import edit_identity
+from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
+from barry.wording import counted, listed, suggest
+from protocol.identities import AddEntry, BagInfo, InstallBag, ListBags, RemoveEntry, UninstallBag
+from protocol.messages import Refusal
+from protocol.resolver import CheckBag, Definitions, ListDefinitions
+
+
+@click.command()
+@click.argument("path")
+@click.option("--as", "name", metavar="NAME", help="Install it under this name.")
+@options.as_json
+async def install(path: str, name: str | None) -> None:
+    """Register the bag in a folder. It is used in place, so edits take effect.
+
+    \b
+      barry install ~/repos/review-policy
+    """
+    if not os.path.exists(absolute(path)) and ("://" in path or path.startswith("git@")):
+        raise Refusal("this version of Barry installs only from a folder. Clone the bag, and give its path.")
+    info = await call(InstallBag(absolute(path), name))
+    notice(f"Installed `{info.name}` from {info.path}.\n`barry pack {info.name}` puts it on your identity.")
+    if options.given().json:
+        show_json(info)
+
+
+@click.command()
+@click.argument("bag")
+async def uninstall(bag: str) -> None:
+    """Forget a bag that nothing uses. Its folder stays.
+
+    \b
+      barry uninstall review-policy
+    """
+    await call(UninstallBag(bag))
+    notice(f"Uninstalled `{bag}`.")
+
+
+@click.command()
+@click.argument("bags", nargs=-1, required=True)
+@options.identity
+async def pack(bags: tuple[str, ...]) -> None:
+    """Put bags on an identity. A session gets their tools through a trait.
+
+    \b
+      barry --name work pack review-policy
+    """
+    for name in bags:
+        before = await call(ListDefinitions(await identity_name()))
+        info = await edit_identity(AddEntry("bags", name))
+        after = await call(ListDefinitions(info.name))
+        notice(f"Packed `{name}` on `{info.name}`.")
+        if bounds := [
+            it.name for it, standing in after.bounds if standing == "active" and (it, standing) not in before.bounds
+        ]:
+            notice(f"Every session now carries {listed(bounds)}.")
+        if traits := [
+            it.name for it, standing in after.traits if standing == "available" and (it, standing) not in before.traits
+        ]:
+            notice(f"`--traits` can now select {listed(traits)}.")
+
+
+@click.command()
+@click.argument("bags", nargs=-1, required=True)
+@options.identity
+async def unpack(bags: tuple[str, ...]) -> None:
+    """Take bags off an identity.
+
+    \b
+      barry --name work unpack review-policy
+    """
+    for name in bags:
+        notice(f"Unpacked `{name}` from `{(await edit_identity(RemoveEntry('bags', name))).name}`.")
+
+
+@click.group()
+def bag() -> None:
+    """Look at bags, and check them.
+
+    \b
+      barry bag check .
+    """
+
+
+@bag.command("list")
+@options.as_json
+async def list_bags() -> None:
+    """List the shipped and the installed bags.
+
+    \b
+      barry bag list --json
+    """
+    every = await call(ListBags())
+    warn(info.problem for info in every if info.problem)
+    if options.given().json:
+        show_json(every)
+    else:
+        rows = [(it.name, it.version, "shipped" if it.shipped else it.path, it.description) for it in every]
+        show_table(("name", "version", "from", "description"), rows)
+
+
+@bag.command()
+@click.argument("which", metavar="NAME")
+@options.identity
+@options.as_json
+async def show(which: str) -> None:
+    """Show a bag, with the traits and bounds that it declares.
+
+    \b
+      barry bag show coding
+    """
+    [info] = await _sound_bags(which)
+    declared = _declared(info, await call(ListDefinitions(await identity_name())))
+    fields = {name: getattr(info, name) for name in info.__struct_fields__} | declared
+    if options.given().json:
+        show_json(fields)
+    else:
+        say(aligned(fields | {"shipped": "yes" * info.shipped}))
+
+
+@bag.command("sync-traits")
+@click.argument("which", metavar="[NAME]", required=False)
+@options.identity
+@options.as_json
+async def sync_traits(which: str | None) -> None:
+    """Read a bag's traits and bounds again, and report them. With no name, every bag's.
+
+    New sessions see edits without this. A live session keeps the policy that it started with.
+
+    \b
+      barry bag sync-traits review-policy
+    """
+    definitions = await call(ListDefinitions(await identity_name()))
+    warn(definitions.warnings)
+    synced = {info.name: _declared(info, definitions) for info in await _sound_bags(which)}
+    if options.given().json:
+        show_json([{"name": name} | declared for name, declared in synced.items()])
+    else:
+        show_table(("bag", "traits", "bounds"), [(name, *declared.values()) for name, declared in synced.items()])
+
+
+async def _sound_bags(name: str | None) -> list[BagInfo]:
+    every = await call(ListBags())
+    if not (wanted := [info for info in every if name in (None, info.name)]):
+        raise Refusal(f"no bag named `{name}` is installed.{suggest(name or '', (info.name for info in every))}")
+    if problems := [info.problem for info in wanted if info.problem]:
+        raise Refusal("\n".join(problems))
+    return wanted
+
+
+def _declared(info: BagInfo, definitions: Definitions) -> dict[str, list[str]]:
+    return {
+        "traits": [trait.name for trait, _ in definitions.traits if trait.bag == info.name],
+        "bounds": [bound.name for bound, _ in definitions.bounds if bound.name.startswith(f"{info.name}:")],
+    }
+
+
+@bag.command()
+@click.argument("which", metavar="[NAME|PATH]", default=".")
+@options.identity
+@options.as_json
+async def check(which: str) -> int:
+    """Check a bag's manifests, references and tools, and run the tests of its bounds.
+
+    Exits with 1 on any problem. With no argument, it checks the bag in this folder.
+
+    \b
+      barry bag check ~/repos/review-policy
+    """
+    installed = {info.name for info in await call(ListBags())}
+    is_path = which not in installed and (os.sep in which or os.path.exists(which))
+    report = await call(CheckBag(absolute(which) if is_path else which, await current_selection()))
+    warn(report.warnings)
+    if options.given().json:
+        show_json(report)
+    elif report.problems:
+        for problem in report.problems:
+            notice(f"barry: {problem}")
+    else:
+        say(f"`{report.subject}` is sound, and passes {counted(report.tests, 'test')}.", label="ok")
+    return FAILED if report.problems else 0

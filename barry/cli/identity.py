@@ -1,0 +1,375 @@
+"""`identity`, `use` and `alias`."""
+
+from typing import Any
+
+import asyncclick as click
+
+from barry import shims
+from barry.cli import options
+from barry.cli.context import absolute, call, confirm, current_selection, has_terminal, identity_name
+from barry.cli.output import aligned, notice, say, show_json, show_table, warn
+from barry.cli.tools import describe_tools
+from barry.wording import suggest
+from protocol import identities as messages
+from protocol.identities import AddEntry, Edit, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
+from protocol.mcp import CallTool
+from protocol.messages import Refusal
+from protocol.resolver import Resolve
+
+_TARGET_ARGUMENTS = ("target", "channel", "to", "recipient")
+
+
+async def edit_identity(edit: Edit) -> IdentityInfo:
+    info = await call(messages.EditIdentity(await identity_name(), edit))
+    warn([*info.warnings, *filter(None, [info.problem])])
+    return info
+
+
+def commands_of(info: IdentityInfo) -> list[str]:
+    """The base identity's own command is `barry`."""
+    return [name for name in (info.name, *info.aliases) if name != "base"]
+
+
+def write_shims(info: IdentityInfo) -> None:
+    for command in commands_of(info):
+        try:
+            shims.write(command, info.name)
+        except Refusal as error:
+            warn([f"no `{command}` command was made: {error} `barry --name {info.name}` works without it."])
+
+
+@click.group()
+def identity() -> None:
+    """Create and change identities.
+
+    \b
+      barry identity create "B. Goode"
+    """
+
+
+@identity.command()
+@click.argument("title", metavar="NAME")
+@click.option("--dir", "folder", metavar="DIR", help="Keep its files here, and not in Barry's home.")
+@options.as_json
+async def create(title: str, folder: str | None) -> None:
+    """Create an identity, and a command with its name.
+
+    \b
+      barry identity create work --dir ~/repos/work-identity
+    """
+    _announce("Created", await call(messages.CreateIdentity(title, folder and absolute(folder))))
+
+
+@identity.command()
+@click.argument("folder", metavar="DIR")
+@options.as_json
+async def add(folder: str) -> None:
+    """Register a folder that holds an identity.yaml.
+
+    \b
+      barry identity add ~/repos/team-identity
+    """
+    _announce("Added", await call(messages.AddIdentity(absolute(folder))))
+
+
+def _announce(verb: str, info: IdentityInfo) -> None:
+    write_shims(info)
+    warn([*info.warnings, *filter(None, [info.problem])])
+    notice(f"{verb} `{info.name}`: {info.path}\n`barry use {info.name}` makes it your usual identity.")
+    if options.given().json:
+        show_json(info)
+
+
+@identity.command("list")
+@options.as_json
+async def list_identities() -> None:
+    """List the identities. A star marks the one that `barry use` selected.
+
+    \b
+      barry identity list --json
+    """
+    every = await call(messages.ListIdentities())
+    warn(info.problem for info in every if info.problem)
+    if options.given().json:
+        show_json(every)
+    else:
+        rows = [(it.name, "*" * it.selected, it.display_name, it.bounds, it.path) for it in every]
+        show_table(("name", "", "display name", "bounds", "file"), rows)
+
+
+@identity.command()
+@click.argument("which", metavar="[NAME]", required=False)
+@options.identity
+@options.as_json
+async def show(which: str | None) -> None:
+    """Show an identity, with all that it inherits.
+
+    \b
+      barry identity show work
+    """
+    info = await call(messages.ShowIdentity(which or await identity_name()))
+    warn(info.warnings)
+    if options.given().json:
+        show_json(info)
+    else:
+        say(aligned(_fields(info)))
+    if info.problem:
+        raise Refusal(info.problem)
+
+
+def _fields(info: IdentityInfo) -> dict[str, Any]:
+    def settings(values: dict[str, Any] | None) -> list[str]:
+        return [key if value is True else f"{key}: {value}" for key, value in (values or {}).items() if value]
+
+    return {
+        "name": info.name,
+        "display name": info.display_name,
+        "id": info.id,
+        "file": info.path,
+        "inherits": info.inherits,
+        "aliases": info.aliases,
+        "bags": info.bags,
+        "traits": info.traits,
+        "optional traits": info.optional_traits,
+        "bounds": info.bounds,
+        "optional bounds": info.optional_bounds,
+        **{f"adapter {name}": settings(values) or "default settings" for name, values in info.adapters.items()},
+        "secrets": [f"{name} (in {reference['in']})" for name, reference in info.secrets.items()],
+        "vault": info.vault,
+        "tool discovery": info.tool_discovery,
+        "bag grant": info.bag_grant,
+        "notifier": settings(info.status_notify),
+        "github": settings(info.github),
+        "ui": info.ui,
+    }
+
+
+@identity.command()
+@click.argument("which", metavar="[NAME]", required=False)
+@options.identity
+async def delete(which: str | None) -> None:
+    """Remove an identity and its commands. Its files are kept.
+
+    \b
+      barry identity delete work --yes
+    """
+    if not (name := which or options.given().name):
+        raise click.UsageError("name the identity to delete.")
+    known = [info for info in await call(messages.ListIdentities()) if info.name == name]
+    if known:
+        confirm(f"Delete the identity `{name}`?")
+    kept_in = await call(messages.DeleteIdentity(name))
+    for command in (command for info in known for command in commands_of(info)):
+        shims.remove(command)
+    notice(f"Deleted `{name}`. Its files are in {kept_in}.")
+
+
+@identity.group("bound")
+def identity_bound() -> None:
+    """Choose the bounds that every session carries.
+
+    \b
+      barry identity bound set readonly
+    """
+
+
+@identity_bound.command("set")
+@click.argument("names", nargs=-1, required=True)
+@options.identity
+async def set_bound(names: tuple[str, ...]) -> None:
+    """Add bounds to those that every session carries.
+
+    \b
+      barry identity bound set no-secrets safe-git
+    """
+    for name in names:
+        notice(f"Every session of `{(await edit_identity(AddEntry('bounds', name))).name}` now carries `{name}`.")
+
+
+@identity_bound.command("unset")
+@click.argument("names", nargs=-1, required=True)
+@options.identity
+async def unset_bound(names: tuple[str, ...]) -> None:
+    """Stop requiring bounds. One that the identity defines stays, as optional.
+
+    \b
+      barry identity bound unset safe-git
+    """
+    for name in names:
+        info = await edit_identity(RemoveEntry("bounds", name))
+        still = name in info.bounds
+        notice(f"`{info.name}` still inherits `{name}`." if still else f"`{info.name}` no longer requires `{name}`.")
+
+
+@identity.group()
+def adapters() -> None:
+    """Configure the harnesses.
+
+    \b
+      barry identity adapters set claude-code --model opus
+    """
+
+
+@adapters.command("set")
+@click.argument("harness")
+@click.option("--default", is_flag=True, help="Use this harness when no flag picks one.")
+@click.option("-m", "--model", help="The model that it runs.")
+@click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]))
+@click.option("--endpoint", metavar="URL", help="A model server that speaks its API.")
+@options.identity
+async def set_adapter(harness: str, **settings: str | bool | None) -> None:
+    """Write one harness's settings.
+
+    \b
+      barry identity adapters set claude-code --default --model opus
+    """
+    info = await edit_identity(SetAdapter(harness, {key: value for key, value in settings.items() if value}))
+    notice(f"Updated {info.path}.")
+
+
+@identity.group()
+def notifier() -> None:
+    """Choose the tool that delivers status notices.
+
+    \b
+      barry identity notifier test
+    """
+
+
+@notifier.command("set")
+@click.argument("tool")
+@click.option("--target", help="Where notices go, such as a channel.")
+@options.identity
+async def set_notifier(tool: str, target: str | None) -> None:
+    """Name the tool, and where it sends.
+
+    \b
+      barry identity notifier set send_message --target '#builds'
+    """
+    info = await edit_identity(SetKeys("status_notify", {"tool": tool, **({"target": target} if target else {})}))
+    notice(f"Updated {info.path}.")
+
+
+@notifier.command("test")
+@options.identity
+async def test_notifier() -> None:
+    """Send a notice now.
+
+    The target goes in the tool's `target`, `channel`, `to` or `recipient`, and the words in its first other argument.
+
+    \b
+      barry identity notifier test
+    """
+    selection = await current_selection()
+    info = await call(messages.ShowIdentity(selection.identity))
+    if not (wanted := info.status_notify):
+        raise Refusal(f"`{info.name}` has no notifier. `barry identity notifier set TOOL` names one.")
+    policy = (await call(Resolve(selection))).policy
+    tools = {name: it for it in await describe_tools(policy) for name in (it.spec.name, it.qualified_name)}
+    if not (tool := tools.get(wanted["tool"])):
+        raise Refusal(f"no packed bag has a tool named `{wanted['tool']}`.{suggest(wanted['tool'], tools)}")
+    names = list(tool.spec.input_schema.get("properties", {}))
+    arguments = {name: wanted["target"] for name in names if name in _TARGET_ARGUMENTS and "target" in wanted}
+    words = [name for name in names if name not in _TARGET_ARGUMENTS][:1]
+    arguments |= dict.fromkeys(words, f"A test notice from Barry, for {info.display_name or info.name}.")
+    output = await call(CallTool(tool.bag, policy.identity_id, tool.spec.name, arguments, policy.workspace))
+    if output.failed:
+        raise Refusal(f"`{tool.spec.name}` failed: {output.text}")
+    say(output.text)
+
+
+@identity.group()
+def github() -> None:
+    """Tie the identity to a GitHub App.
+
+    \b
+      barry identity github set 12345678
+    """
+
+
+@github.command("set")
+@click.argument("installation_id", type=click.IntRange(1, 2**53 - 1))
+@options.identity
+async def set_github(installation_id: int) -> None:
+    """Name the App installation that the identity answers for.
+
+    \b
+      barry identity github set 12345678
+    """
+    notice(f"Updated {(await edit_identity(SetKeys('github', {'installationId': installation_id}))).path}.")
+
+
+@click.command()
+@click.argument("name", required=False)
+async def use(name: str | None) -> None:
+    """Select your usual identity. With no name, choose from a list.
+
+    \b
+      barry use work
+    """
+    if not (name := name or options.given().name):
+        every = await call(messages.ListIdentities())
+        names = [info.name for info in every]
+        if not has_terminal():
+            raise click.UsageError(f"name an identity: {', '.join(names)}.")
+        usual = next((info.name for info in every if info.selected), None)
+        name = await click.prompt("Identity", type=click.Choice(names), default=usual, err=True)
+    info = await call(messages.UseIdentity(name))
+    warn([*info.warnings, *filter(None, [info.problem])])
+    notice(f"Your usual identity is `{info.name}`.")
+
+
+@click.group()
+def alias() -> None:
+    """Give an identity more commands.
+
+    \b
+      barry --name work alias add wk
+    """
+
+
+@alias.command("add")
+@click.argument("command")
+@options.identity
+async def add_alias(command: str) -> None:
+    """Make a command that runs Barry as the identity.
+
+    \b
+      barry --name work alias add wk
+    """
+    shims.check_free(command)
+    info = await edit_identity(AddEntry("aliases", command))
+    shims.write(command, info.name)
+    notice(f"{shims.folder() / command} runs Barry as `{info.name}`.")
+
+
+@alias.command("remove")
+@click.argument("command")
+@options.identity
+async def remove_alias(command: str) -> None:
+    """Remove an alias, and its command.
+
+    \b
+      barry --name work alias remove wk
+    """
+    await edit_identity(RemoveEntry("aliases", command))
+    shims.remove(command)
+    notice(f"Removed `{command}`.")
+
+
+@alias.command("list")
+@options.identity
+@options.as_json
+async def list_aliases() -> None:
+    """List every identity's aliases, or with --name one identity's.
+
+    \b
+      barry alias list
+    """
+    name = options.given().name
+    every = [await call(messages.ShowIdentity(name))] if name else await call(messages.ListIdentities())
+    rows = [(command, info.name) for info in every for command in info.aliases]
+    if options.given().json:
+        show_json([{"name": command, "identity": owner} for command, owner in rows])
+    else:
+        show_table(("alias", "identity"), rows, if_empty="No aliases. `barry alias add NAME` makes one.")

@@ -1,0 +1,110 @@
+"""The root command, and the one place where an exception becomes a message and an exit status."""
+
+import os
+import pkgutil
+import sys
+
+import asyncclick as click
+import trio
+
+from barry.cli import options
+from barry.cli.output import FAILED, notice
+from barry.wording import suggest
+from protocol.messages import Refusal
+
+# By name, so that a command imports only its own module.
+_MODULES = {
+    "audit": ("approve", "audit"),
+    "bags": ("bag", "install", "pack", "uninstall", "unpack"),
+    "daemon": ("down", "status", "up"),
+    "definitions": ("bound", "trait"),
+    "demo": ("demo",),
+    "identity": ("alias", "identity", "use"),
+    "policy": ("policy",),
+    "session": ("mcp", "session"),
+    "setup": ("doctor", "init"),
+}
+_COMMANDS = {name: f"barry.cli.{module}:{name}" for module, names in _MODULES.items() for name in names}
+_INTERRUPTED = 130
+
+
+class Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            command: click.Command = pkgutil.resolve_name(_COMMANDS[cmd_name])
+            return command
+        if ctx.resilient_parsing:
+            return None
+        raise click.UsageError(f"there is no command `{cmd_name}`.{suggest(cmd_name, _COMMANDS)}", ctx)
+
+    async def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and not self._names_a_command(ctx, args):
+            args = ["session", "start", *args]
+        return await super().parse_args(ctx, args)
+
+    def _names_a_command(self, ctx: click.Context, args: list[str]) -> bool:
+        """Whether the root's own options are followed by a command, or ask for help."""
+        own = {flag: it for it in self.get_params(ctx) if isinstance(it, click.Option) for flag in it.opts}
+        words = iter(args)
+        for word in words:
+            if not (option := own.get(word.partition("=")[0])):
+                return not word.startswith("-")
+            if option.is_eager:
+                return True
+            if not option.is_flag and "=" not in word:
+                next(words, None)
+        return False
+
+
+@click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@options.selection
+@options.as_json
+@click.version_option(package_name="barry-agent", message="barry %(version)s")
+def barry() -> None:
+    """One identity and one enforced policy for your coding agents.
+
+    With no command, `barry` starts a session, and takes the options of `barry session start`.
+
+    \b
+      barry init
+      barry --bound readonly
+    """
+
+
+def main() -> None:
+    try:
+        status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
+        sys.stdout.flush()
+    except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
+        if os.environ.get("BARRY_DEBUG"):
+            raise
+        status = _report(error)
+    sys.exit(status)
+
+
+def _report(error: BaseException) -> int:
+    match error:
+        case BaseExceptionGroup():
+            return _report(error.exceptions[0])
+        case click.exceptions.Exit():
+            return error.exit_code
+        case KeyboardInterrupt() | click.Abort():
+            return _INTERRUPTED
+        case BrokenPipeError():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        case click.exceptions.NoArgsIsHelpError():
+            notice(error.format_message())
+        case click.UsageError(ctx=click.Context() as context):
+            notice(f"barry: {error.format_message()}\nSee `{context.command_path} --help`.")
+        case Refusal() | click.ClickException():
+            notice(f"barry: {error}")
+        case OSError():
+            notice(f"barry: {error.filename}: {error.strerror}." if error.filename else f"barry: {error}.")
+        case UnicodeEncodeError():
+            notice("barry: an argument or the working directory's name is not valid UTF-8.")
+        case _:
+            notice(f"barry: this is a fault in Barry: {error!r}. BARRY_DEBUG=1 shows where.")
+    return error.exit_code if isinstance(error, click.ClickException) else FAILED

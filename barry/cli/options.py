@@ -1,0 +1,60 @@
+"""The options that may come before a command's name or after it. They gather in one `Given`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import asyncclick as click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass
+class Given:
+    name: str | None = None
+    yes: bool = False
+    json: bool = False
+    cwd: str = "."
+    no_traits: bool = False
+    traits: list[str] = field(default_factory=list)
+    bounds: list[str] = field(default_factory=list)
+
+
+def given() -> Given:
+    return click.get_current_context().ensure_object(Given)
+
+
+def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
+    kept = context.ensure_object(Given)
+    assert option.name
+    if option.multiple:
+        names = (name.strip() for entry in value for name in entry.split(","))
+        getattr(kept, option.name).extend(filter(None, names))
+    elif value:
+        setattr(kept, option.name, value)
+
+
+def _shared(*flags: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(*flags, expose_value=False, callback=_keep, **settings)
+
+
+def as_json(command: F) -> F:
+    return _shared("--json", is_flag=True, help="Print JSON.")(command)
+
+
+def identity(command: F) -> F:
+    command = _shared("-y", "--yes", is_flag=True, help="Don't ask for confirmation.")(command)
+    return _shared("--name", metavar="IDENTITY", help="Act as this identity.")(command)
+
+
+def bounds(command: F) -> F:
+    return _shared("--bound", "bounds", metavar="NAME", multiple=True, help="Add a bound. May be repeated.")(command)
+
+
+def selection(command: F) -> F:
+    folder = click.Path(exists=True, file_okay=False)
+    command = _shared("--cwd", type=folder, help="The workspace, if not this folder.")(command)
+    command = bounds(command)
+    command = _shared("--no-traits", is_flag=True, help="Drop the identity's default traits.")(command)
+    command = _shared("--traits", metavar="A,B", multiple=True, help="Add traits to the defaults.")(command)
+    return identity(command)

@@ -1,0 +1,75 @@
+"""`policy show`: what a selection grants, what it takes away, and what enforces that."""
+
+import textwrap
+from typing import Any
+
+import asyncclick as click
+from msgspec.structs import asdict
+
+from barry.cli import options
+from barry.cli.context import call, chosen_identity, selection_for
+from barry.cli.definitions import bound_json, rules_in_words
+from barry.cli.output import aligned, say, show_json, show_table, warn
+from protocol.policy import Policy
+from protocol.resolver import HarnessSettings, Resolve
+
+
+@click.command()
+@click.option("--harness", help="Answer for this harness, and not the identity's.")
+@click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="Answer for this mode.")
+@options.selection
+@options.as_json
+async def show(harness: str | None, mode: str | None) -> None:
+    """Show the grants and bounds of a selection, and what enforces each.
+
+    \b
+      barry policy show --traits review-policy:reviewer
+    """
+    # Imported here so that `policy check` doesn't wait for the guards to load.
+    from barry.harnesses.names import harness_id
+    from barry.harnesses.registry import ADAPTERS
+    from barry.sessions.coverage import coverage_of
+
+    chosen = await chosen_identity()
+    resolved = await call(Resolve(selection_for(chosen.name)))
+    warn(resolved.warnings)
+    policy, harness = resolved.policy, harness_id(harness) if harness else resolved.harness
+    mode = mode or resolved.adapters.get(harness, HarnessSettings()).mode or "instrumented"
+    gated = harness in ADAPTERS and mode == "instrumented"
+    coverage = {bound.name: coverage_of(bound, gated=gated) for bound in policy.bounds}
+    tools = await _tools(policy)
+    if options.given().json:
+        bounds = [
+            bound_json(bound)
+            | {"source": resolved.bound_sources.get(bound.name)}
+            | {"enforcement": {kind: points._asdict() for kind, points in coverage[bound.name].items()}}
+            for bound in policy.bounds
+        ]
+        about: dict[str, Any] = {"identity": policy.identity, "workspace": policy.workspace, "harness": harness}
+        about |= {"mode": mode, "traits": policy.traits, "grants": [asdict(grant) for grant in policy.grants]}
+        show_json(about | {"tools": tools, "bounds": bounds})
+        return
+    launch = f"{harness}, {mode}" + ("" if gated else " (this version of Barry can't launch that; see `barry mcp`)")
+    heading = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
+    grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
+    say(aligned(heading | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
+    for bound in policy.bounds:
+        say(f"\n{bound.name}: {bound.description}")
+        origins = {"in force by": resolved.bound_sources.get(bound.name), "written at": bound.origin}
+        say(textwrap.indent(aligned(origins | rules_in_words(bound)), "  "))
+    say("\nWhat enforces each rule, for Barry's tools, the harness's own, and the programs that they start:")
+    rows = [
+        (name, kind, *(point or "nothing" for point in points))
+        for name, kinds in coverage.items()
+        for kind, points in kinds.items()
+    ]
+    show_table(("bound", "rules", "Barry's tools", "native tools", "child processes"), rows)
+
+
+async def _tools(policy: Policy) -> list[str]:
+    from barry.cli.tools import describe_tools
+    from barry.policy.decide import Compiled, is_listed
+
+    compiled = Compiled(policy)
+    every = await describe_tools(policy)
+    return [it.qualified_name for it in every if not it.disabled and is_listed(compiled, it.tool)]
