@@ -46,10 +46,11 @@ def main() -> int:
 
 
 def run_daemon(home: Home, *, isolate: bool) -> int:
+    starter = Starter()
     home.create()
     with home.daemon_lock.open("a") as lock:
         if not try_lock(lock):
-            report("up")  # another daemon serves this home, or is about to
+            starter.tell("up")  # another daemon serves this home, or is about to
             return 0
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
@@ -57,10 +58,10 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:
             try:
-                trio.run(until_signalled, partial(tree.build(home, listener, isolate=isolate).run, task_status=Up()))
+                trio.run(until_signalled, partial(tree.build(home, listener, isolate=isolate).run, task_status=starter))
             except* (StartFailed, Shutdown) as failures:
                 log.error("giving up: %s", failures.exceptions[0])
-                report(str(failures.exceptions[0]))
+                starter.tell(str(failures.exceptions[0]))
                 sys.exit(1)
             finally:
                 home.bus.unlink(missing_ok=True)
@@ -68,17 +69,22 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
     return 0
 
 
-class Up:
+class Starter:
+    """Whoever started the daemon, and reads its standard output until it closes."""
+
+    def __init__(self) -> None:
+        self._pipe: int | None = os.dup(1)  # which no child process inherits
+        os.dup2(2, 1)
+
     def started(self, value: None = None) -> None:
         log.info("up")
-        report("up")
+        self.tell("up")
 
-
-def report(text: str) -> None:
-    """Tell whoever started the daemon how that went, and let go of their pipe."""
-    with suppress(BrokenPipeError):
-        os.write(1, f"{text}\n".encode(errors="replace"))
-    os.dup2(2, 1)
+    def tell(self, text: str) -> None:
+        pipe, self._pipe = self._pipe, None
+        if pipe is not None:
+            with suppress(BrokenPipeError), open(pipe, "w", errors="replace") as file:
+                print(text, file=file)
 
 
 async def until_signalled(work: Callable[[], Awaitable[None]]) -> None:

@@ -13,9 +13,9 @@ def listed(names: Iterable[str]) -> str:
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """A sentence, with a space before it, that offers the near miss or else a short list of the choices."""
     known = sorted(choices)
-    by_case = {name.lower(): name for name in known}
+    spellings = {form.lower(): name for name in known for form in (name.rpartition(":")[2], name)}
     near = [name for name in known if name.rpartition(":")[2] == wrong]
-    near += [by_case[name] for name in get_close_matches(wrong[:100].lower(), by_case, n=1, cutoff=0.7)]
+    near += [spellings[form] for form in get_close_matches(wrong[:100].lower(), spellings, n=1, cutoff=0.7)]
     if near:
         return f" Did you mean `{near[0]}`?"
     return f" Choose from {listed(known)}." if 0 < len(known) <= _CHOICES_SHOWN else ""

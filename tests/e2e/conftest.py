@@ -1,0 +1,35 @@
+import pytest
+
+from tests.support.model import Model
+from tests.support.network import only_loopback
+from tests.support.world import PROJECT, World
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path.resolve())
+    yield world
+    world.close()
+
+
+@pytest.fixture(params=[[], ["--isolate"]], ids=["shared", "isolated"])
+def either_layout(request, world):
+    world.run("up", *request.param)
+
+
+@pytest.fixture
+def model():
+    with Model() as model:
+        yield model
+        model.shutdown()
+
+
+@pytest.fixture
+def claude(world):
+    """The project's own install of Claude Code, on the scratch user's PATH."""
+    installed = PROJECT / ".tools/node_modules/.bin/claude"
+    if not installed.exists():
+        pytest.skip("needs Claude Code: `make tools` installs it, with npm")
+    if not only_loopback():
+        pytest.skip("needs Linux, with the right to make a network namespace")
+    (world.bin / "claude").symlink_to(installed)

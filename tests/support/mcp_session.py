@@ -1,0 +1,31 @@
+"""`barry mcp`, under the MCP SDK's own client."""
+
+from contextlib import asynccontextmanager
+
+import mcp
+from mcp.client.stdio import stdio_client
+
+from tests.support.model import Result
+from tests.support.world import BARRY
+
+
+class Tools:
+    def __init__(self, client):
+        self.client = client
+
+    async def names(self):
+        return {tool.name for tool in (await self.client.list_tools()).tools}
+
+    async def call(self, tool, /, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        return Result("".join(part.text for part in result.content if part.type == "text"), result.is_error)
+
+
+@asynccontextmanager
+async def mcp_session(world, *arguments, mode="auto", env=None):
+    server = mcp.StdioServerParameters(
+        command=BARRY, args=["mcp", *arguments], env=world.environment | (env or {}), cwd=world.workspace
+    )
+    with (world.root / "mcp.stderr").open("a") as errors:
+        async with mcp.Client(stdio_client(server, errors), mode=mode) as client:
+            yield Tools(client)
