@@ -41,6 +41,7 @@ bounds:
           - "**/.pi/{settings.json,mcp.json,extensions}"
           - "**/.cursor/{mcp.json,hooks.json,hooks,cli.json,cli-config.json}"
           - "**/.agents/{hooks.json,mcp_config.json}"
+          - "**/.gemini/settings.json"
           - "${claude}/{settings.json,settings.local.json,.claude.json,hooks,plugins}"
           - "${codex}/{config.toml,hooks.json}"
           - ~/.claude.json
@@ -49,6 +50,8 @@ bounds:
           - ~/.gemini/config
           - /etc/claude-code
           # Named in full, so that removing or replacing their folder counts too.
+          - ./.barry
+          - ./.mcp.json
           - .claude/settings.json
           - .claude/settings.local.json
           - .codex/config.toml
@@ -93,7 +96,7 @@ bounds:
       files:
         deny:
           - "*.env"
-          - .env.*
+          - ".env[._-]*"
           - .envrc
           - "*.{pem,key,p12,pfx,jks,keystore,ppk}"
           - "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}"
@@ -119,11 +122,11 @@ bounds:
           - .pgpass
           - .git-credentials
         except:
-          - ".env*.{example,sample,template,dist}"
+          - ".env*[._-]{example,sample,template,dist}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}" # a Python environment that is named .env
           - "~/.ssh/{config,known_hosts,known_hosts.old,*.pub}"
-          - "**/certifi/cacert.pem" # public certificates
+          - "{cacert,roots}.pem" # public certificates, as libraries bundle them
           - /etc/ssl/certs
           - /etc/ssl/cert.pem
       tests:
@@ -137,9 +140,9 @@ bounds:
       description: Env files are for the project's programs, not for you. Read an example file instead
       sandbox: "off"
       files:
-        deny: ["*.env", .env.*, .envrc]
+        deny: ["*.env", ".env[._-]*", .envrc]
         except:
-          - ".env*.{example,sample,template,dist}"
+          - ".env*[._-]{example,sample,template,dist}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}"
 
@@ -161,6 +164,9 @@ bounds:
         denyWrite:
           - "${git}/hooks"
           - "${git}/config"
+          - "${git}/config.worktree"
+          - "${git}/worktrees/*/config.worktree"
+          - "${git}/modules/*/{config,hooks}" # those of submodules
       tests:
         - {write: src/new.py, expect: allow}
         - {write: /etc/hosts, expect: deny}

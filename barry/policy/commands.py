@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from barry.policy.findings import finding, quote
-from barry.policy.shell import CommandRules, Script
+from barry.policy.shell import CommandRules, Run, Script
 from protocol.policy import Bound, Field, Finding
 
 _FIELDS: tuple[Field, ...] = ("shell.deny", "shell.ask", "shell.allow")
@@ -19,11 +19,21 @@ class ShellGuard:
         for run in script.runs:
             for field, rules in self._lists.items():
                 if run.unknowable:
-                    matched = f"what {quote(run.text)} runs can't be known beforehand; write the command out"
-                    yield finding(bound, field, None, matched)
+                    yield finding(bound, field, None, _unknowable(run))
                 elif field == "shell.allow":
                     if not rules.admits(run):
                         yield finding(bound, field, None, f"{quote(run.text)} is not among the allowed commands")
                 elif rule := rules.matching(run):
-                    matched = f"the call runs {quote(run.text)}"
-                    yield finding(bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")
+                    if _hides_subcommand(run):  # nobody could tell what they were approving
+                        yield finding(bound, field, rule, _unknowable(run))
+                    else:
+                        matched = f"the call runs {quote(run.text)}"
+                        yield finding(bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")
+
+
+def _hides_subcommand(run: Run) -> bool:
+    return run.reading is not None and run.reading.hides_subcommand
+
+
+def _unknowable(run: Run) -> str:
+    return f"what {quote(run.text)} runs can't be known beforehand; write the command out"

@@ -91,7 +91,10 @@ def _writes(effects: Effects) -> Iterator[str]:
             yield f"the call writes {quote(target.paths[0])}"
     for script in effects.scripts:
         yield from (f"{quote(run.text)} is not known to be read-only" for run in script.runs if not run.read_only)
-    yield from (f"{quote(use.spelled)} sends data out" for use in effects.network if use.writes)
+    # A command's own connections are judged with it: a GraphQL query is sent, yet changes nothing.
+    by_commands = {use for script in effects.scripts for use in script.network}
+    sent = (use for use in effects.network if use.writes and use not in by_commands)
+    yield from (f"{quote(use.spelled)} sends data out" for use in sent)
 
 
 class Compiled:
@@ -165,18 +168,24 @@ def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
 def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
     home = policy.user_home
     cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
-    scripts = [analyse(command, cwd=cwd, home=home, disk=disk) for command in call.commands]
+    barry_home = next(iter(policy.places.get("barry-home", ())), None)
+    scripts = [analyse(command, cwd=cwd, home=home, disk=disk, barry_home=barry_home) for command in call.commands]
     files, network = list(call.files), list(call.network)
     for url in call.urls:
+        disk.spend(len(url) // 64)
         if path := local_path(url.strip()):
             files.append(FileUse(path, "read"))
         else:
             network.append(destination(url.strip()))
+    guesses: list[FileUse] = []
     for script in scripts:
-        files += script.files
+        files += [use for use in script.files if use not in script.guesses]
+        guesses += script.guesses
         network += script.network
     disk.spend(sum(len(use.path) for use in files) // 64 + len(network))
     targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in dict.fromkeys(files)]
+    for use in sorted(guesses, key=lambda use: (use.path, use.access)):
+        targets.append(locate(use, cwd=cwd, home=home, disk=disk)._replace(is_guess=True))
     return Effects(call.tool, scripts, [target for target in targets if target.paths != ("/dev/null",)], network)
 
 

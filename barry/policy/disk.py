@@ -32,7 +32,8 @@ class Disk:
 
     def resolve(self, path: str) -> str:
         """Follow every link in an absolute path, whose end need not exist."""
-        self.spend(1 + path.count("/"))
+        # Each part costs a look-up of the whole path so far.
+        self.spend(1 + path.count("/") * (1 + len(path) // 1024))
         return os.path.realpath(path)
 
     def exists(self, path: str) -> bool:

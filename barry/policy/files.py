@@ -33,6 +33,10 @@ class Target(NamedTuple):
     use: FileUse
     paths: tuple[str, ...]
     """As written first. Any of them can deny it."""
+    is_unplaced: bool = False
+    """Only the end of its path is known, as in `$folder/name`."""
+    is_guess: bool = False
+    """It is a folder, and which of its files are touched can't be known."""
 
 
 def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
@@ -43,7 +47,7 @@ def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
     paths = [written, disk.resolve(written)]
     if ".." in given:  # the kernel follows a link before `..`, while some programs drop both
         paths.append(disk.resolve(given))
-    return Target(use, tuple(dict.fromkeys(paths)))
+    return Target(use, tuple(dict.fromkeys(paths)), is_unplaced=given.startswith(cwd.rstrip("/") + "/…/"))
 
 
 class FileGuard:
@@ -59,22 +63,26 @@ class FileGuard:
         self._against_reads = [entry for entry in self._against_writes if entry[0] == "files.deny"]
 
     def judge(self, target: Target, disk: Disk) -> Finding | None:
-        use, (written, *_) = target
+        use, written = target.use, target.paths[0]
         for path in target.paths:
-            if objection := self._objection(path, use, disk):
+            if objection := self._objection(path, target, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
                 return finding(self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
         if use.contents is None or (self._sandboxed and use.access != "write"):
             return None
+        # Nobody chose Barry's own bound, so it stops only what is sure to touch its files.
+        if target.is_guess and self._bound.name == SELF_BOUND:
+            return None
         return self._judge_contents(target, use.contents, disk)
 
-    def _objection(self, path: str, use: FileUse, disk: Disk) -> tuple[Field, Rule | None] | None:
-        writes = use.access == "write"
+    def _objection(self, path: str, target: Target, disk: Disk) -> tuple[Field, Rule | None] | None:
+        writes = target.use.access == "write"
         for field, rules in self._against_writes if writes else self._against_reads:
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
         if writes and self._writable and not self._writable.matching(path, disk):
-            return "files.writable", None
+            could_be_inside = target.is_unplaced and self._bound.rules["files.writable"]
+            return None if could_be_inside else ("files.writable", None)
         return None
 
     def _is_excepted(self, path: str, disk: Disk) -> bool:
@@ -88,11 +96,13 @@ class FileGuard:
             for field, rules in self._against_writes if writes else self._against_reads:
                 if is_folder:
                     suspects = self._suspects(folder, rules, names, use.follows_links, disk)
-                elif writes and not disk.exists(folder):  # a folder moved here could bring a protected path
+                elif names == NameFilter() and not disk.exists(folder):  # it may be there by the time it is used
+                    disk.spend(len(rules.roots) // 10)
                     suspects = (root for root in rules.roots if _is_under(root, folder))
                 else:
                     continue
                 for path in suspects:
+                    disk.spend()
                     if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                         return finding(self._bound, field, rule, _describe_folder(use, folder, path))
         return None
@@ -122,7 +132,9 @@ def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Itera
     pending, seen = [top], {top}
     while pending:
         folder = pending.pop().rstrip("/")
-        for name, is_folder, is_link in disk.entries(folder or "/"):
+        entries = disk.entries(folder or "/")
+        disk.spend(len(entries) * (len(names.only) + len(names.skip) + len(names.skip_folders)) // 4)
+        for name, is_folder, is_link in entries:
             path = f"{folder}/{name}"
             leads_to = disk.resolve(path) if is_link and follows_links else path
             if not (is_folder or (leads_to != path and disk.is_folder(leads_to))):

@@ -1,5 +1,6 @@
 """Reads the destination out of a URL."""
 
+import re
 from urllib.parse import unquote, urlsplit
 
 from protocol.policy import NetworkUse
@@ -15,19 +16,23 @@ DEFAULT_PORTS = {
     "git": 9418,
 }
 
+_HAS_AUTHORITY = re.compile(r"(?:[^/?#]*:)?//")
+
 
 def destination(url: str, *, writes: bool = False) -> NetworkUse:
     """Where `url` leads. A missing scheme means http; a malformed or ambiguous URL has an empty host."""
     unclear = NetworkUse("", None, writes, url)
     try:
-        parts = urlsplit(url if "://" in url.partition("?")[0] else f"http://{url}")
+        parts = urlsplit(url if _HAS_AUTHORITY.match(url) else f"http://{url}")
         port = parts.port
     except ValueError:
         return unclear
     # Browsers and Node end the host at a backslash, and curl doesn't.
     if not parts.hostname or "\\" in parts.netloc:
         return unclear
-    return NetworkUse(unquote(parts.hostname), port or DEFAULT_PORTS.get(parts.scheme), writes, url)
+    return NetworkUse(
+        unquote(parts.hostname), port or DEFAULT_PORTS.get(parts.scheme.removeprefix("git+")), writes, url
+    )
 
 
 def local_path(url: str) -> str | None:

@@ -51,6 +51,11 @@ class Reading(Struct):
             for name in self.entry.subcommands
         )
 
+    @property
+    def hides_subcommand(self) -> bool:
+        """As in `git $SUB`. Further in, as in `git stash $X`, the word is more likely an operand."""
+        return not self.subcommands and self.has_unknown_subcommand
+
     def layout(self) -> Operands:
         for groups, operands in self.entry.variants:
             if all(any(name in self.options for name in group) for group in groups):

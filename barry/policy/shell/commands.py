@@ -47,8 +47,9 @@ class Commands(ABC):
     def run_code(self, code: str, scope: Scope, setting: Setting) -> Outcome:
         check_length(len(code), "the command")
         self.findings.disk.spend(1 + len(code) // _CHARACTERS_PER_STEP)
-        # Unknown text in code may be any commands at all. A file's name is given the benefit of the doubt.
-        if UNKNOWN in code and not setting.templated and not setting.remote:
+        # Unknown text in code may be any commands at all. A file's name, or a variable of the environment, is
+        # given the benefit of the doubt where it is only an argument.
+        if UNKNOWN in code and setting.computed and not setting.templated and not setting.remote:
             self.give_up(setting.wrapper.text if setting.wrapper else code)
         tree, error = parse(code, setting.depth)
         if error and not setting.remote:
@@ -67,6 +68,15 @@ class Commands(ABC):
 
     def simple(self, node: syntax.Simple, scope: Scope, setting: Setting) -> Outcome:
         expander = self.expander(scope, setting)
+        succeeded, failed = self._simple(node, expander, setting)
+        if unset := {name: () for name in expander.defaulted if name not in scope.variables}:
+            # `${name:-default}` is followed a second time, as if the variable weren't set.
+            without = replace(scope, variables={**scope.variables, **unset})
+            also = self._simple(node, self.expander(without, setting), setting)
+            return either(succeeded, also[0]), either(failed, also[1])
+        return succeeded, failed
+
+    def _simple(self, node: syntax.Simple, expander: Expander, setting: Setting) -> Outcome:
         argv = expander.arguments(node.words)
         if node.redirects:
             setting = self.redirect(node.redirects, expander, setting)
@@ -82,6 +92,8 @@ class Commands(ABC):
             return [scope], [scope]
         if argv == ["exec"] and setting.stdin.source in ("pipe", "text"):
             self.findings.input_replaced = True
+        if not setting.computed and (expander.computed or scope.computed or scope.indirect):
+            setting = replace(setting, computed=True)
         outcome = self._dispatch(argv, quotation(node.text), scope, setting)
         self.output = _printed(argv, setting.stdin)
         if not node.assignments:
@@ -96,6 +108,7 @@ class Commands(ABC):
             operator = redirect.operator
             if operator.startswith("<<"):
                 stdin = Input("text", expander.text(redirect.target))
+                setting = replace(setting, computed=setting.computed or expander.computed)
             else:
                 targets = expander.arguments([redirect.target])
                 for target in targets:
@@ -153,7 +166,7 @@ class Commands(ABC):
         if alias := scope.variables.get(alias_key(name)):
             # Whether aliases are expanded depends on the shell, so both meanings are followed.
             inner = scope.set(alias_key(name), None).set("@", tuple(argv[1:]))
-            self.run_code(alias[0] + ' "$@"', inner, replace(setting, depth=deeper(setting.depth)))
+            self.run_code(alias[0] + ' "$@"', inner, replace(setting, depth=deeper(setting.depth), computed=True))
         if function := scope.functions.get(name):
             return self.call(function, argv[1:], scope, setting)
         return self._builtin_or_program(argv, text, scope, setting)
@@ -177,7 +190,7 @@ class Commands(ABC):
             inner = replace(launch.setting, depth=deeper(setting.depth), wrapper=run)
             # These three run their command in this very shell.
             if name == "eval":
-                return self.run_code(str(launch.command), scope, inner)
+                return self.run_code(str(launch.command), scope, replace(inner, computed=True))
             if name in ("builtin", "command"):
                 return self._builtin_or_program(launch.command, text, scope, inner)
             self._launch(replace(launch, setting=inner))

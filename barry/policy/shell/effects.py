@@ -9,7 +9,7 @@ from barry.policy.shell.findings import Findings
 from barry.policy.shell.handlers import HANDLERS, git
 from barry.policy.shell.invocation import Input, Invocation, Launch, Setting
 from barry.policy.shell.roles import PREPARING_ROLES, ROLES, Role, mention, with_assignments
-from barry.policy.shell.scope import Scope
+from barry.policy.shell.scope import INHERITED, Scope
 from barry.policy.shell.script import Run
 from barry.policy.shell.table import UNLISTED
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
@@ -34,7 +34,9 @@ def examine(
 ) -> tuple[Run, list[Launch]]:
     """Record the command's files and connections. Returns its run, and the commands that it starts."""
     findings.disk.spend(4 + len(argv) + sum(map(len, argv)) // 16)
-    if UNKNOWN in argv[0] and (UNKNOWN_WORDS in argv[0] or UNKNOWN in argv[0].rpartition("/")[2]):
+    if UNKNOWN in argv[0] and (
+        UNKNOWN in argv[0].rpartition("/")[2] or (setting.computed and UNKNOWN_WORDS in argv[0])
+    ):
         call = Invocation(read_arguments(["", *argv[1:]]), scope, setting, findings)
         _apply(call)
         return Run(text, unknowable=True), []
@@ -48,7 +50,7 @@ def examine(
         marks.add("read-only")
     else:
         _apply(call)
-        if len(scope.exported) > 1:
+        if not scope.exported <= INHERITED:
             _apply_environment(call)
         if call.destinations or "fetches" in marks or "sends" in marks:
             _record_connections(call, text)
@@ -138,7 +140,7 @@ def _apply_environment(call: Invocation) -> None:
     call.findings.disk.spend(len(scope.exported))
     if "harmless" in call.marks or "wrapper" in call.marks:
         return
-    for name in sorted(scope.exported - {"HOME"}):
+    for name in sorted(scope.exported - INHERITED):
         value = scope.text(name)
         if _COMMAND_VARIABLE.fullmatch(name) and UNKNOWN not in value:
             call.launch(value, Scope(scope.cwd, {"HOME": (scope.text("HOME"),)}), stdin=Input("file"))

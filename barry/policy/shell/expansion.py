@@ -7,6 +7,7 @@ from os.path import dirname
 from barry.policy.disk import Disk
 from barry.policy.shell import globs
 from barry.policy.shell.braces import expand_braces
+from barry.policy.shell.findings import top_level
 from barry.policy.shell.limits import check_length
 from barry.policy.shell.scope import Scope
 from barry.policy.shell.syntax import Arithmetic, Bare, Parameter, Part, Simple, Substitution, Word
@@ -16,6 +17,9 @@ PROCESS_PIPE = "/dev/fd/63"
 """What `<(...)` expands to."""
 
 _TEMPORARY_FILE = "/tmp/tmp.XXXXXXXXXX"
+_PROCESS_ID = "99999"
+"""Stands for `$$` and `$!`, which can be neither code nor an option."""
+_SET_BY_BASH = re.compile(r"_|BASH\w*|FUNCNAME|OLDPWD|PWD|DIRSTACK")
 _DEFAULT_IFS = " \t\n"
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 _ASSIGNS = re.compile(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--")
@@ -44,6 +48,10 @@ class Expander:
     ) -> None:
         """`give_up` is told of an expansion that runs commands held in a value."""
         self.scope = scope
+        self.computed = False
+        """Some unknown text came from elsewhere than a variable's plain value."""
+        self.defaulted: list[str] = []
+        """The unknown variables that were given a default, as in `${name:-default}`."""
         self._give_up = give_up
         self._disk = disk
         self._substitute = substitute
@@ -133,6 +141,8 @@ class Expander:
             return (part,)
         if isinstance(part, Parameter):
             values = self._parameter(part)
+            if part.operator or part.operand or part.prefix or part.subscript or _SET_BY_BASH.fullmatch(part.name):
+                self.computed |= UNKNOWN in "".join(values)
             self._disk.spend(len(values) + sum(map(len, values)) // 200)
             return values
         if isinstance(part, Arithmetic):
@@ -146,6 +156,9 @@ class Expander:
             return (self.scope.cwd,)
         if command in ("mktemp", "mktemp -d") and "TMPDIR" not in self.scope.variables:
             return (_TEMPORARY_FILE,)
+        if command == "git rev-parse --show-toplevel" and (root := top_level(self.scope.cwd, self._disk)):
+            return (root,)
+        self.computed = True
         return (UNKNOWN,)
 
     def calculate(self, expression: Word) -> str:
@@ -167,6 +180,8 @@ class Expander:
         if operator == "@P" or (part.prefix == "!" and hides_command(self.scope.text(part.name))):
             self._give_up(f"${{{part.prefix}{part.name}{part.operator}}}")
         if values is None or part.prefix or any(UNKNOWN in value for value in values):
+            if operator in ("-", "=") and part.name.isidentifier() and part.name not in self.scope.variables:
+                self.defaulted.append(part.name)
             if operator == "=":
                 self.scope = self.scope.forget([part.name])
             return (UNKNOWN,)
@@ -183,6 +198,8 @@ class Expander:
 
     def _lookup(self, part: Parameter) -> Sequence[str] | None:
         name = part.name
+        if name in ("$", "!"):
+            return (_PROCESS_ID,)
         index = "0" if part.subscript is None else self.calculate(part.subscript)
         if name in ("@", "*"):
             name, index = "@", name

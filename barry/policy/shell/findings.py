@@ -1,6 +1,9 @@
 """Gathers what one analysis finds."""
 
 import re
+from posixpath import dirname, normpath
+
+from msgspec.structs import replace
 
 from barry.policy.disk import Disk
 from barry.policy.shell.limits import LONGEST_PATH
@@ -10,6 +13,7 @@ from protocol.policy import FileUse, NetworkUse
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
 _LONGEST_QUOTE = 120
+_MOST_LINKS_IN_A_ROW = 8
 
 
 def is_stream(word: str) -> bool:
@@ -21,6 +25,16 @@ def absolute(word: str, cwd: str) -> str:
     if word.startswith(("/", UNKNOWN)):
         return word
     return cwd if word == "." else f"{cwd.rstrip('/')}/{word.removeprefix('./')}"
+
+
+def top_level(cwd: str, disk: Disk) -> str | None:
+    """The root of the git repository that a folder is in."""
+    folder = cwd
+    while folder.startswith("/") and folder.strip("/") and UNKNOWN not in folder:
+        if disk.exists(folder + "/.git"):
+            return folder
+        folder = dirname(folder)
+    return None
 
 
 def quotation(text: str) -> str:
@@ -39,21 +53,35 @@ class Findings:
         self.input_replaced = False
         """`exec` has pointed the shell's own input somewhere else."""
         self.git_aliases: dict[str, str] = {}
-        self._start = cwd.rstrip("/")
-        self._files: dict[FileUse, None] = {}
+        self.links: dict[str, str] = {}
+        """Those that the script makes, which the disk can't show yet."""
+        self.start = cwd.rstrip("/")
+        self._files: dict[FileUse, bool] = {}
         self._network: dict[NetworkUse, None] = {}
 
-    def add_file(self, use: FileUse) -> None:
+    def add_file(self, use: FileUse, *, is_guess: bool = False) -> None:
         if UNKNOWN in use.path:
             if is_opaque(use.path):
                 return
             # What is known of a path, such as the name in `$dir/.env`, may be enough for a rule.
             path = shown(use.path)
             if use.path[0] == UNKNOWN or "/../" in path:
-                path = f"{self._start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
+                path = f"{self.start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
             use = FileUse(path, use.access)
         if use.access != "mention" or len(use.path) <= LONGEST_PATH:
-            self._files[use] = None
+            self._files[use] = is_guess and self._files.get(use, True)
+        if self.links and (path := self._through_links(use.path)) != use.path:
+            self._files[replace(use, path=path)] = False
+
+    def _through_links(self, path: str) -> str:
+        for _ in range(_MOST_LINKS_IN_A_ROW):
+            self.disk.spend(len(self.links) + len(path) // 64)
+            plain = normpath(path)
+            link = next((link for link in self.links if f"{plain}/".startswith(f"{link}/")), None)
+            if link is None:
+                break
+            path = self.links[link] + plain[len(link) :]
+        return path
 
     def add_network(self, use: NetworkUse) -> None:
         self._network[NetworkUse(use.host, use.port, use.writes, quotation(use.spelled))] = None
@@ -65,4 +93,5 @@ class Findings:
         return UNKNOWN not in path and self.disk.exists(path)
 
     def script(self) -> Script:
-        return Script(tuple(self.runs), tuple(self._files), tuple(self._network), self.unparsed)
+        guesses = frozenset([use for use, is_guess in self._files.items() if is_guess])
+        return Script(tuple(self.runs), tuple(self._files), tuple(self._network), self.unparsed, guesses=guesses)

@@ -20,6 +20,8 @@ class Found(Struct, frozen=True):
     kind: str = ""
     """As given to `-type`."""
     includes_roots: bool = False
+    is_guess: bool = False
+    """A test that can't be followed, such as `-mtime`, picks among these."""
 
     def folders(self, disk: Disk) -> Iterator[str]:
         """Those that match, nearest first. A command such as `rm -r` reaches all that they hold."""

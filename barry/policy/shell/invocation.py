@@ -40,6 +40,8 @@ class Setting(Struct, frozen=True):
     part_of_wrapper: bool = False
     templated: bool = False
     """The only unknown text in its words is the file names that `find` or `xargs` puts there."""
+    computed: bool = False
+    """Unknown text in its words may be of the script's own making, rather than from the environment."""
 
 
 class Launch(Struct, frozen=True):
@@ -86,10 +88,14 @@ class Invocation:
             self.findings.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
 
     def touch_found(self, found: Found, access: Access, *, whole: bool) -> None:
-        for root in found.roots if found.kind != "d" else ():
-            self.findings.add_file(FileUse(root, access, found.names, found.follows_links))
+        add = self.findings.add_file
+        for root in found.roots:
+            if found.kind in ("", "f"):
+                add(FileUse(root, access, found.names, found.follows_links), is_guess=found.is_guess)
+            elif access == "write":
+                add(FileUse(root, access))
         for folder in found.folders(self.findings.disk) if whole else ():
-            self.findings.add_file(FileUse(folder, access, self.names))
+            add(FileUse(folder, access, self.names), is_guess=found.is_guess)
 
     def connect(self, destination: NetworkUse) -> None:
         self.destinations.append(destination)

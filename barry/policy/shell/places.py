@@ -13,6 +13,8 @@ from protocol.policy import NetworkUse
 _AUTHORITY = re.compile(r"(?:[\w+.-]+://)?[^/?#]*")
 _USER_AND_HOST = re.compile(r"(?:[^/:]*@)?(\[[0-9A-Fa-f:.]+\]|[^/:@]+):")
 _REGISTRY = re.compile(r"([^/.:]*+[.:][^/]*+|localhost)/")
+_UNKNOWN_SUBDOMAIN = re.compile(r"(\w+://)?[^/]{0,253}[\0}][\w-]*((?:\.[\w-]+){2,}(?::[0-9]+)?)(?:/|\Z)")
+_SOCKET = re.compile(r"(?i:tcp[46]?|udp[46]?|openssl|ssl)(?i:-connect|-sendto)?:([^,]+)")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _SSH_PORT = 22
 _USUAL_PORTS = {
@@ -57,6 +59,9 @@ def url(call: Invocation, word: str) -> None:
         call.is_located = True
     else:
         call.connect(located(word))
+        # The host isn't known, but a rule on all of a domain's subdomains surely means it.
+        if match := _UNKNOWN_SUBDOMAIN.match(word):
+            call.connect(replace(located(f"{match[1] or ''}any{match[2]}"), spelled=word))
 
 
 def proxy(call: Invocation, word: str) -> None:
@@ -138,3 +143,25 @@ def lookup(call: Invocation, word: str) -> None:
     """A name to resolve or an `@server` to ask, as against a record type or a `+setting`."""
     if ("." in word or UNKNOWN in word) and not word.startswith("+"):
         host(call, word)
+
+
+def module(call: Invocation, word: str) -> None:
+    """Go's `host/path@version`. Its dependencies come from elsewhere."""
+    if (match := _REGISTRY.match(word)) and not word.startswith("."):
+        proxy(call, "https://" + match[1])
+
+
+def forward(call: Invocation, word: str) -> None:
+    """The far end of an ssh tunnel, `[address:][port:]host:port`. There, `localhost` is the server itself."""
+    name, _, port = word.rpartition(":")
+    name = name[name.rfind("[") :] if name.endswith("]") else name.rpartition(":")[2]
+    if port.isdecimal() and name not in ("", "localhost", "127.0.0.1", "[::1]"):
+        proxy(call, f"{name}:{port}")
+
+
+def socket(call: Invocation, word: str) -> None:
+    """An address of `socat`: `TCP:host:port`, `OPEN:path` and their kin."""
+    if match := _SOCKET.match(word):
+        call.connect(located(match[1]))
+    else:
+        call.touch(word.partition(",")[0].rpartition(":")[2], "mention")

@@ -19,7 +19,7 @@ from barry.policy.urls import local_path
 Role = Callable[[Invocation, str], None]
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_BLANK = re.compile(r"\s")
+_UNLIKE_A_PATH = re.compile(r"[\w-]*\Z|\S*\s")
 _FORM_FILE = re.compile(r'[^=]*=[@<]"?([^;"]*)')
 _ONE_FOLDER = re.compile(r"(?:\*\*?/|\./)?([^/]+)/\*{0,2}")
 
@@ -83,11 +83,6 @@ def _move(call: Invocation, word: str) -> None:
     call.sources.append(word)
 
 
-def _link(call: Invocation, word: str) -> None:
-    call.touch(word, "read")
-    call.sources.append(word)
-
-
 def target(call: Invocation, word: str) -> None:
     """Where `cp` and its kin put their sources: at this path, or inside it if it is a folder."""
     is_folder = word.endswith("/") or len(call.sources) > 1 or call.findings.is_folder(call.path(word))
@@ -112,18 +107,22 @@ def _is_tree(call: Invocation, source: str) -> bool:
 
 
 def mention(call: Invocation, word: str) -> None:
-    """A word that may name a file, alone or after `=` or `@`."""
+    """A word that may name a file, alone, in a list, or after `=` or `@`."""
     if path := local_path(word):
         call.touch(path, "mention")
         return
     if "://" in word:
         return
     name, equals, value = word.partition("=")
-    for candidate in (word, value) if equals and not name.startswith("-") else (value or word,):
+    candidates = [word, value] if equals and not name.startswith("-") else [value or word]
+    if "," in word and " " not in word:
+        call.findings.disk.spend(4 * word.count(","))
+        candidates += [item.rpartition("=")[2] for item in word.split(",")]
+    for candidate in candidates:
         candidate = candidate.removeprefix("@")
-        # A sentence that happens to end in `.env` names nothing.
-        is_prose = _BLANK.search(candidate) and not call.findings.exists(call.path(candidate))
-        if not is_prose and not candidate.startswith("-"):
+        # A plain word such as `secrets`, or a sentence that ends in `.env`, names a file only if there is one.
+        is_text = _UNLIKE_A_PATH.match(candidate) and not call.findings.exists(call.path(candidate))
+        if not is_text and not candidate.startswith("-"):
             call.touch(candidate, "mention")
 
 
@@ -173,6 +172,12 @@ def _change(call: Invocation, word: str) -> None:
 def _clock(call: Invocation, word: str) -> None:
     """An operand of `date` is a format to print, or else the time to set."""
     if not word.startswith("+"):
+        call.marks.add("changes")
+
+
+def _knob(call: Invocation, word: str) -> None:
+    """An operand of `sysctl` is a name to show, or `name=value` to set."""
+    if "=" in word or UNKNOWN in word:
         call.marks.add("changes")
 
 
@@ -361,7 +366,6 @@ ROLES: dict[str, Role] = {
     "folder": _folder,
     "source": _source,
     "move": _move,
-    "link": _link,
     "target": target,
     "data": _data,
     "field": _field,
@@ -369,6 +373,7 @@ ROLES: dict[str, Role] = {
     "setting": _setting,
     "cookie": _cookie,
     "clock": _clock,
+    "knob": _knob,
     "change": _change,
     "far-source": _far_source,
     "far-target": _far_target,
@@ -389,5 +394,8 @@ ROLES: dict[str, Role] = {
     "manifest": places.manifest,
     "server": places.server,
     "lookup": places.lookup,
+    "module": places.module,
+    "forward": places.forward,
+    "socket": places.socket,
     "hosted-repository": places.hosted_repository,
 }

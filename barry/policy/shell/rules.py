@@ -74,7 +74,7 @@ class CommandRules:
 
     def admits(self, run: Run) -> bool:
         """Whether a rule matches on the strict reading, for `allow`."""
-        if run.unknowable or run.tampered:
+        if run.unknowable or run.tampered or (run.reading and run.reading.hides_subcommand):
             return False
         if run.harmless or (run.reading and any(_certain(self._root, run.reading, run.home))):
             return True

@@ -19,6 +19,9 @@ from barry.policy.shell.unknown import UNKNOWN
 
 _MAX_SCOPES = 8
 
+INHERITED = frozenset({"HOME", "BARRY_HOME"})
+"""The variables of the environment whose values are known."""
+
 _CHANGES_WHAT_RUNS = re.compile(
     r"PATH|SHELL|SHELLOPTS|BASHOPTS|BASH_\w+|PS4|PROMPT_COMMAND|ZDOTDIR|HOME|XDG_CONFIG_HOME|(LD|DYLD)_\w+"
     r"|\w*(PAGER|EDITOR|ASKPASS|BROWSER)|VISUAL|LESS(OPEN|CLOSE)?|GCONV_PATH|RSYNC_RSH|TAR_OPTIONS"
@@ -32,7 +35,7 @@ class Scope(Struct, frozen=True):
     cwd: str
     variables: dict[str, tuple[str, ...]]
     """Every value is an array, and `@` holds the arguments. A variable that is absent is unknown."""
-    exported: frozenset[str] = frozenset({"HOME"})
+    exported: frozenset[str] = INHERITED
     functions: dict[str, Function] = {}
     options: frozenset[str] = frozenset()
     """Those set by `shopt`."""
@@ -40,6 +43,8 @@ class Scope(Struct, frozen=True):
     """A variable that changes what programs run has been set."""
     indirect: bool = False
     """An assignment may no longer do as it says (`declare -n`), so no variable is known."""
+    computed: bool = False
+    """The script has given some variable a value that isn't known, so an unknown one may not be inherited."""
 
     @property
     def size(self) -> int:
@@ -65,6 +70,7 @@ class Scope(Struct, frozen=True):
             exported=self.exported | {name} if export else self.exported,
             options=self.options | {"dotglob"} if name == "GLOBIGNORE" else self.options,
             tampered=self.tampered or _CHANGES_WHAT_RUNS.fullmatch(name) is not None,
+            computed=self.computed or (name != "0" if value is None else UNKNOWN in "".join(value)),
         )
 
     def forget(self, names: Iterable[str]) -> Scope:
@@ -83,7 +89,7 @@ class Scope(Struct, frozen=True):
         inherited = {name: value for name, value in self.variables.items() if name in self.exported}
         inherited.pop("IFS", None)
         inherited["PWD"] = (self.cwd,)
-        return Scope(self.cwd, inherited, self.exported, tampered=self.tampered, indirect=self.indirect)
+        return replace(self, variables=inherited, functions={}, options=frozenset())
 
 
 Outcome: TypeAlias = tuple[list[Scope], list[Scope]]
@@ -128,4 +134,5 @@ def merged(scopes: list[Scope]) -> Scope:
         frozenset().union(*(scope.options for scope in scopes)),
         any(scope.tampered for scope in scopes),
         any(scope.indirect for scope in scopes),
+        any(scope.computed or scope.variables != variables for scope in scopes),
     )

@@ -18,15 +18,18 @@ _EXACT_TURNS = 2
 """How many turns of an open-ended loop are followed before what they change is forgotten."""
 
 
-def analyse(command: str, *, cwd: str, home: str, disk: Disk) -> Script:
+def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | None = None) -> Script:
     """Find what `command` would do. Raises only `OverBudget`, from `disk`."""
     findings = Findings(cwd, home, disk)
+    variables: dict[str, tuple[str, ...]] = {"HOME": (home,), "PWD": (cwd,)}
+    if barry_home:
+        variables["BARRY_HOME"] = (barry_home,)
     try:
         if len(command) > MAX_BYTES // 4:
             check_length(len(command[: MAX_BYTES + 1].encode(errors="replace")), "the command")
         if UNKNOWN in command:
             findings.unparsed = "it holds a NUL character"
-        _Walker(findings).follow(command.replace(UNKNOWN, ""), Scope(cwd, {"HOME": (home,), "PWD": (cwd,)}))
+        _Walker(findings).follow(command.replace(UNKNOWN, ""), Scope(cwd, variables))
     except TooLarge as limit:
         return Script(too_large=str(limit))
     except RecursionError:
@@ -212,7 +215,7 @@ class _Walker(Commands):
             return [scope], [scope]
         if recursions:
             # One pass that assumes nothing stands for all the deeper ones.
-            inside = replace(inside, variables={"HOME": (scope.text("HOME"),)})
+            inside = replace(inside, variables={"HOME": (scope.text("HOME"),)}, computed=True)
         self._active.append(function.name)
         outer = self.locals, self.jumps
         self.locals = []

@@ -1,7 +1,10 @@
 """Programs whose options decide which files they read and write."""
 
+from posixpath import basename, dirname, normpath
+
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.roles import PREPARING_ROLES
+from barry.policy.shell.unknown import UNKNOWN
 
 
 def tar(call: Invocation) -> None:
@@ -59,3 +62,28 @@ def sed(call: Invocation) -> None:
     """BSD's `sed -i ''` takes the suffix as a word of its own."""
     if "-i" in call.options and call.reading.operands[:1] == [""]:
         del call.reading.operands[0]
+
+
+def ln(call: Invocation) -> None:
+    """A symbolic link's target starts from the link's folder. A hard link is one more way to write its target."""
+    targets = [*call.reading.operands]
+    folders = call.options.get("-t") or (["."] if len(targets) < 2 else [])
+    place = folders[-1] if folders else targets.pop()
+    is_folder = folders or len(targets) > 1 or place.endswith("/") or call.findings.is_folder(call.path(place))
+    for target in targets:
+        link = f"{place}/{basename(target.rstrip('/'))}" if is_folder and "-T" not in call.options else place
+        if "-s" not in call.options:
+            call.touch(target, "write")
+        elif "-r" not in call.options and not target.startswith(("/", UNKNOWN)):
+            target = f"{dirname(call.path(link))}/{target}"
+        call.touch(target, "read")
+        call.touch(link, "write")
+        made, leads_to = call.path(link), call.path(target)
+        if not call.setting.remote and UNKNOWN not in made + leads_to:
+            call.findings.links[normpath(made)] = leads_to
+
+
+def unzip(call: Invocation) -> None:
+    if "read-only" not in call.marks and "-d" not in call.options:
+        for member in call.reading.operands[1:] or ["."]:
+            call.touch(member, "write")

@@ -19,6 +19,10 @@ _TAKES_VALUE = re.compile(
     r"-(?:i?(?:l?name|path|regex|wholename)|[acmB](?:min|time|newer)|newer\w{0,2}|x?type|(?:max|min)depth|perm"
     r"|size|user|group|[ug]id|inum|links|samefile|fstype|used|printf|regextype|context|files0-from|D)"
 )
+_UNFOLLOWED_TEST = re.compile(
+    r"-(?:i?(?:lname|regex)|[acmB](?:min|time|newer)|newer\w{0,2}|xtype|maxdepth|perm|size|(?:no)?(?:user|group)"
+    r"|[ug]id|inum|links|samefile|fstype|used|empty|executable)"
+)
 _GLOBAL_OPTION = re.compile(r"-[HLPEXdsx]+|-O[0-9]|--")
 _FOLDER_IN_PATH = re.compile(r"(?:\*/|\./)([^/*]+)(?:/\*|\*)?")
 _FD_PLACEHOLDER = re.compile(r"\{(?:/|//|\.|/\.)?\}")
@@ -44,6 +48,9 @@ class _Expression:
         self._includes_roots = "-mindepth" not in words
         self._prunes = "-delete" not in words and "-depth" not in words
         self._follows = "-L" in call.reading.argv or "-follow" in words
+        self._is_guess = any(
+            _UNFOLLOWED_TEST.fullmatch(word) and (word, value) != ("-maxdepth", "1") for word, value in pairwise(words)
+        )
 
     def alternatives(self, start: _Selection, depth: int) -> _Selection:
         """Read up to the closing bracket."""
@@ -101,7 +108,7 @@ class _Expression:
 
     def _found(self, selection: _Selection) -> Found:
         names = NameFilter(selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders)
-        return Found(self._roots, names, self._follows, selection.kind, self._includes_roots)
+        return Found(self._roots, names, self._follows, selection.kind, self._includes_roots, self._is_guess)
 
 
 def _narrowed(selection: _Selection, test: str, value: str, *, negated: bool) -> _Selection:

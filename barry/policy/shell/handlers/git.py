@@ -2,8 +2,10 @@
 
 import re
 import shlex
-from posixpath import dirname
+from posixpath import normpath
 
+from barry.policy.shell import places
+from barry.policy.shell.findings import top_level
 from barry.policy.shell.invocation import Input, Invocation
 from barry.policy.shell.unknown import UNKNOWN
 
@@ -14,6 +16,9 @@ _RUNS_A_COMMAND = re.compile(
 _HARMLESS_SETTING = re.compile(r"(?:color|advice)\..+|core\.quotepath|user\.(?:name|email)")
 _FORCES_PUSH = re.compile(r"remote\..+\.(?:push=\+|mirror=(?!false)).*")
 _IS_OFF = ("false", "no", "off", "0", "")
+_CHANGE_THE_REPOSITORY = re.compile(
+    "add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|re(?:set|store|vert)|switch"
+)
 _PATH_IN_OBJECT = re.compile(r"(?::[0-3]|[^:]*):(.+)")
 
 
@@ -25,6 +30,8 @@ def git(call: Invocation) -> None:
             _configure(call, name.lower(), value)
     subcommand = reading.subcommands[0] if reading.subcommands else ""
     operands = reading.operands
+    for path in _written(call, subcommand):
+        call.touch(path, "write")
     if subcommand == "push":
         _refspecs(call)
     elif subcommand == "clean" and "dry-run" in call.marks:
@@ -37,12 +44,41 @@ def git(call: Invocation) -> None:
         _alias(call, operands[0])
 
 
+def _written(call: Invocation, subcommand: str) -> list[str]:
+    """What a subcommand writes without naming it as an operand of its own kind."""
+    argv, operands = call.reading.argv, call.reading.operands
+    if subcommand == "config":
+        return _settings_written(call)
+    if subcommand == "init" and not operands:
+        return ["."]
+    if subcommand == "clone" and len(operands) == 1:
+        return [re.split("[/:]", operands[0].rstrip("/"))[-1].removesuffix(".git")]
+    paths = list(argv[argv.index("--") + 1 :]) if subcommand == "checkout" and "--" in argv else []
+    if _CHANGE_THE_REPOSITORY.fullmatch(subcommand) and call.marks.isdisjoint(("read-only", "dry-run")):
+        # Work in the repository at hand isn't a write to its folder, or every rule on a subfolder would stop it.
+        cwd, start = normpath(call.scope.cwd) + "/", call.findings.start + "/"
+        paths += [] if cwd.startswith(start) or start.startswith(cwd) or UNKNOWN in cwd else ["."]
+    return paths
+
+
+def _settings_written(call: Invocation) -> list[str]:
+    reading, options = call.reading, call.options
+    assigns = len(reading.subcommands) == 1 and len(reading.operands) > 1 and "--get" not in options
+    if not assigns and "changes" not in call.marks and "read-only" in call.marks:
+        return []
+    if "--global" in options:
+        return [call.scope.text("HOME") + "/.gitconfig"]
+    return options.get("-f") or ["/etc/gitconfig" if "--system" in options else _top_level(call) + "/.git/config"]
+
+
 def _configure(call: Invocation, name: str, value: str) -> None:
     if not _HARMLESS_SETTING.fullmatch(name):
         call.marks.add("unsafe")
     subcommands = call.reading.subcommands
     if name.startswith("alias."):
         call.findings.git_aliases[name[6:]] = UNKNOWN if "--config-env" in call.options else value
+    elif name.endswith(".proxy") and call.marks & {"fetches", "sends"}:
+        places.proxy(call, value)
     elif _RUNS_A_COMMAND.fullmatch(name) and value not in _IS_OFF:
         call.launch(value, stdin=Input("file"))
     elif (subcommands == ["clean"] and name == "clean.requireforce") or (
@@ -99,9 +135,4 @@ def pathspec(call: Invocation, word: str) -> None:
 
 
 def _top_level(call: Invocation) -> str:
-    folder = call.scope.cwd
-    while folder.startswith("/") and folder.strip("/"):
-        if call.findings.exists(folder + "/.git"):
-            return folder
-        folder = dirname(folder)
-    return call.scope.cwd
+    return top_level(call.scope.cwd, call.findings.disk) or call.scope.cwd

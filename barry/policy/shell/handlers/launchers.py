@@ -115,8 +115,9 @@ def after_dashes(call: Invocation) -> None:
         call.launch(argv[argv.index("--") + 1 :])
 
 
-def docker_compose(call: Invocation) -> None:
-    call.launch(["docker", "compose", *call.reading.argv[1:]], part_of_wrapper=True)
+def dashed(call: Invocation) -> None:
+    """`docker-compose` is `docker compose`."""
+    call.launch([*call.reading.program.split("-", 1), *call.reading.argv[1:]], part_of_wrapper=True)
 
 
 def node_packages(call: Invocation) -> None:
