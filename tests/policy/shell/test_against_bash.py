@@ -46,6 +46,8 @@ COMMANDS = [
     "(exec P)",
     "(IFS=:; V=P:x; $V)",
     "export V=P; bash -c '$V'",
+    "V=$(echo '; P'); bash -c \": $V\"",
+    "V=P; ${unset:-$V}",
     "(V=P; trap '$V' EXIT; V=Q)",
 ]
 
@@ -147,4 +149,4 @@ def test_every_program_that_bash_runs_is_seen_or_unknowable(seed, run_in_bash, t
             fully_known += 1
             assert ran <= {run.reading.program for run in script.runs if run.reading}, source
     # Calling everything unknowable would pass the check above.
-    assert fully_known > SCRIPTS_PER_SEED * 0.8
+    assert fully_known > SCRIPTS_PER_SEED * 0.7

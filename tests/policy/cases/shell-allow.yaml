@@ -1,5 +1,6 @@
-rules:
-  shell.allow: [git, ls, grep, npm test, npm run lint, uv run pytest, python, ./gradlew build, make -n]
+bound:
+  shell:
+    allow: [git, ls, grep, npm test, npm run lint, uv run pytest, python, ./gradlew build, make -n]
 laws:
   only what is listed runs:
     allow: |

@@ -1,4 +1,4 @@
-rules:
+bound:
   deniedAccess: [write]
 laws:
   redirections:

@@ -1,18 +1,19 @@
-rules:
-  shell.deny:
-    - git push --force
-    - git reset --hard
-    - git clean --force
-    - rm -rf
-    - terraform destroy
-    - pip install
-    - npm publish
-    - kubectl delete namespace
-    - docker compose down -v
-    - curl -X DELETE
-    - deployer release --prod
-    - sudo chown -R
-  shell.ask: [git push]
+bound:
+  shell:
+    deny:
+      - git push --force
+      - git reset --hard
+      - git clean --force
+      - rm -rf
+      - terraform destroy
+      - pip install
+      - npm publish
+      - kubectl delete namespace
+      - docker compose down -v
+      - curl -X DELETE
+      - deployer release --prod
+      - sudo chown -R
+    ask: [git push]
 laws:
   flags match in any spelling and place:
     deny: |
@@ -214,7 +215,15 @@ laws:
       $CMD x
       "$@"
       $(which tool) x
-      $TOOLS/tool
+      T=$(cat x); $T/tool
+      $(cat x)/tool
+      sh -c "ls $(cat x)"
+      read A; watch "ls $A"
+      : '; id'; sh -c "ls $_"
+      sh -c "ls ${A:-; $B}"
+      sh -c "git $SUB"
+      sh -c "ls; $CMD"
+      ${EDITOR:-vi} x
       eval "$X"
       eval "echo $X"
       bash -c "$X"
@@ -241,6 +250,9 @@ laws:
       git add "$FILE"
       git -C "$DIR" status
       make $TARGET
+      $JAVA_HOME/bin/java -version
+      sh -c "cd $DIR && make"
+      server & pid=$!; trap "kill $pid" EXIT
       source "$VENV/bin/activate"
       curl example.com | python -m json.tool
   heredocs are code only where bash takes them so:

@@ -1,7 +1,8 @@
-rules:
-  files.deny: ["*.env", ".env.*", "*.pem", "~/.ssh/**"]
-  files.denyWrite: [".github/**"]
-  files.except: [.env.example]
+bound:
+  files:
+    deny: ["*.env", ".env.*", "*.pem", "~/.ssh/**"]
+    denyWrite: [".github/**"]
+    except: [.env.example]
 laws:
   operands and option values:
     deny: |

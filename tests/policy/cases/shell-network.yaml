@@ -1,6 +1,7 @@
-rules:
-  network.allow: [api.github.com, "*.example.com", "localhost:3000"]
-  network.denyWrite: ["true"]
+bound:
+  network:
+    allow: [api.github.com, "*.example.com", "localhost:3000"]
+    denyWrite: true
 laws:
   destinations:
     deny: |
