@@ -15,6 +15,14 @@ from protocol.messages import Message, NotDelivered, Refusal, Reply, Request, Se
 VERSION = 1
 T = TypeVar("T")
 
+_LONGEST_REASON = 1 << 16
+
+
+def sendable(reason: str, longest: int = _LONGEST_REASON) -> str:
+    """A reason may quote its input, and must fit in a frame whatever that was."""
+    cut = reason if len(reason) <= longest else reason[:longest] + "..."
+    return cut.encode(errors="backslashreplace").decode()
+
 
 class Hello(Message, tag="hello"):
     """Its shape never changes, so that any two builds can tell each other that they differ."""
@@ -59,7 +67,7 @@ class Failure(Message, tag="failure"):
     @classmethod
     def of(cls, id: int, error: Refusal) -> "Failure":
         kind = next(name for name, kind in _FAILURES.items() if isinstance(error, kind))
-        return cls(id, kind, str(error).encode(errors="backslashreplace").decode())
+        return cls(id, kind, sendable(str(error)))
 
     def error(self) -> Refusal:
         return _FAILURES[self.kind](self.reason)
@@ -79,7 +87,13 @@ class Ready(Message, tag="ready"):
     """An isolated actor's process has finished starting."""
 
 
-Frame = Hello | Welcome | Rejected | Ask | Answer | Failure | Subscribe | Notice | Ready
+class Crashed(Message, tag="crashed"):
+    """An isolated actor's last words."""
+
+    reason: str
+
+
+Frame = Hello | Welcome | Rejected | Ask | Answer | Failure | Subscribe | Notice | Ready | Crashed
 
 
 @functools.cache
@@ -91,7 +105,7 @@ def decode(body: bytes | msgspec.Raw, using: msgspec.msgpack.Decoder[T]) -> T:
     try:
         return using.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ProtocolError(f"a garbled frame: {error}") from None
+        raise ProtocolError(f"a garbled frame: {sendable(str(error), 500)}") from None
 
 
 def decode_frame(body: bytes) -> Frame:

@@ -43,6 +43,10 @@ class FrameReader:
     def feed(self, data: bytes | bytearray) -> None:
         self._buffer += data
 
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
+
     def take(self) -> bytes | None:
         """The next frame's body, or None until all of it has been fed."""
         buffer = self._buffer
@@ -66,6 +70,10 @@ class LineReader:
 
     def feed(self, data: bytes | bytearray) -> None:
         self._buffer += data
+
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
 
     def take(self) -> bytes | None:
         """The next line without its newline, or None until all of it has been fed."""
