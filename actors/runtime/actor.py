@@ -1,13 +1,15 @@
 """The generic actor loop. It owns concurrency and failure, so that handlers are plain sequential code."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import trio
 
+from actors.runtime.children import sole_cause
 from actors.runtime.mailbox import Envelope, Mailbox
-from actors.runtime.router import Router
+from actors.runtime.router import Router, too_late
 from protocol.messages import Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
 
 RequestHandler = Callable[[Any, Any, Sender], Awaitable[Reply]]
@@ -59,7 +61,7 @@ class Actor:
         self.router = router
         self._concurrent = 0
         self._handlers = {
-            member.handling.kind: getattr(self, name)
+            member.handling.kind: (getattr(self, name), member.handling.concurrently)
             for ancestor in reversed(type(self).__mro__)
             for name, member in vars(ancestor).items()
             if hasattr(member, "handling")
@@ -71,45 +73,51 @@ class Actor:
     async def serve(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with AsyncExitStack() as self.resources:
             mailbox = Mailbox(self.address)
-            self.resources.callback(mailbox.close)
             self.resources.enter_context(self.router.registered(self.address, mailbox))
             for topic in {kind.topic for kind in self._handlers if issubclass(kind, Event)}:
                 self.resources.enter_context(self.router.subscribed(topic, mailbox))
             async with trio.open_nursery() as self.tasks:
-                await self.start()
-                task_status.started()
-                while True:
-                    await self._dispatch(await mailbox.take())
+                # Closed before the clean-up, which may be slow, so that new calls wait for the next incarnation.
+                with closing(mailbox):
+                    await self.start()
+                    task_status.started()
+                    while True:
+                        await self._dispatch(await mailbox.take())
 
     async def _dispatch(self, item: Envelope | Event) -> None:
+        kind = type(item if isinstance(item, Event) else item.request)
+        handler, concurrently = self._handlers.get(kind, (None, False))
         if isinstance(item, Event):
-            if handler := self._handlers.get(type(item)):
+            if handler:
                 await handler(item)
-        elif not (handler := self._handlers.get(type(item.request))):
-            item.reply(Refusal(f"{self.address} does not handle {type(item.request).__name__}"))
-        elif not handler.handling.concurrently:
+        elif not handler:
+            item.reply(Refusal(f"{self.address} does not handle {kind.__name__}"))
+        elif not concurrently:
             await self._answer(handler, item)
         elif self._concurrent >= _MOST_CONCURRENT:
             item.reply(NotDelivered(f"{self.address} is overloaded; try again"))
         else:
             self._concurrent += 1
-            self.tasks.start_soon(self._answer_in_time, handler, item)
+            self.tasks.start_soon(self._answer, partial(self._in_time, handler), item)
 
-    async def _answer_in_time(self, handler: Callable[..., Awaitable[Any]], envelope: Envelope) -> None:
-        with trio.move_on_after(envelope.request.timeout):
-            await self._answer(handler, envelope)
-        self._concurrent -= 1
+    async def _in_time(self, handler: Callable[..., Awaitable[Any]], request: Request[Any], sender: Sender) -> Any:
+        try:
+            with trio.move_on_after(request.timeout):
+                return await handler(request, sender)
+            raise too_late(request)
+        finally:
+            self._concurrent -= 1
 
     async def _answer(self, handler: Callable[..., Awaitable[Any]], envelope: Envelope) -> None:
         try:
             outcome = await handler(envelope.request, envelope.sender)
-        except NotDelivered as error:
-            outcome = Unavailable(str(error))  # a nested call was never delivered, but this one was
-        except Refusal as refusal:
-            outcome = refusal
         except BaseException as error:
-            envelope.reply(Unavailable(f"{self.address} stopped before it answered"))
-            # The kind alone, since a message may hold a credential.
-            error.add_note(f"while {self.address} handled {type(envelope.request).__name__}")
-            raise
+            outcome = sole_cause(error)
+            if isinstance(outcome, NotDelivered):
+                outcome = Unavailable(str(outcome))  # a nested call was never delivered, but this one was
+            elif not isinstance(outcome, Refusal):
+                envelope.reply(Unavailable(f"{self.address} stopped before it answered"))
+                # The kind alone, since a message may hold a credential.
+                outcome.add_note(f"while {self.address} handled {type(envelope.request).__name__}")
+                raise
         envelope.reply(outcome)

@@ -1,13 +1,17 @@
 """The bus's listening side: each client that shows a credential gets a link to the router."""
 
+import itertools
 import logging
 import os
 import socket
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
 
+from actors.runtime.children import Child
 from actors.runtime.connection import Connection, accept, open_connection
+from actors.runtime.dynamic import DynamicSupervisor
 from actors.runtime.link import Link, Vocabulary
 from actors.runtime.router import Router
 from protocol import bus
@@ -22,6 +26,7 @@ Authenticate = Callable[[str, socket.socket], Awaitable[Sender]]
 # Until it has a name, a client can make the daemon hold very little, and not for long.
 _HELLO_BYTES = 4096
 _HELLO_SECONDS = 10
+_FRAME_SECONDS = 30
 
 
 async def serve_bus(
@@ -34,7 +39,8 @@ async def serve_bus(
 ) -> None:
     """Serve `listener`, which stays the caller's. A client's fault closes that connection alone."""
 
-    async def serve_client(sock: socket.socket) -> None:
+    async def serve_client(sock: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()
         async with open_connection(sock, FrameReader(_HELLO_BYTES)) as connection:
             try:
                 if sender := await _greet(connection, sock, authenticate):
@@ -44,15 +50,18 @@ async def serve_bus(
                 connection.send(frame(bus.Rejected(str(error))))
 
     async with trio.open_nursery() as nursery:
+        clients = DynamicSupervisor(nursery)
         task_status.started()
-        while True:
-            nursery.start_soon(serve_client, await accept(listener))
+        for number in itertools.count():
+            serve = partial(serve_client, await accept(listener))
+            clients.start_child(Child(f"bus connection {number}", serve, restart="temporary"))
 
 
 async def _greet(connection: Connection, sock: socket.socket, authenticate: Authenticate) -> Sender | None:
-    body = None
-    with trio.move_on_after(_HELLO_SECONDS):
+    with trio.move_on_after(_HELLO_SECONDS) as waiting:
         body = await connection.receive()
+    if waiting.cancelled_caught:
+        raise ProtocolError(f"no credential came within {_HELLO_SECONDS} s")
     if body is None:
         return None
     hello = bus.decode_frame(body)
@@ -61,6 +70,6 @@ async def _greet(connection: Connection, sock: socket.socket, authenticate: Auth
     if hello.version != bus.VERSION:
         raise ProtocolError(f"the daemon speaks protocol {bus.VERSION}, and this client {hello.version}")
     sender = await authenticate(hello.credential, sock)
-    connection.reader.limit = MAX_MESSAGE
+    connection.reader.limit, connection.patience = MAX_MESSAGE, _FRAME_SECONDS
     connection.send(frame(bus.Welcome(os.getpid())))
     return sender

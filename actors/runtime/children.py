@@ -1,6 +1,7 @@
 """What supervisors are told about their children, and one run of one child."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -23,6 +24,20 @@ class Ignore(Exception):
 
 class StartFailed(Exception):
     """A child ended before it was ready."""
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """The exception inside the groups that nurseries wrap around it, if there is just one."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """One line for a status listing. The log has the rest."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
 
 
 class Backoff(msgspec.Struct, frozen=True):
@@ -49,6 +64,9 @@ class Child(msgspec.Struct, frozen=True):
         if exit == "ignored":
             return False
         return self.restart == "permanent" or (self.restart == "transient" and exit == "crashed")
+
+    def restart_delay(self, failures_in_a_row: int) -> float:
+        return self.backoff.delay(failures_in_a_row) if self.backoff else 0
 
 
 class Intensity(msgspec.Struct, frozen=True):
@@ -78,31 +96,37 @@ class Incarnation:
 
     def __init__(self, child: Child, *, shield: bool) -> None:
         self.child = child
-        self.born = trio.current_time()
         self.ready = False
         self.pid: int | None = None
         self.exit: Exit | None = None
         self.cause = ""
         self.settled = trio.Event()
         """Set once the child is ready, or has ended without being so."""
+        self._ready_at = math.inf
         self._ended = trio.Event()
         self._scope = trio.CancelScope(shield=shield)
 
     def started(self, value: int | None = None) -> None:
         """The child's `task_status`. One that runs as a process passes its pid."""
-        self.ready, self.pid = True, value
+        self.ready, self.pid, self._ready_at = True, value, trio.current_time()
         self.settled.set()
 
     async def run(self) -> None:
         try:
             with self._scope:
                 await self.child.start(task_status=self)
-        except Exception as error:
-            self._fail(error)
+        except* Exception as errors:  # a cancellation in the same group goes on to its scope
+            self._fail(errors)
         finally:
-            self.exit = self.exit or "normal"
+            if not self.exit:
+                self.exit, self.cause = "normal", "it ended" if self.ready else "it ended before it was ready"
             self.settled.set()
             self._ended.set()
+
+    def failures_in_a_row(self, before: int) -> int:
+        """The count now that this run has ended. A start that is slow to fail is no sign of health."""
+        backoff = self.child.backoff
+        return 1 if backoff and trio.current_time() - self._ready_at >= backoff.healthy_after else before + 1
 
     def kill(self) -> None:
         """End the child as if it had crashed."""
@@ -117,14 +141,12 @@ class Incarnation:
             await self._ended.wait()
 
     def _fail(self, error: Exception) -> None:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
-            cause = cause.exceptions[0]
-        self.cause = str(cause) or type(cause).__name__
+        cause = sole_cause(error)
+        self.cause = describe(cause)
         if isinstance(cause, Ignore) and not self.ready:
             self.exit = "ignored"
         elif isinstance(cause, Shutdown):
             self.exit = self.exit or "shutdown"
         else:
             self.exit = self.exit or "crashed"
-            log.error("%s crashed: %s", self.child.id, self.cause, exc_info=error)
+            log.error("%s crashed: %s", self.child.id, self.cause, exc_info=cause)

@@ -1,12 +1,13 @@
 """A stream socket with whole-message reads, and writes that never make the writer wait."""
 
+import math
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from protocol.framing import MAX_MESSAGE, FrameReader, LineReader
+from protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError
 
 _RECEIVE_SIZE = 1 << 16
 _OUTBOX_LIMIT = 2 * MAX_MESSAGE
@@ -19,15 +20,25 @@ class Connection:
     def __init__(self, sock: socket.socket, reader: FrameReader | LineReader) -> None:
         sock.setblocking(False)
         self.reader = reader
+        self.patience = math.inf
+        """The seconds that the peer has to finish a message that it has begun."""
         self._socket = sock
         self._outbox = bytearray()
         self._backlog = trio.lowlevel.ParkingLot()
         self._broken = False
 
     async def receive(self) -> bytes | None:
-        """The next message, or None once the peer is gone. Raises `TooLarge`."""
+        """The next message, or None once the peer is gone. Raises `ProtocolError`."""
+        deadline = math.inf
         while (message := self.reader.take()) is None:
-            await trio.lowlevel.wait_readable(self._socket)
+            if self.reader.buffered:
+                deadline = min(deadline, trio.current_time() + self.patience)
+                with trio.move_on_at(deadline) as waiting:
+                    await trio.lowlevel.wait_readable(self._socket)
+                if waiting.cancelled_caught:
+                    raise ProtocolError(f"a message took more than {self.patience:g} s to arrive")
+            else:
+                await trio.lowlevel.wait_readable(self._socket)
             try:
                 data = self._socket.recv(_RECEIVE_SIZE)
             except BlockingIOError:

@@ -12,7 +12,7 @@ class DynamicSupervisor:
     def __init__(self, nursery: trio.Nursery, intensity: Intensity = Intensity()) -> None:
         self._nursery = nursery
         self._window = RestartWindow(intensity)
-        self._running: dict[str, Incarnation] = {}
+        self._running: set[str] = set()
 
     def __contains__(self, id: str) -> bool:
         return id in self._running
@@ -20,20 +20,22 @@ class DynamicSupervisor:
     def start_child(self, child: Child) -> None:
         if child.id in self._running:
             raise ValueError(f"a child named {child.id} is running")
-        self._running[child.id] = Incarnation(child, shield=False)
         self._nursery.start_soon(self._supervise, child, name=child.id)
+        self._running.add(child.id)
 
     async def _supervise(self, child: Child) -> None:
+        failures = 0
         try:
             while True:
-                incarnation = self._running[child.id]
+                incarnation = Incarnation(child, shield=False)
                 await incarnation.run()
                 if not child.restarts_after(incarnation.exit or "normal"):
                     return
+                failures = incarnation.failures_in_a_row(failures)
+                # Before the count, so that a child that fails while being stopped is no reason to give up.
+                await trio.sleep(child.restart_delay(failures))
                 if not self._window.admits(trio.current_time()):
                     log.error("reached_max_restart_intensity, restarting %s", child.id)
                     raise Shutdown(f"{child.id} keeps failing: {incarnation.cause}")
-                await trio.lowlevel.checkpoint()
-                self._running[child.id] = Incarnation(child, shield=False)
         finally:
-            del self._running[child.id]
+            self._running.remove(child.id)

@@ -16,6 +16,8 @@ from protocol.framing import ProtocolError, TooLarge, encode, frame
 from protocol.messages import OWNER, Event, NotDelivered, Refusal, Sender, Unavailable
 
 _MOST_PENDING = 4096
+# Too large, a lone surrogate, an integer beyond 64 bits, nested too deep: what data from outside can be.
+_UNSENDABLE = (TooLarge, UnicodeEncodeError, OverflowError, RecursionError)
 
 
 class Vocabulary(NamedTuple):
@@ -30,6 +32,8 @@ class Link:
 
     def __init__(self, connection: Connection, router: Router, words: Vocabulary, peer: Sender | None) -> None:
         self.ready = trio.Event()
+        self.last_words = ""
+        """Why the isolated actor at the other end crashed, if it could say."""
         self._connection, self._router, self._peer = connection, router, peer
         self._requests, self._events = bus.decoder(words.requests), bus.decoder(words.events)
         self._ids = itertools.count()
@@ -45,8 +49,8 @@ class Link:
         id = next(self._ids)
         try:
             self._send(bus.Ask(id, msgspec.Raw(encode(envelope.request)), envelope.sender))
-        except (TooLarge, UnicodeEncodeError) as error:
-            envelope.reply(Refusal(str(error)))
+        except _UNSENDABLE as error:
+            envelope.reply(Refusal(f"the request can't be sent: {error}"))
         else:
             self._pending[id] = envelope
 
@@ -58,6 +62,9 @@ class Link:
 
     def announce_ready(self) -> None:
         self._send(bus.Ready())
+
+    def announce_crash(self, reason: str) -> None:
+        self._send(bus.Crashed(bus.sendable(reason)))
 
     async def run(self) -> None:
         """Serve until the peer leaves. Raises `ProtocolError` if it misbehaves."""
@@ -75,7 +82,8 @@ class Link:
         trusted = self._peer is None
         match message:
             case bus.Ask(id, request, on_behalf_of) if sender := self._peer or on_behalf_of:
-                self._router.deliver(Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id)))
+                envelope = Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id))
+                self._router.deliver(envelope, came_by=self)
             case bus.Answer(id) if id in self._pending:
                 reply = bus.decode_reply(message, self._pending[id].request)
                 self._pending.pop(id).reply(reply)
@@ -89,6 +97,8 @@ class Link:
                 self._router.fan_out(bus.decode(event, self._events))
             case bus.Ready() if trusted:
                 self.ready.set()
+            case bus.Crashed(reason) if trusted:
+                self.last_words = reason
             case _:
                 raise ProtocolError(f"an unexpected {type(message).__name__} frame")
 
@@ -97,7 +107,7 @@ class Link:
             try:
                 self._send(bus.Answer(id, msgspec.Raw(encode(outcome))))
                 return
-            except (TooLarge, UnicodeEncodeError) as error:
+            except _UNSENDABLE as error:
                 outcome = Refusal(f"the answer can't be sent: {error}")
         self._send(bus.Failure.of(id, outcome))
 

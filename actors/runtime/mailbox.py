@@ -21,37 +21,49 @@ class MissedEvents(Exception):
 
 
 class Mailbox:
+    """Holds `capacity` requests and as many events, so that a flood of requests costs the actor no event."""
+
     def __init__(self, address: str, capacity: int = 1024) -> None:
         self._address, self._capacity = address, capacity
         self._queue: deque[Envelope | Event] = deque()
         self._waiting = trio.lowlevel.ParkingLot()
+        self._events = 0
         self._missed_events = False
+        self._closed = False
 
     def deliver(self, envelope: Envelope) -> None:
-        if not self._put(envelope):
+        if self._closed:
+            envelope.reply(NotDelivered(f"{self._address} is not running"))
+        elif len(self._queue) - self._events >= self._capacity:
             envelope.reply(NotDelivered(f"{self._address} is overloaded; try again"))
+        else:
+            self._put(envelope)
 
     def notify(self, event: Event) -> None:
-        if not self._put(event):
+        if self._events >= self._capacity:
             self._missed_events = True
+        else:
+            self._events += 1
+            self._put(event)
 
     async def take(self) -> Envelope | Event:
         """Yields to other tasks only when empty: the capacity bounds how long a drain can last."""
-        if self._missed_events:
-            raise MissedEvents(f"{self._address} fell more than {self._capacity} messages behind")
         while not self._queue:
             await self._waiting.park()
-        return self._queue.popleft()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if self._missed_events:
+            raise MissedEvents(f"{self._address} fell more than {self._capacity} events behind")
+        if isinstance(item := self._queue.popleft(), Event):
+            self._events -= 1
+        return item
 
     def close(self) -> None:
         """Queued messages die with their actor, and their senders hear of it at once."""
+        self._closed = True
         while self._queue:
             if isinstance(item := self._queue.popleft(), Envelope):
                 item.reply(Unavailable(f"{self._address} stopped before it answered"))
 
-    def _put(self, item: Envelope | Event) -> bool:
-        if len(self._queue) >= self._capacity:
-            return False
+    def _put(self, item: Envelope | Event) -> None:
         self._queue.append(item)
         self._waiting.unpark()
-        return True

@@ -9,10 +9,14 @@ from typing import Any
 
 import trio
 
+from actors.runtime.children import describe
 from actors.runtime.connection import open_connection
 from actors.runtime.link import Link, Vocabulary
 from actors.runtime.router import Router
 from protocol.framing import FrameReader
+
+_READY_SECONDS = 60
+_EXIT_SECONDS = 5
 
 
 class ProcessEnded(Exception):
@@ -65,7 +69,10 @@ async def run_isolated(
             link = Link(connection, router, words, peer=None)
 
             async def report_ready() -> None:
-                await link.ready.wait()
+                with trio.move_on_after(_READY_SECONDS):
+                    await link.ready.wait()
+                if not link.ready.is_set():
+                    raise ProcessEnded(f"its process was not ready within {_READY_SECONDS} s")
                 task_status.started(process.pid)
 
             with router.registered(address, link):
@@ -73,21 +80,35 @@ async def run_isolated(
                     nursery.start_soon(report_ready)
                     await link.run()
                     nursery.cancel_scope.cancel()
-    raise ProcessEnded(f"its process {describe_exit(process.returncode)}")
+            # It is on its way out. A signal now would cost its traceback and its true exit status.
+            with trio.move_on_after(_EXIT_SECONDS):
+                await process.wait()
+    raise ProcessEnded(link.last_words or f"its process {describe_exit(process.returncode)}")
 
 
 async def host_isolated(start: Callable[..., Awaitable[None]], router: Router, words: Vocabulary) -> None:
-    """Run one actor in this process until its parent goes away."""
-    async with (
-        open_connection(socket.socket(fileno=0), FrameReader()) as connection,
-        trio.open_nursery() as nursery,
-    ):
+    """Run one actor in this process until it ends, or its parent goes away."""
+    async with open_connection(_take_standard_input(), FrameReader()) as connection, trio.open_nursery() as nursery:
         router.uplink = link = Link(connection, router, words, peer=None)
 
-        async def start_and_announce() -> None:
-            await nursery.start(start)
-            link.announce_ready()
+        async def run_actor() -> None:
+            try:
+                async with trio.open_nursery() as actor:
+                    await actor.start(start)
+                    link.announce_ready()
+            except Exception as error:
+                link.announce_crash(describe(error))
+                raise
+            nursery.cancel_scope.cancel()
 
-        nursery.start_soon(start_and_announce)
+        nursery.start_soon(run_actor)
         await link.run()
         nursery.cancel_scope.cancel()
+
+
+def _take_standard_input() -> socket.socket:
+    """Whatever inherited the link would have the daemon's authority, and would hide this process's death."""
+    link = socket.socket(fileno=os.dup(0))
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return link

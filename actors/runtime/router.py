@@ -24,6 +24,10 @@ class Uplink(Route, Protocol):
     def subscribe(self, topic: str) -> None: ...
 
 
+def too_late(request: Request[Any]) -> Unavailable:
+    return Unavailable(f"{request.to} did not answer within {request.timeout:g} s")
+
+
 class Router:
     def __init__(self) -> None:
         self.uplink: Uplink | None = None
@@ -51,11 +55,12 @@ class Router:
         finally:
             self._subscribers[topic].discard(route)
 
-    def deliver(self, envelope: Envelope) -> None:
+    def deliver(self, envelope: Envelope, *, came_by: Route | None = None) -> None:
+        """A request never goes back by the link that brought it, or two routers could pass it to and fro."""
         request = envelope.request
         if envelope.sender.kind not in request.open_to:
             envelope.reply(Refusal(f"a {envelope.sender.kind} may not do this; run it outside the session"))
-        elif route := self._routes.get(request.to, self.uplink):
+        elif (route := self._routes.get(request.to, self.uplink)) and route is not came_by:
             route.deliver(envelope)
         else:
             envelope.reply(NotDelivered(f"{request.to} is not running"))
@@ -65,10 +70,14 @@ class Router:
 
         A time-out or a cancellation doesn't withdraw the request; its late reply is dropped.
         """
-        outcome: Any = Unavailable(f"{request.to} did not answer within {request.timeout:g} s")
-        with trio.move_on_after(request.timeout):
-            while isinstance(outcome := await self._attempt(request, sender), NotDelivered):  # noqa: ASYNC110
+        await trio.lowlevel.checkpoint_if_cancelled()
+        outcome: Any = None
+        with trio.move_on_after(request.timeout) as deadline:
+            while isinstance(outcome := await self._attempt(request, sender), NotDelivered):
                 await trio.sleep(_REDELIVERY_PAUSE)
+                outcome = None  # the next attempt may arrive, and then a repeat is no longer safe
+        if deadline.cancelled_caught:
+            raise outcome or too_late(request)
         if isinstance(outcome, Refusal):
             raise outcome
         reply: Reply = outcome
@@ -85,12 +94,16 @@ class Router:
             subscriber.notify(event)
 
     async def _attempt(self, request: Request[Any], sender: Sender) -> Any:
-        answered, outcomes = trio.Event(), []
+        answered = trio.Event()
+        outcomes: list[Any] = []
 
         def reply(outcome: Any) -> None:
             outcomes.append(outcome)
             answered.set()
 
         self.deliver(Envelope(request, sender, reply))
-        await answered.wait()
+        if outcomes:  # refused on the spot, which a deadline that falls now must not hide
+            await trio.lowlevel.cancel_shielded_checkpoint()
+        else:
+            await answered.wait()
         return outcomes[0]

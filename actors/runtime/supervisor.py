@@ -38,7 +38,8 @@ class ChildStatus(NamedTuple):
 class _Slot:
     child: Child
     current: Incarnation | None = None
-    awaits_retry: bool = False
+    retry: "_Retry | None" = None
+    """The restart that it waits for. A newer one, for a group that it is in, takes its place."""
     restarts: int = 0
     failures_in_a_row: int = 0
     last_failure: str = ""
@@ -47,7 +48,7 @@ class _Slot:
         current = self.current
         if current and current.ready and not current.exit:
             return ChildStatus(self.child.id, "running", current.pid, self.restarts, self.last_failure)
-        state: State = "restarting" if current or self.awaits_retry else "stopped"
+        state: State = "restarting" if current or self.retry else "stopped"
         return ChildStatus(self.child.id, state, None, self.restarts, self.last_failure)
 
 
@@ -56,7 +57,8 @@ class _Exited(NamedTuple):
     incarnation: Incarnation
 
 
-class _RetryDue(NamedTuple):
+@dataclass(eq=False)
+class _Retry:
     slot: _Slot
 
 
@@ -82,7 +84,7 @@ class Supervisor:
     def kill(self, id: str) -> bool:
         """Crash a running child, and say whether there was one."""
         for slot in self._slots:
-            if slot.child.id == id and slot.current:
+            if slot.child.id == id and slot.current and not slot.current.exit:
                 slot.current.kill()
                 return True
         return False
@@ -90,8 +92,8 @@ class Supervisor:
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Supervise until cancelled. Raises `StartFailed`, or `Shutdown` on giving up."""
         self._slots = [_Slot(child) for child in self._children]
-        # Unbounded in name only: a child has one exit and one retry outstanding at the most.
-        self._report, self._reports = trio.open_memory_channel[_Exited | _RetryDue](math.inf)
+        # Unbounded in name only: each run of a child adds one exit and one retry at the most.
+        self._report, self._reports = trio.open_memory_channel[_Exited | _Retry](math.inf)
         async with trio.open_nursery() as self._nursery:
             try:
                 outcome = await self._start_and_supervise(task_status)
@@ -109,8 +111,8 @@ class Supervisor:
             match await self._reports.receive():
                 case _Exited(slot, incarnation) if slot.current is incarnation:
                     if self._note_exit(slot, incarnation):
-                        self._schedule_retry(slot)
-                case _RetryDue(slot) if slot.awaits_retry and slot in self._slots:
+                        await self._prepare_restart(slot)
+                case _Retry(slot) as retry if slot.retry is retry:
                     if not window.admits(trio.current_time()):
                         log.error("reached_max_restart_intensity, restarting %s", slot.child.id)
                         return Shutdown(f"{slot.child.id} keeps failing: {slot.last_failure}")
@@ -119,57 +121,72 @@ class Supervisor:
     def _note_exit(self, slot: _Slot, incarnation: Incarnation) -> bool:
         """Record how a child ended by itself, and say whether that calls for a restart."""
         assert incarnation.exit is not None
+        failed_to_start = not incarnation.ready and incarnation.exit != "ignored"
+        restarts = failed_to_start or slot.child.restarts_after(incarnation.exit)
         slot.current = None
-        slot.last_failure = incarnation.cause or slot.last_failure
-        backoff = slot.child.backoff
-        was_healthy = backoff and trio.current_time() - incarnation.born >= backoff.healthy_after
-        slot.failures_in_a_row = 1 if was_healthy else slot.failures_in_a_row + 1
+        slot.failures_in_a_row = incarnation.failures_in_a_row(slot.failures_in_a_row)
+        if restarts or incarnation.exit != "normal":
+            slot.last_failure = incarnation.cause
         if slot.child.restart == "temporary":
             self._slots.remove(slot)
-        return slot.child.restarts_after(incarnation.exit)
+        return restarts
 
-    def _schedule_retry(self, slot: _Slot) -> None:
-        async def after_delay(seconds: float) -> None:
-            await trio.sleep(seconds)
-            self._report.send_nowait(_RetryDue(slot))
+    def _group_of(self, slot: _Slot) -> list[_Slot]:
+        match self._strategy:
+            case "one_for_one":
+                return [slot]
+            case "rest_for_one":
+                return self._slots[self._slots.index(slot) :]
+            case "one_for_all":
+                return self._slots[:]
 
-        slot.awaits_retry = True
-        backoff = slot.child.backoff
-        self._nursery.start_soon(after_delay, backoff.delay(slot.failures_in_a_row) if backoff else 0)
+    async def _prepare_restart(self, slot: _Slot) -> None:
+        """The group stops now, so that nothing runs on without a child that it needs during the backoff."""
+        group, retry = self._group_of(slot), _Retry(slot)
+        await self._stop(group)
+        for member in group:
+            if member.child.restart == "temporary":
+                self._slots.remove(member)
+            else:
+                member.retry = retry
+
+        async def report_when_due() -> None:
+            await trio.sleep(slot.child.restart_delay(slot.failures_in_a_row))
+            self._report.send_nowait(retry)
+
+        self._nursery.start_soon(report_when_due)
 
     async def _restart(self, slot: _Slot) -> None:
-        position = self._slots.index(slot)
-        group = {
-            "one_for_one": [slot],
-            "rest_for_one": self._slots[position:],
-            "one_for_all": self._slots[:],
-        }[self._strategy]
-        await self._stop(group)
-        self._slots = [s for s in self._slots if s not in group or s.child.restart != "temporary"]
-        group = [member for member in group if member in self._slots]
+        group = self._group_of(slot)
         for member in group:
             member.restarts += 1
-            member.awaits_retry = False
-        if failed := await self._start(group):
-            self._schedule_retry(failed)
+            member.retry = None
+        if self._strategy == "one_for_one":
+            # OTP would wait here, and so deadlock if this start needs a sibling whose restart is next in the queue.
+            self._launch(slot)
+        elif failed := await self._start(group):
+            await self._prepare_restart(failed)
 
     async def _start(self, slots: list[_Slot]) -> _Slot | None:
         """Start children in order, each ready before the next. Returns the one that failed, if any."""
         for slot in slots[:]:
-            slot.current = incarnation = Incarnation(slot.child, shield=True)
-            self._nursery.start_soon(self._watch, slot, incarnation, name=slot.child.id)
+            await trio.lowlevel.checkpoint_if_cancelled()
+            incarnation = self._launch(slot)
             await incarnation.settled.wait()
-            if not incarnation.ready:
-                self._note_exit(slot, incarnation)
-                if incarnation.exit != "ignored":
-                    return slot
+            if not incarnation.ready and self._note_exit(slot, incarnation):
+                return slot
         return None
 
     async def _stop(self, slots: list[_Slot]) -> None:
         for slot in reversed(slots):
-            incarnation, slot.current = slot.current, None
+            incarnation, slot.current, slot.retry = slot.current, None, None
             if incarnation:
                 await incarnation.stop()
+
+    def _launch(self, slot: _Slot) -> Incarnation:
+        slot.current = incarnation = Incarnation(slot.child, shield=True)
+        self._nursery.start_soon(self._watch, slot, incarnation, name=slot.child.id)
+        return incarnation
 
     async def _watch(self, slot: _Slot, incarnation: Incarnation) -> None:
         await incarnation.run()
