@@ -1,5 +1,6 @@
 """`audit.log`: folds the decision spool into its store, and answers queries from there."""
 
+import itertools
 import logging
 from functools import partial
 
@@ -10,9 +11,10 @@ import trio
 from actors.base import HomeActor
 from actors.runtime.actor import handles
 from barry.stores import spool
-from barry.stores.store import StoreError, open_store
+from barry.stores.store import open_store
 from protocol import audit
-from protocol.messages import Sender
+from protocol.bus import sendable
+from protocol.messages import Refusal, Sender
 
 MIGRATIONS = [
     [
@@ -51,45 +53,64 @@ class Audit(HomeActor):
             filters["session BETWEEN ? AND ?"] = (request.session, request.session + "\U0010ffff")
         if request.denied:
             filters["verdict = 'deny'"] = ()
-        rows = await self._store.query(
-            f"""SELECT id, record FROM decisions WHERE id IN (
-                SELECT id FROM (
-                    SELECT id, sum(size) OVER (ORDER BY id) - size AS before FROM (
-                        SELECT id, length(record) AS size FROM decisions
-                        WHERE {" AND ".join(filters)} ORDER BY id LIMIT {_PAGE_ROWS}
-                    )
-                ) WHERE before < {_PAGE_BYTES}
-            ) ORDER BY id""",
-            *(value for values in filters.values() for value in values),
+        where, values = " AND ".join(filters), [value for values in filters.values() for value in values]
+        sizes = await self._store.query(
+            f"SELECT id, length(record) FROM decisions WHERE {where} ORDER BY id LIMIT {_PAGE_ROWS + 1}", *values
         )
-        records = [_decode(record) for _, record in rows]
-        if not request.with_calls:
-            records = [msgspec.structs.replace(record, call=None) for record in records]
-        return audit.Page(records, rows[-1][0] if rows else request.cursor, more=bool(rows))
+        count = _how_many_fit([size for _, size in sizes])
+        rows = await self._store.query(f"SELECT record FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values)
+        return audit.Page(
+            [_for_a_page(stored, with_call=request.with_calls) for (stored,) in rows],
+            cursor=sizes[count - 1][0] if count else request.cursor,
+            more=count < len(sizes),
+        )
 
     async def _fold_forever(self) -> None:
         while True:
             try:
                 await self._fold()
-            except StoreError as error:  # the spool keeps the records until the store takes them
+            except Refusal as error:  # the spool keeps the records until the store takes them
                 logging.getLogger(self.address).error("%s", error)
             await trio.sleep(_FOLD_EVERY_SECONDS)
 
     async def _fold(self) -> None:
-        async with self._folding:
-            folded = dict(await self._store.query("SELECT name, folded FROM segments"))
-            readings = await trio.to_thread.run_sync(self._read_spool, folded)
-            if any(reading.offset != folded.get(name, 0) for name, reading in readings.items()):
-                await self._store.transaction(partial(_insert, readings))
-            for name, reading in readings.items():
-                if reading.finished:
-                    (self.home.spool / name).unlink()
-                    await self._store.execute("DELETE FROM segments WHERE name = ?", name)
+        try:
+            async with self._folding:
+                await self._fold_alone()
+        except OSError as error:
+            raise Refusal(f"the audit's spool can't be used: {error}.") from error
+
+    async def _fold_alone(self) -> None:
+        folded = dict(await self._store.query("SELECT name, folded FROM segments"))
+        readings = await trio.to_thread.run_sync(self._read_spool, folded)
+        if any(reading.offset != folded.get(name, 0) for name, reading in readings.items()):
+            await self._store.transaction(partial(_insert, readings))
+        finished = [name for name, reading in readings.items() if reading.finished]
+        # The file goes before its offset, which would otherwise start again from nothing after a crash.
+        if spent := [*finished, *(folded.keys() - readings.keys())]:
+            await trio.to_thread.run_sync(spool.remove_segments, self.home.spool, finished)
+            await self._store.transaction(partial(_forget, spent))
 
     def _read_spool(self, folded: dict[str, int]) -> dict[str, spool.Reading]:
         return {
             path.name: spool.read_segment(path, folded.get(path.name, 0)) for path in spool.segments(self.home.spool)
         }
+
+
+def _how_many_fit(sizes: list[int]) -> int:
+    """The first record always does, so that paging moves on."""
+    totals = itertools.accumulate(sizes[:_PAGE_ROWS])
+    return sum(position == 0 or total <= _PAGE_BYTES for position, total in enumerate(totals))
+
+
+def _for_a_page(stored: bytes, *, with_call: bool) -> audit.Record:
+    """One too large for a frame would hide all that follow it, so it is shown cut. The store keeps it whole."""
+    record = _decode(stored)
+    if len(stored) > _PAGE_BYTES:
+        return msgspec.structs.replace(
+            record, subject=sendable(record.subject), reason=sendable(record.reason), call=None
+        )
+    return record if with_call else msgspec.structs.replace(record, call=None)
 
 
 async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:
@@ -101,3 +122,7 @@ async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connec
     await database.executemany(
         "INSERT OR REPLACE INTO segments VALUES (?, ?)", [(name, r.offset) for name, r in readings.items()]
     )
+
+
+async def _forget(names: list[str], database: aiosqlite.Connection) -> None:
+    await database.executemany("DELETE FROM segments WHERE name = ?", [(name,) for name in names])

@@ -5,9 +5,11 @@ removes a segment once it has read it all and the lock is free.
 """
 
 import fcntl
+import logging
 import os
+import secrets
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,17 +26,14 @@ class SpoolWriter:
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name = folder, name
         self._descriptor: int | None = None
-        self._size = 0
 
     def append(self, record: Record) -> None:
         """Once this returns, the record outlives the process. Raises `OSError`."""
         line = _encode(record) + b"\n"
-        if self._descriptor is None or self._size > _SEGMENT_BYTES:
+        if self._descriptor is None or not _takes_more(self._descriptor):
             self.close()
-            self._descriptor, self._size = self._open_segment(), 0
-        written = os.write(self._descriptor, line)
-        self._size += written
-        if written < len(line):
+            self._descriptor = self._open_segment()
+        if os.write(self._descriptor, line) < len(line):
             self.close()  # the torn line stays last in its segment, where readers ignore it
             raise OSError("the disk is full")
 
@@ -44,15 +43,22 @@ class SpoolWriter:
             self._descriptor = None
 
     def _open_segment(self) -> int:
-        draft = self._folder / f"{self._name}.new"
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        # A draft that two writers shared would leave one waiting for the other's lock.
+        draft = self._folder / f"{time.time_ns()}-{self._name}-{secrets.token_hex(4)}.new"
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # before it has the name that readers look for
-            draft.rename(self._folder / f"{time.time_ns()}-{self._name}.jsonl")
+            draft.rename(draft.with_suffix(".jsonl"))
         except OSError:
             os.close(descriptor)
             raise
         return descriptor
+
+
+def _takes_more(descriptor: int) -> bool:
+    """Writing to a segment that somebody has deleted would succeed, and record nothing."""
+    status = os.fstat(descriptor)
+    return status.st_nlink > 0 and status.st_size <= _SEGMENT_BYTES
 
 
 class Reading(NamedTuple):
@@ -63,7 +69,8 @@ class Reading(NamedTuple):
 
 
 def segments(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.jsonl"))
+    """Raises `OSError`, where a glob would take a folder that it can't read for an empty one."""
+    return sorted(path for path in folder.iterdir() if path.suffix == ".jsonl")
 
 
 def read_segment(path: Path, offset: int) -> Reading:
@@ -78,6 +85,19 @@ def read_segment(path: Path, offset: int) -> Reading:
         *lines, _torn = file.read().split(b"\n")
     records = []
     for line in lines:
-        with suppress(ValueError):  # what a power cut left
+        try:
             records.append(_decode(line))
+        except ValueError as error:  # what a power cut left
+            logging.getLogger("spool").warning("skipped an unreadable line of %s: %s", path.name, error)
     return Reading(records, offset + sum(map(len, lines)) + len(lines), finished)
+
+
+def remove_segments(folder: Path, names: Sequence[str]) -> None:
+    """Durably: one that came back after a power cut would be read a second time."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -64,7 +64,7 @@ async def _reporting(path: Path, work: Callable[[], Awaitable[T]]) -> T:
 
     try:
         return await in_asyncio(run)
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, OverflowError) as error:  # the latter, for an integer beyond 64 bits
         raise StoreError(f"{path}: {error}.") from error
 
 
