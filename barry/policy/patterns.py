@@ -87,7 +87,7 @@ class PathRules:
         # Matches are rare, so all of them are found regardless of case, and only then is the disk asked.
         for index in self._set.search(text):
             rule = self._entries[index][1]
-            if rule.text.startswith("${tmp}") and path.startswith(self._not_temporary):
+            if rule.text.startswith("${tmp}") and f"{path}/".startswith(self._not_temporary):
                 continue
             if self._exact(index).search(text) or disk.ignores_case(path):
                 return rule

@@ -74,6 +74,13 @@ def test_case_is_ignored_where_the_file_system_ignores_it(machine, ignores_case,
     assert decide(machine.compiled(shipped=["no-secrets"]), shell("cat .ENV"), disk).verdict == verdict
 
 
+@pytest.mark.parametrize(("path", "verdict"), [("../scratch", "allow"), ("~/a", "deny"), ("~", "deny")])
+def test_a_home_in_the_temporary_folder_is_not_temporary(machine, path, verdict):
+    policy = machine.policy(shipped=["workspace-only"])
+    compiled = Compiled(replace(policy, places={**policy.places, "tmp": (str(machine.root),)}))
+    assert decide_patiently(compiled, Call(files=(FileUse(path, "write"),))).verdict == verdict
+
+
 def test_denied_secrets_are_withheld(machine):
     policy = machine.compiled({"secrets": {"deny": ["AWS_*"]}}).policy
     assert without_withheld(policy, {"AWS_KEY": "a", "NOT_AWS_KEY": "b"}) == {"NOT_AWS_KEY": "b"}

@@ -149,4 +149,4 @@ def test_every_program_that_bash_runs_is_seen_or_unknowable(seed, run_in_bash, t
             fully_known += 1
             assert ran <= {run.reading.program for run in script.runs if run.reading}, source
     # Calling everything unknowable would pass the check above.
-    assert fully_known > SCRIPTS_PER_SEED * 0.7
+    assert fully_known > SCRIPTS_PER_SEED * 0.75
