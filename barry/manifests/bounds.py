@@ -18,44 +18,67 @@ Reference = Annotated[str, matching(f"({NAME}(/{NAME})?:)?{NAME}", "a name, or `
 # Absent, and not empty, by default: an empty allow-list allows nothing.
 Rules = list[str] | UnsetType
 
+_CURLY_QUOTES = tuple("\u2018\u2019\u201c\u201d\u201e")
+_TYPOGRAPHIC_DASH = re.compile(r" [\u2013\u2014]\w")
+
 
 class FileRules(Section, rename={"deny_write": "denyWrite", "except_": "except"}):
     deny: Rules = UNSET
+    """Patterns of files that can be neither read nor written. They read like gitignore's."""
     deny_write: Rules = UNSET
+    """Patterns of files that can be read, but not written."""
     except_: Rules = UNSET
+    """Patterns that this bound's own `deny` and `denyWrite` don't apply to."""
     writable: Rules = UNSET
+    """If present, the only places that can be written."""
 
 
 class ShellRules(Section):
     deny: Rules = UNSET
+    """Commands that are refused, such as `git push --force`. A flag matches in any place or spelling."""
     ask: Rules = UNSET
+    """Commands that need a person's approval."""
     allow: Rules = UNSET
+    """If present, the only commands that can run."""
 
 
 class NetworkRules(Section, rename="camel"):
     deny: Rules = UNSET
+    """Hosts that are refused: `host`, `*.host`, `*`, an IP address or a range, with an optional `:port`."""
     allow: Rules = UNSET
+    """If present, the only hosts that can be reached. `[]` is none."""
     deny_write: bool = False
+    """Allows fetching, but no push, upload or post."""
 
 
 class SecretRules(Section):
     deny: Rules = UNSET
+    """Names or globs of variables that are kept out of the session's environment."""
 
 
 class BoundRules(Section, rename="camel"):
     denied_tools: Rules = UNSET
+    """Tools that are hidden and refused: `name` or `bag:name`, with globs. `Bash` is every shell."""
     ask_tools: Rules = UNSET
+    """Tools whose calls need a person's approval."""
     denied_access: list[Literal["write"]] | UnsetType = UNSET
+    """`[write]` makes the whole session read-only."""
     files: FileRules = FileRules()
+    """Rules on paths."""
     shell: ShellRules = ShellRules()
+    """Rules on shell commands."""
     network: NetworkRules = NetworkRules()
+    """Rules on hosts."""
     secrets: SecretRules = SecretRules()
+    """Rules on environment variables."""
     sandbox: Literal["auto", "required", "off"] = "auto"
+    """`required` refuses to start a session without a sandbox; `off` leaves this bound to the guards."""
 
     def __post_init__(self) -> None:
         for field, texts in self.lists().items():
             for text in texts:
                 try:
+                    _check_typing(text)
                     _CHECKS[field.partition(".")[0]](text)
                 except ValueError as error:
                     problem = f"`{text}` is not valid in `{field}`: {str(error).rstrip('.')}."
@@ -88,6 +111,18 @@ class BoundRules(Section, rename="camel"):
         return Bound(str(name), str(description), origin, rules, self.sandbox)
 
 
+def _check_typing(text: str) -> None:
+    """Slips that leave a valid rule, which then matches nothing."""
+    if hidden := next((char for char in text if not char.isprintable()), None):
+        raise ValueError(f"it holds the invisible character U+{ord(hidden):04X}; type it again")
+    if text.startswith(_CURLY_QUOTES):
+        raise ValueError('YAML takes curly quotes as part of the text; use straight ones, as in "*.pem"')
+    if _TYPOGRAPHIC_DASH.search(text):
+        raise ValueError("it has a long dash where an option needs `-` or `--`; type it again")
+    if ", " in re.sub(r"\{.*\}|'.*'|\".*\"", "", text):
+        raise ValueError("a comma doesn't separate rules here; give each its own entry in the list")
+
+
 def _check_name_glob(text: str) -> None:
     if not text or re.search(r"[\s(),]", re.sub(r"\{.*\}", "", text)):
         raise ValueError("write one name or glob; rules on a tool's arguments go under `shell` or `files`")
@@ -116,23 +151,39 @@ class BoundTest(Section):
     """A call and the verdict that the bound alone must give it."""
 
     expect: Literal["allow", "ask", "deny"]
+    """The verdict."""
     shell: str | None = None
+    """A command to run."""
     read: str | None = None
+    """A path to read."""
     write: str | None = None
+    """A path to write."""
     url: str | None = None
+    """A URL to fetch."""
     tool: str | None = None
+    """A tool to call."""
     args: dict[str, Any] = {}
+    """The tool's arguments."""
 
     def __post_init__(self) -> None:
+        if self.args and self.tool is None:
+            raise ValueError("takes `args` only with `tool`")
         if [self.shell, self.read, self.write, self.url, self.tool].count(None) != 4:
             raise ValueError("needs exactly one of `shell`, `read`, `write`, `url` and `tool` in each entry")
 
 
 class TraitFields(Section):
     bags: list[Name] = []
-    access: Literal["read", "readwrite", "write"] = "read"
+    """The bags whose tools it grants."""
+    access: Literal["read", "readwrite", "write"] | UnsetType = UNSET
+    """`read`, the default, grants only read tools. `write` means `readwrite`."""
     includes: list[Reference] = []
+    """Other traits that come with it."""
     bounds: list[Reference] = []
+    """Bounds that a session carries when it has this trait."""
     bound: BoundRules | UnsetType = UNSET
+    """Rules that a session carries when it has this trait."""
     skills: list[str] = []
+    """The skills that go with it, by name."""
     instructions: list[str] = []
+    """The instructions that go with it, by name."""

@@ -21,11 +21,11 @@ _EXPECTED: dict[type, str] = {
     types.IntType: "a whole number",
     types.FloatType: "a number",
     types.BoolType: "`true` or `false`",
-    types.ListType: "a list, such as `[a, b]`",
+    types.ListType: "a list (`[a, b]`, or `- a` lines)",
     types.DictType: "a mapping of `key: value` lines",
     types.StructType: "a mapping of `key: value` lines",
 }
-_FOUND: dict[type, str] = {dict: "a mapping (quote text that holds `: `)", list: "a list"}
+_FOUND: dict[type, str] = {dict: "a mapping", list: "a list"}
 _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the best fit first
     dict: (types.StructType, types.DictType),
     list: (types.ListType,),
@@ -50,6 +50,11 @@ def matching(pattern: str, rule: str) -> msgspec.Meta:
     return msgspec.Meta(pattern=f"^(?:{pattern})$", description=rule)
 
 
+def misuse(fix: str) -> msgspec.Meta:
+    """What to say about a value of the wrong shape, in place of quoting it: it may be a credential."""
+    return msgspec.Meta(extra={"misuse": fix})
+
+
 def convert(node: Node, kind: type[T]) -> T:
     value: T = _convert(node, _type_info(kind), "")
     return value
@@ -70,6 +75,8 @@ def _convert(node: Node, kind: types.Type, key: str) -> Any:
         return plain(node)
     fit = next((choices[wanted] for wanted in _ACCEPTS[type(node.value)] if wanted in choices), None)
     if fit is None:
+        if fix := _misuse(kind):
+            raise ManifestError(node.origin, f"{_name(key)} {fix}.")
         raise _mismatch(node, [choice for choice, _ in choices.values()], key)
     chosen, rule = fit
     match chosen, node.value:
@@ -100,6 +107,12 @@ def _choices(kind: types.Type, rule: str) -> list[tuple[type, tuple[types.Type, 
     if isinstance(kind, types.UnionType):
         return [choice for member in kind.types for choice in _choices(member, rule)]
     return [(type(kind), (kind, rule))]
+
+
+def _misuse(kind: types.Type) -> str | None:
+    if isinstance(kind, types.UnionType):
+        return next(filter(None, map(_misuse, kind.types)), None)
+    return (kind.extra or {}).get("misuse") if isinstance(kind, types.Metadata) else None
 
 
 def _struct(node: Node, kind: types.StructType, key: str) -> Any:
@@ -141,9 +154,15 @@ def _mismatch(node: Node, choices: list[types.Type], key: str) -> ManifestError:
         if not isinstance(kind, types.NoneType)
     )
     if node.value is None:
-        return ManifestError(node.origin, f"{_name(key)} has no value; give it {expected}, or remove it.")
+        quoting = " Text that starts with `#` needs quotes." if "text" in expected else ""
+        return ManifestError(node.origin, f"{_name(key)} has no value; give it {expected}, or remove it.{quoting}")
+    if isinstance(node.value, dict) and "constant" in node.value:
+        return ManifestError(node.origin, f"only a bag.yaml has constants; write the value of {_name(key)} out.")
     found = _FOUND.get(type(node.value), f"`{node.spelled}`")
-    return ManifestError(node.origin, f"{_name(key)} takes {expected}, not {found}.")
+    if isinstance(node.value, str) and re.fullmatch("true|false|[1-9][0-9]{0,15}", node.value):
+        found += " in quotes"
+    quoting = " Text that holds `: ` needs quotes." if isinstance(node.value, dict) and "text" in expected else ""
+    return ManifestError(node.origin, f"{_name(key)} takes {expected}, not {found}.{quoting}")
 
 
 def _join(key: str, name: str) -> str:

@@ -29,6 +29,11 @@ _HINTS = {  # by a phrase of the parser's complaint
     "tab character": "indent with spaces, not tabs",
     "mapping values are not allowed": "check the indentation, and put a value that holds `: ` in quotes",
     "expected key": "check the indentation",
+    "nesting depth": f"stay within the limit of {MAX_DEPTH} levels",
+}
+_PASTED = {  # what comes along from a web page, on the line of the error or the one above
+    b"```": "remove the lines of backticks around the text",
+    "\u00a0".encode(): "this line or the one above has a no-break space, so type its spaces again",
 }
 
 
@@ -75,25 +80,29 @@ def parse(data: bytes, file: str) -> Node:
                 document = document if node.value is None else node
         return document
     except yaml.MarkedYAMLError as error:
-        raise _explain(error, file) from None
+        raise _explain(error, data, file) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise ManifestError(f"{file}:{line}", f"{error.reason}; save the file as UTF-8 text.") from None
 
 
-def _explain(error: yaml.MarkedYAMLError, file: str) -> ManifestError:
+def _explain(error: yaml.MarkedYAMLError, data: bytes, file: str) -> ManifestError:
     complaint = ", ".join(filter(None, (error.context, error.problem)))
     # An unclosed quote or bracket is noticed late, and is best shown where it opens.
     opens_earlier = any(word in complaint for word in ("quoted", "flow", "simple key"))
     mark = (error.context_mark if opens_earlier else None) or error.problem_mark
-    hint = next((f"; {hint}" for phrase, hint in _HINTS.items() if phrase in complaint), "")
-    return ManifestError(f"{file}:{mark.line + 1 if mark else 1}", f"this is not valid YAML ({complaint}){hint}.")
+    line = mark.line + 1 if mark else 1
+    nearby = b"".join(data.splitlines()[max(line - 2, 0) : line])
+    hints = [hint for pasted, hint in _PASTED.items() if pasted in nearby]
+    hints += [hint for phrase, hint in _HINTS.items() if phrase in complaint]
+    return ManifestError(f"{file}:{line}", "; ".join([f"this is not valid YAML ({complaint})", *hints[:1]]) + ".")
 
 
 def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: int) -> Node:
     origin = f"{file}:{event.start_mark.line + 1 if event.start_mark else 1}"
     if getattr(event, "anchor", None) or getattr(event, "tag", None):
-        raise ManifestError(origin, f"YAML reads a leading `*`, `&` or `!` as syntax; {_QUOTE_IT}.")
+        problem = f"YAML reads a leading `*`, `&` or `!` as syntax; {_QUOTE_IT}. Barry takes no anchors or tags."
+        raise ManifestError(origin, problem)
     if isinstance(event, yaml.ScalarEvent):
         return Node(event.value if event.style else _plain_scalar(event.value), origin, event.value)
     if depth > MAX_DEPTH:
@@ -101,7 +110,17 @@ def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: in
     items = []
     while not isinstance(inner := next(events), yaml.CollectionEndEvent):
         items.append(_build(inner, events, file, depth + 1))
+        if isinstance(event, yaml.SequenceStartEvent) and _has_swallowed_an_entry(inner, event):
+            problem = f"the lines from here are read as one entry, `{items[-1].spelled}`"
+            raise ManifestError(items[-1].origin, f"{problem}; add the missing comma, or line up the dashes.")
     return Node(items if isinstance(event, yaml.SequenceStartEvent) else _mapping(items), origin)
+
+
+def _has_swallowed_an_entry(item: yaml.Event, within: yaml.SequenceStartEvent) -> bool:
+    """YAML joins unquoted lines, which turns two rules into one that matches nothing."""
+    if not isinstance(item, yaml.ScalarEvent) or item.style or not (item.start_mark and item.end_mark):
+        return False
+    return item.end_mark.line > item.start_mark.line and (bool(within.flow_style) or " - " in item.value)
 
 
 def _plain_scalar(text: str) -> str | int | float | bool | None:

@@ -49,6 +49,9 @@ class Definitions:
         self.enforced: dict[str, str] = {}
         """The bounds that packed bags put on every session, each with its bag."""
         self._bags = bags
+        self._by_namespace: dict[str, list[Bag]] = {}
+        for bag in bags.values():
+            self._by_namespace.setdefault(bag.namespace, []).append(bag)
         for bag in (*required.values(), *bags.values()):
             self._add_bounds(bag)
         for bag in bags.values():
@@ -74,14 +77,13 @@ class Definitions:
 
     def _absorbed(self, bag: Bag) -> list[Bag]:
         """A bag, its packed extensions, and all that those compose."""
-        found = {other.name: other for other in self._bags.values() if other.namespace == bag.name}
-        pending = list(found.values())
+        found: dict[str, list[Bag]] = {}
+        pending = [bag.name]
         while pending:
-            for name in pending.pop().file.bags:
-                if name not in found and name in self._bags:
-                    found[name] = self._bags[name]
-                    pending.append(found[name])
-        return list(found.values())
+            if (name := pending.pop()) not in found:
+                found[name] = self._by_namespace.get(name, [])
+                pending += [composed for member in found[name] for composed in member.file.bags]
+        return [member for members in found.values() for member in members]
 
     def _add_automatic_traits(self, bag: Bag) -> None:
         absorbed = self._absorbed(bag)
@@ -116,7 +118,7 @@ class Definitions:
             origin_of(name),
             bag.name if bag else None,
             tuple(dict.fromkeys(space for named in fields.bags for space in self._namespaces(named, bag))),
-            "read" if fields.access == "read" else "readwrite",
+            "readwrite" if fields.access in ("readwrite", "write") else "read",
             tuple(includes),
             tuple(bounds),
             tuple(fields.skills),
