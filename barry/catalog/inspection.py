@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.places import places_for
 from barry.catalog.policies import definitions_for, resolve_selection
@@ -85,7 +86,11 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
         for path in sorted([*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]):
             inspection.attempt(partial(_read_action, library, path))
-    inspection.add_tests(definitions, (name for name in definitions.bounds if name.partition(":")[0] in own))
+    # The inline bound of a trait that is named after its bag is `bag+bound`.
+    declared = [name for name in definitions.bounds if name.removesuffix("+bound").partition(":")[0] in own]
+    declared = [name for name in declared if name not in library.base.own_bounds]
+    inspection.warnings += doubts_about(map(definitions.bound, declared), reachable)
+    inspection.add_tests(definitions, declared)
     inspection.use_bags(library, reachable.values())
     inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.tools_file]
 
@@ -106,5 +111,11 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
     inspection.warnings = resolve_selection(library, selection).warnings
     bags, definitions = definitions_for(library, identity)
     inspection.use_bags(library, bags.values())
-    written_here = (name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:"))
+    written_here = [name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:")]
+    doubts = doubts_about(map(definitions.bound, written_here), bags)
+    doubts += [
+        f"{identity.path}: `{other}` has the same `id`, {identity.id}; give each identity its own."
+        for other in library.sharing_id(identity)
+    ]
+    inspection.warnings = list(dict.fromkeys(inspection.warnings + doubts))
     inspection.add_tests(definitions, written_here)

@@ -73,11 +73,20 @@ class Library:
         paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
         return sorted(Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay)
 
+    def sharing_id(self, identity: Identity) -> list[str]:
+        """The other identities with the same `id`, as happens when a folder is copied."""
+        ids = {BASE: str(self.base.id)} | {found.name: self._scalar(found.path, "id") for found in self.identities}
+        return [name for name, id in ids.items() if id == str(identity.id) and name != identity.name]
+
     def _name_in(self, path: Path) -> str:
+        return self._scalar(path, "name") or path.parent.name
+
+    def _scalar(self, path: Path, key: str) -> str:
         try:
-            return bag_yaml.child(self.node(path), "name").spelled or path.parent.name
+            node = bag_yaml.child(self.node(path), key)
         except ManifestError:
-            return path.parent.name
+            return ""
+        return "" if node.value is None else node.spelled
 
     def identity(self, name: str) -> Identity:
         return self.base if name in RESERVED else self.identity_at(self.path_of(name))
@@ -116,7 +125,10 @@ class Library:
     def _base_layers(self) -> list[Layer]:
         has_overlay = self.base_overlay in self._drafts or self.base_overlay.is_file()
         paths = [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
-        return [Layer(BASE, path, *_identity_file(self.read(path), str(path))) for path in paths]
+        layers = [Layer(BASE, path, *_identity_file(self.read(path), str(path))) for path in paths]
+        if parent := layers[-1].file.inherits:
+            raise ManifestError(origin_of(parent), "the base identity has no parent; remove `inherits`.")
+        return layers
 
     def _layer(self, path: Path) -> Layer:
         file, origins = _identity_file(self.read(path), str(path))

@@ -1,0 +1,44 @@
+"""Warnings about bounds that are valid, yet restrict less than they appear to."""
+
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
+
+from barry.harnesses.registry import ADAPTERS
+from barry.policy.globs import has_wildcards
+from protocol.policy import Bound, Field
+
+_NATIVE_TOOLS = {name: tool for adapter in ADAPTERS.values() for name, tool in adapter.TOOLS.items()}
+_KINDS = {kind.lower() for tool in _NATIVE_TOOLS.values() for kind in tool.kinds}
+_ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
+_TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
+_RULES_EXAMINED = 200  # finding near misses is slow, and a longer list wasn't typed
+
+
+def doubts_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list[str]:
+    return [doubt for bound in bounds for doubt in _doubts(bound, namespaces)]
+
+
+def _doubts(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
+    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - {"files.except"}
+    if not restricting and bound.sandbox != "required":
+        yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
+    elif (lifted := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
+        yield f"{lifted[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."
+    for field in _TOOL_LISTS:
+        for rule in bound.rules.get(field, ())[:_RULES_EXAMINED]:
+            if meant := _tool_meant(rule.text, namespaces):
+                yield f"{rule.origin}: `{rule.text}` in `{field}` may match no tool. Did you mean `{meant}`?"
+
+
+def _tool_meant(text: str, namespaces: Collection[str]) -> str | None:
+    """A bag's tools aren't known until it runs, so this goes by the names of bags and of native tools."""
+    namespace, _, name = text.rpartition(":")
+    if namespace:
+        near = [] if has_wildcards(namespace) else get_close_matches(namespace, namespaces, n=1, cutoff=0.75)
+        return f"{near[0]}:{name}" if near and near[0] != namespace else None
+    if has_wildcards(name) or name in _NATIVE_TOOLS or name.lower() in _KINDS:
+        return None
+    if name in namespaces:
+        return f"{name}:*"
+    near = get_close_matches(name, _NATIVE_TOOLS, n=1, cutoff=0.75) if name[0].isupper() else []
+    return near[0] if near else None
