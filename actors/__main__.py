@@ -12,12 +12,13 @@ from functools import partial
 
 import trio
 
-from actors import tree
+from actors import logs, tree
 from actors.runtime.children import Shutdown, StartFailed
 from actors.runtime.process import host_isolated
 from actors.runtime.router import Router
 from barry.home import Home, write_atomically
 from barry.lifecycle import try_lock
+from barry.stores.snapshots import finish_restore
 from barry.tokens import new_token
 from barry.wire import listen
 
@@ -28,18 +29,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m actors", description=__doc__)
     parser.add_argument("--isolate", action="store_true", help="give each service a process of its own")
     parser.add_argument("--detach", action="store_true", help="go into the background")
-    parser.add_argument("--actor", choices=tree.SERVICES, help=argparse.SUPPRESS)
+    parser.add_argument("--actor", choices=tree.ACTORS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.detach and os.fork():
         return 0
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(process)d %(name)s: %(message)s")
     sys.setswitchinterval(0.0005)  # a guard working in a thread must not hold up the loop for long
     with suppress(ValueError):  # each session takes several descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     home = Home.from_environment()
     if options.actor:
+        logs.log_to_parent()
         router = Router()
-        start = partial(tree.run_service, options.actor, router, home)
+        start = partial(tree.run_actor, options.actor, router, home)
         trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))
         return 0
     return run_daemon(home, isolate=options.isolate)
@@ -48,12 +49,14 @@ def main() -> int:
 def run_daemon(home: Home, *, isolate: bool) -> int:
     starter = Starter()
     home.create()
+    logs.log_to_files(home)
     with home.daemon_lock.open("a") as lock:
         if not try_lock(lock):
             starter.tell("up")  # another daemon serves this home, or is about to
             return 0
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
+        finish_restore(home)
         if not home.secret_file.exists():
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import time
 from functools import partial
 
 import aiosqlite
@@ -10,28 +11,15 @@ import trio
 
 from actors.base import HomeActor
 from actors.runtime.actor import handles
-from barry.stores import spool
+from barry.settings import read_settings
+from barry.stores import chain, schemas, spool
 from barry.stores.store import open_store
 from protocol import audit
 from protocol.bus import sendable
 from protocol.messages import Refusal, Sender
 
-MIGRATIONS = [
-    [
-        """CREATE TABLE decisions (
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
-            time REAL NOT NULL,
-            session TEXT NOT NULL,
-            verdict TEXT NOT NULL,
-            record BLOB NOT NULL
-        )""",
-        "CREATE INDEX decisions_by_session ON decisions (session, id)",
-        # How far each spool segment has been folded. It commits with the rows, so each is stored once.
-        "CREATE TABLE segments (name TEXT PRIMARY KEY, folded INTEGER NOT NULL)",
-    ]
-]
-
 _FOLD_EVERY_SECONDS = 2
+_PRUNE_EVERY_SECONDS = 3600
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 8 << 20
 _decode = msgspec.json.Decoder(audit.Record).decode
@@ -41,9 +29,20 @@ class Audit(HomeActor):
     address = audit.ADDRESS
 
     async def start(self) -> None:
-        self._store = await self.resources.enter_async_context(open_store(self.home.stores / "audit.db", MIGRATIONS))
+        self._store = await self.resources.enter_async_context(open_store(self.home.stores / "audit.db", schemas.AUDIT))
         self._folding = trio.Lock()
+        self._trouble: str | None = None
+        self._pruned = (0.0, 0)
+        self.resources.push_async_callback(self._fold_at_the_end)
         self.tasks.start_soon(self._fold_forever)
+
+    def troubles(self) -> list[str]:
+        return [self._trouble] if self._trouble else []
+
+    @handles(audit.VerifyAudit, concurrently=True)
+    async def verify(self, request: audit.VerifyAudit, sender: Sender) -> audit.Verified:
+        await self._fold()
+        return await self._store.transaction(chain.verify)
 
     @handles(audit.ReadAudit)
     async def read(self, request: audit.ReadAudit, sender: Sender) -> audit.Page:
@@ -51,6 +50,8 @@ class Audit(HomeActor):
         filters: dict[str, tuple[object, ...]] = {"id > ? AND time >= ?": (request.cursor, request.since)}
         if request.session:
             filters["session BETWEEN ? AND ?"] = (request.session, request.session + "\U0010ffff")
+        if request.identity:
+            filters["identity = ?"] = (request.identity,)
         if request.denied:
             filters["verdict = 'deny'"] = ()
         where, values = " AND ".join(filters), [value for values in filters.values() for value in values]
@@ -67,11 +68,30 @@ class Audit(HomeActor):
 
     async def _fold_forever(self) -> None:
         while True:
-            try:
-                await self._fold()
-            except Refusal as error:  # the spool keeps the records until the store takes them
-                logging.getLogger(self.address).error("%s", error)
+            await self._keep_up()
             await trio.sleep(_FOLD_EVERY_SECONDS)
+
+    async def _fold_at_the_end(self) -> None:
+        """So that the store of a stopped daemon is whole, for a snapshot or a restore."""
+        with trio.move_on_after(_FOLD_EVERY_SECONDS, shield=True):
+            await self._keep_up()
+
+    async def _keep_up(self) -> None:
+        try:
+            await self._fold()
+            await self._prune()
+            self._trouble = None
+        except Refusal as error:  # the spool keeps the records until the store takes them
+            if str(error) != self._trouble:
+                logging.getLogger(self.address).error("%s", error)
+            self._trouble = str(error)
+
+    async def _prune(self) -> None:
+        """Every hour, and as soon as the setting changes."""
+        days, now = read_settings(self.home).audit.retention_days, time.time()
+        if days and (days != self._pruned[1] or now > self._pruned[0] + _PRUNE_EVERY_SECONDS):
+            await self._store.transaction(partial(chain.prune, now - days * 86400))
+            self._pruned = (now, days)
 
     async def _fold(self) -> None:
         try:
@@ -115,10 +135,7 @@ def _for_a_page(stored: bytes, *, with_call: bool) -> audit.Record:
 
 async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:
     records = sorted((record for reading in readings.values() for record in reading.records), key=lambda r: r.time)
-    await database.executemany(
-        "INSERT INTO decisions (time, session, verdict, record) VALUES (?, ?, ?, ?)",
-        [(record.time, record.session, record.verdict, msgspec.json.encode(record)) for record in records],
-    )
+    await chain.append(records, database)
     await database.executemany(
         "INSERT OR REPLACE INTO segments VALUES (?, ?)", [(name, r.offset) for name, r in readings.items()]
     )

@@ -1,4 +1,4 @@
-"""Who a bus client is. No address earns trust: only a credential does."""
+"""Who a caller is. No address earns trust: only a credential does."""
 
 import os
 import socket
@@ -11,25 +11,48 @@ import psutil
 from actors.runtime.router import Router
 from barry import tokens
 from barry.home import SESSION_TOKEN, Home
-from protocol.messages import OWNER, Refusal, Sender
+from protocol.messages import OWNER, Event, Refusal, Sender
+from protocol.secrets import FindToken, Revoked
 from protocol.sessions import FindTokenHolder
 
 # The level and option at which each kernel gives the peer's pid, as the first int of the answer.
 _PEER_PID = (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
 
 
+def _is_instance_secret(home: Home, credential: str) -> bool:
+    """Read each time, so that a rotation counts from the next request."""
+    return bool(credential) and tokens.matches(credential, tokens.token_hash(home.secret()))
+
+
+async def holder_of(router: Router, home: Home, credential: str) -> Sender:
+    if _is_instance_secret(home, credential):
+        return OWNER
+    if credential and (session := await router.call(FindTokenHolder(credential))):
+        return Sender("session", session)
+    if credential and (holder := await router.call(FindToken(credential))):
+        return holder
+    raise Refusal("its credential is not valid, or its session has ended")
+
+
 class Authority:
+    """For the bus, where a connection can outlive its credential. It subscribes to revocations."""
+
     def __init__(self, router: Router, home: Home) -> None:
         self._router, self._home = router, home
+        self._revoked: set[str] = set()
 
     async def authenticate(self, credential: str, peer: socket.socket) -> Sender:
-        if tokens.matches(credential, tokens.token_hash(self._home.secret())):
-            if self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
-                raise Refusal("the instance secret is not accepted from inside a session")
-            return OWNER
-        if session := await self._router.call(FindTokenHolder(credential)):
-            return Sender("session", session)
-        raise Refusal("its credential is not valid, or its session has ended")
+        sender = await holder_of(self._router, self._home, credential)
+        if sender == OWNER and self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
+            raise Refusal("the instance secret is not accepted from inside a session")
+        return sender
+
+    def still_holds(self, credential: str, sender: Sender) -> bool:
+        return _is_instance_secret(self._home, credential) if sender == OWNER else sender.id not in self._revoked
+
+    def notify(self, event: Event) -> None:
+        if isinstance(event, Revoked):
+            self._revoked.add(event.holder)
 
     def _runs_in_a_session(self, pid: int) -> bool:
         """A process can drop the token from its own environment, but not from its ancestors'."""

@@ -1,32 +1,97 @@
 """`daemon.control`: the supervision tree's own address."""
 
 import os
+from collections.abc import Collection
+from urllib.parse import urlsplit
 
-from actors.runtime.actor import Actor, handles
+import trio
+
+from actors.base import HomeActor
+from actors.runtime.actor import handles
 from actors.runtime.router import Router
-from actors.runtime.supervisor import Supervisor
+from actors.runtime.supervisor import ChildStatus, Supervisor
+from actors.vault.service import NAME as VAULT
+from barry.home import Home
+from barry.secrets.vault import SystemVault, ask_vault
 from barry.wording import suggest
-from protocol import daemon
+from protocol import daemon, http
+from protocol.daemon import Service
 from protocol.messages import Refusal, Sender
 
+_ESSENTIAL = ("bus", daemon.ADDRESS)
 
-class Control(Actor):
+
+class Control(HomeActor):
     address = daemon.ADDRESS
 
-    def __init__(self, router: Router, root: Supervisor, *, isolated: bool) -> None:
-        super().__init__(router)
-        self._root, self._isolated = root, isolated
+    def __init__(self, router: Router, home: Home, root: Supervisor, actors: Collection[str], isolated: bool) -> None:
+        super().__init__(router, home)
+        self._root, self._actors, self._isolated = root, actors, isolated
+        self._steering = trio.Lock()
 
-    @handles(daemon.GetStatus)
+    @handles(daemon.GetStatus, concurrently=True)
     async def status(self, request: daemon.GetStatus, sender: Sender) -> daemon.Status:
-        services = [
-            daemon.Service(id, state, pid or (os.getpid() if state == "running" else None), restarts, failure)
-            for id, state, pid, restarts, failure in self._root.which_children()
-        ]
-        return daemon.Status(os.getpid(), None, self._isolated, services)
+        children, services = self._root.which_children(), dict[str, Service]()
+        url = await self._base_url(children)
+
+        async def describe(child: ChildStatus) -> None:
+            services[child.id] = await self._describe(child, urlsplit(url or "").port)
+
+        async with trio.open_nursery() as nursery:
+            for child in children:
+                nursery.start_soon(describe, child)
+        in_file = self.home.vault_key.exists()
+        notes = [f"The vault's key is in the file {self.home.vault_key}, as there was no keychain."] * in_file
+        return daemon.Status(os.getpid(), url, self._isolated, [services[child.id] for child in children], notes)
+
+    async def _base_url(self, children: list[ChildStatus]) -> str | None:
+        try:
+            is_up = any((child.id, child.state) == (http.ADDRESS, "running") for child in children)
+            return await self.router.call(http.GetBaseUrl()) if is_up else None
+        except Refusal:
+            return None
+
+    async def _describe(self, child: ChildStatus, http_port: int | None) -> Service:
+        enabled = not self.home.disabled(child.id).exists()
+        state, pid = child.state, child.pid or (os.getpid() if child.state == "running" else None)
+        troubles = [] if state == "running" else [child.last_failure if state == "restarting" else "stopped"]
+        try:
+            if child.id == VAULT and (state == "running" or SystemVault.of(self.home)):
+                troubles, pid, state = [], (await ask_vault(self.home, op="ping"))["pid"], "running"
+            elif child.id in self._actors and state == "running":
+                troubles = await self.router.call(daemon.CheckHealth(child.id))
+        except Refusal as error:
+            troubles = [str(error)]
+        port = http_port if child.id == http.ADDRESS else None
+        health = "; ".join(troubles) or "ok"
+        return Service(child.id, state, pid, child.restarts, child.last_failure, port, health, enabled)
 
     @handles(daemon.KillService)
     async def kill(self, request: daemon.KillService, sender: Sender) -> None:
-        if not self._root.kill(request.name):
-            names = (child.id for child in self._root.which_children())
-            raise Refusal(f"no service named `{request.name}` is running.{suggest(request.name, names)}")
+        if not self._root.kill(self._known(request.name)):
+            raise Refusal(f"`{request.name}` is not running.")
+
+    @handles(daemon.SteerService, concurrently=True)
+    async def steer(self, request: daemon.SteerService, sender: Sender) -> None:
+        name, order = self._known(request.name), request.order
+        if name in _ESSENTIAL:
+            raise Refusal(f"`{name}` is how commands reach the daemon; use `barry down` and `barry up`.")
+        if name == VAULT and SystemVault.of(self.home):
+            raise Refusal("the system runs the vault. `sudo barry setup --system` restarts it.")
+        flag = self.home.disabled(name)
+        async with self._steering:
+            if order in ("start", "restart") and flag.exists():
+                raise Refusal(f"`{name}` is disabled. `barry service enable {name}` starts it.")
+            if order == "enable":
+                flag.unlink(missing_ok=True)
+            if order == "disable":
+                flag.touch()
+            if order in ("stop", "restart", "disable"):
+                await self._root.terminate_child(name)
+            if order in ("start", "restart", "enable") and (failure := await self._root.restart_child(name)):
+                raise Refusal(f"`{name}` could not start: {failure}")
+
+    def _known(self, name: str) -> str:
+        if name not in (names := [child.id for child in self._root.which_children()]):
+            raise Refusal(f"there is no service `{name}`.{suggest(name, names)}")
+        return name

@@ -4,20 +4,21 @@ Each point holds its sessions' compiled policies, so a verdict crosses no other 
 """
 
 import itertools
-import secrets
 import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from secrets import token_hex
 from typing import ClassVar
 
 import trio
 
 from actors.base import HomeActor
 from actors.keepers import Lifeline, open_lifeline
+from actors.logs import keep_out_of_logs
 from actors.runtime.actor import hears
-from actors.runtime.children import Child, Intensity
+from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.connection import Connection, accept, open_connection
 from actors.runtime.dynamic import DynamicSupervisor
 from actors.runtime.router import Router
@@ -26,6 +27,7 @@ from barry.policy.calls import subject_of
 from barry.policy.decide import Compiled, decide, decide_patiently
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.findings import refusal
+from barry.secrets.masking import Mask
 from barry.stores.spool import SpoolWriter
 from protocol import gate, sessions
 from protocol.audit import Record, timestamp
@@ -33,6 +35,7 @@ from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 from protocol.keeper import Point
 from protocol.messages import Refusal, Sender
 from protocol.policy import Call, Decision
+from protocol.secrets import Revealed, RevealSecrets
 
 READY = b"ready\n"
 _INLINE_STEPS = 1500  # a few milliseconds at the worst
@@ -45,9 +48,20 @@ class GuardedSession:
     """A live session, as one enforcement point holds it."""
 
     def __init__(
-        self, live: sessions.LiveSession, compiled: Compiled, lifeline: Lifeline, point: "EnforcementPoint"
+        self,
+        live: sessions.LiveSession,
+        compiled: Compiled,
+        lifeline: Lifeline,
+        secrets: Revealed,
+        point: "EnforcementPoint",
     ) -> None:
         self.live, self.compiled, self.lifeline = live, compiled, lifeline
+        self.secrets = secrets
+        """All the identity's, withheld or not: a bag that declares one still gets it."""
+        known = (secrets.values, lifeline.secrets, {"BARRY_SECRET": point.home.secret()})
+        self.mask = Mask(*known)
+        for values in known:
+            keep_out_of_logs(values)
         self.sender = Sender("session", live.id)
         self._point = point
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
@@ -69,6 +83,7 @@ class GuardedSession:
         """Put a decision on record, and return the one to act on: what can't be recorded is denied."""
         replayable = replayable and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
         try:
+            tool, call, decision = self.mask.message((tool, call, decision))
             self._point.spool.append(
                 Record(
                     time=time.time(),
@@ -81,6 +96,7 @@ class GuardedSession:
                     reason=decision.reason,
                     bounds=[str(name) for name in decision.bounds],
                     call=call if replayable else None,
+                    identity=self.live.policy.identity,
                 )
             )
         except (OSError, UnicodeEncodeError) as error:
@@ -89,9 +105,8 @@ class GuardedSession:
 
     async def await_approval(self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]) -> Decision:
         """Hold a call until a person answers it. `announce` is given the words that say how."""
-        waiting = gate.Waiting(
-            secrets.token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason
-        )
+        call = self.mask.value(call)
+        waiting = gate.Waiting(token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason)
         announce(f"Waiting for `barry approve {waiting.id}`")
         router = self._point.router
         try:
@@ -125,7 +140,12 @@ class EnforcementPoint(HomeActor):
         self.spool = SpoolWriter(self.home.spool, self.point)
         self.resources.callback(self.spool.close)
         self.sessions: dict[str, GuardedSession] = {}
-        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=10))
+        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
+        self._children.start_child(Child("adoption", self._adopt_the_live, restart="transient", backoff=Backoff()))
+
+    async def _adopt_the_live(self, *, task_status: trio.TaskStatus[None]) -> None:
+        """In the background, so that this actor can start while `sessions.api` is stopped."""
+        task_status.started()
         for id in await self.router.call(sessions.ListLiveSessions()):
             self._adopt(id)
 
@@ -135,7 +155,9 @@ class EnforcementPoint(HomeActor):
 
     def _adopt(self, id: str) -> None:
         if id not in self._children:
-            self._children.start_child(Child(id, partial(self._serve_session, id), restart="transient"))
+            self._children.start_child(
+                Child(id, partial(self._serve_session, id), restart="transient", backoff=Backoff())
+            )
 
     async def _serve_session(self, id: str, *, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
@@ -144,7 +166,7 @@ class EnforcementPoint(HomeActor):
             if not (live and lifeline and lifeline.listener):
                 return
             compiled = await trio.to_thread.run_sync(Compiled, live.policy, abandon_on_cancel=True)
-            self.sessions[id] = session = GuardedSession(live, compiled, lifeline, self)
+            self.sessions[id] = session = GuardedSession(live, compiled, lifeline, await self._secrets_of(live), self)
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._accept_forever, session, lifeline.listener, DynamicSupervisor(nursery))
@@ -152,6 +174,13 @@ class EnforcementPoint(HomeActor):
                     nursery.cancel_scope.cancel()
             finally:
                 self.forget(self.sessions.pop(id))
+
+    async def _secrets_of(self, live: sessions.LiveSession) -> Revealed:
+        """A session outlasts the breaking of its identity's file, and still has its own values to mask."""
+        try:
+            return await self.router.call(RevealSecrets(live.policy.identity, session=live.id))
+        except Refusal as error:
+            return Revealed({}, {name: str(error) for bag in live.policy.bags for name in bag.secrets})
 
     async def _accept_forever(self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor) -> None:
         for number in itertools.count():

@@ -16,6 +16,7 @@ class Lifeline:
     def __init__(self, stream: FrameStream, listener: socket.socket | None, handover: Handover) -> None:
         self.listener = listener
         self.environment = {os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()}
+        self.secrets = handover.secrets
         self._stream = stream
 
     async def wait_cut(self) -> None:

@@ -72,7 +72,7 @@ class Resolver(HomeActor):
         return await with_library(self.home, lambda library: resolve_selection(library, selection))
 
     async def _tools(self, bag: PackedBag, policy: Policy) -> list[Offered]:
-        return [Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity_id))]
+        return [Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity))]
 
     async def _decide(self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False) -> list[Decision]:
         tools: list[Offered] = []

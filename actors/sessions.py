@@ -5,6 +5,7 @@ import shutil
 import time
 import uuid
 from functools import partial
+from typing import Any
 
 import msgspec
 import trio
@@ -12,42 +13,23 @@ import trio
 from actors.base import HomeActor
 from actors.keepers import open_lifeline
 from actors.runtime.actor import handles
-from actors.runtime.children import Child, Intensity
+from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
 from barry import tokens
+from barry.policy.decide import without_withheld
+from barry.secrets.masking import Mask
+from barry.sessions.children import child_selection, within_parent
+from barry.stores import schemas
 from barry.stores.store import open_store
 from protocol import sessions
 from protocol.audit import timestamp
 from protocol.framing import encode
 from protocol.messages import Refusal, Sender
 from protocol.policy import Policy
-from protocol.resolver import Resolve
+from protocol.resolver import Resolve, Resolved, Selection
+from protocol.secrets import RevealSecrets, Revoked
 
-MIGRATIONS = [
-    [
-        """CREATE TABLE sessions (
-            id TEXT PRIMARY KEY,
-            identity TEXT NOT NULL,
-            identity_id INTEGER NOT NULL,
-            harness TEXT NOT NULL,
-            mode TEXT NOT NULL,
-            interactive INTEGER NOT NULL,
-            workspace TEXT NOT NULL,
-            title TEXT,
-            traits TEXT NOT NULL,
-            bounds TEXT NOT NULL,
-            status TEXT NOT NULL DEFAULT 'running',
-            error TEXT,
-            started REAL NOT NULL,
-            ended REAL,
-            token_hash TEXT UNIQUE,
-            selection BLOB NOT NULL,
-            policy BLOB NOT NULL
-        )""",
-        "CREATE INDEX sessions_by_status ON sessions (status)",
-    ]
-]
-
+_FIELDS = sessions.Session.__struct_fields__
 _KEEPER_DIED = sessions.Outcome("failed", "its keeper was killed")
 
 
@@ -56,8 +38,8 @@ class Sessions(HomeActor):
 
     async def start(self) -> None:
         path = self.home.stores / "sessions.db"
-        self._store = await self.resources.enter_async_context(open_store(path, MIGRATIONS))
-        self._watchers = DynamicSupervisor(self.tasks, Intensity(max_restarts=10))
+        self._store = await self.resources.enter_async_context(open_store(path, schemas.SESSIONS))
+        self._watchers = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
         for id in await self._live():
             self._watch(id)
 
@@ -67,22 +49,56 @@ class Sessions(HomeActor):
             id = str(uuid.UUID(request.id))  # it goes into paths
         except ValueError:
             raise Refusal("a session's id must be a UUID.") from None
-        resolved = await self.router.call(Resolve(request.selection))
+        if await self._store.query("SELECT 1 FROM sessions WHERE id = ?", id):
+            raise Refusal("a session with this id exists already.")
+        try:
+            return await self._open(id, request, sender.id if sender.kind == "session" else None)
+        except Refusal:
+            self.router.publish(Revoked(id))
+            raise
+
+    async def _resolve(
+        self, request: sessions.OpenSession, parent: str | None
+    ) -> tuple[Selection, Resolved, str | None]:
+        """The selection, policy and endpoint that the session really gets."""
+        if not parent:
+            return request.selection, await self.router.call(Resolve(request.selection)), request.endpoint
+        query = "SELECT selection, policy, endpoint FROM sessions WHERE id = ? AND status = 'running'"
+        for stored_selection, stored_policy, endpoint in await self._store.query(query, parent):
+            if request.endpoint not in (None, endpoint):
+                raise Refusal("a session can start a child only on its own endpoint.")
+            selection = child_selection(request.selection, msgspec.msgpack.decode(stored_selection, type=Selection))
+            policy = msgspec.msgpack.decode(stored_policy, type=Policy)
+            return (
+                selection,
+                within_parent(await self.router.call(Resolve(selection)), selection.traits, policy),
+                endpoint,
+            )
+        raise Refusal("the session that asked has ended.")
+
+    async def _open(self, id: str, request: sessions.OpenSession, parent: str | None) -> sessions.Opened:
+        selection, resolved, endpoint = await self._resolve(request, parent)
         policy, token = resolved.policy, tokens.new_token()
+        revealed = await self.router.call(RevealSecrets(policy.identity, session=id))
+        if problems := without_withheld(policy, revealed.problems):
+            raise Refusal("\n".join(problems.values()))
         row = {
             "id": id,
+            "parent": parent,
             "identity": str(policy.identity),
             "identity_id": policy.identity_id,
             "harness": request.harness,
             "mode": request.mode,
+            "endpoint": endpoint,
             "interactive": request.interactive,
             "workspace": policy.workspace,
-            "title": request.title,
+            "title": Mask(revealed.values).value(request.title),
             "traits": json.dumps(policy.traits),
             "bounds": json.dumps([bound.name for bound in policy.bounds]),
+            "commits": json.dumps({bag.name: bag.commit for bag in policy.bags if bag.commit}),
             "started": time.time(),
             "token_hash": tokens.token_hash(token),
-            "selection": encode(request.selection),
+            "selection": encode(selection),
             "policy": encode(policy),
         }
         await self._store.execute(
@@ -90,23 +106,19 @@ class Sessions(HomeActor):
         )
         self._watch(id)
         self.router.publish(sessions.SessionStarted(id))
-        return sessions.Opened(token, resolved)
+        return sessions.Opened(token, resolved, without_withheld(policy, revealed.values), endpoint)
 
     @handles(sessions.ListSessions)
     async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[sessions.Session]:
         rows = await self._store.query(
-            """SELECT id, identity, harness, mode, workspace, title, traits, bounds, status, error, started, ended
-            FROM sessions WHERE coalesce(identity = ?, true) ORDER BY rowid DESC LIMIT ?""",
-            request.identity,
-            request.limit,
-        )
-        return [
-            sessions.Session(
-                *(id, identity, harness, mode, workspace, title, json.loads(traits), json.loads(bounds)),
-                *(status, error, timestamp(started), ended and timestamp(ended)),
+            f"""WITH RECURSIVE family (id) AS (
+                SELECT ?1 UNION SELECT sessions.id FROM sessions, family WHERE parent = family.id
             )
-            for id, identity, harness, mode, workspace, title, traits, bounds, status, error, started, ended in rows
-        ]
+            SELECT {", ".join(_FIELDS)} FROM sessions
+            WHERE (?1 IS NULL OR id IN family) AND (?2 IS NULL OR identity = ?2) ORDER BY rowid DESC LIMIT ?3""",
+            *(sender.id if sender.kind == "session" else None, request.identity, request.limit),
+        )
+        return [sessions.Session(*map(_shown, _FIELDS, row)) for row in rows]
 
     @handles(sessions.ListLiveSessions)
     async def list_live(self, request: sessions.ListLiveSessions, sender: Sender) -> list[str]:
@@ -134,7 +146,7 @@ class Sessions(HomeActor):
         return [id for (id,) in await self._store.query("SELECT id FROM sessions WHERE status = 'running'")]
 
     def _watch(self, id: str) -> None:
-        self._watchers.start_child(Child(id, partial(self._record_end, id), restart="transient"))
+        self._watchers.start_child(Child(id, partial(self._record_end, id), restart="transient", backoff=Backoff()))
 
     async def _record_end(self, id: str, *, task_status: trio.TaskStatus[None]) -> None:
         """The lifeline stays open until the end is stored, which is how a leaving keeper knows that it is."""
@@ -152,6 +164,13 @@ class Sessions(HomeActor):
                 "UPDATE sessions SET status = ?, error = ?, ended = ?, token_hash = NULL WHERE id = ?",
                 *(outcome.status, outcome.error, ended, id),
             )
+            self.router.publish(Revoked(id))
             outcome_file.unlink(missing_ok=True)
             self.home.keeper_socket(id).unlink(missing_ok=True)
             shutil.rmtree(self.home.sessions / id, ignore_errors=True)
+
+
+def _shown(column: str, value: Any) -> Any:
+    if column in ("traits", "bounds", "commits"):
+        return json.loads(value)
+    return timestamp(value) if value and column in ("started", "ended") else value

@@ -2,30 +2,36 @@
 
 import pkgutil
 import socket
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
 
 from actors.authority import Authority
 from actors.control import Control
+from actors.logs import current_service
 from actors.runtime.bus import serve_bus
-from actors.runtime.children import Backoff, Child, Intensity
+from actors.runtime.children import Backoff, Child, Ignore, Intensity, log
 from actors.runtime.link import Vocabulary
 from actors.runtime.process import run_isolated
 from actors.runtime.router import Router
 from actors.runtime.supervisor import Supervisor
+from actors.vault.service import run_vault
 from barry.home import Home
 from barry.lifecycle import PYTHON
 from protocol import vocabulary
+from protocol.secrets import Revoked
 
 # By name, so that an isolated process imports only its own actor.
-SERVICES = {
+ACTORS = {
     "audit.log": "actors.audit:Audit",
     "identities.identities": "actors.identities:Identities",
     "policy.resolver": "actors.resolver:Resolver",
+    "secrets.broker": "actors.secrets:Broker",
     "sessions.api": "actors.sessions:Sessions",
     "mcp.server": "actors.mcp.server:McpServer",
     "policy.gate": "actors.gate:Gate",
+    "http.api": "actors.http.server:HttpApi",
 }
 WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
@@ -34,20 +40,30 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
     router = Router()
 
-    def service(address: str) -> Child:
-        if isolate:
-            command = [*PYTHON, "-m", "actors", "--actor", address]
-            return Child(address, partial(run_isolated, address, command, router, WORDS), backoff=Backoff())
-        return Child(address, partial(run_service, address, router, home), backoff=Backoff())
+    def service(name: str, start: Callable[..., Awaitable[None]]) -> Child:
+        return Child(name, partial(_run_service, home, name, start), backoff=Backoff())
+
+    def actor(address: str) -> Child:
+        command = [*PYTHON, "-m", "actors", "--actor", address]
+        in_process = partial(run_actor, address, router, home)
+        return service(address, partial(run_isolated, address, command, router, WORDS) if isolate else in_process)
+
+    async def bus(*, task_status: trio.TaskStatus[None]) -> None:
+        authority = Authority(router, home)
+        with router.subscribed(Revoked.topic, authority):
+            await serve_bus(
+                listener, router, WORDS, authority.authenticate, authority.still_holds, task_status=task_status
+            )
 
     async def control(*, task_status: trio.TaskStatus[None]) -> None:
-        await Control(router, root, isolated=isolate).serve(task_status=task_status)
+        await Control(router, home, root, ACTORS, isolate).serve(task_status=task_status)
 
     root = Supervisor(
         [
-            Child("bus", partial(serve_bus, listener, router, WORDS, Authority(router, home).authenticate)),
-            *map(service, SERVICES),
-            Child(Control.address, control),
+            service("bus", bus),
+            service("vault", partial(run_vault, home)),
+            *map(actor, ACTORS),
+            service(Control.address, control),
         ],
         strategy="one_for_one",
         intensity=Intensity(max_restarts=30, period=10),
@@ -55,5 +71,15 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     return root
 
 
-async def run_service(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:
-    await pkgutil.resolve_name(SERVICES[address])(router, home).serve(task_status=task_status)
+async def _run_service(
+    home: Home, name: str, start: Callable[..., Awaitable[None]], *, task_status: trio.TaskStatus[None]
+) -> None:
+    current_service.set(name)
+    if home.disabled(name).exists():
+        raise Ignore("it is disabled")
+    log.info("starting %s", name)
+    await start(task_status=task_status)
+
+
+async def run_actor(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:
+    await pkgutil.resolve_name(ACTORS[address])(router, home).serve(task_status=task_status)

@@ -17,7 +17,9 @@ bounds:
         deny:
           - "${barry-home}/secret"
           - "${barry-home}/stores"
+          - "${barry-home}/snapshots"
           - "${barry-home}/spool"
+          - "${stores}"
           - "${barry-home}/vault"
           - "${identities}/.env"
           - "${claude}/.credentials.json"

@@ -11,6 +11,7 @@ from protocol.messages import Refusal
 INSTALLATION = Path(__file__).resolve().parent.parent
 SHIPPED_BAGS = INSTALLATION / "bags"
 SESSION_TOKEN = "BARRY_SESSION_TOKEN"
+SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
 
 _LONGEST_SOCKET_PATH = 100  # bytes; the kernels' limits are 103 and 107
 
@@ -24,10 +25,20 @@ class Home:
         self.stores = root / "stores"
         self.spool = root / "spool"
         self.logs = root / "logs"
-        self.daemon_log = self.logs / "daemon.log"
+        self.daemon_log = self.log("daemon")
+        self.settings = root / "settings.yaml"
+        self.snapshots = root / "snapshots"
+        self.restore_journal = root / "restore.json"
+        self.vault = root / "vault"
+        self.vault_key = self.vault / "key"
+        self.vault_account = self.vault / "keychain-account"
+        self.system_vault = self.vault / "system.json"
+        self.tokens = self.vault / "tokens.db"
         self.sessions = root / "sessions"
         self.run = root / "run"
         self.bus = self.run / "bus.sock"
+        self.vault_socket = self.run / "vault.socket"
+        self.last_port = self.run / "http.port"
         self.daemon_lock = self.run / "daemon.lock"
         self.start_lock = self.run / "start.lock"
 
@@ -37,7 +48,16 @@ class Home:
 
     def create(self) -> None:
         try:
-            for folder in (self.root, self.identities, self.stores, self.spool, self.logs, self.sessions, self.run):
+            for folder in (
+                self.root,
+                self.identities,
+                self.stores,
+                self.spool,
+                self.logs,
+                self.sessions,
+                self.run,
+                self.vault,
+            ):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.root.chmod(0o700)
         except OSError as error:
@@ -46,6 +66,13 @@ class Home:
     def secret(self) -> str:
         """The instance secret, read afresh."""
         return self.secret_file.read_text().strip()
+
+    def log(self, service: str) -> Path:
+        return self.logs / f"{service}.log"
+
+    def disabled(self, service: str) -> Path:
+        """While this file exists, the service stays stopped."""
+        return self.root / f"{service}.disabled"
 
     def session_socket(self, session: str, point: str) -> Path:
         """Where a harness reaches `gate` or `mcp`."""
@@ -70,14 +97,24 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    sync_to_disk(path.parent)
+
+
+def sync_to_disk(path: Path) -> None:
+    """A file's content, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
-def socket_address(path: Path) -> Iterator[str]:
+def socket_address(path: Path | str) -> Iterator[str]:
     """An address for `path` that fits a Unix socket, however deep the home is."""
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
         yield str(path)
         return
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        os.symlink(path.parent, f"{short}/d")
-        yield f"{short}/d/{path.name}"
+        os.symlink(os.path.dirname(path), f"{short}/d")
+        yield f"{short}/d/{os.path.basename(path)}"

@@ -9,7 +9,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import IO
 
 import trio
@@ -21,7 +22,10 @@ from protocol.messages import Refusal
 PYTHON = (sys.executable, "-E", "-P")
 """Runs Barry's own modules, whatever the variables and the working directory hold."""
 
-_KEPT_VARIABLES = ("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_KEPT_VARIABLES = (
+    *("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
+    *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"),  # the way to the keychain
+)
 _START_SECONDS = 60
 _STOP_SECONDS = 20
 
@@ -32,6 +36,16 @@ def try_lock(file: IO[str], mode: int = fcntl.LOCK_EX) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+async def _lock(file: IO[str]) -> None:
+    while not try_lock(file):  # noqa: ASYNC110 (another process holds it)
+        await trio.sleep(0.02)
+
+
+def refuse_in_a_session(what: str) -> None:
+    if os.environ.get(SESSION_TOKEN):
+        raise Refusal(f"a session may not {what}; run this outside the session.")
 
 
 def daemon_pid(home: Home) -> int | None:
@@ -49,8 +63,7 @@ async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
             raise
     home.create()
     with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as turn:
-        while not try_lock(turn):  # noqa: ASYNC110 (another process holds it)
-            await trio.sleep(0.02)
+        await _lock(turn)
         while True:
             with suppress(NotRunning):
                 return await Client.connect(home)
@@ -82,8 +95,7 @@ async def _start(home: Home, isolate: bool) -> None:
 
 async def stop_daemon(home: Home) -> bool:
     """Says whether there was one. It goes by signal, which a daemon of any version, in any state, obeys."""
-    if os.environ.get(SESSION_TOKEN):
-        raise Refusal("a session may not stop Barry; run this outside the session.")
+    refuse_in_a_session("stop Barry")
     if not (pid := daemon_pid(home)):
         return False
     for how in (signal.SIGTERM, signal.SIGKILL):
@@ -94,3 +106,15 @@ async def stop_daemon(home: Home) -> bool:
                 await trio.sleep(0.02)
             return True
     raise Refusal(f"the daemon, process {pid}, will not stop.")
+
+
+@asynccontextmanager
+async def daemon_stopped(home: Home) -> AsyncIterator[None]:
+    """Nobody can start it until this block ends."""
+    with home.start_lock.open("w") as turn, home.daemon_lock.open("a") as place:
+        await _lock(turn)
+        while not try_lock(place):
+            if not await stop_daemon(home):
+                await trio.sleep(0.02)
+        place.truncate(0)  # or the last daemon's pid would be taken for a live one's
+        yield

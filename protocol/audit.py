@@ -27,6 +27,7 @@ class Record(Value):
     bounds: list[str]
     call: Call | None
     """None where there is nothing to replay, as with a person's answer to an `ask`."""
+    identity: str = ""
 
 
 class Page(Value):
@@ -39,6 +40,7 @@ class ReadAudit(Request[Page], tag="audit.read"):
     """Records in order, from after `cursor`. It covers every decision answered before it was sent."""
 
     to = ADDRESS
+    open_to = frozenset({"owner", "read"})
     timeout = 60
     cursor: int = 0
     session: str | None = None
@@ -46,3 +48,17 @@ class ReadAudit(Request[Page], tag="audit.read"):
     denied: bool = False
     since: float = 0
     with_calls: bool = False
+    identity: str | None = None
+
+
+class Verified(Value):
+    decisions: int
+    """How many are sound, from the start."""
+    head: str
+    """The last sound one's hash."""
+    problem: str | None
+
+
+class VerifyAudit(Request[Verified], tag="audit.verify"):
+    to = ADDRESS
+    timeout = 600

@@ -1,9 +1,12 @@
 """Messages for `daemon.control`, which speaks for the supervision tree."""
 
+from typing import Literal
+
 from protocol.messages import OWNER_OR_SESSION, Request
 from protocol.policy import Value
 
 ADDRESS = "daemon.control"
+Order = Literal["start", "stop", "restart", "enable", "disable"]
 
 
 class Service(Value):
@@ -12,6 +15,10 @@ class Service(Value):
     pid: int | None
     restarts: int
     last_failure: str = ""
+    port: int | None = None
+    health: str = "ok"
+    """`ok`, or what is wrong."""
+    enabled: bool = True
 
 
 class Status(Value):
@@ -19,11 +26,13 @@ class Status(Value):
     http: str | None
     isolated: bool
     services: list[Service]
+    notes: list[str] = []
 
 
 class GetStatus(Request[Status], tag="daemon.status"):
     to = ADDRESS
-    open_to = OWNER_OR_SESSION
+    open_to = OWNER_OR_SESSION | {"read"}
+    timeout = 20
 
 
 class KillService(Request[None], tag="daemon.kill_service"):
@@ -31,3 +40,21 @@ class KillService(Request[None], tag="daemon.kill_service"):
 
     to = ADDRESS
     name: str
+
+
+class SteerService(Request[None], tag="daemon.steer_service"):
+    to = ADDRESS
+    timeout = 90
+    name: str
+    order: Order
+
+
+class CheckHealth(Request[list[str]], tag="daemon.check_health"):
+    """Any actor answers this, with what is wrong with it."""
+
+    timeout = 3
+    address: str
+
+    @property
+    def to(self) -> str:  # type: ignore[override]
+        return self.address

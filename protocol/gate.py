@@ -35,10 +35,12 @@ class WithdrawCall(Request[None], tag="gate.withdraw_call"):
 
 class ListWaiting(Request[list[Waiting]], tag="gate.list_waiting"):
     to = ADDRESS
+    open_to = frozenset({"owner", "read", "approve"})
 
 
 class Approve(Request[Waiting], tag="gate.approve"):
     to = ADDRESS
+    open_to = frozenset({"owner", "approve"})
     id: str
     allow: bool
     for_session: bool = False

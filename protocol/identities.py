@@ -120,11 +120,15 @@ class SetAdapter(Message, tag="set_adapter"):
     values: dict[str, str | bool]
 
 
+class AssignVault(Message, tag="assign_vault"):
+    vault: str
+
+
 class Modernise(Message, tag="modernise"):
     """Rewrites retired keys."""
 
 
-Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | Modernise
+Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | AssignVault | Modernise
 
 
 class EditIdentity(Request[IdentityInfo], tag="identities.edit"):
@@ -144,6 +148,7 @@ class BagInfo(Value, kw_only=True):
     bags: list[str] = []
     requires: list[str] = []
     enforce: list[str] = []
+    secrets: list[str] = []
 
 
 class InstallBag(Request[BagInfo], tag="identities.install_bag"):

@@ -20,6 +20,8 @@ class Claim(Message, tag="keeper.claim"):
 class Handover(Message, tag="keeper.handover"):
     environment: dict[bytes, bytes]
     """The harness's, for tools that run as part of the session. It is never stored."""
+    secrets: dict[str, str]
+    """The values to mask, which may since have changed at their sources."""
 
 
 class Tell(Message, tag="keeper.tell"):

@@ -26,7 +26,7 @@ class DescribeTools(Request[list[ToolSpec]], tag="mcp.describe_tools"):
     to = ADDRESS
     timeout = 60
     bag: PackedBag
-    identity_id: int
+    identity: str
 
 
 class ToolOutput(Value):
@@ -40,7 +40,7 @@ class CallTool(Request[ToolOutput], tag="mcp.call_tool"):
     to = ADDRESS
     timeout = 60
     bag: PackedBag
-    identity_id: int
+    identity: str
     name: str
     arguments: dict[str, Any]
     workspace: str

@@ -1,11 +1,12 @@
 """The kinds of message, who may send them, and the ways in which a call can fail."""
 
 import functools
-from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform, get_args
+from typing import Any, ClassVar, Generic, Literal, TypeVar, dataclass_transform, get_args
 
 import msgspec
 
 Reply = TypeVar("Reply")
+Scope = Literal["read", "approve"]
 
 
 @dataclass_transform(frozen_default=True)
@@ -18,7 +19,7 @@ class Request(Message, Generic[Reply]):
 
     to: ClassVar[str]
     open_to: ClassVar[frozenset[str]] = frozenset({"owner"})
-    """The kinds of sender that may ask. A new request is the owner's alone until it says otherwise."""
+    """The kinds of sender, and the scopes, that may ask. A new request is the owner's alone until it says otherwise."""
     timeout: ClassVar[float] = 10
 
 
@@ -33,6 +34,10 @@ class Sender(Message):
 
     kind: str
     id: str = ""
+    scopes: tuple[Scope, ...] = ()
+
+    def may_send(self, kind: type[Request[Any]]) -> bool:
+        return self.kind in kind.open_to or not kind.open_to.isdisjoint(self.scopes)
 
 
 OWNER = Sender("owner")

@@ -65,6 +65,13 @@ class Grant(Value):
     trait: str
 
 
+class BagStore(Value):
+    name: str
+    scope: Literal["machine", "identity"]
+    path: str
+    migrations: str | None
+
+
 class PackedBag(Value):
     """A bag on the session's identity, as far as serving its tools needs it."""
 
@@ -75,6 +82,9 @@ class PackedBag(Value):
     tools_file: str | None = None
     host: Literal["identity", "session"] = "identity"
     visibility: dict[str, Visibility] = {}
+    secrets: tuple[str, ...] = ()
+    stores: tuple[BagStore, ...] = ()
+    commit: str | None = None
 
 
 class Policy(Value, kw_only=True):

@@ -1,8 +1,10 @@
 """Messages for `sessions.api`, which keeps the record of every session."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from protocol.messages import Event, Request
+from msgspec import Meta
+
+from protocol.messages import OWNER_OR_SESSION, Event, Request
 from protocol.policy import Policy, Value
 from protocol.resolver import Resolved, Selection
 
@@ -31,6 +33,9 @@ class Session(Value):
     error: str | None
     started: str
     ended: str | None
+    parent: str | None
+    commits: dict[str, str]
+    """The commit of each bag that came from git."""
 
 
 class LiveSession(Value):
@@ -48,25 +53,33 @@ class LiveSession(Value):
 class Opened(Value):
     token: str
     resolved: Resolved
+    secrets: dict[str, str]
+    """The identity's, less those that a bound withholds."""
+    endpoint: str | None
 
 
 class OpenSession(Request[Opened], tag="sessions.open"):
-    """Sent by a keeper that is listening already."""
+    """Sent by a keeper that is listening already. One that a session sends opens a child of that session."""
 
     to = ADDRESS
-    timeout = 60
+    open_to = OWNER_OR_SESSION
+    timeout = 120
     id: str
     selection: Selection
     harness: str
     mode: str
     interactive: bool
     title: str | None = None
+    endpoint: str | None = None
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):
+    """A session is told only of itself and its descendants."""
+
     to = ADDRESS
+    open_to = OWNER_OR_SESSION | {"read"}
     identity: str | None = None
-    limit: int = 1000
+    limit: Annotated[int, Meta(ge=1, le=100_000)] = 1000
 
 
 class ListLiveSessions(Request[list[str]], tag="sessions.list_live"):

@@ -4,10 +4,10 @@ import functools
 import operator
 from typing import Any
 
-from protocol import audit, daemon, gate, identities, mcp, resolver, sessions
+from protocol import audit, daemon, gate, http, identities, mcp, resolver, secrets, sessions
 from protocol.messages import Event, Request
 
-_MODULES = (audit, daemon, gate, identities, mcp, resolver, sessions)
+_MODULES = (audit, daemon, gate, http, identities, mcp, resolver, secrets, sessions)
 
 
 def _kinds_of(base: type) -> list[Any]:

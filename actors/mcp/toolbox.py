@@ -29,7 +29,9 @@ class Toolbox:
     def __init__(self, session: GuardedSession, hosts: Hosts) -> None:
         live = session.live
         self._session, self._hosts = session, hosts
-        self._caller = Caller(live.policy.identity_id, live.id, live.policy.workspace, session.lifeline.environment)
+        self._caller = Caller(
+            live.policy.identity, session.secrets, live.id, live.policy.workspace, session.lifeline.environment
+        )
         self._bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
         self._named: dict[str, Offered] = {}
         self._problems: dict[str, str] = {}
@@ -109,13 +111,16 @@ class Toolbox:
                 self._session.record(offered.spec.name, call, decision)
             return decision.verdict == "allow", decision.reason
 
+        mask = self._session.mask
         params = call_parameters(offered.spec.name, arguments, self._caller)
         try:
             with trio.fail_after(CALL_SECONDS):
+                self._caller.check_secrets(offered.bag)
                 upstream = await self._hosts.running(offered.bag, self._caller)
-                return await upstream.request("tools/call", params, Pending(progress, check))
+                pending = Pending(lambda update: progress(mask.value(update)), check)
+                return mask.json(await upstream.request("tools/call", params, pending))
         except UpstreamError as error:
-            return failure(f"The call failed: {error}.")
+            return failure(mask.text(f"The call failed: {error}."))
         except trio.TooSlowError:
             return failure(f"The call was stopped after {CALL_SECONDS // 60} minutes.")
 

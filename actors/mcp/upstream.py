@@ -1,7 +1,6 @@
 """One MCP server on stdio, from the daemon's side. Results are relayed raw, never parsed."""
 
 import itertools
-import logging
 import socket
 import subprocess
 from collections import deque
@@ -14,13 +13,12 @@ import msgspec
 import trio
 
 from actors.runtime.connection import Connection, open_connection
-from actors.runtime.process import describe_exit, open_process
+from actors.runtime.process import describe_exit, log_lines, open_process
+from barry.secrets.masking import Mask
 from protocol import jsonrpc
 from protocol.framing import LineReader, ProtocolError
 from protocol.messages import Refusal
 from protocol.resolver import Probe
-
-log = logging.getLogger("mcp.upstream")
 
 _PROTOCOL = "2025-11-25"
 _START_SECONDS = 30
@@ -46,7 +44,7 @@ class Pending:
 
 
 class Upstream:
-    def __init__(self, name: str, command: Sequence[str], cwd: str, environment: Mapping[str, str] | None) -> None:
+    def __init__(self, name: str, command: Sequence[str], cwd: str, environment: Mapping[str, str], mask: Mask) -> None:
         self.name = name
         self.tools: list[dict[str, Any]] = []
         self.failure: str | None = None
@@ -55,6 +53,7 @@ class Upstream:
         """Set once it is ready, or has failed."""
         self.last_used = trio.current_time()
         self._command, self._cwd, self._environment = command, cwd, environment
+        self._mask = mask
         self._ids = itertools.count()
         self._pending: dict[jsonrpc.Id, Pending] = {}
         self._last_words: deque[str] = deque(maxlen=1)
@@ -65,7 +64,7 @@ class Upstream:
         return bool(self._pending) or not self.settled.is_set()
 
     def stop(self, why: str = "was stopped") -> None:
-        self.failure = self.failure or f"the tools of `{self.name}` {why}"
+        self.failure = self.failure or self._mask.text(f"the tools of `{self.name}` {why}")
         self._scope.cancel()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -127,11 +126,7 @@ class Upstream:
 
     async def _log_errors(self, process: trio.Process, logged: trio.Event) -> None:
         assert process.stderr
-        async with process.stderr:
-            async for chunk in process.stderr:
-                if text := chunk.decode(errors="replace").strip():
-                    log.info("%s: %s", self.name, text)
-                    self._last_words.append(text.splitlines()[-1][:500])
+        await log_lines(process.stderr, self.name, lambda line: self._last_words.append(self._mask.text(line)[:500]))
         logged.set()
 
     async def _initialise(self) -> None:

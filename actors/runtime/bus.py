@@ -34,6 +34,7 @@ async def serve_bus(
     router: Router,
     words: Vocabulary,
     authenticate: Authenticate,
+    still_holds: Callable[[str, Sender], bool] = lambda credential, sender: True,
     *,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
@@ -43,8 +44,8 @@ async def serve_bus(
         task_status.started()
         async with open_connection(sock, FrameReader(_HELLO_BYTES)) as connection:
             try:
-                if sender := await _greet(connection, sock, authenticate):
-                    await Link(connection, router, words, sender).run()
+                if greeted := await _greet(connection, sock, authenticate):
+                    await Link(connection, router, words, greeted[1]).run(partial(still_holds, *greeted))
             except (ProtocolError, Refusal) as error:
                 log.warning("closed a connection: %s", error)
                 connection.send(frame(bus.Rejected(str(error))))
@@ -57,7 +58,7 @@ async def serve_bus(
             clients.start_child(Child(f"bus connection {number}", serve, restart="temporary"))
 
 
-async def _greet(connection: Connection, sock: socket.socket, authenticate: Authenticate) -> Sender | None:
+async def _greet(connection: Connection, sock: socket.socket, authenticate: Authenticate) -> tuple[str, Sender] | None:
     with trio.move_on_after(_HELLO_SECONDS) as waiting:
         body = await connection.receive()
     if waiting.cancelled_caught:
@@ -72,4 +73,4 @@ async def _greet(connection: Connection, sock: socket.socket, authenticate: Auth
     sender = await authenticate(hello.credential, sock)
     connection.reader.limit, connection.patience = MAX_MESSAGE, _FRAME_SECONDS
     connection.send(frame(bus.Welcome(os.getpid())))
-    return sender
+    return hello.credential, sender

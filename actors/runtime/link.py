@@ -1,6 +1,7 @@
 """Carries requests and events between a router and one peer in another process."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,11 +67,13 @@ class Link:
     def announce_crash(self, reason: str) -> None:
         self._send(bus.Crashed(bus.sendable(reason)))
 
-    async def run(self) -> None:
-        """Serve until the peer leaves. Raises `ProtocolError` if it misbehaves."""
+    async def run(self, is_welcome: Callable[[], bool] = lambda: True) -> None:
+        """Serve until the peer leaves. Raises `ProtocolError` if it misbehaves, or is no longer welcome."""
         try:
             with self._subscriptions:
                 while (body := await self._connection.receive()) is not None:
+                    if not is_welcome():
+                        raise ProtocolError("its credential is no longer valid")
                     self._take(bus.decode_frame(body))
         finally:
             self._closed = True

@@ -1,8 +1,10 @@
 """Child processes that never outlive the task that owns them."""
 
+import logging
 import os
 import signal
 import socket
+import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -17,6 +19,7 @@ from protocol.framing import FrameReader
 
 _READY_SECONDS = 60
 _EXIT_SECONDS = 5
+_LONGEST_LOG_LINE = 1 << 18
 
 
 class ProcessEnded(Exception):
@@ -39,12 +42,33 @@ async def open_process(
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                await pipe.aclose()
 
 
 def describe_exit(code: int | None) -> str:
     if code is not None and code < 0:
         return f"was killed by signal {-code}"
     return f"exited with status {code}"
+
+
+async def log_lines(stream: trio.abc.ReceiveStream, name: str, heard: Callable[[str], None] = lambda _: None) -> None:
+    """Whole lines, so that whatever filters the log sees a value in one piece."""
+
+    def note(line: bytes) -> None:
+        if text := line.decode(errors="replace").rstrip():
+            logging.getLogger(name).info("%s", text)
+            heard(text)
+
+    rest = b""
+    async with stream:
+        async for chunk in stream:
+            *lines, rest = (rest + chunk).split(b"\n")
+            if len(rest) > _LONGEST_LOG_LINE:
+                lines, rest = [*lines, rest], b""
+            for line in lines:
+                note(line)
+    note(rest)
 
 
 async def run_isolated(
@@ -62,10 +86,13 @@ async def run_isolated(
     ours, theirs = socket.socketpair()
     with ours, theirs:
         async with (
-            open_process(command, stdin=theirs) as process,
+            open_process(command, stdin=theirs, stderr=subprocess.PIPE) as process,
             open_connection(ours, FrameReader()) as connection,
+            trio.open_nursery() as logging_errors,
         ):
             theirs.close()
+            assert process.stderr
+            logging_errors.start_soon(log_lines, process.stderr, address)
             link = Link(connection, router, words, peer=None)
 
             async def report_ready() -> None:
@@ -83,6 +110,7 @@ async def run_isolated(
             # It is on its way out. A signal now would cost its traceback and its true exit status.
             with trio.move_on_after(_EXIT_SECONDS):
                 await process.wait()
+            logging_errors.cancel_scope.relative_deadline = 1  # a child of its own may hold the pipe
     raise ProcessEnded(link.last_words or f"its process {describe_exit(process.returncode)}")
 
 

@@ -13,11 +13,14 @@ from protocol.messages import OWNER, Event, NotDelivered, Refusal, Reply, Reques
 _REDELIVERY_PAUSE = 0.02
 
 
-class Route(Protocol):
+class Subscriber(Protocol):
+    def notify(self, event: Event) -> None: ...
+
+
+class Route(Subscriber, Protocol):
     """A mailbox or a link. Neither method blocks."""
 
     def deliver(self, envelope: Envelope) -> None: ...
-    def notify(self, event: Event) -> None: ...
 
 
 class Uplink(Route, Protocol):
@@ -33,7 +36,7 @@ class Router:
         self.uplink: Uplink | None = None
         """In an isolated actor's process: the way to every other address, and to all subscribers."""
         self._routes: dict[str, Route] = {}
-        self._subscribers: defaultdict[str, set[Route]] = defaultdict(set)
+        self._subscribers: defaultdict[str, set[Subscriber]] = defaultdict(set)
 
     @contextmanager
     def registered(self, address: str, route: Route) -> Iterator[None]:
@@ -46,7 +49,7 @@ class Router:
             del self._routes[address]
 
     @contextmanager
-    def subscribed(self, topic: str, route: Route) -> Iterator[None]:
+    def subscribed(self, topic: str, route: Subscriber) -> Iterator[None]:
         self._subscribers[topic].add(route)
         if self.uplink:
             self.uplink.subscribe(topic)
@@ -58,8 +61,10 @@ class Router:
     def deliver(self, envelope: Envelope, *, came_by: Route | None = None) -> None:
         """A request never goes back by the link that brought it, or two routers could pass it to and fro."""
         request = envelope.request
-        if envelope.sender.kind not in request.open_to:
-            envelope.reply(Refusal(f"a {envelope.sender.kind} may not do this; run it outside the session"))
+        if not envelope.sender.may_send(type(request)):
+            envelope.reply(
+                Refusal(f"a {envelope.sender.kind} may not do this; it takes the owner, outside any session")
+            )
         elif (route := self._routes.get(request.to, self.uplink)) and route is not came_by:
             route.deliver(envelope)
         else:

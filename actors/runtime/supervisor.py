@@ -89,6 +89,18 @@ class Supervisor:
                 return True
         return False
 
+    async def terminate_child(self, id: str) -> None:
+        """It stays stopped, whatever its restart type, until `restart_child`."""
+        await self._stop([slot for slot in self._slots if slot.child.id == id])
+
+    async def restart_child(self, id: str) -> str | None:
+        """Start a child unless it is running. If that fails, say why; it is then retried as after any crash."""
+        [slot] = (slot for slot in self._slots if slot.child.id == id)
+        slot.retry = None
+        incarnation = slot.current or self._launch(slot)
+        await incarnation.settled.wait()
+        return None if incarnation.ready else incarnation.cause
+
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Supervise until cancelled. Raises `StartFailed`, or `Shutdown` on giving up."""
         self._slots = [_Slot(child) for child in self._children]

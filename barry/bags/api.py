@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, overload
+
+if TYPE_CHECKING:
+    import sqlite3
+    from contextlib import AbstractContextManager
 
 F = TypeVar("F", bound=Callable[..., Any])
 ACCESS_ATTRIBUTE = "__barry_access__"
@@ -36,6 +40,16 @@ class Ruling(NamedTuple):
         return self.allowed
 
 
+class Store(Protocol):
+    """One of the bag's SQLite databases, with its migrations applied."""
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        """Run one statement, as a transaction of its own, and return its rows."""
+
+    def transaction(self) -> "AbstractContextManager[sqlite3.Connection]":
+        """Commits at the end of the block, or rolls back on an exception."""
+
+
 class Context(Protocol):
     """Annotate a tool's parameter with this to learn about the call. The agent doesn't see that parameter."""
 
@@ -45,6 +59,13 @@ class Context(Protocol):
 
     @property
     def workspace(self) -> Path: ...
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """Those that the bag declares. They are in its environment too."""
+
+    @property
+    def stores(self) -> Mapping[str, Store]: ...
 
     def check(self, call: Mapping[str, str | Path]) -> Ruling:
         """Ask the guards about `{"read": path}`, `{"write": path}`, `{"shell": command}` or `{"url": url}`."""

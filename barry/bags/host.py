@@ -1,4 +1,4 @@
-"""`python -m barry.bags.host TOOLS_FILE`: serves one bag's Python tools, as an MCP server on stdio.
+"""`python -m barry.bags.host BAG_AS_JSON`: serves one bag's Python tools, as an MCP server on stdio.
 
 To the daemon it is a server like any other, with one addition: it may ask `barry/check` about a call.
 """
@@ -25,14 +25,20 @@ import anyio.to_thread
 import msgspec
 
 from barry.bags.api import Ruling, ToolError
+from barry.bags.database import Database
 from barry.bags.functions import PythonTool, failure, result_of, tools_in
 from protocol import jsonrpc
+from protocol.policy import PackedBag
 
 _CHECKS_AT_ONCE = 2000
 
 
 class Host:
-    def __init__(self, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal) -> None:
+    def __init__(
+        self, bag: PackedBag, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal
+    ) -> None:
+        self.secrets = {name: os.environ[name] for name in bag.secrets if name in os.environ}
+        self.stores = {store.name: Database.migrated(store) for store in bag.stores}
         self._tools = tools_in(module)
         self._listing = {"tools": [tool.describe() for tool in self._tools.values()]}
         self._output, self._portal = output, portal
@@ -82,7 +88,7 @@ class Host:
 
     async def _answer(self, id: jsonrpc.Id, params: dict[str, Any]) -> None:
         meta = params["_meta"]
-        context = CallContext(self, id, meta["barry/session"], Path(meta["barry/workspace"]))
+        context = CallContext(self, id, meta["barry/session"], Path(meta["barry/workspace"]), self.secrets, self.stores)
         try:
             line = jsonrpc.result(id, await _run(self._tools[params["name"]], params["arguments"], context))
         except ToolError as error:
@@ -107,6 +113,8 @@ class CallContext:
     _call: jsonrpc.Id
     session: str | None
     workspace: Path
+    secrets: Mapping[str, str]
+    stores: Mapping[str, Database]
 
     def check(self, call: Mapping[str, str | Path]) -> Ruling:
         return self.check_all([call])[0]
@@ -146,10 +154,11 @@ def main() -> None:
     requests, output = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115 (held until exit)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    module = load(Path(sys.argv[1]))
+    bag = msgspec.json.decode(sys.argv[1], type=PackedBag)
+    module = load(Path(bag.folder, bag.tools_file or ""))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with anyio.from_thread.start_blocking_portal("trio" if _uses_trio(module) else "asyncio") as portal:
-        host = Host(module, output, portal)
+        host = Host(bag, module, output, portal)
         with suppress(KeyboardInterrupt):
             for line in requests:
                 host.take(jsonrpc.decode(line))

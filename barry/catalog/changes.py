@@ -11,6 +11,7 @@ from barry.catalog import edits
 from barry.catalog.choice import confirmation_key
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity, problem_of
 from barry.catalog.library import Library, identity_file_in
+from barry.catalog.rewriting import render
 from barry.harnesses.names import harness_id
 from barry.home import write_atomically
 from barry.manifests.bounds import NAME
@@ -52,7 +53,7 @@ def create_identity(library: Library, request: messages.CreateIdentity) -> Ident
         "bounds": list(request.bounds),
         "adapters": request.harness and {harness_id(request.harness): {"default": True}},
     }
-    path, data = (folder / FILE_NAMES[0], edits.render({key: value for key, value in document.items() if value}))
+    path, data = (folder / FILE_NAMES[0], render({key: value for key, value in document.items() if value}))
     draft = Library(library.home, drafts={path: data})
     info = describe_identity(draft, draft.identity_at(path))
     if info.problem:
@@ -102,12 +103,14 @@ def delete_identity(library: Library, request: messages.DeleteIdentity) -> str:
         raise Refusal("the base identity is part of Barry, and can't be deleted.")
     folder = library.path_of(name).parent
     if children := [other.name for other in describe_identities(library) if name in other.inherits]:
-        raise Refusal(f"{listed(children)} inherit from `{name}`; change or delete them first.")
+        verb = "inherits" if len(children) == 1 else "inherit"
+        raise Refusal(f"{listed(children)} {verb} from `{name}`; change or delete those first.")
     if folder.parent == home.identities:
         trash = home.root / "deleted"
         trash.mkdir(exist_ok=True)
         folder = Path(shutil.move(folder, trash / f"{name}-{time.time_ns()}"))
     registry.identities = [other for other in registry.identities if other != str(folder)]
+    registry.confirmed = {key: bounds for key, bounds in registry.confirmed.items() if not key.startswith(f"{name} /")}
     registry.selected = None if registry.selected == name else registry.selected
     registry.save(home)
     return str(folder)
@@ -130,12 +133,15 @@ def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityI
     path, edit = library.path_of(request.name), request.edit
     data = library.read(path) if path.exists() else b""
     file = convert(parse(data, str(path)), IdentityFile)
+    harness = None
+    with suppress(ManifestError):
+        harness = library.identity(request.name).harness
     match edit:
         case messages.AddEntry("aliases", alias) if alias not in file.aliases:
             _check_unclaimed(library, alias)
         case messages.AddEntry("bags", bag):
             library.bag(bag.partition("/")[0])
-    changed = edits.edited(data, file, request.name, edit)
+    changed = edits.edited(data, edits.Subject(path, file, request.name, harness, library.bag_folders), edit)
     draft = Library(library.home, drafts={path: changed})
     try:
         info = describe_identity(draft, draft.identity(request.name))
@@ -144,6 +150,9 @@ def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityI
     # An identity that is broken already may take more than one edit to mend.
     if info.problem and _is_sound(library, request.name):
         raise Refusal(f"this would break the identity: {_without_line(info.problem, path)}")
+    for other in describe_identities(draft):
+        if other.problem and other.name != info.name and _is_sound(library, other.name):
+            raise Refusal(f"this would break `{other.name}`, which depends on it: {other.problem}")
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, changed)
     return info
@@ -157,6 +166,8 @@ def _is_sound(library: Library, name: str) -> bool:
 
 def install_bag(library: Library, request: messages.InstallBag) -> BagInfo:
     folder = Path(request.folder)
+    if folder.is_file():
+        raise Refusal(f"a bag is a folder with a bag.yaml, and {folder} is a file. Give {folder.parent}.")
     bag = library.bag_at(folder, request.name)
     if not re.fullmatch(NAME, bag.name):
         raise Refusal(f"`{bag.name}` can't be a bag's name; use letters, digits and dashes.")

@@ -78,5 +78,5 @@ def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
         file = library.bag(name).file
     except ManifestError as error:
         return msgspec.structs.replace(info, problem=str(error))
-    fields = ("description", "version", "bags", "requires", "enforce")
+    fields = ("description", "version", "bags", "requires", "enforce", "secrets")
     return msgspec.structs.replace(info, **{field: getattr(file, field) for field in fields})

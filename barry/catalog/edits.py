@@ -1,44 +1,37 @@
-"""Changes to an `identity.yaml` that keep its comments, quotes, order and line ends."""
+"""What each edit does to an `identity.yaml`. `rewriting` keeps the rest of the file as its author left it."""
 
-import io
-import json
-import re
-from collections import Counter
-from collections.abc import MutableMapping
-from itertools import pairwise
-from typing import Any
+from collections.abc import Container, MutableMapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import yaml as pyyaml
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from barry.catalog.rewriting import rewritten
 from barry.harnesses.names import harness_id
 from barry.manifests import legacy
 from barry.manifests.identity import IdentityFile
-from protocol.identities import AddEntry, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
+from protocol.identities import AddEntry, AssignVault, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
 from protocol.messages import Refusal
 
 Document = CommentedMap
 
 
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 1 << 20
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    return yaml
+class Subject(NamedTuple):
+    """The identity as it is before the edit."""
+
+    path: Path
+    file: IdentityFile
+    name: str
+    harness: str | None
+    """Its default, which may be inherited."""
+    installed_bags: Container[str]
 
 
-def render(document: Any) -> bytes:
-    output = io.BytesIO()
-    _yaml().dump(document, output)
-    return output.getvalue()
+def edited(data: bytes, subject: Subject, edit: Edit) -> bytes:
+    return rewritten(data, str(subject.path), lambda document: _apply(document, subject, edit))
 
 
-def edited(data: bytes, file: IdentityFile, name: str, edit: Edit) -> bytes:
-    """`file` is `data` as Barry reads it, and `name` is its identity's."""
-    text = data.decode(json.detect_encoding(data))  # YAML and JSON mark their encodings alike
-    unix = text.replace("\r\n", "\n")
-    document = _yaml().load(unix) or Document()
+def _apply(document: Document, subject: Subject, edit: Edit) -> None:
     match edit:
         case AddEntry("bags", bag) if "/" in bag:
             parent, _, extension = bag.partition("/")
@@ -53,20 +46,11 @@ def edited(data: bytes, file: IdentityFile, name: str, edit: Edit) -> bytes:
         case SetKeys(key, values):
             _mapping(document, key).update(values)
         case SetAdapter(harness, settings):
-            _set_adapter(document, harness_id(harness), settings)
+            _set_adapter(document, harness_id(harness), settings, subject.harness)
+        case AssignVault(vault):
+            document["vault"] = vault
         case Modernise():
-            _modernise(document, file, name)
-    result = render(document).decode() if document else ""
-    # A comment goes with the key or entry that it sits beside. When that is removed, it moves to the end.
-    result += "".join(f"{comment}\n" for comment in (_comments(unix) - _comments(result)).elements())
-    return result.replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
-
-
-def _comments(text: str) -> Counter[str]:
-    """All that lies between a file's tokens is white space or a comment."""
-    tokens = list(pyyaml.scan(text))
-    gaps = (text[before.end_mark.index : after.start_mark.index] for before, after in pairwise(tokens))
-    return Counter(comment.rstrip() for gap in gaps for comment in re.findall("#.*", gap))
+            _modernise(document, subject)
 
 
 def _list(document: MutableMapping[str, Any], key: str) -> CommentedSeq:
@@ -84,8 +68,12 @@ def _mapping(document: MutableMapping[str, Any], key: str) -> Document:
 
 
 def _position(entries: CommentedSeq, name: str) -> int | None:
-    names = [str(next(iter(entry)) if isinstance(entry, dict) else entry) for entry in entries]
+    names = list(map(_name_of, entries))
     return names.index(name) if name in names else None
+
+
+def _name_of(entry: Any) -> str:
+    return str(next(iter(entry), "") if isinstance(entry, dict) else entry)
 
 
 def _settings_of(entries: CommentedSeq, name: str) -> Document:
@@ -119,22 +107,23 @@ def _remove(document: MutableMapping[str, Any], key: str, name: str) -> None:
         del document[key]
 
 
-def _set_adapter(document: Document, harness: str, settings: dict[str, Any]) -> None:
+def _set_adapter(document: Document, harness: str, settings: dict[str, Any], default: str | None) -> None:
     adapters = _mapping(document, "adapters")
     key = next((written for written in adapters if harness_id(written) == harness), harness)
-    others = [_mapping(adapters, other) for other in adapters if other != key]
-    if settings.get("default"):
-        for other in others:
-            other.pop("default", None)
-    elif len(others) == 1 and key not in adapters:
-        others[0]["default"] = True  # it was the default by being alone
+    for other in [written for written in adapters if written != key]:
+        if settings.get("default"):
+            (adapters[other] or {}).pop("default", None)
+        elif key not in adapters and harness_id(other) == default:
+            _mapping(adapters, other)["default"] = True  # it may have been the default only by being alone
     _mapping(adapters, key).update(settings)
 
 
-def _modernise(document: Document, file: IdentityFile, name: str) -> None:
-    for harness, adapter in legacy.adapters_of(file).items():
-        _set_adapter(document, harness, {key: _bare(value) for key, value in legacy.settings_of(adapter).items()})
-    bound_name = legacy.inline_bound_name(name)
+def _modernise(document: Document, subject: Subject) -> None:
+    file = subject.file
+    for harness, adapter in legacy.adapters_of(file, subject.harness).items():
+        settings = {key: _bare(value) for key, value in legacy.settings_of(adapter).items()}
+        _set_adapter(document, harness, settings, subject.harness)
+    bound_name = legacy.inline_bound_name(subject.name)
     for key in ("bound", "scope"):
         if rules := document.get(key):
             rules.insert(0, "description", legacy.INLINE_DESCRIPTION)
@@ -143,11 +132,20 @@ def _modernise(document: Document, file: IdentityFile, name: str) -> None:
             while _position(_list(document, "bounds"), bound_name) is not None:
                 bound_name += "-old"
             document["bounds"].append(Document({bound_name: rules}))
-    for entry in document.get("blocks") or ():
-        if entry not in _list(document, "bags"):
-            document["bags"].append(entry)
+    _move_blocks(document, subject.installed_bags)
     for key in legacy.RETIRED:
-        document.pop(key, None)
+        if key != "blocks" or not document.get(key):
+            document.pop(key, None)
+
+
+def _move_blocks(document: Document, installed: Container[str]) -> None:
+    """A bag that isn't installed stays behind, since packing it would break the identity."""
+    blocks = document.get("blocks")
+    for entry in list(blocks) if isinstance(blocks, list) else ():
+        if _name_of(entry) in installed:
+            document["blocks"].remove(entry)
+            if _position(_list(document, "bags"), _name_of(entry)) is None:
+                document["bags"].append(entry)
 
 
 def _bare(value: Any) -> Any:

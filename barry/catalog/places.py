@@ -2,11 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from barry.catalog.library import Library
 from barry.home import INSTALLATION
+from barry.manifests.identity import BASE
+from barry.manifests.reader import ManifestError
 from protocol.resolver import Selection
 
 _PACKAGES = ("actors", "bags", "barry", "protocol")
@@ -27,6 +30,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         "barry-code": [*(INSTALLATION / package for package in _PACKAGES), *own_environment],
         "identities": [library.base_overlay.parent, *(found.path.parent for found in library.identities)],
         "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
+        "stores": [Path(f"{store}{ending}") for store in _outside_stores(library) for ending in ("", "-wal")],
         "claude": [home / ".claude", Path(given.get("CLAUDE_CONFIG_DIR", home / ".claude"))],
         "codex": [home / ".codex", Path(given.get("CODEX_HOME", home / ".codex"))],
     }
@@ -34,6 +38,14 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         name: tuple(dict.fromkeys(os.path.normpath(Path(selection.workspace, folder)) for folder in folders))
         for name, folders in places.items()
     }
+
+
+def _outside_stores(library: Library) -> Iterator[str]:
+    """Of every identity, since none may read another's."""
+    for name in (BASE, *(found.name for found in library.identities)):
+        with suppress(ManifestError):
+            for settings in library.identity(name).bags.values():
+                yield from filter(None, (options.path() for options in settings.stores.values()))
 
 
 def _git_folders(workspace: Path) -> list[Path]:

@@ -2,8 +2,12 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.places import places_for
+from barry.catalog.stores import stores_of
 from barry.harnesses.names import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
@@ -35,6 +39,11 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
     identity = library.identity(selection.identity)
     bags, definitions = definitions_for(library, identity)
     policy = resolve.resolve(identity, bags, definitions, selection, places_for(library, selection))
+    packed = tuple(replace(bag, stores=stores_of(library.home, identity, bags[bag.name])) for bag in policy.bags)
+    policy = replace(policy, bags=packed)
+    if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
+        problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
+        raise ManifestError(str(identity.path), problem)
     traits = [definitions.trait(name) for name in policy.traits]
     provided = {bag.namespace for bag in bags.values()}
     lacking = [
@@ -51,7 +60,7 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
         harness=identity.harness or DEFAULT_HARNESS,
         adapters={name: HarnessSettings(a.model, a.mode, a.endpoint) for name, a in identity.adapters.items()},
         ui=identity.ui,
-        warnings=identity.warnings + lacking,
+        warnings=identity.warnings + lacking + doubts_about(policy.bounds, provided),
     )
 
 

@@ -12,6 +12,7 @@ from barry.wording import counted, listed, suggest
 from protocol.identities import AddEntry, BagInfo, InstallBag, ListBags, RemoveEntry, UninstallBag
 from protocol.messages import Refusal
 from protocol.resolver import CheckBag, Definitions, ListDefinitions
+from protocol.secrets import RevealSecrets
 
 
 @click.command()
@@ -66,6 +67,16 @@ async def pack(bags: tuple[str, ...]) -> None:
             it.name for it, standing in after.traits if standing == "available" and (it, standing) not in before.traits
         ]:
             notice(f"`--traits` can now select {listed(traits)}.")
+        await _mention_missing_secrets(info.name, name)
+
+
+async def _mention_missing_secrets(identity: str, bag: str) -> None:
+    every = {info.name: info for info in await call(ListBags())}
+    family = [every[bag.partition("/")[0]]]
+    for member in family:
+        family += [every[name] for name in member.bags if every[name] not in family]
+    if needed := tuple(name for member in family for name in member.secrets):
+        warn((await call(RevealSecrets(identity, needed))).problems.values())
 
 
 @click.command()

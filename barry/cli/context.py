@@ -8,7 +8,7 @@ import asyncclick as click
 
 from barry.cli.options import given
 from barry.client import Client
-from barry.home import Home
+from barry.home import SESSION_IDENTITY, Home
 from barry.lifecycle import connect_or_start
 from barry.wording import listed, printable
 from protocol.identities import ChooseIdentity, Chosen, ConfirmChoice
@@ -46,7 +46,7 @@ def absolute(path: str) -> str:
 
 async def chosen_identity() -> Chosen:
     workspace = absolute(given().cwd)
-    chosen = await call(ChooseIdentity(given().name, workspace))
+    chosen = await call(ChooseIdentity(given().name or os.environ.get(SESSION_IDENTITY), workspace))
     if chosen.unconfirmed:
         risk = f"the identity `{chosen.name}`, {chosen.why}, drops {listed(chosen.unconfirmed)} from your usual one."
         if not has_terminal() and not given().yes:

@@ -1,25 +1,30 @@
 """`up`, `down` and `status`."""
 
 import asyncclick as click
+import trio
 
 from barry.cli import options
-from barry.cli.output import FAILED, notice, show_json, show_table
+from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
 from barry.client import Client, NotRunning
 from barry.home import Home
-from barry.lifecycle import connect_or_start, stop_daemon
-from protocol.daemon import GetStatus, Status
+from barry.lifecycle import connect_or_start, daemon_pid, stop_daemon
+from protocol.daemon import GetStatus, Status, SteerService
+from protocol.messages import Refusal
 
 
 @click.command()
 @click.option("--isolate", is_flag=True, help="Give each service a process of its own.")
+@click.option("--install", is_flag=True, help="Start at every login too, with today's PATH.")
 @options.as_json
-async def up(isolate: bool) -> None:
-    """Start the daemon. Any command that needs it does so too.
+async def up(isolate: bool, install: bool) -> None:
+    """Start the daemon and its enabled services. Any command that needs it does so too.
 
     \b
-      barry up --isolate
+      barry up --install
     """
     home = Home.from_environment()
+    if install:
+        await _install(home, isolate)
     current = await _started(home, isolate)
     if isolate and not current.isolated:
         await stop_daemon(home)  # live sessions carry on
@@ -29,19 +34,48 @@ async def up(isolate: bool) -> None:
         show_json(current)
 
 
+async def _install(home: Home, isolate: bool) -> None:
+    from barry import autostart
+
+    await stop_daemon(home)
+    job = autostart.daemon_job(home, isolate=isolate)
+    complaint = autostart.install(job)
+    notice(f"Wrote {autostart.file_of(job)}.")
+    if complaint:
+        warn([f"the service manager didn't start it ({complaint}), so Barry starts it directly this time."])
+        return
+    with trio.move_on_after(10):
+        while not daemon_pid(home):  # noqa: ASYNC110 (another process starts it)
+            await trio.sleep(0.05)
+
+
 async def _started(home: Home, isolate: bool) -> Status:
     with await connect_or_start(home, isolate=isolate) as client:
-        return await client.call(GetStatus())
+        current = await client.call(GetStatus())
+        stopped = [it.name for it in current.services if it.enabled and it.state == "stopped"]
+        for name in stopped:
+            try:
+                await client.call(SteerService(name, "start"))
+            except Refusal as error:
+                warn([str(error)])
+        return await client.call(GetStatus()) if stopped else current
 
 
 @click.command()
-async def down() -> None:
+@click.option("--uninstall", is_flag=True, help="Stop starting at login too.")
+async def down(uninstall: bool) -> None:
     """Stop the daemon. Live sessions are denied every call until it is back.
 
     \b
       barry down
     """
-    notice("Barry is down." if await stop_daemon(Home.from_environment()) else "Barry was not running.")
+    from barry import autostart
+
+    home = Home.from_environment()
+    notice("Barry is down." if await stop_daemon(home) else "Barry was not running.")
+    if uninstall:
+        removed = autostart.uninstall(autostart.daemon_job(home))
+        notice("It no longer starts at login." if removed else "It was not set to start at login.")
 
 
 @click.command()
@@ -58,15 +92,20 @@ async def status() -> int:
     except NotRunning as error:
         notice(str(error))
         if options.given().json:
-            show_json({"pid": None, "http": None, "isolated": False, "services": []})
+            show_json({"pid": None, "http": None, "isolated": False, "services": [], "notes": []})
         return FAILED
     if options.given().json:
         show_json(current)
     else:
         show_services(current)
+        for note in current.notes:
+            say(note, label="note")
     return 0
 
 
 def show_services(current: Status) -> None:
-    rows = [(it.name, it.state, it.pid, it.restarts, it.last_failure) for it in current.services]
-    show_table(("service", "state", "pid", "restarts", "last failure"), rows)
+    rows = [
+        (it.name, it.state if it.enabled else "disabled", it.pid, it.port, it.health, it.restarts, it.last_failure)
+        for it in current.services
+    ]
+    show_table(("service", "state", "pid", "port", "health", "restarts", "last failure"), rows)

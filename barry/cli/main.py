@@ -21,8 +21,12 @@ _MODULES = {
     "demo": ("demo",),
     "identity": ("alias", "identity", "use"),
     "policy": ("policy",),
+    "secrets": ("secret", "token", "vault"),
+    "service": ("service",),
+    "stores": ("db", "store", "upgrade"),
     "session": ("mcp", "session"),
-    "setup": ("doctor", "init"),
+    "setup": ("init", "setup"),
+    "doctor": ("doctor",),
 }
 _COMMANDS = {name: f"barry.cli.{module}:{name}" for module, names in _MODULES.items() for name in names}
 _INTERRUPTED = 130

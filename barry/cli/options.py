@@ -42,9 +42,12 @@ def as_json(command: F) -> F:
     return _shared("--json", is_flag=True, help="Print JSON.")(command)
 
 
+def yes(command: F) -> F:
+    return _shared("-y", "--yes", is_flag=True, help="Don't ask for confirmation.")(command)
+
+
 def identity(command: F) -> F:
-    command = _shared("-y", "--yes", is_flag=True, help="Don't ask for confirmation.")(command)
-    return _shared("--name", metavar="IDENTITY", help="Act as this identity.")(command)
+    return _shared("--name", metavar="IDENTITY", help="Act as this identity.")(yes(command))
 
 
 def bounds(command: F) -> F:

@@ -68,7 +68,12 @@ async def start(edit_bag: str | None, title: str | None, no_ui: bool, ui: str | 
     selection = selection_for(chosen.name, edit_bag=edit_bag)
     settled = settle(wishes, await call(Resolve(selection)), has_terminal=os.isatty(0) and os.isatty(1))
     keeper = Keeper(Home.from_environment(), notice)
-    about: dict[str, Any] = {"harness": settled.harness, "mode": settled.mode, "title": title}
+    about: dict[str, Any] = {
+        "harness": settled.harness,
+        "mode": settled.mode,
+        "title": title,
+        "endpoint": settled.endpoint,
+    }
     async with keeper.keeping(await daemon(), selection, os.environ, interactive=settled.interactive, **about):
         plan = _prepare(keeper, settled, wishes)
         _summarise(keeper, chosen, f"{settled.harness}, {settled.mode}", plan.notices)
@@ -77,6 +82,7 @@ async def start(edit_bag: str | None, title: str | None, no_ui: bool, ui: str | 
             keeper.outcome = Outcome.of_exit(status)
             return FAILED if status else 0
         turn = await run_turn(plan, selection.workspace, settled.adapter.event_reader())
+        turn = turn._replace(text=keeper.mask.text(turn.text))
         keeper.outcome = Outcome("succeeded") if turn.succeeded else Outcome("failed", turn.text)
     if options.given().json:
         show_json({"id": keeper.id, "harness": settled.harness, "status": keeper.outcome.status, "result": turn.text})
@@ -102,7 +108,7 @@ def _prepare(keeper: Keeper, settled: Settled, wishes: Wishes) -> LaunchPlan:
             interactive=settled.interactive,
             prompt=wishes.prompt,
             model=settled.model,
-            endpoint=settled.endpoint,
+            endpoint=keeper.endpoint,
             arguments=wishes.arguments,
         )
     )

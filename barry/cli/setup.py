@@ -1,26 +1,26 @@
-"""`init` and `doctor`."""
+"""`init` and `setup`."""
 
-import shutil
-from collections.abc import AsyncIterator, Iterator
-from typing import Literal, NamedTuple
+import os
+import pwd
+from pathlib import Path
 
 import asyncclick as click
-from msgspec.structs import replace
 
 from barry import shims
 from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import call, selection_for
-from barry.cli.identity import commands_of, write_shims
-from barry.cli.output import FAILED, notice, say, show_json
-from barry.harnesses.names import PROGRAMS
-from barry.harnesses.registry import ADAPTERS
-from barry.wording import counted, listed
+from barry.cli.doctor import find_harnesses
+from barry.cli.identity import write_shims
+from barry.cli.output import notice, say, warn
+from barry.home import Home
+from barry.lifecycle import refuse_in_a_session, stop_daemon
+from barry.secrets import system_vault
+from barry.wording import listed
 from protocol import identities
 from protocol.daemon import GetStatus
-from protocol.identities import IdentityInfo
 from protocol.messages import Refusal
-from protocol.resolver import CheckBag, CheckCalls, CheckIdentity, Probe, Report
+from protocol.resolver import CheckCalls, Probe
 
 _FIRST_NAME = "personal"
 _FIRST_BOUNDS = ("no-secrets", "safe-git")
@@ -40,7 +40,7 @@ async def init() -> None:
       barry init --bound no-secrets --bound ask-push
     """
     title, bounds = options.given().name or _FIRST_NAME, tuple(options.given().bounds)
-    for finding in _harnesses():
+    for finding in find_harnesses():
         notice(finding.text)
     name = name_for(title)
     if any(info.name == name for info in await call(identities.ListIdentities())):
@@ -57,82 +57,28 @@ async def init() -> None:
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")
 
 
-class Finding(NamedTuple):
-    status: Literal["ok", "warning", "problem"]
-    text: str
-
-
 @click.command()
-@click.option("--fix", is_flag=True, help="Rewrite retired keys, keeping comments, and restore identities' commands.")
-@options.as_json
-async def doctor(fix: bool) -> int:
-    """Check the daemon, the harnesses, and every identity and bag. Exits with 1 on any problem.
+@click.option("--system", is_flag=True, help="Run the vault under an OS account of its own. Needs sudo.")
+async def setup(system: bool) -> None:
+    """Prepare Barry's home, or with --system move the vault to its own OS account.
 
     \b
-      barry doctor --fix
+      sudo "$(command -v barry)" setup --system
     """
-    if fix:
-        await _fix()
-    findings = list(dict.fromkeys([finding async for finding in _examine()]))
-    if options.given().json:
-        show_json([finding._asdict() for finding in findings])
-    else:
-        for finding in findings:
-            say(finding.text, label=finding.status)
-    return FAILED if any(finding.status == "problem" for finding in findings) else 0
-
-
-async def _fix() -> None:
-    for info in await call(identities.ListIdentities()):
-        if info.outdated:
-            try:
-                await call(identities.EditIdentity(info.name, identities.Modernise()))
-                notice(f"Rewrote the retired keys in {info.path}.")
-            except Refusal as error:
-                notice(f"Left {info.path} as it is: {error}")
-        write_shims(info)
-
-
-async def _examine() -> AsyncIterator[Finding]:
-    status = await call(GetStatus())
-    yield Finding("ok", f"The daemon is up, as process {status.pid}.")
-    for service in (service for service in status.services if service.state != "running"):
-        yield Finding("problem", f"The service {service.name} is {service.state}: {service.last_failure}")
-    for finding in _harnesses():
-        yield finding
-    for info in await call(identities.ListIdentities()):
-        report = await call(CheckIdentity(replace(selection_for(info.name), traits=(), bounds=())))
-        for finding in (*_from_report("identity", report), *_missing_commands(info)):
-            yield finding
-    for bag in (bag for bag in await call(identities.ListBags()) if not bag.shipped):
-        for finding in _from_report("bag", await call(CheckBag(bag.name, selection_for("base")))):
-            yield finding
-
-
-def _harnesses() -> Iterator[Finding]:
-    for harness, program in PROGRAMS.items():
-        path, adapter = shutil.which(program), ADAPTERS.get(harness)
-        if path and adapter:
-            yield Finding("ok", f"Found {harness}: {path}")
-        elif path:
-            yield Finding("warning", f"Found {harness}, which Barry can't launch. `barry mcp` can serve it tools.")
-        elif adapter:
-            yield Finding("warning", f"{harness} is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
-
-
-def _from_report(kind: str, report: Report) -> Iterator[Finding]:
-    yield from (Finding("problem", text) for text in report.problems)
-    yield from (Finding("warning", text) for text in report.warnings)
-    if not report.problems:
-        tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
-        yield Finding("ok", f"The {kind} `{report.subject}` is sound{tests}.")
-
-
-def _missing_commands(info: IdentityInfo) -> Iterator[Finding]:
-    for command in (command for command in commands_of(info) if not shims.is_current(command, info.name)):
-        try:
-            shims.check_free(command)
-            advice = "`barry doctor --fix` makes it."
-        except Refusal as error:
-            advice = str(error)
-        yield Finding("warning", f"The identity `{info.name}` has no `{command}` command. {advice}")
+    if not system:
+        await call(GetStatus())
+        notice(f"Barry is up, in {Home.from_environment().root}. `barry init` makes a first identity.")
+        return
+    refuse_in_a_session("set Barry up")
+    if os.geteuid():
+        raise Refusal(f"this makes an OS account, so it needs root: sudo {shims.barry_command()} setup --system")
+    owner = pwd.getpwuid(int(os.environ.get("SUDO_UID", 0)))
+    is_default = "SUDO_UID" in os.environ and not os.environ.get("BARRY_HOME")
+    home = Home(Path(owner.pw_dir, ".barry")) if is_default else Home.from_environment()
+    job = system_vault.prepare(owner)
+    with system_vault.acting_as(owner):
+        home.create()
+        await stop_daemon(home)
+    if complaint := system_vault.switch_over(job, owner, home):
+        warn([f"the service manager didn't start it ({complaint}), so run this again after a reboot."])
+    notice(f"The vault of {home.root} now runs as `{system_vault.ACCOUNT}`. Run `barry up`, without sudo.")

@@ -13,7 +13,7 @@ async def describe_tools(policy: Policy) -> list[Offered]:
     tools = []
     for bag in (bag for bag in policy.bags if bag.tools_file):
         try:
-            tools += [Offered.of(bag, spec) for spec in await call(DescribeTools(bag, policy.identity_id))]
+            tools += [Offered.of(bag, spec) for spec in await call(DescribeTools(bag, policy.identity))]
         except Refusal as error:
             warn([str(error)])
     return tools

@@ -1,10 +1,11 @@
 """`bag.yaml`."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
 
 from barry.manifests.bounds import BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section
+from barry.manifests.identity import SecretName
 from barry.manifests.reader import MAX_DEPTH, Located, ManifestError, Node, origin_of
 from barry.wording import suggest
 
@@ -14,26 +15,57 @@ _MOST_VALUES = 500_000  # about what a manifest at the size limit can hold witho
 
 class DeclaredTrait(TraitFields, kw_only=True):
     description: str
+    """What the trait is for."""
 
 
 class DeclaredBound(Section):
+    rejected: ClassVar[Mapping[str, str]] = {
+        key: f"in a bag, `{key}` goes beneath `bound:`." for key in BoundRules.__struct_encode_fields__
+    }
     description: str
+    """Shown to the agent with each denial, so say what to do instead."""
     bound: BoundRules
+    """The rules."""
     tests: list[BoundTest] = []
+    """Calls and their verdicts under this bound alone, which `barry bag check` checks."""
+
+
+class DeclaredStore(Section):
+    scope: Literal["identity", "machine"] = "identity"
+    """Whether each identity has a database of its own, or all share one."""
+    migrations: str | None = None
+    """A folder of `.sql` files, applied in the order of their numbers."""
 
 
 class BagFile(Section):
+    """A bundle of tools, traits and bounds that identities can pack."""
+
     name: Name
+    """Its tools' namespace, and the prefix of its traits and bounds."""
     description: str = ""
+    """What the bag is for."""
     version: str | None = None
+    """Shown by `barry bag list`."""
     bags: list[Name] = []
+    """Bags that are packed with this one, and granted by its automatic trait."""
     requires: list[Name] = []
+    """Bags that must be installed. They lend their constants and bounds, and are not packed."""
+    secrets: list[SecretName] = []
+    """The only secrets that the bag's processes get, from the identity that packs it."""
+    stores: dict[Name, DeclaredStore] = {}
+    """The bag's SQLite databases. Call the main one `default`."""
     constants: dict[Name, Any] = {}
+    """Named values. `{constant: name}` or `{constant: bag:name}` stands for one anywhere in the file."""
     traits: dict[Reference, DeclaredTrait] = {}
+    """Named grants. One named after the bag, or `read`, replaces that automatic trait."""
     bounds: dict[Reference, DeclaredBound] = {}
+    """Named restrictions."""
     enforce: list[Reference] = []
+    """Bounds on every session of an identity that packs this bag."""
     tools: str | None = None
+    """The Python file, in the bag's folder, that holds its tools."""
     host: Literal["identity", "session"] = "identity"
+    """Whether the tools' process is shared by an identity's sessions, or each session has its own."""
 
     def __post_init__(self) -> None:
         for declared in (self.traits, self.bounds):
@@ -57,14 +89,18 @@ def _names(node: Node) -> list[str]:
 
 
 def with_constants(root: Node, other_bag: Callable[[Located], Node]) -> Node:
-    """Replace each `{constant: name}` with its value, which keeps the origin of its definition."""
+    """Replace each `{constant: name}` with its value, whose entries keep the origin of their definition."""
     remaining = _MOST_VALUES
+    expanded: dict[tuple[str, str, int], tuple[Node, int]] = {}  # so that a runaway is refused quickly
 
-    def expand(node: Node, bag: Node, depth: int) -> Node:
+    def spend(values: int, node: Node, depth: int) -> None:
         nonlocal remaining
-        remaining -= 1
+        remaining -= values
         if depth > MAX_DEPTH or remaining < 0:
             raise ManifestError(node.origin, "constants refer to each other in a circle, or expand too far.")
+
+    def expand(node: Node, bag: Node, depth: int) -> Node:
+        spend(1, node, depth)
         if isinstance(node.value, list):
             return Node([expand(item, bag, depth + 1) for item in node.value], node.origin)
         if not isinstance(node.value, dict):
@@ -73,7 +109,15 @@ def with_constants(root: Node, other_bag: Callable[[Located], Node]) -> Node:
             return Node({key: expand(value, bag, depth + 1) for key, value in node.value.items()}, node.origin)
         if extra := [key for key in node.value if key != "constant"]:
             raise ManifestError(extra[0].origin, f"a constant reference takes no other key; remove `{extra[0]}`.")
-        return expand(*_look_up(child(node, "constant"), bag, other_bag), depth + 1)
+        definition, owner = _look_up(child(node, "constant"), bag, other_bag)
+        if (key := (owner.origin, child(node, "constant").spelled, depth)) in expanded:
+            value, size = expanded[key]
+            spend(size, node, depth)
+        else:
+            before, value = remaining, expand(definition, owner, depth + 1)
+            expanded[key] = value, before - remaining
+        # A list or mapping of the wrong shape is wrong where it is used.
+        return value._replace(origin=node.origin) if isinstance(value.value, dict | list) else value
 
     return expand(root, root, 0)
 

@@ -3,11 +3,13 @@
 import os.path
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from urllib.parse import unquote
 
 from msgspec import UNSET, Meta, UnsetType, field
 
+from barry.harnesses.names import PROGRAMS
 from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference, TraitFields
-from barry.manifests.convert import Section, matching
+from barry.manifests.convert import Section, matching, misuse
 from barry.manifests.reader import ManifestError, origin_of
 from barry.wording import listed
 from protocol.policy import Visibility
@@ -19,7 +21,11 @@ RESERVED = (BASE, "barry")
 T = TypeVar("T")
 One = Meta(min_length=1, max_length=1)
 SecretName = Annotated[str, matching("[A-Z][A-Z0-9_]*", "capitals, digits and underscores, a capital first")]
-VaultName = Annotated[str, matching("[A-Za-z0-9][A-Za-z0-9-]*", "letters, digits and dashes, not a dash first")]
+VaultName = Annotated[
+    str,
+    matching("[A-Za-z0-9][A-Za-z0-9-]*", "letters, digits and dashes, not a dash first"),
+    misuse("takes a vault's name, as in `vault: work`; the inline connection is retired"),
+]
 BagName = Annotated[str, matching(NAME, "a bag's own name; an extension goes under its parent's `extensions`")]
 
 _SOURCE_KEYS = {  # source: (required, optional)
@@ -31,10 +37,15 @@ _SOURCE_KEYS = {  # source: (required, optional)
 
 class SecretReference(Section, rename={"source": "in"}):
     source: Literal["vault", ".env", "keychain"]
+    """Where the value is kept."""
     item: str | None = None
+    """The item to read. Required for `vault` and `keychain`."""
     field: Literal["username", "password", "notes", "uri"] | None = None
+    """The item's field. Required for `vault`, and taken only there."""
     account: str | None = None
+    """The item's account, for `keychain`."""
     key: SecretName | None = None
+    """For `.env`: the entry to read, if it has another name than the secret."""
 
     def __post_init__(self) -> None:
         required, optional = _SOURCE_KEYS[self.source]
@@ -47,22 +58,38 @@ class SecretReference(Section, rename={"source": "in"}):
 
 class StoreOptions(Section):
     engine: Literal["sqlite"] | None = None
+    """The kind of database."""
     filepath: str | None = None
+    """An absolute path. Not with `url`."""
     url: str | None = None
+    """A `sqlite:` URL with an absolute path. Not with `filepath`."""
     app_url: str | None = None
+    """The URL of an app for the store."""
 
     def __post_init__(self) -> None:
         if self.filepath and self.url:
             raise ValueError("takes `filepath` or `url`, not both")
         if self.filepath and not os.path.isabs(self.filepath):
             raise ManifestError(origin_of(self.filepath), "`filepath` must be an absolute path.")
+        if self.url and not self.url.startswith("sqlite:/"):
+            problem = "Barry's stores are SQLite, so `url` takes an absolute path, as in `sqlite:///srv/memory.db`."
+            raise ManifestError(origin_of(self.url), problem)
+
+    def path(self) -> str | None:
+        if self.url:
+            return "/" + unquote(self.url.removeprefix("sqlite:").partition("?")[0]).lstrip("/")
+        return self.filepath and str(self.filepath)
 
 
 class BagSettings(Section):
     extensions: list[Name] = []
+    """Extensions to pack with the bag, by their short names."""
     store: StoreOptions | None = None
+    """Options for the bag's default store. Not with `stores`."""
     stores: dict[Name, StoreOptions] = {}
+    """Options for each of the bag's stores, by name."""
     tools: list[dict[str, Visibility]] | dict[str, Visibility] = []
+    """Each tool's visibility, by name. `disabled` hides and refuses it."""
 
     def __post_init__(self) -> None:
         if self.store and self.stores:
@@ -77,10 +104,12 @@ class TraitEntry(TraitFields):
     """Defines a trait if it has a description, and otherwise only says whether one is optional."""
 
     optional: bool = False
+    """Only for sessions that select it with `--traits`."""
     description: str | None = None
+    """What the trait is for. With this, the entry defines a new trait."""
 
     def __post_init__(self) -> None:
-        _check_definition(self, TraitFields())
+        _check_definition(self, TraitFields(), "trait")
 
 
 class BoundEntry(BoundRules):
@@ -90,58 +119,90 @@ class BoundEntry(BoundRules):
         "bound": "in an identity, a bound's rules sit directly beside `description`; remove `bound:`."
     }
     optional: bool = False
+    """Only for sessions that select it with `--bound`. An inherited requirement stays."""
     description: str | None = None
+    """Shown to the agent with each denial, so say what to do instead. With this, the entry defines a new bound."""
     tests: list[BoundTest] = []
+    """Calls and their verdicts under this bound alone, which `barry doctor` checks."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_definition(self, BoundRules())
+        _check_definition(self, BoundRules(), "bound")
+        if self.tests and not self.description:
+            raise ValueError("takes `tests` only where it is defined, beside `description`")
 
 
-def _check_definition(entry: TraitEntry | BoundEntry, blank: Section) -> None:
+def _check_definition(entry: TraitEntry | BoundEntry, blank: Section, kind: str) -> None:
     defines = any(getattr(entry, name) != getattr(blank, name) for name in blank.__struct_fields__)
     if defines and not entry.description:
-        raise ValueError("is a definition, so it needs `description`")
+        raise ValueError(f"defines a {kind}, so it needs `description` and a name of its own")
 
 
 class Adapter(Section):
     default: bool | None = None
+    """Use this harness when no flag picks one. At most one sets it."""
     model: str | None = None
+    """The model that it runs, unless `--model` names another."""
     mode: Literal["hosted", "instrumented", "guest"] | None = None
+    """How it is launched. The default is `instrumented`."""
     endpoint: str | None = None
+    """The base URL, without `/v1`, of a model server that speaks its API."""
 
 
 class Notifier(Section):
     tool: str | None = None
+    """The tool that delivers a notice. Without it, the section is ignored."""
     target: str | UnsetType = UNSET
+    """Where notices go, such as a channel."""
 
 
 class GitHub(Section, rename="camel"):
     installation_id: Annotated[int, Meta(ge=1, le=2**53 - 1)]
+    """The number of the GitHub App's installation."""
 
 
 _DECLARE_SECRETS = "is retired; declare each variable under `secrets`, as in `NAME: {in: .env}`."
+_NEVER_A_VALUE = misuse("takes a reference such as `{in: .env}`, and never the value itself")
+_UI = ["btui", "web", "app", "raw", "none"]
 
 
 class IdentityFile(Section):
+    """One identity: its name, bags, traits, bounds and harnesses."""
+
     rejected: ClassVar[Mapping[str, str]] = {key: f"`{key}` {_DECLARE_SECRETS}" for key in ("env", "env_file")}
 
     id: Annotated[int, Meta(ge=1, le=2**53 - 1)] | None = None
+    """A number that stays when the name changes. By default, a hash of the name."""
     name: Name | None = None
+    """What commands and other files call it, and its own command. By default, its folder's name."""
     display_name: str | None = field(default=None, name="displayName")
+    """A name for people to read."""
     inherits: Name | None = None
+    """The identity that it starts from, usually `base`."""
     aliases: list[Name] = []
+    """More commands that run Barry as this identity."""
     bags: list[BagName | Annotated[dict[BagName, BagSettings], One]] = []
+    """The packed bags: each a name, or a name with settings."""
     traits: list[Reference | Annotated[dict[Reference, TraitEntry], One]] = []
+    """Grants of tools: each a name, a name with `optional: true`, or a definition."""
     bounds: list[Reference | Annotated[dict[Reference, BoundEntry], One]] = []
-    adapters: dict[str, Adapter] = {}
-    secrets: dict[SecretName, SecretReference] = {}
+    """Restrictions: each a name, a name with `optional: true`, or a definition."""
+    adapters: dict[Annotated[str, Meta(examples=list(PROGRAMS))], Adapter] = {}
+    """Settings for each harness, by its id."""
+    secrets: dict[SecretName, Annotated[SecretReference, _NEVER_A_VALUE]] = {}
+    """References to credentials, by variable name. Never the values."""
     vault: VaultName | None = None
+    """The name of the vault that holds its secrets. It is not inherited."""
     tool_discovery: Literal["provider", "barry"] | None = None
-    bag_grant: str | None = None
+    """Who finds deferred tools: Barry, which is the default, or the harness's provider."""
+    bag_grant: Annotated[str, Meta(examples=["session", "identity"])] | None = None
+    """With `session`, the default, a session selects a bag's trait. With `identity`, packing a bag grants it."""
     status_notify: Notifier | None = None
-    ui: str | None = None
+    """The tool that delivers status notices."""
+    ui: Annotated[str, Meta(examples=_UI)] | None = None
+    """The renderer, unless `--ui` or `BARRY_UI` names another."""
     github: GitHub | None = None
+    """The GitHub App installation that it answers for."""
 
     # Retired, and still read. `legacy` says what each means today.
     bound: BoundRules | None = None

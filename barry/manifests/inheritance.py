@@ -159,14 +159,15 @@ def _add_bounds(identity: Identity, layer: Layer, base: Identity | None) -> None
 
 
 def _add_adapters(identity: Identity, layer: Layer) -> None:
-    own = legacy.adapters_of(layer.file)
+    own = legacy.adapters_of(layer.file, identity.harness)
     origin = layer.origins.get("adapters", str(layer.path))
     marked = [name for name, adapter in own.items() if adapter.default]
     if len(marked) > 1:
         raise ManifestError(origin, f"{listed(marked)} each set `default: true`; keep one.")
     for name, adapter in own.items():
         identity.adapters[name] = legacy.overlaid(identity.adapters.get(name, Adapter()), adapter)
-    identity.harness = marked[0] if marked else identity.harness or legacy.default_among(identity.adapters)
+    inherited = None if own.get(identity.harness or "", Adapter()).default is False else identity.harness
+    identity.harness = marked[0] if marked else inherited or legacy.default_among(identity.adapters)
     if identity.adapters and not identity.harness:
         raise ManifestError(origin, f"set `default: true` on one of {listed(identity.adapters)}.")
 

@@ -1,5 +1,6 @@
 """Retired keys of `identity.yaml`: what each means today, and how `doctor --fix` rewrites it."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -18,37 +19,41 @@ RETIRED = {
     **dict.fromkeys(_ADAPTER_KEYS, "its setting belongs under `adapters`"),
     "bound": "its rules belong in a named entry under `bounds`",
     "scope": "it is read only where `bound` is absent, and its rules belong under `bounds`",
-    "blocks": "no bags are read from it; the key is now `bags`",
+    "blocks": "no bags are read from it; install them, and list them under `bags`",
 }
 INLINE_DESCRIPTION = "This identity's own rules"
 
 
 def inline_bound_name(identity: str) -> str:
-    return f"{identity}-rules"
+    """An identity that goes by its folder's name may have any characters in it."""
+    return "-".join([*re.findall("[A-Za-z0-9]+", identity[:48]), "rules"])
 
 
-def adapters_of(file: IdentityFile) -> dict[str, Adapter]:
-    """A file's adapters by harness id, with its retired keys folded in beneath the current ones."""
+def adapters_of(file: IdentityFile, inherited: str | None) -> dict[str, Adapter]:
+    """A file's adapters by harness id, with its retired keys folded in beneath the current ones.
+
+    A retired key that names no harness is about the default one, which may be `inherited`.
+    """
     adapters: dict[str, Adapter] = {}
     for name, settings in file.adapters.items():
         adapters[harness_id(name)] = overlaid(adapters.get(harness_id(name), Adapter()), settings)
-    default = default_among(adapters)
+    marked = next((name for name, adapter in adapters.items() if adapter.default), None)
     chosen = file.default_harness or file.default_coding_agent
     retired = Adapter(
-        default=True if chosen and not any(adapter.default for adapter in adapters.values()) else None,
+        default=True if chosen and not marked else None,
         model=file.default_model,
         endpoint=file.default_model_provider,
         mode="instrumented" if file.allow_native_tools else None,
     )
     if chosen or retired != Adapter():
-        harness = harness_id(chosen) if chosen else default or DEFAULT_HARNESS
+        harness = harness_id(chosen) if chosen else marked or inherited or default_among(adapters) or DEFAULT_HARNESS
         adapters[harness] = overlaid(retired, adapters.get(harness, Adapter()))
     return adapters
 
 
 def default_among(adapters: dict[str, Adapter]) -> str | None:
-    marked = [name for name, adapter in adapters.items() if adapter.default or len(adapters) == 1]
-    return marked[0] if marked else None
+    """A lone harness needs no mark."""
+    return next(iter(adapters)) if len(adapters) == 1 else None
 
 
 def overlaid(under: Adapter, over: Adapter) -> Adapter:

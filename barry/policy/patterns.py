@@ -16,7 +16,7 @@ from barry.policy import globs
 from barry.policy.disk import Disk
 from protocol.policy import Rule
 
-PLACES = ("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "claude", "codex")
+PLACES = ("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores", "claude", "codex")
 """What may follow `${` at the start of a pattern."""
 
 _START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")

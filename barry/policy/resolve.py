@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from barry.manifests.inheritance import Identity
+from barry.manifests.reader import ManifestError
 from barry.policy.definitions import Bag, Definitions
-from protocol.messages import Refusal
-from protocol.policy import SELF_BOUND, Grant, PackedBag, Policy
+from protocol.policy import SELF_BOUND, Bound, Grant, PackedBag, Policy
 from protocol.resolver import Selection, Trait
 
 MAX_RULES = 100_000
@@ -21,8 +21,10 @@ def resolve(
     check_references(identity, definitions)
     traits = selected_traits(identity, bags, definitions, selection)
     bounds = tuple(map(definitions.bound, sorted(bounds_in_force(identity, definitions, traits, selection))))
-    if sum(len(rules) for bound in bounds for rules in bound.rules.values()) > MAX_RULES:
-        raise Refusal(f"this policy has more rules than the limit of {MAX_RULES:,}.")
+    if sum(map(_size, bounds)) > MAX_RULES:
+        largest = max(bounds, key=_size)
+        problem = f"this policy has more rules than the limit of {MAX_RULES:,}; shorten `{largest.name}`, its largest."
+        raise ManifestError(largest.origin, problem)
     grants = [Grant(space, trait.access, trait.name) for trait in traits for space in trait.namespaces]
     return Policy(
         workspace=selection.workspace,
@@ -37,13 +39,17 @@ def resolve(
     )
 
 
+def _size(bound: Bound) -> int:
+    return sum(map(len, bound.rules.values()))
+
+
 def check_references(identity: Identity, definitions: Definitions) -> None:
     """A misspelt name is an error even where it is optional, and not on the day that someone selects it."""
     for name in identity.traits:
         definitions.trait(name)
     for name in identity.bounds:
         definitions.bound(name)
-    for trait in with_included(identity.own_traits, definitions):
+    for trait in with_included((name for name in identity.traits if name in identity.own_traits), definitions):
         for name in trait.bounds:
             definitions.bound(name)
 
@@ -91,4 +97,5 @@ def packed_bag(bag: Bag, identity: Identity) -> PackedBag:
         tools_file=bag.file.tools,
         host=bag.file.host,
         visibility=settings.visibility() if settings else {},
+        secrets=tuple(bag.file.secrets),
     )

@@ -17,8 +17,9 @@ import trio
 
 from barry import tokens
 from barry.client import Client
-from barry.home import SESSION_TOKEN, Home
+from barry.home import SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.policy.decide import without_withheld
+from barry.secrets.masking import Mask
 from barry.wire import FrameStream, listen
 from protocol import bus
 from protocol.framing import ProtocolError
@@ -29,12 +30,15 @@ from protocol.sessions import OpenSession, Outcome
 
 _CLIENTS = Path(__file__).parent.parent / "clients"
 _FAREWELL_SECONDS = 3
+_OWN_SECRETS = ("BARRY_SECRET", "BARRY_ENDPOINT_KEY")
 
 
 class Keeper:
     resolved: Resolved
+    endpoint: str | None
+    mask: Mask
     environment: dict[str, str]
-    """The harness's: the user's, with the session's token in place of the instance secret."""
+    """The harness's: the user's and the identity's secrets, with the session's token for the instance secret."""
 
     def __init__(self, home: Home, tell: Callable[[str], None]) -> None:
         self.id = str(uuid.uuid4())
@@ -67,6 +71,7 @@ class Keeper:
         mode: str,
         interactive: bool = False,
         title: str | None = None,
+        endpoint: str | None = None,
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it."""
         home = self._home
@@ -79,12 +84,17 @@ class Keeper:
             stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.serve_listeners, self._serve_claim, [trio.SocketListener(control)])
-                opened = await client.call(OpenSession(self.id, selection, harness, mode, interactive, title))
-                self.resolved = opened.resolved
-                self.environment = without_withheld(opened.resolved.policy, environment)
+                opened = await client.call(OpenSession(self.id, selection, harness, mode, interactive, title, endpoint))
+                self.resolved, self.endpoint = opened.resolved, opened.endpoint
+                self._secrets = opened.secrets | {
+                    name: environment[name] for name in _OWN_SECRETS if name in environment
+                }
+                self.mask = Mask(self._secrets)
+                self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
                 self.environment.pop("BARRY_SECRET", None)
                 self.environment |= {
                     SESSION_TOKEN: opened.token,
+                    SESSION_IDENTITY: opened.resolved.policy.identity,
                     "BARRY_SESSION": self.id,
                     "BARRY_HOME": str(home.root),
                 }
@@ -101,7 +111,7 @@ class Keeper:
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
         with suppress(OSError):
-            self._home.keeper_outcome(self.id).write_bytes(msgspec.json.encode(self.outcome))
+            self._home.keeper_outcome(self.id).write_bytes(msgspec.json.encode(self.mask.value(self.outcome)))
         with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
             for lifeline in self._lifelines:
                 with suppress(OSError):
@@ -125,7 +135,9 @@ class Keeper:
             self._lifelines.add(lifeline)
             try:
                 await lifeline.socket.sendmsg([b"\0"], rights)
-                await lifeline.send(Handover({os.fsencode(name): os.fsencode(value) for name, value in shared.items()}))
+                await lifeline.send(
+                    Handover({os.fsencode(name): os.fsencode(value) for name, value in shared.items()}, self._secrets)
+                )
                 while (body := await lifeline.receive()) is not None:
                     self._tell(bus.decode(body, bus.decoder(Tell)).text)
             finally:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from barry.home import sync_to_disk
 from protocol.audit import Record
 
 _SEGMENT_BYTES = 4 << 20
@@ -96,8 +97,4 @@ def remove_segments(folder: Path, names: Sequence[str]) -> None:
     """Durably: one that came back after a power cut would be read a second time."""
     for name in names:
         (folder / name).unlink(missing_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_to_disk(folder)

@@ -20,10 +20,22 @@ Migrations = Sequence[Sequence[str]]
 """Each migration is a list of single statements. One that has been released never changes."""
 
 _BUSY_SECONDS = 10
+_FIXES = {
+    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), " `barry db restore` brings back a snapshot."),
+    sqlite3.SQLITE_FULL: " Free some space; nothing that was stored is lost.",
+}
 
 
 class StoreError(Refusal):
     """The database refused: it is damaged, locked, too new, or on a full disk. Nothing was half-written."""
+
+
+def explain(path: Path, error: Exception) -> str:
+    return f"{path}: {error}.{_FIXES.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, '')}"
+
+
+def newer_than_this_build(path: Path) -> str:
+    return f"{path} was written by a newer Barry or bag, so this one won't touch it. Run `barry upgrade`."
 
 
 class Store:
@@ -65,7 +77,7 @@ async def _reporting(path: Path, work: Callable[[], Awaitable[T]]) -> T:
     try:
         return await in_asyncio(run)
     except (sqlite3.DatabaseError, OverflowError) as error:  # the latter, for an integer beyond 64 bits
-        raise StoreError(f"{path}: {error}.") from error
+        raise StoreError(explain(path, error)) from error
 
 
 async def _transaction(database: aiosqlite.Connection, work: Callable[[aiosqlite.Connection], Awaitable[T]]) -> T:
@@ -108,7 +120,7 @@ async def _migrate(path: Path, migrations: Migrations, database: aiosqlite.Conne
     """The version is read under the write lock, so processes that open a store at once migrate it once."""
     [[version]] = await database.execute_fetchall("PRAGMA user_version")
     if version > len(migrations):
-        raise StoreError(f"{path} was written by a newer Barry, so this one won't touch it. Install that version.")
+        raise StoreError(newer_than_this_build(path))
     for statement in itertools.chain(*migrations[version:]):
         await database.execute(statement)
     if version < len(migrations):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.keychain import open_keychain
 from tests.support.model import Model
 from tests.support.network import only_loopback
 from tests.support.world import PROJECT, World
@@ -33,3 +34,9 @@ def claude(world):
     if not only_loopback():
         pytest.skip("needs Linux, with the right to make a network namespace")
     (world.bin / "claude").symlink_to(installed)
+
+
+@pytest.fixture
+def keychain(world):
+    with open_keychain(world) as keychain:
+        yield keychain

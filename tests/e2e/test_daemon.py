@@ -13,6 +13,7 @@ from barry.home import socket_address
 from tests.support.world import eventually
 
 SERVICES = ["audit.log", "identities.identities", "policy.resolver", "sessions.api", "mcp.server", "policy.gate"]
+SERVICES += ["secrets.broker", "http.api", "vault"]
 
 
 def test_status_and_down_never_start_it(world):
@@ -25,7 +26,8 @@ def test_up_status_down(world):
     world.run("up")
     status = world.json("status")
     assert {service["name"] for service in status["services"]} >= {"bus", *SERVICES}
-    assert {(it["state"], it["pid"], it["restarts"]) for it in status["services"]} == {("running", status["pid"], 0)}
+    assert {(it["state"], it["health"], it["restarts"]) for it in status["services"]} == {("running", "ok", 0)}
+    assert [it["name"] for it in status["services"] if it["pid"] != status["pid"]] == ["vault"]
     assert stat.S_IMODE(world.home.root.stat().st_mode) == 0o700
     assert stat.S_IMODE(world.home.secret_file.stat().st_mode) == 0o600
     world.run("down")

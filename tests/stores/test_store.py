@@ -56,7 +56,7 @@ class TestRefusals:
     async def test_a_store_from_a_newer_version_is_left_as_it_is(self, path):
         await migrate(path, CREATE, FIRST)
         before = path.read_bytes()
-        with pytest.raises(StoreError, match=r"notes\.db was written by a newer Barry.*Install that version"):
+        with pytest.raises(StoreError, match=r"notes\.db was written by a newer Barry.*barry upgrade"):
             await migrate(path, CREATE)
         assert path.read_bytes() == before
 

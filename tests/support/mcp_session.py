@@ -20,6 +20,11 @@ class Tools:
         result = await self.client.call_tool(tool, arguments)
         return Result("".join(part.text for part in result.content if part.type == "text"), result.is_error)
 
+    async def variable(self, world, name):
+        """Read through a file, since a result would be masked."""
+        await self.call("bash", command=f'printf %s "${name}" > variable.txt')
+        return (world.workspace / "variable.txt").read_text()
+
 
 @asynccontextmanager
 async def mcp_session(world, *arguments, mode="auto", env=None):

@@ -127,3 +127,7 @@ class World:
         if pid := daemon_pid(self.home):
             os.kill(pid, signal.SIGTERM)
             eventually(lambda: not daemon_pid(self.home))
+
+    def files_holding(self, text):
+        files = (path for path in self.user_home.rglob("*") if path.is_file())
+        return sorted(str(path.relative_to(self.user_home)) for path in files if text.encode() in path.read_bytes())

@@ -87,7 +87,7 @@ class TestCalls:
         assert await router.call(WhoAmI(), sender=session) == session
         assert await outcome_of(router.call(Add(), sender=session)) == (
             "Refusal",
-            "a session may not do this; run it outside the session",
+            "a session may not do this; it takes the owner, outside any session",
         )
         assert await router.call(Add(0)) == 0
 

@@ -114,7 +114,7 @@ class TestAuthority:
 
     async def test_a_session_is_refused_the_owners_requests_and_stays_connected(self, daemon):
         session = await daemon.connect("token")
-        refused = bus.Failure(7, "refused", "a session may not do this; run it outside the session")
+        refused = bus.Failure(7, "refused", "a session may not do this; it takes the owner, outside any session")
         assert await session.call(Add()) == refused
         assert await session.call(WhoAmI()) == SESSION
         assert await daemon.router.call(Add(0)) == 0

@@ -117,14 +117,15 @@ async def test_a_killed_process_fails_its_calls_and_is_replaced(nursery):
     assert after.pid not in (before.pid, None)
 
 
-async def test_a_crash_leaves_its_cause_in_the_status_and_its_traceback_in_the_log(nursery, capfd):
+async def test_a_crash_leaves_its_cause_in_the_status_and_its_traceback_in_the_log(nursery, caplog):
+    caplog.set_level("INFO")
     router = Router()
     supervisor = isolated(router)
     await nursery.start(supervisor.run)
     assert await outcome_of(router.call(Crash())) == STOPPED
     await until(lambda: supervisor.which_children()[0].restarts)
     assert supervisor.which_children()[0].last_failure == "the toy broke"
-    assert "while toy handled Crash" in capfd.readouterr().err
+    assert "while toy handled Crash" in caplog.text
 
 
 async def test_a_failed_start_says_why():

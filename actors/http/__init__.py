@@ -1,0 +1,1 @@
+"""`http.api`: Barry over HTTP, on loopback."""

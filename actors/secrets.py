@@ -1,0 +1,124 @@
+"""`secrets.broker`: the only reader of secret sources, and the issuer of Barry's own credentials."""
+
+import json
+import re
+import time
+
+from actors.base import HomeActor
+from actors.identities import with_library
+from actors.runtime.actor import handles, hears
+from barry import tokens
+from barry.home import write_atomically
+from barry.manifests.bounds import NAME
+from barry.manifests.inheritance import Identity
+from barry.secrets import sources
+from barry.secrets.vault import Vaults
+from barry.stores import schemas
+from barry.stores.store import open_store
+from protocol import secrets
+from protocol.audit import timestamp
+from protocol.messages import Refusal, Sender
+from protocol.secrets import Revealed, SecretInfo
+
+
+class Broker(HomeActor):
+    address = secrets.ADDRESS
+
+    async def start(self) -> None:
+        self._vaults = Vaults(self.home)
+        self._by_session: dict[str, Revealed] = {}
+        # Beside the vault and not among the stores, so that a restore can't bring a revoked token back.
+        self._tokens = await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
+
+    async def _identity(self, name: str) -> Identity:
+        return await with_library(self.home, lambda library: library.identity(name))
+
+    @handles(secrets.RevealSecrets, concurrently=True)
+    async def reveal(self, request: secrets.RevealSecrets, sender: Sender) -> Revealed:
+        if request.session in self._by_session:
+            return self._by_session[request.session]
+        identity = await self._identity(request.identity)
+        names = identity.secrets if request.names is None else request.names
+        revealed = await sources.reveal(identity, names, self._vaults)
+        if request.session:
+            self._by_session[request.session] = revealed
+        return revealed
+
+    @hears(secrets.Revoked)
+    async def forget_session(self, event: secrets.Revoked) -> None:
+        self._by_session.pop(event.holder, None)
+
+    @handles(secrets.ListSecrets, concurrently=True)
+    async def list_secrets(self, request: secrets.ListSecrets, sender: Sender) -> list[SecretInfo]:
+        identity = await self._identity(request.identity)
+        problems = (await sources.reveal(identity, identity.secrets, self._vaults)).problems
+        return [_describe(identity, name, problems.get(name)) for name in identity.secrets]
+
+    @handles(secrets.SetSecret, concurrently=True)
+    async def set_secret(self, request: secrets.SetSecret, sender: Sender) -> SecretInfo:
+        identity = await self._identity(request.identity)
+        await sources.store(identity, request.name, request.value, self._vaults)
+        return _describe(identity, request.name, None)
+
+    @handles(secrets.ListVaults, concurrently=True)
+    async def list_vaults(self, request: secrets.ListVaults, sender: Sender) -> list[secrets.VaultInfo]:
+        return await self._vaults.describe()
+
+    @handles(secrets.CreateVault, concurrently=True)
+    async def create_vault(self, request: secrets.CreateVault, sender: Sender) -> None:
+        await self._vaults.create(request.vault)
+
+    @handles(secrets.DeleteVault, concurrently=True)
+    async def delete_vault(self, request: secrets.DeleteVault, sender: Sender) -> None:
+        await self._vaults.drop(request.vault)
+
+    @handles(secrets.SetItem, concurrently=True)
+    async def set_item(self, request: secrets.SetItem, sender: Sender) -> None:
+        sources.check_value(request.value)
+        await self._vaults.set(request.vault, request.item, request.field, request.value)
+
+    @handles(secrets.GetItem, concurrently=True)
+    async def get_item(self, request: secrets.GetItem, sender: Sender) -> str:
+        if (value := await self._vaults.get(request.vault, request.item, request.field)) is None:
+            raise Refusal(f"the vault `{request.vault}` has no {request.field} for `{request.item}`.")
+        return value
+
+    @handles(secrets.DeleteItem, concurrently=True)
+    async def delete_item(self, request: secrets.DeleteItem, sender: Sender) -> None:
+        await self._vaults.delete(request.vault, request.item, request.field)
+
+    @handles(secrets.RotateSecret)
+    async def rotate(self, request: secrets.RotateSecret, sender: Sender) -> None:
+        write_atomically(self.home.secret_file, f"{tokens.new_token()}\n".encode())
+
+    @handles(secrets.IssueToken)
+    async def issue_token(self, request: secrets.IssueToken, sender: Sender) -> str:
+        if not re.fullmatch(NAME, request.name):
+            raise Refusal("a token's name is up to 64 letters, digits, dashes, underscores and dots.")
+        token = tokens.new_token()
+        row = (request.name, tokens.token_hash(token), json.dumps(sorted(set(request.scopes))), time.time())
+        if not await self._tokens.query("INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?) RETURNING name", *row):
+            raise Refusal(f"a token named `{request.name}` exists already. Revoke it, or choose another name.")
+        return token
+
+    @handles(secrets.ListTokens)
+    async def list_tokens(self, request: secrets.ListTokens, sender: Sender) -> list[secrets.TokenInfo]:
+        rows = await self._tokens.query("SELECT name, scopes, created FROM tokens ORDER BY name")
+        return [secrets.TokenInfo(name, json.loads(scopes), timestamp(created)) for name, scopes, created in rows]
+
+    @handles(secrets.RevokeToken)
+    async def revoke_token(self, request: secrets.RevokeToken, sender: Sender) -> None:
+        if not (rows := await self._tokens.query("DELETE FROM tokens WHERE name = ? RETURNING hash", request.name)):
+            raise Refusal(f"there is no token `{request.name}`. `barry token list` shows them.")
+        self.router.publish(secrets.Revoked(rows[0][0]))
+
+    @handles(secrets.FindToken)
+    async def find_token(self, request: secrets.FindToken, sender: Sender) -> Sender | None:
+        # The look-up is by hash, so its timing says nothing about any token.
+        hashed = tokens.token_hash(request.token)
+        rows = await self._tokens.query("SELECT scopes FROM tokens WHERE hash = ?", hashed)
+        return Sender("token", hashed, tuple(json.loads(rows[0][0]))) if rows else None
+
+
+def _describe(identity: Identity, name: str, problem: str | None) -> SecretInfo:
+    return SecretInfo(name, identity.secrets[name].reference.source, sources.place_of(identity, name), problem)

@@ -1,0 +1,182 @@
+"""The vault's process: `python server.py FOLDER SOCKET OWNER_UID`.
+
+It is one file that needs only `cryptography`, so that a copy which root owns is small and complete. A connection
+carries one line of JSON each way. No key is stored here: each vault's items are sealed with AES-256-GCM, under a
+key derived from the token that comes with the request.
+"""
+
+import hashlib
+import hmac
+import json
+import os
+import socket
+import socketserver
+import sqlite3
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+FORMAT = 1
+FIELDS = ("username", "password", "notes", "uri")
+MANAGER = "*"
+LONGEST_REQUEST = 1 << 20
+NONCE_BYTES = 12
+SCHEMA = (
+    "CREATE TABLE vaults (name TEXT PRIMARY KEY, verifier TEXT NOT NULL)",
+    """CREATE TABLE items (
+        vault TEXT NOT NULL REFERENCES vaults ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        sealed BLOB NOT NULL,
+        PRIMARY KEY (vault, name)
+    )""",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Refusal(Exception):
+    pass
+
+
+class Vault:
+    """One request's view of one vault, or with the manager's token of the list of them."""
+
+    def __init__(self, database: sqlite3.Connection, name: str, token: str) -> None:
+        self._database, self._name = database, name
+        shown = hashlib.sha256(token.encode()).hexdigest()
+        if name == MANAGER and not in_use(database):
+            database.execute("INSERT INTO vaults VALUES (?, ?)", (MANAGER, shown))
+        row = database.execute("SELECT verifier FROM vaults WHERE name = ?", (name,)).fetchone()
+        if not (row and hmac.compare_digest(row[0], shown)):
+            raise Refusal("the vault refused the token: its items were stored under another key.")
+        self._cipher = AESGCM(HKDF(SHA256(), 32, salt=None, info=b"barry vault items").derive(token.encode()))
+
+    def operations(self) -> dict[str, Callable[..., Any]]:
+        if self._name == MANAGER:
+            return {"vaults": self._vaults, "create": self._create, "drop": self._drop}
+        return {"items": self._items, "get": self._get, "set": self._set, "delete": self._delete}
+
+    def _vaults(self) -> list[str]:
+        return [name for (name,) in self._database.execute("SELECT name FROM vaults ORDER BY 1") if name != MANAGER]
+
+    def _create(self, name: str, verifier: str) -> None:
+        if not self._database.execute("INSERT OR IGNORE INTO vaults VALUES (?, ?)", (name, verifier)).rowcount:
+            raise Refusal(f"a vault named `{name}` exists already.")
+
+    def _drop(self, name: str) -> None:
+        self._database.execute("DELETE FROM vaults WHERE name = ? AND name != ?", (name, MANAGER))
+
+    def _items(self) -> dict[str, list[str]]:
+        names = self._database.execute("SELECT name FROM items WHERE vault = ? ORDER BY 1", (self._name,))
+        return {name: sorted(self._open(name)) for (name,) in names.fetchall()}
+
+    def _get(self, item: str, field: str) -> str | None:
+        return self._open(item).get(field)
+
+    def _set(self, item: str, field: str, value: str) -> None:
+        if field not in FIELDS or not 0 < len(item) <= 256:
+            raise Refusal(f"an item's name has 1 to 256 characters, and its fields are {', '.join(FIELDS)}.")
+        self._seal(item, self._open(item) | {field: value})
+
+    def _delete(self, item: str, field: str | None) -> None:
+        # A whole item goes unopened, so that a damaged one can be removed.
+        fields = self._open(item) if field else {}
+        removed = self._database.execute("DELETE FROM items WHERE vault = ? AND name = ?", (self._name, item))
+        if not removed.rowcount or (field and fields.pop(field, None) is None):
+            raise Refusal(f"the vault `{self._name}` has no {field or 'item'} for `{item}`.")
+        if fields:
+            self._seal(item, fields)
+
+    def _open(self, item: str) -> dict[str, str]:
+        query = self._database.execute("SELECT sealed FROM items WHERE vault = ? AND name = ?", (self._name, item))
+        for (sealed,) in query:
+            try:
+                return dict(json.loads(self._cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], item.encode())))
+            except (InvalidTag, TypeError, ValueError):
+                raise Refusal(f"the item `{item}` has been altered or damaged. Delete it, and set it again.") from None
+        return {}
+
+    def _seal(self, item: str, fields: dict[str, str]) -> None:
+        """Bound to its name, so that one item can't be passed off as another."""
+        nonce = os.urandom(NONCE_BYTES)
+        sealed = nonce + self._cipher.encrypt(nonce, json.dumps(fields).encode(), item.encode())
+        self._database.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", (self._name, item, sealed))
+
+
+def in_use(database: sqlite3.Connection) -> bool:
+    return database.execute("SELECT 1 FROM vaults").fetchone() is not None
+
+
+def answer(path: str, op: str, vault: str = "", token: str = "", **arguments: Any) -> Any:
+    """Each request is one transaction."""
+    with closing(sqlite3.connect(path, isolation_level=None, timeout=8)) as database, database:
+        for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"):
+            database.execute(statement)
+        [version] = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise Refusal(f"{path} was written by a newer Barry. `barry upgrade` says how to get it.")
+        for statement in () if version else SCHEMA:
+            database.execute(statement)
+        if op == "ping":
+            return {"pid": os.getpid(), "in_use": in_use(database)}
+        return Vault(database, vault, token).operations()[op](**arguments)
+
+
+def peer_uid(connection: socket.socket) -> int:
+    level, option = (0, 1) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED)
+    return int(struct.unpack_from("iI", connection.getsockopt(level, option, 128))[1])
+
+
+class Server(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = socket.SOMAXCONN
+    path: str
+    owner: int
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return peer_uid(request) == self.owner
+
+
+class Handler(socketserver.StreamRequestHandler):
+    timeout = 10
+    server: Server
+
+    def handle(self) -> None:
+        try:
+            outcome = {"result": answer(self.server.path, **json.loads(self.rfile.readline(LONGEST_REQUEST)))}
+        except Refusal as error:
+            outcome = {"refusal": str(error)}
+        except sqlite3.Error as error:
+            outcome = {"refusal": f"{self.server.path}: {error}."}
+        except Exception as error:  # its text could quote a secret
+            outcome = {"refusal": f"the vault can't use this request ({type(error).__name__})."}
+        with suppress(OSError):
+            self.wfile.write(json.dumps(outcome).encode())
+
+
+def main(folder: str, address: str, owner: str, *flags: str) -> None:
+    os.umask(0o077)
+    os.chdir(os.path.dirname(address))  # the whole path may be too long for a socket
+    name = os.path.basename(address)
+    with suppress(FileNotFoundError):
+        os.unlink(name)
+    with Server(name, Handler) as server:
+        server.path, server.owner = os.path.join(folder, "vault.db"), int(owner)
+        os.chmod(name, 0o666)  # the owner may be another user, and is known by the kernel's word
+        print("ready", flush=True)
+        if "--with-parent" in flags:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            sys.stdin.read()
+        else:
+            server.serve_forever()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,46 @@
+"""A bag's store, as its tools use it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from protocol.policy import BagStore
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def migrated(cls, store: BagStore) -> "Database":
+        import trio  # only a bag that has stores pays for these
+
+        from barry.stores.sql_files import read_migrations
+        from barry.stores.store import open_store
+
+        async def migrate() -> None:
+            async with open_store(path, read_migrations(store.migrations)):
+                pass
+
+        path = Path(store.path)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        trio.run(migrate)
+        return cls(path)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connect() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        with self._connect() as connection:
+            return connection.execute(sql, parameters).fetchall()
+
+    def _connect(self) -> "closing[sqlite3.Connection]":
+        """A connection each time, since calls run side by side in threads."""
+        connection = sqlite3.connect(self.path, isolation_level=None, timeout=10)
+        connection.execute("PRAGMA foreign_keys = ON")
+        return closing(connection)

@@ -1,0 +1,181 @@
+"""`doctor`: each finding comes with its fix."""
+
+import shutil
+import stat
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import asyncclick as click
+
+from barry import autostart, shims
+from barry.cli import options
+from barry.cli.context import call, selection_for
+from barry.cli.identity import commands_of, write_shims
+from barry.cli.output import FAILED, notice, say, show_json
+from barry.harnesses.names import PROGRAMS
+from barry.harnesses.registry import ADAPTERS
+from barry.home import Home
+from barry.lifecycle import refuse_in_a_session
+from barry.settings import read_settings
+from barry.stores.inventory import inspect_stores
+from barry.wording import counted, in_bytes
+from protocol import identities
+from protocol.audit import VerifyAudit
+from protocol.daemon import GetStatus
+from protocol.identities import IdentityInfo
+from protocol.messages import Refusal
+from protocol.resolver import CheckBag, CheckIdentity, Report
+from protocol.secrets import ListSecrets, ListVaults
+
+_LITTLE_SPACE = 20 << 20
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "warning", "problem"]
+    text: str
+
+
+@click.command()
+@click.option(
+    "--fix", is_flag=True, help="Rewrite retired keys, restore identities' commands, and make private files private."
+)
+@options.as_json
+async def doctor(fix: bool) -> int:
+    """Check the home, stores, services, audit, vault, harnesses, identities, secrets and bags.
+
+    Exits with 1 on any problem.
+
+    \b
+      barry doctor --fix
+    """
+    refuse_in_a_session("examine Barry")
+    home = Home.from_environment()
+    home.create()
+    findings = [*_home(home, fix), *_stores(home), *find_harnesses()]
+    try:
+        if fix:
+            await _fix()
+        for examine in (_services, _audit, _vault, _identities_and_bags):
+            findings += [finding async for finding in examine()]
+    except Refusal as error:  # what has been found so far may be the cause
+        findings.append(Finding("problem", str(error)))
+    findings = list(dict.fromkeys(findings))
+    if options.given().json:
+        show_json([finding._asdict() for finding in findings])
+    else:
+        for finding in findings:
+            say(finding.text, label=finding.status)
+    return FAILED if any(finding.status == "problem" for finding in findings) else 0
+
+
+async def _fix() -> None:
+    for info in await call(identities.ListIdentities()):
+        if info.outdated:
+            try:
+                await call(identities.EditIdentity(info.name, identities.Modernise()))
+                notice(f"Rewrote the retired keys in {info.path}.")
+            except Refusal as error:
+                notice(f"Left {info.path} as it is: {error}")
+        write_shims(info)
+
+
+def _home(home: Home, fix: bool) -> Iterator[Finding]:
+    for path in filter(Path.exists, (home.secret_file, home.vault_key, *home.identities.glob("*/.env"))):
+        if stat.S_IMODE(path.stat().st_mode) & 0o077:
+            if fix:
+                path.chmod(0o600)
+            else:
+                yield Finding("warning", f"{path} is not private. `barry doctor --fix` makes it so.")
+    if (free := shutil.disk_usage(home.root).free) < _LITTLE_SPACE:
+        yield Finding("problem", f"Only {in_bytes(free)} is free for {home.root}. With none, every call is denied.")
+    try:
+        read_settings(home)
+    except Refusal as error:
+        yield Finding("problem", str(error))
+    job = autostart.daemon_job(home)
+    if not (unit := autostart.file_of(job)).exists():
+        yield Finding("ok", "Barry starts on demand. `barry up --install` starts it at login.")
+    elif job.command[0] in unit.read_text(errors="replace"):
+        yield Finding("ok", f"Barry starts at login, by {unit}.")
+    else:
+        yield Finding("warning", f"{unit} starts another installation of Barry. Run `barry up --install`.")
+
+
+def _stores(home: Home) -> Iterator[Finding]:
+    stores = inspect_stores(home, thoroughly=True)
+    yield from (Finding("problem", store.problem) for store in stores if store.problem)
+    if sound := [store for store in stores if not store.problem]:
+        yield Finding("ok", f"Checked {counted(len(sound), 'store')}, of {in_bytes(sum(it.size for it in sound))}.")
+
+
+async def _services() -> AsyncIterator[Finding]:
+    status = await call(GetStatus())
+    yield Finding("ok", f"The daemon is up, as process {status.pid}.")
+    for it in (it for it in status.services if it.health != "ok"):
+        if not it.enabled:
+            yield Finding("warning", f"{it.name} is disabled. `barry service enable {it.name}` starts it.")
+        elif it.health == "stopped":
+            yield Finding("problem", f"{it.name} is stopped. `barry service start {it.name}` starts it.")
+        else:
+            yield Finding("problem", f"{it.name}: {it.health.rstrip('.')}. See `barry service logs {it.name}`.")
+    for note in status.notes:
+        yield Finding("warning", note)
+
+
+async def _audit() -> AsyncIterator[Finding]:
+    verified = await call(VerifyAudit())
+    if verified.problem:
+        yield Finding("problem", f"The audit's chain is broken: {verified.problem} A snapshot may hold the original.")
+    else:
+        yield Finding("ok", f"The audit's chain is whole, with {counted(verified.decisions, 'decision')}.")
+
+
+async def _vault() -> AsyncIterator[Finding]:
+    try:
+        yield Finding(
+            "ok", f"The vault opens, with {counted(sum(len(it.items) for it in await call(ListVaults())), 'item')}."
+        )
+    except Refusal as error:
+        yield Finding("problem", str(error))
+
+
+async def _identities_and_bags() -> AsyncIterator[Finding]:
+    for info in await call(identities.ListIdentities()):
+        report = await call(CheckIdentity(selection_for(info.name)))
+        secrets = await call(ListSecrets(info.name)) if info.secrets else []
+        report.problems.extend(secret.problem for secret in secrets if secret.problem)
+        for finding in (*_from_report("identity", report), *_missing_commands(info)):
+            yield finding
+    for bag in (bag for bag in await call(identities.ListBags()) if not bag.shipped):
+        for finding in _from_report("bag", await call(CheckBag(bag.name, selection_for("base")))):
+            yield finding
+
+
+def find_harnesses() -> Iterator[Finding]:
+    for harness, program in PROGRAMS.items():
+        path, adapter = shutil.which(program), ADAPTERS.get(harness)
+        if path and adapter:
+            yield Finding("ok", f"Found {harness}: {path}")
+        elif path:
+            yield Finding("warning", f"Found {harness}, which Barry can't launch. `barry mcp` can serve it tools.")
+        elif adapter:
+            yield Finding("warning", f"{harness} is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
+
+
+def _from_report(kind: str, report: Report) -> Iterator[Finding]:
+    yield from (Finding("problem", text) for text in report.problems)
+    yield from (Finding("warning", text) for text in report.warnings)
+    if not report.problems:
+        tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
+        yield Finding("ok", f"The {kind} `{report.subject}` is sound{tests}.")
+
+
+def _missing_commands(info: IdentityInfo) -> Iterator[Finding]:
+    for command in (command for command in commands_of(info) if not shims.is_current(command, info.name)):
+        try:
+            shims.check_free(command)
+            advice = "`barry doctor --fix` makes it."
+        except Refusal as error:
+            advice = str(error)
+        yield Finding("warning", f"The identity `{info.name}` has no `{command}` command. {advice}")

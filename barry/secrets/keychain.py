@@ -1,0 +1,80 @@
+"""The system keychain, asked by a short-lived process: a call into a stalled keychain can only be ended by a kill."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+
+import msgspec
+import trio
+
+from barry.lifecycle import PYTHON
+from protocol.messages import Refusal
+
+PATIENCE_SECONDS = 15
+DEFAULT_ACCOUNT = "barry"
+
+
+class NoKeychain(Refusal):
+    pass
+
+
+class Item(msgspec.Struct):
+    service: str
+    account: str | None = None
+    new_value: str | None = None
+
+
+class _Answer(msgspec.Struct):
+    values: list[str | None] = []
+    failure: str | None = None
+    absent: bool = False
+
+
+async def ask(items: Sequence[Item]) -> list[str | None]:
+    """Each item's value, after storing any `new_value`. Values travel by pipe."""
+    with trio.move_on_after(PATIENCE_SECONDS):
+        done = await trio.run_process(
+            [*PYTHON, "-m", __name__],
+            stdin=msgspec.json.encode(items),
+            capture_stdout=True,
+            stderr=subprocess.DEVNULL,
+            check=False,
+        )
+        answer = msgspec.json.decode(done.stdout or b'{"failure": "it crashed"}', type=_Answer)
+        if answer.absent:
+            raise NoKeychain(
+                "Barry finds no keychain. If you have one, run `barry down` and `barry up` in your desktop."
+            )
+        if answer.failure:
+            raise Refusal(f"the keychain refused ({answer.failure}). Unlock it, and try again.")
+        return answer.values
+    raise Refusal(f"the keychain did not answer within {PATIENCE_SECONDS} s. Unlock it, and try again.")
+
+
+def _serve(items: list[Item]) -> _Answer:
+    import keyring
+    from keyring.backends import fail, null
+
+    def value_of(item: Item) -> str | None:
+        if item.new_value is not None:
+            found = keyring.get_credential(item.service, item.account)
+            account = item.account or (found and found.username) or DEFAULT_ACCOUNT
+            keyring.set_password(item.service, account, item.new_value)
+        if item.account:
+            return keyring.get_password(item.service, item.account)
+        # macOS can't search without an account.
+        found = keyring.get_credential(item.service, None)
+        return found.password if found else keyring.get_password(item.service, DEFAULT_ACCOUNT)
+
+    if isinstance(keyring.get_keyring(), fail.Keyring | null.Keyring):
+        return _Answer(absent=True)
+    try:
+        return _Answer([value_of(item) for item in items])
+    except keyring.errors.InitError:  # a message bus, with no keyring on it
+        return _Answer(absent=True)
+    except Exception as error:
+        return _Answer(failure=type(error).__name__)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(msgspec.json.encode(_serve(msgspec.json.decode(sys.stdin.buffer.read(), type=list[Item]))))

@@ -1,0 +1,85 @@
+"""Replaces known secret values with `[secret:NAME]`."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+T = TypeVar("T")
+
+SHORTEST = 6
+"""A shorter value, such as `true` or a port, turns up everywhere by chance, and masking it would ruin the text."""
+_SHORTEST_LINE = 16
+_CUT = "…"
+
+
+class Mask:
+    def __init__(self, *secrets: Mapping[str, str]) -> None:
+        self._labels = {
+            form: f"[secret:{name}]"
+            for known in secrets
+            for name, value in known.items()
+            if len(value) >= SHORTEST
+            for form in _forms(value)
+        }
+        # The longest first, in case one value holds another.
+        self._forms = sorted(self._labels, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._forms)))
+
+    def text(self, text: str) -> str:
+        if self._is_in(text):
+            text = self._pattern.sub(lambda found: self._labels[found[0]], text)
+        return self._around_cuts(text) if _CUT in text else text
+
+    def value(self, value: T) -> T:
+        """Every string in a message, or in what JSON decodes to. The same object comes back if it is clean."""
+        masked: Any = value
+        if isinstance(value, str):
+            masked = self.text(value)
+        elif isinstance(value, dict):
+            masked = {self.value(key): self.value(item) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            masked = type(value)(map(self.value, value))
+        elif isinstance(value, msgspec.Struct):
+            masked = msgspec.structs.replace(value, **self.value(msgspec.structs.asdict(value)))
+        return value if masked == value else masked
+
+    def message(self, message: T) -> T:
+        """`value`, with a quick way out for the usual case."""
+        encoded = msgspec.msgpack.encode(message).decode(errors="replace")
+        return self.value(message) if _CUT in encoded or self._is_in(encoded) else message
+
+    def json(self, raw: msgspec.Raw) -> msgspec.Raw:
+        """JSON can spell one string in many ways, so any that has such an escape is decoded."""
+        text = bytes(raw).decode(errors="replace")
+        if not (self._forms and ("\\u" in text or "\\/" in text or self._is_in(text))):
+            return raw
+        return msgspec.Raw(json.dumps(self.value(json.loads(text))).encode())
+
+    def _is_in(self, text: str) -> bool:
+        return any(form in text for form in self._forms)
+
+    def _around_cuts(self, text: str) -> str:
+        """A denial quotes only both ends of a long command, and its cut can fall inside a secret."""
+        for form in self._forms:
+            for length in range(min(len(form) - 1, 100), SHORTEST - 1, -1):
+                text = text.replace(form[:length] + _CUT, self._labels[form] + _CUT)
+                text = text.replace(_CUT + form[-length:], _CUT + self._labels[form])
+        return text
+
+
+def _forms(value: str) -> Iterator[str]:
+    """As it is, and as programs commonly print it."""
+    yield value
+    yield from (json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
+    yield repr(value)[1:-1]
+    data = os.fsencode(value)
+    yield from (quote(data, safe=""), quote_plus(data))
+    yield base64.b64encode(data).decode().rstrip("=")
+    # A key of many lines is logged, or searched, a line at a time.
+    yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE)

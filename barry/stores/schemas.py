@@ -1,0 +1,66 @@
+"""The migrations of Barry's own stores. One that has been released never changes: add another."""
+
+from barry.stores.store import Migrations
+
+AUDIT: Migrations = [
+    [
+        """CREATE TABLE decisions (
+            id INTEGER PRIMARY KEY,
+            time REAL NOT NULL,
+            session TEXT NOT NULL,
+            identity TEXT NOT NULL,
+            verdict TEXT NOT NULL,
+            record BLOB NOT NULL,
+            hash TEXT NOT NULL
+        )""",
+        "CREATE INDEX decisions_by_session ON decisions (session, id)",
+        # The links before the first kept row and at the last, so that rows can't go from either end unnoticed.
+        "CREATE TABLE chain (end TEXT PRIMARY KEY, id INTEGER NOT NULL, hash TEXT NOT NULL)",
+        "INSERT INTO chain VALUES ('start', 0, ''), ('head', 0, '')",
+        # How far each spool segment has been folded. It commits with the rows, so each is stored once.
+        "CREATE TABLE segments (name TEXT PRIMARY KEY, folded INTEGER NOT NULL)",
+    ]
+]
+
+SESSIONS: Migrations = [
+    [
+        """CREATE TABLE sessions (
+            id TEXT PRIMARY KEY,
+            parent TEXT,
+            identity TEXT NOT NULL,
+            identity_id INTEGER NOT NULL,
+            harness TEXT NOT NULL,
+            mode TEXT NOT NULL,
+            endpoint TEXT,
+            interactive INTEGER NOT NULL,
+            workspace TEXT NOT NULL,
+            title TEXT,
+            traits TEXT NOT NULL,
+            bounds TEXT NOT NULL,
+            commits TEXT NOT NULL,
+            status TEXT NOT NULL DEFAULT 'running',
+            error TEXT,
+            started REAL NOT NULL,
+            ended REAL,
+            token_hash TEXT UNIQUE,
+            selection BLOB NOT NULL,
+            policy BLOB NOT NULL
+        )""",
+        "CREATE INDEX sessions_by_status ON sessions (status)",
+        "CREATE INDEX sessions_by_parent ON sessions (parent)",
+    ]
+]
+
+TOKENS: Migrations = [
+    [
+        """CREATE TABLE tokens (
+            name TEXT PRIMARY KEY,
+            hash TEXT NOT NULL UNIQUE,
+            scopes TEXT NOT NULL,
+            created REAL NOT NULL
+        )"""
+    ]
+]
+
+CORE = {"audit": AUDIT, "sessions": SESSIONS}
+"""Those under `stores/`, by name."""

@@ -1,0 +1,137 @@
+"""Messages for `secrets.broker`: identities' secrets, the vault, and Barry's own credentials."""
+
+from typing import Literal
+
+from protocol.messages import Event, Request, Scope, Sender
+from protocol.policy import Value
+
+ADDRESS = "secrets.broker"
+LONGEST_VALUE = 64 << 10  # bytes; the kernel passes no variable of more than 128 KiB
+
+VaultField = Literal["username", "password", "notes", "uri"]
+_SLOW = 45  # seconds: room for the keychain to time out, for an item and then for the vault's key
+
+
+class Revealed(Value):
+    values: dict[str, str]
+    problems: dict[str, str]
+    """For each secret that couldn't be read: why, and the fix."""
+
+
+class RevealSecrets(Request[Revealed], tag="secrets.reveal"):
+    to = ADDRESS
+    timeout = _SLOW
+    identity: str
+    names: tuple[str, ...] | None = None
+    """All that the identity declares, by default."""
+    session: str | None = None
+    """Read once for this session, and kept in memory until it ends."""
+
+
+class SecretInfo(Value):
+    name: str
+    source: str
+    place: str
+    problem: str | None
+
+
+class ListSecrets(Request[list[SecretInfo]], tag="secrets.list"):
+    to = ADDRESS
+    timeout = _SLOW
+    identity: str
+
+
+class SetSecret(Request[SecretInfo], tag="secrets.set"):
+    """Writes to whichever source the identity names."""
+
+    to = ADDRESS
+    timeout = _SLOW
+    identity: str
+    name: str
+    value: str
+
+
+class VaultInfo(Value):
+    name: str
+    items: dict[str, list[str]]
+    """The fields that each item has."""
+
+
+class ListVaults(Request[list[VaultInfo]], tag="secrets.list_vaults"):
+    to = ADDRESS
+    timeout = _SLOW
+
+
+class CreateVault(Request[None], tag="secrets.create_vault"):
+    to = ADDRESS
+    timeout = _SLOW
+    vault: str
+
+
+class DeleteVault(Request[None], tag="secrets.delete_vault"):
+    to = ADDRESS
+    timeout = _SLOW
+    vault: str
+
+
+class SetItem(Request[None], tag="secrets.set_item"):
+    to = ADDRESS
+    timeout = _SLOW
+    vault: str
+    item: str
+    field: VaultField
+    value: str
+
+
+class GetItem(Request[str], tag="secrets.get_item"):
+    to = ADDRESS
+    timeout = _SLOW
+    vault: str
+    item: str
+    field: VaultField
+
+
+class DeleteItem(Request[None], tag="secrets.delete_item"):
+    to = ADDRESS
+    timeout = _SLOW
+    vault: str
+    item: str
+    field: VaultField | None = None
+
+
+class RotateSecret(Request[None], tag="secrets.rotate"):
+    to = ADDRESS
+
+
+class TokenInfo(Value):
+    name: str
+    scopes: list[Scope]
+    created: str
+
+
+class IssueToken(Request[str], tag="secrets.issue_token"):
+    to = ADDRESS
+    name: str
+    scopes: list[Scope]
+
+
+class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
+    to = ADDRESS
+
+
+class RevokeToken(Request[None], tag="secrets.revoke_token"):
+    to = ADDRESS
+    name: str
+
+
+class FindToken(Request[Sender | None], tag="secrets.find_token"):
+    to = ADDRESS
+    token: str
+
+
+class Revoked(Event, tag="secrets.revoked"):
+    """A token no longer counts: its owner took it back, or its session ended."""
+
+    topic = "revocations"
+    holder: str
+    """The `Sender.id` that it gave."""

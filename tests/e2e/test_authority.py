@@ -1,0 +1,138 @@
+"""What each credential opens, on the bus and over HTTP."""
+
+import json
+
+import httpx
+import msgspec
+import pytest
+from msgspec import inspect
+
+from actors.http.routes import API
+from barry.client import Client
+from protocol.daemon import GetStatus
+from protocol.messages import Refusal
+from protocol.vocabulary import REQUEST_KINDS
+from tests.support.mcp_session import mcp_session
+from tests.support.world import EXAMPLES, write
+
+# Everything else is the owner's alone. A request that opens itself to others fails here until it is listed.
+OPEN_TO = {
+    "session": {
+        *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
+        *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions"),
+    },
+    "read": {"GetStatus", "ListSessions", "ReadAudit", "ListWaiting"},
+    "approve": {"ListWaiting", "Approve"},
+}
+
+
+def example(kind):
+    """The least value of a type."""
+    match kind:
+        case inspect.StructType(cls=cls, fields=fields):
+            return cls(**{field.name: example(field.type) for field in fields if field.required})
+        case inspect.UnionType(types=[first, *_]) | inspect.Metadata(type=first):
+            return example(first)
+        case inspect.LiteralType(values=[first, *_]):
+            return first
+    plain = {inspect.StrType: "x", inspect.IntType: 1, inspect.FloatType: 1.0, inspect.BoolType: False}
+    return (plain | {inspect.DictType: {}, inspect.ListType: [], inspect.VarTupleType: ()})[type(kind)]
+
+
+def get(world, path, **headers):
+    return httpx.get(world.json("status")["http"] + path, headers=headers, trust_env=False)
+
+
+async def connect(world, monkeypatch, credential):
+    monkeypatch.setenv("BARRY_SECRET", credential)
+    return await Client.connect(world.home)
+
+
+@pytest.mark.parametrize("holder", OPEN_TO)
+async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
+    world, either_layout, monkeypatch, holder
+):
+    async with mcp_session(world) as tools:
+        if holder == "session":
+            token = await tools.variable(world, "BARRY_SESSION_TOKEN")
+        else:
+            token = world.json("token", "create", "t", "--scope", holder)["value"]
+        admitted = set()
+        with await connect(world, monkeypatch, token) as client:
+            for kind in REQUEST_KINDS:
+                try:
+                    await client.call(example(inspect.type_info(kind)))
+                except Refusal as error:
+                    if "may not do this" in str(error):
+                        continue
+                admitted.add(kind.__name__)
+        assert admitted == OPEN_TO[holder]
+        statuses = {get(world, path, authorization=f"Bearer {token}").status_code for path in API}
+        assert statuses == {200 if holder == "read" else 403}
+    assert {service["restarts"] for service in world.json("status")["services"]} == {0}
+
+
+def test_every_route_wants_a_credential_even_on_loopback(world):
+    secret = world.run("secret", "show").stdout.strip()
+    for path in (*API, "/", "/api/unknown"):
+        for headers in ({}, {"authorization": "Bearer wrong"}, {"x-barry-secret": ""}, {"authorization": secret}):
+            assert get(world, path, **headers).status_code == 401
+    assert get(world, "/api/status", authorization=f"Bearer {secret}").json() == world.json("status")
+    with_secret = {"x-barry-secret": secret}
+    assert get(world, "/api/sessions?limit=5", **with_secret).json() == []
+    assert get(world, "/api/sessions?limit=many", **with_secret).status_code == 400
+    assert get(world, "/api/unknown", **with_secret).status_code == 404
+
+
+async def test_a_rotation_counts_from_the_next_request_and_spares_live_sessions(world, either_layout, monkeypatch):
+    old = world.home.secret()
+    async with mcp_session(world) as tools:
+        with await connect(world, monkeypatch, old) as client:
+            await client.call(GetStatus())
+            world.run("secret", "rotate")
+            with pytest.raises(Refusal, match="no longer valid"):
+                await client.call(GetStatus())
+        assert get(world, "/api/status", authorization=f"Bearer {old}").status_code == 401
+        assert get(world, "/api/status", authorization=f"Bearer {world.home.secret()}").status_code == 200
+        assert not (await tools.call("bash", command="true")).failed
+
+
+async def test_an_open_connection_ends_with_its_token(world, either_layout, monkeypatch):
+    token = world.json("token", "create", "t", "--scope", "read")["value"]
+    assert world.files_holding(token) == []
+    async with mcp_session(world) as tools:
+        of_session = await connect(world, monkeypatch, await tools.variable(world, "BARRY_SESSION_TOKEN"))
+        of_token = await connect(world, monkeypatch, token)
+    world.run("token", "revoke", "t")
+    for client in (of_session, of_token):
+        with client, pytest.raises(Refusal, match="no longer valid"):
+            await client.call(GetStatus())
+    assert world.json("token", "list") == []
+
+
+async def test_a_child_session_gets_no_more_than_its_parent(world):
+    world.run("install", EXAMPLES / "octo")
+    world.run("identity", "create", "other")
+    world.identity("bags: [octo]\ntraits: [octo]")
+    write(world.workspace / ".env", "hunter2")
+    calls = [("read", {"path": ".env"}), ("list_issues", {}), ("bash", {"command": "echo fine"})]
+    requests = [
+        {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        for id, (name, arguments) in enumerate(calls)
+    ]
+    write(world.workspace / "calls.jsonl", "".join(json.dumps(request) + "\n" for request in requests))
+    world.run("mcp")
+
+    async with mcp_session(world, "--no-traits", "--traits", "coding", "--bound", "no-secrets") as tools:
+
+        async def barry(arguments):
+            return (await tools.call("bash", command=f"{world.barry} {arguments} < calls.jsonl")).text
+
+        assert "only as its own identity" in await barry("mcp --name other")
+        assert "only in its own workspace" in await barry("mcp --cwd /")
+        assert "grants more than this session has" in await barry("mcp --traits octo")
+        answers = map(msgspec.json.decode, (await barry("mcp 2>/dev/null")).splitlines())
+        assert {it["id"]: it["result"]["isError"] for it in answers} == {0: True, 1: True, 2: False}
+        child, parent = json.loads(await barry("session list --json"))
+        assert (child["parent"], child["bounds"]) == (parent["id"], parent["bounds"])
+    assert len(world.json("session", "list")) == 3

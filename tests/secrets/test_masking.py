@@ -1,0 +1,53 @@
+import base64
+import json
+from urllib.parse import quote_plus
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from barry.policy.findings import quote
+from barry.secrets.masking import Mask
+from protocol.policy import Call
+
+VALUE = 'p@ss "wörd"/1\\'
+
+
+@pytest.mark.parametrize(
+    "shown", [str, json.dumps, repr, quote_plus, lambda it: base64.b64encode(it.encode()).decode()]
+)
+def test_a_value_is_masked_as_programs_print_it(shown):
+    assert Mask({"A": VALUE}).text(shown(VALUE)).strip("'\"=") == "[secret:A]"
+
+
+def test_the_longer_of_two_nested_values_wins():
+    assert Mask({"SHORT": "abcdef", "LONG": "abcdef-ghi"}).text("abcdef-ghi abcdef") == "[secret:LONG] [secret:SHORT]"
+
+
+def test_a_short_value_is_left_alone():
+    assert Mask({"DEBUG": "true"}).text("true") == "true"
+
+
+def test_one_line_of_a_key_is_masked():
+    assert Mask({"KEY": f"BEGIN\n{'A' * 64}\n{'B' * 64}\nEND"}).text(f"3: {'B' * 64}") == "3: [secret:KEY]"
+
+
+@pytest.mark.parametrize("position", range(75, 95))
+def test_a_quotation_cut_inside_a_value_gives_none_of_it_away(position):
+    command = "x" * position + "abcdefghijklmnopqrstuvwxyz" + "x" * 200
+    assert "abcdef" not in Mask({"A": "abcdefghijklmnopqrstuvwxyz"}).text(quote(command))
+
+
+def test_a_message_keeps_its_type():
+    mask, clean = Mask({"A": VALUE}), Call(commands=("ls",))
+    assert mask.message(Call(commands=(f"echo {VALUE}",))) == Call(commands=("echo [secret:A]",))
+    assert mask.message(clean) is clean
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(value=st.text(st.sampled_from('xyzé"\\/\n😀'), min_size=6), only_ascii=st.booleans(), slashes=st.booleans())
+def test_json_is_masked_however_it_is_spelled(value, only_ascii, slashes):
+    text = json.dumps({"deep": [{"text": f"<{value}>"}], "n": 1}, ensure_ascii=only_ascii)
+    raw = msgspec.Raw((text.replace("/", "\\/") if slashes else text).encode())
+    assert msgspec.json.decode(Mask({"A": value}).json(raw)) == {"deep": [{"text": "<[secret:A]>"}], "n": 1}
