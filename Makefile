@@ -1,5 +1,7 @@
 PYTHON ?= python3
-CLAUDE_CODE := @anthropic-ai/claude-code@2.1.358
+NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
+	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+GIT_SERVER := mcp-server-git==2026.10.19
 BIN := .venv/bin
 
 .PHONY: demo test lint bench tools
@@ -19,8 +21,9 @@ lint: .venv/.developing
 bench: .venv/.installed
 	@$(BIN)/python -m bench.guards
 
-# Without npm, the tests that drive a real harness skip and say so.
-tools: $(if $(shell command -v npm),.tools/.installed)
+# Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
+# The conformance suite needs Node 22 or newer, which micromamba supplies if the machine's is older.
+tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v micromamba),.tools/node) .tools/git-server
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -32,5 +35,12 @@ tools: $(if $(shell command -v npm),.tools/.installed)
 	@touch $@
 
 .tools/.installed: Makefile
-	npm install --prefix .tools --no-package-lock --no-audit --no-fund $(CLAUDE_CODE)
+	npm install --prefix .tools --no-package-lock --no-audit --no-fund $(NPM_TOOLS)
 	@touch $@
+
+.tools/node:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --override-channels 'nodejs>=22'
+
+.tools/git-server:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check $(GIT_SERVER) || (rm -rf $@; false)

@@ -1,7 +1,7 @@
 """`daemon.control`: the supervision tree's own address."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
 import trio
@@ -24,14 +24,17 @@ _ESSENTIAL = ("bus", daemon.ADDRESS)
 class Control(HomeActor):
     address = daemon.ADDRESS
 
-    def __init__(self, router: Router, home: Home, root: Supervisor, actors: Collection[str], isolated: bool) -> None:
+    def __init__(
+        self, router: Router, home: Home, supervisors: Sequence[Supervisor], actors: Collection[str], isolated: bool
+    ) -> None:
         super().__init__(router, home)
-        self._root, self._actors, self._isolated = root, actors, isolated
+        self._supervisors, self._actors, self._isolated = supervisors, actors, isolated
         self._steering = trio.Lock()
 
     @handles(daemon.GetStatus, concurrently=True)
     async def status(self, request: daemon.GetStatus, sender: Sender) -> daemon.Status:
-        children, services = self._root.which_children(), dict[str, Service]()
+        children = [child for supervisor in self._supervisors for child in supervisor.which_children()]
+        services: dict[str, Service] = {}
         url = await self._base_url(children)
 
         async def describe(child: ChildStatus) -> None:
@@ -68,12 +71,12 @@ class Control(HomeActor):
 
     @handles(daemon.KillService)
     async def kill(self, request: daemon.KillService, sender: Sender) -> None:
-        if not self._root.kill(self._known(request.name)):
+        if not self._supervisor_of(request.name).kill(request.name):
             raise Refusal(f"`{request.name}` is not running.")
 
     @handles(daemon.SteerService, concurrently=True)
     async def steer(self, request: daemon.SteerService, sender: Sender) -> None:
-        name, order = self._known(request.name), request.order
+        name, order, supervisor = request.name, request.order, self._supervisor_of(request.name)
         if name in _ESSENTIAL:
             raise Refusal(f"`{name}` is how commands reach the daemon; use `barry down` and `barry up`.")
         if name == VAULT and SystemVault.of(self.home):
@@ -87,11 +90,12 @@ class Control(HomeActor):
             if order == "disable":
                 flag.touch()
             if order in ("stop", "restart", "disable"):
-                await self._root.terminate_child(name)
-            if order in ("start", "restart", "enable") and (failure := await self._root.restart_child(name)):
+                await supervisor.terminate_child(name)
+            if order in ("start", "restart", "enable") and (failure := await supervisor.restart_child(name)):
                 raise Refusal(f"`{name}` could not start: {failure}")
 
-    def _known(self, name: str) -> str:
-        if name not in (names := [child.id for child in self._root.which_children()]):
-            raise Refusal(f"there is no service `{name}`.{suggest(name, names)}")
-        return name
+    def _supervisor_of(self, name: str) -> Supervisor:
+        known = {child.id: supervisor for supervisor in self._supervisors for child in supervisor.which_children()}
+        if name not in known:
+            raise Refusal(f"there is no service `{name}`.{suggest(name, known)}")
+        return known[name]

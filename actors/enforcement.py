@@ -6,15 +6,17 @@ Each point holds its sessions' compiled policies, so a verdict crosses no other 
 import itertools
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import msgspec
 import trio
 
 from actors.base import HomeActor
+from actors.hooks import Hooks
 from actors.keepers import Lifeline, open_lifeline
 from actors.logs import keep_out_of_logs
 from actors.runtime.actor import hears
@@ -33,7 +35,7 @@ from protocol import gate, sessions
 from protocol.audit import Record, timestamp
 from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 from protocol.keeper import Point
-from protocol.messages import Refusal, Sender
+from protocol.messages import Refusal, Request, Sender
 from protocol.policy import Call, Decision
 from protocol.secrets import Revealed, RevealSecrets
 
@@ -62,6 +64,7 @@ class GuardedSession:
         self.mask = Mask(*known)
         for values in known:
             keep_out_of_logs(values)
+        self.hooks = Hooks(live.id, live.policy, secrets.values)
         self.sender = Sender("session", live.id)
         self._point = point
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
@@ -78,6 +81,16 @@ class GuardedSession:
             return [decide_patiently(self.compiled, call) for call in calls]
 
         return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
+
+    async def settle(self, tool: str, call: Call, decision: Decision, arguments: Mapping[str, Any]) -> Decision:
+        """Let the bags' hooks object to a call that the guards would let through, and record the outcome."""
+        is_open = self.hooks and decision.verdict != "deny"
+        if is_open and call.tool and (objection := await self.hooks.before_tool(call.tool, arguments)):
+            return self.record(tool, call, refusal(objection), replayable=False)
+        return self.record(tool, call, decision)
+
+    async def ask_barry(self, request: Request[Any]) -> Any:
+        return msgspec.to_builtins(await self._point.router.call(request, sender=self.sender), enc_hook=str)
 
     def record(self, tool: str, call: Call | None, decision: Decision, *, replayable: bool = True) -> Decision:
         """Put a decision on record, and return the one to act on: what can't be recorded is denied."""

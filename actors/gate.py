@@ -62,7 +62,12 @@ class Gate(EnforcementPoint):
             return session.record(native.tool, None, refusal(f"the call can't be read ({native.unreadable})."))
         if native.call is None:
             return ALLOWED
-        decision = session.record(native.tool, native.call, await session.judge(native.call))
+        if session.hooks:
+            connection.send(b"wait\n")
+        if native.finished and native.call.tool:
+            await session.hooks.after_tool(native.call.tool, native.arguments, native.result)
+            return ALLOWED
+        decision = await session.settle(native.tool, native.call, await session.judge(native.call), native.arguments)
         if decision.verdict != "ask" or session.live.interactive:  # there, the harness's own prompt asks
             return decision
         answer = refusal("the caller stopped waiting for approval.")

@@ -27,9 +27,23 @@ async def with_library(home: Home, work: Callable[[Library], T]) -> T:
         raise Refusal(f"{error.filename or home.root}: {error.strerror}.") from error
 
 
+def _bag_changed_by(request: object, reply: object) -> str | None:
+    match request:
+        case messages.InstallBag() if isinstance(reply, messages.BagInfo):
+            return reply.name
+        case messages.UninstallBag(name):
+            return name
+        case messages.EditIdentity(edit=messages.AddEntry("bags") | messages.RemoveEntry("bags") as edit):
+            return edit.name
+    return None
+
+
 def _answers(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) -> RequestHandler[Reply]:
     async def handler(self: HomeActor, request: Request[Reply], sender: Sender) -> Reply:
-        return await with_library(self.home, lambda library: work(library, request))
+        reply = await with_library(self.home, lambda library: work(library, request))
+        if bag := _bag_changed_by(request, reply):
+            self.router.publish(messages.BagChanged(str(bag)))
+        return reply
 
     return handles(kind)(handler)
 

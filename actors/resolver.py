@@ -4,7 +4,6 @@ It keeps nothing between requests. Each reads the manifests as they are now, so 
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import trio
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from actors.runtime.actor import handles
 from barry.bags.offer import Offered
 from barry.catalog import inspection as inspections
 from barry.catalog.inspection import Inspection
+from barry.catalog.outlines import outline_bag
 from barry.catalog.policies import list_definitions, resolve_selection
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import origin_of
@@ -23,8 +23,8 @@ from barry.policy.findings import quote
 from barry.probes import answer_probes
 from protocol import resolver
 from protocol.audit import ReadAudit, Record, timestamp
-from protocol.mcp import DescribeTools
-from protocol.messages import Refusal, Sender
+from protocol.mcp import Described, DescribeTools, ToolSpec
+from protocol.messages import Sender
 from protocol.policy import Decision, PackedBag, Policy
 from protocol.resolver import Probe, Selection
 
@@ -71,23 +71,34 @@ class Resolver(HomeActor):
     async def _resolve(self, selection: Selection) -> resolver.Resolved:
         return await with_library(self.home, lambda library: resolve_selection(library, selection))
 
-    async def _tools(self, bag: PackedBag, policy: Policy) -> list[Offered]:
-        return [Offered.of(bag, spec) for spec in await self.router.call(DescribeTools(bag, policy.identity))]
+    @handles(resolver.OutlineBag, concurrently=True)
+    async def outline_bag(self, request: resolver.OutlineBag, sender: Sender) -> resolver.Outline:
+        outline, found = await with_library(self.home, lambda it: outline_bag(it, request))
+        tools = [spec for bag in found.code for spec in (await self._describe(bag, "", found.blank)).tools]
+        outline.parts["tool"] = {spec.name: _in_words(spec) for spec in tools}
+        outline.problems.extend((await self._report(found)).problems)
+        return outline
+
+    async def _describe(self, bag: PackedBag, identity: str, policy: Policy) -> Described:
+        return await self.router.call(DescribeTools(bag, identity, policy.workspace))
 
     async def _decide(self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False) -> list[Decision]:
         tools: list[Offered] = []
         if any(probe.tool for probe in probes):
-            for bag in (bag for bag in policy.bags if bag.tools_file):
-                with suppress(Refusal):  # as in a session, a bag that can't start has no tools
-                    tools += await self._tools(bag, policy)
+            for bag in (bag for bag in policy.bags if bag.has_tools):
+                described = await self._describe(bag, "" if assume_tools else policy.identity, policy)
+                tools += [Offered.of(bag, spec) for spec in described.tools]
         return await trio.to_thread.run_sync(answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True)
 
     async def _report(self, found: Inspection) -> resolver.Report:
         for bag in found.code:
-            try:
-                await self._tools(bag, found.blank)
-            except Refusal as error:
-                found.problems.append(f"{bag.folder}/{bag.tools_file}: {error}")
+            servers = {server.name: server for server in bag.servers}
+            for problem in (await self._describe(bag, "", found.blank)).problems:
+                server = servers.get(problem.server or "")
+                # Such a server may be sound, and only out of reach or waiting for an identity's credentials.
+                is_excused = server and (server.url or server.secrets)
+                where = f"{bag.folder}/{'bag.yaml' if server else bag.tools_file}"
+                (found.warnings if is_excused else found.problems).append(f"{where}: {problem.cause}")
         for bound, tests in found.tests:
             probes = [Probe(test.shell, test.read, test.write, test.url, test.tool, test.args) for test in tests]
             decisions = await self._decide(replace(found.blank, bounds=(bound,)), probes, assume_tools=True)
@@ -97,6 +108,14 @@ class Resolver(HomeActor):
                 if decision.verdict != test.expect
             ]
         return resolver.Report(found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests))
+
+
+def _in_words(spec: ToolSpec) -> str:
+    arguments = ", ".join(
+        f"{name}: {role}" if (role := (spec.roles or {}).get(name)) else name
+        for name in spec.input_schema.get("properties", {})
+    )
+    return f"{spec.access} ({arguments}) {spec.description}"
 
 
 def _failed_test(bound: str, test: BoundTest, decision: Decision) -> str:

@@ -10,6 +10,7 @@ from actors.runtime.actor import handles, hears
 from barry import tokens
 from barry.home import write_atomically
 from barry.manifests.bounds import NAME
+from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.secrets import sources
 from barry.secrets.vault import Vaults
@@ -17,6 +18,7 @@ from barry.stores import schemas
 from barry.stores.store import open_store
 from protocol import secrets
 from protocol.audit import timestamp
+from protocol.mcp import Login
 from protocol.messages import Refusal, Sender
 from protocol.secrets import Revealed, SecretInfo
 
@@ -86,6 +88,12 @@ class Broker(HomeActor):
     @handles(secrets.DeleteItem, concurrently=True)
     async def delete_item(self, request: secrets.DeleteItem, sender: Sender) -> None:
         await self._vaults.delete(request.vault, request.item, request.field)
+
+    @handles(secrets.FindLogin, concurrently=True)
+    async def find_login(self, request: secrets.FindLogin, sender: Sender) -> Login:
+        name = f"oauth.{(await self._identity(request.identity or BASE)).id}"
+        command = f"barry --name {request.identity or BASE} bag login {request.bag}"
+        return Login(str(self.home.vault / name), await self._vaults.token(name), command)
 
     @handles(secrets.RotateSecret)
     async def rotate(self, request: secrets.RotateSecret, sender: Sender) -> None:

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,9 @@ import msgspec
 import trio
 
 from actors.base import HomeActor
+from actors.hooks import Hooks
 from actors.keepers import open_lifeline
+from actors.logs import keep_out_of_logs
 from actors.runtime.actor import handles
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
@@ -25,7 +28,7 @@ from protocol import sessions
 from protocol.audit import timestamp
 from protocol.framing import encode
 from protocol.messages import Refusal, Sender
-from protocol.policy import Policy
+from protocol.policy import Instruction, Policy
 from protocol.resolver import Resolve, Resolved, Selection
 from protocol.secrets import RevealSecrets, Revoked
 
@@ -82,6 +85,9 @@ class Sessions(HomeActor):
         revealed = await self.router.call(RevealSecrets(policy.identity, session=id))
         if problems := without_withheld(policy, revealed.problems):
             raise Refusal("\n".join(problems.values()))
+        keep_out_of_logs(revealed.values)
+        if objection := await Hooks(id, policy, revealed.values).run("session-start"):
+            raise Refusal(objection)
         row = {
             "id": id,
             "parent": parent,
@@ -126,13 +132,21 @@ class Sessions(HomeActor):
 
     @handles(sessions.FindLiveSession)
     async def find_live(self, request: sessions.FindLiveSession, sender: Sender) -> sessions.LiveSession | None:
+        return await self._find_live(request.id)
+
+    @handles(sessions.ListInstructions)
+    async def instructions(self, request: sessions.ListInstructions, sender: Sender) -> list[Instruction]:
+        live = await self._find_live(sender.id)
+        return list(live.policy.instructions) if live else []
+
+    async def _find_live(self, id: str) -> sessions.LiveSession | None:
         rows = await self._store.query(
             "SELECT harness, mode, interactive, token_hash, policy FROM sessions WHERE id = ? AND status = 'running'",
-            request.id,
+            id,
         )
         for harness, mode, interactive, token_hash, stored in rows:
             policy = msgspec.msgpack.decode(stored, type=Policy)
-            return sessions.LiveSession(request.id, harness, mode, bool(interactive), token_hash, policy)
+            return sessions.LiveSession(id, harness, mode, bool(interactive), token_hash, policy)
         return None
 
     @handles(sessions.FindTokenHolder)
@@ -160,6 +174,7 @@ class Sessions(HomeActor):
                 ended = outcome_file.stat().st_mtime
             except (FileNotFoundError, msgspec.DecodeError):
                 outcome, ended = _KEEPER_DIED, time.time()
+            live = await self._find_live(id)
             await self._store.execute(
                 "UPDATE sessions SET status = ?, error = ?, ended = ?, token_hash = NULL WHERE id = ?",
                 *(outcome.status, outcome.error, ended, id),
@@ -168,6 +183,11 @@ class Sessions(HomeActor):
             outcome_file.unlink(missing_ok=True)
             self.home.keeper_socket(id).unlink(missing_ok=True)
             shutil.rmtree(self.home.sessions / id, ignore_errors=True)
+        if live and any(hook.event == "session-end" for bag in live.policy.bags for hook in bag.hooks):
+            with suppress(Refusal):
+                secrets = (await self.router.call(RevealSecrets(live.policy.identity))).values
+                keep_out_of_logs(secrets)
+                await Hooks(id, live.policy, secrets).run("session-end", status=outcome.status)
 
 
 def _shown(column: str, value: Any) -> Any:

@@ -8,6 +8,7 @@ from functools import partial
 import trio
 
 from actors.authority import Authority
+from actors.bag_services import BagServices, new_supervisor
 from actors.control import Control
 from actors.logs import current_service
 from actors.runtime.bus import serve_bus
@@ -38,7 +39,7 @@ WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
-    router = Router()
+    router, of_bags = Router(), new_supervisor()
 
     def service(name: str, start: Callable[..., Awaitable[None]]) -> Child:
         return Child(name, partial(_run_service, home, name, start), backoff=Backoff())
@@ -55,14 +56,19 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
                 listener, router, WORDS, authority.authenticate, authority.still_holds, task_status=task_status
             )
 
+    async def bag_services(*, task_status: trio.TaskStatus[None]) -> None:
+        taken = {child.id for child in root.which_children()}
+        await BagServices(router, home, of_bags, taken).serve(task_status=task_status)
+
     async def control(*, task_status: trio.TaskStatus[None]) -> None:
-        await Control(router, home, root, ACTORS, isolate).serve(task_status=task_status)
+        await Control(router, home, (root, of_bags), ACTORS, isolate).serve(task_status=task_status)
 
     root = Supervisor(
         [
             service("bus", bus),
             service("vault", partial(run_vault, home)),
             *map(actor, ACTORS),
+            service(BagServices.address, bag_services),
             service(Control.address, control),
         ],
         strategy="one_for_one",

@@ -1,14 +1,17 @@
 # The base identity. `barry identity create` makes children of it, and any identity can use its bounds.
 # Additions to it, such as `barry --name base pack BAG`, go to $BARRY_HOME/identities/base/identity.yaml.
 name: base
-id: 1
 tool_discovery: provider
 
 bags:
   - coding
+  - instructions
+  - events
+  - web
 
 traits:
   - coding
+  - instructions
 
 bounds:
   - barry-self:

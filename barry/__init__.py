@@ -1,5 +1,19 @@
-"""Barry's public Python API: what a bag's tools are written with. Nothing else in the package is public."""
+"""Barry's public Python API: what a bag's tools are written and tested with. Nothing else in the package is public."""
+
+from typing import TYPE_CHECKING, Any
 
 from barry.bags.api import Context, ReadPath, ShellCommand, ToolError, Url, WritePath, tool
 
-__all__ = ["Context", "ReadPath", "ShellCommand", "ToolError", "Url", "WritePath", "tool"]
+if TYPE_CHECKING:
+    from barry.bags.testing import BagTester
+
+__all__ = ["BagTester", "Context", "ReadPath", "ShellCommand", "ToolError", "Url", "WritePath", "tool"]
+
+
+def __getattr__(name: str) -> Any:
+    """`BagTester` loads the guards, which no command or tool should wait for."""
+    if name != "BagTester":
+        raise AttributeError(name)
+    from barry.bags.testing import BagTester
+
+    return BagTester

@@ -27,6 +27,9 @@ class Home:
         self.logs = root / "logs"
         self.daemon_log = self.log("daemon")
         self.settings = root / "settings.yaml"
+        self.bags = root / "bags"
+        self.checkouts = root / "checkouts"
+        self.environments = root / "environments"
         self.snapshots = root / "snapshots"
         self.restore_journal = root / "restore.json"
         self.vault = root / "vault"

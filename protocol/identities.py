@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from protocol.messages import OWNER_OR_SESSION, Message, Request
+from protocol.messages import OWNER_OR_SESSION, Event, Message, Request
 from protocol.policy import Value
 
 ADDRESS = "identities.identities"
@@ -124,11 +124,17 @@ class AssignVault(Message, tag="assign_vault"):
     vault: str
 
 
+class DeclareSecrets(Message, tag="declare_secrets"):
+    """As coming from the identity's `.env`."""
+
+    names: list[str]
+
+
 class Modernise(Message, tag="modernise"):
     """Rewrites retired keys."""
 
 
-Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | AssignVault | Modernise
+Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | AssignVault | DeclareSecrets | Modernise
 
 
 class EditIdentity(Request[IdentityInfo], tag="identities.edit"):
@@ -136,6 +142,13 @@ class EditIdentity(Request[IdentityInfo], tag="identities.edit"):
     timeout = 60
     name: str
     edit: Edit
+
+
+class GitSource(Value):
+    url: str
+    ref: str | None
+    subfolder: str
+    commit: str
 
 
 class BagInfo(Value, kw_only=True):
@@ -149,6 +162,16 @@ class BagInfo(Value, kw_only=True):
     requires: list[str] = []
     enforce: list[str] = []
     secrets: list[str] = []
+    source: str | None = None
+    commit: str | None = None
+    dependencies: list[str] = []
+    servers: list[str] = []
+    hooks: list[str] = []
+    services: list[str] = []
+    stores: list[str] = []
+    skills: list[str] = []
+    instructions: list[str] = []
+    extensions: list[str] = []
 
 
 class InstallBag(Request[BagInfo], tag="identities.install_bag"):
@@ -156,6 +179,7 @@ class InstallBag(Request[BagInfo], tag="identities.install_bag"):
     timeout = 60
     folder: str
     name: str | None = None
+    source: GitSource | None = None
 
 
 class UninstallBag(Request[None], tag="identities.uninstall_bag"):
@@ -168,3 +192,10 @@ class ListBags(Request[list[BagInfo]], tag="identities.list_bags"):
     to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
+
+
+class BagChanged(Event, tag="identities.bag_changed"):
+    """It was installed, updated, packed or unpacked."""
+
+    topic = "bags"
+    bag: str

@@ -8,15 +8,27 @@ from protocol.framing import MAX_MESSAGE
 
 Id = int | str
 MAX_RESULT = MAX_MESSAGE - 4096  # room for a relay's own id
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
+RESOURCE_NOT_FOUND, HEADER_MISMATCH, UNSUPPORTED_VERSION = -32002, -32020, -32022
+
+HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+STATELESS_VERSION = "2026-07-28"
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SERVER_KEY = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+TOOLS_CHANGED = "notifications/tools/list_changed"
+BARRY = {"name": "barry", "version": "1"}
 
 _ABSENT = msgspec.Raw(b"null")
 _encode = msgspec.json.Encoder().encode
 
 
-class Error(msgspec.Struct):
+class Error(msgspec.Struct, omit_defaults=True):
     code: int
     message: str
+    data: Any = None
 
 
 class Envelope(msgspec.Struct):
@@ -45,5 +57,13 @@ def result(id: Id, value: object) -> bytes:
     return _encode({"jsonrpc": "2.0", "id": id, "result": value}) + b"\n"
 
 
-def error(id: Id | None, code: int, message: str) -> bytes:
-    return _encode({"jsonrpc": "2.0", "id": id, "error": Error(code, message)}) + b"\n"
+def error(id: Id | None, code: int, message: str, data: Any = None) -> bytes:
+    return _encode({"jsonrpc": "2.0", "id": id, "error": Error(code, message, data)}) + b"\n"
+
+
+def envelope_mistake(meta: dict[str, Any]) -> Error | None:
+    """What is wrong with the `_meta` of a request in the stateless era."""
+    if meta[VERSION_KEY] != STATELESS_VERSION:
+        versions = {"supported": [STATELESS_VERSION], "requested": meta[VERSION_KEY]}
+        return Error(UNSUPPORTED_VERSION, "Barry doesn't speak this version of the protocol", versions)
+    return None if CAPABILITIES_KEY in meta else Error(INVALID_PARAMS, f"`_meta` lacks {CAPABILITIES_KEY}")

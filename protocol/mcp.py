@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 from protocol.messages import Request
-from protocol.policy import PackedBag, Value
+from protocol.policy import PackedBag, Role, Value
 
 ADDRESS = "mcp.server"
 
-Role = Literal["read", "write", "shell", "url"]
+REMOTE_VARIABLE = "BARRY_REMOTE"
 
 
 class ToolSpec(Value):
@@ -18,15 +18,45 @@ class ToolSpec(Value):
     description: str
     access: Literal["read", "write"]
     input_schema: dict[str, Any]
-    roles: dict[str, Role] = {}
-    """The arguments that the guards must judge, and as what."""
+    roles: dict[str, Role] | None = {}
+    """The arguments that the guards must judge, and as what. With None they go by the usual names."""
+    server: str | None = None
+    """None for a Python tool."""
+    relayed: dict[str, Any] = {}
+    """The rest of an upstream's description, such as `outputSchema`."""
 
 
-class DescribeTools(Request[list[ToolSpec]], tag="mcp.describe_tools"):
+class Login(Value):
+    """Where an identity's OAuth tokens are, and the key to them."""
+
+    folder: str
+    key: str
+    command: str
+
+
+class Remote(Value):
+    url: str
+    headers: dict[str, str]
+    login: Login | None
+
+
+class Problem(Value):
+    server: str | None
+    cause: str
+
+
+class Described(Value):
+    tools: list[ToolSpec]
+    problems: list[Problem]
+
+
+class DescribeTools(Request[Described], tag="mcp.describe_tools"):
     to = ADDRESS
-    timeout = 60
+    timeout = 120
     bag: PackedBag
     identity: str
+    """Empty for a bag that is only being examined, which is given no secret."""
+    workspace: str
 
 
 class ToolOutput(Value):
@@ -44,3 +74,4 @@ class CallTool(Request[ToolOutput], tag="mcp.call_tool"):
     name: str
     arguments: dict[str, Any]
     workspace: str
+    server: str | None = None

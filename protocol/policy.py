@@ -11,6 +11,8 @@ import msgspec
 Verdict = Literal["allow", "ask", "deny"]
 Access = Literal["read", "readwrite"]
 Visibility = Literal["enabled", "deferred", "disabled"]
+Role = Literal["read", "write", "shell", "url"]
+HookEvent = Literal["session-start", "session-end", "before-tool", "after-tool"]
 
 # A bound's rule lists, under the names that users write.
 Field = Literal[
@@ -72,6 +74,42 @@ class BagStore(Value):
     migrations: str | None
 
 
+class ToolHints(Value):
+    """What a bag's author knows better than an upstream server says."""
+
+    access: Literal["read", "write"] | None = None
+    roles: dict[str, Role] | None = None
+
+
+class McpServer(Value, kw_only=True):
+    """An upstream server. Its placeholders are filled only as it starts, so no secret is stored here."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    oauth: bool = False
+    secrets: tuple[str, ...] = ()
+    tools: dict[str, ToolHints] = {}
+
+
+class Hook(Value):
+    event: HookEvent
+    run: str
+    tools: tuple[str, ...]
+    timeout: int
+    origin: str
+
+
+class Instruction(Value):
+    name: str
+    description: str
+    always: bool
+    body: str
+    bag: str | None
+
+
 class PackedBag(Value):
     """A bag on the session's identity, as far as serving its tools needs it."""
 
@@ -83,8 +121,20 @@ class PackedBag(Value):
     host: Literal["identity", "session"] = "identity"
     visibility: dict[str, Visibility] = {}
     secrets: tuple[str, ...] = ()
+    optional_secrets: tuple[str, ...] = ()
+    """Those of `secrets` that it can do without."""
     stores: tuple[BagStore, ...] = ()
     commit: str | None = None
+    environment: str | None = None
+    """The folder of its own Python environment, if it has dependencies."""
+    timeout: int = 600
+    servers: tuple[McpServer, ...] = ()
+    hooks: tuple[Hook, ...] = ()
+    services: dict[str, str] = {}
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.tools_file or self.servers)
 
 
 class Policy(Value, kw_only=True):
@@ -101,6 +151,10 @@ class Policy(Value, kw_only=True):
     places: dict[str, tuple[str, ...]] = {}
     """The folders that each `${name}` in a file pattern stands for, `${workspace}` aside."""
     sandboxed: bool = False
+    tool_discovery: str = "barry"
+    instructions: tuple[Instruction, ...] = ()
+    skills: dict[str, str] = {}
+    """Each mounted skill's folder."""
 
 
 class Tool(Value):

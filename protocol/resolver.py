@@ -77,7 +77,7 @@ class ListDefinitions(Request[Definitions], tag="resolver.list_definitions"):
 
 
 class Probe(Value):
-    """A call that someone wonders about. Exactly one of the first five fields is set."""
+    """A call that someone wonders about. It has exactly one subject."""
 
     shell: str | None = None
     read: str | None = None
@@ -85,9 +85,11 @@ class Probe(Value):
     url: str | None = None
     tool: str | None = None
     args: dict[str, Any] = {}
+    send: str | None = None
+    """A URL to post or upload to."""
 
     def __post_init__(self) -> None:
-        if [self.shell, self.read, self.write, self.url, self.tool].count(None) != 4:
+        if [self.shell, self.read, self.write, self.url, self.tool, self.send].count(None) != 5:
             raise ValueError("give exactly one of `shell`, `read`, `write`, `url` and `tool`")
 
 
@@ -140,6 +142,24 @@ class CheckBag(Request[Report], tag="resolver.check_bag"):
     to = ADDRESS
     timeout = 120
     bag: str
+    selection: Selection
+
+
+class Outline(Value):
+    """All about a bag that an update may change, by kind and name, in words."""
+
+    parts: dict[str, dict[str, str]]
+    bounds: dict[str, Bound]
+    problems: list[str]
+
+
+class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
+    """An installed bag as it would be if it were in `folder`, with all that this would break."""
+
+    to = ADDRESS
+    timeout = 240
+    bag: str
+    folder: str
     selection: Selection
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from protocol.mcp import Login
 from protocol.messages import Event, Request, Scope, Sender
 from protocol.policy import Value
 
@@ -97,6 +98,13 @@ class DeleteItem(Request[None], tag="secrets.delete_item"):
     vault: str
     item: str
     field: VaultField | None = None
+
+
+class FindLogin(Request[Login], tag="secrets.find_login"):
+    to = ADDRESS
+    timeout = _SLOW
+    identity: str
+    bag: str
 
 
 class RotateSecret(Request[None], tag="secrets.rotate"):

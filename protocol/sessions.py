@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from protocol.messages import OWNER_OR_SESSION, Event, Request
-from protocol.policy import Policy, Value
+from protocol.policy import Instruction, Policy, Value
 from protocol.resolver import Resolved, Selection
 
 ADDRESS = "sessions.api"
@@ -80,6 +80,13 @@ class ListSessions(Request[list[Session]], tag="sessions.list"):
     open_to = OWNER_OR_SESSION | {"read"}
     identity: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 1000
+
+
+class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):
+    """Those that the asking session started with."""
+
+    to = ADDRESS
+    open_to = frozenset({"session"})
 
 
 class ListLiveSessions(Request[list[str]], tag="sessions.list_live"):

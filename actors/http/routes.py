@@ -19,6 +19,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from actors.authority import holder_of
+from actors.http.mcp import McpEndpoint
 from actors.runtime.router import Router
 from barry.home import Home
 from protocol.daemon import GetStatus
@@ -31,7 +32,10 @@ API: dict[str, type[Request[Any]]] = {"/api/status": GetStatus, "/api/sessions":
 
 def application(router: Router, home: Home) -> Starlette:
     return Starlette(
-        routes=[Route(path, _endpoint(router, kind)) for path, kind in API.items()],
+        routes=[
+            *(Route(path, _endpoint(router, kind)) for path, kind in API.items()),
+            Route("/mcp", McpEndpoint(home), methods=["GET", "POST"]),
+        ],
         middleware=[Middleware(_RequireCredential, identify=partial(holder_of, router, home))],
         exception_handlers={HTTPException: _http_error},
     )
@@ -60,7 +64,7 @@ class _RequireCredential:
         credential = bearer.strip() if scheme.lower() == "bearer" else headers.get("x-barry-secret", "")
         respond = self._app
         try:
-            scope["sender"] = await self._identify(credential)
+            scope["sender"], scope["credential"] = await self._identify(credential), credential
         except Unavailable as error:
             respond = _json({"error": str(error)}, 503)
         except Refusal:

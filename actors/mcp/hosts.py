@@ -1,83 +1,28 @@
-"""The processes that run bags' tools: started on first use, shared where they can be, stopped when idle."""
+"""The processes that serve tools: started on first use, shared where they can be, stopped when idle."""
 
 import itertools
-import os
-from collections.abc import Mapping
+import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
-import msgspec
 import trio
 
 from actors.logs import keep_out_of_logs
+from actors.mcp.sources import Key, Source
 from actors.mcp.upstream import Upstream, UpstreamError
 from actors.runtime.children import Backoff, Child
 from actors.runtime.dynamic import DynamicSupervisor
-from barry.bags.functions import ROLES_KEY
-from barry.home import SHIPPED_BAGS
-from barry.lifecycle import PYTHON
 from barry.secrets.masking import Mask
-from barry.secrets.sources import undeclared
-from protocol.mcp import ToolSpec
-from protocol.policy import BagStore, PackedBag
-from protocol.secrets import Revealed
+from protocol import jsonrpc
+from protocol.mcp import Login, ToolSpec
+from protocol.messages import Refusal
 
 _IDLE_SECONDS = 600
 _BACKOFF = Backoff(first=0.5)
 
-
-class Caller(NamedTuple):
-    """Whom a host is for. Only a bag with `host: session` gets one for each session, with its environment."""
-
-    identity: str
-    secrets: Revealed
-    session: str | None = None
-    workspace: str | None = None
-    environment: Mapping[str, str] | None = None
-
-    def secrets_for(self, bag: PackedBag) -> dict[str, str]:
-        return {name: value for name, value in self.secrets.values.items() if name in bag.secrets}
-
-    def environment_for(self, bag: PackedBag) -> dict[str, str]:
-        """Barry's own shell and file tools are part of the session. Any other bag gets only the secrets it declares."""
-        if bag.host != "session" or self.environment is None:
-            return {**os.environ, **self.secrets_for(bag)}
-        hidden = () if Path(bag.folder).is_relative_to(SHIPPED_BAGS) else self.secrets.values
-        return {name: value for name, value in self.environment.items() if name not in hidden} | self.secrets_for(bag)
-
-    def check_secrets(self, bag: PackedBag) -> None:
-        for name in (name for name in bag.secrets if name not in self.secrets.values):
-            problem = self.secrets.problems.get(name) or undeclared(self.identity, name)
-            raise UpstreamError(f"`{bag.name}` needs a secret: {str(problem).rstrip('.')}")
-
-
-class _Code(NamedTuple):
-    """One version of a bag's tools file. An edit makes a new one, so the next call runs the new code."""
-
-    namespace: str
-    path: str
-    stamp: tuple[int, ...]
-
-    @classmethod
-    def of(cls, bag: PackedBag) -> "_Code":
-        path = os.path.join(bag.folder, bag.tools_file or "")
-        try:
-            status = os.stat(path)
-            migrations = [os.stat(store.migrations).st_mtime_ns for store in bag.stores if store.migrations]
-        except OSError as error:
-            raise UpstreamError(f"the tools of `{bag.name}` can't be read: {error}") from None
-        return cls(str(bag.namespace), path, (status.st_mtime_ns, status.st_size, *migrations))
-
-
-class _Key(NamedTuple):
-    """Calls share a process only if all this is equal."""
-
-    code: _Code
-    identity: str
-    session: str | None
-    secrets: frozenset[tuple[str, str]]
-    stores: tuple[BagStore, ...]
+Watcher = Callable[[Key, str, dict[str, Any]], None]
 
 
 @dataclass
@@ -85,69 +30,124 @@ class _Host:
     upstream: Upstream
     started: float
     failed_starts: int
-    was_ready: bool = False
+    subscribed: bool = False
+
+
+@dataclass
+class Offering:
+    """What a source last said that it has. It outlasts the process, so listing tools seldom starts one."""
+
+    tools: list[ToolSpec]
+    capabilities: dict[str, Any]
 
 
 class Hosts:
-    def __init__(self, nursery: trio.Nursery) -> None:
+    def __init__(self, nursery: trio.Nursery, login_for: Callable[[Source], Awaitable[Login]]) -> None:
+        self.watchers: set[Watcher] = set()
+        """Each hears every server's announcements."""
+        self.troubles: dict[tuple[str, str], str] = {}
+        """By identity and source: why it last failed to start."""
         self._children = DynamicSupervisor(nursery)
+        self._login_for = login_for
         self._numbers = itertools.count()
-        self._hosts: dict[_Key, _Host] = {}
-        self._specs: dict[str, tuple[_Code, list[ToolSpec]]] = {}
+        self._hosts: dict[Key, _Host] = {}
+        self._offerings: dict[Key, Offering] = {}
         nursery.start_soon(self._stop_idle_forever)
 
-    async def describe(self, bag: PackedBag, caller: Caller) -> list[ToolSpec]:
-        """Raises `UpstreamError`. The same list comes back for as long as the code is unchanged."""
-        code = _Code.of(bag)
-        if self._specs.get(code.path, (None,))[0] != code:
-            described = (await self.running(bag, caller)).tools
-            self._specs[code.path] = (
-                code,
-                [
-                    ToolSpec(
-                        code.namespace,
-                        tool["name"],
-                        tool["description"],
-                        "read" if tool["annotations"]["readOnlyHint"] else "write",
-                        tool["inputSchema"],
-                        tool["_meta"][ROLES_KEY],
-                    )
-                    for tool in described
-                ],
-            )
-        return self._specs[code.path][1]
+    async def offering(self, source: Source) -> Offering:
+        """Raises `UpstreamError`. The same object comes back for as long as the tools are unchanged."""
+        key = source.key()._replace(session=None)
+        if key not in self._offerings:
+            self._note_offering(source, key, await self.running(source))
+        return self._offerings[key]
 
-    async def running(self, bag: PackedBag, caller: Caller) -> Upstream:
-        """Raises `UpstreamError`. A host that has died is started again here, sooner or later by `_BACKOFF`."""
-        code = _Code.of(bag)
-        session = caller.session if bag.host == "session" else None
-        key = _Key(code, caller.identity, session, frozenset(caller.secrets_for(bag).items()), bag.stores)
-        host = self._hosts.get(key)
-        if host is None or host.upstream.failure:
-            failures = host.failed_starts + 1 if host and not host.was_ready else 0
-            if host and trio.current_time() < host.started + _BACKOFF.delay(failures):
+    async def running(self, source: Source, *, subscribing: bool = False) -> Upstream:
+        """Raises `UpstreamError`. A process that has died is started again here, sooner or later by `_BACKOFF`."""
+        key = source.key()
+        try:
+            if key not in self._hosts or self._hosts[key].upstream.failure:
+                self._start(
+                    source, key, await self._login_for(source) if source.server and source.server.oauth else None
+                )
+            host = self._hosts[key]
+            if not host.upstream.settled.is_set():
+                await host.upstream.settled.wait()
+            if host.upstream.failure:
                 raise UpstreamError(host.upstream.failure)
-            command = [*PYTHON, "-m", "barry.bags.host", msgspec.json.encode(bag, enc_hook=str).decode()]
-            folder = (session and caller.workspace) or bag.folder
-            keep_out_of_logs(caller.secrets.values)
-            upstream = Upstream(bag.name, command, folder, caller.environment_for(bag), Mask(caller.secrets.values))
-            self._hosts[key] = host = _Host(upstream, trio.current_time(), failures)
-            self._children.start_child(Child(f"{bag.name} host {next(self._numbers)}", upstream.run, "temporary"))
-        await host.upstream.settled.wait()
-        if host.upstream.failure:
-            raise UpstreamError(host.upstream.failure)
-        host.was_ready = True
+        except Refusal as error:
+            self._note_trouble(key, str(error))
+            raise UpstreamError(str(error)) from None
+        host.subscribed |= subscribing
         return host.upstream
+
+    def _start(self, source: Source, key: Key, login: Login | None) -> None:
+        host = self._hosts.get(key)
+        if host and not host.upstream.failure:  # another call started it meanwhile
+            return
+        failures = host.failed_starts + 1 if host and not host.upstream.was_ready else 0
+        if host and trio.current_time() < host.started + _BACKOFF.delay(failures):
+            return
+        secrets = source.caller.secrets.values
+        keep_out_of_logs(secrets)
+
+        def announce(method: str, params: dict[str, Any]) -> None:
+            if method != jsonrpc.TOOLS_CHANGED or self._note_offering(source, key, upstream):
+                for watcher in tuple(self.watchers):
+                    watcher(key._replace(session=None), method, params)
+
+        upstream = Upstream(source.label, source.launch(login), Mask(secrets), announce)
+        self._hosts[key] = _Host(upstream, trio.current_time(), failures)
+        run = partial(self._run, key, upstream, partial(announce, jsonrpc.TOOLS_CHANGED, {}))
+        self._children.start_child(Child(f"{source.label} {next(self._numbers)}", run, "temporary"))
+
+    async def _run(
+        self, key: Key, upstream: Upstream, when_ready: Callable[[], None], *, task_status: trio.TaskStatus[None]
+    ) -> None:
+        """Whoever started it may have stopped waiting, and is then told when it is ready after all."""
+        task_status.started()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(upstream.run)
+            await upstream.settled.wait()
+            if upstream.was_ready:
+                self.troubles.pop((key.identity, key.label), None)
+                when_ready()
+            elif key in self._hosts:
+                self._note_trouble(key, str(upstream.failure))
+
+    def _note_offering(self, source: Source, key: Key, upstream: Upstream) -> bool:
+        """Says whether it is news."""
+        offering, shared = Offering(source.specs(upstream.tools), upstream.capabilities), key._replace(session=None)
+        if is_news := self._offerings.get(shared) != offering:
+            self._offerings[shared] = offering
+        return is_news
+
+    def _note_trouble(self, key: Key, cause: str) -> None:
+        if self.troubles.get((key.identity, key.label)) != cause:
+            self.troubles[key.identity, key.label] = cause
+            logging.getLogger("mcp.server").warning("%s", cause)
 
     def end_session(self, session: str) -> None:
         for key in [key for key in self._hosts if key.session == session]:
             self._hosts.pop(key).upstream.stop()
 
+    def forget(self, namespace: str) -> None:
+        """What was known of a bag. Its idle processes stop, and one that failed may be tried again at once."""
+
+        def is_its(label: str) -> bool:
+            return label.partition("/")[0] == namespace
+
+        self.troubles = {key: cause for key, cause in self.troubles.items() if not is_its(key[1])}
+        self._offerings = {key: it for key, it in self._offerings.items() if not is_its(key.label)}
+        for key in [key for key, host in self._hosts.items() if is_its(key.label) and self._may_stop(key, host)]:
+            self._hosts.pop(key).upstream.stop()
+
+    def _may_stop(self, key: Key, host: _Host) -> bool:
+        # A session's own host may be the parent of a development server, so it lasts as long as the session.
+        return not (host.upstream.busy or key.session or (host.subscribed and self.watchers))
+
     async def _stop_idle_forever(self) -> None:
         while True:
             await trio.sleep(_IDLE_SECONDS / 10)
             for key, host in list(self._hosts.items()):
-                # A session's own host may be the parent of a development server, so it lasts as long as the session.
-                idle = not host.upstream.busy and trio.current_time() - host.upstream.last_used > _IDLE_SECONDS
-                if idle and not key.session:
+                if self._may_stop(key, host) and trio.current_time() - host.upstream.last_used > _IDLE_SECONDS:
                     self._hosts.pop(key).upstream.stop()

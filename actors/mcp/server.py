@@ -4,15 +4,28 @@ import msgspec
 
 from actors.enforcement import EnforcementPoint, GuardedSession
 from actors.mcp.conversation import Conversation
-from actors.mcp.hosts import Caller, Hosts
-from actors.mcp.toolbox import Toolbox, call_parameters
-from actors.runtime.actor import handles
+from actors.mcp.desk import Desk
+from actors.mcp.hosts import Hosts
+from actors.mcp.sources import Caller, Source
+from actors.mcp.toolbox import run_tool
+from actors.mcp.upstream import Pending, UpstreamError
+from actors.runtime.actor import handles, hears
 from actors.runtime.connection import Connection
 from barry.secrets.masking import Mask
 from protocol import mcp
+from protocol.identities import BagChanged
 from protocol.messages import Sender
 from protocol.policy import PackedBag
-from protocol.secrets import Revealed, RevealSecrets
+from protocol.secrets import FindLogin, Revealed, RevealSecrets
+
+
+class _Part(msgspec.Struct):
+    text: str = ""
+
+
+class _Output(msgspec.Struct, rename="camel"):
+    content: list[_Part] = []
+    is_error: bool = False
 
 
 class McpServer(EnforcementPoint):
@@ -20,29 +33,56 @@ class McpServer(EnforcementPoint):
     point = "mcp"
 
     async def start(self) -> None:
-        self._hosts = Hosts(self.tasks)
+        self._hosts = Hosts(self.tasks, lambda it: self.router.call(FindLogin(it.caller.identity, it.bag.namespace)))
+        self._desks: dict[str, Desk] = {}
         await super().start()
+
+    def troubles(self) -> list[str]:
+        return sorted(set(self._hosts.troubles.values()))
 
     def forget(self, session: GuardedSession) -> None:
         self._hosts.end_session(session.live.id)
+        if desk := self._desks.pop(session.live.id, None):
+            self._hosts.watchers.discard(desk.hear)
 
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
-        await Conversation(connection, Toolbox(session, self._hosts)).run()
+        if session.live.id not in self._desks:
+            self._desks[session.live.id] = Desk(session, self._hosts)
+            self._hosts.watchers.add(self._desks[session.live.id].hear)
+        await Conversation(connection, self._desks[session.live.id]).run()
+
+    @hears(BagChanged)
+    async def bag_changed(self, event: BagChanged) -> None:
+        self._hosts.forget(event.bag.partition("/")[0])
 
     @handles(mcp.DescribeTools, concurrently=True)
-    async def describe(self, request: mcp.DescribeTools, sender: Sender) -> list[mcp.ToolSpec]:
-        return await self._hosts.describe(request.bag, await self._owner(request.identity, request.bag))
+    async def describe(self, request: mcp.DescribeTools, sender: Sender) -> mcp.Described:
+        described = mcp.Described([], [])
+        for source in Source.all_of(request.bag, await self._owner(request.identity, request.bag, request.workspace)):
+            try:
+                described.tools.extend((await self._hosts.offering(source)).tools)
+            except UpstreamError as error:
+                described.problems.append(mcp.Problem(source.name, str(error)))
+            if not request.identity:  # a bag that is only being examined is no concern of `status`
+                self._hosts.troubles.pop(("", source.label), None)
+        return described
 
     @handles(mcp.CallTool, concurrently=True)
     async def call(self, request: mcp.CallTool, sender: Sender) -> mcp.ToolOutput:
-        caller = (await self._owner(request.identity, request.bag))._replace(workspace=request.workspace)
-        caller.check_secrets(request.bag)
-        upstream = await self._hosts.running(request.bag, caller)
-        raw = await upstream.request("tools/call", call_parameters(request.name, request.arguments, caller))
-        result = msgspec.json.decode(Mask(caller.secrets.values).json(raw))
-        return mcp.ToolOutput("".join(part.get("text", "") for part in result["content"]), result["isError"])
+        caller = await self._owner(request.identity, request.bag, request.workspace)
+        server = next((server for server in request.bag.servers if server.name == request.server), None)
+        raw = await run_tool(
+            self._hosts, Source(request.bag, server, caller), request.name, request.arguments, Pending()
+        )
+        try:
+            output = msgspec.json.decode(Mask(caller.secrets.values).json(raw), type=_Output)
+        except ValueError as error:
+            raise UpstreamError(f"the result of `{request.name}` makes no sense: {error}") from None
+        return mcp.ToolOutput("".join(part.text for part in output.content), output.is_error)
 
-    async def _owner(self, identity: str, bag: PackedBag) -> Caller:
+    async def _owner(self, identity: str, bag: PackedBag, workspace: str) -> Caller:
         """For a call outside any session."""
-        secrets = await self.router.call(RevealSecrets(identity, bag.secrets)) if bag.secrets else Revealed({}, {})
-        return Caller(identity, secrets)
+        secrets = Revealed({}, dict.fromkeys(bag.secrets, "it isn't given one while it is only being checked"))
+        if identity and bag.secrets:
+            secrets = await self.router.call(RevealSecrets(identity, bag.secrets))
+        return Caller(identity, secrets, workspace=workspace)

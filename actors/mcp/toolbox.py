@@ -1,7 +1,6 @@
 """One session's tools. Every transport ends in `Toolbox.call`."""
 
-import logging
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import jsonschema
@@ -10,121 +9,163 @@ import referencing
 import trio
 
 from actors.enforcement import GuardedSession
-from actors.mcp.hosts import Caller, Hosts
-from actors.mcp.upstream import Pending, UpstreamError
+from actors.mcp import discovery
+from actors.mcp.hosts import Hosts, Offering
+from actors.mcp.sources import Caller, Source
+from actors.mcp.upstream import Notify, Pending, UpstreamError
 from barry.bags import offer
-from barry.bags.functions import failure
+from barry.bags.functions import failure, result_of
 from barry.bags.offer import Offered
 from barry.policy.calls import plain_call
 from barry.policy.findings import quote, refusal
 from protocol.mcp import ToolSpec
-from protocol.policy import Call, Decision, PackedBag
+from protocol.policy import Call, Tool
 from protocol.resolver import Probe
+from protocol.vocabulary import REQUESTS
 
-CALL_SECONDS = 1800
-Progress = Callable[[dict[str, Any]], None]
+_LISTING_SECONDS = 15  # less than a harness waits for its first list
+
+Result = msgspec.Raw | dict[str, Any]
 
 
 class Toolbox:
     def __init__(self, session: GuardedSession, hosts: Hosts) -> None:
         live = session.live
         self._session, self._hosts = session, hosts
-        self._caller = Caller(
+        caller = Caller(
             live.policy.identity, session.secrets, live.id, live.policy.workspace, session.lifeline.environment
         )
-        self._bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
+        bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
+        self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]
+        self._offerings: dict[Source, Offering] = {}
         self._named: dict[str, Offered] = {}
-        self._problems: dict[str, str] = {}
+        self._source_of: dict[int, Source] = {}
+        self._problems: dict[Source, str] = {}
         self._validators: dict[int, tuple[ToolSpec, Any]] = {}
 
-    async def listed(self) -> dict[str, Offered]:
-        """The tool filter. A bag that can't start is left out, and the rest still work."""
-        described: dict[str, list[Offered]] = {}
+    async def offerings(self) -> dict[Source, Offering]:
+        """A source that can't start, or is slow to, is left out, and the rest still work."""
+        found: dict[Source, Offering] = {}
 
-        async def describe(bag: PackedBag) -> None:
+        async def ask(source: Source) -> None:
             try:
-                described[bag.name] = [Offered.of(bag, spec) for spec in await self._hosts.describe(bag, self._caller)]
-                self._problems.pop(bag.name, None)
+                found[source] = await self._hosts.offering(source)
+                self._problems.pop(source, None)
             except UpstreamError as error:
-                if self._problems.get(bag.name) != str(error):
-                    self._problems[bag.name] = str(error)
-                    logging.getLogger("mcp.server").warning("%s", error)
-                    await self._session.lifeline.tell(str(error))
+                if self._problems.get(source) != str(error):
+                    self._problems[source] = str(error)
+                    await self._session.lifeline.tell(f"warning: {error}")
 
-        async with trio.open_nursery() as nursery:
-            for bag in self._bags:
-                nursery.start_soon(describe, bag)
-        self._named = offer.by_public_name(tool for name in sorted(described) for tool in described[name])
+        with trio.move_on_after(_LISTING_SECONDS):
+            async with trio.open_nursery() as nursery:
+                for source in self.sources:
+                    nursery.start_soon(ask, source)
+        return {source: found[source] for source in self.sources if source in found}
+
+    async def listed(self) -> dict[str, Offered]:
+        """The tool filter."""
+        self._offerings = offerings = await self.offerings()
+        self._source_of = {id(spec): source for source, offering in offerings.items() for spec in offering.tools}
+        self._named = offer.by_public_name(Offered.of(it.bag, spec) for it in offerings for spec in offerings[it].tools)
         return offer.listed(self._session.compiled, self._named)
 
-    async def call(self, name: str, arguments: dict[str, Any], progress: Progress) -> msgspec.Raw | dict[str, Any]:
+    async def call(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
         """A tool's result. A denial is a failed result too, since that is what a model gets to read."""
         session = self._session
-        if not (offered := await self._find(name)):
+        if name in (discovery.SEARCH.name, discovery.CALL.name):
+            return await self._discover(name, arguments, notify)
+        if not (found := await self._find(name)):
             problems = "".join(f" Note that {problem}." for problem in self._problems.values())
             unknown = refusal(f"no trait grants a tool named {quote(name)}.{problems}")
             return failure(session.record(name, None, unknown).reason)
+        offered, source = found
         label = offered.spec.name
         call, judged = offer.prepare(offered, arguments, session.live.policy)
         decision = await session.judge(call)
         if decision.verdict != "deny" and (mistake := self._mistake(offered.spec, arguments)):
             return failure(session.record(label, call, refusal(mistake), replayable=False).reason)
-        decision = session.record(label, call, decision)
+        decision = await session.settle(label, call, decision, judged)
         if decision.verdict == "ask":
             decision = await session.await_approval(
-                label, call, decision, lambda text: progress({"progress": 0, "message": text})
+                label, call, decision, lambda text: notify("notifications/progress", {"progress": 0, "message": text})
             )
         if decision.verdict != "allow":
             return failure(decision.reason)
-        return await self._run(offered, judged, progress)
+        result = await self._run(source, offered.spec, judged, notify)
+        await session.hooks.after_tool(offered.tool, judged, result)
+        return result
 
-    async def _find(self, name: str) -> Offered | None:
-        """Looks again if the bag's code has changed, so that new code never runs under an old description."""
+    async def _discover(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
+        """`call_tool` is judged as the call that it makes."""
+        if mistake := self._mistake(discovery.CALL if name == discovery.CALL.name else discovery.SEARCH, arguments):
+            return failure(self._session.record(name, None, refusal(mistake)).reason)
+        if name == discovery.CALL.name:
+            return await self.call(arguments["name"], arguments.get("arguments", {}), notify)
+        call = Call(tool=Tool(name, access="read"))
+        if (decision := self._session.record(name, call, await self._session.judge(call))).verdict != "allow":
+            return failure(decision.reason)
+        return result_of(await trio.to_thread.run_sync(discovery.search, await self.listed(), arguments))
+
+    async def _find(self, name: str) -> tuple[Offered, Source] | None:
+        """Looks again if the tools have changed, so that new code never runs under an old description."""
         if offered := self._named.get(name):
-            try:
-                if any(spec is offered.spec for spec in await self._hosts.describe(offered.bag, self._caller)):
-                    return offered
-            except UpstreamError:
-                pass
+            source = self._source_of[id(offered.spec)]
+            known = self._offerings[source]
+            with suppress(UpstreamError):
+                if await self._hosts.offering(source) is known:
+                    return offered, source
         await self.listed()
-        return self._named.get(name)
+        offered = self._named.get(name)
+        return (offered, self._source_of[id(offered.spec)]) if offered else None
 
     def _mistake(self, spec: ToolSpec, arguments: dict[str, Any]) -> str | None:
-        if id(spec) not in self._validators:
-            # An empty registry, or the validator would fetch any `$ref` that it meets.
-            validator = jsonschema.Draft202012Validator(spec.input_schema, registry=referencing.Registry())
-            self._validators[id(spec)] = spec, validator
-        for error in self._validators[id(spec)][1].iter_errors(arguments):
-            return f"the arguments don't fit the tool's schema, at {error.json_path}: {error.message[:300]}."
+        try:
+            if id(spec) not in self._validators:
+                dialect = jsonschema.validators.validator_for(spec.input_schema, jsonschema.Draft202012Validator)
+                # An empty registry, or the validator would fetch any `$ref` that it meets.
+                self._validators[id(spec)] = spec, dialect(spec.input_schema, registry=referencing.Registry())
+            for error in self._validators[id(spec)][1].iter_errors(arguments):
+                return f"the arguments don't fit the tool's schema, at {error.json_path}: {error.message[:300]}."
+        except Exception:  # a server's schema that Python can't apply; the guards have judged the call without it
+            return None
         return None
 
-    async def _run(
-        self, offered: Offered, arguments: dict[str, Any], progress: Progress
-    ) -> msgspec.Raw | dict[str, Any]:
-        async def check(probes: list[Probe]) -> list[tuple[bool, str]]:
-            # Without a tool: the call that is running has been judged as one already.
-            calls = [msgspec.structs.replace(plain_call(probe), tool=None) for probe in probes]
-            return list(map(ruling, calls, await self._session.judge_many(calls)))
-
-        def ruling(call: Call, decision: Decision) -> tuple[bool, str]:
-            if decision.verdict != "allow":
-                self._session.record(offered.spec.name, call, decision)
-            return decision.verdict == "allow", decision.reason
-
+    async def _run(self, source: Source, spec: ToolSpec, arguments: dict[str, Any], notify: Notify) -> Result:
         mask = self._session.mask
-        params = call_parameters(offered.spec.name, arguments, self._caller)
+
+        async def serve(method: str, params: dict[str, Any]) -> Any:
+            if method == "barry/check":
+                return await self._check(spec, msgspec.convert(params["probes"], list[Probe]))
+            return await self._session.ask_barry(msgspec.convert(params["message"], REQUESTS))
+
+        pending = Pending(self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve)
         try:
-            with trio.fail_after(CALL_SECONDS):
-                self._caller.check_secrets(offered.bag)
-                upstream = await self._hosts.running(offered.bag, self._caller)
-                pending = Pending(lambda update: progress(mask.value(update)), check)
-                return mask.json(await upstream.request("tools/call", params, pending))
+            return mask.json(await run_tool(self._hosts, source, spec.name, arguments, pending))
         except UpstreamError as error:
-            return failure(mask.text(f"The call failed: {error}."))
-        except trio.TooSlowError:
-            return failure(f"The call was stopped after {CALL_SECONDS // 60} minutes.")
+            return failure(mask.text(f"The call failed: {str(error).rstrip('.')}."))
+
+    async def _check(self, spec: ToolSpec, probes: list[Probe]) -> list[tuple[bool, str]]:
+        """Without a tool: the call that is running has been judged as one already."""
+        calls = [msgspec.structs.replace(plain_call(probe), tool=None) for probe in probes]
+        decisions = await self._session.judge_many(calls)
+        for call, decision in zip(calls, decisions, strict=True):
+            if decision.verdict != "allow":
+                self._session.record(spec.name, call, decision)
+        return [(decision.verdict == "allow", decision.reason) for decision in decisions]
 
 
-def call_parameters(name: str, arguments: dict[str, Any], caller: Caller) -> dict[str, Any]:
-    meta = {"barry/session": caller.session, "barry/workspace": caller.workspace}
-    return {"name": name, "arguments": arguments, "_meta": meta}
+async def run_tool(hosts: Hosts, source: Source, name: str, arguments: dict[str, Any], pending: Pending) -> msgspec.Raw:
+    """Raises `UpstreamError`."""
+    source.check_secrets()
+    upstream, caller = await hosts.running(source), source.caller
+    about = {
+        "barry/identity": str(caller.identity),
+        "barry/session": caller.session,
+        "barry/workspace": caller.workspace,
+    }
+    params = {"name": name, "arguments": arguments, **({} if source.server else {"_meta": about})}
+    with trio.move_on_after(source.bag.timeout):
+        return await upstream.request("tools/call", params, pending)
+    if not upstream.busy:
+        upstream.stop("hung")  # it may be stuck for good, and no other call is lost
+    raise UpstreamError(f"`{name}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")

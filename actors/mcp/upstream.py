@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import trio
@@ -18,52 +18,69 @@ from barry.secrets.masking import Mask
 from protocol import jsonrpc
 from protocol.framing import LineReader, ProtocolError
 from protocol.messages import Refusal
-from protocol.resolver import Probe
 
-_PROTOCOL = "2025-11-25"
-_START_SECONDS = 30
+_START_SECONDS = 60
+_MOST_PAGES = 1000
+_ENVELOPE = {jsonrpc.VERSION_KEY: jsonrpc.STATELESS_VERSION, jsonrpc.CAPABILITIES_KEY: {}}
+
+Notify = Callable[[str, dict[str, Any]], None]
 
 
 class UpstreamError(Refusal):
-    """A server couldn't answer. That fails the one call."""
+    """A server couldn't answer, or answered with an error. That fails the one call."""
+
+    def __init__(self, message: str, code: int = jsonrpc.INTERNAL_ERROR, data: Any = None) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
 
 
-class _Check(msgspec.Struct):
-    call: int
-    probes: list[Probe]
+class Launch(NamedTuple):
+    command: Sequence[str]
+    folder: str
+    environment: Mapping[str, str]
 
 
 @dataclass
 class Pending:
     """A request in flight, and what the server may do on its behalf meanwhile."""
 
-    progress: Callable[[dict[str, Any]], None] | None = None
-    check: Callable[[list[Probe]], Awaitable[list[tuple[bool, str]]]] | None = None
+    session: str | None = None
+    notify: Notify | None = None
+    serve: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
+    """Answers `barry/check` and `barry/call`."""
     answered: trio.Event = field(default_factory=trio.Event)
     answer: jsonrpc.Envelope | None = None
 
 
+class _Greeting(msgspec.Struct):
+    capabilities: dict[str, Any] = {}
+
+
 class Upstream:
-    def __init__(self, name: str, command: Sequence[str], cwd: str, environment: Mapping[str, str], mask: Mask) -> None:
+    def __init__(self, name: str, launch: Launch, mask: Mask, announce: Notify) -> None:
+        """`announce` hears what concerns every session that uses this server."""
         self.name = name
         self.tools: list[dict[str, Any]] = []
+        self.capabilities: dict[str, Any] = {}
         self.failure: str | None = None
         """Why it ended, once it has."""
+        self.was_ready = False
         self.settled = trio.Event()
         """Set once it is ready, or has failed."""
         self.last_used = trio.current_time()
-        self._command, self._cwd, self._environment = command, cwd, environment
-        self._mask = mask
-        self._ids = itertools.count()
+        self._launch, self._mask, self._announce = launch, mask, announce
+        self._envelope: dict[str, Any] = {}
+        self._ids = itertools.count(1)
         self._pending: dict[jsonrpc.Id, Pending] = {}
-        self._last_words: deque[str] = deque(maxlen=1)
+        self._last_words: deque[str] = deque(maxlen=8)
+        self._listing = trio.Lock()
         self._scope = trio.CancelScope()
 
     @property
     def busy(self) -> bool:
         return bool(self._pending) or not self.settled.is_set()
 
-    def stop(self, why: str = "was stopped") -> None:
+    def stop(self, why: str = "were stopped") -> None:
         self.failure = self.failure or self._mask.text(f"the tools of `{self.name}` {why}")
         self._scope.cancel()
 
@@ -73,7 +90,7 @@ class Upstream:
             with self._scope:
                 await self._serve()
         except OSError as error:
-            self.stop(f"could not start: {error}")
+            self.stop(f"could not start: `{error.filename or self._launch.command[0]}`: {error.strerror}")
         finally:
             self.stop()
             self.settled.set()
@@ -85,7 +102,8 @@ class Upstream:
             raise UpstreamError(self.failure)
         id, pending = next(self._ids), pending or Pending()
         self._pending[id] = pending
-        self._connection.send(jsonrpc.request(id, method, params))
+        meta = {**params.get("_meta", {}), **self._envelope, **({"progressToken": id} if pending.notify else {})}
+        self._connection.send(jsonrpc.request(id, method, params | {"_meta": meta} if meta else params))
         try:
             await pending.answered.wait()
         except trio.Cancelled:
@@ -95,17 +113,35 @@ class Upstream:
             del self._pending[id]
             self.last_used = trio.current_time()
         if pending.answer is None:
-            raise UpstreamError(self.failure)
-        if pending.answer.error:
-            raise UpstreamError(pending.answer.error.message)
+            raise UpstreamError(str(self.failure))
+        if error := pending.answer.error:
+            raise UpstreamError(self._mask.text(error.message), error.code, self._mask.value(error.data))
+        if memoryview(pending.answer.result)[0] != ord("{"):
+            raise UpstreamError(f"`{self.name}` answered with something that is not an MCP result")
         return pending.answer.result
+
+    async def list_all(self, method: str, key: str) -> list[dict[str, Any]]:
+        """Every page of a listing."""
+        found: list[dict[str, Any]] = []
+        params: dict[str, Any] = {}
+        for _ in range(_MOST_PAGES):
+            try:
+                page = msgspec.json.decode(self._mask.json(await self.request(method, params)))
+                found += msgspec.convert(page.get(key), list[dict[str, Any]])
+            except (ValueError, RecursionError) as error:
+                raise UpstreamError(f"its answer to {method} makes no sense: {error}") from None
+            if not (cursor := page.get("nextCursor")):
+                break
+            params = {"cursor": cursor}
+        return found
 
     async def _serve(self) -> None:
         ours, theirs = socket.socketpair()
+        command, folder, environment = self._launch
         streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with ours, theirs:
             async with (
-                open_process(self._command, cwd=self._cwd, env=self._environment, **streams) as process,
+                open_process(command, shutdown_seconds=2, cwd=folder, env=environment, **streams) as process,
                 open_connection(ours, LineReader()) as self._connection,
                 trio.open_nursery() as nursery,
             ):
@@ -122,7 +158,9 @@ class Upstream:
         code = await process.wait()
         with trio.move_on_after(0.5):
             await logged.wait()
-        self.stop(f"stopped: their process {describe_exit(code)}" + "".join(f": {line}" for line in self._last_words))
+        # Node follows an error with its stack and its own version.
+        telling = [line for line in self._last_words if "Error" in line] or self._last_words
+        self.stop(f"stopped: their process {describe_exit(code)}" + (f": {telling[-1].strip()}" if telling else ""))
 
     async def _log_errors(self, process: trio.Process, logged: trio.Event) -> None:
         assert process.stderr
@@ -130,21 +168,49 @@ class Upstream:
         logged.set()
 
     async def _initialise(self) -> None:
-        hello = {"protocolVersion": _PROTOCOL, "capabilities": {}, "clientInfo": {"name": "barry", "version": "1"}}
         try:
             with trio.fail_after(_START_SECONDS):
-                await self.request("initialize", hello)
-                self._connection.send(jsonrpc.notification("notifications/initialized", {}))
-                self.tools = msgspec.json.decode(await self.request("tools/list", {}))["tools"]
-        except (UpstreamError, trio.TooSlowError) as error:
+                self.capabilities = msgspec.json.decode(await self._greet(), type=_Greeting).capabilities
+                await self._list_tools()
+        except (UpstreamError, ValueError, trio.TooSlowError) as error:
             self.stop(f"did not start: {str(error) or f'no answer within {_START_SECONDS} s'}")
         else:
+            self.was_ready = True
+            self._last_words.clear()
             self.settled.set()
+
+    async def _greet(self) -> msgspec.Raw:
+        """With a handshake if the server has one, since only there does it announce changes unasked."""
+        hello = {"protocolVersion": jsonrpc.HANDSHAKE_VERSIONS[-1], "capabilities": {}, "clientInfo": jsonrpc.BARRY}
+        try:
+            greeting = await self.request("initialize", hello)
+        except UpstreamError as refused:
+            self._envelope = _ENVELOPE
+            with suppress(UpstreamError):
+                return await self.request("server/discover", {})
+            raise refused from None
+        self._connection.send(jsonrpc.notification("notifications/initialized", {}))
+        return greeting
+
+    async def _list_tools(self) -> None:
+        async with self._listing:
+            try:
+                self.tools = await self.list_all("tools/list", "tools")
+            except UpstreamError:
+                if "tools" in self.capabilities:
+                    raise
+
+    async def _tools_changed(self) -> None:
+        with suppress(UpstreamError), trio.move_on_after(_START_SECONDS):
+            before = self.tools
+            await self._list_tools()
+            if self.tools != before:
+                self._announce(jsonrpc.TOOLS_CHANGED, {})
 
     async def _read(self, connection: Connection, nursery: trio.Nursery) -> None:
         try:
             while (line := await connection.receive()) is not None:
-                with suppress(ValueError, RecursionError):  # junk on its output is the server's own business
+                with suppress(ValueError, TypeError, RecursionError):  # junk on its output is the server's own business
                     self._take(jsonrpc.decode(line), nursery)
         except ProtocolError as error:
             self.stop(f"were stopped: {error}")
@@ -154,21 +220,31 @@ class Upstream:
             case None, id if id is not None and (pending := self._pending.get(id)):
                 pending.answer = message
                 pending.answered.set()
-            case "notifications/progress", _:
-                params = message.parameters()
-                if (pending := self._pending.get(params.get("progressToken", ""))) and pending.progress:
-                    pending.progress(params)
-            case "barry/check", id if id is not None:
-                nursery.start_soon(self._answer_check, id, message.params)
+            case "barry/check" | "barry/call" as method, id if id is not None:
+                nursery.start_soon(self._answer, id, method, message.parameters())
+            case "ping", id if id is not None:
+                self._connection.send(jsonrpc.result(id, {}))
             case str(method), id if id is not None:
                 self._connection.send(jsonrpc.error(id, jsonrpc.METHOD_NOT_FOUND, f"Barry doesn't serve {method}"))
+            case jsonrpc.TOOLS_CHANGED, _ if not self._listing.statistics().tasks_waiting:
+                nursery.start_soon(self._tools_changed)
+            case "notifications/progress" as method, _:
+                params = message.parameters()
+                if (pending := self._pending.get(params.get("progressToken", ""))) and pending.notify:
+                    pending.notify(method, params)
+            case "notifications/message" as method, _:
+                # A log line names no call, so it is passed on only while a single session is calling.
+                callers = {pending.session: pending.notify for pending in self._pending.values() if pending.notify}
+                for notify in callers.values() if len(callers) == 1 else ():
+                    notify(method, message.parameters())
+            case str(method), _ if method.startswith(("notifications/resources/", "notifications/prompts/")):
+                self._announce(method, message.parameters())
 
-    async def _answer_check(self, id: jsonrpc.Id, params: msgspec.Raw) -> None:
+    async def _answer(self, id: jsonrpc.Id, method: str, params: dict[str, Any]) -> None:
         try:
-            check = msgspec.json.decode(params, type=_Check)
-            pending = self._pending.get(check.call)
-            if not (pending and pending.check):
-                raise ValueError("there is no session's call to check this for")
-            self._connection.send(jsonrpc.result(id, await pending.check(check.probes)))
-        except ValueError as error:
+            pending = self._pending.get(params["call"])
+            if not (pending and pending.serve):
+                raise Refusal("this needs a session's call, and Barry itself is the caller")
+            self._connection.send(jsonrpc.result(id, await pending.serve(method, params)))
+        except (Refusal, ValueError, LookupError, TypeError) as error:
             self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, str(error)))

@@ -89,6 +89,15 @@ class Supervisor:
                 return True
         return False
 
+    def start_child(self, child: Child) -> None:
+        """Add one while running. As in OTP, it is forgotten if the supervisor itself restarts."""
+        self._slots.append(_Slot(child))
+        self._launch(self._slots[-1])
+
+    async def delete_child(self, id: str) -> None:
+        await self.terminate_child(id)
+        self._slots = [slot for slot in self._slots if slot.child.id != id]
+
     async def terminate_child(self, id: str) -> None:
         """It stays stopped, whatever its restart type, until `restart_child`."""
         await self._stop([slot for slot in self._slots if slot.child.id == id])
@@ -111,6 +120,7 @@ class Supervisor:
                 outcome = await self._start_and_supervise(task_status)
             finally:
                 await self._stop(self._slots)
+                self._slots = [slot for slot in self._slots if slot.child in self._children]
                 self._nursery.cancel_scope.cancel()
         raise outcome
 

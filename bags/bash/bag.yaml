@@ -2,6 +2,7 @@ name: bash
 description: Run shell commands
 tools: tools.py
 host: session
+timeout: 1800
 
 bounds:
   no-bash:

@@ -58,6 +58,9 @@ class Context(Protocol):
         """The calling session's id, or None when Barry itself calls."""
 
     @property
+    def identity(self) -> str: ...
+
+    @property
     def workspace(self) -> Path: ...
 
     @property
@@ -68,10 +71,13 @@ class Context(Protocol):
     def stores(self) -> Mapping[str, Store]: ...
 
     def check(self, call: Mapping[str, str | Path]) -> Ruling:
-        """Ask the guards about `{"read": path}`, `{"write": path}`, `{"shell": command}` or `{"url": url}`."""
+        """Ask the guards about one `read` or `write` path, `shell` command, or URL to fetch (`url`) or `send` to."""
 
     def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
         """`check`, for many calls in one round trip."""
+
+    def call(self, message: Mapping[str, Any]) -> Any:
+        """Ask Barry, with the calling session's authority: `{"type": "sessions.list"}`. Raises `ToolError`."""
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None: ...
 

@@ -1,6 +1,6 @@
 """`python -m barry.bags.host BAG_AS_JSON`: serves one bag's Python tools, as an MCP server on stdio.
 
-To the daemon it is a server like any other, with one addition: it may ask `barry/check` about a call.
+To the daemon it is a server like any other, with an addition: during a call it may ask `barry/check` and `barry/call`.
 """
 
 import importlib.util
@@ -88,7 +88,15 @@ class Host:
 
     async def _answer(self, id: jsonrpc.Id, params: dict[str, Any]) -> None:
         meta = params["_meta"]
-        context = CallContext(self, id, meta["barry/session"], Path(meta["barry/workspace"]), self.secrets, self.stores)
+        context = CallContext(
+            self,
+            id,
+            meta["barry/session"],
+            meta["barry/identity"],
+            Path(meta["barry/workspace"]),
+            self.secrets,
+            self.stores,
+        )
         try:
             line = jsonrpc.result(id, await _run(self._tools[params["name"]], params["arguments"], context))
         except ToolError as error:
@@ -112,6 +120,7 @@ class CallContext:
     _host: Host
     _call: jsonrpc.Id
     session: str | None
+    identity: str
     workspace: Path
     secrets: Mapping[str, str]
     stores: Mapping[str, Database]
@@ -126,6 +135,9 @@ class CallContext:
             rulings += map(Ruling._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
         return rulings
 
+    def call(self, message: Mapping[str, Any]) -> Any:
+        return self._host.ask("barry/call", {"call": self._call, "message": message})
+
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         given = {"progressToken": self._call, "progress": done, "total": total, "message": message}
         self._host.send(
@@ -134,7 +146,6 @@ class CallContext:
 
 
 def load(path: Path) -> ModuleType:
-    sys.dont_write_bytecode = True  # the bag's folder is the user's
     sys.path.append(str(path.parent))
     spec = importlib.util.spec_from_file_location("bag_tools", path)
     if not (spec and spec.loader):
@@ -144,9 +155,10 @@ def load(path: Path) -> ModuleType:
     return module
 
 
-def _uses_trio(module: ModuleType) -> bool:
+def backend_of(module: ModuleType) -> str:
+    """Async tools run on asyncio, unless their file imports trio."""
     homes = (getattr(value, "__module__", None) or getattr(value, "__name__", "") for value in vars(module).values())
-    return any(str(home).partition(".")[0] == "trio" for home in homes)
+    return "trio" if any(str(home).partition(".")[0] == "trio" for home in homes) else "asyncio"
 
 
 def main() -> None:
@@ -155,9 +167,10 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     bag = msgspec.json.decode(sys.argv[1], type=PackedBag)
+    sys.dont_write_bytecode = True  # the bag's folder is the user's
     module = load(Path(bag.folder, bag.tools_file or ""))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with anyio.from_thread.start_blocking_portal("trio" if _uses_trio(module) else "asyncio") as portal:
+    with anyio.from_thread.start_blocking_portal(backend_of(module)) as portal:
         host = Host(bag, module, output, portal)
         with suppress(KeyboardInterrupt):
             for line in requests:

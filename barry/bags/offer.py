@@ -1,18 +1,25 @@
 """Which tools a session is offered, under what names, and what a call to one touches."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from barry.bags import programs
+from barry.bags.arguments import effects_of
 from barry.policy import tools
 from barry.policy.decide import Compiled, is_listed
 from barry.policy.files import absolute, normalise
 from barry.policy.urls import destination, local_path
-from protocol.mcp import Role, ToolSpec
-from protocol.policy import Call, FileUse, PackedBag, Policy, Tool
+from protocol.mcp import ToolSpec
+from protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
 
+_RESERVED = ("tool_search", "call_tool")
 _LONGEST_NAME = 64 - len("mcp__barry__")  # what model APIs allow, less a harness's prefix
 
 
@@ -23,7 +30,7 @@ class Offered(NamedTuple):
 
     @classmethod
     def of(cls, bag: PackedBag, spec: ToolSpec) -> "Offered":
-        runs_commands = "shell" in spec.roles.values()
+        runs_commands = "shell" in (spec.roles or {}).values()
         return cls(bag, spec, tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands))
 
     @property
@@ -31,26 +38,36 @@ class Offered(NamedTuple):
         return f"{self.bag.namespace}:{self.spec.name}"
 
     @property
+    def visibility(self) -> Visibility:
+        """The tool's own entry, or else the last glob that matches it."""
+        settings, name = self.bag.visibility, self.spec.name
+        by_glob = (level for glob, level in reversed(settings.items()) if "*" in glob and fnmatchcase(name, glob))
+        return settings.get(name) or next(by_glob, "enabled")
+
+    @property
     def disabled(self) -> bool:
-        return self.bag.visibility.get(self.spec.name) == "disabled"
+        return self.visibility == "disabled"
 
 
 def granted_bags(compiled: Compiled, *, native_tools: bool) -> list[PackedBag]:
     left_out = tools.REPLACED_BY_NATIVE_TOOLS if native_tools else frozenset()
     namespaces = compiled.grants.keys() - left_out
-    return [bag for bag in compiled.policy.bags if bag.tools_file and bag.namespace in namespaces]
+    return [bag for bag in compiled.policy.bags if bag.has_tools and bag.namespace in namespaces]
 
 
 def by_public_name(every: Iterable[Offered]) -> dict[str, Offered]:
     """Named before the bounds filter them, so that a bound never changes what another tool is called."""
     enabled = [offered for offered in every if not offered.disabled]
-    uses = Counter(offered.spec.name for offered in enabled)
+    uses = Counter([*_RESERVED, *(offered.spec.name for offered in enabled)])
+    in_bag = Counter((offered.bag.name, offered.spec.name) for offered in enabled)
     named: dict[str, Offered] = {}
     for offered in enabled:
-        name = offered.spec.name if uses[offered.spec.name] == 1 else f"{offered.bag.name}_{offered.spec.name}"
+        spec = offered.spec
+        owner = (in_bag[offered.bag.name, spec.name] > 1 and spec.server) or offered.bag.name
+        name = spec.name if uses[spec.name] == 1 else f"{owner}_{spec.name}"
         name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if len(name) > _LONGEST_NAME or name in named or (name != offered.spec.name and name in uses):
-            digest = hashlib.sha256(f"{offered.bag.name}:{offered.spec.name}".encode()).hexdigest()[:8]
+            digest = hashlib.sha256(f"{offered.bag.name}:{owner}:{spec.name}".encode()).hexdigest()[:8]
             name = f"{name[: _LONGEST_NAME - 9]}_{digest}"
         named[name] = offered
     return named
@@ -62,6 +79,8 @@ def listed(compiled: Compiled, named: Mapping[str, Offered]) -> dict[str, Offere
 
 def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> tuple[Call, dict[str, Any]]:
     """The call to judge, and the arguments to pass on if it is allowed, which hold exactly what was judged."""
+    if offered.spec.server:
+        return replace(_upstream_effects(offered, arguments, policy), tool=offered.tool), dict(arguments)
     found: dict[Role, list[str]] = {"read": [], "write": [], "shell": [], "url": []}
 
     def visit(value: Any, role: Role) -> Any:
@@ -75,7 +94,7 @@ def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> t
         return value
 
     judged = dict(arguments)
-    for name, role in offered.spec.roles.items():
+    for name, role in (offered.spec.roles or {}).items():
         default = offered.spec.input_schema.get("properties", {}).get(name, {}).get("default")
         if name in judged or default is not None:
             judged[name] = visit(judged.get(name, default), role)
@@ -88,3 +107,12 @@ def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> t
         tool=offered.tool, files=tuple(files), commands=tuple(found["shell"]), urls=tuple(found["url"]), network=network
     )
     return call, judged
+
+
+def _upstream_effects(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> Call:
+    bag, workspace = offered.bag, policy.workspace
+    server = next(server for server in bag.servers if server.name == offered.spec.server)
+    folder = programs.server_folder(bag, server, workspace) if server.command else None
+    words = (programs.filled(word, bag, workspace) for word in server.command[1:])
+    roots = [path for word in words if os.path.isdir(path := os.path.join(folder or "", os.path.expanduser(word)))]
+    return effects_of(offered.spec, arguments, roots, folder)

@@ -172,9 +172,12 @@ def install_bag(library: Library, request: messages.InstallBag) -> BagInfo:
     if not re.fullmatch(NAME, bag.name):
         raise Refusal(f"`{bag.name}` can't be a bag's name; use letters, digits and dashes.")
     known = library.registry.bags.get(bag.name)
-    if known and known != str(folder) and Path(known).exists():
+    before, source = library.registry.sources.pop(bag.name, None), request.source
+    is_update = before and source and (before.url, before.subfolder) == (source.url, source.subfolder)
+    if known and known != str(folder) and Path(known).exists() and not is_update:
         raise Refusal(f"a bag named `{bag.name}` is installed from {known}. Uninstall it, or use `--as NAME`.")
     library.registry.bags[bag.name] = str(folder)
+    library.registry.sources |= {bag.name: source} if source else {}
     draft = Library(library.home, library.registry)
     draft.required(draft.composed([bag]))
     library.registry.save(library.home)
@@ -190,4 +193,5 @@ def uninstall_bag(library: Library, request: messages.UninstallBag) -> None:
     if users := users + [bag.name for bag in bags if name in bag.bags + bag.requires]:
         raise Refusal(f"`{name}` is in use by {listed(users)}. Unpack or uninstall those first.")
     del library.registry.bags[name]
+    library.registry.sources.pop(name, None)
     library.registry.save(library.home)

@@ -73,10 +73,22 @@ def _as_written(section: object) -> dict[str, Any]:
 
 
 def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
+    source = library.registry.sources.get(name)
     info = BagInfo(name=name, path=str(folder), shipped=name not in library.registry.bags)
+    info = msgspec.structs.replace(info, source=source and source.url, commit=source and source.commit)
     try:
-        file = library.bag(name).file
+        bag = library.bag(name)
     except ManifestError as error:
         return msgspec.structs.replace(info, problem=str(error))
-    fields = ("description", "version", "bags", "requires", "enforce", "secrets")
-    return msgspec.structs.replace(info, **{field: getattr(file, field) for field in fields})
+    file, fields = bag.file, ("description", "version", "bags", "requires", "enforce", "secrets", "dependencies")
+    return msgspec.structs.replace(
+        info,
+        **{field: getattr(file, field) for field in fields},
+        servers=list(file.mcp),
+        hooks=[f"{hook.event}: {hook.run}" for hook in file.hooks],
+        services=list(file.services),
+        stores=list(file.stores),
+        skills=list(bag.skills),
+        instructions=sorted(path.stem for path in folder.glob("instructions/*.md")),
+        extensions=sorted(path.parent.name for path in folder.glob("extensions/*/bag.yaml")),
+    )

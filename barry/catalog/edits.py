@@ -10,7 +10,7 @@ from barry.catalog.rewriting import rewritten
 from barry.harnesses.names import harness_id
 from barry.manifests import legacy
 from barry.manifests.identity import IdentityFile
-from protocol.identities import AddEntry, AssignVault, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
+from protocol.identities import AddEntry, AssignVault, DeclareSecrets, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
 from protocol.messages import Refusal
 
 Document = CommentedMap
@@ -49,6 +49,9 @@ def _apply(document: Document, subject: Subject, edit: Edit) -> None:
             _set_adapter(document, harness_id(harness), settings, subject.harness)
         case AssignVault(vault):
             document["vault"] = vault
+        case DeclareSecrets(names):
+            for secret in names:
+                _mapping(document, "secrets")[secret] = {"in": ".env"}
         case Modernise():
             _modernise(document, subject)
 

@@ -1,5 +1,7 @@
 """What `bag check` and `doctor` can find by reading. The tests of bounds are gathered here, and run elsewhere."""
 
+import shlex
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,16 +9,19 @@ from pathlib import Path
 
 import msgspec
 
+from barry.catalog import guidance
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
+from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
 from barry.catalog.policies import definitions_for, resolve_selection
 from barry.manifests.action import ActionFile
 from barry.manifests.bounds import BoundTest
 from barry.manifests.convert import convert
-from barry.manifests.reader import ManifestError
+from barry.manifests.reader import ManifestError, origin_of
 from barry.policy.definitions import Bag, Definitions
-from barry.policy.resolve import packed_bag
+from barry.stores.sql_files import read_migrations
+from protocol.messages import Refusal
 from protocol.policy import Bound, PackedBag, Policy
 from protocol.resolver import Selection
 
@@ -35,14 +40,16 @@ class Inspection:
     def attempt(self, check: Callable[[], object]) -> None:
         try:
             check()
-        except ManifestError as error:
+        except Refusal as error:
             self.problems.append(str(error))
 
     def add_tests(self, definitions: Definitions, names: Iterable[str]) -> None:
         self.tests += [(definitions.bounds[name], tests) for name in names if (tests := definitions.tests.get(name))]
 
     def use_bags(self, library: Library, bags: Iterable[Bag]) -> None:
-        self.blank = msgspec.structs.replace(self.blank, bags=tuple(packed_bag(bag, library.base) for bag in bags))
+        """Without their stores, which a check must neither make nor migrate."""
+        packed = (msgspec.structs.replace(packed_bag(library, library.base, bag), stores=()) for bag in bags)
+        self.blank = msgspec.structs.replace(self.blank, bags=tuple(packed))
 
 
 def _start(library: Library, subject: str, selection: Selection) -> Inspection:
@@ -81,7 +88,12 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
             for space in trait.namespaces
             if space not in reachable
         ]
+    inspection.attempt(partial(_check_guidance, library, definitions, own, reachable))
     for member in own.values():
+        for store in (store for store in member.file.stores.values() if store.migrations):
+            inspection.attempt(partial(read_migrations, str(member.folder / str(store.migrations))))
+        for run in [hook.run for hook in member.file.hooks] + [it.run for it in member.file.services.values()]:
+            inspection.attempt(partial(_check_program, member, run))
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
         for path in sorted([*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]):
@@ -92,7 +104,29 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     inspection.warnings += doubts_about(map(definitions.bound, declared), reachable)
     inspection.add_tests(definitions, declared)
     inspection.use_bags(library, reachable.values())
-    inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.tools_file]
+    inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.has_tools]
+
+
+def _check_guidance(library: Library, definitions: Definitions, own: dict[str, Bag], reachable: dict[str, Bag]) -> None:
+    instructions: dict[str, object] = {}
+    for bag in reachable.values():
+        try:
+            instructions |= guidance.instructions_in(library, bag.folder, bag.name)
+        except ManifestError:
+            if bag.name in own:
+                raise
+    for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
+        for name in trait.instructions:
+            guidance.look_up("instruction", name, instructions)
+        for name in trait.skills:
+            guidance.look_up("skill", name, guidance.available_skills(reachable.values()))
+
+
+def _check_program(bag: Bag, run: str) -> None:
+    program = shlex.split(run)[0]
+    may_be_built = bag.file.dependencies and "/" not in program
+    if not (any((bag.folder / it[:255]).is_file() for it in (run, program)) or shutil.which(program) or may_be_built):
+        raise ManifestError(origin_of(run), f"`{program}` is neither a file in the bag nor a program on PATH.")
 
 
 def _read_action(library: Library, path: Path) -> None:

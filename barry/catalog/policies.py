@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from barry.catalog import guidance
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
+from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
-from barry.catalog.stores import stores_of
 from barry.harnesses.names import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
@@ -39,12 +40,18 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
     identity = library.identity(selection.identity)
     bags, definitions = definitions_for(library, identity)
     policy = resolve.resolve(identity, bags, definitions, selection, places_for(library, selection))
-    packed = tuple(replace(bag, stores=stores_of(library.home, identity, bags[bag.name])) for bag in policy.bags)
-    policy = replace(policy, bags=packed)
+    packed = tuple(packed_bag(library, identity, bags[name]) for name in sorted(bags))
     if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
         problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
         raise ManifestError(str(identity.path), problem)
     traits = [definitions.trait(name) for name in policy.traits]
+    instructions = guidance.available_instructions(library, identity, bags.values())
+    policy = replace(
+        policy,
+        bags=packed,
+        instructions=guidance.mounted_instructions(instructions, definitions, traits),
+        skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
+    )
     provided = {bag.namespace for bag in bags.values()}
     lacking = [
         f"{origin_of(space) or trait.origin}: trait `{trait.name}` grants `{space}`, which no packed bag provides. "

@@ -3,6 +3,7 @@
 import msgspec
 
 from barry.home import Home, write_atomically
+from protocol.identities import GitSource
 from protocol.messages import Refusal
 
 FORMAT = 1
@@ -12,6 +13,8 @@ class Registry(msgspec.Struct):
     format: int = FORMAT
     bags: dict[str, str] = {}
     """Each installed bag's folder."""
+    sources: dict[str, GitSource] = {}
+    """Where each bag that was installed from git came from."""
     identities: list[str] = []
     """The folders of identities that live outside the home."""
     selected: str | None = None

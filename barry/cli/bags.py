@@ -1,48 +1,24 @@
-"""`install`, `uninstall`, `pack`, `unpack` and `bag`."""
+"""`pack`, `unpack` and `bag`."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 import asyncclick as click
 
 from barry.cli import options
 from barry.cli.context import absolute, call, current_selection, identity_name
 from barry.cli.identity import edit_identity
+from barry.cli.install import build_dependencies, login, update
 from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
+from barry.cli.tools import describe_tools
+from barry.home import SESSION_TOKEN, Home
+from barry.manifests.reader import ManifestError
 from barry.wording import counted, listed, suggest
-from protocol.identities import AddEntry, BagInfo, InstallBag, ListBags, RemoveEntry, UninstallBag
+from protocol.identities import AddEntry, BagInfo, ListBags, RemoveEntry
 from protocol.messages import Refusal
-from protocol.resolver import CheckBag, Definitions, ListDefinitions
+from protocol.resolver import CheckBag, Definitions, ListDefinitions, Resolve
 from protocol.secrets import RevealSecrets
-
-
-@click.command()
-@click.argument("path")
-@click.option("--as", "name", metavar="NAME", help="Install it under this name.")
-@options.as_json
-async def install(path: str, name: str | None) -> None:
-    """Register the bag in a folder. It is used in place, so edits take effect.
-
-    \b
-      barry install ~/repos/review-policy
-    """
-    if not os.path.exists(absolute(path)) and ("://" in path or path.startswith("git@")):
-        raise Refusal("this version of Barry installs only from a folder. Clone the bag, and give its path.")
-    info = await call(InstallBag(absolute(path), name))
-    notice(f"Installed `{info.name}` from {info.path}.\n`barry pack {info.name}` puts it on your identity.")
-    if options.given().json:
-        show_json(info)
-
-
-@click.command()
-@click.argument("bag")
-async def uninstall(bag: str) -> None:
-    """Forget a bag that nothing uses. Its folder stays.
-
-    \b
-      barry uninstall review-policy
-    """
-    await call(UninstallBag(bag))
-    notice(f"Uninstalled `{bag}`.")
 
 
 @click.command()
@@ -66,7 +42,11 @@ async def pack(bags: tuple[str, ...]) -> None:
         if traits := [
             it.name for it, standing in after.traits if standing == "available" and (it, standing) not in before.traits
         ]:
-            notice(f"`--traits` can now select {listed(traits)}.")
+            notice(f"Available, as in `barry --traits {traits[0]}`: {listed(traits)}.")
+        if bounds := [
+            it.name for it, standing in after.bounds if standing == "available" and (it, standing) not in before.bounds
+        ]:
+            notice(f"Available, as in `barry identity bound set {bounds[0]}`: {listed(bounds)}.")
         await _mention_missing_secrets(info.name, name)
 
 
@@ -92,9 +72,9 @@ async def unpack(bags: tuple[str, ...]) -> None:
         notice(f"Unpacked `{name}` from `{(await edit_identity(RemoveEntry('bags', name))).name}`.")
 
 
-@click.group()
+@click.group(commands=[update, login])
 def bag() -> None:
-    """Look at bags, and check them.
+    """Look at bags, check them and update them.
 
     \b
       barry bag check .
@@ -114,8 +94,11 @@ async def list_bags() -> None:
     if options.given().json:
         show_json(every)
     else:
-        rows = [(it.name, it.version, "shipped" if it.shipped else it.path, it.description) for it in every]
-        show_table(("name", "version", "from", "description"), rows)
+        rows = [
+            (it.name, it.version, "shipped" if it.shipped else it.source or it.path, it.commit, it.description)
+            for it in every
+        ]
+        show_table(("name", "version", "from", "commit", "description"), rows)
 
 
 @bag.command()
@@ -123,13 +106,15 @@ async def list_bags() -> None:
 @options.identity
 @options.as_json
 async def show(which: str) -> None:
-    """Show a bag, with the traits and bounds that it declares.
+    """Show a bag, with the traits and bounds that it declares, and its tools once it is packed.
 
     \b
       barry bag show coding
     """
     [info] = await _sound_bags(which)
     declared = _declared(info, await call(ListDefinitions(await identity_name())))
+    tools = await describe_tools((await call(Resolve(await current_selection()))).policy, only=which)
+    declared["tools"] = [it.spec.name for it in tools]
     fields = {name: getattr(info, name) for name in info.__struct_fields__} | declared
     if options.given().json:
         show_json(fields)
@@ -188,6 +173,9 @@ async def check(which: str) -> int:
     """
     installed = {info.name for info in await call(ListBags())}
     is_path = which not in installed and (os.sep in which or os.path.exists(which))
+    if is_path and SESSION_TOKEN not in os.environ:
+        with suppress(ManifestError):  # which the check reports
+            build_dependencies(Home.from_environment(), Path(absolute(which)))
     report = await call(CheckBag(absolute(which) if is_path else which, await current_selection()))
     warn(report.warnings)
     if options.given().json:

@@ -272,7 +272,9 @@ async def test_notifier() -> None:
     arguments = {name: wanted["target"] for name in names if name in _TARGET_ARGUMENTS and "target" in wanted}
     words = [name for name in names if name not in _TARGET_ARGUMENTS][:1]
     arguments |= dict.fromkeys(words, f"A test notice from Barry, for {info.display_name or info.name}.")
-    output = await call(CallTool(tool.bag, policy.identity, tool.spec.name, arguments, policy.workspace))
+    output = await call(
+        CallTool(tool.bag, policy.identity, tool.spec.name, arguments, policy.workspace, tool.spec.server)
+    )
     if output.failed:
         raise Refusal(f"`{tool.spec.name}` failed: {output.text}")
     say(output.text)

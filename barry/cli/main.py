@@ -1,5 +1,7 @@
 """The root command, and the one place where an exception becomes a message and an exit status."""
 
+import io
+import keyword
 import os
 import pkgutil
 import sys
@@ -15,7 +17,10 @@ from protocol.messages import Refusal
 # By name, so that a command imports only its own module.
 _MODULES = {
     "audit": ("approve", "audit"),
-    "bags": ("bag", "install", "pack", "uninstall", "unpack"),
+    "bags": ("bag", "pack", "unpack"),
+    "install": ("install", "uninstall"),
+    "importing": ("import",),
+    "new": ("new",),
     "daemon": ("down", "status", "up"),
     "definitions": ("bound", "trait"),
     "demo": ("demo",),
@@ -28,7 +33,11 @@ _MODULES = {
     "setup": ("init", "setup"),
     "doctor": ("doctor",),
 }
-_COMMANDS = {name: f"barry.cli.{module}:{name}" for module, names in _MODULES.items() for name in names}
+_COMMANDS = {
+    name: f"barry.cli.{module}:{name}{'_' * keyword.iskeyword(name)}"
+    for module, names in _MODULES.items()
+    for name in names
+}
 _INTERRUPTED = 130
 
 
@@ -79,6 +88,8 @@ def barry() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()

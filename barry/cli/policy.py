@@ -63,7 +63,9 @@ async def check(arguments: str | None, batch: bool, sandboxed: bool, **subjects:
     if batch:
         await _check_batch(selection, sandboxed)
         return 0
-    [decision] = await call(CheckCalls(selection, [Probe(**subjects, args=tool_arguments)], sandboxed))
+    [decision] = await call(
+        CheckCalls(selection, [msgspec.convert(subjects | {"args": tool_arguments}, Probe)], sandboxed)
+    )
     if options.given().json:
         show_json(_answer(decision))
     else:

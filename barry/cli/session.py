@@ -1,21 +1,25 @@
 """`session` and `mcp`. The process that runs either one is the session's keeper."""
 
 import os
+import signal
 import sys
 from typing import Any
 
 import asyncclick as click
+import trio
 
 from barry.cli import options
 from barry.cli.context import call, chosen_identity, daemon, selection_for
 from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
 from barry.harnesses.adapter import LaunchPlan, LaunchRequest
-from barry.home import Home
+from barry.home import SESSION_TOKEN, Home
 from barry.policy.decide import Compiled
 from barry.sessions.keeper import Keeper
 from barry.sessions.preparation import Settled, Wishes, check_sandbox, settle
 from barry.sessions.running import run_attached, run_turn
+from protocol.daemon import GetStatus
 from protocol.identities import Chosen
+from protocol.messages import Refusal
 from protocol.resolver import Resolve
 from protocol.sessions import ListSessions, Outcome
 
@@ -112,8 +116,12 @@ def _prepare(keeper: Keeper, settled: Settled, wishes: Wishes) -> LaunchPlan:
             arguments=wishes.arguments,
         )
     )
-    for path, text in plan.files.items():
-        path.write_text(text, encoding="utf-8")
+    for path, content in plan.files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            path.write_text(content, encoding="utf-8")
+        else:
+            path.symlink_to(content)
     return plan
 
 
@@ -153,8 +161,9 @@ async def list_sessions(limit: int) -> None:
 
 
 @click.command()
+@click.option("--http", is_flag=True, help="Print a URL and a token instead, and serve there until interrupted.")
 @options.selection
-async def mcp() -> int:
+async def mcp(http: bool) -> int:
     """Serve a session's tools on standard input and output, for any MCP client.
 
     \b
@@ -166,7 +175,19 @@ async def mcp() -> int:
     keeper = Keeper(Home.from_environment(), notice)
     async with keeper.keeping(await daemon(), selection, os.environ, harness="mcp", mode="mcp"):
         _summarise(keeper, chosen, "any MCP client", ["the policy covers only Barry's tools, not the client's own"])
+        if http:
+            return await _serve_over_http(keeper)
         status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
         # A client ends its server by closing its input, or with a signal.
         keeper.outcome = Outcome.of_exit(0 if status > 128 else status)
     return 0 if keeper.outcome.status == "succeeded" else FAILED
+
+
+async def _serve_over_http(keeper: Keeper) -> int:
+    if not (base := (await call(GetStatus())).http):
+        raise Refusal("`http.api` is not running. `barry service start http.api` starts it.")
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        show_json({"url": f"{base}/mcp", "headers": {"Authorization": f"Bearer {keeper.environment[SESSION_TOKEN]}"}})
+        await anext(signals)
+    keeper.outcome = Outcome("succeeded")
+    return 0

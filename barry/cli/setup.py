@@ -12,6 +12,7 @@ from barry.cli import options
 from barry.cli.context import call, selection_for
 from barry.cli.doctor import find_harnesses
 from barry.cli.identity import write_shims
+from barry.cli.importing import HARNESSES, find_servers
 from barry.cli.output import notice, say, warn
 from barry.home import Home
 from barry.lifecycle import refuse_in_a_session, stop_daemon
@@ -54,6 +55,10 @@ async def init() -> None:
     probes = [Probe(shell=command) for command in _SAMPLES]
     for command, decision in zip(_SAMPLES, await call(CheckCalls(selection_for(name), probes)), strict=True):
         say(command + (f"  ({', '.join(decision.bounds)})" if decision.bounds else ""), label=decision.verdict)
+    if servers := find_servers(HARNESSES).servers:
+        notice(
+            f"\nYou have MCP servers set up elsewhere: {listed(servers)}. `barry import` puts them under this policy."
+        )
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")
 
 

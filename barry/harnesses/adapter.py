@@ -27,7 +27,8 @@ class LaunchRequest(NamedTuple):
 class LaunchPlan(NamedTuple):
     command: list[str]
     environment: dict[str, str]
-    files: dict[Path, str]
+    files: dict[Path, str | Path]
+    """The text of each file to write, or the target of a link."""
     stdin: str | None
     notices: list[str]
     """What the start-up summary must say about this launch."""
@@ -40,6 +41,10 @@ class NativeCall(NamedTuple):
     call: Call | None = None
     """None when the gate has nothing to judge, as with a tool that `mcp.server` will."""
     unreadable: str | None = None
+    arguments: Mapping[str, Any] = {}
+    finished: bool = False
+    """Whether this reports a call that has run, with its `result`."""
+    result: Any = None
 
 
 class TurnEnded(NamedTuple):

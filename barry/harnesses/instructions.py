@@ -1,15 +1,31 @@
-"""A repository's instruction files, loaded by Barry when the harness's own loading of them is off."""
+"""What Barry adds to an agent's system prompt."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from barry.policy.decide import Compiled, decide_patiently
-from protocol.policy import Call, FileUse
+from barry.policy.decide import Compiled, decide_patiently, is_listed
+from protocol.policy import Call, FileUse, Tool
 
 _IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
 _MOST_FILES = 50
+_MOST_INDEXED = 50
 _MOST_BYTES = 256 << 10
+
+
+def standing_guidance(compiled: Compiled) -> str:
+    """The `always` instructions, and an index of the others if the session can fetch them."""
+    every = compiled.policy.instructions
+    parts = [instruction.body for instruction in every if instruction.always]
+    index = [f"- {instruction.name}: {instruction.description}" for instruction in every if not instruction.always]
+    if index and is_listed(compiled, Tool("get_instructions", "instructions", "read")):
+        more = ["- and more, which search_instructions finds"] * (len(index) > _MOST_INDEXED)
+        parts.append(
+            "\n".join(
+                ["Before work that one of these covers, read it with get_instructions:", *index[:_MOST_INDEXED], *more]
+            )
+        )
+    return "\n\n".join(parts)
 
 
 def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:

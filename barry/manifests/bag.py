@@ -1,11 +1,14 @@
 """`bag.yaml`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta
 
 from barry.manifests.bounds import BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section
 from barry.manifests.identity import SecretName
+from barry.manifests.programs import HookEntry, ServerEntry, ServiceEntry, secrets_in
 from barry.manifests.reader import MAX_DEPTH, Located, ManifestError, Node, origin_of
 from barry.wording import suggest
 
@@ -52,6 +55,8 @@ class BagFile(Section):
     """Bags that must be installed. They lend their constants and bounds, and are not packed."""
     secrets: list[SecretName] = []
     """The only secrets that the bag's processes get, from the identity that packs it."""
+    optional_secrets: list[SecretName] = []
+    """Secrets that it gets too if the identity has them, and can do without."""
     stores: dict[Name, DeclaredStore] = {}
     """The bag's SQLite databases. Call the main one `default`."""
     constants: dict[Name, Any] = {}
@@ -66,8 +71,21 @@ class BagFile(Section):
     """The Python file, in the bag's folder, that holds its tools."""
     host: Literal["identity", "session"] = "identity"
     """Whether the tools' process is shared by an identity's sessions, or each session has its own."""
+    timeout: Annotated[int, Meta(ge=1, le=86400)] = 600
+    """The seconds that a call to one of its tools may take."""
+    dependencies: list[str] = []
+    """Python packages, which `barry install` builds into an environment of the bag's own."""
+    mcp: dict[Name, ServerEntry] = {}
+    """Upstream MCP servers. Their tools take this bag's namespace."""
+    hooks: list[HookEntry] = []
+    """Programs that run around sessions and calls. A hook can deny, and never grant."""
+    services: dict[Name, ServiceEntry] = {}
+    """Programs that Barry keeps running while the bag is packed."""
 
     def __post_init__(self) -> None:
+        for name, origin in secrets_in(text for server in self.mcp.values() for text in server.settings()).items():
+            if name not in self.secrets:
+                raise ManifestError(origin, f"list `{name}` under the bag's `secrets`, so that its users see it.")
         for declared in (self.traits, self.bounds):
             for name in declared:
                 prefix, _, bare = name.rpartition(":")

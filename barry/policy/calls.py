@@ -1,6 +1,7 @@
 """Makes a `Call` out of a question, and a line of text out of a `Call`."""
 
 from barry.policy import tools
+from barry.policy.urls import destination
 from protocol.policy import Call, FileUse
 from protocol.resolver import Probe
 
@@ -17,6 +18,8 @@ def plain_call(probe: Probe) -> Call:
         return Call(tool=tools.WRITE, files=(FileUse(probe.write, "write"),))
     if probe.url is not None:
         return Call(tool=tools.FETCH, urls=(probe.url,))
+    if probe.send is not None:
+        return Call(network=(destination(probe.send, writes=True),))
     raise ValueError("a tool's call can only be made from the tool's description")
 
 

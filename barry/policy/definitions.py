@@ -29,7 +29,7 @@ class Bag(NamedTuple):
 
     @property
     def has_tools(self) -> bool:
-        return self.file.tools is not None
+        return self.file.tools is not None or bool(self.file.mcp)
 
     def qualified(self, name: str, declared: Iterable[str], *, is_trait: bool = False) -> str:
         """A name in this bag's manifest, as the rest of Barry knows it. Its own declarations come first."""

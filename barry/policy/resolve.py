@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
 from barry.policy.definitions import Bag, Definitions
-from protocol.policy import SELF_BOUND, Bound, Grant, PackedBag, Policy
+from protocol.policy import SELF_BOUND, Bound, Grant, Policy
 from protocol.resolver import Selection, Trait
 
 MAX_RULES = 100_000
@@ -34,7 +34,7 @@ def resolve(
         traits=tuple(trait.name for trait in traits),
         grants=tuple(grants),
         bounds=bounds,
-        bags=tuple(packed_bag(bags[name], identity) for name in sorted(bags)),
+        tool_discovery=identity.tool_discovery,
         places=places,
     )
 
@@ -86,16 +86,3 @@ def bounds_in_force(
         **{name: f"identity {identity.name}" for name, required in identity.bounds.items() if required},
         SELF_BOUND: "always on",
     }
-
-
-def packed_bag(bag: Bag, identity: Identity) -> PackedBag:
-    settings = identity.bags.get(bag.namespace)
-    return PackedBag(
-        name=bag.name,
-        namespace=bag.namespace,
-        folder=str(bag.folder),
-        tools_file=bag.file.tools,
-        host=bag.file.host,
-        visibility=settings.visibility() if settings else {},
-        secrets=tuple(bag.file.secrets),
-    )

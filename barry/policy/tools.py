@@ -24,8 +24,9 @@ _SHIPPED_KINDS = {
     ("files", "edit"): EDIT,
     ("files", "glob"): GLOB,
     ("files", "grep"): GREP,
+    ("web", "fetch"): FETCH,
 }
-REPLACED_BY_NATIVE_TOOLS = frozenset(namespace for namespace, _ in _SHIPPED_KINDS)
+REPLACED_BY_NATIVE_TOOLS = frozenset({"bash", "files"})
 """The namespaces that are left out of a session whose harness has file and shell tools of its own."""
 
 _VERDICTS: dict[Field, Literal["deny", "ask"]] = {"deniedTools": "deny", "askTools": "ask"}

@@ -72,7 +72,7 @@ class Vaults:
     async def create(self, vault: str) -> None:
         if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9-]{0,63}", vault):
             raise Refusal("a vault's name is up to 64 letters, digits and dashes, and doesn't start with a dash.")
-        await self._ask("create", _MANAGER, name=vault, verifier=token_hash(await self._token(vault)))
+        await self._ask("create", _MANAGER, name=vault, verifier=token_hash(await self.token(vault)))
 
     async def drop(self, vault: str) -> None:
         await self._check_exists(vault)
@@ -99,9 +99,10 @@ class Vaults:
             raise Refusal(f"there is no vault `{vault}`.{suggest(vault, names)}")
 
     async def _ask(self, op: str, vault: str, **arguments: str | None) -> Any:
-        return await ask_vault(self._home, op=op, vault=vault, token=await self._token(vault), **arguments)
+        return await ask_vault(self._home, op=op, vault=vault, token=await self.token(vault), **arguments)
 
-    async def _token(self, vault: str) -> str:
+    async def token(self, vault: str) -> str:
+        """Also the key to whatever else is sealed under a name that no vault can have."""
         async with self._finding_key:
             self._key = self._key or (await self._stored_key() or await self._new_key()).encode()
         return hmac.new(self._key, vault.encode(), hashlib.sha256).hexdigest()

@@ -2,8 +2,7 @@ import pytest
 
 from tests.support.keychain import open_keychain
 from tests.support.model import Model
-from tests.support.network import only_loopback
-from tests.support.world import PROJECT, World
+from tests.support.world import World, installed
 
 
 @pytest.fixture
@@ -28,12 +27,7 @@ def model():
 @pytest.fixture
 def claude(world):
     """The project's own install of Claude Code, on the scratch user's PATH."""
-    installed = PROJECT / ".tools/node_modules/.bin/claude"
-    if not installed.exists():
-        pytest.skip("needs Claude Code: `make tools` installs it, with npm")
-    if not only_loopback():
-        pytest.skip("needs Linux, with the right to make a network namespace")
-    (world.bin / "claude").symlink_to(installed)
+    (world.bin / "claude").symlink_to(installed("node_modules/.bin/claude"))
 
 
 @pytest.fixture

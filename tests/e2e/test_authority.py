@@ -19,7 +19,7 @@ from tests.support.world import EXAMPLES, write
 OPEN_TO = {
     "session": {
         *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
-        *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions"),
+        *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions", "ListInstructions"),
     },
     "read": {"GetStatus", "ListSessions", "ReadAudit", "ListWaiting"},
     "approve": {"ListWaiting", "Approve"},
@@ -74,7 +74,7 @@ async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
 
 def test_every_route_wants_a_credential_even_on_loopback(world):
     secret = world.run("secret", "show").stdout.strip()
-    for path in (*API, "/", "/api/unknown"):
+    for path in (*API, "/mcp", "/", "/api/unknown"):
         for headers in ({}, {"authorization": "Bearer wrong"}, {"x-barry-secret": ""}, {"authorization": secret}):
             assert get(world, path, **headers).status_code == 401
     assert get(world, "/api/status", authorization=f"Bearer {secret}").json() == world.json("status")

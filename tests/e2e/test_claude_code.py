@@ -45,7 +45,7 @@ def test_a_reviewer_gets_the_granted_tools_and_no_credentials(world, model, turn
     script = [use("mcp__barry__list_issues"), read(world, ".env"), bash("cat .env")]
     script += [read(world, "README.md"), bash("wc -w README.md"), "Reviewed."]
 
-    done = turn("--traits", "review-policy:reviewer", script=script, command=world.bin / "bonanza")
+    done = turn("--no-traits", "--traits", "review-policy:reviewer", script=script, command=world.bin / "bonanza")
 
     assert done.stdout == "Reviewed.\n"
     assert "review-policy:no-credentials" in done.stderr

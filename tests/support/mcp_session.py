@@ -27,10 +27,10 @@ class Tools:
 
 
 @asynccontextmanager
-async def mcp_session(world, *arguments, mode="auto", env=None):
+async def mcp_session(world, *arguments, env=None, **options):
     server = mcp.StdioServerParameters(
         command=BARRY, args=["mcp", *arguments], env=world.environment | (env or {}), cwd=world.workspace
     )
     with (world.root / "mcp.stderr").open("a") as errors:
-        async with mcp.Client(stdio_client(server, errors), mode=mode) as client:
+        async with mcp.Client(stdio_client(server, errors), **options) as client:
             yield Tools(client)

@@ -15,6 +15,7 @@ import pytest
 
 from barry.home import Home
 from barry.lifecycle import daemon_pid
+from tests.support.network import only_loopback
 
 PROJECT = Path(__file__).resolve().parents[2]
 EXAMPLES = PROJECT / "examples"
@@ -38,6 +39,22 @@ def eventually(condition, seconds=30):
 
 def program(name, how_to_get_it):
     return shutil.which(name) or pytest.skip(f"needs {name}: {how_to_get_it}")
+
+
+def installed(name):
+    """One of the programs that `make tools` installs."""
+    if not (path := PROJECT / ".tools" / name).exists():
+        pytest.skip(f"needs {path.name}: `make tools` installs it, with npm")
+    if not only_loopback():
+        pytest.skip("needs Linux, with the right to make a network namespace")
+    return path
+
+
+def new_node():
+    for node in filter(None, (shutil.which("node", path=PROJECT / ".tools/node/bin"), shutil.which("node"))):
+        if int(subprocess.check_output([node, "--version"])[1:].split(b".")[0]) >= 22:
+            return node
+    return pytest.skip("needs Node 22 or newer: `make tools` installs it, with micromamba")
 
 
 class World:

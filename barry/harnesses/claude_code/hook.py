@@ -10,6 +10,7 @@ from protocol.policy import Call, Decision, Tool
 
 SERVER = "barry"
 SESSION_START = "SessionStart"
+AFTER_TOOL = ("PostToolUse", "PostToolUseFailure")
 CANARY = b'{"continue":true,"suppressOutput":true}'
 """The answer to the start-up hook. Claude Code drops a settings file that it dislikes without a word, so seeing
 this in its events is the proof that the gate is attached."""
@@ -20,6 +21,8 @@ class _Payload(msgspec.Struct):
     cwd: str | None = None
     tool_name: str = ""
     tool_input: dict[str, Any] = {}
+    tool_response: Any = None
+    error: Any = None
 
 
 _decode = msgspec.json.Decoder(_Payload).decode
@@ -31,20 +34,27 @@ def read_hook(payload: bytes) -> NativeCall:
         hook = _decode(payload)
         if hook.hook_event_name == SESSION_START:
             return NativeCall(SESSION_START)
-        name = hook.tool_name
+        name, finished = hook.tool_name, hook.hook_event_name in AFTER_TOOL
         if name.startswith(f"mcp__{SERVER}__"):
-            return NativeCall(name)
+            return NativeCall(name, finished=finished)
         call = native_call(name, hook.tool_input) or Call(tool=Tool(name, access="unknown"))
     except (ValueError, RecursionError) as error:
         return NativeCall(name, unreadable=str(error))
     # The shell keeps its working directory between calls, and the hook reports it.
-    return NativeCall(name, msgspec.structs.replace(call, cwd=hook.cwd))
+    return NativeCall(
+        name,
+        msgspec.structs.replace(call, cwd=hook.cwd),
+        None,
+        hook.tool_input,
+        finished,
+        hook.tool_response or hook.error,
+    )
 
 
 def answer_hook(native: NativeCall, decision: Decision, *, interactive: bool) -> bytes:
     if decision.verdict == "allow" and native.tool == SESSION_START:
         return CANARY
-    if decision.verdict == "allow" and interactive:
+    if native.finished or (decision.verdict == "allow" and interactive):
         return b"{}"  # no opinion, so the user's own prompts still appear
     answer = {
         "hookEventName": "PreToolUse",

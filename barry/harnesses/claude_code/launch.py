@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import LaunchPlan, LaunchRequest
-from barry.harnesses.claude_code.hook import SERVER, SESSION_START
+from barry.harnesses.claude_code.hook import AFTER_TOOL, SERVER, SESSION_START
 from barry.harnesses.claude_code.tools import TOOLS
-from barry.harnesses.instructions import repository_instructions
+from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.policy.decide import is_listed
 from barry.wording import listed
 from protocol.gate import APPROVAL_SECONDS
 from protocol.messages import Refusal
+from protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _REPOSITORY_FILES = (
@@ -47,23 +48,30 @@ def check_arguments(arguments: Sequence[str], *, restricted: bool) -> None:
 def plan(request: LaunchRequest) -> LaunchPlan:
     compiled, folder = request.compiled, request.folder
     pinned = _pinned_variables(request)
-    files = {
-        folder / "settings.json": json.dumps(_settings(request.gate_command, pinned)),
+    files: dict[Path, str | Path] = {
+        folder / "settings.json": json.dumps(_settings(request.gate_command, pinned, compiled.policy)),
         folder / "mcp.json": json.dumps(_mcp_config(request.mcp_command)),
     }
     # A list flag swallows the words after it, so each is written with `=`.
     command = [request.program, f"--session-id={request.session}", f"--settings={folder / 'settings.json'}"]
     command += [f"--mcp-config={folder / 'mcp.json'}", *([f"--model={request.model}"] if request.model else [])]
-    notices = []
+    notices, guidance = [], [standing_guidance(compiled)]
     if compiled.restricted:
         offered = [name for name, tool in TOOLS.items() if is_listed(compiled, tool)]
         command += [f"--tools={','.join(offered)}", "--strict-mcp-config", "--setting-sources=user"]
-        if instructions := repository_instructions(compiled, _INSTRUCTION_FILES):
-            files[folder / "instructions.md"] = instructions
-            command.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
+        guidance.append(repository_instructions(compiled, _INSTRUCTION_FILES))
         skipped = [name for name in _REPOSITORY_FILES if Path(compiled.policy.workspace, name).exists()]
         also = f", and the repository's {listed(skipped)}" if skipped else ""
-        notices.append(f"off, as they could go round the gate: other MCP servers, `@file` inlining{also}")
+        notices.append(
+            f"off, as they could go round the gate: other MCP servers (see `barry import`), `@file` inlining{also}"
+        )
+    if any(guidance):
+        files[folder / "instructions.md"] = "\n\n".join(filter(None, guidance))
+        command.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
+    if compiled.policy.skills:
+        files[folder / "plugin/.claude-plugin/plugin.json"] = json.dumps({"name": SERVER})
+        files |= {folder / "plugin/skills" / name: Path(skill) for name, skill in compiled.policy.skills.items()}
+        command.append(f"--plugin-dir={folder / 'plugin'}")
     if not request.interactive:
         command += ["--print", "--output-format=stream-json", "--verbose", "--permission-mode=dontAsk"]
     command += request.arguments
@@ -100,9 +108,10 @@ def _may_be_logged_in(environment: Mapping[str, str], folders: Sequence[str]) ->
     return stored or any(environment.get(name) for name in _CREDENTIALS)
 
 
-def _settings(gate: Sequence[str], pinned: Mapping[str, str]) -> dict[str, Any]:
+def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) -> dict[str, Any]:
     # Without `onFailure`, a hook that is missing or late lets the call run.
     hook = {"type": "command", "command": gate[0], "args": gate[1:], "timeout": APPROVAL_SECONDS + 60}
+    has_after = any(it.event == "after-tool" for bag in policy.bags for it in bag.hooks)
     return {
         "disableAllHooks": False,
         "disableSkillShellExecution": True,
@@ -110,6 +119,7 @@ def _settings(gate: Sequence[str], pinned: Mapping[str, str]) -> dict[str, Any]:
         "hooks": {
             "PreToolUse": [{"matcher": "*", "hooks": [hook | {"onFailure": "block"}]}],
             SESSION_START: [{"hooks": [hook]}],
+            **{event: [{"matcher": "*", "hooks": [hook]}] for event in AFTER_TOOL if has_after},
         },
     }
 

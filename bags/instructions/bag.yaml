@@ -1,0 +1,3 @@
+name: instructions
+description: Finds and reads the standing guidance of an identity and its bags
+tools: tools.py

@@ -1,0 +1,3 @@
+name: web
+description: Fetches web pages
+tools: tools.py

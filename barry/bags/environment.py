@@ -1,0 +1,50 @@
+"""A bag's own Python environment: its dependencies first, and Barry's installation behind them."""
+
+import fcntl
+import hashlib
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from barry.home import Home
+from protocol.messages import Refusal
+
+_BUILT = "built"
+
+
+def environment_of(home: Home, folder: Path, dependencies: Sequence[str]) -> Path | None:
+    """Named for what is in it, so an update never changes the packages under a live session."""
+    if not dependencies:
+        return None
+    local = [str(folder)] if any(entry.startswith(".") for entry in dependencies) else []
+    contents = repr([sys.prefix, sys.version_info[:2], *local, *sorted(map(str, dependencies))])
+    return home.environments / hashlib.sha256(contents.encode()).hexdigest()[:16]
+
+
+def is_built(environment: Path) -> bool:
+    return (environment / _BUILT).exists()
+
+
+def build(environment: Path, folder: Path, dependencies: Sequence[str]) -> None:
+    """Runs in the user's own process, with their package index and proxy settings."""
+    environment.parent.mkdir(exist_ok=True)
+    with environment.with_suffix(".lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        if is_built(environment):
+            return
+        install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--", *dependencies]
+        for command in ([sys.executable, "-m", "venv", "--clear", environment], [environment / "bin/python", *install]):
+            done = subprocess.run(
+                [*map(str, command)], cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL
+            )
+            if done.returncode:
+                shutil.rmtree(environment, ignore_errors=True)
+                said = (done.stderr or done.stdout).strip().rpartition("\n")[2]
+                raise Refusal(f"the dependencies in {folder / 'bag.yaml'} could not be installed: {said}")
+        # Only now, or pip would take Barry's packages for the bag's.
+        [packages] = environment.glob("lib/python*/site-packages")
+        (packages / "barry.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!a})\n")
+        (environment / _BUILT).touch()

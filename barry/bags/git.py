@@ -1,0 +1,87 @@
+"""Bags from git. It runs in the user's own process, so their ssh agent and credential helpers work."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from barry.home import Home
+from protocol.identities import GitSource
+from protocol.messages import Refusal
+
+_ADDRESS = re.compile(
+    r"(?:git\+)?(?P<url>(?:[a-z]+://[^/]*|[\w.-]+@[\w.-]+:)?[^@#]*?)(?<![:/])(?://(?P<inner>[^@#]+))?/?"
+    r"(?:@(?P<ref>[^#]+))?(?:#(?:subdirectory=)?(?P<fragment>.+))?"
+)
+
+
+class Address(NamedTuple):
+    url: str
+    ref: str | None
+    subfolder: str
+
+
+def parse_address(text: str) -> Address:
+    """`URL[@REF][#SUBFOLDER]`, or `URL//SUBFOLDER[@REF]`."""
+    if not (found := _ADDRESS.fullmatch(text)) or (found["ref"] or "").startswith("-"):
+        raise Refusal(f"`{text}` is not a git address. Write URL, URL@REF or URL@REF#SUBFOLDER.")
+    if urlsplit(found["url"]).password:
+        raise Refusal("that address holds a password, which Barry would store. Use ssh or a git credential helper.")
+    url = os.path.abspath(found["url"]) if os.path.exists(found["url"]) else found["url"]
+    return Address(url, found["ref"], (found["fragment"] or found["inner"] or "").strip("/"))
+
+
+def is_repository(url: str) -> bool:
+    try:
+        _git("ls-remote", "--", url, "HEAD", GIT_TERMINAL_PROMPT="0")
+    except Refusal:
+        return False
+    return True
+
+
+def fetch(home: Home, address: Address) -> tuple[Path, GitSource]:
+    """Each commit has a folder of its own that never changes, so a live session keeps the code it started with."""
+    home.checkouts.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home.checkouts, prefix=".") as scratch:
+        clone = Path(scratch, "clone")
+        _git("clone", "--quiet", "--no-checkout", "--", address.url, str(clone))
+        commit = _commit_of(clone, address)
+        if not (checkout := home.checkouts / commit).exists():
+            _git("-C", str(clone), "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit)
+            shutil.rmtree(clone / ".git")
+            clone.rename(checkout)
+    folder = (checkout / address.subfolder).resolve()
+    if not (folder.is_relative_to(checkout.resolve()) and (folder / "bag.yaml").is_file()):
+        others = sorted(str(path.parent.relative_to(checkout)) for path in checkout.rglob("bag.yaml"))
+        hint = f" Add `#{others[0]}` for the one in that folder." if others else ""
+        raise Refusal(f"{address.url} has no bag.yaml in `{address.subfolder or '.'}`.{hint}")
+    return folder, GitSource(*address, commit)
+
+
+def _commit_of(clone: Path, address: Address) -> str:
+    for name in (f"origin/{address.ref}", address.ref) if address.ref else ("HEAD",):
+        try:
+            return _git("-C", str(clone), "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        except Refusal:
+            continue
+    raise Refusal(f"{address.url} has no branch, tag or commit `{address.ref or 'HEAD'}`.")
+
+
+def _git(*arguments: str, **variables: str) -> str:
+    # In a git hook these name the user's own repository.
+    inherited = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    try:
+        done = subprocess.run(
+            ["git", *arguments], env=inherited | variables, capture_output=True, text=True, errors="replace"
+        )
+    except FileNotFoundError:
+        raise Refusal("this needs `git`, which is not on your PATH.") from None
+    if done.returncode:
+        raise Refusal(f"git failed: {done.stderr.strip().partition(chr(10))[0].removeprefix('fatal: ')}")
+    return done.stdout.strip()

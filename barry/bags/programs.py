@@ -1,0 +1,64 @@
+"""The command and the environment of each process that a bag runs."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from barry.bags.environment import is_built
+from barry.manifests.programs import PLACEHOLDER
+from protocol.messages import Refusal
+from protocol.policy import McpServer, PackedBag
+
+_INTERPRETERS = {".sh": "bash", ".js": "node", ".mjs": "node"}
+
+
+def python_of(bag: PackedBag) -> str:
+    if not bag.environment:
+        return sys.executable
+    if not is_built(Path(bag.environment)):
+        raise Refusal(f"the dependencies of `{bag.name}` are not built. Run `barry bag update {bag.namespace}`")
+    return f"{bag.environment}/bin/python"
+
+
+def command_of(bag: PackedBag, words: Sequence[str]) -> list[str]:
+    """A file in the bag needs no executable bit, which a copy often loses, and Python is the bag's own."""
+    script, python = Path(bag.folder, words[0]), python_of(bag)
+    if not script.is_file():
+        return [python if words[0] in ("python", "python3") and bag.environment else words[0], *words[1:]]
+    if script.suffix == ".py":
+        return [python, "-B", str(script), *words[1:]]
+    through = [] if os.access(script, os.X_OK) else [_INTERPRETERS.get(script.suffix, "sh")]
+    return [*through, str(script), *words[1:]]
+
+
+def script_command(bag: PackedBag, run: str) -> list[str]:
+    return command_of(bag, [run] if Path(bag.folder, run[:255]).is_file() else shlex.split(run))
+
+
+def variables_of(bag: PackedBag, inherited: Mapping[str, str], secrets: Mapping[str, str]) -> dict[str, str]:
+    variables = {**inherited, **{name: secrets[name] for name in bag.secrets if name in secrets}}
+    if bag.environment:
+        variables["PATH"] = f"{bag.environment}/bin{os.pathsep}{variables.get('PATH', os.defpath)}"
+    return variables | {f"BARRY_STORE_{re.sub(r'[.-]', '_', store.name).upper()}": store.path for store in bag.stores}
+
+
+def uses_workspace(server: McpServer) -> bool:
+    return any("${workspace}" in text for text in (*server.command, *server.env.values(), *server.headers.values()))
+
+
+def filled(text: str, bag: PackedBag, workspace: str | None, secrets: Mapping[str, str] = {}) -> str:
+    places = {"bag": bag.folder, "workspace": workspace or bag.folder}
+    return PLACEHOLDER.sub(lambda found: places[found["place"]] if found["place"] else secrets[found["secret"]], text)
+
+
+def server_words(bag: PackedBag, server: McpServer, workspace: str | None) -> list[str]:
+    """A word that names one of the bag's files becomes its full path, so the server can run in any folder."""
+    words = (filled(word, bag, workspace) for word in server.command)
+    return [path if os.path.isfile(path := os.path.join(bag.folder, word)) else word for word in words]
+
+
+def server_folder(bag: PackedBag, server: McpServer, workspace: str | None) -> str:
+    return (uses_workspace(server) and workspace) or bag.folder

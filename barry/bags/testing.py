@@ -1,0 +1,91 @@
+"""Calling a bag's Python tools from a test, with the real guards and no daemon."""
+
+import inspect
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+
+from barry.bags import offer
+from barry.bags.api import Ruling, ToolError
+from barry.bags.database import Database
+from barry.bags.functions import ROLES_KEY, tools_in
+from barry.bags.host import backend_of, load
+from barry.catalog.library import Library
+from barry.catalog.packing import packed_bag
+from barry.catalog.registry import Registry
+from barry.home import Home
+from barry.policy.calls import plain_call
+from barry.policy.decide import Compiled, decide_patiently
+from barry.policy.definitions import Definitions
+from protocol.mcp import ToolSpec
+from protocol.policy import Grant, Policy
+from protocol.resolver import Probe
+
+
+class BagTester:
+    """A bag with fresh stores, under the bounds that it enforces and any more that are named."""
+
+    def __init__(
+        self, folder: str | Path, *, workspace: str | Path, secrets: Mapping[str, str] = {}, bounds: Sequence[str] = ()
+    ) -> None:
+        scratch = tempfile.TemporaryDirectory(prefix="barry-test-")
+        weakref.finalize(self, scratch.cleanup)
+        library = Library(Home(Path(scratch.name)), Registry())
+        bag = library.bag_at(Path(folder).resolve())
+        definitions = Definitions(library.base, {bag.name: bag})
+        names = [*definitions.enforced, *(bag.qualified(name, bag.file.bounds) for name in bounds)]
+        self._bag = packed_bag(library, library.base, bag)
+        self._policy = Policy(
+            workspace=str(Path(workspace).resolve()),
+            user_home=str(Path.home()),
+            grants=(Grant(bag.namespace, "readwrite", bag.name),),
+            bounds=tuple(map(definitions.bound, names)),
+        )
+        self._module = load(bag.folder / (bag.file.tools or "tools.py"))
+        self._context = _Context(
+            Compiled(self._policy), secrets, {it.name: Database.migrated(it) for it in self._bag.stores}
+        )
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        """What the function returns. Raises `ToolError` if the guards don't allow the call."""
+        found = tools_in(self._module)[tool]
+        described = found.describe()
+        access: Any = "read" if described["annotations"]["readOnlyHint"] else "write"
+        spec = ToolSpec(self._bag.namespace, tool, "", access, described["inputSchema"], described["_meta"][ROLES_KEY])
+        given = msgspec.to_builtins(arguments, enc_hook=str)
+        call, judged = offer.prepare(offer.Offered.of(self._bag, spec), given, self._policy)
+        if (decision := decide_patiently(self._context.compiled, call)).verdict != "allow":
+            raise ToolError(decision.reason)
+        run = partial(found.function, **found.keywords(judged, self._context))
+        return (
+            anyio.run(run, backend=backend_of(self._module)) if inspect.iscoroutinefunction(found.function) else run()
+        )
+
+
+class _Context:
+    session = "test"
+    identity = "base"
+
+    def __init__(self, compiled: Compiled, secrets: Mapping[str, str], stores: Mapping[str, Database]) -> None:
+        self.compiled, self.secrets, self.stores = compiled, secrets, stores
+        self.workspace = Path(compiled.policy.workspace)
+
+    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+        probe = msgspec.convert({kind: str(text) for kind, text in call.items()}, Probe)
+        decision = decide_patiently(self.compiled, msgspec.structs.replace(plain_call(probe), tool=None))
+        return Ruling(decision.verdict == "allow", decision.reason)
+
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+        return list(map(self.check, calls))
+
+    def call(self, message: Mapping[str, Any]) -> Any:
+        raise ToolError("there is no daemon to call in a test")
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        pass

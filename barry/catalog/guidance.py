@@ -1,0 +1,66 @@
+"""The instructions and skills that a session is given."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from barry.catalog.library import Library
+from barry.manifests.inheritance import Identity
+from barry.manifests.instruction import read_instruction
+from barry.manifests.reader import ManifestError, origin_of
+from barry.policy.definitions import Bag, Definitions
+from barry.wording import suggest
+from protocol.policy import Instruction
+from protocol.resolver import Trait
+
+
+def instructions_in(library: Library, folder: Path, bag: str | None) -> dict[str, Instruction]:
+    found: dict[str, Instruction] = {}
+    for path in sorted(folder.glob("instructions/[!.]*.md")):
+        # A bag is often somebody else's, and its instructions go to the model.
+        if bag and not path.resolve().is_relative_to(folder.resolve()):
+            raise ManifestError(str(path), "this links to a file outside the bag; copy the text in.")
+        instruction = read_instruction(library.read(path), path, bag)
+        if found.setdefault(instruction.name, instruction) is not instruction:
+            raise ManifestError(str(path), f"another instruction here is named `{instruction.name}`; rename one.")
+    return found
+
+
+def available_instructions(library: Library, identity: Identity, bags: Iterable[Bag]) -> dict[str, Instruction]:
+    """An identity's wins a name over its ancestors', and theirs over a bag's."""
+    found: dict[str, Instruction] = {}
+    for bag in bags:
+        found |= instructions_in(library, bag.folder, bag.name)
+    for folder in (
+        *(library.path_of(name).parent for name in reversed(identity.lineage)),
+        library.path_of(identity.name).parent,
+    ):
+        found |= instructions_in(library, folder, None)
+    return found
+
+
+def mounted_instructions(
+    available: Mapping[str, Instruction], definitions: Definitions, selected: Sequence[Trait]
+) -> tuple[Instruction, ...]:
+    """One that a trait points at waits for such a trait. Any other comes with its bag or identity."""
+    reserved = {_bare(name) for trait in definitions.traits.values() for name in trait.instructions}
+    wanted = {look_up("instruction", name, available) for trait in selected for name in trait.instructions}
+    return tuple(available[name] for name in sorted(available) if name in wanted or name not in reserved)
+
+
+def available_skills(bags: Iterable[Bag]) -> dict[str, str]:
+    return {skill: str(bag.folder / "skills" / skill) for bag in bags for skill in bag.skills}
+
+
+def mounted_skills(available: Mapping[str, str], selected: Sequence[Trait]) -> dict[str, str]:
+    names = (look_up("skill", name, available) for trait in selected for name in trait.skills)
+    return {name: available[name] for name in sorted(names)}
+
+
+def look_up(kind: str, name: str, available: Mapping[str, object]) -> str:
+    if _bare(name) not in available:
+        raise ManifestError(origin_of(name), f"no packed bag has the {kind} `{name}`.{suggest(name, available)}")
+    return _bare(name)
+
+
+def _bare(name: str) -> str:
+    return str(name.rpartition(":")[2])

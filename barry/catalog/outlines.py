@@ -1,0 +1,87 @@
+"""What an update would change in a bag, and what it would break."""
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from barry.catalog import guidance
+from barry.catalog.inspection import Inspection, inspect_bag
+from barry.catalog.library import Library
+from barry.catalog.policies import default_selection, resolve_selection
+from barry.manifests.identity import BASE
+from barry.manifests.reader import ManifestError
+from barry.policy.definitions import Bag, Definitions
+from protocol.resolver import Outline, OutlineBag, Selection
+
+
+def outline_bag(library: Library, request: OutlineBag) -> tuple[Outline, Inspection]:
+    """Its tools are left for the caller to add, since only running the bag shows them."""
+    registry = copy.deepcopy(library.registry)
+    registry.bags[request.bag] = request.folder
+    draft = Library(library.home, registry)
+    outline, inspection = Outline({}, {}, []), inspect_bag(draft, request.bag, request.selection)
+    try:
+        _fill(outline, draft, draft.bag(request.bag))
+    except ManifestError:
+        return outline, inspection  # which has the same problem
+    before = dict(_problems(library, request.bag, request.selection))
+    for user, problem in _problems(draft, request.bag, request.selection):
+        if user not in before:
+            outline.problems.append(f"it would break {user}: {problem}")
+    return outline, inspection
+
+
+def _problems(library: Library, changed: str, selection: Selection) -> Iterator[tuple[str, str]]:
+    for name in (BASE, *(found.name for found in library.identities)):
+        try:
+            resolve_selection(library, default_selection(library.identity(name)))
+        except ManifestError as error:
+            yield f"the identity `{name}`", str(error)
+    for name in library.registry.bags.keys() - {changed}:
+        for problem in inspect_bag(library, name, selection).problems[:1]:
+            yield f"the bag `{name}`", problem
+
+
+def _fill(outline: Outline, library: Library, bag: Bag) -> None:
+    extensions = [library.extension(bag, path.parent.name) for path in sorted(bag.folder.glob("extensions/*/bag.yaml"))]
+    family = library.composed([bag, *extensions])
+    definitions = Definitions(library.base, family, library.required(family))
+    own = {member.name for member in (bag, *extensions)}
+    for name in definitions.bounds.keys() - library.base.own_bounds.keys():
+        if name.removesuffix("+bound").partition(":")[0] in own:
+            outline.bounds[str(name)] = definitions.bounds[name]
+    parts = [part for member in (bag, *extensions) for part in _parts(library, member)]
+    parts += [("enforced bound", name, "") for name in definitions.enforced]
+    for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
+        parts.append(("trait", trait.name, ""))
+        parts += [("grant", f"{trait.name}: {space}, {trait.access}", "") for space in trait.namespaces]
+        parts += [("grant", f"{trait.name}: all of {other}", "") for other in trait.includes]
+        parts += [("carried bound", f"{trait.name}: {bound}", "") for bound in trait.bounds]
+    for kind, name, words in parts:
+        outline.parts.setdefault(kind, {})[str(name)] = str(words)
+
+
+def _parts(library: Library, bag: Bag) -> Iterator[tuple[str, str, str]]:
+    file, prefix = bag.file, f"{bag.name.partition('/')[2]}/".lstrip("/")
+    yield from (("secret", name, "") for name in (*file.secrets, *file.optional_secrets))
+    yield from (("dependency", name, "") for name in file.dependencies)
+    yield from (("composed bag", name, "") for name in file.bags)
+    if file.tools:
+        yield "code", prefix + file.tools, _fingerprint(bag.folder / file.tools)
+    for hook in file.hooks:
+        scope = f"for {', '.join(hook.tools)} " if hook.tools else ""
+        yield "hook", f"{prefix}{hook.event}: {hook.run}", scope + _fingerprint(bag.folder / hook.run.split()[0])
+    for name, service in file.services.items():
+        yield "service", prefix + name, f"{service.run} {_fingerprint(bag.folder / service.run.split()[0])}"
+    for name, server in file.mcp.items():
+        settings = [f"{key}={value}" for key, value in (server.env | server.headers).items()]
+        yield "server", prefix + name, " ".join([server.url or server.command or "", *server.args, *settings])
+        yield from (("tool entry", f"{name}: {tool}", repr(entry)) for tool, entry in server.tools.items())
+    for name, instruction in guidance.instructions_in(library, bag.folder, bag.name).items():
+        yield "instruction", name, f"(text {hashlib.sha256(repr(instruction).encode()).hexdigest()[:8]})"
+    yield from (("skill", name, _fingerprint(bag.folder / "skills" / name / "SKILL.md")) for name in bag.skills)
+
+
+def _fingerprint(path: Path) -> str:
+    return f"(content {hashlib.sha256(path.read_bytes()).hexdigest()[:8]})" if path.is_file() else ""

@@ -1,0 +1,60 @@
+"""A bag's manifest as all that running it needs, so that a live session never reads the file again."""
+
+from barry.bags.environment import environment_of
+from barry.catalog.library import Library
+from barry.catalog.stores import stores_of
+from barry.manifests.inheritance import Identity
+from barry.manifests.programs import ServerEntry, ToolEntry, secrets_in
+from barry.manifests.reader import origin_of
+from barry.policy.definitions import Bag
+from protocol.policy import Hook, McpServer, PackedBag, Role, ToolHints
+
+
+def packed_bag(library: Library, identity: Identity, bag: Bag) -> PackedBag:
+    file, settings = bag.file, identity.bags.get(bag.namespace)
+    source = library.registry.sources.get(bag.namespace)
+    environment = environment_of(library.home, bag.folder, file.dependencies)
+    named = secrets_in(text for server in file.mcp.values() for text in server.settings())
+    unnamed = tuple(name for name in (*file.secrets, *file.optional_secrets) if name not in named)
+    return PackedBag(
+        name=bag.name,
+        namespace=bag.namespace,
+        folder=str(bag.folder),
+        tools_file=file.tools,
+        host=file.host,
+        visibility=settings.visibility() if settings else {},
+        secrets=(*file.secrets, *file.optional_secrets),
+        optional_secrets=tuple(name for name in file.optional_secrets if name not in file.secrets),
+        stores=stores_of(library.home, identity, bag),
+        commit=source.commit if source else None,
+        environment=str(environment) if environment else None,
+        timeout=file.timeout,
+        servers=tuple(_server(name, entry, unnamed) for name, entry in file.mcp.items()),
+        hooks=tuple(Hook(it.event, it.run, tuple(it.tools), it.timeout, origin_of(it.run)) for it in file.hooks),
+        services=({name: service.run for name, service in file.services.items()}),
+    )
+
+
+def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> McpServer:
+    """One server doesn't get a secret that is meant for another."""
+    return McpServer(
+        name=name,
+        command=(entry.command, *entry.args) if entry.command else (),
+        env=entry.env,
+        url=entry.url,
+        headers=entry.headers,
+        oauth=entry.oauth,
+        secrets=(*secrets_in(entry.settings()), *(unnamed_secrets if entry.command else ())),
+        tools={tool: _hints(hints) for tool, hints in entry.tools.items()},
+    )
+
+
+def _hints(entry: ToolEntry) -> ToolHints:
+    lists: dict[Role, list[str] | None] = {
+        "read": entry.reads,
+        "write": entry.writes,
+        "shell": entry.shell,
+        "url": entry.urls,
+    }
+    roles = {argument: role for role, arguments in lists.items() for argument in arguments or ()}
+    return ToolHints(entry.access, None if all(it is None for it in lists.values()) else roles)

@@ -1,0 +1,90 @@
+"""Reads each harness's own list of MCP servers into one shape. Nothing here writes."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from protocol.messages import Refusal
+
+_LARGEST = 64 << 20
+_STRING_OR_NOISE = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
+
+
+class Server(msgspec.Struct):
+    """With the keys of every harness. Each harness's way to name a variable becomes `${NAME}`."""
+
+    command: str | list[str] = []
+    args: list[str | int] = []
+    env: dict[str, str | int | bool] = {}
+    environment: dict[str, str | int | bool] = {}
+    env_vars: list[str] = []
+    url: str | None = None
+    type: str = ""
+    headers: dict[str, str] = {}
+    http_headers: dict[str, str] = {}
+    env_http_headers: dict[str, str] = {}
+    bearer_token_env_var: str | None = None
+    oauth: Any = None
+    enabled: bool = True
+    disabled: bool = False
+
+    def words(self) -> list[str]:
+        return [
+            _plain(word) for word in (*([self.command] if isinstance(self.command, str) else self.command), *self.args)
+        ]
+
+    def variables(self) -> dict[str, str]:
+        passed_on = {name: f"${{{name}}}" for name in self.env_vars}
+        return passed_on | {name: _plain(value) for name, value in (self.env | self.environment).items()}
+
+    def all_headers(self) -> dict[str, str]:
+        headers = {name: _plain(value) for name, value in (self.headers | self.http_headers).items()}
+        headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
+        return headers | (
+            {"Authorization": f"Bearer ${{{self.bearer_token_env_var}}}"} if self.bearer_token_env_var else {}
+        )
+
+
+def _plain(value: str | int | bool) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text).replace("${workspaceFolder}", "${workspace}")
+
+
+def files_of(harness: str, project: Path) -> list[Path]:
+    """The user's own, and then the project's."""
+    home, variable = Path.home(), os.environ.get
+    opencode = Path(variable("XDG_CONFIG_HOME") or home / ".config", "opencode")
+    return {
+        "claude-code": [Path(variable("CLAUDE_CONFIG_DIR") or home, ".claude.json"), project / ".mcp.json"],
+        "codex": [Path(variable("CODEX_HOME") or home / ".codex", "config.toml"), project / ".codex/config.toml"],
+        "cursor": [home / ".cursor/mcp.json", project / ".cursor/mcp.json"],
+        "opencode": [folder / f"opencode.{ending}" for folder in (opencode, project) for ending in ("json", "jsonc")],
+    }[harness]
+
+
+def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server]]:
+    """Those that are switched on."""
+    load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else _json_with_comments
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise ValueError("it is over the limit of 64 MiB")
+        document = load(path.read_text(encoding="utf-8-sig"))
+        for holder in (document, document.get("projects", {}).get(str(project), {})):
+            for key in ("mcpServers", "mcp_servers", "mcp"):
+                servers = msgspec.convert(holder.get(key) or {}, dict[str, Server])
+                yield from ((name, it) for name, it in servers.items() if it.enabled and not it.disabled)
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise Refusal(f"{path} can't be read: {error}.") from None
+
+
+def _json_with_comments(text: str) -> Any:
+    for noise in (_STRING_OR_NOISE, _STRING_OR_LAST_COMMA):
+        text = noise.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return json.loads(text.strip() or "{}")

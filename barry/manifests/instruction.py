@@ -1,0 +1,38 @@
+"""An instruction: a Markdown file, with YAML front matter."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from barry.manifests.convert import Section, convert, matching
+from barry.manifests.reader import MAX_BYTES, ManifestError, parse
+from protocol.policy import Instruction
+
+KEBAB_CASE = "[a-z0-9]+(-[a-z0-9]+)*"
+_FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|\Z)", re.DOTALL)
+
+
+class FrontMatter(Section):
+    name: Annotated[str, matching(KEBAB_CASE, "lower-case words joined by dashes")] | None = None
+    description: Annotated[str, Meta(max_length=1024)] = ""
+    mode: Literal["always", "on-demand"] = "on-demand"
+
+
+def read_instruction(data: bytes, path: Path, bag: str | None) -> Instruction:
+    if len(data) > MAX_BYTES:
+        raise ManifestError(str(path), "the file is over the limit of 1 MiB for an instruction.")
+    try:
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise ManifestError(str(path), "this is not UTF-8 text; save it as that.") from None
+    found = _FRONT_MATTER.match(text)
+    if not found and text.lstrip().startswith("---"):
+        raise ManifestError(f"{path}:1", "the front matter never ends; close it with a line of `---`.")
+    front = convert(parse(found[1].encode() if found else b"", str(path)), FrontMatter)
+    if front.mode == "on-demand" and not front.description.strip():
+        problem = "give it a `description` between two lines of `---`, for the agent to choose by, or `mode: always`."
+        raise ManifestError(f"{path}:1", problem)
+    body = text[found.end() if found else 0 :].strip()
+    return Instruction(str(front.name or path.stem), str(front.description), front.mode == "always", body, bag)

@@ -1,0 +1,104 @@
+"""The parts of `bag.yaml` that name something to run or reach: MCP servers, hooks and services."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from barry.manifests.convert import Section
+from barry.manifests.reader import ManifestError, origin_of
+from protocol.policy import HookEvent
+
+PLACEHOLDER = re.compile(r"\$\{(?:secret:(?P<secret>[^}]*)|(?P<place>workspace|bag))\}")
+_ANY_PLACEHOLDER = re.compile(r"\$\{[^}]*\}")
+
+
+def secrets_in(texts: Iterable[str | None]) -> dict[str, str]:
+    """Each `${secret:NAME}`, with where it is written."""
+    found = ((match["secret"], text) for text in texts if text for match in PLACEHOLDER.finditer(text))
+    return {name: origin_of(text) for name, text in found if name is not None}
+
+
+def _check_command(text: str) -> None:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise ManifestError(origin_of(text), f"`run` can't be read as a command: {str(error).lower()}.") from None
+    if not words:
+        raise ManifestError(origin_of(text), "`run` is empty; name a script in the bag, or a program.")
+
+
+class ToolEntry(Section):
+    access: Literal["read", "write"] | None = None
+    """In place of the server's own `readOnlyHint`."""
+    reads: list[str] | None = None
+    """The arguments that are files which the tool reads. With any of these four lists, no argument is guessed at."""
+    writes: list[str] | None = None
+    """The arguments that are files which it creates, changes or removes."""
+    shell: list[str] | None = None
+    """The arguments that are shell commands."""
+    urls: list[str] | None = None
+    """The arguments that are URLs which it connects to."""
+
+
+class ServerEntry(Section):
+    command: str | None = None
+    """A program that speaks MCP on its standard streams. Not with `url`."""
+    args: list[str] = []
+    """Its arguments. `${workspace}` and `${bag}` stand for those folders."""
+    env: dict[str, str] = {}
+    """Its variables. `${secret:NAME}` stands for a secret that the bag declares."""
+    url: str | None = None
+    """A streamable HTTP server. Not with `command`."""
+    headers: dict[str, str] = {}
+    """Sent with each request. `${secret:NAME}` works here too."""
+    oauth: bool = False
+    """Whether each identity signs in, with `barry bag login`."""
+    tools: dict[str, ToolEntry] = {}
+    """Corrections, by tool, where the server's hints and its arguments' names fall short."""
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either `command` or `url`")
+        if self.command and (self.headers or self.oauth):
+            raise ValueError("has a `command`, so it takes `env` and not `headers` or `oauth`")
+        if self.url and (self.args or self.env):
+            raise ValueError("has a `url`, so it takes `headers` and not `args` or `env`")
+        if self.url and not self.url.startswith(("http://", "https://", "${secret:")):
+            raise ManifestError(origin_of(self.url), "`url` must start with http:// or https://.")
+        for origin in secrets_in([self.command, *self.args]).values():
+            raise ManifestError(origin, "every user can read a command line, so pass the secret in `env`.")
+        for text in self.settings():
+            for found in filter(lambda it: not PLACEHOLDER.fullmatch(it), _ANY_PLACEHOLDER.findall(text)):
+                problem = f"`{found}` stands for nothing; use `${{secret:NAME}}`, `${{workspace}}` or `${{bag}}`."
+                raise ManifestError(origin_of(text), problem)
+
+    def settings(self) -> list[str]:
+        """The values that may hold a secret."""
+        return [*self.env.values(), *self.headers.values(), *filter(None, [self.url])]
+
+
+class HookEntry(Section):
+    event: HookEvent
+    """When it runs. A non-zero exit from `before-tool` or `session-start` denies."""
+    run: str
+    """A script in the bag, or a program, with any arguments. It gets JSON on its standard input."""
+    tools: list[str] = []
+    """Only for these tools: names, kinds such as `Bash`, or globs."""
+    timeout: Annotated[int, Meta(ge=1, le=60)] = 10
+    """In seconds. Running out of time counts as a non-zero exit."""
+
+    def __post_init__(self) -> None:
+        _check_command(self.run)
+        if self.tools and not self.event.endswith("-tool"):
+            raise ValueError(f"runs at `{self.event}`, so it takes no `tools`")
+
+
+class ServiceEntry(Section):
+    run: str
+    """A script in the bag, or a program, with any arguments. It is restarted whenever it ends."""
+
+    def __post_init__(self) -> None:
+        _check_command(self.run)
