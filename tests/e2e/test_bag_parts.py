@@ -144,7 +144,8 @@ THOUSAND_TOOLS = """
     for verb, phrase in VERBS.items():
         for noun in NOUNS:
             for region in range(50):
-                define(f"{verb}_{noun}_r{region}", f"{phrase} {noun} in region {region}.", "write" if verb == "delete" else "read")
+                access = "write" if verb == "delete" else "read"
+                define(f"{verb}_{noun}_r{region}", f"{phrase} {noun} in region {region}.", access)
 """
 SETTINGS = "traits: [big]\nbags: [{big: {tools: {'*': deferred, get_ticket_r1: enabled, get_ticket_r2: disabled}}}]\n"
 

@@ -142,7 +142,8 @@ async def test_import_moves_tokens_out_and_leaves_the_originals(world):
         ),
         write(
             world.workspace / "opencode.jsonc",
-            '{"mcp": { // mine\n"db": {"command": ["true", "//x"], "environment": {"DB": "pg://u:inline-token-4@h"},},\n"off": {"enabled": false}}}',
+            '{"mcp": { // mine\n"db": {"command": ["true", "//x"],'
+            '"environment": {"DB": "pg://u:inline-token-4@h"},},\n"off": {"enabled": false}}}',
         ),
     ]
     before = [path.read_bytes() for path in originals]

@@ -111,7 +111,7 @@ def with_credential(served):
                 for chunk in answer.iter_raw():
                     self.wfile.write(chunk)
 
-        do_GET = do_DELETE = do_POST
+        do_GET = do_DELETE = do_POST  # noqa: N815
 
         def log_message(self, *_):
             pass

@@ -1,0 +1,48 @@
+"""The guides in docs/, followed as written.
+
+A block after a line that names a file is written there. In a `console` block each `$` line is run, and must print the
+lines beneath it. A `console teammate` block runs with a Barry home of its own.
+"""
+
+import os
+import re
+import sys
+
+from tests.support.world import PROJECT, installed, new_node, write
+
+BLOCK = re.compile(r"(?:^`(?P<file>[^`\n]+)`:\n\n)?^```(?P<kind>[^\n]*)\n(?P<text>.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def follow(world, guide, **variables):
+    world.environment |= variables | {"PATH": f"{os.path.dirname(sys.executable)}:{world.environment['PATH']}"}
+    homes = {"console": {}, "console teammate": {"BARRY_HOME": str(world.root / "teammate")}}
+    commands = 0
+    try:
+        for block in BLOCK.finditer((PROJECT / "docs" / guide).read_text()):
+            if block["file"]:
+                write(world.workspace / block["file"], block["text"])
+            for step in block["text"].split("$ ")[1:] if block["kind"] in homes else ():
+                command, *expected = step.splitlines()
+                status = 3 if "".join(expected).startswith("deny") else 0
+                done = world.run("-c", command, command="bash", env=homes[block["kind"]], status=status)
+                assert all(line in done.stdout + done.stderr for line in expected), done
+                commands += 1
+    finally:
+        world.run("down", env=homes["console teammate"])
+    return commands
+
+
+def test_write_a_bag(world):
+    assert follow(world, "write-a-bag.md") == 6
+
+
+def test_wrap_a_server(world):
+    (world.bin / "node").symlink_to(new_node())
+    (world.bin / "mcp-server-filesystem").symlink_to(installed("node_modules/.bin/mcp-server-filesystem"))
+    assert follow(world, "wrap-a-server.md") == 5
+
+
+def test_share_a_policy(world):
+    write(world.user_home / ".gitconfig", "[user]\nname = test\nemail = test")
+    world.run("init", "--quiet", "--bare", "--initial-branch=main", world.root / "team.git", command="git")
+    assert follow(world, "share-a-policy.md", REPOSITORY=(world.root / "team.git").as_uri()) == 13
