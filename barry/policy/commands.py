@@ -36,4 +36,5 @@ def _hides_subcommand(run: Run) -> bool:
 
 
 def _unknowable(run: Run) -> str:
-    return f"what {quote(run.text)} runs can't be known beforehand; write the command out"
+    subject = quote(run.text) if run.text.strip("… ") else "it"
+    return f"what {subject} runs can't be known beforehand; write the command out"
