@@ -1,42 +1,78 @@
 """An identity's `.env`."""
 
+import io
+import re
+import threading
 from pathlib import Path
 
-import dotenv
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 
+from barry.home import write_atomically
 from protocol.messages import Refusal
 
 _LARGEST = 1 << 20
+_ESCAPES = {"'": str.maketrans({"\\": r"\\", "'": r"\'"}), '"': str.maketrans({"\\": r"\\", '"': r"\"", "\r": r"\r"})}
+_writing = threading.Lock()  # two writers would each save the file without the other's value
 
 
 def read(path: Path, key: str) -> str | None:
     """`${X}` is never expanded: it would take values from the daemon's environment."""
-    if not path.is_file():
-        return None
+    return _value_in(_entries(path), key, path)
+
+
+def write(path: Path, key: str, value: str) -> None:
+    """dotenv's own `set_key` leaves its draft, secrets and all, beside the file when the disk is full."""
+    quote = '"' if "\r" in value else "'"  # only an escape keeps a carriage return from being read as a line's end
+    line = f"{key}={quote}{value.translate(_ESCAPES[quote])}{quote}\n"
+    with _writing:
+        entries = _entries(path)
+        text = "".join(_replaced(it, line) if it.key == key else it.original.string for it in entries)
+        if all(it.key != key for it in entries):
+            text += f"\n{line}" if text and not text.endswith("\n") else line
+        if len(text.encode()) > _LARGEST:
+            raise Refusal(f"{path} would be over the limit of 1 MiB.")
+        # A quote left open further up could swallow the new line.
+        if _value_in(list(parse_stream(io.StringIO(text))), key, path) != value:
+            raise Refusal(f"{path} has a quote that is not closed, so nothing was changed.")
+        try:
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, text.encode())
+        except OSError as error:
+            raise Refusal(f"{path} can't be written: {error.strerror}.") from None
+
+
+def _entries(path: Path) -> list[Binding]:
     try:
+        if not path.exists():
+            return []
+        if not path.is_file():
+            raise Refusal(f"{path} is not a regular file.")
         if path.stat().st_size > _LARGEST:
             raise Refusal(f"{path} is over the limit of 1 MiB.")
         with path.open(encoding="utf-8-sig") as file:
-            entries = list(parse_stream(file))
+            return list(parse_stream(file))
     except OSError as error:
         raise Refusal(f"{path} can't be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise Refusal(f"{path} is not UTF-8 text; save it as that.") from None
+
+
+def _value_in(entries: list[Binding], key: str, path: Path) -> str | None:
+    """A broken line matters if it names the key, or may be hiding it."""
     value = {entry.key: entry.value for entry in entries}.get(key)
-    if value is None and (broken := next((entry for entry in entries if entry.error), None)):
-        text = broken.original.string
-        line = broken.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-        raise Refusal(f"{path}:{line} is not a `NAME=value` line; check its quotes.")
+    sets_key = re.compile(rf"^\s*(export\s+)?{re.escape(key)}\s*=", re.MULTILINE)
+    for entry in entries:
+        if entry.error and (value is None or sets_key.search(entry.original.string)):
+            line = entry.original.line + _lead(entry).count("\n")
+            raise Refusal(f"{path}:{line} is not a `NAME=value` line; check its quotes.")
     return value
 
 
-def write(path: Path, key: str, value: str) -> None:
-    try:
-        path.parent.mkdir(exist_ok=True)
-        path.touch(mode=0o600)
-        dotenv.set_key(path.resolve(), key, value)
-    except OSError as error:
-        raise Refusal(f"{path} can't be written: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Refusal(f"{path} is not UTF-8 text; save it as that.") from None
+def _lead(entry: Binding) -> str:
+    """The blank lines and indentation before it."""
+    return entry.original.string.removesuffix(entry.original.string.lstrip())
+
+
+def _replaced(entry: Binding, line: str) -> str:
+    is_exported = entry.original.string.split()[0] == "export"
+    return _lead(entry) + (f"export {line}" if is_exported else line)
