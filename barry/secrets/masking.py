@@ -15,6 +15,7 @@ T = TypeVar("T")
 SHORTEST = 6
 """A shorter value, such as `true` or a port, turns up everywhere by chance, and masking it would ruin the text."""
 _SHORTEST_LINE = 16
+_BASE64_COLUMNS = 76
 _CUT = "…"
 
 
@@ -29,11 +30,11 @@ class Mask:
         }
         # The longest first, in case one value holds another.
         self._forms = sorted(self._labels, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, self._forms)))
+        self._forms_in_json = {json.dumps(form, ensure_ascii=False)[1:-1] for form in self._forms}
 
     def text(self, text: str) -> str:
-        if self._is_in(text):
-            text = self._pattern.sub(lambda found: self._labels[found[0]], text)
+        if present := [form for form in self._forms if form in text]:
+            text = re.sub("|".join(map(re.escape, present)), lambda found: self._labels[found[0]], text)
         return self._around_cuts(text) if _CUT in text else text
 
     def value(self, value: T) -> T:
@@ -52,21 +53,21 @@ class Mask:
     def message(self, message: T) -> T:
         """`value`, with a quick way out for the usual case."""
         encoded = msgspec.msgpack.encode(message).decode(errors="replace")
-        return self.value(message) if _CUT in encoded or self._is_in(encoded) else message
+        return self.value(message) if _CUT in encoded or any(form in encoded for form in self._forms) else message
 
     def json(self, raw: msgspec.Raw) -> msgspec.Raw:
         """JSON can spell one string in many ways, so any that has such an escape is decoded."""
         text = bytes(raw).decode(errors="replace")
-        if not (self._forms and ("\\u" in text or "\\/" in text or self._is_in(text))):
+        may_hide_one = bool(self._forms) and ("\\u" in text or "\\/" in text)
+        if not may_hide_one and not any(form in text for form in self._forms_in_json):
             return raw
         return msgspec.Raw(json.dumps(self.value(json.loads(text))).encode())
-
-    def _is_in(self, text: str) -> bool:
-        return any(form in text for form in self._forms)
 
     def _around_cuts(self, text: str) -> str:
         """A denial quotes only both ends of a long command, and its cut can fall inside a secret."""
         for form in self._forms:
+            if form[:SHORTEST] not in text and form[-SHORTEST:] not in text:
+                continue
             for length in range(min(len(form) - 1, 100), SHORTEST - 1, -1):
                 text = text.replace(form[:length] + _CUT, self._labels[form] + _CUT)
                 text = text.replace(_CUT + form[-length:], _CUT + self._labels[form])
@@ -76,10 +77,24 @@ class Mask:
 def _forms(value: str) -> Iterator[str]:
     """As it is, and as programs commonly print it."""
     yield value
+    if len(value.strip()) >= SHORTEST:
+        yield value.strip()
     yield from (json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
     yield repr(value)[1:-1]
     data = os.fsencode(value)
-    yield from (quote(data, safe=""), quote_plus(data))
-    yield base64.b64encode(data).decode().rstrip("=")
+    yield from (quote(data), quote(data, safe=""), quote_plus(data))
+    yield from _in_base64(data)
     # A key of many lines is logged, or searched, a line at a time.
     yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE)
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """Alone, and inside a longer text such as `user:password`, where it can start at any of three offsets."""
+    whole = base64.b64encode(data).decode().rstrip("=")
+    yield whole
+    for offset, first in enumerate((0, 2, 3)):
+        # The characters at either end also depend on the neighbouring bytes.
+        yield base64.b64encode(bytes(offset) + data).decode()[first : (offset + len(data)) * 8 // 6]
+    certain = whole[: len(data) * 8 // 6]
+    lines = (certain[start : start + _BASE64_COLUMNS] for start in range(0, len(certain), _BASE64_COLUMNS))
+    yield from (line for line in lines if len(line) >= _SHORTEST_LINE)

@@ -51,3 +51,28 @@ def test_json_is_masked_however_it_is_spelled(value, only_ascii, slashes):
     text = json.dumps({"deep": [{"text": f"<{value}>"}], "n": 1}, ensure_ascii=only_ascii)
     raw = msgspec.Raw((text.replace("/", "\\/") if slashes else text).encode())
     assert msgspec.json.decode(Mask({"A": value}).json(raw)) == {"deep": [{"text": "<[secret:A]>"}], "n": 1}
+
+
+@pytest.mark.parametrize("before", ["", "u:", "me:", "you:"])
+@pytest.mark.parametrize("value", ["hunter2-hunter2", "hunter2-hunter2!", "hunter2-hunter2!!"])
+def test_a_value_is_masked_inside_a_longer_base64_text(before, value):
+    masked = Mask({"A": value}).text(base64.b64encode(f"{before}{value}\n".encode()).decode())
+    start, _, end = masked.partition("[secret:A]")
+    assert len(start) <= 6
+    assert len(end) <= 5
+
+
+def test_a_long_value_is_masked_in_wrapped_base64():
+    value = "".join(map(str, range(55)))
+    lines = Mask({"A": value}).text(base64.encodebytes(value.encode()).decode()).splitlines()
+    assert [line[:10] for line in lines] == ["[secret:A]"] * 2
+
+
+def test_json_inside_a_json_string_is_masked():
+    value = 'pass"word\\1'
+    raw = msgspec.Raw(msgspec.json.encode({"text": json.dumps({"password": value})}))
+    assert msgspec.json.decode(Mask({"A": value}).json(raw)) == {"text": '{"password": "[secret:A]"}'}
+
+
+def test_a_value_is_masked_without_the_spaces_around_it():
+    assert Mask({"A": "hunter2 \n"}).text("<hunter2>") == "<[secret:A]>"
