@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from functools import partial
+from typing import Any
 
 import aiosqlite
 import msgspec
@@ -59,9 +60,12 @@ class Audit(HomeActor):
             f"SELECT id, length(record) FROM decisions WHERE {where} ORDER BY id LIMIT {_PAGE_ROWS + 1}", *values
         )
         count = _how_many_fit([size for _, size in sizes])
-        rows = await self._store.query(f"SELECT record FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values)
+        columns = "CAST(record AS BLOB), id, time, session, identity, verdict"
+        rows = await self._store.query(
+            f"SELECT {columns} FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values
+        )
         return audit.Page(
-            [_for_a_page(stored, with_call=request.with_calls) for (stored,) in rows],
+            [_for_a_page(row, with_call=request.with_calls) for row in rows],
             cursor=sizes[count - 1][0] if count else request.cursor,
             more=count < len(sizes),
         )
@@ -123,9 +127,14 @@ def _how_many_fit(sizes: list[int]) -> int:
     return sum(position == 0 or total <= _PAGE_BYTES for position, total in enumerate(totals))
 
 
-def _for_a_page(stored: bytes, *, with_call: bool) -> audit.Record:
+def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
     """One too large for a frame would hide all that follow it, so it is shown cut. The store keeps it whole."""
-    record = _decode(stored)
+    stored, id, moment, session, identity, verdict = row
+    try:
+        record = _decode(stored)
+    except ValueError:  # the other columns still say when, whose and what the verdict was
+        what = f"decision {id} is damaged; see `barry audit --verify`"
+        return audit.Record(moment, session, "", "", "", what, verdict, what, [], None, identity)
     if len(stored) > _PAGE_BYTES:
         return msgspec.structs.replace(
             record, subject=sendable(record.subject), reason=sendable(record.reason), call=None

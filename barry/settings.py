@@ -7,6 +7,7 @@ from msgspec import Meta
 from barry.home import Home
 from barry.manifests import reader
 from barry.manifests.convert import Section, convert
+from protocol.messages import Refusal
 
 
 class AuditSettings(Section):
@@ -23,8 +24,12 @@ class Settings(Section):
 
 
 def read_settings(home: Home) -> Settings:
-    """Raises `ManifestError`."""
+    """Raises `Refusal`."""
     if not home.settings.is_file():
         return Settings()
-    with home.settings.open("rb") as file:
-        return convert(reader.parse(file.read(reader.MAX_BYTES + 1), str(home.settings)), Settings)
+    try:
+        with home.settings.open("rb") as file:
+            data = file.read(reader.MAX_BYTES + 1)
+    except OSError as error:
+        raise Refusal(f"{home.settings} can't be read: {error.strerror}.") from None
+    return convert(reader.parse(data, str(home.settings)), Settings)

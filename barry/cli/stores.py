@@ -126,7 +126,9 @@ async def list_snapshots() -> None:
     \b
       barry db list
     """
-    every = snapshots.list_snapshots(await _home())
+    home = await _home()
+    every = snapshots.list_snapshots(home)
+    warn(f"{folder} is not a whole snapshot, and is left out." for folder in snapshots.unreadable_snapshots(home))
     if options.given().json:
         show_json(every)
     else:

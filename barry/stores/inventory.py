@@ -11,7 +11,7 @@ from barry.catalog.stores import every_store
 from barry.home import Home
 from barry.stores import schemas
 from barry.stores.sql_files import read_migrations
-from barry.stores.store import Migrations, explain, newer_than_this_build
+from barry.stores.store import Migrations, damaged, explain, newer_than_this_build
 from protocol.messages import Refusal
 
 
@@ -62,7 +62,7 @@ def _inspect(info: StoreInfo, migrations: Migrations | None, thoroughly: bool) -
             )
             info.version, info.wal = version, journal == "wal"
             if thoroughly and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                info.problem = f"{path} is damaged. `barry db restore` brings back a snapshot."
+                info.problem = damaged(path)
     except sqlite3.DatabaseError as error:
         info.problem = explain(path, error)
     if info.latest is not None and (info.version or 0) > info.latest:

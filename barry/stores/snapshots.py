@@ -10,14 +10,14 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from barry.home import Home, sync_to_disk, write_atomically
-from barry.stores.store import explain
+from barry.stores.store import damaged, explain
 from barry.wording import suggest
 from protocol.audit import timestamp
 from protocol.messages import Refusal
@@ -41,12 +41,24 @@ class _Journal(msgspec.Struct):
 
 
 def list_snapshots(home: Home) -> list[Snapshot]:
-    indexes = sorted(home.snapshots.glob(f"[!.]*/{_INDEX}"))
-    return [msgspec.json.decode(index.read_bytes(), type=Snapshot) for index in indexes]
+    """The oldest first. Each goes by its folder's name, and one that can't be read doesn't hide the others."""
+    found = []
+    for index in sorted(home.snapshots.glob(f"[!.]*/{_INDEX}")):
+        with suppress(OSError, ValueError):
+            snapshot = msgspec.json.decode(index.read_bytes(), type=Snapshot)
+            found.append(msgspec.structs.replace(snapshot, id=index.parent.name))
+    return sorted(found, key=lambda snapshot: snapshot.created)
+
+
+def unreadable_snapshots(home: Home) -> list[Path]:
+    readable = {snapshot.id for snapshot in list_snapshots(home)}
+    return sorted(path for path in home.snapshots.glob("[!.]*") if path.is_dir() and path.name not in readable)
 
 
 def find_snapshot(home: Home, id: str) -> Snapshot:
     every = {snapshot.id: snapshot for snapshot in list_snapshots(home)}
+    if home.snapshots / id in unreadable_snapshots(home):
+        raise Refusal(f"{home.snapshots / id / _INDEX} is missing or damaged. Choose another snapshot.")
     if id not in every:
         raise Refusal(f"there is no snapshot `{id}`.{suggest(id, every) or ' `barry db list` shows them.'}")
     return every[id]
@@ -74,6 +86,9 @@ def _copy(store: Path, copy: Path, even_if_damaged: bool) -> None:
     try:
         with closing(sqlite3.connect(store, timeout=10)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
+        # A backup copies pages unread, and a restore would refuse the whole snapshot for one bad page.
+        if not even_if_damaged and not _is_sound(copy):
+            raise Refusal(damaged(store))
     except sqlite3.DatabaseError as error:
         if not even_if_damaged:
             raise Refusal(explain(store, error)) from None
@@ -107,14 +122,17 @@ def _staged(place: Path) -> Path:
     return real.with_name(f"{real.name}.restoring")
 
 
-def _stage(copy: Path, place: Path) -> None:
-    staged = _staged(place)
+def _is_sound(copy: Path) -> bool:
     try:
         with closing(sqlite3.connect(f"{copy.as_uri()}?mode=rw", uri=True)) as database:
-            is_sound = database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+            return database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
     except sqlite3.DatabaseError:
-        is_sound = False
-    if not is_sound:
+        return False
+
+
+def _stage(copy: Path, place: Path) -> None:
+    staged = _staged(place)
+    if not _is_sound(copy):
         raise Refusal(f"{copy} is missing or damaged, so nothing was restored. Choose another snapshot.")
     staged.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     staged.touch(mode=0o600)

@@ -20,8 +20,9 @@ Migrations = Sequence[Sequence[str]]
 """Each migration is a list of single statements. One that has been released never changes."""
 
 _BUSY_SECONDS = 10
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _FIXES = {
-    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), " `barry db restore` brings back a snapshot."),
+    **dict.fromkeys(_DAMAGE, " `barry db restore` brings back a snapshot."),
     sqlite3.SQLITE_FULL: " Free some space; nothing that was stored is lost.",
 }
 
@@ -30,8 +31,20 @@ class StoreError(Refusal):
     """The database refused: it is damaged, locked, too new, or on a full disk. Nothing was half-written."""
 
 
+def _code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def is_damage(error: BaseException | None) -> bool:
+    return _code(error) in _DAMAGE
+
+
 def explain(path: Path, error: Exception) -> str:
-    return f"{path}: {error}.{_FIXES.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, '')}"
+    return f"{path}: {error}.{_FIXES.get(_code(error), '')}"
+
+
+def damaged(path: Path) -> str:
+    return f"{path} is damaged.{_FIXES[sqlite3.SQLITE_CORRUPT]}"
 
 
 def newer_than_this_build(path: Path) -> str:

@@ -1,6 +1,7 @@
 """`audit.log` over a real spool and a real store: each decision is kept once, whatever dies and when."""
 
 import itertools
+import sqlite3
 import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
@@ -225,3 +226,11 @@ class TestReading:
         async with running(home) as router:
             with pytest.raises(Refusal, match="a session may not do this"):
                 await router.call(ReadAudit(), sender=Sender("session", "s1"))
+
+
+async def test_a_damaged_row_is_shown_as_that_and_hides_no_other(home):
+    write(home, record("a"), record("b"), record("c"))
+    await subjects_after_a_restart(home)
+    with closing(sqlite3.connect(home.stores / "audit.db")) as database, database:
+        database.execute("UPDATE decisions SET record = '{' WHERE id = 2")
+    assert await subjects_after_a_restart(home) == ["a", "decision 2 is damaged; see `barry audit --verify`", "c"]

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from barry.home import Home
-from barry.stores.snapshots import finish_restore, list_snapshots, restore, take_snapshot
+from barry.stores.snapshots import find_snapshot, finish_restore, list_snapshots, restore, take_snapshot
 from protocol.messages import Refusal
 
 KILLED_RESTORE = """
@@ -94,3 +94,26 @@ def test_a_damaged_snapshot_changes_nothing(tmp_path):
         restore(home, snapshot, list(home.stores.glob("*.db")))
     assert contents(tmp_path) == NOW
     assert not list(tmp_path.rglob("*.restoring"))
+
+
+def test_a_renamed_snapshot_restores_beside_one_that_is_damaged(tmp_path):
+    (home := Home(tmp_path / "home")).create()
+    put(store := home.stores / "a.db", "old")
+    (home.snapshots / take_snapshot(home, [store]).id).rename(home.snapshots / "good")
+    put(store, "new")
+    spoilt = take_snapshot(home, [store]).id
+    (home.snapshots / spoilt / "snapshot.json").write_text("{")
+    with pytest.raises(Refusal, match="damaged"):
+        find_snapshot(home, spoilt)
+    restore(home, find_snapshot(home, "good"), [store])
+    assert contents(tmp_path) == {"a": "old"}
+
+
+def test_a_snapshot_that_could_never_be_restored_is_not_taken(tmp_path):
+    (home := Home(tmp_path)).create()
+    with closing(sqlite3.connect(store := home.stores / "a.db")) as database:
+        database.execute("CREATE TABLE t AS SELECT 1")
+    store.write_bytes(store.read_bytes()[:4096] + b"\xff" * 4096)
+    with pytest.raises(Refusal, match=r"a\.db is damaged"):
+        take_snapshot(home, [store])
+    assert list_snapshots(home) == []
