@@ -10,7 +10,7 @@ import psutil
 
 from actors.runtime.router import Router
 from barry import tokens
-from barry.home import SESSION_TOKEN, Home
+from barry.home import SESSION_TOKEN, Home, NoSecret
 from protocol.messages import OWNER, Event, Refusal, Sender
 from protocol.secrets import FindToken, Revoked
 from protocol.sessions import FindTokenHolder
@@ -21,7 +21,10 @@ _PEER_PID = (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socke
 
 def _is_instance_secret(home: Home, credential: str) -> bool:
     """Read each time, so that a rotation counts from the next request."""
-    return bool(credential) and tokens.matches(credential, tokens.token_hash(home.secret()))
+    try:
+        return tokens.matches(credential, tokens.token_hash(home.secret()))
+    except NoSecret:
+        return False
 
 
 async def holder_of(router: Router, home: Home, credential: str) -> Sender:

@@ -8,14 +8,14 @@ from actors.base import HomeActor
 from actors.identities import with_library
 from actors.runtime.actor import handles, hears
 from barry import tokens
-from barry.home import write_atomically
+from barry.home import NoSecret, write_atomically
 from barry.manifests.bounds import NAME
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.secrets import sources
 from barry.secrets.vault import Vaults
 from barry.stores import schemas
-from barry.stores.store import open_store
+from barry.stores.store import StoreError, is_damage, open_store
 from protocol import secrets
 from protocol.audit import timestamp
 from protocol.mcp import Login
@@ -29,8 +29,23 @@ class Broker(HomeActor):
     async def start(self) -> None:
         self._vaults = Vaults(self.home)
         self._by_session: dict[str, Revealed] = {}
-        # Beside the vault and not among the stores, so that a restore can't bring a revoked token back.
-        self._tokens = await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
+        try:
+            self.home.secret()
+        except NoSecret:
+            self._renew_secret()
+        try:
+            # Beside the vault and not among the stores, so that a restore can't bring a revoked token back.
+            self._tokens = await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
+        except StoreError as error:
+            if is_damage(error.__cause__):
+                raise Refusal(f"{self.home.tokens} is damaged. Delete it, and create your tokens again.") from None
+            raise
+
+    def _renew_secret(self) -> None:
+        try:
+            write_atomically(self.home.secret_file, f"{tokens.new_token()}\n".encode())
+        except OSError as error:
+            raise Refusal(f"{self.home.secret_file} can't be written: {error.strerror}.") from None
 
     async def _identity(self, name: str) -> Identity:
         return await with_library(self.home, lambda library: library.identity(name))
@@ -97,7 +112,7 @@ class Broker(HomeActor):
 
     @handles(secrets.RotateSecret)
     async def rotate(self, request: secrets.RotateSecret, sender: Sender) -> None:
-        write_atomically(self.home.secret_file, f"{tokens.new_token()}\n".encode())
+        self._renew_secret()
 
     @handles(secrets.IssueToken)
     async def issue_token(self, request: secrets.IssueToken, sender: Sender) -> str:

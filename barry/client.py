@@ -30,12 +30,11 @@ class Client:
     async def connect(cls, home: Home) -> Self:
         """With the session's authority inside a session, and the owner's elsewhere."""
         try:
-            credential = os.environ.get(SESSION_TOKEN) or os.environ.get("BARRY_SECRET") or home.secret()
             client = cls(await dial(home.bus))
         except (FileNotFoundError, ConnectionError):
             raise NotRunning from None
         try:
-            await client._greet(credential)
+            await client._greet(os.environ.get(SESSION_TOKEN) or os.environ.get("BARRY_SECRET") or home.secret())
         except BaseException:
             client.close()
             raise

@@ -1,9 +1,10 @@
 """Where everything is under `$BARRY_HOME`, and how files there are written."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from protocol.messages import Refusal
@@ -14,6 +15,10 @@ SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
 
 _LONGEST_SOCKET_PATH = 100  # bytes; the kernels' limits are 103 and 107
+
+
+class NoSecret(Refusal, OSError):
+    pass
 
 
 class Home:
@@ -51,6 +56,9 @@ class Home:
 
     def create(self) -> None:
         try:
+            if _is_shared(self.root):
+                # Making a folder such as /tmp private would lock everyone else out of it.
+                raise Refusal(f"{self.root} is a shared folder. Set BARRY_HOME to a folder of Barry's own.")
             for folder in (
                 self.root,
                 self.identities,
@@ -67,8 +75,11 @@ class Home:
             raise Refusal(f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME.") from None
 
     def secret(self) -> str:
-        """The instance secret, read afresh."""
-        return self.secret_file.read_text().strip()
+        """The instance secret, read afresh. It is never empty, or no credential at all would match it."""
+        with suppress(OSError, ValueError):
+            if secret := self.secret_file.read_text().strip():
+                return secret
+        raise NoSecret(f"{self.secret_file} is missing or damaged. `barry down`, then `barry up`, makes a new one.")
 
     def log(self, service: str) -> Path:
         return self.logs / f"{service}.log"
@@ -87,6 +98,13 @@ class Home:
 
     def keeper_outcome(self, session: str) -> Path:
         return self.run / f"{session}.outcome"
+
+
+def _is_shared(folder: Path) -> bool:
+    """The sticky bit is not enough to tell, since a newly mounted tmpfs has it too."""
+    usual = ("/tmp", "/var/tmp", "/dev/shm", os.environ.get("TMPDIR") or "/tmp")
+    is_sticky = folder.is_dir() and bool(folder.stat().st_mode & stat.S_ISVTX)
+    return is_sticky and os.path.realpath(folder) in map(os.path.realpath, usual)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

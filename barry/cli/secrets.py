@@ -1,6 +1,7 @@
 """`secret`, `vault` and `token`. A value comes from standard input, and never from the command line."""
 
 import os
+import re
 import sys
 from typing import get_args
 
@@ -19,6 +20,17 @@ from protocol.secrets import LONGEST_VALUE, VaultField
 
 _FIELD = click.Choice(get_args(VaultField))
 _which_vault = click.option("--vault", "named", metavar="NAME", help="This vault, and not the identity's.")
+
+
+_TAKES_STRAY_WORDS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def _refuse_a_value_in_arguments(name: str) -> None:
+    """Without repeating it, as the usual complaint would."""
+    context = click.get_current_context()
+    if context.args or name.startswith("-") or re.match("[A-Z][A-Z0-9_]*=.", name):
+        cause = "this takes one name, and only the options in its help."
+        raise click.UsageError(f"{cause} Give the value on standard input, or type it when asked.", context)
 
 
 async def _read_value() -> str:
@@ -73,7 +85,7 @@ async def list_secrets() -> None:
         show_table(("name", "status", "from"), rows, if_empty="This identity declares no `secrets`.")
 
 
-@secret.command("set")
+@secret.command("set", context_settings=_TAKES_STRAY_WORDS)
 @click.argument("which", metavar="NAME")
 @options.identity
 async def set_secret(which: str) -> None:
@@ -82,6 +94,7 @@ async def set_secret(which: str) -> None:
     \b
       barry secret set GITHUB_TOKEN < token.txt
     """
+    _refuse_a_value_in_arguments(which)
     stored = await call(messages.SetSecret(await identity_name(), which, await _read_value()))
     notice(f"Stored {stored.place}. New sessions get it.")
 
@@ -166,7 +179,7 @@ async def assign(which: str) -> None:
     notice(f"`{(await edit_identity(AssignVault(await _existing(which)))).name}` now uses the vault `{which}`.")
 
 
-@vault.command("set")
+@vault.command("set", context_settings=_TAKES_STRAY_WORDS)
 @click.argument("item")
 @click.option("--field", type=_FIELD, default="password", show_default=True)
 @_which_vault
@@ -177,6 +190,7 @@ async def set_item(item: str, field: VaultField, named: str | None) -> None:
     \b
       barry vault set GITHUB_TOKEN < token.txt
     """
+    _refuse_a_value_in_arguments(item)
     name = await _vault(named)
     await call(messages.SetItem(name, item, field, await _read_value()))
     notice(f"Stored the {field} of `{item}` in the vault `{name}`.")

@@ -9,6 +9,7 @@ import hmac
 import json
 import re
 import secrets
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -34,7 +35,13 @@ class SystemVault(msgspec.Struct):
 
     @classmethod
     def of(cls, home: Home) -> "SystemVault | None":
-        return msgspec.json.decode(home.system_vault.read_bytes(), type=cls) if home.system_vault.exists() else None
+        try:
+            return msgspec.json.decode(home.system_vault.read_bytes(), type=cls)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            fix = "Delete it, and run `sudo barry setup --system`."
+            raise Refusal(f"{home.system_vault} can't be read. {fix}") from None
 
 
 async def ask_vault(home: Home, **request: str | None) -> Any:
@@ -58,8 +65,8 @@ async def ask_vault(home: Home, **request: str | None) -> Any:
 class Vaults:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._key: bytes | None = None
-        self._finding_key = trio.Lock()
+        self._key_from_keychain: str | None = None
+        self._finding_key, self._creating = trio.Lock(), trio.Lock()
 
     async def names(self) -> list[str]:
         """Without touching the keychain, if no vault was ever made."""
@@ -86,8 +93,9 @@ class Vaults:
 
     async def set(self, vault: str, item: str, field: str, value: str) -> None:
         """A vault that an identity's file names is made by its first item."""
-        if vault not in await self.names():
-            await self.create(vault)
+        async with self._creating:
+            if vault not in await self.names():
+                await self.create(vault)
         await self._ask("set", vault, item=item, field=field, value=value)
 
     async def delete(self, vault: str, item: str, field: str | None) -> None:
@@ -104,19 +112,19 @@ class Vaults:
     async def token(self, vault: str) -> str:
         """Also the key to whatever else is sealed under a name that no vault can have."""
         async with self._finding_key:
-            self._key = self._key or (await self._stored_key() or await self._new_key()).encode()
-        return hmac.new(self._key, vault.encode(), hashlib.sha256).hexdigest()
+            key = await self._stored_key() or await self._new_key()
+        return hmac.new(key.encode(), vault.encode(), hashlib.sha256).hexdigest()
 
     async def _stored_key(self) -> str | None:
         home = self._home
-        if home.vault_key.exists():
-            return home.vault_key.read_text().strip()
-        if home.vault_account.exists():
-            account = home.vault_account.read_text().strip()
-            [key] = await keychain.ask([keychain.Item(KEYCHAIN_SERVICE, account)])
-            if not key:
-                raise Refusal(f"the vault's key is gone from the keychain; restore `{KEYCHAIN_SERVICE}`, `{account}`.")
+        if key := _content_of(home.vault_key):
             return key
+        if account := _content_of(home.vault_account):
+            if not self._key_from_keychain:
+                [self._key_from_keychain] = await keychain.ask([keychain.Item(KEYCHAIN_SERVICE, account)])
+            if not self._key_from_keychain:
+                raise Refusal(f"the vault's key is gone from the keychain; restore `{KEYCHAIN_SERVICE}`, `{account}`.")
+            return self._key_from_keychain
         if (await ask_vault(home, op="ping"))["in_use"]:
             raise Refusal(f"the vault's key is gone; restore {home.vault_key} or {home.vault_account}.")
         return None
@@ -128,5 +136,17 @@ class Vaults:
         except keychain.NoKeychain:
             kept = False
         path, content = (self._home.vault_account, account) if kept else (self._home.vault_key, key)
-        write_atomically(path, f"{content}\n".encode())
+        try:
+            write_atomically(path, f"{content}\n".encode())
+        except OSError as error:
+            raise Refusal(f"{path} can't be written: {error.strerror}.") from None
         return key
+
+
+def _content_of(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig", errors="replace").strip()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise Refusal(f"{path} can't be read: {error.strerror}.") from None

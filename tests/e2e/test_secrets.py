@@ -203,5 +203,41 @@ def test_a_swapped_item_and_a_lost_key_are_noticed(world):
     world.run("down")
     key = world.home.vault_key.rename(world.root / "key")
     assert "key is gone" in world.error("vault", "set", "b", input="new")
+    world.home.vault_key.touch()
+    assert "key is gone" in world.error("vault", "get", "b")
+    world.home.vault_key.write_bytes(b"\xff\xfe")
+    assert "another key" in world.error("vault", "get", "b")
     key.rename(world.home.vault_key)
     assert world.run("vault", "get", "b").stdout == "value of b\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["secret set A=hunter2", "secret set A hunter2", "vault set A=hunter2", "vault set a --value=hunter2"],
+)
+def test_a_value_on_the_command_line_is_refused_and_not_repeated(world, arguments):
+    said = world.error(*arguments.split(), status=2, input="x")
+    assert "standard input" in said
+    assert "hunter2" not in said
+
+
+def test_a_lost_instance_secret_or_token_store_comes_with_a_fix_that_works(world):
+    world.run("up")
+    world.home.secret_file.unlink()
+    assert "`barry down`, then `barry up`" in world.error("identity", "list")
+    world.run("down")
+    world.home.secret_file.touch()
+    world.home.tokens.write_bytes(b"not a database, " * 100)
+    assert "tokens.db is damaged. Delete it" in world.error("up")
+    world.home.tokens.unlink()
+    assert len(world.json("secret", "show")["value"]) > 40
+
+
+def test_first_items_set_at_once_make_the_vault_once(world):
+    world.identity("vault: mine")
+    setters = [world.start("vault", "set", item) for item in "abc"]
+    world.run("vault", "create", "other")
+    for setter in setters:
+        setter.stdin.write("value")
+        setter.stdin.close()
+    assert [setter.wait(60) for setter in setters] == [0, 0, 0]

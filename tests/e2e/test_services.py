@@ -86,3 +86,10 @@ def test_the_job_that_a_service_manager_runs_is_a_daemon_that_down_ends_cleanly(
         assert world.json("status")["pid"] == daemon.pid
         world.run("down")
     assert daemon.returncode == 0
+
+
+def test_a_shared_folder_is_not_taken_for_a_home(world):
+    shared = world.root / "tmp"
+    shared.chmod(0o1777)
+    assert "is a shared folder" in world.error("db", "list", env={"BARRY_HOME": str(shared)})
+    assert (shared.stat().st_mode & 0o7777, list(shared.iterdir())) == (0o1777, [])
