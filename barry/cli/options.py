@@ -27,8 +27,12 @@ def given() -> Given:
 def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
     kept = context.ensure_object(Given)
     assert option.name
+    entries = value if option.multiple else [value]
+    # As from a script's unset variable. Ignoring it would run with another identity, or without the bound.
+    if option.name in ("name", "bounds") and any(it is not None and not it.strip(", ") for it in entries):
+        raise click.UsageError(f"{option.opts[0]} needs a name, and was given an empty one.", context)
     if option.multiple:
-        names = (name.strip() for entry in value for name in entry.split(","))
+        names = (name.strip() for entry in entries for name in entry.split(","))
         getattr(kept, option.name).extend(filter(None, names))
     elif value:
         setattr(kept, option.name, value)

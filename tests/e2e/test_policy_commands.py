@@ -142,3 +142,8 @@ def test_a_mistake_gets_a_short_message(world, arguments, status, advice):
     message = world.error(*arguments, status=status)
     assert advice in message
     assert len(message.splitlines()) <= 2
+
+
+def test_an_empty_bound_or_identity_is_not_ignored(world):
+    for flag in ("--bound", "--name"):
+        assert f"{flag} needs a name" in world.error("policy", "check", flag, "", "--shell", "ls", status=2)
