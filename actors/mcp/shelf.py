@@ -1,6 +1,5 @@
 """One session's resources and prompts: those of its granted bags' servers, under the same rules as their tools."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +14,7 @@ from actors.mcp.hosts import Hosts
 from actors.mcp.sources import Source
 from actors.mcp.toolbox import Toolbox
 from actors.mcp.upstream import Notify, Pending, UpstreamError
-from barry.bags.arguments import effects_of, effects_of_uri
+from barry.bags.arguments import Folders, effects_of, effects_of_uri
 from protocol import jsonrpc
 from protocol.mcp import ToolSpec
 from protocol.policy import Call, Tool
@@ -63,7 +62,7 @@ class Shelf:
             source, prompt = await self._prompt(reference["name"])
             sources, reference = [source], reference | {"name": prompt["name"]}
         else:
-            sources = await self._holders_of(reference["uri"])
+            sources = await self._holders_of(msgspec.convert(reference["uri"], str))
         relayed = {key: params[key] for key in ("argument", "context") if key in params} | {"ref": reference}
         for source in sources:
             with suppress(UpstreamError):
@@ -90,7 +89,7 @@ class Shelf:
         listed = await self._gather("resources", "resources/list", "resources", "uri")
         templates = await self._gather("resources", "resources/templates/list", "resourceTemplates", "uriTemplate")
         holders = [source for source, it in listed if it["uri"] == uri]
-        holders += [source for source, it in templates if uri.startswith(re.split("{", it["uriTemplate"])[0])]
+        holders += [source for source, it in templates if uri.startswith(it["uriTemplate"].partition("{")[0])]
         return list(dict.fromkeys(holders)) or sources
 
     async def _capable_of(self, capability: str) -> list[Source]:
@@ -136,4 +135,5 @@ def _reading(source: Source, uri: str) -> Call:
 
 def _prompting(source: Source, arguments: dict[str, Any]) -> Call:
     spec = ToolSpec(source.bag.namespace, "prompts", "", "read", {}, roles=None)
-    return replace(effects_of(spec, arguments, (), None), tool=Tool("prompts", source.bag.namespace, "read"))
+    effects = effects_of(spec, arguments, Folders(source.caller.workspace or source.bag.folder))
+    return replace(effects, tool=Tool("prompts", source.bag.namespace, "read"))

@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from barry.policy.urls import destination, local_path
 from protocol.mcp import ToolSpec
@@ -16,8 +16,11 @@ from protocol.policy import Call, FileUse, NameFilter, Role
 _PATH = re.compile(
     r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|directory|directories|folders?)|sources?|src|destination|dest|dst"
 )
-_URL = re.compile(r"(.*_)?(urls?|uris?)")
-_COMMAND = re.compile(r"commands?|cmd")
+_LEFT_ALONE = re.compile(r"(excluded?|ignored?|skip)_(paths|files|dirs|directories|folders)")
+_PATH_OR_CONTENT = ("source", "sources", "src", "file")
+_URL = re.compile(r"(.*_)?urls?")
+_URI = re.compile(r"(.*_)?uris?")
+_ONE_COMMAND = ("command", "cmd")
 _PLACES = ("repo_path", "cwd", "working_directory")
 _REVISIONS = ("revision", "target", "ref")
 _READS_FOLDERS = re.compile(r"grep|zip|archive|copy|upload|search.*(content|text|code)|in_files")
@@ -25,33 +28,78 @@ _NETWORK_SCHEMES = re.compile(r"\s*(https?|wss?|ftps?|sftp|ssh|git):", re.IGNORE
 _LONGEST_PATH = 4096
 
 
+class Folders(NamedTuple):
+    """Where a server may start a relative path."""
+
+    workspace: str
+    roots: Sequence[str] = ()
+    """The folders on its command line."""
+    current: str | None = None
+    """Where a local server runs."""
+
+    def readings(self, path: str) -> list[str]:
+        if _is_anchored(path):
+            return [path]
+        found = [os.path.join(start, path) for start in self.roots or [self.workspace]]
+        # Only if it is there, or every `path` of a remote repository would count as a file in the bag.
+        if self.current and not self.roots and path != "." and os.path.lexists(os.path.join(self.current, path)):
+            found.append(os.path.join(self.current, path))
+        return found
+
+
+class _Argument(NamedTuple):
+    name: str
+    value: Any
+    siblings: Mapping[str, Any]
+
+    def texts(self) -> Iterator[str]:
+        pending = [self.value]
+        for item in pending:
+            if isinstance(item, list):
+                pending += item
+            elif isinstance(item, str):
+                yield item
+
+
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", name).lower()
 
 
-def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], roots: Sequence[str], server_folder: str | None) -> Call:
-    """`roots` are the folders on the server's command line, and `server_folder` is where a local one runs."""
-    named = list(_texts(arguments, ""))
-    places = [text for name, text in named if snake_case(name) in _PLACES]
+def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> Call:
+    every = list(_arguments_in(arguments))
+    places = _places(spec, arguments, folders)
+    here = [folder for readings in places.values() for folder in readings]
+    others = [text for it in every if snake_case(it.name) in _PLACES for text in it.texts()]
+    starts = [*here, *(folder for text in others for folder in folders.readings(text))]
     # Git and its like work on a folder without handing over, or destroying, all that is in it.
-    whole_folders = not places and (spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name)))
+    takes_all = "repo_path" not in places and (spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name)))
+
+    def readings(name: str, path: str) -> list[str]:
+        if name in _PLACES or _is_anchored(path):
+            return folders.readings(path)
+        return [*(os.path.join(start, path) for start in starts), *(() if here else folders.readings(path))]
+
     files, commands, urls = [], [], []
-    for name, text in named:
-        role = spec.roles.get(name) if spec.roles is not None else _guess(snake_case(name), text, spec.access)
-        if role == "url" and local_path(text.strip()):
-            role = spec.access
-        if role in ("read", "write"):
-            starts = roots if snake_case(name) in _PLACES else places or roots
-            contents = NameFilter() if whole_folders else None
-            files += [FileUse(path, role, contents) for path in _readings(text, starts, server_folder)]
-        elif role == "shell":
-            commands.append(_with_arguments(text, arguments))
-        elif role == "url":
-            urls.append(text)
-        elif name in _REVISIONS and places and ":" in text:
-            files.append(FileUse(os.path.join(places[0], text.partition(":")[2]), "mention"))
+    for argument in every:
+        name = snake_case(argument.name)
+        if _is_command(spec, argument.name):
+            commands += _command_lines(argument)
+            continue
+        for text in argument.texts():
+            role = _guess(name, text, spec.access) if spec.roles is None else spec.roles.get(argument.name)
+            local = local_path(text.strip())
+            paths = [local] if role and local else []
+            if role == "url" and not local:
+                urls.append(text)
+            # To a server that takes no URL, `http:/../.env` is a path like any other.
+            if (role in ("read", "write") and not local) or (role and _PATH.fullmatch(name) and "/../" in text):
+                paths += readings(name, text)
+            use = role if role in ("read", "write") else spec.access
+            files += [FileUse(path, use, NameFilter() if takes_all else None) for path in dict.fromkeys(paths)]
+            if not role and name in _REVISIONS and ":" in text:
+                files += [FileUse(os.path.join(folder, text.partition(":")[2]), "mention") for folder in here]
     sent_to = tuple(destination(url.strip(), writes=True) for url in urls if spec.access == "write")
-    cwd = places[0] if commands and places and os.path.isabs(places[0]) else None
+    cwd = here[0] if commands and here else None
     return Call(cwd=cwd, files=tuple(files), commands=tuple(commands), urls=tuple(urls), network=sent_to)
 
 
@@ -62,36 +110,57 @@ def effects_of_uri(uri: str) -> Call:
     return Call(urls=(uri,) if _NETWORK_SCHEMES.match(uri) else ())
 
 
-def _texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, list):
+def _arguments_in(value: Any) -> Iterator[_Argument]:
+    if isinstance(value, list):
         for item in value:
-            yield from _texts(item, name)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _texts(item, key)
+            yield from _arguments_in(item)
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield _Argument(name, item, value)
+            yield from _arguments_in(item)
+
+
+def _places(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> dict[str, list[str]]:
+    """The folders that the call says to work in. A server ignores one that its schema doesn't have."""
+    known = spec.input_schema.get("properties") or arguments
+    return {
+        snake_case(name): folders.readings(text)
+        for name, text in arguments.items()
+        if snake_case(name) in _PLACES and name in known and isinstance(text, str)
+    }
+
+
+def _is_anchored(path: str) -> bool:
+    return path == "~" or path.startswith(("/", "~/"))
+
+
+def _is_command(spec: ToolSpec, name: str) -> bool:
+    return snake_case(name) in (*_ONE_COMMAND, "commands") if spec.roles is None else spec.roles.get(name) == "shell"
 
 
 def _guess(name: str, text: str, access: Role) -> Role | None:
-    is_path, is_url = _PATH.fullmatch(name), _URL.fullmatch(name)
-    if (is_path or is_url) and (_NETWORK_SCHEMES.match(text) or local_path(text.strip())):
+    is_path = _PATH.fullmatch(name) and not _LEFT_ALONE.fullmatch(name)
+    if not text or not (is_path or _URL.fullmatch(name) or _URI.fullmatch(name)):
+        return None
+    if _NETWORK_SCHEMES.match(text) or local_path(text.strip()):
         return "url"
-    if is_url:
-        return "url" if text and "://" not in text and "uri" not in name else None
     if is_path:
-        return access if 0 < len(text) <= _LONGEST_PATH and "\n" not in text.strip() else None
-    return "shell" if _COMMAND.fullmatch(name) else None
+        return None if name in _PATH_OR_CONTENT and _is_content(text) else access
+    return "url" if _URL.fullmatch(name) and not text.startswith(("about:", "data:")) else None
 
 
-def _readings(path: str, starts: Sequence[str], server_folder: str | None) -> list[str]:
-    if path.startswith(("/", "~", "file:")):
-        return [path]
-    readings = [os.path.join(start, path) for start in starts] or [path]
-    beside_server = os.path.join(server_folder, path) if server_folder and not starts and path != "." else None
-    return readings + ([beside_server] if beside_server and os.path.lexists(beside_server) else [])
+def _is_content(text: str) -> bool:
+    """Normalised first, since a server drops whatever a `..` steps out of."""
+    path = os.path.normpath(text).strip()
+    return len(path) > _LONGEST_PATH or "\n" in path
 
 
-def _with_arguments(command: str, arguments: Mapping[str, Any]) -> str:
-    words = arguments.get("args") or arguments.get("arguments")
-    return f"{command} {shlex.join(map(str, words))}" if isinstance(words, list) else command
+def _command_lines(argument: _Argument) -> list[str]:
+    """A list may be several commands, or the words of one."""
+    lines, name = list(argument.texts()), snake_case(argument.name)
+    if isinstance(argument.value, list) and lines and " " not in lines[0] and name != "commands":
+        lines = [shlex.join(lines), *(() if name in _ONE_COMMAND else lines)]
+    rest = argument.siblings.get("args") or argument.siblings.get("arguments")
+    if isinstance(rest, list):
+        rest = shlex.join(map(str, rest))
+    return [f"{line} {rest}" if isinstance(rest, str) else line for line in lines]

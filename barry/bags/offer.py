@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from barry.bags import programs
-from barry.bags.arguments import effects_of
+from barry.bags.arguments import Folders, effects_of
 from barry.policy import tools
 from barry.policy.decide import Compiled, is_listed
 from barry.policy.files import absolute, normalise
@@ -115,4 +115,4 @@ def _upstream_effects(offered: Offered, arguments: Mapping[str, Any], policy: Po
     folder = programs.server_folder(bag, server, workspace) if server.command else None
     words = (programs.filled(word, bag, workspace) for word in server.command[1:])
     roots = [path for word in words if os.path.isdir(path := os.path.join(folder or "", os.path.expanduser(word)))]
-    return effects_of(offered.spec, arguments, roots, folder)
+    return effects_of(offered.spec, arguments, Folders(workspace, roots, folder))

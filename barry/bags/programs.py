@@ -46,7 +46,8 @@ def variables_of(bag: PackedBag, inherited: Mapping[str, str], secrets: Mapping[
 
 
 def uses_workspace(server: McpServer) -> bool:
-    return any("${workspace}" in text for text in (*server.command, *server.env.values(), *server.headers.values()))
+    settings = (*server.command, server.url or "", *server.env.values(), *server.headers.values())
+    return any("${workspace}" in text for text in settings)
 
 
 def filled(text: str, bag: PackedBag, workspace: str | None, secrets: Mapping[str, str] = {}) -> str:

@@ -32,6 +32,8 @@ async def test_server_filesystem(world):
         ("read_text_file", {"path": str(secret)}),
         ("read_text_file", {"path": "link"}),
         ("read_multiple_files", {"paths": ["a.txt", "app/.env"]}),
+        ("read_text_file", {"path": "link", "cwd": "/"}),
+        *(("read_text_file", {"path": f"{detour}/../link"}) for detour in ("two\nlines", "http:", "file:", "x" * 5000)),
     ]
     async with mcp_session(world, "--no-traits", "--traits", "up", "--bound", "no-secrets") as tools:
         for name, arguments in [*readings, ("move_file", {"source": "app/.env", "destination": "b.txt"})]:
