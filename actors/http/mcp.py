@@ -11,6 +11,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
 import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -19,12 +20,12 @@ from starlette.types import Receive, Scope, Send
 
 from barry.home import Home, socket_address
 from protocol import jsonrpc
-from protocol.framing import MAX_MESSAGE, LineReader
+from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 
 _LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
 _GREETING_SECONDS = 10
 _QUIET_SECONDS = 3  # a client gives up on a response that shows no sign of life
-_STATUS = {jsonrpc.METHOD_NOT_FOUND: 404}
+_INTERRUPTED = "Barry restarted, and this call may or may not have run."
 _NAME_KEYS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _LISTEN = jsonrpc.request("listen", "initialize", {})
 
@@ -35,59 +36,60 @@ class McpEndpoint:
         self._in_flight: dict[tuple[str, jsonrpc.Id], trio.CancelScope] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, sender = Request(scope, receive), scope["sender"]
-        if sender.kind != "session":
+        request = Request(scope, receive)
+        if scope["sender"].kind != "session":
             raise HTTPException(403, "/mcp takes a session's token. `barry mcp --http` opens a session and prints one.")
-        origin = request.headers.get("origin", "//localhost")
-        if not {urlsplit(origin).hostname, request.url.hostname} <= set(_LOCAL_HOSTS):
+        if not _is_local(request):
             raise HTTPException(403, "Only a client on this machine may call.")
         with suppress(ClientDisconnect):
             line = _LISTEN if request.method == "GET" else await _body(request)
-            if response := await self._serve(request, line, send):
+            if response := await self._serve(request, line, _EventStream(send)):
                 await response(scope, receive, send)
 
-    async def _serve(self, request: Request, line: bytes, send: Send) -> Response | None:
+    async def _serve(self, request: Request, line: bytes, stream: "_EventStream") -> Response | None:
         """Returns the response, unless it has been streamed."""
-        session = request.scope["sender"].id + request.headers.get("mcp-session-id", "")
+        client = request.scope["sender"].id + request.headers.get("mcp-session-id", "")
         try:
             message = jsonrpc.decode(line)
-            params = message.parameters()
             if message.method is None or message.id is None:
-                if message.method == "notifications/cancelled" and (
-                    call := self._in_flight.get((session, params["requestId"]))
-                ):
-                    call.cancel()
+                self._take_notice(client, message)
                 return Response(status_code=202)
-            is_stateless = jsonrpc.VERSION_KEY in (params.get("_meta") or {})
-            if mistake := _mistake(request, message.method, params, is_stateless):
+            if mistake := _mistake(request, message):
                 return _json(jsonrpc.error(message.id, mistake.code, mistake.message, mistake.data), 400)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             return _json(jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}"), 400)
-        stream = _EventStream(send)
-        try:
-            async with trio.open_nursery() as nursery:
-                self._in_flight[session, message.id] = nursery.cancel_scope
-                nursery.start_soon(_cancel_on_disconnect, request, nursery.cancel_scope)
-                answer = await self._exchange(request, line, stream)
-                nursery.cancel_scope.cancel()
-                if not stream.started:
-                    failed = jsonrpc.decode(answer).error if is_stateless else None
-                    response = _json(answer, _STATUS.get(failed.code, 200) if failed else 200)
-                    if message.method == "initialize":  # a client opens no stream for notifications without one
-                        response.headers["mcp-session-id"] = secrets.token_hex(16)
-                    return response
-                with trio.CancelScope(shield=True):
-                    await stream.event(answer)
-        except* (OSError, trio.BrokenResourceError, trio.TooSlowError):
-            await stream.event(
-                jsonrpc.error(
-                    message.id, jsonrpc.INTERNAL_ERROR, "Barry restarted, and this call may or may not have run."
-                )
-            )
-        finally:
-            self._in_flight.pop((session, message.id), None)
+        answer = await self._answer(request, line, (client, message.id), stream)
+        if answer and not stream.started:
+            return _whole_response(message, answer)
+        if answer:
+            await stream.event(answer)
         await stream.close()
         return None
+
+    def _take_notice(self, client: str, message: jsonrpc.Envelope) -> None:
+        if message.method == "notifications/cancelled":
+            call = self._in_flight.get((client, message.parameters()["requestId"]))
+            if call:
+                call.cancel()
+
+    async def _answer(
+        self, request: Request, line: bytes, key: tuple[str, jsonrpc.Id], stream: "_EventStream"
+    ) -> bytes | None:
+        """None if the client cancels the request, or hangs up."""
+        answer = None
+        async with trio.open_nursery() as nursery:
+            self._in_flight[key] = nursery.cancel_scope
+            nursery.start_soon(_cancel_on_disconnect, request, nursery.cancel_scope)
+            try:
+                answer = await self._exchange(request, line, stream)
+            except (OSError, trio.BrokenResourceError, trio.TooSlowError):
+                answer = jsonrpc.error(key[1], jsonrpc.INTERNAL_ERROR, _INTERRUPTED)
+            except ProtocolError as error:
+                answer = jsonrpc.error(key[1], jsonrpc.INTERNAL_ERROR, str(error))
+            finally:
+                self._in_flight.pop(key, None)
+                nursery.cancel_scope.cancel()
+        return answer
 
     async def _exchange(self, request: Request, line: bytes, stream: "_EventStream") -> bytes:
         """Streams the notifications, and returns the answer. A GET has none, and goes on for ever."""
@@ -98,11 +100,12 @@ class McpEndpoint:
                 await daemon.receive_some()
             await daemon.send_all(b"%b\n%b\n" % (request.scope["credential"].encode(), line.replace(b"\n", b" ")))
             async for reply in lines:
-                if reply and jsonrpc.decode(reply).method is None:
-                    if request.method == "POST":
-                        return reply
-                    reply = b""
-                await stream.event(reply)
+                if reply and jsonrpc.decode(reply).method:
+                    await stream.event(reply)
+                elif reply and request.method == "POST":
+                    return reply
+                else:
+                    await stream.ping()
         raise ConnectionError
 
 
@@ -112,17 +115,18 @@ class _EventStream:
         self.started = False
 
     async def event(self, data: bytes) -> None:
-        """With no data, only a sign of life."""
-        await self._body(
-            b"event: message\ndata: %b\n\n" % data.replace(b"\r", b" ").strip() if data else b": ping\n\n", True
-        )
+        await self._body(b"event: message\ndata: %b\n\n" % data.replace(b"\r", b" ").strip(), more=True)
+
+    async def ping(self) -> None:
+        await self._body(b": ping\n\n", more=True)
 
     async def close(self) -> None:
-        await self._body(b"", False)
+        await self._body(b"", more=False)
 
-    async def _body(self, body: bytes, more: bool) -> None:
+    async def _body(self, body: bytes, *, more: bool) -> None:
         if not self.started:
-            self.started, headers = True, [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
+            self.started = True
+            headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
 
@@ -135,7 +139,9 @@ async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes]:
             if not (data := await stream.receive_some(1 << 18)):
                 return
             reader.feed(data)
-        for line in [b""] if quiet.cancelled_caught else iter(reader.take, None):
+        if quiet.cancelled_caught:
+            yield b""
+        for line in iter(reader.take, None):
             yield line
 
 
@@ -154,22 +160,48 @@ async def _cancel_on_disconnect(request: Request, scope: trio.CancelScope) -> No
     scope.cancel()
 
 
-def _mistake(request: Request, method: str, params: dict[str, Any], is_stateless: bool) -> jsonrpc.Error | None:
+def _is_local(request: Request) -> bool:
+    """A web page can reach loopback too, by a name that it has pointed there."""
+    try:
+        origin = urlsplit(request.headers.get("origin", "//localhost"))
+        return origin.hostname in _LOCAL_HOSTS and request.url.hostname in _LOCAL_HOSTS
+    except ValueError:
+        return False
+
+
+def _meta_of(message: jsonrpc.Envelope) -> dict[str, Any]:
+    return msgspec.convert(message.parameters().get("_meta") or {}, dict[str, Any])
+
+
+def _mistake(request: Request, message: jsonrpc.Envelope) -> jsonrpc.Error | None:
     """A proxy may route or filter on these headers, so they must agree with the body."""
-    version = request.headers.get("mcp-protocol-version")
-    if not is_stateless and (version is None or version in jsonrpc.HANDSHAKE_VERSIONS or request.method == "GET"):
-        return None
-    meta = params.get("_meta") or {}
-    if not is_stateless:
+    meta, version = _meta_of(message), request.headers.get("mcp-protocol-version")
+    if jsonrpc.VERSION_KEY not in meta:
+        if version is None or version in jsonrpc.HANDSHAKE_VERSIONS or request.method == "GET":
+            return None
         return jsonrpc.envelope_mistake({jsonrpc.VERSION_KEY: version})
-    expected = {"mcp-protocol-version": meta[jsonrpc.VERSION_KEY], "mcp-method": method}
-    expected |= {"mcp-name": params.get(_NAME_KEYS[method])} if method in _NAME_KEYS else {}
+    expected = {"mcp-protocol-version": meta[jsonrpc.VERSION_KEY], "mcp-method": message.method}
+    if message.method in _NAME_KEYS:
+        expected["mcp-name"] = message.parameters().get(_NAME_KEYS[message.method])
     for name, value in expected.items():
-        given = request.headers.get(name, "").strip()
-        encoded = re.fullmatch(r"=\?base64\?(.*)\?=", given)
-        if (base64.b64decode(encoded[1]).decode() if encoded else given) != value:
+        if _header(request, name) != value:
             return jsonrpc.Error(jsonrpc.HEADER_MISMATCH, f"the {name} header doesn't match the body")
     return jsonrpc.envelope_mistake(meta)
+
+
+def _header(request: Request, name: str) -> str:
+    given = request.headers.get(name, "").strip()
+    encoded = re.fullmatch(r"=\?base64\?(.*)\?=", given)
+    return base64.b64decode(encoded[1]).decode() if encoded else given
+
+
+def _whole_response(message: jsonrpc.Envelope, answer: bytes) -> Response:
+    error = jsonrpc.decode(answer).error
+    is_unknown = error and error.code == jsonrpc.METHOD_NOT_FOUND and jsonrpc.VERSION_KEY in _meta_of(message)
+    response = _json(answer, 404 if is_unknown else 200)
+    if message.method == "initialize":  # a client opens no stream for notifications without one
+        response.headers["mcp-session-id"] = secrets.token_hex(16)
+    return response
 
 
 def _json(body: bytes, status: int) -> Response:

@@ -56,6 +56,21 @@ class _Greeting(msgspec.Struct):
     capabilities: dict[str, Any] = {}
 
 
+class _Reply(msgspec.Struct):
+    id: jsonrpc.Id
+    error: Any
+
+
+def _message_in(line: bytes) -> jsonrpc.Envelope:
+    """Lenient, since a reply that is dropped leaves its call waiting until the bag's `timeout`."""
+    line = line[max(line.find(b"{"), 0) :]  # a stray `print` may have left its line open
+    try:
+        return jsonrpc.decode(line)
+    except msgspec.ValidationError:
+        reply = msgspec.json.decode(line, type=_Reply)
+        return jsonrpc.Envelope(reply.id, error=jsonrpc.Error(jsonrpc.INTERNAL_ERROR, str(reply.error)[:2000]))
+
+
 class Upstream:
     def __init__(self, name: str, launch: Launch, mask: Mask, announce: Notify) -> None:
         """`announce` hears what concerns every session that uses this server."""
@@ -211,7 +226,7 @@ class Upstream:
         try:
             while (line := await connection.receive()) is not None:
                 with suppress(ValueError, TypeError, RecursionError):  # junk on its output is the server's own business
-                    self._take(jsonrpc.decode(line), nursery)
+                    self._take(_message_in(line), nursery)
         except ProtocolError as error:
             self.stop(f"were stopped: {error}")
 

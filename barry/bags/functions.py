@@ -22,7 +22,7 @@ class PythonTool:
         self.name = function.__name__
         self._parameters = dict(inspect.signature(function).parameters)
         hints = typing.get_type_hints(function, include_extras=True)
-        self._contexts = [name for name in self._parameters if hints.get(name) is Context]
+        self._contexts = [name for name in self._parameters if hints.get(name) in (Context, Context | None)]
         self._types = {name: hints.get(name, Any) for name in self._parameters if name not in self._contexts}
         self._roles = {}
         for name, parameter in self._parameters.items():
@@ -56,7 +56,10 @@ class PythonTool:
         keywords: dict[str, Any] = dict.fromkeys(self._contexts, context)
         for name, value in arguments.items():
             try:
-                keywords[name] = msgspec.convert(value, self._types[name], dec_hook=lambda kind, text: kind(text))
+                # Not strictly, since to JSON Schema `2.0` is an integer.
+                keywords[name] = msgspec.convert(
+                    value, self._types[name], strict=False, dec_hook=lambda kind, text: kind(text)
+                )
             except msgspec.ValidationError as error:
                 raise ToolError(f"`{name}` is not valid: {error}") from None
         return keywords
@@ -105,4 +108,4 @@ def _plain(value: object) -> str:
 def _path_schema(kind: type) -> dict[str, Any]:
     if issubclass(kind, Path):
         return {"type": "string"}
-    raise NotImplementedError
+    raise TypeError(f"a tool can't take a `{kind.__name__}`; use plain values, a dataclass or a TypedDict")

@@ -20,6 +20,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
 
+import anyio
 import anyio.from_thread
 import anyio.to_thread
 import msgspec
@@ -101,8 +102,9 @@ class Host:
             line = jsonrpc.result(id, await _run(self._tools[params["name"]], params["arguments"], context))
         except ToolError as error:
             line = jsonrpc.result(id, failure(str(error)))
-        except (Exception, SystemExit) as error:
-            traceback.print_exc()
+        except BaseException as error:  # even a cancellation, which may be the tool's own; a late answer is dropped
+            if not isinstance(error, anyio.get_cancelled_exc_class()):
+                traceback.print_exc()
             line = jsonrpc.result(id, failure(f"{type(error).__name__}: {error}"))
         too_large = len(line) > jsonrpc.MAX_RESULT
         self.send(jsonrpc.result(id, failure("the result is over Barry's limit of 32 MiB")) if too_large else line)

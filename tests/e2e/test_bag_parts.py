@@ -228,3 +228,28 @@ def test_a_traits_instructions_and_skills_mount_with_it_in_claude_code(world, gu
     world.run("--endpoint", model.url, "--prompt", "Go.", "--no-ui", "--bound", "safe-git", *traits)
     assert "I say: be kind." in model.heard
     assert ["Tag first." in model.heard, "List the commits." in model.heard] == [mounted] * 2
+
+
+async def test_whatever_a_tool_raises_fails_its_call_at_once(world):
+    source = """
+        import asyncio
+        from barry import Context, tool
+
+        @tool
+        def interrupted():
+            raise KeyboardInterrupt
+
+        @tool
+        async def cancelled():
+            raise asyncio.CancelledError
+
+        @tool
+        def double(number: int, context: Context | None = None):
+            return f"{context.identity} {number * 2}"
+    """
+    world.bag("odd", "timeout: 20", source)
+    world.identity("bags: [odd]\ntraits: [odd]")
+    async with mcp_session(world) as tools:
+        assert await tools.call("interrupted") == ("KeyboardInterrupt: ", True)
+        assert await tools.call("cancelled") == ("CancelledError: ", True)
+        assert await tools.call("double", number=2.0) == ("me 4", False)

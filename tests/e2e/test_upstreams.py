@@ -90,6 +90,7 @@ async def test_a_misbehaving_server_fails_one_call_with_the_cause(world):
     async with mcp_session(world) as tools:
         first = (await about(tools))["pid"]
         assert await tools.call("junk") == ("Done.", False)
+        assert "out of gadgets" in (await tools.call("garble")).text
         assert (await about(tools))["pid"] == first
         assert "exited with status 3: Error: out of widgets" in (await tools.call("crash")).text
         assert "no answer within 2 s" in (await tools.call("hang", note=str(world.root / "note"))).text
@@ -240,5 +241,6 @@ def test_the_http_endpoint_takes_only_a_sessions_token_from_this_machine(world):
     assert post().json()["result"] == {}
     assert post(Authorization=f"Bearer {world.home.secret()}").status_code == 403
     assert post(origin="https://example.com").status_code == 403
+    assert post(origin="http://[").status_code == 403
     assert post(b"[junk").status_code == 400
     assert post(b" " * (32 << 20)).status_code == 413
