@@ -25,11 +25,15 @@ HARNESSES = ("claude-code", "codex", "cursor", "opencode")
 
 
 def find_servers(harnesses: tuple[str, ...], taken: frozenset[str] = frozenset()) -> Imported:
-    imported, project = Imported(os.environ, taken), Path(absolute(options.given().cwd))
+    project = Path(absolute(options.given().cwd))
+    imported = Imported(os.environ, project, taken)
     for path in dict.fromkeys(path for harness in harnesses for path in files_of(harness, project) if path.is_file()):
         try:
             for name, server in servers_in(path, project):
-                imported.add(name, server)
+                if isinstance(server, str):
+                    imported.skipped[name] = server
+                else:
+                    imported.add(name, server)
         except Refusal as error:
             warn([str(error)])
     return imported
@@ -52,6 +56,10 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
     identity, name = await call(ShowIdentity(await identity_name())), name_for(alias)
     imported = find_servers(harnesses or HARNESSES, frozenset(identity.secrets))
     warn(f"`{server}` was left out: {reason}." for server, reason in imported.skipped.items())
+    warn(
+        f"`{it}` had tools switched off, and here has them all. Disable them in identity.yaml."
+        for it in imported.narrowed
+    )
     if not imported.servers:
         raise Refusal(f"there is no MCP server to import from {listed(harnesses or HARNESSES)}.")
     for server, entry in imported.servers.items():

@@ -13,18 +13,22 @@ import msgspec
 from protocol.messages import Refusal
 
 _LARGEST = 64 << 20
+_LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
 _STRING_OR_NOISE = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
+
+Scalar = str | int | float | bool
 
 
 class Server(msgspec.Struct):
     """With the keys of every harness. Each harness's way to name a variable becomes `${NAME}`."""
 
     command: str | list[str] = []
-    args: list[str | int] = []
-    env: dict[str, str | int | bool] = {}
-    environment: dict[str, str | int | bool] = {}
+    args: list[Scalar] = []
+    env: dict[str, Scalar] = {}
+    environment: dict[str, Scalar] = {}
     env_vars: list[str] = []
+    cwd: str | None = None
     url: str | None = None
     type: str = ""
     headers: dict[str, str] = {}
@@ -32,13 +36,17 @@ class Server(msgspec.Struct):
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str | None = None
     oauth: Any = None
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = []
     enabled: bool = True
     disabled: bool = False
 
     def words(self) -> list[str]:
-        return [
-            _plain(word) for word in (*([self.command] if isinstance(self.command, str) else self.command), *self.args)
-        ]
+        command = [self.command] if isinstance(self.command, str) else self.command
+        return [_plain(word) for word in (*command, *self.args)]
+
+    def address(self) -> str:
+        return _plain(self.url or "")
 
     def variables(self) -> dict[str, str]:
         passed_on = {name: f"${{{name}}}" for name in self.env_vars}
@@ -47,14 +55,15 @@ class Server(msgspec.Struct):
     def all_headers(self) -> dict[str, str]:
         headers = {name: _plain(value) for name, value in (self.headers | self.http_headers).items()}
         headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
-        return headers | (
-            {"Authorization": f"Bearer ${{{self.bearer_token_env_var}}}"} if self.bearer_token_env_var else {}
-        )
+        if self.bearer_token_env_var:
+            headers["Authorization"] = f"Bearer ${{{self.bearer_token_env_var}}}"
+        return headers
 
 
-def _plain(value: str | int | bool) -> str:
+def _plain(value: Scalar) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
-    return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text).replace("${workspaceFolder}", "${workspace}")
+    text = text.replace("${workspaceFolder}", "${workspace}").replace("${userHome}", "${HOME}")
+    return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)
 
 
 def files_of(harness: str, project: Path) -> list[Path]:
@@ -69,19 +78,33 @@ def files_of(harness: str, project: Path) -> list[Path]:
     }[harness]
 
 
-def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server]]:
-    """Those that are switched on."""
+def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server | str]]:
+    """Those that are switched on. One that can't be read comes as the reason, and costs none of the others."""
     load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else _json_with_comments
     try:
         if path.stat().st_size > _LARGEST:
             raise ValueError("it is over the limit of 64 MiB")
         document = load(path.read_text(encoding="utf-8-sig"))
-        for holder in (document, document.get("projects", {}).get(str(project), {})):
-            for key in ("mcpServers", "mcp_servers", "mcp"):
-                servers = msgspec.convert(holder.get(key) or {}, dict[str, Server])
-                yield from ((name, it) for name, it in servers.items() if it.enabled and not it.disabled)
-    except (ValueError, AttributeError, RecursionError) as error:
+        for_project = document.get("projects", {}).get(str(project), {})
+        switched_off = set(for_project.get("disabledMcpServers") or ())
+        lists = (holder.get(key) or {} for holder in (document, for_project) for key in _LIST_KEYS)
+        entries = [(name, entry) for listed in lists for name, entry in listed.items() if name not in switched_off]
+    except (OSError, ValueError, AttributeError, TypeError, RecursionError) as error:
         raise Refusal(f"{path} can't be read: {error}.") from None
+    for name, entry in entries:
+        try:
+            server = msgspec.convert(_without_nulls(entry), Server)
+        except msgspec.ValidationError as error:
+            yield name, f"its entry in {path} can't be read: {error}"
+        else:
+            if server.enabled and not server.disabled:
+                yield name, server
+
+
+def _without_nulls(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return {key: _without_nulls(value) for key, value in entry.items() if value is not None}
 
 
 def _json_with_comments(text: str) -> Any:
