@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,6 +13,10 @@ from msgspec import Meta
 from barry import Context, ShellCommand, ToolError, tool
 
 KEPT_AT_EACH_END = 50_000
+# This process holds the pipe, so however it ends, the command's whole group ends with it and the log is removed.
+TETHER = 'exec 3<&0; (trap "" TERM; read -r _ <&3; rm -f "$2"; kill -KILL 0) & exec bash -c "$1" </dev/null 3<&-'
+
+in_background: list[trio.Process] = []
 
 
 class Output:
@@ -35,11 +40,19 @@ class Output:
 
 
 @tool(access="write")
-async def bash(command: ShellCommand, context: Context, timeout: Annotated[float, Meta(gt=0, le=1500)] = 120) -> str:
+async def bash(
+    command: ShellCommand,
+    context: Context,
+    timeout: Annotated[float, Meta(gt=0, le=1500)] = 120,
+    background: bool = False,
+) -> str:
     """Run a bash command in the workspace, and return what it prints.
 
     Each call starts a new shell. `timeout` is in seconds. What the command leaves running is stopped with it.
+    For a server or a watcher, set `background`: it then runs until the session ends, and prints to a file.
     """
+    if background:
+        return await _start_in_background(command, context)
     output, finished = Output(), trio.Event()
     process = await trio.lowlevel.open_process(
         ["bash", "-c", command],
@@ -66,3 +79,17 @@ async def bash(command: ShellCommand, context: Context, timeout: Annotated[float
     if process.returncode:
         raise ToolError(f"{output}\n[exit status {process.returncode}]")
     return str(output)
+
+
+async def _start_in_background(command: str, context: Context) -> str:
+    with tempfile.NamedTemporaryFile(prefix="barry-bash-", suffix=".log", delete=False) as log:
+        process = await trio.lowlevel.open_process(
+            ["bash", "-c", TETHER, "bash", command, log.name],
+            cwd=context.workspace,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    in_background.append(process)
+    return f"Started. Its output goes to {log.name}, and `kill -- -{process.pid}` stops it."

@@ -1,13 +1,17 @@
-"""`web`, `memory`, `events` and `slack`, against a site on loopback."""
+"""`bash`, and `web`, `memory`, `events` and `slack`, against a site on loopback."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
+import psutil
 import pytest
 
 from tests.support.mcp_session import mcp_session
+from tests.support.world import eventually
 
 PAGE = '<title>Café</title><script>hidden()</script><p>Read <a href="/next">this</a> &amp; that</p>'
 
@@ -105,3 +109,25 @@ async def test_an_event_is_recorded_and_delivered_through_slack(world, site):
         assert "channel_not_found" in (await tools.call("send_slack_message", target="#nope", text="x")).text
     world.run("identity", "notifier", "test")
     assert "test notice" in site.seen[-1][2]["text"]
+
+
+async def test_a_background_command_lasts_until_it_is_killed_or_the_session_ends(world):
+    async def start(tools):
+        answer = await tools.call("bash", command="sleep 100 & echo $!; wait", background=True)
+        log, stop = re.fullmatch(r"Started. Its output goes to (.*), and `(.*)` stops it.", answer.text).groups()
+        child = psutil.Process(int(eventually(Path(log).read_text)))
+        assert (await tools.call("read", path=log)).text == f"{child.pid}\n"
+        return child, Path(log), stop
+
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    async with mcp_session(world) as tools:
+        (first, _, stop), (second, log, _) = await start(tools), await start(tools)
+        assert await tools.call("bash", command=stop) == ("", False)
+        eventually(lambda: has_ended(first))
+        assert not has_ended(second)
+    eventually(lambda: has_ended(second) and not log.exists())
