@@ -7,7 +7,15 @@ from protocol.policy import Bound
 from protocol.resolver import Outline
 
 _PERMITTING_LISTS = ("files.except", "files.writable", "shell.allow", "network.allow")
-_LOOSENING = {("added", "grant"), ("removed", "enforced bound"), ("removed", "carried bound"), ("removed", "hook")}
+_LOOSENING = {
+    ("added", "grant"),
+    ("removed", "enforced bound"),
+    ("removed", "carried bound"),
+    ("removed", "hook"),
+    ("changed", "hook"),
+    # A server's `tools:` entry decides which arguments the guards see.
+    *((change, "tool entry") for change in ("added", "removed", "changed")),
+}
 _SANDBOX_STRENGTH = ("off", "auto", "required")
 
 
@@ -44,7 +52,8 @@ def _parts(kind: str, old: dict[str, str], new: dict[str, str]) -> Iterator[Diff
         elif old[name] != new[name]:
             # A tool that now calls itself read-only gets past `readonly`.
             relabelled = kind == "tool" and old[name].startswith("write") and new[name].startswith("read")
-            yield Difference("changed", kind, name, f"{old[name]} → {new[name]}", relabelled)
+            loosens = relabelled or ("changed", kind) in _LOOSENING
+            yield Difference("changed", kind, name, f"{old[name]} → {new[name]}", loosens)
 
 
 def _rules(old: Bound, new: Bound, *, is_new: bool) -> Iterator[Difference]:

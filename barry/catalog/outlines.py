@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,17 +72,24 @@ def _parts(library: Library, bag: Bag) -> Iterator[tuple[str, str, str]]:
     if file.tools:
         yield "code", prefix + file.tools, _fingerprint(bag.folder / file.tools)
     for hook in file.hooks:
-        scope = f"for {', '.join(hook.tools)} " if hook.tools else ""
-        yield "hook", f"{prefix}{hook.event}: {hook.run}", scope + _fingerprint(bag.folder / hook.run.split()[0])
+        scope = f"for {', '.join(hook.tools)}" if hook.tools else ""
+        yield "hook", f"{prefix}{hook.event}: {hook.run} {scope}".strip(), _fingerprints(bag, hook.run)
     for name, service in file.services.items():
-        yield "service", prefix + name, f"{service.run} {_fingerprint(bag.folder / service.run.split()[0])}"
+        yield "service", prefix + name, f"{service.run} {_fingerprints(bag, service.run)}"
     for name, server in file.mcp.items():
         settings = [f"{key}={value}" for key, value in (server.env | server.headers).items()]
-        yield "server", prefix + name, " ".join([server.url or server.command or "", *server.args, *settings])
+        words = [server.url or server.command or "", *server.args]
+        yield "server", prefix + name, " ".join([*words, *settings, _fingerprints(bag, shlex.join(words))]).strip()
         yield from (("tool entry", f"{name}: {tool}", repr(entry)) for tool, entry in server.tools.items())
     for name, instruction in guidance.instructions_in(library, bag.folder, bag.name).items():
         yield "instruction", name, f"(text {hashlib.sha256(repr(instruction).encode()).hexdigest()[:8]})"
     yield from (("skill", name, _fingerprint(bag.folder / "skills" / name / "SKILL.md")) for name in bag.skills)
+
+
+def _fingerprints(bag: Bag, command: str) -> str:
+    """Of each of the bag's files that a command names, as `python3 hooks/check.py` does."""
+    paths = (bag.folder / word.removeprefix("${bag}/") for word in dict.fromkeys([command, *shlex.split(command)]))
+    return " ".join(_fingerprint(path) for path in paths if path.is_relative_to(bag.folder) and os.path.isfile(path))
 
 
 def _fingerprint(path: Path) -> str:
