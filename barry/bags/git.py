@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from barry.home import Home
 from protocol.identities import GitSource
@@ -15,8 +14,9 @@ from protocol.messages import Refusal
 
 _ADDRESS = re.compile(
     r"(?:git\+)?(?P<url>(?:[a-z]+://[^/]*|[\w.-]+@[\w.-]+:)?[^@#]*?)(?<![:/])(?://(?P<inner>[^@#]+))?/?"
-    r"(?:@(?P<ref>[^#]+))?(?:#(?:subdirectory=)?(?P<fragment>.+))?"
+    r"(?:@(?P<ref>[^#:]+))?(?:#(?:subdirectory=)?(?P<fragment>.+))?"
 )
+_CREDENTIAL = re.compile(r"[a-z]+://([^/@:]*:[^/@]+|(gh[pousr]_|github_pat_|glpat-)[^/]*)@")
 
 
 class Address(NamedTuple):
@@ -29,7 +29,7 @@ def parse_address(text: str) -> Address:
     """`URL[@REF][#SUBFOLDER]`, or `URL//SUBFOLDER[@REF]`."""
     if not (found := _ADDRESS.fullmatch(text)) or (found["ref"] or "").startswith("-"):
         raise Refusal(f"`{text}` is not a git address. Write URL, URL@REF or URL@REF#SUBFOLDER.")
-    if urlsplit(found["url"]).password:
+    if _CREDENTIAL.match(found["url"]):
         raise Refusal("that address holds a password, which Barry would store. Use ssh or a git credential helper.")
     url = os.path.abspath(found["url"]) if os.path.exists(found["url"]) else found["url"]
     return Address(url, found["ref"], (found["fragment"] or found["inner"] or "").strip("/"))

@@ -19,8 +19,8 @@ from barry.catalog.library import Library
 from barry.catalog.rewriting import render
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, current_selection, selection_for
-from barry.cli.output import FAILED, notice, show_json, show_table
-from barry.home import Home, write_atomically
+from barry.cli.output import FAILED, notice, show_json, show_table, warn
+from barry.home import SHIPPED_BAGS, Home, write_atomically
 from barry.lifecycle import refuse_in_a_session
 from barry.wording import counted, suggest
 from protocol.identities import BagInfo, GitSource, InstallBag, UninstallBag
@@ -28,7 +28,7 @@ from protocol.messages import Refusal
 from protocol.resolver import OutlineBag, Resolve
 from protocol.secrets import FindLogin
 
-_REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:")
+_REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:|[\w.-]+:.*\.git\b")  # the last is a host from ~/.ssh/config
 
 
 def _home() -> Home:
@@ -63,21 +63,26 @@ async def install(source: str, alias: str | None) -> None:
             await _check_reinstall(home, name, folder)
         info = await register(home, folder, alias, pinned)
     else:
-        info = await register(home, Path(absolute(source)), alias)
+        path = Path(absolute(source))
+        info = await register(home, path.parent if path.name == "bag.yaml" else path, alias)
     at = f"{info.source}, at {info.commit[:12]}" if info.commit else info.path
     notice(f"Installed `{info.name}` from {at}.\n`barry pack {info.name}` puts it on your identity.")
+    if (SHIPPED_BAGS / info.name / "bag.yaml").exists():
+        warn([f"it replaces the shipped `{info.name}` everywhere. To keep both, uninstall it and use `--as`."])
     if options.given().json:
         show_json(info)
 
 
 def _is_mcp_url(source: str) -> bool:
-    if not source.startswith(("http://", "https://")) or re.search(
-        r"\.git\b|#", urlsplit(source)._replace(netloc="").geturl()
-    ):
+    if not source.startswith(("http://", "https://")):
         return False
-    return urlsplit(source).path.rstrip("/").endswith(("/mcp", "/sse")) or not git.is_repository(
-        git.parse_address(source).url
-    )
+    try:
+        parts = urlsplit(source)
+    except ValueError as error:
+        raise Refusal(f"`{source}` is not a URL: {error}.") from None
+    if parts.fragment or re.search(r"\.git\b", parts.path):
+        return False
+    return parts.path.rstrip("/").endswith(("/mcp", "/sse")) or not git.is_repository(git.parse_address(source).url)
 
 
 def _is_local_repository(source: str) -> bool:
@@ -264,7 +269,6 @@ async def login(which: str) -> None:
         except OAuthError as error:
             raise Refusal(f"signing in to {url} failed: {error}") from None
         notice(f"`{selection.identity}` is signed in to {url}.")
+    # So that a server that failed for want of a login is tried again at once.
     registry = Library(home).registry
-    await call(
-        InstallBag(registry.bags[which], which, registry.sources.get(which))
-    )  # so that it is tried again at once
+    await call(InstallBag(registry.bags[which], which, registry.sources.get(which)))

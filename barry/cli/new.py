@@ -102,6 +102,8 @@ async def instruction(which: str, mode: str, description: str, in_bag: str | Non
     """
     if not re.fullmatch(KEBAB_CASE, which) or len(description) > 1024:
         raise Refusal("an instruction's name is lower-case words joined by dashes, and its description is short.")
+    if mode == "on-demand" and not description.strip():
+        raise Refusal("an on-demand instruction needs a description, for the agent to choose by.")
     if in_bag:
         editable = {info.name: info.path for info in await call(ListBags()) if not (info.shipped or info.commit)}
         if in_bag not in editable:

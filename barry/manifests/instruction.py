@@ -24,7 +24,7 @@ def read_instruction(data: bytes, path: Path, bag: str | None) -> Instruction:
     if len(data) > MAX_BYTES:
         raise ManifestError(str(path), "the file is over the limit of 1 MiB for an instruction.")
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise ManifestError(str(path), "this is not UTF-8 text; save it as that.") from None
     found = _FRONT_MATTER.match(text)

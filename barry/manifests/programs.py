@@ -70,7 +70,8 @@ class ServerEntry(Section):
             raise ManifestError(origin_of(self.url), "`url` must start with http:// or https://.")
         for origin in secrets_in([self.command, *self.args]).values():
             raise ManifestError(origin, "every user can read a command line, so pass the secret in `env`.")
-        for text in self.settings():
+        runs_script = any(re.fullmatch(r"-[a-z]*[ce]", word) for word in self.args)  # which has variables of its own
+        for text in (*self.settings(), *(() if runs_script else (self.command or "", *self.args))):
             for found in filter(lambda it: not PLACEHOLDER.fullmatch(it), _ANY_PLACEHOLDER.findall(text)):
                 problem = f"`{found}` stands for nothing; use `${{secret:NAME}}`, `${{workspace}}` or `${{bag}}`."
                 raise ManifestError(origin_of(text), problem)

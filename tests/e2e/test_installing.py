@@ -117,14 +117,16 @@ async def test_the_scaffolds_pass_their_check_and_run(world):
     world.run("new", "instruction", "style", "--description", "Naming: what's best", cwd=folder)
     world.run("bag", "check", "my-tools")
     world.run("-m", "pytest", "-q", "-p", "no:cacheprovider", command=sys.executable, cwd=folder)
-    world.run("install", "my-tools")
+    world.run("install", "my-tools/bag.yaml")
     world.identity("bags: [my-tools]")
+    assert "needs a description" in world.error("new", "instruction", "blank", "--description", " ")
     world.run("new", "instruction", "tone", "--mode", "always")
     async with mcp_session(world, "--traits", "my-tools") as tools:
         assert await tools.call("count_lines", path="my-tools/tools.py") == ("7", False)
         assert [it["name"] for it in json.loads((await tools.call("search_instructions")).text)] == ["style", "tone"]
     assert world.json("bag", "show", "my-tools")["tools"] == ["count_lines"]
     assert "exists already" in world.error("new", "bag", "my-tools")
+    assert "replaces the shipped `web`" in world.run("install", "my-tools", "--as", "web").stderr
 
 
 async def test_import_moves_tokens_out_and_leaves_the_originals(world):
