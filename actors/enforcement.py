@@ -29,6 +29,7 @@ from barry.policy.calls import subject_of
 from barry.policy.decide import Compiled, decide, decide_patiently
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.findings import refusal
+from barry.sandbox.door import entrance
 from barry.secrets.masking import Mask
 from barry.stores.spool import SpoolWriter
 from protocol import gate, sessions
@@ -36,7 +37,7 @@ from protocol.audit import Record, timestamp
 from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 from protocol.keeper import Point
 from protocol.messages import Refusal, Request, Sender
-from protocol.policy import Call, Decision
+from protocol.policy import Call, Decision, Policy
 from protocol.secrets import Revealed, RevealSecrets
 
 READY = b"ready\n"
@@ -65,6 +66,8 @@ class GuardedSession:
         for values in known:
             keep_out_of_logs(values)
         self.hooks = Hooks(live.id, live.policy, secrets.values)
+        self.entrance = entrance(point.home, live.id) if live.policy.sandboxed else ()
+        """Goes before a command that is to run in the session's sandbox."""
         self.sender = Sender("session", live.id)
         self._point = point
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
@@ -146,6 +149,9 @@ class EnforcementPoint(HomeActor):
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
         raise NotImplementedError
 
+    def compile(self, policy: Policy) -> Compiled:
+        return Compiled(policy)
+
     def forget(self, session: GuardedSession) -> None:
         """The session is over."""
 
@@ -176,13 +182,13 @@ class EnforcementPoint(HomeActor):
         task_status.started()
         live = await self.router.call(sessions.FindLiveSession(id))
         async with open_lifeline(self.home, id, self.point) as lifeline:
-            if not (live and lifeline and lifeline.listener):
+            if not (live and lifeline and lifeline.listeners):
                 return
-            compiled = await trio.to_thread.run_sync(Compiled, live.policy, abandon_on_cancel=True)
+            compiled = await trio.to_thread.run_sync(self.compile, live.policy, abandon_on_cancel=True)
             self.sessions[id] = session = GuardedSession(live, compiled, lifeline, await self._secrets_of(live), self)
             try:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._accept_forever, session, lifeline.listener, DynamicSupervisor(nursery))
+                    nursery.start_soon(self.serve_listeners, session, DynamicSupervisor(nursery))
                     await lifeline.wait_cut()
                     nursery.cancel_scope.cancel()
             finally:
@@ -195,7 +201,9 @@ class EnforcementPoint(HomeActor):
         except Refusal as error:
             return Revealed({}, {name: str(error) for bag in live.policy.bags for name in bag.secrets})
 
-    async def _accept_forever(self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor) -> None:
+    async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
+        """Until cancelled, with a child in `pool` for each connection."""
+        [listener] = session.lifeline.listeners
         for number in itertools.count():
             serve = partial(self._admit, session, await accept(listener))
             pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))

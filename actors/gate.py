@@ -15,6 +15,7 @@ from actors.runtime.connection import Connection
 from barry.harnesses.adapter import NativeCall
 from barry.harnesses.registry import adapter_for
 from barry.policy.findings import ALLOWED, refusal
+from barry.sessions import commands
 from protocol import gate
 from protocol.messages import Refusal, Sender
 from protocol.policy import Decision
@@ -49,7 +50,8 @@ class Gate(EnforcementPoint):
         self._approved.pop(session.live.id, None)
 
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
-        adapter = adapter_for(session.live.harness)
+        harness = session.live.harness
+        adapter = commands if harness == commands.HARNESS else adapter_for(harness)
         while (payload := await connection.receive()) is not None:
             native = adapter.read_hook(payload)
             decision = await self._rule(session, native, connection)

@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, closing, suppress
 from barry.home import Home
 from barry.wire import FrameStream, dial
 from protocol import bus
-from protocol.keeper import Claim, Handover, Point, Tell
+from protocol.keeper import MOST_LISTENERS, Claim, Handover, Point, Tell
 
 
 class Lifeline:
-    def __init__(self, stream: FrameStream, listener: socket.socket | None, handover: Handover) -> None:
-        self.listener = listener
+    def __init__(self, stream: FrameStream, listeners: list[socket.socket], handover: Handover) -> None:
+        self.listeners, self.reachable = listeners, handover.reachable
         self.environment = {os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()}
         self.secrets = handover.secrets
         self._stream = stream
@@ -35,23 +35,22 @@ async def open_lifeline(home: Home, session: str, point: Point) -> AsyncIterator
     except (FileNotFoundError, ConnectionError):
         yield None
         return
-    listener = None
+    listeners = []
     try:
         await stream.send(Claim(home.secret(), point))
         with suppress(ConnectionError):
-            listener = await _receive_socket(stream)
+            listeners = await _receive_sockets(stream)
         body = await stream.receive()
-        yield None if body is None else Lifeline(stream, listener, bus.decode(body, bus.decoder(Handover)))
+        yield None if body is None else Lifeline(stream, listeners, bus.decode(body, bus.decoder(Handover)))
     finally:
         with closing(stream):
-            if listener:
+            for listener in listeners:
                 listener.close()
 
 
-async def _receive_socket(stream: FrameStream) -> socket.socket | None:
-    _, ancillary, _, _ = await stream.socket.recvmsg(1, socket.CMSG_SPACE(array.array("i").itemsize))
-    if not ancillary:
-        return None
-    received = socket.socket(fileno=array.array("i", ancillary[0][2])[0])
-    received.set_inheritable(False)
+async def _receive_sockets(stream: FrameStream) -> list[socket.socket]:
+    _, ancillary, _, _ = await stream.socket.recvmsg(1, socket.CMSG_SPACE(MOST_LISTENERS * array.array("i").itemsize))
+    received = [socket.socket(fileno=number) for _, _, data in ancillary for number in array.array("i", data)]
+    for listener in received:
+        listener.set_inheritable(False)
     return received

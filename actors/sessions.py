@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from actors.base import HomeActor
 from actors.hooks import Hooks
@@ -24,6 +25,7 @@ from barry.secrets.masking import Mask
 from barry.sessions.children import child_selection, within_parent
 from barry.stores import schemas
 from barry.stores.store import open_store
+from barry.wording import listed
 from protocol import sessions
 from protocol.audit import timestamp
 from protocol.framing import encode
@@ -72,6 +74,8 @@ class Sessions(HomeActor):
                 raise Refusal("a session can start a child only on its own endpoint.")
             selection = child_selection(request.selection, msgspec.msgpack.decode(stored_selection, type=Selection))
             policy = msgspec.msgpack.decode(stored_policy, type=Policy)
+            if policy.sandboxed:  # the child's keeper would be out of that sandbox, or couldn't have asked
+                raise Refusal("a session in a sandbox can't start a child.")
             return (
                 selection,
                 within_parent(await self.router.call(Resolve(selection)), selection.traits, policy),
@@ -81,6 +85,11 @@ class Sessions(HomeActor):
 
     async def _open(self, id: str, request: sessions.OpenSession, parent: str | None) -> sessions.Opened:
         selection, resolved, endpoint = await self._resolve(request, parent)
+        resolved = replace(resolved, policy=replace(resolved.policy, sandboxed=request.sandboxed))
+        if not request.sandboxed and (
+            required := [it.name for it in resolved.policy.bounds if it.sandbox == "required"]
+        ):
+            raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
         policy, token = resolved.policy, tokens.new_token()
         revealed = await self.router.call(RevealSecrets(policy.identity, session=id))
         if problems := without_withheld(policy, revealed.problems):

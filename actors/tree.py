@@ -32,8 +32,10 @@ ACTORS = {
     "sessions.api": "actors.sessions:Sessions",
     "mcp.server": "actors.mcp.server:McpServer",
     "policy.gate": "actors.gate:Gate",
+    "egress.proxy": "actors.proxy.actor:EgressProxy",
     "http.api": "actors.http.server:HttpApi",
 }
+_ALWAYS_ISOLATED = ("egress.proxy",)  # so that bulk traffic can't delay a ruling
 WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 
@@ -47,7 +49,8 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     def actor(address: str) -> Child:
         command = [*PYTHON, "-m", "actors", "--actor", address]
         in_process = partial(run_actor, address, router, home)
-        return service(address, partial(run_isolated, address, command, router, WORDS) if isolate else in_process)
+        apart = partial(run_isolated, address, command, router, WORDS)
+        return service(address, apart if isolate or address in _ALWAYS_ISOLATED else in_process)
 
     async def bus(*, task_status: trio.TaskStatus[None]) -> None:
         authority = Authority(router, home)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 import trio
 
-from barry.home import SESSION_TOKEN, Home
+from barry.home import SANDBOXED, SESSION_TOKEN, Home
 from barry.wire import FrameStream, dial
 from protocol import bus
 from protocol.framing import ProtocolError, encode
@@ -32,6 +32,8 @@ class Client:
         try:
             client = cls(await dial(home.bus))
         except (FileNotFoundError, ConnectionError):
+            if os.environ.get(SANDBOXED):
+                raise Refusal("a session's sandbox hides Barry's daemon; run this outside the session.") from None
             raise NotRunning from None
         try:
             await client._greet(os.environ.get(SESSION_TOKEN) or os.environ.get("BARRY_SECRET") or home.secret())

@@ -13,6 +13,7 @@ INSTALLATION = Path(__file__).resolve().parent.parent
 SHIPPED_BAGS = INSTALLATION / "bags"
 SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
+SANDBOXED = "BARRY_SANDBOXED"
 
 _LONGEST_SOCKET_PATH = 100  # bytes; the kernels' limits are 103 and 107
 
@@ -89,7 +90,7 @@ class Home:
         return self.root / f"{service}.disabled"
 
     def session_socket(self, session: str, point: str) -> Path:
-        """Where a harness reaches `gate` or `mcp`."""
+        """Where a harness reaches `gate` or `mcp`, or where its `sandbox` is entered."""
         return self.sessions / session / f"{point}.sock"
 
     def keeper_socket(self, session: str) -> Path:

@@ -1,7 +1,7 @@
 """Frames between the daemon and a session's keeper.
 
 The daemon dials the keeper, so a restarted actor just dials again. It sends `Claim`. The keeper answers with
-one byte, which carries the listening socket if that point has one, and then `Handover`. The connection stays
+one byte, which carries that point's listening sockets, and then `Handover`. The connection stays
 open as a lifeline: when the keeper closes it, or dies, the session is over.
 """
 
@@ -9,7 +9,8 @@ from typing import Literal
 
 from protocol.messages import Message
 
-Point = Literal["sessions", "gate", "mcp"]
+Point = Literal["sessions", "gate", "mcp", "proxy"]
+MOST_LISTENERS = 64
 
 
 class Claim(Message, tag="keeper.claim"):
@@ -19,9 +20,11 @@ class Claim(Message, tag="keeper.claim"):
 
 class Handover(Message, tag="keeper.handover"):
     environment: dict[bytes, bytes]
-    """The harness's, for tools that run as part of the session. It is never stored."""
+    """For `mcp` the harness's, which its tools share; for `proxy` the user's proxy settings. It is never stored."""
     secrets: dict[str, str]
     """The values to mask, which may since have changed at their sources."""
+    reachable: tuple[str, ...] = ()
+    """The URLs of the session's model and login, which no network rule takes away."""
 
 
 class Tell(Message, tag="keeper.tell"):

@@ -33,6 +33,8 @@ Field = Literal[
 ]
 
 SELF_BOUND = "barry-self"
+SANDBOXED_BAGS = ("bash", "files")
+"""The shipped bags whose tools run in a session's sandbox, if it has one."""
 
 
 @dataclass_transform(frozen_default=True)
@@ -199,6 +201,8 @@ class NetworkUse(Value):
     """Anything but GET, HEAD and OPTIONS: a push, an upload, a remote command."""
     spelled: str = ""
     """The part of the call to quote in a denial."""
+    address: str | None = None
+    """An address that the host's name has been found to have."""
 
 
 class Call(Value, kw_only=True):

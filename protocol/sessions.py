@@ -71,6 +71,8 @@ class OpenSession(Request[Opened], tag="sessions.open"):
     interactive: bool
     title: str | None = None
     endpoint: str | None = None
+    sandboxed: bool = False
+    """The keeper's promise to run nothing of the session's outside a sandbox."""
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):

@@ -14,7 +14,7 @@ from barry.home import SHIPPED_BAGS
 from barry.lifecycle import PYTHON
 from barry.secrets.sources import undeclared
 from protocol.mcp import REMOTE_VARIABLE, Login, Remote, ToolSpec
-from protocol.policy import McpServer, PackedBag, ToolHints
+from protocol.policy import SANDBOXED_BAGS, McpServer, PackedBag, ToolHints
 from protocol.secrets import Revealed
 
 _RELAYED_KEYS = ("title", "outputSchema", "annotations", "icons")
@@ -28,6 +28,8 @@ class Caller(NamedTuple):
     session: str | None = None
     workspace: str | None = None
     environment: Mapping[str, str] | None = None
+    entrance: tuple[str, ...] = ()
+    """Goes before a command that is to run in the session's sandbox."""
 
 
 class Key(NamedTuple):
@@ -80,6 +82,7 @@ class Source:
         bag, server = self.bag, self.server
         if not server:
             command = [
+                *(self.caller.entrance if bag.name in SANDBOXED_BAGS else ()),
                 programs.python_of(bag),
                 *PYTHON[1:],
                 "-m",

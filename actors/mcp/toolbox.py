@@ -33,7 +33,12 @@ class Toolbox:
         live = session.live
         self._session, self._hosts = session, hosts
         caller = Caller(
-            live.policy.identity, session.secrets, live.id, live.policy.workspace, session.lifeline.environment
+            live.policy.identity,
+            session.secrets,
+            live.id,
+            live.policy.workspace,
+            session.lifeline.environment,
+            session.entrance,
         )
         bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
         self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]

@@ -17,6 +17,7 @@ from barry.harnesses.names import PROGRAMS
 from barry.harnesses.registry import ADAPTERS
 from barry.home import Home
 from barry.lifecycle import refuse_in_a_session
+from barry.sandbox import choice
 from barry.settings import read_settings
 from barry.stores.inventory import inspect_stores
 from barry.wording import counted, in_bytes
@@ -42,7 +43,7 @@ class Finding(NamedTuple):
 )
 @options.as_json
 async def doctor(fix: bool) -> int:
-    """Check the home, stores, services, audit, vault, harnesses, identities, secrets and bags.
+    """Check the home, stores, services, audit, vault, sandbox, harnesses, identities, secrets and bags.
 
     Exits with 1 on any problem.
 
@@ -52,7 +53,7 @@ async def doctor(fix: bool) -> int:
     refuse_in_a_session("examine Barry")
     home = Home.from_environment()
     home.create()
-    findings = [*_home(home, fix), *_stores(home), *find_harnesses()]
+    findings = [*_home(home, fix), *_stores(home), _sandbox(), *find_harnesses()]
     try:
         if fix:
             await _fix()
@@ -107,6 +108,12 @@ def _stores(home: Home) -> Iterator[Finding]:
     yield from (Finding("problem", store.problem) for store in stores if store.problem)
     if sound := [store for store in stores if not store.problem]:
         yield Finding("ok", f"Checked {counted(len(sound), 'store')}, of {in_bytes(sum(it.size for it in sound))}.")
+
+
+def _sandbox() -> Finding:
+    if obstacle := choice.probe():
+        return Finding("warning", f"There is no sandbox, so bounds don't hold a script: {obstacle}")
+    return Finding("ok", f"The sandbox works: {choice.NAME}.")
 
 
 async def _services() -> AsyncIterator[Finding]:

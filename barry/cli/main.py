@@ -24,6 +24,7 @@ _MODULES = {
     "daemon": ("down", "status", "up"),
     "definitions": ("bound", "trait"),
     "demo": ("demo",),
+    "exec": ("exec",),
     "identity": ("alias", "identity", "use"),
     "policy": ("policy",),
     "secrets": ("secret", "token", "vault"),

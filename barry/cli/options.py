@@ -65,3 +65,15 @@ def selection(command: F) -> F:
     command = _shared("--no-traits", is_flag=True, help="Drop the identity's default traits.")(command)
     command = _shared("--traits", metavar="A,B", multiple=True, help="Add traits to the defaults.")(command)
     return identity(command)
+
+
+def sandbox(command: F) -> F:
+    choices = click.Choice(["auto", "require", "off"])
+    about = "`auto` uses one if a bound calls for it and the machine has one."
+    return click.option("--sandbox", type=choices, default="auto", help=about)(command)
+
+
+def publish(command: F) -> F:
+    about = "Let the host reach this port of a sandbox that has its own network. May be repeated."
+    ports = click.IntRange(1, 65535)
+    return click.option("--publish", "published", metavar="PORT", type=ports, multiple=True, help=about)(command)

@@ -10,6 +10,7 @@ from barry.cli import options
 from barry.cli.context import call, chosen_identity, selection_for
 from barry.cli.definitions import bound_json, rules_in_words
 from barry.cli.output import aligned, say, show_json, show_table, warn
+from protocol.messages import Refusal
 from protocol.policy import Policy
 from protocol.resolver import HarnessSettings, Resolve
 
@@ -17,9 +18,10 @@ from protocol.resolver import HarnessSettings, Resolve
 @click.command()
 @click.option("--harness", help="Answer for this harness, and not the identity's.")
 @click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="Answer for this mode.")
+@options.sandbox
 @options.selection
 @options.as_json
-async def show(harness: str | None, mode: str | None) -> None:
+async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """Show the grants and bounds of a selection, and what enforces each.
 
     \b
@@ -28,7 +30,8 @@ async def show(harness: str | None, mode: str | None) -> None:
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.names import harness_id
     from barry.harnesses.registry import ADAPTERS
-    from barry.sessions.coverage import coverage_of
+    from barry.sandbox.choice import Choice, choose, probe
+    from barry.sessions.coverage import coverage_of, describe_sandbox
 
     chosen = await chosen_identity()
     resolved = await call(Resolve(selection_for(chosen.name)))
@@ -36,7 +39,12 @@ async def show(harness: str | None, mode: str | None) -> None:
     policy, harness = resolved.policy, harness_id(harness) if harness else resolved.harness
     mode = mode or resolved.adapters.get(harness, HarnessSettings()).mode or "instrumented"
     gated = harness in ADAPTERS and mode == "instrumented"
-    coverage = {bound.name: coverage_of(bound, gated=gated) for bound in policy.bounds}
+    try:
+        choice = choose(policy, sandbox, probe)
+    except Refusal as error:
+        warn([f"no session would start: {error}"])
+        choice = Choice(False, str(error))
+    coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
     tools = await _tools(policy)
     if options.given().json:
         bounds = [
@@ -47,10 +55,11 @@ async def show(harness: str | None, mode: str | None) -> None:
         ]
         about: dict[str, Any] = {"identity": policy.identity, "workspace": policy.workspace, "harness": harness}
         about |= {"mode": mode, "traits": policy.traits, "grants": [asdict(grant) for grant in policy.grants]}
-        show_json(about | {"tools": tools, "bounds": bounds})
+        show_json(about | {"tools": tools, "bounds": bounds, "sandboxed": choice.sandboxed})
         return
     launch = f"{harness}, {mode}" + ("" if gated else " (this version of Barry can't launch that; see `barry mcp`)")
     heading = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
+    heading |= describe_sandbox(policy, choice)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
     say(aligned(heading | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
     for bound in policy.bounds:
@@ -64,6 +73,9 @@ async def show(harness: str | None, mode: str | None) -> None:
         for kind, points in kinds.items()
     ]
     show_table(("bound", "rules", "Barry's tools", "native tools", "child processes"), rows)
+    if choice.sandboxed:
+        say("\nOf Barry's tools, only `bash` and `files` run in the sandbox. Other bags' tools, upstream servers and")
+        say("hooks run outside it, and only their arguments are judged.")
 
 
 async def _tools(policy: Policy) -> list[str]:

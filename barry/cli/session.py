@@ -14,8 +14,11 @@ from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table
 from barry.harnesses.adapter import LaunchPlan, LaunchRequest
 from barry.home import SESSION_TOKEN, Home
 from barry.policy.decide import Compiled
+from barry.sandbox.choice import Choice, choose, probe
+from barry.sandbox.opening import Confinement
+from barry.sessions.coverage import describe_sandbox
 from barry.sessions.keeper import Keeper
-from barry.sessions.preparation import Settled, Wishes, check_sandbox, settle
+from barry.sessions.preparation import Settled, Wishes, settle
 from barry.sessions.running import run_attached, run_turn
 from protocol.daemon import GetStatus
 from protocol.identities import Chosen
@@ -49,7 +52,8 @@ class _TakesHarnessArguments(click.Command):
 @click.option("-m", "--model", help="The model, if not the identity's.")
 @click.option("--endpoint", metavar="URL", help="A model server, without /v1. Its key goes in BARRY_ENDPOINT_KEY.")
 @click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]))
-@click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), default="auto")
+@options.sandbox
+@options.publish
 @click.option("--edit-bag", metavar="NAME", help="Let the session change this installed bag.")
 @click.option("--title", help="A name for `barry session list`.")
 @click.option("--prompt", help="The first thing to ask.")
@@ -77,10 +81,11 @@ async def start(edit_bag: str | None, title: str | None, no_ui: bool, ui: str | 
         "mode": settled.mode,
         "title": title,
         "endpoint": settled.endpoint,
+        "confinement": settled.confinement,
     }
     async with keeper.keeping(await daemon(), selection, os.environ, interactive=settled.interactive, **about):
         plan = _prepare(keeper, settled, wishes)
-        _summarise(keeper, chosen, f"{settled.harness}, {settled.mode}", plan.notices)
+        _summarise(keeper, chosen, f"{settled.harness}, {settled.mode}", settled.sandbox, plan.notices)
         if settled.interactive:
             status = await run_attached(plan.command, plan.environment, selection.workspace, terminal=True)
             keeper.outcome = Outcome.of_exit(status)
@@ -122,10 +127,10 @@ def _prepare(keeper: Keeper, settled: Settled, wishes: Wishes) -> LaunchPlan:
             path.write_text(content, encoding="utf-8")
         else:
             path.symlink_to(content)
-    return plan
+    return plan._replace(command=keeper.confined(plan.command))
 
 
-def _summarise(keeper: Keeper, chosen: Chosen, harness: str, notices: list[str]) -> None:
+def _summarise(keeper: Keeper, chosen: Chosen, harness: str, sandbox: Choice, notices: list[str]) -> None:
     policy = keeper.resolved.policy
     warn(keeper.resolved.warnings)
     if any("deniedAccess" in bound.rules for bound in policy.bounds):
@@ -136,7 +141,7 @@ def _summarise(keeper: Keeper, chosen: Chosen, harness: str, notices: list[str])
         "harness": harness,
         "traits": policy.traits or "none",
         "bounds": [bound.name for bound in policy.bounds],
-        "sandbox": "none: the guards judge each call, but not what a script does once it runs",
+        **describe_sandbox(policy, sandbox, keeper.sandbox),
         "note": "; ".join(notices),
     }
     notice(aligned(summary))
@@ -162,8 +167,10 @@ async def list_sessions(limit: int) -> None:
 
 @click.command()
 @click.option("--http", is_flag=True, help="Print a URL and a token instead, and serve there until interrupted.")
+@options.sandbox
+@options.publish
 @options.selection
-async def mcp(http: bool) -> int:
+async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     """Serve a session's tools on standard input and output, for any MCP client.
 
     \b
@@ -171,10 +178,14 @@ async def mcp(http: bool) -> int:
     """
     chosen = await chosen_identity()
     selection = selection_for(chosen.name)
-    check_sandbox(await call(Resolve(selection)), "auto")
+    choice = choose((await call(Resolve(selection))).policy, sandbox, probe)
+    confinement = Confinement(published=published) if choice.sandboxed else None
     keeper = Keeper(Home.from_environment(), notice)
-    async with keeper.keeping(await daemon(), selection, os.environ, harness="mcp", mode="mcp"):
-        _summarise(keeper, chosen, "any MCP client", ["the policy covers only Barry's tools, not the client's own"])
+    async with keeper.keeping(
+        await daemon(), selection, os.environ, harness="mcp", mode="mcp", confinement=confinement
+    ):
+        scope = "the policy covers only Barry's tools, not the client's own"
+        _summarise(keeper, chosen, "any MCP client", choice, [scope])
         if http:
             return await _serve_over_http(keeper)
         status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)

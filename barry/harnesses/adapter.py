@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from barry.policy.decide import Compiled
-from protocol.policy import Call, Decision, Tool
+from protocol.policy import Call, Decision, Policy, Tool
 
 
 class LaunchRequest(NamedTuple):
@@ -32,6 +32,21 @@ class LaunchPlan(NamedTuple):
     stdin: str | None
     notices: list[str]
     """What the start-up summary must say about this launch."""
+
+
+class Footprint(NamedTuple):
+    """What a program needs of a sandbox in order to run at all."""
+
+    programs: tuple[str, ...] = ()
+    """Its own files, which stay visible even in a temporary folder."""
+    state: tuple[str, ...] = ()
+    """Folders that it writes, even in a read-only session."""
+    logins: tuple[str, ...] = ()
+    """Files that it reads, though `barry-self` denies them."""
+    copied: tuple[str, ...] = ()
+    """Files that it writes, though `barry-self` protects them. It gets copies, which end with the session."""
+    urls: tuple[str, ...] = ()
+    """Its model and its login."""
 
 
 class NativeCall(NamedTuple):
@@ -67,6 +82,8 @@ class Adapter(Protocol):
         """Raise `Refusal` for a harness argument that could undo the gate."""
 
     def plan(self, request: LaunchRequest) -> LaunchPlan: ...
+
+    def footprint(self, policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint: ...
 
     def native_call(self, tool: str, arguments: Mapping[str, Any]) -> Call | None:
         """None if the adapter knows no such tool."""

@@ -12,11 +12,24 @@ from barry.policy.files import FileGuard, Target, absolute, locate
 from barry.policy.findings import conclude, finding, quote, refusal
 from barry.policy.globs import NameRules
 from barry.policy.network import NetworkGuard
-from barry.policy.patterns import Places
+from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
 from barry.policy.tools import ToolGuard, missing_grant, widest_grants
 from barry.policy.urls import destination, local_path
-from protocol.policy import SELF_BOUND, Bound, Call, Decision, Field, FileUse, Finding, NetworkUse, Policy, Rule, Tool
+from protocol.policy import (
+    SANDBOXED_BAGS,
+    SELF_BOUND,
+    Bound,
+    Call,
+    Decision,
+    Field,
+    FileUse,
+    Finding,
+    NetworkUse,
+    Policy,
+    Rule,
+    Tool,
+)
 
 _ASKS_KEPT = 32
 
@@ -28,19 +41,20 @@ class Effects(NamedTuple):
     scripts: list[Script]
     files: list[Target]
     network: list[NetworkUse]
+    sandboxed: bool
+    """Whether it would be done in the session's sandbox."""
 
 
 class Judge:
     """One bound, compiled."""
 
-    def __init__(self, bound: Bound, places: Places, disk: Disk, *, sandboxed: bool) -> None:
-        sandboxed = sandboxed and bound.sandbox != "off"
+    def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         sections = {field.partition(".")[0] for field in bound.rules}
         self.bound = bound
         self._tools = ToolGuard(bound) if sections & {"deniedTools", "askTools"} else None
-        self._files = FileGuard(bound, places, disk, sandboxed=sandboxed) if "files" in sections else None
+        self._files = FileGuard(bound, places, disk) if "files" in sections else None
         self._shell = ShellGuard(bound) if "shell" in sections else None
-        self._network = NetworkGuard(bound, sandboxed=sandboxed) if "network" in sections else None
+        self._network = NetworkGuard(bound) if "network" in sections else None
         self._restricts_commands = [
             f for f in bound.rules if f.startswith(("files", "shell", "network", "deniedAccess"))
         ]
@@ -57,6 +71,7 @@ class Judge:
 
     def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding | None]:
         """Cheapest first, since a denial ends the search."""
+        sandboxed = effects.sandboxed and self.bound.sandbox != "off"
         if effects.tool and self._tools:
             yield self._tools.judge(effects.tool)
         if self.bound.name != SELF_BOUND:
@@ -67,10 +82,10 @@ class Judge:
             for script in effects.scripts:
                 yield from self._shell.judge(script)
         if self._network:
-            yield from map(self._network.judge, effects.network)
+            yield from (self._network.judge(use, sandboxed=sandboxed) for use in effects.network)
         if self._files:
             for target in effects.files:
-                yield self._files.judge(target, disk)
+                yield self._files.judge(target, disk, sandboxed=sandboxed)
 
     def _unreadable(self, effects: Effects) -> Iterator[Finding]:
         """What Barry can't interpret, it can't hold to a rule."""
@@ -102,14 +117,14 @@ class Compiled:
 
     def __init__(self, policy: Policy, disk: Disk | None = None) -> None:
         disk = disk or Disk(sys.maxsize)
-        places = {**policy.places, "workspace": (policy.workspace,), "~": (policy.user_home,)}
+        places = places_of(policy)
         self.policy = policy
         self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
-        self.judges = [Judge(bound, places, disk, sandboxed=policy.sandboxed) for bound in policy.bounds]
+        self.judges = [Judge(bound, places, disk) for bound in policy.bounds]
         # A shell granted for reading is held to read-only commands, as if by a bound.
         self.read_grants = {
-            namespace: Judge(_read_only(f"{grant.trait} (read access)"), places, disk, sandboxed=False)
+            namespace: Judge(_read_only(f"{grant.trait} (read access)"), places, disk)
             for namespace, grant in self.grants.items()
             if grant.access == "read"
         }
@@ -186,7 +201,18 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
     targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in dict.fromkeys(files)]
     for use in sorted(guesses, key=lambda use: (use.path, use.access)):
         targets.append(locate(use, cwd=cwd, home=home, disk=disk)._replace(is_guess=True))
-    return Effects(call.tool, scripts, [target for target in targets if target.paths != ("/dev/null",)], network)
+    targets = [target for target in targets if target.paths != ("/dev/null",)]
+    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool))
+
+
+def _is_sandboxed(policy: Policy, tool: Tool | None) -> bool:
+    """Other bags' tools run outside, even those that extend one of these."""
+    namespace = tool.namespace if tool else None
+    if not policy.sandboxed or namespace is None:
+        return policy.sandboxed
+    return namespace in SANDBOXED_BAGS and all(
+        bag.name == namespace for bag in policy.bags if bag.namespace == namespace
+    )
 
 
 def without_withheld(policy: Policy, environment: Mapping[str, str]) -> dict[str, str]:

@@ -51,29 +51,36 @@ def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
 
 
 class FileGuard:
-    def __init__(self, bound: Bound, places: Places, disk: Disk, *, sandboxed: bool) -> None:
+    def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         def compiled(field: Field, *, permits: bool = False) -> PathRules | None:
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
-        self._bound, self._sandboxed = bound, sandboxed
+        self._bound = bound
+        self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
         self._except = compiled("files.except", permits=True)
         self._writable = compiled("files.writable", permits=True)
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
         self._against_writes = [(field, rules) for field in fields if (rules := compiled(field))]
         self._against_reads = [entry for entry in self._against_writes if entry[0] == "files.deny"]
 
-    def judge(self, target: Target, disk: Disk) -> Finding | None:
+    def judge(self, target: Target, disk: Disk, *, sandboxed: bool) -> Finding | None:
         use, written = target.use, target.paths[0]
         for path in target.paths:
             if objection := self._objection(path, target, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
                 return finding(self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
-        if use.contents is None or (self._sandboxed and use.access != "write"):
+        if use.contents is None or (sandboxed and use.access != "write" and self._is_masked(target)):
             return None
         # Nobody chose Barry's own bound, so it stops only what is sure to touch its files.
         if target.is_guess and self._bound.name == SELF_BOUND:
             return None
         return self._judge_contents(target, use.contents, disk)
+
+    def _is_masked(self, target: Target) -> bool:
+        """A sandbox looks for a floating pattern's matches in the workspace, and not all over the machine."""
+        if not any(rules.floats for _, rules in self._against_reads):
+            return True
+        return all(any(path == top or _is_under(path, top) for top in self._workspaces) for path in target.paths)
 
     def _objection(self, path: str, target: Target, disk: Disk) -> tuple[Field, Rule | None] | None:
         writes = target.use.access == "write"

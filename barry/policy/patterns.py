@@ -14,13 +14,17 @@ import re2
 
 from barry.policy import globs
 from barry.policy.disk import Disk
-from protocol.policy import Rule
+from protocol.policy import Policy, Rule
 
 PLACES = ("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores", "claude", "codex")
 """What may follow `${` at the start of a pattern."""
 
 _START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
 Places = Mapping[str, Sequence[str]]
+
+
+def places_of(policy: Policy) -> Places:
+    return {**policy.places, "workspace": (policy.workspace,), "~": (policy.user_home,)}
 
 
 def check_pattern(pattern: str) -> None:
@@ -66,7 +70,7 @@ class PathRules:
         homes = {f"{form}/" for home in places["~"] if home.startswith(in_tmp) for form in (home, resolve(home))}
         self._not_temporary = tuple(homes) if permits else ()
         for rule in rules:
-            bases, segments = _split(rule.text, places)
+            bases, segments = split_pattern(rule.text, places)
             if bases is None:
                 self.floats = True
                 self._entries.append((_beneath(segments), rule))
@@ -94,7 +98,7 @@ class PathRules:
         return None
 
 
-def _split(pattern: str, places: Places) -> tuple[list[str] | None, list[str]]:
+def split_pattern(pattern: str, places: Places) -> tuple[list[str] | None, list[str]]:
     """The folders that a pattern starts from (None if it floats), and its segments from there."""
     start = _START.match(pattern)
     segments = [part for part in pattern[start.end() if start else 0 :].split("/") if part not in ("", ".")]

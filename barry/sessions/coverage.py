@@ -1,8 +1,14 @@
 """What enforces each kind of rule, on each route that an agent's work can take."""
 
+import os
 from typing import NamedTuple
 
-from protocol.policy import Bound
+from barry.sandbox.choice import NAME, Choice
+from barry.sandbox.opening import Sandbox
+from barry.sandbox.rights import restricts_network
+from protocol.policy import Bound, Policy
+
+_PATHS_NAMED = 12
 
 
 class Coverage(NamedTuple):
@@ -23,12 +29,39 @@ _KINDS = {
     "network": _BY_GUARDS,
     "secrets": Coverage("environment", "environment", "environment"),
 }
+_IN_A_SANDBOX = _KINDS | {
+    "deniedAccess": Coverage("tool filter, guards and sandbox", "ceiling, gate and sandbox", "sandbox, for files"),
+    "files": Coverage("guards and sandbox", "gate and sandbox", "sandbox"),
+    "network": Coverage("guards and proxy", "gate and proxy", "proxy"),
+}
 
 
-def coverage_of(bound: Bound, *, gated: bool) -> dict[str, Coverage]:
+def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Coverage]:
     """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
-    kinds = {kind: _KINDS[kind] for kind in (field.partition(".")[0] for field in bound.rules)}
+    table = _IN_A_SANDBOX if sandboxed and bound.sandbox != "off" else _KINDS
+    kinds = {kind: table[kind] for kind in (field.partition(".")[0] for field in bound.rules)}
+    if table is _IN_A_SANDBOX and "network.denyWrite" in bound.rules:
+        kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
     return {
         kind: points if gated or kind == "secrets" else points._replace(native_tools=None)
         for kind, points in kinds.items()
     }
+
+
+def describe_sandbox(policy: Policy, choice: Choice, running: Sandbox | None = None) -> dict[str, str]:
+    """Lines for a summary. Only a sandbox that is running has looked for files to mask."""
+    if not choice.sandboxed:
+        return {"sandbox": f"none: {choice.why_not} The guards judge each call, but not what a script then does"}
+    network = "the proxy as its only way out" if restricts_network(policy) else "the host's network"
+    left_out = ", ".join(bound.name for bound in policy.bounds if bound.sandbox == "off")
+    lines = {"sandbox": f"{NAME}, with {network}" + (f"; left to the guards: {left_out}" if left_out else "")}
+    if running and running.masked:
+        lines["masked"] = _some(running.masked, policy.workspace)
+    if running and running.tracked:
+        lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
+    return lines
+
+
+def _some(paths: list[str], workspace: str) -> str:
+    named = ", ".join(os.path.relpath(path, workspace) for path in paths[:_PATHS_NAMED])
+    return f"{named} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else named

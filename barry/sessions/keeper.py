@@ -3,22 +3,24 @@
 So the session outlasts any crash of the daemon, and it ends, with its token, when this process does.
 """
 
+import array
 import os
 import shutil
 import socket
-import sys
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
 
 import msgspec
 import trio
 
 from barry import tokens
 from barry.client import Client
+from barry.clients import client_command
 from barry.home import SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.policy.decide import without_withheld
+from barry.sandbox.opening import Confinement, Sandbox, open_sandbox
+from barry.sandbox.variables import PROXY_VARIABLES
 from barry.secrets.masking import Mask
 from barry.wire import FrameStream, listen
 from protocol import bus
@@ -28,7 +30,6 @@ from protocol.messages import Refusal
 from protocol.resolver import Resolved, Selection
 from protocol.sessions import OpenSession, Outcome
 
-_CLIENTS = Path(__file__).parent.parent / "clients"
 _FAREWELL_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", "BARRY_ENDPOINT_KEY")
 
@@ -44,8 +45,11 @@ class Keeper:
         self.id = str(uuid.uuid4())
         self.folder = home.sessions / self.id
         self.outcome = Outcome("failed", "it was interrupted")
+        self.sandbox: Sandbox | None = None
         self._home, self._tell = home, tell
-        self._listeners: dict[str, socket.socket] = {}
+        self._listeners: dict[str, list[socket.socket]] = {}
+        self._environments: dict[str, Mapping[str, str]] = {}
+        self._reachable: tuple[str, ...] = ()
         self._lifelines: set[FrameStream] = set()
         self._opened = trio.Event()
 
@@ -57,8 +61,12 @@ class Keeper:
     def mcp_command(self) -> list[str]:
         return self._client("mcp_relay.py", "mcp")
 
+    def confined(self, command: Sequence[str]) -> list[str]:
+        """The command that runs this one in the session's sandbox, if it has one."""
+        return [*(self.sandbox.entrance if self.sandbox else ()), *command]
+
     def _client(self, program: str, point: str) -> list[str]:
-        return [sys.executable, "-IS", str(_CLIENTS / program), str(self._home.session_socket(self.id, point))]
+        return [*client_command(program), str(self._home.session_socket(self.id, point))]
 
     @asynccontextmanager
     async def keeping(
@@ -72,19 +80,21 @@ class Keeper:
         interactive: bool = False,
         title: str | None = None,
         endpoint: str | None = None,
+        confinement: Confinement | None = None,
     ) -> AsyncIterator[None]:
-        """The session is live inside this block. Set `outcome` before leaving it."""
+        """The session is live inside this block. Set `outcome` before leaving it. `confinement` gives it a sandbox."""
         home = self._home
         with ExitStack() as stack:
             self.folder.mkdir(mode=0o700)
             stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
             for point in ("gate", "mcp"):
-                self._listeners[point] = stack.enter_context(listen(home.session_socket(self.id, point)))
+                self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
             control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
             stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.serve_listeners, self._serve_claim, [trio.SocketListener(control)])
-                opened = await client.call(OpenSession(self.id, selection, harness, mode, interactive, title, endpoint))
+                about = (harness, mode, interactive, title, endpoint)
+                opened = await client.call(OpenSession(self.id, selection, *about, sandboxed=confinement is not None))
                 self.resolved, self.endpoint = opened.resolved, opened.endpoint
                 self._secrets = opened.secrets | {
                     name: environment[name] for name in _OWN_SECRETS if name in environment
@@ -98,15 +108,26 @@ class Keeper:
                     "BARRY_SESSION": self.id,
                     "BARRY_HOME": str(home.root),
                 }
-                self._opened.set()
+                self._environments["mcp"] = self.environment
                 try:
-                    yield
+                    async with self._confining(confinement, environment) if confinement else nullcontext():
+                        self._opened.set()
+                        yield
                 except Refusal as error:
                     self.outcome = Outcome("failed", str(error))
                     raise
                 finally:
                     await self._end()
                     nursery.cancel_scope.cancel()
+
+    @asynccontextmanager
+    async def _confining(self, confinement: Confinement, users: Mapping[str, str]) -> AsyncIterator[None]:
+        async with open_sandbox(self._home, self.id, self.resolved.policy, confinement, self.environment) as sandbox:
+            self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
+            self._environments["proxy"] = {name: users[name] for name in PROXY_VARIABLES if name in users}
+            self._reachable = confinement.footprint.urls
+            self.environment |= sandbox.variables
+            yield
 
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
@@ -125,19 +146,14 @@ class Keeper:
             if not tokens.matches(claim.secret, tokens.token_hash(self._home.secret())):
                 return
             await self._opened.wait()
-            listener = self._listeners.get(claim.point)
-            rights = (
-                [(socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))]
-                if listener
-                else []
-            )
-            shared = self.environment if claim.point == "mcp" else {}
+            descriptors = array.array("i", [listener.fileno() for listener in self._listeners.get(claim.point, ())])
+            rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if descriptors else []
+            variables = self._environments.get(claim.point, {})
+            shared = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
             self._lifelines.add(lifeline)
             try:
                 await lifeline.socket.sendmsg([b"\0"], rights)
-                await lifeline.send(
-                    Handover({os.fsencode(name): os.fsencode(value) for name, value in shared.items()}, self._secrets)
-                )
+                await lifeline.send(Handover(shared, self._secrets, self._reachable))
                 while (body := await lifeline.receive()) is not None:
                     self._tell(bus.decode(body, bus.decoder(Tell)).text)
             finally:

@@ -9,7 +9,9 @@ from barry.harnesses.adapter import Adapter
 from barry.harnesses.names import PROGRAMS, harness_id
 from barry.harnesses.registry import adapter_for
 from barry.policy.decide import is_restricted
-from barry.wording import listed, suggest
+from barry.sandbox.choice import Choice, choose, probe
+from barry.sandbox.opening import Confinement
+from barry.wording import suggest
 from protocol.messages import Refusal
 from protocol.resolver import HarnessSettings, Resolved
 
@@ -32,6 +34,7 @@ class Wishes(NamedTuple):
     endpoint: str | None = None
     mode: str | None = None
     sandbox: str = "auto"
+    published: tuple[int, ...] = ()
     ui: str | None = None
     prompt: str | None = None
     arguments: tuple[str, ...] = ()
@@ -45,6 +48,8 @@ class Settled(NamedTuple):
     interactive: bool
     model: str | None
     endpoint: str | None
+    sandbox: Choice
+    confinement: Confinement | None
 
 
 def settle(wishes: Wishes, resolved: Resolved, *, has_terminal: bool) -> Settled:
@@ -55,21 +60,15 @@ def settle(wishes: Wishes, resolved: Resolved, *, has_terminal: bool) -> Settled
     mode = wishes.mode or settings.mode or "instrumented"
     if mode != "instrumented":
         raise Refusal(f"this version of Barry has no `{mode}` mode. Use `--mode instrumented`.")
-    check_sandbox(resolved, wishes.sandbox)
+    sandbox = choose(resolved.policy, wishes.sandbox, probe)
     adapter.check_arguments(wishes.arguments, restricted=is_restricted(resolved.policy))
     endpoint = _endpoint(wishes.endpoint or settings.endpoint)
     if not (program := shutil.which(PROGRAMS[harness])):
         raise Refusal(f"`{PROGRAMS[harness]}` is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
-    return Settled(
-        harness, adapter, os.path.abspath(program), mode, interactive, wishes.model or settings.model, endpoint
-    )
-
-
-def check_sandbox(resolved: Resolved, wish: str) -> None:
-    needing = [bound.name for bound in resolved.policy.bounds if bound.sandbox == "required"]
-    if needing or wish == "require":
-        who = f"the bound {listed(needing)}" if needing else "`--sandbox require`"
-        raise Refusal(f"{who} needs a sandbox, and this version of Barry has none.")
+    program, model = os.path.abspath(program), wishes.model or settings.model
+    footprint = adapter.footprint(resolved.policy, os.environ, endpoint)._replace(programs=(program,))
+    confinement = Confinement(footprint, wishes.published) if sandbox.sandboxed else None
+    return Settled(harness, adapter, program, mode, interactive, model, endpoint, sandbox, confinement)
 
 
 def _is_interactive(wishes: Wishes, resolved: Resolved, has_terminal: bool) -> bool:

@@ -123,7 +123,9 @@ async def test_a_child_session_gets_no_more_than_its_parent(world):
     write(world.workspace / "calls.jsonl", "".join(json.dumps(request) + "\n" for request in requests))
     world.run("mcp")
 
-    async with mcp_session(world, "--no-traits", "--traits", "coding", "--bound", "no-secrets") as tools:
+    async with mcp_session(
+        world, "--no-traits", "--traits", "coding", "--bound", "no-secrets", "--sandbox", "off"
+    ) as tools:
 
         async def barry(arguments):
             return (await tools.call("bash", command=f"{world.barry} {arguments} < calls.jsonl")).text

@@ -37,7 +37,7 @@ def test_the_review_policy_example(world, reviewer):
 
 def test_show_gives_grants_origins_and_what_enforces_them(world, reviewer):
     selection = ("--no-traits", "--traits", "review-policy:reviewer")
-    shown = world.json("policy", "show", *selection)
+    shown = world.json("policy", "show", "--sandbox", "off", *selection)
     assert shown["tools"] == ["octo:list_issues"]
     bound = by_name(shown["bounds"])["review-policy:no-credentials"]
     assert bound["origin"] == f"{EXAMPLES}/review-policy/bag.yaml:8"

@@ -1,6 +1,7 @@
 """The adapter for Claude Code."""
 
 from barry.harnesses.claude_code.events import event_reader
+from barry.harnesses.claude_code.footprint import footprint
 from barry.harnesses.claude_code.hook import answer_hook, read_hook
 from barry.harnesses.claude_code.launch import check_arguments, plan
 from barry.harnesses.claude_code.tools import TOOLS, native_call
@@ -13,6 +14,7 @@ __all__ = [
     "answer_hook",
     "check_arguments",
     "event_reader",
+    "footprint",
     "native_call",
     "plan",
     "read_hook",

@@ -1,0 +1,63 @@
+"""`exec`: any program as a session."""
+
+import os
+import shutil
+
+import asyncclick as click
+
+from barry.cli import options
+from barry.cli.context import call, current_selection, daemon
+from barry.cli.output import EXIT_STATUS, notice, warn
+from barry.harnesses.adapter import Footprint
+from barry.home import Home
+from barry.sandbox.choice import choose, probe
+from barry.sandbox.opening import Confinement
+from barry.sessions import commands
+from barry.sessions.keeper import Keeper
+from barry.sessions.running import run_attached
+from protocol.resolver import Resolve
+from protocol.sessions import Outcome
+
+_NOT_FOUND = 127
+
+
+@click.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --")
+@options.sandbox
+@options.publish
+@options.selection
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...]) -> int:
+    """Check a command against a policy, and run it in that policy's sandbox.
+
+    Exits with 3 if the command is denied, and otherwise with the command's own status.
+
+    \b
+      barry exec --bound no-secrets --bound workspace-only -- npm test
+      barry exec --bound no-network --publish 8000 -- python -m http.server
+    """
+    selection = await current_selection()
+    workspace, policy = selection.workspace, (await call(Resolve(selection))).policy
+    choice = choose(policy, sandbox, probe)
+    program = shutil.which(os.path.join(workspace, command[0]) if os.sep in command[0] else command[0])
+    named = tuple(filter(os.path.isfile, filter(os.path.isabs, (program or "", *command[1:]))))
+    confinement = Confinement(Footprint(programs=named), published) if choice.sandboxed else None
+    keeper = Keeper(Home.from_environment(), notice)
+    async with keeper.keeping(
+        await daemon(), selection, os.environ, harness=commands.HARNESS, mode="exec", confinement=confinement
+    ):
+        warn(keeper.resolved.warnings)
+        if choice.wanted and not choice.sandboxed:
+            warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
+        decision = await commands.rule_on(command, keeper.gate_command, keeper.environment)
+        if decision.verdict != "allow":
+            keeper.outcome = Outcome("failed", decision.reason)
+            notice(decision.reason)
+            return EXIT_STATUS["deny"]
+        if program or os.path.exists(os.path.join(workspace, command[0])):
+            terminal = any(map(os.isatty, range(3)))
+            status = await run_attached(keeper.confined(command), keeper.environment, workspace, terminal=terminal)
+        else:
+            notice(f"barry: there is no program `{command[0]}`.")
+            status = _NOT_FOUND
+        keeper.outcome = Outcome.of_exit(status)
+    return status

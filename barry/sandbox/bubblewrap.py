@@ -1,0 +1,85 @@
+"""A layout as bubblewrap's arguments, and the system-call filter that goes with them."""
+
+import errno
+import struct
+from collections.abc import Iterator
+
+from barry.sandbox.layout import Layout, Mount
+
+MOST_MOUNTS = 2000
+"""Bubblewrap takes 9,000 arguments, and its time grows with the square of the mounts."""
+
+_ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"),
+    *("--cap-drop", "ALL"),  # or root could unmount a mask
+    "--disable-userns",  # in a mount namespace of its own making, a process could shed the pins
+    "--as-pid-1",  # which nothing inside can kill, not even `pkill python`
+    "--die-with-parent",
+)
+_KERNEL_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--ro-bind-try", "/sys", "/sys")
+_PARKING = "/run"
+
+
+def arguments(layout: Layout) -> list[str]:
+    root, *others = layout.mounts
+    words = [*_ISOLATION, *(["--unshare-net"] if layout.proxied else [])]
+    words += [*_mount(root), *_KERNEL_FOLDERS, *_pins(layout.pinned)]
+    words += [word for mount in others for word in _mount(mount)]
+    # Last, since the mounts inside such a folder need their places made in it.
+    words += [word for it in layout.mounts if it.kind in ("empty", "hidden") for word in ("--remount-ro", it.path)]
+    return words
+
+
+def _mount(mount: Mount) -> tuple[str, ...]:
+    source = mount.stand_in or mount.path
+    return {
+        "write": ("--bind", source, mount.path),
+        "read": ("--ro-bind", source, mount.path),
+        "mask": ("--ro-bind", "/dev/null", mount.path),  # on a mount without devices, it can't be opened
+    }.get(mount.kind, ("--tmpfs", mount.path))
+
+
+def _pins(folders: tuple[str, ...]) -> Iterator[str]:
+    """The kernel won't rename a folder that is a mount point anywhere in the namespace.
+
+    Binding each onto itself would do, but then `git mv` across one would fail as a move between devices. So they
+    become mount points in a second view of the disk, which is then covered up.
+    """
+    if folders:
+        yield from ("--ro-bind", "/", _PARKING)
+        for folder in sorted(folders, reverse=True):
+            yield from ("--tmpfs", _PARKING + folder)
+        yield from ("--tmpfs", _PARKING)
+
+
+# The number of `ioctl` under each calling convention, by the kernel's AUDIT_ARCH.
+_IOCTL = (
+    (0xC000003E, 16),  # x86-64
+    (0xC000003E, 0x40000000 | 514),  # x32
+    (0x40000003, 54),  # i386
+    (0xC00000B7, 29),  # arm64
+    (0x40000028, 54),  # arm
+    (0xC00000F3, 29),  # riscv64
+)
+_TYPING = (0x5412, 0x541C)  # TIOCSTI and TIOCLINUX
+_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+_NUMBER, _ARCHITECTURE, _SECOND_ARGUMENT = 0, 4, 24
+_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
+MACHINES = ("x86_64", "i686", "aarch64", "armv7l", "riscv64")
+
+
+def terminal_filter() -> bytes:
+    """A seccomp program that stops a process from typing into its terminal, for the user's shell to run later.
+
+    Bubblewrap's own remedy, `--new-session`, would also take away Ctrl-C, resizing and `/dev/tty`.
+    """
+    program = []
+    for architecture, ioctl in _IOCTL:
+        for request in _TYPING:
+            tests = ((_ARCHITECTURE, architecture), (_NUMBER, ioctl), (_SECOND_ARGUMENT, request))
+            for place, (field, value) in enumerate(tests, 1):
+                past_the_refusal = 2 * (len(tests) - place) + 1
+                program += [(_LOAD, 0, 0, field), (_JUMP_IF_EQUAL, 0, past_the_refusal, value)]
+            program.append((_RETURN, 0, 0, _REFUSE))
+    program.append((_RETURN, 0, 0, _ALLOW))
+    return b"".join(struct.pack("<HBBI", *instruction) for instruction in program)

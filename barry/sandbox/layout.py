@@ -1,0 +1,75 @@
+"""What a sandbox's file system looks like, on any platform. Nothing here touches the disk."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from barry.sandbox.rights import Right, ancestors
+
+Kind = Literal["write", "read", "mask", "empty", "private", "hidden"]
+"""`write` and `read` show a path. `mask` makes a file unreadable and `empty` empties a folder, by a rule.
+
+`private` and `hidden` veil a folder whatever the rules say, behind a writable or a read-only empty one.
+"""
+
+_VEILS = ("private", "hidden")
+_SHOWN: dict[Right, Kind] = {Right.WRITE: "write", Right.READ: "read"}
+
+
+class Place(NamedTuple):
+    """A path that exists, with its links resolved."""
+
+    right: Right
+    is_folder: bool
+    needed: bool = False
+    """Whether it is shown even from beneath a veil."""
+    stand_in: str | None = None
+    """A file to show in its place."""
+
+
+class Survey(NamedTuple):
+    places: Mapping[str, Place]
+    """`/`, and wherever the rights may differ from the enclosing folder's."""
+    veils: Mapping[str, Kind]
+
+
+class Mount(NamedTuple):
+    path: str
+    kind: Kind
+    stand_in: str | None = None
+
+
+class Layout(NamedTuple):
+    mounts: tuple[Mount, ...]
+    """`/` first, and each after the folders that hold it."""
+    pinned: tuple[str, ...]
+    """Folders that may be written in but not renamed, which would free a protected path beneath them."""
+    proxied: bool
+    """Whether the proxy is the only way out."""
+
+
+def lay_out(survey: Survey, *, proxied: bool) -> Layout:
+    """The fewest mounts that give each place its rights."""
+    mounts: dict[str, Mount] = {}
+
+    def enclosing(path: str) -> Kind | None:
+        return next((mounts[folder].kind for folder in ancestors(path) if folder in mounts), None)
+
+    for path in sorted({*survey.places, *survey.veils}, key=lambda path: path.split("/")):
+        if veil := survey.veils.get(path):
+            mounts[path] = Mount(path, veil)
+        elif kind := _change(survey.places[path], enclosing(path)):
+            mounts[path] = Mount(path, kind, survey.places[path].stand_in)
+    protected = (mount.path for mount in mounts.values() if mount.kind != "write" or mount.stand_in)
+    parents = {folder for path in protected for folder in ancestors(path)} - mounts.keys()
+    pinned = sorted(folder for folder in parents if enclosing(folder) == "write")
+    return Layout(tuple(mounts.values()), tuple(pinned), proxied)
+
+
+def _change(place: Place, enclosing: Kind | None) -> Kind | None:
+    """None if the place is as it should be already."""
+    if enclosing in _VEILS and not place.needed:
+        return None
+    if place.right == Right.NONE:
+        return None if enclosing in (*_VEILS, "empty") else "empty" if place.is_folder else "mask"
+    kind = _SHOWN[place.right]
+    return kind if kind != enclosing or place.stand_in else None

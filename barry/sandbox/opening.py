@@ -1,0 +1,164 @@
+"""Starts a session's sandbox, with the steward in it, and ends it with everything that it holds."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from barry.clients import client_command
+from barry.harnesses.adapter import Footprint
+from barry.home import SANDBOXED, Home
+from barry.sandbox import bubblewrap, git, ports, seatbelt, variables
+from barry.sandbox.choice import SANDBOX_EXEC
+from barry.sandbox.door import door_of, entrance
+from barry.sandbox.layout import Layout, lay_out
+from barry.sandbox.rights import restricts_network
+from barry.sandbox.survey import take_survey
+from barry.wire import listen
+from protocol.keeper import MOST_LISTENERS
+from protocol.messages import Refusal
+from protocol.policy import Policy
+
+# The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for its guest.
+_DEAF = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
+_SSH_PROGRAMS = ("ssh", "scp", "sftp")
+_EXIT_SECONDS = 2
+
+
+class Confinement(NamedTuple):
+    """What a session asks of its sandbox, beyond its policy."""
+
+    footprint: Footprint = Footprint()
+    published: tuple[int, ...] = ()
+
+
+class Sandbox(NamedTuple):
+    entrance: tuple[str, ...]
+    """Goes before any command that is to run in it."""
+    variables: dict[str, str]
+    listeners: list[socket.socket]
+    """The proxy's, and then one for each forwarded port. None, if the session shares the host's network."""
+    masked: list[str]
+    tracked: list[str]
+
+
+class _Wrapper(NamedTuple):
+    """One platform's way to confine the steward."""
+
+    command: list[str]
+    descriptors: list[int]
+    variables: dict[str, str]
+    ports_inside: list[int]
+    """For the steward to listen on; 0 is any."""
+    listeners_outside: list[socket.socket]
+
+
+@asynccontextmanager
+async def open_sandbox(
+    home: Home, session: str, policy: Policy, confinement: Confinement, environment: Mapping[str, str]
+) -> AsyncIterator[Sandbox]:
+    folder, door = home.sessions / session, door_of(home, session)
+    found = take_survey(policy, confinement.footprint, environment, folder)
+    layout = lay_out(found.survey, proxied=restricts_network(policy))
+    forwarded = ports.to_forward(policy)
+    with ExitStack() as stack:
+        if sys.platform == "darwin":
+            dialled = [str(folder), policy.workspace, *filter(None, [environment.get("SSH_AUTH_SOCK")])]
+            wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *confinement.published])
+        else:
+            wrapper = _with_bubblewrap(stack, layout, forwarded)
+        published = set(confinement.published if wrapper.ports_inside else ())  # otherwise they are the host's anyway
+        visited = [stack.enter_context(ports.open_published(port)) for port in published]
+        listeners = wrapper.listeners_outside + await _start_steward(stack, wrapper, door)
+        given = {SANDBOXED: "1"} | wrapper.variables | _hide_from_git(found.masked, policy, environment, folder)
+        if listeners:
+            port = listeners[0].getsockname()[1]
+            given |= variables.through_proxy(port) | _send_ssh_through(port, environment, folder)
+        async with trio.open_nursery() as nursery:
+            for listener in visited:
+                nursery.start_soon(ports.serve_published, listener, door)
+            yield Sandbox(entrance(home, session), given, listeners, found.masked, found.tracked)
+            nursery.cancel_scope.cancel()
+
+
+def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int]) -> _Wrapper:
+    if (needed := len(layout.mounts) + len(layout.pinned)) > bubblewrap.MOST_MOUNTS:
+        raise Refusal(
+            f"the file rules need {needed:,} mounts, and a sandbox's limit is {bubblewrap.MOST_MOUNTS:,}. "
+            "Name folders in place of their files, or give the bound `sandbox: off`."
+        )
+    rules = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115 (the stack closes it)
+    rules.write(bubblewrap.terminal_filter())
+    rules.seek(0)
+    command = [shutil.which("bwrap") or "bwrap", *bubblewrap.arguments(layout), "--seccomp", str(rules.fileno())]
+    return _Wrapper(command, [rules.fileno()], {}, [0, *forwarded] if layout.proxied else [], [])
+
+
+def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], open_ports: Sequence[int]) -> _Wrapper:
+    temporary = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))] if layout.proxied else []
+    reachable = [*open_ports, *(listener.getsockname()[1] for listener in listeners)]
+    profile = seatbelt.profile(layout, temporary=temporary, sockets=[*map(os.path.realpath, dialled)], ports=reachable)
+    return _Wrapper([SANDBOX_EXEC, "-p", profile], [], {"TMPDIR": temporary}, [], listeners)
+
+
+async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> list[socket.socket]:
+    """Returns the sockets that it listens on inside."""
+    leash, its_end = socket.socketpair()
+    stack.enter_context(leash)
+    with its_end, listen(door) as doorway:
+        own = [its_end.fileno(), doorway.fileno()]
+        # Not trio's way, which starts it from a passing thread: bubblewrap dies with the thread that started it.
+        process = subprocess.Popen(  # noqa: ASYNC220
+            [*_DEAF, *wrapper.command, *client_command("steward.py"), *map(str, (*own, *wrapper.ports_inside))],
+            env={},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=[*own, *wrapper.descriptors],
+        )
+    stack.enter_context(process)
+    stack.callback(_dismiss, process, leash)
+    await trio.lowlevel.wait_readable(leash)
+    ready, descriptors, _, _ = socket.recv_fds(leash, 1, MOST_LISTENERS)
+    if not ready:
+        said = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        raise Refusal(f"the sandbox could not start ({said or 'it gave no reason'}). `barry doctor` checks it.")
+    return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
+
+
+def _dismiss(process: subprocess.Popen[bytes], leash: socket.socket) -> None:
+    """When the steward exits, the kernel kills all else in its namespace."""
+    leash.close()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_SECONDS)
+    process.kill()
+
+
+def _hide_from_git(masked: list[str], policy: Policy, environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    if not (masked and (excludes := git.excludes(masked, policy.workspace, environment))):
+        return {}
+    (folder / "excludes").write_bytes(excludes)
+    return variables.with_git_setting(environment, "core.excludesFile", str(folder / "excludes"))
+
+
+def _send_ssh_through(port: int, environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """No variable sends ssh to a proxy, so a script of the same name goes first on the PATH."""
+    path, scripts = environment.get("PATH", os.defpath), folder / "bin"
+    tunnel = shlex.join([*client_command("tunnel.py"), str(port)]).replace("%", "%%")
+    scripts.mkdir()
+    for name in _SSH_PROGRAMS:
+        if program := shutil.which(name, path=path):
+            command = shlex.join([program, "-o", f"ProxyCommand={tunnel} '%h' %p"])
+            (scripts / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (scripts / name).chmod(0o700)
+    return {"PATH": f"{scripts}{os.pathsep}{path}"}

@@ -1,0 +1,84 @@
+"""What a policy lets a sandboxed process do with a path. The patterns are the file guard's own."""
+
+from enum import IntEnum
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from barry.harnesses.adapter import Footprint
+from barry.policy.disk import Disk
+from barry.policy.patterns import PathRules, Places, places_of
+from protocol.policy import SELF_BOUND, Bound, Field, Policy
+
+
+class Right(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+def for_the_sandbox(policy: Policy) -> Policy:
+    """Without the bounds that are left to the guards."""
+    return replace(policy, bounds=tuple(bound for bound in policy.bounds if bound.sandbox != "off"))
+
+
+def restricts_network(policy: Policy) -> bool:
+    return any(field.startswith("network") for bound in for_the_sandbox(policy).bounds for field in bound.rules)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def ancestors(path: str) -> list[str]:
+    """The nearest first."""
+    return [str(parent) for parent in PurePosixPath(path).parents]
+
+
+class Rights:
+    def __init__(self, policy: Policy, footprint: Footprint, disk: Disk) -> None:
+        self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in for_the_sandbox(policy).bounds]
+        self._state = [form for folder in footprint.state for form in (folder, disk.resolve(folder))]
+        self._logins = {form for file in footprint.logins for form in (file, disk.resolve(file))}
+
+    def to(self, path: str) -> Right:
+        """The least that any bound gives."""
+        is_state = any(is_within(path, folder) for folder in self._state)
+        may_write = is_state or all(bound.lets_write(path) for bound in self._bounds)
+        return min(self.left_by_denials(path), Right.WRITE if may_write else Right.READ)
+
+    def left_by_denials(self, path: str) -> Right:
+        # A harness must read its own login. Barry's bound still keeps it from every call that the guards can read.
+        bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
+        return min((bound.left_by_denials(path) for bound in bounds), default=Right.WRITE)
+
+
+class _BoundRights:
+    def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
+        def compiled(field: Field, places: Places = places, *, permits: bool = False) -> PathRules:
+            return PathRules(bound.rules.get(field, ()), places, disk, permits=permits)
+
+        self.is_barrys_own = bound.name == SELF_BOUND
+        self._disk = disk
+        self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
+        self._except = compiled("files.except", permits=True)
+        # The sandbox has temporary folders of its own, so `${tmp}` opens none of the host's.
+        self._writable = compiled("files.writable", {**places, "tmp": ()}, permits=True)
+        self._lists_writable = "files.writable" in bound.rules
+        self._read_only = "deniedAccess" in bound.rules
+
+    def left_by_denials(self, path: str) -> Right:
+        if not self._except.matching(path, self._disk):
+            if self._deny.matching(path, self._disk):
+                return Right.NONE
+            if (rule := self._deny_write.matching(path, self._disk)) and not self._is_stray(path, rule.text):
+                return Right.READ
+        return Right.WRITE
+
+    def lets_write(self, path: str) -> bool:
+        unlisted = self._lists_writable and not self._writable.matching(path, self._disk)
+        return not (self._read_only or unlisted)
+
+    def _is_stray(self, path: str, pattern: str) -> bool:
+        """Packages ship their authors' harness settings by mistake, and a mount on one would fail `npm ci`."""
+        return self.is_barrys_own and "/node_modules/" in path and not pattern.startswith(("$", "~", "/"))

@@ -1,0 +1,74 @@
+"""Finds the paths on disk at which a policy's file patterns may begin to match.
+
+A pattern that covers a folder covers all beneath it, so a match begins at a name that fits the pattern's last
+part. That is tested once for a folder's whole listing, which is what keeps a large workspace quick. The search may
+find too much: `Rights` has the last word.
+"""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from barry.policy import globs
+from barry.policy.patterns import places_of, split_pattern
+from protocol.policy import Policy
+
+# Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
+_CREDENTIAL_PLACES = {"": 1, ".config": 2, ".ssh": 3, ".aws": 3, ".docker": 2, ".kube": 2, ".cargo": 1, ".gem": 1}
+# Git's files are named after branches, and a branch may be called `fix.env`.
+_NOT_ENTERED = frozenset({".git"})
+_NOT_FILES = frozenset({"/proc", "/sys", "/dev"})
+
+
+def candidates(policy: Policy) -> set[str]:
+    """Not all of them exist."""
+    places = places_of(policy)
+    found: set[str] = set()
+    searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
+    anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
+    for pattern in _file_patterns(policy):
+        bases, parts = split_pattern(pattern, places)
+        while parts and parts[-1] == "**":
+            parts.pop()
+        if bases is None:
+            for place in ((policy.workspace, math.inf), *anywhere):
+                searches[place].update(parts[-1:])
+            continue
+        fixed = list(takewhile(lambda part: not globs.has_wildcards(part), parts))
+        for root in (os.path.normpath(os.path.join(base, *fixed)) for base in bases):
+            found.add(root)
+            if rest := parts[len(fixed) :]:
+                searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])
+    for (root, depth), names in searches.items():
+        if names:
+            found.update(_search(os.path.normpath(root), depth, names))
+    return found
+
+
+def _file_patterns(policy: Policy) -> set[str]:
+    lists = (rules for bound in policy.bounds for field, rules in bound.rules.items() if field.startswith("files."))
+    return {rule.text for rules in lists for rule in rules}
+
+
+def _search(top: str, depth: float, name_globs: Iterable[str]) -> Iterator[str]:
+    wanted = globs.RegexSet([f"/{globs.name_regex(glob)}/" for glob in name_globs], ignore_case=True)
+    pending = [(top, depth)]
+    while pending:
+        folder, depth = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except OSError:  # then no process of the session's can list it either
+            continue
+        if wanted.search(globs.subject(f"/{'/'.join([entry.name for entry in entries])}/")):
+            yield from (entry.path for entry in entries if wanted.search(globs.subject(f"/{entry.name}/")))
+        if depth > 1:
+            pending += [
+                (entry.path, depth - 1)
+                for entry in entries
+                if entry.is_dir(follow_symlinks=False)
+                and entry.name not in _NOT_ENTERED
+                and entry.path not in _NOT_FILES
+            ]

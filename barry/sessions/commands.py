@@ -1,0 +1,41 @@
+"""How `barry exec` has its command ruled on: by the gate, as a harness's shell call is, in a dialect of its own."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import trio
+
+from barry.harnesses.adapter import NativeCall
+from barry.policy.calls import plain_call
+from protocol.policy import Decision
+from protocol.resolver import Probe
+
+HARNESS = "exec"
+
+
+async def rule_on(command: Sequence[str], gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
+    """Waits, if a bound asks for approval."""
+    line = shlex.join(command).encode(errors="replace").decode()
+    done = await trio.run_process(
+        gate_command,
+        stdin=msgspec.json.encode(line),
+        env=environment,
+        capture_stdout=True,
+        capture_stderr=True,
+        check=False,
+    )
+    if done.returncode:
+        return Decision("deny", done.stderr.decode(errors="replace").strip())
+    return msgspec.json.decode(done.stdout, type=Decision)
+
+
+def read_hook(payload: bytes) -> NativeCall:
+    try:
+        return NativeCall(HARNESS, plain_call(Probe(shell=msgspec.json.decode(payload, type=str))))
+    except ValueError as error:
+        return NativeCall(HARNESS, unreadable=str(error))
+
+
+def answer_hook(native: NativeCall, decision: Decision, *, interactive: bool) -> bytes:
+    return msgspec.json.encode(decision)
