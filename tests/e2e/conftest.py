@@ -1,7 +1,14 @@
+from functools import partial
+
 import pytest
 
+from barry.sandbox.choice import probe
+from tests.support.confined import by_claude, by_exec
 from tests.support.keychain import open_keychain
 from tests.support.model import Model
+from tests.support.network import only_loopback
+from tests.support.servers import Site
+from tests.support.terminal import Terminal
 from tests.support.world import World, installed
 
 
@@ -34,3 +41,39 @@ def claude(world):
 def keychain(world):
     with open_keychain(world) as keychain:
         yield keychain
+
+
+@pytest.fixture
+def terminal(world):
+    terminal = Terminal(world)
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    if obstacle := probe():
+        pytest.skip(f"needs a sandbox: {obstacle}")
+    if not only_loopback():
+        pytest.skip("needs Linux, with the right to make a network namespace")
+
+
+@pytest.fixture
+def allowed():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def other():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture(params=["exec", "claude-code"])
+def in_session(request, world, sandbox):
+    """`in_session(*options, commands=[…])` runs shell commands in a session, and returns what each printed."""
+    if request.param == "exec":
+        return partial(by_exec, world)
+    request.getfixturevalue("claude")
+    return partial(by_claude, world, request.getfixturevalue("model"))

@@ -1,0 +1,139 @@
+"""The proxy's protocols, on real sockets and under the real guards."""
+
+import socket
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+import trio
+
+from actors.proxy.actor import serve_proxied
+from actors.proxy.company import CompanyProxies
+from actors.proxy.egress import Egress
+from barry import sockets
+from barry.policy.decide import Compiled, decide_patiently
+from protocol.policy import Bound, Policy, Rule
+from tests.support.servers import Site
+
+
+class Referee:
+    def __init__(self, rules):
+        bound = Bound("fenced", rules={f"network.{key}": tuple(map(Rule, texts)) for key, texts in rules.items()})
+        self.compiled = Compiled(Policy(workspace="/work", user_home="/home/me", bounds=(bound,)))
+
+    async def judge(self, call):
+        return decide_patiently(self.compiled, call)
+
+    def record(self, tool, call, decision, *, replayable=True):
+        return decision
+
+
+async def no_own_server(port):
+    return None
+
+
+@asynccontextmanager
+async def proxied(environment=None, **rules):
+    async def serve(theirs):
+        with theirs, suppress(OSError):
+            await serve_proxied(theirs, Egress(Referee(rules), (), CompanyProxies(environment or {}), no_own_server))
+
+    ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        end.setblocking(False)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(serve, theirs)
+        with ours:
+            yield ours
+
+
+async def say(sent, *, finish=True, **options):
+    heard = b""
+    async with proxied(**options) as client:
+        await sockets.send_all(client, sent)
+        if finish:
+            client.shutdown(socket.SHUT_WR)
+        with suppress(ConnectionResetError):
+            while data := await sockets.receive(client, 1 << 16):
+                heard += data
+    return heard
+
+
+def request(method, target, more=""):
+    return f"{method} {target} HTTP/1.1\r\nHost: elsewhere\r\n{more}\r\n".encode()
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+BAD = {
+    "not HTTP": (b"\x16\x03\x01junk\r\n\r\n", b"HTTP/1.1 400"),
+    "a head over the limit": (request("GET", "http://a/", f"X: {'x' * 66_000}\r\n"), b"HTTP/1.1 431"),
+    "a path for a URL": (request("GET", "/"), b"HTTP/1.1 400"),
+    "a user in the URL": (request("GET", "http://a@b/"), b"HTTP/1.1 400"),
+    "no port": (request("CONNECT", "a"), b"HTTP/1.1 400"),
+    "too large a port": (request("CONNECT", "a:70000"), b"HTTP/1.1 400"),
+    "SOCKS with no method in common": (b"\5\1\2", b"\5\xff"),
+    "SOCKS BIND": (b"\5\1\0\5\2\0\1", b"\5\0\5\7"),
+    "SOCKS to a denied host": (b"\5\1\0\5\1\0\3\1a\0P", b"\5\0\5\2"),
+}
+
+
+@pytest.mark.parametrize(("sent", "answer"), BAD.values(), ids=list(BAD))
+async def test_a_bad_request_is_refused(sent, answer):
+    assert (await say(sent, allow=[])).startswith(answer)
+
+
+async def test_a_slow_request_is_given_up_on(autojump_clock):
+    autojump_clock.autojump_threshold = 0.05
+    assert (await say(b"GET http://a/ HT", finish=False, allow=[])).startswith(b"HTTP/1.1 408")
+
+
+async def test_each_request_on_a_connection_is_judged(site):
+    sent = request("GET", site.url) + request("POST", f"{site.url}/git-upload-pack") + request("POST", site.url)
+    heard = await say(sent, denyWrite=["true"])
+    assert heard.count(b"hello") == 2
+    assert b"403 Denied by bound `fenced`" in heard
+    assert site.requests == ["GET /", "POST /git-upload-pack"]
+    assert site.headers[0]["Host"] == f"127.0.0.1:{site.port}"
+
+
+async def test_a_tunnel_carries_early_bytes_and_an_answer_after_a_half_close(site):
+    sent = request("CONNECT", f"127.0.0.1:{site.port}") + request("GET", "/")
+    assert (await say(sent, allow=["localhost"])).endswith(b"hello")
+
+
+@pytest.mark.parametrize(
+    ("rules", "reached"),
+    [
+        ({"allow": ["a.example"]}, False),
+        ({"allow": ["a.example", "127.0.0.1"]}, True),
+        ({"deny": ["127.0.0.0/8"]}, False),
+    ],
+)
+async def test_the_address_behind_a_name_is_judged_too(site, monkeypatch, rules, reached):
+    async def resolve(*_, **__):
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", 0))]
+
+    monkeypatch.setattr(trio.socket, "getaddrinfo", resolve)
+    assert (b"403" in (await say(request("GET", f"http://a.example:{site.port}"), **rules))[:12]) != reached
+    assert bool(site.requests) == reached
+
+
+async def test_a_tunnel_goes_on_through_the_companys_proxy(site):
+    heard = await say(request("CONNECT", "A.example:22"), environment={"HTTPS_PROXY": site.url}, allow=["a.example"])
+    assert heard.endswith(b"\r\n\r\nthe server speaks first")
+    assert site.requests == ["CONNECT a.example:22"]
+
+
+async def test_a_server_that_does_not_read_holds_the_client_back():
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        async with proxied(allow=["localhost"]) as client:
+            await sockets.send_all(client, request("CONNECT", f"127.0.0.1:{deaf.getsockname()[1]}"))
+            assert b" 200 " in await sockets.receive(client, 100)
+            with trio.move_on_after(1) as waiting:
+                await sockets.send_all(client, bytes(64 << 20))
+            deaf.close()
+    assert waiting.cancelled_caught
