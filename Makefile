@@ -20,6 +20,8 @@ lint: .venv/.developing
 
 bench: .venv/.installed
 	@$(BIN)/python -m bench.guards
+	@$(BIN)/python -m bench.proxy
+	@$(BIN)/python -m bench.masks
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
 # The conformance suite needs Node 22 or newer, which micromamba supplies if the machine's is older.
