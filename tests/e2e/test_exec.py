@@ -110,7 +110,7 @@ def test_ctrl_c_and_resizing_reach_the_command(world, sandbox, terminal):
         trap 'echo "size $(stty size </dev/tty)"' WINCH
         echo "ready on $(tty)"
         until [ -e finished ]; do sleep 0.05; done
-        sleep 100
+        exec python3 -c 'import time; print("asleep", flush=True); time.sleep(100)'
     """
     write(world.workspace / "wait.sh", script)
     terminal.run(*CONFINED, "bash", "wait.sh")
@@ -121,7 +121,9 @@ def test_ctrl_c_and_resizing_reach_the_command(world, sandbox, terminal):
     terminal.wait_for("interrupted")
     assert "exit=" not in terminal.screen()
     (world.workspace / "finished").touch()
-    eventually(lambda: terminal.tmux("send-keys", "C-c") or "exit=130" in terminal.screen())
+    terminal.wait_for("asleep")
+    terminal.tmux("send-keys", "C-c")
+    terminal.wait_for("exit=130")
 
 
 def test_a_sandboxed_program_cannot_type_into_the_terminal(world, sandbox, terminal):
