@@ -1,6 +1,7 @@
 """`identity.yaml`, as one file says it. `inheritance` layers such files into an identity."""
 
 import os.path
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from urllib.parse import unquote
@@ -16,6 +17,7 @@ from protocol.policy import Visibility
 
 FILE_NAMES = ("identity.yaml", "barry.yaml")
 BASE = "base"
+URL_WITH_PASSWORD = re.compile(r"\w+://[^/@]*:[^/]*@")
 RESERVED = (BASE, "barry")
 
 T = TypeVar("T")
@@ -147,6 +149,10 @@ class Adapter(Section):
     """How it is launched. The default is `instrumented`."""
     endpoint: str | None = None
     """The base URL, without `/v1`, of a model server that speaks its API."""
+
+    def __post_init__(self) -> None:
+        if self.endpoint and URL_WITH_PASSWORD.match(self.endpoint):
+            raise ValueError("has a password in `endpoint`; put the key in BARRY_ENDPOINT_KEY instead")
 
 
 class Notifier(Section):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from barry.harnesses.adapter import Adapter
 from barry.harnesses.names import PROGRAMS, harness_id
 from barry.harnesses.registry import adapter_for
+from barry.manifests.identity import URL_WITH_PASSWORD
 from barry.policy.decide import is_restricted
 from barry.sandbox.choice import Choice, choose, probe
 from barry.sandbox.opening import Confinement
@@ -85,6 +86,8 @@ def _is_interactive(wishes: Wishes, resolved: Resolved, has_terminal: bool) -> b
 def _endpoint(given: str | None) -> str | None:
     if given is None or given in _NAMED_ENDPOINTS:
         return _NAMED_ENDPOINTS.get(given or "")
+    if URL_WITH_PASSWORD.match(given):
+        raise Refusal("the endpoint has a password, which Barry would store. Put the key in BARRY_ENDPOINT_KEY.")
     try:
         parts = urlsplit(given)
     except ValueError:

@@ -134,6 +134,8 @@ def test_a_broken_bag_is_not_installed(world):
         (["--bound", "readonly"], 1, "needs `--prompt`"),
         (["--no-ui", "hello"], 2, "unexpected extra argument"),
         (["--prompt", "x", "--harness", "cladue"], 1, "there is no harness"),
+        (["--prompt", "x", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
+        (["identity", "adapters", "set", "claude", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
         (["use"], 2, "name an identity"),
         (["pack", "nothing"], 1, "barry install"),
     ],
