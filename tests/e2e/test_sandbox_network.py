@@ -143,3 +143,21 @@ def test_the_host_reaches_a_fenced_sessions_server_only_if_it_is_published(world
     assert page(hidden) is None
     taken = world.error("exec", "--bound", "no-network", "--publish", other.port, "--", "true")
     assert f"can't publish port {other.port}: address already in use" in taken
+
+
+UNRULY_CLIENTS = """
+import os, socket, sys, urllib.parse, urllib.request
+proxy = urllib.parse.urlsplit(os.environ["http_proxy"])
+held = []
+for sent in [b"", b"GET http://a/ HT", b"\\5", b"junk\\r\\n\\r\\n", b"GET / HTTP/1.1\\r\\nX: " + b"x" * 70_000] * 20:
+    held.append(socket.create_connection((proxy.hostname, proxy.port)))
+    held[-1].sendall(sent)
+print(urllib.request.urlopen(sys.argv[1], timeout=20).status)
+"""
+
+
+def test_slow_and_malformed_requests_disturb_no_other_connection(world, allowed):
+    allow(world, f"localhost:{allowed.port}")
+    write(world.workspace / "unruly.py", UNRULY_CLIENTS)
+    assert world.run("exec", "--", sys.executable, "unruly.py", allowed.url).stdout == "200\n"
+    assert world.service("egress.proxy")["restarts"] == 0

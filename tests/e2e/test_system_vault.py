@@ -1,32 +1,10 @@
-"""`setup --system`, with real users. A mount namespace keeps the machine's own accounts as they are."""
+"""`setup --system`, with real users."""
 
-import os
-import shlex
-import subprocess
-import sys
+from tests.support.users import with_an_ordinary_user
+from tests.support.world import program
 
-import pytest
-
-from tests.support.world import PROJECT, program
-
-# An ordinary user must be able to reach Barry's installation, even if it is under a private folder.
 SCRIPT = """
-set -eu
-mount -t tmpfs scratch /mnt
-for folder in /etc /var/lib /var/log /usr/local/lib; do
-    mkdir -p /mnt/upper$folder /mnt/work$folder
-    mount -t overlay overlay -o lowerdir=$folder,upperdir=/mnt/upper$folder,workdir=/mnt/work$folder $folder
-done
-for folder in {private}; do
-    mkdir -p /mnt/upper$folder /mnt/work$folder
-    mount -t overlay overlay -o lowerdir=$folder,upperdir=/mnt/upper$folder,workdir=/mnt/work$folder $folder
-done
-mount -t tmpfs scratch /run
-cd /mnt
-useradd --create-home --home-dir /mnt/ada ada
 useradd eve
-ada() {{ setpriv --reuid ada --regid ada --clear-groups env -i HOME=/mnt/ada BARRY_BIN=/mnt/ada/bin PATH=$PATH "$@"; }}
-report() {{ printf '%s: ' "$1"; shift; "$@" 2>&1 || true; }}
 store=/var/lib/barry-vault/$(id -u ada)
 
 ada {barry} identity create work
@@ -53,21 +31,9 @@ report "unit" systemd-analyze verify /etc/systemd/system/barry-vault-*.service
 """
 
 
-def test_the_vault_moves_to_its_own_user_with_its_items(world):
-    if sys.platform != "linux" or os.geteuid():
-        pytest.skip("needs root on Linux, to make users in a private mount namespace")
+def test_the_vault_moves_to_its_own_user_with_its_items():
     program("systemd-analyze", "apt install systemd")
-    folders = {folder for path in (PROJECT, type(PROJECT)(sys.base_prefix)) for folder in (path, *path.parents)}
-    private = shlex.join(str(folder) for folder in sorted(folders) if not folder.stat().st_mode & 0o001)
-    script = SCRIPT.format(barry=shlex.quote(world.barry), python=shlex.quote(sys.executable), private=private)
-    done = subprocess.run(
-        ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child", "bash", "-c", script],
-        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    seen = dict(line.split(": ", 1) for line in done.stdout.splitlines() if ": " in line)
+    seen = with_an_ordinary_user(SCRIPT)
     assert "needs root" in seen["without root"]
     assert (seen["old item"], seen["new item"], seen["runs as"]) == ("before", "after", "barry-vault")
     for attempt in ("reading the store", "removing the store", "changing the code"):
