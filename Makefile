@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 3
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 GIT_SERVER := mcp-server-git==2026.10.19
@@ -10,7 +11,7 @@ demo: .venv/.installed
 	@$(BIN)/barry demo
 
 test: .venv/.developing tools
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """`python -m actors`: the daemon, or with `--actor` one of its isolated processes."""
 
 import argparse
+import gc
 import logging
 import os
 import resource
@@ -32,7 +33,7 @@ def main() -> int:
     parser.add_argument("--actor", choices=tree.ACTORS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.detach and os.fork():
-        return 0
+        os._exit(0)
     sys.setswitchinterval(0.0005)  # a guard working in a thread must not hold up the loop for long
     with suppress(ValueError):  # each session takes several descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -104,4 +105,6 @@ async def until_signalled(work: Callable[[], Awaitable[None]]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    gc.freeze()  # so that no last collection delays the exit
+    sys.exit(status)

@@ -31,7 +31,7 @@ class Client:
         """With the session's authority inside a session, and the owner's elsewhere."""
         try:
             client = cls(await dial(home.bus))
-        except (FileNotFoundError, ConnectionError):
+        except (FileNotFoundError, NotADirectoryError, ConnectionError):
             if os.environ.get(SANDBOXED):
                 raise Refusal("a session's sandbox hides Barry's daemon; run this outside the session.") from None
             raise NotRunning from None

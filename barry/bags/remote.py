@@ -35,6 +35,10 @@ class _Client(httpx2.AsyncClient):
             response = await super().send(request, **options)
         except AuthorizationRequiredError:
             _give_up(f"it needs a login. Run `{self.login_command}`")
+        except httpx2.TransportError as error:
+            if request.method != "POST":
+                raise
+            _give_up(f"{request.url.host} can't be reached: {str(error) or type(error).__name__}")
         if request.method == "POST" and response.status_code == 404 and "mcp-session-id" in request.headers:
             _give_up("the server has forgotten this connection. The next call opens a new one")
         if request.method == "POST" and response.status_code == 401:

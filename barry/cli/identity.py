@@ -8,7 +8,6 @@ from barry import shims
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, current_selection, has_terminal, identity_name
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
-from barry.cli.tools import describe_tools
 from barry.wording import suggest
 from protocol import identities as messages
 from protocol.identities import AddEntry, Edit, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
@@ -260,6 +259,8 @@ async def test_notifier() -> None:
     \b
       barry identity notifier test
     """
+    from barry.cli.tools import describe_tools  # which loads the guards
+
     selection = await current_selection()
     info = await call(messages.ShowIdentity(selection.identity))
     if not (wanted := info.status_notify):

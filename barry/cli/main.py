@@ -1,5 +1,6 @@
 """The root command, and the one place where an exception becomes a message and an exit status."""
 
+import gc
 import io
 import keyword
 import os
@@ -98,6 +99,7 @@ def main() -> None:
         if os.environ.get("BARRY_DEBUG"):
             raise
         status = _report(error)
+    gc.freeze()  # a last collection of all that was imported would add a fifth to a quick command
     sys.exit(status)
 
 

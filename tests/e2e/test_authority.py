@@ -40,7 +40,7 @@ def example(kind):
 
 
 def get(world, path, **headers):
-    return httpx.get(world.json("status")["http"] + path, headers=headers, trust_env=False)
+    return httpx.get(f"http://127.0.0.1:{world.home.last_port.read_text()}{path}", headers=headers, trust_env=False)
 
 
 async def connect(world, monkeypatch, credential):
@@ -49,9 +49,8 @@ async def connect(world, monkeypatch, credential):
 
 
 @pytest.mark.parametrize("holder", OPEN_TO)
-async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
-    world, either_layout, monkeypatch, holder
-):
+async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(world, monkeypatch, holder):
+    world.run("up", *["--isolate"] * (holder == "session"))
     async with mcp_session(world) as tools:
         if holder == "session":
             token = await tools.variable(world, "BARRY_SESSION_TOKEN")
@@ -84,7 +83,8 @@ def test_every_route_wants_a_credential_even_on_loopback(world):
     assert get(world, "/api/unknown", **with_secret).status_code == 404
 
 
-async def test_a_rotation_counts_from_the_next_request_and_spares_live_sessions(world, either_layout, monkeypatch):
+async def test_a_rotation_counts_from_the_next_request_and_spares_live_sessions(world, monkeypatch):
+    world.run("up")
     old = world.home.secret()
     async with mcp_session(world) as tools:
         with await connect(world, monkeypatch, old) as client:

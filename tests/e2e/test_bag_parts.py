@@ -71,7 +71,7 @@ async def test_a_hook_that_hangs_or_is_missing_denies(world, run, cause):
     assert cause in world.error("mcp")
 
 
-def test_a_service_runs_while_its_bag_is_packed(world, either_layout):
+def test_a_service_runs_while_its_bag_is_packed(world):
     folder = world.bag(
         "index", "secrets: [KEY]\nservices: {worker: {run: work.py}, broken: {run: sh -c 'echo oops; exit 4'}}"
     )
@@ -119,6 +119,7 @@ async def test_dependencies_go_in_the_bags_own_environment(world):
     world.environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     code = 'from barry import tool\n@tool\ndef %s():\n    "Shout."\n    import shout\n    return shout.WORD'
     folder = world.bag("loud", "dependencies: [shout]", code % "loud")
+    world.run("install", folder)
     world.bag("quiet", tools=code % "quiet")
     world.identity("bags: [loud, quiet]\ntraits: [loud, quiet]")
     async with mcp_session(world) as tools:

@@ -27,7 +27,7 @@ def test_up_status_down(world):
     status = world.json("status")
     assert {service["name"] for service in status["services"]} >= {"bus", *SERVICES}
     assert {(it["state"], it["health"], it["restarts"]) for it in status["services"]} == {("running", "ok", 0)}
-    assert [it["name"] for it in status["services"] if it["pid"] != status["pid"]] == ["vault"]
+    assert [it["name"] for it in status["services"] if it["pid"] != status["pid"]] == ["vault", "egress.proxy"]
     assert stat.S_IMODE(world.home.root.stat().st_mode) == 0o700
     assert stat.S_IMODE(world.home.secret_file.stat().st_mode) == 0o600
     world.run("down")

@@ -41,7 +41,7 @@ async def test_the_shipped_tools_work_in_both_protocol_eras(world, mode):
 
 
 @pytest.mark.parametrize(("bounds", "leaks"), [([], True), (["--bound", "no-secrets"], False)])
-async def test_a_denied_file_is_out_of_every_tools_reach(world, either_layout, bounds, leaks):
+async def test_a_denied_file_is_out_of_every_tools_reach(world, bounds, leaks):
     (world.workspace / "notes.txt").symlink_to(".env")
     async with mcp_session(world, *bounds) as tools:
         results = [

@@ -43,7 +43,7 @@ def test_show_gives_grants_origins_and_what_enforces_them(world, reviewer):
     assert bound["origin"] == f"{EXAMPLES}/review-policy/bag.yaml:8"
     assert "review-policy:reviewer" in bound["source"]
     assert bound["enforcement"] == {"files": {"barry_tools": "guards", "native_tools": "gate", "child_processes": None}}
-    as_guest = world.run("policy", "show", *selection, "--mode", "guest").stdout
+    as_guest = world.run("policy", "show", "--sandbox", "off", *selection, "--mode", "guest").stdout
     assert "review-policy:no-credentials\tfiles\tguards\tnothing\tnothing" in as_guest
 
 

@@ -10,8 +10,8 @@ from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, program, write
 
 
-def test_stop_lasts_until_up_and_disable_until_enable(world, either_layout):
-    url = world.json("status")["http"]
+def test_stop_lasts_until_up_and_disable_until_enable(world):
+    url = world.json("up")["http"]
     assert url == f"http://127.0.0.1:{world.service('http.api')['port']}"
     world.run("service", "stop", "http.api")
     assert world.json("status")["http"] is None

@@ -226,6 +226,12 @@ async def test_oauth_is_per_identity_and_an_expired_token_is_refreshed_once(worl
     assert world.files_holding("oauth-") == []
 
 
+async def test_a_server_that_is_down_fails_with_the_cause(world):
+    pack_servers(world, server={"url": "http://127.0.0.1:1/mcp"})
+    async with mcp_session(world, "--no-traits", "--traits", "up") as tools:
+        assert "127.0.0.1 can't be reached" in (await tools.call("anything")).text
+
+
 def test_a_url_that_is_no_server_is_not_installed(world):
     with http_server() as base:
         assert "neither a git repository" in world.error("install", f"{base}/page")

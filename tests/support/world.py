@@ -8,11 +8,12 @@ import subprocess
 import sysconfig
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
+from barry.catalog.registry import Registry
 from barry.home import Home
 from barry.lifecycle import daemon_pid
 from tests.support.network import only_loopback
@@ -115,7 +116,8 @@ class World:
     def identity(self, text, name="me"):
         """Writes an identity that inherits from base, and selects it."""
         path = write(self.home.identities / name / "identity.yaml", f"inherits: base\n{textwrap.dedent(text)}")
-        self.run("use", name)
+        with self._registry() as registry:
+            registry.selected = name
         return path
 
     def bag(self, name, manifest="", tools=None):
@@ -125,8 +127,17 @@ class World:
         write(folder / "bag.yaml", f"name: {name}\n{tools_line}{textwrap.dedent(manifest)}")
         if tools:
             write(folder / "tools.py", tools)
-        self.run("install", folder)
+        with self._registry() as registry:
+            registry.bags[name] = str(folder)
         return folder
+
+    @contextmanager
+    def _registry(self):
+        """Written directly, which spares most tests a command or two."""
+        self.home.create()
+        registry = Registry.load(self.home)
+        yield registry
+        registry.save(self.home)
 
     def service(self, name):
         return next(service for service in self.json("status")["services"] if service["name"] == name)
