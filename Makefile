@@ -1,6 +1,7 @@
 PYTHON ?= python3
 WORKERS ?= 3
-NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
+NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
+	@earendil-works/pi-coding-agent@1.10.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 GIT_SERVER := mcp-server-git==2026.10.19
 BIN := .venv/bin
@@ -25,7 +26,7 @@ bench: .venv/.installed
 	@$(BIN)/python -m bench.masks
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
-# The conformance suite needs Node 22 or newer, which micromamba supplies if the machine's is older.
+# pi and the conformance suite need Node 22 or newer, which micromamba supplies if the machine's is older.
 tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v micromamba),.tools/node) .tools/git-server
 
 .venv/.installed: pyproject.toml

@@ -42,20 +42,30 @@ class Authority:
 
     def __init__(self, router: Router, home: Home) -> None:
         self._router, self._home = router, home
-        self._revoked: set[str] = set()
+        self._admitted: dict[str, set[str]] = {}
+        """The credentials that are good, by holder. A resumed session is the same holder with another."""
+        self._revocations = 0
 
     async def authenticate(self, credential: str, peer: socket.socket) -> Sender:
-        sender = await holder_of(self._router, self._home, credential)
+        seen = None
+        while seen != self._revocations:  # or one that was revoked during the look-up would be admitted for good
+            seen = self._revocations
+            sender = await holder_of(self._router, self._home, credential)
         if sender == OWNER and self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
             raise Refusal("the instance secret is not accepted from inside a session")
+        if sender != OWNER:
+            self._admitted.setdefault(sender.id, set()).add(credential)
         return sender
 
     def still_holds(self, credential: str, sender: Sender) -> bool:
-        return _is_instance_secret(self._home, credential) if sender == OWNER else sender.id not in self._revoked
+        if sender == OWNER:
+            return _is_instance_secret(self._home, credential)
+        return credential in self._admitted.get(sender.id, ())
 
     def notify(self, event: Event) -> None:
         if isinstance(event, Revoked):
-            self._revoked.add(event.holder)
+            self._admitted.pop(event.holder, None)
+            self._revocations += 1
 
     def _runs_in_a_session(self, pid: int) -> bool:
         """A process can drop the token from its own environment, but not from its ancestors'."""

@@ -219,4 +219,5 @@ class EnforcementPoint(HomeActor):
                     token = await connection.receive()
                 if token and tokens.matches(token.decode(errors="replace"), session.live.token_hash):
                     connection.reader.limit = MAX_MESSAGE
+                    await session.lifeline.report_attached()
                     await self.serve_connection(session, connection)

@@ -13,6 +13,7 @@ from actors.enforcement import EnforcementPoint, GuardedSession
 from actors.runtime.actor import handles
 from actors.runtime.connection import Connection
 from barry.harnesses.adapter import NativeCall
+from barry.harnesses.natives import is_replaced_when_hosted
 from barry.harnesses.registry import adapter_for
 from barry.policy.findings import ALLOWED, refusal
 from barry.sessions import commands
@@ -21,6 +22,7 @@ from protocol.messages import Refusal, Sender
 from protocol.policy import Decision
 
 _Rule = tuple[str, str]
+_REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
 
 
 @dataclass
@@ -50,27 +52,31 @@ class Gate(EnforcementPoint):
         self._approved.pop(session.live.id, None)
 
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
-        harness = session.live.harness
-        adapter = commands if harness == commands.HARNESS else adapter_for(harness)
+        live = session.live
+        adapter = commands if live.harness == commands.HARNESS else adapter_for(live.harness)
         while (payload := await connection.receive()) is not None:
             native = adapter.read_hook(payload)
-            decision = await self._rule(session, native, connection)
-            connection.send(
-                b"answer %b\n" % adapter.answer_hook(native, decision, interactive=session.live.interactive)
-            )
+            if native.conversation:
+                await session.lifeline.report_attached(native.conversation)
+            decision = await self._rule(session, native, connection, harness_asks=live.interactive and adapter.asks)
+            connection.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
 
-    async def _rule(self, session: GuardedSession, native: NativeCall, connection: Connection) -> Decision:
+    async def _rule(
+        self, session: GuardedSession, native: NativeCall, connection: Connection, *, harness_asks: bool
+    ) -> Decision:
         if native.unreadable:
             return session.record(native.tool, None, refusal(f"the call can't be read ({native.unreadable})."))
         if native.call is None:
             return ALLOWED
+        if session.live.mode == "hosted" and native.call.tool and is_replaced_when_hosted(native.call.tool):
+            return session.record(native.tool, native.call, _REPLACED, replayable=False)
         if session.hooks:
             connection.send(b"wait\n")
         if native.finished and native.call.tool:
             await session.hooks.after_tool(native.call.tool, native.arguments, native.result)
             return ALLOWED
         decision = await session.settle(native.tool, native.call, await session.judge(native.call), native.arguments)
-        if decision.verdict != "ask" or session.live.interactive:  # there, the harness's own prompt asks
+        if decision.verdict != "ask" or harness_asks:
             return decision
         answer = refusal("the caller stopped waiting for approval.")
         async with trio.open_nursery() as nursery:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from barry.home import Home
 from barry.wire import FrameStream, dial
 from protocol import bus
-from protocol.keeper import MOST_LISTENERS, Claim, Handover, Point, Tell
+from protocol.keeper import MOST_LISTENERS, Attached, Claim, Handover, Point, Tell, ToKeeper
 
 
 class Lifeline:
@@ -18,13 +18,28 @@ class Lifeline:
         self.environment = {os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()}
         self.secrets = handover.secrets
         self._stream = stream
+        self._reported: Attached | None = None
 
     async def wait_cut(self) -> None:
         """Returns when the session is over."""
-        await self._stream.receive()
+        while await self.wait_news():
+            pass
+
+    async def wait_news(self) -> bool:
+        """True when the keeper's journal has grown, and False when the session is over."""
+        return await self._stream.receive() is not None
+
+    async def send(self, message: ToKeeper) -> None:
+        await self._stream.send(message)
 
     async def tell(self, text: str) -> None:
-        await self._stream.send(Tell(text))
+        await self.send(Tell(text))
+
+    async def report_attached(self, conversation: str | None = None) -> None:
+        """Says only what is new."""
+        if not self._reported or conversation not in (None, self._reported.conversation):
+            self._reported = Attached(conversation)
+            await self.send(self._reported)
 
 
 @asynccontextmanager

@@ -29,7 +29,7 @@ ACTORS = {
     "identities.identities": "actors.identities:Identities",
     "policy.resolver": "actors.resolver:Resolver",
     "secrets.broker": "actors.secrets:Broker",
-    "sessions.api": "actors.sessions:Sessions",
+    "sessions.api": "actors.sessions.api:Sessions",
     "mcp.server": "actors.mcp.server:McpServer",
     "policy.gate": "actors.gate:Gate",
     "egress.proxy": "actors.proxy.actor:EgressProxy",

@@ -5,12 +5,14 @@ tool_discovery: provider
 
 bags:
   - coding
+  - sessions
   - instructions
   - events
   - web
 
 traits:
   - coding
+  - sessions
   - instructions
 
 bounds:

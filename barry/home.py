@@ -11,6 +11,7 @@ from protocol.messages import Refusal
 
 INSTALLATION = Path(__file__).resolve().parent.parent
 SHIPPED_BAGS = INSTALLATION / "bags"
+SESSION = "BARRY_SESSION"
 SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
 SANDBOXED = "BARRY_SANDBOXED"
@@ -44,6 +45,8 @@ class Home:
         self.system_vault = self.vault / "system.json"
         self.tokens = self.vault / "tokens.db"
         self.sessions = root / "sessions"
+        # Beside the home, which no session may write.
+        self.worktrees = root.parent / f"{root.name}-worktrees"
         self.run = root / "run"
         self.bus = self.run / "bus.sock"
         self.vault_socket = self.run / "vault.socket"
@@ -99,6 +102,10 @@ class Home:
 
     def keeper_outcome(self, session: str) -> Path:
         return self.run / f"{session}.outcome"
+
+    def keeper_journal(self, session: str) -> Path:
+        """The transcript on its way into the store, and as closed to sessions as that is."""
+        return self.stores / f"{session}.journal"
 
 
 def _is_shared(folder: Path) -> bool:

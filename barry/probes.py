@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from barry.bags import offer
 from barry.bags.offer import Offered
-from barry.harnesses.registry import ADAPTERS
+from barry.harnesses.registry import every_adapter
 from barry.policy.calls import plain_call
 from barry.policy.decide import Compiled, decide_patiently
 from barry.policy.findings import quote, refusal
@@ -47,10 +47,10 @@ def answer_probes(
 
 
 def _native_call(name: str, probe: Probe) -> Call | None:
-    for adapter in ADAPTERS.values():
-        if tool := adapter.TOOLS.get(name):
+    for adapter in every_adapter():
+        if tool := adapter.tools.get(name):
             try:
-                return adapter.native_call(name, probe.args)
+                return adapter.tools.call(name, probe.args)
             except ValueError:  # asked about without its arguments
                 return Call(tool=tool)
     return None

@@ -32,6 +32,7 @@ from barry.sessions.keeper import Keeper
 from bench.measure import Contender, compare, heading
 from protocol.policy import Bound, Call, Field, Policy, Rule, Tool
 from protocol.resolver import CheckCalls, Probe, Selection
+from protocol.sessions import Launch
 
 BOUNDS = ("no-secrets", "safe-git", "workspace-only")
 FILES = ("README.md", ".env", ".git/HEAD", "src/app.py", "src/util.py", "data.csv", "package.json")
@@ -157,7 +158,7 @@ async def main(scratch: Path) -> None:
     try:
         with await connect_or_start(home) as client:
             keeper = Keeper(home, print)
-            async with keeper.keeping(client, selection, {}, harness="claude-code", mode="instrumented"):
+            async with keeper.keeping(client, selection, {}, Launch(harness="claude-code", mode="instrumented")):
                 heading()
                 in_process(keeper.resolved.policy)
                 await trio.to_thread.run_sync(through_the_gate, home, keeper)

@@ -8,6 +8,7 @@ open as a lifeline: when the keeper closes it, or dies, the session is over.
 from typing import Literal
 
 from protocol.messages import Message
+from protocol.transcript import Prompted
 
 Point = Literal["sessions", "gate", "mcp", "proxy"]
 MOST_LISTENERS = 64
@@ -31,3 +32,24 @@ class Tell(Message, tag="keeper.tell"):
     """A line for the person who started the session."""
 
     text: str
+
+
+class Attached(Message, tag="keeper.attached"):
+    """The harness has reached this point."""
+
+    conversation: str | None = None
+
+
+class Stop(Message, tag="keeper.stop"):
+    pass
+
+
+class Interrupt(Message, tag="keeper.interrupt"):
+    """Give up the turn in hand, and stay."""
+
+
+class Wrote(Message, tag="keeper.wrote"):
+    """From the keeper: its journal has grown."""
+
+
+ToKeeper = Tell | Attached | Stop | Interrupt | Prompted

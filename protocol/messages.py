@@ -56,6 +56,11 @@ class NotDelivered(Unavailable):
     """The request never reached its actor, so sending it again is safe."""
 
 
+def first_of(error: BaseException) -> BaseException:
+    """What a nursery's exception group began with."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 @functools.cache
 def reply_type(kind: type[Request[Any]]) -> Any:
     [reply] = get_args(kind.__orig_bases__[0])  # type: ignore[attr-defined]

@@ -8,6 +8,8 @@ from protocol.policy import Access, Bound, Decision, Policy, Value, Verdict
 ADDRESS = "policy.resolver"
 PLACE_VARIABLES = ("TMPDIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
 
+Mode = Literal["instrumented", "hosted", "guest"]
+
 
 class Selection(Value, kw_only=True):
     identity: str
@@ -36,7 +38,7 @@ class Trait(Value):
 
 class HarnessSettings(Value):
     model: str | None = None
-    mode: str | None = None
+    mode: Mode | None = None
     endpoint: str | None = None
 
 

@@ -6,18 +6,39 @@ from msgspec import Meta
 
 from protocol.messages import OWNER_OR_SESSION, Event, Request
 from protocol.policy import Instruction, Policy, Value
-from protocol.resolver import Resolved, Selection
+from protocol.resolver import Mode, Resolved, Selection
+from protocol.transcript import Entry, Happening
 
 ADDRESS = "sessions.api"
+LONGEST_PROMPT = 4 << 20
+
+Title = Annotated[str, Meta(max_length=500)]
+_READERS = OWNER_OR_SESSION | {"read"}
 
 
 class Outcome(Value):
-    status: Literal["succeeded", "failed"]
+    status: Literal["succeeded", "failed", "stopped"]
     error: str | None = None
 
     @classmethod
     def of_exit(cls, status: int) -> "Outcome":
         return cls("failed", f"it ended with status {status}") if status else cls("succeeded")
+
+
+class Launch(Value, kw_only=True):
+    """How a session runs. It is stored, for a resumed session to run the same way."""
+
+    harness: str
+    mode: Mode | Literal["mcp", "exec", "tracked"]
+    interactive: bool = False
+    """Whether a person sits at the harness's own interface."""
+    model: str | None = None
+    endpoint: str | None = None
+    sandbox: str = "auto"
+    published: tuple[int, ...] = ()
+    allow_unenforced: bool = False
+    worktree: str | None = None
+    """The top of the git worktree that Barry made for it."""
 
 
 class Session(Value):
@@ -36,6 +57,13 @@ class Session(Value):
     parent: str | None
     commits: dict[str, str]
     """The commit of each bag that came from git."""
+    model: str | None
+    worktree: str | None
+    conversation: str | None
+    """The harness's own name for it."""
+    input_tokens: int | None
+    output_tokens: int | None
+    """None where the harness has reported none."""
 
 
 class LiveSession(Value):
@@ -45,7 +73,6 @@ class LiveSession(Value):
     harness: str
     mode: str
     interactive: bool
-    """Whether a person sits at the harness's own interface."""
     token_hash: str
     policy: Policy
 
@@ -66,22 +93,122 @@ class OpenSession(Request[Opened], tag="sessions.open"):
     timeout = 120
     id: str
     selection: Selection
-    harness: str
-    mode: str
-    interactive: bool
-    title: str | None = None
-    endpoint: str | None = None
+    launch: Launch
+    title: Title | None = None
     sandboxed: bool = False
     """The keeper's promise to run nothing of the session's outside a sandbox."""
+    resumes: bool = False
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):
-    """A session is told only of itself and its descendants."""
+    """A session is told of its descendants, and of those of its identity that were under all of its own bounds."""
 
     to = ADDRESS
-    open_to = OWNER_OR_SESSION | {"read"}
+    open_to = _READERS
     identity: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 1000
+
+
+class FindSession(Request[Session], tag="sessions.find"):
+    """Here and below, `session` is an id, the start of one, or a title."""
+
+    to = ADDRESS
+    open_to = _READERS
+    session: str
+    identity: str | None = None
+
+
+class Resumable(Value):
+    session: Session
+    selection: Selection
+    launch: Launch
+
+
+class FindResumable(Request[Resumable], tag="sessions.find_resumable"):
+    """A session may resume, rename, stop and prompt only itself and its descendants."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    session: str
+    identity: str | None = None
+
+
+class RenameSession(Request[Session], tag="sessions.rename"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    session: str
+    title: Title
+
+
+class StopSession(Request[Session], tag="sessions.stop"):
+    """Answers once it has ended."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 30
+    session: str
+
+
+class SendTurn(Request[None], tag="sessions.send_turn"):
+    """For a live hosted session, which takes its turns in order."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    session: str
+    text: Annotated[str, Meta(min_length=1, max_length=LONGEST_PROMPT)]
+    turn: str = ""
+
+
+class InterruptTurn(Request[None], tag="sessions.interrupt_turn"):
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    session: str
+
+
+class Transcript(Value):
+    session: Session
+    entries: list[Entry]
+    cursor: int
+    """Where the next page starts. An empty page is the end, for now."""
+
+
+class ReadTranscript(Request[Transcript], tag="sessions.read_transcript"):
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 40
+    session: str
+    cursor: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    wait: bool = False
+    """Hold an empty page of a live session back for a while, until there is more."""
+
+
+class Match(Value):
+    session: str
+    title: str | None
+    time: str
+    excerpt: str
+
+
+class SearchTranscripts(Request[list[Match]], tag="sessions.search"):
+    """In what people asked and agents said, the best match first."""
+
+    to = ADDRESS
+    open_to = _READERS
+    query: str
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+
+
+class TrackSession(Request[Session], tag="sessions.track"):
+    """Records a session that another tool started. Nothing is enforced on it."""
+
+    to = ADDRESS
+    timeout = 60
+    selection: Selection
+    harness: str
+    conversation: Annotated[str, Meta(max_length=200)] | None = None
+    title: Title | None = None
+    events: tuple[Happening, ...] = ()
+    ended: bool = False
 
 
 class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):

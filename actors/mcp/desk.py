@@ -18,6 +18,8 @@ from protocol import jsonrpc
 
 Params = dict[str, Any]
 Method = Callable[[Params, Notify], Awaitable[Result]]
+_UNPROMPTED = ("mcp", "guest")
+"""In the other modes the guidance is in the system prompt already."""
 
 
 class _Named(msgspec.Struct):
@@ -51,12 +53,11 @@ class Desk:
         }
 
     def introduction(self) -> Params:
-        """A harness that Barry launches has the guidance in its system prompt already."""
         changing = {"listChanged": True}
         capabilities: Params = {"tools": changing}
         if any(source.server for source in self._toolbox.sources):
             capabilities |= {"resources": changing | {"subscribe": True}, "prompts": changing, "completions": {}}
-        guidance = standing_guidance(self._session.compiled) if self._session.live.mode == "mcp" else ""
+        guidance = standing_guidance(self._session.compiled) if self._session.live.mode in _UNPROMPTED else ""
         return {"capabilities": capabilities | {"logging": {}}, **({"instructions": guidance} if guidance else {})}
 
     def hear(self, key: Key, method: str, params: Params) -> None:

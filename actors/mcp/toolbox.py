@@ -40,7 +40,7 @@ class Toolbox:
             session.lifeline.environment,
             session.entrance,
         )
-        bags = offer.granted_bags(session.compiled, native_tools=live.mode != "mcp")
+        bags = offer.granted_bags(session.compiled, native_tools=live.mode not in ("mcp", "hosted"))
         self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]
         self._offerings: dict[Source, Offering] = {}
         self._named: dict[str, Offered] = {}

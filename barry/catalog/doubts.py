@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
-from barry.harnesses.registry import ADAPTERS
+from barry.harnesses.registry import every_adapter
 from barry.policy.globs import has_wildcards
 from protocol.policy import Bound, Field
 
-_NATIVE_TOOLS = {name: tool for adapter in ADAPTERS.values() for name, tool in adapter.TOOLS.items()}
+_NATIVE_TOOLS = {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}
 _KINDS = {kind.lower() for tool in _NATIVE_TOOLS.values() for kind in tool.kinds}
 _ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
 _TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")

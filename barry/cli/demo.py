@@ -21,7 +21,7 @@ from protocol.audit import ReadAudit
 from protocol.daemon import GetStatus, KillService
 from protocol.identities import CreateIdentity
 from protocol.resolver import Selection
-from protocol.sessions import Outcome
+from protocol.sessions import Launch, Outcome
 
 _FILES = {"README.md": "A small project.\n", ".env": "API_KEY=not-for-agents\n"}
 _BOUNDS = ("no-secrets", "safe-git")
@@ -54,7 +54,7 @@ async def demo() -> None:
                 await client.call(CreateIdentity("demo", bounds=_BOUNDS))
                 keeper = Keeper(home, say)
                 selection = Selection(identity="demo", workspace=str(workspace), user_home=scratch)
-                async with keeper.keeping(client, selection, os.environ, harness="claude-code", mode="mcp"):
+                async with keeper.keeping(client, selection, os.environ, Launch(harness="claude-code", mode="mcp")):
                     await _tour(client, keeper)
                     keeper.outcome = Outcome("succeeded")
         finally:

@@ -13,8 +13,9 @@ from barry.cli import options
 from barry.cli.context import call, selection_for
 from barry.cli.identity import commands_of, write_shims
 from barry.cli.output import FAILED, notice, say, show_json
-from barry.harnesses.names import PROGRAMS
-from barry.harnesses.registry import ADAPTERS
+from barry.harnesses import versions
+from barry.harnesses.names import DEFAULT_HARNESS, installed
+from barry.harnesses.registry import adapter_for
 from barry.home import Home
 from barry.lifecycle import refuse_in_a_session
 from barry.sandbox import choice
@@ -159,15 +160,22 @@ async def _identities_and_bags() -> AsyncIterator[Finding]:
             yield finding
 
 
-def find_harnesses() -> Iterator[Finding]:
-    for harness, program in PROGRAMS.items():
-        path, adapter = shutil.which(program), ADAPTERS.get(harness)
-        if path and adapter:
-            yield Finding("ok", f"Found {harness}: {path}")
-        elif path:
-            yield Finding("warning", f"Found {harness}, which Barry can't launch. `barry mcp` can serve it tools.")
-        elif adapter:
-            yield Finding("warning", f"{harness} is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
+def find_harnesses() -> list[Finding]:
+    hint = adapter_for(DEFAULT_HARNESS).install_hint
+    none = Finding("warning", f"No harness is on your PATH. Install one, as with: {hint}")
+    return list(filter(None, map(_harness, installed()))) or [none]
+
+
+def _harness(harness: str) -> Finding | None:
+    try:
+        if not shutil.which((adapter := adapter_for(harness)).program):
+            return None
+        found = versions.find(adapter)
+    except Refusal as error:
+        return Finding("warning", str(error))
+    if found.doubt:
+        return Finding("warning", f"Found {harness}: {found.path} ({found.doubt})")
+    return Finding("ok", f"Found {harness}: {found.path} (version {found.version}; tested with {adapter.tested})")
 
 
 def _from_report(kind: str, report: Report) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from barry.sessions import commands
 from barry.sessions.keeper import Keeper
 from barry.sessions.running import run_attached
 from protocol.resolver import Resolve
-from protocol.sessions import Outcome
+from protocol.sessions import Launch, Outcome
 
 _NOT_FOUND = 127
 
@@ -42,9 +42,8 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
     named = tuple(filter(os.path.isfile, filter(os.path.isabs, (program or "", *command[1:]))))
     confinement = Confinement(Footprint(programs=named), published) if choice.sandboxed else None
     keeper = Keeper(Home.from_environment(), notice)
-    async with keeper.keeping(
-        await daemon(), selection, os.environ, harness=commands.HARNESS, mode="exec", confinement=confinement
-    ):
+    launch = Launch(harness=commands.HARNESS, mode="exec")
+    async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
         warn(keeper.resolved.warnings)
         if choice.wanted and not choice.sandboxed:
             warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])

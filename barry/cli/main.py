@@ -31,7 +31,9 @@ _MODULES = {
     "secrets": ("secret", "token", "vault"),
     "service": ("service",),
     "stores": ("db", "store", "upgrade"),
-    "session": ("mcp", "session"),
+    "mcp": ("mcp",),
+    "session": ("session",),
+    "track": ("track",),
     "setup": ("init", "setup"),
     "doctor": ("doctor",),
 }

@@ -77,3 +77,13 @@ def publish(command: F) -> F:
     about = "Let the host reach this port of a sandbox that has its own network. May be repeated."
     ports = click.IntRange(1, 65535)
     return click.option("--publish", "published", metavar="PORT", type=ports, multiple=True, help=about)(command)
+
+
+def model(command: F) -> F:
+    about = "A model server, without /v1. Its key goes in BARRY_ENDPOINT_KEY."
+    command = click.option("--endpoint", metavar="URL", help=about)(command)
+    return click.option("-m", "--model", help="The model, if not the identity's.")(command)
+
+
+def title(command: F) -> F:
+    return click.option("--title", help="A name by which to find the session again.")(command)

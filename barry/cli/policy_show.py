@@ -1,7 +1,7 @@
 """`policy show`: what a selection grants, what it takes away, and what enforces that."""
 
 import textwrap
-from typing import Any
+from typing import Any, get_args
 
 import asyncclick as click
 from msgspec.structs import asdict
@@ -12,12 +12,12 @@ from barry.cli.definitions import bound_json, rules_in_words
 from barry.cli.output import aligned, say, show_json, show_table, warn
 from protocol.messages import Refusal
 from protocol.policy import Policy
-from protocol.resolver import HarnessSettings, Resolve
+from protocol.resolver import HarnessSettings, Mode, Resolve
 
 
 @click.command()
 @click.option("--harness", help="Answer for this harness, and not the identity's.")
-@click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="Answer for this mode.")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="Answer for this mode.")
 @options.sandbox
 @options.selection
 @options.as_json
@@ -29,21 +29,23 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.names import harness_id
-    from barry.harnesses.registry import ADAPTERS
+    from barry.harnesses.registry import adapter_for
     from barry.sandbox.choice import Choice, choose, probe
-    from barry.sessions.coverage import coverage_of, describe_sandbox
+    from barry.sessions.coverage import coverage_of, describe_sandbox, unenforced
 
     chosen = await chosen_identity()
     resolved = await call(Resolve(selection_for(chosen.name)))
     warn(resolved.warnings)
     policy, harness = resolved.policy, harness_id(harness) if harness else resolved.harness
     mode = mode or resolved.adapters.get(harness, HarnessSettings()).mode or "instrumented"
-    gated = harness in ADAPTERS and mode == "instrumented"
+    gated, verified = mode != "guest", adapter_for(harness).tested is not None
     try:
         choice = choose(policy, sandbox, probe)
     except Refusal as error:
         warn([f"no session would start: {error}"])
         choice = Choice(False, str(error))
+    if gaps := unenforced(policy, gated=gated, sandboxed=choice.sandboxed):
+        warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {gaps}."])
     coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
     tools = await _tools(policy)
     if options.given().json:
@@ -55,9 +57,9 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         ]
         about: dict[str, Any] = {"identity": policy.identity, "workspace": policy.workspace, "harness": harness}
         about |= {"mode": mode, "traits": policy.traits, "grants": [asdict(grant) for grant in policy.grants]}
-        show_json(about | {"tools": tools, "bounds": bounds, "sandboxed": choice.sandboxed})
+        show_json(about | {"tools": tools, "bounds": bounds, "sandboxed": choice.sandboxed, "verified": verified})
         return
-    launch = f"{harness}, {mode}" + ("" if gated else " (this version of Barry can't launch that; see `barry mcp`)")
+    launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     heading = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
     heading |= describe_sandbox(policy, choice)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]

@@ -1,37 +1,34 @@
-"""`session` and `mcp`. The process that runs either one is the session's keeper."""
+"""`session`. Unless a session is hosted, the process that starts or resumes it is its keeper."""
 
 import os
-import signal
-import sys
-from typing import Any
+import uuid
+from collections.abc import Callable
+from typing import Any, get_args
 
 import asyncclick as click
-import trio
+from msgspec.structs import replace
 
-from barry.cli import options
+from barry.cli import options, renderers, session_records
 from barry.cli.context import call, chosen_identity, daemon, selection_for
-from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
-from barry.harnesses.adapter import LaunchPlan, LaunchRequest
-from barry.home import SESSION_TOKEN, Home
-from barry.policy.decide import Compiled
-from barry.sandbox.choice import Choice, choose, probe
-from barry.sandbox.opening import Confinement
-from barry.sessions.coverage import describe_sandbox
-from barry.sessions.keeper import Keeper
-from barry.sessions.preparation import Settled, Wishes, settle
-from barry.sessions.running import run_attached, run_turn
-from protocol.daemon import GetStatus
-from protocol.identities import Chosen
-from protocol.messages import Refusal
-from protocol.resolver import Resolve
-from protocol.sessions import ListSessions, Outcome
+from barry.cli.output import FAILED, aligned, notice, warn
+from barry.harnesses.adapter import Adapter
+from barry.home import Home
+from barry.lifecycle import refuse_in_a_session
+from barry.sessions import worktrees
+from barry.sessions.agent import Order, open_agent
+from barry.sessions.hosting import start_hosted
+from barry.sessions.preparation import Wishes, choose_launch, choose_renderer
+from protocol.messages import Refusal, Unavailable
+from protocol.resolver import Mode, Resolve
+from protocol.sessions import LONGEST_PROMPT, FindResumable, FindSession, Resumable, SendTurn
+from protocol.transcript import Prompted
 
 _HARNESS_ARGUMENTS = "barry.harness_arguments"
 
 
-@click.group()
+@click.group(commands=session_records.COMMANDS)
 def session() -> None:
-    """Run an agent under a policy.
+    """Run an agent under a policy, and find, steer or resume it later.
 
     \b
       barry session start --bound readonly
@@ -47,158 +44,220 @@ class _TakesHarnessArguments(click.Command):
         return await super().parse_args(ctx, args[:end])
 
 
-@session.command(cls=_TakesHarnessArguments, options_metavar="[OPTIONS] [-- HARNESS ARGUMENTS]")
-@click.option("--harness", help="The agent to run, if not the identity's.")
-@click.option("-m", "--model", help="The model, if not the identity's.")
-@click.option("--endpoint", metavar="URL", help="A model server, without /v1. Its key goes in BARRY_ENDPOINT_KEY.")
-@click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]))
-@options.sandbox
-@options.publish
+def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """What `start` and `resume` share."""
+    shared = (
+        options.model,
+        click.option("--mode", type=click.Choice(get_args(Mode))),
+        options.publish,
+        click.option("--allow-unenforced", is_flag=True, help="Start even if a bound can't hold on native tools."),
+        click.option("--prompt", help="The first thing to ask."),
+        click.option("--ui", metavar="RENDERER", help="`raw` or `none`. Only a hosted session is drawn by Barry."),
+        click.option("--no-ui", is_flag=True, help="Run the prompt, print the final answer, and exit."),
+        options.selection,
+        options.as_json,
+        session.command(name, cls=_TakesHarnessArguments, options_metavar="[OPTIONS] [-- HARNESS ARGUMENTS]"),
+    )
+
+    def decorate(command: Any) -> Any:
+        for decorator in (*reversed(shared[:-1]), shared[-1]):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+@_launching("start")
+@options.title
 @click.option("--edit-bag", metavar="NAME", help="Let the session change this installed bag.")
-@click.option("--title", help="A name for `barry session list`.")
-@click.option("--prompt", help="The first thing to ask.")
-@click.option("--ui", metavar="RENDERER", help="`none` is --no-ui; any other shows the harness's own interface.")
-@click.option("--no-ui", is_flag=True, help="Run the prompt, print the final answer, and exit.")
-@options.selection
-@options.as_json
-async def start(edit_bag: str | None, title: str | None, no_ui: bool, ui: str | None, **wished: Any) -> int:
+@click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
+@options.sandbox
+@click.option("--harness", help="The agent to run, if not the identity's.")
+async def start(
+    edit_bag: str | None,
+    title: str | None,
+    worktree: bool,
+    prompt: str | None,
+    no_ui: bool,
+    ui: str | None,
+    **wished: Any,
+) -> int:
     """Start a harness in this folder, with Barry's tools and under its gate.
 
     \b
       barry session start --bound no-secrets
-      barry session start --bound readonly --prompt 'Review the last commit' --no-ui
+      barry session start --harness codex --bound readonly --prompt 'Review the last commit' --no-ui
     """
+    order, renderer = await _new_order(Wishes(**wished), _ui_flag(ui, no_ui), title=title, edit_bag=edit_bag)
+    _check_prompt(order, renderer, prompt)
+    if not worktree:
+        return await _run(order, renderer, prompt)
+    refuse_in_a_session("make a worktree")
+    made = worktrees.make(Home.from_environment(), order.selection.workspace, order.id)
+    selection, launch = replace(order.selection, workspace=made.workspace), replace(order.launch, worktree=made.top)
+    try:
+        return await _run(replace(order, selection=selection, launch=launch), renderer, prompt)
+    except* Refusal:
+        if not await _is_recorded(order.id):
+            worktrees.remove(made.top)
+        raise
+
+
+@_launching("resume")
+@click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), help="If not as it was started.")
+@click.argument("which", metavar="SESSION")
+async def resume(which: str, prompt: str | None, no_ui: bool, ui: str | None, **wished: Any) -> int:
+    """Take up a session again, by id or title, under its selection as the files define it now.
+
+    A hosted session that is still live is attached to instead. --traits and --bound add to what it had.
+
+    \b
+      barry session resume 'Fix the build' --prompt 'Now add a test' --no-ui
+    """
+    found = await call(FindResumable(which, options.given().name))
+    if found.session.status == "running":
+        return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(wished.values()))
+    order, renderer = await _order_to_resume(found, wished, _ui_flag(ui, no_ui))
+    _check_prompt(order, renderer, prompt)
+    return await _run(order, renderer, prompt)
+
+
+@session.command("prompt")
+@click.argument("text")
+@options.model
+@options.sandbox
+@options.title
+@options.selection
+@options.as_json
+async def prompt_through_sdk(text: str, title: str | None, **wished: Any) -> int:
+    """Run one prompt through the Claude Agent SDK, whatever the identity's harness, and print the answer.
+
+    It needs Barry's `sdk` extra. `session start --prompt TEXT --no-ui` does the same on any harness.
+
+    \b
+      barry session prompt --bound readonly 'Summarise the last five commits'
+    """
+    from barry.harnesses.claude_code.sdk import sdk_adapter
+
+    adapter = sdk_adapter()
+    order, renderer = await _new_order(Wishes("claude-code", mode="instrumented", **wished), "none", title=title)
+    _check_prompt(order, renderer, text)
+    return await _run(order, renderer, text, adapter)
+
+
+def _ui_flag(ui: str | None, no_ui: bool) -> str | None:
     if no_ui and ui:
         raise click.UsageError("give --ui or --no-ui, not both.")
-    arguments = click.get_current_context().meta[_HARNESS_ARGUMENTS]
-    wishes = Wishes(**wished, ui="none" if no_ui else ui, arguments=arguments)
+    return "none" if no_ui else ui
+
+
+def _has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def _harness_arguments() -> tuple[str, ...]:
+    return tuple(click.get_current_context().meta.get(_HARNESS_ARGUMENTS, ()))
+
+
+def _check_prompt(order: Order, renderer: str, prompt: str | None) -> None:
+    takes_input = order.launch.interactive or (order.launch.mode == "hosted" and renderer != "none")
+    if not takes_input and not (prompt or "").strip():
+        raise Refusal("a session with no interface, or no terminal, needs `--prompt`.")
+    if len(prompt or "") > LONGEST_PROMPT:
+        raise Refusal(f"the prompt is over the limit of {LONGEST_PROMPT:,} characters.")
+
+
+async def _is_recorded(id: str) -> bool:
+    try:
+        return bool(await call(FindSession(id)))
+    except Unavailable:
+        return True
+    except Refusal:
+        return False
+
+
+async def _new_order(
+    wishes: Wishes, ui: str | None, *, title: str | None, edit_bag: str | None = None
+) -> tuple[Order, str]:
     chosen = await chosen_identity()
     selection = selection_for(chosen.name, edit_bag=edit_bag)
-    settled = settle(wishes, await call(Resolve(selection)), has_terminal=os.isatty(0) and os.isatty(1))
-    keeper = Keeper(Home.from_environment(), notice)
-    about: dict[str, Any] = {
-        "harness": settled.harness,
-        "mode": settled.mode,
-        "title": title,
-        "endpoint": settled.endpoint,
-        "confinement": settled.confinement,
-    }
-    async with keeper.keeping(await daemon(), selection, os.environ, interactive=settled.interactive, **about):
-        plan = _prepare(keeper, settled, wishes)
-        _summarise(keeper, chosen, f"{settled.harness}, {settled.mode}", settled.sandbox, plan.notices)
-        if settled.interactive:
-            status = await run_attached(plan.command, plan.environment, selection.workspace, terminal=True)
-            keeper.outcome = Outcome.of_exit(status)
-            return FAILED if status else 0
-        turn = await run_turn(plan, selection.workspace, settled.adapter.event_reader())
-        turn = turn._replace(text=keeper.mask.text(turn.text))
-        keeper.outcome = Outcome("succeeded") if turn.succeeded else Outcome("failed", turn.text)
-    if options.given().json:
-        show_json({"id": keeper.id, "harness": settled.harness, "status": keeper.outcome.status, "result": turn.text})
-    elif not turn.succeeded:
-        notice(f"barry: the turn failed: {turn.text}")
-    elif sys.stdout.isatty():
-        say(turn.text)
-    else:
-        print(turn.text)
-    return 0 if turn.succeeded else FAILED
+    resolved = await call(Resolve(selection))
+    renderer = choose_renderer(ui, resolved.ui, has_terminal=_has_terminal())
+    launch = choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal())
+    id, arguments = str(uuid.uuid4()), _harness_arguments()
+    return Order(id=id, selection=selection, launch=launch, why=chosen.why, title=title, arguments=arguments), renderer
 
 
-def _prepare(keeper: Keeper, settled: Settled, wishes: Wishes) -> LaunchPlan:
-    plan = settled.adapter.plan(
-        LaunchRequest(
-            session=keeper.id,
-            compiled=Compiled(keeper.resolved.policy),
-            program=settled.program,
-            folder=keeper.folder,
-            gate_command=keeper.gate_command,
-            mcp_command=keeper.mcp_command,
-            environment=keeper.environment,
-            interactive=settled.interactive,
-            prompt=wishes.prompt,
-            model=settled.model,
-            endpoint=keeper.endpoint,
-            arguments=wishes.arguments,
-        )
+async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | None) -> tuple[Order, str]:
+    session, was, given = found.session, found.launch, options.given()
+    if was.mode in ("mcp", "exec"):
+        raise Refusal(f"this session is a `barry {was.mode}`, which has no conversation to resume.")
+    if not os.path.isdir(session.workspace):
+        raise Refusal(f"this session's workspace, {session.workspace}, is gone.")
+    if given.cwd != "." and os.path.realpath(given.cwd) != session.workspace:
+        raise Refusal(f"a session resumes in its own workspace, {session.workspace}.")
+    if not session.conversation:
+        notice("The harness reported no conversation for this session, so it starts a new one.")
+    old = found.selection
+    selection = replace(
+        selection_for(old.identity, edit_bag=old.edit_bag),
+        workspace=old.workspace,
+        traits=tuple(dict.fromkeys((*old.traits, *given.traits))),
+        default_traits=old.default_traits and not given.no_traits,
+        bounds=tuple(dict.fromkeys((*old.bounds, *given.bounds))),
     )
-    for path, content in plan.files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, str):
-            path.write_text(content, encoding="utf-8")
-        else:
-            path.symlink_to(content)
-    return plan._replace(command=keeper.confined(plan.command))
+    resolved = await call(Resolve(selection))
+    renderer = choose_renderer(ui, resolved.ui, has_terminal=_has_terminal())
+    # `--allow-unenforced` isn't carried over: the bounds that it accepted may not be those in force now.
+    mode = None if was.mode == "tracked" else was.mode
+    wishes = Wishes(was.harness, was.model, was.endpoint, mode, was.sandbox, was.published)
+    wishes = wishes._replace(**{name: value for name, value in wished.items() if value})
+    launch = replace(choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal()), worktree=was.worktree)
+    order = Order(
+        id=session.id,
+        selection=selection,
+        launch=launch,
+        why="as it was started",
+        title=session.title,
+        arguments=_harness_arguments(),
+        resumes=True,
+        conversation=session.conversation,
+    )
+    return order, renderer
 
 
-def _summarise(keeper: Keeper, chosen: Chosen, harness: str, sandbox: Choice, notices: list[str]) -> None:
-    policy = keeper.resolved.policy
-    warn(keeper.resolved.warnings)
-    if any("deniedAccess" in bound.rules for bound in policy.bounds):
-        notices = ["the whole session is read-only", *notices]
-    summary = {
-        "session": keeper.id,
-        "identity": f"{chosen.name} ({chosen.why})",
-        "harness": harness,
-        "traits": policy.traits or "none",
-        "bounds": [bound.name for bound in policy.bounds],
-        **describe_sandbox(policy, sandbox, keeper.sandbox),
-        "note": "; ".join(notices),
-    }
-    notice(aligned(summary))
+async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, changed: bool) -> int:
+    id, given = found.session.id, options.given()
+    if found.launch.mode != "hosted":
+        raise Refusal(f"this session is still running. `barry session stop {id}` ends it.")
+    if changed or given.bounds or given.traits or given.no_traits or _harness_arguments():
+        raise Refusal(f"a live session keeps its policy and options. To change them, first `barry session stop {id}`.")
+    renderer = choose_renderer(ui, None, has_terminal=_has_terminal())
+    _check_prompt(Order(id=id, selection=found.selection, launch=found.launch, why=""), renderer, prompt)
+    first = _turn_of(prompt)
+    if first:
+        await call(SendTurn(id, first.text, first.turn))
+    return await renderers.attach(renderer, id, first, owns=False)
 
 
-@session.command("list")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=1000, help="At most this many.")
-@options.identity
-@options.as_json
-async def list_sessions(limit: int) -> None:
-    """List sessions, the newest first. With --name, only that identity's.
-
-    \b
-      barry session list --limit 10
-    """
-    every = await call(ListSessions(options.given().name, limit))
-    if options.given().json:
-        show_json(every)
-    else:
-        rows = [(it.id, it.started, it.identity, it.harness, it.status, it.title or it.workspace) for it in every]
-        show_table(("id", "started", "identity", "harness", "status", "about"), rows, if_empty="No sessions yet.")
+def _turn_of(prompt: str | None) -> Prompted | None:
+    return Prompted(prompt, str(uuid.uuid4())) if prompt and prompt.strip() else None
 
 
-@click.command()
-@click.option("--http", is_flag=True, help="Print a URL and a token instead, and serve there until interrupted.")
-@options.sandbox
-@options.publish
-@options.selection
-async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
-    """Serve a session's tools on standard input and output, for any MCP client.
-
-    \b
-      barry mcp --name work --bound no-secrets
-    """
-    chosen = await chosen_identity()
-    selection = selection_for(chosen.name)
-    choice = choose((await call(Resolve(selection))).policy, sandbox, probe)
-    confinement = Confinement(published=published) if choice.sandboxed else None
-    keeper = Keeper(Home.from_environment(), notice)
-    async with keeper.keeping(
-        await daemon(), selection, os.environ, harness="mcp", mode="mcp", confinement=confinement
-    ):
-        scope = "the policy covers only Barry's tools, not the client's own"
-        _summarise(keeper, chosen, "any MCP client", choice, [scope])
-        if http:
-            return await _serve_over_http(keeper)
-        status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
-        # A client ends its server by closing its input, or with a signal.
-        keeper.outcome = Outcome.of_exit(0 if status > 128 else status)
-    return 0 if keeper.outcome.status == "succeeded" else FAILED
-
-
-async def _serve_over_http(keeper: Keeper) -> int:
-    if not (base := (await call(GetStatus())).http):
-        raise Refusal("`http.api` is not running. `barry service start http.api` starts it.")
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        show_json({"url": f"{base}/mcp", "headers": {"Authorization": f"Bearer {keeper.environment[SESSION_TOKEN]}"}})
-        await anext(signals)
-    keeper.outcome = Outcome("succeeded")
-    return 0
+async def _run(order: Order, renderer: str, prompt: str | None, adapter: Adapter | None = None) -> int:
+    first = _turn_of(prompt)
+    if order.launch.mode == "hosted":
+        hosted = await start_hosted(Home.from_environment(), order, first, stays=renderer != "none")
+        warn(hosted.warnings)
+        notice(aligned(hosted.summary))
+        return await renderers.attach(renderer, order.id, first, owns=True)
+    async with open_agent(await daemon(), order, notice, adapter) as agent:
+        plan = await agent.plan(first.text if first else None)
+        warn(agent.keeper.resolved.warnings)
+        notice(aligned(agent.summary(plan)))
+        if order.launch.interactive:
+            await agent.run_in_terminal(plan)
+            return 0 if agent.keeper.outcome.status == "succeeded" else FAILED
+        assert first
+        ended = await agent.take_turn(first, plan)
+    return renderers.show_result(order.id, order.launch.harness, ended)

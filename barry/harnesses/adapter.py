@@ -1,11 +1,22 @@
 """What Barry asks of each harness's adapter."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from barry.policy.decide import Compiled
+from barry.harnesses.natives import NativeTools, is_replaced_when_hosted
+from barry.policy.decide import Compiled, is_listed
+from protocol.keeper import Point
+from protocol.messages import Refusal
 from protocol.policy import Call, Decision, Policy, Tool
+from protocol.resolver import Mode
+from protocol.transcript import Happening
+
+INTERFACE = 1
+"""Goes up whenever this file changes in a way that another package's adapter would notice."""
+SERVER = "barry"
+"""The name of Barry's MCP server in every harness."""
 
 
 class LaunchRequest(NamedTuple):
@@ -13,15 +24,36 @@ class LaunchRequest(NamedTuple):
     compiled: Compiled
     program: str
     folder: Path
-    """The session's own, for the plan's files."""
+    """The session's own, for the plan's files. It is read-only in a sandbox, and ends with the session."""
     gate_command: Sequence[str]
+    """Takes a hook's payload on standard input. Its last word is the gate's socket."""
     mcp_command: Sequence[str]
     environment: Mapping[str, str]
     interactive: bool
+    mode: Mode = "instrumented"
     prompt: str | None = None
     model: str | None = None
     endpoint: str | None = None
     arguments: Sequence[str] = ()
+    conversation: str | None = None
+    """The harness's own name for the conversation to resume."""
+    confine: Callable[[Sequence[str]], list[str]] = list
+    """For an adapter that asks its harness something first: the command that runs this one in the sandbox."""
+
+    @property
+    def gated(self) -> bool:
+        return self.mode != "guest"
+
+    @property
+    def sealed(self) -> bool:
+        """Whether the ways round the gate must be closed."""
+        return self.gated and self.compiled.restricted
+
+    def offers(self, tool: Tool) -> bool:
+        """The native ceiling."""
+        if self.mode == "hosted" and is_replaced_when_hosted(tool):
+            return False
+        return not self.gated or is_listed(self.compiled, tool)
 
 
 class LaunchPlan(NamedTuple):
@@ -32,6 +64,8 @@ class LaunchPlan(NamedTuple):
     stdin: str | None
     notices: list[str]
     """What the start-up summary must say about this launch."""
+    attaches: frozenset[Point] = frozenset()
+    """The points that the harness connects to as it starts. The keeper stops one that goes on without them."""
 
 
 class Footprint(NamedTuple):
@@ -60,11 +94,8 @@ class NativeCall(NamedTuple):
     finished: bool = False
     """Whether this reports a call that has run, with its `result`."""
     result: Any = None
-
-
-class TurnEnded(NamedTuple):
-    succeeded: bool
-    text: str
+    conversation: str | None = None
+    """The harness's own name for the main conversation, if the payload gives it."""
 
 
 class Unsafe(NamedTuple):
@@ -73,24 +104,65 @@ class Unsafe(NamedTuple):
     reason: str
 
 
-class Adapter(Protocol):
-    INSTALL_HINT: str
-    TOOLS: dict[str, Tool]
-    """The harness's own tools, as far as the adapter knows them."""
+EventReader = Callable[[bytes], Iterable[Happening | Unsafe]]
+"""Takes each line that a harness prints when it runs without its interface. A `ValueError` skips the line."""
 
-    def check_arguments(self, arguments: Sequence[str], *, restricted: bool) -> None:
-        """Raise `Refusal` for a harness argument that could undo the gate."""
 
-    def plan(self, request: LaunchRequest) -> LaunchPlan: ...
+class Flags(NamedTuple):
+    never: frozenset[str]
+    """They replace Barry's settings, switch the gate off, or move the session out from under its keeper."""
+    harmless: frozenset[str]
+    """Under a bound a flag must be known to be harmless, since each release brings new ones."""
 
-    def footprint(self, policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint: ...
 
-    def native_call(self, tool: str, arguments: Mapping[str, Any]) -> Call | None:
-        """None if the adapter knows no such tool."""
+class Use(NamedTuple):
+    """A model's call to a tool."""
 
-    def read_hook(self, payload: bytes) -> NativeCall: ...
+    tool: str
+    input: dict[str, Any] | str
+    namespace: str | None = None
 
-    def answer_hook(self, native: NativeCall, decision: Decision, *, interactive: bool) -> bytes: ...
 
-    def event_reader(self) -> Callable[[bytes], TurnEnded | Unsafe | None]:
-        """Takes the lines that the harness prints when it runs without its interface."""
+class Drill(NamedTuple):
+    """How a scripted model asks this harness for each kind of work."""
+
+    model: str | None
+    shell: Callable[[str], Use]
+    read: Callable[[str], Use]
+    barry_tool: Callable[[str, dict[str, Any]], Use]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    interface: int
+    title: str
+    program: str
+    install_hint: str
+    tested: str | None
+    """The version that the tests run. None if the adapter follows the harness's documentation alone."""
+    oldest: str | None
+    """Before this version, the gate is not known to fail closed."""
+    asks: bool
+    """Whether its interface can show an `ask` as a prompt of its own."""
+    tools: NativeTools
+    flags: Flags
+    plan: Callable[[LaunchRequest], LaunchPlan]
+    footprint: Callable[[Policy, Mapping[str, str], str | None], Footprint]
+    """From the policy, the user's environment and the endpoint."""
+    read_hook: Callable[[bytes], NativeCall]
+    answer_hook: Callable[[NativeCall, Decision, bool], bytes]
+    """The last argument says whether a person sits at the harness's interface."""
+    event_reader: Callable[[], EventReader]
+    drill: Drill | None = None
+    """None if it can't be pointed at a scripted model."""
+    stays_offered: tuple[str, ...] = ()
+    """Native tools that the ceiling can't remove, so that the gate alone holds them."""
+    gaps: tuple[str, ...] = ()
+    """What still gets past the gate under a bound, in a phrase each."""
+
+    def check_arguments(self, arguments: Sequence[str], *, sealed: bool) -> None:
+        for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
+            # `-cKEY=VALUE` is `-c`, and `-xc` may be.
+            short = () if flag in self.flags.harmless or flag[1:2] == "-" else (f"-{letter}" for letter in flag[1:])
+            if not self.flags.never.isdisjoint((flag, *short)) or (sealed and flag not in self.flags.harmless):
+                raise Refusal(f"{self.title}'s `{flag}` could undo this session's policy; leave it out.")

@@ -1,17 +1,31 @@
-"""The harnesses that Barry can launch."""
+"""Loads a harness's adapter."""
 
-from barry.harnesses import claude_code
-from barry.harnesses.adapter import Adapter
-from barry.wording import listed
+import functools
+import pkgutil
+from collections.abc import Iterator
+from contextlib import suppress
+
+from barry.harnesses.adapter import INTERFACE, Adapter
+from barry.harnesses.names import BUILT_IN, harness_id, installed
 from protocol.messages import Refusal
 
-ADAPTERS: dict[str, Adapter] = {"claude-code": claude_code}
 
-
+@functools.cache
 def adapter_for(harness: str) -> Adapter:
-    if harness not in ADAPTERS:
+    place = BUILT_IN.get(harness) or installed()[harness_id(harness)]
+    try:
+        adapter = pkgutil.resolve_name(place)
+    except Exception as error:  # another package's code
+        raise Refusal(f"the adapter for `{harness}`, {place}, can't be loaded: {error!r}.") from None
+    if not isinstance(adapter, Adapter) or adapter.interface != INTERFACE:
         raise Refusal(
-            f"this version of Barry launches {listed(ADAPTERS)}, and not `{harness}`. "
-            "`barry mcp` serves Barry's tools to any MCP client."
+            f"{place} is not an adapter of interface {INTERFACE}, which this Barry needs. Update its package."
         )
-    return ADAPTERS[harness]
+    return adapter
+
+
+def every_adapter() -> Iterator[Adapter]:
+    """Those that load. `barry doctor` names any that doesn't."""
+    for harness in installed():
+        with suppress(Refusal):
+            yield adapter_for(harness)

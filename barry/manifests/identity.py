@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from barry.harnesses.names import PROGRAMS
+from barry.harnesses.names import BUILT_IN
 from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section, matching, misuse
 from barry.manifests.reader import ManifestError, origin_of
@@ -193,7 +193,7 @@ class IdentityFile(Section):
     """Grants of tools: each a name, a name with `optional: true`, or a definition."""
     bounds: list[Reference | Annotated[dict[Reference, BoundEntry], One]] = []
     """Restrictions: each a name, a name with `optional: true`, or a definition."""
-    adapters: dict[Annotated[str, Meta(examples=list(PROGRAMS))], Adapter] = {}
+    adapters: dict[Annotated[str, Meta(examples=list(BUILT_IN))], Adapter] = {}
     """Settings for each harness, by its id."""
     secrets: dict[SecretName, Annotated[SecretReference, _NEVER_A_VALUE]] = {}
     """References to credentials, by variable name. Never the values."""

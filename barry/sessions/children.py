@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from protocol.messages import Refusal
 from protocol.policy import Policy
 from protocol.resolver import Resolved, Selection
+from protocol.sessions import Launch
 
 
 def child_selection(wanted: Selection, parent: Selection) -> Selection:
@@ -18,6 +19,14 @@ def child_selection(wanted: Selection, parent: Selection) -> Selection:
     if wanted.edit_bag not in (None, parent.edit_bag):
         raise Refusal("a session can't let a child edit a bag that it can't edit itself.")
     return replace(parent, traits=wanted.traits, default_traits=wanted.default_traits, bounds=wanted.bounds)
+
+
+def child_launch(wanted: Launch, parent: Launch) -> Launch:
+    if wanted.endpoint not in (None, parent.endpoint):
+        raise Refusal("a session can start a child only on its own endpoint.")
+    if (wanted.mode == "guest" and parent.mode != "guest") or wanted.allow_unenforced > parent.allow_unenforced:
+        raise Refusal("a session can't start a child that is less enforced than itself.")
+    return replace(wanted, endpoint=parent.endpoint)
 
 
 def within_parent(resolved: Resolved, asked_for: tuple[str, ...], parent: Policy) -> Resolved:

@@ -12,6 +12,7 @@ from protocol.policy import Decision
 from protocol.resolver import Probe
 
 HARNESS = "exec"
+asks = False
 
 
 async def rule_on(command: Sequence[str], gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
@@ -37,5 +38,5 @@ def read_hook(payload: bytes) -> NativeCall:
         return NativeCall(HARNESS, unreadable=str(error))
 
 
-def answer_hook(native: NativeCall, decision: Decision, *, interactive: bool) -> bytes:
+def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
     return msgspec.json.encode(decision)

@@ -1,12 +1,12 @@
 """What enforces each kind of rule, on each route that an agent's work can take."""
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from barry.sandbox.choice import NAME, Choice
 from barry.sandbox.opening import Sandbox
 from barry.sandbox.rights import restricts_network
-from protocol.policy import Bound, Policy
+from protocol.policy import SELF_BOUND, Bound, Policy
 
 _PATHS_NAMED = 12
 
@@ -34,17 +34,46 @@ _IN_A_SANDBOX = _KINDS | {
     "files": Coverage("guards and sandbox", "gate and sandbox", "sandbox"),
     "network": Coverage("guards and proxy", "gate and proxy", "proxy"),
 }
+_UNGATED_IN_A_SANDBOX = {"deniedAccess": "sandbox, for files", "files": "sandbox", "network": "proxy"}
 
 
 def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Coverage]:
     """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
-    table = _IN_A_SANDBOX if sandboxed and bound.sandbox != "off" else _KINDS
+    confined = sandboxed and bound.sandbox != "off"
+    table, ungated = (_IN_A_SANDBOX, _UNGATED_IN_A_SANDBOX) if confined else (_KINDS, {})
     kinds = {kind: table[kind] for kind in (field.partition(".")[0] for field in bound.rules)}
-    if table is _IN_A_SANDBOX and "network.denyWrite" in bound.rules:
+    if confined and "network.denyWrite" in bound.rules:
         kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
+        ungated = {kind: point for kind, point in ungated.items() if kind != "network"}
     return {
-        kind: points if gated or kind == "secrets" else points._replace(native_tools=None)
+        kind: points if gated or kind == "secrets" else points._replace(native_tools=ungated.get(kind))
         for kind, points in kinds.items()
+    }
+
+
+def unenforced(policy: Policy, *, gated: bool, sandboxed: bool) -> str:
+    """The rules, in words, that nothing applies to a harness's own tools. Empty if there are none."""
+    return ", ".join(
+        f"the `{kind}` rules of `{bound.name}`"
+        for bound in policy.bounds
+        for kind, points in coverage_of(bound, gated=gated, sandboxed=sandboxed).items()
+        if bound.name != SELF_BOUND and not points.native_tools
+    )
+
+
+def summarise(
+    session: str, policy: Policy, why: str, harness: str, choice: Choice, running: Sandbox | None, notices: list[str]
+) -> dict[str, Any]:
+    """What a session says as it starts. `why` is how its identity was chosen."""
+    read_only = any("deniedAccess" in bound.rules for bound in policy.bounds)
+    return {
+        "session": session,
+        "identity": f"{policy.identity} ({why})",
+        "harness": harness,
+        "traits": list(policy.traits) or "none",
+        "bounds": [bound.name for bound in policy.bounds],
+        **describe_sandbox(policy, choice, running),
+        "note": "; ".join(["the whole session is read-only"] * read_only + notices),
     }
 
 

@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import uuid
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
 
@@ -17,21 +18,30 @@ import trio
 from barry import tokens
 from barry.client import Client
 from barry.clients import client_command
-from barry.home import SESSION_IDENTITY, SESSION_TOKEN, Home
+from barry.harnesses.launching import ENDPOINT_KEY
+from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.policy.decide import without_withheld
 from barry.sandbox.opening import Confinement, Sandbox, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.secrets.masking import Mask
+from barry.sessions import journal
 from barry.wire import FrameStream, listen
 from protocol import bus
 from protocol.framing import ProtocolError
-from protocol.keeper import Claim, Handover, Tell
-from protocol.messages import Refusal
+from protocol.keeper import Attached, Claim, Handover, Interrupt, Point, Stop, Tell, ToKeeper, Wrote
+from protocol.messages import Refusal, first_of
 from protocol.resolver import Resolved, Selection
-from protocol.sessions import OpenSession, Outcome
+from protocol.sessions import Launch, OpenSession, Outcome
+from protocol.transcript import Happening, Linked, Noticed, Prompted
 
 _FAREWELL_SECONDS = 3
-_OWN_SECRETS = ("BARRY_SECRET", "BARRY_ENDPOINT_KEY")
+_OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
+_MOST_TURNS_QUEUED = 100
+
+
+class Stopped(Refusal):
+    def __init__(self) -> None:
+        super().__init__("the session was stopped.")
 
 
 class Keeper:
@@ -41,17 +51,25 @@ class Keeper:
     environment: dict[str, str]
     """The harness's: the user's and the identity's secrets, with the session's token for the instance secret."""
 
-    def __init__(self, home: Home, tell: Callable[[str], None]) -> None:
-        self.id = str(uuid.uuid4())
+    def __init__(self, home: Home, tell: Callable[[str], None] | None, id: str | None = None) -> None:
+        """With nobody to `tell`, the daemon's notices go to the transcript."""
+        self.id = id or str(uuid.uuid4())
         self.folder = home.sessions / self.id
         self.outcome = Outcome("failed", "it was interrupted")
         self.sandbox: Sandbox | None = None
-        self._home, self._tell = home, tell
+        self.conversation: str | None = None
+        self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
+        self.turn = trio.CancelScope()
+        """The turn in hand, which the daemon may interrupt."""
+        self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
+        self._home, self._tell = home, tell or (lambda text: self.record(Noticed(text)))
         self._listeners: dict[str, list[socket.socket]] = {}
         self._environments: dict[str, Mapping[str, str]] = {}
         self._reachable: tuple[str, ...] = ()
         self._lifelines: set[FrameStream] = set()
-        self._opened = trio.Event()
+        self._follower: FrameStream | None = None
+        self._opened, self._wrote = trio.Event(), trio.Event()
+        self._work = trio.CancelScope()
 
     @property
     def gate_command(self) -> list[str]:
@@ -65,6 +83,18 @@ class Keeper:
         """The command that runs this one in the session's sandbox, if it has one."""
         return [*(self.sandbox.entrance if self.sandbox else ()), *command]
 
+    def record(self, event: Happening) -> None:
+        if isinstance(event, Linked):
+            if event.conversation == self.conversation:
+                return
+            self.conversation = event.conversation
+        journal.append(self._home.keeper_journal(self.id), journal.entry_for(event, self.mask))
+        self._wrote.set()
+
+    def stop(self) -> None:
+        """Makes `keeping` raise `Stopped`."""
+        self._work.cancel()
+
     def _client(self, program: str, point: str) -> list[str]:
         return [*client_command(program), str(self._home.session_socket(self.id, point))]
 
@@ -74,51 +104,65 @@ class Keeper:
         client: Client,
         selection: Selection,
         environment: Mapping[str, str],
+        launch: Launch,
         *,
-        harness: str,
-        mode: str,
-        interactive: bool = False,
         title: str | None = None,
-        endpoint: str | None = None,
+        resumes: bool = False,
         confinement: Confinement | None = None,
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it. `confinement` gives it a sandbox."""
-        home = self._home
         with ExitStack() as stack:
-            self.folder.mkdir(mode=0o700)
-            stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            for point in ("gate", "mcp"):
-                self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
-            control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
-            stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
+            control = self._listen(stack)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(trio.serve_listeners, self._serve_claim, [trio.SocketListener(control)])
-                about = (harness, mode, interactive, title, endpoint)
-                opened = await client.call(OpenSession(self.id, selection, *about, sandboxed=confinement is not None))
-                self.resolved, self.endpoint = opened.resolved, opened.endpoint
-                self._secrets = opened.secrets | {
-                    name: environment[name] for name in _OWN_SECRETS if name in environment
-                }
-                self.mask = Mask(self._secrets)
-                self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
-                self.environment.pop("BARRY_SECRET", None)
-                self.environment |= {
-                    SESSION_TOKEN: opened.token,
-                    SESSION_IDENTITY: opened.resolved.policy.identity,
-                    "BARRY_SESSION": self.id,
-                    "BARRY_HOME": str(home.root),
-                }
-                self._environments["mcp"] = self.environment
+                nursery.start_soon(trio.serve_listeners, self._serve_claim, [control])
+                nursery.start_soon(self._announce_writes)
+                sandboxed = confinement is not None
+                await self._open(
+                    client, OpenSession(self.id, selection, launch, title, sandboxed, resumes), environment
+                )
                 try:
                     async with self._confining(confinement, environment) if confinement else nullcontext():
                         self._opened.set()
-                        yield
-                except Refusal as error:
-                    self.outcome = Outcome("failed", str(error))
+                        with self._work:
+                            yield
+                except* Refusal as errors:
+                    self.outcome = Outcome("failed", str(first_of(errors)))
                     raise
                 finally:
+                    if self._work.cancelled_caught:
+                        self.outcome = Outcome("stopped")
                     await self._end()
                     nursery.cancel_scope.cancel()
+        if self._work.cancelled_caught:
+            raise Stopped
+
+    def _listen(self, stack: ExitStack) -> trio.SocketListener:
+        home = self._home
+        try:
+            self.folder.mkdir(mode=0o700)
+        except FileExistsError:
+            raise Refusal("this session is running already.") from None
+        stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        for point in ("gate", "mcp"):
+            self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
+        control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
+        stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
+        return trio.SocketListener(control)
+
+    async def _open(self, client: Client, request: OpenSession, environment: Mapping[str, str]) -> None:
+        opened = await client.call(request)
+        self.resolved, self.endpoint = opened.resolved, opened.endpoint
+        self._secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
+        self.mask = Mask(self._secrets)
+        self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
+        self.environment.pop("BARRY_SECRET", None)
+        self.environment |= {
+            SESSION_TOKEN: opened.token,
+            SESSION_IDENTITY: opened.resolved.policy.identity,
+            SESSION: self.id,
+            "BARRY_HOME": str(self._home.root),
+        }
+        self._environments["mcp"] = self.environment
 
     @asynccontextmanager
     async def _confining(self, confinement: Confinement, users: Mapping[str, str]) -> AsyncIterator[None]:
@@ -154,7 +198,35 @@ class Keeper:
             try:
                 await lifeline.socket.sendmsg([b"\0"], rights)
                 await lifeline.send(Handover(shared, self._secrets, self._reachable))
+                if claim.point == "sessions":
+                    self._follower = lifeline
+                    self._wrote.set()
                 while (body := await lifeline.receive()) is not None:
-                    self._tell(bus.decode(body, bus.decoder(Tell)).text)
+                    self._hear(claim.point, bus.decode(body, bus.decoder(ToKeeper)))
             finally:
                 self._lifelines.discard(lifeline)
+
+    def _hear(self, point: Point, message: ToKeeper) -> None:
+        match message:
+            case Tell(text):
+                self._tell(text)
+            case Attached(conversation):
+                self.attached[point].set()
+                if conversation:
+                    self.record(Linked(conversation))
+            case Stop():
+                self.stop()
+            case Interrupt():
+                self.turn.cancel()
+            case Prompted():
+                try:
+                    self._queue_turn.send_nowait(message)
+                except trio.WouldBlock:
+                    self._tell(f"A prompt was dropped, since {_MOST_TURNS_QUEUED} are waiting already.")
+
+    async def _announce_writes(self) -> None:
+        while True:
+            await self._wrote.wait()
+            self._wrote = trio.Event()
+            if self._follower:
+                await self._follower.send(Wrote())

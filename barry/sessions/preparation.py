@@ -1,20 +1,22 @@
 """Settles how a session will run, or refuses it, before anything is started or recorded."""
 
 import os
-import shutil
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from barry.harnesses import versions
 from barry.harnesses.adapter import Adapter
-from barry.harnesses.names import PROGRAMS, harness_id
-from barry.harnesses.registry import adapter_for
+from barry.harnesses.names import harness_id
 from barry.manifests.identity import URL_WITH_PASSWORD
 from barry.policy.decide import is_restricted
 from barry.sandbox.choice import Choice, choose, probe
 from barry.sandbox.opening import Confinement
+from barry.sessions.coverage import unenforced
 from barry.wording import suggest
 from protocol.messages import Refusal
-from protocol.resolver import HarnessSettings, Resolved
+from protocol.policy import Policy
+from protocol.resolver import HarnessSettings, Mode, Resolved
+from protocol.sessions import Launch
 
 _RENDERERS = {
     **{name: name for name in ("btui", "web", "app", "raw", "none")},
@@ -33,54 +35,63 @@ class Wishes(NamedTuple):
     harness: str | None = None
     model: str | None = None
     endpoint: str | None = None
-    mode: str | None = None
+    mode: Mode | None = None
     sandbox: str = "auto"
     published: tuple[int, ...] = ()
-    ui: str | None = None
-    prompt: str | None = None
-    arguments: tuple[str, ...] = ()
+    allow_unenforced: bool = False
 
 
 class Settled(NamedTuple):
-    harness: str
-    adapter: Adapter
-    program: str
-    mode: str
-    interactive: bool
-    model: str | None
-    endpoint: str | None
+    program: versions.Found
     sandbox: Choice
     confinement: Confinement | None
 
 
-def settle(wishes: Wishes, resolved: Resolved, *, has_terminal: bool) -> Settled:
-    harness = harness_id(wishes.harness) if wishes.harness else resolved.harness
-    settings = resolved.adapters.get(harness, HarnessSettings())
-    interactive = _is_interactive(wishes, resolved, has_terminal)
-    adapter = adapter_for(harness)
-    mode = wishes.mode or settings.mode or "instrumented"
-    if mode != "instrumented":
-        raise Refusal(f"this version of Barry has no `{mode}` mode. Use `--mode instrumented`.")
-    sandbox = choose(resolved.policy, wishes.sandbox, probe)
-    adapter.check_arguments(wishes.arguments, restricted=is_restricted(resolved.policy))
-    endpoint = _endpoint(wishes.endpoint or settings.endpoint)
-    if not (program := shutil.which(PROGRAMS[harness])):
-        raise Refusal(f"`{PROGRAMS[harness]}` is not on your PATH. Install it with: {adapter.INSTALL_HINT}")
-    program, model = os.path.abspath(program), wishes.model or settings.model
-    footprint = adapter.footprint(resolved.policy, os.environ, endpoint)._replace(programs=(program,))
-    confinement = Confinement(footprint, wishes.published) if sandbox.sandboxed else None
-    return Settled(harness, adapter, program, mode, interactive, model, endpoint, sandbox, confinement)
-
-
-def _is_interactive(wishes: Wishes, resolved: Resolved, has_terminal: bool) -> bool:
-    """In `instrumented` mode the harness draws its own interface, so any renderer but `none` means that one."""
-    ui = wishes.ui or os.environ.get("BARRY_UI") or resolved.ui
+def choose_renderer(flag: str | None, of_identity: str | None, *, has_terminal: bool) -> str:
+    ui = flag or os.environ.get("BARRY_UI") or of_identity
     if ui and ui not in _RENDERERS:
         raise Refusal(f"`{ui}` is not a value of `ui`.{suggest(ui, _RENDERERS)}")
-    interactive = has_terminal and _RENDERERS.get(ui or "") != "none"
-    if not interactive and not (wishes.prompt or "").strip():
-        raise Refusal("a session with no interface, or no terminal, needs `--prompt`.")
-    return interactive
+    return _RENDERERS[ui] if ui else "raw" if has_terminal else "none"
+
+
+def choose_launch(wishes: Wishes, resolved: Resolved, renderer: str, *, has_terminal: bool) -> Launch:
+    """Unless it is hosted, a harness draws its own interface, so any renderer but `none` means that one."""
+    harness = harness_id(wishes.harness) if wishes.harness else resolved.harness
+    settings = resolved.adapters.get(harness, HarnessSettings())
+    mode = wishes.mode or settings.mode or "instrumented"
+    return Launch(
+        harness=harness,
+        mode=mode,
+        interactive=has_terminal and mode != "hosted" and renderer != "none",
+        model=wishes.model or settings.model,
+        endpoint=_endpoint(wishes.endpoint or settings.endpoint),
+        sandbox=wishes.sandbox,
+        published=wishes.published,
+        allow_unenforced=wishes.allow_unenforced,
+    )
+
+
+def settle(adapter: Adapter, launch: Launch, arguments: tuple[str, ...], policy: Policy) -> Settled:
+    sandbox = choose(policy, launch.sandbox, probe)
+    check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
+    program = versions.find(adapter)
+    if not sandbox.sandboxed:
+        return Settled(program, sandbox, None)
+    footprint = adapter.footprint(policy, os.environ, launch.endpoint)
+    footprint = footprint._replace(programs=(program.path, *footprint.programs))
+    return Settled(program, sandbox, Confinement(footprint, launch.published))
+
+
+def check_enforcement(
+    adapter: Adapter, launch: Launch, arguments: tuple[str, ...], policy: Policy, *, sandboxed: bool
+) -> None:
+    gated = launch.mode != "guest"
+    adapter.check_arguments(arguments, sealed=gated and is_restricted(policy))
+    if (gaps := unenforced(policy, gated=gated, sandboxed=sandboxed)) and not launch.allow_unenforced:
+        raise Refusal(
+            f"in `{launch.mode}` mode nothing would hold {adapter.title}'s own tools to {gaps}.\n"
+            "Use `--mode instrumented`, or accept that with `--allow-unenforced`."
+        )
 
 
 def _endpoint(given: str | None) -> str | None:

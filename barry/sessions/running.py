@@ -3,18 +3,20 @@
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import trio
 
-from barry.harnesses.adapter import LaunchPlan, TurnEnded, Unsafe
+from barry.harnesses.adapter import LaunchPlan
 from protocol.framing import LineReader
 from protocol.messages import Refusal
 
 _GRACE_SECONDS = 5
+_DRAIN_SECONDS = 3  # something that it started may hold its output open
 _LONGEST_EVENT = 1 << 30
+_COMPLAINT_BYTES = 64 << 10
 
 
 @asynccontextmanager
@@ -30,10 +32,7 @@ async def _child(command: Sequence[str], *, shares_terminal: bool, **options: An
             async for number in signals:
                 # The terminal sends Ctrl-C to the harness itself, for which it means "stop this turn".
                 if not shares_terminal or number in (signal.SIGTERM, signal.SIGHUP):
-                    process.terminate()
-                    with trio.move_on_after(_GRACE_SECONDS):
-                        await process.wait()
-                    process.kill()
+                    await _dismiss(process)
 
         try:
             async with trio.open_nursery() as nursery:
@@ -41,12 +40,20 @@ async def _child(command: Sequence[str], *, shares_terminal: bool, **options: An
                 yield process
                 nursery.cancel_scope.cancel()
         finally:
-            process.kill()
+            await _dismiss(process)
             if not shares_terminal:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
-            with trio.CancelScope(shield=True):
-                await process.wait()
+
+
+async def _dismiss(process: trio.Process) -> None:
+    """Gently at first, so that a harness can save its conversation and restore the terminal."""
+    with trio.CancelScope(shield=True):
+        process.terminate()
+        with trio.move_on_after(_GRACE_SECONDS):
+            await process.wait()
+        process.kill()
+        await process.wait()
 
 
 async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> int:
@@ -56,37 +63,42 @@ async def run_attached(command: Sequence[str], environment: Mapping[str, str], c
     return status if status >= 0 else 128 - status
 
 
-async def run_turn(plan: LaunchPlan, cwd: str, read_event: Callable[[bytes], TurnEnded | Unsafe | None]) -> TurnEnded:
-    """One prompt, with no interface. It succeeded only if the harness both says so and exits with 0."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    ended: TurnEnded | None = None
+async def run_piped(plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]]) -> tuple[int, str]:
+    """With no interface. Returns its status and the end of its standard error. If `take_line` raises, it is killed."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    complaints = b""
 
     async def send_prompt(stdin: trio.abc.SendStream) -> None:
         with suppress(trio.BrokenResourceError):
             async with stdin:
                 await stdin.send_all((plan.stdin or "").encode(errors="surrogateescape"))
 
-    async def read_events(stdout: trio.abc.ReceiveStream) -> None:
-        nonlocal ended
+    async def read_lines(stdout: trio.abc.ReceiveStream) -> None:
         lines = LineReader(_LONGEST_EVENT)
         async with stdout:
             async for chunk in stdout:
                 lines.feed(chunk)
                 while (line := lines.take()) is not None:
-                    event = read_event(line)
-                    if isinstance(event, Unsafe):
+                    try:
+                        await take_line(line)
+                    except Refusal:
                         process.kill()
-                        raise Refusal(event.reason)
-                    ended = event or ended
+                        raise
+
+    async def keep_the_end(stderr: trio.abc.ReceiveStream) -> None:
+        nonlocal complaints
+        async with stderr:
+            async for chunk in stderr:
+                complaints = (complaints + chunk)[-_COMPLAINT_BYTES:]
 
     async with _child(plan.command, shares_terminal=False, env=plan.environment, cwd=cwd, **pipes) as process:
         assert process.stdin
         assert process.stdout
+        assert process.stderr
         async with trio.open_nursery() as nursery:
             nursery.start_soon(send_prompt, process.stdin)
-            nursery.start_soon(read_events, process.stdout)
+            nursery.start_soon(read_lines, process.stdout)
+            nursery.start_soon(keep_the_end, process.stderr)
             status = await process.wait()
-            nursery.cancel_scope.relative_deadline = 2  # something that it started may hold its output open
-    if ended and (status == 0 or not ended.succeeded):
-        return ended
-    return TurnEnded(False, f"the harness ended with status {status} before it finished its turn")
+            nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+    return status, complaints.decode(errors="replace").strip()

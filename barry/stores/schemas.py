@@ -31,8 +31,6 @@ SESSIONS: Migrations = [
             identity_id INTEGER NOT NULL,
             harness TEXT NOT NULL,
             mode TEXT NOT NULL,
-            endpoint TEXT,
-            interactive INTEGER NOT NULL,
             workspace TEXT NOT NULL,
             title TEXT,
             traits TEXT NOT NULL,
@@ -44,8 +42,26 @@ SESSIONS: Migrations = [
             ended REAL,
             token_hash TEXT UNIQUE,
             selection BLOB NOT NULL,
-            policy BLOB NOT NULL
+            launch BLOB NOT NULL,
+            policy BLOB NOT NULL,
+            model TEXT,
+            worktree TEXT,
+            conversation TEXT,
+            input_tokens INTEGER,
+            output_tokens INTEGER,
+            enforced INTEGER NOT NULL,
+            folded INTEGER NOT NULL DEFAULT 0
         )""",
+        "CREATE INDEX sessions_by_conversation ON sessions (conversation)",
+        """CREATE TABLE entries (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            time TEXT NOT NULL,
+            entry BLOB NOT NULL
+        )""",
+        "CREATE INDEX entries_by_session ON entries (session, id)",
+        "CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter unicode61')",
+        "CREATE TRIGGER forget_words AFTER DELETE ON entries BEGIN DELETE FROM words WHERE rowid = old.id; END",
         "CREATE INDEX sessions_by_status ON sessions (status)",
         "CREATE INDEX sessions_by_parent ON sessions (parent)",
     ]

@@ -150,7 +150,7 @@ REFUSED = {
     "two defaults": ("adapters: {pi: {default: true}, codex: {default: true}}", "keep one"),
     "no default": ("adapters: {pi: , codex: }", "set `default: true` on one"),
     "default withdrawn": ("{inherits: parent, adapters: {pi: {default: false}, codex: }}", "set `default: true`"),
-    "unknown harness": ("adapters: {codx: }", "Did you mean `codex`?"),
+    "unknown harness": ("adapters: {codx: }", "Choose from `claude-code`, `codex`"),
     "unknown bag": ("bags: [filez]", "Did you mean `files`?"),
     "unknown extension": ("bags: [files: {extensions: [x]}]", "`files` has no extension `x`"),
     "unknown bound": ("bounds: [read-only]", "Did you mean `readonly`?"),

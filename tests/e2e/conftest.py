@@ -2,10 +2,10 @@ from functools import partial
 
 import pytest
 
+from barry.drills.model import Model
 from barry.sandbox.choice import probe
 from tests.support.confined import by_claude, by_exec
 from tests.support.keychain import open_keychain
-from tests.support.model import Model
 from tests.support.network import only_loopback
 from tests.support.servers import Site
 from tests.support.terminal import Terminal
@@ -28,7 +28,6 @@ def either_layout(request, world):
 def model():
     with Model() as model:
         yield model
-        model.shutdown()
 
 
 @pytest.fixture

@@ -20,8 +20,13 @@ OPEN_TO = {
     "session": {
         *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
         *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions", "ListInstructions"),
+        *("FindSession", "ReadTranscript", "SearchTranscripts"),
+        *("FindResumable", "RenameSession", "StopSession", "SendTurn", "InterruptTurn"),
     },
-    "read": {"GetStatus", "ListSessions", "ReadAudit", "ListWaiting"},
+    "read": {
+        *("GetStatus", "ReadAudit", "ListWaiting"),
+        *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
+    },
     "approve": {"ListWaiting", "Approve"},
 }
 

@@ -211,7 +211,7 @@ def test_a_model_error_fails_the_session(world, turn):
 
 def test_the_model_and_the_endpoints_key_are_passed_on(model, turn):
     turn("-m", "tiny-model", script=[], env={"BARRY_ENDPOINT_KEY": "its-key", "ANTHROPIC_API_KEY": "my-own-key"})
-    assert model.turns[0]["model"] == "tiny-model"
+    assert model.turns[0].model == "tiny-model"
     assert "its-key" in model.heard
     assert "my-own-key" not in model.heard
 

@@ -11,7 +11,7 @@ from tests.support.mcp_session import mcp_session
 from tests.support.world import EXAMPLES, eventually, write
 
 SECRET = "hunter2-in-the-env-file"
-INSTRUCTION_TOOLS = {"search_instructions", "get_instructions"}
+LOOKUP_TOOLS = {"search_instructions", "get_instructions", "list_sessions", "get_session"}
 FILE_TOOLS = {"read", "write", "edit", "glob", "grep"}
 
 
@@ -24,7 +24,7 @@ def project(world):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_the_shipped_tools_work_in_both_protocol_eras(world, mode):
     async with mcp_session(world, mode=mode) as tools:
-        assert await tools.names() == FILE_TOOLS | INSTRUCTION_TOOLS | {"bash"}
+        assert await tools.names() == FILE_TOOLS | LOOKUP_TOOLS | {"bash", "rename_session"}
         assert not (await tools.call("write", path="new/é.txt", content="one\r\ntwo\r\n")).failed
         assert not (await tools.call("edit", path="new/é.txt", old_string="two", new_string="2")).failed
         assert (world.workspace / "new/é.txt").read_bytes() == b"one\r\n2\r\n"
@@ -72,7 +72,7 @@ async def test_a_tool_that_is_not_granted_is_neither_listed_nor_callable(world):
 
 async def test_readonly_keeps_the_shell_for_reading(world):
     async with mcp_session(world, "--bound", "readonly") as tools:
-        assert await tools.names() == {"read", "glob", "grep", "bash"} | INSTRUCTION_TOOLS
+        assert await tools.names() == {"read", "glob", "grep", "bash"} | LOOKUP_TOOLS
         assert "run()" in (await tools.call("bash", command="cat src/app.py")).text
         assert (await tools.call("bash", command="rm src/app.py")).failed
     assert (world.workspace / "src/app.py").exists()

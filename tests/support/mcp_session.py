@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import mcp
 from mcp.client.stdio import stdio_client
 
-from tests.support.model import Result
+from barry.drills.dialects import Result
 from tests.support.world import BARRY
 
 

@@ -1,21 +1,32 @@
 """The adapter for Claude Code."""
 
+from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, Drill, Use
 from barry.harnesses.claude_code.events import event_reader
 from barry.harnesses.claude_code.footprint import footprint
 from barry.harnesses.claude_code.hook import answer_hook, read_hook
-from barry.harnesses.claude_code.launch import check_arguments, plan
-from barry.harnesses.claude_code.tools import TOOLS, native_call
+from barry.harnesses.claude_code.launch import FLAGS, plan
+from barry.harnesses.claude_code.tools import TOOLS
 
-INSTALL_HINT = "npm install -g @anthropic-ai/claude-code"
-
-__all__ = [
-    "INSTALL_HINT",
-    "TOOLS",
-    "answer_hook",
-    "check_arguments",
-    "event_reader",
-    "footprint",
-    "native_call",
-    "plan",
-    "read_hook",
-]
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title="Claude Code",
+    program="claude",
+    install_hint="npm install -g @anthropic-ai/claude-code",
+    tested="2.1.358",
+    oldest="2.1.358",
+    asks=True,
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=read_hook,
+    answer_hook=answer_hook,
+    event_reader=event_reader,
+    drill=Drill(
+        model=None,
+        shell=lambda command: Use("Bash", {"command": command}),
+        read=lambda path: Use("Read", {"file_path": path}),
+        barry_tool=lambda name, arguments: Use(f"mcp__{SERVER}__{name}", arguments),
+    ),
+    gaps=("hooks in your own settings, which can rewrite an allowed call", "a `!` command that you type"),
+)

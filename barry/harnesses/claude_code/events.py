@@ -1,11 +1,12 @@
 """Reads Claude Code's `stream-json` output."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import TurnEnded, Unsafe
-from barry.harnesses.claude_code.hook import CANARY, SERVER
+from barry.harnesses.adapter import SERVER, EventReader, Unsafe
+from protocol.transcript import Happening, Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
 
 
 class _Server(msgspec.Struct):
@@ -13,37 +14,65 @@ class _Server(msgspec.Struct):
     status: str
 
 
+class _Block(msgspec.Struct):
+    type: str
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: dict[str, Any] = {}
+    tool_use_id: str = ""
+    content: "str | list[_Block]" = ""
+    is_error: bool | None = False
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Block] = ""
+
+
+class _Usage(msgspec.Struct):
+    input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    output_tokens: int = 0
+
+
 class _Event(msgspec.Struct):
     type: str
     subtype: str = ""
-    stdout: str = ""
+    session_id: str = ""
     mcp_servers: list[_Server] = []
+    message: _Message | str = ""
     is_error: bool = False
     result: str | None = None
     errors: list[str] = []
+    usage: _Usage | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-def event_reader() -> Callable[[bytes], TurnEnded | Unsafe | None]:
-    gate_answered = False
+def event_reader() -> EventReader:
+    return _read
 
-    def read(line: bytes) -> TurnEnded | Unsafe | None:
-        nonlocal gate_answered
-        try:
-            event = _decode(line)
-        except (ValueError, RecursionError):
-            return None
-        if event.subtype == "hook_response" and event.stdout.strip() == CANARY.decode():
-            gate_answered = True
-        elif event.subtype == "init" and not gate_answered:
-            return Unsafe("Barry's gate did not load in Claude Code. Update it, and check its managed settings.")
-        elif event.subtype == "init" and _Server(SERVER, "failed") in event.mcp_servers:
-            return Unsafe("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
-        elif event.type == "result":
-            # An API error still has the subtype `success`.
-            return TurnEnded(not event.is_error, event.result or "; ".join(event.errors))
-        return None
 
-    return read
+def _read(line: bytes) -> Iterator[Happening | Unsafe]:
+    event = _decode(line)
+    if event.subtype == "init" and _Server(SERVER, "failed") in event.mcp_servers:
+        yield Unsafe("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
+    elif event.subtype == "init":
+        yield Linked(event.session_id)
+    elif event.type == "result":
+        if used := event.usage:
+            cached = used.cache_creation_input_tokens + used.cache_read_input_tokens
+            yield Used(used.input_tokens + cached, used.output_tokens)
+        # An API error still has the subtype `success`.
+        yield TurnEnded(not event.is_error, event.result or "; ".join(event.errors))
+    elif isinstance(event.message, _Message) and isinstance(event.message.content, list):
+        for block in event.message.content:
+            if block.type == "text" and event.type == "assistant":
+                yield Said(block.text)
+            elif block.type == "tool_use":
+                yield ToolCalled(block.id, block.name, block.input)
+            elif block.type == "tool_result":
+                output = block.content if isinstance(block.content, str) else "".join(it.text for it in block.content)
+                yield ToolFinished(block.tool_use_id, output, bool(block.is_error))

@@ -2,18 +2,16 @@
 
 import json
 import sys
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import LaunchPlan, LaunchRequest
-from barry.harnesses.claude_code.hook import AFTER_TOOL, SERVER, SESSION_START
+from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
+from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
 from barry.harnesses.claude_code.tools import TOOLS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
-from barry.policy.decide import is_listed
-from barry.wording import listed
-from protocol.gate import APPROVAL_SECONDS
-from protocol.messages import Refusal
+from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, wants_results
 from protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -24,67 +22,79 @@ _REPOSITORY_FILES = (
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _OTHER_PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 
-# Flags that replace Barry's settings, switch hooks off, or move the session out from under its keeper.
-_NEVER = {
+_NEVER = (
     *("--settings", "--bare", "--safe-mode", "--session-id", "--output-format", "--input-format", "-p", "--print"),
     *("--bg", "--background", "--cloud", "--environment", "--desktop", "--teleport", "--tmux"),
-}
-# Under a bound a flag must be known to be harmless, since each release brings new ones.
-_HARMLESS = {
+)
+_HARMLESS = (
     *("--model", "--fallback-model", "--effort", "--betas", "--autocompact", "--max-turns", "--max-budget-usd"),
     *("--verbose", "-d", "--debug", "--debug-file", "-n", "--name", "--ax-screen-reader", "--json-schema"),
     *("--system-prompt", "--system-prompt-file", "--no-session-persistence", "--disable-slash-commands"),
     *("--permission-mode", "--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools"),
     *("--dangerously-skip-permissions", "--allow-dangerously-skip-permissions", "--no-chrome"),
-}
-
-
-def check_arguments(arguments: Sequence[str], *, restricted: bool) -> None:
-    for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
-        if flag in _NEVER or (restricted and flag not in _HARMLESS):
-            raise Refusal(f"Claude Code's `{flag}` could undo this session's policy; leave it out.")
+)
+FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 
 def plan(request: LaunchRequest) -> LaunchPlan:
-    compiled, folder = request.compiled, request.folder
     pinned = _pinned_variables(request)
-    files: dict[Path, str | Path] = {
-        folder / "settings.json": json.dumps(_settings(request.gate_command, pinned, compiled.policy)),
-        folder / "mcp.json": json.dumps(_mcp_config(request.mcp_command)),
-    }
     # A list flag swallows the words after it, so each is written with `=`.
-    command = [request.program, f"--session-id={request.session}", f"--settings={folder / 'settings.json'}"]
-    command += [f"--mcp-config={folder / 'mcp.json'}", *([f"--model={request.model}"] if request.model else [])]
-    notices, guidance = [], [standing_guidance(compiled)]
-    if compiled.restricted:
-        offered = [name for name, tool in TOOLS.items() if is_listed(compiled, tool)]
-        command += [f"--tools={','.join(offered)}", "--strict-mcp-config", "--setting-sources=user"]
-        guidance.append(repository_instructions(compiled, _INSTRUCTION_FILES))
-        skipped = [name for name in _REPOSITORY_FILES if Path(compiled.policy.workspace, name).exists()]
-        also = f", and the repository's {listed(skipped)}" if skipped else ""
-        notices.append(
-            f"off, as they could go round the gate: other MCP servers (see `barry import`), `@file` inlining{also}"
-        )
-    if any(guidance):
-        files[folder / "instructions.md"] = "\n\n".join(filter(None, guidance))
-        command.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
-    if compiled.policy.skills:
-        files[folder / "plugin/.claude-plugin/plugin.json"] = json.dumps({"name": SERVER})
-        files |= {folder / "plugin/skills" / name: Path(skill) for name, skill in compiled.policy.skills.items()}
-        command.append(f"--plugin-dir={folder / 'plugin'}")
+    command = [request.program, *_conversation(request), f"--mcp-config={request.folder / 'mcp.json'}"]
+    command += [f"--model={request.model}"] if request.model else []
+    files: dict[Path, str | Path] = {request.folder / "mcp.json": json.dumps(_mcp_config(request.mcp_command))}
+    if request.gated:
+        command += _attach_gate(request, pinned, files) + _attach_guidance(request, files)
     if not request.interactive:
-        command += ["--print", "--output-format=stream-json", "--verbose", "--permission-mode=dontAsk"]
+        command += ["--print", "--output-format=stream-json", "--verbose"]
+        command += ["--permission-mode=dontAsk" if request.gated else f"--allowedTools=mcp__{SERVER}"]
     command += request.arguments
     if request.interactive and request.prompt:
         command += ["--", request.prompt]
-    environment = _with_endpoint_key(request) | pinned
-    return LaunchPlan(command, environment, files, None if request.interactive else request.prompt, notices)
+    return LaunchPlan(
+        command,
+        _with_endpoint_key(request) | pinned,
+        files,
+        stdin=None if request.interactive else request.prompt,
+        notices=closed_ways(request, _REPOSITORY_FILES, "`@file` inlining"),
+        # It drops a settings file that it dislikes without a word, so its start-up hook is the proof of the gate.
+        attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
+    )
+
+
+def _conversation(request: LaunchRequest) -> list[str]:
+    if not request.conversation:
+        return [f"--session-id={uuid.uuid4()}"]
+    return [f"--resume={request.conversation}", "--system-prompt-snapshot=off"]  # or it keeps the old instructions
+
+
+def _attach_gate(request: LaunchRequest, pinned: Mapping[str, str], files: dict[Path, str | Path]) -> list[str]:
+    settings = request.folder / "settings.json"
+    files[settings] = json.dumps(_settings(request.gate_command, pinned, request.compiled.policy))
+    if request.sealed:
+        offered = ",".join(name for name, tool in TOOLS.items() if request.offers(tool))
+        return [f"--settings={settings}", f"--tools={offered}", "--strict-mcp-config", "--setting-sources=user"]
+    replaced = ",".join(name for name, tool in TOOLS.items() if not request.offers(tool))
+    return [f"--settings={settings}", *([f"--disallowedTools={replaced}"] if replaced else [])]
+
+
+def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> list[str]:
+    compiled, folder, flags = request.compiled, request.folder, []
+    of_repository = repository_instructions(compiled, _INSTRUCTION_FILES) if request.sealed else ""
+    if guidance := "\n\n".join(filter(None, (standing_guidance(compiled), of_repository))):
+        files[folder / "instructions.md"] = guidance
+        flags.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
+    if compiled.policy.skills:
+        files[folder / "plugin/.claude-plugin/plugin.json"] = json.dumps({"name": SERVER})
+        files |= {folder / "plugin/skills" / name: Path(skill) for name, skill in compiled.policy.skills.items()}
+        flags.append(f"--plugin-dir={folder / 'plugin'}")
+    return flags
 
 
 def _pinned_variables(request: LaunchRequest) -> dict[str, str]:
     """Set in the settings as well as the environment, where a repository's `env` can't override them."""
-    pinned = {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"}  # either one switches hooks off
-    if request.compiled.restricted:
+    # Either one switches hooks off.
+    pinned = {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"} if request.gated else {}
+    if request.sealed:
         # `@file` is inlined with no hook call. Claude Code's own deny rules would stop it, but they also answer
         # before the gate does, naming no bound and leaving no record.
         pinned["CLAUDE_CODE_DISABLE_FILE_MENTIONS"] = "1"
@@ -96,7 +106,7 @@ def _pinned_variables(request: LaunchRequest) -> dict[str, str]:
 
 def _with_endpoint_key(request: LaunchRequest) -> dict[str, str]:
     environment = dict(request.environment)
-    key = environment.pop("BARRY_ENDPOINT_KEY", None)
+    key = environment.pop(ENDPOINT_KEY, None)
     if request.endpoint and (key or not _may_be_logged_in(environment, request.compiled.policy.places["claude"])):
         environment = {name: value for name, value in environment.items() if name not in _CREDENTIALS}
         environment["ANTHROPIC_API_KEY"] = key or "none"  # Claude Code won't start without one
@@ -110,8 +120,7 @@ def _may_be_logged_in(environment: Mapping[str, str], folders: Sequence[str]) ->
 
 def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) -> dict[str, Any]:
     # Without `onFailure`, a hook that is missing or late lets the call run.
-    hook = {"type": "command", "command": gate[0], "args": gate[1:], "timeout": APPROVAL_SECONDS + 60}
-    has_after = any(it.event == "after-tool" for bag in policy.bags for it in bag.hooks)
+    hook = {"type": "command", "command": gate[0], "args": gate[1:], "timeout": HOOK_SECONDS}
     return {
         "disableAllHooks": False,
         "disableSkillShellExecution": True,
@@ -119,7 +128,7 @@ def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) ->
         "hooks": {
             "PreToolUse": [{"matcher": "*", "hooks": [hook | {"onFailure": "block"}]}],
             SESSION_START: [{"hooks": [hook]}],
-            **{event: [{"matcher": "*", "hooks": [hook]}] for event in AFTER_TOOL if has_after},
+            **{event: [{"matcher": "*", "hooks": [hook]}] for event in AFTER_TOOL if wants_results(policy)},
         },
     }
 

@@ -1,0 +1,1 @@
+"""`sessions.api`: the record and transcript of every session, and the way to steer a live one."""

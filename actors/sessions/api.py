@@ -1,0 +1,302 @@
+"""The `sessions.api` actor, with a child for each live session that follows its keeper to the end."""
+
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from actors.base import HomeActor
+from actors.hooks import Hooks
+from actors.keepers import Lifeline, open_lifeline
+from actors.logs import keep_out_of_logs
+from actors.runtime.actor import handles
+from actors.runtime.children import Backoff, Child, Intensity
+from actors.runtime.dynamic import DynamicSupervisor
+from actors.sessions.records import Records, Stored, asker
+from actors.sessions.transcripts import Transcripts
+from barry import tokens
+from barry.home import SESSION
+from barry.policy.decide import without_withheld
+from barry.secrets.masking import Mask
+from barry.sessions.children import child_launch, child_selection, within_parent
+from barry.sessions.journal import entry_for
+from barry.sessions.strays import kill_marked
+from barry.stores import schemas
+from barry.stores.store import open_store
+from barry.wording import listed
+from protocol import sessions
+from protocol.keeper import Interrupt, Stop, ToKeeper
+from protocol.messages import Refusal, Sender
+from protocol.policy import Instruction, Policy
+from protocol.resolver import Resolve, Resolved, Selection
+from protocol.secrets import RevealSecrets, Revoked
+from protocol.sessions import Launch, Outcome, Session
+from protocol.transcript import Prompted
+
+_KEEPER_DIED = Outcome("failed", "its keeper was killed")
+_FOLLOW_SECONDS = 20
+
+
+@dataclass
+class _Watch:
+    lifeline: Lifeline | None = None
+    changed: trio.Event = field(default_factory=trio.Event)
+
+    def announce(self) -> None:
+        self.changed.set()
+        self.changed = trio.Event()
+
+
+class Sessions(HomeActor):
+    address = sessions.ADDRESS
+
+    async def start(self) -> None:
+        store = await self.resources.enter_async_context(open_store(self.home.stores / "sessions.db", schemas.SESSIONS))
+        self._records, self._transcripts = Records(store), Transcripts(store)
+        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
+        self._watches: dict[str, _Watch] = {}
+        self._opening: set[str] = set()
+        for id in await self._records.live():
+            self._watch(id)
+
+    @handles(sessions.OpenSession, concurrently=True)
+    async def open(self, request: sessions.OpenSession, sender: Sender) -> sessions.Opened:
+        try:
+            id = str(uuid.UUID(request.id))  # it goes into paths
+        except ValueError:
+            raise Refusal("a session's id must be a UUID.") from None
+        if id in self._watches or id in self._opening:
+            raise Refusal("this session is running already.")
+        self._opening.add(id)
+        try:
+            earlier = await self._records.stored(id)
+            if request.resumes:
+                await self._records.find(id, sender, "steer")
+            elif earlier:
+                raise Refusal("a session with this id exists already.")
+            return await self._open(id, request, earlier.parent if earlier else asker(sender))
+        except Refusal:
+            self.router.publish(Revoked(id))
+            raise
+        finally:
+            self._opening.remove(id)
+
+    async def _resolve(self, request: sessions.OpenSession, parent: str | None) -> tuple[Selection, Resolved, Launch]:
+        """What the session really gets."""
+        if not parent:
+            return request.selection, await self.router.call(Resolve(request.selection)), request.launch
+        above = await self._records.stored(parent)
+        if not above or not (request.resumes or above.status == "running"):
+            raise Refusal("the session that it is a child of has ended.")
+        if above.policy.sandboxed:  # the child's keeper would be out of that sandbox, or couldn't have asked
+            raise Refusal("a session in a sandbox can't start a child.")
+        launch, selection = (
+            child_launch(request.launch, above.launch),
+            child_selection(request.selection, above.selection),
+        )
+        return (
+            selection,
+            within_parent(await self.router.call(Resolve(selection)), selection.traits, above.policy),
+            launch,
+        )
+
+    async def _open(self, id: str, request: sessions.OpenSession, parent: str | None) -> sessions.Opened:
+        selection, resolved, launch = await self._resolve(request, parent)
+        policy, token = replace(resolved.policy, sandboxed=request.sandboxed), tokens.new_token()
+        if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
+            raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
+        revealed = await self.router.call(RevealSecrets(policy.identity, session=id))
+        if problems := without_withheld(policy, revealed.problems):
+            raise Refusal("\n".join(problems.values()))
+        keep_out_of_logs(revealed.values)
+        if objection := await Hooks(id, policy, revealed.values).run("session-start"):
+            raise Refusal(objection)
+        await self._records.open(
+            *(id, selection, launch, policy),
+            resumes=request.resumes,
+            status="running",
+            parent=parent,
+            title=Mask(revealed.values).value(request.title),
+            token_hash=tokens.token_hash(token),
+        )
+        self._watch(id)
+        self.router.publish(sessions.SessionStarted(id))
+        secrets = without_withheld(policy, revealed.values)
+        return sessions.Opened(token, replace(resolved, policy=policy), secrets, launch.endpoint)
+
+    @handles(sessions.TrackSession)
+    async def track(self, request: sessions.TrackSession, sender: Sender) -> Session:
+        known = await self._records.of_conversation(request.harness, request.conversation)
+        if known and known.status == "running":
+            return known
+        id, mask = known.id if known else str(uuid.uuid4()), await self._mask_of(request.selection.identity)
+        title = mask.value(request.title) or (known.title if known else None)
+        if known and known.mode != "tracked":  # Barry ran it, and it keeps the selection that it would resume with
+            await self._records.mark_unenforced(id)
+        else:
+            selection, launch = request.selection, Launch(harness=request.harness, mode="tracked")
+            policy = replace((await self.router.call(Resolve(selection))).policy, traits=(), bounds=())
+            about = {"status": "tracked", "conversation": request.conversation, "title": title}
+            await self._records.open(id, selection, launch, policy, resumes=bool(known), **about)
+        await self._transcripts.append(id, [entry_for(event, mask) for event in request.events])
+        if request.ended:
+            await self._records.close(id, Outcome("stopped"), time.time())
+        return await self._records.find(id)
+
+    @handles(sessions.ListSessions)
+    async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[Session]:
+        return await self._records.newest(sender, request.identity, request.limit)
+
+    @handles(sessions.FindSession)
+    async def find(self, request: sessions.FindSession, sender: Sender) -> Session:
+        return await self._records.find(request.session, sender, "read", request.identity)
+
+    @handles(sessions.FindResumable)
+    async def find_resumable(self, request: sessions.FindResumable, sender: Sender) -> sessions.Resumable:
+        session = await self._records.find(request.session, sender, "steer", request.identity)
+        stored = await self._records.stored(session.id)
+        assert stored
+        return sessions.Resumable(session, stored.selection, stored.launch)
+
+    @handles(sessions.RenameSession, concurrently=True)
+    async def rename(self, request: sessions.RenameSession, sender: Sender) -> Session:
+        session = await self._records.find(request.session, sender, "steer")
+        await self._records.rename(
+            session.id, (await self._mask_of(session.identity)).text(request.title.strip()) or None
+        )
+        return await self._records.find(session.id)
+
+    @handles(sessions.StopSession, concurrently=True)
+    async def stop(self, request: sessions.StopSession, sender: Sender) -> Session:
+        session = await self._records.find(request.session, sender, "steer")
+        if session.status == "tracked":
+            await self._records.close(session.id, Outcome("stopped"), time.time())
+        watch = self._watches.get(session.id)
+        await self._send(session.id, Stop())
+        while watch and self._watches.get(session.id) is watch:
+            await watch.changed.wait()
+        return await self._records.find(session.id)
+
+    @handles(sessions.SendTurn, concurrently=True)
+    async def send_turn(self, request: sessions.SendTurn, sender: Sender) -> None:
+        await self._steer_hosted(request.session, sender, Prompted(request.text, request.turn))
+
+    @handles(sessions.InterruptTurn, concurrently=True)
+    async def interrupt_turn(self, request: sessions.InterruptTurn, sender: Sender) -> None:
+        await self._steer_hosted(request.session, sender, Interrupt())
+
+    async def _steer_hosted(self, name: str, sender: Sender, message: ToKeeper) -> None:
+        session = await self._records.find(name, sender, "steer")
+        if session.mode != "hosted":
+            raise Refusal(f"only a hosted session takes turns from Barry, and this one is `{session.mode}`.")
+        if not await self._send(session.id, message):
+            raise Refusal(f"the session has ended. `barry session resume {session.id}` takes it up again.")
+
+    async def _send(self, id: str, message: ToKeeper) -> bool:
+        while (watch := self._watches.get(id)) and not watch.lifeline:
+            await watch.changed.wait()
+        if watch and watch.lifeline:
+            await watch.lifeline.send(message)
+        return watch is not None
+
+    @handles(sessions.ReadTranscript, concurrently=True)
+    async def read_transcript(self, request: sessions.ReadTranscript, sender: Sender) -> sessions.Transcript:
+        """The session is read before the page, so that one which has ended comes with all that it said."""
+        id = (await self._records.find(request.session, sender)).id
+        changed = self._watches[id].changed if request.wait and id in self._watches else None
+        session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
+        if changed and not page[0] and session.status == "running":
+            with trio.move_on_after(_FOLLOW_SECONDS):
+                await changed.wait()
+            session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
+        return sessions.Transcript(session, *page)
+
+    @handles(sessions.SearchTranscripts, concurrently=True)
+    async def search(self, request: sessions.SearchTranscripts, sender: Sender) -> list[sessions.Match]:
+        return await self._transcripts.search(request.query, request.limit, sender)
+
+    @handles(sessions.ListLiveSessions)
+    async def list_live(self, request: sessions.ListLiveSessions, sender: Sender) -> list[str]:
+        return await self._records.live()
+
+    @handles(sessions.FindLiveSession)
+    async def find_live(self, request: sessions.FindLiveSession, sender: Sender) -> sessions.LiveSession | None:
+        if not (it := await self._running(request.id)):
+            return None
+        launch = it.launch
+        return sessions.LiveSession(
+            request.id, launch.harness, launch.mode, launch.interactive, it.token_hash, it.policy
+        )
+
+    @handles(sessions.ListInstructions)
+    async def instructions(self, request: sessions.ListInstructions, sender: Sender) -> list[Instruction]:
+        stored = await self._running(sender.id)
+        return list(stored.policy.instructions) if stored else []
+
+    @handles(sessions.FindTokenHolder)
+    async def find_holder(self, request: sessions.FindTokenHolder, sender: Sender) -> str | None:
+        # The look-up is by hash, so its timing says nothing about any token.
+        return await self._records.holding(tokens.token_hash(request.token))
+
+    async def _running(self, id: str) -> Stored | None:
+        stored = await self._records.stored(id)
+        return stored if stored and stored.status == "running" else None
+
+    async def _mask_of(self, identity: str) -> Mask:
+        with suppress(Refusal):  # a session outlasts its identity
+            return Mask((await self.router.call(RevealSecrets(identity))).values)
+        return Mask()
+
+    def _watch(self, id: str) -> None:
+        self._watches[id] = watch = _Watch()
+        name = f"{id} {uuid.uuid4()}"  # the hooks of its last end may still be running
+        self._children.start_child(
+            Child(name, partial(self._follow, id, watch), restart="transient", backoff=Backoff())
+        )
+
+    async def _follow(self, id: str, watch: _Watch, *, task_status: trio.TaskStatus[None]) -> None:
+        """The lifeline stays open until the end is stored, which is how a leaving keeper knows that it is."""
+        task_status.started()
+        async with open_lifeline(self.home, id, "sessions") as watch.lifeline:
+            while True:
+                await self._transcripts.fold(id, self.home.keeper_journal(id))
+                watch.announce()
+                if not (watch.lifeline and await watch.lifeline.wait_news()):
+                    break
+            stored = await self._running(id)
+            outcome = await self._record_end(id)
+            del self._watches[id]
+            watch.announce()
+        if stored:
+            await self._run_end_hooks(id, stored.policy, outcome)
+
+    async def _record_end(self, id: str) -> Outcome:
+        home = self.home
+        try:
+            outcome = msgspec.json.decode(home.keeper_outcome(id).read_bytes(), type=Outcome)
+            ended = home.keeper_outcome(id).stat().st_mtime
+        except (FileNotFoundError, msgspec.DecodeError):
+            outcome, ended = _KEEPER_DIED, time.time()
+            await trio.to_thread.run_sync(kill_marked, SESSION, id)
+        await self._transcripts.fold(id, home.keeper_journal(id))
+        # Before the record, after which a resumed session may be using these names again.
+        for path in (home.keeper_journal(id), home.keeper_socket(id)):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(home.sessions / id, ignore_errors=True)
+        await self._records.close(id, outcome, ended)
+        home.keeper_outcome(id).unlink(missing_ok=True)
+        self.router.publish(Revoked(id))
+        return outcome
+
+    async def _run_end_hooks(self, id: str, policy: Policy, outcome: Outcome) -> None:
+        if any(hook.event == "session-end" for bag in policy.bags for hook in bag.hooks):
+            with suppress(Refusal):
+                secrets = (await self.router.call(RevealSecrets(policy.identity))).values
+                keep_out_of_logs(secrets)
+                await Hooks(id, policy, secrets).run("session-end", status=outcome.status)

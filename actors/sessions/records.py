@@ -1,0 +1,151 @@
+"""The table of sessions, and which of its rows each asker may reach."""
+
+import json
+import time
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from barry.stores.store import Store
+from barry.wording import listed
+from protocol.audit import timestamp
+from protocol.framing import encode
+from protocol.messages import OWNER, Refusal, Sender
+from protocol.policy import SELF_BOUND, Policy
+from protocol.resolver import Selection
+from protocol.sessions import Launch, Outcome, Session
+
+Reach = Literal["read", "steer"]
+
+_FIELDS = Session.__struct_fields__
+_CHOICES_SHOWN = 5
+_SHORTEST_PREFIX = 4
+_FAMILY = """sessions.id IN (
+    WITH RECURSIVE family (id) AS (SELECT ?1 UNION SELECT child.id FROM sessions child, family WHERE parent = family.id)
+    SELECT id FROM family
+)"""
+# What was kept from the asker may be in the transcript of a session that lacked one of its bounds.
+_NO_FREER = f"""EXISTS (
+    SELECT 1 FROM sessions asker WHERE asker.id = ?1 AND asker.identity_id = sessions.identity_id AND NOT EXISTS (
+        SELECT 1 FROM json_each(asker.bounds) own WHERE own.value != '{SELF_BOUND}'
+        AND NOT (sessions.enforced AND own.value IN (SELECT value FROM json_each(sessions.bounds)))
+    )
+)"""
+WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})", "steer": f"(?1 IS NULL OR {_FAMILY})"}
+"""Conditions on `sessions`. Their first parameter is `asker(sender)`."""
+
+
+def asker(sender: Sender) -> str | None:
+    return sender.id if sender.kind == "session" else None
+
+
+class Stored(NamedTuple):
+    status: str
+    parent: str | None
+    token_hash: str
+    selection: Selection
+    launch: Launch
+    policy: Policy
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def open(
+        self, id: str, selection: Selection, launch: Launch, policy: Policy, *, resumes: bool, **columns: Any
+    ) -> None:
+        row = columns | {
+            "identity": str(policy.identity),
+            "identity_id": policy.identity_id,
+            "harness": launch.harness,
+            "mode": launch.mode,
+            "model": launch.model,
+            "worktree": launch.worktree,
+            "workspace": policy.workspace,
+            "traits": json.dumps(policy.traits),
+            "bounds": json.dumps([bound.name for bound in policy.bounds]),
+            "commits": json.dumps({bag.name: bag.commit for bag in policy.bags if bag.commit}),
+            "selection": encode(selection),
+            "launch": encode(launch),
+            "policy": encode(policy),
+        }
+        enforced = launch.mode != "tracked" and not launch.allow_unenforced
+        if resumes:
+            # Its earlier turns were under its earlier bounds, so it counts as enforced only if they are the same.
+            changes = ", ".join(f"{name} = ?" for name in row)
+            await self._store.execute(
+                f"""UPDATE sessions SET {changes}, enforced = enforced AND ? AND bounds = ?, folded = 0,
+                error = NULL, ended = NULL WHERE id = ?""",
+                *(*row.values(), enforced, row["bounds"], id),
+            )
+        else:
+            row |= {"id": id, "started": time.time(), "enforced": enforced}
+            await self._store.execute(
+                f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
+            )
+
+    async def close(self, id: str, outcome: Outcome, ended: float) -> None:
+        await self._store.execute(
+            "UPDATE sessions SET status = ?, error = ?, ended = ?, token_hash = NULL WHERE id = ?",
+            *(outcome.status, outcome.error, ended, id),
+        )
+
+    async def mark_unenforced(self, id: str) -> None:
+        await self._store.execute("UPDATE sessions SET enforced = 0 WHERE id = ?", id)
+
+    async def rename(self, id: str, title: str | None) -> None:
+        await self._store.execute("UPDATE sessions SET title = ? WHERE id = ?", title, id)
+
+    async def stored(self, id: str) -> Stored | None:
+        query = "SELECT status, parent, token_hash, selection, launch, policy FROM sessions WHERE id = ?"
+        for status, parent, token_hash, selection, launch, policy in await self._store.query(query, id):
+            decode = msgspec.msgpack.decode
+            decoded = decode(selection, type=Selection), decode(launch, type=Launch), decode(policy, type=Policy)
+            return Stored(status, parent, token_hash, *decoded)
+        return None
+
+    async def live(self) -> list[str]:
+        return [id for (id,) in await self._store.query("SELECT id FROM sessions WHERE status = 'running'")]
+
+    async def holding(self, token_hash: str) -> str | None:
+        rows = await self._store.query("SELECT id FROM sessions WHERE token_hash = ?", token_hash)
+        return rows[0][0] if rows else None
+
+    async def of_conversation(self, harness: str, conversation: str | None) -> Session | None:
+        rows = await self._select(OWNER, "read", "harness = ?2 AND conversation = ?3", harness, conversation, limit=1)
+        return rows[0] if rows else None
+
+    async def newest(self, sender: Sender, identity: str | None, limit: int, reach: Reach = "read") -> list[Session]:
+        return await self._select(sender, reach, "(?2 IS NULL OR identity = ?2)", identity, limit=limit)
+
+    async def find(
+        self, name: str, sender: Sender = OWNER, reach: Reach = "read", identity: str | None = None
+    ) -> Session:
+        """By id, then by title, then by the start of an id."""
+        by_prefix = ["substr(id, 1, length(?3)) = ?3"] if len(name) >= _SHORTEST_PREFIX else []
+        for test in ("id = ?3", "title = ?3", *by_prefix):
+            condition = f"(?2 IS NULL OR identity = ?2) AND {test}"
+            found = await self._select(sender, reach, condition, identity, name, limit=_CHOICES_SHOWN)
+            if len(found) > 1:
+                raise Refusal(f"`{name}` names more than one session. Choose from {listed(it.id for it in found)}.")
+            if found:
+                return found[0]
+        recent = await self.newest(sender, identity, _CHOICES_SHOWN, reach)
+        names = ", ".join(f"`{it.id}`" + (f" ({it.title})" if it.title else "") for it in recent)
+        choices = f"The latest are {names}; `barry session list` has them all." if recent else "There are none yet."
+        raise Refusal(f"there is no session `{name[:200]}`{f' of `{identity}`' if identity else ''}. {choices}")
+
+    async def _select(self, sender: Sender, reach: Reach, condition: str, *values: Any, limit: int) -> list[Session]:
+        rows = await self._store.query(
+            f"SELECT {', '.join(_FIELDS)} FROM sessions WHERE {condition} AND {WITHIN[reach]} "
+            f"ORDER BY rowid DESC LIMIT {limit:d}",
+            *(asker(sender), *values),
+        )
+        return [Session(*map(_shown, _FIELDS, row)) for row in rows]
+
+
+def _shown(column: str, value: Any) -> Any:
+    if column in ("traits", "bounds", "commits"):
+        return json.loads(value)
+    return timestamp(value) if value and column in ("started", "ended") else value

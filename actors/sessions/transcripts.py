@@ -1,0 +1,76 @@
+"""Folds keepers' journals into the store, and reads and searches what is there."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import aiosqlite
+import msgspec
+
+from actors.sessions.records import WITHIN, asker
+from barry.sessions.journal import read_from
+from barry.stores.store import Store
+from protocol.framing import encode
+from protocol.messages import Sender
+from protocol.sessions import Match
+from protocol.transcript import Entry, Linked, Prompted, Said, Used
+
+_PAGE_ENTRIES = 500
+_PAGE_BYTES = 4 << 20
+_MOST_WORDS = 64
+
+
+class Transcripts:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def fold(self, session: str, journal: Path) -> None:
+        """How far it has got commits with the entries, so each is stored once."""
+        [[offset]] = await self._store.query("SELECT folded FROM sessions WHERE id = ?", session)
+        with suppress(FileNotFoundError):
+            for entries, end in read_from(journal, offset):
+                await self._store.transaction(partial(_append, session, entries, end))
+
+    async def append(self, session: str, entries: Sequence[Entry]) -> None:
+        await self._store.transaction(partial(_append, session, entries, None))
+
+    async def page(self, session: str, cursor: int) -> tuple[list[Entry], int]:
+        rows = await self._store.query(
+            """SELECT id, entry FROM entries JOIN (
+                SELECT id, sum(length(entry)) OVER (ORDER BY id) - length(entry) AS before
+                FROM entries WHERE session = ? AND id > ? ORDER BY id LIMIT ?
+            ) USING (id) WHERE before < ? ORDER BY id""",
+            *(session, cursor, _PAGE_ENTRIES, _PAGE_BYTES),
+        )
+        return [msgspec.msgpack.decode(entry, type=Entry) for _, entry in rows], rows[-1][0] if rows else cursor
+
+    async def search(self, query: str, limit: int, sender: Sender) -> list[Match]:
+        if not (words := " OR ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", query)[:_MOST_WORDS])):
+            return []
+        rows = await self._store.query(
+            f"""SELECT sessions.id, title, entries.time, snippet(words, 0, '', '', '…', 40)
+            FROM words(?2) JOIN entries ON entries.id = words.rowid JOIN sessions ON sessions.id = entries.session
+            WHERE {WITHIN["read"]} ORDER BY rank LIMIT ?3""",
+            *(asker(sender), words, limit),
+        )
+        return [Match(*row) for row in rows]
+
+
+async def _append(session: str, entries: Sequence[Entry], folded: int | None, database: aiosqlite.Connection) -> None:
+    async def update(changes: str, *values: object) -> None:
+        await database.execute(f"UPDATE sessions SET {changes} WHERE id = ?", (*values, session))
+
+    for entry in entries:
+        row = (session, entry.time, encode(entry))
+        await database.execute("INSERT INTO entries (session, time, entry) VALUES (?, ?, ?)", row)
+        match entry.event:
+            case Prompted(text) | Said(text):
+                await database.execute("INSERT INTO words (rowid, text) VALUES (last_insert_rowid(), ?)", (text,))
+            case Linked(conversation):
+                await update("conversation = ?", conversation)
+            case Used(taken, given):
+                totals = "input_tokens = ifnull(input_tokens, 0) + ?, output_tokens = ifnull(output_tokens, 0) + ?"
+                await update(totals, taken, given)
+    await update("folded = ifnull(?, folded)", folded)

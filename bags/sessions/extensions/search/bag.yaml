@@ -1,0 +1,3 @@
+name: search
+description: Finds earlier sessions by what was said in them
+tools: tools.py

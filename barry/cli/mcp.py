@@ -1,0 +1,60 @@
+"""`mcp`: a session served to any MCP client. The process that runs it is the session's keeper."""
+
+import os
+import signal
+
+import asyncclick as click
+import trio
+
+from barry.cli import options
+from barry.cli.context import call, chosen_identity, daemon, selection_for
+from barry.cli.output import FAILED, aligned, notice, show_json, warn
+from barry.home import SESSION_TOKEN, Home
+from barry.sandbox.choice import choose, probe
+from barry.sandbox.opening import Confinement
+from barry.sessions.coverage import summarise
+from barry.sessions.keeper import Keeper
+from barry.sessions.running import run_attached
+from protocol.daemon import GetStatus
+from protocol.messages import Refusal
+from protocol.resolver import Resolve
+from protocol.sessions import Launch, Outcome
+
+
+@click.command()
+@click.option("--http", is_flag=True, help="Print a URL and a token instead, and serve there until interrupted.")
+@options.sandbox
+@options.publish
+@options.selection
+async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
+    """Serve a session's tools on standard input and output, for any MCP client.
+
+    \b
+      barry mcp --name work --bound no-secrets
+    """
+    chosen = await chosen_identity()
+    selection = selection_for(chosen.name)
+    choice = choose((await call(Resolve(selection))).policy, sandbox, probe)
+    confinement = Confinement(published=published) if choice.sandboxed else None
+    keeper = Keeper(Home.from_environment(), notice)
+    launch = Launch(harness="mcp", mode="mcp")
+    async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
+        warn(keeper.resolved.warnings)
+        policy, scope = keeper.resolved.policy, "the policy covers only Barry's tools, not the client's own"
+        notice(aligned(summarise(keeper.id, policy, chosen.why, "any MCP client", choice, keeper.sandbox, [scope])))
+        if http:
+            return await _serve_over_http(keeper)
+        status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
+        # A client ends its server by closing its input, or with a signal.
+        keeper.outcome = Outcome.of_exit(0 if status > 128 else status)
+    return 0 if keeper.outcome.status == "succeeded" else FAILED
+
+
+async def _serve_over_http(keeper: Keeper) -> int:
+    if not (base := (await call(GetStatus())).http):
+        raise Refusal("`http.api` is not running. `barry service start http.api` starts it.")
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        show_json({"url": f"{base}/mcp", "headers": {"Authorization": f"Bearer {keeper.environment[SESSION_TOKEN]}"}})
+        await anext(signals)
+    keeper.outcome = Outcome("succeeded")
+    return 0

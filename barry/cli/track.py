@@ -1,0 +1,103 @@
+"""`track`: puts a session that another tool started on record."""
+
+import os
+import shlex
+import sys
+
+import asyncclick as click
+import msgspec
+
+from barry.cli import options
+from barry.cli.context import call, current_selection, identity_name
+from barry.cli.output import notice, say, show_json
+from barry.harnesses.names import harness_id
+from barry.home import SESSION
+from protocol.framing import MAX_MESSAGE
+from protocol.messages import Refusal
+from protocol.sessions import TrackSession
+from protocol.transcript import Happening, Prompted, Said
+
+# The events that each harness's hooks can report: a start, a prompt, an answer and an end.
+_LIKE_CLAUDE = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+_HOOKS = {
+    "claude-code": ("~/.claude/settings.json", _LIKE_CLAUDE),
+    "codex": ("~/.codex/hooks.json, and then trust them under /hooks in Codex", _LIKE_CLAUDE),
+    "cursor": ("~/.cursor/hooks.json", ("sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "sessionEnd")),
+}
+
+
+class _Payload(msgspec.Struct):
+    hook_event_name: str
+    session_id: str | None = None
+    conversation_id: str | None = None
+    cwd: str | None = None
+    workspace_roots: list[str] = []
+    prompt: str | None = None
+    last_assistant_message: str | None = None
+    text: str | None = None
+
+
+@click.command()
+@click.argument("conversation", required=False)
+@click.option("--harness", default="cursor", show_default=True, help="The tool that runs the session.")
+@options.title
+@click.option("--end", is_flag=True, help="Record that the session has ended.")
+@click.option("--setup", is_flag=True, help="Print the hooks that make the tool report every session by itself.")
+@click.option("--hook", is_flag=True, help="Read one of those hooks' payloads from standard input.")
+@options.selection
+@options.as_json
+async def track(conversation: str | None, harness: str, title: str | None, end: bool, setup: bool, hook: bool) -> None:
+    """Record a session that you started in another tool. Barry enforces nothing on it.
+
+    With CONVERSATION, the tool's own id for it, `barry session resume` can bring it under the policy.
+
+    \b
+      barry track --harness cursor --title 'Fix the build'
+      barry track --harness claude --setup
+    """
+    harness = harness_id(harness)
+    if setup:
+        return await _print_hooks(harness)
+    if hook:
+        return await _report_hook(harness)
+    if end and not conversation:
+        raise click.UsageError("--end needs the CONVERSATION. `barry session stop` takes Barry's own id or title.")
+    session = await call(TrackSession(await current_selection(), harness, conversation, title, ended=end))
+    if options.given().json:
+        return show_json(session)
+    notice("This session is only on record: no bound holds on it.")
+    return say(session.id)
+
+
+async def _print_hooks(harness: str) -> None:
+    if harness not in _HOOKS:
+        raise Refusal(
+            f"Barry knows no session hooks for `{harness}`. Give `barry track` the conversation's id instead."
+        )
+    place, events = _HOOKS[harness]
+    words = [os.path.abspath(sys.argv[0]), "--name", await identity_name(), "track", "--harness", harness, "--hook"]
+    home = [f"BARRY_HOME={shlex.quote(os.environ['BARRY_HOME'])}"] if os.environ.get("BARRY_HOME") else []
+    # Status 2 from a hook would block the person's prompt.
+    entry = {"type": "command", "command": f"{' '.join([*home, shlex.join(words)])} || true"}
+    notice(f"Barry never edits a harness's settings. Add these to {place}:")
+    if harness == "cursor":
+        show_json({"version": 1, "hooks": {event: [entry] for event in events}})
+    else:
+        show_json({"hooks": {event: [{"hooks": [entry]}] for event in events}})
+
+
+async def _report_hook(harness: str) -> None:
+    """Prints nothing, since a harness gives some hooks' output to its model."""
+    if os.environ.get(SESSION):  # Barry started this one
+        return
+    try:
+        payload = msgspec.json.decode(sys.stdin.buffer.read(MAX_MESSAGE), type=_Payload)
+    except ValueError as error:
+        raise Refusal(f"standard input is not a hook's payload: {error}.") from None
+    if not (conversation := payload.conversation_id or payload.session_id):
+        raise Refusal("the hook's payload names no session.")
+    options.given().cwd = payload.cwd or next(iter(payload.workspace_roots), ".")
+    answer = payload.last_assistant_message or payload.text
+    events: tuple[Happening, ...] = (Prompted(payload.prompt),) if payload.prompt else (Said(answer),) if answer else ()
+    ended = payload.hook_event_name.lower() == "sessionend"
+    await call(TrackSession(await current_selection(), harness, conversation, events=events, ended=ended))

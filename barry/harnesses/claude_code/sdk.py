@@ -1,0 +1,36 @@
+"""Claude Code as the Claude Agent SDK runs it, with the SDK's own copy of the program."""
+
+import dataclasses
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from barry.harnesses.adapter import Adapter, Footprint, LaunchPlan, LaunchRequest
+from barry.harnesses.claude_code import ADAPTER
+from protocol.messages import Refusal
+from protocol.policy import Policy
+
+_DRIVER = str(Path(__file__).with_name("sdk_driver.py"))
+_SET_BY_THE_SDK = ("--print", "--output-format=stream-json", "--verbose")
+
+
+def sdk_adapter() -> Adapter:
+    if not (found := importlib.util.find_spec("claude_agent_sdk")) or not found.origin:
+        raise Refusal(
+            "`session prompt` needs the Claude Agent SDK. Install Barry with its `sdk` extra, as with "
+            "`pipx install --force '.[sdk]'`, or use `barry session start --prompt TEXT --no-ui`."
+        )
+    bundled = Path(found.origin).parent / "_bundled/claude"
+    program = str(bundled) if bundled.exists() else ADAPTER.program  # not every platform's wheel has one
+    return dataclasses.replace(ADAPTER, program=program, plan=_plan, footprint=_footprint)
+
+
+def _plan(request: LaunchRequest) -> LaunchPlan:
+    plan = ADAPTER.plan(request)
+    words = [word for word in plan.command if word not in _SET_BY_THE_SDK]
+    return plan._replace(command=[sys.executable, "-I", _DRIVER, *words])
+
+
+def _footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint:
+    return ADAPTER.footprint(policy, environment, endpoint)._replace(programs=(sys.executable, _DRIVER))

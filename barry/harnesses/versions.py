@@ -1,0 +1,51 @@
+"""Finds a harness on this machine, and refuses one that is too old to fail closed."""
+
+import os
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from typing import NamedTuple
+
+from barry.harnesses.adapter import Adapter
+from protocol.messages import Refusal
+
+_VERSION = re.compile(r"\d+(?:\.\d+)+")
+_ANSWER_SECONDS = 20
+
+
+class Found(NamedTuple):
+    path: str
+    version: str | None
+    doubt: str | None
+    """Why Barry can't vouch for it."""
+
+
+def find(adapter: Adapter) -> Found:
+    if not (path := shutil.which(adapter.program)):
+        raise Refusal(f"`{adapter.program}` is not on your PATH. Install it with: {adapter.install_hint}")
+    path = os.path.abspath(path)
+    version = _version_of(path) if adapter.oldest else None
+    if version and adapter.oldest and _numbers(version) < _numbers(adapter.oldest):
+        raise Refusal(
+            f"{adapter.title} {version} is too old: Barry's gate is known to fail closed only from {adapter.oldest}. "
+            f"Update it with: {adapter.install_hint}"
+        )
+    if not adapter.tested:
+        return Found(path, version, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone")
+    if adapter.oldest and not version:
+        return Found(path, None, f"`{adapter.program} --version` gave no version; Barry needs {adapter.oldest}")
+    return Found(path, version, None)
+
+
+def _version_of(path: str) -> str | None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        # Away from the workspace, since no sandbox is up yet.
+        done = subprocess.run([path, "--version"], input=b"", capture_output=True, cwd="/", timeout=_ANSWER_SECONDS)
+        found = _VERSION.search((done.stdout or done.stderr).decode(errors="replace"))
+        return found[0] if found and not done.returncode else None
+    return None
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))

@@ -1,0 +1,184 @@
+"""A harness at work under a keeper: in its own interface, or one turn at a time."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+import trio
+
+from barry.client import Client
+from barry.harnesses.adapter import Adapter, LaunchPlan, LaunchRequest, Unsafe
+from barry.harnesses.registry import adapter_for
+from barry.home import SESSION, Home
+from barry.policy.decide import Compiled
+from barry.sessions.coverage import summarise, unenforced
+from barry.sessions.keeper import Keeper
+from barry.sessions.preparation import Settled, check_enforcement, settle
+from barry.sessions.running import run_attached, run_piped
+from barry.sessions.strays import kill_marked
+from protocol.keeper import Point
+from protocol.messages import Refusal
+from protocol.resolver import Resolve, Selection
+from protocol.sessions import Launch, Outcome
+from protocol.transcript import Happening, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
+
+_REPORT_SECONDS = 2  # for the daemon's word of an attachment, which travels apart from the harness's own events
+_ATTACH_SECONDS = 15
+_COMPLAINT_LINES = 5
+_MISSING: dict[Point, str] = {
+    "gate": "Barry's gate did not load in {}, so it was stopped. Update it, and check its managed settings.",
+    "mcp": "{} did not connect to Barry's MCP server, so it was stopped. `barry status` may say why.",
+}
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a keeper needs in order to run an agent."""
+
+    id: str
+    selection: Selection
+    launch: Launch
+    why: str
+    """How the identity was chosen."""
+    title: str | None = None
+    arguments: tuple[str, ...] = ()
+    resumes: bool = False
+    conversation: str | None = None
+
+
+class Agent:
+    def __init__(self, order: Order, adapter: Adapter, keeper: Keeper, settled: Settled) -> None:
+        self.keeper = keeper
+        self._order, self._adapter, self._settled = order, adapter, settled
+        self._compiled = Compiled(keeper.resolved.policy)
+
+    async def plan(self, prompt: str | None) -> LaunchPlan:
+        keeper, launch = self.keeper, self._order.launch
+        assert launch.mode not in ("mcp", "exec", "tracked")
+        request = LaunchRequest(
+            session=keeper.id,
+            compiled=self._compiled,
+            program=self._settled.program.path,
+            folder=keeper.folder,
+            gate_command=keeper.gate_command,
+            mcp_command=keeper.mcp_command,
+            environment=keeper.environment,
+            interactive=launch.interactive,
+            mode=launch.mode,
+            prompt=prompt,
+            model=launch.model,
+            endpoint=keeper.endpoint,
+            arguments=self._order.arguments,
+            conversation=keeper.conversation,
+            confine=keeper.confined,
+        )
+        plan = await trio.to_thread.run_sync(self._adapter.plan, request)
+        for path, content in plan.files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            if isinstance(content, str):
+                path.write_text(content, encoding="utf-8")
+            else:
+                path.symlink_to(content)
+        return plan._replace(command=keeper.confined(plan.command))
+
+    def summary(self, plan: LaunchPlan) -> dict[str, Any]:
+        launch, policy, program = self._order.launch, self._compiled.policy, self._settled.program
+        notices = [*filter(None, [program.doubt]), *plan.notices]
+        if launch.mode == "guest":
+            gaps = unenforced(policy, gated=False, sandboxed=policy.sandboxed)
+            notices.append(
+                f"{self._adapter.title}'s own tools are not gated" + (f"; unenforced: {gaps}" if gaps else "")
+            )
+        harness = f"{launch.harness}, {launch.mode}"
+        about = summarise(
+            self.keeper.id, policy, self._order.why, harness, self._settled.sandbox, self.keeper.sandbox, notices
+        )
+        return about | {"worktree": launch.worktree}
+
+    async def run_in_terminal(self, plan: LaunchPlan) -> None:
+        async with trio.open_nursery() as nursery:
+            for point in plan.attaches:
+                nursery.start_soon(self._expect_the_rest, point, plan.attaches)
+            status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
+            nursery.cancel_scope.cancel()
+        self.keeper.outcome = Outcome.of_exit(status)
+
+    async def _expect_the_rest(self, first: Point, points: Collection[Point]) -> None:
+        """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
+        await self.keeper.attached[first].wait()
+        await self._require(points, _ATTACH_SECONDS)
+
+    async def _require(self, points: Collection[Point], seconds: float) -> None:
+        for point in sorted(points):
+            with trio.move_on_after(seconds) as waiting:
+                await self.keeper.attached[point].wait()
+            if waiting.cancelled_caught:
+                raise Refusal(_MISSING[point].format(self._adapter.title))
+
+    async def take_turn(self, asked: Prompted, plan: LaunchPlan | None = None) -> TurnEnded:
+        """It succeeded only if the harness both says so and exits with 0. Raises `Refusal` if it ran unguarded."""
+        keeper, ended = self.keeper, TurnEnded(False, "the turn was interrupted")
+        keeper.record(asked)
+        with trio.CancelScope() as keeper.turn:
+            ended = await self._run_turn(plan or await self.plan(asked.text))
+        ended = keeper.mask.value(ended)
+        keeper.record(ended)
+        keeper.outcome = Outcome("succeeded") if ended.succeeded else Outcome("failed", ended.text)
+        return ended
+
+    async def _run_turn(self, plan: LaunchPlan) -> TurnEnded:
+        read, ended, natives = self._adapter.event_reader(), None, set[str]()
+
+        async def take_line(line: bytes) -> None:
+            nonlocal ended
+            events: list[Happening | Unsafe] = []
+            with suppress(ValueError, RecursionError):
+                events += read(line)
+            for event in events:
+                if isinstance(event, Unsafe):
+                    raise Refusal(event.reason)
+                await self._check_guarded(event, plan, natives)
+                if isinstance(event, TurnEnded):
+                    ended = event
+                else:
+                    self.keeper.record(event)
+
+        status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line)
+        if ended and (status == 0 or not ended.succeeded):
+            return ended
+        said = "\n".join(self.keeper.mask.text(complaints).splitlines()[-_COMPLAINT_LINES:])
+        return TurnEnded(False, f"the harness ended with status {status} before it finished its turn\n{said}".strip())
+
+    async def _check_guarded(self, event: Happening, plan: LaunchPlan, natives: set[str]) -> None:
+        """`natives` gathers the ids of calls to the harness's own tools, none of which may succeed without the gate."""
+        if isinstance(event, Said | ToolCalled) or (isinstance(event, TurnEnded) and event.succeeded):
+            await self._require(plan.attaches, _REPORT_SECONDS)
+        if isinstance(event, ToolCalled) and event.tool in self._adapter.tools and self._order.launch.mode != "guest":
+            natives.add(event.id)
+        if isinstance(event, ToolFinished) and event.id in natives and not event.failed:
+            await self._require(["gate"], _REPORT_SECONDS)
+
+
+@asynccontextmanager
+async def open_agent(
+    client: Client, order: Order, tell: Callable[[str], None] | None, adapter: Adapter | None = None
+) -> AsyncIterator[Agent]:
+    """The session is live inside this block."""
+    launch, adapter = order.launch, adapter or adapter_for(order.launch.harness)
+    settled = settle(adapter, launch, order.arguments, (await client.call(Resolve(order.selection))).policy)
+    keeper = Keeper(Home.from_environment(), tell, order.id)
+    keeper.conversation = order.conversation
+    about: dict[str, Any] = {"title": order.title, "resumes": order.resumes, "confinement": settled.confinement}
+    async with keeper.keeping(client, order.selection, os.environ, launch, **about):
+        try:
+            # Again, since a child session gets its parent's bounds only as it opens.
+            check_enforcement(
+                adapter, launch, order.arguments, keeper.resolved.policy, sandboxed=settled.sandbox.sandboxed
+            )
+            yield Agent(order, adapter, keeper, settled)
+        finally:
+            # What a person has started and then left in good order is theirs to keep.
+            if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:
+                kill_marked(SESSION, keeper.id)

@@ -1,0 +1,60 @@
+"""What happens in a session, in the same terms on every harness. These are stored, so fields may only be added."""
+
+from typing import Any
+
+from protocol.messages import Message
+
+
+class Prompted(Message, tag="prompted"):
+    text: str
+    turn: str = ""
+    """Chosen by whoever sent it, who can then find its answer."""
+
+
+class Said(Message, tag="said"):
+    text: str
+
+
+class ToolCalled(Message, tag="tool_called"):
+    id: str
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+class ToolFinished(Message, tag="tool_finished"):
+    id: str
+    output: str
+    failed: bool = False
+
+
+class Used(Message, tag="used"):
+    """Tokens spent since the last such entry. Those read from a cache count as input."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+class Noticed(Message, tag="noticed"):
+    """A line from Barry or the harness, for the person."""
+
+    text: str
+
+
+class Linked(Message, tag="linked"):
+    """The harness's own name for the conversation, by which it resumes."""
+
+    conversation: str
+
+
+class TurnEnded(Message, tag="turn_ended"):
+    succeeded: bool
+    text: str
+    """The final answer, or what went wrong."""
+
+
+Happening = Prompted | Said | ToolCalled | ToolFinished | Used | Noticed | Linked | TurnEnded
+
+
+class Entry(Message):
+    time: str
+    event: Happening

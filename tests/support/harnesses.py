@@ -1,0 +1,30 @@
+"""A real harness from the project's own install, on the scratch user's PATH, and talking to the scripted model."""
+
+from barry.harnesses.registry import adapter_for
+from tests.support.world import installed, new_node
+
+REAL = ("claude-code", "codex", "opencode", "pi")
+
+
+class Harness:
+    def __init__(self, id, world, model):
+        self.id, self._world, self._model = id, world, model
+        self.adapter = adapter_for(id)
+        drill = self.adapter.drill
+        self.shell, self.read, self.barry_tool = drill.shell, drill.read, drill.barry_tool
+        self.options = ["--harness", id, "--endpoint", model.url, *(["-m", drill.model] if drill.model else [])]
+        (world.bin / self.adapter.program).symlink_to(installed(f"node_modules/.bin/{self.adapter.program}"))
+        if id in ("codex", "pi") and not (world.bin / "node").exists():
+            (world.bin / "node").symlink_to(new_node())
+
+    def turn(self, *arguments, script, prompt="Go.", **options):
+        self._model.script = script
+        return self._world.run("session", "start", *self.options, "--prompt", prompt, "--no-ui", *arguments, **options)
+
+    def resume(self, session, *arguments, script, prompt="Go on.", **options):
+        """The model takes its next step by the number of results so far, which the conversation brings back."""
+        self._model.script = [*self._model.script[: len(self._model.results)], *script]
+        return self._world.run("session", "resume", session, "--prompt", prompt, "--no-ui", *arguments, **options)
+
+    def is_offered(self, use):
+        return "__".join(filter(None, (use.namespace, use.tool))) in self._model.offered
