@@ -1,49 +1,62 @@
 // Asks Barry's gate about one call, from inside a harness. It never throws: anything but an answer is a denial.
-import { openSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { connect } from "node:net";
 import { basename, dirname } from "node:path";
-import { createInterface } from "node:readline";
 
 // Neither harness times a plugin out.
 const GREETING_SECONDS = 5;
 const ANSWER_SECONDS = 30;
 const APPROVAL_SECONDS = 135;
+const VERDICTS = ["allow", "ask", "deny"];
 
 function gateAt(path) {
   const token = process.env.BARRY_SESSION_TOKEN ?? "";
-  // The whole path may be too long for a socket.
-  const folder = process.platform === "linux" ? `/proc/self/fd/${openSync(dirname(path))}` : dirname(path);
-  return (payload) =>
-    exchange(`${folder}/${basename(path)}`, token, payload).catch((error) => ({
-      verdict: "deny",
-      reason:
-        `Denied by Barry: its gate can't be reached (${error.message}), so no call is allowed. ` +
-        "Ask the user to run `barry up`, then try again.",
-    }));
+  return async (payload) => {
+    let folder;
+    try {
+      // The whole path may be too long for a socket.
+      if (process.platform === "linux") folder = openSync(dirname(path));
+      const address = folder === undefined ? path : `/proc/self/fd/${folder}/${basename(path)}`;
+      const ruling = JSON.parse(await exchange(address, `${token}\n${JSON.stringify(payload)}\n`));
+      if (!VERDICTS.includes(ruling?.verdict)) throw new Error("its answer made no sense");
+      return ruling;
+    } catch (error) {
+      const reason =
+        `Denied by Barry: its gate can't be reached (${error.code ?? error.message}), so no call is allowed. ` +
+        "Ask the user to run `barry up`, then try again.";
+      return { verdict: "deny", reason };
+    } finally {
+      if (folder !== undefined) closeSync(folder);
+    }
+  };
 }
 
-async function exchange(address, token, payload) {
-  const request = `${token}\n${JSON.stringify(payload)}\n`;
+async function exchange(address, request) {
   const socket = connect(address);
   let timer;
   try {
-    const answer = await new Promise((resolve, reject) => {
+    return await new Promise((resolve, reject) => {
       const fail = (why) => () => reject(new Error(why));
       const allow = (seconds) => {
         clearTimeout(timer);
         timer = setTimeout(fail("it took too long"), seconds * 1000);
       };
-      allow(GREETING_SECONDS);
-      socket.on("error", reject).on("close", fail("it hung up"));
-      const lines = createInterface({ input: socket }).on("error", reject);
-      lines.on("line", (line) => {
+      const hear = (line) => {
         if (line === "ready") socket.write(request);
         else if (line.startsWith("answer ")) resolve(line.slice("answer ".length));
         else if (line !== "wait") fail("its answer made no sense")();
         allow(line === "wait" ? APPROVAL_SECONDS : ANSWER_SECONDS);
+      };
+      let unfinished = "";
+      allow(GREETING_SECONDS);
+      socket.on("error", reject).on("close", fail("it hung up")).setEncoding("utf8");
+      // Not `readline`, which also ends a line at the Unicode separators that a reason may quote.
+      socket.on("data", (text) => {
+        const lines = (unfinished + text).split("\n");
+        unfinished = lines.pop();
+        lines.forEach(hear);
       });
     });
-    return JSON.parse(answer);
   } finally {
     clearTimeout(timer);
     socket.destroy();
