@@ -1,0 +1,35 @@
+"""The adapter for pi."""
+
+from barry.harnesses.adapter import INTERFACE, Adapter, Drill, Use
+from barry.harnesses.pi.events import event_reader
+from barry.harnesses.pi.footprint import footprint
+from barry.harnesses.pi.launch import FLAGS, plan
+from barry.harnesses.pi.tools import BARRY_PREFIX, TOOLS
+from barry.harnesses.plugins import answer_hook, hook_reader
+
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title="pi",
+    program="pi",
+    install_hint="npm install -g @earendil-works/pi-coding-agent (with Node 22.19 or newer)",
+    tested="1.10.0",
+    oldest="1.10.0",
+    asks=True,
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=hook_reader(TOOLS, BARRY_PREFIX),
+    answer_hook=answer_hook,
+    event_reader=event_reader,
+    drill=Drill(
+        model="scripted",
+        shell=lambda command: Use("bash", {"command": command}),
+        read=lambda path: Use("read", {"path": path}),
+        barry_tool=lambda name, arguments: Use(BARRY_PREFIX + name, arguments),
+    ),
+    gaps=(
+        "a `!` command that you type",
+        "commands in your own pi configuration, such as `shellCommandPrefix` or a key's `!command`",
+    ),
+)

@@ -1,0 +1,39 @@
+"""The user's own pi folder, which Barry only reads."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from protocol.policy import Policy
+
+_STRING_OR_SLACK = re.compile(r'("(?:\\.|[^"\\])*")|//.*|/\*[\s\S]*?\*/|,(?=\s*[\]}])')
+
+
+class Profile:
+    def __init__(self, policy: Policy, environment: Mapping[str, str]) -> None:
+        self._policy, self._environment = policy, environment
+        self.folder = self._locate(environment.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
+
+    def read(self, name: str) -> dict[str, Any]:
+        """Empty if the file is missing or broken, which is for pi to report. pi allows comments."""
+        with suppress(OSError, ValueError):
+            written = (self.folder / name).read_text(encoding="utf-8-sig")
+            if isinstance(content := json.loads(_STRING_OR_SLACK.sub(r"\1", written)), dict):
+                return content
+        return {}
+
+    def conversations(self) -> Path:
+        """Where pi saves those of this workspace, unless the repository says otherwise."""
+        if moved := self._environment.get("PI_CODING_AGENT_SESSION_DIR") or self.read("settings.json").get(
+            "sessionDir"
+        ):
+            return self._locate(str(moved))
+        name = re.sub(r"[/\\:]", "-", self._policy.workspace.removeprefix("/"))
+        return self.folder / "sessions" / f"--{name}--"
+
+    def _locate(self, path: str) -> Path:
+        in_home = path == "~" or path.startswith("~/")
+        return Path(self._policy.workspace, self._policy.user_home + path[1:] if in_home else path)

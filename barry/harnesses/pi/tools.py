@@ -1,0 +1,42 @@
+"""pi's own tools, and what a call to each touches. The extension sends each `path` as pi will open it."""
+
+from typing import Literal
+
+from barry.harnesses import natives
+from barry.harnesses.adapter import SERVER
+from barry.harnesses.natives import Arguments, Effects, Native, NativeTools, text
+from barry.policy import tools
+from protocol.policy import Call, FileUse, NameFilter
+
+BARRY_PREFIX = f"mcp__{SERVER}__"
+UNREADABLE_SHELL = "powershell"
+"""Left out of the table, and so denied under a bound, as the guards read only a POSIX shell's commands."""
+SEARCHES = ("grep", "find", "ls")
+"""Off by default, since pi searches with its shell."""
+
+# Under a bound these reach Barry's server alone, which judges them.
+_RESOURCES = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
+
+
+def _opens(access: Literal["read", "write"]) -> Effects:
+    """Unlike some harnesses, pi keeps the white space around a path."""
+    return lambda arguments: Call(files=(FileUse(text(arguments, "path"), access),))
+
+
+def _grep(arguments: Arguments) -> Call:
+    only = natives.names_in(text(arguments, "glob", ""))
+    return Call(files=(FileUse(text(arguments, "path", "."), "read", NameFilter(only=only)),))
+
+
+TOOLS = NativeTools(
+    {
+        "bash": Native(tools.SHELL, natives.runs("command")),
+        "read": Native(tools.READ, _opens("read")),
+        "write": Native(tools.WRITE, _opens("write")),
+        "edit": Native(tools.EDIT, _opens("write")),
+        "grep": Native(tools.GREP, _grep),
+        "find": Native(tools.GLOB),
+        "ls": Native(tools.GLOB),
+        **dict.fromkeys(_RESOURCES, Native(natives.STEERING)),
+    }
+)
