@@ -1,0 +1,40 @@
+"""The adapter for Codex."""
+
+import shlex
+
+from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, Drill, Use
+from barry.harnesses.codex.arguments import FLAGS
+from barry.harnesses.codex.events import event_reader
+from barry.harnesses.codex.footprint import footprint
+from barry.harnesses.codex.hook import answer_hook, read_hook
+from barry.harnesses.codex.launch import plan
+from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS
+
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title="Codex",
+    program="codex",
+    install_hint="npm install -g @openai/codex",
+    tested="0.177.3",
+    oldest="0.177.3",
+    asks=False,  # to Codex, a hook that answers `ask` has failed
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=read_hook,
+    answer_hook=answer_hook,
+    event_reader=event_reader,
+    drill=Drill(
+        model="scripted",  # a model that Codex knows gets its tools inside a JavaScript one, where none can be counted
+        shell=lambda command: Use("exec_command", {"cmd": command}),
+        read=lambda path: Use("exec_command", {"cmd": shlex.join(["cat", path])}),
+        barry_tool=lambda name, arguments: Use(name, arguments, f"mcp__{SERVER}"),
+    ),
+    stays_offered=STAYS_OFFERED,
+    gaps=(
+        "hooks in your own settings, which can rewrite an allowed call",
+        "a `!` command that you type, or an image that you attach",
+        "web search that runs at the provider, which a bound can switch off but the gate never sees",
+    ),
+)

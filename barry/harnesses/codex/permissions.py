@@ -1,0 +1,65 @@
+"""Codex's own sandbox and prompts, and its trust in the repository."""
+
+import os
+from pathlib import Path
+
+from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.codex.inquiry import Report
+from barry.harnesses.codex.settings import Settings
+from protocol.messages import Refusal
+from protocol.policy import Policy
+
+
+def distrust(policy: Policy) -> Settings:
+    """Codex then leaves out the repository's settings, hooks, rules and MCP servers."""
+    above = (folder for form in _forms(policy.workspace) for folder in (form, *Path(form).parents))
+    return {"projects": {str(folder): {"trust_level": "untrusted"} for folder in above}}
+
+
+def check_distrusted(report: Report) -> None:
+    if any(layer.name.type == "project" and not layer.disabled_reason for layer in report.layers):
+        raise Refusal("Codex would load the repository's `.codex` folder, which could go round the gate.")
+
+
+def permissions(request: LaunchRequest, report: Report) -> Settings:
+    config, policy = report.config, request.compiled.policy
+    trusted = _is_trusted(policy, report)
+    sandbox: Settings = {"sandbox_mode": "workspace-write" if trusted or not request.interactive else "read-only"}
+    if policy.sandboxed:  # one sandbox can't start inside the other
+        sandbox = {"sandbox_mode": "danger-full-access"}
+    elif config.default_permissions:
+        sandbox = {"default_permissions": config.default_permissions}
+    elif config.sandbox_mode:
+        sandbox = {"sandbox_mode": config.sandbox_mode}
+    if not request.interactive:
+        return sandbox | {"approval_policy": "never"}
+    # A conversation comes back with the permissions of its last turn, which may have had no interface, or had Barry's
+    # sandbox. And `distrust` alone would have Codex ask before every command in a folder that the user trusts.
+    if request.conversation or (request.sealed and trusted and config.sandbox_mode != "read-only"):
+        return sandbox | {"approval_policy": config.approval_policy or "on-request"}
+    return sandbox if policy.sandboxed else {}
+
+
+def describe(request: LaunchRequest, chosen: Settings) -> list[str]:
+    if request.compiled.policy.sandboxed:
+        return ["Codex's own sandbox is off, as it can't run inside Barry's"]
+    if request.interactive or request.mode == "hosted" or chosen.get("sandbox_mode") == "danger-full-access":
+        return []
+    name = chosen.get("sandbox_mode") or chosen["default_permissions"]
+    return [f"Codex's own sandbox also holds its commands, to `{name}` unless you pass it `--sandbox`"]
+
+
+def _is_trusted(policy: Policy, report: Report) -> bool:
+    """By the user. Codex looks for the folder itself, then for its repository, then for a worktree's main one."""
+    levels = {
+        folder: project.get("trust_level")
+        for layer in reversed(report.layers)
+        if layer.name.type not in ("sessionFlags", "project")
+        for folder, project in layer.config.get("projects", {}).items()
+    }
+    folders = (policy.workspace, *map(os.path.dirname, policy.places.get("git", ())))
+    return next(filter(None, (levels.get(form) for folder in folders for form in _forms(folder))), None) == "trusted"
+
+
+def _forms(folder: str) -> tuple[str, str]:
+    return os.path.realpath(folder), folder
