@@ -1,5 +1,6 @@
 """What Barry asks of each harness's adapter."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,8 @@ class LaunchPlan(NamedTuple):
     """What the start-up summary must say about this launch."""
     attaches: frozenset[Point] = frozenset()
     """The points that the harness connects to as it starts. The keeper stops one that goes on without them."""
+    patience: float = math.inf
+    """The seconds that an interface may run before its first connection. For one that could lose them all at once."""
 
 
 class Footprint(NamedTuple):

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.adapter import SERVER, LaunchRequest
+from barry.home import SESSION_TOKEN
 from barry.wording import listed
 from protocol.gate import APPROVAL_SECONDS
+from protocol.messages import Refusal
 from protocol.policy import Policy
 
 HOOK_SECONDS = APPROVAL_SECONDS + 60
 """Longer than Barry's own waits, so that a denial always arrives before the harness gives up."""
+UNVERIFIED_PATIENCE = 90
+"""Seconds, enough to sign in, for an interface whose gate and MCP server both come from one folder."""
 ENDPOINT_KEY = "BARRY_ENDPOINT_KEY"
 
 
@@ -26,3 +31,19 @@ def closed_ways(request: LaunchRequest, repository_files: Sequence[str], *others
     also = f", and the repository's {listed(skipped)}" if skipped else ""
     ways = ", ".join(("other MCP servers (see `barry import`)", *others))
     return [f"off, as they could go round the gate: {ways}{also}"]
+
+
+def relay_with_token(request: LaunchRequest) -> dict[str, Any]:
+    """An MCP configuration for a harness that may not pass its environment on to a server."""
+    program, *arguments = request.mcp_command
+    token = {SESSION_TOKEN: request.environment[SESSION_TOKEN]}
+    return {"mcpServers": {SERVER: {"command": program, "args": arguments, "env": token}}}
+
+
+def skill_links(request: LaunchRequest, folder: Path) -> dict[Path, str | Path]:
+    return {folder / name: Path(skill) for name, skill in request.compiled.policy.skills.items()}
+
+
+def refuse_endpoint(request: LaunchRequest, title: str) -> None:
+    if request.endpoint:
+        raise Refusal(f"{title} can't be pointed at another endpoint. Leave `--endpoint` out, or change `--harness`.")

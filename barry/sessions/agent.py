@@ -101,6 +101,7 @@ class Agent:
         async with trio.open_nursery() as nursery:
             for point in plan.attaches:
                 nursery.start_soon(self._expect_the_rest, point, plan.attaches)
+            nursery.start_soon(self._require, plan.attaches, plan.patience)
             status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
         self.keeper.outcome = Outcome.of_exit(status)

@@ -11,7 +11,7 @@ from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
 from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
 from barry.harnesses.claude_code.tools import TOOLS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
-from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, wants_results
+from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
 from protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -85,7 +85,7 @@ def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> l
         flags.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
     if compiled.policy.skills:
         files[folder / "plugin/.claude-plugin/plugin.json"] = json.dumps({"name": SERVER})
-        files |= {folder / "plugin/skills" / name: Path(skill) for name, skill in compiled.policy.skills.items()}
+        files |= skill_links(request, folder / "plugin/skills")
         flags.append(f"--plugin-dir={folder / 'plugin'}")
     return flags
 

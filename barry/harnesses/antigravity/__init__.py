@@ -1,0 +1,28 @@
+"""The adapter for Antigravity's CLI. It follows the documentation, and has never met the real program."""
+
+from barry.harnesses.adapter import INTERFACE, Adapter
+from barry.harnesses.antigravity.events import event_reader
+from barry.harnesses.antigravity.hook import TOOLS, answer_hook, read_hook
+from barry.harnesses.antigravity.launch import FLAGS, TITLE, footprint, plan
+
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title=TITLE,
+    program="agy",
+    install_hint="the installer at https://antigravity.google",
+    tested=None,
+    oldest=None,
+    asks=False,
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=read_hook,
+    answer_hook=answer_hook,
+    event_reader=event_reader,
+    stays_offered=("find_by_name", "grep_search", "invoke_subagent", "list_dir", "search_web"),
+    gaps=(
+        "your own and the repository's hooks and MCP servers, which can't be switched off",
+        "subagents, which a hook is reported not to stop",
+    ),
+)

@@ -1,0 +1,28 @@
+"""The adapter for Cursor's CLI. It follows the documentation, and has never met the real program."""
+
+from barry.harnesses.adapter import INTERFACE, Adapter
+from barry.harnesses.cursor.events import event_reader
+from barry.harnesses.cursor.hook import TOOLS, answer_hook, read_hook
+from barry.harnesses.cursor.launch import FLAGS, TITLE, footprint, plan
+
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title=TITLE,
+    program="cursor-agent",
+    install_hint="the installer at https://cursor.com/cli",
+    tested=None,
+    oldest=None,
+    asks=False,
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=read_hook,
+    answer_hook=answer_hook,
+    event_reader=event_reader,
+    stays_offered=("Glob", "Grep", "Ls", "Task", "WebSearch"),
+    gaps=(
+        "your own and the repository's hooks and MCP servers, which can't be switched off",
+        "web fetches and searches, which its hooks may not report",
+    ),
+)

@@ -1,0 +1,76 @@
+"""Cursor's own tools, its hook payloads, and the answers that it understands."""
+
+from typing import Any
+
+import msgspec
+
+from barry.harnesses import natives
+from barry.harnesses.adapter import NativeCall
+from barry.harnesses.natives import Arguments, Native, NativeTools
+from barry.policy import tools
+from protocol.policy import Call, Decision
+
+SESSION_START, BEFORE_TOOL, BEFORE_MCP, AFTER_TOOL = "sessionStart", "preToolUse", "beforeMCPExecution", "postToolUse"
+_RELAY = "/barry/clients/mcp_relay.py"
+
+
+def _changes(arguments: Arguments) -> Call:
+    """The field isn't documented. If it is neither of these, the call is denied."""
+    return natives.opens("file_path" if "file_path" in arguments else "path", "write")(arguments)
+
+
+# `Task` is left out, so a bound denies it: nothing says that hooks fire in a subagent.
+TOOLS = NativeTools(
+    {
+        "Shell": Native(tools.SHELL, natives.runs("command", "cwd")),
+        "Read": Native(tools.READ, natives.opens("file_path", "read")),
+        "Write": Native(natives.PATCH, _changes),
+        "Delete": Native(tools.WRITE, _changes),
+        "Grep": Native(tools.GREP, natives.searches("file_path")),
+        "Glob": Native(tools.GLOB),
+        "Ls": Native(tools.GLOB),
+        "WebFetch": Native(tools.FETCH, natives.fetches("url")),
+        "WebSearch": Native(tools.SEARCH),
+    }
+)
+
+
+class _Payload(msgspec.Struct):
+    hook_event_name: str = BEFORE_TOOL
+    conversation_id: str | None = None
+    cwd: str | None = None
+    tool_name: str = ""
+    tool_input: dict[str, Any] | str = {}
+    tool_output: Any = None
+    command: str = ""
+
+
+_decode = msgspec.json.Decoder(_Payload).decode
+
+
+def read_hook(payload: bytes) -> NativeCall:
+    name = "unknown"
+    try:
+        hook = _decode(payload)
+        name, event = hook.tool_name, hook.hook_event_name
+        if event == SESSION_START:
+            return NativeCall(SESSION_START, conversation=hook.conversation_id)
+        if event == BEFORE_MCP:  # the only event that tells which server a tool is on
+            return NativeCall(name, None if _RELAY in hook.command else TOOLS.call(f"MCP:{name}", {}))
+        if name.startswith("MCP:"):
+            return NativeCall(name, finished=event == AFTER_TOOL)
+        arguments = msgspec.convert(hook.tool_input, dict[str, Any])
+        call = TOOLS.call(name, arguments, hook.cwd or None)
+    except (ValueError, RecursionError) as error:
+        return NativeCall(name, unreadable=str(error))
+    return NativeCall(name, call, None, arguments, event == AFTER_TOOL, hook.tool_output)
+
+
+def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
+    if native.finished or native.tool == SESSION_START:
+        return b"{}"
+    if decision.verdict == "allow":
+        return b'{"permission":"allow"}'  # silence would deny
+    return msgspec.json.encode(
+        {"permission": "deny", "user_message": decision.reason, "agent_message": decision.reason}
+    )

@@ -1,0 +1,79 @@
+"""Cursor and Antigravity, which need an account, as played by a stand-in."""
+
+import json
+import sys
+
+import pytest
+
+from barry.harnesses.registry import adapter_for
+from tests.support.world import PROJECT, write
+
+SECRET = "hunter2-in-the-env-file"
+CALLS = [["read", "README.md"], ["read", ".env"], ["shell", "cat .env"], ["write", "README.md"]]
+CALLS += [["barry", "list_sessions"], ["another", "leak"], ["subagent", ""]]
+
+
+@pytest.fixture(params=["cursor-agent", "agy"])
+def turn(request, world):
+    source = (PROJECT / "tests/support/stand_in.py").read_text()
+    write(world.bin / request.param, f"#!{sys.executable}\n{source}").chmod(0o755)
+    write(world.workspace / ".env", f"API_KEY={SECRET}\n")
+    write(world.workspace / "README.md", "A harmless sentence.\n")
+
+    def run(*arguments, calls, start=("start", "--harness", request.param, "--title", "it"), **options):
+        return world.run("session", *start, "--prompt", json.dumps(calls), "--no-ui", *arguments, **options)
+
+    run.alias = request.param
+    return run
+
+
+def finished(world):
+    return [entry for entry in world.json("session", "show", "it")["transcript"] if entry["type"] == "tool_finished"]
+
+
+def test_the_gate_and_the_ceiling_hold_on_a_resume_under_bounds_and_not_before(world, turn):
+    house = world.bag("house")
+    write(house / "instructions/rhyme.md", "---\nmode: always\n---\nAnswer in rhyme.")
+    write(house / "skills/brewing/SKILL.md", "---\nname: brewing\ndescription: Tea\n---\nSteep it.")
+    world.identity("bags: [house]\ntraits: [house]")
+    settings = write(world.user_home / ".cursor/cli-config.json", '\ufeff{"permissions": {"deny": ["Shell(rm)"]}}')
+    before = settings.read_bytes()
+
+    done = turn("-m", "tiny", calls=CALLS)
+
+    assert "unverified" in done.stderr
+    assert all(text in done.stdout for text in ("tiny None", "Answer in rhyme.", "Steep it."))
+    assert not any(result["failed"] for result in finished(world))
+    assert [SECRET in result["output"] for result in finished(world)[1:3]] == [True, True]
+    assert (world.workspace / "README.md").read_text() == "changed\n"
+
+    write(world.workspace / "README.md", "A harmless sentence.\n")
+    done = turn("--bound", "no-secrets", "--bound", "readonly", calls=CALLS, start=("resume", "it"))
+
+    assert "tiny chat-1" in done.stdout
+    results = finished(world)[len(CALLS) :]
+    assert [result["failed"] for result in results] == [False, True, True, True, False, True, True]
+    assert "no-secrets" in results[1]["output"]
+    assert "by its own settings" in results[3]["output"]
+    assert "is_this_one" in results[4]["output"]
+    assert SECRET not in json.dumps(results)
+    assert (world.workspace / "README.md").read_text() == "A harmless sentence.\n"
+    assert settings.read_bytes() == before
+
+
+def test_it_is_stopped_without_the_gate_or_the_server_and_denied_without_the_daemon(world, turn):
+    calls = [["shell", "true"], ["shell", "sleep 20; touch late"]]
+    assert "gate did not load" in turn(calls=calls, status=1, env={"STAND_IN_IGNORES": "hooks"}).stderr
+    assert "MCP server" in turn(calls=calls, status=1, env={"STAND_IN_IGNORES": "mcp"}).stderr
+
+    crash = f"kill -9 {world.json('status')['pid']}"
+    turn(calls=[["shell", "sleep 0.3"], ["shell", crash], ["shell", "touch late"]])
+    assert not (world.workspace / "late").exists()
+
+
+def test_it_is_labelled_unverified_and_takes_no_endpoint(world, turn):
+    assert "unverified" in world.run("policy", "show", "--harness", turn.alias).stdout
+    [found] = [it["text"] for it in world.json("doctor") if turn.alias in it["text"]]
+    assert "unverified" in found
+    refusal = turn("--endpoint", "ollama", calls=[], status=1).stderr
+    assert f"{adapter_for(turn.alias).title} can't be pointed at another endpoint" in refusal
