@@ -211,7 +211,7 @@ class Sessions(HomeActor):
         id = (await self._records.find(request.session, sender)).id
         changed = self._watches[id].changed if request.wait and id in self._watches else None
         session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
-        if changed and not page[0] and session.status == "running":
+        if changed is not None and not page[0] and session.status == "running":
             with trio.move_on_after(_FOLLOW_SECONDS):
                 await changed.wait()
             session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)

@@ -42,16 +42,28 @@ class Finding(NamedTuple):
 @click.option(
     "--fix", is_flag=True, help="Rewrite retired keys, restore identities' commands, and make private files private."
 )
+@click.option(
+    "--harnesses",
+    is_flag=True,
+    help="Instead, run each installed harness against a scripted model, and see what holds.",
+)
 @options.as_json
-async def doctor(fix: bool) -> int:
+async def doctor(fix: bool, harnesses: bool) -> int:
     """Check the home, stores, services, audit, vault, sandbox, harnesses, identities, secrets and bags.
 
     Exits with 1 on any problem.
 
     \b
       barry doctor --fix
+      barry doctor --harnesses
     """
     refuse_in_a_session("examine Barry")
+    if harnesses and fix:
+        raise click.UsageError("give --fix or --harnesses, not both.")
+    if harnesses:
+        from barry.cli.drills import drill_harnesses
+
+        return await drill_harnesses()
     home = Home.from_environment()
     home.create()
     findings = [*_home(home, fix), *_stores(home), _sandbox(), *find_harnesses()]

@@ -150,7 +150,7 @@ class _Raw:
         elif isinstance(event, TurnEnded):
             if self._current in self._awaited:
                 self._awaited.remove(self._current)
-                self._failed = not event.succeeded
+                self._failed = not (event.succeeded or self._on_terminal)  # a person has seen it
             self._current = None
             self._changed.set()
 

@@ -16,6 +16,7 @@ import pytest
 from barry.catalog.registry import Registry
 from barry.home import Home
 from barry.lifecycle import daemon_pid
+from barry.sessions.strays import kill_marked
 from tests.support.network import only_loopback
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -155,6 +156,8 @@ class World:
         if pid := daemon_pid(self.home):
             os.kill(pid, signal.SIGTERM)
             eventually(lambda: not daemon_pid(self.home))
+        if any(self.home.sessions.glob("*/")):  # a hosted session outlives all else
+            kill_marked("HOME", str(self.user_home))
 
     def files_holding(self, text):
         files = (path for path in self.user_home.rglob("*") if path.is_file())

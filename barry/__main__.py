@@ -1,0 +1,3 @@
+from barry.cli.main import main
+
+main()
