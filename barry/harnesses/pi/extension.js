@@ -109,8 +109,8 @@ function attachEndpoint(pi, { url, model, variable }) {
 function attachServer(pi) {
   const [command, ...args] = SETTINGS.relay;
   pi.registerMcpServer(SETTINGS.name, { command, args, exposure: "direct", timeout: CALL_SECONDS });
-  // pi's own client would start the user's servers too, and let one of them take Barry's name.
-  if (SETTINGS.sealed) createMcpExtension({ loadConfig: () => ({ servers: [], errors: [] }) })(pi);
+  // This replaces pi's own client, which would start the servers in every `mcp.json` too.
+  if (SETTINGS.isOnlyServer) createMcpExtension({ loadConfig: () => ({ servers: [], errors: [] }) })(pi);
 }
 
 // Not `--append-system-prompt`, which would replace the user's own addition.

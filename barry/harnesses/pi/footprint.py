@@ -18,7 +18,7 @@ def footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | No
     return Footprint(
         programs=tuple(_installation(environment.get("PATH"))),
         state=(str(profile.folder), str(profile.conversations())),
-        logins=(str(profile.folder / "auth.json"),),
+        logins=tuple(str(profile.folder / name) for name in ("auth.json", "mcp-auth.json")),
         copied=tuple(str(profile.folder / name) for name in _SETTINGS),
         urls=(endpoint,) if endpoint else provider_urls(profile, environment),
     )

@@ -31,9 +31,15 @@ FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 def plan(request: LaunchRequest) -> LaunchPlan:
     profile, extension = Profile(request.compiled.policy, request.environment), request.folder / "barry.mjs"
+    # pi would start that server in place of Barry's, and can't be told to skip just one.
+    rival = None if request.sealed else profile.file_with_server(SERVER)
+    alone = request.sealed or rival is not None
+    notices = closed_ways(request, _REPOSITORY_FILES, "extensions", "`codemode`", f"`{UNREADABLE_SHELL}`")
+    notices += [f"other MCP servers are off, as one in {rival} has the name `{SERVER}`"] if rival else []
     # pi takes no `--flag=value`.
     command = [request.program, "--extension", str(extension), *_model(request), *_ceiling(request)]
-    command += _seal(request, profile) if request.sealed else ["--extension", "builtin:mcp"]
+    command += _seal(request, profile) if request.sealed else []
+    command += [] if alone else ["--extension", "builtin:mcp"]
     for skill in request.compiled.policy.skills.values() if request.gated else ():
         command += ["--skill", skill]
     # Unlike `--session-id`, this fails if the conversation is gone.
@@ -45,9 +51,9 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     return LaunchPlan(
         command,
         _environment(request),
-        {extension: plugin_source(_EXTENSION, request, _settings(request, profile, extension))},
+        {extension: plugin_source(_EXTENSION, request, _settings(request, profile, extension, alone=alone))},
         stdin=None if request.interactive else request.prompt,
-        notices=closed_ways(request, _REPOSITORY_FILES, "extensions", "`codemode`", f"`{UNREADABLE_SHELL}`"),
+        notices=notices,
         # pi goes on without a server that it can't reach.
         attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
     )
@@ -88,12 +94,13 @@ def _environment(request: LaunchRequest) -> dict[str, str]:
     return environment | ({"JITI_FS_CACHE": "false"} if request.gated else {})
 
 
-def _settings(request: LaunchRequest, profile: Profile, extension: Path) -> dict[str, Any]:
+def _settings(request: LaunchRequest, profile: Profile, extension: Path, *, alone: bool) -> dict[str, Any]:
     loads_context = request.sealed and set(_NO_CONTEXT).isdisjoint(request.arguments)
     return {
         "file": str(extension),
         "name": SERVER,
         "relay": list(request.mcp_command),
+        "isOnlyServer": alone,
         "gated": request.gated,
         "sealed": request.sealed,
         "hosted": request.mode == "hosted",

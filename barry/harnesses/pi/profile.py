@@ -17,13 +17,21 @@ class Profile:
         self._policy, self._environment = policy, environment
         self.folder = self._locate(environment.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
 
-    def read(self, name: str) -> dict[str, Any]:
+    def read(self, name: str | Path) -> dict[str, Any]:
         """Empty if the file is missing or broken, which is for pi to report. pi allows comments."""
         with suppress(OSError, ValueError):
-            written = (self.folder / name).read_text(encoding="utf-8-sig")
+            path = self.folder / name
+            written = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
             if isinstance(content := json.loads(_STRING_OR_SLACK.sub(r"\1", written)), dict):
                 return content
         return {}
+
+    def file_with_server(self, name: str) -> Path | None:
+        """The user's or the repository's, if either has an MCP server of that name."""
+        for path in (self.folder / "mcp.json", Path(self._policy.workspace, ".pi/mcp.json")):
+            if isinstance(servers := self.read(path).get("mcpServers"), dict) and name in servers:
+                return path
+        return None
 
     def conversations(self) -> Path:
         """Where pi saves those of this workspace, unless the repository says otherwise."""

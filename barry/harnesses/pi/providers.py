@@ -63,6 +63,7 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
 
 def provider_urls(profile: Profile, environment: Mapping[str, str]) -> tuple[str, ...]:
     """Of those alone, since the agent's shell can reach these hosts too."""
+    # A script in the sandbox can write this file, so it may choose among the known hosts but never name another.
     chosen = {*profile.read("auth.json"), str(profile.read("settings.json").get("defaultProvider"))}
     regions = {
         "aws": environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION") or "us-east-1",
