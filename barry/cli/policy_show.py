@@ -38,7 +38,9 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     warn(resolved.warnings)
     policy, harness = resolved.policy, harness_id(harness) if harness else resolved.harness
     mode = mode or resolved.adapters.get(harness, HarnessSettings()).mode or "instrumented"
-    gated, verified = mode != "guest", adapter_for(harness).tested is not None
+    adapter = adapter_for(harness)
+    gated, verified = mode != "guest", adapter.tested is not None
+    past_the_gate = adapter.gaps if gated else ()
     try:
         choice = choose(policy, sandbox, probe)
     except Refusal as error:
@@ -57,7 +59,8 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         ]
         about: dict[str, Any] = {"identity": policy.identity, "workspace": policy.workspace, "harness": harness}
         about |= {"mode": mode, "traits": policy.traits, "grants": [asdict(grant) for grant in policy.grants]}
-        show_json(about | {"tools": tools, "bounds": bounds, "sandboxed": choice.sandboxed, "verified": verified})
+        about |= {"verified": verified, "gaps": past_the_gate}
+        show_json(about | {"tools": tools, "bounds": bounds, "sandboxed": choice.sandboxed})
         return
     launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     heading = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
@@ -75,6 +78,8 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         for kind, points in kinds.items()
     ]
     show_table(("bound", "rules", "Barry's tools", "native tools", "child processes"), rows)
+    if past_the_gate:
+        say("\n  ".join([f"\nIn {adapter.title}, the gate doesn't see:", *past_the_gate]))
     if choice.sandboxed:
         say("\nOf Barry's tools, only `bash` and `files` run in the sandbox. Other bags' tools, upstream servers and")
         say("hooks run outside it, and only their arguments are judged.")
