@@ -17,6 +17,7 @@ from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, w
 from barry.home import SESSION_TOKEN
 
 _REPOSITORY_FILES = (".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".codex/agents")
+_CHECKING = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
 _MCP_START_SECONDS = 30
 _MCP_CALL_SECONDS = 24 * 3600  # Barry times its tools itself
 
@@ -104,7 +105,7 @@ def _hooks(request: LaunchRequest, files: dict[Path, str | Path]) -> Hooks:
     files[script] = gate_script(request.gate_command)
     gate = running("/bin/sh", script)
     # Without `onFailure`, a hook that is missing or late lets the call run.
-    hooks: Hooks = {BEFORE_TOOL: [gate | {"onFailure": "block"}], SESSION_START: [gate]}
+    hooks: Hooks = {BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": _CHECKING}], SESSION_START: [gate]}
     if wants_results(request.compiled.policy):
         hooks[AFTER_TOOL] = [gate]
     if text := guidance(request):
