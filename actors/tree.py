@@ -7,9 +7,6 @@ from functools import partial
 
 import trio
 
-from actors.authority import Authority
-from actors.bag_services import BagServices, new_supervisor
-from actors.control import Control
 from actors.logs import current_service
 from actors.runtime.bus import serve_bus
 from actors.runtime.children import Backoff, Child, Ignore, Intensity, log
@@ -17,7 +14,6 @@ from actors.runtime.link import Vocabulary
 from actors.runtime.process import run_isolated
 from actors.runtime.router import Router
 from actors.runtime.supervisor import Supervisor
-from actors.vault.service import run_vault
 from barry.home import Home
 from barry.lifecycle import PYTHON
 from protocol import vocabulary
@@ -41,6 +37,12 @@ WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
+    # Imported here, so that an isolated process doesn't wait for them.
+    from actors.authority import Authority
+    from actors.bag_services import BagServices, new_supervisor
+    from actors.control import Control
+    from actors.vault.service import run_vault
+
     router, of_bags = Router(), new_supervisor()
 
     def service(name: str, start: Callable[..., Awaitable[None]]) -> Child:
