@@ -46,7 +46,7 @@ def describe(request: LaunchRequest, chosen: Settings) -> list[str]:
     if request.interactive or request.mode == "hosted" or chosen.get("sandbox_mode") == "danger-full-access":
         return []
     name = chosen.get("sandbox_mode") or chosen["default_permissions"]
-    return [f"Codex's own sandbox also holds its commands, to `{name}` unless you pass it `--sandbox`"]
+    return [f"Codex's own sandbox, `{name}`, may keep commands from the network and `.git` (`-- -s MODE` changes it)"]
 
 
 def _is_trusted(policy: Policy, report: Report) -> bool:
