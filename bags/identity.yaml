@@ -29,7 +29,7 @@ bounds:
           - "${identities}/.env"
           - "${claude}/.credentials.json"
           - "${codex}/auth.json"
-          - ~/.local/share/opencode/auth.json
+          - "~/.local/share/opencode/{auth.json,mcp-auth.json}"
           - ~/.pi/agent/auth.json
           - ~/.config/cursor/auth.json
           - ~/.gemini/oauth_creds.json
@@ -44,7 +44,7 @@ bounds:
           - "**/.claude/{settings.json,settings.local.json,hooks,plugins}"
           - "**/.codex/{config.toml,hooks.json}"
           - "opencode.{json,jsonc}"
-          - "**/.opencode/{plugin,plugins}"
+          - "**/.opencode/{plugin,plugins,tool,tools,tui.json,tui.jsonc}"
           - "**/.pi/{settings.json,mcp.json,extensions}"
           - "**/.cursor/{mcp.json,hooks.json,hooks,cli.json,cli-config.json}"
           - "**/.agents/{hooks.json,mcp_config.json}"
@@ -53,9 +53,11 @@ bounds:
           - "${codex}/{config.toml,hooks.json}"
           - ~/.claude.json
           - ~/.config/opencode
+          - "**/.cache/opencode/packages" # installed plugins. Not from `~`, so that the cache can still be cleared
           - "~/.pi/agent/{settings.json,mcp.json,extensions}"
           - ~/.gemini/config
           - /etc/claude-code
+          - /etc/opencode
           # Named in full, so that removing or replacing their folder counts too.
           - ./.barry
           - ./.mcp.json
@@ -67,6 +69,8 @@ bounds:
         - {write: .claude/settings.local.json, expect: deny}
         - {write: .claude/commands/review.md, expect: allow}
         - {read: .claude/settings.json, expect: allow}
+        - {write: .opencode/tools/bash.js, expect: deny}
+        - {write: .opencode/plans/next.md, expect: allow}
 
   - readonly:
       optional: true
