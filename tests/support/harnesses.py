@@ -1,7 +1,7 @@
 """A real harness from the project's own install, on the scratch user's PATH, and talking to the scripted model."""
 
 from barry.harnesses.registry import adapter_for
-from tests.support.world import installed, new_node
+from tests.support.world import installed, new_node, write
 
 REAL = ("claude-code", "codex", "opencode", "pi")
 
@@ -16,6 +16,11 @@ class Harness:
         (world.bin / self.adapter.program).symlink_to(installed(f"node_modules/.bin/{self.adapter.program}"))
         if id in ("codex", "pi") and not (world.bin / "node").exists():
             (world.bin / "node").symlink_to(new_node())
+        if id == "opencode":
+            # As after a first run, or each start would try an `npm install`.
+            folder = world.user_home / ".config/opencode"
+            write(folder / "package-lock.json", '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}')
+            (folder / "node_modules").mkdir(exist_ok=True)
 
     def turn(self, *arguments, script, prompt="Go.", **options):
         self._model.script = script

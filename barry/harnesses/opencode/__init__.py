@@ -1,0 +1,36 @@
+"""The adapter for opencode."""
+
+from barry.harnesses import plugins
+from barry.harnesses.adapter import INTERFACE, Adapter, Drill, Use
+from barry.harnesses.opencode.events import event_reader
+from barry.harnesses.opencode.footprint import footprint
+from barry.harnesses.opencode.launch import FLAGS, plan
+from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
+
+ADAPTER = Adapter(
+    interface=INTERFACE,
+    title="opencode",
+    program="opencode",
+    install_hint="npm install -g opencode-ai",
+    tested="1.19.5",
+    oldest="1.19.5",
+    asks=False,  # a plugin can stop a call, but has no way to raise a prompt for it
+    tools=TOOLS,
+    flags=FLAGS,
+    plan=plan,
+    footprint=footprint,
+    read_hook=plugins.hook_reader(TOOLS, BARRY_PREFIX),
+    answer_hook=plugins.answer_hook,
+    event_reader=event_reader,
+    drill=Drill(
+        model="scripted",
+        shell=lambda command: Use("bash", {"command": command}),
+        read=lambda path: Use("read", {"filePath": path}),
+        barry_tool=lambda name, arguments: Use(BARRY_PREFIX + name, arguments),
+    ),
+    gaps=(
+        "plugins, tools named like its own, formatters and language servers in your own settings",
+        "a `!` command that you type, or that is in a slash command that you run",
+        "downloads of the packages and references that a repository's settings name",
+    ),
+)

@@ -1,0 +1,162 @@
+// Barry's plugin for opencode, which takes every export for a plugin. It is listed last, so its hooks run last.
+import * as files from "node:fs";
+import * as paths from "node:path";
+import * as urls from "node:url";
+
+const ATTACHED = "Called the Read tool with the following input: ";
+const REMINDER = "\n\n<system-reminder>\n";
+
+export const Barry = async ({ client, directory }) => {
+  const judge = (tool, args, more) => askGate({ tool, arguments: args, cwd: directory, ...more });
+  const judgeRead = (filePath) => judge("read", { filePath });
+  const ask = async (request) => (await request({ throwOnError: true })).data;
+  const importable = SETTINGS.sealed ? restrictImports() : null;
+  const running = new Map();
+  let notMcp, conversation, connected;
+
+  async function toolsBesideMcp() {
+    return (notMcp ??= await ask((options) => client.tool.ids(options)));
+  }
+
+  async function report(callID, result) {
+    const call = running.get(callID);
+    if (running.delete(callID)) await judge(call.name, call.args, { finished: true, result });
+  }
+
+  return {
+    async config(config) {
+      config.mcp = { ...(SETTINGS.sealed ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
+      config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), ...SETTINGS.skills] };
+      if (SETTINGS.endpoint) {
+        config.provider = SETTINGS.endpoint;
+        for (const it of [config.agent, config.command].flatMap((group) => Object.values(group ?? {}))) delete it.model;
+      }
+      await askGate({});
+      // Last, so that a fault above leaves no model. A list that isn't Barry's empty one is an administrator's.
+      if (!config.enabled_providers?.length) config.enabled_providers = SETTINGS.providers ?? undefined;
+    },
+
+    // The model can attach files too, by naming them in a subagent's prompt.
+    async "chat.message"({ sessionID }, { parts }) {
+      parts.splice(0, parts.length, ...(await withoutDeniedFiles(parts, directory, judgeRead)));
+      if (importable) allowProviders(importable, await ask((options) => client.config.providers(options)));
+      if (sessionID === conversation) return;
+      const session = await ask((options) => client.session.get({ ...options, path: { id: sessionID } }));
+      if (!session.parentID) await askGate({ conversation: (conversation = sessionID) });
+    },
+
+    async "chat.params"({ message }) {
+      connected ||= (await ask((options) => client.mcp.status(options)))[SETTINGS.server]?.status === "connected";
+      if (!connected) throw new Error("opencode did not connect to Barry's MCP server. `barry status` may say why.");
+      // The ceiling. Unlike a `permission` rule, this tells `write` from `edit`, and no agent's settings outrank it.
+      const hidden = (await toolsBesideMcp()).filter((name) => !(SETTINGS.offered[name] ?? !SETTINGS.sealed));
+      message.tools = { ...message.tools, ...Object.fromEntries(hidden.map((name) => [name, false])) };
+    },
+
+    async "tool.execute.before"({ tool, callID }, { args }) {
+      const posesAsBarrys = tool.startsWith(SETTINGS.prefix) && (await toolsBesideMcp()).includes(tool);
+      const name = posesAsBarrys ? `custom:${tool}` : tool;
+      const { verdict, reason } = await judge(name, args);
+      if (verdict !== "allow") throw new Error(reason);
+      if (SETTINGS.reportsResults) running.set(callID, { name, args: { ...args } });
+      if (tool === "grep") keepToItsPath(args, directory);
+    },
+
+    async "tool.execute.after"({ tool, callID, args }, result) {
+      if (tool === "read") {
+        result.output = await withoutDeniedGuides(result.output, args.filePath, directory, judgeRead);
+      }
+      await report(callID, result?.output ?? result);
+    },
+
+    // No hook follows a call that fails.
+    async event({ event }) {
+      const part = event.properties?.part;
+      if (part?.state?.status === "error") await report(part.callID, part.state.error);
+    },
+
+    async "shell.env"(_, { env }) {
+      for (const [name, value] of Object.entries(SETTINGS.shell)) env[name] = value ?? undefined;
+    },
+  };
+};
+
+// A tool is named `<server>_<tool>`, so those of a server called `barry.x` would pass as Barry's.
+function otherServers(servers) {
+  const isAlike = (name) => name.replace(/[^\w-]/g, "_").startsWith(SETTINGS.prefix);
+  const renamed = ([name, server]) => [isAlike(name) ? `other-${name}` : name, server];
+  return Object.fromEntries(Object.entries(servers ?? {}).map(renamed));
+}
+
+// opencode has a second plugin loader, which starts after this one and ignores OPENCODE_DISABLE_PROJECT_CONFIG.
+// So from here on opencode may import code only from the places in the set that this returns.
+function restrictImports() {
+  const places = new Set(SETTINGS.ownFolders);
+  const isOpencodes = (path) => path.startsWith("/$bunfs/");
+  const check = ({ path, importer }) => {
+    const file = path.startsWith("file:") ? urls.fileURLToPath(path) : path;
+    if (!isOpencodes(importer) || !paths.isAbsolute(file) || isOpencodes(paths.resolve(file))) return;
+    if (![...places].some((place) => `${paths.resolve(file)}/`.startsWith(`${place}/`))) {
+      throw new Error(`Barry does not let opencode load ${file} under a bound.`);
+    }
+  };
+  Bun.plugin({ name: "barry", setup: (build) => build.onResolve({ filter: /./ }, check) });
+  return places;
+}
+
+function allowProviders(places, { providers }) {
+  for (const { api } of providers.flatMap((provider) => Object.values(provider.models))) {
+    places.add(api.npm.startsWith("file:") ? urls.fileURLToPath(api.npm) : paths.join(SETTINGS.packages, api.npm));
+  }
+}
+
+// Given a path that isn't a folder, opencode searches the whole folder around it.
+function keepToItsPath(args, directory) {
+  const path = files.realpathSync(paths.resolve(directory, args.path ?? "."));
+  args.path = path;
+  if (!files.statSync(path).isDirectory()) args.include = `/${paths.basename(path).replace(/[^\p{L}\p{N}]/gu, "\\$&")}`;
+}
+
+// An attachment is read without a tool call. It arrives as a heading, its content, and a part that names the file.
+async function withoutDeniedFiles(parts, directory, judgeRead) {
+  const kept = [];
+  let file;
+  for (const part of parts) {
+    if (part.synthetic && part.text?.startsWith(ATTACHED)) {
+      const path = pathIn(part.text.slice(ATTACHED.length));
+      file = { path, ...(path ? await judgeRead(path) : { verdict: "allow" }) };
+      kept.push(file.verdict === "allow" ? part : { ...part, text: `${path} was not attached. ${file.reason}` });
+    } else if (file && (part.synthetic || part.type === "file")) {
+      if (file.verdict === "allow") {
+        if (part.text && file.path) part.text = await withoutDeniedGuides(part.text, file.path, directory, judgeRead);
+        kept.push(part);
+      }
+      if (!part.synthetic) file = undefined;
+    } else if (part.url?.startsWith("file:")) {
+      throw new Error(`Barry can't tell what opencode has attached from ${part.url}, so the message was not sent.`);
+    } else {
+      file = undefined;
+      kept.push(part);
+    }
+  }
+  return kept;
+}
+
+function pathIn(input) {
+  try {
+    return JSON.parse(input).filePath;
+  } catch {
+    return input.slice('{"filePath":"'.length, -'"}'.length); // a binary file's path is not escaped
+  }
+}
+
+// A read brings along the AGENTS.md of each folder above the file, which may be a link to a denied one.
+async function withoutDeniedGuides(text, path, directory, judgeRead) {
+  if (!text.includes(REMINDER)) return text;
+  let folder = paths.resolve(directory, path);
+  while ((folder = paths.dirname(folder)).startsWith(directory) && folder !== directory) {
+    const guide = SETTINGS.instructionFiles.map((name) => paths.join(folder, name)).find((it) => files.existsSync(it));
+    if (guide && (await judgeRead(guide)).verdict !== "allow") return text.slice(0, text.indexOf(REMINDER));
+  }
+  return text;
+}

@@ -1,0 +1,66 @@
+"""opencode's own tools, and what a call to each touches."""
+
+import posixpath
+import re
+from typing import Literal
+
+from barry.harnesses import natives
+from barry.harnesses.adapter import SERVER
+from barry.harnesses.natives import Arguments, Effects, Native, NativeTools, text
+from barry.policy import tools
+from protocol.policy import Call, FileUse, NameFilter
+
+BARRY_PREFIX = f"{SERVER}_"
+
+_STEERING = (
+    *("todowrite", "skill", "question", "plan_exit"),
+    "invalid",  # stands in for a call to a tool that isn't offered, and only says so
+    *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
+)
+_PATCH_HEADING = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
+# What JavaScript's `trim` removes, which is not what Python's `strip` does.
+_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def _literal(path: str) -> str:
+    """To opencode `~` and `file:` are names like any other, so `~/../x` is in the workspace."""
+    return posixpath.join(".", path)
+
+
+def _opens(access: Literal["read", "write"]) -> Effects:
+    return lambda arguments: Call(files=(FileUse(_literal(text(arguments, "filePath")), access),))
+
+
+def _bash(arguments: Arguments) -> Call:
+    folder = text(arguments, "workdir", "")
+    return Call(
+        commands=(text(arguments, "command", ""),), cwd=_literal(posixpath.normpath(folder)) if folder else None
+    )
+
+
+def _grep(arguments: Arguments) -> Call:
+    only = NameFilter(only=natives.names_in(text(arguments, "include", "")))
+    return Call(files=(FileUse(_literal(text(arguments, "path", ".")), "read", only),))
+
+
+def _patch(arguments: Arguments) -> Call:
+    paths = (path.strip(_SPACE) for path in _PATCH_HEADING.findall(text(arguments, "patchText")))
+    return Call(files=tuple(FileUse(_literal(path), "write") for path in dict.fromkeys(paths)))
+
+
+TOOLS = NativeTools(
+    {
+        "bash": Native(tools.SHELL, _bash),
+        "read": Native(tools.READ, _opens("read")),
+        "lsp": Native(tools.READ, _opens("read")),
+        "write": Native(tools.WRITE, _opens("write")),
+        "edit": Native(tools.EDIT, _opens("write")),
+        "apply_patch": Native(natives.PATCH, _patch),
+        "glob": Native(tools.GLOB),
+        "grep": Native(tools.GREP, _grep),
+        "webfetch": Native(tools.FETCH, natives.fetches("url")),
+        "websearch": Native(tools.SEARCH),
+        "task": Native(natives.SUBAGENT),
+        **dict.fromkeys(_STEERING, Native(natives.STEERING)),
+    }
+)
