@@ -29,9 +29,9 @@ bounds:
           - "${identities}/.env"
           - "${claude}/.credentials.json"
           - "${codex}/auth.json"
-          - "~/.local/share/opencode/{auth.json,mcp-auth.json}"
-          - ~/.pi/agent/auth.json
-          - ~/.config/cursor/auth.json
+          - "${xdg-data}/opencode/{auth.json,mcp-auth.json}"
+          - "${pi}/{auth.json,mcp-auth.json}"
+          - "${xdg-config}/cursor/auth.json"
           - ~/.gemini/oauth_creds.json
         denyWrite:
           - "${barry-home}"
@@ -42,7 +42,7 @@ bounds:
           # Harness settings, hooks, plugins and MCP files, wherever a harness may later be started.
           - .mcp.json
           - "**/.claude/{settings.json,settings.local.json,hooks,plugins}"
-          - "**/.codex/{config.toml,hooks.json}"
+          - "**/.codex/{config.toml,hooks.json,rules,agents}"
           - "opencode.{json,jsonc}"
           - "**/.opencode/{plugin,plugins,tool,tools,tui.json,tui.jsonc}"
           - "**/.pi/{settings.json,mcp.json,extensions}"
@@ -50,11 +50,11 @@ bounds:
           - "**/.agents/{hooks.json,mcp_config.json}"
           - "**/.gemini/settings.json"
           - "${claude}/{settings.json,settings.local.json,.claude.json,hooks,plugins}"
-          - "${codex}/{config.toml,hooks.json}"
+          - "${codex}/{config.toml,*.config.toml,hooks.json,rules,agents,plugins,.env}"
           - ~/.claude.json
-          - ~/.config/opencode
+          - "${xdg-config}/opencode"
           - "**/.cache/opencode/packages" # installed plugins. Not from `~`, so that the cache can still be cleared
-          - "~/.pi/agent/{settings.json,mcp.json,extensions}"
+          - "${pi}/{settings.json,mcp.json,models.json,trust.json,extensions,bin,npm,git}"
           - ~/.gemini/config
           - /etc/claude-code
           - /etc/opencode

@@ -6,7 +6,14 @@ from protocol.messages import OWNER_OR_SESSION, Request
 from protocol.policy import Access, Bound, Decision, Policy, Value, Verdict
 
 ADDRESS = "policy.resolver"
-PLACE_VARIABLES = ("TMPDIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+PLACE_VARIABLES = (
+    "TMPDIR",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "PI_CODING_AGENT_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+)
 
 Mode = Literal["instrumented", "hosted", "guest"]
 

@@ -13,6 +13,13 @@ from barry.manifests.reader import ManifestError
 from protocol.resolver import Selection
 
 _PACKAGES = ("actors", "bags", "barry", "protocol")
+_MOVABLE = {
+    "claude": (".claude", "CLAUDE_CONFIG_DIR"),
+    "codex": (".codex", "CODEX_HOME"),
+    "pi": (".pi/agent", "PI_CODING_AGENT_DIR"),
+    "xdg-config": (".config", "XDG_CONFIG_HOME"),
+    "xdg-data": (".local/share", "XDG_DATA_HOME"),
+}
 
 
 def repository_root(folder: Path) -> Path | None:
@@ -31,9 +38,10 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         "identities": [library.base_overlay.parent, *(found.path.parent for found in library.identities)],
         "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
         "stores": [Path(f"{store}{ending}") for store in _outside_stores(library) for ending in ("", "-wal")],
-        "claude": [home / ".claude", Path(given.get("CLAUDE_CONFIG_DIR", home / ".claude"))],
-        "codex": [home / ".codex", Path(given.get("CODEX_HOME", home / ".codex"))],
     }
+    for name, (usual, variable) in _MOVABLE.items():
+        moved = given.get(variable, f"~/{usual}")  # both count, since a later session may not have the variable
+        places[name] = [home / usual, home / moved[2:] if moved.startswith("~/") else Path(moved)]
     return {
         name: tuple(dict.fromkeys(os.path.normpath(Path(selection.workspace, folder)) for folder in folders))
         for name, folders in places.items()

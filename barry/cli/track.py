@@ -83,7 +83,9 @@ async def _print_hooks(harness: str) -> None:
     if harness == "cursor":
         show_json({"version": 1, "hooks": {event: [entry] for event in events}})
     else:
-        show_json({"hooks": {event: [{"hooks": [entry]}] for event in events}})
+        # Codex gives its last hook one second, unless it is asked for its limit of three.
+        waits = {"SessionEnd": {"timeout": 3}} if harness == "codex" else {}
+        show_json({"hooks": {event: [{"hooks": [entry | waits.get(event, {})]}] for event in events}})
 
 
 async def _report_hook(harness: str) -> None:

@@ -80,7 +80,7 @@ def files_of(harness: str, project: Path) -> list[Path]:
 
 def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server | str]]:
     """Those that are switched on. One that can't be read comes as the reason, and costs none of the others."""
-    load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else _json_with_comments
+    load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else json_with_comments
     try:
         if path.stat().st_size > _LARGEST:
             raise ValueError("it is over the limit of 64 MiB")
@@ -107,7 +107,7 @@ def _without_nulls(entry: Any) -> Any:
     return {key: _without_nulls(value) for key, value in entry.items() if value is not None}
 
 
-def _json_with_comments(text: str) -> Any:
+def json_with_comments(text: str) -> Any:
     for noise in (_STRING_OR_NOISE, _STRING_OR_LAST_COMMA):
         text = noise.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     return json.loads(text.strip() or "{}")

@@ -16,7 +16,10 @@ from barry.policy import globs
 from barry.policy.disk import Disk
 from protocol.policy import Policy, Rule
 
-PLACES = ("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores", "claude", "codex")
+PLACES = (
+    *("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores"),
+    *("claude", "codex", "pi", "xdg-config", "xdg-data"),
+)
 """What may follow `${` at the start of a pattern."""
 
 _START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")

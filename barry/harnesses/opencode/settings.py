@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from barry.importing.configurations import _json_with_comments
+from barry.importing.configurations import json_with_comments
 from protocol.messages import Refusal
 from protocol.policy import Policy
 
@@ -33,7 +33,7 @@ class Settings:
 
     def inline(self) -> Json:
         try:
-            return dict(_json_with_comments(self._environment.get(INLINE, "")))
+            return dict(json_with_comments(self._environment.get(INLINE, "")))
         except (ValueError, TypeError, RecursionError) as error:
             raise Refusal(f"{INLINE} is not a JSON object ({error}), so Barry can't add to it.") from None
 
@@ -52,7 +52,7 @@ class Settings:
         with suppress(OSError, ValueError, TypeError, RecursionError):
             text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
             filled = re.sub(r"\{env:([^}]+)\}", lambda found: self._environment.get(found[1], ""), text)
-            return dict(_json_with_comments(filled))
+            return dict(json_with_comments(filled))
         return {}
 
     def _xdg(self, kind: str, default: str) -> Path:

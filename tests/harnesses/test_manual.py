@@ -1,0 +1,55 @@
+"""The tables in docs/harnesses.md say what the code does."""
+
+from typing import get_args
+
+from barry.harnesses.names import ALIASES, BUILT_IN
+from barry.harnesses.registry import adapter_for
+from barry.sessions.coverage import coverage_of
+from protocol.policy import Bound
+from protocol.resolver import Mode
+from tests.support.world import PROJECT
+
+ADAPTERS = {id: adapter_for(id) for id in BUILT_IN}
+BOUND = Bound(name="any", description="", rules={"deniedTools": (), "files.deny": ()})
+
+
+def rows_under(heading):
+    section = (PROJECT / "docs/harnesses.md").read_text().partition(f"{heading}\n")[2].partition("\n#")[0]
+    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
+    return rows[1:]
+
+
+def quoted(names):
+    return ", ".join(f"`{name}`" for name in names) or "none"
+
+
+def points(id, mode):
+    adapter, covered = ADAPTERS[id], coverage_of(BOUND, gated=mode != "guest", sandboxed=True)
+    native = " ".join(it.native_tools or "" for it in covered.values())
+    yes = "yes" if adapter.tested else "unverified"
+    held = [yes if point in native else "no" for point in ("ceiling", "gate", "sandbox")]
+    assert covered["deniedTools"].barry_tools == "tool filter"
+    return [id, mode, yes, *held, "all" if mode == "guest" else quoted(adapter.stays_offered)]
+
+
+def test_the_harnesses():
+    assert rows_under("# Harnesses") == [
+        [
+            adapter.title,
+            quoted([id, *(alias for alias, meant in ALIASES.items() if meant == id)]),
+            f"`{adapter.program}`",
+            adapter.tested or "**unverified**",
+            "its own prompt" if adapter.asks else "`barry approve`",
+        ]
+        for id, adapter in ADAPTERS.items()
+    ]
+    assert all(adapter.oldest == adapter.tested for adapter in ADAPTERS.values())
+
+
+def test_each_point_in_each_mode():
+    modes = sorted(get_args(Mode), reverse=True)
+    assert rows_under("## What holds") == [points(id, mode) for id in ADAPTERS for mode in modes]
+
+
+def test_the_gaps():
+    assert rows_under("## Past the gate") == [[it.title, "; ".join(it.gaps)] for it in ADAPTERS.values()]
