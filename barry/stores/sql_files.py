@@ -8,7 +8,7 @@ from pathlib import Path
 from barry.stores.store import Migrations
 from protocol.messages import Refusal
 
-_ENDS_TRANSACTION = re.compile(r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+(BEGIN|COMMIT|END|ROLLBACK)\b", re.I | re.S)
+_ENDS_TRANSACTION = re.compile(r"(?>(?:\s|--[^\n]*\n|/\*.*?\*/)*)(BEGIN|COMMIT|END|ROLLBACK)\b", re.I | re.S)
 
 
 def read_migrations(folder: str | None) -> Migrations:

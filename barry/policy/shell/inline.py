@@ -8,13 +8,13 @@ from barry.policy.shell.unknown import UNKNOWN
 
 _SED_ADDRESS = re.compile(r"[\s;{}0-9$,~+!IM]*+")
 _SED_LABEL = re.compile(r"[^;\n}]*+")
-_SED_TEXT = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
+_SED_TEXT = re.compile(r"(?>(?:[^\n\\]++|\\.?)*)", re.DOTALL)
 _SED_FLAGS = re.compile(r"[gpiImMe0-9 \t]*+")
-_SED_BRACKET = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,100}+\]")
+_SED_BRACKET = re.compile(r"\[\^?\]?(?>(?:\[:\w+:\]|[^\]\n]){0,100})\]")
 _SED_PLAIN_COMMANDS = frozenset("=dDFgGhHlnNpPqQxz")
 
-_AWK_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|#[^\n]*+|\\\n|\|\||>>|>=|\+\+|--|@?\w++|[^ \t]', re.DOTALL)
-_AWK_REGEX = re.compile(r"(?:\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,100}+\]|[^/\\\n]|\\.)*+/")
+_AWK_TOKEN = re.compile(r'"(?>(?:[^"\\\n]++|\\.)*)"|#[^\n]*+|\\\n|\|\||>>|>=|\+\+|--|@?\w++|[^ \t]', re.DOTALL)
+_AWK_REGEX = re.compile(r"(?>(?:\[\^?\]?(?>(?:\[:\w+:\]|[^\]\n]){0,100})\]|[^/\\\n]|\\.)*)/")
 _AWK_BEFORE_REGEX = frozenset([*"(,{};~!&=?:<>*%^+-\n", "||", ">=", "print", "printf", "return", "case", "else"])
 _AWK_STATEMENT_ENDS = frozenset(";}\n")
 

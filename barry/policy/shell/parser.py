@@ -14,16 +14,16 @@ from barry.policy.shell.limits import deeper
 from barry.policy.shell.scanner import Scanner, ShellSyntaxError, skip
 from barry.policy.shell.syntax import Assignment, Node, Redirect, Word
 
-_WORD_END = r"(?=(?:\\\n)*+(?:[ \t\n;&|()<>]|\Z))"
-_BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
+_WORD_END = r"(?=(?>(?:\\\n)*)(?:[ \t\n;&|()<>]|\Z))"
+_BLANKS = re.compile(r"(?>(?:[ \t]++|\\\n)*)(?:#[^\n]*+)?")
 _KEYWORD = re.compile(
     r"(?:if|then|elif|else|fi|for|select|while|until|do|done|case|esac|function|coproc|time|\{|\}|\[\[|!)"
     + _WORD_END
     + r"|\("
 )
 _BLOCK_END = re.compile(rf"(?:then|elif|else|fi|do|done|esac|\}}){_WORD_END}|\)|;;|;&|\Z")
-_PLAIN_WORDS = re.compile(r"(?:[\w./:@%+,=^-]++(?:[ \t]++|(?=[\n;&|)]|\Z)))++", re.ASCII)
-_ASSIGNMENT = re.compile(r"([A-Za-z_](?:\w|\\\n)*+)(?:(\+?=)|\[(?=[^\n=]{0,200}\]\+?=))", re.ASCII)
+_PLAIN_WORDS = re.compile(r"(?>(?:[\w./:@%+,=^-]++(?:[ \t]++|(?=[\n;&|)]|\Z)))+)", re.ASCII)
+_ASSIGNMENT = re.compile(r"([A-Za-z_](?>(?:\w|\\\n)*))(?:(\+?=)|\[(?=[^\n=]{0,200}\]\+?=))", re.ASCII)
 _REDIRECT = re.compile(r"([0-9]++|\{\w++\})?(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?")
 _EMPTY_PARENTHESES = re.compile(r"[ \t]*\([ \t]*\)")
 _TIME_OPTIONS = re.compile(r"(?:[ \t]+(?:-p|--)(?=[ \t]))*")
@@ -34,7 +34,7 @@ _TEST_END = re.compile(r"\]\]" + _WORD_END)
 _ARM_END = re.compile(r";;&?|;&")
 _DELIMITER_QUOTES = re.compile(r"""\\(.)|\$?'([^']*)'|\$?"([^"]*)\"""", re.DOTALL)
 _LINE = re.compile(r"[^\n]*+")
-_CONTINUED_LINE = re.compile(r"(?:[^\n\\]++|\\.?)*+", re.DOTALL)
+_CONTINUED_LINE = re.compile(r"(?>(?:[^\n\\]++|\\.?)*)", re.DOTALL)
 _DECLARERS = ("declare", "export", "local", "readonly", "typeset")
 _COMMAND_ENDS = ("", "\n", ";", "|", ")")
 

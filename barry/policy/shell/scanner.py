@@ -15,10 +15,10 @@ _CONTINUATIONS = re.compile(r"(?:\\\n)*")
 _NAME = re.compile(r"[A-Za-z_](?:(?:\\\n)*\w)*|[0-9@*#?$!-]", re.ASCII)
 _BRACED_NAME = re.compile(r"([#!](?=[\w@*]))?(\w+|[@*#?$!-])?", re.ASCII)
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|//?|@P|")
-_BACKTICKS = re.compile(r"((?:[^`\\]++|\\.)*+)`", re.DOTALL)
+_BACKTICKS = re.compile(r"((?>(?:[^`\\]++|\\.)*))`", re.DOTALL)
 _BACKTICK_ESCAPE = {False: re.compile(r"\\([$`\\])"), True: re.compile(r'\\([$`\\"])')}
-_PARENTHESES = re.compile(r"""[()]|\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
-_ANSI_STRING = re.compile(r"((?:[^'\\]++|\\.)*+)'", re.DOTALL)
+_PARENTHESES = re.compile(r"""[()]|\\.|'[^']*+'|"(?>(?:[^"\\]++|\\.)*)\"""", re.DOTALL)
+_ANSI_STRING = re.compile(r"((?>(?:[^'\\]++|\\.)*))'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(
     r"\\(?:([0-7]{1,3})|(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8})|c(.)|(.))", re.DOTALL
 )
