@@ -26,6 +26,7 @@ bounds:
           - "${barry-home}/spool"
           - "${stores}"
           - "${barry-home}/vault"
+          - "${barry-home}/sessions/*/{plugin/mcp.json,workspace/.agents/mcp_config.json}" # they hold a token
           - "${identities}/.env"
           - "${claude}/.credentials.json"
           - "${codex}/auth.json"

@@ -28,6 +28,8 @@ class Selection(Value, kw_only=True):
     edit_bag: str | None = None
     environment: dict[str, str] = {}
     """Those of the user's `PLACE_VARIABLES` that are set."""
+    checkouts: tuple[str, ...] = ()
+    """For a session in a worktree of its own: that worktree's top, and the top of the checkout that it came from."""
 
 
 class Trait(Value):

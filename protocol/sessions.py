@@ -11,8 +11,10 @@ from protocol.transcript import Entry, Happening
 
 ADDRESS = "sessions.api"
 LONGEST_PROMPT = 4 << 20
+LONGEST_TITLE = 500
+LONGEST_CONVERSATION = 200
 
-Title = Annotated[str, Meta(max_length=500)]
+Title = Annotated[str, Meta(max_length=LONGEST_TITLE)]
 _READERS = OWNER_OR_SESSION | {"read"}
 
 
@@ -83,6 +85,8 @@ class Opened(Value):
     secrets: dict[str, str]
     """The identity's, less those that a bound withholds."""
     endpoint: str | None
+    withheld: dict[str, str] = {}
+    """The others, only to be masked in its transcript. A child's keeper, which an agent runs, gets none."""
 
 
 class OpenSession(Request[Opened], tag="sessions.open"):
@@ -205,7 +209,7 @@ class TrackSession(Request[Session], tag="sessions.track"):
     timeout = 60
     selection: Selection
     harness: str
-    conversation: Annotated[str, Meta(max_length=200)] | None = None
+    conversation: Annotated[str, Meta(max_length=LONGEST_CONVERSATION)] | None = None
     title: Title | None = None
     events: tuple[Happening, ...] = ()
     ended: bool = False

@@ -18,7 +18,7 @@ from actors.logs import keep_out_of_logs
 from actors.runtime.actor import handles
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
-from actors.sessions.records import Records, Stored, asker
+from actors.sessions.records import Records, Stored, asker, plain_title
 from actors.sessions.transcripts import Transcripts
 from barry import tokens
 from barry.home import SESSION
@@ -51,6 +51,10 @@ class _Watch:
     def announce(self) -> None:
         self.changed.set()
         self.changed = trio.Event()
+
+
+def _title(given: str | None, mask: Mask) -> str | None:
+    return plain_title(mask.text(given or "")) or None
 
 
 class Sessions(HomeActor):
@@ -122,13 +126,14 @@ class Sessions(HomeActor):
             resumes=request.resumes,
             status="running",
             parent=parent,
-            title=Mask(revealed.values).value(request.title),
+            title=_title(request.title, Mask(revealed.values)),
             token_hash=tokens.token_hash(token),
         )
         self._watch(id)
         self.router.publish(sessions.SessionStarted(id))
         secrets = without_withheld(policy, revealed.values)
-        return sessions.Opened(token, replace(resolved, policy=policy), secrets, launch.endpoint)
+        withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
+        return sessions.Opened(token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld)
 
     @handles(sessions.TrackSession)
     async def track(self, request: sessions.TrackSession, sender: Sender) -> Session:
@@ -136,16 +141,17 @@ class Sessions(HomeActor):
         if known and known.status == "running":
             return known
         id, mask = known.id if known else str(uuid.uuid4()), await self._mask_of(request.selection.identity)
-        title = mask.value(request.title) or (known.title if known else None)
-        if known and known.mode != "tracked":  # Barry ran it, and it keeps the selection that it would resume with
-            await self._records.mark_unenforced(id)
+        title = _title(request.title, mask)
+        if known:
+            # It keeps its selection: a hook reports wherever the agent's shell has got to, and not the workspace.
+            await self._records.go_on_unenforced(id, title)
         else:
             selection, launch = request.selection, Launch(harness=request.harness, mode="tracked")
             policy = replace((await self.router.call(Resolve(selection))).policy, traits=(), bounds=())
             about = {"status": "tracked", "conversation": request.conversation, "title": title}
-            await self._records.open(id, selection, launch, policy, resumes=bool(known), **about)
+            await self._records.open(id, selection, launch, policy, resumes=False, **about)
         await self._transcripts.append(id, [entry_for(event, mask) for event in request.events])
-        if request.ended:
+        if request.ended and (not known or known.mode == "tracked"):
             await self._records.close(id, Outcome("stopped"), time.time())
         return await self._records.find(id)
 
@@ -167,9 +173,7 @@ class Sessions(HomeActor):
     @handles(sessions.RenameSession, concurrently=True)
     async def rename(self, request: sessions.RenameSession, sender: Sender) -> Session:
         session = await self._records.find(request.session, sender, "steer")
-        await self._records.rename(
-            session.id, (await self._mask_of(session.identity)).text(request.title.strip()) or None
-        )
+        await self._records.rename(session.id, _title(request.title, await self._mask_of(session.identity)))
         return await self._records.find(session.id)
 
     @handles(sessions.StopSession, concurrently=True)

@@ -2,16 +2,18 @@
 
 import json
 import time
+import unicodedata
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from barry.sessions.limits import limits_of
 from barry.stores.store import Store
 from barry.wording import listed
 from protocol.audit import timestamp
 from protocol.framing import encode
 from protocol.messages import OWNER, Refusal, Sender
-from protocol.policy import SELF_BOUND, Policy
+from protocol.policy import Policy
 from protocol.resolver import Selection
 from protocol.sessions import Launch, Outcome, Session
 
@@ -25,10 +27,9 @@ _FAMILY = """sessions.id IN (
     SELECT id FROM family
 )"""
 # What was kept from the asker may be in the transcript of a session that lacked one of its bounds.
-_NO_FREER = f"""EXISTS (
+_NO_FREER = """EXISTS (
     SELECT 1 FROM sessions asker WHERE asker.id = ?1 AND asker.identity_id = sessions.identity_id AND NOT EXISTS (
-        SELECT 1 FROM json_each(asker.bounds) own WHERE own.value != '{SELF_BOUND}'
-        AND NOT (sessions.enforced AND own.value IN (SELECT value FROM json_each(sessions.bounds)))
+        SELECT value FROM json_each(asker.limits) EXCEPT SELECT value FROM json_each(sessions.always_held)
     )
 )"""
 WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})", "steer": f"(?1 IS NULL OR {_FAMILY})"}
@@ -37,6 +38,10 @@ WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})",
 
 def asker(sender: Sender) -> str | None:
     return sender.id if sender.kind == "session" else None
+
+
+def plain_title(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
 
 
 class Stored(NamedTuple):
@@ -65,22 +70,24 @@ class Records:
             "workspace": policy.workspace,
             "traits": json.dumps(policy.traits),
             "bounds": json.dumps([bound.name for bound in policy.bounds]),
+            "limits": json.dumps(limits_of(policy)),
             "commits": json.dumps({bag.name: bag.commit for bag in policy.bags if bag.commit}),
             "selection": encode(selection),
             "launch": encode(launch),
             "policy": encode(policy),
         }
-        enforced = launch.mode != "tracked" and not launch.allow_unenforced
+        held = row["limits"] if launch.mode != "tracked" and not launch.allow_unenforced else "[]"
         if resumes:
-            # Its earlier turns were under its earlier bounds, so it counts as enforced only if they are the same.
             changes = ", ".join(f"{name} = ?" for name in row)
             await self._store.execute(
-                f"""UPDATE sessions SET {changes}, enforced = enforced AND ? AND bounds = ?, folded = 0,
-                error = NULL, ended = NULL WHERE id = ?""",
-                *(*row.values(), enforced, row["bounds"], id),
+                f"""UPDATE sessions SET {changes}, folded = 0, error = NULL, ended = NULL, always_held = (
+                    SELECT json_group_array(value) FROM json_each(always_held)
+                    WHERE value IN (SELECT value FROM json_each(?))
+                ) WHERE id = ?""",
+                *(*row.values(), held, id),
             )
         else:
-            row |= {"id": id, "started": time.time(), "enforced": enforced}
+            row |= {"id": id, "started": time.time(), "always_held": held}
             await self._store.execute(
                 f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
             )
@@ -91,8 +98,12 @@ class Records:
             *(outcome.status, outcome.error, ended, id),
         )
 
-    async def mark_unenforced(self, id: str) -> None:
-        await self._store.execute("UPDATE sessions SET enforced = 0 WHERE id = ?", id)
+    async def go_on_unenforced(self, id: str, title: str | None) -> None:
+        await self._store.execute(
+            """UPDATE sessions SET always_held = '[]', title = ifnull(?, title),
+            status = iif(mode = 'tracked', mode, status), ended = iif(mode = 'tracked', NULL, ended) WHERE id = ?""",
+            *(title, id),
+        )
 
     async def rename(self, id: str, title: str | None) -> None:
         await self._store.execute("UPDATE sessions SET title = ? WHERE id = ?", title, id)
@@ -122,9 +133,9 @@ class Records:
     async def find(
         self, name: str, sender: Sender = OWNER, reach: Reach = "read", identity: str | None = None
     ) -> Session:
-        """By id, then by title, then by the start of an id."""
-        by_prefix = ["substr(id, 1, length(?3)) = ?3"] if len(name) >= _SHORTEST_PREFIX else []
-        for test in ("id = ?3", "title = ?3", *by_prefix):
+        """An agent can choose a title, so one never wins over the start of an id."""
+        name = plain_title(name)
+        for test in ("id = ?3", f"(title = ?3 OR length(?3) >= {_SHORTEST_PREFIX} AND substr(id, 1, length(?3)) = ?3)"):
             condition = f"(?2 IS NULL OR identity = ?2) AND {test}"
             found = await self._select(sender, reach, condition, identity, name, limit=_CHOICES_SHOWN)
             if len(found) > 1:

@@ -33,6 +33,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
     places = {
         "git": _git_folders(Path(selection.workspace)),
         "tmp": [Path(folder) for folder in ("/tmp", "/var/tmp", given.get("TMPDIR")) if folder],
+        "checkouts": [Path(top) for top in selection.checkouts],
         "barry-home": [library.home.root],
         "barry-code": [*(INSTALLATION / package for package in _PACKAGES), *own_environment],
         "identities": [library.base_overlay.parent, *(found.path.parent for found in library.identities)],

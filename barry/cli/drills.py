@@ -1,6 +1,7 @@
 """`doctor --harnesses`."""
 
 import shutil
+import signal
 from typing import Any
 
 from barry.cli import options
@@ -17,6 +18,8 @@ _NO_CONTROL = "an allowed call didn't work, so a denial proves nothing."
 
 
 async def drill_harnesses() -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # as for Ctrl-C, so that the scratch daemon is stopped
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     if obstacle := probe():
         notice(f"The sandbox can't be tested: {obstacle}")
     async with open_ground() as ground:

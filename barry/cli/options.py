@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import asyncclick as click
 
+from protocol.sessions import LONGEST_TITLE
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -85,5 +87,16 @@ def model(command: F) -> F:
     return click.option("-m", "--model", help="The model, if not the identity's.")(command)
 
 
+def at_most(characters: int) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+        if len(text or "") > characters:
+            raise click.BadParameter(f"it is over the limit of {characters} characters.")
+        return text
+
+    return check
+
+
 def title(command: F) -> F:
-    return click.option("--title", help="A name by which to find the session again.")(command)
+    return click.option("--title", callback=at_most(LONGEST_TITLE), help="A name by which to find the session again.")(
+        command
+    )

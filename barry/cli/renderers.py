@@ -17,7 +17,7 @@ from barry.client import Client
 from barry.home import Home
 from barry.wording import printable
 from protocol.messages import Refusal, Reply, Request, Unavailable
-from protocol.sessions import FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
+from protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
 from protocol.transcript import Happening, Noticed, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
 
 _GLIMPSE = 160
@@ -33,6 +33,11 @@ async def attach(renderer: str, id: str, first: Prompted | None, *, owns: bool) 
     if renderer != "raw":
         notice(f"This version of Barry has no `{renderer}` renderer, so this is `raw`.")
     return await _Raw(id, first).run()
+
+
+def check_length(prompt: str) -> None:
+    if len(prompt) > LONGEST_PROMPT:
+        raise Refusal(f"the prompt is over the limit of {LONGEST_PROMPT:,} characters.")
 
 
 def show_result(id: str, harness: str, ended: TurnEnded) -> int:
@@ -75,9 +80,9 @@ async def _call(request: Request[Reply]) -> Reply:
         return await client.call(request)
 
 
-async def _follow(id: str) -> AsyncGenerator[Happening, None]:
-    """From the start, until the session ends. It waits out any absence of the daemon, as the session does."""
-    cursor, away = 0, False
+async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[Happening, None]:
+    """Until the session ends. It waits out any absence of the daemon, as the session does."""
+    away = False
     while True:
         try:
             page = await _call(ReadTranscript(id, cursor, wait=True))
@@ -129,10 +134,15 @@ class _Raw:
     async def run(self) -> int:
         if self._on_terminal:
             notice(_HELP)
+        cursor = 0
+        while (page := await _call(ReadTranscript(self._id, cursor))).entries:  # before any input can end it
+            for entry in page.entries:
+                self._show(entry.event)
+            cursor = page.cursor
         async with trio.open_nursery() as nursery:
             await nursery.start(self._interrupt_on_ctrl_c, nursery.cancel_scope)
             nursery.start_soon(self._take_input, nursery.cancel_scope)
-            async with aclosing(_follow(self._id)) as events:
+            async with aclosing(_follow(self._id, cursor)) as events:
                 async for event in events:
                     self._show(event)
             nursery.cancel_scope.cancel()
@@ -150,26 +160,31 @@ class _Raw:
         elif isinstance(event, TurnEnded):
             if self._current in self._awaited:
                 self._awaited.remove(self._current)
-                self._failed = not (event.succeeded or self._on_terminal)  # a person has seen it
+                self._failed |= not (event.succeeded or self._on_terminal)  # a person has seen it
             self._current = None
             self._changed.set()
 
     async def _take_input(self, whole: trio.CancelScope) -> None:
         async with aclosing(_lines_typed()) as lines:
             async for line in lines:
+                await self._finish_turns()
                 if line == "/exit":
-                    await self._finish_turns()
                     await _call(StopSession(self._id))
                     return
-                turn = str(uuid.uuid4())
-                self._awaited.add(turn)
-                try:
-                    await _call(SendTurn(self._id, line, turn))
-                except Refusal as error:
-                    self._awaited.discard(turn)
-                    notice(f"barry: that prompt was not sent: {error}")
+                await self._send(line)
         await self._finish_turns()
         whole.cancel()
+
+    async def _send(self, line: str) -> None:
+        turn = str(uuid.uuid4())
+        self._awaited.add(turn)
+        try:
+            check_length(line)
+            await _call(SendTurn(self._id, line, turn))
+        except Refusal as error:
+            self._awaited.discard(turn)
+            self._failed |= not self._on_terminal
+            notice(f"barry: that prompt was not sent: {error}")
 
     async def _finish_turns(self) -> None:
         """A pipe has sent all its lines long before they are answered."""

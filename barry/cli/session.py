@@ -17,10 +17,10 @@ from barry.lifecycle import refuse_in_a_session
 from barry.sessions import worktrees
 from barry.sessions.agent import Order, open_agent
 from barry.sessions.hosting import start_hosted
-from barry.sessions.preparation import Wishes, choose_launch, choose_renderer
+from barry.sessions.preparation import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
 from protocol.messages import Refusal, Unavailable
 from protocol.resolver import Mode, Resolve
-from protocol.sessions import LONGEST_PROMPT, FindResumable, FindSession, Resumable, SendTurn
+from protocol.sessions import FindResumable, FindSession, Resumable, SendTurn
 from protocol.transcript import Prompted
 
 _HARNESS_ARGUMENTS = "barry.harness_arguments"
@@ -94,7 +94,8 @@ async def start(
         return await _run(order, renderer, prompt)
     refuse_in_a_session("make a worktree")
     made = worktrees.make(Home.from_environment(), order.selection.workspace, order.id)
-    selection, launch = replace(order.selection, workspace=made.workspace), replace(order.launch, worktree=made.top)
+    selection = replace(order.selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
+    launch = replace(order.launch, worktree=made.top)
     try:
         return await _run(replace(order, selection=selection, launch=launch), renderer, prompt)
     except* Refusal:
@@ -148,7 +149,9 @@ async def prompt_through_sdk(text: str, title: str | None, **wished: Any) -> int
 def _ui_flag(ui: str | None, no_ui: bool) -> str | None:
     if no_ui and ui:
         raise click.UsageError("give --ui or --no-ui, not both.")
-    return "none" if no_ui else ui
+    if ui and options.given().json and choose_renderer(ui, None, has_terminal=False) != "none":
+        raise click.UsageError("--json prints one turn's result, so it goes with --no-ui.")
+    return "none" if no_ui or options.given().json else ui
 
 
 def _has_terminal() -> bool:
@@ -163,8 +166,7 @@ def _check_prompt(order: Order, renderer: str, prompt: str | None) -> None:
     takes_input = order.launch.interactive or (order.launch.mode == "hosted" and renderer != "none")
     if not takes_input and not (prompt or "").strip():
         raise Refusal("a session with no interface, or no terminal, needs `--prompt`.")
-    if len(prompt or "") > LONGEST_PROMPT:
-        raise Refusal(f"the prompt is over the limit of {LONGEST_PROMPT:,} characters.")
+    renderers.check_length(prompt or "")
 
 
 async def _is_recorded(id: str) -> bool:
@@ -202,6 +204,7 @@ async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | N
     selection = replace(
         selection_for(old.identity, edit_bag=old.edit_bag),
         workspace=old.workspace,
+        checkouts=old.checkouts,
         traits=tuple(dict.fromkeys((*old.traits, *given.traits))),
         default_traits=old.default_traits and not given.no_traits,
         bounds=tuple(dict.fromkeys((*old.bounds, *given.bounds))),
@@ -209,8 +212,8 @@ async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | N
     resolved = await call(Resolve(selection))
     renderer = choose_renderer(ui, resolved.ui, has_terminal=_has_terminal())
     # `--allow-unenforced` isn't carried over: the bounds that it accepted may not be those in force now.
-    mode = None if was.mode == "tracked" else was.mode
-    wishes = Wishes(was.harness, was.model, was.endpoint, mode, was.sandbox, was.published)
+    mode, endpoint = (None, None) if was.mode == "tracked" else (was.mode, was.endpoint or NO_ENDPOINT)
+    wishes = Wishes(was.harness, was.model, endpoint, mode, was.sandbox, was.published)
     wishes = wishes._replace(**{name: value for name, value in wished.items() if value})
     launch = replace(choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal()), worktree=was.worktree)
     order = Order(
@@ -232,7 +235,7 @@ async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, chang
         raise Refusal(f"this session is still running. `barry session stop {id}` ends it.")
     if changed or given.bounds or given.traits or given.no_traits or _harness_arguments():
         raise Refusal(f"a live session keeps its policy and options. To change them, first `barry session stop {id}`.")
-    renderer = choose_renderer(ui, None, has_terminal=_has_terminal())
+    renderer = choose_renderer(ui, (await call(Resolve(found.selection))).ui, has_terminal=_has_terminal())
     _check_prompt(Order(id=id, selection=found.selection, launch=found.launch, why=""), renderer, prompt)
     first = _turn_of(prompt)
     if first:

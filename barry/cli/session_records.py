@@ -7,7 +7,15 @@ from barry.cli import options
 from barry.cli.context import call
 from barry.cli.output import aligned, notice, say, show_json, show_table
 from barry.cli.renderers import show_entry
-from protocol.sessions import FindSession, ListSessions, ReadTranscript, RenameSession, Session, StopSession
+from protocol.sessions import (
+    LONGEST_TITLE,
+    FindSession,
+    ListSessions,
+    ReadTranscript,
+    RenameSession,
+    Session,
+    StopSession,
+)
 
 
 async def _find(which: str) -> Session:
@@ -29,7 +37,8 @@ async def list_sessions(limit: int) -> None:
         show_json(every)
     else:
         rows = [(it.id, it.started, it.identity, it.harness, it.status, it.title or it.workspace) for it in every]
-        show_table(("id", "started", "identity", "harness", "status", "about"), rows, if_empty="No sessions yet.")
+        none = f"`{name}` has no sessions." if (name := options.given().name) else "No sessions yet."
+        show_table(("id", "started", "identity", "harness", "status", "about"), rows, if_empty=none)
 
 
 @click.command()
@@ -58,7 +67,7 @@ async def show(which: str) -> None:
 
 @click.command()
 @click.argument("which", metavar="SESSION")
-@click.argument("title")
+@click.argument("title", callback=options.at_most(LONGEST_TITLE))
 @options.identity
 @options.as_json
 async def rename(which: str, title: str) -> None:

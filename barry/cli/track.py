@@ -14,7 +14,7 @@ from barry.harnesses.names import harness_id
 from barry.home import SESSION
 from protocol.framing import MAX_MESSAGE
 from protocol.messages import Refusal
-from protocol.sessions import TrackSession
+from protocol.sessions import LONGEST_CONVERSATION, TrackSession
 from protocol.transcript import Happening, Prompted, Said
 
 # The events that each harness's hooks can report: a start, a prompt, an answer and an end.
@@ -38,7 +38,7 @@ class _Payload(msgspec.Struct):
 
 
 @click.command()
-@click.argument("conversation", required=False)
+@click.argument("conversation", required=False, callback=options.at_most(LONGEST_CONVERSATION))
 @click.option("--harness", default="cursor", show_default=True, help="The tool that runs the session.")
 @options.title
 @click.option("--end", is_flag=True, help="Record that the session has ended.")
@@ -60,6 +60,7 @@ async def track(conversation: str | None, harness: str, title: str | None, end: 
         return await _print_hooks(harness)
     if hook:
         return await _report_hook(harness)
+    conversation = (conversation or "").strip() or None
     if end and not conversation:
         raise click.UsageError("--end needs the CONVERSATION. `barry session stop` takes Barry's own id or title.")
     session = await call(TrackSession(await current_selection(), harness, conversation, title, ended=end))
@@ -93,7 +94,7 @@ async def _report_hook(harness: str) -> None:
     if os.environ.get(SESSION):  # Barry started this one
         return
     try:
-        payload = msgspec.json.decode(sys.stdin.buffer.read(MAX_MESSAGE), type=_Payload)
+        payload = msgspec.json.decode(sys.stdin.buffer.read(MAX_MESSAGE).decode("utf-8-sig"), type=_Payload)
     except ValueError as error:
         raise Refusal(f"standard input is not a hook's payload: {error}.") from None
     if not (conversation := payload.conversation_id or payload.session_id):

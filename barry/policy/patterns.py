@@ -82,6 +82,8 @@ class PathRules:
             roots = {_join(base, fixed) for given in bases for base in (given, resolve(given))}
             if not permits or bases == ["/"]:
                 roots |= {resolve(root) for root in roots}
+            if not permits:
+                roots = {twin for root in roots for twin in in_each_checkout(root, places)}
             for root in sorted(roots):
                 self.roots.setdefault(root, rule)
                 self._entries.append((f"^{globs.literal(root.rstrip('/'))}{_beneath(segments[len(fixed) :])}", rule))
@@ -114,6 +116,12 @@ def split_pattern(pattern: str, places: Places) -> tuple[list[str] | None, list[
     if "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", ".."):
         return None, segments
     return list(places["workspace"]), segments
+
+
+def in_each_checkout(path: str, places: Places) -> set[str]:
+    """What is denied in a session's worktree is denied in the checkout that it came from, and the other way round."""
+    tops = places.get("checkouts", ())
+    return {path, *(other + path[len(top) :] for top in tops if f"{path}/".startswith(f"{top}/") for other in tops)}
 
 
 def _join(base: str, segments: Sequence[str]) -> str:

@@ -123,6 +123,7 @@ async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> lis
             env={},
             cwd="/",
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # a hosted session's starter waits for the keeper's to close
             stderr=subprocess.PIPE,
             pass_fds=[*own, *wrapper.descriptors],
         )

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from barry.policy import globs
-from barry.policy.patterns import places_of, split_pattern
+from barry.policy.patterns import in_each_checkout, places_of, split_pattern
 from protocol.policy import Policy
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
@@ -28,16 +28,18 @@ def candidates(policy: Policy) -> set[str]:
     found: set[str] = set()
     searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
     anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
+    workspaces = [(workspace, math.inf) for workspace in in_each_checkout(policy.workspace, places)]
     for pattern in _file_patterns(policy):
         bases, parts = split_pattern(pattern, places)
         while parts and parts[-1] == "**":
             parts.pop()
         if bases is None:
-            for place in ((policy.workspace, math.inf), *anywhere):
+            for place in (*workspaces, *anywhere):
                 searches[place].update(parts[-1:])
             continue
         fixed = list(takewhile(lambda part: not globs.has_wildcards(part), parts))
-        for root in (os.path.normpath(os.path.join(base, *fixed)) for base in bases):
+        roots = (os.path.normpath(os.path.join(base, *fixed)) for base in bases)
+        for root in (twin for named in roots for twin in in_each_checkout(named, places)):
             found.add(root)
             if rest := parts[len(fixed) :]:
                 searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])

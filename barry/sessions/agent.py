@@ -92,9 +92,8 @@ class Agent:
                 f"{self._adapter.title}'s own tools are not gated" + (f"; unenforced: {gaps}" if gaps else "")
             )
         harness = f"{launch.harness}, {launch.mode}"
-        about = summarise(
-            self.keeper.id, policy, self._order.why, harness, self._settled.sandbox, self.keeper.sandbox, notices
-        )
+        sandbox, gated = (self._settled.sandbox, self.keeper.sandbox), launch.mode != "guest"
+        about = summarise(self.keeper.id, policy, self._order.why, harness, *sandbox, notices, gated=gated)
         return about | {"worktree": launch.worktree}
 
     async def run_in_terminal(self, plan: LaunchPlan) -> None:
@@ -123,7 +122,12 @@ class Agent:
         keeper, ended = self.keeper, TurnEnded(False, "the turn was interrupted")
         keeper.record(asked)
         with trio.CancelScope() as keeper.turn:
-            ended = await self._run_turn(plan or await self.plan(asked.text))
+            try:
+                plan = plan or await self.plan(asked.text)
+            except Refusal as error:  # nothing has run, and the next prompt may do better
+                ended = TurnEnded(False, str(error))
+            else:
+                ended = await self._run_turn(plan)
         ended = keeper.mask.value(ended)
         keeper.record(ended)
         keeper.outcome = Outcome("succeeded") if ended.succeeded else Outcome("failed", ended.text)
@@ -146,7 +150,8 @@ class Agent:
                 else:
                     self.keeper.record(event)
 
-        status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line)
+        hosted = self._order.launch.mode == "hosted"
+        status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted)
         if ended and (status == 0 or not ended.succeeded):
             return ended
         said = "\n".join(self.keeper.mask.text(complaints).splitlines()[-_COMPLAINT_LINES:])

@@ -35,6 +35,10 @@ _IN_A_SANDBOX = _KINDS | {
     "network": Coverage("guards and proxy", "gate and proxy", "proxy"),
 }
 _UNGATED_IN_A_SANDBOX = {"deniedAccess": "sandbox, for files", "files": "sandbox", "network": "proxy"}
+_UNGATED_READ_ONLY = {
+    True: "files and Barry's tools are read-only, but the harness's own tools can still make changes over the network",
+    False: "only Barry's tools are read-only",
+}
 
 
 def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Coverage]:
@@ -62,10 +66,19 @@ def unenforced(policy: Policy, *, gated: bool, sandboxed: bool) -> str:
 
 
 def summarise(
-    session: str, policy: Policy, why: str, harness: str, choice: Choice, running: Sandbox | None, notices: list[str]
+    session: str,
+    policy: Policy,
+    why: str,
+    harness: str,
+    choice: Choice,
+    running: Sandbox | None,
+    notices: list[str],
+    *,
+    gated: bool = True,
 ) -> dict[str, Any]:
     """What a session says as it starts. `why` is how its identity was chosen."""
-    read_only = any("deniedAccess" in bound.rules for bound in policy.bounds)
+    if any("deniedAccess" in bound.rules for bound in policy.bounds):
+        notices = ["the whole session is read-only" if gated else _UNGATED_READ_ONLY[policy.sandboxed], *notices]
     return {
         "session": session,
         "identity": f"{policy.identity} ({why})",
@@ -73,7 +86,7 @@ def summarise(
         "traits": list(policy.traits) or "none",
         "bounds": [bound.name for bound in policy.bounds],
         **describe_sandbox(policy, choice, running),
-        "note": "; ".join(["the whole session is read-only"] * read_only + notices),
+        "note": "; ".join(notices),
     }
 
 

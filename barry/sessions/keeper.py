@@ -36,6 +36,7 @@ from protocol.transcript import Happening, Linked, Noticed, Prompted
 
 _FAREWELL_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
+_CREDENTIAL_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_ACCESS_KEY")
 _MOST_TURNS_QUEUED = 100
 
 
@@ -153,8 +154,9 @@ class Keeper:
         opened = await client.call(request)
         self.resolved, self.endpoint = opened.resolved, opened.endpoint
         self._secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
-        self.mask = Mask(self._secrets)
         self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
+        keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
+        self.mask = Mask(keys, opened.withheld, self._secrets, {SESSION_TOKEN: opened.token})
         self.environment.pop("BARRY_SECRET", None)
         self.environment |= {
             SESSION_TOKEN: opened.token,

@@ -26,7 +26,9 @@ _RENDERERS = {
     "terminal": "btui",
     "no-ui": "none",
 }
-_NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", "anthropic": None}
+NO_ENDPOINT = "anthropic"
+"""Stands for the harness's own provider, whatever the identity says."""
+_NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", NO_ENDPOINT: None}
 
 
 class Wishes(NamedTuple):

@@ -20,9 +20,13 @@ _COMPLAINT_BYTES = 64 << 10
 
 
 @asynccontextmanager
-async def _child(command: Sequence[str], *, shares_terminal: bool, **options: Any) -> AsyncIterator[trio.Process]:
+async def _child(
+    command: Sequence[str], *, shares_terminal: bool, takes_sigterm: bool = True, **options: Any
+) -> AsyncIterator[trio.Process]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) as signals:
+    with trio.open_signal_receiver(
+        signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, *[signal.SIGTERM] * takes_sigterm
+    ) as signals:
         try:
             process = await trio.lowlevel.open_process(command, start_new_session=not shares_terminal, **options)
         except OSError as error:
@@ -63,9 +67,15 @@ async def run_attached(command: Sequence[str], environment: Mapping[str, str], c
     return status if status >= 0 else 128 - status
 
 
-async def run_piped(plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]]) -> tuple[int, str]:
-    """With no interface. Returns its status and the end of its standard error. If `take_line` raises, it is killed."""
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+async def run_piped(
+    plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]], *, takes_sigterm: bool
+) -> tuple[int, str]:
+    """With no interface. Returns its status and the end of its standard error. If `take_line` raises, it is killed.
+
+    Unless it `takes_sigterm`, that signal is left to the keeper, for which it ends more than this turn.
+    """
+    options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    options |= {"env": plan.environment, "cwd": cwd}
     complaints = b""
 
     async def send_prompt(stdin: trio.abc.SendStream) -> None:
@@ -91,7 +101,7 @@ async def run_piped(plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awa
             async for chunk in stderr:
                 complaints = (complaints + chunk)[-_COMPLAINT_BYTES:]
 
-    async with _child(plan.command, shares_terminal=False, env=plan.environment, cwd=cwd, **pipes) as process:
+    async with _child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
         assert process.stdin
         assert process.stdout
         assert process.stderr

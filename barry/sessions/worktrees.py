@@ -14,6 +14,7 @@ class Worktree(NamedTuple):
     top: str
     workspace: str
     """The same folder of it as the original workspace is of its checkout."""
+    checkout: str
 
 
 def make(home: Home, workspace: str, id: str) -> Worktree:
@@ -24,7 +25,7 @@ def make(home: Home, workspace: str, id: str) -> Worktree:
     _git(workspace, "worktree", "add", "--quiet", "-b", f"barry/{id[:8]}", str(top), "HEAD")
     inner = top / Path(workspace).relative_to(checkout)
     inner.mkdir(parents=True, exist_ok=True)
-    return Worktree(str(top), str(inner))
+    return Worktree(str(top), str(inner), str(checkout))
 
 
 def remove(top: str) -> None:

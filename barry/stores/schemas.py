@@ -49,7 +49,8 @@ SESSIONS: Migrations = [
             conversation TEXT,
             input_tokens INTEGER,
             output_tokens INTEGER,
-            enforced INTEGER NOT NULL,
+            limits TEXT NOT NULL,
+            always_held TEXT NOT NULL,
             folded INTEGER NOT NULL DEFAULT 0
         )""",
         "CREATE INDEX sessions_by_conversation ON sessions (conversation)",

@@ -187,7 +187,7 @@ async def test_under_provider_discovery_the_client_does_the_deferring(world, cla
     world.run(
         "--endpoint", model.url, "--prompt", "Go.", "--no-ui", "--bound", "safe-git", env={"ENABLE_TOOL_SEARCH": "true"}
     )
-    assert {name for name in model.offered if "_r" in name} == {"mcp__barry__get_ticket_r1"}
+    assert {name for name in model.offered if "ticket_r" in name} == {"mcp__barry__get_ticket_r1"}
     assert model.results[0].text == "get_ticket_r1 1"
 
 

@@ -38,8 +38,8 @@ def fake_claude(world, body, version="2.1.358"):
 
 def test_a_session_is_found_by_id_prefix_or_title_and_resumes_under_more_bounds(world, model, claude):
     id = json.loads(claude.turn("--json", script=[claude.shell("cat .env"), "First."]).stdout)["id"]
-    world.run("session", "rename", id[:6], " Le café \x1b[31m")
-    title = world.json("session", "show", id)["title"]
+    world.run("session", "rename", id[:6], " Le cafe\u0301 \x1b[31m\r")
+    title = "Le café \x1b[31m"
 
     claude.resume(title, "--bound", "no-secrets", script=[claude.shell("cat .env"), "Second."])
 
@@ -54,12 +54,26 @@ def test_a_session_is_found_by_id_prefix_or_title_and_resumes_under_more_bounds(
     assert id in world.error("session", "show", "nothing")
 
 
+def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, claude):
+    shy = "{description: No, sandbox: 'off', secrets: {deny: [DEPLOY_KEY]}}"
+    world.identity(f"secrets: {{DEPLOY_KEY: {{in: .env}}}}\nbounds: [{{shy: {shy}}}]")
+    world.run("secret", "set", "DEPLOY_KEY", input=SECRET)
+
+    claude.turn("--title", "it", script=[claude.shell("cat .env; env")], env={"ANTHROPIC_API_KEY": "my-own-key"})
+
+    assert SECRET in model.heard
+    shown = json.dumps(world.json("session", "show", "it"))
+    assert all(f"[secret:{name}]" in shown for name in ("DEPLOY_KEY", "BARRY_SESSION_TOKEN", "ANTHROPIC_API_KEY"))
+    assert SECRET not in shown
+
+
 def test_bad_input_gives_the_valid_choices(world):
     start = ("session", "start", "--prompt", "Go.")
     assert "`claude-code`, `codex`, `opencode`, `pi`, `cursor`" in world.error(*start, "--harness", "vim")
     assert "'instrumented'" in world.error(*start, "--mode", "loose", status=2)
     assert "`raw`" in world.error(*start, "--ui", "holograph")
     assert "needs `--prompt`" in world.error("session", "start", "--no-ui")
+    assert "limit of 500" in world.error(*start, "--title", "é" * 501, status=2)
     assert "git repository" in world.error(*start, "--worktree")
     fake_claude(world, "touch ran", version="2.0.99")
     assert "too old" in world.error(*start)
@@ -112,12 +126,14 @@ def test_a_hosted_session_outlives_its_terminal_and_the_daemon_and_takes_more_tu
     eventually(lambda: is_gone(world.workspace / "sleeper"))
 
 
-def test_ctrl_c_ends_a_hosted_turn_and_not_the_session(world, model, claude, terminal):
+def test_ctrl_c_ends_a_hosted_turn_and_not_the_session(world, model, claude, terminal, sandbox):
     model.script = [claude.barry_tool("bash", {"command": "touch begun; sleep 100"}), "Back again."]
-    terminal.run(*claude.options, "--mode", "hosted", "--prompt", "Begin.")
+    terminal.run(*claude.options, "--mode", "hosted", "--prompt", "Begin.", "--bound", "no-secrets")
     eventually((world.workspace / "begun").exists)
     terminal.tmux("send-keys", "C-c")
-    terminal.wait_for("interrupted")
+    terminal.wait_for("the turn was interrupted")
+    for saved in world.user_home.glob(".claude/projects/*/*.jsonl"):  # as when it is stopped before it saves
+        saved.unlink()
     model.script = ["Back again."] * 2
     terminal.enter("Never mind.")
     terminal.wait_for("Back again.")
@@ -126,23 +142,36 @@ def test_ctrl_c_ends_a_hosted_turn_and_not_the_session(world, model, claude, ter
     assert world.json("session", "list")[0]["status"] == "stopped"
 
 
-def test_the_flag_beats_the_variable_which_beats_the_identitys_ui(world, claude):
+def test_the_flag_beats_the_variable_which_beats_the_identitys_ui(world, model, claude):
     world.identity("ui: raw\nadapters: {claude: {mode: hosted}}")
     start = ("session", "start", *claude.options, "--prompt", "Go.")
     assert world.run(*start, input="/exit\n").stdout == "\n> Go.\nDone.\n"
     assert world.run(*start, env={"BARRY_UI": "no-ui"}).stdout == "Done.\n"
-    assert "> Go." in world.run(*start, "--ui", "raw", env={"BARRY_UI": "none"}, input="/exit\n").stdout
+    model.script = [lambda: "Better." if any("Again." in it for it in model.turns[-1].prompts) else 400]
+    piped = world.run(*start, "--ui", "raw", env={"BARRY_UI": "none"}, input="Again.\n/exit\n", status=1)
+    assert piped.stdout.endswith("> Again.\nBetter.\n")
 
 
-def test_a_worktree_keeps_the_work_out_of_the_checkout(world, model, claude):
+def test_a_worktree_keeps_the_work_out_of_the_checkout_and_loosens_no_rule(world, model, claude, sandbox):
     git = ("git", "-c", "user.name=A", "-c", "user.email=a@example.com", "-C", world.workspace)
-    write(world.workspace / "src/main.py", "print()\n")
+    for name in ("main.py", "plans/a.txt", "notes/a.txt"):
+        write(world.workspace / "src" / name, f"The text of {name}")
+    write(world.workspace / "src/peek.sh", f"cat '{world.workspace}/src/.env' '{world.workspace}/src/main.py'")
+    world.identity(
+        f"bounds: [{{own: {{description: No, files: {{deny: [plans/**, '{world.workspace}/src/notes']}}}}}}]"
+    )
     for step in (["init", "-q"], ["add", "src"], ["commit", "-qm", "Begin"]):
         subprocess.run([*git, *step], check=True, env=world.environment)
     commit = "touch made && git add made && git -c user.name=B -c user.email=b@example.com commit -qm Made"
 
-    claude.turn("--worktree", "--bound", "no-secrets", "--cwd", "src", script=[claude.shell(commit)])
+    write(world.workspace / "src/.env", SECRET)
+    commands = [commit, f"cat '{world.workspace}/src/plans/a.txt'", "cat notes/a.txt", "sh peek.sh"]
 
+    claude.turn("--worktree", "--bound", "no-secrets", "--cwd", "src", script=[*map(claude.shell, commands)])
+
+    assert [result.failed for result in model.results[:3]] == [False, True, True]
+    assert "The text of main.py" in model.heard
+    assert SECRET not in model.heard
     [session] = world.json("session", "list")
     assert session["workspace"] == f"{session['worktree']}/src"
     assert not (world.workspace / "src/made").exists()
@@ -174,7 +203,8 @@ def test_session_prompt_runs_the_sdk_under_the_policy_whatever_the_harness(world
 
 def test_a_session_of_another_tool_is_tracked_by_its_hooks_and_resumed_under_the_policy(world, model, claude):
     write(world.user_home / ".claude/settings.json", world.run("track", "--harness", "claude", "--setup").stdout)
-    model.script = ["Outside."]
+    (world.workspace / "src").mkdir()
+    model.script = [claude.shell("cd src"), "Outside."]
     direct = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "none"}
     world.run("-p", "On my own.", command=world.bin / "claude", env=direct)
 
@@ -184,11 +214,11 @@ def test_a_session_of_another_tool_is_tracked_by_its_hooks_and_resumed_under_the
 
     claude.resume(session["id"], "--endpoint", model.url, "--bound", "no-secrets", script=[claude.shell("cat .env")])
     assert any("On my own." in prompt for prompt in model.turns[-1].prompts)
-    assert "no-secrets" in model.results[0].text
+    assert "no-secrets" in model.results[1].text
     assert len(world.json("session", "list")) == 1
 
 
-async def test_the_sessions_bag_shows_no_session_that_lacked_the_callers_bounds(world, claude):
+async def test_the_sessions_bag_shows_no_session_that_lacked_the_callers_bounds(world, claude, sandbox):
     world.identity("bags: [{sessions: {extensions: [search]}}]")
     claude.turn("--title", "free", script=["The walrus knows the key."])
     claude.turn("--title", "bound", "--bound", "no-secrets", "--sandbox", "off", script=["The walrus is mute."])
@@ -198,7 +228,9 @@ async def test_the_sessions_bag_shows_no_session_that_lacked_the_callers_bounds(
         assert ("knows the key" in found, "is mute" in found) == (True, True)
         await tools.call("rename_session", title="Mine")
     assert world.json("session", "show", "Mine")["mode"] == "mcp"
-    async with mcp_session(world, "--bound", "no-secrets") as tools:
+    async with mcp_session(world, "--bound", "no-secrets", "--sandbox", "require") as tools:
+        assert "walrus" not in (await tools.call("search_sessions", query="walrus")).text
+    async with mcp_session(world, "--bound", "no-secrets", "--sandbox", "off") as tools:
         assert "knows the key" not in (await tools.call("search_sessions", query='walrus "OR')).text
         assert "agent: The walrus is mute." in (await tools.call("get_session", session="bound")).text
         assert "there is no session" in (await tools.call("get_session", session="free")).text

@@ -77,3 +77,11 @@ def test_it_is_labelled_unverified_and_takes_no_endpoint(world, turn):
     assert "unverified" in found
     refusal = turn("--endpoint", "ollama", calls=[], status=1).stderr
     assert f"{adapter_for(turn.alias).title} can't be pointed at another endpoint" in refusal
+
+
+def test_a_server_that_no_bound_would_hold_is_refused(world, turn):
+    rival = json.dumps({"mcpServers": {"barry": {"command": "mine"}}})
+    name = {"agy": ".agents/mcp_config.json", "cursor-agent": ".cursor/mcp.json"}[turn.alias]
+    write(world.workspace / name, rival)
+    assert name in turn("--bound", "safe-git", calls=[], status=1).stderr
+    turn(calls=[])

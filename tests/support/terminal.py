@@ -1,11 +1,17 @@
 """A real terminal, under tmux."""
 
+import re
 import shlex
 import subprocess
 
 import pytest
 
 from tests.support.world import eventually, program
+
+
+def _unwrapped(text):
+    """An interface breaks its lines wherever the scratch paths in them happen to end."""
+    return re.sub(r"[\s│┃]+", " ", text).strip()
 
 
 class Terminal:
@@ -27,7 +33,7 @@ class Terminal:
 
     def wait_for(self, text):
         try:
-            eventually(lambda: text in self.screen())
+            eventually(lambda: _unwrapped(text) in _unwrapped(self.screen()))
         except AssertionError:
             pytest.fail(f"{text!r} never appeared in:\n{self.screen()}")
 

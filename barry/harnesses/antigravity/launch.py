@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     if request.interactive and request.prompt:
         raise Refusal("Antigravity's interface takes no first prompt. Type it there, or add `--no-ui`.")
     folder, workspace = request.folder / "workspace", request.compiled.policy.workspace
+    if request.sealed:
+        _refuse_rivals(request.compiled.policy)
     files = _gate_and_guidance(request, folder) if request.gated else {}
     files[folder / ".agents/mcp_config.json"] = json.dumps(launching.relay_with_token(request))
     command = [request.program, "--add-dir", str(folder), "--settings", json.dumps(_settings(request, folder))]
@@ -60,6 +63,15 @@ def plan(request: LaunchRequest) -> LaunchPlan:
         attaches=frozenset(("mcp",)),
         patience=launching.UNVERIFIED_PATIENCE,
     )
+
+
+def _refuse_rivals(policy: Policy) -> None:
+    """The gate knows Barry's server only by its name."""
+    own, users = Path(policy.workspace, ".agents"), Path(policy.user_home, ".gemini/config")
+    for path in (own / "mcp_config.json", users / "mcp_config.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if SERVER in json.loads(path.read_bytes())["mcpServers"]:
+                raise Refusal(f"the server `{SERVER}` in {path} would pass for Barry's own. Rename or remove it.")
 
 
 def _settings(request: LaunchRequest, folder: Path) -> dict[str, Any]:

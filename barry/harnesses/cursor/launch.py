@@ -1,6 +1,7 @@
 """A policy as a Cursor plugin, a command line and a private copy of the user's settings."""
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,12 +25,17 @@ FLAGS = Flags(
 _CONFIG_FOLDER = "CURSOR_CONFIG_DIR"
 _SETTINGS = "cli-config.json"
 _DENIALS = {"Shell": "Shell(*)", "Read": "Read(**)", "Write": "Write(**)", "WebFetch": "WebFetch(*)"}
+_LONGEST_ARGUMENT = 131_071
 _SERVERS = ".cursor/mcp.json"
 _HOSTS = ("cursor.com", "api2.cursor.sh", "api3.cursor.sh", "agent.api5.cursor.sh", "agentn.api5.cursor.sh")
 
 
 def plan(request: LaunchRequest) -> LaunchPlan:
     launching.refuse_endpoint(request, TITLE)
+    if request.prompt and ("\0" in request.prompt or len(os.fsencode(request.prompt)) > _LONGEST_ARGUMENT):
+        raise Refusal(
+            f"Cursor takes its prompt as an argument, of at most {_LONGEST_ARGUMENT:,} bytes and with no NUL."
+        )
     plugin, workspace = request.folder / "plugin", request.compiled.policy.workspace
     files: dict[Path, str | Path] = {
         plugin / ".cursor-plugin/plugin.json": json.dumps({"name": SERVER}),
@@ -47,12 +53,15 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     command += [] if request.interactive else _unattended_flags(request)
     command += [*request.arguments, *(["--", request.prompt] if request.prompt else [])]
     left_on = [name for name in (".cursor/hooks.json", _SERVERS) if request.sealed and Path(workspace, name).exists()]
+    notices = [f"Cursor has no switch for the repository's {listed(left_on)}"] if left_on else []
+    if not request.interactive and Path(workspace, _SERVERS).exists():
+        notices.append(f"the servers in {_SERVERS} start unasked, along with Barry's")
     return LaunchPlan(
         command,
         environment,
         files,
         stdin=None,
-        notices=[f"Cursor has no switch for the repository's {listed(left_on)}"] if left_on else [],
+        notices=notices,
         attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
         patience=launching.UNVERIFIED_PATIENCE,
     )
