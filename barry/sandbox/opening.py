@@ -123,7 +123,8 @@ async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> lis
             env={},
             cwd="/",
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,  # a hosted session's starter waits for the keeper's to close
+            # bubblewrap makes a terminal the console. A pipe must close when the keeper closes it.
+            stdout=None if os.isatty(1) else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             pass_fds=[*own, *wrapper.descriptors],
         )
