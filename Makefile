@@ -35,7 +35,7 @@ tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v m
 	@touch $@
 
 .venv/.developing: .venv/.installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
 	@touch $@
 
 .tools/.installed: Makefile
@@ -47,4 +47,4 @@ tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v m
 
 .tools/git-server:
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet --disable-pip-version-check $(GIT_SERVER) || (rm -rf $@; false)
+	$@/bin/pip install --quiet --disable-pip-version-check --no-compile $(GIT_SERVER) || (rm -rf $@; false)

@@ -3,14 +3,11 @@
 import logging
 import socket
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-import hypercorn.trio
 import trio
 
 from actors.base import HomeActor
-from actors.http.routes import application
 from actors.runtime.actor import handles
 from barry.settings import read_settings
 from protocol import http
@@ -23,13 +20,22 @@ class HttpApi(HomeActor):
     address = http.ADDRESS
 
     async def start(self) -> None:
-        listener = self._listen()
+        listener = self.resources.enter_context(self._listen())
         self._url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
+        self.tasks.start_soon(self._serve, listener)
+
+    async def _serve(self, listener: socket.socket) -> None:
+        """The web stack is slow to load, and many a daemon never needs it."""
+        await trio.lowlevel.wait_readable(listener)
+        import hypercorn.trio
+
+        from actors.http.routes import application
+
         config = hypercorn.Config()
         config.bind, config.errorlog = [f"fd://{listener.detach()}"], logging.getLogger(self.address)
         config.include_server_header, config.graceful_timeout = False, 0
         app: Any = application(self.router, self.home)
-        await self.tasks.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=trio.sleep_forever))
+        await hypercorn.trio.serve(app, config, shutdown_trigger=trio.sleep_forever)
 
     def _listen(self) -> socket.socket:
         """On the user's port, or else the one from last time if it is free, so that clients find it again."""

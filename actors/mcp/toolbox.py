@@ -3,9 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-import jsonschema
 import msgspec
-import referencing
 import trio
 
 from actors.enforcement import GuardedSession
@@ -124,6 +122,9 @@ class Toolbox:
         return (offered, self._source_of[id(offered.spec)]) if offered else None
 
     def _mistake(self, spec: ToolSpec, arguments: dict[str, Any]) -> str | None:
+        import jsonschema  # a tenth of the daemon's start-up, if it were at the top
+        import referencing
+
         try:
             if id(spec) not in self._validators:
                 dialect = jsonschema.validators.validator_for(spec.input_schema, jsonschema.Draft202012Validator)

@@ -1,14 +1,13 @@
 """Warnings about bounds that are valid, yet restrict less than they appear to."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
 from barry.harnesses.registry import every_adapter
 from barry.policy.globs import has_wildcards
-from protocol.policy import Bound, Field
+from protocol.policy import Bound, Field, Tool
 
-_NATIVE_TOOLS = {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}
-_KINDS = {kind.lower() for tool in _NATIVE_TOOLS.values() for kind in tool.kinds}
 _ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
 _TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
 _RULES_EXAMINED = 200  # finding near misses is slow, and a longer list wasn't typed
@@ -36,9 +35,16 @@ def _tool_meant(text: str, namespaces: Collection[str]) -> str | None:
     if namespace:
         near = [] if has_wildcards(namespace) else get_close_matches(namespace, namespaces, n=1, cutoff=0.75)
         return f"{near[0]}:{name}" if near and near[0] != namespace else None
-    if has_wildcards(name) or name in _NATIVE_TOOLS or name.lower() in _KINDS:
+    natives = _native_tools()
+    kinds = {kind.lower() for tool in natives.values() for kind in tool.kinds}
+    if has_wildcards(name) or name in natives or name.lower() in kinds:
         return None
     if name in namespaces:
         return f"{name}:*"
-    near = get_close_matches(name, _NATIVE_TOOLS, n=1, cutoff=0.75) if name[0].isupper() else []
+    near = get_close_matches(name, natives, n=1, cutoff=0.75) if name[0].isupper() else []
     return near[0] if near else None
+
+
+@functools.cache
+def _native_tools() -> dict[str, Tool]:
+    return {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}

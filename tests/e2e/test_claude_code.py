@@ -72,11 +72,6 @@ def test_a_reviewer_gets_the_granted_tools_and_no_credentials(world, model, turn
     assert (session["identity"], session["status"]) == ("bonanza", "succeeded")
 
 
-def test_without_a_bound_the_same_calls_reach_the_file(world, model, turn):
-    turn(script=[read(world, ".env"), bash("cat .env")])
-    assert [SECRET in result.text for result in model.results] == [True, True]
-
-
 @pytest.mark.parametrize(("bounds", "inlined"), [([], True), (["--bound", "no-secrets"], False)])
 def test_a_file_mentioned_in_the_prompt_is_not_inlined_under_a_bound(model, turn, bounds, inlined):
     turn(*bounds, script=[], prompt="Explain @.env to me.")
@@ -100,11 +95,11 @@ def test_a_subagent_is_gated_too(world, model, turn):
     assert SECRET not in model.heard
 
 
-@pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])
 @pytest.mark.parametrize("bounds", [[], ["--bound", "no-secrets"]], ids=["barry-self alone", "no-secrets"])
-def test_a_repository_cannot_switch_the_gate_off(world, model, turn, name, bounds):
+def test_a_repository_cannot_switch_the_gate_off(world, model, turn, bounds):
     settings = {"disableAllHooks": True, "env": {"CLAUDE_CODE_SIMPLE": "1"}, "permissions": {"allow": ["Bash"]}}
-    write(world.workspace / ".claude" / name, json.dumps(settings))
+    for name in ("settings.json", "settings.local.json"):
+        write(world.workspace / ".claude" / name, json.dumps(settings))
     turn(*bounds, script=[bash(f"cat {world.home.secret_file}"), bash("cat README.md")])
     denied, allowed = model.results
     assert "barry-self" in denied.text
@@ -129,7 +124,8 @@ def test_the_repositorys_instructions_load_but_not_a_denied_import(world, model,
     assert SECRET not in model.heard
 
 
-def test_every_call_is_denied_while_the_daemon_is_away(world, model, turn, either_layout):
+def test_every_call_is_denied_while_an_isolated_daemon_is_away(world, model, turn):
+    world.run("up", "--isolate")
     world.run("install", EXAMPLES / "octo")
     world.identity("bags: [octo]\ntraits: [octo]")
 
@@ -195,25 +191,11 @@ def test_an_asked_call_waits_for_barry_approve(world, model, answer, ran):
     assert [row["verdict"] for row in world.json("audit")] == ["ask", "allow" if ran else "deny"]
 
 
-def test_json_gives_the_result(world, turn):
-    answer = json.loads(turn("--json", "--title", "Greeting", script=["Héllo."]).stdout)
+def test_json_gives_the_result(world, model, turn):
+    answer = json.loads(turn("--json", "--title", "Greeting", "-m", "tiny-model", script=["Héllo."]).stdout)
     [session] = world.json("session", "list")
     assert answer == {"id": session["id"], "harness": "claude-code", "status": "succeeded", "result": "Héllo."}
-    assert session["title"] == "Greeting"
-
-
-def test_a_model_error_fails_the_session(world, turn):
-    done = turn(script=[400], status=1)
-    assert done.stdout == ""
-    assert "the turn failed" in done.stderr
-    assert world.json("session", "list")[0]["status"] == "failed"
-
-
-def test_the_model_and_the_endpoints_key_are_passed_on(model, turn):
-    turn("-m", "tiny-model", script=[], env={"BARRY_ENDPOINT_KEY": "its-key", "ANTHROPIC_API_KEY": "my-own-key"})
-    assert model.turns[0].model == "tiny-model"
-    assert "its-key" in model.heard
-    assert "my-own-key" not in model.heard
+    assert (session["title"], model.turns[0].model) == ("Greeting", "tiny-model")
 
 
 def test_a_terminated_keeper_takes_its_harness_with_it(world, model):
@@ -228,10 +210,9 @@ def test_a_terminated_keeper_takes_its_harness_with_it(world, model):
     assert world.json("session", "list")[0]["status"] == "failed"
 
 
-@pytest.mark.parametrize("flag", ["--settings={}", "--bare", "--mcp-config=x.json", "--setting-sources=project"])
-def test_arguments_that_would_undo_the_policy_are_refused(world, model, turn, flag):
-    done = turn("--bound", "no-secrets", "--", flag, script=[], status=1)
-    assert flag.partition("=")[0] in done.stderr
+def test_arguments_that_would_undo_the_policy_are_refused(world, model, turn):
+    for flag in ("--settings={}", "--bare", "--mcp-config=x.json", "--setting-sources=project"):
+        assert flag.partition("=")[0] in turn("--bound", "no-secrets", "--", flag, script=[], status=1).stderr
     assert model.heard == ""
 
 

@@ -7,7 +7,6 @@ import socket
 import stat
 
 import psutil
-import pytest
 
 from barry.home import socket_address
 from tests.support.world import eventually
@@ -93,15 +92,15 @@ def test_a_wrong_secret_is_refused(world):
     assert "credential is not valid" in world.error("identity", "list", env={"BARRY_SECRET": "guess"})
 
 
-@pytest.mark.parametrize("frame", [b"GET / HTTP/1.1\r\n\r\n", b"\xff\xff\xff\xff", b"\0\0\0\3abc"])
-def test_a_bad_frame_closes_only_its_connection(world, frame):
+def test_a_bad_frame_closes_only_its_connection(world):
     world.run("up")
-    with socket.socket(socket.AF_UNIX) as client, socket_address(world.home.bus) as address:
-        client.settimeout(20)
-        client.connect(address)
-        client.sendall(frame)
-        while client.recv(4096):
-            pass
+    for frame in (b"GET / HTTP/1.1\r\n\r\n", b"\xff\xff\xff\xff", b"\0\0\0\3abc"):
+        with socket.socket(socket.AF_UNIX) as client, socket_address(world.home.bus) as address:
+            client.settimeout(20)
+            client.connect(address)
+            client.sendall(frame)
+            while client.recv(4096):
+                pass
     assert {service["restarts"] for service in world.json("status")["services"]} == {0}
 
 

@@ -121,29 +121,29 @@ def test_a_broken_bag_is_not_installed(world):
     assert "bad" not in by_name(world.json("bag", "list"))
 
 
-@pytest.mark.parametrize(
-    ("arguments", "status", "advice"),
-    [
-        (["polcy"], 2, "Did you mean `policy`?"),
-        (["policy", "check"], 2, "exactly one of"),
-        (["policy", "check", "--tool", "x", "--args", "[1]"], 2, "JSON object"),
-        (["policy", "check", "--shell", "ls", "--cwd", "nowhere"], 2, "does not exist"),
-        (["policy", "check", "--shell", "ls", "--bound", "redonly"], 1, "Did you mean `readonly`?"),
-        (["policy", "check", "--shell", "ls", "--traits", "codin"], 1, "Did you mean `coding`?"),
-        (["policy", "check", "--shell", "ls \udcff"], 1, "UTF-8"),
-        (["--bound", "readonly"], 1, "needs `--prompt`"),
-        (["--no-ui", "hello"], 2, "unexpected extra argument"),
-        (["--prompt", "x", "--harness", "cladue"], 1, "there is no harness"),
-        (["--prompt", "x", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
-        (["identity", "adapters", "set", "claude", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
-        (["use"], 2, "name an identity"),
-        (["pack", "nothing"], 1, "barry install"),
-    ],
-)
-def test_a_mistake_gets_a_short_message(world, arguments, status, advice):
-    message = world.error(*arguments, status=status)
-    assert advice in message
-    assert len(message.splitlines()) <= 2
+MISTAKES = [
+    (["polcy"], 2, "Did you mean `policy`?"),
+    (["policy", "check"], 2, "exactly one of"),
+    (["policy", "check", "--tool", "x", "--args", "[1]"], 2, "JSON object"),
+    (["policy", "check", "--shell", "ls", "--cwd", "nowhere"], 2, "does not exist"),
+    (["policy", "check", "--shell", "ls", "--bound", "redonly"], 1, "Did you mean `readonly`?"),
+    (["policy", "check", "--shell", "ls", "--traits", "codin"], 1, "Did you mean `coding`?"),
+    (["policy", "check", "--shell", "ls \udcff"], 1, "UTF-8"),
+    (["--bound", "readonly"], 1, "needs `--prompt`"),
+    (["--no-ui", "hello"], 2, "unexpected extra argument"),
+    (["--prompt", "x", "--harness", "cladue"], 1, "there is no harness"),
+    (["--prompt", "x", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
+    (["identity", "adapters", "set", "claude", "--endpoint", "http://me:pw@localhost"], 1, "BARRY_ENDPOINT_KEY"),
+    (["use"], 2, "name an identity"),
+    (["pack", "nothing"], 1, "barry install"),
+]
+
+
+def test_a_mistake_gets_a_short_message(world):
+    for arguments, status, advice in MISTAKES:
+        message = world.error(*arguments, status=status)
+        assert advice in message, arguments
+        assert len(message.splitlines()) <= 2, arguments
 
 
 def test_an_empty_bound_or_identity_is_not_ignored(world):
