@@ -26,7 +26,9 @@ bounds:
           - "${barry-home}/spool"
           - "${stores}"
           - "${barry-home}/vault"
-          - "${barry-home}/sessions/*/{plugin/mcp.json,workspace/.agents/mcp_config.json}" # they hold a token
+          # These two hold a live session's token.
+          - "${barry-home}/sessions/*/plugin/mcp.json"
+          - "${barry-home}/sessions/*/workspace/.agents/mcp_config.json"
           - "${identities}/.env"
           - "${claude}/.credentials.json"
           - "${codex}/auth.json"

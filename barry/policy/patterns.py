@@ -43,6 +43,8 @@ def check_pattern(pattern: str) -> None:
         raise ValueError("variables are not expanded; start with `~/`, `${workspace}/` or `/`")
     if re.search(r"\\[\w.]|[^\\/]\\\*+$", pattern):
         raise ValueError("separate folders with `/`, not a backslash")
+    if any("," in choices and "/" in choices for choices in re.findall(r"(?<!\\)\{[^{}]*\}", pattern)):
+        raise ValueError("`{…}` chooses among names, so it can't hold a `/`; write a pattern for each")
     if "[" in pattern:
         globs.check_regex(_beneath(pattern.split("/")))
 

@@ -151,6 +151,7 @@ REFUSED = {
     "no default": ("adapters: {pi: , codex: }", "set `default: true` on one"),
     "default withdrawn": ("{inherits: parent, adapters: {pi: {default: false}, codex: }}", "set `default: true`"),
     "unknown harness": ("adapters: {codx: }", "Choose from `claude-code`, `codex`"),
+    "folders in braces": ("bounds: [{a: {description: No, files: {deny: ['{a/b,c}']}}}]", "a pattern for each"),
     "unknown bag": ("bags: [filez]", "Did you mean `files`?"),
     "unknown extension": ("bags: [files: {extensions: [x]}]", "`files` has no extension `x`"),
     "unknown bound": ("bounds: [read-only]", "Did you mean `readonly`?"),

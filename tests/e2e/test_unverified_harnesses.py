@@ -85,3 +85,11 @@ def test_a_server_that_no_bound_would_hold_is_refused(world, turn):
     write(world.workspace / name, rival)
     assert name in turn("--bound", "safe-git", calls=[], status=1).stderr
     turn(calls=[])
+
+
+def test_the_file_that_gives_the_server_its_token_is_denied(world, turn):
+    name = {"agy": "workspace/.agents/mcp_config.json", "cursor-agent": "plugin/mcp.json"}[turn.alias]
+    turn(calls=[["shell", f"{verb} {world.home.sessions}/*/{name}"] for verb in ("ls", "cat")])
+    listed, read = finished(world)
+    assert name in listed["output"]
+    assert "barry-self" in read["output"]
