@@ -129,7 +129,7 @@ async def test_a_live_session_keeps_its_policy_across_an_edit_and_a_crash(world,
 
 async def test_a_sessions_token_ends_with_it(world):
     async with mcp_session(world) as tools:
-        token = {"BARRY_SESSION_TOKEN": (await tools.call("bash", command="printf $BARRY_SESSION_TOKEN")).text}
+        token = {"BARRY_SESSION_TOKEN": (await tools.call("bash", command="printf %s $BARRY_SESSION_TOKEN")).text}
         world.run("status", env=token)
         for command in (["use", "base"], ["approve"], ["audit"], ["down"], ["install", EXAMPLES / "octo"]):
             assert "session" in world.error(*command, env=token)

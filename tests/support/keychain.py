@@ -34,7 +34,9 @@ def open_keychain(world):
     with ExitStack() as stack:
 
         def start(*command, **streams):
-            process = subprocess.Popen(command, env=world.environment, stderr=subprocess.DEVNULL, text=True, **streams)
+            # Apart, since the kernel hangs up on a stopped process if its group loses its parent.
+            options = {"env": world.environment, "stderr": subprocess.DEVNULL, "text": True, "start_new_session": True}
+            process = subprocess.Popen(command, **options, **streams)
             stack.enter_context(process)
             stack.callback(process.kill)
             return process
