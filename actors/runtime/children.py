@@ -9,6 +9,8 @@ from typing import Literal
 import msgspec
 import trio
 
+from protocol.messages import first_of
+
 log = logging.getLogger("supervisor")
 
 Exit = Literal["normal", "shutdown", "ignored", "crashed"]
@@ -35,8 +37,7 @@ def sole_cause(error: BaseException) -> BaseException:
 
 def describe(error: BaseException) -> str:
     """One line for a status listing. The log has the rest."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_of(error)
     return str(error) or type(error).__name__
 
 

@@ -24,6 +24,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from protocol import jsonrpc
 from protocol.framing import MAX_MESSAGE
 from protocol.mcp import REMOTE_VARIABLE, Login, Remote
+from protocol.messages import first_of
 
 
 class _Client(httpx2.AsyncClient):
@@ -116,9 +117,7 @@ async def main() -> None:
     try:
         await Bridge(remote).run()
     except* Exception as errors:
-        cause: BaseException = errors
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_of(errors)
         _give_up(f"{urlsplit(remote.url).hostname} can't be used: {str(cause) or type(cause).__name__}")
 
 

@@ -35,16 +35,19 @@ def _tool_meant(text: str, namespaces: Collection[str]) -> str | None:
     if namespace:
         near = [] if has_wildcards(namespace) else get_close_matches(namespace, namespaces, n=1, cutoff=0.75)
         return f"{near[0]}:{name}" if near and near[0] != namespace else None
-    natives = _native_tools()
-    kinds = {kind.lower() for tool in natives.values() for kind in tool.kinds}
-    if has_wildcards(name) or name in natives or name.lower() in kinds:
+    if has_wildcards(name) or name in _native_tools() or name.lower() in _kinds():
         return None
     if name in namespaces:
         return f"{name}:*"
-    near = get_close_matches(name, natives, n=1, cutoff=0.75) if name[0].isupper() else []
+    near = get_close_matches(name, _native_tools(), n=1, cutoff=0.75) if name[0].isupper() else []
     return near[0] if near else None
 
 
 @functools.cache
 def _native_tools() -> dict[str, Tool]:
     return {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}
+
+
+@functools.cache
+def _kinds() -> set[str]:
+    return {kind.lower() for tool in _native_tools().values() for kind in tool.kinds}

@@ -13,7 +13,7 @@ import trio
 from barry.cli import options
 from barry.cli.output import FAILED, notice
 from barry.wording import suggest
-from protocol.messages import Refusal
+from protocol.messages import Refusal, first_of
 
 # By name, so that a command imports only its own module.
 _MODULES = {
@@ -100,15 +100,13 @@ def main() -> None:
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
         if os.environ.get("BARRY_DEBUG"):
             raise
-        status = _report(error)
+        status = _report(first_of(error))
     gc.freeze()  # a last collection of all that was imported would add a fifth to a quick command
     sys.exit(status)
 
 
 def _report(error: BaseException) -> int:
     match error:
-        case BaseExceptionGroup():
-            return _report(error.exceptions[0])
         case click.exceptions.Exit():
             return error.exit_code
         case KeyboardInterrupt() | click.Abort():

@@ -50,6 +50,11 @@ class LaunchRequest(NamedTuple):
         """Whether the ways round the gate must be closed."""
         return self.gated and self.compiled.restricted
 
+    @property
+    def points(self) -> frozenset[Point]:
+        """Those that this mode gives the harness."""
+        return frozenset(("gate", "mcp") if self.gated else ("mcp",))
+
     def offers(self, tool: Tool) -> bool:
         """The native ceiling."""
         if self.mode == "hosted" and is_replaced_when_hosted(tool):

@@ -10,7 +10,7 @@ from protocol.policy import Call, FileUse, Tool
 _IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
 _MOST_FILES = 50
 _MOST_INDEXED = 50
-_MOST_BYTES = 256 << 10
+_MOST_CHARACTERS = 256 << 10
 
 
 def standing_guidance(compiled: Compiled) -> str:
@@ -38,14 +38,19 @@ def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:
         if real in seen or len(seen) >= _MOST_FILES or not real.is_file() or not real.is_relative_to(top.resolve()):
             return
         seen.add(real)
-        # A link or an import could otherwise carry a denied file to the model.
-        if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
+        if (text := read_if_allowed(compiled, path)) is None:
             return
-        with real.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(_MOST_BYTES)
         yield f"Project instructions, from {path}:\n\n{text}"
         for imported in _IMPORT.findall(text):
             yield from load(path.parent / imported[:255], top)
 
     folders = [*reversed(workspace.parents), workspace]
     return "\n\n".join(text for folder in folders for name in names for text in load(folder / name, folder))
+
+
+def read_if_allowed(compiled: Compiled, path: Path) -> str | None:
+    """A link or an import could otherwise carry a denied file to the model."""
+    if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_MOST_CHARACTERS)

@@ -47,3 +47,8 @@ def skill_links(request: LaunchRequest, folder: Path) -> dict[Path, str | Path]:
 def refuse_endpoint(request: LaunchRequest, title: str) -> None:
     if request.endpoint:
         raise Refusal(f"{title} can't be pointed at another endpoint. Leave `--endpoint` out, or change `--harness`.")
+
+
+def inherited(request: LaunchRequest) -> dict[str, str]:
+    """The environment, with an endpoint's key only if there is an endpoint."""
+    return {name: value for name, value in request.environment.items() if request.endpoint or name != ENDPOINT_KEY}

@@ -92,8 +92,8 @@ def patches(patch: str) -> Effects:
     return effects
 
 
-def searches(path: str, glob: str | None = None) -> Effects:
-    return lambda arguments: search_of(text(arguments, path, "."), names_in(text(arguments, glob, "")) if glob else ())
+def searches(path: str) -> Effects:
+    return lambda arguments: search_of(text(arguments, path, "."), ())
 
 
 def search_of(path: str, only: tuple[str, ...]) -> Call:

@@ -39,8 +39,8 @@ FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 def plan(request: LaunchRequest) -> LaunchPlan:
     pinned = _pinned_variables(request)
-    # A list flag swallows the words after it, so each is written with `=`.
     resumes = _is_saved(request)
+    # A list flag swallows the words after it, so each is written with `=`.
     command = [request.program, *_conversation(request, resumes=resumes), f"--mcp-config={request.folder / 'mcp.json'}"]
     command += [f"--model={request.model}"] if request.model else []
     files: dict[Path, str | Path] = {request.folder / "mcp.json": json.dumps(_mcp_config(request.mcp_command))}
@@ -52,23 +52,25 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     command += request.arguments
     if request.interactive and request.prompt:
         command += ["--", request.prompt]
-    lost = ["Claude Code has no record of the conversation, so it starts anew"] * bool(
-        request.conversation and not resumes
-    )
+    notices = closed_ways(request, _REPOSITORY_FILES, "`@file` inlining")
+    if request.conversation and not resumes:
+        notices.append("Claude Code has no record of the conversation, so it starts anew")
     return LaunchPlan(
         command,
         _with_endpoint_key(request) | pinned,
         files,
         stdin=None if request.interactive else request.prompt,
-        notices=[*closed_ways(request, _REPOSITORY_FILES, "`@file` inlining"), *lost],
+        notices=notices,
         # It drops a settings file that it dislikes without a word, so its start-up hook is the proof of the gate.
-        attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
+        attaches=request.points,
     )
 
 
 def _is_saved(request: LaunchRequest) -> bool:
     """It names a conversation as it starts, but saves none before the first prompt."""
-    name = f"projects/*/{glob.escape(request.conversation or '')}.jsonl"
+    if not request.conversation:
+        return False
+    name = f"projects/*/{glob.escape(request.conversation)}.jsonl"
     for path in (path for folder in request.compiled.policy.places["claude"] for path in Path(folder).glob(name)):
         with path.open("rb") as lines:
             if any(b'"type":"user"' in line for line in lines):

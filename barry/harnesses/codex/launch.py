@@ -13,7 +13,7 @@ from barry.harnesses.codex.inquiry import Config, inquire
 from barry.harnesses.codex.settings import Settings, as_flags
 from barry.harnesses.codex.tools import ceiling
 from barry.harnesses.codex.trust import Hooks, with_trusted
-from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, wants_results
+from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, inherited, wants_results
 from barry.home import SESSION_TOKEN
 
 _REPOSITORY_FILES = (".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".codex/agents")
@@ -63,7 +63,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
         stdin=None if request.interactive else request.prompt,
         notices=closed + permissions.describe(request, chosen),
         # The interface runs no hook until its first prompt, so there the inquiry alone is the proof of the gate.
-        attaches=frozenset(("gate", "mcp") if request.gated and not request.interactive else ("mcp",)),
+        attaches=request.points - {"gate"} if request.interactive else request.points,
     )
 
 
@@ -76,9 +76,7 @@ def _command(request: LaunchRequest, options: list[str]) -> list[str]:
 
 
 def _environment(request: LaunchRequest) -> dict[str, str]:
-    environment = dict(request.environment)
-    if not request.endpoint:
-        environment.pop(ENDPOINT_KEY, None)
+    environment = inherited(request)
     if request.sealed or request.compiled.policy.sandboxed:
         environment.pop("CODEX_EXEC_SERVER_URL", None)  # it would run commands where the policy's paths mean nothing
     return environment

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
+from barry.bags.arguments import snake_case
 from barry.harnesses.codex.inquiry import Report
 from barry.harnesses.codex.settings import Settings
 from protocol.messages import Refusal
@@ -18,7 +18,7 @@ def with_trusted(hooks: Hooks, settings: Settings, inquire: Callable[[Settings],
     """The settings with those hooks added, once Codex has said that it will run every one."""
     settings = settings | {f"hooks.{event}": [{"hooks": [it]} for it in handlers] for event, handlers in hooks.items()}
     hashes = {
-        f"/<session-flags>/config.toml:{_snake_case(event)}:{place}:0": _hash(event, handler)
+        f"/<session-flags>/config.toml:{snake_case(event)}:{place}:0": _hash(event, handler)
         for event, handlers in hooks.items()
         for place, handler in enumerate(handlers)
     }
@@ -37,11 +37,7 @@ def with_trusted(hooks: Hooks, settings: Settings, inquire: Callable[[Settings],
     )
 
 
-def _snake_case(event: str) -> str:
-    return re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()
-
-
 def _hash(event: str, handler: dict[str, Any]) -> str:
-    described = {"event_name": _snake_case(event), "hooks": [handler | {"async": False}]}
+    described = {"event_name": snake_case(event), "hooks": [handler | {"async": False}]}
     text = json.dumps(described, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"

@@ -62,7 +62,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
         files,
         stdin=None,
         notices=notices,
-        attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
+        attaches=request.points,
         patience=launching.UNVERIFIED_PATIENCE,
     )
 

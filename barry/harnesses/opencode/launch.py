@@ -6,7 +6,7 @@ from pathlib import Path
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
 from barry.harnesses.instructions import repository_instructions, standing_guidance
-from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, wants_results
+from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
 from barry.harnesses.opencode.settings import INLINE, Json, Settings, merged
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 from barry.harnesses.plugins import plugin_source
@@ -50,14 +50,13 @@ def plan(request: LaunchRequest) -> LaunchPlan:
         # opencode skips a plugin that it can't load. So no model exists until the plugin puts the providers back.
         config |= {"plugin": [plugin.as_uri()], "enabled_providers": [], "instructions": [str(instructions)]}
     variables[INLINE] = json.dumps(merged(settings.inline(), config))
-    inherited = {name: value for name, value in request.environment.items() if request.endpoint or name != ENDPOINT_KEY}
     return LaunchPlan(
         _command(request),
-        inherited | variables | {"PWD": request.compiled.policy.workspace},  # it trusts this over its real folder
+        inherited(request) | variables | {"PWD": request.compiled.policy.workspace},  # it trusts PWD first
         files,
         stdin=None if request.interactive else request.prompt,  # as an argument it would reach the model in quotes
         notices=_notices(request, settings),
-        attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
+        attaches=request.points,
     )
 
 

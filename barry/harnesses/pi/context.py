@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from barry.policy.decide import Compiled, decide_patiently
-from protocol.policy import Call, FileUse
+from barry.harnesses.instructions import read_if_allowed
+from barry.policy.decide import Compiled
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
-_MOST_CHARACTERS = 256 << 10
 
 
 def context_files(compiled: Compiled, own_folder: Path) -> Iterator[dict[str, str]]:
@@ -20,6 +19,5 @@ def context_files(compiled: Compiled, own_folder: Path) -> Iterator[dict[str, st
             # Barry reads it from outside the sandbox, so a repository's link may not lead out of the repository.
             if not path or not (folder == own_folder or path.resolve().is_relative_to(folder.resolve())):
                 continue
-            if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict == "allow":
-                with path.open(encoding="utf-8-sig", errors="replace") as file:
-                    yield {"path": str(path), "content": file.read(_MOST_CHARACTERS)}
+            if (content := read_if_allowed(compiled, path)) is not None:
+                yield {"path": str(path), "content": content}

@@ -5,7 +5,7 @@ from typing import Any
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
 from barry.harnesses.instructions import standing_guidance
-from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, wants_results
+from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
 from barry.harnesses.pi.context import context_files
 from barry.harnesses.pi.profile import Profile
 from barry.harnesses.pi.tools import SEARCHES, TOOLS, UNREADABLE_SHELL
@@ -55,7 +55,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
         stdin=None if request.interactive else request.prompt,
         notices=notices,
         # pi goes on without a server that it can't reach.
-        attaches=frozenset(("gate", "mcp") if request.gated else ("mcp",)),
+        attaches=request.points,
     )
 
 
@@ -87,11 +87,8 @@ def _seal(request: LaunchRequest, profile: Profile) -> list[str]:
 
 
 def _environment(request: LaunchRequest) -> dict[str, str]:
-    environment = dict(request.environment)
-    if not request.endpoint:
-        environment.pop(ENDPOINT_KEY, None)
     # pi would keep the compiled extension in the temporary folder, where the agent could edit it for the next turn.
-    return environment | ({"JITI_FS_CACHE": "false"} if request.gated else {})
+    return inherited(request) | ({"JITI_FS_CACHE": "false"} if request.gated else {})
 
 
 def _settings(request: LaunchRequest, profile: Profile, extension: Path, *, alone: bool) -> dict[str, Any]:

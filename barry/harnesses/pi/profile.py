@@ -1,15 +1,13 @@
 """The user's own pi folder, which Barry only reads."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from barry.importing.configurations import json_with_comments
 from protocol.policy import Policy
-
-_STRING_OR_SLACK = re.compile(r'("(?:\\.|[^"\\])*")|//.*|/\*[\s\S]*?\*/|,(?=\s*[\]}])')
 
 
 class Profile:
@@ -22,7 +20,7 @@ class Profile:
         with suppress(OSError, ValueError):
             path = self.folder / name
             written = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-            if isinstance(content := json.loads(_STRING_OR_SLACK.sub(r"\1", written)), dict):
+            if isinstance(content := json_with_comments(written), dict):
                 return content
         return {}
 
