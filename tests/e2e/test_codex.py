@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from barry.harnesses.adapter import Use
-from tests.support.harnesses import Harness
+from tests.support.harnesses import CODEX_SETTINGS, Harness
 from tests.support.model import use
 from tests.support.world import eventually, write
 
@@ -25,7 +25,7 @@ def codex(world, model):
 def configure(world):
     """Writes the user's settings, in which the workspace is trusted."""
     trust = f'\n[projects."{world.workspace}"]\ntrust_level = "trusted"\n'
-    return lambda text="": write(world.user_home / ".codex/config.toml", text + trust)
+    return lambda text="": write(world.user_home / ".codex/config.toml", CODEX_SETTINGS + text + trust)
 
 
 def shell(command, **others):

@@ -4,6 +4,8 @@ from barry.harnesses.registry import adapter_for
 from tests.support.world import installed, new_node, write
 
 REAL = ("claude-code", "codex", "opencode", "pi")
+# Codex's own sandbox makes a passing `.git` in each folder that it may write. One in /tmp would reach other tests.
+CODEX_SETTINGS = "sandbox_workspace_write.exclude_slash_tmp = true\n"
 
 
 class Harness:
@@ -16,6 +18,8 @@ class Harness:
         (world.bin / self.adapter.program).symlink_to(installed(f"node_modules/.bin/{self.adapter.program}"))
         if id in ("codex", "pi") and not (world.bin / "node").exists():
             (world.bin / "node").symlink_to(new_node())
+        if id == "codex":
+            write(world.user_home / ".codex/config.toml", CODEX_SETTINGS)
         if id == "opencode":
             # As after a first run, or each start would try an `npm install`.
             folder = world.user_home / ".config/opencode"
