@@ -67,6 +67,15 @@ def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, cl
     assert SECRET not in shown
 
 
+def test_a_sandbox_holds_a_guests_own_tools_to_the_file_rules(world, model, claude, sandbox):
+    write(world.workspace / "README.md", "A harmless sentence.")
+    guest, script = ("--mode", "guest", "--bound", "no-secrets"), [claude.shell("cat README.md .env")]
+    claude.turn(*guest, script=script)
+    assert ("A harmless sentence." in model.heard, SECRET in model.heard) == (True, False)
+    claude.turn(*guest, "--sandbox", "off", "--allow-unenforced", script=script)
+    assert SECRET in model.heard
+
+
 def test_bad_input_gives_the_valid_choices(world):
     start = ("session", "start", "--prompt", "Go.")
     assert "`claude-code`, `codex`, `opencode`, `pi`, `cursor`" in world.error(*start, "--harness", "vim")

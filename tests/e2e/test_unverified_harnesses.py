@@ -93,3 +93,10 @@ def test_the_file_that_gives_the_server_its_token_is_denied(world, turn):
     listed, read = finished(world)
     assert name in listed["output"]
     assert "barry-self" in read["output"]
+
+
+@pytest.mark.parametrize("turn", ["cursor-agent"], indirect=True)
+@pytest.mark.parametrize(("mode", "written"), [("instrumented", True), ("hosted", False)])
+def test_the_gate_holds_a_replaced_tool_that_the_ceiling_missed(world, turn, mode, written):
+    turn("--mode", mode, calls=[["write", "made"]], env={"STAND_IN_IGNORES": "cli-config"})
+    assert (world.workspace / "made").exists() == written

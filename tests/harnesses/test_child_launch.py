@@ -1,0 +1,18 @@
+"""How a session that another session starts may run."""
+
+import pytest
+from msgspec.structs import replace
+
+from barry.sessions.children import child_launch
+from protocol.messages import Refusal
+from protocol.sessions import Launch
+
+PARENT = Launch(harness="codex", mode="instrumented")
+
+
+@pytest.mark.parametrize("looser", [{"mode": "guest"}, {"allow_unenforced": True}, {"endpoint": "http://127.0.0.1:1"}])
+def test_a_child_is_looser_only_where_its_parent_is(looser):
+    wanted = replace(PARENT, **looser)
+    with pytest.raises(Refusal):
+        child_launch(wanted, PARENT)
+    assert child_launch(wanted, wanted) == wanted
