@@ -21,6 +21,7 @@ from protocol import gate
 from protocol.messages import Refusal, Sender
 from protocol.policy import Decision
 
+_ADOPTION_SECONDS = 5
 _Rule = tuple[str, str]
 _REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
 
@@ -110,6 +111,20 @@ class Gate(EnforcementPoint):
         if held.allowed:
             return Decision("allow", held.answer)
         return Decision("deny", f"{asked.reason} {held.answer}", asked.findings)
+
+    @handles(gate.RuleOnCall, concurrently=True)
+    async def rule_on_call(self, request: gate.RuleOnCall, sender: Sender) -> Decision:
+        with trio.move_on_after(_ADOPTION_SECONDS):
+            while request.session not in self.sessions:  # noqa: ASYNC110 (only just after a restart)
+                await trio.sleep(0.02)
+        if not (session := self.sessions.get(request.session)):
+            return refusal("the session has ended.")
+        decision = await session.judge(request.call)
+        if decision.verdict == "ask" and request.approved:
+            return ALLOWED
+        if (decision := session.record(request.label, request.call, decision)).verdict != "ask":
+            return decision
+        return await session.await_approval(request.label, request.call, decision, lambda _: None)
 
     @handles(gate.ListWaiting)
     async def list_waiting(self, request: gate.ListWaiting, sender: Sender) -> list[gate.Waiting]:

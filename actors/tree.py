@@ -29,6 +29,8 @@ ACTORS = {
     "mcp.server": "actors.mcp.server:McpServer",
     "policy.gate": "actors.gate:Gate",
     "egress.proxy": "actors.proxy.actor:EgressProxy",
+    "workflows.runtime": "actors.workflows.runtime:Runtime",
+    "schedules.scheduler": "actors.schedules.scheduler:Scheduler",
     "http.api": "actors.http.server:HttpApi",
 }
 _ALWAYS_ISOLATED = ("egress.proxy",)  # so that bulk traffic can't delay a ruling

@@ -7,6 +7,7 @@ bags:
   - coding
   - sessions
   - instructions
+  - actions
   - events
   - web
 
@@ -14,6 +15,7 @@ traits:
   - coding
   - sessions
   - instructions
+  - actions
 
 bounds:
   - barry-self:

@@ -39,7 +39,7 @@ def systemd_unit(job: Job) -> bytes:
     )
     lines = ["[Unit]", f"Description={job.description}", "", "[Service]", f"ExecStart={command}"]
     lines += [f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items()]
-    lines += [f"User={job.user}", "NoNewPrivileges=yes"] if job.user else []
+    lines += [f"User={job.user}", "NoNewPrivileges=yes"] if job.user else ["KillMode=process"]  # runs go on
     lines += ["Restart=on-failure", "RestartSec=2", "", "[Install]"]
     return os.fsencode("\n".join([*lines, f"WantedBy={'multi-user' if job.user else 'default'}.target", ""]))
 

@@ -30,6 +30,7 @@ class Home:
         self.registry = root / "registry.json"
         self.identities = root / "identities"
         self.stores = root / "stores"
+        self.tasks = self.stores / "tasks"
         self.spool = root / "spool"
         self.logs = root / "logs"
         self.daemon_log = self.log("daemon")

@@ -9,7 +9,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import IO
 
@@ -30,6 +30,11 @@ _KEPT_VARIABLES = (
 )
 _START_SECONDS = 60
 _STOP_SECONDS = 20
+
+
+def basics_of(environment: Mapping[str, str]) -> dict[str, str]:
+    """What the daemon, and so all that it starts, inherits from the user."""
+    return {name: environment[name] for name in _KEPT_VARIABLES if name in environment}
 
 
 def try_lock(file: IO[str], mode: int = fcntl.LOCK_EX) -> bool:
@@ -78,11 +83,10 @@ async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
 
 async def _start(home: Home, isolate: bool) -> None:
     """The daemon detaches, and closes its standard output once it is up, or after saying why it isn't."""
-    environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
     with home.daemon_log.open("ab") as log:
         started = await trio.run_process(
             [*PYTHON, "-m", "actors", "--detach", *(["--isolate"] if isolate else [])],
-            env=environment | {"BARRY_HOME": str(home.root)},
+            env=basics_of(os.environ) | {"BARRY_HOME": str(home.root)},
             cwd="/",
             stdin=subprocess.DEVNULL,
             stderr=log,

@@ -18,9 +18,15 @@ class HttpSettings(Section):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
 
 
+class RunSettings(Section):
+    concurrent: Annotated[int, Meta(ge=1, le=200)] = 8
+    retention_days: Annotated[int, Meta(ge=1, le=36500)] = 30
+
+
 class Settings(Section):
     audit: AuditSettings = AuditSettings()
     http: HttpSettings = HttpSettings()
+    runs: RunSettings = RunSettings()
 
 
 def read_settings(home: Home) -> Settings:

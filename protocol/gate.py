@@ -1,7 +1,7 @@
 """Messages for `policy.gate`, which rules on a harness's own tools and holds calls that wait for approval."""
 
 from protocol.messages import Request
-from protocol.policy import Decision, Value
+from protocol.policy import Call, Decision, Value
 
 ADDRESS = "policy.gate"
 APPROVAL_SECONDS = 120
@@ -23,6 +23,18 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
     timeout = APPROVAL_SECONDS + 5
     waiting: Waiting
     decision: Decision
+
+
+class RuleOnCall(Request[Decision], tag="gate.rule_on_call"):
+    """Judges and records something that a session has asked of another actor."""
+
+    to = ADDRESS
+    timeout = APPROVAL_SECONDS + 10
+    session: str
+    label: str
+    call: Call
+    approved: bool
+    """Whether any `ask` has been answered already."""
 
 
 class WithdrawCall(Request[None], tag="gate.withdraw_call"):

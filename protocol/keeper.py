@@ -10,7 +10,7 @@ from typing import Literal
 from protocol.messages import Message
 from protocol.transcript import Prompted
 
-Point = Literal["sessions", "gate", "mcp", "proxy"]
+Point = Literal["sessions", "gate", "mcp", "proxy", "runs"]
 MOST_LISTENERS = 64
 
 
@@ -21,7 +21,7 @@ class Claim(Message, tag="keeper.claim"):
 
 class Handover(Message, tag="keeper.handover"):
     environment: dict[bytes, bytes]
-    """For `mcp` the harness's, which its tools share; for `proxy` the user's proxy settings. It is never stored."""
+    """The harness's for `mcp`, the user's for `runs`, and the user's proxy settings for `proxy`."""
     secrets: dict[str, str]
     """The values to mask, which may since have changed at their sources."""
     reachable: tuple[str, ...] = ()

@@ -112,6 +112,20 @@ class Instruction(Value):
     bag: str | None
 
 
+class SlashCommand(Value):
+    description: str
+    hint: str | None = None
+
+
+class ActionEntry(Value):
+    """An action, as far as a session's prompt and its harness's menu need it."""
+
+    name: str
+    """With its bag's name only if another bag has one so named."""
+    description: str
+    slash_command: SlashCommand | None = None
+
+
 class PackedBag(Value):
     """A bag on the session's identity, as far as serving its tools needs it."""
 
@@ -157,6 +171,11 @@ class Policy(Value, kw_only=True):
     instructions: tuple[Instruction, ...] = ()
     skills: dict[str, str] = {}
     """Each mounted skill's folder."""
+    actions: tuple[ActionEntry, ...] = ()
+    run: str | None = None
+    """The run that the session works for. Nobody attends such a session."""
+    task: str | None = None
+    """For that run's agent: the task that it can complete."""
 
 
 class Tool(Value):

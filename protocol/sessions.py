@@ -31,7 +31,7 @@ class Launch(Value, kw_only=True):
     """How a session runs. It is stored, for a resumed session to run the same way."""
 
     harness: str
-    mode: Mode | Literal["mcp", "exec", "tracked"]
+    mode: Mode | Literal["mcp", "exec", "run", "tracked"]
     interactive: bool = False
     """Whether a person sits at the harness's own interface."""
     model: str | None = None
@@ -66,6 +66,7 @@ class Session(Value):
     input_tokens: int | None
     output_tokens: int | None
     """None where the harness has reported none."""
+    run: str | None
 
 
 class LiveSession(Value):
@@ -89,6 +90,13 @@ class Opened(Value):
     """The others, only to be masked in its transcript. A child's keeper, which an agent runs, gets none."""
 
 
+class Granted(Value):
+    """What a run was given as it started, which each of its sessions gets as it is."""
+
+    resolved: Resolved
+    starter: str | None
+
+
 class OpenSession(Request[Opened], tag="sessions.open"):
     """Sent by a keeper that is listening already. One that a session sends opens a child of that session."""
 
@@ -102,6 +110,8 @@ class OpenSession(Request[Opened], tag="sessions.open"):
     sandboxed: bool = False
     """The keeper's promise to run nothing of the session's outside a sandbox."""
     resumes: bool = False
+    granted: Granted | None = None
+    """Only on the owner's word."""
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):
@@ -213,6 +223,29 @@ class TrackSession(Request[Session], tag="sessions.track"):
     title: Title | None = None
     events: tuple[Happening, ...] = ()
     ended: bool = False
+
+
+class ReapSessions(Request[list[str]], tag="sessions.reap"):
+    """Ends the hosted and tracked sessions in which nothing has happened for a while, and answers with their ids."""
+
+    to = ADDRESS
+    timeout = 120
+    idle_hours: Annotated[float, Meta(ge=0)] = 24
+
+
+class Pruned(Value):
+    removed: list[str]
+    kept: list[str]
+    """Those that couldn't be removed, each with the reason."""
+
+
+class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
+    """Those of sessions and runs that have ended. A session prunes only its own identity's."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 600
+    older_than_days: Annotated[float, Meta(ge=0)] = 0
 
 
 class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):

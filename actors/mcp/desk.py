@@ -9,6 +9,7 @@ import msgspec
 from actors.enforcement import GuardedSession
 from actors.mcp import discovery
 from actors.mcp.hosts import Hosts
+from actors.mcp.journal import Journal
 from actors.mcp.shelf import Shelf
 from actors.mcp.sources import Key
 from actors.mcp.toolbox import Result, Toolbox
@@ -32,14 +33,14 @@ class _Located(msgspec.Struct):
 
 
 class Desk:
-    def __init__(self, session: GuardedSession, hosts: Hosts) -> None:
+    def __init__(self, session: GuardedSession, hosts: Hosts, journal: Journal) -> None:
         self.listeners: set[Notify] = set()
         """Each hears of changed lists and updated resources."""
         self.subscriptions: set[str] = set()
         self.log_level = "info"
         self._session = session
         self._has_listed = False
-        self._toolbox = Toolbox(session, hosts)
+        self._toolbox = Toolbox(session, hosts, journal)
         self._shelf = shelf = Shelf(session, hosts, self._toolbox)
         self.methods: dict[str, Method] = {
             "tools/list": _listing("tools", self._tools),

@@ -6,6 +6,7 @@ from actors.enforcement import EnforcementPoint, GuardedSession
 from actors.mcp.conversation import Conversation
 from actors.mcp.desk import Desk
 from actors.mcp.hosts import Hosts
+from actors.mcp.journal import Journal
 from actors.mcp.sources import Caller, Source
 from actors.mcp.toolbox import run_tool
 from actors.mcp.upstream import Pending, UpstreamError
@@ -34,6 +35,7 @@ class McpServer(EnforcementPoint):
 
     async def start(self) -> None:
         self._hosts = Hosts(self.tasks, lambda it: self.router.call(FindLogin(it.caller.identity, it.bag.namespace)))
+        self._journal = Journal(self.router, self.tasks)
         self._desks: dict[str, Desk] = {}
         await super().start()
 
@@ -47,7 +49,7 @@ class McpServer(EnforcementPoint):
 
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
         if session.live.id not in self._desks:
-            self._desks[session.live.id] = Desk(session, self._hosts)
+            self._desks[session.live.id] = Desk(session, self._hosts, self._journal)
             self._hosts.watchers.add(self._desks[session.live.id].hear)
         await Conversation(connection, self._desks[session.live.id]).run()
 

@@ -9,27 +9,32 @@ import trio
 from actors.enforcement import GuardedSession
 from actors.mcp import discovery
 from actors.mcp.hosts import Hosts, Offering
+from actors.mcp.journal import Journal, is_journalled
 from actors.mcp.sources import Caller, Source
-from actors.mcp.upstream import Notify, Pending, UpstreamError
+from actors.mcp.upstream import NoAnswer, Notify, Pending, UpstreamError
 from barry.bags import offer
 from barry.bags.functions import failure, result_of
 from barry.bags.offer import Offered
 from barry.policy.calls import plain_call
 from barry.policy.findings import quote, refusal
+from protocol import jsonrpc
 from protocol.mcp import ToolSpec
+from protocol.messages import Refusal
 from protocol.policy import Call, Tool
 from protocol.resolver import Probe
 from protocol.vocabulary import REQUESTS
 
 _LISTING_SECONDS = 15  # less than a harness waits for its first list
+_LOST_IN_TRANSIT = (-32000, -32001, jsonrpc.INTERNAL_ERROR)
+"""What the SDK's HTTP client reports for a dropped connection, a time-out and a gateway's error."""
 
 Result = msgspec.Raw | dict[str, Any]
 
 
 class Toolbox:
-    def __init__(self, session: GuardedSession, hosts: Hosts) -> None:
+    def __init__(self, session: GuardedSession, hosts: Hosts, journal: Journal) -> None:
         live = session.live
-        self._session, self._hosts = session, hosts
+        self._session, self._hosts, self._journal = session, hosts, journal
         caller = Caller(
             live.policy.identity,
             session.secrets,
@@ -94,7 +99,7 @@ class Toolbox:
             )
         if decision.verdict != "allow":
             return failure(decision.reason)
-        result = await self._run(source, offered.spec, judged, notify)
+        result = await self._run(source, offered, judged, notify)
         await session.hooks.after_tool(offered.tool, judged, result)
         return result
 
@@ -136,8 +141,8 @@ class Toolbox:
             return None
         return None
 
-    async def _run(self, source: Source, spec: ToolSpec, arguments: dict[str, Any], notify: Notify) -> Result:
-        mask = self._session.mask
+    async def _run(self, source: Source, offered: Offered, arguments: dict[str, Any], notify: Notify) -> Result:
+        mask, policy, spec = self._session.mask, self._session.live.policy, offered.spec
 
         async def serve(method: str, params: dict[str, Any]) -> Any:
             if method == "barry/check":
@@ -145,9 +150,15 @@ class Toolbox:
             return await self._session.ask_barry(msgspec.convert(params["message"], REQUESTS))
 
         pending = Pending(self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve)
-        try:
+
+        async def call() -> msgspec.Raw:
             return mask.json(await run_tool(self._hosts, source, spec.name, arguments, pending))
-        except UpstreamError as error:
+
+        try:
+            if is_journalled(policy, offered):
+                return await self._journal.once(policy, f"{source.label}:{spec.name}", mask.value(arguments), call)
+            return await call()
+        except Refusal as error:
             return failure(mask.text(f"The call failed: {str(error).rstrip('.')}."))
 
     async def _check(self, spec: ToolSpec, probes: list[Probe]) -> list[tuple[bool, str]]:
@@ -171,7 +182,12 @@ async def run_tool(hosts: Hosts, source: Source, name: str, arguments: dict[str,
     }
     params = {"name": name, "arguments": arguments, **({} if source.server else {"_meta": about})}
     with trio.move_on_after(source.bag.timeout):
-        return await upstream.request("tools/call", params, pending)
+        try:
+            return await upstream.request("tools/call", params, pending)
+        except UpstreamError as error:
+            if source.server and source.server.url and error.code in _LOST_IN_TRANSIT:
+                raise NoAnswer(str(error), error.code, error.data) from None
+            raise
     if not upstream.busy:
         upstream.stop("hung")  # it may be stuck for good, and no other call is lost
-    raise UpstreamError(f"`{name}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")
+    raise NoAnswer(f"`{name}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")

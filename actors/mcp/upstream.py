@@ -34,6 +34,10 @@ class UpstreamError(Refusal):
         self.code, self.data = code, data
 
 
+class NoAnswer(UpstreamError):
+    """The request was sent, so it may or may not have taken effect."""
+
+
 class Launch(NamedTuple):
     command: Sequence[str]
     folder: str
@@ -128,11 +132,11 @@ class Upstream:
             del self._pending[id]
             self.last_used = trio.current_time()
         if pending.answer is None:
-            raise UpstreamError(str(self.failure))
+            raise NoAnswer(str(self.failure))
         if error := pending.answer.error:
             raise UpstreamError(self._mask.text(error.message), error.code, self._mask.value(error.data))
         if memoryview(pending.answer.result)[0] != ord("{"):
-            raise UpstreamError(f"`{self.name}` answered with something that is not an MCP result")
+            raise NoAnswer(f"`{self.name}` answered with something that is not an MCP result")
         return pending.answer.result
 
     async def list_all(self, method: str, key: str) -> list[dict[str, Any]]:

@@ -16,8 +16,10 @@ from actors.hooks import Hooks
 from actors.keepers import Lifeline, open_lifeline
 from actors.logs import keep_out_of_logs
 from actors.runtime.actor import handles
+from actors.runtime.bell import Bell
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
+from actors.sessions.pruning import prune_worktrees
 from actors.sessions.records import Records, Stored, asker, plain_title
 from actors.sessions.transcripts import Transcripts
 from barry import tokens
@@ -27,14 +29,16 @@ from barry.secrets.masking import Mask
 from barry.sessions.children import child_launch, child_selection, within_parent
 from barry.sessions.journal import entry_for
 from barry.sessions.strays import kill_marked
+from barry.settings import read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
 from barry.wording import listed
 from protocol import sessions
 from protocol.keeper import Interrupt, Stop, ToKeeper
-from protocol.messages import Refusal, Sender
+from protocol.messages import OWNER, Refusal, Sender
 from protocol.policy import Instruction, Policy
 from protocol.resolver import Resolve, Resolved, Selection
+from protocol.runs import ListWorktrees
 from protocol.secrets import RevealSecrets, Revoked
 from protocol.sessions import Launch, Outcome, Session
 from protocol.transcript import Prompted
@@ -46,11 +50,7 @@ _FOLLOW_SECONDS = 20
 @dataclass
 class _Watch:
     lifeline: Lifeline | None = None
-    changed: trio.Event = field(default_factory=trio.Event)
-
-    def announce(self) -> None:
-        self.changed.set()
-        self.changed = trio.Event()
+    changed: Bell = field(default_factory=Bell)
 
 
 def _title(given: str | None, mask: Mask) -> str | None:
@@ -66,6 +66,7 @@ class Sessions(HomeActor):
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
         self._watches: dict[str, _Watch] = {}
         self._opening: set[str] = set()
+        self._pruning = trio.Lock()
         for id in await self._records.live():
             self._watch(id)
 
@@ -80,6 +81,10 @@ class Sessions(HomeActor):
         self._opening.add(id)
         try:
             earlier = await self._records.stored(id)
+            if request.granted:
+                if sender != OWNER or earlier:
+                    raise Refusal("only a run's keeper can open a session with what the run was granted.")
+                return await self._open(id, request, request.granted.starter)
             if request.resumes:
                 await self._records.find(id, sender, "steer")
             elif earlier:
@@ -93,6 +98,8 @@ class Sessions(HomeActor):
 
     async def _resolve(self, request: sessions.OpenSession, parent: str | None) -> tuple[Selection, Resolved, Launch]:
         """What the session really gets."""
+        if request.granted:
+            return request.selection, request.granted.resolved, request.launch
         if not parent:
             return request.selection, await self.router.call(Resolve(request.selection)), request.launch
         above = await self._records.stored(parent)
@@ -126,6 +133,7 @@ class Sessions(HomeActor):
             resumes=request.resumes,
             status="running",
             parent=parent,
+            run=policy.run,
             title=_title(request.title, Mask(revealed.values)),
             token_hash=tokens.token_hash(token),
         )
@@ -184,7 +192,7 @@ class Sessions(HomeActor):
         watch = self._watches.get(session.id)
         await self._send(session.id, Stop())
         while watch and self._watches.get(session.id) is watch:
-            await watch.changed.wait()
+            await watch.changed.next.wait()
         return await self._records.find(session.id)
 
     @handles(sessions.SendTurn, concurrently=True)
@@ -204,7 +212,7 @@ class Sessions(HomeActor):
 
     async def _send(self, id: str, message: ToKeeper) -> bool:
         while (watch := self._watches.get(id)) and not watch.lifeline:
-            await watch.changed.wait()
+            await watch.changed.next.wait()
         if watch and watch.lifeline:
             await watch.lifeline.send(message)
         return watch is not None
@@ -213,7 +221,7 @@ class Sessions(HomeActor):
     async def read_transcript(self, request: sessions.ReadTranscript, sender: Sender) -> sessions.Transcript:
         """The session is read before the page, so that one which has ended comes with all that it said."""
         id = (await self._records.find(request.session, sender)).id
-        changed = self._watches[id].changed if request.wait and id in self._watches else None
+        changed = self._watches[id].changed.next if request.wait and id in self._watches else None
         session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
         if changed is not None and not page[0] and session.status == "running":
             with trio.move_on_after(_FOLLOW_SECONDS):
@@ -224,6 +232,22 @@ class Sessions(HomeActor):
     @handles(sessions.SearchTranscripts, concurrently=True)
     async def search(self, request: sessions.SearchTranscripts, sender: Sender) -> list[sessions.Match]:
         return await self._transcripts.search(request.query, request.limit, sender)
+
+    @handles(sessions.ReapSessions, concurrently=True)
+    async def reap(self, request: sessions.ReapSessions, sender: Sender) -> list[str]:
+        idle = await self._records.idle_since(time.time() - request.idle_hours * 3600)
+        for id in idle:
+            await self.stop(sessions.StopSession(id), sender)
+        await self._records.forget_processes(time.time() - read_settings(self.home).runs.retention_days * 86400)
+        return idle
+
+    @handles(sessions.PruneWorktrees, concurrently=True)
+    async def prune(self, request: sessions.PruneWorktrees, sender: Sender) -> sessions.Pruned:
+        identity = (await self._records.find(sender.id)).identity if asker(sender) else None
+        known = [*await self._records.worktrees(), *await self.router.call(ListWorktrees())]
+        before = time.time() - request.older_than_days * 86400
+        async with self._pruning:
+            return await trio.to_thread.run_sync(prune_worktrees, known, before, identity)
 
     @handles(sessions.ListLiveSessions)
     async def list_live(self, request: sessions.ListLiveSessions, sender: Sender) -> list[str]:
@@ -270,13 +294,13 @@ class Sessions(HomeActor):
         async with open_lifeline(self.home, id, "sessions") as watch.lifeline:
             while True:
                 await self._transcripts.fold(id, self.home.keeper_journal(id))
-                watch.announce()
+                watch.changed.ring()
                 if not (watch.lifeline and await watch.lifeline.wait_news()):
                     break
             stored = await self._running(id)
             outcome = await self._record_end(id)
             del self._watches[id]
-            watch.announce()
+            watch.changed.ring()
         if stored:
             await self._run_end_hooks(id, stored.policy, outcome)
 

@@ -15,6 +15,7 @@ from protocol.framing import encode
 from protocol.messages import OWNER, Refusal, Sender
 from protocol.policy import Policy
 from protocol.resolver import Selection
+from protocol.runs import Worktree
 from protocol.sessions import Launch, Outcome, Session
 
 Reach = Literal["read", "steer"]
@@ -119,6 +120,26 @@ class Records:
     async def live(self) -> list[str]:
         return [id for (id,) in await self._store.query("SELECT id FROM sessions WHERE status = 'running'")]
 
+    async def idle_since(self, moment: float) -> list[str]:
+        """The hosted and tracked sessions that are open, and have had no event since."""
+        rows = await self._store.query(
+            """SELECT id FROM sessions WHERE ended IS NULL AND mode IN ('hosted', 'tracked') AND started < ?
+            AND ifnull((SELECT time FROM entries WHERE session = sessions.id ORDER BY id DESC LIMIT 1), '') < ?""",
+            *(moment, timestamp(max(moment, 0))),
+        )
+        return [id for (id,) in rows]
+
+    async def forget_processes(self, ended_before: float) -> None:
+        """The sessions that only held a run's process."""
+        await self._store.execute("DELETE FROM sessions WHERE mode = 'run' AND ended < ?", ended_before)
+
+    async def worktrees(self) -> list[Worktree]:
+        query = "SELECT worktree, selection, identity, ended FROM sessions WHERE worktree IS NOT NULL"
+        return [
+            Worktree(top, msgspec.msgpack.decode(selection, type=Selection).checkouts[-1], identity, ended)
+            for top, selection, identity, ended in await self._store.query(query)
+        ]
+
     async def holding(self, token_hash: str) -> str | None:
         rows = await self._store.query("SELECT id FROM sessions WHERE token_hash = ?", token_hash)
         return rows[0][0] if rows else None
@@ -128,7 +149,9 @@ class Records:
         return rows[0] if rows else None
 
     async def newest(self, sender: Sender, identity: str | None, limit: int, reach: Reach = "read") -> list[Session]:
-        return await self._select(sender, reach, "(?2 IS NULL OR identity = ?2)", identity, limit=limit)
+        return await self._select(
+            sender, reach, "(?2 IS NULL OR identity = ?2) AND mode != 'run'", identity, limit=limit
+        )
 
     async def find(
         self, name: str, sender: Sender = OWNER, reach: Reach = "read", identity: str | None = None

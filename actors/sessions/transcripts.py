@@ -30,7 +30,7 @@ class Transcripts:
         """How far it has got commits with the entries, so each is stored once."""
         [[offset]] = await self._store.query("SELECT folded FROM sessions WHERE id = ?", session)
         with suppress(FileNotFoundError):
-            for entries, end in read_from(journal, offset):
+            for entries, end in read_from(journal, offset, Entry):
                 await self._store.transaction(partial(_append, session, entries, end))
 
     async def append(self, session: str, entries: Sequence[Entry]) -> None:

@@ -51,7 +51,9 @@ class Offered(NamedTuple):
 
 def granted_bags(compiled: Compiled, *, native_tools: bool) -> list[PackedBag]:
     left_out = tools.REPLACED_BY_NATIVE_TOOLS if native_tools else frozenset()
-    namespaces = compiled.grants.keys() - left_out
+    namespaces = (compiled.grants.keys() - left_out) | (
+        {tools.COMPLETE_ACTION.namespace} if compiled.policy.task else set()
+    )
     return [bag for bag in compiled.policy.bags if bag.has_tools and bag.namespace in namespaces]
 
 

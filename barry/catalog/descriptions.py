@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.policies import required_bounds
 from barry.manifests import legacy
@@ -88,6 +89,9 @@ def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
         hooks=[f"{hook.event}: {hook.run}" for hook in file.hooks],
         services=list(file.services),
         stores=list(file.stores),
+        actions=[action.name for action in Catalog(library, {name: bag}).every()],
+        jobs=list(file.jobs),
+        schedules=list(file.schedules),
         skills=list(bag.skills),
         instructions=sorted(path.stem for path in folder.glob("instructions/*.md")),
         extensions=sorted(path.parent.name for path in folder.glob("extensions/*/bag.yaml")),

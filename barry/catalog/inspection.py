@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,14 @@ from pathlib import Path
 import msgspec
 
 from barry.catalog import guidance
+from barry.catalog.actions import Catalog
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
-from barry.catalog.policies import definitions_for, resolve_selection
-from barry.manifests.action import ActionFile
+from barry.catalog.policies import definitions_for, required_bounds, resolve_selection
+from barry.catalog.schedules import Scheduled
 from barry.manifests.bounds import BoundTest
-from barry.manifests.convert import convert
 from barry.manifests.reader import ManifestError, origin_of
 from barry.policy.definitions import Bag, Definitions
 from barry.stores.sql_files import read_migrations
@@ -29,6 +30,7 @@ from protocol.resolver import Selection
 @dataclass
 class Inspection:
     subject: str
+    identity: str
     blank: Policy
     """A policy with no bound, to which each test adds its own."""
     problems: list[str] = field(default_factory=list)
@@ -54,7 +56,8 @@ class Inspection:
 
 def _start(library: Library, subject: str, selection: Selection) -> Inspection:
     places = places_for(library, selection)
-    return Inspection(subject, Policy(workspace=selection.workspace, user_home=selection.user_home, places=places))
+    blank = Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
+    return Inspection(subject, selection.identity, blank)
 
 
 def inspect_bag(library: Library, name_or_path: str, selection: Selection) -> Inspection:
@@ -96,8 +99,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
             inspection.attempt(partial(_check_program, member, run))
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
-        for path in sorted([*member.folder.glob("actions/*/action.yaml"), *member.folder.glob("skills/*/action.yaml")]):
-            inspection.attempt(partial(_read_action, library, path))
+    _check_actions(library, inspection, definitions, own)
     # The inline bound of a trait that is named after its bag is `bag+bound`.
     declared = [name for name in definitions.bounds if name.removesuffix("+bound").partition(":")[0] in own]
     declared = [name for name in declared if name not in library.base.own_bounds]
@@ -129,8 +131,19 @@ def _check_program(bag: Bag, run: str) -> None:
         raise ManifestError(origin_of(run), f"`{program}` is neither a file in the bag nor a program on PATH.")
 
 
-def _read_action(library: Library, path: Path) -> None:
-    convert(library.node(path), ActionFile)
+def _check_actions(library: Library, inspection: Inspection, definitions: Definitions, own: dict[str, Bag]) -> None:
+    catalog, standing = Catalog(library, own), [name for name, bag in definitions.enforced.items() if bag in own]
+    with suppress(ManifestError):
+        standing += required_bounds(library, library.identity(inspection.identity))
+    jobs = (catalog.job(bag, name) for bag in own.values() for name in bag.file.jobs)
+    actions = [*catalog.every(), *jobs]
+    inspection.problems += dict.fromkeys(action.problem for action in actions if action.problem)
+    for scheduled in (Scheduled(catalog, bag, name) for bag in own.values() for name in bag.file.schedules):
+        try:
+            scheduled.check(definitions)
+            inspection.warnings += scheduled.doubts(definitions, standing)
+        except Refusal as error:
+            inspection.problems += [] if str(error) in inspection.problems[: len(actions)] else [str(error)]
 
 
 def inspect_identity(library: Library, selection: Selection) -> Inspection:

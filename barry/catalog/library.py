@@ -9,9 +9,10 @@ from barry.catalog.registry import Registry
 from barry.home import SHIPPED_BAGS, Home
 from barry.manifests import bag as bag_yaml
 from barry.manifests import reader
+from barry.manifests.action import ActionFile
 from barry.manifests.bag import BagFile
 from barry.manifests.convert import convert
-from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
+from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, BagSettings, IdentityFile, entries
 from barry.manifests.inheritance import Identity, Layer, inherit
 from barry.manifests.reader import Located, ManifestError, Node, origin_of
 from barry.policy.definitions import Bag
@@ -29,6 +30,28 @@ def _identity_file(data: bytes, path: str) -> tuple[IdentityFile, dict[str, str]
     node = _parse(data, path)
     keys = node.value if isinstance(node.value, dict) else {}
     return convert(node, IdentityFile), {str(key): key.origin for key in keys}
+
+
+@functools.lru_cache(maxsize=2048)
+def _action_file(data: bytes, path: str) -> ActionFile:
+    return convert(_parse(data, path), ActionFile)
+
+
+@functools.lru_cache(maxsize=2048)
+def _bag_file(data: bytes, path: str, lenders: tuple[tuple[str, bytes, str], ...]) -> BagFile:
+    """`lenders` has the name, content and path of each bag whose constants it may use."""
+    others = {name: (content, place) for name, content, place in lenders}
+
+    def lender(name: Located) -> Node:
+        if name not in others:
+            raise _LenderNeeded(name)
+        return _parse(*others[name])
+
+    return convert(bag_yaml.with_constants(_parse(data, path), lender), BagFile)
+
+
+class _LenderNeeded(Exception):
+    pass
 
 
 def identity_file_in(folder: Path) -> Path | None:
@@ -75,13 +98,13 @@ class Library:
 
     def sharing_id(self, identity: Identity) -> list[str]:
         """The other identities with the same `id`, as happens when a folder is copied."""
-        ids = {BASE: str(self.base.id)} | {found.name: self._scalar(found.path, "id") for found in self.identities}
+        ids = {BASE: str(self.base.id)} | {found.name: self.scalar(found.path, "id") for found in self.identities}
         return [name for name, id in ids.items() if id == str(identity.id) and name != identity.name]
 
     def _name_in(self, path: Path) -> str:
-        return self._scalar(path, "name") or path.parent.name
+        return self.scalar(path, "name") or path.parent.name
 
-    def _scalar(self, path: Path, key: str) -> str:
+    def scalar(self, path: Path, key: str) -> str:
         try:
             node = bag_yaml.child(self.node(path), key)
         except ManifestError:
@@ -122,6 +145,12 @@ class Library:
         hint = suggest(name, names) or " `barry identity list` shows them."
         raise ManifestError(origin_of(name), f"there is no identity `{name}`.{hint}")
 
+    def own_bags(self, name: str) -> dict[str, Bag]:
+        """Those that an identity packs itself, and doesn't merely inherit."""
+        layers = self._base_layers() if name in RESERVED else [self._layer(self.path_of(name))]
+        own = (entry for layer in layers for entry in entries(layer.file.bags, BagSettings()))
+        return self._with_extensions({name: settings.extensions for name, settings in own})
+
     def _base_layers(self) -> list[Layer]:
         has_overlay = self.base_overlay in self._drafts or self.base_overlay.is_file()
         paths = [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
@@ -153,8 +182,7 @@ class Library:
         return self._bags[name]
 
     def bag_at(self, folder: Path, name: str | None = None) -> Bag:
-        node = bag_yaml.with_constants(self.node(folder / bag_yaml.FILE_NAME), self._bag_node)
-        file = convert(node, BagFile)
+        file = self._bag_file(folder / bag_yaml.FILE_NAME)
         if file.tools and not (folder / file.tools).is_file():
             raise ManifestError(origin_of(file.tools), f"`tools` names `{file.tools}`, which is not in {folder}.")
         skills = sorted(path.parent.name for path in folder.glob("skills/*/SKILL.md"))
@@ -168,9 +196,11 @@ class Library:
 
     def packed(self, identity: Identity) -> dict[str, Bag]:
         """An identity's bags, with their extensions and all that they compose."""
-        bags = [self.bag(name) for name in identity.bags]
-        extensions = [self.extension(bag, name) for bag in bags for name in identity.bags[bag.name].extensions]
-        return self.composed([*bags, *extensions])
+        return self._with_extensions({name: settings.extensions for name, settings in identity.bags.items()})
+
+    def _with_extensions(self, wanted: Mapping[str, list[str]]) -> dict[str, Bag]:
+        bags = [self.bag(name) for name in wanted]
+        return self.composed([*bags, *(self.extension(bag, name) for bag in bags for name in wanted[bag.name])])
 
     def composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
         found: dict[str, Bag] = {}
@@ -201,5 +231,15 @@ class Library:
             raise ManifestError(origin_of(name), problem)
         return self.bag_folders[name]
 
-    def _bag_node(self, name: Located) -> Node:
-        return self.node(self._folder_of(name) / bag_yaml.FILE_NAME)
+    def _bag_file(self, path: Path) -> BagFile:
+        """The same object for as long as the files are the same."""
+        data, lenders = self.read(path), list[tuple[str, bytes, str]]()
+        while True:
+            try:
+                return _bag_file(data, str(path), tuple(lenders))
+            except _LenderNeeded as needed:
+                other = self._folder_of(name := needed.args[0]) / bag_yaml.FILE_NAME
+                lenders.append((name, self.read(other), str(other)))
+
+    def action_file(self, path: Path) -> ActionFile:
+        return _action_file(self.read(path), str(path))

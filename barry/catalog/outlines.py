@@ -8,12 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from barry.catalog import guidance
+from barry.catalog.actions import FILE_NAME as ACTION_FILE
+from barry.catalog.actions import Catalog
 from barry.catalog.inspection import Inspection, inspect_bag
 from barry.catalog.library import Library
 from barry.catalog.policies import default_selection, resolve_selection
+from barry.catalog.schedules import timings_of
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
 from barry.policy.definitions import Bag, Definitions
+from protocol.actions import Action
 from protocol.resolver import Outline, OutlineBag, Selection
 
 
@@ -82,8 +86,27 @@ def _parts(library: Library, bag: Bag) -> Iterator[tuple[str, str, str]]:
         yield "server", prefix + name, " ".join([*words, *settings, _fingerprints(bag, shlex.join(words))]).strip()
         yield from (("tool entry", f"{name}: {tool}", repr(entry)) for tool, entry in server.tools.items())
     for name, instruction in guidance.instructions_in(library, bag.folder, bag.name).items():
-        yield "instruction", name, f"(text {hashlib.sha256(repr(instruction).encode()).hexdigest()[:8]})"
+        yield "instruction", name, _digest(instruction)
+    catalog = Catalog(library, {bag.name: bag})
+    for action in catalog.every():
+        yield "action", prefix + action.name, _in_brief(action, bag, _fingerprint(Path(action.folder, ACTION_FILE)))
+    for name, job in file.jobs.items():
+        yield "job", prefix + name, _in_brief(catalog.job(bag, name), bag, _digest(job))
+    for (id, timing), entry in zip(timings_of(bag).items(), file.schedules.values(), strict=True):
+        inline = "" if isinstance(entry.action, str) else _in_brief(catalog.inline(bag, id, entry.action), bag, "")
+        yield "schedule", id, f"{timing.words}: {timing.action} {_digest(entry)} {inline}".strip()
     yield from (("skill", name, _fingerprint(bag.folder / "skills" / name / "SKILL.md")) for name in bag.skills)
+
+
+def _in_brief(action: Action, bag: Bag, manifest: str) -> str:
+    """What it is given, and a mark of each text that decides what it does."""
+    code = _fingerprints(bag, shlex.join(action.program.words)) if action.program else ""
+    secrets = f"with {', '.join(action.secrets)}" if action.secrets else ""
+    return " ".join(filter(None, (secrets, manifest, code, action.prompt and _digest(action.prompt))))
+
+
+def _digest(value: object) -> str:
+    return f"(text {hashlib.sha256(repr(value).encode()).hexdigest()[:8]})"
 
 
 def _fingerprints(bag: Bag, command: str) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from barry.catalog import guidance
+from barry.catalog.actions import Catalog
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
@@ -51,6 +52,7 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
         bags=packed,
         instructions=guidance.mounted_instructions(instructions, definitions, traits),
         skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
+        actions=Catalog(library, bags).index(),
     )
     provided = {bag.namespace for bag in bags.values()}
     lacking = [

@@ -16,9 +16,12 @@ from barry.home import SESSION_TOKEN, Home
 from barry.manifests.reader import ManifestError
 from barry.wording import counted, listed, suggest
 from protocol.identities import AddEntry, BagInfo, ListBags, RemoveEntry
-from protocol.messages import Refusal
+from protocol.messages import Refusal, Unavailable
 from protocol.resolver import CheckBag, Definitions, ListDefinitions, Resolve
+from protocol.schedules import ListSchedules, Schedule
 from protocol.secrets import RevealSecrets
+
+_SCHEDULES_NAMED = 10
 
 
 @click.command()
@@ -30,6 +33,7 @@ async def pack(bags: tuple[str, ...]) -> None:
     \b
       barry --name work pack review-policy
     """
+    known = {it.id for it in await _schedules()}
     for name in bags:
         before = await call(ListDefinitions(await identity_name()))
         info = await edit_identity(AddEntry("bags", name))
@@ -48,6 +52,24 @@ async def pack(bags: tuple[str, ...]) -> None:
         ]:
             notice(f"Available, as in `barry identity bound set {bounds[0]}`: {listed(bounds)}.")
         await _mention_missing_secrets(info.name, name)
+        await _mention_schedules(known)
+
+
+async def _mention_schedules(known: set[str]) -> None:
+    """Adds them to `known`."""
+    new = [it for it in await _schedules() if it.id not in known]
+    for it in new[:_SCHEDULES_NAMED]:
+        notice(f"Now live, as `{it.identity}`: the schedule {it.id} ({it.trigger}).")
+    if len(new) > _SCHEDULES_NAMED:
+        notice(f"`barry schedule list` shows the other {len(new) - _SCHEDULES_NAMED:,}.")
+    warn(dict.fromkeys(it.problem for it in new if it.problem))
+    known.update(it.id for it in new)
+
+
+async def _schedules() -> list[Schedule]:
+    with suppress(Unavailable):  # the scheduler may be disabled
+        return await call(ListSchedules())
+    return []
 
 
 async def _mention_missing_secrets(identity: str, bag: str) -> None:

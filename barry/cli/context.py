@@ -5,17 +5,20 @@ import sys
 from pathlib import Path
 
 import asyncclick as click
+import trio
 
 from barry.cli.options import given
+from barry.cli.output import notice
 from barry.client import Client
 from barry.home import SESSION_IDENTITY, Home
 from barry.lifecycle import connect_or_start
 from barry.wording import listed, printable
 from protocol.identities import ChooseIdentity, Chosen, ConfirmChoice
-from protocol.messages import Refusal, Reply, Request
+from protocol.messages import Refusal, Reply, Request, Unavailable
 from protocol.resolver import PLACE_VARIABLES, Selection
 
 _CLIENT = "barry.client"
+_RETRY_SECONDS = 0.5
 
 
 async def daemon() -> Client:
@@ -29,6 +32,25 @@ async def daemon() -> Client:
 
 async def call(request: Request[Reply]) -> Reply:
     return await (await daemon()).call(request)
+
+
+async def call_apart(request: Request[Reply]) -> Reply:
+    """On a connection of its own, and without starting the daemon."""
+    with await Client.connect(Home.from_environment()) as client:
+        return await client.call(request)
+
+
+async def call_patiently(request: Request[Reply]) -> Reply:
+    """For following something that outlasts the daemon: it waits until that is back."""
+    has_said_so = False
+    while True:
+        try:
+            return await call_apart(request)
+        except Unavailable as error:
+            if not has_said_so:
+                notice(f"Waiting: {error}")
+            has_said_so = True
+        await trio.sleep(_RETRY_SECONDS)
 
 
 def has_terminal() -> bool:

@@ -1,6 +1,7 @@
 """`exec`: any program as a session."""
 
 import os
+import shlex
 import shutil
 
 import asyncclick as click
@@ -15,6 +16,8 @@ from barry.sandbox.opening import Confinement
 from barry.sessions import commands
 from barry.sessions.keeper import Keeper
 from barry.sessions.running import run_attached
+from protocol.messages import Unavailable
+from protocol.policy import Decision
 from protocol.resolver import Resolve
 from protocol.sessions import Launch, Outcome
 
@@ -47,7 +50,10 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
         warn(keeper.resolved.warnings)
         if choice.wanted and not choice.sandboxed:
             warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
-        decision = await commands.rule_on(command, keeper.gate_command, keeper.environment)
+        try:
+            decision = await commands.rule_on(shlex.join(command), keeper.gate_command, keeper.environment)
+        except Unavailable as error:
+            decision = Decision("deny", str(error))
         if decision.verdict != "allow":
             keeper.outcome = Outcome("failed", decision.reason)
             notice(decision.reason)

@@ -8,14 +8,9 @@ from barry import shims
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, current_selection, has_terminal, identity_name
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
-from barry.wording import suggest
 from protocol import identities as messages
 from protocol.identities import AddEntry, Edit, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
-from protocol.mcp import CallTool
 from protocol.messages import Refusal
-from protocol.resolver import Resolve
-
-_TARGET_ARGUMENTS = ("target", "channel", "to", "recipient")
 
 
 async def edit_identity(edit: Edit) -> IdentityInfo:
@@ -254,31 +249,16 @@ async def set_notifier(tool: str, target: str | None) -> None:
 async def test_notifier() -> None:
     """Send a notice now.
 
-    The target goes in the tool's `target`, `channel`, `to` or `recipient`, and the words in its first other argument.
-
     \b
       barry identity notifier test
     """
-    from barry.cli.tools import describe_tools  # which loads the guards
+    from barry.bags.notifier import notify  # which loads the guards
 
     selection = await current_selection()
-    info = await call(messages.ShowIdentity(selection.identity))
-    if not (wanted := info.status_notify):
-        raise Refusal(f"`{info.name}` has no notifier. `barry identity notifier set TOOL` names one.")
-    policy = (await call(Resolve(selection))).policy
-    tools = {name: it for it in await describe_tools(policy) for name in (it.spec.name, it.qualified_name)}
-    if not (tool := tools.get(wanted["tool"])):
-        raise Refusal(f"no packed bag has a tool named `{wanted['tool']}`.{suggest(wanted['tool'], tools)}")
-    names = list(tool.spec.input_schema.get("properties", {}))
-    arguments = {name: wanted["target"] for name in names if name in _TARGET_ARGUMENTS and "target" in wanted}
-    words = [name for name in names if name not in _TARGET_ARGUMENTS][:1]
-    arguments |= dict.fromkeys(words, f"A test notice from Barry, for {info.display_name or info.name}.")
-    output = await call(
-        CallTool(tool.bag, policy.identity, tool.spec.name, arguments, policy.workspace, tool.spec.server)
-    )
-    if output.failed:
-        raise Refusal(f"`{tool.spec.name}` failed: {output.text}")
-    say(output.text)
+    said = await notify(call, selection, f"A test notice from Barry, for {selection.identity}.")
+    if said is None:
+        raise Refusal(f"`{selection.identity}` has no notifier. `barry identity notifier set TOOL` names one.")
+    say(said)
 
 
 @identity.group()

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import asyncclick as click
 
-from barry.bags import environment, git
+from barry.bags import environment, git, node
 from barry.bags.differences import Difference, differences
 from barry.catalog.changes import name_for
 from barry.catalog.library import Library
@@ -104,6 +104,12 @@ def build_dependencies(home: Home, folder: Path) -> None:
         if (place := environment.environment_of(home, member, dependencies)) and not environment.is_built(place):
             notice(f"Installing {', '.join(dependencies)}.")
             environment.build(place, member, dependencies)
+        if packages := node.missing_packages(member):
+            notice(f"Installing {', '.join(packages)}, with npm.")
+            try:
+                node.install_packages(member)
+            except Refusal as error:  # only the actions that need them are broken, and they say so
+                warn([str(error)])
 
 
 async def _install_server(home: Home, url: str, name: str | None) -> BagInfo:

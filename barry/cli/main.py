@@ -17,6 +17,8 @@ from protocol.messages import Refusal, first_of
 
 # By name, so that a command imports only its own module.
 _MODULES = {
+    "action": ("action",),
+    "schedule": ("schedule",),
     "audit": ("approve", "audit"),
     "bags": ("bag", "pack", "unpack"),
     "install": ("install", "uninstall"),

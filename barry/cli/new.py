@@ -1,4 +1,4 @@
-"""`new bag` and `new instruction`: starting points that work as they are."""
+"""`new bag`, `new action` and `new instruction`: starting points that work as they are."""
 
 import json
 import re
@@ -9,11 +9,13 @@ import asyncclick as click
 from barry.cli import options
 from barry.cli.context import absolute, call, identity_name
 from barry.cli.output import notice
+from barry.home import Home
 from barry.lifecycle import refuse_in_a_session
 from barry.manifests.bounds import NAME
+from barry.manifests.identity import BASE
 from barry.manifests.instruction import KEBAB_CASE
 from barry.wording import suggest
-from protocol.identities import ListBags, ShowIdentity
+from protocol.identities import AddEntry, EditIdentity, IdentityInfo, InstallBag, ListBags, ShowIdentity
 from protocol.messages import Refusal
 
 _BAG = {
@@ -52,6 +54,51 @@ def test_count_lines(tmp_path):
     assert BagTester(Path(__file__).parent, workspace=tmp_path).call("count_lines", path="poem.txt") == 2
 """,
 }
+_PROMPT_ACTION = {
+    "action.yaml": """\
+name: {quoted}
+description: {description}
+slash_command: true
+context: none # a fresh agent can do it. `session` if it refers to the conversation
+input_schema:
+  type: object
+  properties:
+    focus:
+      type: string
+      x-barry-infer: Whatever changed most recently.
+output_schema:
+  type: string
+  description: The summary, as Markdown.
+prompt: |
+  Summarise the state of this project in five lines, with most attention to ${{INPUT.focus}}.
+"""
+}
+_RUN_ACTION = {
+    "action.yaml": """\
+name: {quoted}
+description: {description}
+run: run.py
+input_schema:
+  type: object
+  properties:
+    pattern: {{type: string, default: "*"}}
+output_schema:
+  type: object
+  properties:
+    files: {{type: integer}}
+  required: [files]
+""",
+    "run.py": """\
+import json
+import os
+import sys
+from pathlib import Path
+
+inputs = json.load(sys.stdin)
+found = Path(os.environ["BARRY_WORKSPACE"]).glob(inputs["pattern"])
+print(json.dumps({{"files": len(list(found))}}))
+""",
+}
 _INSTRUCTION = """\
 ---
 name: {quoted}
@@ -65,7 +112,7 @@ Write here what the agent should know or do.
 
 @click.group()
 def new() -> None:
-    """Start a bag or an instruction.
+    """Start a bag, an action or an instruction.
 
     \b
       barry new bag my-tools
@@ -104,23 +151,66 @@ async def instruction(which: str, mode: str, description: str, in_bag: str | Non
         raise Refusal("an instruction's name is lower-case words joined by dashes, and its description is short.")
     if mode == "on-demand" and not description.strip():
         raise Refusal("an on-demand instruction needs a description, for the agent to choose by.")
-    if in_bag:
-        editable = {info.name: info.path for info in await call(ListBags()) if not (info.shipped or info.commit)}
-        if in_bag not in editable:
-            raise Refusal(f"no bag named `{in_bag}` is installed from a folder.{suggest(in_bag, editable)}")
-        folder = Path(editable[in_bag])
-    elif Path("bag.yaml").exists() and not options.given().name:
-        folder = Path.cwd()
-    else:
+    if not (folder := await _chosen_bag(in_bag)):
         refuse_in_a_session("change an identity")
-        folder = Path((await call(ShowIdentity(await identity_name()))).path).parent
+        folder = _folder_of(await call(ShowIdentity(await identity_name())))
     path = folder / "instructions" / f"{which}.md"
     _write_new({path: _INSTRUCTION.format(quoted=_scalar(which), description=_scalar(description), mode=mode)})
     notice(f"Made {path}.")
 
 
+@new.command()
+@click.argument("which", metavar="NAME")
+@click.option("--run", "runs", is_flag=True, help="A script that Barry runs, in place of a prompt.")
+@click.option(
+    "--description", default="Say what this does, and which requests it answers", help="What agents choose by."
+)
+@click.option("--bag", "in_bag", metavar="NAME", help="Put it in this installed bag.")
+@options.identity
+async def action(which: str, runs: bool, description: str, in_bag: str | None) -> None:
+    """Make an action: in the bag whose folder you are in, or else in a bag of the identity's own.
+
+    \b
+      barry new action triage-report
+    """
+    if not re.fullmatch(KEBAB_CASE, which) or len(which) > 100 or not 0 < len(description.strip()) <= 1024:
+        raise Refusal("an action's name is lower-case words joined by dashes, and its description is short.")
+    folder = (await _chosen_bag(in_bag) or await _identitys_own_bag()) / "actions" / which
+    fields = {"quoted": _scalar(which), "description": _scalar(description)}
+    _write_new({folder / name: it.format(**fields) for name, it in (_RUN_ACTION if runs else _PROMPT_ACTION).items()})
+    notice(f"Made {folder / 'action.yaml'}. While its bag is packed, `barry action run {which}` runs it.")
+
+
+async def _chosen_bag(name: str | None) -> Path | None:
+    if not name:
+        return Path.cwd() if Path("bag.yaml").exists() and not options.given().name else None
+    editable = {info.name: info.path for info in await call(ListBags()) if not (info.shipped or info.commit)}
+    if name not in editable:
+        raise Refusal(f"no bag named `{name}` is installed from a folder.{suggest(name, editable)}")
+    return Path(editable[name])
+
+
+async def _identitys_own_bag() -> Path:
+    """Made, installed and packed on first use."""
+    refuse_in_a_session("change an identity")
+    identity = await call(ShowIdentity(await identity_name()))
+    name, folder = f"{identity.name[:56]}-actions", _folder_of(identity) / "bag"
+    if not (folder / "bag.yaml").exists():
+        _write_new({folder / "bag.yaml": f"name: {name}\ndescription: The actions and schedules of {identity.name}\n"})
+    installed = await call(InstallBag(str(folder), None))
+    if installed.name not in identity.bags:
+        await call(EditIdentity(identity.name, AddEntry("bags", installed.name)))
+        notice(f"Made the bag `{installed.name}`, and packed it on `{identity.name}`.")
+    return folder
+
+
+def _folder_of(identity: IdentityInfo) -> Path:
+    """The base identity's file may be the shipped one, in Barry's installation."""
+    return Home.from_environment().identities / BASE if identity.name == BASE else Path(identity.path).parent
+
+
 def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"\w[\w -]*", text) and text.lower() != "null"
+    is_plain = re.fullmatch(r"\w[\w ,-]*", text) and text.lower() != "null"
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 

@@ -18,8 +18,8 @@ EXIT_STATUS = {"allow": 0, "deny": 3, "ask": 4}
 
 _COLOURS = {
     **dict.fromkeys(("allow", "active", "running", "succeeded", "ok"), "green"),
-    **dict.fromkeys(("ask", "restarting", "warning"), "yellow"),
-    **dict.fromkeys(("deny", "failed", "problem"), "red"),
+    **dict.fromkeys(("ask", "restarting", "warning", "queued", "paused", "missed", "skipped"), "yellow"),
+    **dict.fromkeys(("deny", "failed", "problem", "broken"), "red"),
 }
 
 Cell = str | int | Sequence[str] | None

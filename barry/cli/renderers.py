@@ -1,7 +1,6 @@
 """Shows a hosted session, which runs elsewhere and goes on when its renderer goes away."""
 
 import io
-import json
 import os
 import signal
 import sys
@@ -12,16 +11,14 @@ from contextlib import aclosing, suppress
 import trio
 
 from barry.cli import options
+from barry.cli.context import call_apart, call_patiently
 from barry.cli.output import FAILED, notice, say, show_json
-from barry.client import Client
-from barry.home import Home
+from barry.sessions.glimpses import glimpse_of
 from barry.wording import printable
-from protocol.messages import Refusal, Reply, Request, Unavailable
+from protocol.messages import Refusal
 from protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
-from protocol.transcript import Happening, Noticed, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
+from protocol.transcript import Happening, Noticed, Prompted, ToolFinished, TurnEnded
 
-_GLIMPSE = 160
-_RETRY_SECONDS = 0.5
 _HELP = "Type a prompt. Ctrl-C interrupts a turn, Ctrl-D leaves the session running, and /exit ends it."
 
 
@@ -55,44 +52,18 @@ def show_entry(event: Happening) -> None:
     match event:
         case Prompted(text):
             say(f"\n> {text}")
-        case Said(text):
-            say(text)
-        case ToolCalled(_, tool, arguments):
-            say(f"  {tool} {_glimpse(json.dumps(arguments, ensure_ascii=False))}")
-        case ToolFinished(_, output, True):
-            say(output.strip()[: 4 * _GLIMPSE], label="failed")
-        case ToolFinished(_, output):
-            say(f"    {_glimpse(output)}")
-        case Noticed(text):
-            say(text, label="notice")
         case TurnEnded(False, text):
             say(text, label="failed")
-
-
-def _glimpse(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _GLIMPSE else f"{line[:_GLIMPSE]}…"
-
-
-async def _call(request: Request[Reply]) -> Reply:
-    """On a connection of its own, since another may be waiting for the transcript."""
-    with await Client.connect(Home.from_environment()) as client:
-        return await client.call(request)
+        case _ if (glimpse := glimpse_of(event)) is not None:
+            has_failed = isinstance(event, ToolFinished) and event.failed
+            say(glimpse, label="failed" if has_failed else "notice" if isinstance(event, Noticed) else "")
 
 
 async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[Happening, None]:
     """Until the session ends. It waits out any absence of the daemon, as the session does."""
-    away = False
     while True:
-        try:
-            page = await _call(ReadTranscript(id, cursor, wait=True))
-        except Unavailable as error:
-            if not away:
-                notice(f"Waiting: {error}")
-            away = True
-            await trio.sleep(_RETRY_SECONDS)
-            continue
-        cursor, away = page.cursor, False
+        page = await call_patiently(ReadTranscript(id, cursor, wait=True))
+        cursor = page.cursor
         for entry in page.entries:
             yield entry.event
         if not page.entries and page.session.status != "running":
@@ -114,9 +85,9 @@ async def _await_answer(id: str, asked: Prompted, *, owns: bool) -> int:
                 if ended and (others_begun or not owns):
                     break
     except KeyboardInterrupt:
-        await (_call(StopSession(id)) if owns else _call(InterruptTurn(id)))
+        await (call_apart(StopSession(id)) if owns else call_apart(InterruptTurn(id)))
         raise
-    session = await _call(FindSession(id))
+    session = await call_apart(FindSession(id))
     return show_result(id, session.harness, ended or TurnEnded(False, session.error or "the session was stopped"))
 
 
@@ -135,7 +106,7 @@ class _Raw:
         if self._on_terminal:
             notice(_HELP)
         cursor = 0
-        while (page := await _call(ReadTranscript(self._id, cursor))).entries:  # before any input can end it
+        while (page := await call_apart(ReadTranscript(self._id, cursor))).entries:  # before any input can end it
             for entry in page.entries:
                 self._show(entry.event)
             cursor = page.cursor
@@ -146,7 +117,7 @@ class _Raw:
                 async for event in events:
                     self._show(event)
             nursery.cancel_scope.cancel()
-        session = await _call(FindSession(self._id))
+        session = await call_apart(FindSession(self._id))
         if session.status == "running":
             notice(f"The session goes on. `barry session resume {self._id}` comes back to it.")
         elif session.error:
@@ -169,7 +140,7 @@ class _Raw:
             async for line in lines:
                 await self._finish_turns()
                 if line == "/exit":
-                    await _call(StopSession(self._id))
+                    await call_apart(StopSession(self._id))
                     return
                 await self._send(line)
         await self._finish_turns()
@@ -180,7 +151,7 @@ class _Raw:
         self._awaited.add(turn)
         try:
             check_length(line)
-            await _call(SendTurn(self._id, line, turn))
+            await call_apart(SendTurn(self._id, line, turn))
         except Refusal as error:
             self._awaited.discard(turn)
             self._failed |= not self._on_terminal
@@ -199,7 +170,7 @@ class _Raw:
                 if self._current is None:
                     whole.cancel()
                 with suppress(Refusal):
-                    await _call(InterruptTurn(self._id))
+                    await call_apart(InterruptTurn(self._id))
 
 
 async def _lines_typed() -> AsyncGenerator[str, None]:

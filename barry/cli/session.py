@@ -17,7 +17,7 @@ from barry.lifecycle import refuse_in_a_session
 from barry.sessions import worktrees
 from barry.sessions.agent import Order, open_agent
 from barry.sessions.hosting import start_hosted
-from barry.sessions.preparation import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
+from barry.sessions.wishes import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
 from protocol.messages import Refusal, Unavailable
 from protocol.resolver import Mode, Resolve
 from protocol.sessions import FindResumable, FindSession, Resumable, SendTurn
@@ -100,7 +100,7 @@ async def start(
         return await _run(replace(order, selection=selection, launch=launch), renderer, prompt)
     except* Refusal:
         if not await _is_recorded(order.id):
-            worktrees.remove(made.top)
+            worktrees.remove(made.top, made.checkout)
         raise
 
 
@@ -194,6 +194,8 @@ async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | N
     session, was, given = found.session, found.launch, options.given()
     if was.mode in ("mcp", "exec"):
         raise Refusal(f"this session is a `barry {was.mode}`, which has no conversation to resume.")
+    if was.mode == "run":
+        raise Refusal("this session is a process of a run, which has no conversation to resume.")
     if not os.path.isdir(session.workspace):
         raise Refusal(f"this session's workspace, {session.workspace}, is gone.")
     if given.cwd != "." and os.path.realpath(given.cwd) != session.workspace:

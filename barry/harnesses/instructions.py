@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from barry.policy.decide import Compiled, decide_patiently, is_listed
-from protocol.policy import Call, FileUse, Tool
+from barry.policy.tools import BEGIN_ACTION
+from protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
 
 _IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
 _MOST_FILES = 50
@@ -14,18 +15,22 @@ _MOST_CHARACTERS = 256 << 10
 
 
 def standing_guidance(compiled: Compiled) -> str:
-    """The `always` instructions, and an index of the others if the session can fetch them."""
-    every = compiled.policy.instructions
-    parts = [instruction.body for instruction in every if instruction.always]
-    index = [f"- {instruction.name}: {instruction.description}" for instruction in every if not instruction.always]
-    if index and is_listed(compiled, Tool("get_instructions", "instructions", "read")):
-        more = ["- and more, which search_instructions finds"] * (len(index) > _MOST_INDEXED)
-        parts.append(
-            "\n".join(
-                ["Before work that one of these covers, read it with get_instructions:", *index[:_MOST_INDEXED], *more]
-            )
-        )
+    """The `always` instructions, and an index of the others and of the actions, if the session can use them."""
+    policy = compiled.policy
+    parts = [instruction.body for instruction in policy.instructions if instruction.always]
+    on_demand = [instruction for instruction in policy.instructions if not instruction.always]
+    if on_demand and is_listed(compiled, Tool("get_instructions", "instructions", "read")):
+        heading = "Before work that one of these covers, read it with get_instructions:"
+        parts.append(_index(heading, on_demand, "search_instructions"))
+    if policy.actions and is_listed(compiled, BEGIN_ACTION):
+        heading = "When a request is what one of these actions does, start it with begin_action:"
+        parts.append(_index(heading, policy.actions, "find_actions"))
     return "\n\n".join(parts)
+
+
+def _index(heading: str, entries: Sequence[Instruction | ActionEntry], finder: str) -> str:
+    lines = [f"- {entry.name}: {' '.join(entry.description.split())}" for entry in entries[:_MOST_INDEXED]]
+    return "\n".join([heading, *lines, *[f"- and more, which {finder} finds"] * (len(entries) > _MOST_INDEXED)])
 
 
 def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""`action.yaml`: its shape, and the rules that one file can break by itself."""
+"""`action.yaml`, and a bag's jobs: their shape, and the rules that one file can break by itself."""
 
 from typing import Annotated, Any, Literal
 
@@ -10,15 +10,18 @@ from barry.manifests.identity import SecretName
 from barry.manifests.reader import ManifestError, origin_of
 from barry.wording import listed
 
+_LONGEST_DURATION = 10**9
 _KEBAB = "[a-z0-9]+(-[a-z0-9]+)*"
 Kebab = Annotated[str, matching(_KEBAB, "lower-case letters and digits, joined by single dashes")]
 ActionName = Annotated[str, matching(f"({NAME}:)?{_KEBAB}", "an action's name, or `bag:name`")]
 Assignment = Annotated[str, matching(r"[A-Z][A-Z0-9_]*=[\s\S]*", "`KEY=VALUE`, with the key in capitals")]
 Duration = (
-    Annotated[int, Meta(ge=1, le=10**9)]
+    Annotated[int, Meta(ge=1, le=_LONGEST_DURATION)]
     | Annotated[str, matching(r"[0-9]+(\.[0-9]+)?[smhd]", "whole seconds, or a number with `s`, `m`, `h` or `d`")]
 )
+Retries = Annotated[int, Meta(ge=0, le=100)]
 
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EXCLUDES = {
     "prompt": ("env", "secrets"),
     "run": ("steps", "instructions", "agent"),
@@ -26,7 +29,17 @@ _EXCLUDES = {
         *("steps", "instructions", "agent", "env", "secrets", "requires"),
         *("input_schema", "output_schema", "timeout", "preflight", "validate"),
     ),
+    "action": ("env", "secrets", "requires", "input_schema", "output_schema", "preflight", "validate"),
+    "message": ("env", "secrets", "requires", "preflight", "validate"),
 }
+
+
+def seconds_in(duration: int | str) -> float:
+    if isinstance(duration, int):
+        return duration
+    if not 1 <= (seconds := float(duration[:-1]) * _SECONDS_IN[duration[-1]]) <= _LONGEST_DURATION:
+        raise ManifestError(origin_of(duration), f"`{duration}` must be from one second to 30 years.")
+    return seconds
 
 
 def _each_once(names: list[str]) -> None:
@@ -112,19 +125,71 @@ class Validation(Section):
             raise ValueError("needs `files_exist`, `command` or both")
 
 
-class ActionFile(Section):
-    """One procedure: a `prompt` for an agent, a program to `run`, or a bag's `job`."""
+class Contract(Section, kw_only=True):
+    """What actions and jobs have in common."""
 
-    name: Kebab
-    """What other actions and schedules call it."""
-    description: Annotated[str, Meta(max_length=1024)]
-    """What it does, and which requests it answers."""
-    version: str | int | float | None = None
+    version: str | None = None
     """Any text or number."""
-    prompt: str | Prompt | None = None
-    """What an agent is to do: Markdown, or where to find it."""
     run: str | Run | None = None
     """What Barry runs itself: a script in the action's folder, or a program with arguments."""
+    requires: Requirements | None = None
+    """What it expects to find. Anything missing is a warning."""
+    preflight: Preflight | None = None
+    """An advisory check before the work starts."""
+    validate: Validation | None = None
+    """Checks that a finished run must pass."""
+    input_schema: dict[str, Any] | None = None
+    """A JSON Schema for its inputs, with `type: object`."""
+    output_schema: dict[str, Any] | None = None
+    """A JSON Schema for its result."""
+    timeout: Duration | None = None
+    """How long a run may take: seconds, or a number with `s`, `m`, `h` or `d`."""
+    env: list[Assignment] = []
+    """`KEY=VALUE` settings for the process of `run`. Not for secrets."""
+    secrets: list[SecretName] = []
+    """The secrets that the process of `run` gets."""
+
+    def _check_as_one_of(self, *kinds: str) -> None:
+        chosen = [kind for kind in kinds if getattr(self, kind)]
+        if len(chosen) != 1:
+            raise ValueError(f"needs exactly one of {listed(kinds[:-1])} and `{kinds[-1]}`")
+        if extra := [key for key in _EXCLUDES[chosen[0]] if getattr(self, key, None) not in (None, [])]:
+            raise ValueError(f"has `{chosen[0]}`, so it takes no {listed(extra)}")
+        if self.input_schema is not None and self.input_schema.get("type") != "object":
+            raise ValueError("needs `type: object` at the root of `input_schema`")
+        if self.timeout:
+            seconds_in(self.timeout)
+        _each_once(self.env)
+        _each_once(self.secrets)
+
+
+class Job(Contract, kw_only=True):
+    """A bag's own work, which agents see only if an action offers it. Its paths start from the bag's folder."""
+
+    description: Annotated[str, Meta(max_length=1024)] = ""
+    """What it does."""
+    action: ActionName | None = None
+    """An action to run, in place of `run`."""
+    message: dict[str, Any] | None = None
+    """A request to Barry, in place of `run`. The inputs fill the fields that it leaves out."""
+    retries: Retries | None = None
+    """How many more attempts it gets after a failure or an interruption."""
+    worker: bool = False
+    """Whether another machine could run it."""
+
+    def __post_init__(self) -> None:
+        self._check_as_one_of("run", "action", "message")
+
+
+class InlineAction(Contract, kw_only=True):
+    """An action that is written under a schedule. Its paths start from the bag's folder."""
+
+    name: Kebab | None = None
+    """The schedule's, by default."""
+    description: Annotated[str, Meta(max_length=1024)] = ""
+    """What it does."""
+    prompt: str | Prompt | None = None
+    """What an agent is to do: Markdown, or where to find it."""
     job: str | None = None
     """The job that it offers: `name`, or `bag:name` with an optional `@version`."""
     agent: Agent | None = None
@@ -139,37 +204,23 @@ class ActionFile(Section):
     """A shorter description for that menu."""
     command_hint: Annotated[str, Meta(max_length=120)] | None = None
     """The arguments to show in that menu."""
-    requires: Requirements | None = None
-    """What it expects to find. Anything missing is a warning."""
-    preflight: Preflight | None = None
-    """An advisory check before the work starts."""
-    validate: Validation | None = None
-    """Checks that a finished run must pass."""
-    input_schema: dict[str, Any] | None = None
-    """A JSON Schema for its inputs, with `type: object`."""
-    output_schema: dict[str, Any] | None = None
-    """A JSON Schema for its result."""
-    timeout: Duration | None = None
-    """How long a run may take: seconds, or a number with `s`, `m`, `h` or `d`."""
     context: Literal["session", "none"] | None = None
     """`session` if the prompt needs the caller's conversation, or else `none`."""
-    env: list[Assignment] = []
-    """`KEY=VALUE` settings for a `run` action's process. Not for secrets."""
-    secrets: list[SecretName] = []
-    """The secrets that a `run` action's process gets."""
 
     def __post_init__(self) -> None:
-        kinds = [kind for kind in _EXCLUDES if getattr(self, kind)]
-        if len(kinds) != 1:
-            raise ValueError("needs exactly one of `prompt`, `run` and `job`")
-        if extra := [key for key in _EXCLUDES[kinds[0]] if getattr(self, key)]:
-            raise ValueError(f"is a `{kinds[0]}` action, which takes no {listed(extra)}")
+        self._check_as_one_of("prompt", "run", "job")
         if self.context == "session" and not self.prompt:
-            raise ManifestError(origin_of(self.context), f"the context of a `{kinds[0]}` action is always `none`.")
-        if self.input_schema is not None and self.input_schema.get("type") != "object":
-            raise ValueError("needs `type: object` at the root of `input_schema`")
+            raise ManifestError(origin_of(self.context), "only a `prompt` action can have `context: session`.")
         children = [step.action for step in self.steps]
-        if self.name in children:
-            raise ManifestError(origin_of(children[children.index(self.name)]), "an action can't be its own step.")
-        for names in (children, self.env, self.secrets):
-            _each_once(names)
+        for child in (child for child in children if child == self.name):
+            raise ManifestError(origin_of(child), "an action can't be its own step.")
+        _each_once(children)
+
+
+class ActionFile(InlineAction, kw_only=True):
+    """One procedure: a `prompt` for an agent, a program to `run`, or a bag's `job`."""
+
+    name: Kebab
+    """What other actions and schedules call it."""
+    description: Annotated[str, Meta(max_length=1024)]
+    """What it does, and which requests it answers."""

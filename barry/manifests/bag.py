@@ -5,11 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
+from barry.manifests.action import Job, Kebab
 from barry.manifests.bounds import BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section
 from barry.manifests.identity import SecretName
 from barry.manifests.programs import HookEntry, ServerEntry, ServiceEntry, secrets_in
 from barry.manifests.reader import MAX_DEPTH, Located, ManifestError, Node, origin_of
+from barry.manifests.schedule import ScheduleEntry
 from barry.wording import suggest
 
 FILE_NAME = "bag.yaml"
@@ -81,6 +83,10 @@ class BagFile(Section):
     """Programs that run around sessions and calls. A hook can deny, and never grant."""
     services: dict[Name, ServiceEntry] = {}
     """Programs that Barry keeps running while the bag is packed."""
+    jobs: dict[Kebab, Job] = {}
+    """Work that Barry runs for a schedule, an action or the owner."""
+    schedules: dict[Name, ScheduleEntry] = {}
+    """Actions on triggers, which are live while the bag is packed."""
 
     def __post_init__(self) -> None:
         for name, origin in secrets_in(text for server in self.mcp.values() for text in server.settings()).items():

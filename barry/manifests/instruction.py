@@ -20,13 +20,22 @@ class FrontMatter(Section):
     mode: Literal["always", "on-demand"] = "on-demand"
 
 
-def read_instruction(data: bytes, path: Path, bag: str | None) -> Instruction:
+def _text_of(data: bytes, path: Path) -> str:
     if len(data) > MAX_BYTES:
-        raise ManifestError(str(path), "the file is over the limit of 1 MiB for an instruction.")
+        raise ManifestError(str(path), "the file is over the limit of 1 MiB for an instruction or a prompt.")
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise ManifestError(str(path), "this is not UTF-8 text; save it as that.") from None
+
+
+def without_front_matter(data: bytes, path: Path) -> str:
+    found = _FRONT_MATTER.match(text := _text_of(data, path))
+    return text[found.end() if found else 0 :].strip()
+
+
+def read_instruction(data: bytes, path: Path, bag: str | None) -> Instruction:
+    text = _text_of(data, path)
     found = _FRONT_MATTER.match(text)
     if not found and text.lstrip().startswith("---"):
         raise ManifestError(f"{path}:1", "the front matter never ends; close it with a line of `---`.")

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from barry.policy.commands import ShellGuard
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.files import FileGuard, Target, absolute, locate
-from barry.policy.findings import conclude, finding, quote, refusal
+from barry.policy.findings import ALLOWED, conclude, finding, quote, refusal
 from barry.policy.globs import NameRules
 from barry.policy.network import NetworkGuard
 from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
-from barry.policy.tools import ToolGuard, missing_grant, widest_grants
+from barry.policy.tools import COMPLETE_ACTION, ToolGuard, missing_grant, widest_grants
 from barry.policy.urls import destination, local_path
 from protocol.policy import (
     SANDBOXED_BAGS,
@@ -170,6 +170,8 @@ def is_listed(compiled: Compiled, tool: Tool) -> bool:
 
 def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
     judges, tool = compiled.judges, call.tool
+    if compiled.policy.task and call == Call(tool=COMPLETE_ACTION):  # a run's agent can always say how it went
+        return ALLOWED
     if tool and (cause := missing_grant(tool, compiled.grants)):
         return refusal(cause)
     if tool and tool.access == "varies" and tool.namespace in compiled.read_grants:

@@ -16,8 +16,14 @@ GLOB = Tool("Glob", access="read", kinds=("Glob",))
 GREP = Tool("Grep", access="read", kinds=("Grep",))
 FETCH = Tool("WebFetch", access="read", kinds=("WebFetch",))
 SEARCH = Tool("WebSearch", access="read", kinds=("WebSearch",))
+KINDS = (SHELL, READ, WRITE, EDIT, GLOB, GREP, FETCH, SEARCH)
+
+BEGIN_ACTION = Tool("begin_action", "actions", "varies")
+COMPLETE_ACTION = Tool("complete_action", "actions", "varies")
 
 _SHIPPED_KINDS = {
+    ("actions", "begin_action"): BEGIN_ACTION,
+    ("actions", "complete_action"): COMPLETE_ACTION,
     ("bash", "bash"): SHELL,
     ("files", "read"): READ,
     ("files", "write"): WRITE,

@@ -164,7 +164,7 @@ class _Surveyor:
 
     def _show_barry(self) -> None:
         """Its clients and tools run inside, whatever a rule says of the folders that they are in."""
-        bags = (bag.folder for bag in self._policy.bags)
+        bags = (folder for bag in self._policy.bags for folder in (bag.folder, bag.environment) if folder)
         for path in map(os.path.realpath, (str(INSTALLATION), sys.prefix, sys.base_prefix, str(self._folder), *bags)):
             if os.path.isdir(path):
                 self._places[path] = Place(max(self._rights.to(path), Right.READ), is_folder=True, needed=True)

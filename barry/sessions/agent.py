@@ -21,7 +21,7 @@ from barry.sessions.strays import kill_marked
 from protocol.keeper import Point
 from protocol.messages import Refusal
 from protocol.resolver import Resolve, Selection
-from protocol.sessions import Launch, Outcome
+from protocol.sessions import Granted, Launch, Outcome
 from protocol.transcript import Happening, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
 
 _REPORT_SECONDS = 2  # for the daemon's word of an attachment, which travels apart from the harness's own events
@@ -45,17 +45,20 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     arguments: tuple[str, ...] = ()
     resumes: bool = False
     conversation: str | None = None
+    granted: Granted | None = None
 
 
 class Agent:
     def __init__(self, order: Order, adapter: Adapter, keeper: Keeper, settled: Settled) -> None:
         self.keeper = keeper
+        self.status = 0
+        """How the harness exited from its last turn."""
         self._order, self._adapter, self._settled = order, adapter, settled
         self._compiled = Compiled(keeper.resolved.policy)
 
     async def plan(self, prompt: str | None) -> LaunchPlan:
         keeper, launch = self.keeper, self._order.launch
-        assert launch.mode not in ("mcp", "exec", "tracked")
+        assert launch.mode not in ("mcp", "exec", "run", "tracked")
         request = LaunchRequest(
             session=keeper.id,
             compiled=self._compiled,
@@ -152,6 +155,7 @@ class Agent:
 
         hosted = self._order.launch.mode == "hosted"
         status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted)
+        self.status = status
         if ended and (status == 0 or not ended.succeeded):
             return ended
         said = "\n".join(self.keeper.mask.text(complaints).splitlines()[-_COMPLAINT_LINES:])
@@ -173,11 +177,12 @@ async def open_agent(
 ) -> AsyncIterator[Agent]:
     """The session is live inside this block."""
     launch, adapter = order.launch, adapter or adapter_for(order.launch.harness)
-    settled = settle(adapter, launch, order.arguments, (await client.call(Resolve(order.selection))).policy)
+    resolved = order.granted.resolved if order.granted else await client.call(Resolve(order.selection))
+    settled = settle(adapter, launch, order.arguments, resolved.policy)
     keeper = Keeper(Home.from_environment(), tell, order.id)
     keeper.conversation = order.conversation
     about: dict[str, Any] = {"title": order.title, "resumes": order.resumes, "confinement": settled.confinement}
-    async with keeper.keeping(client, order.selection, os.environ, launch, **about):
+    async with keeper.keeping(client, order.selection, os.environ, launch, granted=order.granted, **about):
         try:
             # Again, since a child session gets its parent's bounds only as it opens.
             check_enforcement(

@@ -1,6 +1,5 @@
-"""How `barry exec` has its command ruled on: by the gate, as a harness's shell call is, in a dialect of its own."""
+"""How `barry exec` and a run have a command ruled on: by the gate, as a harness's shell call is."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -8,6 +7,7 @@ import trio
 
 from barry.harnesses.adapter import NativeCall
 from barry.policy.calls import plain_call
+from protocol.messages import Unavailable
 from protocol.policy import Decision
 from protocol.resolver import Probe
 
@@ -15,19 +15,18 @@ HARNESS = "exec"
 asks = False
 
 
-async def rule_on(command: Sequence[str], gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
-    """Waits, if a bound asks for approval."""
-    line = shlex.join(command).encode(errors="replace").decode()
+async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
+    """Waits, if a bound asks for approval. Raises `Unavailable` if the gate gives no answer."""
     done = await trio.run_process(
         gate_command,
-        stdin=msgspec.json.encode(line),
+        stdin=msgspec.json.encode(line.encode(errors="replace").decode()),
         env=environment,
         capture_stdout=True,
         capture_stderr=True,
         check=False,
     )
     if done.returncode:
-        return Decision("deny", done.stderr.decode(errors="replace").strip())
+        raise Unavailable(done.stderr.decode(errors="replace").strip())
     return msgspec.json.decode(done.stdout, type=Decision)
 
 

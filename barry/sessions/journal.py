@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,6 +12,8 @@ from barry.secrets.masking import Mask
 from protocol.audit import timestamp
 from protocol.sessions import LONGEST_PROMPT
 from protocol.transcript import Entry, Happening, ToolCalled, ToolFinished
+
+T = TypeVar("T")
 
 _LONGEST_OF_A_TOOL = 64 << 10
 _BATCH_BYTES = 1 << 20
@@ -41,18 +43,18 @@ def _cut(text: str, longest: int) -> str:
     return kept if len(text) <= longest else f"{kept}\n[{len(text) - longest:,} more characters were not kept]"
 
 
-def append(path: Path, entry: Entry) -> None:
+def append(path: Path, entry: msgspec.Struct) -> None:
     with path.open("ab") as file:
         file.write(msgspec.json.encode(entry) + b"\n")
 
 
-def read_from(path: Path, offset: int) -> Iterator[tuple[list[Entry], int]]:
+def read_from(path: Path, offset: int, kind: type[T]) -> Iterator[tuple[list[T], int]]:
     """Batches of whole lines, each with the offset of its end."""
     with path.open("rb") as file:
         while file.seek(offset) >= 0 and (lines := [it for it in file.readlines(_BATCH_BYTES) if it.endswith(b"\n")]):
             entries = []
             for line in lines:
                 with suppress(msgspec.DecodeError):  # torn by a full disk
-                    entries.append(msgspec.json.decode(line, type=Entry))
+                    entries.append(msgspec.json.decode(line, type=kind))
             offset += sum(map(len, lines))
             yield entries, offset

@@ -31,7 +31,7 @@ from protocol.framing import ProtocolError
 from protocol.keeper import Attached, Claim, Handover, Interrupt, Point, Stop, Tell, ToKeeper, Wrote
 from protocol.messages import Refusal, first_of
 from protocol.resolver import Resolved, Selection
-from protocol.sessions import Launch, OpenSession, Outcome
+from protocol.sessions import Granted, Launch, OpenSession, Outcome
 from protocol.transcript import Happening, Linked, Noticed, Prompted
 
 _FAREWELL_SECONDS = 3
@@ -62,6 +62,8 @@ class Keeper:
         self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
         self.turn = trio.CancelScope()
         """The turn in hand, which the daemon may interrupt."""
+        self.witness: Callable[[Happening], None] = lambda _: None
+        """Hears each event of the transcript, masked."""
         self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
         self._home, self._tell = home, tell or (lambda text: self.record(Noticed(text)))
         self._listeners: dict[str, list[socket.socket]] = {}
@@ -89,7 +91,8 @@ class Keeper:
             if event.conversation == self.conversation:
                 return
             self.conversation = event.conversation
-        journal.append(self._home.keeper_journal(self.id), journal.entry_for(event, self.mask))
+        journal.append(self._home.keeper_journal(self.id), entry := journal.entry_for(event, self.mask))
+        self.witness(entry.event)
         self._wrote.set()
 
     def stop(self) -> None:
@@ -110,6 +113,7 @@ class Keeper:
         title: str | None = None,
         resumes: bool = False,
         confinement: Confinement | None = None,
+        granted: Granted | None = None,
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it. `confinement` gives it a sandbox."""
         with ExitStack() as stack:
@@ -119,7 +123,7 @@ class Keeper:
                 nursery.start_soon(self._announce_writes)
                 sandboxed = confinement is not None
                 await self._open(
-                    client, OpenSession(self.id, selection, launch, title, sandboxed, resumes), environment
+                    client, OpenSession(self.id, selection, launch, title, sandboxed, resumes, granted), environment
                 )
                 try:
                     async with self._confining(confinement, environment) if confinement else nullcontext():
@@ -164,7 +168,7 @@ class Keeper:
             SESSION: self.id,
             "BARRY_HOME": str(self._home.root),
         }
-        self._environments["mcp"] = self.environment
+        self._environments |= {"mcp": self.environment, "runs": environment}
 
     @asynccontextmanager
     async def _confining(self, confinement: Confinement, users: Mapping[str, str]) -> AsyncIterator[None]:

@@ -20,7 +20,7 @@ _COMPLAINT_BYTES = 64 << 10
 
 
 @asynccontextmanager
-async def _child(
+async def open_child(
     command: Sequence[str], *, shares_terminal: bool, takes_sigterm: bool = True, **options: Any
 ) -> AsyncIterator[trio.Process]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
@@ -60,9 +60,15 @@ async def _dismiss(process: trio.Process) -> None:
         await process.wait()
 
 
+async def send_and_close(stdin: trio.abc.SendStream, text: str) -> None:
+    with suppress(trio.BrokenResourceError):
+        async with stdin:
+            await stdin.send_all(text.encode(errors="surrogateescape"))
+
+
 async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> int:
     """On the keeper's own standard streams. Returns the status that a shell would report."""
-    async with _child(command, shares_terminal=terminal, env=environment, cwd=cwd) as process:
+    async with open_child(command, shares_terminal=terminal, env=environment, cwd=cwd) as process:
         status = await process.wait()
     return status if status >= 0 else 128 - status
 
@@ -77,11 +83,6 @@ async def run_piped(
     options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     options |= {"env": plan.environment, "cwd": cwd}
     complaints = b""
-
-    async def send_prompt(stdin: trio.abc.SendStream) -> None:
-        with suppress(trio.BrokenResourceError):
-            async with stdin:
-                await stdin.send_all((plan.stdin or "").encode(errors="surrogateescape"))
 
     async def read_lines(stdout: trio.abc.ReceiveStream) -> None:
         lines = LineReader(_LONGEST_EVENT)
@@ -101,12 +102,12 @@ async def run_piped(
             async for chunk in stderr:
                 complaints = (complaints + chunk)[-_COMPLAINT_BYTES:]
 
-    async with _child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
+    async with open_child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
         assert process.stdin
         assert process.stdout
         assert process.stderr
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(send_prompt, process.stdin)
+            nursery.start_soon(send_and_close, process.stdin, plan.stdin or "")
             nursery.start_soon(read_lines, process.stdout)
             nursery.start_soon(keep_the_end, process.stderr)
             status = await process.wait()

@@ -65,6 +65,91 @@ SESSIONS: Migrations = [
         "CREATE TRIGGER forget_words AFTER DELETE ON entries BEGIN DELETE FROM words WHERE rowid = old.id; END",
         "CREATE INDEX sessions_by_status ON sessions (status)",
         "CREATE INDEX sessions_by_parent ON sessions (parent)",
+    ],
+    ["ALTER TABLE sessions ADD COLUMN run TEXT"],
+]
+
+RUNS: Migrations = [
+    [
+        """CREATE TABLE runs (
+            id TEXT PRIMARY KEY,
+            action TEXT NOT NULL,
+            bag TEXT NOT NULL,
+            identity TEXT NOT NULL,
+            status TEXT NOT NULL,
+            attempts INTEGER NOT NULL DEFAULT 0,
+            error TEXT,
+            schedule TEXT,
+            slot REAL,
+            session TEXT,
+            parent TEXT,
+            depth INTEGER NOT NULL DEFAULT 0,
+            workspace TEXT,
+            worktree TEXT,
+            checkout TEXT,
+            notifies INTEGER NOT NULL,
+            created REAL NOT NULL,
+            started REAL,
+            ended REAL,
+            output TEXT
+        )""",
+        "CREATE INDEX runs_by_schedule ON runs (schedule)",
+        # Only while a run is unfinished. `folded` is how much of its task's log is in `lines`.
+        """CREATE TABLE states (
+            run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+            cancelling INTEGER NOT NULL DEFAULT 0,
+            folded INTEGER NOT NULL DEFAULT 0,
+            logged INTEGER NOT NULL DEFAULT 0,
+            report BLOB,
+            progress BLOB,
+            plan BLOB
+        )""",
+        """CREATE TABLE lines (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+            time REAL NOT NULL,
+            source TEXT NOT NULL,
+            text TEXT NOT NULL
+        )""",
+        "CREATE INDEX lines_by_run ON lines (run, id)",
+        """CREATE TABLE calls (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            run TEXT NOT NULL REFERENCES states ON DELETE CASCADE,
+            step INTEGER NOT NULL,
+            attempt INTEGER NOT NULL,
+            tool TEXT NOT NULL,
+            arguments TEXT NOT NULL,
+            relay TEXT NOT NULL,
+            outcome TEXT NOT NULL,
+            result TEXT
+        )""",
+        "CREATE INDEX calls_by_run ON calls (run)",
+        """CREATE TABLE notices (
+            run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+            due REAL NOT NULL,
+            tries INTEGER NOT NULL DEFAULT 0,
+            error TEXT
+        )""",
+    ]
+]
+
+SCHEDULES: Migrations = [
+    [
+        "CREATE TABLE schedules (id TEXT PRIMARY KEY, standing BLOB NOT NULL)",
+        # In the order that they were packed.
+        "CREATE TABLE packs (bag TEXT NOT NULL, identity TEXT NOT NULL, UNIQUE (bag, identity))",
+        """CREATE TABLE slots (
+            id INTEGER PRIMARY KEY,
+            schedule TEXT NOT NULL,
+            time REAL NOT NULL,
+            outcome TEXT NOT NULL,
+            run TEXT UNIQUE,
+            request BLOB,
+            since REAL,
+            count INTEGER
+        )""",
+        "CREATE INDEX slots_by_schedule ON slots (schedule, id)",
+        "CREATE INDEX slots_due ON slots (id) WHERE outcome = 'due'",
     ]
 ]
 
@@ -79,5 +164,5 @@ TOKENS: Migrations = [
     ]
 ]
 
-CORE = {"audit": AUDIT, "sessions": SESSIONS}
+CORE = {"audit": AUDIT, "runs": RUNS, "schedules": SCHEDULES, "sessions": SESSIONS}
 """Those under `stores/`, by name."""

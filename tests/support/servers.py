@@ -23,6 +23,7 @@ class Site(ThreadingHTTPServer):
         self.pages = {}
         self.requests = []
         self.headers = []
+        self.bodies = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -35,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(f"{self.command} {self.path}")
         self.server.headers.append(self.headers)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.bodies.append(sent)
         body = self.server.pages.get(self.path.partition("?")[0], sent or b"hello")
         self.send_response(200)
         self.send_header("Content-Type", "text/html")

@@ -156,7 +156,7 @@ class World:
         if pid := daemon_pid(self.home):
             os.kill(pid, signal.SIGTERM)
             eventually(lambda: not daemon_pid(self.home))
-        if any(self.home.sessions.glob("*/")):  # a hosted session outlives all else
+        if any(self.home.sessions.glob("*/")) or any(self.home.tasks.glob("*")):  # keepers outlive all else
             kill_marked("HOME", str(self.user_home))
 
     def files_holding(self, text):

@@ -11,6 +11,7 @@ from typing import Any
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
 from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
 from barry.harnesses.claude_code.tools import TOOLS
+from barry.harnesses.commands import command_files
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
 from protocol.policy import Policy
@@ -100,9 +101,8 @@ def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> l
     if guidance := "\n\n".join(filter(None, (standing_guidance(compiled), of_repository))):
         files[folder / "instructions.md"] = guidance
         flags.append(f"--append-system-prompt-file={folder / 'instructions.md'}")
-    if compiled.policy.skills:
-        files[folder / "plugin/.claude-plugin/plugin.json"] = json.dumps({"name": SERVER})
-        files |= skill_links(request, folder / "plugin/skills")
+    if plugin := skill_links(request, folder / "plugin/skills") | command_files(request, folder / "plugin/commands"):
+        files |= plugin | {folder / "plugin/.claude-plugin/plugin.json": json.dumps({"name": SERVER})}
         flags.append(f"--plugin-dir={folder / 'plugin'}")
     return flags
 

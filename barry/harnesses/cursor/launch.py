@@ -11,6 +11,7 @@ import msgspec
 
 from barry.harnesses import launching
 from barry.harnesses.adapter import SERVER, Flags, Footprint, LaunchPlan, LaunchRequest
+from barry.harnesses.commands import command_files
 from barry.harnesses.cursor import hook
 from barry.harnesses.instructions import standing_guidance
 from barry.wording import listed
@@ -82,7 +83,7 @@ def _gate_and_guidance(request: LaunchRequest, plugin: Path) -> dict[Path, str |
     gate = {"command": shlex.join(request.gate_command), "timeout": launching.HOOK_SECONDS, "failClosed": True}
     events = [hook.SESSION_START, hook.BEFORE_TOOL, hook.BEFORE_MCP]
     events += [hook.AFTER_TOOL] if launching.wants_results(request.compiled.policy) else []
-    files = launching.skill_links(request, plugin / "skills")
+    files = launching.skill_links(request, plugin / "skills") | command_files(request, plugin / "commands")
     files[plugin / "hooks/hooks.json"] = json.dumps({"version": 1, "hooks": {event: [gate] for event in events}})
     if guidance := standing_guidance(request.compiled):
         files[plugin / "rules/barry.mdc"] = f"---\nalwaysApply: true\n---\n{guidance}\n"

@@ -27,6 +27,7 @@ export const Barry = async ({ client, directory }) => {
     async config(config) {
       config.mcp = { ...(SETTINGS.sealed ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
       config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), ...SETTINGS.skills] };
+      config.command = { ...SETTINGS.commands, ...config.command };
       if (SETTINGS.endpoint) {
         config.provider = SETTINGS.endpoint;
         for (const it of [config.agent, config.command].flatMap((group) => Object.values(group ?? {}))) delete it.model;

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
+from barry.harnesses.commands import slash_commands
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
 from barry.harnesses.opencode.settings import INLINE, Json, Settings, merged
@@ -146,6 +147,10 @@ def _plugin(request: LaunchRequest, settings: Settings, config: Json, changed: l
         "offered": {name: request.offers(tool) for name, tool in TOOLS.items()},
         "reportsResults": wants_results(request.compiled.policy),
         "skills": _skill_folders(request, settings),
+        # Not in the inline settings, where `{file:…}` in a description would be filled in.
+        "commands": {
+            it.name: {"description": it.description, "template": it.template} for it in slash_commands(request)
+        },
         "instructionFiles": _INSTRUCTION_FILES,
         "ownFolders": [form for folder in settings.folders for form in (str(folder), os.path.realpath(folder))],
         "packages": os.path.realpath(settings.cache / "packages"),

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
+from barry.harnesses.commands import command_files
 from barry.harnesses.instructions import standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
 from barry.harnesses.pi.context import context_files
@@ -42,6 +43,8 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     command += [] if alone else ["--extension", "builtin:mcp"]
     for skill in request.compiled.policy.skills.values() if request.gated else ():
         command += ["--skill", skill]
+    if menu := command_files(request, request.folder / "prompts"):
+        command += ["--prompt-template", str(request.folder / "prompts")]
     # Unlike `--session-id`, this fails if the conversation is gone.
     command += ["--session", request.conversation] if request.conversation else []
     command += [*([] if request.interactive else ["--mode", "json"]), *request.arguments]
@@ -51,7 +54,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     return LaunchPlan(
         command,
         _environment(request),
-        {extension: plugin_source(_EXTENSION, request, _settings(request, profile, extension, alone=alone))},
+        menu | {extension: plugin_source(_EXTENSION, request, _settings(request, profile, extension, alone=alone))},
         stdin=None if request.interactive else request.prompt,
         notices=notices,
         # pi goes on without a server that it can't reach.

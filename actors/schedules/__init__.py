@@ -1,0 +1,1 @@
+"""`schedules.scheduler`: fires every schedule."""

@@ -1,0 +1,86 @@
+"""The scheduler's store. A slot commits with its schedule's next time, and waits here until the runtime has it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import aiosqlite
+import msgspec
+
+from barry.stores.store import Store
+from barry.timetable import Missed, Standing
+from protocol.framing import encode
+from protocol.runs import Slot
+
+_SLOTS_KEPT = 1000
+_BATCH = 1000
+
+Pack = tuple[str, str]
+"""A bag, and an identity that packs it itself."""
+
+
+class Row(msgspec.Struct):
+    time: float
+    outcome: str
+    run: str | None
+    since: float | None
+    count: int | None
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def standings(self) -> dict[str, Standing]:
+        decode = msgspec.msgpack.Decoder(Standing).decode
+        return {id: decode(standing) for id, standing in await self._store.query("SELECT id, standing FROM schedules")}
+
+    async def packs(self) -> list[Pack]:
+        return [(bag, name) for bag, name in await self._store.query("SELECT bag, identity FROM packs ORDER BY rowid")]
+
+    async def save(
+        self,
+        standings: Mapping[str, Standing | None],
+        *,
+        packs: Sequence[Pack] | None = None,
+        missed: Mapping[str, Missed] = {},
+        slots: Sequence[Slot] = (),
+    ) -> None:
+        """A schedule that stands as None is forgotten."""
+
+        async def write(database: aiosqlite.Connection) -> None:
+            kept = [(id, encode(standing)) for id, standing in standings.items() if standing]
+            await database.executemany("INSERT OR REPLACE INTO schedules VALUES (?, ?)", kept)
+            gone = [(id,) for id, standing in standings.items() if not standing]
+            await database.executemany("DELETE FROM schedules WHERE id = ?", gone)
+            await database.executemany("DELETE FROM slots WHERE schedule = ?", gone)
+            if packs is not None:
+                await database.execute("DELETE FROM packs")
+                await database.executemany("INSERT INTO packs VALUES (?, ?)", packs)
+            await database.executemany(
+                "INSERT INTO slots (schedule, time, outcome, run, request, since, count) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                [(id, it.until, "missed", None, None, it.since, it.count) for id, it in missed.items()]
+                + [(it.schedule, it.time, "due", it.run, encode(it), None, 1) for it in slots],
+            )
+            await database.executemany(
+                """DELETE FROM slots WHERE schedule = ?1 AND outcome != 'due'
+                AND id <= (SELECT id FROM slots WHERE schedule = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)""",
+                [(id, _SLOTS_KEPT) for id in {*missed, *(slot.schedule for slot in slots)}],
+            )
+
+        await self._store.transaction(write)
+
+    async def due(self) -> list[Slot]:
+        rows = await self._store.query("SELECT request FROM slots WHERE outcome = 'due' ORDER BY id LIMIT ?", _BATCH)
+        return [msgspec.msgpack.decode(request, type=Slot) for (request,) in rows]
+
+    async def handed_over(self, outcomes: Iterable[tuple[Slot, bool]]) -> None:
+        change = "UPDATE slots SET outcome = iif(?1, 'started', 'skipped'), run = iif(?1, run, NULL), request = NULL"
+        rows = [(has_started, slot.run) for slot, has_started in outcomes]
+        await self._store.transaction(lambda database: database.executemany(f"{change} WHERE run = ?2", rows))
+
+    async def history(self, id: str) -> list[Row]:
+        query = "SELECT time, outcome, run, since, count FROM slots WHERE schedule = ? ORDER BY id DESC"
+        return [Row(*row) for row in await self._store.query(query, id)]
+
+    async def latest(self) -> dict[str, Row]:
+        query = "SELECT schedule, time, outcome, run, since, count, max(id) FROM slots GROUP BY schedule"
+        return {row[0]: Row(*row[1:-1]) for row in await self._store.query(query)}

@@ -1,0 +1,307 @@
+"""The `schedules.scheduler` actor.
+
+It wakes at least once a second and reads the wall clock, since trio's own stands still while the machine sleeps.
+"""
+
+import math
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import trio
+from msgspec.structs import replace
+
+from actors.base import HomeActor
+from actors.identities import with_library
+from actors.runtime.actor import handles, hears
+from actors.runtime.bell import Bell
+from actors.schedules.records import Records, Row
+from actors.schedules.survey import Survey, problems_of, take_survey
+from actors.sessions.records import asker
+from barry import timetable, triggers
+from barry.catalog.actions import Catalog
+from barry.catalog.library import Library
+from barry.catalog.schedules import Scheduled, timings_of
+from barry.manifests.bag import BagFile
+from barry.stores import schemas
+from barry.stores.store import open_store
+from barry.timetable import Firing, Standing
+from barry.wording import counted, listed, suggest
+from protocol import schedules
+from protocol.audit import timestamp
+from protocol.identities import BagChanged
+from protocol.messages import Refusal, Sender
+from protocol.runs import Slot, StartSlots, SummariseRuns
+from protocol.sessions import FindSession
+
+_TICK_SECONDS = 1
+_RESCAN_SECONDS = 5  # for manifests that are edited by hand
+
+
+def boot_id() -> str:
+    """Unlike the time of boot, it doesn't move when the clock is set."""
+    if sys.platform == "darwin":
+        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True)
+    return Path("/proc/sys/kernel/random/boot_id").read_text()
+
+
+def to_the_second(seconds: float) -> str:
+    return timestamp(math.floor(seconds)).replace(".000Z", "Z")
+
+
+class Scheduler(HomeActor):
+    address = schedules.ADDRESS
+
+    async def start(self) -> None:
+        path = self.home.stores / "schedules.db"
+        self._records = Records(await self.resources.enter_async_context(open_store(path, schemas.SCHEDULES)))
+        self._standings, self._packs = await self._records.standings(), await self._records.packs()
+        self._owners = dict(reversed(self._packs))
+        self._read: dict[str, BagFile] = {}
+        self._awake_since, self._next = time.time(), 0.0
+        self._turn = trio.Lock()
+        """Held from reading a standing to storing its change."""
+        self._edited, self._slots_due = Bell(), Bell()
+        self._troubles: dict[str, str] = {}
+        self.tasks.start_soon(self._keep_time)
+        self.tasks.start_soon(self._hand_over_forever)
+
+    def troubles(self) -> list[str]:
+        broken = [id for id, standing in self._standings.items() if standing.timing.problem]
+        never = [f"{counted(len(broken), 'schedule')} can't fire: {listed(broken[:5])}"] if broken else []
+        return [*self._troubles.values(), *never]
+
+    @hears(BagChanged)
+    async def bag_changed(self, event: BagChanged) -> None:
+        self._edited.ring()
+
+    # Keeping time
+
+    async def _keep_time(self) -> None:
+        await self._try("reading", self._rescan)
+        await self._try("firing", partial(self._fire, partial(timetable.fire_at_login, boot=boot_id())))
+        self.tasks.start_soon(self._rescan_forever)
+        while True:
+            if time.time() >= self._next and not await self._try("firing", partial(self._fire, self._if_due)):
+                await trio.sleep(_TICK_SECONDS)
+            await trio.sleep(min(max(self._next - time.time(), 0), _TICK_SECONDS))
+
+    async def _rescan_forever(self) -> None:
+        edited = self._edited.next
+        while True:
+            with trio.move_on_after(_RESCAN_SECONDS):
+                await edited.wait()
+            edited = self._edited.next
+            await self._try("reading", self._rescan)
+
+    async def _hand_over_forever(self) -> None:
+        while True:
+            due = self._slots_due.next
+            if await self._try("starting runs", self._hand_over):
+                await due.wait()
+            else:
+                await trio.sleep(_TICK_SECONDS)
+
+    async def _try(self, what: str, work: Callable[[], Awaitable[None]]) -> bool:
+        try:
+            await work()
+        except Refusal as error:
+            self._troubles[what] = f"{what} failed: {error}"
+            return False
+        self._troubles.pop(what, None)
+        return True
+
+    def _if_due(self, standing: Standing, now: float) -> Firing | None:
+        is_due = standing.due is not None and standing.due <= now
+        return timetable.fire(standing, now, self._awake_since) if is_due else None
+
+    async def _fire(self, rule: Callable[..., Firing | None]) -> None:
+        def apply() -> dict[str, Firing]:
+            now = time.time()
+            return {id: firing for id, standing in self._standings.items() if (firing := rule(standing, now=now))}
+
+        async with self._turn:
+            firings = await trio.to_thread.run_sync(apply)
+            await self._save(
+                {id: it.standing for id, it in firings.items()},
+                missed={id: it.missed for id, it in firings.items() if it.missed},
+                slots=[self._slot(id, it.slot) for id, it in firings.items() if it.slot],
+            )
+        self._slots_due.ring()
+
+    async def _hand_over(self) -> None:
+        while slots := await self._records.due():
+            await self._records.handed_over(zip(slots, await self.router.call(StartSlots(slots)), strict=True))
+
+    async def _rescan(self) -> None:
+        def changes_in(library: Library) -> tuple[Survey, dict[str, Standing | None]]:
+            survey, now = take_survey(library, self._packs), time.time()
+            # A manifest is the same object for as long as its file is the same.
+            edited = {name: bag for name, bag in survey.bags.items() if bag.file is not self._read.get(name)}
+            if not edited and survey.packs == self._packs:
+                return survey, {}
+            untouched = {bag for bag, _ in survey.packs} - edited.keys()
+            changes: dict[str, Standing | None] = {
+                id: None for id, it in self._standings.items() if it.timing.bag not in untouched
+            }
+            for id, timing in (entry for bag in edited.values() for entry in timings_of(bag).items()):
+                changes[id] = timetable.with_timing(self._standings.get(id), timing, now)
+            return survey, {id: it for id, it in changes.items() if it != self._standings.get(id)}
+
+        async with self._turn:
+            survey, changes = await with_library(self.home, changes_in)
+            if changes or survey.packs != self._packs:
+                await self._save(changes, packs=survey.packs)
+            self._packs, self._owners = survey.packs, dict(reversed(survey.packs))
+            self._read = {name: bag.file for name, bag in survey.bags.items()}
+
+    async def _save(self, standings: Mapping[str, Standing | None], **more: Any) -> None:
+        if standings or more.get("packs") is not None:
+            await self._records.save(standings, **more)
+        self._standings = {id: it for id, it in (self._standings | dict(standings)).items() if it}
+        self._next = min((it.due for it in self._standings.values() if it.due is not None), default=math.inf)
+
+    def _identity_of(self, id: str) -> str:
+        standing = self._standings[id]
+        return standing.assigned or self._owners[standing.timing.bag]
+
+    def _slot(self, id: str, moment: float | None) -> Slot:
+        timing = self._standings[id].timing
+        return Slot(str(uuid.uuid4()), id, timing.action, self._identity_of(id), moment, timing.overlap)
+
+    # Requests
+
+    @handles(schedules.ListSchedules)
+    async def list_all(self, request: schedules.ListSchedules, sender: Sender) -> list[schedules.Schedule]:
+        return await self._describe(await self._visible_to(sender))
+
+    @handles(schedules.ShowSchedule)
+    async def show(self, request: schedules.ShowSchedule, sender: Sender) -> schedules.Detail:
+        id = await self._find(request.schedule, sender)
+        identity, timing = self._identity_of(id), self._standings[id].timing
+        [schedule], slots = await self._describe([id]), await self._past(await self._records.history(id))
+
+        def particulars(library: Library) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
+            with suppress(Refusal):
+                bags = library.packed(library.identity(identity))
+                scheduled = Scheduled.packed(Catalog(library, bags), bags, id, identity)
+                return scheduled.workspace, scheduled.traits, scheduled.bounds
+            return None, (), ()
+
+        return schedules.Detail(
+            schedule, timing.missed, timing.overlap, *await with_library(self.home, particulars), slots
+        )
+
+    @handles(schedules.NextSlots)
+    async def next_slots(self, request: schedules.NextSlots, sender: Sender) -> list[str]:
+        standing = self._standings[await self._find(request.schedule, sender)]
+        if standing.timing.problem:
+            raise Refusal(standing.timing.problem)
+        after = time.time()
+        if request.after is not None:
+            after = triggers.read_time(request.after, triggers.zone_named(standing.timing.timezone))
+        slots = await trio.to_thread.run_sync(timetable.upcoming, standing, after, request.count)
+        return [to_the_second(slot) for slot in slots]
+
+    @handles(schedules.RunSchedule)
+    async def run(self, request: schedules.RunSchedule, sender: Sender) -> str:
+        [schedule] = await self._describe([await self._find(request.schedule, sender)])
+        if schedule.problem:
+            raise Refusal(schedule.problem)
+        slot = self._slot(schedule.id, None)
+        if not (await self.router.call(StartSlots([slot])))[0]:
+            raise Refusal(f"an earlier run of {schedule.id} is still going. `barry action runs` shows it.")
+        return slot.run
+
+    @handles(schedules.PauseSchedule)
+    async def pause(self, request: schedules.PauseSchedule, sender: Sender) -> schedules.Schedule:
+        def change(it: Standing) -> Standing:
+            is_news = it.paused != request.paused
+            return timetable.from_now(replace(it, paused=request.paused), time.time()) if is_news else it
+
+        return await self._change(await self._find(request.schedule, sender), change)
+
+    @handles(schedules.AssignSchedule)
+    async def assign(self, request: schedules.AssignSchedule, sender: Sender) -> schedules.Schedule:
+        id = await self._find(request.schedule, sender)
+
+        def checked_name(library: Library) -> str:
+            identity = library.identity(request.identity)
+            if (bag := id.rpartition("/")[0]) not in library.packed(identity):
+                raise Refusal(
+                    f"`{identity.name}` doesn't have `{bag}`. First `barry --name {identity.name} pack {bag}`."
+                )
+            return str(identity.name)
+
+        name = await with_library(self.home, checked_name)
+        return await self._change(id, lambda it: replace(it, assigned=name))
+
+    async def _change(self, id: str, change: Callable[[Standing], Standing]) -> schedules.Schedule:
+        async with self._turn:
+            if id in self._standings:
+                await self._save({id: change(self._standings[id])})
+        return (await self._describe([self._named(id, self._standings)]))[0]
+
+    async def _visible_to(self, sender: Sender) -> list[str]:
+        session = await self.router.call(FindSession(sender.id)) if asker(sender) else None
+        await self._rescan()
+        return [id for id in sorted(self._standings) if not session or self._identity_of(id) == session.identity]
+
+    async def _find(self, name: str, sender: Sender) -> str:
+        return self._named(name, await self._visible_to(sender))
+
+    def _named(self, name: str, ids: Collection[str]) -> str:
+        found = [id for id in ids if name in (id, id.rpartition("/")[2])]
+        if len(found) > 1:
+            raise Refusal(f"more than one bag has `{name}`. Choose from {listed(found)}.")
+        if not found:
+            raise Refusal(f"no packed bag has the schedule `{name[:200]}`.{suggest(name, ids)}")
+        return found[0]
+
+    async def _describe(self, ids: Iterable[str]) -> list[schedules.Schedule]:
+        standings = {id: self._standings[id] for id in ids}
+        identities = {id: self._identity_of(id) for id in standings}
+        problems = await with_library(self.home, lambda library: problems_of(library, identities))
+        latest = {id: row for id, row in (await self._records.latest()).items() if id in standings}
+        last = dict(zip(latest, await self._past(list(latest.values())), strict=True))
+        return [
+            schedules.Schedule(
+                *(id, it.timing.action, it.timing.words, it.timing.timezone, identities[id]),
+                state=_state_of(it, id in problems),
+                next=None if it.due is None else to_the_second(it.due),
+                last=last[id].time if id in last else None,
+                last_status=last[id].status if id in last else None,
+                description=it.timing.description,
+                problem=problems.get(id),
+            )
+            for id, it in standings.items()
+        ]
+
+    async def _past(self, rows: list[Row]) -> list[schedules.PastSlot]:
+        statuses: dict[str | None, Any] = {}
+        with suppress(Refusal):
+            statuses = {
+                it.id: it.status for it in await self.router.call(SummariseRuns([it.run for it in rows if it.run]))
+            }
+        return [
+            schedules.PastSlot(
+                to_the_second(it.time),
+                statuses.get(it.run, "queued" if it.outcome == "due" else it.outcome),
+                it.run,
+                None if it.since is None else to_the_second(it.since),
+                it.count,
+            )
+            for it in rows
+        ]
+
+
+def _state_of(standing: Standing, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
+    if standing.paused or is_broken:
+        return "paused" if standing.paused else "broken"
+    return "active" if standing.due or isinstance(standing.timing.trigger, triggers.AtLogin) else "done"

@@ -1,0 +1,52 @@
+"""Which schedules are live, and as whom each runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from actors.schedules.records import Pack
+from barry.catalog.actions import Catalog
+from barry.catalog.library import Library
+from barry.catalog.policies import definitions_for
+from barry.catalog.schedules import Scheduled
+from barry.manifests.identity import BASE
+from barry.manifests.reader import ManifestError
+from barry.policy.definitions import Bag, Definitions
+from protocol.messages import Refusal
+
+
+class Survey(NamedTuple):
+    packs: list[Pack]
+    """The earliest first."""
+    bags: dict[str, Bag]
+    """Those of them that could be read."""
+
+
+def take_survey(library: Library, before: Sequence[Pack]) -> Survey:
+    """An identity whose files are saved half-edited keeps what it had."""
+    by_age = sorted(library.identities, key=lambda found: found.path.stat().st_mtime_ns)
+    packs, bags = list[Pack](), dict[str, Bag]()
+    for name in map(str, (BASE, *(found.name for found in by_age))):
+        try:
+            own = library.own_bags(name)
+        except ManifestError:
+            packs += (pack for pack in before if pack[1] == name)
+        else:
+            packs += ((str(bag), name) for bag in own)
+            bags |= own
+    return Survey(list(dict.fromkeys([*(pack for pack in before if pack in packs), *packs])), bags)
+
+
+def problems_of(library: Library, identities: dict[str, str]) -> dict[str, str]:
+    """What would keep each schedule from starting, as the identity that it runs as."""
+    known: dict[str, tuple[dict[str, Bag], Definitions, Catalog]] = {}
+    problems = {}
+    for id, identity in identities.items():
+        try:
+            if identity not in known:
+                bags, definitions = definitions_for(library, library.identity(identity))
+                known[identity] = bags, definitions, Catalog(library, bags)
+            bags, definitions, catalog = known[identity]
+            Scheduled.packed(catalog, bags, id, identity).check(definitions)
+        except Refusal as error:
+            problems[id] = str(error)
+    return problems

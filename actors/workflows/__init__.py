@@ -1,0 +1,1 @@
+"""`workflows.runtime`: durable runs."""

@@ -1,0 +1,322 @@
+"""Takes one run from its stored state to its end, a task at a time."""
+
+import json
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+import trio
+
+from actors.runtime.bell import Bell
+from actors.runtime.children import sole_cause
+from actors.runtime.router import Router
+from actors.workflows import keepers
+from actors.workflows.calls import Calls
+from actors.workflows.keepers import Forks
+from actors.workflows.records import Heading, Records
+from barry.actions import contracts, outputs, paths
+from barry.actions.assembly import task_for, task_id
+from barry.actions.plans import Plan, Step
+from barry.actions.progress import LONGEST_PAUSE, Ending, Progress, advance, beginning
+from barry.actions.prompts import assignment
+from barry.actions.tasks import TaskFiles
+from barry.bags.database import Database
+from barry.home import Home
+from barry.secrets.masking import Mask
+from barry.sessions import worktrees
+from barry.stores.store import Store, StoreError
+from protocol.actions import LONGEST_OUTPUT
+from protocol.messages import OWNER, Refusal, Sender, Unavailable
+from protocol.runs import CloseCall, Journalled
+from protocol.secrets import Revealed, RevealSecrets
+from protocol.sessions import FindLiveSession
+from protocol.vocabulary import REQUESTS
+
+_KEEPER_GRACE_SECONDS = 30
+_FAREWELL_SECONDS = 60
+_CANCELLED = Ending("cancelled")
+
+
+class Means(NamedTuple):
+    """What all of the runtime's drivers share."""
+
+    home: Home
+    router: Router
+    store: Store
+    records: Records
+    forks: Forks
+    plan_slot: Callable[[Heading], Awaitable[Plan]]
+
+
+class Driver:
+    plan: Plan
+    progress: Progress
+
+    def __init__(self, means: Means, heading: Heading, inherited: Mapping[str, str] | None = None) -> None:
+        self.heading = heading
+        self.changed = Bell()
+        self.calls = Calls(means.store, heading.id)
+        self.assignment: str | None = None
+        """What it waits for the session that started it to do."""
+        self.task: str | None = None
+        """The prompt that an agent may report on now."""
+        self.is_recovered = trio.Event()
+        self._means, self._records, self._id = means, means.records, heading.id
+        self._inherited = inherited or {}
+        self._report: Ending | None = None
+        self._mistake: str | None = None
+        self._cancelling = self._has_lost_a_call = False
+        self._nudged = Bell()
+        self._scope = trio.CancelScope()
+
+    @property
+    def step(self) -> Step:
+        return self.plan.steps[self.progress.step]
+
+    async def drive(self) -> None:
+        """It may be called again after a crash, and then goes on from the store."""
+        if not await self._recover():
+            return
+        while self.progress.status == "running":
+            files = TaskFiles(self._means.home, task := task_id(self._id, self.progress))
+            ending = _CANCELLED
+            with trio.CancelScope() as self._scope:
+                if not self._cancelling:
+                    ending = await self._perform(files)
+            self.task = self.assignment = None
+            if ending.how != "finished" and not await self._dismiss(files, task):
+                ending = Ending("hopeless", "some of its processes won't die")
+            await self._commit(_CANCELLED if self._cancelling else ending)
+            keepers.clear(files)
+
+    async def cancel(self) -> None:
+        await self._records.mark_cancelling(self._id)
+        self._cancelling = True
+        self._scope.cancel()
+
+    def nudge(self) -> None:
+        """A session has ended, which may be the one that it waits for."""
+        self._nudged.ring()
+
+    async def take_report(self, output: str, error: str | None) -> None:
+        """Raises `Refusal` for an output that the agent can still mend."""
+        task, mask = self.task, Mask((await self._secrets()).values)
+        if error and error.strip():
+            report = Ending("failed", f"the agent reported failure: {mask.text(error)[:4000]}")
+        else:
+            schema = self.step.action.output_schema
+            report = await trio.to_thread.run_sync(outputs.reported, schema, output, mask)
+            if report.how != "finished":
+                self._mistake = report.detail
+                raise Refusal(f"{report.detail}. The run is still open; call complete_action again.")
+        if self.task == task and not self._report:
+            await self._records.save_report(self._id, report)
+            self._report, self.assignment = self._report or report, None
+            self._nudged.ring()
+
+    async def open_call(self, task: str, tool: str, arguments: str, relay: str) -> Journalled:
+        if task != self.task:
+            raise Refusal("this attempt of the run is over")
+        if lost := await self.calls.lost(relay):
+            self._lose_call()
+            raise Refusal(f"this run is failing: {lost}")
+        opened = await self.calls.open(self.progress, tool, arguments, relay)
+        if opened.recorded:
+            await self._records.note(self._id, ("barry", f"`{tool}` was not called again; the agent got its result"))
+        return opened
+
+    async def child_once(self, action: str, inputs: str, id: str) -> str:
+        """The id of a run that its agent starts: that of the one which an earlier attempt started, or else this."""
+        entry = await self.calls.open(self.progress, f"begin_action {action}", inputs, "", result=json.dumps(id))
+        return str(json.loads(entry.recorded)) if entry.recorded else id
+
+    async def close_call(self, closing: CloseCall) -> None:
+        await self.calls.close(closing)
+        if closing.outcome == "unknown":
+            self._lose_call()
+
+    def _lose_call(self) -> None:
+        self._has_lost_a_call = True
+        self._nudged.ring()
+
+    async def _recover(self) -> bool:
+        """Says whether there is anything left to do."""
+        if not (state := await self._records.state(self._id)):
+            return False
+        self._report, self._cancelling = state.report, self._cancelling or state.cancelling
+        if self._cancelling and not state.progress:
+            await self._records.end(self._id, "cancelled", None, None, [("barry", "cancelled")])
+            return False
+        try:
+            self.plan = state.plan or await self._means.plan_slot(self.heading)
+        except Unavailable:
+            raise
+        except Refusal as error:
+            cause = f"it could not start: {error}"
+            await self._records.end(self._id, "failed", None, cause, [("barry", f"failed: {cause}")])
+            return False
+        if not state.plan:
+            await self._records.save_plan(self._id, self.plan)
+        self.progress, notes = (state.progress, []) if state.progress else beginning(self.plan, time.time())
+        if not state.progress:
+            await self._records.move_on(self._id, self.progress, notes)
+        self._open_to_reports()
+        self.is_recovered.set()
+        self.changed.ring()
+        return True
+
+    def _open_to_reports(self) -> None:
+        is_prompt = self.progress.status == "running" and self.progress.phase == "work" and self.step.action.prompt
+        self.task = task_id(self._id, self.progress) if is_prompt else None
+
+    async def _commit(self, ending: Ending) -> None:
+        progress, notes = advance(self.plan, self.progress, ending, time.time())
+        if progress.status == "running":
+            await self._records.move_on(self._id, progress, notes)
+        else:
+            has_succeeded = progress.status == "succeeded"
+            output = progress.results[-1] if has_succeeded else None
+            await self._records.end(self._id, progress.status, output, progress.error, notes)
+            if has_succeeded:  # only now, since a `validate` that ran again would need it
+                await self._remove_worktree()
+        self.progress, self._report, self._mistake = progress, None, None
+        self._open_to_reports()
+        self.changed.ring()
+
+    async def _remove_worktree(self) -> None:
+        if top := self.plan.worktree:
+            with suppress(Refusal, OSError):  # it holds work, and stays
+                await trio.to_thread.run_sync(worktrees.remove, top, self.plan.selection.checkouts[-1])
+                await self._records.forget_worktree(self._id)
+
+    async def _perform(self, files: TaskFiles) -> Ending:
+        await trio.sleep(min(max(self.progress.not_before - time.time(), 0), LONGEST_PAUSE))  # the clock may go back
+        action, phase = self.step.action, self.progress.phase
+        try:
+            if phase == "validate" and (ending := self._check_files()):
+                return ending
+            if phase != "work":
+                return await self._kept(files)
+            if action.prompt:
+                return await (self._by_agent(files) if self.step.agent else self._by_caller())
+            ending = await (self._by_message(action.message) if action.message else self._kept(files))
+        except StoreError:  # no fault of the task's, whose keeper the next incarnation takes over
+            raise
+        except Unavailable as error:
+            return Ending("interrupted" if action.message else "unstarted", str(error))
+        except (Refusal, OSError) as error:
+            return Ending("failed", str(error))
+        if ending.how != "finished":
+            return ending
+        is_json = bool(action.output_schema or action.message)
+        return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail, is_json)
+
+    def _check_files(self) -> Ending | None:
+        """None if a command must still be run."""
+        action = self.step.action
+        assert action.validate
+        for written in action.validate.files:
+            if not paths.expected_file(written, action.folder, self.plan.selection.workspace).exists():
+                return Ending("failed", f"`{written}` does not exist")
+        return None if action.validate.command else Ending("finished")
+
+    async def _by_message(self, message: str) -> Ending:
+        starter = self.plan.granted.starter
+        try:
+            request = msgspec.convert(json.loads(self.step.inputs) | json.loads(message), REQUESTS)
+        except msgspec.ValidationError as error:
+            return Ending("failed", f"its message is not valid: {error}")
+        with trio.move_on_after(seconds := self._seconds()):
+            reply = await self._means.router.call(request, sender=Sender("session", starter) if starter else OWNER)
+            return Ending("finished", Mask((await self._secrets()).values).text(contracts.as_json(reply)))
+        return Ending("overdue", f"it timed out after {seconds:.0f} s")
+
+    async def _by_caller(self) -> Ending:
+        if not self._report:
+            self.assignment = assignment(self._id, self.plan, self.progress)
+            self.changed.ring()
+        while True:
+            nudged = self._nudged.next
+            is_live = True
+            with suppress(Unavailable):
+                is_live = bool(await self._means.router.call(FindLiveSession(str(self.heading.session))))
+            if self._report:
+                return self._report
+            if not is_live:
+                return Ending("failed", self._mistake or "its session ended without calling complete_action")
+            with trio.move_on_after(_FAREWELL_SECONDS):
+                await nudged.wait()
+
+    async def _by_agent(self, files: TaskFiles) -> Ending:
+        """The agent's report decides, whatever then becomes of its harness."""
+        is_adopted, ending = await keepers.is_started(files), Ending("interrupted", "it was stopped")
+        prompt = assignment(self._id, self.plan, self.progress, await self.calls.done(self.progress.step))
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._stop_a_needless_agent, nursery.cancel_scope)
+                ending = await self._kept(files, prompt)
+                nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as errors:
+            raise sole_cause(errors) from None
+        self.task = None
+        await self.calls.settle()
+        if lost := await self.calls.lost():
+            return Ending("hopeless", lost)
+        await self._dismiss(files, task_id(self._id, self.progress))
+        if self._report:
+            return self._report
+        if ending.how == "failed" and is_adopted:  # every call of its was denied for a while
+            return Ending("interrupted", f"the daemon went away, and {ending.detail}")
+        return Ending(ending.how, f"{self._mistake}, and then {ending.detail}") if self._mistake else ending
+
+    async def _stop_a_needless_agent(self, following: trio.CancelScope) -> None:
+        while not self._has_lost_a_call:
+            if self._report:
+                following.deadline = min(following.deadline, trio.current_time() + _FAREWELL_SECONDS)
+            await self._nudged.next.wait()
+        following.cancel()
+
+    async def _kept(self, files: TaskFiles, prompt: str | None = None) -> Ending:
+        """A keeper that is alive, or has left word, is taken over."""
+        seconds = self._seconds()
+        if not await keepers.is_started(files):
+            if seconds <= 0:
+                return Ending("overdue", "the run timed out")
+            await self._launch(files, prompt, seconds)
+        with trio.move_on_after(max(seconds, 0) + _KEEPER_GRACE_SECONDS):
+            return await keepers.follow(files, partial(self._fold, files))
+        return Ending("overdue", f"it timed out after {seconds:.0f} s")
+
+    async def _launch(self, files: TaskFiles, prompt: str | None, seconds: float) -> None:
+        for store in self.step.bag.stores if self.step.bag and not prompt else ():
+            await trio.to_thread.run_sync(Database.migrated, store)
+        secrets, room = await self._secrets(), LONGEST_OUTPUT - await self._records.logged(self._id)
+        task = task_for(
+            *(self._id, self.plan, self.progress, secrets),
+            prompt=prompt,
+            inherited=self._inherited,
+            seconds=seconds,
+            room=room,
+        )
+        await self._means.forks.launch(task, files)
+
+    def _seconds(self) -> float:
+        return min(self.step.seconds_for(self.progress.phase), (self.progress.deadline or math.inf) - time.time())
+
+    async def _secrets(self) -> Revealed:
+        return await self._means.router.call(RevealSecrets(self.heading.identity))
+
+    async def _fold(self, files: TaskFiles) -> None:
+        await self._records.fold(self._id, files.log)
+        self.changed.ring()
+
+    async def _dismiss(self, files: TaskFiles, task: str) -> bool:
+        if not await keepers.is_started(files):
+            return True
+        is_dead = await keepers.dismiss(files, task)
+        await self._fold(files)
+        return is_dead

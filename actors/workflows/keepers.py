@@ -1,0 +1,123 @@
+"""Starts, follows and ends the keepers of tasks. They outlive this actor, which finds them again by their sockets."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+
+import trio
+
+from barry import sockets
+from barry.actions.progress import Ending
+from barry.actions.tasks import TASK, Task, TaskFiles
+from barry.home import Home, socket_address
+from barry.lifecycle import PYTHON
+from barry.sessions.strays import kill_marked
+from barry.wire import listen
+from protocol.framing import encode
+
+_IDLE_SECONDS = 300
+_EXIT_SECONDS = 10
+
+
+class Forks:
+    """The process that forks keepers. It starts on first use, and stops when idle."""
+
+    def __init__(self, home: Home, nursery: trio.Nursery) -> None:
+        self._home, self._nursery = home, nursery
+        self._line: socket.socket | None = None
+        self._idle = trio.CancelScope()
+        self._turn = trio.Lock()
+
+    async def launch(self, task: Task, files: TaskFiles) -> None:
+        """Its socket listens from before the hand-over, so there is no moment at which a keeper to be looks dead."""
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, listen(files.socket) as listener:
+                async with self._turn:
+                    await self._hand_over([listener.fileno(), theirs.fileno()])
+            ours.setblocking(False)
+            with suppress(ConnectionError):  # following it then finds it dead
+                await sockets.send_all(ours, encode(task))
+
+    async def _hand_over(self, descriptors: list[int]) -> None:
+        line = self._line or await self._nursery.start(self._run)
+        self._idle.relative_deadline = _IDLE_SECONDS
+        await trio.lowlevel.wait_writable(line)
+        with suppress(ConnectionError):
+            socket.send_fds(line, [b"t"], descriptors)
+
+    async def _run(self, *, task_status: trio.TaskStatus[socket.socket]) -> None:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, self._home.log("keepers").open("ab") as log:
+                command = [*PYTHON, "-m", "barry.actions.forks"]
+                process = await trio.lowlevel.open_process(
+                    command, stdin=theirs, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
+                )
+            self._line = ours
+            with trio.CancelScope() as self._idle:
+                task_status.started(ours)
+                await process.wait()
+            self._line = None
+            trio.lowlevel.notify_closing(ours)
+        await process.wait()
+
+
+async def is_started(files: TaskFiles) -> bool:
+    """In this order, since a keeper that is dead will make no folder later."""
+    if lifeline := await _dial(files):
+        await lifeline.aclose()
+        return True
+    return files.folder.exists()
+
+
+async def follow(files: TaskFiles, fold: Callable[[], Awaitable[None]]) -> Ending:
+    """Until the task has ended. `fold` is called whenever its log may have grown."""
+    if lifeline := await _dial(files):
+        async with lifeline:
+            with suppress(trio.BrokenResourceError):
+                while not files.ending.exists() and await lifeline.receive_some():
+                    await fold()
+    await fold()
+    if not files.folder.exists():
+        return Ending("unstarted", "its keeper did not start")
+    return files.read_ending() or Ending("interrupted", "its keeper was killed, or the machine went down")
+
+
+async def dismiss(files: TaskFiles, task: str) -> bool:
+    """Says whether all of the task's processes are dead."""
+    if lifeline := await _dial(files):
+        async with lifeline:
+            with trio.move_on_after(_EXIT_SECONDS) as patience, suppress(trio.BrokenResourceError):
+                await lifeline.send_all(b"\0")
+                async for _ in lifeline:
+                    pass
+            if patience.cancelled_caught:  # its lifeline is open, so the number is still its own
+                with suppress(OSError, ValueError):
+                    os.kill(int(files.pid.read_text()), signal.SIGKILL)
+    return await trio.to_thread.run_sync(kill_marked, TASK, task)
+
+
+def clear(files: TaskFiles) -> None:
+    files.socket.unlink(missing_ok=True)
+    shutil.rmtree(files.folder, ignore_errors=True)
+
+
+def sweep(home: Home, unfinished: Collection[str]) -> None:
+    """What a crash left of the tasks of runs that have ended."""
+    for task in {path.name.removesuffix(".task") for path in (*home.tasks.glob("*"), *home.run.glob("*.task"))}:
+        if task.partition(".")[0] not in unfinished:
+            kill_marked(TASK, task)
+            clear(TaskFiles(home, task))
+
+
+async def _dial(files: TaskFiles) -> trio.SocketStream | None:
+    try:
+        with socket_address(files.socket) as address:
+            return await trio.open_unix_socket(address)
+    except (FileNotFoundError, ConnectionError):
+        return None

@@ -1,0 +1,185 @@
+"""A task's keeper: the parent of one process or agent of a run.
+
+It holds the time limit and writes down how the task ended, so a task that finishes while the daemon is away is never
+run again.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from barry.actions.capture import Capture, Log
+from barry.actions.progress import Ending
+from barry.actions.tasks import TASK, Command, Prompt, Task, TaskFiles
+from barry.client import Client
+from barry.harnesses.adapter import Footprint
+from barry.home import SESSION_TOKEN, Home, sync_to_disk, write_atomically
+from barry.policy.decide import is_restricted
+from barry.sandbox.choice import choose, probe
+from barry.sandbox.opening import Confinement
+from barry.secrets.masking import Mask
+from barry.sessions import commands
+from barry.sessions.agent import Order, open_agent
+from barry.sessions.glimpses import glimpse_of
+from barry.sessions.keeper import Keeper
+from barry.sessions.running import open_child, send_and_close
+from barry.sessions.strays import kill_marked
+from protocol.framing import encode
+from protocol.messages import Refusal, Unavailable, first_of
+from protocol.sessions import Outcome
+from protocol.transcript import Happening, Prompted
+
+_DRAIN_SECONDS = 1
+# As a shell or a sandbox reports them. Not SIGHUP, whose 129 is also git's status for bad usage.
+_DEATHS = {128 + it: it for it in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT)}
+
+
+def keep(task: Task, listener: socket.socket) -> None:
+    home = Home.from_environment()
+    files = TaskFiles(home, task.id)
+    files.folder.mkdir(parents=True)
+    files.pid.write_text(str(os.getpid()))
+    os.environ.clear()
+    os.environ.update(task.environment)
+    try:
+        trio.run(_TaskKeeper(home, task, files).run, listener)
+    finally:
+        kill_marked(TASK, task.id)  # last, since the next task need not wait for this search
+
+
+class _TaskKeeper:
+    def __init__(self, home: Home, task: Task, files: TaskFiles) -> None:
+        self._home, self._task, self._files = home, task, files
+        self._log = Log(files.log, Mask(task.secrets, {"BARRY_SECRET": home.secret()}), task.room, self._ring)
+        self._followers: set[trio.SocketStream] = set()
+        self._news = trio.Event()
+        self._work = trio.CancelScope()
+
+    async def run(self, listener: socket.socket) -> None:
+        listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(trio.serve_listeners, self._serve_follower, listeners)
+            nursery.start_soon(self._pass_news_on)
+            ending = self._log.mask.value(await self._ending())
+            write_atomically(self._files.ending, encode(ending))
+            sync_to_disk(self._home.tasks)
+            nursery.cancel_scope.cancel()
+
+    async def _ending(self) -> Ending:
+        work, seconds = self._task.work, self._task.seconds
+        ending = Ending("interrupted", "it was stopped")
+        try:
+            with self._work, trio.move_on_after(seconds) as limit:
+                ending = await (self._prompt(work) if isinstance(work, Prompt) else self._command(work))
+            if limit.cancelled_caught:
+                ending = Ending("overdue", f"it timed out after {seconds:.0f} s")
+        except* (Refusal, OSError) as errors:
+            cause = first_of(errors)
+            is_away = isinstance(cause, Unavailable)
+            ending = Ending("unstarted", "the daemon was away") if is_away else Ending("failed", str(cause))
+        return ending
+
+    async def _command(self, work: Command) -> Ending:
+        """With nothing to enforce and no token to hold, it needs no session, which would cost more than it does."""
+        task, policy = self._task, self._task.granted.resolved.policy
+        choice = choose(policy, task.launch.sandbox, probe)
+        owners = {"BARRY_SECRET": self._home.secret()} if work.wants_credential else {}
+        if not (choice.sandboxed or is_restricted(policy) or task.granted.starter):
+            return await self._process(work, work.program.words, task.environment | work.variables | owners)
+        if choice.wanted and not choice.sandboxed:
+            self._log.write("warning", f"there is no sandbox, so only the command line is checked: {choice.why_not}")
+        needs = Footprint(programs=(*filter(os.path.isabs, work.program.words[:1]), *work.program.needs))
+        about: dict[str, Any] = {"confinement": Confinement(needs) if choice.sandboxed else None, "title": task.title}
+        keeper = Keeper(self._home, lambda text: self._log.write("warning", text))
+        with await Client.connect(self._home) as client:
+            async with keeper.keeping(
+                client, task.selection, task.environment, task.launch, granted=task.granted, **about
+            ):
+                self._log.mask = Mask(task.secrets, owners, {SESSION_TOKEN: keeper.environment[SESSION_TOKEN]})
+                ending = await self._judged_process(work, keeper, owners)
+                keeper.outcome = Outcome("succeeded") if ending.how == "finished" else Outcome("failed", ending.detail)
+        return ending
+
+    async def _judged_process(self, work: Command, keeper: Keeper, owners: Mapping[str, str]) -> Ending:
+        decision = await commands.rule_on(work.line, keeper.gate_command, keeper.environment)
+        if decision.verdict != "allow":
+            return Ending("failed", decision.reason)
+        environment = {name: it for name, it in keeper.environment.items() if name not in self._task.secrets}
+        if owners and self._task.granted.starter:
+            environment["BARRY_SECRET"] = environment[SESSION_TOKEN]
+        elif owners:  # with a token beside it, the bus would take it for a session's
+            del environment[SESSION_TOKEN]
+            environment |= owners
+        return await self._process(work, keeper.confined(work.program.words), environment | work.variables)
+
+    async def _process(self, work: Command, words: Sequence[str], environment: Mapping[str, str]) -> Ending:
+        stdout, stderr = Capture(self._log, "stdout" if work.is_last else "step"), Capture(self._log, "stderr")
+        options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options |= {"env": environment, "cwd": work.program.folder}
+        async with open_child(words, shares_terminal=False, **options) as process, trio.open_nursery() as nursery:
+            assert process.stdin
+            assert process.stdout
+            assert process.stderr
+            nursery.start_soon(send_and_close, process.stdin, work.stdin)
+            nursery.start_soon(stdout.read, process.stdout)
+            nursery.start_soon(stderr.read, process.stderr)
+            status = await process.wait()
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+        if not status:
+            return Ending("finished", stdout.text() if work.gives_output else "")
+        said = stderr.last_words() or stdout.last_words()
+        return _death(status) or Ending("failed", f"it exited with status {status}" + (f": {said}" if said else ""))
+
+    async def _prompt(self, work: Prompt) -> Ending:
+        """It never ends as `finished`: only the agent's own report, which goes to the runtime, says that."""
+        task = self._task
+        order = Order(id=str(uuid.uuid4()), selection=task.selection, launch=task.launch, why="", title=task.title)
+        with await Client.connect(self._home) as client:
+            async with open_agent(client, replace(order, granted=task.granted), None) as agent:
+                agent.keeper.witness = self._witness
+                plan = await agent.plan(work.text)
+                summary = agent.summary(plan)
+                self._log.write("barry", f"{task.launch.harness}, in session {order.id}; sandbox: {summary['sandbox']}")
+                turn = await agent.take_turn(Prompted(work.text), plan)
+        if turn.succeeded:
+            said = f" It said: {turn.text[:1000]}" if turn.text else ""
+            return Ending("failed", f"the agent ended without calling complete_action.{said}")
+        return _death(agent.status) or Ending("failed", f"the agent failed: {turn.text[:2000]}")
+
+    def _witness(self, event: Happening) -> None:
+        if glimpse := glimpse_of(event):
+            self._log.write("agent", glimpse)
+
+    def _ring(self) -> None:
+        self._news.set()
+
+    async def _pass_news_on(self) -> None:
+        while True:
+            await self._news.wait()
+            self._news = trio.Event()
+            for follower in tuple(self._followers):
+                with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+                    await follower.send_all(b"\0")
+
+    async def _serve_follower(self, follower: trio.SocketStream) -> None:
+        self._followers.add(follower)
+        self._ring()
+        with suppress(trio.BrokenResourceError):
+            async for _ in follower:
+                self._work.cancel()
+        self._followers.discard(follower)
+
+
+def _death(status: int) -> Ending | None:
+    number = -status if status < 0 else _DEATHS.get(status)
+    return Ending("interrupted", f"it was killed by signal {number:d}") if number else None

@@ -1,0 +1,48 @@
+"""Whether what a step's work gave counts as its output."""
+
+from contextlib import suppress
+from typing import Any
+
+from barry.actions.capture import CUT
+from barry.actions.contracts import as_json, mismatch, parse
+from barry.actions.progress import Ending
+from barry.secrets.masking import Mask
+from barry.wording import in_bytes
+from protocol.actions import LONGEST_OUTPUT, Json
+
+_LONGEST_AS_JSON = 24 << 20  # so that it fits in a frame, however much of it must be escaped
+
+
+def printed(schema: Json | None, text: str, is_json: bool) -> Ending:
+    """A process's standard output."""
+    if not is_json:
+        while len((output := as_json(text.removesuffix("\n"))).encode()) > _LONGEST_AS_JSON:
+            text = text[: len(text) // 2] + CUT
+        return Ending("finished", output)
+    if text.endswith(CUT):
+        return Ending("failed", f"its output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
+    try:
+        return _held_to(schema, parse(text))
+    except ValueError as error:
+        return Ending("failed", f"it has an `output_schema`, and what it printed is not JSON: {error}")
+
+
+def reported(schema: Json | None, output: Json, mask: Mask) -> Ending:
+    """An agent's. Models often send an object as a string of JSON, which counts too."""
+    if len(output.encode()) > LONGEST_OUTPUT:
+        return Ending("failed", f"the output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
+    try:
+        value = parse(output)
+    except ValueError as error:
+        return Ending("failed", f"the output is not JSON: {error}")
+    if isinstance(value, str) and mismatch(schema, value):
+        with suppress(ValueError):
+            value = parse(value)
+    ending = _held_to(schema, value)
+    return Ending("finished", as_json(mask.value(value))) if ending.how == "finished" else mask.value(ending)
+
+
+def _held_to(schema: Json | None, value: Any) -> Ending:
+    if wrong := mismatch(schema, value):
+        return Ending("failed", f"the output doesn't fit the action's schema, {wrong}")
+    return Ending("finished", as_json(value))

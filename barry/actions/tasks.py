@@ -1,0 +1,88 @@
+"""What the runtime and a task's keeper tell each other. Most of it goes through files, which outlast them both."""
+
+import re
+import shlex
+from pathlib import Path
+
+import msgspec
+
+from barry.actions.progress import Ending
+from barry.home import Home
+from protocol.actions import Program
+from protocol.policy import Value
+from protocol.resolver import Selection
+from protocol.sessions import Granted, Launch
+
+TASK = "BARRY_TASK"
+"""In the environment of each of a task's processes, by which any that it leaves behind are found."""
+
+_SHELL_TOKEN = re.compile(r"""\\.|\$\{ACTION_DIR\}|\$\(|['")]""", re.DOTALL)
+
+
+class Command(Value, tag="command"):
+    program: Program
+    line: str
+    """As the guards read it."""
+    stdin: str
+    variables: dict[str, str]
+    wants_credential: bool = False
+    """Whether it asked for BARRY_SECRET."""
+    gives_output: bool = False
+    is_last: bool = False
+
+
+class Prompt(Value, tag="prompt"):
+    text: str
+
+
+class Task(Value, kw_only=True):
+    id: str
+    title: str
+    work: Command | Prompt
+    seconds: float
+    selection: Selection
+    granted: Granted
+    launch: Launch
+    environment: dict[str, str]
+    secrets: dict[str, str]
+    """All of the identity's, to be masked."""
+    room: int
+    """How many more bytes the run's log takes."""
+
+
+class TaskFiles:
+    def __init__(self, home: Home, task: str) -> None:
+        self.socket = home.run / f"{task}.task"
+        """Its keeper listens here for as long as it lives. It rings with a byte, and any byte stops it."""
+        self.folder = home.tasks / task
+        self.pid, self.log, self.ending = (Path(self.folder, name) for name in ("pid", "log", "ending"))
+
+    def read_ending(self) -> Ending | None:
+        try:
+            return msgspec.msgpack.decode(self.ending.read_bytes(), type=Ending)
+        except FileNotFoundError:
+            return None
+
+
+def with_folder(command: str, folder: str) -> str:
+    """Fills in `${ACTION_DIR}`, quoted as each place in the command needs, since a path may hold any character."""
+    spellings = {
+        "'": folder.replace("'", "'\\''"),
+        '"': re.sub(r'(["$`\\])', r"\\\1", folder),
+        ")": shlex.quote(folder),
+    }
+    closers = [")"]
+
+    def fill(found: re.Match[str]) -> str:
+        token, closer = found[0], closers[-1]
+        if token == "${ACTION_DIR}":
+            return spellings[closer]
+        if closer == "'":
+            token = token[-1]  # a backslash escapes nothing there
+        if token == closer and len(closers) > 1:
+            closers.pop()
+        elif (closer, token) in ((")", "'"), (")", '"'), (")", "$("), ('"', "$(")):
+            closers.append(")" if token == "$(" else token)
+        return found[0]
+
+    return _SHELL_TOKEN.sub(fill, command)

@@ -1,0 +1,118 @@
+"""The schedules of a bag, and what would keep one from running."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, Self
+
+from barry import triggers
+from barry.actions.plans import steps_of
+from barry.catalog.actions import Catalog
+from barry.harnesses.names import harness_id
+from barry.manifests.reader import ManifestError, origin_of
+from barry.manifests.schedule import ScheduleEntry
+from barry.policy.definitions import Bag, Definitions
+from barry.triggers import Trigger
+from protocol.actions import Action
+from protocol.messages import Refusal
+from protocol.policy import Value
+
+
+class Timing(Value):
+    """What the scheduler needs of a schedule. It is stored, so that a bag whose file breaks still fires and fails."""
+
+    bag: str
+    action: str
+    words: str
+    trigger: Trigger | None
+    """None if it makes no sense, and then `problem` says why."""
+    timezone: str | None
+    missed: Literal["once", "skip"]
+    overlap: Literal["skip", "queue"]
+    description: str
+    problem: str | None = None
+
+
+def timings_of(bag: Bag) -> dict[str, Timing]:
+    return {f"{bag.name}/{name}": _timing(bag, name, entry) for name, entry in bag.file.schedules.items()}
+
+
+def _timing(bag: Bag, name: str, entry: ScheduleEntry) -> Timing:
+    trigger, problem = None, None
+    try:
+        trigger = triggers.trigger_of(entry)
+    except Refusal as error:
+        problem = str(error)
+    action = entry.action if isinstance(entry.action, str) else entry.action.name or name
+    words = next(f"{key} {value}" for key in ("every", "cron", "at") if (value := getattr(entry, key)) is not None)
+    return Timing(
+        bag.name, action, words, trigger, entry.timezone, entry.missed, entry.overlap, entry.description, problem
+    )
+
+
+class Scheduled:
+    """One schedule, with what it refers to."""
+
+    def __init__(self, catalog: Catalog, bag: Bag, name: str) -> None:
+        self._catalog, self.bag = catalog, bag
+        if not (entry := bag.file.schedules.get(name)):
+            raise Refusal(f"`{bag.name}` no longer has the schedule `{name}`.")
+        self.entry, self._name = entry, name
+        self.traits = tuple(bag.qualified(it, {*bag.file.traits, bag.file.name}, is_trait=True) for it in entry.traits)
+        self.bounds = tuple(bag.qualified(it, bag.file.bounds) for it in entry.bounds)
+        self.workspace = os.path.realpath(Path(bag.folder, os.path.expanduser(entry.workspace or ".")))
+
+    @classmethod
+    def packed(cls, catalog: Catalog, bags: Mapping[str, Bag], id: str, identity: str) -> Self:
+        bag, _, name = id.rpartition("/")
+        if bag not in bags:
+            raise Refusal(f"`{identity}` doesn't pack `{bag}`. Pack it, or use `barry schedule assign`.")
+        return cls(catalog, bags[bag], name)
+
+    def action(self) -> Action:
+        """Raises `Refusal` unless it could run unattended, with these inputs."""
+        catalog, wanted = self._catalog, self.entry.action
+        if isinstance(wanted, str):
+            action = catalog.referred_to(wanted, self.bag)
+        else:
+            action = catalog.inline(self.bag, self._name, wanted)
+        tree = catalog.tree(action)
+        try:
+            if action.context != "none":
+                raise Refusal(f"`{action.name}` needs `context: none`, as a schedule has no conversation to give it.")
+            steps_of(tree, self.entry.inputs)
+        except Refusal as error:
+            raise ManifestError(self._origin, str(error)) from None
+        return action
+
+    def check(self, definitions: Definitions) -> None:
+        triggers.trigger_of(self.entry)
+        self.action()
+        if self.entry.harness:
+            harness_id(self.entry.harness)
+        for name in self.traits:
+            definitions.trait(name)
+        for name in self.bounds:
+            definitions.bound(name)
+
+    def doubts(self, definitions: Definitions, standing_bounds: list[str]) -> list[str]:
+        """For one that has passed `check`. `standing_bounds` are those that its identity adds."""
+        doubts, names = [], [*self.bounds, *standing_bounds]
+        with suppress(ManifestError):
+            names += [name for trait in map(definitions.trait, self.traits) for name in trait.bounds]
+        for bound in (definitions.bounds[name] for name in dict.fromkeys(names) if name in definitions.bounds):
+            if bound.rules.keys() & {"askTools", "shell.ask"}:
+                doubts.append(f"`{bound.name}` asks for approval, and a schedule's calls are denied instead.")
+        if not os.path.isdir(self.workspace):
+            doubts.append(f"its workspace, {self.workspace}, is not a folder on this machine.")
+        if isinstance(trigger := triggers.trigger_of(self.entry), triggers.Once) and trigger.time < time.time():
+            doubts.append("its time has passed.")
+        return [f"{self._origin}: schedule `{self._name}`: {doubt}" for doubt in doubts]
+
+    @property
+    def _origin(self) -> str:
+        entry = self.entry
+        named = entry.action if isinstance(entry.action, str) else ""
+        return origin_of(self._name) or origin_of(named) or str(self.bag.folder / "bag.yaml")

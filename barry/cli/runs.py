@@ -1,0 +1,73 @@
+"""Shows a run, which goes on in the daemon whatever becomes of this command."""
+
+import json
+import re
+import sys
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from barry.cli import options
+from barry.cli.context import call_apart, call_patiently
+from barry.cli.output import FAILED, notice, say, show_json
+from barry.wording import printable
+from protocol.audit import timestamp
+from protocol.messages import Refusal
+from protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
+
+
+def as_row(run: Run) -> dict[str, Any]:
+    return msgspec.structs.asdict(run) | {"output": json.loads(run.output or "null")}
+
+
+def show_started(run: Run) -> int:
+    if options.given().json:
+        show_json(as_row(run))
+    else:
+        say(run.id)
+        notice(f"Started `{run.action}`. `barry action logs {run.id[:8]} --follow` shows it.")
+    return 0
+
+
+async def watch(id: str) -> int:
+    """The result goes to standard output, and all else to standard error. Ctrl-C cancels the run."""
+    as_json, has_printed, cursor = options.given().json, False, 0
+    try:
+        while (page := await call_patiently(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
+            cursor = page.cursor
+            for line in page.lines:
+                is_result = line.source == "stdout" and not as_json
+                has_printed |= is_result
+                _print(_live(line), to_stdout=is_result)
+    except KeyboardInterrupt:
+        notice("Cancelling the run.")
+        with suppress(Refusal):
+            await call_apart(CancelRun(id))
+        raise
+    run = page.run
+    if as_json:
+        show_json(as_row(run))
+    elif not has_printed and (output := as_row(run)["output"]) not in (None, ""):
+        _print(f"{output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)}\n")
+    if run.worktree:
+        notice(f"Its worktree is kept, in {run.worktree}.")
+    return 0 if run.status == "succeeded" else FAILED
+
+
+def show_line(line: Line) -> None:
+    for text in line.text.splitlines():
+        say(f"{timestamp(line.time)}  {line.source:<7}  {text}")
+
+
+def _live(line: Line) -> str:
+    if line.source in ("barry", "warning"):
+        return f"{line.source}: {line.text}\n"
+    return f"{line.text}\n" if line.source == "agent" else line.text
+
+
+def _print(text: str, *, to_stdout: bool = True) -> None:
+    """Only a result that goes to a pipe is left as it is."""
+    stream = sys.stdout if to_stdout else sys.stderr
+    is_data = to_stdout and not stream.isatty()
+    print(text if is_data else printable(re.sub(r"\r\n?", "\n", text)), end="", file=stream, flush=True)

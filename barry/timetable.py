@@ -1,0 +1,73 @@
+"""Where each schedule stands, and what becomes of its slots as time passes. Nothing here reads a clock."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from barry import triggers
+from barry.catalog.schedules import Timing
+from protocol.policy import Value
+
+_GRACE_SECONDS = 5
+
+
+class Standing(Value):
+    timing: Timing
+    anchor: float
+    """When its trigger was first seen."""
+    due: float | None
+    paused: bool = False
+    assigned: str | None = None
+    boot: str | None = None
+    """For `at: login`: the start of the machine that it last fired for."""
+
+
+class Missed(Value):
+    since: float
+    until: float
+    count: int | None
+
+
+class Firing(NamedTuple):
+    standing: Standing
+    slot: float | None
+    """The one that gets a run."""
+    missed: Missed | None = None
+
+
+def with_timing(before: Standing | None, timing: Timing, now: float) -> Standing:
+    """A new trigger has no backlog."""
+    if before and before.timing.trigger == timing.trigger:
+        return replace(before, timing=timing)
+    anchor = math.floor(now)
+    standing = replace(before, timing=timing, anchor=anchor) if before else Standing(timing, anchor, None)
+    return from_now(standing, now)
+
+
+def from_now(standing: Standing, now: float) -> Standing:
+    return replace(standing, due=None if standing.paused else next(iter(upcoming(standing, now, 1)), None))
+
+
+def upcoming(standing: Standing, after: float, count: int) -> list[float]:
+    trigger = standing.timing.trigger
+    slots = triggers.slots_after(trigger, after, standing.anchor) if trigger else ()
+    return [slot for _, slot in zip(range(count), slots, strict=False)]
+
+
+def fire(standing: Standing, now: float, awake_since: float) -> Firing:
+    """For one that is due. Of the slots that have passed, only the last can still run."""
+    assert standing.timing.trigger
+    assert standing.due is not None
+    slots, count = triggers.passed(standing.timing.trigger, standing.due, now, standing.anchor)
+    is_on_time = slots[-1] >= max(awake_since, now - _GRACE_SECONDS)
+    if not is_on_time and standing.timing.missed == "skip":
+        return Firing(from_now(standing, now), None, Missed(standing.due, slots[-1], count))
+    missed = Missed(standing.due, slots[-2], count and count - 1) if len(slots) > 1 else None
+    return Firing(from_now(standing, now), slots[-1], missed)
+
+
+def fire_at_login(standing: Standing, boot: str, now: float) -> Firing | None:
+    if not isinstance(standing.timing.trigger, triggers.AtLogin) or standing.paused or standing.boot == boot:
+        return None
+    return Firing(replace(standing, boot=boot), now)

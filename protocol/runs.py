@@ -1,0 +1,244 @@
+"""Messages for `workflows.runtime`, which starts runs and sees them to their end."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from protocol.actions import Action, Json
+from protocol.messages import OWNER_OR_SESSION, Request
+from protocol.policy import Value
+from protocol.resolver import Selection
+
+ADDRESS = "workflows.runtime"
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Source = Literal["barry", "warning", "stdout", "step", "stderr", "agent"]
+"""`stdout` is that of the action's own program, and `step` that of one of its steps or checks."""
+UNFINISHED = ("queued", "running")
+
+_READERS = OWNER_OR_SESSION | {"read"}
+_SESSIONS = frozenset({"session"})
+
+
+class Run(Value):
+    id: str
+    action: str
+    status: Status
+    attempts: int
+    """The most that any of its steps has had."""
+    output: Json | None
+    error: str | None
+    bag: str
+    identity: str
+    schedule: str | None
+    slot: str | None
+    session: str | None
+    """The session that started it."""
+    workspace: str | None
+    worktree: str | None
+    created: str
+    started: str | None
+    ended: str | None
+
+
+class Line(Value):
+    """Part of a run's history, or of what its processes print."""
+
+    time: float
+    source: Source
+    text: str
+
+
+class ListActions(Request[list[Action]], tag="runs.list_actions"):
+    """Those of an identity's bags, broken ones too. A session is told of its own identity's."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    identity: str = ""
+    query: str = ""
+    """Keeps the best matches of this description."""
+    name: str | None = None
+    """Keeps just this one, which must exist."""
+
+
+class StartRun(Request[Run], tag="runs.start"):
+    """From a session, the run is that session's child, and gets no more than it has."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 180
+    action: str
+    selection: Selection
+    inputs: Json = "{}"
+    harness: str | None = None
+    model: str | None = None
+    endpoint: str | None = None
+    sandbox: Literal["auto", "require", "off"] = "auto"
+    worktree: bool = False
+    environment: dict[str, str] = {}
+    """The owner's, for an agent to inherit. Only its basics are stored."""
+    watched: bool = False
+    """Whether a person follows it, and so needs no notice of a failure."""
+
+
+class BeginAction(Request[Run], tag="runs.begin"):
+    """From `begin_action`. Unless the run is detached, the asking session carries out its prompts."""
+
+    to = ADDRESS
+    open_to = _SESSIONS
+    timeout = 60
+    action: str
+    inputs: Json = "{}"
+    detached: bool = False
+    harness: str | None = None
+    model: str | None = None
+
+
+class Completed(Value):
+    run: str
+    is_inline: bool
+
+
+class CompleteAction(Request[Completed], tag="runs.complete"):
+    """From `complete_action`. Answers once the report is stored."""
+
+    to = ADDRESS
+    open_to = _SESSIONS
+    timeout = 60
+    run: str | None = None
+    output: Json = "null"
+    error: str | None = None
+
+
+class Standing(Value):
+    run: Run
+    assignment: str | None = None
+    """What the run waits for the asking session to do."""
+    warnings: tuple[str, ...] = ()
+
+
+class AwaitRun(Request[Standing], tag="runs.await"):
+    """Answers when the run ends or needs the asker, or after 20 s. `run` is an id, or the start of one.
+
+    Here and below, a session reaches only the runs that it started.
+    """
+
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 40
+    run: str
+
+
+class Page(Value):
+    runs: list[Run]
+    cursor: int | None
+    """Where the next page starts, or None after the last."""
+
+
+class ListRuns(Request[Page], tag="runs.list"):
+    """The newest first."""
+
+    to = ADDRESS
+    open_to = _READERS
+    identity: str | None = None
+    action: str | None = None
+    schedule: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
+    cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+
+
+class Log(Value):
+    run: Run
+    lines: list[Line]
+    cursor: int
+    """Where the next page starts. An empty page is the end, for now."""
+
+
+class ReadLog(Request[Log], tag="runs.read_log"):
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 40
+    run: str
+    cursor: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    wait: bool = False
+    """Hold an empty page of an unfinished run back for a while, until there is more."""
+
+
+class CancelRun(Request[Run], tag="runs.cancel"):
+    """Answers once its processes are dead."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 60
+    run: str
+
+
+class Slot(Value):
+    run: str
+    """Chosen and stored by the scheduler, so that sending a slot again starts nothing more."""
+    schedule: str
+    action: str
+    identity: str
+    time: float | None
+    """None for a rehearsal."""
+    overlap: Literal["skip", "queue"]
+
+
+class StartSlots(Request[list[bool]], tag="runs.start_slots"):
+    """Says for each whether it has its run, or is skipped for an earlier one."""
+
+    to = ADDRESS
+    timeout = 60
+    slots: list[Slot]
+
+
+class Summary(Value):
+    id: str
+    status: Status
+
+
+class SummariseRuns(Request[list[Summary]], tag="runs.summarise"):
+    """Those of them that are still kept."""
+
+    to = ADDRESS
+    runs: list[str]
+
+
+class Worktree(Value):
+    top: str
+    checkout: str
+    identity: str
+    ended: float | None
+    """None while it is in use."""
+
+
+class ListWorktrees(Request[list[Worktree]], tag="runs.list_worktrees"):
+    to = ADDRESS
+
+
+class Journalled(Value):
+    entry: int
+    recorded: Json | None = None
+    """An earlier attempt's result, to give in place of making the call."""
+
+
+class OpenCall(Request[Journalled], tag="runs.open_call"):
+    """Goes before an agent's call to a write tool."""
+
+    to = ADDRESS
+    run: str
+    task: str
+    tool: str
+    arguments: Json
+    relay: str
+    """Names this incarnation of the sender. A call that another one left open will never be closed."""
+
+
+class CloseCall(Request[None], tag="runs.close_call"):
+    to = ADDRESS
+    timeout = 60
+    run: str
+    entry: int
+    outcome: Literal["done", "failed", "unknown"]
+    result: Json | None = None

@@ -1,0 +1,99 @@
+"""Messages for `schedules.scheduler`, which fires every schedule."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from protocol.messages import OWNER_OR_SESSION, Request
+from protocol.policy import Value
+from protocol.runs import Status
+
+ADDRESS = "schedules.scheduler"
+
+_READERS = OWNER_OR_SESSION | {"read"}
+
+
+class Schedule(Value):
+    id: str
+    action: str
+    trigger: str
+    timezone: str | None
+    identity: str
+    state: Literal["active", "paused", "done", "broken"]
+    next: str | None
+    last: str | None
+    """The time of its latest slot."""
+    last_status: str | None
+    description: str
+    problem: str | None
+
+
+class PastSlot(Value):
+    time: str
+    status: Status | Literal["missed", "skipped", "started"]
+    """`started` if its run is no longer kept."""
+    run: str | None
+    since: str | None
+    """Missed slots share one row, from this one to `time`."""
+    count: int | None
+    """None for more than were worth counting."""
+
+
+class Detail(Value):
+    schedule: Schedule
+    missed: str
+    overlap: str
+    workspace: str | None
+    traits: tuple[str, ...]
+    bounds: tuple[str, ...]
+    slots: list[PastSlot]
+    """The newest first."""
+
+
+class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
+    """Here and below, a session is told only of those that run as its identity."""
+
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 60
+
+
+class ShowSchedule(Request[Detail], tag="schedules.show"):
+    """Here and below, `schedule` is `bag/name`, or a name that only one bag has."""
+
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 60
+    schedule: str
+
+
+class NextSlots(Request[list[str]], tag="schedules.next"):
+    to = ADDRESS
+    open_to = _READERS
+    timeout = 60
+    schedule: str
+    after: str | None = None
+    """ISO-8601, in the schedule's zone unless it says otherwise. Now, by default."""
+    count: Annotated[int, Meta(ge=1, le=1000)] = 5
+
+
+class RunSchedule(Request[str], tag="schedules.run"):
+    """Starts a run as a slot would, and answers with its id."""
+
+    to = ADDRESS
+    timeout = 120
+    schedule: str
+
+
+class PauseSchedule(Request[Schedule], tag="schedules.pause"):
+    to = ADDRESS
+    timeout = 60
+    schedule: str
+    paused: bool
+
+
+class AssignSchedule(Request[Schedule], tag="schedules.assign"):
+    to = ADDRESS
+    timeout = 60
+    schedule: str
+    identity: str
