@@ -24,6 +24,7 @@ bench: .venv/.installed
 	@$(BIN)/python -m bench.guards
 	@$(BIN)/python -m bench.proxy
 	@$(BIN)/python -m bench.masks
+	@$(BIN)/python -m bench.runs
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
 # pi and the conformance suite need Node 22 or newer, which micromamba supplies if the machine's is older.

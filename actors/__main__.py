@@ -4,6 +4,7 @@ import argparse
 import gc
 import logging
 import os
+import pkgutil
 import resource
 import signal
 import sys
@@ -17,6 +18,7 @@ from actors import logs, tree
 from actors.runtime.children import Shutdown, StartFailed
 from actors.runtime.process import host_isolated
 from actors.runtime.router import Router
+from actors.runtime.spares import fork_spares
 from barry.home import Home, write_atomically
 from barry.lifecycle import try_lock
 from barry.stores.snapshots import finish_restore
@@ -39,15 +41,26 @@ def main() -> int:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     home = Home.from_environment()
     if options.actor:
-        logs.log_to_parent()
-        router = Router()
-        start = partial(tree.run_actor, options.actor, router, home)
-        trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))
+        run_apart(options.actor, home)
         return 0
     return run_daemon(home, isolate=options.isolate)
 
 
+def run_apart(address: str, home: Home) -> None:
+    logs.log_to_parent()
+    router = Router()
+    start = partial(tree.run_actor, address, router, home)
+    trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))
+
+
 def run_daemon(home: Home, *, isolate: bool) -> int:
+    gc.disable()  # imports make nothing to collect
+    for actor in tree.ACTORS.values():
+        pkgutil.resolve_name(actor)
+    gc.freeze()
+    gc.enable()
+    # Before anything is opened that they must not hold, such as the lock.
+    spares = fork_spares({address: partial(run_apart, address, home) for address in tree.apart(isolate=isolate)})
     starter = Starter()
     home.create()
     logs.log_to_files(home)
@@ -62,7 +75,8 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:
             try:
-                trio.run(until_signalled, partial(tree.build(home, listener, isolate=isolate).run, task_status=starter))
+                root = tree.build(home, listener, spares, isolate=isolate)
+                trio.run(until_signalled, partial(root.run, task_status=starter))
             except* (StartFailed, Shutdown) as failures:
                 log.error("giving up: %s", failures.exceptions[0])
                 starter.tell(str(failures.exceptions[0]))

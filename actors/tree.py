@@ -13,13 +13,14 @@ from actors.runtime.children import Backoff, Child, Ignore, Intensity, log
 from actors.runtime.link import Vocabulary
 from actors.runtime.process import run_isolated
 from actors.runtime.router import Router
+from actors.runtime.spares import Spare
 from actors.runtime.supervisor import Supervisor
 from barry.home import Home
 from barry.lifecycle import PYTHON
 from protocol import vocabulary
 from protocol.secrets import Revoked
 
-# By name, so that an isolated process imports only its own actor.
+# By name, so that a process that is restarted imports only its own actor.
 ACTORS = {
     "audit.log": "actors.audit:Audit",
     "identities.identities": "actors.identities:Identities",
@@ -37,7 +38,12 @@ _ALWAYS_ISOLATED = ("egress.proxy",)  # so that bulk traffic can't delay a rulin
 WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 
-def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
+def apart(*, isolate: bool) -> list[str]:
+    """The actors that get a process each."""
+    return [address for address in ACTORS if isolate or address in _ALWAYS_ISOLATED]
+
+
+def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
     # Imported here, so that an isolated process doesn't wait for them.
     from actors.authority import Authority
@@ -53,8 +59,8 @@ def build(home: Home, listener: socket.socket, *, isolate: bool) -> Supervisor:
     def actor(address: str) -> Child:
         command = [*PYTHON, "-m", "actors", "--actor", address]
         in_process = partial(run_actor, address, router, home)
-        apart = partial(run_isolated, address, command, router, WORDS)
-        return service(address, apart if isolate or address in _ALWAYS_ISOLATED else in_process)
+        isolated = partial(run_isolated, address, command, router, WORDS, spares)
+        return service(address, isolated if address in apart(isolate=isolate) else in_process)
 
     async def bus(*, task_status: trio.TaskStatus[None]) -> None:
         authority = Authority(router, home)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -14,6 +15,7 @@ from actors.mcp.sources import Key, Source
 from actors.mcp.upstream import Upstream, UpstreamError
 from actors.runtime.children import Backoff, Child
 from actors.runtime.dynamic import DynamicSupervisor
+from barry.bags.functions import describe_file
 from barry.secrets.masking import Mask
 from protocol import jsonrpc
 from protocol.mcp import Login, ToolSpec
@@ -55,8 +57,14 @@ class Hosts:
         nursery.start_soon(self._stop_idle_forever)
 
     async def offering(self, source: Source) -> Offering:
-        """Raises `UpstreamError`. The same object comes back for as long as the tools are unchanged."""
+        """Raises `UpstreamError`. The same object comes back for as long as the tools are unchanged.
+
+        Barry's own tools are described here, so that a session starts no process for those that it never calls.
+        """
         key = source.key()._replace(session=None)
+        if key not in self._offerings and source.is_shipped:
+            listing = await trio.to_thread.run_sync(describe_file, Path(source.bag.folder, source.bag.tools_file or ""))
+            self._offerings.setdefault(key, Offering(source.specs(listing), {"tools": {}}))
         if key not in self._offerings:
             self._note_offering(source, key, await self.running(source))
         return self._offerings[key]

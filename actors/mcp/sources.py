@@ -49,6 +49,7 @@ class Source:
         self.bag, self.server, self.caller = bag, server, caller
         self.name = server.name if server else None
         self.label = f"{bag.name}/{server.name}" if server and len(bag.servers) > 1 else str(bag.name)
+        self.is_shipped = not server and Path(bag.folder).is_relative_to(SHIPPED_BAGS)
         self._names = server.secrets if server else bag.secrets
         self._secrets = {name: value for name, value in caller.secrets.values.items() if name in self._names}
         self._session = caller.session if bag.host == "session" and not server else None
@@ -112,7 +113,7 @@ class Source:
         """Barry's own shell and file tools are part of the session. Any other bag gets only the secrets it declares."""
         if not self._session or self.caller.environment is None:
             return os.environ
-        hidden = () if Path(self.bag.folder).is_relative_to(SHIPPED_BAGS) else self.caller.secrets.values
+        hidden = () if self.is_shipped else self.caller.secrets.values
         return {name: value for name, value in self.caller.environment.items() if name not in hidden}
 
     def specs(self, listing: list[dict[str, Any]]) -> list[ToolSpec]:

@@ -15,6 +15,7 @@ from actors.runtime.children import describe
 from actors.runtime.connection import open_connection
 from actors.runtime.link import Link, Vocabulary
 from actors.runtime.router import Router
+from actors.runtime.spares import Spare
 from protocol.framing import FrameReader
 
 _READY_SECONDS = 60
@@ -35,15 +36,38 @@ async def open_process(
     try:
         yield process
     finally:
-        with trio.CancelScope(shield=True):
-            process.terminate()
-            with trio.move_on_after(shutdown_seconds):
-                await process.wait()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        await _end(process, shutdown_seconds)
+
+
+async def _end(process: trio.Process | Spare, shutdown_seconds: float) -> None:
+    with trio.CancelScope(shield=True):
+        process.terminate()
+        with trio.move_on_after(shutdown_seconds):
             await process.wait()
-            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
-                await pipe.aclose()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            await pipe.aclose()
+
+
+@asynccontextmanager
+async def _linked(
+    command: Sequence[str], spare: Spare | None
+) -> AsyncIterator[tuple[trio.Process | Spare, socket.socket]]:
+    if spare:
+        with spare.link:
+            try:
+                spare.wake()
+                yield spare, spare.link
+            finally:
+                await _end(spare, _EXIT_SECONDS)
+        return
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        async with open_process(command, stdin=theirs, stderr=subprocess.PIPE) as process:
+            theirs.close()
+            yield process, ours
 
 
 def describe_exit(code: int | None) -> str:
@@ -76,41 +100,39 @@ async def run_isolated(
     command: Sequence[str],
     router: Router,
     words: Vocabulary,
+    spares: dict[str, Spare] | None = None,
     *,
     task_status: trio.TaskStatus[int],
 ) -> None:
-    """Stand in for an actor that `command` runs through `host_isolated`.
+    """Stand in for an actor that `command`, or else its spare, runs through `host_isolated`.
 
     Its link is a socket pair on its standard input: that needs no credential, and closes if either side dies.
     """
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        async with (
-            open_process(command, stdin=theirs, stderr=subprocess.PIPE) as process,
-            open_connection(ours, FrameReader()) as connection,
-            trio.open_nursery() as logging_errors,
-        ):
-            theirs.close()
-            assert process.stderr
-            logging_errors.start_soon(log_lines, process.stderr, address)
-            link = Link(connection, router, words, peer=None)
+    async with (
+        _linked(command, spares.pop(address, None) if spares else None) as (process, ours),
+        open_connection(ours, FrameReader()) as connection,
+        trio.open_nursery() as logging_errors,
+    ):
+        assert process.stderr
+        logging_errors.start_soon(log_lines, process.stderr, address)
+        link = Link(connection, router, words, peer=None)
 
-            async def report_ready() -> None:
-                with trio.move_on_after(_READY_SECONDS):
-                    await link.ready.wait()
-                if not link.ready.is_set():
-                    raise ProcessEnded(f"its process was not ready within {_READY_SECONDS} s")
-                task_status.started(process.pid)
+        async def report_ready() -> None:
+            with trio.move_on_after(_READY_SECONDS):
+                await link.ready.wait()
+            if not link.ready.is_set():
+                raise ProcessEnded(f"its process was not ready within {_READY_SECONDS} s")
+            task_status.started(process.pid)
 
-            with router.registered(address, link):
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(report_ready)
-                    await link.run()
-                    nursery.cancel_scope.cancel()
-            # It is on its way out. A signal now would cost its traceback and its true exit status.
-            with trio.move_on_after(_EXIT_SECONDS):
-                await process.wait()
-            logging_errors.cancel_scope.relative_deadline = 1  # a child of its own may hold the pipe
+        with router.registered(address, link):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(report_ready)
+                await link.run()
+                nursery.cancel_scope.cancel()
+        # It is on its way out. A signal now would cost its traceback and its true exit status.
+        with trio.move_on_after(_EXIT_SECONDS):
+            await process.wait()
+        logging_errors.cancel_scope.relative_deadline = 1  # a child of its own may hold the pipe
     raise ProcessEnded(link.last_words or f"its process {describe_exit(process.returncode)}")
 
 

@@ -1,6 +1,8 @@
 """A Python function as an MCP tool: its description, its arguments and its result."""
 
+import importlib.util
 import inspect
+import sys
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -81,6 +83,21 @@ def _roles_in(hint: Any, *, guarded: bool, seen: list[Any]) -> Iterator[str | No
 def tools_in(module: types.ModuleType) -> dict[str, PythonTool]:
     marked = (member for member in vars(module).values() if inspect.isfunction(member))
     return {function.__name__: PythonTool(function) for function in marked if hasattr(function, ACCESS_ATTRIBUTE)}
+
+
+def load(path: Path, name: str) -> types.ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not (spec and spec.loader):
+        raise ImportError(f"{path} is not a Python file")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def describe_file(path: Path) -> list[dict[str, Any]]:
+    """As a host would list them. This runs the file."""
+    tools = tools_in(load(path, f"bag_tools:{path}")).values()
+    return msgspec.json.decode(msgspec.json.encode([tool.describe() for tool in tools]), type=list[dict[str, Any]])
 
 
 def result_of(value: object) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 To the daemon it is a server like any other, with an addition: during a call it may ask `barry/check` and `barry/call`.
 """
 
-import importlib.util
 import inspect
 import itertools
 import os
@@ -27,7 +26,7 @@ import msgspec
 
 from barry.bags.api import Ruling, ToolError
 from barry.bags.database import Database
-from barry.bags.functions import PythonTool, failure, result_of, tools_in
+from barry.bags.functions import PythonTool, failure, load, result_of, tools_in
 from protocol import jsonrpc
 from protocol.policy import PackedBag
 
@@ -147,14 +146,10 @@ class CallContext:
         )
 
 
-def load(path: Path) -> ModuleType:
+def load_tools(path: Path) -> ModuleType:
+    """It can import its neighbours."""
     sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location("bag_tools", path)
-    if not (spec and spec.loader):
-        raise ImportError(f"{path} is not a Python file")
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return load(path, "bag_tools")
 
 
 def backend_of(module: ModuleType) -> str:
@@ -170,7 +165,7 @@ def main() -> None:
     os.dup2(2, 1)
     bag = msgspec.json.decode(sys.argv[1], type=PackedBag)
     sys.dont_write_bytecode = True  # the bag's folder is the user's
-    module = load(Path(bag.folder, bag.tools_file or ""))
+    module = load_tools(Path(bag.folder, bag.tools_file or ""))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with anyio.from_thread.start_blocking_portal(backend_of(module)) as portal:
         host = Host(bag, module, output, portal)

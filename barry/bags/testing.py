@@ -15,7 +15,7 @@ from barry.bags import offer
 from barry.bags.api import Ruling, ToolError
 from barry.bags.database import Database
 from barry.bags.functions import ROLES_KEY, tools_in
-from barry.bags.host import backend_of, load
+from barry.bags.host import backend_of, load_tools
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.registry import Registry
@@ -47,7 +47,7 @@ class BagTester:
             grants=(Grant(bag.namespace, "readwrite", bag.name),),
             bounds=tuple(map(definitions.bound, names)),
         )
-        self._module = load(bag.folder / (bag.file.tools or "tools.py"))
+        self._module = load_tools(bag.folder / (bag.file.tools or "tools.py"))
         self._context = _Context(
             Compiled(self._policy), secrets, {it.name: Database.migrated(it) for it in self._bag.stores}
         )

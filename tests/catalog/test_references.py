@@ -60,7 +60,10 @@ def test_the_references_name_every_key():
     identity, bag = (set(re.findall(r"(\w+):", documented(manifest))) for manifest in ("identity", "bag"))
     assert keys_of("identity") - RETIRED.keys() - identity == set()
     # The fields of a bound are the same in both, and are spelled out once.
-    assert keys_of("bag") - bag - keys_of("identity") == set()
+    pages = "".join((INSTALLATION / f"docs/{it}.md").read_text() for it in ("action-yaml", "actions", "schedules"))
+    elsewhere = set(re.findall(r"([\w-]+)[:`]", pages))
+    assert keys_of("action") - elsewhere == set()
+    assert keys_of("bag") - bag - elsewhere - keys_of("identity") == set()
     assert schema_for("bag")["properties"].keys() - bag == set()
 
 

@@ -1,6 +1,7 @@
 """Actions as an agent meets them: the index, the tools and the `/` menu."""
 
 import json
+import re
 
 import pytest
 import trio
@@ -124,7 +125,8 @@ def test_the_command_in_a_session_needs_the_grant_too(world, bag):
 
 
 MENUS = {
-    "claude-code": ("claude-code", ["--bound", "safe-git", "--sandbox", "off"], "/release-notes v1"),
+    "claude-code, over a built-in": ("claude-code", [], "/release-notes v1"),
+    "claude-code, sealed": ("claude-code", ["--bound", "safe-git", "--sandbox", "off"], "/draft-notes v1"),
     "hosted claude-code": ("claude-code", ["--mode", "hosted"], "/barry:release-notes v1"),
     "pi": ("pi", ["--bound", "safe-git", "--sandbox", "off"], "/release-notes v1"),
 }
@@ -134,12 +136,13 @@ MENUS = {
 def test_a_slash_command_begins_the_action(world, bag, model, id, options, typed):
     harness = Harness(id, world, model)
     write(world.workspace / "NOTES.md", "")
+    add_action(bag, "draft-notes", NOTES)
     begin = harness.barry_tool("begin_action", {"name": "release-notes", "inputs": {"since": "v1"}})
     harness.turn(
         *options, prompt=typed, script=[begin, harness.barry_tool("complete_action", {"output": {"notes": 1}})]
     )
     asked = " ".join(model.turns[0].prompts)
-    assert 'begin_action tool with the name "release-notes"' in asked
+    assert f'begin_action tool with the name "{re.split("[/: ]", typed)[-2]}"' in asked
     assert "which inputs it has.\n\nv1" in asked
     assert "- touch: Does touch" in model.heard
     assert [(it.status, it.output) for it in every_run(world)] == [("succeeded", '{"notes":1}')]

@@ -21,11 +21,14 @@ OPEN_TO = {
         *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
         *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions", "ListInstructions"),
         *("FindSession", "ReadTranscript", "SearchTranscripts"),
-        *("FindResumable", "RenameSession", "StopSession", "SendTurn", "InterruptTurn"),
+        *("FindResumable", "RenameSession", "StopSession", "SendTurn", "InterruptTurn", "PruneWorktrees"),
+        *("ListActions", "StartRun", "BeginAction", "CompleteAction", "CancelRun", "AwaitRun", "ListRuns", "ReadLog"),
+        *("ListSchedules", "ShowSchedule", "NextSlots"),
     },
     "read": {
         *("GetStatus", "ReadAudit", "ListWaiting"),
         *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
+        *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots"),
     },
     "approve": {"ListWaiting", "Approve"},
 }

@@ -1,6 +1,7 @@
 """Hooks, services, dependencies, deferred tools, instructions and skills."""
 
 import json
+import re
 import zipfile
 
 import psutil
@@ -160,7 +161,7 @@ async def test_a_thousand_deferred_tools_are_found_by_description(world):
 
     async with mcp_session(world) as tools, mcp_session(world, "--bound", "readonly") as reader:
         assert len((await tools.client.list_tools()).model_dump_json(exclude_none=True)) < 10_000
-        assert {name for name in await tools.names() if "_r" in name or "tool" in name} == {
+        assert {name for name in await tools.names() if re.search(r"_r\d|tool", name)} == {
             "get_ticket_r1",
             "tool_search",
             "call_tool",

@@ -36,6 +36,10 @@ def test_write_a_bag(world):
     assert follow(world, "write-a-bag.md") == 6
 
 
+def test_actions(world):
+    assert follow(world, "actions.md") == 3
+
+
 def test_wrap_a_server(world):
     (world.bin / "node").symlink_to(new_node())
     (world.bin / "mcp-server-filesystem").symlink_to(installed("node_modules/.bin/mcp-server-filesystem"))

@@ -12,6 +12,7 @@ from tests.support.world import EXAMPLES, eventually, write
 
 SECRET = "hunter2-in-the-env-file"
 LOOKUP_TOOLS = {"search_instructions", "get_instructions", "list_sessions", "get_session"}
+LOOKUP_TOOLS |= {"find_actions", "begin_action", "complete_action", "get_action_run"}
 FILE_TOOLS = {"read", "write", "edit", "glob", "grep"}
 
 

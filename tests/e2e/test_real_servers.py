@@ -89,7 +89,7 @@ async def test_server_everything(world):
         assert (await client.read_resource(str(resource.uri))).contents
         assert (await client.get_prompt("simple-prompt")).messages
         writing = {tool.name for tool in (await client.list_tools()).tools if not tool.annotations.read_only_hint}
-        assert await reader.names() == (await tools.names() - writing) | {"bash"}
+        assert await reader.names() == (await tools.names() - writing) | {"bash", "begin_action", "complete_action"}
         assert "readonly" in (await reader.call("toggle-simulated-logging")).text
 
 

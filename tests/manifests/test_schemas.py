@@ -54,7 +54,7 @@ def test_shipped_manifests_fit(path):
     assert errors(path.stem, path.read_text()) == []
 
 
-@pytest.mark.parametrize("manifest", ["identity", "bag"])
+@pytest.mark.parametrize("manifest", MANIFESTS)
 def test_the_documented_references_fit(manifest):
     [reference] = re.findall(r"```yaml\n(.*?)```", (INSTALLATION / f"docs/{manifest}-yaml.md").read_text(), re.DOTALL)
     assert errors(manifest, reference) == []

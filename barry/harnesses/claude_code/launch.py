@@ -104,6 +104,10 @@ def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> l
     if plugin := skill_links(request, folder / "plugin/skills") | command_files(request, folder / "plugin/commands"):
         files |= plugin | {folder / "plugin/.claude-plugin/plugin.json": json.dumps({"name": SERVER})}
         flags.append(f"--plugin-dir={folder / 'plugin'}")
+    # A plugin's command yields its bare name to a built-in one, and an added folder's doesn't. Sealing skips those.
+    if not request.sealed and (menu := command_files(request, folder / "menu/.claude/commands")):
+        files |= menu
+        flags.append(f"--add-dir={folder / 'menu'}")
     return flags
 
 
