@@ -116,6 +116,7 @@ class Standing(Value):
     assignment: str | None = None
     """What the run waits for the asking session to do."""
     warnings: tuple[str, ...] = ()
+    """For a session, which doesn't follow the log."""
 
 
 class AwaitRun(Request[Standing], tag="runs.await"):

@@ -16,8 +16,8 @@ from actors.runtime.children import sole_cause
 from actors.runtime.router import Router
 from actors.workflows import keepers
 from actors.workflows.calls import Calls
-from actors.workflows.keepers import Forks
-from actors.workflows.records import Heading, Records
+from actors.workflows.pool import Pool
+from actors.workflows.records import Heading, Records, State
 from barry.actions import contracts, outputs, paths
 from barry.actions.assembly import task_for, task_id
 from barry.actions.plans import Plan, Step
@@ -28,10 +28,11 @@ from barry.bags.database import Database
 from barry.home import Home
 from barry.secrets.masking import Mask
 from barry.sessions import worktrees
+from barry.sessions.journal import read_from
 from barry.stores.store import Store, StoreError
 from protocol.actions import LONGEST_OUTPUT
 from protocol.messages import OWNER, Refusal, Sender, Unavailable
-from protocol.runs import CloseCall, Journalled
+from protocol.runs import CloseCall, Journalled, Line
 from protocol.secrets import Revealed, RevealSecrets
 from protocol.sessions import FindLiveSession
 from protocol.vocabulary import REQUESTS
@@ -48,7 +49,7 @@ class Means(NamedTuple):
     router: Router
     store: Store
     records: Records
-    forks: Forks
+    pool: Pool
     plan_slot: Callable[[Heading], Awaitable[Plan]]
 
 
@@ -56,7 +57,8 @@ class Driver:
     plan: Plan
     progress: Progress
 
-    def __init__(self, means: Means, heading: Heading, inherited: Mapping[str, str] | None = None) -> None:
+    def __init__(self, means: Means, heading: Heading, plan: Plan | None, inherited: Mapping[str, str]) -> None:
+        """With a `plan` it is a new run, which has nothing else in the store."""
         self.heading = heading
         self.changed = Bell()
         self.calls = Calls(means.store, heading.id)
@@ -66,7 +68,9 @@ class Driver:
         """The prompt that an agent may report on now."""
         self.is_recovered = trio.Event()
         self._means, self._records, self._id = means, means.records, heading.id
-        self._inherited = inherited or {}
+        self._inherited = inherited
+        self._fresh = State(plan) if plan else None
+        self._folded = self._logged = 0
         self._report: Ending | None = None
         self._mistake: str | None = None
         self._cancelling = self._has_lost_a_call = False
@@ -145,8 +149,10 @@ class Driver:
 
     async def _recover(self) -> bool:
         """Says whether there is anything left to do."""
-        if not (state := await self._records.state(self._id)):
+        state, self._fresh = self._fresh or await self._records.state(self._id), None
+        if not state:
             return False
+        self._folded, self._logged = state.folded, state.logged
         self._report, self._cancelling = state.report, self._cancelling or state.cancelling
         if self._cancelling and not state.progress:
             await self._records.end(self._id, "cancelled", None, None, [("barry", "cancelled")])
@@ -183,7 +189,7 @@ class Driver:
             await self._records.end(self._id, progress.status, output, progress.error, notes)
             if has_succeeded:  # only now, since a `validate` that ran again would need it
                 await self._remove_worktree()
-        self.progress, self._report, self._mistake = progress, None, None
+        self.progress, self._report, self._mistake, self._folded = progress, None, None, 0
         self._open_to_reports()
         self.changed.ring()
 
@@ -212,8 +218,9 @@ class Driver:
             return Ending("failed", str(error))
         if ending.how != "finished":
             return ending
-        is_json = bool(action.output_schema or action.message)
-        return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail, is_json)
+        if not (action.output_schema or action.message):
+            return outputs.as_text(ending.detail)
+        return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail)
 
     def _check_files(self) -> Ending | None:
         """None if a command must still be run."""
@@ -294,25 +301,30 @@ class Driver:
     async def _launch(self, files: TaskFiles, prompt: str | None, seconds: float) -> None:
         for store in self.step.bag.stores if self.step.bag and not prompt else ():
             await trio.to_thread.run_sync(Database.migrated, store)
-        secrets, room = await self._secrets(), LONGEST_OUTPUT - await self._records.logged(self._id)
         task = task_for(
-            *(self._id, self.plan, self.progress, secrets),
+            *(self._id, self.plan, self.progress, await self._secrets()),
             prompt=prompt,
             inherited=self._inherited,
             seconds=seconds,
-            room=room,
+            room=LONGEST_OUTPUT - self._logged,
         )
-        await self._means.forks.launch(task, files)
+        await self._means.pool.launch(task, files)
 
     def _seconds(self) -> float:
         return min(self.step.seconds_for(self.progress.phase), (self.progress.deadline or math.inf) - time.time())
 
     async def _secrets(self) -> Revealed:
-        return await self._means.router.call(RevealSecrets(self.heading.identity))
+        if not self.plan.secrets:
+            return Revealed({}, {})
+        return await self._means.router.call(RevealSecrets(self.heading.identity, self.plan.secrets))
 
     async def _fold(self, files: TaskFiles) -> None:
-        await self._records.fold(self._id, files.log)
-        self.changed.ring()
+        with suppress(FileNotFoundError):
+            for lines, end in read_from(files.log, self._folded, Line):
+                logged = self._logged + sum(len(line.text.encode()) for line in lines)
+                await self._records.add_lines(self._id, lines, end, logged)
+                self._folded, self._logged = end, logged
+                self.changed.ring()
 
     async def _dismiss(self, files: TaskFiles, task: str) -> bool:
         if not await keepers.is_started(files):

@@ -1,70 +1,19 @@
-"""Starts, follows and ends the keepers of tasks. They outlive this actor, which finds them again by their sockets."""
+"""Follows and ends the keepers of tasks. They outlive this actor, which finds them again by their sockets."""
 
 import os
 import shutil
 import signal
-import socket
-import subprocess
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
 import trio
 
-from barry import sockets
 from barry.actions.progress import Ending
-from barry.actions.tasks import TASK, Task, TaskFiles
+from barry.actions.tasks import TASK, TaskFiles
 from barry.home import Home, socket_address
-from barry.lifecycle import PYTHON
 from barry.sessions.strays import kill_marked
-from barry.wire import listen
-from protocol.framing import encode
 
-_IDLE_SECONDS = 300
 _EXIT_SECONDS = 10
-
-
-class Forks:
-    """The process that forks keepers. It starts on first use, and stops when idle."""
-
-    def __init__(self, home: Home, nursery: trio.Nursery) -> None:
-        self._home, self._nursery = home, nursery
-        self._line: socket.socket | None = None
-        self._idle = trio.CancelScope()
-        self._turn = trio.Lock()
-
-    async def launch(self, task: Task, files: TaskFiles) -> None:
-        """Its socket listens from before the hand-over, so there is no moment at which a keeper to be looks dead."""
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs, listen(files.socket) as listener:
-                async with self._turn:
-                    await self._hand_over([listener.fileno(), theirs.fileno()])
-            ours.setblocking(False)
-            with suppress(ConnectionError):  # following it then finds it dead
-                await sockets.send_all(ours, encode(task))
-
-    async def _hand_over(self, descriptors: list[int]) -> None:
-        line = self._line or await self._nursery.start(self._run)
-        self._idle.relative_deadline = _IDLE_SECONDS
-        await trio.lowlevel.wait_writable(line)
-        with suppress(ConnectionError):
-            socket.send_fds(line, [b"t"], descriptors)
-
-    async def _run(self, *, task_status: trio.TaskStatus[socket.socket]) -> None:
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs, self._home.log("keepers").open("ab") as log:
-                command = [*PYTHON, "-m", "barry.actions.forks"]
-                process = await trio.lowlevel.open_process(
-                    command, stdin=theirs, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
-                )
-            self._line = ours
-            with trio.CancelScope() as self._idle:
-                task_status.started(ours)
-                await process.wait()
-            self._line = None
-            trio.lowlevel.notify_closing(ours)
-        await process.wait()
 
 
 async def is_started(files: TaskFiles) -> bool:

@@ -17,11 +17,13 @@ from barry.catalog import guidance
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
+from barry.catalog.policies import resolve_selection
 from barry.catalog.schedules import Scheduled
 from barry.harnesses.models import doubt_about
 from barry.harnesses.names import harness_id
 from barry.home import SHIPPED_BAGS, Home
 from barry.lifecycle import basics_of
+from barry.manifests.inheritance import Identity
 from barry.policy import tools
 from barry.policy.decide import Compiled, is_listed
 from barry.sessions import worktrees
@@ -31,7 +33,7 @@ from protocol.actions import Action
 from protocol.mcp import DescribeTools
 from protocol.messages import Refusal
 from protocol.policy import Policy
-from protocol.resolver import PLACE_VARIABLES, Resolve, Resolved, Selection
+from protocol.resolver import PLACE_VARIABLES, Resolved, Selection
 from protocol.sessions import Granted, Launch
 
 _NATIVE = {it.name: it for it in tools.KINDS}
@@ -99,18 +101,26 @@ class Planner:
         if starter:
             selection = child_selection(selection, starter.selection)
             sandbox = "require" if starter.policy.sandboxed else starter.launch.sandbox
-        resolved = await self._router.call(Resolve(selection))
-        if starter:
-            resolved = within_parent(resolved, selection.traits, starter.policy)
-        steps, resolved = await with_library(self._home, lambda library: _steps(library, wanted, resolved))
-        return Plan(
-            steps=tuple([await self._with_tools_checked(step, resolved.policy) for step in steps]),
-            selection=selection,
-            granted=Granted(resolved, starter.id if starter else None),
-            sandbox=sandbox,
-            environment=basics_of(wanted.environment),
-            is_inline=wanted.is_inline,
-        )
+
+        def read(library: Library) -> Plan:
+            """Through one library, so that the policy and the actions come from the same files."""
+            resolved, identity = resolve_selection(library, selection), library.identity(selection.identity)
+            resolved = within_parent(resolved, selection.traits, starter.policy) if starter else resolved
+            steps = _steps(library, identity, wanted, resolved)
+            resolved = _able_to_report(library, resolved) if any(step.agent for step in steps) else resolved
+            return Plan(
+                steps=tuple(steps),
+                selection=selection,
+                granted=Granted(resolved, starter.id if starter else None),
+                sandbox=sandbox,
+                environment=basics_of(wanted.environment),
+                secrets=tuple(identity.secrets),
+                is_inline=wanted.is_inline,
+            )
+
+        plan = await with_library(self._home, read)
+        policy = plan.granted.resolved.policy
+        return replace(plan, steps=tuple([await self._with_tools_checked(step, policy) for step in plan.steps]))
 
     async def _with_tools_checked(self, step: Step, policy: Policy) -> Step:
         if not (required := step.action.requires.tools):
@@ -126,8 +136,7 @@ class Planner:
         return replace(step, warnings=(*step.warnings, *warnings))
 
 
-def _steps(library: Library, wanted: Wanted, resolved: Resolved) -> tuple[list[Step], Resolved]:
-    identity = library.identity(resolved.policy.identity)
+def _steps(library: Library, identity: Identity, wanted: Wanted, resolved: Resolved) -> list[Step]:
     catalog = Catalog(library, bags := library.packed(identity))
     tree = catalog.tree(root := wanted.action(catalog))
     if root.context == "session" and not wanted.is_inline:
@@ -155,8 +164,7 @@ def _steps(library: Library, wanted: Wanted, resolved: Resolved) -> tuple[list[S
             bag=packed_bag(library, identity, bag),
         )
 
-    steps = [filled(step) for step in steps_of(tree, wanted.inputs)]
-    return steps, _able_to_report(library, resolved) if any(step.agent for step in steps) else resolved
+    return [filled(step) for step in steps_of(tree, wanted.inputs)]
 
 
 def _agent_for(action: Action, root: Action, wanted: Wanted, resolved: Resolved) -> Launch:

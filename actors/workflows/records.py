@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +10,6 @@ import msgspec
 
 from barry.actions.plans import Plan
 from barry.actions.progress import Ending, Note, Progress
-from barry.sessions.journal import read_from
 from barry.stores.store import Store
 from barry.wording import listed
 from protocol.audit import timestamp
@@ -47,11 +44,15 @@ class Heading(NamedTuple):
 class State(NamedTuple):
     plan: Plan | None
     """None until a scheduled run leaves the queue."""
-    progress: Progress | None
+    progress: Progress | None = None
     """None while it is queued."""
-    report: Ending | None
+    report: Ending | None = None
     """The agent's word on the task in hand."""
-    cancelling: bool
+    cancelling: bool = False
+    folded: int = 0
+    """How much of that task's log is stored."""
+    logged: int = 0
+    """The size of all that the run has logged."""
 
 
 class Records:
@@ -75,9 +76,9 @@ class Records:
         return [(Heading(*row[:-1]), row[-1] == "running") for row in await self._store.query(query)]
 
     async def state(self, id: str) -> State | None:
-        query = "SELECT plan, progress, report, cancelling FROM states WHERE run = ?"
-        for plan, progress, report, cancelling in await self._store.query(query, id):
-            return State(_decoded(plan, Plan), _decoded(progress, Progress), _decoded(report, Ending), cancelling)
+        query = f"SELECT {', '.join(State._fields)} FROM states WHERE run = ?"
+        for plan, progress, report, *rest in await self._store.query(query, id):
+            return State(_decoded(plan, Plan), _decoded(progress, Progress), _decoded(report, Ending), *rest)
         return None
 
     async def save_plan(self, id: str, plan: Plan) -> None:
@@ -122,23 +123,14 @@ class Records:
     async def note(self, id: str, *notes: Note) -> None:
         await self._store.transaction(lambda database: _write(database, id, _lines_of(notes)))
 
-    async def logged(self, id: str) -> int:
-        [[size]] = await self._store.query("SELECT logged FROM states WHERE run = ?", id)
-        return int(size)
+    async def add_lines(self, id: str, lines: Sequence[Line], folded: int, logged: int) -> None:
+        """How far the log has been read commits with its lines, so each is stored once."""
 
-    async def fold(self, id: str, log: Path) -> None:
-        """How far it has got commits with the lines, so each is stored once."""
-
-        async def save(lines: list[Line], end: int, database: aiosqlite.Connection) -> None:
+        async def save(database: aiosqlite.Connection) -> None:
             await _write(database, id, lines)
-            size = sum(len(line.text.encode()) for line in lines)
-            await database.execute("UPDATE states SET folded = ?, logged = logged + ? WHERE run = ?", (end, size, id))
+            await database.execute("UPDATE states SET folded = ?, logged = ? WHERE run = ?", (folded, logged, id))
 
-        with suppress(FileNotFoundError):
-            log.stat()
-            [[offset]] = await self._store.query("SELECT folded FROM states WHERE run = ?", id)
-            for lines, end in read_from(log, offset, Line):
-                await self._store.transaction(partial(save, lines, end))
+        await self._store.transaction(save)
 
     async def lines(self, id: str, cursor: int) -> tuple[list[Line], int]:
         rows = await self._store.query(

@@ -19,6 +19,7 @@ from actors.workflows import keepers
 from actors.workflows.driver import Driver, Means
 from actors.workflows.notices import Notices
 from actors.workflows.planner import Planner, Starter, Wanted
+from actors.workflows.pool import Pool
 from actors.workflows.queue import Queue
 from actors.workflows.records import Heading, Records
 from barry.actions.contracts import read_inputs
@@ -53,8 +54,8 @@ class Runtime(HomeActor):
     async def start(self) -> None:
         store = await self.resources.enter_async_context(open_store(self.home.stores / "runs.db", schemas.RUNS))
         self._records, self._planner = Records(store), Planner(self.router, self.home)
-        forks = keepers.Forks(self.home, self.tasks)
-        self._means = Means(self.home, self.router, store, self._records, forks, self._planner.plan_slot)
+        pool = Pool(self.home, self.tasks)
+        self._means = Means(self.home, self.router, store, self._records, pool, self._planner.plan_slot)
         self._notices, self._queue, self._settings = Notices(self.router, store), Queue(), RunSettings()
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=100_000))
         self._drivers: dict[str, Driver] = {}
@@ -157,7 +158,7 @@ class Runtime(HomeActor):
                     return await self._records.find(id)
                 heading = heading._replace(id=id)
             await self._records.create([(heading, plan)])
-            self._enqueue(heading, wanted.environment)
+            self._enqueue(heading, plan, wanted.environment)
             if plan.is_inline:
                 self._let_through(id, takes_a_place=False)
             self._admit()
@@ -184,9 +185,9 @@ class Runtime(HomeActor):
 
     # Driving
 
-    def _enqueue(self, heading: Heading, environment: Mapping[str, str] = {}) -> None:
+    def _enqueue(self, heading: Heading, plan: Plan | None = None, environment: Mapping[str, str] = {}) -> None:
         inherited = {name: it for name, it in environment.items() if name not in _NOT_INHERITED}
-        self._drivers[heading.id] = Driver(self._means, heading, inherited)
+        self._drivers[heading.id] = Driver(self._means, heading, plan, inherited)
         self._queue.add(heading)
 
     def _let_through(self, id: str, *, takes_a_place: bool) -> None:
@@ -294,7 +295,8 @@ class Runtime(HomeActor):
         with trio.move_on_after(_WAIT_SECONDS):
             while driver and id in self._drivers and not assignment():
                 await driver.changed.next.wait()
-        return runs.Standing(await self._records.find(id), assignment(), await self._records.warnings(id))
+        warnings = await self._records.warnings(id) if asker(sender) else ()
+        return runs.Standing(await self._records.find(id), assignment(), warnings)
 
     @handles(runs.ReadLog, concurrently=True)
     async def read_log(self, request: runs.ReadLog, sender: Sender) -> runs.Log:

@@ -1,8 +1,8 @@
-"""`python -m barry.actions.forks`: forks a keeper for each task that the runtime sends.
+"""`python -m barry.actions.forks`: forks keepers, whose imports would take far longer than a short task.
 
-A keeper's imports take a hundred times as long as a fork. Standard input is a socket, on which each task comes as a
-byte that carries the keeper's listener and another socket, from which to read the task. This process ends when
-its input closes, and its keepers go on.
+Standard input is a socket, on which each byte carries the line to a new keeper. On that line a byte carries a task's
+listener and a socket to read the task from, and the keeper answers with a byte when it is free for another. Each
+process ends when its own socket closes, but a keeper finishes its task first.
 """
 
 import gc
@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import traceback
+from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
@@ -23,33 +24,45 @@ _decode = msgspec.msgpack.Decoder(Task).decode
 
 def serve(runtime: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps the keepers
-    while descriptors := socket.recv_fds(runtime, 1, 2)[1]:
-        if not os.fork():
-            runtime.close()
-            _become_keeper(*descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
+    while lines := _sockets_from(runtime):
+        with lines[0] as line:
+            if not os.fork():
+                runtime.close()
+                _become_keeper(line)
 
 
-def _become_keeper(listener: int, orders: int) -> NoReturn:
+def _become_keeper(line: socket.socket) -> NoReturn:
     try:
         os.setsid()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        os.set_inheritable(listener, False)
-        with socket.socket(fileno=orders) as pipe, pipe.makefile("rb") as file:
-            task = _decode(file.read())
-        keep(task, socket.socket(fileno=listener))
+        trio.run(_keep_tasks, line)
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(0)
 
 
+async def _keep_tasks(line: socket.socket) -> None:
+    while received := _sockets_from(line):  # it may block, as nothing else runs between tasks
+        with received[0] as listener, received[1] as orders, orders.makefile("rb") as file:
+            await keep(_decode(file.read()), listener)
+        with suppress(ConnectionError):
+            line.send(b"\0")
+
+
+def _sockets_from(carrier: socket.socket) -> list[socket.socket]:
+    descriptors: list[int] = []
+    with suppress(ConnectionError):
+        descriptors = socket.recv_fds(carrier, 1, 2)[1]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+
+
 def main() -> None:
     runtime = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    trio.run(trio.sleep, 0)  # which imports the rest of what a keeper needs
     gc.freeze()  # or each keeper's first collection would copy every page
     serve(runtime)
 

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import psutil
 import trio
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from barry.actions.progress import Ending
 from barry.actions.tasks import TASK, Command, Prompt, Task, TaskFiles
 from barry.client import Client
 from barry.harnesses.adapter import Footprint
-from barry.home import SESSION_TOKEN, Home, sync_to_disk, write_atomically
+from barry.home import SESSION_TOKEN, Home
 from barry.policy.decide import is_restricted
 from barry.sandbox.choice import choose, probe
 from barry.sandbox.opening import Confinement
@@ -32,27 +33,29 @@ from barry.sessions.glimpses import glimpse_of
 from barry.sessions.keeper import Keeper
 from barry.sessions.running import open_child, send_and_close
 from barry.sessions.strays import kill_marked
-from protocol.framing import encode
 from protocol.messages import Refusal, Unavailable, first_of
 from protocol.sessions import Outcome
 from protocol.transcript import Happening, Prompted
 
 _DRAIN_SECONDS = 1
+_SHORT_SECONDS = 1
 # As a shell or a sandbox reports them. Not SIGHUP, whose 129 is also git's status for bad usage.
 _DEATHS = {128 + it: it for it in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT)}
 
 
-def keep(task: Task, listener: socket.socket) -> None:
+async def keep(task: Task, listener: socket.socket) -> None:
     home = Home.from_environment()
     files = TaskFiles(home, task.id)
     files.folder.mkdir(parents=True)
     files.pid.write_text(str(os.getpid()))
     os.environ.clear()
     os.environ.update(task.environment)
+    bystanders, began = psutil.pids(), trio.current_time()
     try:
-        trio.run(_TaskKeeper(home, task, files).run, listener)
+        await _TaskKeeper(home, task, files).run(listener)
     finally:
-        kill_marked(TASK, task.id)  # last, since the next task need not wait for this search
+        # Last, since the next task need not wait for this search. In a short while no number is used again.
+        kill_marked(TASK, task.id, bystanders if trio.current_time() < began + _SHORT_SECONDS else ())
 
 
 class _TaskKeeper:
@@ -64,13 +67,12 @@ class _TaskKeeper:
         self._work = trio.CancelScope()
 
     async def run(self, listener: socket.socket) -> None:
-        listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+        listeners = [trio.SocketListener(trio.socket.socket(fileno=listener.detach()))]
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.serve_listeners, self._serve_follower, listeners)
             nursery.start_soon(self._pass_news_on)
             ending = self._log.mask.value(await self._ending())
-            write_atomically(self._files.ending, encode(ending))
-            sync_to_disk(self._home.tasks)
+            self._files.write_ending(ending)
             nursery.cancel_scope.cancel()
 
     async def _ending(self) -> Ending:

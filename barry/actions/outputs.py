@@ -13,12 +13,15 @@ from protocol.actions import LONGEST_OUTPUT, Json
 _LONGEST_AS_JSON = 24 << 20  # so that it fits in a frame, however much of it must be escaped
 
 
-def printed(schema: Json | None, text: str, is_json: bool) -> Ending:
-    """A process's standard output."""
-    if not is_json:
-        while len((output := as_json(text.removesuffix("\n"))).encode()) > _LONGEST_AS_JSON:
-            text = text[: len(text) // 2] + CUT
-        return Ending("finished", output)
+def as_text(text: str) -> Ending:
+    """A process's standard output, where no schema asks for more."""
+    while len((output := as_json(text.removesuffix("\n"))).encode()) > _LONGEST_AS_JSON:
+        text = text[: len(text) // 2] + CUT
+    return Ending("finished", output)
+
+
+def printed(schema: Json | None, text: str) -> Ending:
+    """Standard output that must be JSON."""
     if text.endswith(CUT):
         return Ending("failed", f"its output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
     try:

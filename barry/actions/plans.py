@@ -49,6 +49,8 @@ class Plan(Value, kw_only=True):
     sandbox: str
     environment: dict[str, str]
     """The basics, such as PATH."""
+    secrets: tuple[str, ...] = ()
+    """The names of the identity's."""
     is_inline: bool = False
     """Whether the session that started it carries out its prompts."""
     worktree: str | None = None

@@ -2,13 +2,15 @@
 
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from barry.actions.progress import Ending
-from barry.home import Home
+from barry.home import Home, sync_to_disk
 from protocol.actions import Program
+from protocol.framing import encode
 from protocol.policy import Value
 from protocol.resolver import Selection
 from protocol.sessions import Granted, Launch
@@ -56,6 +58,16 @@ class TaskFiles:
         """Its keeper listens here for as long as it lives. It rings with a byte, and any byte stops it."""
         self.folder = home.tasks / task
         self.pid, self.log, self.ending = (Path(self.folder, name) for name in ("pid", "log", "ending"))
+
+    def write_ending(self, ending: Ending) -> None:
+        """Synced, or a power cut could have a finished step run again."""
+        draft = self.folder / "draft"
+        draft.write_bytes(encode(ending))
+        sync_to_disk(draft)
+        draft.replace(self.ending)
+        with suppress(FileNotFoundError):  # the runtime has stored it already
+            sync_to_disk(self.folder)
+            sync_to_disk(self.folder.parent)
 
     def read_ending(self) -> Ending | None:
         try:

@@ -11,7 +11,7 @@ from barry.actions import paths
 from barry.actions.contracts import as_json, checked_schema
 from barry.bags.programs import python_of
 from barry.bags.search import rank
-from barry.catalog.library import MAX_DEPTH, Library
+from barry.catalog.library import MAX_DEPTH, Library, files_named
 from barry.catalog.packing import packed_bag
 from barry.manifests import action as written
 from barry.manifests.instruction import without_front_matter
@@ -24,6 +24,7 @@ from protocol.policy import ActionEntry, SlashCommand
 from protocol.vocabulary import REQUEST_KINDS
 
 FILE_NAME = "action.yaml"
+_PLACES = ("actions", "skills")
 _MOST_STEPS = 200
 _MOST_MATCHES = 10
 
@@ -118,9 +119,7 @@ class Catalog:
     def _of(self, name: str) -> list[Action]:
         if name not in self._read:
             bag, actions = self.bag(name), list[Action]()
-            for path in (
-                it for part in ("actions", "skills") for it in sorted(bag.folder.glob(f"{part}/*/{FILE_NAME}"))
-            ):
+            for path in (it for part in _PLACES for it in files_named(FILE_NAME, f"{bag.folder}/{part}")):
                 action = self._in_file(bag, path)
                 if twin := next((it for it in actions if it.name == action.name), None):
                     action = replace(action, problem=f"{path}: `{action.name}` is also the name in {twin.folder}.")

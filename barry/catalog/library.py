@@ -1,7 +1,9 @@
 """Reads a home's identities and bags. A `Library` serves one request, so no answer rests on stale files."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +34,19 @@ def _identity_file(data: bytes, path: str) -> tuple[IdentityFile, dict[str, str]
     return convert(node, IdentityFile), {str(key): key.origin for key in keys}
 
 
+def _layers_of_base(files: Iterable[tuple[Path, bytes]]) -> list[Layer]:
+    layers = [Layer(BASE, path, *_identity_file(data, str(path))) for path, data in files]
+    if parent := layers[-1].file.inherits:
+        raise ManifestError(origin_of(parent), "the base identity has no parent; remove `inherits`.")
+    return layers
+
+
+@functools.lru_cache(maxsize=8)
+def _base_identity(files: tuple[tuple[Path, bytes], ...]) -> Identity:
+    """Shared, so nothing may change it."""
+    return inherit(_layers_of_base(files), None)
+
+
 @functools.lru_cache(maxsize=2048)
 def _action_file(data: bytes, path: str) -> ActionFile:
     return convert(_parse(data, path), ActionFile)
@@ -52,6 +67,19 @@ def _bag_file(data: bytes, path: str, lenders: tuple[tuple[str, bytes, str], ...
 
 class _LenderNeeded(Exception):
     pass
+
+
+def files_named(name: str, folder: str | Path) -> list[Path]:
+    """`folder/*/name`, in order. Most such folders don't exist, which `glob` is slow to find out."""
+    with suppress(OSError):
+        paths = (f"{folder}/{entry}/{name}" for entry in sorted(os.listdir(folder)))
+        return [Path(path) for path in paths if os.path.exists(path)]
+    return []
+
+
+@functools.cache
+def _shipped_bags() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in files_named(bag_yaml.FILE_NAME, SHIPPED_BAGS)}
 
 
 def identity_file_in(folder: Path) -> Path | None:
@@ -79,8 +107,8 @@ class Library:
         try:
             if not path.is_file():  # opening a pipe would hang
                 raise ManifestError(str(path), "there is no such file.")
-            with path.open("rb") as file:
-                return file.read(reader.MAX_BYTES + 1)
+            with path.open("rb", buffering=0) as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, reader.MAX_BYTES) + 1)
         except OSError as error:
             raise ManifestError(str(path), f"can't read it: {error.strerror}.") from None
 
@@ -128,7 +156,8 @@ class Library:
 
     @functools.cached_property
     def base(self) -> Identity:
-        return inherit(self._base_layers(), None)
+        files = tuple((path, self.read(path)) for path in self._base_paths())
+        return _base_identity(files)
 
     def path_of(self, name: str) -> Path:
         """The file that edits to an identity go to."""
@@ -151,13 +180,12 @@ class Library:
         own = (entry for layer in layers for entry in entries(layer.file.bags, BagSettings()))
         return self._with_extensions({name: settings.extensions for name, settings in own})
 
-    def _base_layers(self) -> list[Layer]:
+    def _base_paths(self) -> list[Path]:
         has_overlay = self.base_overlay in self._drafts or self.base_overlay.is_file()
-        paths = [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
-        layers = [Layer(BASE, path, *_identity_file(self.read(path), str(path))) for path in paths]
-        if parent := layers[-1].file.inherits:
-            raise ManifestError(origin_of(parent), "the base identity has no parent; remove `inherits`.")
-        return layers
+        return [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
+
+    def _base_layers(self) -> list[Layer]:
+        return _layers_of_base((path, self.read(path)) for path in self._base_paths())
 
     def _layer(self, path: Path) -> Layer:
         file, origins = _identity_file(self.read(path), str(path))
@@ -173,8 +201,8 @@ class Library:
     @functools.cached_property
     def bag_folders(self) -> dict[str, Path]:
         """An installed bag wins over a shipped one, so that a new release never takes over its name."""
-        shipped = {path.parent.name: path.parent for path in SHIPPED_BAGS.glob(f"*/{bag_yaml.FILE_NAME}")}
-        return dict(sorted((shipped | {name: Path(folder) for name, folder in self.registry.bags.items()}).items()))
+        installed = {name: Path(folder) for name, folder in self.registry.bags.items()}
+        return dict(sorted((_shipped_bags() | installed).items()))
 
     def bag(self, name: str) -> Bag:
         if name not in self._bags:
@@ -185,7 +213,7 @@ class Library:
         file = self._bag_file(folder / bag_yaml.FILE_NAME)
         if file.tools and not (folder / file.tools).is_file():
             raise ManifestError(origin_of(file.tools), f"`tools` names `{file.tools}`, which is not in {folder}.")
-        skills = sorted(path.parent.name for path in folder.glob("skills/*/SKILL.md"))
+        skills = [path.parent.name for path in files_named("SKILL.md", f"{folder}/skills")]
         return Bag(str(name or file.name), folder, file, tuple(skills))
 
     def extension(self, parent: Bag, name: str) -> Bag:

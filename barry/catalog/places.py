@@ -44,7 +44,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         moved = given.get(variable, f"~/{usual}")  # both count, since a later session may not have the variable
         places[name] = [home / usual, home / moved[2:] if moved.startswith("~/") else Path(moved)]
     return {
-        name: tuple(dict.fromkeys(os.path.normpath(Path(selection.workspace, folder)) for folder in folders))
+        name: tuple(dict.fromkeys(os.path.normpath(os.path.join(selection.workspace, folder)) for folder in folders))
         for name, folders in places.items()
     }
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
@@ -9,13 +10,13 @@ import psutil
 _PATIENCE_SECONDS = 5
 
 
-def kill_marked(variable: str, value: str) -> bool:
+def kill_marked(variable: str, value: str, bystanders: Collection[int] = ()) -> bool:
     """Kills each process that started with this in its environment, and says whether they are all gone.
 
     One that cleared its environment is found only while its parent lives. A sandbox has no such gap.
     """
     give_up = time.monotonic() + _PATIENCE_SECONDS
-    while strays := _marked(variable, value):
+    while strays := _marked(variable, value, {*psutil.pids()}.difference(bystanders)):
         if time.monotonic() > give_up:
             return False
         for process in strays:
@@ -25,10 +26,10 @@ def kill_marked(variable: str, value: str) -> bool:
     return True
 
 
-def _marked(variable: str, value: str) -> list[psutil.Process]:
+def _marked(variable: str, value: str, pids: set[int]) -> list[psutil.Process]:
     found = []
-    for process in psutil.process_iter():
+    for pid in pids:
         with suppress(psutil.Error, OSError):
-            if process.environ().get(variable) == value:
+            if (process := psutil.Process(pid)).environ().get(variable) == value:
                 found += [process, *process.children(recursive=True)]
     return [process for process in found if process.pid != os.getpid()]
