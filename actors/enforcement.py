@@ -68,7 +68,7 @@ class GuardedSession:
         self.hooks = Hooks(live.id, live.policy, secrets.values)
         self.entrance = entrance(point.home, live.id) if live.policy.sandboxed else ()
         """Goes before a command that is to run in the session's sandbox."""
-        self.sender = Sender("session", live.id)
+        self.sender = Sender("session", live.id, by_a_tool=True)
         self._point = point
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
 

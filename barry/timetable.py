@@ -10,6 +10,7 @@ from barry.catalog.schedules import Timing
 from protocol.policy import Value
 
 _GRACE_SECONDS = 5
+_REMEMBERED_SECONDS = 30 * 86400
 
 
 class Standing(Value):
@@ -21,6 +22,8 @@ class Standing(Value):
     assigned: str | None = None
     boot: str | None = None
     """For `at: login`: the start of the machine that it last fired for."""
+    gone: float | None = None
+    """Since when no packed bag has had it. A file that is away for a moment must not undo a pause."""
 
 
 class Missed(Value):
@@ -38,11 +41,17 @@ class Firing(NamedTuple):
 
 def with_timing(before: Standing | None, timing: Timing, now: float) -> Standing:
     """A new trigger has no backlog."""
-    if before and before.timing.trigger == timing.trigger:
+    if before and not before.gone and before.timing.trigger == timing.trigger:
         return replace(before, timing=timing)
     anchor = math.floor(now)
-    standing = replace(before, timing=timing, anchor=anchor) if before else Standing(timing, anchor, None)
+    standing = replace(before, timing=timing, anchor=anchor, gone=None) if before else Standing(timing, anchor, None)
     return from_now(standing, now)
+
+
+def without_timing(standing: Standing, now: float) -> Standing | None:
+    """None once it has been gone for long enough to forget."""
+    gone = standing.gone or now
+    return replace(standing, gone=gone, due=None) if now - gone < _REMEMBERED_SECONDS else None
 
 
 def from_now(standing: Standing, now: float) -> Standing:
@@ -68,6 +77,11 @@ def fire(standing: Standing, now: float, awake_since: float) -> Firing:
 
 
 def fire_at_login(standing: Standing, boot: str, now: float) -> Firing | None:
-    if not isinstance(standing.timing.trigger, triggers.AtLogin) or standing.paused or standing.boot == boot:
+    if (
+        not isinstance(standing.timing.trigger, triggers.AtLogin)
+        or standing.paused
+        or standing.gone
+        or standing.boot == boot
+    ):
         return None
     return Firing(replace(standing, boot=boot), now)

@@ -19,6 +19,10 @@ from protocol.policy import Value
 MOST_COUNTED = 100
 _END_OF_CALENDAR = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _SPANS = (60, 24, 31, 12, 7)
+_NAMED = {
+    **{name: number for number, name in enumerate(("sun", "mon", "tue", "wed", "thu", "fri", "sat"))},
+    **{name: number for number, name in enumerate(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), 1)},
+}
 _FIELDS = "minute, hour, day, month and weekday"
 
 
@@ -146,12 +150,17 @@ def _fault_in(expression: str) -> str | None:
                 return "picks a time at random; name one"
             if any(len(step) > 2 or int(step) > span for step in re.findall(r"/0*(\d+)", field)):
                 return f"has a step in `{field}` that is longer than its field; use `every` for such an interval"
-            if any(low.lstrip("0") == high.lstrip("0") for low, high in re.findall(r"(\w+)-(\w+)", field)):
+            if any(_is_one_value(low, high, span) for low, high in re.findall(r"(\w+)-(\w+)", field)):
                 return f"has a range of one value in `{field}`, which crons read differently; write the value alone"
-        if "*" not in (days := (fields[2], fields[4])) and any(it.startswith("*") for it in days):
-            return "steps through days and names weekdays too, which crons read differently; use one of them"
+        if "*" not in (days := (fields[2], fields[4])) and (any(it.startswith("*") for it in days) or "#" in days[1]):
+            return "joins days and weekdays in a way that crons read differently; use only one of the two"
     try:
         croniter.expand(expression)
     except (CroniterError, ValueError):
         return f"is not valid. Its fields are {_FIELDS}"
     return None if list(islice(_cron_slots(expression, UTC, 0), 1)) else "names a day that never comes"
+
+
+def _is_one_value(low: str, high: str, span: int) -> bool:
+    first, last = (str(_NAMED.get(end, end)).lstrip("0") for end in (low, high))
+    return first == last or (span, first, last) == (7, "7", "")  # both are Sunday

@@ -35,6 +35,8 @@ class Sender(Message):
     kind: str
     id: str = ""
     scopes: tuple[Scope, ...] = ()
+    by_a_tool: bool = False
+    """Whether a session asks through one of Barry's tools, whose call has been judged and approved."""
 
     def may_send(self, kind: type[Request[Any]]) -> bool:
         return self.kind in kind.open_to or not kind.open_to.isdisjoint(self.scopes)

@@ -214,7 +214,13 @@ class Worktree(Value):
     """None while it is in use."""
 
 
-class ListWorktrees(Request[list[Worktree]], tag="runs.list_worktrees"):
+class Worktrees(Value):
+    made: list[Worktree]
+    workspaces: list[str]
+    """Those in use, which may be inside another's worktree."""
+
+
+class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
     to = ADDRESS
 
 

@@ -29,6 +29,7 @@ from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
 from barry.manifests.bag import BagFile
+from barry.manifests.identity import BASE
 from barry.stores import schemas
 from barry.stores.store import open_store
 from barry.timetable import Firing, Standing
@@ -73,7 +74,7 @@ class Scheduler(HomeActor):
         self.tasks.start_soon(self._hand_over_forever)
 
     def troubles(self) -> list[str]:
-        broken = [id for id, standing in self._standings.items() if standing.timing.problem]
+        broken = [id for id, standing in self._standings.items() if standing.timing.problem and not standing.gone]
         never = [f"{counted(len(broken), 'schedule')} can't fire: {listed(broken[:5])}"] if broken else []
         return [*self._troubles.values(), *never]
 
@@ -148,7 +149,9 @@ class Scheduler(HomeActor):
                 return survey, {}
             untouched = {bag for bag, _ in survey.packs} - edited.keys()
             changes: dict[str, Standing | None] = {
-                id: None for id, it in self._standings.items() if it.timing.bag not in untouched
+                id: timetable.without_timing(it, now)
+                for id, it in self._standings.items()
+                if it.timing.bag not in untouched
             }
             for id, timing in (entry for bag in edited.values() for entry in timings_of(bag).items()):
                 changes[id] = timetable.with_timing(self._standings.get(id), timing, now)
@@ -169,7 +172,7 @@ class Scheduler(HomeActor):
 
     def _identity_of(self, id: str) -> str:
         standing = self._standings[id]
-        return standing.assigned or self._owners[standing.timing.bag]
+        return standing.assigned or self._owners.get(standing.timing.bag, BASE)
 
     def _slot(self, id: str, moment: float | None) -> Slot:
         timing = self._standings[id].timing
@@ -244,14 +247,15 @@ class Scheduler(HomeActor):
 
     async def _change(self, id: str, change: Callable[[Standing], Standing]) -> schedules.Schedule:
         async with self._turn:
-            if id in self._standings:
+            if not self._standings[id].gone:
                 await self._save({id: change(self._standings[id])})
-        return (await self._describe([self._named(id, self._standings)]))[0]
+        return (await self._describe([id]))[0]
 
     async def _visible_to(self, sender: Sender) -> list[str]:
         session = await self.router.call(FindSession(sender.id)) if asker(sender) else None
         await self._rescan()
-        return [id for id in sorted(self._standings) if not session or self._identity_of(id) == session.identity]
+        live = (id for id, standing in sorted(self._standings.items()) if not standing.gone)
+        return [id for id in live if not session or self._identity_of(id) == session.identity]
 
     async def _find(self, name: str, sender: Sender) -> str:
         return self._named(name, await self._visible_to(sender))

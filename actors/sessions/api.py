@@ -38,7 +38,7 @@ from protocol.keeper import Interrupt, Stop, ToKeeper
 from protocol.messages import OWNER, Refusal, Sender
 from protocol.policy import Instruction, Policy
 from protocol.resolver import Resolve, Resolved, Selection
-from protocol.runs import ListWorktrees
+from protocol.runs import ListWorktrees, Worktrees
 from protocol.secrets import RevealSecrets, Revoked
 from protocol.sessions import Launch, Outcome, Session
 from protocol.transcript import Prompted
@@ -244,7 +244,8 @@ class Sessions(HomeActor):
     @handles(sessions.PruneWorktrees, concurrently=True)
     async def prune(self, request: sessions.PruneWorktrees, sender: Sender) -> sessions.Pruned:
         identity = (await self._records.find(sender.id)).identity if asker(sender) else None
-        known = [*await self._records.worktrees(), *await self.router.call(ListWorktrees())]
+        own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
+        known = Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces)
         before = time.time() - request.older_than_days * 86400
         async with self._pruning:
             return await trio.to_thread.run_sync(prune_worktrees, known, before, identity)

@@ -1,19 +1,26 @@
 """Removes the worktrees that nothing uses any more."""
 
 import os
-from collections.abc import Sequence
 
+from barry.sandbox.rights import is_within
 from barry.sessions import worktrees
 from protocol.messages import Refusal
-from protocol.runs import Worktree
+from protocol.runs import Worktrees
 from protocol.sessions import Pruned
 
 
-def prune_worktrees(known: Sequence[Worktree], ended_before: float, identity: str | None) -> Pruned:
+def prune_worktrees(known: Worktrees, ended_before: float, identity: str | None) -> Pruned:
     """A worktree is listed once for each session and run that has used it."""
-    spared = {it.top for it in known if not it.ended or it.ended > ended_before or identity not in (None, it.identity)}
+    spared = {
+        it.top
+        for it in known.made
+        if not it.ended
+        or it.ended > ended_before
+        or identity not in (None, it.identity)
+        or any(is_within(workspace, it.top) for workspace in known.workspaces)
+    }
     pruned = Pruned([], [])
-    for top, checkout in {it.top: it.checkout for it in known if it.top not in spared}.items():
+    for top, checkout in {it.top: it.checkout for it in known.made if it.top not in spared}.items():
         if os.path.isdir(top):
             try:
                 worktrees.remove(top, checkout, commits=True)

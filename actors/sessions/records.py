@@ -15,7 +15,7 @@ from protocol.framing import encode
 from protocol.messages import OWNER, Refusal, Sender
 from protocol.policy import Policy
 from protocol.resolver import Selection
-from protocol.runs import Worktree
+from protocol.runs import Worktree, Worktrees
 from protocol.sessions import Launch, Outcome, Session
 
 Reach = Literal["read", "steer"]
@@ -133,12 +133,14 @@ class Records:
         """The sessions that only held a run's process."""
         await self._store.execute("DELETE FROM sessions WHERE mode = 'run' AND ended < ?", ended_before)
 
-    async def worktrees(self) -> list[Worktree]:
+    async def worktrees(self) -> Worktrees:
         query = "SELECT worktree, selection, identity, ended FROM sessions WHERE worktree IS NOT NULL"
-        return [
+        made = [
             Worktree(top, msgspec.msgpack.decode(selection, type=Selection).checkouts[-1], identity, ended)
             for top, selection, identity, ended in await self._store.query(query)
         ]
+        live = await self._store.query("SELECT DISTINCT workspace FROM sessions WHERE status = 'running'")
+        return Worktrees(made, [workspace for (workspace,) in live])
 
     async def holding(self, token_hash: str) -> str | None:
         rows = await self._store.query("SELECT id FROM sessions WHERE token_hash = ?", token_hash)

@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from actors.runtime.bell import Bell
-from actors.runtime.children import sole_cause
+from actors.runtime.children import log, sole_cause
 from actors.runtime.router import Router
 from actors.workflows import keepers
 from actors.workflows.calls import Calls
@@ -26,6 +26,7 @@ from barry.actions.prompts import assignment
 from barry.actions.tasks import TaskFiles
 from barry.bags.database import Database
 from barry.home import Home
+from barry.sandbox.rights import is_within
 from barry.secrets.masking import Mask
 from barry.sessions import worktrees
 from barry.sessions.journal import read_from
@@ -136,7 +137,10 @@ class Driver:
     async def child_once(self, action: str, inputs: str, id: str) -> str:
         """The id of a run that its agent starts: that of the one which an earlier attempt started, or else this."""
         entry = await self.calls.open(self.progress, f"begin_action {action}", inputs, "", result=json.dumps(id))
-        return str(json.loads(entry.recorded)) if entry.recorded else id
+        if not entry.recorded:
+            return id
+        await self._records.note(self._id, ("barry", f"`{action}` was not started again; the agent got its run"))
+        return str(json.loads(entry.recorded))
 
     async def close_call(self, closing: CloseCall) -> None:
         await self.calls.close(closing)
@@ -161,8 +165,8 @@ class Driver:
             self.plan = state.plan or await self._means.plan_slot(self.heading)
         except Unavailable:
             raise
-        except Refusal as error:
-            cause = f"it could not start: {error}"
+        except Exception as error:
+            cause = f"it could not start: {_cause_of(error)}"
             await self._records.end(self._id, "failed", None, cause, [("barry", f"failed: {cause}")])
             return False
         if not state.plan:
@@ -194,33 +198,40 @@ class Driver:
         self.changed.ring()
 
     async def _remove_worktree(self) -> None:
-        if top := self.plan.worktree:
+        top = self.plan.worktree
+        if top and not any(is_within(it, top) for it in await self._records.workspaces_in_use()):
             with suppress(Refusal, OSError):  # it holds work, and stays
                 await trio.to_thread.run_sync(worktrees.remove, top, self.plan.selection.checkouts[-1])
                 await self._records.forget_worktree(self._id)
 
     async def _perform(self, files: TaskFiles) -> Ending:
         await trio.sleep(min(max(self.progress.not_before - time.time(), 0), LONGEST_PAUSE))  # the clock may go back
-        action, phase = self.step.action, self.progress.phase
         try:
-            if phase == "validate" and (ending := self._check_files()):
-                return ending
-            if phase != "work":
-                return await self._kept(files)
-            if action.prompt:
-                return await (self._by_agent(files) if self.step.agent else self._by_caller())
-            ending = await (self._by_message(action.message) if action.message else self._kept(files))
+            return await self._perform_phase(files)
         except StoreError:  # no fault of the task's, whose keeper the next incarnation takes over
             raise
         except Unavailable as error:
-            return Ending("interrupted" if action.message else "unstarted", str(error))
-        except (Refusal, OSError) as error:
-            return Ending("failed", str(error))
+            return Ending("interrupted" if self.step.action.message else "unstarted", str(error))
+        except Exception as error:
+            return Ending("failed", _cause_of(error))
+
+    async def _perform_phase(self, files: TaskFiles) -> Ending:
+        action, phase = self.step.action, self.progress.phase
+        if phase == "validate" and (ending := self._check_files()):
+            return ending
+        if phase != "work":
+            return await self._kept(files)
+        if action.prompt:
+            return await (self._by_agent(files) if self.step.agent else self._by_caller())
+        ending = await (self._by_message(action.message) if action.message else self._kept(files))
         if ending.how != "finished":
             return ending
         if not (action.output_schema or action.message):
             return outputs.as_text(ending.detail)
-        return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail)
+        mask = Mask()
+        with suppress(Refusal):  # the work is done, and its keeper has masked the usual spellings
+            mask = Mask((await self._secrets()).values)
+        return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail, mask)
 
     def _check_files(self) -> Ending | None:
         """None if a command must still be run."""
@@ -237,9 +248,9 @@ class Driver:
             request = msgspec.convert(json.loads(self.step.inputs) | json.loads(message), REQUESTS)
         except msgspec.ValidationError as error:
             return Ending("failed", f"its message is not valid: {error}")
-        with trio.move_on_after(seconds := self._seconds()):
+        with trio.move_on_after(seconds := max(self._seconds(), 0)):
             reply = await self._means.router.call(request, sender=Sender("session", starter) if starter else OWNER)
-            return Ending("finished", Mask((await self._secrets()).values).text(contracts.as_json(reply)))
+            return Ending("finished", contracts.as_json(reply))
         return Ending("overdue", f"it timed out after {seconds:.0f} s")
 
     async def _by_caller(self) -> Ending:
@@ -332,3 +343,11 @@ class Driver:
         is_dead = await keepers.dismiss(files, task)
         await self._fold(files)
         return is_dead
+
+
+def _cause_of(error: Exception) -> str:
+    """A fault fails its run too. Left to the supervisor, it would hold a place for ever, and tell nobody."""
+    if isinstance(error, Refusal | OSError):
+        return str(error)
+    log.error("a run met a fault", exc_info=error)
+    return f"this is a fault in Barry: {error!r}"

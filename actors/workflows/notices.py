@@ -1,17 +1,16 @@
 """Tells an identity that a run has failed. The store holds each notice until its tool has taken it."""
 
 import time
-from pathlib import Path
 
 import trio
 
 from actors.runtime.bell import Bell
 from actors.runtime.router import Router
 from barry.bags.notifier import notify
+from barry.home import Home
 from barry.stores.store import Store
 from barry.wording import counted
 from protocol.messages import Refusal
-from protocol.resolver import Selection
 
 _FIRST_PAUSE = 2
 _LONGEST_PAUSE = 900
@@ -19,10 +18,10 @@ _LONGEST_CAUSE = 1500
 
 
 class Notices:
-    def __init__(self, router: Router, store: Store) -> None:
+    def __init__(self, router: Router, home: Home, store: Store) -> None:
         self.owed = Bell()
         self.trouble: str | None = None
-        self._router, self._store = router, store
+        self._router, self._home, self._store = router, home, store
 
     async def deliver_forever(self) -> None:
         while True:
@@ -52,9 +51,8 @@ class Notices:
         return _LONGEST_PAUSE
 
     async def _deliver(self, id: str, identity: str, text: str, tries: int) -> None:
-        home = str(Path.home())
         try:
-            await notify(self._router.call, Selection(identity=identity, workspace=home, user_home=home), text)
+            await notify(self._router.call, self._home, identity, text)
         except Refusal as error:
             due = time.time() + min(_FIRST_PAUSE << min(tries, 20), _LONGEST_PAUSE)
             change = "UPDATE notices SET due = ?, tries = tries + 1, error = ? WHERE run = ?"

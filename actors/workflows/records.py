@@ -179,6 +179,10 @@ class Records:
         query = "SELECT worktree, checkout, identity, ended FROM runs WHERE worktree IS NOT NULL"
         return [Worktree(*row) for row in await self._store.query(query)]
 
+    async def workspaces_in_use(self) -> list[str]:
+        query = "SELECT DISTINCT workspace FROM states JOIN runs ON id = run WHERE workspace IS NOT NULL"
+        return [workspace for (workspace,) in await self._store.query(query)]
+
     async def prune(self, ended_before: float) -> None:
         """A run stays for as long as its worktree does, since nothing else may know of that."""
         await self._store.execute(

@@ -24,6 +24,7 @@ from actors.workflows.queue import Queue
 from actors.workflows.records import Heading, Records
 from barry.actions.contracts import read_inputs
 from barry.actions.plans import Plan
+from barry.actions.tasks import RUN_ID
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.home import SESSION_TOKEN
@@ -56,7 +57,7 @@ class Runtime(HomeActor):
         self._records, self._planner = Records(store), Planner(self.router, self.home)
         pool = Pool(self.home, self.tasks)
         self._means = Means(self.home, self.router, store, self._records, pool, self._planner.plan_slot)
-        self._notices, self._queue, self._settings = Notices(self.router, store), Queue(), RunSettings()
+        self._notices, self._queue, self._settings = Notices(self.router, self.home, store), Queue(), RunSettings()
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=100_000))
         self._drivers: dict[str, Driver] = {}
         self._troubles: dict[str, str] = {}
@@ -120,7 +121,7 @@ class Runtime(HomeActor):
             starter,
             is_inline=not request.detached,
         )
-        return await self._start(wanted, notifies=request.detached, approved=True)
+        return await self._start(wanted, notifies=request.detached, approved=sender.by_a_tool)
 
     @handles(runs.StartSlots)
     async def start_slots(self, request: runs.StartSlots, sender: Sender) -> list[bool]:
@@ -143,7 +144,7 @@ class Runtime(HomeActor):
         plan = await self._planner.plan(id, wanted)
         action, identity = plan.steps[-1].action, plan.granted.resolved.policy.identity
         heading = Heading(id, str(action.name), str(action.bag), str(identity), notifies)
-        parent = self._drivers.get(starter.policy.run or "") if starter else None
+        parent = self._drivers.get((starter and starter.policy.run) or wanted.environment.get(RUN_ID, ""))
         if starter:
             await self._check_session_may(starter, plan, approved=approved)
             heading = heading._replace(session=starter.id)
@@ -320,8 +321,8 @@ class Runtime(HomeActor):
         return await self._records.summaries(request.runs)
 
     @handles(runs.ListWorktrees)
-    async def worktrees(self, request: runs.ListWorktrees, sender: Sender) -> list[runs.Worktree]:
-        return await self._records.worktrees()
+    async def worktrees(self, request: runs.ListWorktrees, sender: Sender) -> runs.Worktrees:
+        return runs.Worktrees(await self._records.worktrees(), await self._records.workspaces_in_use())
 
     async def _reachable(self, name: str, sender: Sender) -> str:
         """A retried agent also reaches the runs that its earlier attempts started."""

@@ -9,6 +9,10 @@ from barry import Context, ToolError, tool
 PATIENCE_SECONDS = 90
 LONGEST_OUTPUT = 100_000
 UNFINISHED = ("queued", "running")
+REPLAYED = (
+    "Barry started nothing, since an earlier attempt began this action, perhaps with other inputs. This is that run. "
+    "If you do mean a further one, call begin_action again."
+)
 
 
 @tool(access="read")
@@ -41,6 +45,8 @@ def begin_action(
     """
     wishes = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
     run = context.call({"type": "runs.begin", "action": name} | wishes)
+    if run["session"] != context.session:
+        return _brief(run) | {"note": REPLAYED}
     return _brief(run) if detached else _standing(run["id"], context)
 
 

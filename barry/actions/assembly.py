@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from barry.actions.plans import Plan, Step
 from barry.actions.progress import Progress
-from barry.actions.tasks import TASK, Command, Prompt, Task, with_folder
+from barry.actions.tasks import RUN_ID, TASK, Command, Prompt, Task, with_folder
 from barry.bags.programs import variables_of
 from barry.policy.decide import without_withheld
 from barry.secrets.sources import undeclared
@@ -41,7 +41,7 @@ def task_for(
     policy = replace(resolved.policy, run=run, task=id if prompt else None)
     about = {
         TASK: id,
-        "BARRY_RUN_ID": run,
+        RUN_ID: run,
         "BARRY_STEP": str(progress.step + 1),
         "BARRY_ATTEMPT": str(progress.attempt),
         "BARRY_WORKSPACE": policy.workspace,

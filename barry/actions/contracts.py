@@ -2,6 +2,8 @@
 
 import functools
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
@@ -59,6 +61,8 @@ def mismatch(schema: Json | None, value: object) -> str | None:
         error = jsonschema.exceptions.best_match(_validator(schema).iter_errors(value))
     except RecursionError:
         return "the schema refers to itself without end"
+    except Exception as fault:  # a schema can be valid and still be one that the library can't apply
+        return f"the schema can't be applied ({str(fault)[:_QUOTED]})"
     if error is None:
         return None
     said = error.message
@@ -107,23 +111,31 @@ def _validator(text: Json) -> Any:
 @functools.lru_cache(maxsize=1024)
 def _fault_in(text: Json) -> str | None:
     import jsonschema
-    import referencing.exceptions
-    import referencing.jsonschema
 
     try:
         schema = _validator(text).schema
     except jsonschema.SchemaError as error:
         return f"is not a JSON Schema, at {error.json_path}: {error.message[:_QUOTED]}"
-    except (TypeError, AttributeError):
-        return "has a `$schema` that is not text"
+    except Exception as error:
+        return f"is not a JSON Schema: {str(error)[:_QUOTED]}"
+    # The library can't walk some older forms. A remote reference in one of those fails when it is met, unfetched.
+    with suppress(AttributeError, TypeError):
+        for reference in _dangling_in(schema):
+            return f"refers to `{reference}`, which is not in it. Barry fetches no schema, so put it under `$defs`"
+    return None
+
+
+def _dangling_in(schema: dict[str, Any]) -> Iterator[str]:
+    import referencing.exceptions
+    import referencing.jsonschema
+
     root = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
     pending = [(root, referencing.Registry[Any]().resolver_with_root(root))]
     for resource, resolver in pending:
         pending += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]
         keys = resource.contents if isinstance(resource.contents, dict) else {}
         for reference in filter(None, map(keys.get, ("$ref", "$dynamicRef"))):
-            try:
-                resolver.lookup(reference)
-            except (referencing.exceptions.Unresolvable, ValueError, TypeError):
-                return f"refers to `{reference}`, which is not in it. Barry fetches no schema, so put it under `$defs`"
-    return None
+            with suppress(referencing.exceptions.Unresolvable, ValueError):
+                if isinstance(resolver.lookup(reference).contents, dict | bool):
+                    continue
+            yield reference

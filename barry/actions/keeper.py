@@ -83,7 +83,7 @@ class _TaskKeeper:
                 ending = await (self._prompt(work) if isinstance(work, Prompt) else self._command(work))
             if limit.cancelled_caught:
                 ending = Ending("overdue", f"it timed out after {seconds:.0f} s")
-        except* (Refusal, OSError) as errors:
+        except* (Refusal, OSError, ValueError) as errors:
             cause = first_of(errors)
             is_away = isinstance(cause, Unavailable)
             ending = Ending("unstarted", "the daemon was away") if is_away else Ending("failed", str(cause))

@@ -20,12 +20,12 @@ def as_text(text: str) -> Ending:
     return Ending("finished", output)
 
 
-def printed(schema: Json | None, text: str) -> Ending:
+def printed(schema: Json | None, text: str, mask: Mask) -> Ending:
     """Standard output that must be JSON."""
     if text.endswith(CUT):
         return Ending("failed", f"its output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
     try:
-        return _held_to(schema, parse(text))
+        return _held_to(schema, parse(text), mask)
     except ValueError as error:
         return Ending("failed", f"it has an `output_schema`, and what it printed is not JSON: {error}")
 
@@ -41,11 +41,11 @@ def reported(schema: Json | None, output: Json, mask: Mask) -> Ending:
     if isinstance(value, str) and mismatch(schema, value):
         with suppress(ValueError):
             value = parse(value)
-    ending = _held_to(schema, value)
-    return Ending("finished", as_json(mask.value(value))) if ending.how == "finished" else mask.value(ending)
+    return _held_to(schema, value, mask)
 
 
-def _held_to(schema: Json | None, value: Any) -> Ending:
+def _held_to(schema: Json | None, value: Any, mask: Mask) -> Ending:
+    """Masked once it is decoded, since JSON can spell a secret in many ways."""
     if wrong := mismatch(schema, value):
-        return Ending("failed", f"the output doesn't fit the action's schema, {wrong}")
-    return Ending("finished", as_json(value))
+        return Ending("failed", mask.text(f"the output doesn't fit the action's schema, {wrong}"))
+    return Ending("finished", as_json(mask.value(value)))

@@ -15,6 +15,7 @@ from protocol.policy import Value
 from protocol.resolver import Selection
 from protocol.sessions import Granted, Launch
 
+RUN_ID = "BARRY_RUN_ID"
 TASK = "BARRY_TASK"
 """In the environment of each of a task's processes, by which any that it leaves behind are found."""
 

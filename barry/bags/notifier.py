@@ -1,13 +1,22 @@
 """Sends a notice through an identity's `status_notify` tool, on Barry's own authority."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Protocol
 
+import trio
+
 from barry.bags.offer import Offered
+from barry.catalog.library import Library
+from barry.catalog.packing import packed_bag
+from barry.home import Home
+from barry.manifests.identity import Notifier
+from barry.manifests.reader import ManifestError
+from barry.policy.definitions import Bag
 from barry.wording import suggest
-from protocol.identities import ShowIdentity
 from protocol.mcp import CallTool, DescribeTools
 from protocol.messages import Refusal, Reply, Request
-from protocol.resolver import Resolve, Selection
+from protocol.policy import PackedBag
 
 _TARGET_ARGUMENTS = ("target", "channel", "channel_id", "to", "recipient")
 _TEXT_ARGUMENTS = ("text", "message", "body", "content")
@@ -17,28 +26,38 @@ class Asker(Protocol):
     async def __call__(self, request: Request[Reply], /) -> Reply: ...
 
 
-async def notify(call: Asker, selection: Selection, text: str) -> str | None:
+def _notifier_of(home: Home, name: str) -> tuple[Notifier | None, list[PackedBag]]:
+    """A broken bag is left out, since it may be the very thing that the notice is about."""
+    library = Library(home)
+    identity, bags = library.identity(name), dict[str, Bag]()
+    for packed in identity.bags:
+        with suppress(ManifestError):
+            bag = library.bag(packed)
+            bags |= library.composed([bag, *(library.extension(bag, it) for it in identity.bags[packed].extensions)])
+    return identity.status_notify, [packed_bag(library, identity, bag) for bag in bags.values() if bag.has_tools]
+
+
+async def notify(call: Asker, home: Home, identity: str, text: str) -> str | None:
     """Returns what the tool said, or None if the identity has no notifier. Raises `Refusal`."""
-    if not (wanted := (await call(ShowIdentity(selection.identity))).status_notify):
+    wanted, bags = await trio.to_thread.run_sync(_notifier_of, home, identity)
+    if not (wanted and wanted.tool):
         return None
-    policy, problems = (await call(Resolve(selection))).policy, list[str]()
+    workspace, problems = str(Path.home()), list[str]()
     tools: dict[str, Offered] = {}
-    for bag in (bag for bag in policy.bags if bag.has_tools):
-        if wanted["tool"] not in tools:
-            described = await call(DescribeTools(bag, policy.identity, policy.workspace))
+    for bag in bags:
+        if wanted.tool not in tools:
+            described = await call(DescribeTools(bag, identity, workspace))
             problems += (f" Note that {problem.cause}." for problem in described.problems)
             for offered in (Offered.of(bag, spec) for spec in described.tools):
                 tools |= dict.fromkeys((offered.spec.name, offered.qualified_name), offered)
-    if not (tool := tools.get(wanted["tool"])):
-        hint = suggest(wanted["tool"], tools)
-        raise Refusal(f"no packed bag has a tool named `{wanted['tool']}`.{hint}{''.join(problems)}")
+    if not (tool := tools.get(wanted.tool)):
+        hint = suggest(wanted.tool, tools)
+        raise Refusal(f"no packed bag has a tool named `{wanted.tool}`.{hint}{''.join(problems)}")
     names = list(tool.spec.input_schema.get("properties", {}))
-    targets = [name for name in _TARGET_ARGUMENTS if name in names and "target" in wanted]
+    targets = [name for name in _TARGET_ARGUMENTS if name in names and wanted.target]
     others = [name for name in (*_TEXT_ARGUMENTS, *names) if name in names and name not in _TARGET_ARGUMENTS]
-    arguments = dict.fromkeys(targets[:1], wanted.get("target")) | dict.fromkeys(others[:1], text)
-    output = await call(
-        CallTool(tool.bag, policy.identity, tool.spec.name, arguments, policy.workspace, tool.spec.server)
-    )
+    arguments = dict.fromkeys(targets[:1], str(wanted.target)) | dict.fromkeys(others[:1], text)
+    output = await call(CallTool(tool.bag, identity, tool.spec.name, arguments, workspace, tool.spec.server))
     if output.failed:
         raise Refusal(f"`{tool.spec.name}` failed: {output.text}")
     return output.text

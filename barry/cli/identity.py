@@ -6,8 +6,9 @@ import asyncclick as click
 
 from barry import shims
 from barry.cli import options
-from barry.cli.context import absolute, call, confirm, current_selection, has_terminal, identity_name
+from barry.cli.context import absolute, call, confirm, has_terminal, identity_name
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
+from barry.home import Home
 from protocol import identities as messages
 from protocol.identities import AddEntry, Edit, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
 from protocol.messages import Refusal
@@ -254,10 +255,10 @@ async def test_notifier() -> None:
     """
     from barry.bags.notifier import notify  # which loads the guards
 
-    selection = await current_selection()
-    said = await notify(call, selection, f"A test notice from Barry, for {selection.identity}.")
+    name = await identity_name()
+    said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.")
     if said is None:
-        raise Refusal(f"`{selection.identity}` has no notifier. `barry identity notifier set TOOL` names one.")
+        raise Refusal(f"`{name}` has no notifier. `barry identity notifier set TOOL` names one.")
     say(said)
 
 

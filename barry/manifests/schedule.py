@@ -1,10 +1,10 @@
 """A schedule in `bag.yaml`. What its trigger means is judged apart, so that a mistake there hides no other."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from barry.manifests.action import ActionName, Duration, InlineAction, Retries
 from barry.manifests.bounds import Reference
-from barry.manifests.convert import Section
+from barry.manifests.convert import Section, matching
 
 
 class ScheduleEntry(Section, kw_only=True):
@@ -22,7 +22,7 @@ class ScheduleEntry(Section, kw_only=True):
     """An IANA name such as `Europe/Paris`, if not the machine's zone."""
     inputs: dict[str, Any] = {}
     """The action's inputs."""
-    workspace: str | None = None
+    workspace: Annotated[str, matching(r"[^\x00]+", "a folder's path")] | None = None
     """The folder that it works in, if not the bag's."""
     worktree: bool = False
     """Work in a fresh git worktree of the workspace."""

@@ -80,6 +80,8 @@ def _forms(value: str) -> Iterator[str]:
     if len(value.strip()) >= SHORTEST:
         yield value.strip()
     yield from (json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
+    yield json.dumps(value)[1:-1].replace("/", "\\/")  # as PHP writes it
+    yield re.sub("[&<>]", lambda it: f"\\u{ord(it[0]):04x}", json.dumps(value, ensure_ascii=False)[1:-1])  # and Go
     yield repr(value)[1:-1]
     data = os.fsencode(value)
     yield from (quote(data), quote(data, safe=""), quote_plus(data))

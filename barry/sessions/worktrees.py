@@ -33,6 +33,8 @@ def make(home: Home, workspace: str, id: str) -> Worktree:
         _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
     except Refusal as error:
         raise Refusal(f"a worktree needs a git repository with a commit, and {error}") from None
+    except OSError as error:
+        raise Refusal(f"a worktree can't be made: {error.filename}: {error.strerror}.") from None
     inner = top / Path(workspace).relative_to(checkout)
     inner.mkdir(parents=True, exist_ok=True)
     return Worktree(str(top), str(inner), str(checkout))

@@ -5,13 +5,15 @@ import subprocess
 
 import pytest
 
-from barry.actions.contracts import read_inputs
+from barry.actions.contracts import mismatch, read_inputs
+from barry.actions.outputs import printed
 from barry.actions.plans import steps_of
 from barry.actions.tasks import with_folder
 from barry.catalog.actions import Catalog
 from barry.catalog.inspection import inspect_bag
 from barry.catalog.library import Library
 from barry.home import Home
+from barry.secrets.masking import Mask
 from protocol.messages import Refusal
 from protocol.resolver import Selection
 from tests.support.runs import add_action, add_script
@@ -62,6 +64,7 @@ BROKEN = {
     "a bad pattern": ("prompt: Go\noutput_schema: {pattern: '('}", "not a JSON Schema"),
     "a remote reference": ("prompt: Go\noutput_schema: {items: {$ref: 'http://127.0.0.1:9/s'}}", "fetches no schema"),
     "a dangling reference": ("prompt: Go\noutput_schema: {$ref: '#/$defs/x'}", "which is not in it"),
+    "a reference to no schema": ("prompt: Go\noutput_schema: {required: [a], not: {$ref: '#/required'}}", "not in it"),
     "inputs without names": ("prompt: Go\ninput_schema: {type: array}", "`type: object`"),
     "a missing step": ("prompt: Go\nsteps: [{action: god}]", "Did you mean `good`"),
     "a step in no bag": ("prompt: Go\nsteps: [{action: 'mail:x'}]", "no bag named `mail`"),
@@ -116,6 +119,17 @@ def test_steps_are_laid_flat_and_each_gets_the_inputs_that_it_declares(bag):
         steps_of(tree, {"a": "one"})
 
 
+def test_a_schema_that_trips_the_library_breaks_nothing(bag):
+    older = "{$schema: 'http://json-schema.org/draft-07/schema#', dependencies: {a: {required: [b]}, c: [d]}}"
+    add_action(bag, "older", f"prompt: Go\noutput_schema: {older}")
+    assert "'d' is a dependency" in mismatch(catalog_of(bag).find("older").output_schema, {"c": 1})
+    assert "can't be applied" in mismatch('{"multipleOf": 0.01}', 10**400)
+
+
+def test_an_output_is_masked_however_its_json_spells_a_secret():
+    assert printed("{}", '"\\u0061b\\/cdefg"', Mask({"KEY": "ab/cdefg"})).detail == '"[secret:KEY]"'
+
+
 BAD_INPUTS = {
     "{": "not valid JSON",
     "[1]": "a JSON object",
@@ -142,6 +156,7 @@ SCHEDULES = {
     "no such bound": ("{action: good, every: 1h, bounds: [safegit]}", "Did you mean `safe-git`"),
     "no such harness": ("{action: good, every: 1h, harness: vim}", "no harness `vim`"),
     "an impossible day": ("{action: good, cron: 0 0 31 4 *}", "never comes"),
+    "no path": ('{action: good, every: 1h, workspace: "a\\0b"}', "a folder's path"),
     "two triggers": ("{action: good, every: 1h, at: login}", "exactly one of"),
 }
 

@@ -10,7 +10,7 @@ import pytest
 from barry.actions.tasks import TaskFiles
 from protocol.runs import CancelRun
 from tests.support.runs import add_action, add_script, ask, ended, every_run, is_alive, lines_in, log_of, run_of, start
-from tests.support.world import eventually, installed, program, write
+from tests.support.world import BARRY, eventually, installed, program, write
 
 SECRET = "s3cret-value-42"
 NOTE = 'echo "$BARRY_ATTEMPT" >> "$BARRY_WORKSPACE/attempts"\n'
@@ -149,6 +149,16 @@ def test_retries_and_the_limit_on_concurrent_runs(world, bag):
     assert (lines_in(world.workspace / "attempts"), len(lines_in(world.workspace / "pids"))) == (["1", "2"], 2)
 
 
+def test_a_run_lends_its_place_to_one_that_it_starts_and_takes_it_along_when_cancelled(world, bag):
+    write(world.home.settings, "runs: {concurrent: 1}")
+    add_script(bag, "child", GATE)
+    add_script(bag, "parent", f'{BARRY} action run child --cwd "$BARRY_WORKSPACE"')
+    parent = start(world, "parent")
+    [pid] = eventually(lambda: lines_in(world.workspace / "pids"))
+    ask(world, CancelRun(parent.id))
+    assert ([run.status for run in every_run(world)], is_alive(pid)) == (["cancelled"] * 2, False)
+
+
 def test_a_live_keeper_is_adopted_and_a_dead_ones_step_runs_again_at_most_thrice(world, bag):
     add_script(bag, "waits", NOTE + GATE)
     pids = world.workspace / "pids"
@@ -222,7 +232,8 @@ def test_disk_retention_prunes_the_worktrees_of_ended_runs_and_loses_nothing(wor
     add_script(bag, "waits", f"cd {world.root}; until [ -e go ]; do sleep 0.05; done")
     add_action(bag, "prune", "job: sessions:disk-retention")
     failed, traps, nests, tidy = (run_of(world, it, worktree=True) for it in ("fails", "traps", "nests", "tidy"))
-    going = start(world, "waits", worktree=True)
+    add_script(bag, "leaves", f'{BARRY} action run waits --detach --cwd "$BARRY_WORKSPACE"')
+    going = run_of(world, "leaves", worktree=True)
     assert tidy.worktree is None
     assert json.loads(run_of(world, "prune", {"older_than_days": 1}).output) == {"removed": [], "kept": []}
     pruned = json.loads(run_of(world, "prune", bounds=("no-network",)).output)
@@ -231,4 +242,4 @@ def test_disk_retention_prunes_the_worktrees_of_ended_runs_and_loses_nothing(wor
     assert git("show", f"barry/{failed.id[:8]}:draft") == "draft\n"
     assert not (world.root / "sprung").exists()
     assert not (world.workspace / "draft").exists()
-    ask(world, CancelRun(going.id))
+    ask(world, CancelRun(json.loads(going.output)))

@@ -160,12 +160,13 @@ def pull_request(title):
     return "create_pull_request", {"title": title}
 
 
-def test_a_retry_repeats_only_what_failed_or_is_asked_for_twice(world, journalled):
+def test_a_retry_repeats_only_what_failed_or_is_asked_for_twice(world, model, journalled):
     deploy = "begin_action", {"name": "deploy"}
     first = [pull_request("one"), pull_request("refuse"), deploy]
     run, requests = journalled(first, [pull_request("uno"), pull_request("two"), deploy, ("complete_action", {})])
     assert (run.status, run.attempts, requests) == ("succeeded", 2, ["one", "refuse", "two"])
     assert lines_in(world.workspace / "deploys") == ["deployed"]
+    assert "Barry started nothing" in model.results[2].text
     assert "was not called again" in log_of(world, run.id)
 
 

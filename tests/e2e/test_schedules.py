@@ -79,6 +79,8 @@ def test_a_schedule_stays_with_the_first_identity_to_pack_its_bag(world):
     for name in ("abe", "zed"):
         world.identity("", name=name)
     assert owner() is None
+    world.identity("bags: [ops]", name="zed")
+    assert owner() == "heir"
 
 
 def test_overlap_downtime_and_the_triggers_that_fire_once(world):
@@ -123,6 +125,7 @@ def test_a_slot_that_cant_start_is_reported_until_the_notice_is_delivered(world,
     eventually(lambda: "1 failure notice undelivered" in world.service("workflows.runtime")["health"])
     world.run("down")
     allowed.pages["/chat.postMessage"] = b'{"ok": true}'
+    write(world.root / "bags/ops/bag.yaml", "name: ops\nbroken: now")
     allowed.bodies.clear()
     world.run("up")
     [message] = eventually(lambda: messages_on(allowed))
