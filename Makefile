@@ -20,15 +20,17 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed
+bench: .venv/.developing tools
 	@$(BIN)/python -m bench.guards
 	@$(BIN)/python -m bench.proxy
 	@$(BIN)/python -m bench.masks
 	@$(BIN)/python -m bench.runs
+	@PATH="$(CURDIR)/.tools/temporal/bin:$$PATH" $(BIN)/python -m bench.workers
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
 # pi and the conformance suite need Node 22 or newer, which micromamba supplies if the machine's is older.
-tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v micromamba),.tools/node) .tools/git-server
+# It supplies Temporal too, afterwards, since two at once would contend for its cache.
+tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v micromamba),.tools/node .tools/temporal) .tools/git-server
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -45,6 +47,9 @@ tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v m
 
 .tools/node:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --override-channels 'nodejs>=22'
+
+.tools/temporal: | .tools/node
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --override-channels temporalio-cli
 
 .tools/git-server:
 	$(PYTHON) -m venv $@

@@ -13,7 +13,7 @@ from actors.identities import with_library
 from actors.logs import current_service, keep_out_of_logs
 from actors.runtime.actor import hears
 from actors.runtime.children import Backoff, Child, Ignore, Intensity
-from actors.runtime.process import ProcessEnded, describe_exit, log_lines, open_process
+from actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
 from actors.runtime.router import Router
 from actors.runtime.supervisor import Supervisor
 from barry.bags.database import Database
@@ -30,8 +30,6 @@ from protocol.policy import PackedBag
 from protocol.secrets import RevealSecrets
 
 _RESCAN_SECONDS = 10  # for manifests that are edited by hand
-# The daemon holds the pipe, so even its `kill -9` ends the service's whole process group.
-_TETHER = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
 
 
 class Service(NamedTuple):
@@ -115,7 +113,7 @@ class BagServices(HomeActor):
         last_words = [""]
         async with (
             open_process(
-                [*_TETHER, *script_command(bag, service.run)], cwd=bag.folder, env=variables, **streams
+                [*TETHER, *script_command(bag, service.run)], cwd=bag.folder, env=variables, **streams
             ) as process,
             trio.open_nursery() as nursery,
         ):

@@ -32,6 +32,7 @@ ACTORS = {
     "egress.proxy": "actors.proxy.actor:EgressProxy",
     "workflows.runtime": "actors.workflows.runtime:Runtime",
     "schedules.scheduler": "actors.schedules.scheduler:Scheduler",
+    "workers.hub": "actors.workers.hub:Hub",
     "http.api": "actors.http.server:HttpApi",
 }
 _ALWAYS_ISOLATED = ("egress.proxy",)  # so that bulk traffic can't delay a ruling

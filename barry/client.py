@@ -14,6 +14,7 @@ from protocol.messages import NotDelivered, Refusal, Reply, Request, Unavailable
 
 _GREETING_SECONDS = 30  # a daemon that is still starting has bound its socket, but accepts nobody yet
 _REDELIVERY_SECONDS = 5
+_STOPPED = "Barry's daemon stopped before it answered. `barry up` starts it."
 
 
 class NotRunning(Unavailable):
@@ -22,8 +23,8 @@ class NotRunning(Unavailable):
 
 
 class Client:
-    def __init__(self, stream: FrameStream) -> None:
-        self._stream = stream
+    def __init__(self, stream: FrameStream, if_cut: str = _STOPPED) -> None:
+        self._stream, self._if_cut = stream, if_cut
         self._last_id = 0
 
     @classmethod
@@ -79,7 +80,7 @@ class Client:
                     return bus.decode_reply(message, request)
                 if isinstance(message, bus.Failure) and message.id == self._last_id:
                     raise message.error()
-            raise Unavailable("Barry's daemon stopped before it answered. `barry up` starts it.")
+            raise Unavailable(self._if_cut)
         raise Unavailable(f"{request.to} did not answer within {request.timeout:g} s.")
 
     async def _receive(self) -> Any:

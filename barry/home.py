@@ -48,6 +48,11 @@ class Home:
         self.sessions = root / "sessions"
         # Beside the home, which no session may write.
         self.worktrees = root.parent / f"{root.name}-worktrees"
+        self.jobs = root.parent / f"{root.name}-jobs"
+        self.workers = root / "workers"
+        self.links = self.vault / "workers.json"
+        self.certificate = self.vault / "workers.pem"
+        self.own_link = self.vault / "link.json"
         self.run = root / "run"
         self.bus = self.run / "bus.sock"
         self.vault_socket = self.run / "vault.socket"

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from barry.home import Home
 from barry.manifests import reader
-from barry.manifests.convert import Section, convert
+from barry.manifests.convert import Section, convert, misuse
 from protocol.messages import Refusal
 
 
@@ -23,10 +23,26 @@ class RunSettings(Section):
     retention_days: Annotated[int, Meta(ge=1, le=36500)] = 30
 
 
+class VaultItem(Section):
+    vault: str
+    item: str
+
+
+class TemporalSettings(Section, kw_only=True):
+    address: str
+    namespace: str = "default"
+    tls: bool = False
+    api_key: Annotated[VaultItem, misuse("names a vault item, as `{vault: NAME, item: NAME}`")] | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+
 class Settings(Section):
     audit: AuditSettings = AuditSettings()
     http: HttpSettings = HttpSettings()
     runs: RunSettings = RunSettings()
+    temporal: TemporalSettings | None = None
 
 
 def read_settings(home: Home) -> Settings:

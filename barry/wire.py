@@ -30,8 +30,8 @@ async def dial(path: Path) -> "FrameStream":
 
 
 class FrameStream:
-    def __init__(self, stream: trio.SocketStream) -> None:
-        self.socket = stream.socket
+    def __init__(self, stream: "trio.SocketStream | trio.SSLStream[trio.SocketStream]") -> None:
+        self.socket = (stream if isinstance(stream, trio.SocketStream) else stream.transport_stream).socket
         self._stream = stream
         self._reader = FrameReader()
         self._sending = trio.Lock()

@@ -16,6 +16,8 @@ class Program(Value):
     folder: str
     needs: tuple[str, ...] = ()
     """What a sandbox must show for it to run."""
+    is_python: bool = False
+    """Whether its first word is the bag's Python."""
 
 
 class Check(Value):
@@ -58,6 +60,7 @@ class Action(Value, kw_only=True):
     output_schema: Json | None = None
     timeout: float | None = None
     retries: int | None = None
+    worker: bool = False
     env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()
     problem: str | None = None

@@ -36,6 +36,8 @@ class Run(Value):
     """The session that started it."""
     workspace: str | None
     worktree: str | None
+    worker: str | None
+    """The one that has, or had, its latest attempt."""
     created: str
     started: str | None
     ended: str | None

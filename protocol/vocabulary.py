@@ -4,10 +4,10 @@ import functools
 import operator
 from typing import Any
 
-from protocol import audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions
+from protocol import audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions, workers
 from protocol.messages import Event, Request
 
-_MODULES = (audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions)
+_MODULES = (audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions, workers)
 
 
 def _kinds_of(base: type) -> list[Any]:

@@ -18,6 +18,9 @@ from actors.runtime.router import Router
 from actors.runtime.spares import Spare
 from protocol.framing import FrameReader
 
+TETHER = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
+"""Goes before a command whose input is a pipe. Even a `kill -9` of the pipe's holder then ends its process group."""
+
 _READY_SECONDS = 60
 _EXIT_SECONDS = 5
 _LONGEST_LOG_LINE = 1 << 18

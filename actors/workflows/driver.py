@@ -14,14 +14,15 @@ import trio
 from actors.runtime.bell import Bell
 from actors.runtime.children import log, sole_cause
 from actors.runtime.router import Router
-from actors.workflows import keepers
 from actors.workflows.calls import Calls
-from actors.workflows.pool import Pool
+from actors.workflows.log import RunLog
 from actors.workflows.records import Heading, Records, State
-from barry.actions import contracts, outputs, paths
+from actors.workflows.remote import RemoteAttempt
+from barry.actions import contracts, following, outputs
 from barry.actions.assembly import task_for, task_id
 from barry.actions.plans import Plan, Step
-from barry.actions.progress import LONGEST_PAUSE, Ending, Progress, advance, beginning
+from barry.actions.pool import Pool
+from barry.actions.progress import LONGEST_PAUSE, Ending, Progress, advance, beginning, sent_away
 from barry.actions.prompts import assignment
 from barry.actions.tasks import TaskFiles
 from barry.bags.database import Database
@@ -29,11 +30,9 @@ from barry.home import Home
 from barry.sandbox.rights import is_within
 from barry.secrets.masking import Mask
 from barry.sessions import worktrees
-from barry.sessions.journal import read_from
 from barry.stores.store import Store, StoreError
-from protocol.actions import LONGEST_OUTPUT
 from protocol.messages import OWNER, Refusal, Sender, Unavailable
-from protocol.runs import CloseCall, Journalled, Line
+from protocol.runs import CloseCall, Journalled
 from protocol.secrets import Revealed, RevealSecrets
 from protocol.sessions import FindLiveSession
 from protocol.vocabulary import REQUESTS
@@ -67,11 +66,14 @@ class Driver:
         """What it waits for the session that started it to do."""
         self.task: str | None = None
         """The prompt that an agent may report on now."""
+        self.remote: RemoteAttempt | None = None
+        self.can_travel = plan.can_travel if plan else True
+        """Until it has a plan, nothing says that it can't."""
         self.is_recovered = trio.Event()
         self._means, self._records, self._id = means, means.records, heading.id
         self._inherited = inherited
         self._fresh = State(plan) if plan else None
-        self._folded = self._logged = 0
+        self._log = RunLog(means.records, heading.id, self.changed)
         self._report: Ending | None = None
         self._mistake: str | None = None
         self._cancelling = self._has_lost_a_call = False
@@ -82,21 +84,28 @@ class Driver:
     def step(self) -> Step:
         return self.plan.steps[self.progress.step]
 
-    async def drive(self) -> None:
-        """It may be called again after a crash, and then goes on from the store."""
-        if not await self._recover():
-            return
+    async def drive(self, *, is_remote: bool) -> bool:
+        """Says whether the run has ended, or else needs another place. After a crash it goes on from the store."""
+        if not (state := await self._recover()):
+            return True
+        if is_remote and not (self.can_travel or self._cancelling or (state.progress and state.progress.is_remote)):
+            return False
+        await self._take_up(state, is_remote=is_remote)
         while self.progress.status == "running":
+            if is_remote and not (self.progress.is_remote or self._cancelling):
+                return False
             files = TaskFiles(self._means.home, task := task_id(self._id, self.progress))
             ending = _CANCELLED
             with trio.CancelScope() as self._scope:
                 if not self._cancelling:
                     ending = await self._perform(files)
-            self.task = self.assignment = None
+            self.can_travel &= not (self.remote and self.remote.cannot_travel)
+            self.task = self.assignment = self.remote = None
             if ending.how != "finished" and not await self._dismiss(files, task):
                 ending = Ending("hopeless", "some of its processes won't die")
             await self._commit(_CANCELLED if self._cancelling else ending)
-            keepers.clear(files)
+            following.clear(files)
+        return True
 
     async def cancel(self) -> None:
         await self._records.mark_cancelling(self._id)
@@ -151,16 +160,16 @@ class Driver:
         self._has_lost_a_call = True
         self._nudged.ring()
 
-    async def _recover(self) -> bool:
-        """Says whether there is anything left to do."""
+    async def _recover(self) -> State | None:
+        """With a plan, unless there is nothing left to do."""
         state, self._fresh = self._fresh or await self._records.state(self._id), None
         if not state:
-            return False
-        self._folded, self._logged = state.folded, state.logged
+            return None
+        self._log.folded, self._log.size = state.folded, state.logged
         self._report, self._cancelling = state.report, self._cancelling or state.cancelling
         if self._cancelling and not state.progress:
             await self._records.end(self._id, "cancelled", None, None, [("barry", "cancelled")])
-            return False
+            return None
         try:
             self.plan = state.plan or await self._means.plan_slot(self.heading)
         except Unavailable:
@@ -168,16 +177,25 @@ class Driver:
         except Exception as error:
             cause = f"it could not start: {_cause_of(error)}"
             await self._records.end(self._id, "failed", None, cause, [("barry", f"failed: {cause}")])
-            return False
+            return None
         if not state.plan:
             await self._records.save_plan(self._id, self.plan)
-        self.progress, notes = (state.progress, []) if state.progress else beginning(self.plan, time.time())
-        if not state.progress:
-            await self._records.move_on(self._id, self.progress, notes)
+        self.can_travel &= self.plan.can_travel
+        return state._replace(plan=self.plan)
+
+    async def _take_up(self, state: State, *, is_remote: bool) -> None:
+        progress, notes = (state.progress, []) if state.progress else beginning(self.plan, time.time())
+        if is_remote and not progress.is_remote:
+            progress, notes = sent_away(progress), [*notes, ("barry", "offered to the workers")]
+        if progress != state.progress:
+            await self._records.move_on(self._id, progress, notes)
+            state = State(self.plan, progress)
+        self.progress = progress
+        if progress.is_remote:
+            self.remote = RemoteAttempt(self._means.router, self._records, self._log, self._id, state, self._secrets)
         self._open_to_reports()
         self.is_recovered.set()
         self.changed.ring()
-        return True
 
     def _open_to_reports(self) -> None:
         is_prompt = self.progress.status == "running" and self.progress.phase == "work" and self.step.action.prompt
@@ -193,7 +211,7 @@ class Driver:
             await self._records.end(self._id, progress.status, output, progress.error, notes)
             if has_succeeded:  # only now, since a `validate` that ran again would need it
                 await self._remove_worktree()
-        self.progress, self._report, self._mistake, self._folded = progress, None, None, 0
+        self.progress, self._report, self._mistake, self._log.folded = progress, None, None, 0
         self._open_to_reports()
         self.changed.ring()
 
@@ -217,13 +235,16 @@ class Driver:
 
     async def _perform_phase(self, files: TaskFiles) -> Ending:
         action, phase = self.step.action, self.progress.phase
-        if phase == "validate" and (ending := self._check_files()):
+        if phase == "validate" and (ending := outputs.files_checked(action, self.plan.selection.workspace)):
             return ending
         if phase != "work":
             return await self._kept(files)
         if action.prompt:
             return await (self._by_agent(files) if self.step.agent else self._by_caller())
-        ending = await (self._by_message(action.message) if action.message else self._kept(files))
+        if self.remote:
+            ending = await self.remote.outcome()
+        else:
+            ending = await (self._by_message(action.message) if action.message else self._kept(files))
         if ending.how != "finished":
             return ending
         if not (action.output_schema or action.message):
@@ -232,15 +253,6 @@ class Driver:
         with suppress(Refusal):  # the work is done, and its keeper has masked the usual spellings
             mask = Mask((await self._secrets()).values)
         return await trio.to_thread.run_sync(outputs.printed, action.output_schema, ending.detail, mask)
-
-    def _check_files(self) -> Ending | None:
-        """None if a command must still be run."""
-        action = self.step.action
-        assert action.validate
-        for written in action.validate.files:
-            if not paths.expected_file(written, action.folder, self.plan.selection.workspace).exists():
-                return Ending("failed", f"`{written}` does not exist")
-        return None if action.validate.command else Ending("finished")
 
     async def _by_message(self, message: str) -> Ending:
         starter = self.plan.granted.starter
@@ -271,7 +283,7 @@ class Driver:
 
     async def _by_agent(self, files: TaskFiles) -> Ending:
         """The agent's report decides, whatever then becomes of its harness."""
-        is_adopted, ending = await keepers.is_started(files), Ending("interrupted", "it was stopped")
+        is_adopted, ending = await following.is_started(files), Ending("interrupted", "it was stopped")
         prompt = assignment(self._id, self.plan, self.progress, await self.calls.done(self.progress.step))
         try:
             async with trio.open_nursery() as nursery:
@@ -291,22 +303,22 @@ class Driver:
             return Ending("interrupted", f"the daemon went away, and {ending.detail}")
         return Ending(ending.how, f"{self._mistake}, and then {ending.detail}") if self._mistake else ending
 
-    async def _stop_a_needless_agent(self, following: trio.CancelScope) -> None:
+    async def _stop_a_needless_agent(self, watching: trio.CancelScope) -> None:
         while not self._has_lost_a_call:
             if self._report:
-                following.deadline = min(following.deadline, trio.current_time() + _FAREWELL_SECONDS)
+                watching.deadline = min(watching.deadline, trio.current_time() + _FAREWELL_SECONDS)
             await self._nudged.next.wait()
-        following.cancel()
+        watching.cancel()
 
     async def _kept(self, files: TaskFiles, prompt: str | None = None) -> Ending:
         """A keeper that is alive, or has left word, is taken over."""
         seconds = self._seconds()
-        if not await keepers.is_started(files):
+        if not await following.is_started(files):
             if seconds <= 0:
                 return Ending("overdue", "the run timed out")
             await self._launch(files, prompt, seconds)
         with trio.move_on_after(max(seconds, 0) + _KEEPER_GRACE_SECONDS):
-            return await keepers.follow(files, partial(self._fold, files))
+            return await following.follow(files, partial(self._log.fold, files.log))
         return Ending("overdue", f"it timed out after {seconds:.0f} s")
 
     async def _launch(self, files: TaskFiles, prompt: str | None, seconds: float) -> None:
@@ -314,10 +326,11 @@ class Driver:
             await trio.to_thread.run_sync(Database.migrated, store)
         task = task_for(
             *(self._id, self.plan, self.progress, await self._secrets()),
+            id=task_id(self._id, self.progress),
             prompt=prompt,
             inherited=self._inherited,
             seconds=seconds,
-            room=LONGEST_OUTPUT - self._logged,
+            room=self._log.room,
         )
         await self._means.pool.launch(task, files)
 
@@ -329,19 +342,11 @@ class Driver:
             return Revealed({}, {})
         return await self._means.router.call(RevealSecrets(self.heading.identity, self.plan.secrets))
 
-    async def _fold(self, files: TaskFiles) -> None:
-        with suppress(FileNotFoundError):
-            for lines, end in read_from(files.log, self._folded, Line):
-                logged = self._logged + sum(len(line.text.encode()) for line in lines)
-                await self._records.add_lines(self._id, lines, end, logged)
-                self._folded, self._logged = end, logged
-                self.changed.ring()
-
     async def _dismiss(self, files: TaskFiles, task: str) -> bool:
-        if not await keepers.is_started(files):
+        if not await following.is_started(files):
             return True
-        is_dead = await keepers.dismiss(files, task)
-        await self._fold(files)
+        is_dead = await following.dismiss(files, task)
+        await self._log.fold(files.log)
         return is_dead
 
 

@@ -162,6 +162,7 @@ def _steps(library: Library, identity: Identity, wanted: Wanted, resolved: Resol
             retries=next((it for it in (wanted.retries, action.retries, root.retries) if it is not None), None),
             agent=agent,
             bag=packed_bag(library, identity, bag),
+            dependencies=tuple(bag.file.dependencies),
         )
 
     return [filled(step) for step in steps_of(tree, wanted.inputs)]

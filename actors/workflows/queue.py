@@ -1,51 +1,64 @@
-"""Which runs may go now."""
+"""Which runs may go now, and where."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from typing import Literal
 
 from actors.workflows.records import Heading
 
+Place = Literal["local", "remote", "none"]
+"""`none` is for a run that goes here, and doesn't count against the limit."""
+
 
 class Queue:
-    """First come, first served, and one at a time of each schedule.
+    """First come, first served, and one at a time of each schedule. Workers get a run only if this machine is full.
 
     A run lends its place to those that it has started, or a full house of parents would wait for ever.
     """
 
     def __init__(self) -> None:
         self._waiting: dict[str, Heading] = {}
-        self._going: dict[str, Heading] = {}
-        self._placeless: set[str] = set()
+        self._going: dict[str, tuple[Heading, Place]] = {}
+        self._arrivals: dict[str, int] = {}
+        self._numbers = itertools.count()
         self.of_schedule = Counter[str | None]()
         self.of_session = Counter[str | None]()
         self._of_parent = Counter[str | None]()
 
     def add(self, run: Heading) -> None:
-        self._waiting[run.id] = run
+        self._waiting[run.id], self._arrivals[run.id] = run, next(self._numbers)
         self._count(run, 1)
 
-    def let_through(self, id: str, *, takes_a_place: bool) -> bool:
-        """Out of turn. Says whether it was waiting."""
+    def let_through(self, id: str, place: Place) -> bool:
+        """Says whether it was waiting."""
         if run := self._waiting.pop(id, None):
-            self._going[id] = run
-            self._placeless |= set() if takes_a_place else {id}
+            self._going[id] = run, place
         return bool(run)
 
-    def remove(self, id: str) -> None:
-        self._placeless.discard(id)
-        self._count(self._going.pop(id), -1)
+    def put_back(self, id: str) -> None:
+        """It keeps its turn."""
+        self._waiting[id] = self._going.pop(id)[0]
+        self._waiting = dict(sorted(self._waiting.items(), key=lambda entry: self._arrivals[entry[0]]))
 
-    def admit(self, limit: int) -> Iterator[str]:
-        taken = sum(id not in self._placeless and not self._of_parent[id] for id in self._going)
-        busy = {run.schedule for run in self._going.values() if run.schedule}
-        chosen: list[str] = []
+    def remove(self, id: str) -> None:
+        del self._arrivals[id]
+        self._count(self._going.pop(id)[0], -1)
+
+    def next_up(self, limits: Mapping[Place, int], can_travel: Callable[[str], bool]) -> dict[str, Place]:
+        free = Counter(limits)
+        free.subtract(place for id, (_, place) in self._going.items() if not self._of_parent[id])
+        busy = {run.schedule for run, _ in self._going.values() if run.schedule}
+        chosen: dict[str, Place] = {}
         for run in self._waiting.values():
-            if taken + len(chosen) >= limit:
+            place: Place = "local" if free["local"] > 0 else "remote"
+            if free[place] <= 0:
                 break
-            if run.schedule not in busy:
-                chosen.append(run.id)
-                busy |= {run.schedule} if run.schedule else set()
-        return (id for id in chosen if self.let_through(id, takes_a_place=True))
+            if run.schedule not in busy and (place == "local" or can_travel(run.id)):
+                chosen[run.id] = place
+                free[place] -= 1
+            busy |= {run.schedule} if run.schedule else set()
+        return chosen
 
     def _count(self, run: Heading, change: int) -> None:
         for counter, key in (

@@ -53,6 +53,8 @@ class State(NamedTuple):
     """How much of that task's log is stored."""
     logged: int = 0
     """The size of all that the run has logged."""
+    worker: str | None = None
+    """The one that holds that task."""
 
 
 class Records:
@@ -76,7 +78,7 @@ class Records:
         return [(Heading(*row[:-1]), row[-1] == "running") for row in await self._store.query(query)]
 
     async def state(self, id: str) -> State | None:
-        query = f"SELECT {', '.join(State._fields)} FROM states WHERE run = ?"
+        query = f"SELECT {', '.join(State._fields)} FROM states JOIN runs ON id = run WHERE run = ?"
         for plan, progress, report, *rest in await self._store.query(query, id):
             return State(_decoded(plan, Plan), _decoded(progress, Progress), _decoded(report, Ending), *rest)
         return None
@@ -91,7 +93,7 @@ class Records:
 
     async def move_on(self, id: str, progress: Progress, notes: Sequence[Note]) -> None:
         async def save(database: aiosqlite.Connection) -> None:
-            changes = "status = 'running', attempts = ?, started = ifnull(started, ?)"
+            changes = "status = 'running', attempts = ?, started = ifnull(started, ?), worker = NULL"
             await database.execute(f"UPDATE runs SET {changes} WHERE id = ?", (progress.most_attempts, time.time(), id))
             changes = "progress = ?, report = NULL, folded = 0"
             await database.execute(f"UPDATE states SET {changes} WHERE run = ?", (encode(progress), id))
@@ -113,6 +115,13 @@ class Records:
 
     async def save_report(self, id: str, report: Ending) -> None:
         await self._store.execute("UPDATE states SET report = ? WHERE run = ? AND report IS NULL", encode(report), id)
+
+    async def give_to(self, id: str, worker: str, note: str) -> None:
+        async def save(database: aiosqlite.Connection) -> None:
+            await database.execute("UPDATE runs SET worker = ? WHERE id = ?", (worker, id))
+            await _write(database, id, _lines_of([("barry", note)]))
+
+        await self._store.transaction(save)
 
     async def mark_cancelling(self, id: str) -> None:
         await self._store.execute("UPDATE states SET cancelling = 1 WHERE run = ?", id)

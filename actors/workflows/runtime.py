@@ -15,16 +15,17 @@ from actors.runtime.actor import handles, hears
 from actors.runtime.children import Backoff, Child, Intensity, describe
 from actors.runtime.dynamic import DynamicSupervisor
 from actors.sessions.records import asker
-from actors.workflows import keepers
 from actors.workflows.driver import Driver, Means
 from actors.workflows.notices import Notices
 from actors.workflows.planner import Planner, Starter, Wanted
-from actors.workflows.pool import Pool
-from actors.workflows.queue import Queue
+from actors.workflows.queue import Place, Queue
 from actors.workflows.records import Heading, Records
+from actors.workflows.remote import NOT_HELD, RemoteAttempt
+from barry.actions import following
 from barry.actions.contracts import read_inputs
 from barry.actions.plans import Plan
-from barry.actions.tasks import RUN_ID
+from barry.actions.pool import Pool
+from barry.actions.tasks import OF_A_WORKER, RUN_ID
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.home import SESSION_TOKEN
@@ -33,7 +34,7 @@ from barry.sessions.wishes import Wishes
 from barry.settings import RunSettings, read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
-from protocol import runs
+from protocol import runs, workers
 from protocol.actions import Action
 from protocol.gate import RuleOnCall
 from protocol.messages import Refusal, Sender
@@ -61,15 +62,19 @@ class Runtime(HomeActor):
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=100_000))
         self._drivers: dict[str, Driver] = {}
         self._troubles: dict[str, str] = {}
+        self._remote_places = 0
         unfinished = await self._records.unfinished()
-        await trio.to_thread.run_sync(keepers.sweep, self.home, {heading.id for heading, _ in unfinished})
+        ids = {heading.id for heading, _ in unfinished}
+        await trio.to_thread.run_sync(
+            following.sweep, self.home, lambda task: not (task.partition(".")[0] in ids or task.startswith(OF_A_WORKER))
+        )
         for heading, is_running in unfinished:
             self._enqueue(heading)
-            if is_running or heading.session:
-                state = await self._records.state(heading.id)
-                is_inline = bool(state and state.plan and state.plan.is_inline)
-                if is_running or is_inline:
-                    self._let_through(heading.id, takes_a_place=not is_inline)
+            state = await self._records.state(heading.id) if is_running or heading.session else None
+            if state and state.plan and state.plan.is_inline:
+                self._let_through(heading.id, "none")
+            elif state and state.progress:
+                self._let_through(heading.id, "remote" if state.progress.is_remote else "local")
         self._admit()
         self.tasks.start_soon(self._notices.deliver_forever)
         self.tasks.start_soon(self._prune_forever)
@@ -161,7 +166,7 @@ class Runtime(HomeActor):
             await self._records.create([(heading, plan)])
             self._enqueue(heading, plan, wanted.environment)
             if plan.is_inline:
-                self._let_through(id, takes_a_place=False)
+                self._let_through(id, "none")
             self._admit()
         return await self._records.find(id)
 
@@ -191,26 +196,29 @@ class Runtime(HomeActor):
         self._drivers[heading.id] = Driver(self._means, heading, plan, inherited)
         self._queue.add(heading)
 
-    def _let_through(self, id: str, *, takes_a_place: bool) -> None:
-        if self._queue.let_through(id, takes_a_place=takes_a_place):
-            self._go(id)
+    def _let_through(self, id: str, place: Place) -> None:
+        if self._queue.let_through(id, place):
+            drive = partial(self._drive, self._drivers[id], place)
+            self._children.start_child(Child(f"{id} {uuid.uuid4()}", drive, "transient", Backoff()))
 
     def _admit(self) -> None:
-        for id in self._queue.admit(self._current_settings().concurrent):
-            self._go(id)
+        limits: dict[Place, int] = {"local": self._current_settings().concurrent, "remote": self._remote_places}
+        for id, place in self._queue.next_up(limits, lambda id: self._drivers[id].can_travel).items():
+            self._let_through(id, place)
 
-    def _go(self, id: str) -> None:
-        self._children.start_child(Child(id, partial(self._drive, self._drivers[id]), "transient", Backoff()))
-
-    async def _drive(self, driver: Driver, *, task_status: trio.TaskStatus[None]) -> None:
+    async def _drive(self, driver: Driver, place: Place, *, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
         id = driver.heading.id
         self._troubles.pop(id, None)
         try:
-            await driver.drive()
+            has_ended = await driver.drive(is_remote=place == "remote")
         except Exception as error:
             self._troubles[id] = f"run {id} is held up: {describe(error)}"
             raise
+        if not has_ended:
+            self._queue.put_back(id)
+            self._admit()
+            return
         del self._drivers[id]
         self._queue.remove(id)
         driver.is_recovered.set()
@@ -244,7 +252,7 @@ class Runtime(HomeActor):
         family = [self._drivers[run.id]]
         for driver in family:
             await driver.cancel()
-            self._let_through(driver.heading.id, takes_a_place=False)
+            self._let_through(driver.heading.id, "none")
             family += [it for it in self._drivers.values() if it.heading.parent == driver.heading.id]
         for driver in family:
             while driver.heading.id in self._drivers:
@@ -283,6 +291,37 @@ class Runtime(HomeActor):
         if driver := self._drivers.get(id or ""):
             await driver.is_recovered.wait()
         return driver
+
+    # What workers send
+
+    @hears(workers.Places)
+    async def places_changed(self, event: workers.Places) -> None:
+        self._remote_places = event.count
+        self._admit()
+
+    @hears(workers.Unlinked)
+    async def worker_unlinked(self, event: workers.Unlinked) -> None:
+        for driver in self._drivers.values():
+            if driver.remote and driver.remote.holder == event.name:
+                driver.remote.disown()
+
+    @handles(workers.ClaimTask, concurrently=True)
+    async def claim(self, request: workers.ClaimTask, sender: Sender) -> workers.Job:
+        return await (await self._attempt(request.task)).claim(sender.id)
+
+    @handles(workers.FetchFile, concurrently=True)
+    async def fetch(self, request: workers.FetchFile, sender: Sender) -> bytes:
+        return await (await self._attempt(request.task)).fetch(sender.id, request.digest, request.offset)
+
+    @handles(workers.ReportTask, concurrently=True)
+    async def report(self, request: workers.ReportTask, sender: Sender) -> None:
+        await (await self._attempt(request.task)).take_report(sender.id, request)
+
+    async def _attempt(self, task: str) -> RemoteAttempt:
+        driver = await self._recovered(task.partition(".")[0])
+        if not (driver and driver.remote and driver.remote.task == task):
+            raise Refusal(NOT_HELD)
+        return driver.remote
 
     # Reading
 

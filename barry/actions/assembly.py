@@ -31,13 +31,14 @@ def task_for(
     progress: Progress,
     secrets: Revealed,
     *,
-    prompt: str | None,
-    inherited: Mapping[str, str],
+    id: str,
+    prompt: str | None = None,
+    inherited: Mapping[str, str] = {},
     seconds: float,
     room: int,
 ) -> Task:
     """`inherited` is for an agent, and any other process gets only the plan's basics. Raises `Refusal`."""
-    id, step, resolved = task_id(run, progress), plan.steps[progress.step], plan.granted.resolved
+    step, resolved = plan.steps[progress.step], plan.granted.resolved
     policy = replace(resolved.policy, run=run, task=id if prompt else None)
     about = {
         TASK: id,
@@ -78,7 +79,7 @@ def _command(plan: Plan, progress: Progress, policy: Policy, secrets: Revealed, 
         text = with_folder(check.command or "" if check else "", action.folder)
         program = Program(("bash", "-c", text), action.folder)
     # The checks of a prompt get what its agent has, since they are about what that can do.
-    given = without_withheld(policy, secrets.values) if action.prompt else _secrets_of(step, policy, secrets)
+    given = without_withheld(policy, secrets.values) if action.prompt else secrets_of(step, policy, secrets)
     setting = f"BARRY_WORKSPACE={shlex.quote(policy.workspace)}\n" * ("BARRY_WORKSPACE" in text)
     return Command(
         program,
@@ -91,7 +92,7 @@ def _command(plan: Plan, progress: Progress, policy: Policy, secrets: Revealed, 
     )
 
 
-def _secrets_of(step: Step, policy: Policy, secrets: Revealed) -> dict[str, str]:
+def secrets_of(step: Step, policy: Policy, secrets: Revealed) -> dict[str, str]:
     names = step.action.secrets
     for name in names:
         if not without_withheld(policy, {name: ""}):

@@ -17,7 +17,8 @@ import msgspec
 import trio
 
 from barry.actions.keeper import keep
-from barry.actions.tasks import Task
+from barry.actions.tasks import TASK, Task
+from barry.sessions.strays import kill_marked
 
 _decode = msgspec.msgpack.Decoder(Task).decode
 
@@ -45,9 +46,20 @@ def _become_keeper(line: socket.socket) -> NoReturn:
 async def _keep_tasks(line: socket.socket) -> None:
     while received := _sockets_from(line):  # it may block, as nothing else runs between tasks
         with received[0] as listener, received[1] as orders, orders.makefile("rb") as file:
-            await keep(_decode(file.read()), listener)
+            task = _decode(file.read())
+            async with trio.open_nursery() as nursery:
+                if task.tethered:
+                    nursery.start_soon(_end_with_the_line, line, task, nursery.cancel_scope)
+                await keep(task, listener)
+                nursery.cancel_scope.cancel()
         with suppress(ConnectionError):
             line.send(b"\0")
+
+
+async def _end_with_the_line(line: socket.socket, task: Task, keeping: trio.CancelScope) -> None:
+    await trio.lowlevel.wait_readable(line)
+    kill_marked(TASK, task.id)
+    keeping.cancel()
 
 
 def _sockets_from(carrier: socket.socket) -> list[socket.socket]:

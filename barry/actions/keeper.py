@@ -61,7 +61,7 @@ async def keep(task: Task, listener: socket.socket) -> None:
 class _TaskKeeper:
     def __init__(self, home: Home, task: Task, files: TaskFiles) -> None:
         self._home, self._task, self._files = home, task, files
-        self._log = Log(files.log, Mask(task.secrets, {"BARRY_SECRET": home.secret()}), task.room, self._ring)
+        self._log = Log(files.log, Mask(task.secrets, _own_secret(home)), task.room, self._ring)
         self._followers: set[trio.SocketStream] = set()
         self._news = trio.Event()
         self._work = trio.CancelScope()
@@ -114,7 +114,7 @@ class _TaskKeeper:
         decision = await commands.rule_on(work.line, keeper.gate_command, keeper.environment)
         if decision.verdict != "allow":
             return Ending("failed", decision.reason)
-        environment = {name: it for name, it in keeper.environment.items() if name not in self._task.secrets}
+        environment = {name: it for name, it in keeper.environment.items() if name not in keeper.secrets}
         if owners and self._task.granted.starter:
             environment["BARRY_SECRET"] = environment[SESSION_TOKEN]
         elif owners:  # with a token beside it, the bus would take it for a session's
@@ -180,6 +180,11 @@ class _TaskKeeper:
             async for _ in follower:
                 self._work.cancel()
         self._followers.discard(follower)
+
+
+def _own_secret(home: Home) -> dict[str, str]:
+    """A worker's home may never have had a daemon."""
+    return {"BARRY_SECRET": home.secret()} if home.secret_file.exists() else {}
 
 
 def _death(status: int) -> Ending | None:

@@ -1,14 +1,15 @@
-"""Whether what a step's work gave counts as its output."""
+"""Whether what a step's work gave, and left behind, counts."""
 
 from contextlib import suppress
 from typing import Any
 
 from barry.actions.capture import CUT
 from barry.actions.contracts import as_json, mismatch, parse
+from barry.actions.paths import expected_file
 from barry.actions.progress import Ending
 from barry.secrets.masking import Mask
 from barry.wording import in_bytes
-from protocol.actions import LONGEST_OUTPUT, Json
+from protocol.actions import LONGEST_OUTPUT, Action, Json
 
 _LONGEST_AS_JSON = 24 << 20  # so that it fits in a frame, however much of it must be escaped
 
@@ -42,6 +43,15 @@ def reported(schema: Json | None, output: Json, mask: Mask) -> Ending:
         with suppress(ValueError):
             value = parse(value)
     return _held_to(schema, value, mask)
+
+
+def files_checked(action: Action, workspace: str) -> Ending | None:
+    """How `validate` ends, or None if its command must still be run."""
+    assert action.validate
+    for written in action.validate.files:
+        if not expected_file(written, action.folder, workspace).exists():
+            return Ending("failed", f"`{written}` does not exist")
+    return None if action.validate.command else Ending("finished")
 
 
 def _held_to(schema: Json | None, value: Any, mask: Mask) -> Ending:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from barry.manifests.action import Run
 from barry.manifests.reader import Located, ManifestError, origin_of
 from protocol.actions import Program
@@ -49,7 +51,7 @@ def program_of(run: str | Run, folder: str, python: Callable[[], str]) -> Progra
         program = _script(file_in(folder, run.entry), run.entry, folder, python, otherwise=("node",))
     else:
         program = _command(run.command or "", folder, python)
-    return Program((*program.words, *map(str, run.args)), str(start), program.needs)
+    return replace(program, words=(*program.words, *map(str, run.args)), folder=str(start))
 
 
 def _command(command: str, folder: str, python: Callable[[], str]) -> Program:
@@ -64,7 +66,7 @@ def _script(path: Path, written: str, folder: str, python: Callable[[], str], *,
         packages = _packages_with_tsx(path, written)
         return Program(("node", "--import", (packages / _TSX_LOADER).as_uri(), str(path)), folder, (str(packages),))
     if suffix == ".py":
-        return Program((python(), "-B", "-u", str(path)), folder)
+        return Program((python(), "-B", "-u", str(path)), folder, is_python=True)
     through = (_INTERPRETERS[suffix],) if suffix in _INTERPRETERS else otherwise
     if not (through or os.access(path, os.X_OK)):
         raise ManifestError(origin_of(written), f"`{written}` is not executable. `chmod +x` makes it so.")

@@ -26,6 +26,7 @@ class Step(Value):
     agent: Launch | None = None
     """None unless a fresh agent does it."""
     bag: PackedBag | None = None
+    dependencies: tuple[str, ...] = ()
 
     @property
     def phases(self) -> list[Phase]:
@@ -54,6 +55,13 @@ class Plan(Value, kw_only=True):
     is_inline: bool = False
     """Whether the session that started it carries out its prompts."""
     worktree: str | None = None
+
+    @property
+    def can_travel(self) -> bool:
+        """To a worker, which has none of this machine's sessions, worktrees or stores."""
+        step = self.steps[-1]
+        is_tied = self.granted.starter or self.worktree or (step.bag and step.bag.stores)
+        return step.action.worker and not is_tied
 
     @property
     def needs_its_caller(self) -> bool:

@@ -45,11 +45,17 @@ class Progress(Value, kw_only=True):
     results: tuple[Json, ...] = ()
     preflight: str | None = None
     """What this step's said."""
+    is_remote: bool = False
+    """Whether the task is for a worker, which does the step's checks along with its work."""
 
 
 def beginning(plan: Plan, now: float) -> tuple[Progress, list[Note]]:
     progress = Progress(phase=plan.steps[0].phases[0], deadline=plan.seconds and now + plan.seconds)
     return progress, _opening(plan, progress)
+
+
+def sent_away(before: Progress) -> Progress:
+    return replace(before, serial=before.serial + 1, phase="work", is_remote=True)
 
 
 def advance(plan: Plan, before: Progress, ending: Ending, now: float) -> tuple[Progress, list[Note]]:
@@ -58,11 +64,14 @@ def advance(plan: Plan, before: Progress, ending: Ending, now: float) -> tuple[P
     match before.phase, ending.how:
         case _, "cancelled":
             return replace(progress, status="cancelled"), [("barry", "cancelled")]
+        case _, "unstarted" if before.is_remote:
+            waiting = replace(progress, phase=step.phases[0], is_remote=False, not_before=now + 1)
+            return waiting, [("barry", f"it is back in the queue, as {ending.detail}")]
         case (_, "unstarted") | ("validate", "interrupted") if before.stalls < _MOST_STALLS:
             stalled = replace(progress, stalls=before.stalls + 1, not_before=now + _pause(before.stalls + 1))
             return stalled, [("barry", f"{before.phase} starts again, as {ending.detail}")]
         case "preflight", how if how != "hopeless":
-            said = _preflight_report(step, ending)
+            said = preflight_report(step, ending)
             working = replace(progress, phase="work", stalls=0, preflight=said)
             return working, [("barry" if how == "finished" else "warning", said)]
         case "work", "finished":
@@ -73,7 +82,7 @@ def advance(plan: Plan, before: Progress, ending: Ending, now: float) -> tuple[P
 
 
 def _next(plan: Plan, progress: Progress) -> tuple[Progress, list[Note]]:
-    if progress.phase != plan.steps[progress.step].phases[-1]:
+    if progress.phase != plan.steps[progress.step].phases[-1] and not progress.is_remote:
         return replace(progress, phase="validate", stalls=0), []
     if progress.step + 1 == len(plan.steps):
         return replace(progress, status="succeeded"), [("barry", "succeeded")]
@@ -93,6 +102,7 @@ def _after_failure(plan: Plan, progress: Progress, ending: Ending, now: float) -
         return replace(progress, status="failed", error=error), [("barry", f"failed: {error}")]
     most = max(progress.most_attempts, attempt + 1)
     again = replace(progress, phase="work", attempt=attempt + 1, most_attempts=most, stalls=0, not_before=resumes)
+    again = replace(again, is_remote=False)
     what = "was interrupted" if ending.how == "interrupted" else "failed"
     return again, [
         ("barry", f"attempt {attempt} {what}: {cause}. Attempt {attempt + 1} follows in {_pause(attempt)} s")
@@ -118,7 +128,7 @@ def _opening(plan: Plan, progress: Progress) -> list[Note]:
     return [("barry", f"{place}started `{step.action.name}`"), *(("warning", it) for it in step.warnings)]
 
 
-def _preflight_report(step: Step, ending: Ending) -> str:
+def preflight_report(step: Step, ending: Ending) -> str:
     if ending.how == "finished":
         return "preflight passed"
     hint = step.action.preflight and step.action.preflight.hint

@@ -19,6 +19,9 @@ RUN_ID = "BARRY_RUN_ID"
 TASK = "BARRY_TASK"
 """In the environment of each of a task's processes, by which any that it leaves behind are found."""
 
+OF_A_WORKER = "w-"
+"""Starts the names of a worker's tasks, which its home's own daemon leaves alone."""
+
 _SHELL_TOKEN = re.compile(r"""\\.|\$\{ACTION_DIR\}|\$\(|['")]""", re.DOTALL)
 
 
@@ -51,6 +54,8 @@ class Task(Value, kw_only=True):
     """All of the identity's, to be masked."""
     room: int
     """How many more bytes the run's log takes."""
+    tethered: bool = False
+    """Whether it dies with whoever sent it, since nobody would take it over."""
 
 
 class TaskFiles:

@@ -189,6 +189,7 @@ class Catalog:
             description=entry.description,
             message=as_json(entry.message) if entry.message else None,
             retries=entry.retries,
+            worker=entry.worker,
         )
 
     def _contract(self, blank: Action, bag: Bag, entry: written.Contract, origin: str) -> Action:

@@ -19,6 +19,7 @@ from protocol.messages import Refusal, first_of
 _MODULES = {
     "action": ("action",),
     "schedule": ("schedule",),
+    "worker": ("worker",),
     "audit": ("approve", "audit"),
     "bags": ("bag", "pack", "unpack"),
     "install": ("install", "uninstall"),

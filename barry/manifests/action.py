@@ -175,10 +175,14 @@ class Job(Contract, kw_only=True):
     retries: Retries | None = None
     """How many more attempts it gets after a failure or an interruption."""
     worker: bool = False
-    """Whether another machine could run it."""
+    """Whether it may go to a linked worker, when this machine is busy."""
 
     def __post_init__(self) -> None:
         self._check_as_one_of("run", "action", "message")
+        if self.worker and not self.run:
+            raise ValueError("has `worker: true`, which needs `run`: a worker runs only programs")
+        if self.worker and "BARRY_SECRET" in self.secrets:
+            raise ValueError("has `worker: true`, and a worker is never given BARRY_SECRET")
 
 
 class InlineAction(Contract, kw_only=True):

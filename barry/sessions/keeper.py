@@ -48,6 +48,7 @@ class Stopped(Refusal):
 class Keeper:
     resolved: Resolved
     endpoint: str | None
+    secrets: dict[str, str]
     mask: Mask
     environment: dict[str, str]
     """The harness's: the user's and the identity's secrets, with the session's token for the instance secret."""
@@ -157,10 +158,10 @@ class Keeper:
     async def _open(self, client: Client, request: OpenSession, environment: Mapping[str, str]) -> None:
         opened = await client.call(request)
         self.resolved, self.endpoint = opened.resolved, opened.endpoint
-        self._secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
+        self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
         self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
         keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
-        self.mask = Mask(keys, opened.withheld, self._secrets, {SESSION_TOKEN: opened.token})
+        self.mask = Mask(keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token})
         self.environment.pop("BARRY_SECRET", None)
         self.environment |= {
             SESSION_TOKEN: opened.token,
@@ -203,7 +204,7 @@ class Keeper:
             self._lifelines.add(lifeline)
             try:
                 await lifeline.socket.sendmsg([b"\0"], rights)
-                await lifeline.send(Handover(shared, self._secrets, self._reachable))
+                await lifeline.send(Handover(shared, self.secrets, self._reachable))
                 if claim.point == "sessions":
                     self._follower = lifeline
                     self._wrote.set()

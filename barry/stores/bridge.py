@@ -4,6 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import trio
@@ -22,9 +23,24 @@ def _loop() -> asyncio.AbstractEventLoop:
 async def in_asyncio(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Run `work` there to its end. Cancellation waits for it, so a caller always learns how it ended."""
     await trio.lowlevel.checkpoint_if_cancelled()
-    token, done = trio.lowlevel.current_trio_token(), trio.Event()
-    future = asyncio.run_coroutine_threadsafe(work(), _loop())
-    future.add_done_callback(lambda _: token.run_sync_soon(done.set))
+    future, done = _submit(work)
     with trio.CancelScope(shield=True):
         await done.wait()
     return future.result()
+
+
+async def in_asyncio_until_cancelled(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """For waiting on a network. Cancellation is passed on, and not waited for."""
+    future, done = _submit(work)
+    try:
+        await done.wait()
+    finally:
+        future.cancel()
+    return future.result()
+
+
+def _submit(work: Callable[[], Coroutine[Any, Any, T]]) -> tuple[Future[T], trio.Event]:
+    token, done = trio.lowlevel.current_trio_token(), trio.Event()
+    future = asyncio.run_coroutine_threadsafe(work(), _loop())
+    future.add_done_callback(lambda _: token.run_sync_soon(done.set))
+    return future, done

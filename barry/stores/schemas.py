@@ -87,6 +87,7 @@ RUNS: Migrations = [
             workspace TEXT,
             worktree TEXT,
             checkout TEXT,
+            worker TEXT,
             notifies INTEGER NOT NULL,
             created REAL NOT NULL,
             started REAL,

@@ -28,7 +28,7 @@ OPEN_TO = {
     "read": {
         *("GetStatus", "ReadAudit", "ListWaiting"),
         *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
-        *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots"),
+        *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots", "ListWorkers"),
     },
     "approve": {"ListWaiting", "Approve"},
 }

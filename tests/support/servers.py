@@ -3,13 +3,18 @@
 import getpass
 import os
 import socket
+import ssl
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+import trio
+from anyio.from_thread import start_blocking_portal
 
+from barry.workers.route import splice
 from tests.support.world import eventually, program, write
 
 
@@ -96,3 +101,39 @@ def ssh_service(world):
         finally:
             sshd.terminate()
             keys.terminate()
+
+
+@contextmanager
+def tls_front(folder, port):
+    """Takes TLS for `localhost`, as a hosted gRPC service does, and passes it on in the clear to `port`."""
+    key, certificate = folder / "front.key", folder / "front.crt"
+    subject = [
+        "-subj",
+        "/CN=localhost",
+        "-addext",
+        "subjectAltName=DNS:localhost",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]
+    make = [program("openssl", "install OpenSSL"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
+    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    context.set_alpn_protocols(["h2"])
+
+    async def carry(plain):
+        with suppress(OSError):
+            async with await trio.open_tcp_stream("127.0.0.1", port) as behind:
+                await splice(trio.SSLStream(plain, context, server_side=True), behind)
+
+    async def serve(*, task_status):
+        [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        task_status.started(listener.socket.getsockname()[1])
+        await trio.serve_listeners(carry, [listener])
+
+    with start_blocking_portal("trio") as portal:
+        serving, front = portal.start_task(serve)
+        try:
+            yield SimpleNamespace(port=front, certificate=certificate)
+        finally:
+            serving.cancel()

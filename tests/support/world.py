@@ -46,7 +46,7 @@ def program(name, how_to_get_it):
 def installed(name):
     """One of the programs that `make tools` installs."""
     if not (path := PROJECT / ".tools" / name).exists():
-        pytest.skip(f"needs {path.name}: `make tools` installs it, with npm")
+        pytest.skip(f"needs {path.name}: `make tools` installs it, with npm or micromamba")
     if not only_loopback():
         pytest.skip("needs Linux, with the right to make a network namespace")
     return path

@@ -1,9 +1,9 @@
-"""Follows and ends the keepers of tasks. They outlive this actor, which finds them again by their sockets."""
+"""Follows and ends the keepers of tasks. They outlive the daemon, which finds them again by their sockets."""
 
 import os
 import shutil
 import signal
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import trio
@@ -56,10 +56,10 @@ def clear(files: TaskFiles) -> None:
     shutil.rmtree(files.folder, ignore_errors=True)
 
 
-def sweep(home: Home, unfinished: Collection[str]) -> None:
-    """What a crash left of the tasks of runs that have ended."""
+def sweep(home: Home, is_left_over: Callable[[str], bool]) -> None:
+    """What a crash left of tasks that nobody will follow."""
     for task in {path.name.removesuffix(".task") for path in (*home.tasks.glob("*"), *home.run.glob("*.task"))}:
-        if task.partition(".")[0] not in unfinished:
+        if is_left_over(task):
             kill_marked(TASK, task)
             clear(TaskFiles(home, task))
 

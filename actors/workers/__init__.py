@@ -1,0 +1,1 @@
+"""`workers.hub`: the linked workers' credentials and route, and the connection to Temporal."""

@@ -1,0 +1,157 @@
+"""One attempt of a job on a linked worker.
+
+Temporal finds it a worker, and notices if that dies. Who holds it, and how it ended, are only what this store says.
+"""
+
+import math
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import trio
+
+from actors.runtime.router import Router
+from actors.workflows.log import RunLog
+from actors.workflows.records import Records, State
+from barry.actions.assembly import secrets_of, task_id
+from barry.actions.plans import Plan
+from barry.actions.progress import Ending, Progress
+from barry.secrets.masking import Mask
+from barry.workers.parcels import Parcel, wrap
+from protocol.messages import Refusal, Unavailable
+from protocol.runs import Line
+from protocol.secrets import Revealed
+from protocol.workers import HEARTBEAT_SECONDS, LEASE_SECONDS, Dispatch, Job, ReportTask, Withdraw
+
+NOT_HELD = "this worker doesn't hold that attempt, or it is over."
+
+_PREPARATION_SECONDS = 900  # for fetching files and building packages
+_NOTICE_BYTES = 1000  # beyond the log's limit, for the line which says that it was cut
+
+
+class RemoteAttempt:
+    def __init__(
+        self,
+        router: Router,
+        records: Records,
+        log: RunLog,
+        run: str,
+        state: State,
+        reveal: Callable[[], Awaitable[Revealed]],
+    ) -> None:
+        assert state.plan
+        assert state.progress
+        self._plan: Plan = state.plan
+        self._progress: Progress = state.progress
+        self.task = task_id(run, state.progress)
+        self.holder = state.worker
+        self.cannot_travel = False
+        self._router, self._records, self._log, self._run, self._reveal = router, records, log, run, reveal
+        self._step, self._ending = state.plan.steps[-1], state.report
+        self._parcel: Parcel | None = None
+        self._mask: Mask | None = None
+        self._heard = trio.current_time()
+        self._is_over = False
+        self._turn = trio.Lock()
+        self._waiting = trio.CancelScope()
+
+    async def outcome(self) -> Ending:
+        """Raises `Refusal` if the job could start nowhere."""
+        lost = Ending("interrupted", "its worker was lost")
+        try:
+            with self._waiting:
+                if not self._ending:
+                    lost = await self._offer()
+        finally:
+            with trio.CancelScope(shield=True):
+                async with self._turn:  # so that a claim or a report is either whole or refused
+                    self._is_over = True
+                if not self._ending:
+                    with suppress(Refusal):
+                        await self._router.call(Withdraw(self.task))
+        if self._ending:
+            return self._ending
+        if not self.holder:
+            return Ending("unstarted", lost.detail)
+        await trio.sleep_until(self._heard + LEASE_SECONDS + 0.5)  # by then its worker has killed it
+        return Ending(lost.how, f"{lost.detail}, on `{self.holder}`")
+
+    def disown(self) -> None:
+        """Its worker has been unlinked."""
+        self._waiting.cancel()
+
+    async def claim(self, worker: str) -> Job:
+        plan, step = self._plan, self._step
+        parcel, policy = await self._wrapped(), plan.granted.resolved.policy
+        secrets = secrets_of(step, policy, await self._reveal())
+        async with self._turn:
+            if not (self.holder or self._is_over):
+                await self._records.give_to(self._run, worker, f"the worker `{worker}` has taken it")
+                self.holder = worker
+            self._check(worker)
+        return Job(
+            run=self._run,
+            attempt=self._progress.attempt,
+            action=step.action,
+            inputs=step.inputs,
+            folder=parcel.folder,
+            files=parcel.files,
+            dependencies=step.dependencies,
+            secrets=secrets,
+            bounds=policy.bounds,
+            sandbox=plan.sandbox,
+            room=self._log.room,
+        )
+
+    async def fetch(self, worker: str, digest: str, offset: int) -> bytes:
+        self._check(worker)
+        return await trio.to_thread.run_sync((await self._wrapped()).read, digest, offset)
+
+    async def take_report(self, worker: str, report: ReportTask) -> None:
+        """A worker is not trusted to mask, to keep to the log's limit, or to speak for Barry."""
+        self._check(worker)
+        mask = self._mask = self._mask or Mask((await self._reveal()).values)
+        async with self._turn:
+            self._check(worker)
+            if (end := report.first + len(report.lines)) > self._log.folded:
+                room, kept = self._log.room + _NOTICE_BYTES, []
+                for line in report.lines[max(self._log.folded - report.first, 0) :]:
+                    if (room := room - max(len(line.text.encode()), 1)) >= 0:
+                        kept.append(Line(time.time(), "step" if line.source == "barry" else line.source, line.text))
+                await self._log.add(mask.value(kept), end)
+            if report.result and not self._ending:
+                ending = mask.value(Ending(report.result.how, report.result.detail))
+                await self._records.save_report(self._run, ending)
+                self._ending = ending
+                self._waiting.cancel()
+
+    def _check(self, worker: str) -> None:
+        if self._is_over or worker != self.holder:
+            raise Refusal(NOT_HELD)
+        self._heard = trio.current_time()
+
+    async def _offer(self) -> Ending:
+        """Returns once there is no result to hope for."""
+        if not self.holder:
+            secrets_of(self._step, self._plan.granted.resolved.policy, await self._reveal())
+            try:
+                await self._wrapped()
+            except Refusal as error:
+                self.cannot_travel = True
+                return Ending("unstarted", str(error))
+        seconds = math.ceil(sum(map(self._step.seconds_for, self._step.phases))) + _PREPARATION_SECONDS
+        while True:
+            try:
+                if await self._router.call(Dispatch(self.task, seconds)) or not self.holder:
+                    return Ending("interrupted", "its worker was lost" if self.holder else "no worker took it")
+            except Unavailable as error:
+                if not self.holder or trio.current_time() > self._heard + HEARTBEAT_SECONDS:
+                    return Ending("interrupted", str(error))
+                await trio.sleep(0.5)
+
+    async def _wrapped(self) -> Parcel:
+        if not self._parcel:
+            program, folder = self._step.action.program, os.path.realpath(self._step.action.folder)
+            self._parcel = await trio.to_thread.run_sync(wrap, folder, program.needs if program else ())
+        return self._parcel

@@ -1,0 +1,129 @@
+"""`worker`."""
+
+import os
+import re
+import shlex
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import asyncclick as click
+import msgspec
+
+from barry.cli import options
+from barry.cli.context import call
+from barry.cli.output import notice, say, show_json, show_table, warn
+from barry.home import Home, write_atomically
+from barry.lifecycle import PYTHON, refuse_in_a_session
+from protocol.messages import Refusal, Unavailable
+from protocol.workers import MOST_PLACES, Link, LinkWorker, ListWorkers, UnlinkWorker
+
+
+@click.group()
+def worker() -> None:
+    """Run jobs on other machines when this one is busy.
+
+    \b
+      barry worker link attic --listen 192.168.1.10
+    """
+
+
+@worker.command()
+@click.argument("which", metavar="NAME")
+@click.option("--listen", metavar="HOST[:PORT]", help="The address of this machine to listen on, if not loopback.")
+@click.option("--address", metavar="HOST[:PORT]", help="Where the worker reaches that, if not the same.")
+@options.as_json
+async def link(which: str, listen: str | None, address: str | None) -> None:
+    """Issue a worker's credential, and print the command to run on its machine. It is printed only once.
+
+    \b
+      barry worker link attic --listen 0.0.0.0:4871 --address desk.example.com
+    """
+    made = await call(LinkWorker(which, listen, address))
+    command = shlex.join(["barry", "worker", "run", made.url, f"--pin={made.pin}", f"--token={made.token}"])
+    notice(f"Linked `{which}`. On its machine, with Barry's `workers` extra installed, run:")
+    if options.given().json:
+        show_json({"name": which, "command": command} | msgspec.structs.asdict(made))
+    else:
+        say(command)
+    if not listen:
+        notice("Barry listens on loopback. For another machine, link with `--listen`, or forward the port over ssh.")
+
+
+@worker.command()
+@click.argument("url", required=False)
+@click.option("--pin", help="The SHA-256 of the hub's certificate.")
+@click.option("--token", help="The worker's credential.")
+@click.option("--slots", type=click.IntRange(1, MOST_PLACES), help="Jobs at once. By default, one for each core.")
+async def run(url: str | None, pin: str | None, token: str | None, slots: int | None) -> None:
+    """Be a worker, until stopped. The link is saved, so it needs no arguments the next time.
+
+    \b
+      barry worker run --slots 4
+    """
+    from barry.workers.extra import require_extra
+
+    refuse_in_a_session("be a worker")
+    require_extra()
+    home, slots = Home.from_environment(), slots or min(os.cpu_count() or 1, MOST_PLACES)
+    home.create()
+    if url or pin or token:
+        await _save(home, _link_of(url or "", pin or "", token or ""))
+        # Every user of the machine can read a command line.
+        os.execv(PYTHON[0], [*PYTHON, "-m", "barry", "worker", "run", f"--slots={slots}"])
+    try:
+        saved = msgspec.json.decode(home.own_link.read_bytes(), type=Link)
+    except (FileNotFoundError, msgspec.DecodeError):
+        raise Refusal("this machine has no link. `barry worker link NAME`, on the other, prints the command.") from None
+    from barry.workers.worker import work
+
+    await work(home, saved, slots, notice)
+
+
+def _link_of(url: str, pin: str, token: str) -> Link:
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme == "https" and parts.hostname and parts.port
+    except ValueError:
+        is_sound = False
+    if not (is_sound and re.fullmatch("[0-9a-f]{64}", pin) and re.fullmatch("[!-~]+", token)):
+        raise click.UsageError("give the URL, --pin and --token as `barry worker link` printed them.")
+    return Link(url, pin, token)
+
+
+async def _save(home: Home, wanted: Link) -> None:
+    """One that the hub rejects doesn't replace a good one."""
+    from barry.workers.route import connect
+
+    with suppress(Unavailable):
+        (await connect(wanted)).close()
+    write_atomically(home.own_link, msgspec.json.encode(wanted))
+
+
+@worker.command("list")
+@options.as_json
+async def list_workers() -> None:
+    """List the linked workers, with their health and load.
+
+    \b
+      barry worker list
+    """
+    roster = await call(ListWorkers())
+    warn(roster.troubles)
+    if options.given().json:
+        show_json(roster.workers)
+    else:
+        rows = [(it.name, it.health, f"{it.running}/{it.slots}", it.seen, it.listen) for it in roster.workers]
+        none = "No worker is linked. `barry worker link NAME` links one."
+        show_table(("name", "health", "load", "last seen", "listening on"), rows, if_empty=none)
+
+
+@worker.command()
+@click.argument("which", metavar="NAME")
+async def unlink(which: str) -> None:
+    """Revoke a worker's credential, at once. Its jobs run again elsewhere.
+
+    \b
+      barry worker unlink attic
+    """
+    await call(UnlinkWorker(which))
+    notice(f"Unlinked `{which}`. It has seen the secrets of the jobs that it ran; change them if you distrust it.")

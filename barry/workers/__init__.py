@@ -1,0 +1,1 @@
+"""Linked workers: what the hub and a worker share, and the worker itself."""

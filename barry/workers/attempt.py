@@ -1,0 +1,233 @@
+"""One attempt on a worker: claim it, fetch its files, run it, and report, all under a lease."""
+
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from barry.actions import following, outputs
+from barry.actions.assembly import task_for
+from barry.actions.plans import Phase, Plan, Step
+from barry.actions.pool import Pool
+from barry.actions.progress import Ending, Progress, preflight_report
+from barry.actions.tasks import OF_A_WORKER, TASK, TaskFiles
+from barry.bags import environment
+from barry.bags.programs import python_of
+from barry.catalog.library import Library
+from barry.catalog.policies import resolve_selection
+from barry.client import Client
+from barry.home import Home
+from barry.lifecycle import basics_of, connect_or_start
+from barry.manifests.identity import BASE
+from barry.policy.decide import is_restricted
+from barry.sandbox.rights import for_the_sandbox
+from barry.sessions.journal import read_from
+from barry.sessions.strays import kill_marked
+from barry.workers import route
+from barry.workers.parcels import Shelf
+from protocol.actions import Action, Program
+from protocol.messages import Refusal, Reply, Request, Unavailable, first_of
+from protocol.policy import SELF_BOUND, PackedBag
+from protocol.resolver import Selection
+from protocol.runs import Line, Source
+from protocol.secrets import Revealed
+from protocol.sessions import Granted
+from protocol.workers import LEASE_SECONDS, ClaimTask, FetchFile, Job, Link, ReportTask, Result
+
+_REPORT_SECONDS = 1
+_REPORT_CHARACTERS = 128 << 10
+_LAST_REPORT_SECONDS = 600
+_AS_RESULT: dict[str, Literal["failed", "overdue"]] = {"failed": "failed", "overdue": "overdue"}
+
+
+class Bench(NamedTuple):
+    """What all of a worker's attempts share."""
+
+    home: Home
+    link: Link
+    pool: Pool
+    shelf: Shelf
+    tell: Callable[[str], None]
+
+
+class Attempt:
+    def __init__(self, bench: Bench, task: str) -> None:
+        self._bench, self._task = bench, task
+        self._client: Client | None = None
+        self._lines: list[Line] = []
+        self._sent = self._logged = 0
+        self._result: Result | None = None
+        self._ended = trio.Event()
+        self._lease = trio.CancelScope()
+
+    async def run(self) -> None:
+        """Whatever goes wrong is the hub's to notice."""
+        try:
+            self._lease.relative_deadline = LEASE_SECONDS
+            with self._lease:
+                job = await self._ask(ClaimTask(self._task))
+            if self._lease.cancelled_caught:
+                return
+            self._lease = trio.CancelScope(deadline=self._lease.deadline)
+            self._bench.tell(f"Took `{job.action.name}`, attempt {job.attempt} of run {job.run}.")
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._report_until_done)
+                await self._work_on(job, nursery.cancel_scope)
+            self._bench.tell(f"Run {job.run}: {self._result.how if self._result else 'stopped, as its lease ran out'}.")
+        except* Refusal as errors:
+            self._bench.tell(f"Dropped {self._task}: {first_of(errors)}")
+        finally:
+            self._hang_up()
+
+    async def _work_on(self, job: Job, reporting: trio.CancelScope) -> None:
+        folder = self._bench.home.jobs.resolve() / str(uuid.uuid4())
+        try:
+            with self._lease:
+                self._result = await self._result_of(job, folder)
+        finally:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(partial(shutil.rmtree, folder, ignore_errors=True))
+        reporting.relative_deadline = _LAST_REPORT_SECONDS if self._result else 0
+        self._ended.set()
+
+    async def _report_until_done(self) -> None:
+        """A refusal ends the work, which is how a cancellation or an unlinking reaches it."""
+        while True:
+            if not self._lines:
+                with trio.move_on_after(_REPORT_SECONDS):
+                    await self._ended.wait()
+            sizes = takewhile(lambda size: size <= _REPORT_CHARACTERS, accumulate(len(it.text) for it in self._lines))
+            lines = self._lines[: max(len(list(sizes)), 1)]
+            result, asked = self._result if len(lines) == len(self._lines) else None, trio.current_time()
+            try:
+                await self._ask(ReportTask(self._task, self._sent, lines, result))
+            except Unavailable:
+                await trio.sleep(_REPORT_SECONDS / 4)
+                continue
+            if result:
+                return
+            self._lease.deadline = asked + LEASE_SECONDS
+            self._sent, self._lines = self._sent + len(lines), self._lines[len(lines) :]
+
+    async def _ask(self, request: Request[Reply]) -> Reply:
+        try:
+            self._client = self._client or await route.connect(self._bench.link)
+            return await self._client.call(request)
+        except Unavailable:
+            self._hang_up()
+            raise
+
+    def _hang_up(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close()
+
+    async def _result_of(self, job: Job, folder: Path) -> Result:
+        try:
+            plan = await self._prepare(job, folder)
+            ending = output = Ending("finished")
+            for phase in plan.steps[0].phases:
+                ending = await self._perform(job, plan, phase)
+                if phase == "preflight":
+                    source: Source = "step" if ending.how == "finished" else "warning"
+                    self._lines.append(Line(time.time(), source, preflight_report(plan.steps[0], ending)))
+                elif ending.how != "finished":
+                    detail = f"validation failed: {ending.detail}" if phase == "validate" else ending.detail
+                    return Result(_AS_RESULT.get(ending.how, "interrupted"), detail)
+                elif phase == "work":
+                    output = ending
+        except Unavailable as error:
+            return Result("interrupted", str(error))
+        except (Refusal, OSError) as error:
+            return Result("failed", f"on its worker, {error}")
+        return Result("finished", output.detail)
+
+    async def _prepare(self, job: Job, folder: Path) -> Plan:
+        home, bag_folder, workspace = self._bench.home, folder / "bag", folder / "workspace"
+        with await route.connect(self._bench.link) as client:
+            await self._bench.shelf.unpack(
+                job.files, bag_folder, lambda digest, offset: client.call(FetchFile(self._task, digest, offset))
+            )
+        workspace.mkdir()
+        if packages := environment.environment_of(home, bag_folder, job.dependencies):
+            await trio.to_thread.run_sync(
+                environment.build, packages, bag_folder, job.dependencies, abandon_on_cancel=True
+            )
+        bag = PackedBag(
+            job.action.bag, job.action.bag, str(bag_folder), environment=str(packages) if packages else None
+        )
+        plan = await trio.to_thread.run_sync(_plan_for, home, job, bag, workspace)
+        if is_restricted(plan.granted.resolved.policy):  # its gate and proxy are this home's own
+            (await connect_or_start(home)).close()
+        return plan
+
+    async def _perform(self, job: Job, plan: Plan, phase: Phase) -> Ending:
+        step, id = plan.steps[0], f"{OF_A_WORKER}{uuid.uuid4()}"
+        if phase == "validate" and (checked := outputs.files_checked(step.action, plan.selection.workspace)):
+            return checked
+        progress, files, folded = Progress(phase=phase, attempt=job.attempt), TaskFiles(self._bench.home, id), 0
+        secrets, room = Revealed(job.secrets, {}), job.room - self._logged
+        task = task_for(job.run, plan, progress, secrets, id=id, seconds=step.seconds_for(phase), room=room)
+
+        async def fold() -> None:
+            nonlocal folded
+            with suppress(FileNotFoundError):
+                for lines, end in read_from(files.log, folded, Line):
+                    folded = end
+                    self._lines += lines
+                    self._logged += sum(len(line.text.encode()) for line in lines)
+
+        ending = None
+        try:
+            await self._bench.pool.launch(replace(task, tethered=True), files)
+            ending = await following.follow(files, fold)
+        finally:
+            if not ending or ending.how != "finished":
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(kill_marked, TASK, id)
+                    await following.dismiss(files, id)
+            following.clear(files)
+        return ending
+
+
+def _plan_for(home: Home, job: Job, bag: PackedBag, workspace: Path) -> Plan:
+    """The run's bounds, with this machine's places, and with its own `barry-self`."""
+    selection = Selection(identity=BASE, workspace=str(workspace), user_home=str(Path.home()), default_traits=False)
+    own = resolve_selection(Library(home), selection)
+    bounds = (*own.policy.bounds, *(bound for bound in job.bounds if bound.name != SELF_BOUND))
+    policy = replace(own.policy, bounds=bounds, bags=(), actions=(), instructions=())
+    sandbox = "require" if job.sandbox == "auto" and is_restricted(for_the_sandbox(policy)) else job.sandbox
+    return Plan(
+        steps=(Step(_moved(job, bag), job.inputs, bag=bag),),
+        selection=selection,
+        granted=Granted(replace(own, policy=policy), None),
+        sandbox=sandbox,
+        environment=basics_of(os.environ),
+    )
+
+
+def _moved(job: Job, bag: PackedBag) -> Action:
+    """With the worker's copy in place of the hub's folder, and its own Python."""
+    program = job.action.program
+    assert program
+
+    def moved(word: str) -> str:
+        for old, new in ((job.folder, bag.folder), (Path(job.folder).as_uri(), Path(bag.folder).as_uri())):
+            if word == old or word.startswith(f"{old}/"):
+                return new + word.removeprefix(old)
+        return word
+
+    words = [python_of(bag) if program.is_python else moved(program.words[0]), *map(moved, program.words[1:])]
+    folder = moved(program.folder) if program.folder != job.action.folder else bag.folder
+    return replace(
+        job.action, folder=bag.folder, program=Program(tuple(words), folder, tuple(map(moved, program.needs)))
+    )

@@ -1,0 +1,23 @@
+"""Loads the optional SDK, which is slow to import and which most installs lack."""
+
+import importlib.util
+import pkgutil
+from typing import TYPE_CHECKING
+
+import trio
+
+from protocol.messages import Refusal
+
+if TYPE_CHECKING:
+    from barry.workers.temporal import Temporal
+
+
+def require_extra() -> None:
+    if not importlib.util.find_spec("temporalio"):
+        raise Refusal("workers need Barry's `workers` extra. In a clone: `pipx install --force '.[workers]'`.")
+
+
+async def load_temporal() -> "type[Temporal]":
+    require_extra()
+    loaded: type[Temporal] = await trio.to_thread.run_sync(pkgutil.resolve_name, "barry.workers.temporal:Temporal")
+    return loaded

@@ -1,0 +1,176 @@
+"""Messages for `workers.hub`, and those that a linked worker sends to `workflows.runtime` about an attempt."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from protocol import runs
+from protocol.actions import Action, Json
+from protocol.messages import Event, Request
+from protocol.policy import Bound, Value
+
+ADDRESS = "workers.hub"
+MOST_PLACES = 200
+
+LEASE_SECONDS = 6
+"""A worker kills a job once it has been this long without an answer about it."""
+HEARTBEAT_SECONDS = 8
+"""Temporal gives a job up after this long without a heartbeat, by when its lease has run out."""
+
+_WORKERS = frozenset({"worker"})
+
+
+class Link(Value):
+    """All that a worker needs in order to reach its hub."""
+
+    url: str
+    pin: str
+    """The SHA-256 of the hub's certificate."""
+    token: str
+
+
+class LinkWorker(Request[Link], tag="workers.link"):
+    to = ADDRESS
+    name: str
+    listen: str | None = None
+    """`HOST` or `HOST:PORT`. Loopback, by default."""
+    address: str | None = None
+    """The same, as the worker reaches it."""
+
+
+class UnlinkWorker(Request[None], tag="workers.unlink"):
+    to = ADDRESS
+    name: str
+
+
+class Worker(Value):
+    name: str
+    health: Literal["ok", "starting", "away", "not seen"]
+    running: int
+    slots: int
+    seen: str | None
+    linked: str
+    listen: str
+
+
+class Roster(Value):
+    workers: list[Worker]
+    troubles: list[str]
+
+
+class ListWorkers(Request[Roster], tag="workers.list"):
+    to = ADDRESS
+    open_to = frozenset({"owner", "read"})
+
+
+class Directions(Value, kw_only=True):
+    """To Temporal."""
+
+    queue: str
+    namespace: str = "default"
+    address: str | None = None
+    """None for one that Barry supervises, to which the worker's route is a tunnel."""
+    api_key: str | None = None
+    tls: bool = False
+    authority: bytes | None = None
+    certificate: bytes | None = None
+    key: bytes | None = None
+
+
+class Greet(Request[Directions], tag="workers.greet"):
+    """Every second or two. With no `slots`, the worker is not polling yet."""
+
+    to = ADDRESS
+    open_to = _WORKERS
+    timeout = LEASE_SECONDS
+    slots: Annotated[int, Meta(ge=0, le=MOST_PLACES)]
+    running: Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+class Places(Event, tag="workers.places"):
+    """How many jobs the workers can have at once: none, while Temporal is unreachable."""
+
+    topic = "workers"
+    count: int
+
+
+class Unlinked(Event, tag="workers.unlinked"):
+    topic = "workers"
+    name: str
+
+
+class Dispatch(Request[bool], tag="workers.dispatch"):
+    """Puts a task in Temporal, once however often it is sent. Says within 20 s whether Temporal is done with it."""
+
+    to = ADDRESS
+    timeout = 30
+    task: str
+    seconds: float
+
+
+class Withdraw(Request[None], tag="workers.withdraw"):
+    to = ADDRESS
+    timeout = 2
+    task: str
+
+
+class File(Value):
+    path: str
+    digest: str | None = None
+    """Its SHA-256. None for a folder, and for a link, which has a `target`."""
+    executable: bool = False
+    target: str | None = None
+
+
+class Job(Value, kw_only=True):
+    """One attempt. Its paths are the hub's, beneath `folder`."""
+
+    run: str
+    attempt: int
+    action: Action
+    inputs: Json
+    folder: str
+    files: tuple[File, ...]
+    dependencies: tuple[str, ...]
+    secrets: dict[str, str]
+    bounds: tuple[Bound, ...]
+    sandbox: str
+    room: int
+
+
+class ClaimTask(Request[Job], tag="workers.claim"):
+    """The first worker to ask holds the task. Here and below, any other is refused, as is a task that is over."""
+
+    to = runs.ADDRESS
+    open_to = _WORKERS
+    timeout = LEASE_SECONDS
+    task: str
+
+
+class FetchFile(Request[bytes], tag="workers.fetch"):
+    """The next part of one of the task's files. An empty one is the end."""
+
+    to = runs.ADDRESS
+    open_to = _WORKERS
+    timeout = 120
+    task: str
+    digest: str
+    offset: Annotated[int, Meta(ge=0, le=2**40)]
+
+
+class Result(Value):
+    how: Literal["finished", "failed", "overdue", "interrupted"]
+    detail: str
+
+
+class ReportTask(Request[None], tag="workers.report"):
+    """Every second. The answer renews the lease, and means that what was sent is stored."""
+
+    to = runs.ADDRESS
+    open_to = _WORKERS
+    timeout = 60
+    task: str
+    first: Annotated[int, Meta(ge=0, le=2**40)]
+    """The number of the first of these lines, so that none is stored twice."""
+    lines: list[runs.Line]
+    result: Result | None = None
