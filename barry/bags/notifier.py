@@ -1,7 +1,6 @@
 """Sends a notice through an identity's `status_notify` tool, on Barry's own authority."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 import trio
@@ -37,12 +36,12 @@ def _notifier_of(home: Home, name: str) -> tuple[Notifier | None, list[PackedBag
     return identity.status_notify, [packed_bag(library, identity, bag) for bag in bags.values() if bag.has_tools]
 
 
-async def notify(call: Asker, home: Home, identity: str, text: str) -> str | None:
+async def notify(call: Asker, home: Home, identity: str, text: str, workspace: str) -> str | None:
     """Returns what the tool said, or None if the identity has no notifier. Raises `Refusal`."""
     wanted, bags = await trio.to_thread.run_sync(_notifier_of, home, identity)
     if not (wanted and wanted.tool):
         return None
-    workspace, problems = str(Path.home()), list[str]()
+    problems: list[str] = []
     tools: dict[str, Offered] = {}
     for bag in bags:
         if wanted.tool not in tools:
