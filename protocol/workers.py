@@ -159,7 +159,8 @@ class FetchFile(Request[bytes], tag="workers.fetch"):
 
 
 class Result(Value):
-    how: Literal["finished", "failed", "overdue", "interrupted"]
+    how: Literal["finished", "failed", "overdue", "interrupted", "unstarted"]
+    """`unstarted` if its files could not be had, and then it stays on the hub."""
     detail: str
 
 

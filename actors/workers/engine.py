@@ -1,9 +1,10 @@
 """The hub's connection to Temporal: the user's own service, or else one that it supervises."""
 
+import os
 import shutil
 import socket
 import subprocess
-from pathlib import Path
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -56,7 +57,7 @@ class Engine:
                     if not settings:
                         nursery.start_soon(self._supervise)
                     await self._stay_connected(self.directions, settings)
-            except* (Refusal, OSError) as errors:
+            except* (Refusal, OSError, ValueError) as errors:
                 self._set(None, str(first_of(errors)))
             await trio.sleep(_CHECK_SECONDS)
 
@@ -65,7 +66,7 @@ class Engine:
         if not settings:
             return directions
         files = (settings.ca_file, settings.cert_file, settings.key_file)
-        authority, certificate, key = (it and (self._home.root / Path(it).expanduser()).read_bytes() for it in files)
+        authority, certificate, key = (it and (self._home.root / os.path.expanduser(it)).read_bytes() for it in files)
         item = settings.api_key
         return replace(
             directions,
@@ -109,7 +110,7 @@ class Engine:
                 await trio.sleep(0.2)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(temporal.serve_workflows)
-            while read_settings(self._home).temporal == settings:
+            while not await self._has_changed(directions):
                 try:
                     await temporal.check()
                     self._set(temporal, "")
@@ -117,6 +118,12 @@ class Engine:
                     self._set(None, str(error))
                 await trio.sleep(_CHECK_SECONDS)
             raise Unavailable(_STARTING)
+
+    async def _has_changed(self, directions: Directions) -> bool:
+        """The settings, a key or a certificate. While they can't be read, the last good ones hold."""
+        with suppress(Refusal, OSError, ValueError):
+            return await self._directions_to(read_settings(self._home).temporal) != directions
+        return False
 
     def _set(self, temporal: "Temporal | None", trouble: str) -> None:
         is_news = temporal is not self.temporal

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import socket
 import ssl
 import time
 from contextlib import suppress
@@ -11,9 +10,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import trio
 
 from actors.base import HomeActor
+from actors.listening import Endpoint, certificate_in, endpoint_of, listen_on, spelled
 from actors.runtime.actor import handles
 from actors.workers.engine import Engine, require_temporal
-from actors.workers.links import Endpoint, Linked, certificate_of, endpoint_of, read_links, save_links, spelled
+from actors.workers.links import Linked, read_links, save_links
 from barry import tokens
 from barry.manifests.bounds import NAME
 from barry.wording import suggest
@@ -42,6 +42,7 @@ class Hub(HomeActor):
         self._links, self._present = read_links(self.home), dict[str, _Presence]()
         self._engine: Engine | None = None
         self._door: Door | None = None
+        self._tls: ssl.SSLContext | None = None
         self._listening: set[Endpoint] = set()
         self._deaf: dict[Endpoint, str] = {}
         self._serving = trio.CancelScope()
@@ -133,12 +134,17 @@ class Hub(HomeActor):
         self._links = links
 
     def _pin(self) -> str:
+        """Of the certificate as it is now, which is also the one that is served from now on."""
         from barry.workers.route import pin_of
 
         try:
-            return pin_of(certificate_of(self.home))
+            pin = pin_of(certificate_in(self.home.certificate))
+            self._tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
+            self._tls.load_cert_chain(self.home.certificate)
         except (OSError, ValueError) as error:
             raise Refusal(f"{self.home.certificate} can't be used ({error}). Delete it, and link again.") from None
+        return pin
 
     def _open_up(self) -> None:
         # The pin tells this home's queue from those of others that share a service.
@@ -171,17 +177,12 @@ class Hub(HomeActor):
 
         if endpoint in self._listening:
             return endpoint
-        try:
-            if not self._door:
-                tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                tls.minimum_version = ssl.TLSVersion.TLSv1_3
-                tls.load_cert_chain(self.home.certificate)
-                self._door = Door(
-                    self.router, tls, self._holder_of, lambda: self._engine.port if self._engine else None
-                )
-            listener = socket.create_server(endpoint, family=socket.AF_INET6 if ":" in endpoint[0] else socket.AF_INET)
-        except OSError as error:
-            raise Refusal(f"Barry can't listen on {spelled(endpoint)}: {error.strerror}.") from None
+        if not self._door:
+            assert self._tls
+            self._door = Door(
+                self.router, self._tls, self._holder_of, lambda: self._engine.port if self._engine else None
+            )
+        listener = listen_on(endpoint)
         self._listening.add(endpoint := (endpoint[0], listener.getsockname()[1]))
         listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
         self.tasks.start_soon(trio.serve_listeners, self._door.serve, listeners)

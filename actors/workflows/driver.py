@@ -185,6 +185,7 @@ class Driver:
 
     async def _take_up(self, state: State, *, is_remote: bool) -> None:
         progress, notes = (state.progress, []) if state.progress else beginning(self.plan, time.time())
+        progress = msgspec.structs.replace(progress, is_waiting=False)
         if is_remote and not progress.is_remote:
             progress, notes = sent_away(progress), [*notes, ("barry", "offered to the workers")]
         if progress != state.progress:

@@ -15,18 +15,21 @@ from actors.runtime.router import Router
 from actors.workflows.log import RunLog
 from actors.workflows.records import Records, State
 from barry.actions.assembly import secrets_of, task_id
+from barry.actions.capture import CUT
 from barry.actions.plans import Plan
 from barry.actions.progress import Ending, Progress
 from barry.secrets.masking import Mask
 from barry.workers.parcels import Parcel, wrap
+from protocol.actions import LONGEST_OUTPUT
 from protocol.messages import Refusal, Unavailable
 from protocol.runs import Line
 from protocol.secrets import Revealed
-from protocol.workers import HEARTBEAT_SECONDS, LEASE_SECONDS, Dispatch, Job, ReportTask, Withdraw
+from protocol.workers import LEASE_SECONDS, Dispatch, Job, ReportTask, Withdraw
 
 NOT_HELD = "this worker doesn't hold that attempt, or it is over."
 
 _PREPARATION_SECONDS = 900  # for fetching files and building packages
+_LONGEST_CAUSE = 4000
 _NOTICE_BYTES = 1000  # beyond the log's limit, for the line which says that it was cut
 
 
@@ -71,6 +74,7 @@ class RemoteAttempt:
                     with suppress(Refusal):
                         await self._router.call(Withdraw(self.task))
         if self._ending:
+            self.cannot_travel = self._ending.how == "unstarted"
             return self._ending
         if not self.holder:
             return Ending("unstarted", lost.detail)
@@ -117,11 +121,13 @@ class RemoteAttempt:
             if (end := report.first + len(report.lines)) > self._log.folded:
                 room, kept = self._log.room + _NOTICE_BYTES, []
                 for line in report.lines[max(self._log.folded - report.first, 0) :]:
-                    if (room := room - max(len(line.text.encode()), 1)) >= 0:
+                    if line.text and (room := room - len(line.text.encode())) >= 0:
                         kept.append(Line(time.time(), "step" if line.source == "barry" else line.source, line.text))
                 await self._log.add(mask.value(kept), end)
             if report.result and not self._ending:
-                ending = mask.value(Ending(report.result.how, report.result.detail))
+                how, detail = report.result.how, mask.text(report.result.detail)
+                longest = LONGEST_OUTPUT + _NOTICE_BYTES if how == "finished" else _LONGEST_CAUSE
+                ending = Ending(how, detail if len(detail) <= longest else detail[:longest] + CUT * (how == "finished"))
                 await self._records.save_report(self._run, ending)
                 self._ending = ending
                 self._waiting.cancel()
@@ -141,17 +147,27 @@ class RemoteAttempt:
                 self.cannot_travel = True
                 return Ending("unstarted", str(error))
         seconds = math.ceil(sum(map(self._step.seconds_for, self._step.phases))) + _PREPARATION_SECONDS
-        while True:
-            try:
-                if await self._router.call(Dispatch(self.task, seconds)) or not self.holder:
-                    return Ending("interrupted", "its worker was lost" if self.holder else "no worker took it")
-            except Unavailable as error:
-                if not self.holder or trio.current_time() > self._heard + HEARTBEAT_SECONDS:
-                    return Ending("interrupted", str(error))
-                await trio.sleep(0.5)
+        with trio.move_on_after(seconds):
+            cause = await self._until_temporal_gives_up(seconds)
+            # An outage of Temporal's times a job out too. One whose worker still renews its lease is adopted.
+            heard = None
+            while self.holder and heard != self._heard:
+                heard = self._heard
+                await trio.sleep_until(heard + LEASE_SECONDS)
+            return Ending("interrupted", cause)
+        return Ending("overdue", f"it timed out after {seconds} s")
+
+    async def _until_temporal_gives_up(self, seconds: int) -> str:
+        try:
+            while not await self._router.call(Dispatch(self.task, seconds)) and self.holder:
+                pass
+        except Unavailable as error:
+            return "its worker was lost" if self.holder else str(error)
+        return "its worker was lost" if self.holder else "no worker took it"
 
     async def _wrapped(self) -> Parcel:
         if not self._parcel:
             program, folder = self._step.action.program, os.path.realpath(self._step.action.folder)
-            self._parcel = await trio.to_thread.run_sync(wrap, folder, program.needs if program else ())
+            needs, policy = program.needs if program else (), self._plan.granted.resolved.policy
+            self._parcel = await trio.to_thread.run_sync(wrap, folder, needs, policy)
         return self._parcel

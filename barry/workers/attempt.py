@@ -1,5 +1,6 @@
 """One attempt on a worker: claim it, fetch its files, run it, and report, all under a lease."""
 
+import hashlib
 import os
 import shutil
 import time
@@ -35,6 +36,7 @@ from barry.sessions.strays import kill_marked
 from barry.workers import route
 from barry.workers.parcels import Shelf
 from protocol.actions import Action, Program
+from protocol.framing import encode
 from protocol.messages import Refusal, Reply, Request, Unavailable, first_of
 from protocol.policy import SELF_BOUND, PackedBag
 from protocol.resolver import Selection
@@ -83,13 +85,13 @@ class Attempt:
                 nursery.start_soon(self._report_until_done)
                 await self._work_on(job, nursery.cancel_scope)
             self._bench.tell(f"Run {job.run}: {self._result.how if self._result else 'stopped, as its lease ran out'}.")
-        except* Refusal as errors:
+        except* Exception as errors:  # one attempt's fault must not end the others
             self._bench.tell(f"Dropped {self._task}: {first_of(errors)}")
         finally:
             self._hang_up()
 
     async def _work_on(self, job: Job, reporting: trio.CancelScope) -> None:
-        folder = self._bench.home.jobs.resolve() / str(uuid.uuid4())
+        folder = self._bench.home.jobs.resolve() / f"{OF_A_WORKER}{uuid.uuid4()}"
         try:
             with self._lease:
                 self._result = await self._result_of(job, folder)
@@ -102,7 +104,7 @@ class Attempt:
     async def _report_until_done(self) -> None:
         """A refusal ends the work, which is how a cancellation or an unlinking reaches it."""
         while True:
-            if not self._lines:
+            if sum(len(line.text) for line in self._lines) < _REPORT_CHARACTERS:
                 with trio.move_on_after(_REPORT_SECONDS):
                     await self._ended.wait()
             sizes = takewhile(lambda size: size <= _REPORT_CHARACTERS, accumulate(len(it.text) for it in self._lines))
@@ -133,6 +135,8 @@ class Attempt:
 
     async def _result_of(self, job: Job, folder: Path) -> Result:
         try:
+            if obstacle := await self._fetch(job, folder / "bag"):
+                return Result("unstarted", obstacle)
             plan = await self._prepare(job, folder)
             ending = output = Ending("finished")
             for phase in plan.steps[0].phases:
@@ -151,14 +155,22 @@ class Attempt:
             return Result("failed", f"on its worker, {error}")
         return Result("finished", output.detail)
 
+    async def _fetch(self, job: Job, into: Path) -> str | None:
+        """Says what is in the way, as when a local job is writing in the bag."""
+        with await route.connect(self._bench.link) as client:
+            try:
+                await self._bench.shelf.unpack(job.files, into, lambda *part: client.call(FetchFile(self._task, *part)))
+            except Unavailable:
+                raise
+            except Refusal as error:
+                return str(error)
+        return None
+
     async def _prepare(self, job: Job, folder: Path) -> Plan:
         home, bag_folder, workspace = self._bench.home, folder / "bag", folder / "workspace"
-        with await route.connect(self._bench.link) as client:
-            await self._bench.shelf.unpack(
-                job.files, bag_folder, lambda digest, offset: client.call(FetchFile(self._task, digest, offset))
-            )
         workspace.mkdir()
-        if packages := environment.environment_of(home, bag_folder, job.dependencies):
+        contents = Path(hashlib.sha256(encode(job.files)).hexdigest())  # as the folder's own name is new each time
+        if packages := environment.environment_of(home, contents, job.dependencies):
             await trio.to_thread.run_sync(
                 environment.build, packages, bag_folder, job.dependencies, abandon_on_cancel=True
             )

@@ -16,11 +16,13 @@ from typing import NamedTuple
 
 import trio
 
+from barry.policy.decide import Compiled, decide_patiently
 from barry.wording import in_bytes
-from protocol.messages import Refusal, Unavailable
+from protocol.messages import Refusal
+from protocol.policy import Call, FileUse, Policy
 from protocol.workers import File
 
-_LEFT_OUT = (".git", ".env", ".env.*", "*.env", ".venv", "__pycache__")
+_LEFT_OUT = (".git", ".env", ".env[._-]*", "*.env", ".envrc", ".venv", "__pycache__")
 _MOST_FILES = 20_000
 _MOST_BYTES = 256 << 20
 _PART_BYTES = 256 << 10
@@ -43,16 +45,22 @@ class Parcel(NamedTuple):
             raise Refusal(f"{error.filename} can't be read: {error.strerror}.") from None
 
 
-def wrap(folder: str, needs: Iterable[str]) -> Parcel:
-    """Raises `Refusal` if the bag can't travel. Links that lead out of it are left behind."""
+def wrap(folder: str, needs: Iterable[str], policy: Policy) -> Parcel:
+    """Raises `Refusal` if the bag can't travel. What the run may not read stays behind, as do links that lead out."""
     for outside in (it for it in needs if not Path(it).resolve().is_relative_to(folder)):
         raise Refusal(f"it needs {outside}, which is outside its bag")
-    files, paths, size = [], {}, 0
+    files, paths, size, compiled = [], {}, 0, Compiled(policy)
+
+    def is_wanted(path: str) -> bool:
+        if any(fnmatchcase(os.path.basename(path), pattern) for pattern in _LEFT_OUT):
+            return False
+        return decide_patiently(compiled, Call(files=(FileUse(path, "read"),))).verdict == "allow"
+
     try:
-        for path in _entries(folder):
+        for path in _entries(folder, is_wanted):
             name, status = os.path.relpath(path, folder).encode().decode(), os.lstat(path)
             if stat.S_ISLNK(status.st_mode) and (target := Path(os.path.realpath(path))).is_relative_to(folder):
-                files.append(File(name, target=os.path.relpath(target, os.path.dirname(path))))
+                files.append(File(name, target=os.path.relpath(target, os.path.dirname(path)).encode().decode()))
             elif stat.S_ISDIR(status.st_mode):
                 files.append(File(name))
             elif stat.S_ISREG(status.st_mode) and (size := size + status.st_size) <= _MOST_BYTES:
@@ -66,15 +74,11 @@ def wrap(folder: str, needs: Iterable[str]) -> Parcel:
     return Parcel(folder, tuple(files), paths)
 
 
-def _entries(folder: str) -> Iterator[str]:
+def _entries(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
     """Each folder before what is in it."""
     for place, folders, names in os.walk(folder):
-        folders[:], names = ([it for it in every if not _is_left_out(it)] for every in (folders, names))
-        yield from (os.path.join(place, name) for name in (*folders, *names))
-
-
-def _is_left_out(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _LEFT_OUT)
+        folders[:], names = ([it for it in every if is_wanted(f"{place}/{it}")] for every in (folders, names))
+        yield from (f"{place}/{name}" for name in (*folders, *names))
 
 
 @functools.lru_cache(maxsize=2 * _MOST_FILES)
@@ -108,7 +112,8 @@ class Shelf:
                 draft.write(part)
             draft.seek(0)
             if hashlib.file_digest(draft, "sha256").hexdigest() != digest:
-                raise Unavailable("one of its files changed on the way")
+                raise Refusal("one of its files changed on the way")
+            os.fsync(draft.fileno())
             with suppress(FileExistsError):  # another attempt has fetched it too
                 os.link(draft.name, self._folder / digest)
 

@@ -31,7 +31,8 @@ async def work(home: Home, link: Link, slots: int, tell: Callable[[str], None]) 
         if not try_lock(lock):
             raise Refusal(f"a worker is running in {home.root} already. Give another its own BARRY_HOME.")
         following.sweep(home, lambda task: task.startswith(OF_A_WORKER))
-        shutil.rmtree(home.jobs, ignore_errors=True)
+        for left in home.jobs.glob(f"{OF_A_WORKER}*-*-*-*-*"):
+            shutil.rmtree(left, ignore_errors=True)
         home.jobs.mkdir(mode=0o700, exist_ok=True)
         async with trio.open_nursery() as nursery:
             bench = Bench(home, link, Pool(home, nursery), Shelf(home.workers / "files"), tell)

@@ -57,7 +57,8 @@ def hub(world):
     bag = world.bag("ops", JOBS)
     write(bag / "square.sh", f"LEDGER={world.root}/ledger\n{SQUARE}")
     write(bag / "hang.sh", f"echo $$ >> {world.root}/pids; echo hanging; sleep 100")
-    write(bag / "peek.sh", "cat ~/.ssh/id_rsa; true")
+    write(bag / "peek.sh", "cat ~/.ssh/id_rsa *.pem; true")
+    write(bag / "deploy.pem", "key")
     write(
         bag / "lib/report.py",
         "import os, sys\nopen(os.environ['BARRY_WORKSPACE'] + '/report', 'w')\nprint(sys.argv[1])",
@@ -167,7 +168,7 @@ def test_a_worker_runs_the_whole_contract_and_obeys_its_hub(hub):
 
         slow = start(hub, "hang")
         write(attic.user_home / ".ssh/id_rsa", "private")
-        assert [run_of(hub, "peek", bounds=it).output for it in ((), ("no-secrets",))] == ['"private"', '""']
+        assert [run_of(hub, "peek", bounds=it).output for it in ((), ("no-secrets",))] == ['"privatekey"', '""']
         assert ended(hub, slow.id).error == "it timed out after 3 s"
 
         endless = start(hub, "endless")
