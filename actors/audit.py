@@ -23,6 +23,8 @@ _FOLD_EVERY_SECONDS = 2
 _PRUNE_EVERY_SECONDS = 3600
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 8 << 20
+_LONGEST_SHOWN = 4000
+_COLUMNS = "CAST(record AS BLOB), id, time, session, identity, verdict"
 _decode = msgspec.json.Decoder(audit.Record).decode
 
 
@@ -60,15 +62,24 @@ class Audit(HomeActor):
             f"SELECT id, length(record) FROM decisions WHERE {where} ORDER BY id LIMIT {_PAGE_ROWS + 1}", *values
         )
         count = _how_many_fit([size for _, size in sizes])
-        columns = "CAST(record AS BLOB), id, time, session, identity, verdict"
         rows = await self._store.query(
-            f"SELECT {columns} FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values
+            f"SELECT {_COLUMNS} FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values
         )
         return audit.Page(
             [_for_a_page(row, with_call=request.with_calls) for row in rows],
             cursor=sizes[count - 1][0] if count else request.cursor,
             more=count < len(sizes),
         )
+
+    @handles(audit.ReadLatest, concurrently=True)
+    async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.Decided]:
+        """Each filter has an index, so the cost doesn't grow with the audit."""
+        await self._fold()
+        where = "id < ?1" + " AND session = ?3" * bool(request.session) + " AND verdict = 'deny'" * request.denied
+        index = "INDEXED BY decisions_by_session" if request.session else ""
+        values = (request.before, request.limit, *filter(None, [request.session]))
+        query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?2"
+        return [_as_decided(row) for row in await self._store.query(query, *values)]
 
     async def _fold_forever(self) -> None:
         while True:
@@ -140,6 +151,14 @@ def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
             record, subject=sendable(record.subject), reason=sendable(record.reason), call=None
         )
     return record if with_call else msgspec.structs.replace(record, call=None)
+
+
+def _as_decided(row: tuple[Any, ...]) -> audit.Decided:
+    it = _for_a_page(row, with_call=False)
+    about = (it.session, it.identity, it.point, it.tool, sendable(it.subject, _LONGEST_SHOWN))
+    return audit.Decided(
+        row[1], audit.timestamp(it.time), *about, it.verdict, sendable(it.reason, _LONGEST_SHOWN), it.bounds
+    )
 
 
 async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:

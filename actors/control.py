@@ -1,7 +1,7 @@
 """`daemon.control`: the supervision tree's own address."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
 import trio
@@ -25,7 +25,7 @@ class Control(HomeActor):
     address = daemon.ADDRESS
 
     def __init__(
-        self, router: Router, home: Home, supervisors: Sequence[Supervisor], actors: Collection[str], isolated: bool
+        self, router: Router, home: Home, supervisors: Mapping[str, Supervisor], actors: Collection[str], isolated: bool
     ) -> None:
         super().__init__(router, home)
         self._supervisors, self._actors, self._isolated = supervisors, actors, isolated
@@ -33,12 +33,13 @@ class Control(HomeActor):
 
     @handles(daemon.GetStatus, concurrently=True)
     async def status(self, request: daemon.GetStatus, sender: Sender) -> daemon.Status:
-        children = [child for supervisor in self._supervisors for child in supervisor.which_children()]
+        parents = {child.id: name for name, it in self._supervisors.items() for child in it.which_children()}
+        children = [child for supervisor in self._supervisors.values() for child in supervisor.which_children()]
         services: dict[str, Service] = {}
         url = await self._base_url(children)
 
         async def describe(child: ChildStatus) -> None:
-            services[child.id] = await self._describe(child, urlsplit(url or "").port)
+            services[child.id] = await self._describe(child, parents[child.id], urlsplit(url or "").port)
 
         async with trio.open_nursery() as nursery:
             for child in children:
@@ -54,7 +55,7 @@ class Control(HomeActor):
         except Refusal:
             return None
 
-    async def _describe(self, child: ChildStatus, http_port: int | None) -> Service:
+    async def _describe(self, child: ChildStatus, parent: str, http_port: int | None) -> Service:
         enabled = not self.home.disabled(child.id).exists()
         state, pid = child.state, child.pid or (os.getpid() if child.state == "running" else None)
         troubles = [] if state == "running" else [child.last_failure if state == "restarting" else "stopped"]
@@ -67,7 +68,7 @@ class Control(HomeActor):
             troubles = [str(error)]
         port = http_port if child.id == http.ADDRESS else None
         health = "; ".join(troubles) or "ok"
-        return Service(child.id, state, pid, child.restarts, child.last_failure, port, health, enabled)
+        return Service(child.id, state, pid, child.restarts, child.last_failure, port, health, enabled, parent)
 
     @handles(daemon.KillService)
     async def kill(self, request: daemon.KillService, sender: Sender) -> None:
@@ -95,7 +96,9 @@ class Control(HomeActor):
                 raise Refusal(f"`{name}` could not start: {failure}")
 
     def _supervisor_of(self, name: str) -> Supervisor:
-        known = {child.id: supervisor for supervisor in self._supervisors for child in supervisor.which_children()}
+        known = {
+            child.id: supervisor for supervisor in self._supervisors.values() for child in supervisor.which_children()
+        }
         if name not in known:
             raise Refusal(f"there is no service `{name}`.{suggest(name, known)}")
         return known[name]

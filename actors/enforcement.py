@@ -121,15 +121,12 @@ class GuardedSession:
 
     async def await_approval(self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]) -> Decision:
         """Hold a call until a person answers it. `announce` is given the words that say how."""
-        if self.live.policy.run:
-            unattended = Decision("deny", f"{asked.reason} Nobody attends this run, so it is denied.", asked.findings)
-            return self.record(tool, call, unattended, replayable=False)
         call = self.mask.value(call)
         waiting = gate.Waiting(token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason)
         announce(f"Waiting for `barry approve {waiting.id}`")
         router = self._point.router
         try:
-            answer = await router.call(gate.AwaitApproval(waiting, asked))
+            answer = await router.call(gate.AwaitApproval(waiting, asked, is_unattended=bool(self.live.policy.run)))
         except Refusal as error:
             answer = refusal(f"the call needs approval, and {error}.")
         except trio.Cancelled:

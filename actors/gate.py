@@ -4,6 +4,7 @@ On a session's gate socket, each line is one hook payload. It is answered with `
 print>`, which `wait` precedes if a person has been asked.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ from protocol.messages import Refusal, Sender
 from protocol.policy import Decision
 
 _ADOPTION_SECONDS = 5
+_ATTENDANCE_SECONDS = 15
 _Rule = tuple[str, str]
 _REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
 
@@ -47,6 +49,7 @@ class Gate(EnforcementPoint):
         self._held: dict[str, _Held] = {}
         # In memory only: after a restart Barry asks again, which is the safe way to forget.
         self._approved: defaultdict[str, set[_Rule]] = defaultdict(set)
+        self._attended_until = -math.inf
         await super().start()
 
     def forget(self, session: GuardedSession) -> None:
@@ -99,6 +102,8 @@ class Gate(EnforcementPoint):
         held = _Held(waiting, {(found.bound, found.rule) for found in asked.findings})
         if held.rules <= self._approved.get(waiting.session, set()):
             return Decision("allow", "The user approved this rule for the whole session.")
+        if request.is_unattended and trio.current_time() > self._attended_until:
+            return Decision("deny", f"{asked.reason} Nobody attends this run, so it is denied.", asked.findings)
         self._held[waiting.id] = held
         try:
             with trio.move_on_after(gate.APPROVAL_SECONDS):
@@ -128,6 +133,8 @@ class Gate(EnforcementPoint):
 
     @handles(gate.ListWaiting)
     async def list_waiting(self, request: gate.ListWaiting, sender: Sender) -> list[gate.Waiting]:
+        if "approve" in sender.scopes:
+            self._attended_until = trio.current_time() + _ATTENDANCE_SECONDS
         return [held.waiting for held in self._held.values()]
 
     @handles(gate.WithdrawCall)

@@ -3,8 +3,11 @@
 It keeps nothing between requests. Each reads the manifests as they are now, so a new session never gets stale rules.
 """
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -14,17 +17,20 @@ from actors.runtime.actor import handles
 from barry.bags.offer import Offered
 from barry.catalog import inspection as inspections
 from barry.catalog.inspection import Inspection
+from barry.catalog.library import Library
 from barry.catalog.outlines import outline_bag
 from barry.catalog.policies import list_definitions, resolve_selection
 from barry.manifests.bounds import BoundTest
+from barry.manifests.identity import BASE
 from barry.manifests.reader import origin_of
 from barry.policy.decide import Compiled, decide_patiently
+from barry.policy.files import absolute
 from barry.policy.findings import quote
 from barry.probes import answer_probes
 from protocol import resolver
 from protocol.audit import ReadAudit, Record, timestamp
 from protocol.mcp import Described, DescribeTools, ToolSpec
-from protocol.messages import Sender
+from protocol.messages import Refusal, Sender
 from protocol.policy import Decision, PackedBag, Policy
 from protocol.resolver import Probe, Selection
 
@@ -44,6 +50,24 @@ class Resolver(HomeActor):
     async def check_calls(self, request: resolver.CheckCalls, sender: Sender) -> list[Decision]:
         policy = (await self._resolve(request.selection)).policy
         return await self._decide(replace(policy, sandboxed=request.sandboxed), request.probes)
+
+    @handles(resolver.ShowPolicy, concurrently=True)
+    async def show_policy(self, request: resolver.ShowPolicy, sender: Sender) -> resolver.Overview:
+        def read(library: Library) -> resolver.Overview:
+            resolved = resolve_selection(library, _plain_selection(library, request.identity))
+            policy, names = resolved.policy, [BASE, *(found.name for found in library.identities)]
+            bounds = [resolver.BoundInForce(bound, resolved.bound_sources[bound.name]) for bound in policy.bounds]
+            about = (resolved.harness, resolved.traits, policy.grants, bounds, resolved.warnings)
+            return resolver.Overview(policy.identity, names, *about)
+
+        return await with_library(self.home, read)
+
+    @handles(resolver.TryCall, concurrently=True)
+    async def try_call(self, request: resolver.TryCall, sender: Sender) -> resolver.Ruling:
+        selection = await with_library(self.home, lambda it: _plain_selection(it, request.identity, request.workspace))
+        probe = msgspec.convert({request.kind: request.text}, Probe)
+        [decision] = await self._decide((await self._resolve(selection)).policy, [probe])
+        return resolver.Ruling(decision.verdict, decision.reason, decision.bounds)
 
     @handles(resolver.Replay, concurrently=True)
     async def replay(self, request: resolver.Replay, sender: Sender) -> resolver.Replayed:
@@ -108,6 +132,15 @@ class Resolver(HomeActor):
                 if decision.verdict != test.expect
             ]
         return resolver.Report(found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests))
+
+
+def _plain_selection(library: Library, identity: str | None, workspace: str | None = None) -> Selection:
+    home = str(Path.home())
+    if not os.path.isdir(place := absolute(workspace or "~", cwd=home, home=home)):
+        raise Refusal(f"`{place[:200]}` is not a folder.")
+    return Selection(
+        identity=identity or library.registry.selected or BASE, workspace=os.path.realpath(place), user_home=home
+    )
 
 
 def _in_words(spec: ToolSpec) -> str:

@@ -1,15 +1,11 @@
 """`secrets.broker`: the only reader of secret sources, and the issuer of Barry's own credentials."""
 
-import json
-import re
-import time
-
 from actors.base import HomeActor
 from actors.identities import with_library
 from actors.runtime.actor import handles, hears
+from actors.tokens import Tokens
 from barry import tokens
 from barry.home import NoSecret, write_atomically
-from barry.manifests.bounds import NAME
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.secrets import sources
@@ -17,7 +13,6 @@ from barry.secrets.vault import Vaults
 from barry.stores import schemas
 from barry.stores.store import StoreError, is_damage, open_store
 from protocol import secrets
-from protocol.audit import timestamp
 from protocol.mcp import Login
 from protocol.messages import Refusal, Sender
 from protocol.secrets import Revealed, SecretInfo
@@ -35,7 +30,9 @@ class Broker(HomeActor):
             self._renew_secret()
         try:
             # Beside the vault and not among the stores, so that a restore can't bring a revoked token back.
-            self._tokens = await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
+            self._tokens = Tokens(
+                await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
+            )
         except StoreError as error:
             if is_damage(error.__cause__):
                 raise Refusal(f"{self.home.tokens} is damaged. Delete it, and create your tokens again.") from None
@@ -116,31 +113,27 @@ class Broker(HomeActor):
 
     @handles(secrets.IssueToken)
     async def issue_token(self, request: secrets.IssueToken, sender: Sender) -> str:
-        if not re.fullmatch(NAME, request.name):
-            raise Refusal("a token's name is up to 64 letters, digits, dashes, underscores and dots.")
-        token = tokens.new_token()
-        row = (request.name, tokens.token_hash(token), json.dumps(sorted(set(request.scopes))), time.time())
-        if not await self._tokens.query("INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?) RETURNING name", *row):
-            raise Refusal(f"a token named `{request.name}` exists already. Revoke it, or choose another name.")
-        return token
+        return await self._tokens.issue(request.name, request.scopes)
+
+    @handles(secrets.OfferCode)
+    async def offer_code(self, request: secrets.OfferCode, sender: Sender) -> str:
+        return await self._tokens.offer(request)
+
+    @handles(secrets.RedeemCode)
+    async def redeem_code(self, request: secrets.RedeemCode, sender: Sender) -> secrets.Paired:
+        return await self._tokens.redeem(request.code)
 
     @handles(secrets.ListTokens)
     async def list_tokens(self, request: secrets.ListTokens, sender: Sender) -> list[secrets.TokenInfo]:
-        rows = await self._tokens.query("SELECT name, scopes, created FROM tokens ORDER BY name")
-        return [secrets.TokenInfo(name, json.loads(scopes), timestamp(created)) for name, scopes, created in rows]
+        return await self._tokens.every(devices=request.devices)
 
     @handles(secrets.RevokeToken)
     async def revoke_token(self, request: secrets.RevokeToken, sender: Sender) -> None:
-        if not (rows := await self._tokens.query("DELETE FROM tokens WHERE name = ? RETURNING hash", request.name)):
-            raise Refusal(f"there is no token `{request.name}`. `barry token list` shows them.")
-        self.router.publish(secrets.Revoked(rows[0][0]))
+        self.router.publish(secrets.Revoked(await self._tokens.revoke(request.name)))
 
     @handles(secrets.FindToken)
     async def find_token(self, request: secrets.FindToken, sender: Sender) -> Sender | None:
-        # The look-up is by hash, so its timing says nothing about any token.
-        hashed = tokens.token_hash(request.token)
-        rows = await self._tokens.query("SELECT scopes FROM tokens WHERE hash = ?", hashed)
-        return Sender("token", hashed, tuple(json.loads(rows[0][0]))) if rows else None
+        return await self._tokens.holder(request.token)
 
 
 def _describe(identity: Identity, name: str, problem: str | None) -> SecretInfo:

@@ -75,7 +75,9 @@ def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isol
         await BagServices(router, home, of_bags, taken).serve(task_status=task_status)
 
     async def control(*, task_status: trio.TaskStatus[None]) -> None:
-        await Control(router, home, (root, of_bags), ACTORS, isolate).serve(task_status=task_status)
+        await Control(router, home, {"root": root, BagServices.address: of_bags}, ACTORS, isolate).serve(
+            task_status=task_status
+        )
 
     root = Supervisor(
         [

@@ -52,6 +52,7 @@ class Home:
         self.workers = root / "workers"
         self.links = self.vault / "workers.json"
         self.certificate = self.vault / "workers.pem"
+        self.http_certificate = self.vault / "http.pem"
         self.own_link = self.vault / "link.json"
         self.run = root / "run"
         self.bus = self.run / "bus.sock"

@@ -16,6 +16,10 @@ class AuditSettings(Section):
 
 class HttpSettings(Section):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    listen: str | None = None
+    hosts: list[str] = []
+    cert_file: str | None = None
+    key_file: str | None = None
 
 
 class RunSettings(Section):

@@ -43,7 +43,11 @@ class AtLogin(Value, tag="login"):
     pass
 
 
-Trigger = Every | Cron | Once | AtLogin
+class OnGitHub(Value, tag="github"):
+    event: str
+
+
+Trigger = Every | Cron | Once | AtLogin | OnGitHub
 
 
 class Passed(NamedTuple):
@@ -57,6 +61,8 @@ class Passed(NamedTuple):
 
 def trigger_of(entry: ScheduleEntry) -> Trigger:
     zone = zone_named(entry.timezone)
+    if entry.github:
+        return OnGitHub(str(entry.github))
     if entry.every is not None:
         return Every(seconds_in(entry.every))
     if entry.cron is not None:

@@ -1,6 +1,9 @@
 """Messages for `audit.log`, and the record that enforcement points append to its spool."""
 
 from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
 
 from protocol.messages import Request
 from protocol.policy import Call, Value, Verdict
@@ -49,6 +52,32 @@ class ReadAudit(Request[Page], tag="audit.read"):
     since: float = 0
     with_calls: bool = False
     identity: str | None = None
+
+
+class Decided(Value):
+    id: int
+    time: str
+    session: str
+    identity: str
+    point: str
+    tool: str
+    subject: str
+    verdict: Verdict
+    reason: str
+    bounds: list[str]
+
+
+class ReadLatest(Request[list[Decided]], tag="audit.latest"):
+    """The newest first."""
+
+    to = ADDRESS
+    open_to = frozenset({"owner", "read"})
+    timeout = 60
+    session: str | None = None
+    denied: bool = False
+    before: Annotated[int, Meta(ge=0, le=2**62)] = 2**62
+    """An id."""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 
 class Verified(Value):

@@ -19,6 +19,7 @@ class Service(Value):
     health: str = "ok"
     """`ok`, or what is wrong."""
     enabled: bool = True
+    supervisor: str = "root"
 
 
 class Status(Value):

@@ -23,6 +23,8 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
     timeout = APPROVAL_SECONDS + 5
     waiting: Waiting
     decision: Decision
+    is_unattended: bool = False
+    """Then it waits only while a console or a device is there to answer."""
 
 
 class RuleOnCall(Request[Decision], tag="gate.rule_on_call"):
@@ -46,6 +48,8 @@ class WithdrawCall(Request[None], tag="gate.withdraw_call"):
 
 
 class ListWaiting(Request[list[Waiting]], tag="gate.list_waiting"):
+    """From a token with the `approve` scope, it also says that someone stands by to answer."""
+
     to = ADDRESS
     open_to = frozenset({"owner", "read", "approve"})
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, dataclass_transform
 import msgspec
 
 Reply = TypeVar("Reply")
-Scope = Literal["read", "approve"]
+Scope = Literal["read", "approve", "steer"]
 
 
 @dataclass_transform(frozen_default=True)

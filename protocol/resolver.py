@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from protocol.messages import OWNER_OR_SESSION, Request
-from protocol.policy import Access, Bound, Decision, Policy, Value, Verdict
+from protocol.policy import Access, Bound, Decision, Grant, Policy, Value, Verdict
 
 ADDRESS = "policy.resolver"
 PLACE_VARIABLES = (
@@ -111,6 +111,48 @@ class CheckCalls(Request[list[Decision]], tag="resolver.check_calls"):
     selection: Selection
     probes: list[Probe]
     sandboxed: bool = False
+
+
+class BoundInForce(Value):
+    bound: Bound
+    source: str
+
+
+class Overview(Value):
+    identity: str
+    identities: list[str]
+    harness: str
+    traits: list[Trait]
+    grants: tuple[Grant, ...]
+    bounds: list[BoundInForce]
+    warnings: list[str]
+
+
+class ShowPolicy(Request[Overview], tag="resolver.show_policy"):
+    """That of a session which selects nothing. With no `identity`, the usual one's."""
+
+    to = ADDRESS
+    open_to = frozenset({"owner", "read"})
+    timeout = 60
+    identity: str | None = None
+
+
+class Ruling(Value):
+    verdict: Verdict
+    reason: str
+    bounds: list[str]
+
+
+class TryCall(Request[Ruling], tag="resolver.try_call"):
+    """Under that same policy, with no sandbox. The workspace is the user's home folder, unless one is given."""
+
+    to = ADDRESS
+    open_to = frozenset({"owner", "read"})
+    timeout = 60
+    kind: Literal["shell", "read", "write", "url"]
+    text: str
+    identity: str | None = None
+    workspace: str | None = None
 
 
 class ChangedVerdict(Value):

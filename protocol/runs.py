@@ -147,6 +147,8 @@ class ListRuns(Request[Page], tag="runs.list"):
     identity: str | None = None
     action: str | None = None
     schedule: str | None = None
+    since: float = 0
+    outputs: bool = True
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
     cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
 
@@ -172,7 +174,7 @@ class CancelRun(Request[Run], tag="runs.cancel"):
     """Answers once its processes are dead."""
 
     to = ADDRESS
-    open_to = OWNER_OR_SESSION
+    open_to = OWNER_OR_SESSION | {"steer"}
     timeout = 60
     run: str
 
@@ -186,6 +188,7 @@ class Slot(Value):
     time: float | None
     """None for a rehearsal."""
     overlap: Literal["skip", "queue"]
+    event: Json | None = None
 
 
 class StartSlots(Request[list[bool]], tag="runs.start_slots"):

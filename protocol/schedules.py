@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from protocol.actions import Json
 from protocol.messages import OWNER_OR_SESSION, Request
 from protocol.policy import Value
 from protocol.runs import Status
@@ -83,6 +84,24 @@ class RunSchedule(Request[str], tag="schedules.run"):
     to = ADDRESS
     timeout = 120
     schedule: str
+    event: Json | None = None
+    """For a `github` schedule: the payload to rehearse with."""
+
+
+class Received(Value):
+    outcome: Literal["accepted", "repeat", "unsigned", "malformed", "too large"]
+    runs: list[str] = []
+
+
+class ReceiveEvent(Request[Received], tag="schedules.receive_event"):
+    """A webhook's delivery, which nothing has vouched for yet. Answers once its slots are stored."""
+
+    to = ADDRESS
+    timeout = 60
+    name: str
+    delivery: str
+    signature: str
+    body: bytes
 
 
 class PauseSchedule(Request[Schedule], tag="schedules.pause"):

@@ -115,6 +115,7 @@ class TokenInfo(Value):
     name: str
     scopes: list[Scope]
     created: str
+    expires: str | None = None
 
 
 class IssueToken(Request[str], tag="secrets.issue_token"):
@@ -125,6 +126,29 @@ class IssueToken(Request[str], tag="secrets.issue_token"):
 
 class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
     to = ADDRESS
+    devices: bool = False
+    """Those that a code gave, in place of those that were created."""
+
+
+class OfferCode(Request[str], tag="secrets.offer_code"):
+    """A code that can be exchanged once, and soon, for a device's token."""
+
+    to = ADDRESS
+    scopes: list[Scope]
+    name: str | None = None
+    for_console: bool = False
+    """For a browser on this machine, whose token expires."""
+
+
+class Paired(Value):
+    name: str
+    token: str
+    scopes: list[Scope]
+
+
+class RedeemCode(Request[Paired], tag="secrets.redeem_code"):
+    to = ADDRESS
+    code: str
 
 
 class RevokeToken(Request[None], tag="secrets.revoke_token"):

@@ -16,6 +16,7 @@ LONGEST_CONVERSATION = 200
 
 Title = Annotated[str, Meta(max_length=LONGEST_TITLE)]
 _READERS = OWNER_OR_SESSION | {"read"}
+_STEERERS = OWNER_OR_SESSION | {"steer"}
 
 
 class Outcome(Value):
@@ -158,7 +159,7 @@ class StopSession(Request[Session], tag="sessions.stop"):
     """Answers once it has ended."""
 
     to = ADDRESS
-    open_to = OWNER_OR_SESSION
+    open_to = _STEERERS
     timeout = 30
     session: str
 
@@ -167,7 +168,7 @@ class SendTurn(Request[None], tag="sessions.send_turn"):
     """For a live hosted session, which takes its turns in order."""
 
     to = ADDRESS
-    open_to = OWNER_OR_SESSION
+    open_to = _STEERERS
     session: str
     text: Annotated[str, Meta(min_length=1, max_length=LONGEST_PROMPT)]
     turn: str = ""
@@ -175,7 +176,7 @@ class SendTurn(Request[None], tag="sessions.send_turn"):
 
 class InterruptTurn(Request[None], tag="sessions.interrupt_turn"):
     to = ADDRESS
-    open_to = OWNER_OR_SESSION
+    open_to = _STEERERS
     session: str
 
 

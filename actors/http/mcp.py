@@ -9,7 +9,6 @@ import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 import trio
@@ -18,11 +17,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from actors.http.admission import body_of
 from barry.home import Home, socket_address
 from protocol import jsonrpc
 from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 
-_LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
 _GREETING_SECONDS = 10
 _QUIET_SECONDS = 3  # a client gives up on a response that shows no sign of life
 _INTERRUPTED = "Barry restarted, and this call may or may not have run."
@@ -39,10 +38,8 @@ class McpEndpoint:
         request = Request(scope, receive)
         if scope["sender"].kind != "session":
             raise HTTPException(403, "/mcp takes a session's token. `barry mcp --http` opens a session and prints one.")
-        if not _is_local(request):
-            raise HTTPException(403, "Only a client on this machine may call.")
         with suppress(ClientDisconnect):
-            line = _LISTEN if request.method == "GET" else await _body(request)
+            line = _LISTEN if request.method == "GET" else await body_of(request, MAX_MESSAGE - 1)
             if response := await self._serve(request, line, _EventStream(send)):
                 await response(scope, receive, send)
 
@@ -145,28 +142,10 @@ async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes]:
             yield line
 
 
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) >= MAX_MESSAGE:
-            raise HTTPException(413, "The message is over Barry's limit of 32 MiB.")
-    return bytes(body)
-
-
 async def _cancel_on_disconnect(request: Request, scope: trio.CancelScope) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
     scope.cancel()
-
-
-def _is_local(request: Request) -> bool:
-    """A web page can reach loopback too, by a name that it has pointed there."""
-    try:
-        origin = urlsplit(request.headers.get("origin", "//localhost"))
-        return origin.hostname in _LOCAL_HOSTS and request.url.hostname in _LOCAL_HOSTS
-    except ValueError:
-        return False
 
 
 def _meta_of(message: jsonrpc.Envelope) -> dict[str, Any]:

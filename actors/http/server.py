@@ -1,30 +1,66 @@
-"""The `http.api` actor: the listening socket, and hypercorn."""
+"""The `http.api` actor: the listening sockets, and hypercorn."""
 
+import hashlib
 import logging
+import os
 import socket
+import ssl
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import trio
 
 from actors.base import HomeActor
+from actors.listening import certificate_in, endpoint_of, listen_on, spelled
 from actors.runtime.actor import handles
 from barry.settings import read_settings
 from protocol import http
 from protocol.messages import Refusal, Sender
 
 _LOOPBACK = "127.0.0.1"
+_OUTSIDE_PORT = 4872
 
 
 class HttpApi(HomeActor):
     address = http.ADDRESS
 
     async def start(self) -> None:
+        self._settings = read_settings(self.home).http
+        self._hosts = {name.lower() for name in self._settings.hosts}
+        self._outside: http.Outside | None = None
+        self._trouble: str | None = None
         listener = self.resources.enter_context(self._listen())
         self._url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         self.tasks.start_soon(self._serve, listener)
+        if self._settings.listen:
+            try:
+                self._listen_outside(self._settings.listen)
+            except Refusal as error:  # as on a laptop that has left that network
+                self._trouble = str(error)
 
-    async def _serve(self, listener: socket.socket) -> None:
+    def troubles(self) -> list[str]:
+        return [self._trouble] if self._trouble else []
+
+    def _listen_outside(self, listen: str) -> None:
+        settings, (host, port) = self._settings, endpoint_of(listen)
+        named = (self.home.root / os.path.expanduser(it) for it in (settings.cert_file, settings.key_file) if it)
+        files = [*named] or [self.home.http_certificate]
+        try:
+            for path in files if settings.cert_file else ():
+                path.stat()
+            fingerprint = hashlib.sha256(certificate_in(files[0])).hexdigest()
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(files[0], files[-1], password="")
+        except (OSError, ValueError) as error:
+            raise Refusal(f"the certificate in {files[0]} can't be used: {error}.") from None
+        listener = self.resources.enter_context(listen_on((host, port or _OUTSIDE_PORT)))
+        self._hosts.add(host)
+        address = spelled((next(iter(settings.hosts), host), listener.getsockname()[1]))
+        self._outside = http.Outside(f"https://{address}", fingerprint)
+        self.tasks.start_soon(self._serve, listener, files)
+
+    async def _serve(self, listener: socket.socket, tls: Sequence[Path] = ()) -> None:
         """The web stack is slow to load, and many a daemon never needs it."""
         await trio.lowlevel.wait_readable(listener)
         import hypercorn.trio
@@ -34,12 +70,14 @@ class HttpApi(HomeActor):
         config = hypercorn.Config()
         config.bind, config.errorlog = [f"fd://{listener.detach()}"], logging.getLogger(self.address)
         config.include_server_header, config.graceful_timeout = False, 0
-        app: Any = application(self.router, self.home)
+        if tls:
+            config.certfile, config.keyfile, config.alpn_protocols = str(tls[0]), str(tls[-1]), ["http/1.1"]
+        app: Any = application(self.router, self.home, self._hosts, is_outside=bool(tls))
         await hypercorn.trio.serve(app, config, shutdown_trigger=trio.sleep_forever)
 
     def _listen(self) -> socket.socket:
         """On the user's port, or else the one from last time if it is free, so that clients find it again."""
-        if port := read_settings(self.home).http.port:
+        if port := self._settings.port:
             try:
                 return socket.create_server((_LOOPBACK, port))
             except OSError:
@@ -56,3 +94,11 @@ class HttpApi(HomeActor):
     @handles(http.GetBaseUrl)
     async def base_url(self, request: http.GetBaseUrl, sender: Sender) -> str:
         return self._url
+
+    @handles(http.GetOutside)
+    async def outside(self, request: http.GetOutside, sender: Sender) -> http.Outside | None:
+        if read_settings(self.home).http != self._settings:
+            raise Refusal(f"`http` has changed in {self.home.settings}. First `barry service restart http.api`.")
+        if self._trouble:
+            raise Refusal(self._trouble)
+        return self._outside

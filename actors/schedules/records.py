@@ -1,5 +1,6 @@
 """The scheduler's store. A slot commits with its schedule's next time, and waits here until the runtime has it."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 
 import aiosqlite
@@ -11,7 +12,8 @@ from protocol.framing import encode
 from protocol.runs import Slot
 
 _SLOTS_KEPT = 1000
-_BATCH = 1000
+_BATCH = 200  # each may carry an event
+_DELIVERY_SECONDS = 30 * 86400  # GitHub redelivers for three days
 
 Pack = tuple[str, str]
 """A bag, and an identity that packs it itself."""
@@ -43,6 +45,7 @@ class Records:
         packs: Sequence[Pack] | None = None,
         missed: Mapping[str, Missed] = {},
         slots: Sequence[Slot] = (),
+        delivery: str | None = None,
     ) -> None:
         """A schedule that stands as None is forgotten."""
 
@@ -52,6 +55,9 @@ class Records:
             gone = [(id,) for id, standing in standings.items() if not standing]
             await database.executemany("DELETE FROM schedules WHERE id = ?", gone)
             await database.executemany("DELETE FROM slots WHERE schedule = ?", gone)
+            if delivery:
+                await database.execute("DELETE FROM deliveries WHERE time < ?", (time.time() - _DELIVERY_SECONDS,))
+                await database.execute("INSERT INTO deliveries VALUES (?, ?)", (delivery, time.time()))
             if packs is not None:
                 await database.execute("DELETE FROM packs")
                 await database.executemany("INSERT INTO packs VALUES (?, ?)", packs)
@@ -67,6 +73,9 @@ class Records:
             )
 
         await self._store.transaction(write)
+
+    async def has_delivery(self, id: str) -> bool:
+        return bool(await self._store.query("SELECT 1 FROM deliveries WHERE id = ?", id))
 
     async def due(self) -> list[Slot]:
         rows = await self._store.query("SELECT request FROM slots WHERE outcome = 'due' ORDER BY id LIMIT ?", _BATCH)

@@ -21,10 +21,12 @@ from actors.base import HomeActor
 from actors.identities import with_library
 from actors.runtime.actor import handles, hears
 from actors.runtime.bell import Bell
+from actors.schedules import github
 from actors.schedules.records import Records, Row
 from actors.schedules.survey import Survey, problems_of, take_survey
 from actors.sessions.records import asker
 from barry import timetable, triggers
+from barry.actions.contracts import as_json, parse, read_inputs
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
@@ -35,6 +37,7 @@ from barry.stores.store import open_store
 from barry.timetable import Firing, Standing
 from barry.wording import counted, listed, suggest
 from protocol import schedules
+from protocol.actions import LONGEST_INPUTS
 from protocol.audit import timestamp
 from protocol.identities import BagChanged
 from protocol.messages import Refusal, Sender
@@ -42,6 +45,7 @@ from protocol.runs import Slot, StartSlots, SummariseRuns
 from protocol.sessions import FindSession
 
 _TICK_SECONDS = 1
+_LONGEST_DELIVERY = 200
 _RESCAN_SECONDS = 5  # for manifests that are edited by hand
 
 
@@ -174,9 +178,9 @@ class Scheduler(HomeActor):
         standing = self._standings[id]
         return standing.assigned or self._owners.get(standing.timing.bag, BASE)
 
-    def _slot(self, id: str, moment: float | None) -> Slot:
+    def _slot(self, id: str, moment: float | None, event: str | None = None) -> Slot:
         timing = self._standings[id].timing
-        return Slot(str(uuid.uuid4()), id, timing.action, self._identity_of(id), moment, timing.overlap)
+        return Slot(str(uuid.uuid4()), id, timing.action, self._identity_of(id), moment, timing.overlap, event)
 
     # Requests
 
@@ -217,10 +221,47 @@ class Scheduler(HomeActor):
         [schedule] = await self._describe([await self._find(request.schedule, sender)])
         if schedule.problem:
             raise Refusal(schedule.problem)
-        slot = self._slot(schedule.id, None)
+        if (request.event is not None) != isinstance(self._standings[schedule.id].timing.trigger, triggers.OnGitHub):
+            raise Refusal("a `github` schedule, and no other, is rehearsed with a payload: `--event FILE`.")
+        slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event)))
         if not (await self.router.call(StartSlots([slot])))[0]:
             raise Refusal(f"an earlier run of {schedule.id} is still going. `barry action runs` shows it.")
         return slot.run
+
+    @handles(schedules.ReceiveEvent, concurrently=True)
+    async def receive_event(self, request: schedules.ReceiveEvent, sender: Sender) -> schedules.Received:
+        if not (signed := await github.verify(self.router, self.home, request.body, request.signature)):
+            return schedules.Received("unsigned")
+        try:
+            event = as_json(payload := await trio.to_thread.run_sync(lambda: parse(signed.payload.decode())))
+        except ValueError:
+            return schedules.Received("malformed")
+        if not (isinstance(payload, dict) and request.name and 0 < len(request.delivery) <= _LONGEST_DELIVERY):
+            return schedules.Received("malformed")
+        await self._rescan()
+        wanted = {triggers.OnGitHub(request.name), triggers.OnGitHub(f"{request.name}.{signed.action}")}
+        async with self._turn:
+            if await self._records.has_delivery(request.delivery):
+                return schedules.Received("repeat")
+            ids = await self._listening_for(wanted, signed.identity) if signed.identity else []
+            if ids and len(event.encode()) > LONGEST_INPUTS:
+                return schedules.Received("too large")
+            slots = [replace(self._slot(id, time.time(), event), identity=signed.identity) for id in ids]
+            await self._records.save({}, slots=slots, delivery=request.delivery)
+        self._slots_due.ring()
+        return schedules.Received("accepted", [slot.run for slot in slots])
+
+    async def _listening_for(self, wanted: Collection[triggers.Trigger], identity: str) -> list[str]:
+        """If its bags can't be read, those that it owns still get their runs, which fail and say why."""
+        bags: Collection[str] = {bag for bag, packer in self._packs if packer == identity}
+        with suppress(Refusal):
+            bags = await with_library(self.home, lambda library: library.packed(library.identity(identity)))
+        return [
+            id
+            for id, it in self._standings.items()
+            if it.timing.trigger in wanted and it.timing.bag in bags and it.assigned in (None, identity)
+            if not (it.paused or it.gone)
+        ]
 
     @handles(schedules.PauseSchedule)
     async def pause(self, request: schedules.PauseSchedule, sender: Sender) -> schedules.Schedule:
@@ -308,4 +349,5 @@ class Scheduler(HomeActor):
 def _state_of(standing: Standing, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
     if standing.paused or is_broken:
         return "paused" if standing.paused else "broken"
-    return "active" if standing.due or isinstance(standing.timing.trigger, triggers.AtLogin) else "done"
+    has_no_time = isinstance(standing.timing.trigger, triggers.AtLogin | triggers.OnGitHub)
+    return "active" if standing.due or has_no_time else "done"

@@ -1,6 +1,7 @@
 """Tells an identity that a run has failed. The store holds each notice until its tool has taken it."""
 
 import time
+from pathlib import Path
 
 import trio
 
@@ -52,7 +53,7 @@ class Notices:
 
     async def _deliver(self, id: str, identity: str, text: str, tries: int) -> None:
         try:
-            await notify(self._router.call, self._home, identity, text)
+            await notify(self._router.call, self._home, identity, text, str(Path.home()))
         except Refusal as error:
             due = time.time() + min(_FIRST_PAUSE << min(tries, 20), _LONGEST_PAUSE)
             change = "UPDATE notices SET due = ?, tries = tries + 1, error = ? WHERE run = ?"

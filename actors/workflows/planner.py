@@ -1,5 +1,6 @@
 """Settles what a run will do, and under what policy. Whatever can be refused is refused here."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from actors.identities import with_library
 from actors.runtime.router import Router
 from actors.workflows.records import Heading
+from barry.actions.contracts import as_json, read_inputs
 from barry.actions.plans import Plan, Step, steps_of
 from barry.catalog import guidance
 from barry.catalog.actions import Catalog
@@ -83,8 +85,9 @@ class Planner:
             bounds=scheduled.bounds,
             environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
         )
+        inputs = read_inputs(as_json(json.loads(heading.event or "{}") | entry.inputs))
         wishes = Wishes(entry.harness, entry.model, entry.endpoint)
-        wanted = Wanted(lambda _: scheduled.action(), entry.inputs, selection, wishes, os.environ)
+        wanted = Wanted(lambda _: scheduled.action(), inputs, selection, wishes, os.environ)
         return await self.plan(heading.id, wanted._replace(worktree=entry.worktree, retries=entry.retries))
 
     async def plan(self, id: str, wanted: Wanted) -> Plan:

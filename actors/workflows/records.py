@@ -39,6 +39,8 @@ class Heading(NamedTuple):
     parent: str | None = None
     """The run whose session started it."""
     depth: int = 0
+    event: str | None = None
+    """What set off its schedule, as JSON. It is kept only until the run ends."""
 
 
 class State(NamedTuple):
@@ -93,7 +95,8 @@ class Records:
 
     async def move_on(self, id: str, progress: Progress, notes: Sequence[Note]) -> None:
         async def save(database: aiosqlite.Connection) -> None:
-            changes = "status = 'running', attempts = ?, started = ifnull(started, ?), worker = NULL"
+            status = "queued" if progress.is_waiting else "running"
+            changes = f"status = '{status}', attempts = ?, started = ifnull(started, ?), worker = NULL"
             await database.execute(f"UPDATE runs SET {changes} WHERE id = ?", (progress.most_attempts, time.time(), id))
             changes = "progress = ?, report = NULL, folded = 0"
             await database.execute(f"UPDATE states SET {changes} WHERE run = ?", (encode(progress), id))
@@ -103,7 +106,7 @@ class Records:
 
     async def end(self, id: str, status: Status, output: str | None, error: str | None, notes: Sequence[Note]) -> None:
         async def save(database: aiosqlite.Connection) -> None:
-            changes, now = "status = ?, output = ?, error = ?, ended = ?", time.time()
+            changes, now = "status = ?, output = ?, error = ?, ended = ?, event = NULL", time.time()
             await database.execute(f"UPDATE runs SET {changes} WHERE id = ?", (status, output, error, now, id))
             await database.execute("DELETE FROM states WHERE run = ?", (id,))
             await _write(database, id, _lines_of(notes))
@@ -169,14 +172,15 @@ class Records:
 
     async def page(self, wanted: ListRuns, session: str | None) -> Page:
         rows = await self._store.query(
-            f"""SELECT place, {_COLUMNS} FROM runs JOIN (
-                SELECT rowid AS place, total(length(output)) OVER (ORDER BY rowid DESC) AS size FROM runs
+            f"""SELECT place, {_COLUMNS.replace("output", "iif(?8, output, NULL)")} FROM runs JOIN (
+                SELECT rowid AS place, total(iif(?8, length(output), 0)) OVER (ORDER BY rowid DESC) AS size FROM runs
                 WHERE rowid < ?1 AND (?2 IS NULL OR session = ?2) AND (?3 IS NULL OR identity = ?3)
                 AND (?4 IS NULL OR ?4 IN (action, bag || ':' || action)) AND (?5 IS NULL OR schedule = ?5)
+                AND ifnull(ended, ?9) >= ?9
                 ORDER BY rowid DESC LIMIT ?6
             ) ON place = runs.rowid WHERE size - ifnull(length(output), 0) < ?7 ORDER BY place DESC""",
             *(wanted.cursor or 2**62, session, wanted.identity, wanted.action, wanted.schedule, wanted.limit),
-            _PAGE_BYTES // 4,
+            *(_PAGE_BYTES // 4, wanted.outputs, wanted.since),
         )
         return Page([_run(row[1:]) for row in rows], rows[-1][0] if rows else None)
 

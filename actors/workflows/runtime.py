@@ -45,6 +45,7 @@ from protocol.sessions import FindLiveSession, FindResumable
 _WAIT_SECONDS = 20
 _PRUNE_SECONDS = 3600
 _MOST_QUEUED_SLOTS = 100
+_MOST_QUEUED_EVENTS = 1000
 _MOST_OF_A_SESSION = 50
 _DEEPEST = 4
 _NOT_INHERITED = ("BARRY_SECRET", SESSION_TOKEN)
@@ -73,7 +74,7 @@ class Runtime(HomeActor):
             state = await self._records.state(heading.id) if is_running or heading.session else None
             if state and state.plan and state.plan.is_inline:
                 self._let_through(heading.id, "none")
-            elif state and state.progress:
+            elif state and state.progress and is_running:
                 self._let_through(heading.id, "remote" if state.progress.is_remote else "local")
         self._admit()
         self.tasks.start_soon(self._notices.deliver_forever)
@@ -133,11 +134,14 @@ class Runtime(HomeActor):
         started = {it.id for it in await self._records.summaries([slot.run for slot in request.slots])}
         counts, headings = self._queue.of_schedule.copy(), []
         for slot in (slot for slot in request.slots if slot.run not in started):
-            if counts[slot.schedule] < (1 if slot.overlap == "skip" else _MOST_QUEUED_SLOTS):
+            if counts[slot.schedule] < (
+                1 if slot.overlap == "skip" else _MOST_QUEUED_EVENTS if slot.event else _MOST_QUEUED_SLOTS
+            ):
                 counts[slot.schedule] += 1
                 bag, _, action = slot.action.rpartition(":")
                 bag = bag or slot.schedule.rpartition("/")[0]
-                headings.append(Heading(slot.run, action, bag, slot.identity, True, slot.schedule, slot.time))
+                heading = Heading(slot.run, action, bag, slot.identity, True, slot.schedule, slot.time)
+                headings.append(heading._replace(event=slot.event))
         await self._records.create([(heading, None) for heading in headings])
         for heading in headings:
             self._enqueue(heading)

@@ -47,6 +47,8 @@ class Progress(Value, kw_only=True):
     """What this step's said."""
     is_remote: bool = False
     """Whether the task is for a worker, which does the step's checks along with its work."""
+    is_waiting: bool = False
+    """Whether it is back in the queue, after a try on a worker."""
 
 
 def beginning(plan: Plan, now: float) -> tuple[Progress, list[Note]]:
@@ -65,7 +67,7 @@ def advance(plan: Plan, before: Progress, ending: Ending, now: float) -> tuple[P
         case _, "cancelled":
             return replace(progress, status="cancelled"), [("barry", "cancelled")]
         case _, "unstarted" if before.is_remote:
-            waiting = replace(progress, phase=step.phases[0], is_remote=False, not_before=now + 1)
+            waiting = replace(progress, phase=step.phases[0], is_remote=False, is_waiting=True, not_before=now + 1)
             return waiting, [("barry", f"it is back in the queue, as {ending.detail}")]
         case (_, "unstarted") | ("validate", "interrupted") if before.stalls < _MOST_STALLS:
             stalled = replace(progress, stalls=before.stalls + 1, not_before=now + _pause(before.stalls + 1))
@@ -102,7 +104,7 @@ def _after_failure(plan: Plan, progress: Progress, ending: Ending, now: float) -
         return replace(progress, status="failed", error=error), [("barry", f"failed: {error}")]
     most = max(progress.most_attempts, attempt + 1)
     again = replace(progress, phase="work", attempt=attempt + 1, most_attempts=most, stalls=0, not_before=resumes)
-    again = replace(again, is_remote=False)
+    again = replace(again, is_remote=False, is_waiting=progress.is_remote)
     what = "was interrupted" if ending.how == "interrupted" else "failed"
     return again, [
         ("barry", f"attempt {attempt} {what}: {cause}. Attempt {attempt + 1} follows in {_pause(attempt)} s")

@@ -46,10 +46,11 @@ def _timing(bag: Bag, name: str, entry: ScheduleEntry) -> Timing:
     except Refusal as error:
         problem = str(error)
     action = entry.action if isinstance(entry.action, str) else entry.action.name or name
-    words = next(f"{key} {value}" for key in ("every", "cron", "at") if (value := getattr(entry, key)) is not None)
-    return Timing(
-        bag.name, action, words, trigger, entry.timezone, entry.missed, entry.overlap, entry.description, problem
+    words = next(
+        f"{key} {value}" for key in ("every", "cron", "at", "github") if (value := getattr(entry, key)) is not None
     )
+    overlap = entry.overlap or ("queue" if entry.github else "skip")
+    return Timing(bag.name, action, words, trigger, entry.timezone, entry.missed, overlap, entry.description, problem)
 
 
 class Scheduled:
@@ -82,7 +83,8 @@ class Scheduled:
         try:
             if action.context != "none":
                 raise Refusal(f"`{action.name}` needs `context: none`, as a schedule has no conversation to give it.")
-            steps_of(tree, self.entry.inputs)
+            if not self.entry.github:  # whose inputs come with each event
+                steps_of(tree, self.entry.inputs)
         except Refusal as error:
             raise ManifestError(self._origin, str(error)) from None
         return action

@@ -129,7 +129,7 @@ async def list_runs(which: str | None, schedule: str | None, limit: int) -> None
     identity = options.given().name and await identity_name()
     every, cursor = list[Run](), None
     while len(every) < limit:
-        page = await call(ListRuns(identity, which, schedule, min(limit - len(every), 1000), cursor))
+        page = await call(ListRuns(identity, which, schedule, limit=min(limit - len(every), 1000), cursor=cursor))
         every += page.runs
         if (cursor := page.cursor) is None:
             break

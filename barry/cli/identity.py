@@ -1,5 +1,6 @@
 """`identity`, `use` and `alias`."""
 
+import os
 from typing import Any
 
 import asyncclick as click
@@ -256,7 +257,7 @@ async def test_notifier() -> None:
     from barry.bags.notifier import notify  # which loads the guards
 
     name = await identity_name()
-    said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.")
+    said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.", os.getcwd())
     if said is None:
         raise Refusal(f"`{name}` has no notifier. `barry identity notifier set TOOL` names one.")
     say(said)

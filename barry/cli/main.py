@@ -20,6 +20,7 @@ _MODULES = {
     "action": ("action",),
     "schedule": ("schedule",),
     "worker": ("worker",),
+    "console": ("console", "device"),
     "audit": ("approve", "audit"),
     "bags": ("bag", "pack", "unpack"),
     "install": ("install", "uninstall"),

@@ -11,9 +11,12 @@ from contextlib import aclosing, suppress
 import trio
 
 from barry.cli import options
+from barry.cli.console import open_console
 from barry.cli.context import call_apart, call_patiently
 from barry.cli.output import FAILED, notice, say, show_json
+from barry.lifecycle import PYTHON
 from barry.sessions.glimpses import glimpse_of
+from barry.sessions.running import run_attached
 from barry.wording import printable
 from protocol.messages import Refusal
 from protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
@@ -27,9 +30,22 @@ async def attach(renderer: str, id: str, first: Prompted | None, *, owns: bool) 
     if renderer == "none":
         assert first
         return await _await_answer(id, first, owns=owns)
-    if renderer != "raw":
-        notice(f"This version of Barry has no `{renderer}` renderer, so this is `raw`.")
-    return await _Raw(id, first).run()
+    if renderer == "raw" or (renderer == "btui" and not (os.isatty(0) and os.isatty(1))):
+        return await _Raw(id, first).run()
+    if renderer == "btui":
+        await run_attached([*PYTHON, "-m", "barry.btui", id], os.environ, "/", terminal=True)
+    else:
+        await open_console(f"sessions/{id}", as_app=renderer == "app")
+    return await _say_how_it_stands(id)
+
+
+async def _say_how_it_stands(id: str) -> int:
+    session = await call_apart(FindSession(id))
+    if session.status == "running":
+        notice(f"The session goes on. `barry session resume {id}` comes back to it.")
+    elif session.error:
+        notice(f"barry: the session failed: {session.error}")
+    return FAILED if session.status == "failed" else 0
 
 
 def check_length(prompt: str) -> None:
@@ -117,12 +133,7 @@ class _Raw:
                 async for event in events:
                     self._show(event)
             nursery.cancel_scope.cancel()
-        session = await call_apart(FindSession(self._id))
-        if session.status == "running":
-            notice(f"The session goes on. `barry session resume {self._id}` comes back to it.")
-        elif session.error:
-            notice(f"barry: the session failed: {session.error}")
-        return FAILED if self._failed or session.status == "failed" else 0
+        return await _say_how_it_stands(self._id) or (FAILED if self._failed else 0)
 
     def _show(self, event: Happening) -> None:
         show_entry(event)

@@ -1,5 +1,7 @@
 """`schedule`."""
 
+from typing import BinaryIO
+
 import asyncclick as click
 import msgspec
 
@@ -8,6 +10,7 @@ from barry.cli import options, runs
 from barry.cli.context import call, identity_name
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
 from barry.home import Home
+from protocol.actions import LONGEST_INPUTS
 from protocol.runs import ReadLog
 from protocol.schedules import (
     AssignSchedule,
@@ -97,14 +100,15 @@ async def next_slots(which: str, after: str | None, count: int) -> None:
 @schedule.command()
 @_which
 @click.option("--detach", is_flag=True, help="Print the run's id, and don't wait.")
+@click.option("--event", type=click.File("rb"), help="For a `github` schedule: a file with the event's payload.")
 @options.as_json
-async def run(which: str, detach: bool) -> int:
+async def run(which: str, detach: bool, event: BinaryIO | None) -> int:
     """Run a schedule now, exactly as its slot would: nothing is taken from this shell.
 
     \b
       barry schedule run ops/nightly
     """
-    id = await call(RunSchedule(which))
+    id = await call(RunSchedule(which, event.read(LONGEST_INPUTS + 1).decode(errors="replace") if event else None))
     return runs.show_started((await call(ReadLog(id))).run) if detach else await runs.watch(id)
 
 

@@ -268,7 +268,7 @@ def token() -> None:
 @click.option("--scope", "scopes", type=click.Choice(get_args(Scope)), multiple=True, required=True)
 @options.as_json
 async def create_token(which: str, scopes: tuple[Scope, ...]) -> None:
-    """Print a new token, once. `read` opens status, sessions and the audit; `approve` answers waiting calls.
+    """Print a new token, once. `read` sees all; `approve` answers waiting calls; `steer` prompts and stops agents.
 
     \b
       barry token create dashboard --scope read

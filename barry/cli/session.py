@@ -52,7 +52,7 @@ def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
         options.publish,
         click.option("--allow-unenforced", is_flag=True, help="Start even if a bound can't hold on native tools."),
         click.option("--prompt", help="The first thing to ask."),
-        click.option("--ui", metavar="RENDERER", help="`raw` or `none`. Only a hosted session is drawn by Barry."),
+        click.option("--ui", metavar="RENDERER", help="`btui`, `web`, `app`, `raw` or `none`, for a hosted session."),
         click.option("--no-ui", is_flag=True, help="Run the prompt, print the final answer, and exit."),
         options.selection,
         options.as_json,

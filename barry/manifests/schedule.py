@@ -18,6 +18,10 @@ class ScheduleEntry(Section, kw_only=True):
     """Five fields, or a name such as `@daily`."""
     at: str | None = None
     """One ISO-8601 time, or `login`."""
+    github: (
+        Annotated[str, matching(r"[a-z_]+(\.[a-z_]+)?", "an event, such as `push` or `pull_request.opened`")] | None
+    ) = None
+    """A GitHub event, with or without its action."""
     timezone: str | None = None
     """An IANA name such as `Europe/Paris`, if not the machine's zone."""
     inputs: dict[str, Any] = {}
@@ -38,13 +42,13 @@ class ScheduleEntry(Section, kw_only=True):
     """A model server, if not the identity's."""
     missed: Literal["once", "skip"] = "once"
     """Whether the last slot that fell during sleep or downtime is made up."""
-    overlap: Literal["skip", "queue"] = "skip"
-    """What becomes of a slot while an earlier run goes on."""
+    overlap: Literal["skip", "queue"] | None = None
+    """What becomes of a slot while an earlier run goes on. By default a time is skipped, and an event is queued."""
     retries: Retries | None = None
     """How many more attempts each step gets after a failure or an interruption."""
 
     def __post_init__(self) -> None:
-        if [self.every, self.cron, self.at].count(None) != 2:
-            raise ValueError("needs exactly one of `every`, `cron` and `at`")
+        if [self.every, self.cron, self.at, self.github].count(None) != 3:
+            raise ValueError("needs exactly one of `every`, `cron`, `at` and `github`")
         if self.worktree and not self.workspace:
             raise ValueError("has `worktree: true`, so it needs a `workspace` in a git repository")

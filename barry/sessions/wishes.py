@@ -40,7 +40,9 @@ def choose_renderer(flag: str | None, of_identity: str | None, *, has_terminal: 
     ui = flag or os.environ.get("BARRY_UI") or of_identity
     if ui and ui not in _RENDERERS:
         raise Refusal(f"`{ui}` is not a value of `ui`.{suggest(ui, _RENDERERS)}")
-    return _RENDERERS[ui] if ui else "raw" if has_terminal else "none"
+    if ui or not has_terminal:
+        return _RENDERERS[ui or "none"]
+    return "raw" if os.environ.get("TERM", "dumb") == "dumb" else "btui"
 
 
 def choose_launch(wishes: Wishes, resolved: Resolved, renderer: str, *, has_terminal: bool) -> Launch:

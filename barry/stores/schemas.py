@@ -19,7 +19,8 @@ AUDIT: Migrations = [
         "INSERT INTO chain VALUES ('start', 0, ''), ('head', 0, '')",
         # How far each spool segment has been folded. It commits with the rows, so each is stored once.
         "CREATE TABLE segments (name TEXT PRIMARY KEY, folded INTEGER NOT NULL)",
-    ]
+    ],
+    ["CREATE INDEX denials ON decisions (id) WHERE verdict = 'deny'"],
 ]
 
 SESSIONS: Migrations = [
@@ -88,6 +89,7 @@ RUNS: Migrations = [
             worktree TEXT,
             checkout TEXT,
             worker TEXT,
+            event TEXT,
             notifies INTEGER NOT NULL,
             created REAL NOT NULL,
             started REAL,
@@ -150,6 +152,8 @@ SCHEDULES: Migrations = [
             count INTEGER
         )""",
         "CREATE INDEX slots_by_schedule ON slots (schedule, id)",
+        "CREATE TABLE deliveries (id TEXT PRIMARY KEY, time REAL NOT NULL)",
+        "CREATE INDEX deliveries_by_time ON deliveries (time)",
         "CREATE INDEX slots_due ON slots (id) WHERE outcome = 'due'",
     ]
 ]
@@ -162,7 +166,11 @@ TOKENS: Migrations = [
             scopes TEXT NOT NULL,
             created REAL NOT NULL
         )"""
-    ]
+    ],
+    [
+        "ALTER TABLE tokens ADD COLUMN is_device INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE tokens ADD COLUMN expires REAL",
+    ],
 ]
 
 CORE = {"audit": AUDIT, "runs": RUNS, "schedules": SCHEDULES, "sessions": SESSIONS}

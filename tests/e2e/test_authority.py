@@ -1,6 +1,7 @@
 """What each credential opens, on the bus and over HTTP."""
 
 import json
+import re
 
 import httpx
 import msgspec
@@ -29,8 +30,10 @@ OPEN_TO = {
         *("GetStatus", "ReadAudit", "ListWaiting"),
         *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
         *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots", "ListWorkers"),
+        *("ReadLatest", "ShowPolicy", "TryCall"),
     },
     "approve": {"ListWaiting", "Approve"},
+    "steer": {"SendTurn", "InterruptTurn", "StopSession", "CancelRun"},
 }
 
 
@@ -44,11 +47,13 @@ def example(kind):
         case inspect.LiteralType(values=[first, *_]):
             return first
     plain = {inspect.StrType: "x", inspect.IntType: 1, inspect.FloatType: 1.0, inspect.BoolType: False}
-    return (plain | {inspect.DictType: {}, inspect.ListType: [], inspect.VarTupleType: ()})[type(kind)]
+    empty = {inspect.BytesType: b"", inspect.DictType: {}, inspect.ListType: [], inspect.VarTupleType: ()}
+    return (plain | empty)[type(kind)]
 
 
-def get(world, path, **headers):
-    return httpx.get(f"http://127.0.0.1:{world.home.last_port.read_text()}{path}", headers=headers, trust_env=False)
+def get(world, path, method="GET", **headers):
+    url = f"http://127.0.0.1:{world.home.last_port.read_text()}{re.sub('{.*?}', 'x', path)}"
+    return httpx.request(method, url, headers=headers, verify=False, trust_env=False)
 
 
 async def connect(world, monkeypatch, credential):
@@ -74,14 +79,17 @@ async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
                         continue
                 admitted.add(kind.__name__)
         assert admitted == OPEN_TO[holder]
-        statuses = {get(world, path, authorization=f"Bearer {token}").status_code for path in API}
-        assert statuses == {200 if holder == "read" else 403}
+        for (method, path), kind in API.items():
+            is_open = holder != "session" and kind.__name__ in OPEN_TO[holder]
+            assert get(world, path, method, authorization=f"Bearer {token}").status_code in (
+                (200, 400) if is_open else (403,)
+            )
     assert {service["restarts"] for service in world.json("status")["services"]} == {0}
 
 
 def test_every_route_wants_a_credential_even_on_loopback(world):
     secret = world.run("secret", "show").stdout.strip()
-    for path in (*API, "/mcp", "/", "/api/unknown"):
+    for path in (*(path for _, path in API), "/api/scopes", "/mcp", "/", "/api/unknown"):
         for headers in ({}, {"authorization": "Bearer wrong"}, {"x-barry-secret": ""}, {"authorization": secret}):
             assert get(world, path, **headers).status_code == 401
     assert get(world, "/api/status", authorization=f"Bearer {secret}").json() == world.json("status")

@@ -111,7 +111,7 @@ def test_a_hosted_session_outlives_its_terminal_and_the_daemon_and_takes_more_tu
     bash = claude.barry_tool
     waiting = bash("bash", {"command": "touch begun; until [ -e go ]; do sleep 0.1; done"})
     model.script = [waiting, "First."]
-    terminal.run(*claude.options, "--mode", "hosted", "--title", "it")
+    terminal.run(*claude.options, "--mode", "hosted", "--ui", "raw", "--title", "it")
     terminal.wait_for("Type a prompt")
     terminal.enter("Begin.")
     eventually((world.workspace / "begun").exists)
@@ -137,7 +137,7 @@ def test_a_hosted_session_outlives_its_terminal_and_the_daemon_and_takes_more_tu
 
 def test_ctrl_c_ends_a_hosted_turn_and_not_the_session(world, model, claude, terminal, sandbox):
     model.script = [claude.barry_tool("bash", {"command": "touch begun; sleep 100"}), "Back again."]
-    terminal.run(*claude.options, "--mode", "hosted", "--prompt", "Begin.", "--bound", "no-secrets")
+    terminal.run(*claude.options, "--mode", "hosted", "--ui", "raw", "--prompt", "Begin.", "--bound", "no-secrets")
     eventually((world.workspace / "begun").exists)
     terminal.tmux("send-keys", "C-c")
     terminal.wait_for("the turn was interrupted")

@@ -1,0 +1,81 @@
+"""Who may call over HTTP. No address earns trust, and no cookie is used, so another page has nothing to ride on."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import msgspec
+import trio
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from barry.wording import in_bytes
+from protocol.messages import Refusal, Sender, Unavailable
+
+LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+_BODY_SECONDS = 30
+
+
+def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **(headers or {})}
+    return Response(msgspec.json.encode(value, enc_hook=str), status, headers, "application/json")
+
+
+async def body_of(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    with suppress(ClientDisconnect), trio.move_on_after(_BODY_SECONDS):
+        async for part in request.stream():
+            body += part
+            if len(body) > limit:
+                raise HTTPException(413, f"The body is over the limit of {in_bytes(limit)}.")
+        return bytes(body)
+    raise HTTPException(408, "The body did not arrive.")
+
+
+class Admission:
+    """Around every route, known or not. An `open` one checks a code or a signature itself, or holds no data."""
+
+    def __init__(
+        self, app: ASGIApp, identify: Callable[[str], Awaitable[Sender]], hosts: Collection[str], open: Collection[str]
+    ) -> None:
+        self._app, self._identify, self._hosts, self._open = app, identify, hosts, open
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        return await (await self._refusal(scope) or self._app)(scope, receive, send)
+
+    async def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if foreign := self._foreign(headers, any_local_origin=scope["path"] == "/mcp"):
+            return as_json({"error": foreign}, 403)
+        if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._open):
+            return None
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        credential = bearer.strip() if scheme.lower() == "bearer" else headers.get("x-barry-secret", "")
+        try:
+            scope["sender"], scope["credential"] = await self._identify(credential), credential
+        except Unavailable as error:
+            return as_json({"error": str(error)}, 503)
+        except Refusal:
+            advice = "Send a valid credential, as a bearer token or in x-barry-secret."
+            return as_json({"error": advice}, 401, {"www-authenticate": "Bearer"})
+        return None
+
+    def _foreign(self, headers: Headers, *, any_local_origin: bool) -> str | None:
+        """A name that an outsider points at this machine is how a web page would otherwise reach it."""
+        host = headers.get("host", "").lower()
+        try:
+            name, origin = urlsplit(f"//{host}").hostname, urlsplit(headers.get("origin", f"//{host}").lower())
+        except ValueError:
+            return "The Host or Origin header makes no sense."
+        if name not in (*LOOPBACK_NAMES, *self._hosts):
+            return "Barry doesn't answer to this host name. `http.hosts`, in its settings, lists the others."
+        if origin.netloc != host and not (any_local_origin and origin.hostname in LOOPBACK_NAMES):
+            return "Barry takes no request from another origin."
+        return None

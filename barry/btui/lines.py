@@ -1,0 +1,73 @@
+"""What the interface shows, as styled text. Nothing that an agent wrote is ever read as markup or as an escape."""
+
+from datetime import datetime
+
+from rich.text import Text
+
+from barry.sessions.glimpses import glimpse_of
+from barry.wording import printable
+from protocol.audit import Decided
+from protocol.gate import Waiting
+from protocol.runs import Line, Run
+from protocol.sessions import Session
+from protocol.transcript import Happening, Noticed, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
+
+_COLOURS = {
+    **dict.fromkeys(("allow", "succeeded", "running"), "green"),
+    **dict.fromkeys(("ask", "queued", "warning"), "yellow"),
+    **dict.fromkeys(("deny", "failed", "stderr"), "red"),
+}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text.replace("\r\n", "\n")), style)
+
+
+def _labelled(label: str, text: str, style: str = "") -> Text:
+    return Text.assemble((f"{label:<10}", f"bold {_COLOURS.get(label, '')}"), plain(text, style))
+
+
+def of_event(event: Happening) -> Text | None:
+    glimpse = (glimpse_of(event) or "").strip()
+    match event:
+        case Prompted(text):
+            return plain(f"\n> {text}\n", "bold cyan")
+        case Said(text):
+            return plain(f"\n{text}")
+        case ToolCalled():
+            return _labelled("call", glimpse)
+        case ToolFinished(failed=failed):
+            return _labelled("failed" if failed else "result", glimpse, "dim")
+        case Noticed(text) if "\nAnswer with `barry approve " not in text:  # a call that waits has its own box
+            return _labelled("notice", text, "dim")
+        case TurnEnded(False, text):
+            return _labelled("failed", text)
+    return None
+
+
+def of_decision(decided: Decided) -> Text:
+    reason = f": {decided.reason}" if decided.verdict != "allow" else ""
+    return _labelled(decided.verdict, f"{decided.tool} {decided.subject}".strip() + reason)
+
+
+def of_session(session: Session) -> Text:
+    about = (session.title or session.id[:8], session.identity, session.harness, ", ".join(session.bounds))
+    return _labelled(session.status, "  ·  ".join(about))
+
+
+def of_waiting(waiting: Waiting, others: int) -> Text:
+    more = f"  (and {others} more)" if others else ""
+    keys = "F5 allow once  ·  F6 allow for the session  ·  F8 deny"
+    call = plain(f"Allow {waiting.tool} {waiting.subject}?{more}\n", "bold")
+    return Text.assemble(call, plain(waiting.reason), "\n", (keys, "bold"))
+
+
+def of_run(run: Run) -> Text:
+    started = datetime.fromisoformat(run.created).astimezone().strftime("%d %b %H:%M")
+    return _labelled(
+        run.status, f"{started}  {run.schedule or run.action}  {' '.join((run.error or '').split())[:100]}"
+    )
+
+
+def of_log(line: Line) -> Text:
+    return _labelled(line.source, line.text.rstrip("\n"))
