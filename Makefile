@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 3
+WORKERS ?= 4
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
 	@earendil-works/pi-coding-agent@1.10.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 tsx@4.23.16
@@ -25,6 +25,7 @@ bench: .venv/.developing tools
 	@$(BIN)/python -m bench.proxy
 	@$(BIN)/python -m bench.masks
 	@$(BIN)/python -m bench.runs
+	@$(BIN)/python -m bench.console
 	@PATH="$(CURDIR)/.tools/temporal/bin:$$PATH" $(BIN)/python -m bench.workers
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.

@@ -7,6 +7,13 @@ from tests.support.network import leave_the_network
 pytest.register_assert_rewrite("tests.support.world")
 leave_the_network()
 
+LONGEST = ("test_workers.py", "test_crashes.py", "test_drills.py", "test_real_servers.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, or the run would end with one of them alone."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

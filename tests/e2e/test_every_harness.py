@@ -1,6 +1,7 @@
 """One identity behaves the same on each real harness."""
 
 import json
+import os
 
 import pytest
 
@@ -36,8 +37,11 @@ def harness(request, world, model):
     return Harness(request.param, world, model)
 
 
-@pytest.mark.parametrize("confined", [False, True], ids=["no sandbox", "sandbox"])
-@pytest.mark.parametrize("mode", ["instrumented", "hosted"])
+# Each mode and each confinement once. The drills add `instrumented` in a sandbox, and EVERY_PAIR=1 adds the rest.
+PAIRS = [("instrumented", False), ("hosted", True), ("instrumented", True), ("hosted", False)]
+
+
+@pytest.mark.parametrize(("mode", "confined"), PAIRS if os.environ.get("EVERY_PAIR") else PAIRS[:2])
 def test_the_policy_holds_in_a_session_and_on_its_resume(request, world, model, harness, mode, confined):
     if confined:
         request.getfixturevalue("sandbox")
