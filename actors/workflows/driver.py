@@ -90,6 +90,8 @@ class Driver:
             return True
         if is_remote and not (self.can_travel or self._cancelling or (state.progress and state.progress.is_remote)):
             return False
+        if state.progress:
+            await self._sweep_all_but(task_id(self._id, state.progress))
         await self._take_up(state, is_remote=is_remote)
         while self.progress.status == "running":
             if is_remote and not (self.progress.is_remote or self._cancelling):
@@ -201,6 +203,12 @@ class Driver:
     def _open_to_reports(self) -> None:
         is_prompt = self.progress.status == "running" and self.progress.phase == "work" and self.step.action.prompt
         self.task = task_id(self._id, self.progress) if is_prompt else None
+
+    async def _sweep_all_but(self, current: str) -> None:
+        """A crash just after a commit leaves the files of the task before."""
+        await trio.to_thread.run_sync(
+            following.sweep, self._means.home, lambda task: task.startswith(f"{self._id}.") and task != current
+        )
 
     async def _commit(self, ending: Ending) -> None:
         progress, notes = advance(self.plan, self.progress, ending, time.time())
