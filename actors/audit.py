@@ -75,9 +75,13 @@ class Audit(HomeActor):
     async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.Decided]:
         """Each filter has an index, so the cost doesn't grow with the audit."""
         await self._fold()
-        where = "id < ?1" + " AND session = ?3" * bool(request.session) + " AND verdict = 'deny'" * request.denied
+        where = (
+            "id < ?1 AND id > ?3"
+            + " AND session = ?4" * bool(request.session)
+            + " AND verdict = 'deny'" * request.denied
+        )
         index = "INDEXED BY decisions_by_session" if request.session else ""
-        values = (request.before, request.limit, *filter(None, [request.session]))
+        values = (request.before, request.limit, request.after, *filter(None, [request.session]))
         query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?2"
         return [_as_decided(row) for row in await self._store.query(query, *values)]
 

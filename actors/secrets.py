@@ -131,6 +131,11 @@ class Broker(HomeActor):
     async def revoke_token(self, request: secrets.RevokeToken, sender: Sender) -> None:
         self.router.publish(secrets.Revoked(await self._tokens.revoke(request.name)))
 
+    @handles(secrets.SignOut)
+    async def sign_out(self, request: secrets.SignOut, sender: Sender) -> None:
+        await self._tokens.unpair(sender.id)
+        self.router.publish(secrets.Revoked(sender.id))
+
     @handles(secrets.FindToken)
     async def find_token(self, request: secrets.FindToken, sender: Sender) -> Sender | None:
         return await self._tokens.holder(request.token)

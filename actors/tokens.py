@@ -74,6 +74,10 @@ class Tokens:
             raise Refusal(f"there is no token `{name}`. `barry token list` and `barry device list` show them.")
         return str(rows[0][0]) if rows else ""
 
+    async def unpair(self, id: str) -> None:
+        if not await self._store.query("DELETE FROM tokens WHERE hash = ? AND is_device RETURNING name", id):
+            raise Refusal("only a paired device or a browser signs out. `barry token revoke` ends any other token.")
+
     async def holder(self, token: str) -> Sender | None:
         query = "SELECT scopes FROM tokens WHERE hash = ? AND (expires IS NULL OR expires > ?)"
         rows = await self._store.query(query, hashed := tokens.token_hash(token), time.time())

@@ -6,8 +6,10 @@ from msgspec import Meta
 
 from barry.home import Home
 from barry.manifests import reader
-from barry.manifests.convert import Section, convert, misuse
+from barry.manifests.convert import Section, convert, matching, misuse
 from protocol.messages import Refusal
+
+_HOST = r"[A-Za-z0-9_.-]+|([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*"
 
 
 class AuditSettings(Section):
@@ -17,7 +19,7 @@ class AuditSettings(Section):
 class HttpSettings(Section):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     listen: str | None = None
-    hosts: list[str] = []
+    hosts: list[Annotated[str, matching(_HOST, "a name or an address alone, with no scheme, port or brackets")]] = []
     cert_file: str | None = None
     key_file: str | None = None
 

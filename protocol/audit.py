@@ -76,7 +76,8 @@ class ReadLatest(Request[list[Decided]], tag="audit.latest"):
     session: str | None = None
     denied: bool = False
     before: Annotated[int, Meta(ge=0, le=2**62)] = 2**62
-    """An id."""
+    after: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    """Both are ids."""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 

@@ -97,7 +97,7 @@ class ReceiveEvent(Request[Received], tag="schedules.receive_event"):
     """A webhook's delivery, which nothing has vouched for yet. Answers once its slots are stored."""
 
     to = ADDRESS
-    timeout = 60
+    timeout = 9  # GitHub waits for 10 s
     name: str
     delivery: str
     signature: str

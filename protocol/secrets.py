@@ -156,6 +156,13 @@ class RevokeToken(Request[None], tag="secrets.revoke_token"):
     name: str
 
 
+class SignOut(Request[None], tag="secrets.sign_out"):
+    """A device ends its own token."""
+
+    to = ADDRESS
+    open_to = frozenset({"read", "approve", "steer"})
+
+
 class FindToken(Request[Sender | None], tag="secrets.find_token"):
     to = ADDRESS
     token: str

@@ -52,7 +52,7 @@ class Admission:
 
     async def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if foreign := self._foreign(headers, any_local_origin=scope["path"] == "/mcp"):
+        if foreign := self._foreign(headers, is_mcp=scope["path"] == "/mcp"):
             return as_json({"error": foreign}, 403)
         if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._open):
             return None
@@ -67,7 +67,7 @@ class Admission:
             return as_json({"error": advice}, 401, {"www-authenticate": "Bearer"})
         return None
 
-    def _foreign(self, headers: Headers, *, any_local_origin: bool) -> str | None:
+    def _foreign(self, headers: Headers, *, is_mcp: bool) -> str | None:
         """A name that an outsider points at this machine is how a web page would otherwise reach it."""
         host = headers.get("host", "").lower()
         try:
@@ -76,6 +76,8 @@ class Admission:
             return "The Host or Origin header makes no sense."
         if name not in (*LOOPBACK_NAMES, *self._hosts):
             return "Barry doesn't answer to this host name. `http.hosts`, in its settings, lists the others."
-        if origin.netloc != host and not (any_local_origin and origin.hostname in LOOPBACK_NAMES):
+        if is_mcp and name not in LOOPBACK_NAMES:
+            return "/mcp is served on loopback only."
+        if origin.netloc != host and not (is_mcp and origin.hostname in LOOPBACK_NAMES):
             return "Barry takes no request from another origin."
         return None

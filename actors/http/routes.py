@@ -25,7 +25,7 @@ from barry.home import Home
 from protocol import audit, gate, resolver, runs, schedules, sessions
 from protocol.daemon import GetStatus
 from protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
-from protocol.secrets import Paired, RedeemCode
+from protocol.secrets import Paired, RedeemCode, SignOut
 
 API: dict[tuple[str, str], type[Request[Any]]] = {
     ("GET", "/api/status"): GetStatus,
@@ -44,6 +44,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("POST", "/api/runs/{run}/cancel"): runs.CancelRun,
     ("GET", "/api/schedules"): schedules.ListSchedules,
     ("GET", "/api/schedules/{schedule:path}"): schedules.ShowSchedule,
+    ("POST", "/api/sign-out"): SignOut,
 }
 """A request's fields come from the path, and from the query of a GET or the JSON body of a POST."""
 

@@ -14,6 +14,7 @@ from barry.catalog.library import Library
 from barry.home import Home
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
+from protocol.messages import Refusal
 from protocol.secrets import RevealSecrets
 
 SECRET = "GITHUB_WEBHOOK_SECRET"
@@ -52,10 +53,15 @@ async def verify(router: Router, home: Home, body: bytes, signature: str) -> Sig
 
 def _answering_for(library: Library, installation: int | None) -> list[str]:
     """One that names the installation itself comes before its heirs."""
-    found = []
+    found, is_any_broken = [], False
     for name in (BASE, *(it.name for it in library.identities)):
-        with suppress(ManifestError):
+        try:
             identity = library.identity(name)
-            if identity.github and installation in (None, identity.github.installation_id):
-                found.append((len(identity.lineage), str(name)))
+        except ManifestError:
+            is_any_broken = True
+            continue
+        if identity.github and installation in (None, identity.github.installation_id):
+            found.append((len(identity.lineage), str(name)))
+    if is_any_broken and not found:  # the sender is a stranger so far, and is told no more
+        raise Refusal("an identity's file has a mistake, so the event can't be checked. `barry doctor` names it.")
     return [name for _, name in sorted(found)]

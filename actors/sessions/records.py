@@ -167,6 +167,8 @@ class Records:
                 raise Refusal(f"`{name}` names more than one session. Choose from {listed(it.id for it in found)}.")
             if found:
                 return found[0]
+        if sender.kind == "token" and "read" not in sender.scopes:
+            raise Refusal(f"there is no session `{name[:200]}`.")
         recent = await self.newest(sender, identity, _CHOICES_SHOWN, reach)
         names = ", ".join(f"`{it.id}`" + (f" ({it.title})" if it.title else "") for it in recent)
         choices = f"The latest are {names}; `barry session list` has them all." if recent else "There are none yet."

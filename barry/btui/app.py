@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding
@@ -14,7 +15,7 @@ from barry.btui import lines
 from barry.btui.daemon import Daemon
 from barry.btui.runs import Runs
 from barry.home import SESSION_TOKEN
-from protocol.audit import ReadLatest
+from protocol.audit import Decided, ReadLatest
 from protocol.gate import Approve, ListWaiting, Waiting
 from protocol.messages import Refusal, Request
 from protocol.sessions import InterruptTurn, ReadTranscript, SendTurn, StopSession
@@ -106,15 +107,21 @@ class Btui(App[None]):
             news += ((entry.time, lines.of_event(entry.event)) for entry in page.entries)
         if SESSION_TOKEN not in os.environ:  # a session may neither read the audit nor approve
             self._show_waiting(await self._daemon.call(ListWaiting()))
-            latest = await self._daemon.call(ReadLatest(self._session, limit=100 if self._last_decision else 1000))
-            news += ((it.time, lines.of_decision(it)) for it in reversed(latest) if it.id > self._last_decision)
-            self._last_decision = latest[0].id if latest else 0
+            news += ((it.time, lines.of_decision(it)) for it in await self._new_decisions())
         self._cursor = cursor
         for _, text in sorted(news, key=lambda it: it[0]):
             if text:
                 self._write(text)
         self._heading.update(lines.of_session(page.session))
         return page.session.status == "running"
+
+    async def _new_decisions(self) -> list[Decided]:
+        request, found = ReadLatest(self._session, after=self._last_decision, limit=1000), list[Decided]()
+        while page := await self._daemon.call(request):
+            found += page
+            request = replace(request, before=page[-1].id)
+        self._last_decision = found[0].id if found else self._last_decision
+        return found[::-1]
 
     def _show_waiting(self, every: list[Waiting]) -> None:
         own = [it for it in every if it.session == self._session]

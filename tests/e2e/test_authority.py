@@ -30,10 +30,10 @@ OPEN_TO = {
         *("GetStatus", "ReadAudit", "ListWaiting"),
         *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
         *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots", "ListWorkers"),
-        *("ReadLatest", "ShowPolicy", "TryCall"),
+        *("ReadLatest", "ShowPolicy", "TryCall", "SignOut"),
     },
-    "approve": {"ListWaiting", "Approve"},
-    "steer": {"SendTurn", "InterruptTurn", "StopSession", "CancelRun"},
+    "approve": {"ListWaiting", "Approve", "SignOut"},
+    "steer": {"SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"},
 }
 
 

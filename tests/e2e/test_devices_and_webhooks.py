@@ -53,14 +53,23 @@ def test_a_device_gets_only_its_scopes_and_only_over_tls(world, web):
     )
     assert web.post(f"{base}/api/sessions/x/turns", json={"text": "Go."}).status_code == 403
     assert web.post(f"{base}/api/approvals/x", content=b"{").status_code == 400
-    assert web.post(f"{base}/mcp").status_code == 404
+    assert web.post(f"{base}/mcp", headers={"host": "localhost"}).status_code == 404
     assert [(it["name"], it["scopes"]) for it in world.json("device", "list")] == [("phone", ["approve", "read"])]
     assert world.files_holding(token) == []
     world.run("device", "revoke", "phone")
     assert web.get(f"{base}/api/status").status_code == 401
 
+    code = world.json("device", "pair", "--scope", "steer")["code"]
+    web.headers["authorization"] = f"Bearer {web.post(f'{base}/api/pair', json={'code': code}).json()['token']}"
+    assert web.post(f"{base}/api/sessions/x/stop").json() == {"error": "there is no session `x`."}
+    assert web.post(f"{base}/api/sign-out").status_code == 200
+    assert web.get(f"{base}/api/scopes").status_code == 401
+
 
 def test_another_origin_or_host_is_refused_and_a_stalled_client_holds_nothing_up(world, web):
+    write(world.home.settings, "http: {hosts: ['https://tunnel.example']}")
+    assert "no scheme" in world.error("up")
+    write(world.home.settings, "http: {hosts: [Tunnel.example]}")
     world.run("up")
     base = ask(world, GetStatus()).http
     web.headers["authorization"] = f"Bearer {world.home.secret()}"
@@ -68,6 +77,8 @@ def test_another_origin_or_host_is_refused_and_a_stalled_client_holds_nothing_up
         assert web.get(base + path, headers={"origin": base}).status_code == 200
         for headers in ({"origin": "https://example.com"}, {"origin": "http://127.0.0.1:1"}, {"host": "example.com"}):
             assert web.get(base + path, headers=headers).status_code == 403
+    assert web.get(f"{base}/api/status", headers={"host": "tunnel.example"}).status_code == 200
+    assert "loopback only" in web.post(f"{base}/mcp", headers={"host": "tunnel.example"}).text
     assert web.get(f"{base}/console/%2e%2e/routes.py").status_code == 404
     with ExitStack() as stack:
         for request in (b"GET /console/style.css", b"POST /api/pair") * 20:
@@ -120,6 +131,8 @@ def test_a_signed_event_starts_each_matching_schedule_once_as_its_installations_
         "ref": 1,
         "as": "push",
     }
+    write(path, "bounsd: []")
+    assert deliver("c", opened).status_code == 503
 
 
 def test_the_manual_gives_each_route_its_scopes_and_only_real_fields():

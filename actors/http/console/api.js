@@ -10,10 +10,12 @@ let scopes = [];
 export const may = (scope) => scopes.includes(scope);
 export const isSignedIn = () => localStorage.getItem(TOKEN) !== null;
 
-export function signOut() {
+function forgetToken() {
   localStorage.removeItem(TOKEN);
   dispatchEvent(new Event("signedout"));
 }
+
+export const signOut = () => act(() => post("sign-out").finally(forgetToken));
 
 export async function signIn(code) {
   localStorage.setItem(TOKEN, (await post("pair", { code })).token);
@@ -28,7 +30,7 @@ async function request(path, options) {
   const response = await fetch(`/api/${path}`, { headers, ...options }).catch(() => {
     throw new Error("Barry's daemon doesn't answer. `barry up` starts it.");
   });
-  if (response.status === 401 && path !== "pair") signOut();
+  if (response.status === 401 && path !== "pair") forgetToken();
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
   return answer;

@@ -5,6 +5,7 @@ import { waitingCalls } from "./approvals.js";
 import { call } from "./decisions.js";
 import { badge, empty, facts, fill, h, heading, prose, table, when } from "./dom.js";
 
+const VERDICTS_A_PAGE = 1000;
 const nameOf = (it) => it.title ?? (it.workspace.split("/").at(-1) || it.id.slice(0, 8));
 
 export function sessions(signal) {
@@ -37,10 +38,12 @@ export function session(signal, id) {
       page = await get(path, { cursor: page.cursor });
       news.push(...page.entries.map(({ time, event }) => [time, ENTRIES[event.type]?.(event)]));
     } while (page.entries.length);
-    const verdicts = await get("decisions", { session: page.session.id, limit: isFirst ? 1000 : 100 });
-    news.push(...verdicts.filter((it) => it.id > lastDecision).reverse().map((it) => [it.time, verdict(it)]));
+    const verdicts = [];
+    for (let older; !older || older.length === VERDICTS_A_PAGE; verdicts.push(...older))
+      older = await get("decisions", { session: page.session.id, after: lastDecision, before: verdicts.at(-1)?.id, limit: VERDICTS_A_PAGE });
+    for (const it of verdicts.toReversed()) news.push([it.time, verdict(it)]);
     const isAtTheEnd = isFirst ? page.session.status === "running" : innerHeight + scrollY > document.body.scrollHeight - 160;
-    [cursor, lastDecision, isFirst] = [page.cursor, verdicts[0]?.id ?? 0, false];
+    [cursor, lastDecision, isFirst] = [page.cursor, verdicts[0]?.id ?? lastDecision, false];
     for (const [, entry] of news.sort(([a], [b]) => a.localeCompare(b))) if (entry) transcript.append(entry);
     if (news.length && isAtTheEnd) requestAnimationFrame(() => signal.aborted || scrollTo(0, document.body.scrollHeight));
     return page.session;
