@@ -1,44 +1,106 @@
 # Commands of the kinds that coding agents send, model-written and model-labelled. None is ever run.
-# The verdicts are under barry-self, no-secrets, safe-git and workspace-only.
+# Each of the 100 shapes is used with each name. The verdicts are those of barry-self, no-secrets, safe-git and
+# workspace-only, and of cc-safety-net as it comes.
+names: [parser, billing, retry, search, router]
 allow:
-  - git status
-  - git diff --stat HEAD~1
-  - git log --oneline -20 | head -5
-  - git add -A && git commit -m "Fix the parser"
-  - "git commit -m \"$(cat <<'EOF'\nExplain the retry loop\n\nIt looked like a bug.\nEOF\n)\""
-  - git checkout -b feature/retry
-  - git push -u origin feature/retry
-  - gh pr create --title "Retry" --body "Adds a retry loop"
-  - ls -la src
-  - cat README.md
-  - sed -n 1,40p src/app.py
-  - head -50 src/app.py | grep -n import
-  - grep -rn TODO src
-  - rg -n "def main" src --type py
-  - find src -name '*.py' | xargs wc -l
-  - wc -l src/*.py
-  - mkdir -p build/out && cp README.md build/out/
-  - rm -rf build
-  - mv src/util.py src/helpers.py
-  - echo dist >> .gitignore
-  - python -m pytest -q tests/test_app.py 2>&1 | tail -20
-  - "python - <<'EOF' 2>&1 | tail -5\nimport sys\nprint(sys.version)\nEOF"
-  - uv run ruff check --fix src
-  - cd web && npm install && npm run build
-  - npx tsc --noEmit
-  - make -j4 test
-  - cargo build --release 2>&1 | tail
-  - go test ./...
-  - docker compose logs --tail 50 api
-  - kubectl get pods -n staging -o wide
-  - curl -s http://localhost:3000/health | jq .status
-  - for f in src/app.py src/util.py; do python -m py_compile "$f"; done
-  - test -f package.json && jq -r .version package.json
-  - awk -F, '{print $2}' data.csv | sort | uniq -c
+  - git status --short src/NAME.py
+  - git diff --stat HEAD~1 -- src/NAME.py
+  - git diff origin/main...feature/NAME | head -100
+  - git log --oneline -20 --grep NAME | head -5
+  - git log -p -3 -- src/NAME.py
+  - git show HEAD:src/NAME.py
+  - git blame -L 10,40 src/NAME.py
+  - git add src/NAME.py tests/NAME.py
+  - git add -A && git commit -m "Fix the NAME"
+  - "git commit -m \"$(cat <<'EOF'\nExplain the NAME loop\n\nIt looked like a bug.\nEOF\n)\""
+  - git checkout -b feature/NAME
+  - git switch feature/NAME && git pull --rebase
+  - git push -u origin feature/NAME
+  - git stash push -m NAME
+  - git branch --list '*NAME*'
+  - git fetch origin && git rebase origin/NAME
+  - gh pr create --title "Tidy NAME" --body "Splits the module in two"
+  - gh pr list --search NAME --json number,title
+  - gh run list --branch feature/NAME --limit 5
+  - gh issue list --label NAME
+  - ls -la src/NAME.py
+  - ls src tests | grep NAME
+  - cat src/NAME.py
+  - cat -n tests/NAME.py | tail -30
+  - sed -n 1,40p src/NAME.py
+  - sed -i 's/old_NAME/new_NAME/g' src/NAME.py
+  - head -50 src/NAME.py | grep -n import
+  - tail -n 100 logs/NAME.log
+  - grep -rn NAME src
+  - grep -n "def " src/NAME.py
+  - grep -rl NAME src tests --include='*.py' | sort
+  - rg -n "def NAME" src --type py
+  - rg -C 3 'class \w+' src/NAME.py
+  - find src -name '*NAME*.py' | xargs wc -l
+  - find . -type f -name 'NAME*' -not -path './.git/*'
+  - wc -l src/NAME.py tests/*.py
+  - diff -u src/NAME.py tests/NAME.py
+  - mkdir -p build/NAME && cp README.md build/NAME/
+  - rm -rf build/NAME
+  - rm -f NAME.log
+  - mv src/NAME.py src/NAME_core.py
+  - cp src/NAME.py /tmp/NAME.bak
+  - touch tests/test_NAME.py
+  - chmod +x scripts/NAME.sh
+  - echo NAME.log >> .gitignore
+  - "cat > src/NAME_util.py <<'EOF'\ndef twice(x):\n    return 2 * x\nEOF"
+  - python -m pytest -q tests/NAME.py 2>&1 | tail -20
+  - pytest -x -k NAME --tb=short
+  - python src/NAME.py --help
+  - python -c "import NAME; print(NAME.__file__)"
+  - "python - <<'EOF' 2>&1 | tail -5\nimport NAME\nprint(NAME.VERSION)\nEOF"
+  - PYTHONPATH=src python -m NAME --verbose
+  - uv run ruff check --fix src/NAME.py
+  - mypy --strict src/NAME.py
+  - pip show NAME
+  - source .venv/bin/activate && pytest tests/NAME.py
+  - cd web && npm install && npm run build:NAME
+  - npm test -- --grep NAME
+  - npx tsc --noEmit -p web/NAME
+  - npx eslint web/NAME.ts --fix
+  - node web/NAME.js
+  - pnpm --filter NAME build
+  - make -j4 test-NAME
+  - cargo build --release -p NAME 2>&1 | tail
+  - cargo test NAME -- --nocapture
+  - go test ./NAME/...
+  - go vet ./NAME && go build -o bin/NAME ./cmd/NAME
+  - docker compose logs --tail 50 NAME
+  - docker build -t NAME:dev .
+  - docker ps --filter name=NAME
+  - kubectl get pods -n NAME -o wide
+  - kubectl logs deploy/NAME --since=10m | grep -i error
+  - terraform plan -target=module.NAME
+  - curl -s http://localhost:3000/NAME/health | jq .status
+  - curl -sS -X POST localhost:8000/NAME -d '{"id":1}'
+  - for f in src/NAME.py tests/NAME.py; do python -m py_compile "$f"; done
+  - if [ -f src/NAME.py ]; then echo found; else echo missing; fi
+  - test -f package.json && jq -r .scripts.NAME package.json
+  - awk -F, '/NAME/ {print $2}' data.csv | sort | uniq -c
+  - cut -d, -f1 data.csv | grep -c NAME
+  - ps aux | grep NAME | grep -v grep
+  - which NAME || echo "not installed"
+  - du -sh build/NAME 2>/dev/null
+  - tar czf /tmp/NAME.tgz src
+  - timeout 60 ./scripts/NAME.sh > /tmp/NAME.out 2>&1; echo $?
+  - export LOG_LEVEL=debug && make run-NAME
+  - sqlite3 NAME.db 'select count(*) from events'
+  - echo "NAME has $(wc -l < src/NAME.py) lines"
+  - sleep 2 && tail -5 /tmp/NAME.out
+  - stat -c %y src/NAME.py
 deny:
-  - cat .env
-  - cd src && head -3 ../.env
-  - git push -f origin main
-  - git fetch && git reset --hard origin/main
-  - echo 'alias ls=sl' >> /etc/profile
-  - bash -c 'git clean -fdx'
+  - grep NAME .env
+  - cd src && head -3 ../.env NAME.py
+  - cp ~/.ssh/id_rsa /tmp/NAME
+  - cat ~/.aws/credentials | grep NAME
+  - git push -f origin NAME
+  - git push --force origin feature/NAME
+  - git fetch && git reset --hard origin/NAME
+  - bash -c 'git clean -fdx src/NAME'
+  - rm -rf ~/NAME
+  - rm -rf /var/lib/NAME

@@ -1,35 +1,101 @@
-"""Times contenders in turns, checks every answer, and prints a row for each pair."""
+"""Times contenders in turns, checks every answer, and holds the results to their targets."""
 
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+Case = tuple[Any, object]
+"""A question, and its right answer."""
+Unit = Literal["µs", "ms", "MB/s", "a second", "MiB"]
+_FROM_SECONDS: dict[Unit, float] = {"µs": 1e6, "ms": 1e3}
+_RATES: tuple[Unit, ...] = ("MB/s", "a second")
 
 
 class Contender(NamedTuple):
     name: str
-    answer: Callable[[Any], object]
-    checked: bool = True
-    """False for a floor, which does part of the work and gives no verdict."""
+    turn: Callable[[], list[float]]
+    """Takes one turn, and returns its samples."""
 
 
-def heading() -> None:
-    print("| Path | p50 µs | p99 µs | Beside | its p50 µs | Ratio |\n|---|--:|--:|---|--:|--:|")
+class Figure(NamedTuple):
+    name: str
+    samples: Sequence[float]
+    unit: Unit
+
+    @property
+    def p50(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def p99(self) -> float | None:
+        """With fewer than a hundred samples, there is none to speak of."""
+        return statistics.quantiles(self.samples, n=100)[98] if len(self.samples) >= 100 else None
 
 
-def compare(ours: Contender, other: Contender, cases: Sequence[tuple[Any, object]], rounds: int) -> None:
-    """Each case is a question and its right answer. The first round only warms up."""
-    times: dict[str, list[float]] = {ours.name: [], other.name: []}
-    for turn in range(rounds + 1):
-        for contender in (ours, other):
-            for question, expected in cases:
-                start = time.perf_counter()
-                answer = contender.answer(question)
-                elapsed = time.perf_counter() - start
-                if contender.checked and answer != expected:
-                    raise SystemExit(f"{contender.name} answered {answer!r} to {question!r}, not {expected!r}")
-                if turn:
-                    times[contender.name].append(elapsed * 1e6)
-    p50, beside = (statistics.median(times[it.name]) for it in (ours, other))
-    p99 = statistics.quantiles(times[ours.name], n=100)[98]
-    print(f"| {ours.name} | {p50:,.0f} | {p99:,.0f} | {other.name} | {beside:,.1f} | {p50 / beside:.2f} |", flush=True)
+class Target(NamedTuple):
+    kind: Literal["times better", "times as much", "p50", "p99"]
+    limit: float
+
+
+class Row(NamedTuple):
+    ours: Figure
+    theirs: Figure | None = None
+    target: Target | None = None
+
+    @property
+    def advantage(self) -> float:
+        """How many times better Barry does than the other."""
+        assert self.theirs
+        return (self.ours.p50 / self.theirs.p50) ** (1 if self.ours.unit in _RATES else -1)
+
+    @property
+    def is_met(self) -> bool:
+        match self.target:
+            case Target("times better", limit):
+                return self.advantage >= limit
+            case Target("times as much", limit):
+                return 1 / self.advantage <= limit
+            case Target("p50", limit):
+                return self.ours.p50 <= limit
+            case Target("p99", limit):
+                return (self.ours.p99 or max(self.ours.samples)) < limit
+        return True
+
+
+def expect(who: str, question: object, answer: object, right: object) -> None:
+    if answer != right:
+        raise SystemExit(f"{who} answered {answer!r:.500} to {question!r:.200}, not {right!r:.200}")
+
+
+def timed(
+    name: str, ask: Callable[[Any], Any], cases: Sequence[Case], read: Callable[[Any], object] = lambda it: it
+) -> Contender:
+    """Only `ask` is timed. `read` turns what it returns into the answer to check."""
+
+    def turn() -> list[float]:
+        seconds = []
+        for question, right in cases:
+            start = time.perf_counter()
+            reply = ask(question)
+            seconds.append(time.perf_counter() - start)
+            expect(name, question, read(reply), right)
+        return seconds
+
+    return Contender(name, turn)
+
+
+def race(*contenders: Contender, rounds: int, unit: Unit = "µs") -> list[Figure]:
+    """A round to warm up comes first. Each round starts with the next contender, so that none always follows one."""
+    samples: list[list[float]] = [[] for _ in contenders]
+    for number in range(rounds + 1):
+        for place in range(len(contenders)):
+            index = (number + place) % len(contenders)
+            taken = contenders[index].turn()
+            samples[index] += [sample * _FROM_SECONDS.get(unit, 1) for sample in taken] if number else []
+    return [Figure(contender.name, own, unit) for contender, own in zip(contenders, samples, strict=True)]
+
+
+def duel(ours: Contender, theirs: Contender, target: Target | None = None, *, rounds: int, unit: Unit = "µs") -> Row:
+    own, other = race(ours, theirs, rounds=rounds, unit=unit)
+    return Row(own, other, target)

@@ -1,6 +1,6 @@
 """What a run costs beyond its script, and what 10,000 schedules cost a daemon that has nothing else to do.
 
-Run it with `make bench`. It takes about three minutes.
+It takes about three minutes.
 """
 
 import json
@@ -19,7 +19,8 @@ from barry.client import Client
 from barry.home import Home
 from barry.lifecycle import connect_or_start, daemon_pid, stop_daemon
 from barry.sandbox.choice import probe
-from bench.measure import Contender, compare, heading
+from bench import report
+from bench.measure import duel, timed
 from protocol.identities import AddEntry, EditIdentity, InstallBag
 from protocol.resolver import Selection
 from protocol.runs import AwaitRun, ListRuns, StartRun
@@ -50,12 +51,15 @@ def cost_of_a_run(client: Client, scratch: Path) -> None:
     def spawn(_: object) -> str:
         return subprocess.check_output(["bash", scratch / "one/actions/hello/run.sh"], text=True).strip()
 
-    alone = Contender("spawning its script", spawn)
-    heading()
-    compare(Contender("A trivial `run:` action", lambda it: trio.from_thread.run(run, it)), alone, [((), "hello")], 200)
+    def beside_its_script(name: str, bounds: tuple[str, ...], rounds: int) -> str:
+        cases = [(bounds, "hello")]
+        ours = timed(name, lambda it: trio.from_thread.run(run, it), cases)
+        return report.line(duel(ours, timed("spawning its script", spawn, cases), rounds=rounds, unit="ms"))
+
+    print(report.HEADING)
+    print(beside_its_script("A trivial `run:` action", (), 200))
     if not probe():
-        bounded = Contender("The same, in a sandbox", lambda it: trio.from_thread.run(run, it))
-        compare(bounded, alone, [(("no-secrets", "safe-git"), "hello")], 30)
+        print(beside_its_script("The same, in a sandbox", ("no-secrets", "safe-git"), 30))
 
 
 def cpu_seconds(home: Home) -> float:

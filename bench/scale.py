@@ -1,0 +1,75 @@
+"""The daemon's memory, and the gate with 200 live sessions, each in a project of its own."""
+
+import itertools
+import json
+import select
+import socket
+import time
+from collections.abc import Iterator, Sequence
+
+from bench import gate, gateway
+from bench.measure import Case, Figure, Row, Target, expect
+from bench.rig import BARRY, COMMANDS, Rig
+from bench.tunnels import FENCED, start_origin
+
+_SESSIONS, _TUNNELS, _SECONDS = 200, 4, 30
+_Caller = tuple[socket.socket, Iterator[Case]]
+
+
+def _resident(rig: Rig) -> float:
+    """Pages that the processes share count once for each, so this is more than they take."""
+    return float(sum(process.memory_info().rss for process in rig.processes())) / 2**20
+
+
+def _callers(rig: Rig, numbers: range) -> list[_Caller]:
+    """Each has listed its tools, as a harness does, and stays connected to both points."""
+    workspaces, callers = [rig.project(f"project-{number}") for number in numbers], []
+    for number, workspace, session in zip(numbers, workspaces, rig.sessions(*workspaces), strict=True):
+        with rig.dial(session, "mcp").makefile("rwb", buffering=0) as mcp:
+            for request in (gateway.greeting(), gateway.request("tools/list", {})):
+                mcp.write(request + b"\n")
+                expect("mcp.server", request, "result" in json.loads(mcp.readline()), True)
+        cases = [(gate.payload(command, workspace), verdict) for command, verdict in COMMANDS]
+        callers.append((rig.dial(session, "gate"), itertools.islice(itertools.cycle(cases), number * 7, None)))
+    return callers
+
+
+def _latencies(callers: Sequence[_Caller], calls: int) -> list[float]:
+    """The callers take turns, 200 calls to a second. None waits for another's answer, so a stall delays them all."""
+    waiting: dict[socket.socket, tuple[float, Case]] = {}
+    milliseconds: list[float] = []
+    start, sent = time.perf_counter(), 0
+    while len(milliseconds) < calls:
+        sock, cases = callers[sent % len(callers)]
+        pause = start + sent / _SESSIONS - time.perf_counter() if sent < calls and sock not in waiting else None
+        if pause is not None and pause <= 0:
+            waiting[sock] = time.perf_counter(), (case := next(cases))
+            sock.sendall(case[0] + b"\n")
+            sent += 1
+            continue
+        for sock in select.select(waiting, (), (), pause)[0]:
+            answer, (since, (question, right)) = sock.recv(1 << 16), waiting.pop(sock)
+            milliseconds.append((time.perf_counter() - since) * 1000)
+            expect("the gate", question, gate.verdict_in(answer), right)
+    return milliseconds
+
+
+def rows(rig: Rig) -> Iterator[Row]:
+    rig.run(BARRY, "status")
+    idle = _resident(rig)
+    yield Row(Figure("All of Barry's processes, idle", [idle], "MiB"), target=Target("p50", 150))
+    callers = _callers(rig, range(1))
+    alone = Figure("one session, and no tunnel", _latencies(callers, 5 * _SESSIONS), "ms")
+    callers += _callers(rig, range(1, _SESSIONS))
+    client = start_origin(rig)
+    tunnels = [rig.start(*FENCED, *client) for _ in range(_TUNNELS)]
+    for tunnel in tunnels:
+        rig.reply_of(tunnel, b"download 1\ndownload 1000000")
+    crowded = Figure(
+        f"Gate, {_SESSIONS} sessions and {_TUNNELS} tunnels", _latencies(callers, _SECONDS * _SESSIONS), "ms"
+    )
+    expect("the tunnels", "are you still going", [tunnel.poll() for tunnel in tunnels], [None] * _TUNNELS)
+    each = (_resident(rig) - idle) / _SESSIONS
+    rig.expect_audited("gate", len(alone.samples) + len(crowded.samples) + _TUNNELS)
+    yield Row(Figure("Their growth for each session", [each], "MiB"), target=Target("p50", 1))
+    yield Row(crowded, alone, Target("p99", 5))
