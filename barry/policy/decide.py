@@ -3,8 +3,8 @@
 import logging
 import sys
 from collections.abc import Iterator, Mapping
-from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from barry.policy.commands import ShellGuard
 from barry.policy.disk import Disk, OverBudget
@@ -34,7 +34,7 @@ from protocol.policy import (
 _ASKS_KEPT = 32
 
 
-class Effects(NamedTuple):
+class Effects(Struct, frozen=True):
     """All that a call would do, worked out once for all bounds."""
 
     tool: Tool | None
@@ -43,6 +43,8 @@ class Effects(NamedTuple):
     network: list[NetworkUse]
     sandboxed: bool
     """Whether it would be done in the session's sandbox."""
+    is_understood: bool
+    """Barry knows the tool, and could parse each command."""
 
 
 class Judge:
@@ -55,6 +57,7 @@ class Judge:
         self._files = FileGuard(bound, places, disk) if "files" in sections else None
         self._shell = ShellGuard(bound) if "shell" in sections else None
         self._network = NetworkGuard(bound) if "network" in sections else None
+        self._no_writes = bound.rules.get("deniedAccess")
         self._restricts_commands = [
             f for f in bound.rules if f.startswith(("files", "shell", "network", "deniedAccess"))
         ]
@@ -63,29 +66,33 @@ class Judge:
         """The first denial, or else each rule that asks."""
         asks: dict[str, Finding] = {}
         for found in self._objections(effects, disk):
-            if found and found.verdict == "deny":
+            if found.verdict == "deny":
                 return [found]
-            if found:
+            if len(asks) < _ASKS_KEPT:
                 asks.setdefault(found.rule, found)
-        return list(islice(asks.values(), _ASKS_KEPT))
+        return list(asks.values())
 
-    def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding | None]:
+    def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
         """Cheapest first, since a denial ends the search."""
         sandboxed = effects.sandboxed and self.bound.sandbox != "off"
-        if effects.tool and self._tools:
-            yield self._tools.judge(effects.tool)
-        if self.bound.name != SELF_BOUND:
+        if self._tools and effects.tool and (found := self._tools.judge(effects.tool)):
+            yield found
+        if not effects.is_understood and self.bound.name != SELF_BOUND:
             yield from self._unreadable(effects)
-        if rules := self.bound.rules.get("deniedAccess"):
-            yield from (finding(self.bound, "deniedAccess", rules[0], write) for write in _writes(effects))
+        if self._no_writes:
+            for write in _writes(effects):
+                yield finding(self.bound, "deniedAccess", self._no_writes[0], write)
         if self._shell:
             for script in effects.scripts:
                 yield from self._shell.judge(script)
         if self._network:
-            yield from (self._network.judge(use, sandboxed=sandboxed) for use in effects.network)
+            for use in effects.network:
+                if found := self._network.judge(use, sandboxed=sandboxed):
+                    yield found
         if self._files:
             for target in effects.files:
-                yield self._files.judge(target, disk, sandboxed=sandboxed)
+                if found := self._files.judge(target, disk, sandboxed=sandboxed):
+                    yield found
 
     def _unreadable(self, effects: Effects) -> Iterator[Finding]:
         """What Barry can't interpret, it can't hold to a rule."""
@@ -177,34 +184,38 @@ def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
     if tool and tool.access == "varies" and tool.namespace in compiled.read_grants:
         judges = [*judges, compiled.read_grants[tool.namespace]]
     effects = _effects(compiled.policy, call, disk)
-    if limit := next((script.too_large for script in effects.scripts if script.too_large), None):
-        return refusal(f"{limit.rstrip('.')}.")
-    return conclude((found for judge in judges for found in judge.findings(effects, disk)), compiled.descriptions)
+    for script in effects.scripts:
+        if script.too_large:
+            return refusal(f"{script.too_large.rstrip('.')}.")
+    findings = [found for judge in judges for found in judge.findings(effects, disk)]
+    return conclude(findings, compiled.descriptions) if findings else ALLOWED
 
 
 def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
-    home = policy.user_home
+    home, barry_homes = policy.user_home, policy.places.get("barry-home")
     cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
-    barry_home = next(iter(policy.places.get("barry-home", ())), None)
-    scripts = [analyse(command, cwd=cwd, home=home, disk=disk, barry_home=barry_home) for command in call.commands]
-    files, network = list(call.files), list(call.network)
+    files, network = dict.fromkeys(call.files), list(call.network)
     for url in call.urls:
         disk.spend(len(url) // 64)
         if path := local_path(url.strip()):
-            files.append(FileUse(path, "read"))
+            files[FileUse(path, "read")] = None
         else:
             network.append(destination(url.strip()))
+    is_understood = not (call.tool and call.tool.access == "unknown")
+    scripts: list[Script] = []
     guesses: list[FileUse] = []
-    for script in scripts:
-        files += [use for use in script.files if use not in script.guesses]
+    for command in call.commands:
+        script = analyse(command, cwd=cwd, home=home, disk=disk, barry_home=barry_homes[0] if barry_homes else None)
+        scripts.append(script)
+        is_understood &= not script.unparsed
+        files |= dict.fromkeys(script.files)
         guesses += script.guesses
         network += script.network
-    disk.spend(sum(len(use.path) for use in files) // 64 + len(network))
-    targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in dict.fromkeys(files)]
-    for use in sorted(guesses, key=lambda use: (use.path, use.access)):
-        targets.append(locate(use, cwd=cwd, home=home, disk=disk)._replace(is_guess=True))
+    disk.spend(len(network))
+    targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in files]
+    targets += [locate(use, cwd=cwd, home=home, disk=disk, is_guess=True) for use in guesses]
     targets = [target for target in targets if target.paths != ("/dev/null",)]
-    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool))
+    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool), is_understood)
 
 
 def _is_sandboxed(policy: Policy, tool: Tool | None) -> bool:

@@ -1,7 +1,10 @@
 """The guards' view of the file system, and the budget that bounds their work."""
 
 import os
+import sys
 from typing import NamedTuple
+
+_LONGEST_SURE = 1000  # characters that always fit in the longest path that the kernel takes
 
 
 class OverBudget(Exception):
@@ -34,11 +37,11 @@ class Disk:
         """Follow every link in an absolute path, whose end need not exist."""
         # Each part costs a look-up of the whole path so far.
         self.spend(1 + path.count("/") * (1 + len(path) // 1024))
-        return os.path.realpath(path)
+        return _resolved_by_linux(path) or os.path.realpath(path)
 
     def exists(self, path: str) -> bool:
         self.spend()
-        return os.path.lexists(path)
+        return _is_there(path)
 
     def is_folder(self, path: str) -> bool:
         self.spend()
@@ -67,3 +70,28 @@ class Disk:
                 return os.path.lexists(other) and os.path.samestat(os.lstat(path), os.lstat(other))
             path = folder
         return False
+
+
+def _is_there(path: str) -> bool:
+    """`lexists`, without the cost of an exception for each that isn't."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
+
+
+def _resolved_by_linux(path: str) -> str | None:
+    """What `realpath` would say, in one look-up and not one for each part. None wherever the two might differ."""
+    if sys.platform != "linux" or len(path) > _LONGEST_SURE or "/.." in path:
+        return None
+    existing = path
+    while existing and not _is_there(existing):
+        existing = existing.rpartition("/")[0]
+    try:
+        descriptor = os.open(existing, os.O_PATH)  # which opens nothing: no pipe blocks, and no lock is dropped
+        try:
+            real = os.readlink(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)
+    except OSError:  # a link that dangles or loops
+        return None
+    if not real.startswith("/") or real.endswith(" (deleted)"):
+        return None
+    return real if existing is path else os.path.normpath(real.rstrip("/") + path[len(existing) :])

@@ -3,7 +3,8 @@
 import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from barry.policy.disk import Disk
 from barry.policy.findings import finding, quote
@@ -17,6 +18,8 @@ _OWN_CWD = ("/proc/self/cwd", "/proc/thread-self/cwd")
 
 def absolute(path: str, *, cwd: str, home: str) -> str:
     """Undo `file://` and `~`, and start a relative path from `cwd`."""
+    if path.startswith("/"):
+        return path
     path = local_path(path) or path
     if path == "~" or path.startswith("~/"):
         return home + path[1:]
@@ -27,7 +30,7 @@ def normalise(path: str) -> str:
     return "/" + posixpath.normpath(path).lstrip("/")
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     """A `FileUse` with every path that it may turn out to mean."""
 
     use: FileUse
@@ -39,15 +42,18 @@ class Target(NamedTuple):
     """It is a folder, and which of its files are touched can't be known."""
 
 
-def locate(use: FileUse, *, cwd: str, home: str, disk: Disk) -> Target:
+def locate(use: FileUse, *, cwd: str, home: str, disk: Disk, is_guess: bool = False) -> Target:
+    disk.spend(len(use.path) // 64)
     given = absolute(use.path.partition("\0")[0], cwd=cwd, home=home)
     written = normalise(given)
     if written.startswith(_OWN_CWD):  # the daemon's own would be the wrong one
         given = written = normalise(cwd + written.partition("/cwd")[2])
-    paths = [written, disk.resolve(written)]
-    if ".." in given:  # the kernel follows a link before `..`, while some programs drop both
-        paths.append(disk.resolve(given))
-    return Target(use, tuple(dict.fromkeys(paths)), is_unplaced=given.startswith(cwd.rstrip("/") + "/…/"))
+    real = disk.resolve(written)
+    paths: tuple[str, ...] = (written,) if real == written else (written, real)
+    # The kernel follows a link before `..`, while some programs drop both.
+    if ".." in given and (by_the_kernel := disk.resolve(given)) not in paths:
+        paths = (*paths, by_the_kernel)
+    return Target(use, paths, given.startswith(cwd.rstrip("/") + "/…/"), is_guess)
 
 
 class FileGuard:

@@ -1,6 +1,6 @@
 """How a guard's objections are worded, and how they add up to a decision."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from protocol.policy import Bound, Decision, Field, Finding, Rule
@@ -14,7 +14,9 @@ ALLOWED = Decision("allow", "No bound objects.")
 def quote(text: str) -> str:
     """Part of a call, made short and safe to show: it may hold terminal escapes or undecodable bytes."""
     short = text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH // 2] + "…" + text[-_QUOTE_LENGTH // 2 :]
-    return f"`{''.join(char if char.isprintable() else ascii(char)[1:-1] for char in short)}`"
+    if not short.isprintable():
+        short = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
+    return f"`{short}`"
 
 
 def finding(
@@ -32,12 +34,10 @@ def refusal(cause: str) -> Decision:
     return Decision("deny", f"Denied by Barry: {cause}")
 
 
-def conclude(findings: Iterable[Finding], descriptions: Mapping[str, str]) -> Decision:
-    """The strictest verdict wins, and its reason doesn't depend on the order of the bounds."""
+def conclude(findings: Sequence[Finding], descriptions: Mapping[str, str]) -> Decision:
+    """Of one finding or more, the strictest wins. Its reason doesn't depend on the order of the bounds."""
     every = sorted(dict.fromkeys(findings), key=lambda found: found.bound)
     decisive = [found for found in every if found.verdict == "deny"] or every
-    if not decisive:
-        return ALLOWED
     first_by_bound = {found.bound: found for found in reversed(decisive)}
     explained = [_explain(first_by_bound[name], descriptions[name]) for name in sorted(first_by_bound)]
     return Decision(decisive[0].verdict, " ".join(explained[:_BOUNDS_EXPLAINED]), tuple(decisive))

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from barry.policy.shell.table import UNLISTED, Entry, Operands, Option, lookup
+from barry.policy.shell.table import COMMAND_ROLES, UNLISTED, Entry, Operands, Option, lookup
 from barry.policy.shell.unknown import UNKNOWN
-
-COMMAND_ROLES = frozenset({"command", "command-line", "remote-command", "remote-line", "arguments"})
-"""An operand with one of these roles takes all the words after it too."""
 
 _SYSTEM_FOLDERS = frozenset(
     {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin"}
@@ -108,6 +105,8 @@ def _only_values_so_far(reading: Reading) -> bool:
 
 
 def _starts_command(reading: Reading) -> bool:
+    if not reading.entry.runs_commands:
+        return False
     first = reading.layout().first
     if first and first[-1] in COMMAND_ROLES and len(reading.operands) >= len(first) - 1:
         reading.rest_role = first[-1]

@@ -69,7 +69,7 @@ class Commands(ABC):
     def simple(self, node: syntax.Simple, scope: Scope, setting: Setting) -> Outcome:
         expander = self.expander(scope, setting)
         succeeded, failed = self._simple(node, expander, setting)
-        if unset := {name: () for name in expander.defaulted if name not in scope.variables}:
+        if expander.defaulted and (unset := {name: () for name in expander.defaulted if name not in scope.variables}):
             # `${name:-default}` is followed a second time, as if the variable weren't set.
             without = replace(scope, variables={**scope.variables, **unset})
             also = self._simple(node, self.expander(without, setting), setting)

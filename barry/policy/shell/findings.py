@@ -93,5 +93,8 @@ class Findings:
         return UNKNOWN not in path and self.disk.exists(path)
 
     def script(self) -> Script:
-        guesses = frozenset([use for use, is_guess in self._files.items() if is_guess])
-        return Script(tuple(self.runs), tuple(self._files), tuple(self._network), self.unparsed, guesses=guesses)
+        files: list[FileUse] = []
+        guesses: list[FileUse] = []
+        for use, is_guess in self._files.items():
+            (guesses if is_guess else files).append(use)
+        return Script(tuple(self.runs), tuple(files), tuple(self._network), self.unparsed, guesses=tuple(guesses))

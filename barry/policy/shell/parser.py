@@ -23,6 +23,7 @@ _KEYWORD = re.compile(
 )
 _BLOCK_END = re.compile(rf"(?:then|elif|else|fi|do|done|esac|\}}){_WORD_END}|\)|;;|;&|\Z")
 _PLAIN_WORDS = re.compile(r"(?>(?:[\w./:@%+,=^-]++(?:[ \t]++|(?=[\n;&|)]|\Z)))+)", re.ASCII)
+_ONLY_PLAIN_WORDS = re.compile(r"[\w./-]++(?: [\w./:@%+,=^ -]*+)?", re.ASCII)
 _ASSIGNMENT = re.compile(r"([A-Za-z_](?>(?:\w|\\\n)*))(?:(\+?=)|\[(?=[^\n=]{0,200}\]\+?=))", re.ASCII)
 _REDIRECT = re.compile(r"([0-9]++|\{\w++\})?(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?")
 _EMPTY_PARENTHESES = re.compile(r"[ \t]*\([ \t]*\)")
@@ -47,6 +48,8 @@ class _Heredoc(NamedTuple):
 
 def parse(source: str, depth: int = 0) -> tuple[Node, str | None]:
     """The tree, and any syntax error. Bash runs what comes before an error, so the tree holds that much."""
+    if _ONLY_PLAIN_WORDS.fullmatch(source) and not source.startswith(_DECLARERS) and not _KEYWORD.match(source):
+        return syntax.Simple(source.rstrip(), [], list(source.split()), [], []), None
     commands: list[Node] = []
     try:
         _Parser(source, depth).whole(commands)
@@ -88,7 +91,7 @@ class _Parser(Scanner):
     def _peek(self) -> str:
         """Pass blanks and comments, and return the next character."""
         char = self.source[self.at : self.at + 1]
-        if char in " \t\\#":
+        if char and char in " \t\\#":
             self.at = skip(_BLANKS, self.source, self.at)
             return self.source[self.at : self.at + 1]
         return char

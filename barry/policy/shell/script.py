@@ -41,5 +41,5 @@ class Script(Struct, frozen=True):
     """Why the command, or a script inside it, couldn't be read."""
     too_large: str | None = None
     """Which limit the command is past."""
-    guesses: frozenset[FileUse] = frozenset()
-    """The folders among `files` of which it touches only a part that can't be known."""
+    guesses: tuple[FileUse, ...] = ()
+    """Further folders, of which it touches only a part that can't be known."""

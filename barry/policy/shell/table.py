@@ -14,6 +14,9 @@ from msgspec import Struct
 _FOLDER = Path(__file__).with_name("programs")
 _VERSION_SUFFIX = re.compile(r"(?<=[a-z])[0-9][0-9.]{0,8}\Z")
 
+COMMAND_ROLES = frozenset({"command", "command-line", "remote-command", "remote-line", "arguments"})
+"""An operand with one of these roles takes all the words after it too."""
+
 MARKS = {
     # Whether it is read-only
     "read-only": "changes nothing, unless a role or another mark says that it does",
@@ -129,6 +132,12 @@ class Entry:
     @cached_property
     def operands(self) -> Operands:
         return _operands(self.spec.operands)
+
+    @cached_property
+    def runs_commands(self) -> bool:
+        """Whether an operand of it can start a command, under any options."""
+        layouts = (self.operands, *(operands for _, operands in self.variants))
+        return any(COMMAND_ROLES.intersection(layout.first) for layout in layouts)
 
     @cached_property
     def variants(self) -> list[tuple[list[list[str]], Operands]]:

@@ -47,9 +47,9 @@ class _Walker(Commands):
         self._active: list[str] = []
 
     def follow(self, code: str, scope: Scope) -> None:
-        last = either(*self.run_code(code, scope, Setting())) or [scope]
+        outcome = self.run_code(code, scope, Setting())
         for trap, setting in self.traps[:]:
-            self.run_code(trap, merged(last), setting)
+            self.run_code(trap, merged(either(*outcome) or [scope]), setting)
         # A function that isn't called here may be by a later command, or by a child that inherits it.
         while self._uncalled:
             function, defined_in, setting = self._uncalled.popitem()[1]

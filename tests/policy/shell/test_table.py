@@ -1,10 +1,9 @@
 """The table of programs uses only words that the code understands."""
 
-from barry.policy.shell.arguments import COMMAND_ROLES
 from barry.policy.shell.effects import WORD_ROLES
 from barry.policy.shell.handlers import HANDLERS
 from barry.policy.shell.roles import PREPARING_ROLES
-from barry.policy.shell.table import MARKS, programs
+from barry.policy.shell.table import COMMAND_ROLES, MARKS, programs
 
 
 def entries():
