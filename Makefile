@@ -4,9 +4,12 @@ NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai
 	@earendil-works/pi-coding-agent@1.10.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 tsx@4.23.16
 GIT_SERVER := mcp-server-git==2026.10.19
+NPM_PEERS := cc-safety-net@2.4.5 supergateway@4.0.0 @anthropic-ai/sandbox-runtime@0.0.78
+fastmcp := fastmcp==4.2.10
+mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint bench tools
+.PHONY: demo test lint bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
@@ -20,9 +23,11 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.developing tools
-	@$(BIN)/python -m bench.guards
-	@$(BIN)/python -m bench.proxy
+# SUITES names some of those that bench/__main__.py lists. With none, all run and the chart is drawn.
+bench: peers
+	@$(BIN)/python -m bench $(SUITES)
+
+bench-rest: .venv/.developing tools
 	@$(BIN)/python -m bench.masks
 	@$(BIN)/python -m bench.runs
 	@$(BIN)/python -m bench.console
@@ -33,6 +38,9 @@ bench: .venv/.developing tools
 # It supplies Temporal too, afterwards, since two at once would contend for its cache.
 tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v micromamba),.tools/node .tools/temporal) .tools/git-server
 
+# What Barry is measured against. The two Python gateways need different versions of the MCP SDK.
+peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
+
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
@@ -41,6 +49,18 @@ tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v m
 .venv/.developing: .venv/.installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
 	@touch $@
+
+.venv/.measuring: .venv/.developing
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	@touch $@
+
+.peers/.installed: Makefile
+	npm install --prefix .peers --no-package-lock --no-audit --no-fund $(NPM_PEERS)
+	@touch $@
+
+.peers/fastmcp .peers/mcp-proxy:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check $($(@F)) || (rm -rf $@; false)
 
 .tools/.installed: Makefile
 	npm install --prefix .tools --no-package-lock --no-audit --no-fund $(NPM_TOOLS)

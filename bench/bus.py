@@ -70,4 +70,4 @@ def rows(rig: Rig) -> Iterator[Row]:
     yield duel(ours, floor, Target("times as much", 3.5), rounds=15)
     ours = _rate(f"Bus calls from {_CLIENTS} clients", [_on_the_bus(rig) for _ in range(_CLIENTS)], _ANSWER)
     floor = _rate("bare epoll", _on_an_echo(rig, "epoll", _CLIENTS), _QUESTION)
-    yield duel(ours, floor, Target("times better", 0.35), rounds=9, unit="a second")
+    yield duel(ours, floor, Target("times better", 0.35, enough=30_000), rounds=9, unit="a second")

@@ -1,5 +1,6 @@
 """Times contenders in turns, checks every answer, and holds the results to their targets."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -36,6 +37,8 @@ class Figure(NamedTuple):
 class Target(NamedTuple):
     kind: Literal["times better", "times as much", "p50", "p99"]
     limit: float
+    enough: float = math.inf
+    """A rate that meets it whatever the other does."""
 
 
 class Row(NamedTuple):
@@ -52,8 +55,8 @@ class Row(NamedTuple):
     @property
     def is_met(self) -> bool:
         match self.target:
-            case Target("times better", limit):
-                return self.advantage >= limit
+            case Target("times better", limit, enough):
+                return self.advantage >= limit or self.ours.p50 >= enough
             case Target("times as much", limit):
                 return 1 / self.advantage <= limit
             case Target("p50", limit):

@@ -32,7 +32,7 @@ def _ratio(row: Row) -> str:
 
 def _demand(target: Target, figure: Figure) -> str:
     return {
-        "times better": f"{target.limit:g}x" if target.limit >= 1 else f"{target.limit:g}",
+        "times better": f"{target.limit:g}x" if target.limit >= 1 else f"{target.limit:g} or {target.enough:,}",
         "times as much": f"at most {target.limit:g}x",
         "p50": f"at most {target.limit:g}",
         "p99": f"p99 under {target.limit:g} {figure.unit}",

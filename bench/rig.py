@@ -90,7 +90,7 @@ class Rig:
 
     def start(self, *command: str, **variables: str) -> subprocess.Popen[bytes]:
         """On pipes. It is ended with the rig."""
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1 << 20}
         with (self.root / "errors").open("ab") as errors:
             process = subprocess.Popen(
                 command, env=self.environment | variables, cwd=self.workspace, stderr=errors, **pipes

@@ -23,7 +23,8 @@ def _resident(rig: Rig) -> float:
 
 def _callers(rig: Rig, numbers: range) -> list[_Caller]:
     """Each has listed its tools, as a harness does, and stays connected to both points."""
-    workspaces, callers = [rig.project(f"project-{number}") for number in numbers], []
+    workspaces = [rig.project(f"project-{number}") for number in numbers]
+    callers: list[_Caller] = []
     for number, workspace, session in zip(numbers, workspaces, rig.sessions(*workspaces), strict=True):
         with rig.dial(session, "mcp").makefile("rwb", buffering=0) as mcp:
             for request in (gateway.greeting(), gateway.request("tools/list", {})):
