@@ -45,6 +45,9 @@ class Authority:
         self._admitted: dict[str, set[str]] = {}
         """The credentials that are good, by holder. A resumed session is the same holder with another."""
         self._revocations = 0
+        self._secret_file = os.fspath(home.secret_file)
+        self._last_owner: tuple[object, ...] = ()
+        """The credential that last matched the secret, and the state of its file then."""
 
     async def authenticate(self, credential: str, peer: socket.socket) -> Sender:
         seen = None
@@ -58,9 +61,18 @@ class Authority:
         return sender
 
     def still_holds(self, credential: str, sender: Sender) -> bool:
-        if sender == OWNER:
-            return _is_instance_secret(self._home, credential)
-        return credential in self._admitted.get(sender.id, ())
+        """Asked at each request, so the secret's file is read again only if it has changed."""
+        if sender != OWNER:
+            return credential in self._admitted.get(sender.id, ())
+        try:
+            file = os.stat(self._secret_file)
+        except OSError:
+            return False
+        now = (credential, file.st_ino, file.st_ctime_ns, file.st_size)
+        if now != self._last_owner and not _is_instance_secret(self._home, credential):
+            return False
+        self._last_owner = now
+        return True
 
     def notify(self, event: Event) -> None:
         if isinstance(event, Revoked):

@@ -3,12 +3,14 @@
 import math
 import os
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
 
 # One buffer serves every relay, so that an idle one costs no memory. Nothing awaits while it holds data.
 _SHARED = memoryview(bytearray(1 << 18))
+_NEXT_ADDRESS_SECONDS = 0.25
 
 
 async def accept(listener: socket.socket) -> socket.socket:
@@ -29,13 +31,52 @@ async def connect(sock: socket.socket, address: str | tuple[str, int]) -> socket
     try:
         with suppress(BlockingIOError):
             _prepared(sock).connect(address)
-        await trio.lowlevel.wait_writable(sock)
+        if not _is_connected(sock):
+            await trio.lowlevel.wait_writable(sock)
         if number := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
     except BaseException:
         sock.close()
         raise
     return sock
+
+
+async def dial(addresses: Sequence[str], port: int) -> socket.socket:
+    """The next address is tried as soon as one fails or is slow, and the first to answer wins (RFC 8305)."""
+    if len(addresses) == 1:
+        family = socket.AF_INET6 if ":" in addresses[0] else socket.AF_INET
+        return await connect(socket.socket(family), (addresses[0], port))
+    connected: list[socket.socket] = []
+    errors = [OSError("no address")]
+
+    async def attempt(address: str, failed: trio.Event) -> None:
+        try:
+            connected.append(await dial([address], port))
+            nursery.cancel_scope.cancel()
+        except OSError as error:
+            errors.append(error)
+            failed.set()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            for address in addresses:
+                nursery.start_soon(attempt, address, failed := trio.Event())
+                with trio.move_on_after(_NEXT_ADDRESS_SECONDS):
+                    await failed.wait()
+        if not connected:
+            raise errors[-1]
+        return connected.pop()
+    finally:
+        for spare in connected:
+            spare.close()
+
+
+def _is_connected(sock: socket.socket) -> bool:
+    """As it is at once, when the server is on this machine."""
+    with suppress(OSError):
+        sock.getpeername()
+        return True
+    return False
 
 
 def _prepared(sock: socket.socket) -> socket.socket:
@@ -45,12 +86,20 @@ def _prepared(sock: socket.socket) -> socket.socket:
     return sock
 
 
+def at_hand(sock: socket.socket, most: int, flags: int = 0) -> bytes | None:
+    """What has arrived already, if anything. Not for a loop, which would never let another task run."""
+    try:
+        return sock.recv(most, flags)
+    except BlockingIOError:
+        return None
+
+
 async def receive(sock: socket.socket, most: int, flags: int = 0) -> bytes:
     """Empty once the peer has finished sending."""
     while True:
         await trio.lowlevel.wait_readable(sock)
-        with suppress(BlockingIOError):
-            return sock.recv(most, flags)
+        if (data := at_hand(sock, most, flags)) is not None:
+            return data
 
 
 async def send_all(sock: socket.socket, data: bytes) -> None:

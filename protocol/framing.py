@@ -40,7 +40,7 @@ class FrameReader:
         self.limit = limit
         self._buffer = bytearray()
 
-    def feed(self, data: bytes | bytearray) -> None:
+    def feed(self, data: bytes | bytearray | memoryview) -> None:
         self._buffer += data
 
     @property
@@ -57,7 +57,7 @@ class FrameReader:
             raise TooLarge(self.limit)
         if len(buffer) < end:
             return None
-        body = bytes(buffer[_HEADER:end])
+        body = bytes(memoryview(buffer)[_HEADER:end])
         del buffer[:end]
         return body
 
@@ -68,7 +68,7 @@ class LineReader:
         self._buffer = bytearray()
         self._searched = 0
 
-    def feed(self, data: bytes | bytearray) -> None:
+    def feed(self, data: bytes | bytearray | memoryview) -> None:
         self._buffer += data
 
     @property
@@ -84,7 +84,7 @@ class LineReader:
         if end < 0:
             self._searched = len(buffer)
             return None
-        line = bytes(buffer[:end])
+        line = bytes(memoryview(buffer)[:end])
         del buffer[: end + 1]
         self._searched = 0
         return line

@@ -23,6 +23,7 @@ BARRY = {"name": "barry", "version": "1"}
 
 _ABSENT = msgspec.Raw(b"null")
 _encode = msgspec.json.Encoder().encode
+_decode_params = msgspec.json.Decoder[dict[str, Any] | None](dict[str, Any] | None).decode
 
 
 class Error(msgspec.Struct, omit_defaults=True):
@@ -39,7 +40,7 @@ class Envelope(msgspec.Struct):
     error: Error | None = None
 
     def parameters(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.params, type=dict[str, Any] | None) or {}
+        return _decode_params(self.params) or {}
 
 
 decode = msgspec.json.Decoder(Envelope).decode

@@ -14,6 +14,7 @@ import trio
 from actors.mcp.desk import Desk, Method, Params
 from actors.mcp.toolbox import Result
 from actors.mcp.upstream import Notify, UpstreamError
+from actors.runtime.bell import Room
 from actors.runtime.connection import Connection
 from protocol import jsonrpc
 
@@ -31,7 +32,7 @@ class Conversation:
     def __init__(self, connection: Connection, desk: Desk) -> None:
         self._connection, self._desk = connection, desk
         self._requests: dict[jsonrpc.Id, trio.CancelScope] = {}
-        self._room = trio.Semaphore(_MOST_REQUESTS)
+        self._room = Room(_MOST_REQUESTS)
         self._handshake_methods: dict[str, Method] = desk.methods | {
             "initialize": self._initialize,
             "ping": self._ping,
@@ -56,7 +57,7 @@ class Conversation:
 
     async def _take(self, message: jsonrpc.Envelope, nursery: trio.Nursery) -> None:
         if message.method is not None and message.id is not None:
-            await self._room.acquire()  # past the limit, the client waits
+            await self._room.enter()  # past the limit, the client waits
             self._requests[message.id] = scope = trio.CancelScope()
             nursery.start_soon(self._answer, message.id, message, scope)
         elif message.method == "notifications/cancelled":
@@ -74,7 +75,7 @@ class Conversation:
             self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, f"the parameters are not valid: {error}"))
         finally:
             self._requests.pop(id, None)
-            self._room.release()
+            self._room.leave()
 
     async def _result(self, id: jsonrpc.Id, message: jsonrpc.Envelope) -> Result:
         name, params = message.method or "", message.parameters()

@@ -17,6 +17,7 @@ from actors.enforcement import EnforcementPoint, GuardedSession
 from actors.proxy import http, socks
 from actors.proxy.company import CompanyProxies
 from actors.proxy.egress import HEAD_SECONDS, Destination, Egress, Refused, tunnel
+from actors.runtime.bell import Room
 from actors.runtime.children import Child
 from actors.runtime.dynamic import DynamicSupervisor
 from barry import sockets
@@ -49,7 +50,7 @@ class EgressProxy(EnforcementPoint):
             return await dial_inside(door, port) if sys.platform == "linux" and port not in ours else None
 
         egress = Egress(session, lifeline.reachable, CompanyProxies(lifeline.environment), own_server)
-        room, numbers = trio.Semaphore(MOST_CONNECTIONS), itertools.count()
+        room, numbers = Room(MOST_CONNECTIONS), itertools.count()
 
         async def attend(serve: _Serve, client: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
             task_status.started()
@@ -58,11 +59,11 @@ class EgressProxy(EnforcementPoint):
                     await serve(client, egress)
                     await _linger(client)
             finally:
-                room.release()
+                room.leave()
 
         async def accept_forever(listener: socket.socket, serve: _Serve) -> None:
             while True:
-                await room.acquire()
+                await room.enter()
                 work = partial(attend, serve, await sockets.accept(listener))
                 pool.start_child(Child(f"{self.address} connection {next(numbers)}", work, restart="temporary"))
 
@@ -72,9 +73,9 @@ class EgressProxy(EnforcementPoint):
 
 
 async def serve_proxied(client: socket.socket, egress: Egress) -> None:
-    first = b""
-    with trio.move_on_after(HEAD_SECONDS):
-        first = await sockets.receive(client, 1, socket.MSG_PEEK)
+    if (first := sockets.at_hand(client, 1, socket.MSG_PEEK)) is None:
+        with trio.move_on_after(HEAD_SECONDS):
+            first = await sockets.receive(client, 1, socket.MSG_PEEK)
     if first:
         await (socks.serve if first[0] == socks.VERSION else http.serve)(client, egress)
 
@@ -90,6 +91,8 @@ async def _serve_forwarded(client: socket.socket, egress: Egress) -> None:
 
 async def _linger(client: socket.socket) -> None:
     """Closing with bytes unread would reset the connection, and the client might never see why it was refused."""
+    if sockets.at_hand(client, 1) == b"":
+        return
     client.shutdown(socket.SHUT_WR)
     with trio.move_on_after(_LINGER_SECONDS):
         while await sockets.receive(client, 1 << 16):

@@ -23,7 +23,6 @@ HEAD_SECONDS = 30
 DIAL_SECONDS = 30
 IDLE_SECONDS = 3600
 
-_NEXT_ADDRESS_SECONDS = 0.25
 _LOOK_UP_SECONDS = 10
 _COURTESY_LOOK_UP_SECONDS = 2
 _ENDPOINT = Decision("allow", "The session's model and login are always reachable.")
@@ -154,34 +153,13 @@ async def _look_up(host: Host, seconds: float) -> list[str]:
 
 
 async def _dial(addresses: Sequence[str], port: int, what: str) -> socket.socket:
-    """The next address is tried as soon as one fails or is slow, and the first to answer wins (RFC 8305)."""
-    connected: list[socket.socket] = []
-    causes = ["its name has no address"]
-
-    async def attempt(address: str, failed: trio.Event) -> None:
-        try:
-            sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-            connected.append(await sockets.connect(sock, (address, port)))
-            nursery.cancel_scope.cancel()
-        except OSError as error:
-            causes.append(str(error.strerror).lower())
-            failed.set()
-
     try:
-        with trio.move_on_after(DIAL_SECONDS) as patience:
-            async with trio.open_nursery() as nursery:
-                for address in addresses:
-                    nursery.start_soon(attempt, address, failed := trio.Event())
-                    with trio.move_on_after(_NEXT_ADDRESS_SECONDS):
-                        await failed.wait()
-        if connected:
-            return connected.pop()
-    finally:
-        for spare in connected:
-            spare.close()
-    if patience.cancelled_caught:
-        raise Refused(HTTPStatus.GATEWAY_TIMEOUT, f"Barry's proxy had no answer from {what} in {DIAL_SECONDS} s.")
-    raise Refused(HTTPStatus.BAD_GATEWAY, f"Barry's proxy can't reach {what}: {causes[-1]}.")
+        with trio.move_on_after(DIAL_SECONDS):
+            return await sockets.dial(addresses, port)
+    except OSError as error:
+        cause = str(error.strerror).lower() if addresses else "its name has no address"
+        raise Refused(HTTPStatus.BAD_GATEWAY, f"Barry's proxy can't reach {what}: {cause}.") from None
+    raise Refused(HTTPStatus.GATEWAY_TIMEOUT, f"Barry's proxy had no answer from {what} in {DIAL_SECONDS} s.")
 
 
 async def _ask_for_tunnel(server: socket.socket, company: Company, wanted: Destination) -> None:

@@ -33,6 +33,7 @@ _LONGEST_PHRASE = 300
 
 async def serve(sock: socket.socket, egress: Egress) -> None:
     client = Peer(sock, h11.SERVER)
+    client.take_what_is_at_hand()
     try:
         while request := await _next_request(client):
             if request.method == b"CONNECT":
@@ -82,7 +83,7 @@ async def _connect(client: Peer, request: h11.Request, egress: Egress) -> None:
     if not isinstance(client.http.next_event(), h11.EndOfMessage):
         raise Refused(HTTPStatus.BAD_REQUEST, "A CONNECT request takes no body.")
     with await egress.open_tunnel("CONNECT", wanted) as server:
-        await client.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
+        await sockets.send_all(client.socket, b"HTTP/1.1 200 Connection established\r\n\r\n")
         await sockets.send_all(server, client.http.trailing_data[0])
         await tunnel(client.socket, server)
 

@@ -82,23 +82,24 @@ class Actor:
                     await self.start()
                     task_status.started()
                     while True:
-                        await self._dispatch(await mailbox.take())
+                        item = await mailbox.take()
+                        await (self._dispatch(item) if isinstance(item, Envelope) else self._hear(item))
 
-    async def _dispatch(self, item: Envelope | Event) -> None:
-        kind = type(item if isinstance(item, Event) else item.request)
-        handler, concurrently = self._handlers.get(kind, (None, False))
-        if isinstance(item, Event):
-            if handler:
-                await handler(item)
-        elif not handler:
-            item.reply(Refusal(f"{self.address} does not handle {kind.__name__}"))
+    async def _hear(self, event: Event) -> None:
+        if handling := self._handlers.get(type(event)):
+            await handling[0](event)
+
+    async def _dispatch(self, envelope: Envelope) -> None:
+        handler, concurrently = self._handlers.get(kind := type(envelope.request), (None, False))
+        if not handler:
+            envelope.reply(Refusal(f"{self.address} does not handle {kind.__name__}"))
         elif not concurrently:
-            await self._answer(handler, item)
+            await self._answer(handler, envelope)
         elif self._concurrent >= _MOST_CONCURRENT:
-            item.reply(NotDelivered(f"{self.address} is overloaded; try again"))
+            envelope.reply(NotDelivered(f"{self.address} is overloaded; try again"))
         else:
             self._concurrent += 1
-            self.tasks.start_soon(self._answer, partial(self._in_time, handler), item)
+            self.tasks.start_soon(self._answer, partial(self._in_time, handler), envelope)
 
     async def _in_time(self, handler: Callable[..., Awaitable[Any]], request: Request[Any], sender: Sender) -> Any:
         try:

@@ -9,7 +9,8 @@ import trio
 
 from protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError
 
-_RECEIVE_SIZE = 1 << 16
+# Shared, since a new buffer for each read is slow at this size. Nothing awaits while it holds data.
+_RECEIVED = memoryview(bytearray(1 << 18))
 _OUTBOX_LIMIT = 2 * MAX_MESSAGE
 _FAREWELL_SECONDS = 1
 
@@ -22,7 +23,7 @@ class Connection:
         self.reader = reader
         self.patience = math.inf
         """The seconds that the peer has to finish a message that it has begun."""
-        self._socket = sock
+        self._socket, self._descriptor = sock, sock.fileno()
         self._outbox = bytearray()
         self._backlog = trio.lowlevel.ParkingLot()
         self._broken = False
@@ -34,20 +35,20 @@ class Connection:
             if self.reader.buffered:
                 deadline = min(deadline, trio.current_time() + self.patience)
                 with trio.move_on_at(deadline) as waiting:
-                    await trio.lowlevel.wait_readable(self._socket)
+                    await trio.lowlevel.wait_readable(self._descriptor)
                 if waiting.cancelled_caught:
                     raise ProtocolError(f"a message took more than {self.patience:g} s to arrive")
             else:
-                await trio.lowlevel.wait_readable(self._socket)
+                await trio.lowlevel.wait_readable(self._descriptor)
             try:
-                data = self._socket.recv(_RECEIVE_SIZE)
+                size = self._socket.recv_into(_RECEIVED)
             except BlockingIOError:
                 continue
             except OSError:
                 return None
-            if not data:
+            if not size:
                 return None
-            self.reader.feed(data)
+            self.reader.feed(_RECEIVED[:size])
         return None if self._broken else message
 
     def send(self, data: bytes) -> None:

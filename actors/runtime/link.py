@@ -84,9 +84,9 @@ class Link:
     def _take(self, message: bus.Frame) -> None:
         trusted = self._peer is None
         match message:
-            case bus.Ask(id, request, on_behalf_of) if sender := self._peer or on_behalf_of:
-                envelope = Envelope(bus.decode(request, self._requests), sender, partial(self._reply, id))
-                self._router.deliver(envelope, came_by=self)
+            case bus.Ask() if sender := self._peer or message.on_behalf_of:
+                request = bus.decode(message.request, self._requests)
+                self._router.deliver(Envelope(request, sender, partial(self._reply, message.id)), came_by=self)
             case bus.Answer(id) if id in self._pending:
                 reply = bus.decode_reply(message, self._pending[id].request)
                 self._pending.pop(id).reply(reply)

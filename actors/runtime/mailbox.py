@@ -2,14 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import trio
 
+from actors.runtime.bell import Waker
 from protocol.messages import Event, NotDelivered, Request, Sender, Unavailable
 
 
-class Envelope(NamedTuple):
+class Envelope(msgspec.Struct, frozen=True):
     request: Request[Any]
     sender: Sender
     reply: Callable[[Any], None]
@@ -26,7 +28,7 @@ class Mailbox:
     def __init__(self, address: str, capacity: int = 1024) -> None:
         self._address, self._capacity = address, capacity
         self._queue: deque[Envelope | Event] = deque()
-        self._waiting = trio.lowlevel.ParkingLot()
+        self._waker = Waker()
         self._events = 0
         self._missed_events = False
         self._closed = False
@@ -49,11 +51,11 @@ class Mailbox:
     async def take(self) -> Envelope | Event:
         """Yields to other tasks only when empty: the capacity bounds how long a drain can last."""
         while not self._queue:
-            await self._waiting.park()
+            await self._waker.sleep()
         await trio.lowlevel.checkpoint_if_cancelled()
         if self._missed_events:
             raise MissedEvents(f"{self._address} fell more than {self._capacity} events behind")
-        if isinstance(item := self._queue.popleft(), Event):
+        if not isinstance(item := self._queue.popleft(), Envelope):
             self._events -= 1
         return item
 
@@ -66,4 +68,4 @@ class Mailbox:
 
     def _put(self, item: Envelope | Event) -> None:
         self._queue.append(item)
-        self._waiting.unpark()
+        self._waker.wake()

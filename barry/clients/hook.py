@@ -51,9 +51,10 @@ def main() -> int:
             f"Denied by Barry: its gate can't be reached ({error}), so no call is allowed. "
             "Ask the user to run `barry up`, then try again.\n"
         )
+        sys.stderr.flush()
         return 2
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    posix._exit(main())  # an orderly exit would add a tenth

@@ -6,6 +6,7 @@ so the harness never has to.
 
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -16,6 +17,8 @@ GREETING_SECONDS = 10
 DRAIN_SECONDS = 30
 LONGEST_LINE = 32 << 20
 HANDSHAKE = ("initialize", "notifications/initialized")
+# The daemon starts every answer so, and a large result needn't be parsed to learn whose it is.
+ANSWER = re.compile(rb'\{"jsonrpc":"2\.0","id":(-?[0-9]+|"(?:[^"\\]|\\.)*"),')
 
 
 def envelope(line: bytes) -> tuple[Any, Any]:
@@ -74,7 +77,7 @@ class Relay:
         try:
             daemon.settimeout(GREETING_SECONDS)
             daemon.connect(self._address)
-            lines = daemon.makefile("rb")
+            lines = daemon.makefile("rb", 1 << 18)
             if lines.readline() != b"ready\n":
                 raise ConnectionError("it hung up")
             daemon.sendall(os.environb.get(b"BARRY_SESSION_TOKEN", b"") + b"\n")
@@ -92,11 +95,10 @@ class Relay:
     def _pump(self, daemon: socket.socket, lines: BinaryIO) -> None:
         with suppress(OSError), daemon, lines:
             while (line := lines.readline()).endswith(b"\n"):
-                id, method = envelope(line)
                 with self._changed:
                     self._write(line)
-                    if method is None:
-                        self._in_flight.discard(id)
+                    if answered := ANSWER.match(line):
+                        self._in_flight.discard(json.loads(answered[1]))
                         self._changed.notify_all()
         with self._changed:
             self._fail_in_flight()

@@ -17,6 +17,7 @@ SHORTEST = 6
 _SHORTEST_LINE = 16
 _BASE64_COLUMNS = 76
 _CUT = "…"
+_RARE_ESCAPE = re.compile(r"\\[u/]")
 
 
 class Mask:
@@ -30,7 +31,8 @@ class Mask:
         }
         # The longest first, in case one value holds another.
         self._forms = sorted(self._labels, key=len, reverse=True)
-        self._forms_in_json = {json.dumps(form, ensure_ascii=False)[1:-1] for form in self._forms}
+        self._telltales = _shortest_of(self._forms)
+        self._telltales_in_json = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._telltales]
 
     def text(self, text: str) -> str:
         if present := [form for form in self._forms if form in text]:
@@ -53,13 +55,12 @@ class Mask:
     def message(self, message: T) -> T:
         """`value`, with a quick way out for the usual case."""
         encoded = msgspec.msgpack.encode(message).decode(errors="replace")
-        return self.value(message) if _CUT in encoded or any(form in encoded for form in self._forms) else message
+        return self.value(message) if _CUT in encoded or any(it in encoded for it in self._telltales) else message
 
     def json(self, raw: msgspec.Raw) -> msgspec.Raw:
         """JSON can spell one string in many ways, so any that has such an escape is decoded."""
-        text = bytes(raw).decode(errors="replace")
-        may_hide_one = bool(self._forms) and ("\\u" in text or "\\/" in text)
-        if not may_hide_one and not any(form in text for form in self._forms_in_json):
+        text = str(raw, errors="replace")
+        if not self._forms or not (_RARE_ESCAPE.search(text) or any(it in text for it in self._telltales_in_json)):
             return raw
         return msgspec.Raw(json.dumps(self.value(json.loads(text))).encode())
 
@@ -72,6 +73,12 @@ class Mask:
                 text = text.replace(form[:length] + _CUT, self._labels[form] + _CUT)
                 text = text.replace(_CUT + form[-length:], _CUT + self._labels[form])
         return text
+
+
+def _shortest_of(forms: list[str]) -> list[str]:
+    """A text with none of these has no form at all. Base64 alone gives each value forms that hold one another."""
+    known = set(forms)
+    return [form for form in forms if not any(form[:-cut] in known for cut in (1, 2))]
 
 
 def _forms(value: str) -> Iterator[str]:
