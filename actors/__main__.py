@@ -48,6 +48,7 @@ def main() -> int:
 
 def run_apart(address: str, home: Home) -> None:
     logs.log_to_parent()
+    os.nice(tree.NICENESS.get(address, 0))
     router = Router()
     start = partial(tree.run_actor, address, router, home)
     trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))

@@ -35,13 +35,14 @@ ACTORS = {
     "workers.hub": "actors.workers.hub:Hub",
     "http.api": "actors.http.server:HttpApi",
 }
-_ALWAYS_ISOLATED = ("egress.proxy",)  # so that bulk traffic can't delay a ruling
+NICENESS = {"egress.proxy": 10}
+"""These always have a process of their own, at a lower priority, so that bulk traffic can't delay a ruling."""
 WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 
 def apart(*, isolate: bool) -> list[str]:
     """The actors that get a process each."""
-    return [address for address in ACTORS if isolate or address in _ALWAYS_ISOLATED]
+    return [address for address in ACTORS if isolate or address in NICENESS]
 
 
 def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isolate: bool) -> Supervisor:

@@ -4,10 +4,10 @@ import stat
 from pathlib import Path
 
 from barry.catalog.library import Library
-from barry.catalog.places import repository_root
 from barry.catalog.policies import definitions_for, required_bounds
 from barry.manifests.identity import BASE, RESERVED
 from barry.manifests.reader import Located, ManifestError
+from barry.repositories import repository_root
 from protocol.identities import Chosen
 
 MARKER = ".barry"

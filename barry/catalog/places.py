@@ -10,6 +10,7 @@ from barry.catalog.library import Library
 from barry.home import INSTALLATION
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
+from barry.repositories import repository_root
 from protocol.resolver import Selection
 
 _PACKAGES = ("actors", "bags", "barry", "protocol")
@@ -20,10 +21,6 @@ _MOVABLE = {
     "xdg-config": (".config", "XDG_CONFIG_HOME"),
     "xdg-data": (".local/share", "XDG_DATA_HOME"),
 }
-
-
-def repository_root(folder: Path) -> Path | None:
-    return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), None)
 
 
 def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, ...]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from barry.catalog.places import repository_root
+from barry.repositories import repository_root
 
 _REGULAR_FILE = b"100"
 _SECONDS = 30

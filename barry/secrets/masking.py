@@ -17,7 +17,6 @@ SHORTEST = 6
 _SHORTEST_LINE = 16
 _BASE64_COLUMNS = 76
 _CUT = "…"
-_RARE_ESCAPE = re.compile(r"\\[u/]")
 
 
 class Mask:
@@ -60,7 +59,8 @@ class Mask:
     def json(self, raw: msgspec.Raw) -> msgspec.Raw:
         """JSON can spell one string in many ways, so any that has such an escape is decoded."""
         text = str(raw, errors="replace")
-        if not self._forms or not (_RARE_ESCAPE.search(text) or any(it in text for it in self._telltales_in_json)):
+        may_hide_one = bool(self._forms) and "\\" in text and ("\\u" in text or "\\/" in text)
+        if not may_hide_one and not any(it in text for it in self._telltales_in_json):
             return raw
         return msgspec.Raw(json.dumps(self.value(json.loads(text))).encode())
 
@@ -76,7 +76,7 @@ class Mask:
 
 
 def _shortest_of(forms: list[str]) -> list[str]:
-    """A text with none of these has no form at all. Base64 alone gives each value forms that hold one another."""
+    """Without those that only add a character or two to another, as some in base64 do: a search needs no more."""
     known = set(forms)
     return [form for form in forms if not any(form[:-cut] in known for cut in (1, 2))]
 
