@@ -21,8 +21,8 @@ from actors.runtime.router import Router
 from actors.runtime.spares import fork_spares
 from barry.home import Home, write_atomically
 from barry.lifecycle import try_lock
-from barry.stores.snapshots import finish_restore
 from barry.tokens import new_token
+from barry.upkeep.snapshots import finish_restore
 from barry.wire import listen
 
 log = logging.getLogger("daemon")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import trio
 
 from actors.base import HomeActor
-from actors.identities import with_library
+from actors.library import with_library
 from actors.logs import current_service, keep_out_of_logs
 from actors.runtime.actor import hears
 from actors.runtime.children import Backoff, Child, Ignore, Intensity

@@ -2,29 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-import trio
+from typing import Any
 
 from actors.base import HomeActor
+from actors.library import with_library
 from actors.runtime.actor import RequestHandler, handles
 from barry.catalog import changes
 from barry.catalog.choice import choose
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
-from barry.home import Home
 from protocol import identities as messages
-from protocol.messages import Refusal, Reply, Request, Sender
-
-T = TypeVar("T")
-
-
-async def with_library(home: Home, work: Callable[[Library], T]) -> T:
-    """In a thread, since a large manifest must not hold up a ruling."""
-    try:
-        return await trio.to_thread.run_sync(lambda: work(Library(home)))
-    except OSError as error:
-        raise Refusal(f"{error.filename or home.root}: {error.strerror}.") from error
+from protocol.messages import Reply, Request, Sender
 
 
 def _bag_changed_by(request: object, reply: object) -> str | None:

@@ -12,7 +12,7 @@ import trio
 from msgspec.structs import replace
 
 from actors.base import HomeActor
-from actors.identities import with_library
+from actors.library import with_library
 from actors.runtime.actor import handles
 from barry.bags.offer import Offered
 from barry.catalog import inspection as inspections

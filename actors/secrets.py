@@ -1,7 +1,7 @@
 """`secrets.broker`: the only reader of secret sources, and the issuer of Barry's own credentials."""
 
 from actors.base import HomeActor
-from actors.identities import with_library
+from actors.library import with_library
 from actors.runtime.actor import handles, hears
 from actors.tokens import Tokens
 from barry import tokens

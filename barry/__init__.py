@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from barry.bags.api import Context, ReadPath, ShellCommand, ToolError, Url, WritePath, tool
 
 if TYPE_CHECKING:
-    from barry.bags.testing import BagTester
+    from barry.testing import BagTester
 
 __all__ = ["BagTester", "Context", "ReadPath", "ShellCommand", "ToolError", "Url", "WritePath", "tool"]
 
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """`BagTester` loads the guards, which no command or tool should wait for."""
     if name != "BagTester":
         raise AttributeError(name)
-    from barry.bags.testing import BagTester
+    from barry.testing import BagTester
 
     return BagTester

@@ -38,6 +38,11 @@ class Sender(Message):
     by_a_tool: bool = False
     """Whether a session asks through one of Barry's tools, whose call has been judged and approved."""
 
+    @property
+    def session(self) -> str | None:
+        """Its id, if the sender is a session."""
+        return self.id if self.kind == "session" else None
+
     def may_send(self, kind: type[Request[Any]]) -> bool:
         return self.kind in kind.open_to or not kind.open_to.isdisjoint(self.scopes)
 

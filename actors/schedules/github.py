@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 import msgspec
 
-from actors.identities import with_library
+from actors.library import with_library
 from actors.runtime.router import Router
 from barry.catalog.library import Library
 from barry.home import Home

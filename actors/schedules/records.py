@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import aiosqlite
 import msgspec
 
+from barry.schedules.timetable import Missed, Standing
 from barry.stores.store import Store
-from barry.timetable import Missed, Standing
 from protocol.framing import encode
 from protocol.runs import Slot
 

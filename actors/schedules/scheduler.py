@@ -18,23 +18,22 @@ import trio
 from msgspec.structs import replace
 
 from actors.base import HomeActor
-from actors.identities import with_library
+from actors.library import with_library
 from actors.runtime.actor import handles, hears
 from actors.runtime.bell import Bell
 from actors.schedules import github
 from actors.schedules.records import Records, Row
 from actors.schedules.survey import Survey, problems_of, take_survey
-from actors.sessions.records import asker
-from barry import timetable, triggers
 from barry.actions.contracts import as_json, parse, read_inputs
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
 from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
+from barry.schedules import timetable, triggers
+from barry.schedules.timetable import Firing, Standing
 from barry.stores import schemas
 from barry.stores.store import open_store
-from barry.timetable import Firing, Standing
 from barry.wording import counted, listed, suggest
 from protocol import schedules
 from protocol.actions import LONGEST_INPUTS
@@ -293,7 +292,7 @@ class Scheduler(HomeActor):
         return (await self._describe([id]))[0]
 
     async def _visible_to(self, sender: Sender) -> list[str]:
-        session = await self.router.call(FindSession(sender.id)) if asker(sender) else None
+        session = await self.router.call(FindSession(sender.id)) if sender.session else None
         await self._rescan()
         live = (id for id, standing in sorted(self._standings.items()) if not standing.gone)
         return [id for id in live if not session or self._identity_of(id) == session.identity]

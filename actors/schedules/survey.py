@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from actors.schedules.records import Pack
 from barry.catalog.actions import Catalog
+from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
 from barry.catalog.schedules import Scheduled
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
-from barry.policy.definitions import Bag, Definitions
 from protocol.messages import Refusal
 
 

@@ -20,7 +20,7 @@ from actors.runtime.bell import Bell
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
 from actors.sessions.pruning import prune_worktrees
-from actors.sessions.records import Records, Stored, asker, plain_title
+from actors.sessions.records import Records, Stored, plain_title
 from actors.sessions.transcripts import Transcripts
 from barry import tokens
 from barry.home import SESSION
@@ -89,7 +89,7 @@ class Sessions(HomeActor):
                 await self._records.find(id, sender, "steer")
             elif earlier:
                 raise Refusal("a session with this id exists already.")
-            return await self._open(id, request, earlier.parent if earlier else asker(sender))
+            return await self._open(id, request, earlier.parent if earlier else sender.session)
         except Refusal:
             self.router.publish(Revoked(id))
             raise
@@ -243,7 +243,7 @@ class Sessions(HomeActor):
 
     @handles(sessions.PruneWorktrees, concurrently=True)
     async def prune(self, request: sessions.PruneWorktrees, sender: Sender) -> sessions.Pruned:
-        identity = (await self._records.find(sender.id)).identity if asker(sender) else None
+        identity = (await self._records.find(sender.id)).identity if sender.session else None
         own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
         known = Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces)
         before = time.time() - request.older_than_days * 86400

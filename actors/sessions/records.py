@@ -34,11 +34,7 @@ _NO_FREER = """EXISTS (
     )
 )"""
 WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})", "steer": f"(?1 IS NULL OR {_FAMILY})"}
-"""Conditions on `sessions`. Their first parameter is `asker(sender)`."""
-
-
-def asker(sender: Sender) -> str | None:
-    return sender.id if sender.kind == "session" else None
+"""Conditions on `sessions`. Their first parameter is `sender.session`."""
 
 
 def plain_title(text: str) -> str:
@@ -178,7 +174,7 @@ class Records:
         rows = await self._store.query(
             f"SELECT {', '.join(_FIELDS)} FROM sessions WHERE {condition} AND {WITHIN[reach]} "
             f"ORDER BY rowid DESC LIMIT {limit:d}",
-            *(asker(sender), *values),
+            *(sender.session, *values),
         )
         return [Session(*map(_shown, _FIELDS, row)) for row in rows]
 

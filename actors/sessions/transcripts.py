@@ -9,7 +9,7 @@ from pathlib import Path
 import aiosqlite
 import msgspec
 
-from actors.sessions.records import WITHIN, asker
+from actors.sessions.records import WITHIN
 from barry.sessions.journal import read_from
 from barry.stores.store import Store
 from protocol.framing import encode
@@ -53,7 +53,7 @@ class Transcripts:
             f"""SELECT sessions.id, title, entries.time, snippet(words, 0, '', '', '…', 40)
             FROM words(?2) JOIN entries ON entries.id = words.rowid JOIN sessions ON sessions.id = entries.session
             WHERE {WITHIN["read"]} ORDER BY rank LIMIT ?3""",
-            *(asker(sender), words, limit),
+            *(sender.session, words, limit),
         )
         return [Match(*row) for row in rows]
 

@@ -7,8 +7,8 @@ import trio
 
 from actors.runtime.bell import Bell
 from actors.runtime.router import Router
-from barry.bags.notifier import notify
 from barry.home import Home
+from barry.notifier import notify
 from barry.stores.store import Store
 from barry.wording import counted
 from protocol.messages import Refusal

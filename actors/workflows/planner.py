@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import trio
 from msgspec.structs import replace
 
-from actors.identities import with_library
+from actors.library import with_library
 from actors.runtime.router import Router
 from actors.workflows.records import Heading
 from barry.actions.contracts import as_json, read_inputs
@@ -22,9 +22,9 @@ from barry.catalog.packing import packed_bag
 from barry.catalog.policies import resolve_selection
 from barry.catalog.schedules import Scheduled
 from barry.harnesses.models import doubt_about
-from barry.harnesses.names import harness_id
 from barry.home import SHIPPED_BAGS, Home
 from barry.lifecycle import basics_of
+from barry.manifests.harnesses import harness_id
 from barry.manifests.inheritance import Identity
 from barry.policy import tools
 from barry.policy.decide import Compiled, is_listed

@@ -9,12 +9,11 @@ from functools import partial
 import trio
 
 from actors.base import HomeActor
-from actors.identities import with_library
 from actors.keepers import open_lifeline
+from actors.library import with_library
 from actors.runtime.actor import handles, hears
 from actors.runtime.children import Backoff, Child, Intensity, describe
 from actors.runtime.dynamic import DynamicSupervisor
-from actors.sessions.records import asker
 from actors.workflows.driver import Driver, Means
 from actors.workflows.notices import Notices
 from actors.workflows.planner import Planner, Starter, Wanted
@@ -87,12 +86,12 @@ class Runtime(HomeActor):
 
     @handles(runs.ListActions, concurrently=True)
     async def list_actions(self, request: runs.ListActions, sender: Sender) -> list[Action]:
-        identity = (await self._starter(sender.id)).policy.identity if asker(sender) else request.identity
+        identity = (await self._starter(sender.id)).policy.identity if sender.session else request.identity
 
         def read(library: Library) -> list[Action]:
             catalog = Catalog(library, library.packed(library.identity(identity)))
             return (
-                [catalog.find(request.name, or_job=not asker(sender))]
+                [catalog.find(request.name, or_job=not sender.session)]
                 if request.name
                 else catalog.matching(request.query)
             )
@@ -101,7 +100,7 @@ class Runtime(HomeActor):
 
     @handles(runs.StartRun, concurrently=True)
     async def start_run(self, request: runs.StartRun, sender: Sender) -> runs.Run:
-        starter = await self._starter(sender.id) if asker(sender) else None
+        starter = await self._starter(sender.id) if sender.session else None
         if starter and request.worktree:
             raise Refusal("a session may not make a worktree; run this outside the session.")
         wanted = Wanted(
@@ -250,7 +249,7 @@ class Runtime(HomeActor):
 
     @handles(runs.CancelRun, concurrently=True)
     async def cancel(self, request: runs.CancelRun, sender: Sender) -> runs.Run:
-        run = await self._records.find(request.run, asker(sender))
+        run = await self._records.find(request.run, sender.session)
         if run.id not in self._drivers:
             raise Refusal(f"that run has ended already, as `{run.status}`.")
         family = [self._drivers[run.id]]
@@ -334,12 +333,12 @@ class Runtime(HomeActor):
         driver = self._drivers.get(id := await self._reachable(request.run, sender))
 
         def assignment() -> str | None:
-            return driver.assignment if driver and driver.heading.session == asker(sender) else None
+            return driver.assignment if driver and driver.heading.session == sender.session else None
 
         with trio.move_on_after(_WAIT_SECONDS):
             while driver and id in self._drivers and not assignment():
                 await driver.changed.next.wait()
-        warnings = await self._records.warnings(id) if asker(sender) else ()
+        warnings = await self._records.warnings(id) if sender.session else ()
         return runs.Standing(await self._records.find(id), assignment(), warnings)
 
     @handles(runs.ReadLog, concurrently=True)
@@ -357,7 +356,7 @@ class Runtime(HomeActor):
 
     @handles(runs.ListRuns, concurrently=True)
     async def list_runs(self, request: runs.ListRuns, sender: Sender) -> runs.Page:
-        return await self._records.page(request, asker(sender))
+        return await self._records.page(request, sender.session)
 
     @handles(runs.SummariseRuns, concurrently=True)
     async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> list[runs.Summary]:
@@ -369,6 +368,6 @@ class Runtime(HomeActor):
 
     async def _reachable(self, name: str, sender: Sender) -> str:
         """A retried agent also reaches the runs that its earlier attempts started."""
-        if not (session := asker(sender)):
+        if not (session := sender.session):
             return name if name in self._drivers else (await self._records.find(name)).id
         return (await self._records.find(name, session, (await self._starter(session)).policy.run)).id

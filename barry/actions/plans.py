@@ -1,9 +1,8 @@
 """What a run is to do, settled as it starts. It is stored, so no later edit to a manifest changes a run."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from barry.actions.contracts import accepted_inputs, as_json, properties_of
-from barry.catalog.actions import Tree
 from protocol.actions import Action, Json
 from protocol.policy import PackedBag, Value
 from protocol.resolver import Selection
@@ -13,6 +12,11 @@ Phase = Literal["preflight", "work", "validate"]
 
 _PROCESS_SECONDS = 600
 _AGENT_SECONDS = 1800
+
+
+class Tree(NamedTuple):
+    action: Action
+    children: tuple["Tree", ...] = ()
 
 
 class Step(Value):

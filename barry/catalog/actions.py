@@ -3,20 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from barry.actions import paths
 from barry.actions.contracts import as_json, checked_schema
+from barry.actions.plans import Tree
 from barry.bags.programs import python_of
 from barry.bags.search import rank
+from barry.catalog.definitions import Bag
 from barry.catalog.library import MAX_DEPTH, Library, files_named
 from barry.catalog.packing import packed_bag
 from barry.manifests import action as written
 from barry.manifests.instruction import without_front_matter
 from barry.manifests.reader import Located, ManifestError, origin_of
-from barry.policy.definitions import Bag
 from barry.wording import listed, suggest
 from protocol.actions import Action, Check, Requirements
 from protocol.messages import Refusal
@@ -27,11 +27,6 @@ FILE_NAME = "action.yaml"
 _PLACES = ("actions", "skills")
 _MOST_STEPS = 200
 _MOST_MATCHES = 10
-
-
-class Tree(NamedTuple):
-    action: Action
-    children: tuple["Tree", ...] = ()
 
 
 class Catalog:

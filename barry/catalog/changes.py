@@ -12,10 +12,10 @@ from barry.catalog.choice import confirmation_key
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity, problem_of
 from barry.catalog.library import Library, identity_file_in
 from barry.catalog.rewriting import render
-from barry.harnesses.names import harness_id
 from barry.home import write_atomically
 from barry.manifests.bounds import NAME
 from barry.manifests.convert import convert
+from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
 from barry.manifests.reader import ManifestError, parse
 from barry.wording import listed

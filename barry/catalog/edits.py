@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from barry.catalog.rewriting import rewritten
-from barry.harnesses.names import harness_id
 from barry.manifests import legacy
+from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import IdentityFile
 from protocol.identities import AddEntry, AssignVault, DeclareSecrets, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
 from protocol.messages import Refusal

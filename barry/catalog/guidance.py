@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.manifests.inheritance import Identity
 from barry.manifests.instruction import read_instruction
 from barry.manifests.reader import ManifestError, origin_of
-from barry.policy.definitions import Bag, Definitions
 from barry.wording import suggest
 from protocol.policy import Instruction
 from protocol.resolver import Trait

@@ -12,6 +12,7 @@ import msgspec
 
 from barry.catalog import guidance
 from barry.catalog.actions import Catalog
+from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
@@ -20,7 +21,6 @@ from barry.catalog.policies import definitions_for, required_bounds, resolve_sel
 from barry.catalog.schedules import Scheduled
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import ManifestError, origin_of
-from barry.policy.definitions import Bag, Definitions
 from barry.stores.sql_files import read_migrations
 from protocol.messages import Refusal
 from protocol.policy import Bound, PackedBag, Policy

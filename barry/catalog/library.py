@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from barry.catalog.definitions import Bag
 from barry.catalog.registry import Registry
 from barry.home import SHIPPED_BAGS, Home
 from barry.manifests import bag as bag_yaml
@@ -17,7 +18,6 @@ from barry.manifests.convert import convert
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, BagSettings, IdentityFile, entries
 from barry.manifests.inheritance import Identity, Layer, inherit
 from barry.manifests.reader import Located, ManifestError, Node, origin_of
-from barry.policy.definitions import Bag
 from barry.wording import suggest
 
 MAX_DEPTH = 32

@@ -10,13 +10,13 @@ from pathlib import Path
 from barry.catalog import guidance
 from barry.catalog.actions import FILE_NAME as ACTION_FILE
 from barry.catalog.actions import Catalog
+from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.inspection import Inspection, inspect_bag
 from barry.catalog.library import Library
 from barry.catalog.policies import default_selection, resolve_selection
 from barry.catalog.schedules import timings_of
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
-from barry.policy.definitions import Bag, Definitions
 from protocol.actions import Action
 from protocol.resolver import Outline, OutlineBag, Selection
 

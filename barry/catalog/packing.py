@@ -1,12 +1,12 @@
 """A bag's manifest as all that running it needs, so that a live session never reads the file again."""
 
 from barry.bags.environment import environment_of
+from barry.catalog.definitions import Bag
 from barry.catalog.library import Library
 from barry.catalog.stores import stores_of
 from barry.manifests.inheritance import Identity
 from barry.manifests.programs import ServerEntry, ToolEntry, secrets_in
 from barry.manifests.reader import origin_of
-from barry.policy.definitions import Bag
 from protocol.policy import Hook, McpServer, PackedBag, Role, ToolHints
 
 

@@ -4,17 +4,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from barry.catalog import guidance
+from barry.catalog import guidance, resolve
 from barry.catalog.actions import Catalog
+from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
-from barry.harnesses.names import DEFAULT_HARNESS
+from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
-from barry.policy import resolve
-from barry.policy.definitions import Bag, Definitions
 from protocol import resolver
 from protocol.resolver import HarnessSettings, Resolved, Selection, Standing
 

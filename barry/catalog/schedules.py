@@ -5,34 +5,18 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
-from barry import triggers
 from barry.actions.plans import steps_of
 from barry.catalog.actions import Catalog
-from barry.harnesses.names import harness_id
+from barry.catalog.definitions import Bag, Definitions
+from barry.manifests.harnesses import harness_id
 from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.schedule import ScheduleEntry
-from barry.policy.definitions import Bag, Definitions
-from barry.triggers import Trigger
+from barry.schedules import triggers
+from barry.schedules.timetable import Timing
 from protocol.actions import Action
 from protocol.messages import Refusal
-from protocol.policy import Value
-
-
-class Timing(Value):
-    """What the scheduler needs of a schedule. It is stored, so that a bag whose file breaks still fires and fails."""
-
-    bag: str
-    action: str
-    words: str
-    trigger: Trigger | None
-    """None if it makes no sense, and then `problem` says why."""
-    timezone: str | None
-    missed: Literal["once", "skip"]
-    overlap: Literal["skip", "queue"]
-    description: str
-    problem: str | None = None
 
 
 def timings_of(bag: Bag) -> dict[str, Timing]:

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
+from barry.catalog.definitions import Bag
 from barry.catalog.library import Library
 from barry.home import Home
 from barry.manifests.identity import BASE, StoreOptions
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
-from barry.policy.definitions import Bag
 from protocol.policy import BagStore
 
 

@@ -14,13 +14,13 @@ from barry.cli.context import call, selection_for
 from barry.cli.identity import commands_of, write_shims
 from barry.cli.output import FAILED, notice, say, show_json
 from barry.harnesses import versions
-from barry.harnesses.names import DEFAULT_HARNESS, installed
 from barry.harnesses.registry import adapter_for
 from barry.home import Home
 from barry.lifecycle import refuse_in_a_session
+from barry.manifests.harnesses import DEFAULT_HARNESS, installed
 from barry.sandbox import choice
 from barry.settings import read_settings
-from barry.stores.inventory import inspect_stores
+from barry.upkeep.inventory import inspect_stores
 from barry.wording import counted, in_bytes
 from protocol import identities
 from protocol.audit import VerifyAudit

@@ -8,8 +8,8 @@ from barry.cli import options
 from barry.cli.output import FAILED, notice, say, show_json, show_table
 from barry.drills.drill import Ground, Report, open_ground
 from barry.harnesses import versions
-from barry.harnesses.names import installed
 from barry.harnesses.registry import adapter_for
+from barry.manifests.harnesses import installed
 from barry.sandbox.choice import probe
 from protocol.messages import Refusal
 

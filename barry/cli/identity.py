@@ -254,7 +254,7 @@ async def test_notifier() -> None:
     \b
       barry identity notifier test
     """
-    from barry.bags.notifier import notify  # which loads the guards
+    from barry.notifier import notify  # which loads the guards
 
     name = await identity_name()
     said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.", os.getcwd())

@@ -28,8 +28,8 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
       barry policy show --traits review-policy:reviewer
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
-    from barry.harnesses.names import harness_id
     from barry.harnesses.registry import adapter_for
+    from barry.manifests.harnesses import harness_id
     from barry.sandbox.choice import Choice, choose, probe
     from barry.sessions.coverage import coverage_of, describe_sandbox, unenforced
 

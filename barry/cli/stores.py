@@ -13,9 +13,9 @@ from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
 from barry.client import Client
 from barry.home import Home
 from barry.lifecycle import connect_or_start, daemon_pid, daemon_stopped, refuse_in_a_session
-from barry.stores import snapshots
-from barry.stores.inventory import inspect_stores, stores_in
 from barry.stores.store import open_store
+from barry.upkeep import snapshots
+from barry.upkeep.inventory import inspect_stores, stores_in
 from barry.wording import counted, in_bytes
 from protocol.audit import ReadAudit
 from protocol.daemon import GetStatus

@@ -10,8 +10,8 @@ import msgspec
 from barry.cli import options
 from barry.cli.context import call, current_selection, identity_name
 from barry.cli.output import notice, say, show_json
-from barry.harnesses.names import harness_id
 from barry.home import SESSION
+from barry.manifests.harnesses import harness_id
 from protocol.framing import MAX_MESSAGE
 from protocol.messages import Refusal
 from protocol.sessions import LONGEST_CONVERSATION, TrackSession

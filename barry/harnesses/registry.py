@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from barry.harnesses.adapter import INTERFACE, Adapter
-from barry.harnesses.names import BUILT_IN, harness_id, installed
+from barry.manifests.harnesses import BUILT_IN, harness_id, installed
 from protocol.messages import Refusal
 
 

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from barry.harnesses.names import BUILT_IN
 from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section, matching, misuse
+from barry.manifests.harnesses import BUILT_IN
 from barry.manifests.reader import ManifestError, origin_of
 from barry.wording import listed
 from protocol.policy import Visibility

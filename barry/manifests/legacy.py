@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.names import DEFAULT_HARNESS, harness_id
+from barry.manifests.harnesses import DEFAULT_HARNESS, harness_id
 from barry.manifests.identity import Adapter, IdentityFile
 
 _ADAPTER_KEYS = (

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from barry.harnesses.names import harness_id
+from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import URL_WITH_PASSWORD
 from barry.wording import suggest
 from protocol.messages import Refusal

@@ -6,9 +6,9 @@ from itertools import islice, pairwise
 
 import pytest
 
-from barry import timetable, triggers
-from barry.catalog.schedules import Timing
 from barry.manifests.schedule import ScheduleEntry
+from barry.schedules import timetable, triggers
+from barry.schedules.timetable import Timing
 from protocol.messages import Refusal
 
 NEW_YORK = "America/New_York"

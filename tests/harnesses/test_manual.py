@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from barry.harnesses.names import ALIASES, BUILT_IN
 from barry.harnesses.registry import adapter_for
+from barry.manifests.harnesses import ALIASES, BUILT_IN
 from barry.sessions.coverage import coverage_of
 from protocol.policy import Bound
 from protocol.resolver import Mode

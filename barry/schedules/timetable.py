@@ -1,16 +1,30 @@
 """Where each schedule stands, and what becomes of its slots as time passes. Nothing here reads a clock."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from barry import triggers
-from barry.catalog.schedules import Timing
+from barry.schedules import triggers
 from protocol.policy import Value
 
 _GRACE_SECONDS = 5
 _REMEMBERED_SECONDS = 30 * 86400
+
+
+class Timing(Value):
+    """What the scheduler needs of a schedule. It is stored, so that a bag whose file breaks still fires and fails."""
+
+    bag: str
+    action: str
+    words: str
+    trigger: triggers.Trigger | None
+    """None if it makes no sense, and then `problem` says why."""
+    timezone: str | None
+    missed: Literal["once", "skip"]
+    overlap: Literal["skip", "queue"]
+    description: str
+    problem: str | None = None
 
 
 class Standing(Value):

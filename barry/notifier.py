@@ -6,12 +6,12 @@ from typing import Protocol
 import trio
 
 from barry.bags.offer import Offered
+from barry.catalog.definitions import Bag
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.home import Home
 from barry.manifests.identity import Notifier
 from barry.manifests.reader import ManifestError
-from barry.policy.definitions import Bag
 from barry.wording import suggest
 from protocol.mcp import CallTool, DescribeTools
 from protocol.messages import Refusal, Reply, Request

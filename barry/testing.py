@@ -16,13 +16,13 @@ from barry.bags.api import Ruling, ToolError
 from barry.bags.database import Database
 from barry.bags.functions import ROLES_KEY, tools_in
 from barry.bags.host import backend_of, load_tools
+from barry.catalog.definitions import Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.registry import Registry
 from barry.home import Home
 from barry.policy.calls import plain_call
 from barry.policy.decide import Compiled, decide_patiently
-from barry.policy.definitions import Definitions
 from protocol.mcp import ToolSpec
 from protocol.policy import Grant, Policy
 from protocol.resolver import Probe

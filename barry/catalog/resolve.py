@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from barry.catalog.definitions import Bag, Definitions
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
-from barry.policy.definitions import Bag, Definitions
 from protocol.policy import SELF_BOUND, Bound, Grant, Policy
 from protocol.resolver import Selection, Trait
 

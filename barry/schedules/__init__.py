@@ -1,0 +1,1 @@
+"""When schedules fire. The caller says what time it is."""
