@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 from pathlib import Path
 
 import asyncclick as click
@@ -14,8 +15,10 @@ from barry.cli.doctor import find_harnesses
 from barry.cli.identity import write_shims
 from barry.cli.importing import HARNESSES, find_servers
 from barry.cli.output import notice, say, warn
+from barry.harnesses.registry import adapter_for
 from barry.home import Home
 from barry.lifecycle import refuse_in_a_session, stop_daemon
+from barry.manifests.harnesses import BUILT_IN, DEFAULT_HARNESS
 from barry.secrets import system_vault
 from barry.wording import listed
 from protocol import identities
@@ -48,7 +51,10 @@ async def init() -> None:
         for bound in bounds:
             await call(identities.EditIdentity(name, identities.AddEntry("bounds", bound)))
     else:
-        await call(identities.CreateIdentity(title, bounds=bounds or _FIRST_BOUNDS))
+        made = await call(identities.CreateIdentity(title, bounds=bounds or _FIRST_BOUNDS))
+        if not made.harness and (harness := _first_harness_on_path()) != DEFAULT_HARNESS:
+            await call(identities.EditIdentity(name, identities.SetAdapter(harness, {"default": True})))
+            notice(f"Sessions will run {harness}. `barry identity adapters set HARNESS --default` changes that.")
     info = await call(identities.UseIdentity(name))
     write_shims(info)
     notice(f"Your usual identity is `{name}`, with {listed(info.bounds)}. Its file is {info.path}.\n")
@@ -60,6 +66,11 @@ async def init() -> None:
             f"\nYou have MCP servers set up elsewhere: {listed(servers)}. `barry import` puts them under this policy."
         )
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")
+
+
+def _first_harness_on_path() -> str:
+    """So that a bare `barry` starts something that the user has."""
+    return next((id for id in BUILT_IN if shutil.which(adapter_for(id).program)), DEFAULT_HARNESS)
 
 
 @click.command()

@@ -169,3 +169,10 @@ def test_init_selects_an_identity_and_shows_its_verdicts(world, bounds, verdicts
     for _ in range(2):
         assert [line.partition(":")[0] for line in world.run("init", *bounds).stdout.splitlines()] == verdicts
     assert world.json("identity", "show")["name"] == "personal"
+
+
+def test_init_chooses_a_harness_that_the_user_has(world):
+    for program, harness in (("opencode", "opencode"), ("claude", None)):
+        write(world.bin / program, "#!/bin/sh\necho 99.0.0").chmod(0o755)
+        world.run("init", "--name", f"has-{program}")
+        assert world.json("identity", "show")["harness"] == harness
