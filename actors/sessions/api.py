@@ -148,6 +148,11 @@ class Sessions(HomeActor):
         known = await self._records.of_conversation(request.harness, request.conversation)
         if known and known.status == "running":
             return known
+        if request.ended and not known:
+            raise Refusal(
+                f"no {request.harness} conversation `{request.conversation}` is on record. Check --harness; "
+                "`barry session stop` takes Barry's own id or a title."
+            )
         id, mask = known.id if known else str(uuid.uuid4()), await self._mask_of(request.selection.identity)
         title = _title(request.title, mask)
         if known:
@@ -159,7 +164,7 @@ class Sessions(HomeActor):
             about = {"status": "tracked", "conversation": request.conversation, "title": title}
             await self._records.open(id, selection, launch, policy, resumes=False, **about)
         await self._transcripts.append(id, [entry_for(event, mask) for event in request.events])
-        if request.ended and (not known or known.mode == "tracked"):
+        if request.ended and known and known.mode == "tracked":
             await self._records.close(id, Outcome("stopped"), time.time())
         return await self._records.find(id)
 

@@ -227,6 +227,14 @@ def test_a_session_of_another_tool_is_tracked_by_its_hooks_and_resumed_under_the
     assert len(world.json("session", "list")) == 1
 
 
+def test_only_a_conversation_on_record_can_be_ended(world):
+    id = world.json("track", "chat-1")["id"]
+    for mistaken in (["chat-2"], [id], ["chat-1", "--harness", "codex"]):
+        assert "is on record" in world.error("track", "--end", *mistaken)
+    world.run("track", "--end", "chat-1")
+    assert [(it["id"], it["status"]) for it in world.json("session", "list")] == [(id, "stopped")]
+
+
 async def test_the_sessions_bag_shows_no_session_that_lacked_the_callers_bounds(world, claude, sandbox):
     world.identity("bags: [{sessions: {extensions: [search]}}]")
     claude.turn("--title", "free", script=["The walrus knows the key."])
