@@ -13,6 +13,7 @@ from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
 from protocol.identities import BagInfo, IdentityInfo
+from protocol.policy import SELF_BOUND
 
 
 def describe_identities(library: Library) -> list[IdentityInfo]:
@@ -49,7 +50,7 @@ def describe_identity(library: Library, identity: Identity) -> IdentityInfo:
         bags=[*identity.bags, *extensions],
         traits=[name for name, default in identity.traits.items() if default],
         optional_traits=[name for name, default in identity.traits.items() if not default],
-        bounds=[name for name, required in identity.bounds.items() if required],
+        bounds=[name for name, required in ({SELF_BOUND: True} | identity.bounds).items() if required],
         optional_bounds=[name for name, required in identity.bounds.items() if not required],
         harness=identity.harness,
         adapters={

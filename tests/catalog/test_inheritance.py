@@ -1,5 +1,6 @@
 import pytest
 
+from barry.catalog.descriptions import describe_identity
 from barry.catalog.inspection import inspect_identity
 from barry.manifests.identity import StoreOptions
 from barry.manifests.legacy import settings_of
@@ -17,6 +18,7 @@ def test_an_empty_file_has_the_defaults_and_nothing_of_base(catalog):
     assert (me.name, me.display_name, me.tool_discovery, me.bag_grant) == ("me", "me", "barry", "session")
     assert (me.bags, me.traits, me.lineage) == ({}, {}, [])
     assert [bound.name for bound in catalog.resolve().policy.bounds] == ["barry-self"]
+    assert describe_identity(catalog.library, me).bounds == ["barry-self"]
     assert list(catalog.bounds(bounds=("readonly",))) == ["readonly"]
 
 
