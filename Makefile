@@ -9,7 +9,7 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-rest tools peers
+.PHONY: demo test lint docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
@@ -22,6 +22,11 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The files that are made from the code. A test fails while one is out of date.
+docs: .venv/.installed
+	$(BIN)/python -m barry.cli.reference docs/commands.md
+	$(BIN)/python -m barry.manifests.schemas schemas
 
 # SUITES names some of those that bench/__main__.py lists. With none, all run and the chart is drawn.
 bench: peers

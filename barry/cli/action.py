@@ -54,7 +54,7 @@ async def list_actions(query: tuple[str, ...]) -> None:
 
 
 @action.command()
-@click.argument("which", metavar="NAME")
+@click.argument("which", metavar="NAME", shell_complete=options.names("actions"))
 @options.identity
 @options.as_json
 async def show(which: str) -> int:
@@ -81,10 +81,12 @@ async def show(which: str) -> int:
 
 
 @action.command()
-@click.argument("which", metavar="NAME")
+@click.argument("which", metavar="NAME", shell_complete=options.names("actions"))
 @click.option("--input", "inputs", metavar="JSON", default="{}", help="An object, or `-` to read one from stdin.")
 @click.option("--detach", is_flag=True, help="Print the run's id, and don't wait.")
-@click.option("--harness", help="The agent, if not the action's or the identity's.")
+@click.option(
+    "--harness", help="The agent, if not the action's or the identity's.", shell_complete=options.names("harnesses")
+)
 @options.model
 @options.sandbox
 @click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
@@ -115,8 +117,8 @@ def _is_text(text: str) -> bool:
 
 
 @action.command("runs")
-@click.argument("which", metavar="[NAME]", required=False)
-@click.option("--schedule", metavar="ID", help="Only this schedule's.")
+@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("actions"))
+@click.option("--schedule", metavar="ID", help="Only this schedule's.", shell_complete=options.names("schedules"))
 @click.option("--limit", type=click.IntRange(1, 100_000), default=1000, help="At most this many.")
 @options.identity
 @options.as_json

@@ -25,7 +25,7 @@ _SCHEDULES_NAMED = 10
 
 
 @click.command()
-@click.argument("bags", nargs=-1, required=True)
+@click.argument("bags", nargs=-1, required=True, shell_complete=options.names("bags"))
 @options.identity
 async def pack(bags: tuple[str, ...]) -> None:
     """Put bags on an identity. A session gets their tools through a trait.
@@ -82,7 +82,7 @@ async def _mention_missing_secrets(identity: str, bag: str) -> None:
 
 
 @click.command()
-@click.argument("bags", nargs=-1, required=True)
+@click.argument("bags", nargs=-1, required=True, shell_complete=options.names("packed bags"))
 @options.identity
 async def unpack(bags: tuple[str, ...]) -> None:
     """Take bags off an identity.
@@ -124,7 +124,7 @@ async def list_bags() -> None:
 
 
 @bag.command()
-@click.argument("which", metavar="NAME")
+@click.argument("which", metavar="NAME", shell_complete=options.names("bags"))
 @options.identity
 @options.as_json
 async def show(which: str) -> None:
@@ -145,7 +145,7 @@ async def show(which: str) -> None:
 
 
 @bag.command("sync-traits")
-@click.argument("which", metavar="[NAME]", required=False)
+@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("bags"))
 @options.identity
 @options.as_json
 async def sync_traits(which: str | None) -> None:
@@ -182,7 +182,7 @@ def _declared(info: BagInfo, definitions: Definitions) -> dict[str, list[str]]:
 
 
 @bag.command()
-@click.argument("which", metavar="[NAME|PATH]", default=".")
+@click.argument("which", metavar="[NAME|PATH]", default=".", type=options.PATH)
 @options.identity
 @options.as_json
 async def check(which: str) -> int:

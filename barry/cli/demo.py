@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import asyncclick as click
-import mcp
 import trio
 
 from barry.cli.daemon import show_services
@@ -64,6 +63,8 @@ async def demo() -> None:
 
 
 async def _tour(client: Client, keeper: Keeper) -> None:
+    import mcp  # it takes longer than all else that `barry --help` loads
+
     say("\n2. Call Barry's tools through an MCP client.")
     program, *arguments = keeper.mcp_command
     async with mcp.Client(mcp.StdioServerParameters(command=program, args=arguments, env=keeper.environment)) as tools:

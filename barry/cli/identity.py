@@ -45,7 +45,7 @@ def identity() -> None:
 
 @identity.command()
 @click.argument("title", metavar="NAME")
-@click.option("--dir", "folder", metavar="DIR", help="Keep its files here, and not in Barry's home.")
+@click.option("--dir", "folder", metavar="DIR", help="Keep its files here, and not in Barry's home.", type=options.PATH)
 @options.as_json
 async def create(title: str, folder: str | None) -> None:
     """Create an identity, and a command with its name.
@@ -57,7 +57,7 @@ async def create(title: str, folder: str | None) -> None:
 
 
 @identity.command()
-@click.argument("folder", metavar="DIR")
+@click.argument("folder", metavar="DIR", type=options.PATH)
 @options.as_json
 async def add(folder: str) -> None:
     """Register a folder that holds an identity.yaml.
@@ -94,7 +94,7 @@ async def list_identities() -> None:
 
 
 @identity.command()
-@click.argument("which", metavar="[NAME]", required=False)
+@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
 @options.identity
 @options.as_json
 async def show(which: str | None) -> None:
@@ -141,7 +141,7 @@ def _fields(info: IdentityInfo) -> dict[str, Any]:
 
 
 @identity.command()
-@click.argument("which", metavar="[NAME]", required=False)
+@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
 @options.identity
 async def delete(which: str | None) -> None:
     """Remove an identity and its commands. Its files are kept.
@@ -170,7 +170,7 @@ def identity_bound() -> None:
 
 
 @identity_bound.command("set")
-@click.argument("names", nargs=-1, required=True)
+@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
 @options.identity
 async def set_bound(names: tuple[str, ...]) -> None:
     """Add bounds to those that every session carries.
@@ -183,7 +183,7 @@ async def set_bound(names: tuple[str, ...]) -> None:
 
 
 @identity_bound.command("unset")
-@click.argument("names", nargs=-1, required=True)
+@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
 @options.identity
 async def unset_bound(names: tuple[str, ...]) -> None:
     """Stop requiring bounds. One that the identity defines stays, as optional.
@@ -207,10 +207,12 @@ def adapters() -> None:
 
 
 @adapters.command("set")
-@click.argument("harness")
+@click.argument("harness", shell_complete=options.names("harnesses"))
 @click.option("--default", is_flag=True, help="Use this harness when no flag picks one.")
 @click.option("-m", "--model", help="The model that it runs.")
-@click.option("--mode", type=click.Choice(["instrumented", "hosted", "guest"]))
+@click.option(
+    "--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="The mode that its sessions start in."
+)
 @click.option("--endpoint", metavar="URL", help="A model server that speaks its API.")
 @options.identity
 async def set_adapter(harness: str, **settings: str | bool | None) -> None:
@@ -285,7 +287,7 @@ async def set_github(installation_id: int) -> None:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=options.names("identities"))
 async def use(name: str | None) -> None:
     """Select your usual identity. With no name, choose from a list.
 

@@ -39,7 +39,7 @@ def _home() -> Home:
 
 
 @click.command()
-@click.argument("source", metavar="PATH|GIT-URL[@REF][#SUBFOLDER]|MCP-URL")
+@click.argument("source", metavar="PATH|GIT-URL[@REF][#SUBFOLDER]|MCP-URL", type=options.PATH)
 @click.option("--as", "alias", metavar="NAME", help="Install it under this name.")
 @options.yes
 @options.as_json
@@ -161,7 +161,7 @@ async def write_and_register(home: Home, name: str, manifest: dict[str, object])
 
 
 @click.command()
-@click.argument("bag")
+@click.argument("bag", shell_complete=options.names("installed bags"))
 @options.yes
 async def uninstall(bag: str) -> None:
     """Forget a bag that nothing uses. Its files and its stores stay.
@@ -174,7 +174,7 @@ async def uninstall(bag: str) -> None:
 
 
 @click.command()
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=options.names("installed bags"))
 @click.option("--check", "only_check", is_flag=True, help="Only show what would change.")
 @options.yes
 @options.as_json
@@ -251,7 +251,7 @@ def _show(changes: list[Difference]) -> None:
 
 
 @click.command()
-@click.argument("which", metavar="NAME")
+@click.argument("which", metavar="NAME", shell_complete=options.names("packed bags"))
 @options.identity
 async def login(which: str) -> None:
     """Sign in to a packed bag's OAuth servers, in your browser. The tokens are this identity's alone.

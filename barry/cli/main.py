@@ -1,11 +1,13 @@
 """The root command, and the one place where an exception becomes a message and an exit status."""
 
 import gc
+import importlib
 import io
 import keyword
 import os
 import pkgutil
 import sys
+from typing import TYPE_CHECKING
 
 import asyncclick as click
 import trio
@@ -14,6 +16,9 @@ from barry.cli import options
 from barry.cli.output import FAILED, notice
 from barry.wording import suggest
 from protocol.messages import Refusal, first_of
+
+if TYPE_CHECKING:
+    from asyncclick.shell_completion import CompletionItem
 
 # By name, so that a command imports only its own module.
 _MODULES = {
@@ -62,22 +67,28 @@ class Root(click.Group):
         raise click.UsageError(f"there is no command `{cmd_name}`.{suggest(cmd_name, _COMMANDS)}", ctx)
 
     async def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing and not self._names_a_command(ctx, args):
+        if self._starts_a_session(ctx, args):
             args = ["session", "start", *args]
         return await super().parse_args(ctx, args)
 
-    def _names_a_command(self, ctx: click.Context, args: list[str]) -> bool:
-        """Whether the root's own options are followed by a command, or ask for help."""
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem[str]"]:
+        items = super().shell_complete(ctx, incomplete)
+        if incomplete.startswith("-"):
+            items += pkgutil.resolve_name("barry.cli.session:start").shell_complete(ctx, incomplete)
+        return list({item.value: item for item in items}.values())
+
+    def _starts_a_session(self, ctx: click.Context, args: list[str]) -> bool:
+        """Unless the root's own options are followed by a command, or ask for help."""
         own = {flag: it for it in self.get_params(ctx) if isinstance(it, click.Option) for flag in it.opts}
         words = iter(args)
         for word in words:
             if not (option := own.get(word.partition("=")[0])):
-                return not word.startswith("-")
+                return word.startswith("-")
             if option.is_eager:
-                return True
+                return False
             if not option.is_flag and "=" not in word:
                 next(words, None)
-        return False
+        return not ctx.resilient_parsing  # on a line that is being completed, a command may yet follow
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -98,6 +109,8 @@ def barry() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "_BARRY_COMPLETE" in os.environ:
+        importlib.import_module("barry.cli.completion")  # it registers its own handling of bash
     try:
         status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()

@@ -121,7 +121,7 @@ def new() -> None:
 
 @new.command()
 @click.argument("path", metavar="NAME")
-@click.option("--dir", "folder", metavar="DIR", help="The bag's folder, if not ./NAME.")
+@click.option("--dir", "folder", metavar="DIR", help="The bag's folder, if not ./NAME.", type=options.PATH)
 async def bag(path: str, folder: str | None) -> None:
     """Make a bag with one tool, one bound and a test.
 
@@ -137,9 +137,21 @@ async def bag(path: str, folder: str | None) -> None:
 
 @new.command()
 @click.argument("which", metavar="NAME")
-@click.option("--mode", type=click.Choice(["on-demand", "always"]), default="on-demand", show_default=True)
+@click.option(
+    "--mode",
+    type=click.Choice(["on-demand", "always"]),
+    default="on-demand",
+    show_default=True,
+    help="When the agent reads it.",
+)
 @click.option("--description", default="Say when the agent should read this", help="What the agent chooses by.")
-@click.option("--bag", "in_bag", metavar="NAME", help="Put it in this installed bag.")
+@click.option(
+    "--bag",
+    "in_bag",
+    metavar="NAME",
+    help="Put it in this installed bag.",
+    shell_complete=options.names("installed bags"),
+)
 @options.identity
 async def instruction(which: str, mode: str, description: str, in_bag: str | None) -> None:
     """Make an instruction: in the bag whose folder you are in, or else for the identity.
@@ -165,7 +177,13 @@ async def instruction(which: str, mode: str, description: str, in_bag: str | Non
 @click.option(
     "--description", default="Say what this does, and which requests it answers", help="What agents choose by."
 )
-@click.option("--bag", "in_bag", metavar="NAME", help="Put it in this installed bag.")
+@click.option(
+    "--bag",
+    "in_bag",
+    metavar="NAME",
+    help="Put it in this installed bag.",
+    shell_complete=options.names("installed bags"),
+)
 @options.identity
 async def action(which: str, runs: bool, description: str, in_bag: str | None) -> None:
     """Make an action: in the bag whose folder you are in, or else in a bag of the identity's own.

@@ -2,13 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import asyncclick as click
 
 from protocol.sessions import LONGEST_TITLE
 
 F = TypeVar("F", bound=Callable[..., Any])
+Names = Literal[
+    "identities", "bags", "installed bags", "packed bags", "traits", "bounds", "actions", "schedules", "harnesses",
+    "services", "snapshots",
+]  # fmt: skip
+
+PATH = click.Path(readable=False)
+"""It is completed as a file's name, and not checked."""
 
 
 @dataclass
@@ -26,6 +33,17 @@ def given() -> Given:
     return click.get_current_context().ensure_object(Given)
 
 
+def names(kind: Names) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """For `shell_complete`."""
+
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        from barry.cli.completion import matching  # it loads the manifests' readers, which few commands need
+
+        return matching(kind, context.ensure_object(Given), typed)
+
+    return complete
+
+
 def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
     kept = context.ensure_object(Given)
     assert option.name
@@ -34,8 +52,8 @@ def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
     if option.name in ("name", "bounds") and any(it is not None and not it.strip(", ") for it in entries):
         raise click.UsageError(f"{option.opts[0]} needs a name, and was given an empty one.", context)
     if option.multiple:
-        names = (name.strip() for entry in entries for name in entry.split(","))
-        getattr(kept, option.name).extend(filter(None, names))
+        parts = (name.strip() for entry in entries for name in entry.split(","))
+        getattr(kept, option.name).extend(filter(None, parts))
     elif value:
         setattr(kept, option.name, value)
 
@@ -53,11 +71,13 @@ def yes(command: F) -> F:
 
 
 def identity(command: F) -> F:
-    return _shared("--name", metavar="IDENTITY", help="Act as this identity.")(yes(command))
+    about = "Act as this identity."
+    return _shared("--name", metavar="IDENTITY", help=about, shell_complete=names("identities"))(yes(command))
 
 
 def bounds(command: F) -> F:
-    return _shared("--bound", "bounds", metavar="NAME", multiple=True, help="Add a bound. May be repeated.")(command)
+    about, known = "Add a bound. May be repeated.", names("bounds")
+    return _shared("--bound", "bounds", metavar="NAME", multiple=True, help=about, shell_complete=known)(command)
 
 
 def selection(command: F) -> F:
@@ -65,7 +85,8 @@ def selection(command: F) -> F:
     command = _shared("--cwd", type=folder, help="The workspace, if not this folder.")(command)
     command = bounds(command)
     command = _shared("--no-traits", is_flag=True, help="Drop the identity's default traits.")(command)
-    command = _shared("--traits", metavar="A,B", multiple=True, help="Add traits to the defaults.")(command)
+    about = "Add traits to the defaults."
+    command = _shared("--traits", metavar="A,B", multiple=True, help=about, shell_complete=names("traits"))(command)
     return identity(command)
 
 

@@ -33,8 +33,8 @@ def policy() -> None:
 
 @policy.command()
 @click.option("--shell", metavar="COMMAND", help="A shell command.")
-@click.option("--read", metavar="PATH", help="A file to read.")
-@click.option("--write", metavar="PATH", help="A file to write.")
+@click.option("--read", metavar="PATH", help="A file to read.", type=options.PATH)
+@click.option("--write", metavar="PATH", help="A file to write.", type=options.PATH)
 @click.option("--url", metavar="URL", help="A page to fetch.")
 @click.option("--tool", metavar="NAME", help="A tool: Barry's, or a harness's own.")
 @click.option("--args", "arguments", metavar="JSON", help="The tool's arguments.")

@@ -16,7 +16,9 @@ from protocol.resolver import HarnessSettings, Mode, Resolve
 
 
 @click.command()
-@click.option("--harness", help="Answer for this harness, and not the identity's.")
+@click.option(
+    "--harness", help="Answer for this harness, and not the identity's.", shell_complete=options.names("harnesses")
+)
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="Answer for this mode.")
 @options.sandbox
 @options.selection

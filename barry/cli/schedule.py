@@ -24,7 +24,7 @@ from protocol.schedules import (
 )
 
 _SLOTS_SHOWN = 20
-_which = click.argument("which", metavar="ID")
+_which = click.argument("which", metavar="ID", shell_complete=options.names("schedules"))
 
 
 @click.group()
@@ -82,7 +82,7 @@ def _extent_of(slot: PastSlot) -> str:
 @schedule.command("next")
 @_which
 @click.option("--from", "after", metavar="TIME", help="ISO-8601, in the schedule's zone unless it has an offset.")
-@click.option("--count", type=click.IntRange(1, 1000), default=5, show_default=True)
+@click.option("--count", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many times.")
 @options.as_json
 async def next_slots(which: str, after: str | None, count: int) -> None:
     """Print when a schedule fires next, in UTC.
@@ -138,7 +138,7 @@ async def resume(which: str) -> None:
 
 @schedule.command()
 @_which
-@click.argument("identity", required=False)
+@click.argument("identity", required=False, shell_complete=options.names("identities"))
 @options.identity
 @options.as_json
 async def assign(which: str, identity: str | None) -> None:

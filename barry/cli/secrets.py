@@ -181,7 +181,7 @@ async def assign(which: str) -> None:
 
 @vault.command("set", context_settings=_TAKES_STRAY_WORDS)
 @click.argument("item")
-@click.option("--field", type=_FIELD, default="password", show_default=True)
+@click.option("--field", type=_FIELD, default="password", show_default=True, help="Which field.")
 @_which_vault
 @options.identity
 async def set_item(item: str, field: VaultField, named: str | None) -> None:
@@ -198,7 +198,7 @@ async def set_item(item: str, field: VaultField, named: str | None) -> None:
 
 @vault.command("get")
 @click.argument("item")
-@click.option("--field", type=_FIELD, default="password", show_default=True)
+@click.option("--field", type=_FIELD, default="password", show_default=True, help="Which field.")
 @_which_vault
 @options.identity
 @options.as_json
@@ -265,7 +265,14 @@ def token() -> None:
 
 @token.command("create")
 @click.argument("which", metavar="NAME")
-@click.option("--scope", "scopes", type=click.Choice(get_args(Scope)), multiple=True, required=True)
+@click.option(
+    "--scope",
+    "scopes",
+    type=click.Choice(get_args(Scope)),
+    multiple=True,
+    required=True,
+    help="What it opens. May be repeated.",
+)
 @options.as_json
 async def create_token(which: str, scopes: tuple[Scope, ...]) -> None:
     """Print a new token, once. `read` sees all; `approve` answers waiting calls; `steer` prompts and stops agents.

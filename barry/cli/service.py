@@ -55,7 +55,7 @@ async def list_services() -> None:
 
 def _add_order(order: Order, purpose: str, done: str) -> None:
     @service.command(order, help=f"{purpose}\n\n\b\n  barry service {order} http.api")
-    @click.argument("which", metavar="NAME")
+    @click.argument("which", metavar="NAME", shell_complete=options.names("services"))
     async def command(which: str) -> None:
         await call(SteerService(which, order))
         notice(f"{done} {which}.")
@@ -66,7 +66,7 @@ for _order, _words in _ORDERS.items():
 
 
 @service.command()
-@click.argument("which", metavar="[NAME]", default="daemon")
+@click.argument("which", metavar="[NAME]", default="daemon", shell_complete=options.names("services"))
 @click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="The last so many.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing.")
 async def logs(which: str, lines: int, follow: bool) -> None:

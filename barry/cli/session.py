@@ -48,7 +48,7 @@ def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
     """What `start` and `resume` share."""
     shared = (
         options.model,
-        click.option("--mode", type=click.Choice(get_args(Mode))),
+        click.option("--mode", type=click.Choice(get_args(Mode)), help="How Barry runs the harness."),
         options.publish,
         click.option("--allow-unenforced", is_flag=True, help="Start even if a bound can't hold on native tools."),
         click.option("--prompt", help="The first thing to ask."),
@@ -69,10 +69,15 @@ def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
 
 @_launching("start")
 @options.title
-@click.option("--edit-bag", metavar="NAME", help="Let the session change this installed bag.")
+@click.option(
+    "--edit-bag",
+    metavar="NAME",
+    help="Let the session change this installed bag.",
+    shell_complete=options.names("installed bags"),
+)
 @click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
 @options.sandbox
-@click.option("--harness", help="The agent to run, if not the identity's.")
+@click.option("--harness", help="The agent to run, if not the identity's.", shell_complete=options.names("harnesses"))
 async def start(
     edit_bag: str | None,
     title: str | None,

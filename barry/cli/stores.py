@@ -137,7 +137,7 @@ async def list_snapshots() -> None:
 
 
 @db.command()
-@click.argument("id")
+@click.argument("id", shell_complete=options.names("snapshots"))
 @options.yes
 async def restore(id: str) -> None:
     """Put a snapshot back. The present set is kept as a snapshot first.

@@ -39,7 +39,13 @@ class _Payload(msgspec.Struct):
 
 @click.command()
 @click.argument("conversation", required=False, callback=options.at_most(LONGEST_CONVERSATION))
-@click.option("--harness", default="cursor", show_default=True, help="The tool that runs the session.")
+@click.option(
+    "--harness",
+    default="cursor",
+    show_default=True,
+    help="The tool that runs the session.",
+    shell_complete=options.names("harnesses"),
+)
 @options.title
 @click.option("--end", is_flag=True, help="Record that the session has ended.")
 @click.option("--setup", is_flag=True, help="Print the hooks that make the tool report every session by itself.")
