@@ -7,10 +7,12 @@ from pathlib import Path
 import asyncclick as click
 
 from barry.cli import options
+from barry.cli.bag_login import login
+from barry.cli.bag_update import update
 from barry.cli.context import absolute, call, current_selection, identity_name
-from barry.cli.identity import edit_identity
-from barry.cli.install import build_dependencies, login, update
+from barry.cli.identities import edit_identity
 from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
+from barry.cli.registering import build_dependencies
 from barry.cli.tools import describe_tools
 from barry.home import SESSION_TOKEN, Home
 from barry.manifests.reader import ManifestError

@@ -11,7 +11,7 @@ import asyncclick as click
 from barry import autostart, shims
 from barry.cli import options
 from barry.cli.context import call, selection_for
-from barry.cli.identity import commands_of, write_shims
+from barry.cli.identities import commands_of, write_shims
 from barry.cli.output import FAILED, notice, say, show_json
 from barry.harnesses import versions
 from barry.harnesses.registry import adapter_for

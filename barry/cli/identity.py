@@ -1,6 +1,5 @@
-"""`identity`, `use` and `alias`."""
+"""`identity` and `use`."""
 
-import os
 from typing import Any
 
 import asyncclick as click
@@ -8,33 +7,15 @@ import asyncclick as click
 from barry import shims
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, has_terminal, identity_name
+from barry.cli.identities import commands_of, warn_about, write_shims
+from barry.cli.identity_settings import adapters, github, identity_bound, notifier
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
-from barry.home import Home
 from protocol import identities as messages
-from protocol.identities import AddEntry, Edit, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
+from protocol.identities import IdentityInfo
 from protocol.messages import Refusal
 
 
-async def edit_identity(edit: Edit) -> IdentityInfo:
-    info = await call(messages.EditIdentity(await identity_name(), edit))
-    warn([*info.warnings, *filter(None, [info.problem])])
-    return info
-
-
-def commands_of(info: IdentityInfo) -> list[str]:
-    """The base identity's own command is `barry`."""
-    return [name for name in (info.name, *info.aliases) if name != "base"]
-
-
-def write_shims(info: IdentityInfo) -> None:
-    for command in commands_of(info):
-        try:
-            shims.write(command, info.name)
-        except Refusal as error:
-            warn([f"no `{command}` command was made: {error} `barry --name {info.name}` works without it."])
-
-
-@click.group()
+@click.group(commands=[adapters, github, identity_bound, notifier])
 def identity() -> None:
     """Create and change identities.
 
@@ -70,7 +51,7 @@ async def add(folder: str) -> None:
 
 def _announce(verb: str, info: IdentityInfo) -> None:
     write_shims(info)
-    warn([*info.warnings, *filter(None, [info.problem])])
+    warn_about(info)
     notice(f"{verb} `{info.name}`: {info.path}\n`barry use {info.name}` makes it your usual identity.")
     if options.given().json:
         show_json(info)
@@ -160,132 +141,6 @@ async def delete(which: str | None) -> None:
     notice(f"Deleted `{name}`. Its files are in {kept_in}.")
 
 
-@identity.group("bound")
-def identity_bound() -> None:
-    """Choose the bounds that every session carries.
-
-    \b
-      barry identity bound set readonly
-    """
-
-
-@identity_bound.command("set")
-@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
-@options.identity
-async def set_bound(names: tuple[str, ...]) -> None:
-    """Add bounds to those that every session carries.
-
-    \b
-      barry identity bound set no-secrets safe-git
-    """
-    for name in names:
-        notice(f"Every session of `{(await edit_identity(AddEntry('bounds', name))).name}` now carries `{name}`.")
-
-
-@identity_bound.command("unset")
-@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
-@options.identity
-async def unset_bound(names: tuple[str, ...]) -> None:
-    """Stop requiring bounds. One that the identity defines stays, as optional.
-
-    \b
-      barry identity bound unset safe-git
-    """
-    for name in names:
-        info = await edit_identity(RemoveEntry("bounds", name))
-        still = name in info.bounds
-        notice(f"`{info.name}` still inherits `{name}`." if still else f"`{info.name}` no longer requires `{name}`.")
-
-
-@identity.group()
-def adapters() -> None:
-    """Configure the harnesses.
-
-    \b
-      barry identity adapters set claude-code --model opus
-    """
-
-
-@adapters.command("set")
-@click.argument("harness", shell_complete=options.names("harnesses"))
-@click.option("--default", is_flag=True, help="Use this harness when no flag picks one.")
-@click.option("-m", "--model", help="The model that it runs.")
-@click.option(
-    "--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="The mode that its sessions start in."
-)
-@click.option("--endpoint", metavar="URL", help="A model server that speaks its API.")
-@options.identity
-async def set_adapter(harness: str, **settings: str | bool | None) -> None:
-    """Write one harness's settings.
-
-    \b
-      barry identity adapters set claude-code --default --model opus
-    """
-    info = await edit_identity(SetAdapter(harness, {key: value for key, value in settings.items() if value}))
-    notice(f"Updated {info.path}.")
-
-
-@identity.group()
-def notifier() -> None:
-    """Choose the tool that delivers status notices.
-
-    \b
-      barry identity notifier test
-    """
-
-
-@notifier.command("set")
-@click.argument("tool")
-@click.option("--target", help="Where notices go, such as a channel.")
-@options.identity
-async def set_notifier(tool: str, target: str | None) -> None:
-    """Name the tool, and where it sends.
-
-    \b
-      barry identity notifier set send_message --target '#builds'
-    """
-    info = await edit_identity(SetKeys("status_notify", {"tool": tool, **({"target": target} if target else {})}))
-    notice(f"Updated {info.path}.")
-
-
-@notifier.command("test")
-@options.identity
-async def test_notifier() -> None:
-    """Send a notice now.
-
-    \b
-      barry identity notifier test
-    """
-    from barry.notifier import notify  # which loads the guards
-
-    name = await identity_name()
-    said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.", os.getcwd())
-    if said is None:
-        raise Refusal(f"`{name}` has no notifier. `barry identity notifier set TOOL` names one.")
-    say(said)
-
-
-@identity.group()
-def github() -> None:
-    """Tie the identity to a GitHub App.
-
-    \b
-      barry identity github set 12345678
-    """
-
-
-@github.command("set")
-@click.argument("installation_id", type=click.IntRange(1, 2**53 - 1))
-@options.identity
-async def set_github(installation_id: int) -> None:
-    """Name the App installation that the identity answers for.
-
-    \b
-      barry identity github set 12345678
-    """
-    notice(f"Updated {(await edit_identity(SetKeys('github', {'installationId': installation_id}))).path}.")
-
-
 @click.command()
 @click.argument("name", required=False, shell_complete=options.names("identities"))
 async def use(name: str | None) -> None:
@@ -302,61 +157,5 @@ async def use(name: str | None) -> None:
         usual = next((info.name for info in every if info.selected), None)
         name = await click.prompt("Identity", type=click.Choice(names), default=usual, err=True)
     info = await call(messages.UseIdentity(name))
-    warn([*info.warnings, *filter(None, [info.problem])])
+    warn_about(info)
     notice(f"Your usual identity is `{info.name}`.")
-
-
-@click.group()
-def alias() -> None:
-    """Give an identity more commands.
-
-    \b
-      barry --name work alias add wk
-    """
-
-
-@alias.command("add")
-@click.argument("command")
-@options.identity
-async def add_alias(command: str) -> None:
-    """Make a command that runs Barry as the identity.
-
-    \b
-      barry --name work alias add wk
-    """
-    shims.check_free(command)
-    info = await edit_identity(AddEntry("aliases", command))
-    shims.write(command, info.name)
-    notice(f"{shims.folder() / command} runs Barry as `{info.name}`.")
-
-
-@alias.command("remove")
-@click.argument("command")
-@options.identity
-async def remove_alias(command: str) -> None:
-    """Remove an alias, and its command.
-
-    \b
-      barry --name work alias remove wk
-    """
-    await edit_identity(RemoveEntry("aliases", command))
-    shims.remove(command)
-    notice(f"Removed `{command}`.")
-
-
-@alias.command("list")
-@options.identity
-@options.as_json
-async def list_aliases() -> None:
-    """List every identity's aliases, or with --name one identity's.
-
-    \b
-      barry alias list
-    """
-    name = options.given().name
-    every = [await call(messages.ShowIdentity(name))] if name else await call(messages.ListIdentities())
-    rows = [(command, info.name) for info in every for command in info.aliases]
-    if options.given().json:
-        show_json([{"name": command, "identity": owner} for command, owner in rows])
-    else:
-        show_table(("alias", "identity"), rows, if_empty="No aliases. `barry alias add NAME` makes one.")

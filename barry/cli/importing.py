@@ -8,9 +8,9 @@ import asyncclick as click
 from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, identity_name
-from barry.cli.identity import edit_identity
-from barry.cli.install import write_and_register
+from barry.cli.identities import edit_identity
 from barry.cli.output import notice, show_json, warn
+from barry.cli.registering import write_and_register
 from barry.home import Home
 from barry.importing.configurations import files_of, servers_in
 from barry.importing.conversion import Imported

@@ -12,7 +12,7 @@ from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import call, selection_for
 from barry.cli.doctor import find_harnesses
-from barry.cli.identity import write_shims
+from barry.cli.identities import write_shims
 from barry.cli.importing import HARNESSES, find_servers
 from barry.cli.output import notice, say, warn
 from barry.harnesses.registry import adapter_for

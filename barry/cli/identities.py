@@ -1,0 +1,31 @@
+"""What the commands that change an identity share."""
+
+from barry import shims
+from barry.cli.context import call, identity_name
+from barry.cli.output import warn
+from protocol import identities as messages
+from protocol.identities import Edit, IdentityInfo
+from protocol.messages import Refusal
+
+
+def warn_about(info: IdentityInfo) -> None:
+    warn([*info.warnings, *filter(None, [info.problem])])
+
+
+async def edit_identity(edit: Edit) -> IdentityInfo:
+    info = await call(messages.EditIdentity(await identity_name(), edit))
+    warn_about(info)
+    return info
+
+
+def commands_of(info: IdentityInfo) -> list[str]:
+    """The base identity's own command is `barry`."""
+    return [name for name in (info.name, *info.aliases) if name != "base"]
+
+
+def write_shims(info: IdentityInfo) -> None:
+    for command in commands_of(info):
+        try:
+            shims.write(command, info.name)
+        except Refusal as error:
+            warn([f"no `{command}` command was made: {error} `barry --name {info.name}` works without it."])
