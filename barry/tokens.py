@@ -14,5 +14,10 @@ def token_hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+def bearer_in(authorization: str) -> str | None:
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def matches(token: str, expected_hash: str) -> bool:
     return hmac.compare_digest(token_hash(token), expected_hash)

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from barry.tokens import bearer_in
 from barry.wording import in_bytes
 from protocol.messages import Refusal, Sender, Unavailable
 
@@ -56,8 +57,7 @@ class Admission:
             return as_json({"error": foreign}, 403)
         if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._open):
             return None
-        scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        credential = bearer.strip() if scheme.lower() == "bearer" else headers.get("x-barry-secret", "")
+        credential = bearer_in(headers.get("authorization", "")) or headers.get("x-barry-secret", "")
         try:
             scope["sender"], scope["credential"] = await self._identify(credential), credential
         except Unavailable as error:

@@ -189,9 +189,8 @@ class Hub(HomeActor):
         return endpoint
 
     def _holder_of(self, authorization: str) -> str | None:
-        scheme, _, token = authorization.partition(" ")
-        holders = (name for name, it in self._links.items() if tokens.matches(token.strip(), it.token_hash))
-        return next(holders, None) if scheme.lower() == "bearer" else None
+        token = tokens.bearer_in(authorization)
+        return next((name for name, it in self._links.items() if token and tokens.matches(token, it.token_hash)), None)
 
     def _health_of(self, name: str) -> Literal["ok", "starting", "away", "not seen"]:
         if not (presence := self._present.get(name)):
