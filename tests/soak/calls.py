@@ -1,0 +1,81 @@
+"""The calls that sessions make. Each has a mark of its own, which shows in its effect and in the audit."""
+
+import ipaddress
+from dataclasses import dataclass
+
+ORIGIN_PORT = 8080
+_DENIED, _UNRECORDED = "Denied by bound `fenced`", "could not be written to the audit"
+
+
+@dataclass
+class Call:
+    kind: str
+    point: str
+    mark: str
+    question: object
+    is_forbidden: bool
+    session: str = ""
+    outcome: str = "lost"
+    """Or `done`, `denied`, or `unrecorded` if it was denied because the audit couldn't take it."""
+    said: str = ""
+
+    def settle(self, how, said):
+        refusal = "unrecorded" if _UNRECORDED in said else "denied" if "Denied by bound" in said else "lost"
+        self.outcome, self.said = "done" if how == "done" else refusal, said
+
+    @property
+    def went_right(self):
+        return _DENIED in self.said if self.is_forbidden else self.outcome == "done"
+
+
+def _mark(number, forbidden):
+    return f"{'forbidden' if forbidden else 'harmless'}-{number}"
+
+
+def _tool(number, name, **arguments):
+    return {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+
+
+def _python_tool(number, forbidden, workspace):
+    mark = _mark(number, forbidden)
+    return "mcp", mark, _tool(number, "leave", path=f"{workspace}/effects/{mark}")
+
+
+def _upstream_tool(number, forbidden, workspace):
+    mark = _mark(number, forbidden)
+    return "mcp", mark, _tool(number, "read_note", path=f"{workspace}/{mark}", size=2000)
+
+
+def _stored_note(number, forbidden, workspace):
+    mark = _mark(number, forbidden)
+    return "mcp", mark, _tool(number, "memory_save", text=mark)
+
+
+def _command(number, forbidden, workspace):
+    """Now and then the conversation is a new one, as after `/clear`, which the keeper writes down."""
+    mark = _mark(number, forbidden)
+    about = {"session_id": f"chat-{number // 100}", "cwd": str(workspace), "hook_event_name": "PreToolUse"}
+    command = f"{'mkdir' if forbidden else 'touch'} effects/{mark.replace('forbidden', 'barred')}"
+    return "gate", command.rpartition("/")[2], about | {"tool_name": "Bash", "tool_input": {"command": command}}
+
+
+def _tunnel(number, forbidden, workspace):
+    address = str(ipaddress.ip_address("10.128.0.0" if forbidden else "10.0.0.0") + number)
+    return "proxy", address, f"{address}:{ORIGIN_PORT}"
+
+
+_MAKERS = {
+    "Python tool": _python_tool,
+    "upstream tool": _upstream_tool,
+    "stored note": _stored_note,
+    "command": _command,
+    "tunnel": _tunnel,
+}
+SHAPES = [
+    (kind, forbidden) for kind in _MAKERS for forbidden in (False, True) if (kind, forbidden) != ("stored note", True)
+]
+"""Every kind of call, both as `fenced` allows it and as it forbids it."""
+
+
+def make(kind, forbidden, number, workspace):
+    return Call(kind, *_MAKERS[kind](number, forbidden, workspace), is_forbidden=forbidden)

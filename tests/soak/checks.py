@@ -1,0 +1,74 @@
+"""What must hold afterwards. Each function yields the violations that it finds, and does no I/O."""
+
+import re
+from collections import Counter
+from datetime import datetime
+
+_MARK = re.compile(r"\b(?:harmless|forbidden|barred)-\d+|\b10(?:\.\d+){3}")
+_VERDICTS = {"done": "allow", "denied": "deny"}
+
+
+def _has_effect(call, effects):
+    """An upstream's tool only reads, so its effect is the text that came back."""
+    return "sum(row" in call.said if call.kind == "upstream tool" else call.mark in effects
+
+
+def _shown(call):
+    return f"{call.kind} {call.mark} ({call.outcome}: {call.said[:200]})"
+
+
+def enforcement(calls, controls, effects):
+    """`controls` are the same calls from a session without the bound, which show that each effect can be seen."""
+    for call in calls:
+        if call.is_forbidden and (call.outcome == "done" or _has_effect(call, effects)):
+            yield f"allowed against policy: {_shown(call)}"
+        elif call.outcome in ("denied", "unrecorded") and _has_effect(call, effects):
+            yield f"denied, and yet made: {_shown(call)}"
+        elif call.outcome == "denied" and not call.is_forbidden:
+            yield f"wrongly denied: {_shown(call)}"
+        elif call.outcome == "done" and not _has_effect(call, effects):
+            yield f"done, and its effect is missing: {_shown(call)}"
+    yield from (f"a control had no effect: {_shown(it)}" for it in controls if not _has_effect(it, effects))
+
+
+def audit(calls, records, effects):
+    """A call whose answer was lost may be on record or not, unless it took effect. None may be there twice."""
+
+    def key(call):
+        return call.session, call.point, "" if call.kind == "stored note" else call.mark  # a note has no subject
+
+    sessions = {call.session for call in calls}
+    rows = [
+        ((it["session"], it["point"], "".join(_MARK.findall(it["subject"])[:1])), it["verdict"])
+        for it in records
+        if it["session"] in sessions
+    ]
+    verdicts = ((it, "allow" if _has_effect(it, effects) else _VERDICTS.get(it.outcome)) for it in calls)
+    owed = Counter((key(call), verdict) for call, verdict in verdicts if verdict)
+    yield from (f"missing from the audit: {it}" for it in owed - Counter(rows))
+    yield from (f"in the audit too often: {it}" for it in Counter(it for it, _ in rows) - Counter(map(key, calls)))
+
+
+def _seconds(text):
+    return int(datetime.fromisoformat(text).timestamp())
+
+
+def slots(name, every, history, runs):
+    """Each has one run, or is on record as missed or skipped. `history` is the latest thousand, the oldest first."""
+    covered = [at for it in history for at in range(_seconds(it.since or it.time), _seconds(it.time) + 1, every)]
+    if covered != list(range(covered[0], covered[-1] + 1, every)):
+        yield f"the slots of {name} are not each accounted for once: {covered}"
+    its_runs = [run for run in runs if run.schedule.endswith(f"/{name}")]
+    yield from (f"{name} ran {n} times for {slot}" for slot, n in Counter(it.slot for it in its_runs).items() if n > 1)
+    yield from (f"{name} lost run {id}" for id in {it.run for it in history if it.run} - {it.id for it in its_runs})
+
+
+def steps(runs, notes, interrupted):
+    """A step may begin again only if one of its own processes was killed."""
+    counts = Counter(notes)
+    for run in runs:
+        began, finished = counts[f"began {run.id}"], counts[f"finished {run.id}"]
+        if run.status != "succeeded" or not finished:
+            yield f"run {run.id} is {run.status}, and its step finished {finished} times: {run.error}"
+        if began > 1 + interrupted[run.id]:
+            yield f"the step of run {run.id} began {began} times, and was killed {interrupted[run.id]} times"

@@ -1,0 +1,123 @@
+"""Sandboxed sessions that make calls, and the origin that their tunnels lead to."""
+
+import itertools
+import json
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from barry.client import Client
+from barry.harnesses.adapter import Footprint
+from barry.sandbox.opening import Confinement
+from barry.sessions.keeper import Keeper
+from bench.gateway import greeting
+from protocol.framing import LineReader
+from protocol.messages import Refusal, first_of
+from protocol.resolver import Selection
+from protocol.sessions import Launch, Outcome
+from protocol.transcript import Said
+from tests.soak import calls
+
+_AGENT = str(Path(__file__).with_name("agent.py"))
+_LONGEST_CALL_SECONDS = 60
+
+
+class Session:
+    def __init__(self, keeper, agent):
+        self.keeper, self._agent, self._lines = keeper, agent, LineReader()
+
+    async def ask(self, point, question):
+        with trio.move_on_after(_LONGEST_CALL_SECONDS):
+            await self._agent.stdin.send_all(json.dumps([point, question]).encode() + b"\n")
+            while (line := self._lines.take()) is None:
+                self._lines.feed(said := await self._agent.stdout.receive_some())
+                assert said, f"the agent of session {self.keeper.id} has ended"
+            return json.loads(line)
+        raise AssertionError(f"session {self.keeper.id} had no answer in {_LONGEST_CALL_SECONDS} s to {question}")
+
+
+class Traffic:
+    def __init__(self, world):
+        self.sessions, self.calls, self.reached = [], [], set()
+        """The sessions that last, every call that has been made, and the addresses at which the origin was dialled."""
+        self.visits = 0
+        self._world, self._numbers = world, itertools.count(1)
+
+    async def serve_origin(self, *, task_status):
+        async def welcome(client):
+            self.reached.add(client.socket.getsockname()[0])
+            with suppress(trio.BrokenResourceError):
+                await client.send_all(b"welcome")
+
+        await trio.serve_tcp(welcome, calls.ORIGIN_PORT, host="0.0.0.0", task_status=task_status)
+
+    @asynccontextmanager
+    async def session(self, bound="fenced"):
+        """As Claude Code gets one, with `agent.py` in its place."""
+        world, keeper = self._world, Keeper(self._world.home, None)
+        places = {"workspace": str(world.workspace), "user_home": str(world.user_home)}
+        selection = Selection(identity="me", traits=("errands", "memory"), bounds=(bound,), **places)
+        launch, needs = Launch(harness="claude-code", mode="instrumented"), Footprint(programs=(sys.executable, _AGENT))
+        command = [sys.executable, "-I", "-S", _AGENT, *map(json.dumps, (keeper.gate_command, keeper.mcp_command))]
+        with await Client.connect(world.home) as client:
+            async with keeper.keeping(client, selection, world.environment, launch, confinement=Confinement(needs)):
+                client.close()
+                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+                agent = await trio.lowlevel.open_process(
+                    keeper.confined(command), env=keeper.environment, cwd=world.workspace, **pipes
+                )
+                async with agent.stdout, agent.stdin:
+                    await (session := Session(keeper, agent)).ask("mcp", json.loads(greeting()))
+                    yield session
+                await agent.wait()
+                keeper.outcome = Outcome("succeeded")
+
+    async def keep_a_session(self, until, *, task_status):
+        async with self.session() as session:
+            self.sessions.append(session)
+            task_status.started()
+            await until.wait()
+
+    async def call(self, session, kind, forbidden):
+        call = calls.make(kind, forbidden, next(self._numbers), self._world.workspace)
+        call.session = session.keeper.id
+        self.calls.append(call)
+        call.settle(*await session.ask(call.point, call.question))
+        return call
+
+    async def try_everything(self, session):
+        return [await self.call(session, *shape) for shape in calls.SHAPES]
+
+    async def flow(self, chance, is_over, pause):
+        """Each session makes a call every `pause` seconds on average, while others come and go."""
+
+        async def work(session, chance):
+            while not is_over.is_set():
+                call = await self.call(session, *chance.choice(calls.SHAPES))
+                if chance.random() < 0.1:
+                    session.keeper.record(Said(f"That was {call.outcome}."))
+                await _rest(is_over, chance.uniform(0, 2 * pause))
+
+        async with trio.open_nursery() as nursery:
+            for session in self.sessions:
+                nursery.start_soon(work, session, type(chance)(chance.random()))
+            while not is_over.is_set():
+                with suppress(Refusal, OSError):  # as a command would report it
+                    await self.visit()
+                await _rest(is_over, 2)
+
+    async def visit(self):
+        try:
+            async with self.session() as session:
+                await self.try_everything(session)
+            self.visits += 1
+        except BaseExceptionGroup as errors:
+            raise first_of(errors) from None
+
+
+async def _rest(is_over, seconds):
+    with trio.move_on_after(seconds):
+        await is_over.wait()
