@@ -16,10 +16,13 @@ from barry.probes import answer_probes
 from protocol.resolver import Probe
 
 
-def documented(manifest, language="yaml"):
-    page = (INSTALLATION / f"docs/{manifest}-yaml.md").read_text()
-    [block] = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+def only_block(page, language):
+    [block] = re.findall(rf"```{language}\n(.*?)```", (INSTALLATION / "docs" / page).read_text(), re.DOTALL)
     return block
+
+
+def documented(manifest):
+    return only_block(f"{manifest}-yaml.md", "yaml")
 
 
 @pytest.fixture
@@ -68,7 +71,7 @@ def test_the_references_name_every_key():
 
 
 def test_the_documented_tools_run(catalog):
-    tools = runpy.run_path(str(catalog.write("tools.py", documented("bag", "python"))))
+    tools = runpy.run_path(str(catalog.write("tools.py", only_block("python-api.md", "python"))))
     for name in ("a.md", "b.md", "denied.md"):
         catalog.write(name, name)
     context = SimpleNamespace(workspace=catalog.root, check=lambda call: Path(call["read"]).stem != "denied")

@@ -1,25 +1,38 @@
 """The guides in docs/, followed as written.
 
-A block after a line that names a file is written there. In a `console` block each `$` line is run, and must print the
-lines beneath it. A `console teammate` block runs with a Barry home of its own.
+A block after a line that names a file is written there, or applied to it if it is a `diff`. In a `console` block each
+`$` line is run, and must print the lines beneath it. A `console teammate` block runs with a Barry home of its own.
 """
 
 import os
 import re
+import shutil
 import sys
+import venv
 
 from tests.support.world import PROJECT, installed, new_node, write
 
 BLOCK = re.compile(r"(?:^`(?P<file>[^`\n]+)`:\n\n)?^```(?P<kind>[^\n]*)\n(?P<text>.*?)^```", re.MULTILINE | re.DOTALL)
 
 
+def apply(path, diff):
+    text = path.read_text()
+    for hunk in diff.split("@@\n"):
+        old, new = ("\n".join(line[1:] for line in hunk.splitlines() if line[:1] != other) for other in "+-")
+        assert text.count(old) == 1, f"{path} has changed, and the guide must follow it:\n{hunk}"
+        text = text.replace(old, new)
+    path.write_text(text)
+
+
 def follow(world, guide, **variables):
-    world.environment |= variables | {"PATH": f"{os.path.dirname(sys.executable)}:{world.environment['PATH']}"}
+    world.environment |= {"PATH": f"{os.path.dirname(sys.executable)}:{world.environment['PATH']}"} | variables
     homes = {"console": {}, "console teammate": {"BARRY_HOME": str(world.root / "teammate")}}
     commands = 0
     try:
         for block in BLOCK.finditer((PROJECT / "docs" / guide).read_text()):
-            if block["file"]:
+            if block["kind"] == "diff":
+                apply(world.workspace / block["file"], block["text"])
+            elif block["file"]:
                 write(world.workspace / block["file"], block["text"])
             for step in block["text"].split("$ ")[1:] if block["kind"] in homes else ():
                 command, *expected = step.splitlines()
@@ -50,3 +63,14 @@ def test_share_a_policy(world):
     write(world.user_home / ".gitconfig", "[user]\nname = test\nemail = test")
     world.run("init", "--quiet", "--bare", "--initial-branch=main", world.root / "team.git", command="git")
     assert follow(world, "share-a-policy.md", REPOSITORY=(world.root / "team.git").as_uri()) == 13
+
+
+def test_contributing(world):
+    """In a copy of the source, under an environment that finds the copy first."""
+    for package in ("actors", "bags", "barry", "protocol"):
+        shutil.copytree(PROJECT / package, world.workspace / package)
+    venv.create(world.root / "venv", symlinks=True)
+    [packages] = world.root.glob("venv/lib/*/site-packages")
+    write(packages / "paths.pth", "\n".join([str(world.workspace), *sys.path]))
+    write(world.bin / "barry", f'#!/bin/sh\nexec "{world.root}/venv/bin/python" -P -m barry "$@"').chmod(0o755)
+    assert follow(world, "contributing.md", PATH=world.environment["PATH"]) == 5
