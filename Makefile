@@ -1,5 +1,6 @@
 PYTHON ?= python3
 WORKERS ?= 4
+FUZZ_SECONDS ?= 180
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
 	@earendil-works/pi-coding-agent@1.10.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 tsx@4.23.16
@@ -9,7 +10,7 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench bench-rest tools peers
+.PHONY: demo test lint fuzz docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
@@ -22,6 +23,10 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# TARGETS names some of those in tests/fuzz/targets.py. With none, all run, one after another.
+fuzz: .venv/.fuzzing
+	@nice $(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS) $(TARGETS)
 
 # The files that are made from the code. A test fails while one is out of date.
 docs: .venv/.installed
@@ -57,6 +62,10 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 
 .venv/.measuring: .venv/.developing
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	@touch $@
+
+.venv/.fuzzing: .venv/.developing
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
 	@touch $@
 
 .peers/.installed: Makefile

@@ -1,0 +1,96 @@
+"""The proxy between a client and made-up servers, all on socket pairs."""
+
+import socket
+from contextlib import suppress
+
+import h11
+import trio
+import trio.testing
+
+from actors.proxy.actor import serve_proxied
+from actors.proxy.egress import Refused, Route, canonical
+from actors.proxy.peer import Peer
+from barry import sockets
+from barry.policy.hosts import parse_host
+
+
+def socket_pair():
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(False)
+    return pair
+
+
+async def read_to_the_end(sock):
+    heard = bytearray()
+    with suppress(ConnectionResetError):
+        while data := await sockets.receive(sock, 1 << 16):
+            heard += data
+    return bytes(heard)
+
+
+class Nowhere:
+    """An egress that dials nothing. `seen` has each destination, and what each tunnel carried."""
+
+    def __init__(self, nursery, answer):
+        self._nursery, self._answer = nursery, answer
+        self.seen = []
+
+    async def open(self, method, wanted):
+        return Route(self._open(method, wanted, self._serve_one_request), None)
+
+    async def open_tunnel(self, method, wanted):
+        return self._open(method, wanted, self._serve_tunnel)
+
+    def _open(self, method, wanted, serve):
+        self.seen.append((method, wanted))
+        if not parse_host(wanted.host) or wanted.host.startswith("denied"):
+            raise Refused(403, f"{wanted} is denied.")
+        near, far = socket_pair()
+        self._nursery.start_soon(serve, far, method, wanted)
+        return near
+
+    async def _serve_tunnel(self, sock, method, wanted):
+        with sock:
+            self.seen.append(await read_to_the_end(sock))
+
+    async def _serve_one_request(self, sock, method, wanted):
+        """It is the one that was judged, and no other rides behind it."""
+        with sock, suppress(OSError):
+            peer = Peer(sock, h11.SERVER)
+            with suppress(h11.RemoteProtocolError):  # the client's body may be cut short
+                if isinstance(request := await peer.receive(), h11.Request):
+                    assert request.method == method.encode()
+                    assert dict(request.headers)[b"host"].decode() == str(canonical(wanted)).removesuffix(":80")
+                while peer.http.their_state is h11.SEND_BODY:
+                    await peer.receive()
+                await sockets.send_all(sock, self._answer)
+                sock.shutdown(socket.SHUT_WR)
+                assert not peer.http.trailing_data[0] + await read_to_the_end(sock)
+
+
+def converse(pieces, answer):
+    """Where the proxy went, and what it told the client."""
+
+    async def serve(sock, egress):
+        with sock, suppress(OSError):
+            await serve_proxied(sock, egress)
+
+    async def say(sock):
+        with suppress(OSError):
+            for piece in pieces:
+                await sockets.send_all(sock, piece)
+                await trio.testing.wait_all_tasks_blocked()
+            sock.shutdown(socket.SHUT_WR)
+
+    async def main():
+        client, theirs = socket_pair()
+        with client:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(serve, theirs, egress := Nowhere(nursery, answer))
+                nursery.start_soon(say, client)
+                heard = await read_to_the_end(client)
+        assert trio.current_time() == 0, "it waited for a time-out, though both sides had finished"
+        return egress.seen, heard[:12]
+
+    return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=1))
