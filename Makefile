@@ -51,8 +51,11 @@ tools: $(if $(shell command -v npm),.tools/.installed) $(if $(shell command -v m
 # What Barry is measured against. The two Python gateways need different versions of the MCP SDK.
 peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 
-.venv/.installed: pyproject.toml
+# Made only once, since making it again with another Python would leave it half of each.
+.venv/bin/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | .venv/bin/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
