@@ -166,10 +166,11 @@ def main() -> None:
     bag = msgspec.json.decode(sys.argv[1], type=PackedBag)
     sys.dont_write_bytecode = True  # the bag's folder is the user's
     module = load_tools(Path(bag.folder, bag.tools_file or ""))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with anyio.from_thread.start_blocking_portal(backend_of(module)) as portal:
         host = Host(bag, module, output, portal)
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, ConnectionError):  # a daemon that is killed may reset the connection
+            # No sooner: a portal that is interrupted while it starts waits for its thread for ever.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
             for line in requests:
                 host.take(jsonrpc.decode(line))
         # Async tools get a moment to clean up. A sync one can't be interrupted, and isn't waited for.
