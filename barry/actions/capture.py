@@ -20,7 +20,7 @@ _LAST_WORDS = 1000
 class Log:
     def __init__(self, path: Path, mask: Mask, room: int, ring: Callable[[], None]) -> None:
         self.mask = mask
-        self._path, self._room, self._ring = path, room, ring
+        self._journal, self._room, self._ring = journal.Writer(path), room, ring
 
     def write(self, source: Source, text: str) -> None:
         if self._room < 0 or not text:
@@ -28,10 +28,13 @@ class Log:
         data = self.mask.text(text).encode(errors="replace")
         text, self._room = data[: self._room].decode(errors="ignore"), self._room - len(data)
         for start in range(0, len(text), _LONGEST_ENTRY):
-            journal.append(self._path, Line(time.time(), source, text[start : start + _LONGEST_ENTRY]))
+            self._journal.append(Line(time.time(), source, text[start : start + _LONGEST_ENTRY]))
         if self._room < 0:
-            journal.append(self._path, Line(time.time(), "warning", CUT))
+            self._journal.append(Line(time.time(), "warning", CUT))
         self._ring()
+
+    def flush(self) -> None:
+        self._journal.flush()
 
 
 class Capture:

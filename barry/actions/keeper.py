@@ -4,6 +4,7 @@ It holds the time limit and writes down how the task ended, so a task that finis
 run again.
 """
 
+import math
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
@@ -30,6 +32,7 @@ from barry.secrets.masking import Mask
 from barry.sessions import commands
 from barry.sessions.agent import Order, open_agent
 from barry.sessions.glimpses import glimpse_of
+from barry.sessions.journal import once_there_is_room
 from barry.sessions.keeper import Keeper
 from barry.sessions.running import open_child, send_and_close
 from barry.sessions.strays import kill_marked
@@ -46,8 +49,6 @@ _DEATHS = {128 + it: it for it in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEG
 async def keep(task: Task, listener: socket.socket) -> None:
     home = Home.from_environment()
     files = TaskFiles(home, task.id)
-    files.folder.mkdir(parents=True)
-    files.pid.write_text(str(os.getpid()))
     os.environ.clear()
     os.environ.update(task.environment)
     bystanders, began = psutil.pids(), trio.current_time()
@@ -64,22 +65,35 @@ class _TaskKeeper:
         self._log = Log(files.log, Mask(task.secrets, _own_secret(home)), task.room, self._ring)
         self._followers: set[trio.SocketStream] = set()
         self._news = trio.Event()
-        self._work = trio.CancelScope()
+        self._work, self._is_stopped = trio.CancelScope(), False
 
     async def run(self, listener: socket.socket) -> None:
         listeners = [trio.SocketListener(trio.socket.socket(fileno=listener.detach()))]
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.serve_listeners, self._serve_follower, listeners)
             nursery.start_soon(self._pass_news_on)
-            ending = self._log.mask.value(await self._ending())
-            self._files.write_ending(ending)
+            with self._stoppable():
+                await once_there_is_room(partial(self._files.folder.mkdir, parents=True))
+                await once_there_is_room(partial(self._files.pid.write_text, str(os.getpid())))
+            if not self._is_stopped:
+                await self._leave_word(self._log.mask.value(await self._ending()))
             nursery.cancel_scope.cancel()
+
+    def _stoppable(self) -> trio.CancelScope:
+        self._work = trio.CancelScope(deadline=-math.inf if self._is_stopped else math.inf)
+        return self._work
+
+    async def _leave_word(self, ending: Ending) -> None:
+        """It waits out a full disk, since without this word a step that has finished would run again."""
+        with self._stoppable():
+            await once_there_is_room(self._log.flush)
+            await once_there_is_room(partial(self._files.write_ending, ending))
 
     async def _ending(self) -> Ending:
         work, seconds = self._task.work, self._task.seconds
         ending = Ending("interrupted", "it was stopped")
         try:
-            with self._work, trio.move_on_after(seconds) as limit:
+            with self._stoppable(), trio.move_on_after(seconds) as limit:
                 ending = await (self._prompt(work) if isinstance(work, Prompt) else self._command(work))
             if limit.cancelled_caught:
                 ending = Ending("overdue", f"it timed out after {seconds:.0f} s")
@@ -169,6 +183,7 @@ class _TaskKeeper:
         while True:
             await self._news.wait()
             self._news = trio.Event()
+            await once_there_is_room(self._log.flush)
             for follower in tuple(self._followers):
                 with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                     await follower.send_all(b"\0")
@@ -178,6 +193,7 @@ class _TaskKeeper:
         self._ring()
         with suppress(trio.BrokenResourceError):
             async for _ in follower:
+                self._is_stopped = True
                 self._work.cancel()
         self._followers.discard(follower)
 

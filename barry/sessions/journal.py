@@ -1,12 +1,14 @@
 """A session's transcript as its keeper writes it: a line for each event, which waits there while the daemon is away."""
 
+import errno
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import trio
 
 from barry.secrets.masking import Mask
 from protocol.audit import timestamp
@@ -17,6 +19,9 @@ T = TypeVar("T")
 
 _LONGEST_OF_A_TOOL = 64 << 10
 _BATCH_BYTES = 1 << 20
+_MOST_HELD_BYTES = 64 << 20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_RETRY_SECONDS = 0.2
 
 
 def entry_for(event: Happening, mask: Mask) -> Entry:
@@ -43,9 +48,36 @@ def _cut(text: str, longest: int) -> str:
     return kept if len(text) <= longest else f"{kept}\n[{len(text) - longest:,} more characters were not kept]"
 
 
-def append(path: Path, entry: msgspec.Struct) -> None:
-    with path.open("ab") as file:
-        file.write(msgspec.json.encode(entry) + b"\n")
+class Writer:
+    """What a full disk won't take is held in memory, so that the work which is being recorded can go on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._held = path, bytearray()
+
+    def append(self, entry: msgspec.Struct) -> None:
+        self._held += msgspec.json.encode(entry) + b"\n"
+        try:
+            self.flush()
+        except OSError as error:
+            if error.errno not in _NO_ROOM or len(self._held) > _MOST_HELD_BYTES:
+                raise
+
+    def flush(self) -> None:
+        """Raises `OSError`. The next try goes on from the very byte, so no line stays torn."""
+        while self._held:
+            with self._path.open("ab", buffering=0) as file:
+                del self._held[: file.write(self._held)]
+
+
+async def once_there_is_room(write: Callable[[], object]) -> None:
+    while True:
+        try:
+            write()
+            return
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+        await trio.sleep(_RETRY_SECONDS)
 
 
 def read_from(path: Path, offset: int, kind: type[T]) -> Iterator[tuple[list[T], int]]:

@@ -38,6 +38,7 @@ _FAREWELL_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
 _CREDENTIAL_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_ACCESS_KEY")
 _MOST_TURNS_QUEUED = 100
+_ROOM_FOR_AN_OUTCOME = b" " * 4096
 
 
 class Stopped(Refusal):
@@ -67,6 +68,7 @@ class Keeper:
         """Hears each event of the transcript, masked."""
         self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
         self._home, self._tell = home, tell or (lambda text: self.record(Noticed(text)))
+        self._journal = journal.Writer(home.keeper_journal(self.id))
         self._listeners: dict[str, list[socket.socket]] = {}
         self._environments: dict[str, Mapping[str, str]] = {}
         self._reachable: tuple[str, ...] = ()
@@ -92,7 +94,7 @@ class Keeper:
             if event.conversation == self.conversation:
                 return
             self.conversation = event.conversation
-        journal.append(self._home.keeper_journal(self.id), entry := journal.entry_for(event, self.mask))
+        self._journal.append(entry := journal.entry_for(event, self.mask))
         self.witness(entry.event)
         self._wrote.set()
 
@@ -157,6 +159,8 @@ class Keeper:
 
     async def _open(self, client: Client, request: OpenSession, environment: Mapping[str, str]) -> None:
         opened = await client.call(request)
+        with suppress(OSError):  # taken now, as the disk may be full by the end
+            self._home.keeper_outcome(self.id).write_bytes(_ROOM_FOR_AN_OUTCOME)
         self.resolved, self.endpoint = opened.resolved, opened.endpoint
         self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
         self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
@@ -182,8 +186,14 @@ class Keeper:
 
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
-        with suppress(OSError):
-            self._home.keeper_outcome(self.id).write_bytes(msgspec.json.encode(self.mask.value(self.outcome)))
+        try:
+            self._journal.flush()
+        except OSError as error:
+            with suppress(OSError):
+                self._tell(f"The end of this session's transcript could not be kept: {error.strerror}.")
+        path = self._home.keeper_outcome(self.id)
+        with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
+            file.write(msgspec.json.encode(self.mask.value(self.outcome)))
         with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
             for lifeline in self._lifelines:
                 with suppress(OSError):
@@ -235,5 +245,6 @@ class Keeper:
         while True:
             await self._wrote.wait()
             self._wrote = trio.Event()
+            await journal.once_there_is_room(self._journal.flush)
             if self._follower:
                 await self._follower.send(Wrote())
