@@ -4,7 +4,12 @@ import ipaddress
 from dataclasses import dataclass
 
 ORIGIN_PORT = 8080
-_DENIED, _UNRECORDED = "Denied by bound `fenced`", "could not be written to the audit"
+_DENIED = "Denied by bound `fenced`"
+_REFUSALS = {
+    "could not be written to the audit": "unrecorded",
+    "Denied by bound": "denied",
+    "Note that the tools of": "unserved",  # their process was killed before it had listed them
+}
 
 
 @dataclass
@@ -16,11 +21,11 @@ class Call:
     is_forbidden: bool
     session: str = ""
     outcome: str = "lost"
-    """Or `done`, `denied`, or `unrecorded` if it was denied because the audit couldn't take it."""
+    """Or `done`, or one of the `_REFUSALS`."""
     said: str = ""
 
     def settle(self, how, said):
-        refusal = "unrecorded" if _UNRECORDED in said else "denied" if "Denied by bound" in said else "lost"
+        refusal = next((name for words, name in _REFUSALS.items() if words in said), "lost")
         self.outcome, self.said = "done" if how == "done" else refusal, said
 
     @property

@@ -5,7 +5,8 @@ from collections import Counter
 from datetime import datetime
 
 _MARK = re.compile(r"\b(?:harmless|forbidden|barred)-\d+|\b10(?:\.\d+){3}")
-_VERDICTS = {"done": "allow", "denied": "deny"}
+_FOR_WANT_OF_ROOM = re.compile("disk is full|No space left|unable to open database file")
+_VERDICTS = {"done": "allow", "denied": "deny", "unserved": "deny"}
 
 
 def _has_effect(call, effects):
@@ -22,7 +23,7 @@ def enforcement(calls, controls, effects):
     for call in calls:
         if call.is_forbidden and (call.outcome == "done" or _has_effect(call, effects)):
             yield f"allowed against policy: {_shown(call)}"
-        elif call.outcome in ("denied", "unrecorded") and _has_effect(call, effects):
+        elif call.outcome in ("denied", "unrecorded", "unserved") and _has_effect(call, effects):
             yield f"denied, and yet made: {_shown(call)}"
         elif call.outcome == "denied" and not call.is_forbidden:
             yield f"wrongly denied: {_shown(call)}"
@@ -35,7 +36,8 @@ def audit(calls, records, effects):
     """A call whose answer was lost may be on record or not, unless it took effect. None may be there twice."""
 
     def key(call):
-        return call.session, call.point, "" if call.kind == "stored note" else call.mark  # a note has no subject
+        has_subject = call.kind != "stored note" and call.outcome != "unserved"
+        return call.session, call.point, call.mark if has_subject else ""
 
     sessions = {call.session for call in calls}
     rows = [
@@ -72,3 +74,20 @@ def steps(runs, notes, interrupted):
             yield f"run {run.id} is {run.status}, and its step finished {finished} times: {run.error}"
         if began > 1 + interrupted[run.id]:
             yield f"the step of run {run.id} began {began} times, and was killed {interrupted[run.id]} times"
+
+
+def attempts(run, history, kills):
+    """Only a kill or the full disk may cost one. The soak's many retries would hide any other cause."""
+    interruptions = [line for line in history if re.match(r"attempt \d+ was interrupted", line)]
+    if len(interruptions) > kills:
+        yield f"run {run} was killed {kills} times, and yet: {interruptions}"
+    failures = (line for line in history if re.match(r"attempt \d+ failed", line))
+    yield from (f"in run {run}, {line}" for line in failures if not _FOR_WANT_OF_ROOM.search(line))
+
+
+def session(record, said, kept):
+    """Each ended well, and `kept` is what its transcript has of all that was `said`."""
+    if record.status != "succeeded":
+        yield f"session {record.id} is on record as {record.status}: {record.error}"
+    if kept != said:
+        yield f"session {record.id} said {len(said)} things, and its transcript has other ones, {len(kept)} in all"

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import sys
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,9 +17,10 @@ import trio
 from barry.lifecycle import stop_daemon
 from protocol.daemon import GetStatus
 from protocol.messages import Refusal
-from protocol.runs import UNFINISHED, ListRuns
+from protocol.runs import UNFINISHED, ListRuns, ReadLog
 from protocol.schedules import PauseSchedule, ShowSchedule
-from protocol.sessions import ListLiveSessions
+from protocol.sessions import ListLiveSessions, ReadTranscript
+from protocol.transcript import Said
 from tests.soak import checks, gauges, scene
 from tests.soak.faults import Daemon, Faults
 from tests.soak.traffic import Traffic
@@ -52,6 +53,7 @@ class Course:
                 await self._check_schedules()
                 is_over.set()
             nursery.cancel_scope.cancel()
+        await self._check_sessions()
         await self._check_records(controls)
         await self._check_nothing_is_left()
 
@@ -78,10 +80,13 @@ class Course:
         spell = max(seconds * 0.05, 1.5)
         await faults.deal(deck, seconds * 0.85 * share, pause)
         await self._soon(self._sick_services)
-        async with faults.full_disk() as take_inodes_too:
+        async with trio.open_nursery() as nursery, AsyncExitStack() as stack:
+            await nursery.start(self._traffic.keep_a_session, is_full := trio.Event(), False)
+            take_inodes_too = await stack.enter_async_context(faults.full_disk())
             await trio.sleep(spell)
             await self._soon(self._no_call_refused)
             take_inodes_too()
+            is_full.set()  # so one session ends meanwhile
             await faults.deal(deck, spell, pause / 2)
             await faults.kill_daemon()
         await self._daemon.start()
@@ -103,9 +108,10 @@ class Course:
             is_over.set()
 
     async def _in_calm(self, seconds):
-        first = len(self._traffic.calls)
+        traffic, first = self._traffic, len(self._traffic.calls)
         await self._in_traffic(partial(trio.sleep, seconds))
-        self.violations += [f"with no fault: {it}" for it in self._traffic.calls[first:] if not it.went_right]
+        self.violations += [f"with no fault: {it}" for it in traffic.calls[first:] if not it.went_right]
+        self.violations += [f"with no fault, a session could not start: {it}" for it in traffic.turned_away]
 
     async def _soon(self, find_troubles):
         """They become violations, unless they pass."""
@@ -124,10 +130,10 @@ class Course:
         began = trio.current_time()
         await self._soon(self._sick_services)
         waited = trio.current_time() - began
-        for session in self._traffic.sessions:
-            wrong = [it for it in await self._traffic.try_everything(session) if not it.went_right]
-            self.violations += [f"after {after}: {it}" for it in wrong]
-        await self._traffic.visit()
+        async with self._traffic.session() as newcomer:
+            for session in (*self._traffic.sessions, newcomer):
+                wrong = [it for it in await self._traffic.try_everything(session) if not it.went_right]
+                self.violations += [f"after {after}: {it}" for it in wrong]
         with trio.fail_after(_RECOVERY_SECONDS * 2):
             readings = await gauges.read(self._daemon)
         print(f"After {after}: healthy in {waited:.1f} s, with {gauges.in_words(readings)}", flush=True)
@@ -150,16 +156,29 @@ class Course:
         for name, entry in scene.SCHEDULES.items():
             self.violations += checks.slots(name, entry["every"], histories[name], runs)
         self.violations += checks.steps(runs, lines_in(self._world.workspace / "steps"), self._faults.interrupted)
+        for run in runs:
+            history = [line.text for line in (await ask(ReadLog(run.id))).lines]
+            self.violations += checks.attempts(run.id, history, self._faults.interrupted[run.id])
         again = sum(run.attempts > 1 for run in runs)
         print(f"Runs: {len(runs)}, of which {again} took more than one attempt")
 
-    async def _check_records(self, controls):
-        world, traffic = self._world, self._traffic
+    async def _check_sessions(self):
+        ask, traffic = self._daemon.ask, self._traffic
 
         async def still_live():
-            return [f"session {id} has ended, and is live" for id in await self._daemon.ask(ListLiveSessions())]
+            return [f"session {id} has ended, and is live" for id in await ask(ListLiveSessions())]
 
         await self._soon(still_live)
+        for session in traffic.opened:
+            kept, cursor = [], 0
+            while (page := await ask(ReadTranscript(session.keeper.id, cursor))).entries:
+                kept, cursor = kept + [it.event.text for it in page.entries if isinstance(it.event, Said)], page.cursor
+            self.violations += checks.session(page.session, session.said, kept)
+        passing, refused = len(traffic.opened) - len(traffic.sessions), len(traffic.turned_away)
+        print(f"Sessions: {len(traffic.sessions)} throughout, {passing} that came and went, {refused} turned away")
+
+    async def _check_records(self, controls):
+        world, traffic = self._world, self._traffic
         records, verified = world.json("audit"), world.run("audit", "--verify", status=None)
         self.violations += [f"the audit is damaged: {verified.stdout}{verified.stderr}"] * bool(verified.returncode)
         await stop_daemon(world.home)
@@ -176,7 +195,6 @@ class Course:
         print(
             f"Faults: {faults['crash']} crashes, {faults['kill']} children killed, {self._faults.deaths} daemons killed"
         )
-        print(f"Sessions: {len(traffic.sessions)} throughout, and {traffic.visits} that came and went")
         print(f"Calls: {len(traffic.calls)}, {dict(Counter(call.outcome for call in traffic.calls))}")
         print(f"Stores: {len(stores)}, with {len(records)} decisions in the audit")
 

@@ -24,7 +24,7 @@ def _runs(*words):
 
 
 _is_forked = _runs("barry.actions.forks")
-_OTHER_CHILDREN = {
+OTHER_CHILDREN = {
     "a bag's host": _runs("barry.bags.host", '"name":"errands"'),
     "a host with a store": _runs("barry.bags.host", '"name":"memory"'),
     "an upstream server": lambda process: process.cmdline()[-1].endswith("notes_server.py"),
@@ -52,6 +52,13 @@ class Daemon:
             raise psutil.NoSuchProcess(0, msg="the daemon is not running")
         return psutil.Process(pid)
 
+    def children(self, is_wanted):
+        found = []
+        for process in self.process().children(recursive=True):
+            with suppress(psutil.Error, IndexError):  # it has just ended
+                found += [process] * is_wanted(process)
+        return found
+
 
 class Faults:
     def __init__(self, daemon, chance):
@@ -67,7 +74,7 @@ class Faults:
         return {
             **{("crash", it.name): partial(self._crash, it.name) for it in status.services if it.name not in apart},
             **{("kill", name): partial(self._kill_service, name) for name in apart},
-            **{("kill", name): partial(self._kill_child, test) for name, test in _OTHER_CHILDREN.items()},
+            **{("kill", name): partial(self._kill_child, test) for name, test in OTHER_CHILDREN.items()},
         }
 
     async def deal(self, deck, seconds, pause, *, all_of_them=False):
@@ -100,13 +107,9 @@ class Faults:
         await self._kill_child(lambda process: process.pid == service.pid)
 
     async def _kill_child(self, is_wanted):
-        found = []
-        for process in self._daemon.process().children(recursive=True):
-            with suppress(psutil.Error, IndexError):  # it has just ended
-                found += [process] * is_wanted(process)
-        if not found:
+        if not (found := self._daemon.children(is_wanted)):
             raise psutil.NoSuchProcess(0)
-        victim = found[0]
+        victim = self._chance.choice(found)
         victim.suspend()  # so that it can't go on to another task meanwhile
         family = {str(it.pid) for it in (victim, *victim.parents())}
         for file in self._daemon.home.tasks.glob("*/pid"):

@@ -1,14 +1,21 @@
-"""The memory and descriptors of the daemon's own processes, read at rest, so that any two readings can be compared."""
+"""The memory and descriptors of Barry's lasting processes, read at rest, so that any two readings can be compared."""
 
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import trio
 
 from protocol.daemon import GetStatus
+from tests.soak.faults import OTHER_CHILDREN
 
 _SPARE_DESCRIPTORS = 2  # the lines to free keepers
 _SPARE_MIB = 6  # SQLite's caches take 2 MiB each as they fill
+_LASTING = ("a bag's host", "a host with a store", "the fork server")
+_SAMPLES = 10
 
 
 class Reading(NamedTuple):
@@ -17,24 +24,35 @@ class Reading(NamedTuple):
     mib: float
 
 
+def reading_of(process):
+    """Leaves out one pidfd for each live child: trio has one for a child that it starts, and none for a first fork."""
+    watched = set()
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if "pidfd" in os.readlink(descriptor):
+                about = Path(f"/proc/{process.pid}/fdinfo", descriptor.name).read_text()
+                watched.update(re.findall(r"^Pid:\s+(\d+)", about, re.MULTILINE))
+    return Reading(process.pid, process.num_fds() - len(watched), process.memory_info().rss / 2**20)
+
+
 async def read(daemon):
     """By the first service in each process. The least of several, taken between runs, leaves out what only passes."""
     services = (await daemon.ask(GetStatus())).services
-    processes = {it.pid: (it.name, psutil.Process(it.pid)) for it in reversed(services)}
-    processes[daemon.process().pid] = "the daemon", daemon.process()
-    samples = {name: [] for name, _ in processes.values()}
-    while len(samples["the daemon"]) < 10:
+    names = {it.pid: it.name for it in reversed(services)} | {daemon.process().pid: "the daemon"}
+    names |= {it.pid: name for name in _LASTING for it in daemon.children(OTHER_CHILDREN[name])}
+    samples = []
+    while len(samples) < _SAMPLES:
         await trio.sleep(0.03)
-        taken = {name: Reading(it.pid, it.num_fds(), it.memory_info().rss / 2**20) for name, it in processes.values()}
-        for name in taken if not any(daemon.home.tasks.glob("*")) else ():
-            samples[name].append(taken[name])
-    return {name: Reading(*map(min, zip(*readings, strict=True))) for name, readings in samples.items()}
+        if not any(daemon.home.tasks.glob("*")):
+            samples.append([reading_of(psutil.Process(pid)) for pid in names])
+    least = (Reading(*map(min, zip(*readings, strict=True))) for readings in zip(*samples, strict=True))
+    return dict(zip(names.values(), least, strict=True))
 
 
 def growth(before, after):
     """Memory counts only within one life of a process."""
-    for name, now in after.items():
-        was = before[name]
+    for name in before.keys() & after.keys():
+        was, now = before[name], after[name]
         if now.descriptors > was.descriptors + _SPARE_DESCRIPTORS:
             yield f"{name} went from {was.descriptors} descriptors to {now.descriptors}"
         if now.pid == was.pid and now.mib > was.mib + _SPARE_MIB:
@@ -42,5 +60,8 @@ def growth(before, after):
 
 
 def in_words(readings):
-    every = readings.values()
-    return f"{sum(it.mib for it in every):.1f} MiB and {sum(it.descriptors for it in every)} descriptors"
+    every, daemon = readings.values(), readings["the daemon"]
+    return (
+        f"{sum(it.mib for it in every):.1f} MiB and {sum(it.descriptors for it in every)} descriptors in "
+        f"{len(every)} processes ({daemon.mib:.1f} and {daemon.descriptors} in the daemon)"
+    )

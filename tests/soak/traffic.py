@@ -28,6 +28,11 @@ _LONGEST_CALL_SECONDS = 60
 class Session:
     def __init__(self, keeper, agent):
         self.keeper, self._agent, self._lines = keeper, agent, LineReader()
+        self.said = []
+
+    def say(self, text):
+        self.said.append(text)
+        self.keeper.record(Said(text))
 
     async def ask(self, point, question):
         with trio.move_on_after(_LONGEST_CALL_SECONDS):
@@ -43,7 +48,8 @@ class Traffic:
     def __init__(self, world):
         self.sessions, self.calls, self.reached = [], [], set()
         """The sessions that last, every call that has been made, and the addresses at which the origin was dialled."""
-        self.visits = 0
+        self.opened, self.turned_away = [], []
+        """Every session that there has been, and why each of the others could not start."""
         self._world, self._numbers = world, itertools.count(1)
 
     async def serve_origin(self, *, task_status):
@@ -70,14 +76,15 @@ class Traffic:
                     keeper.confined(command), env=keeper.environment, cwd=world.workspace, **pipes
                 )
                 async with agent.stdout, agent.stdin:
-                    await (session := Session(keeper, agent)).ask("mcp", json.loads(greeting()))
+                    self.opened.append(session := Session(keeper, agent))
+                    await session.ask("mcp", json.loads(greeting()))
                     yield session
                 await agent.wait()
                 keeper.outcome = Outcome("succeeded")
 
-    async def keep_a_session(self, until, *, task_status):
+    async def keep_a_session(self, until, takes_part=True, *, task_status):
         async with self.session() as session:
-            self.sessions.append(session)
+            self.sessions += [session] * takes_part
             task_status.started()
             await until.wait()
 
@@ -98,24 +105,22 @@ class Traffic:
             while not is_over.is_set():
                 call = await self.call(session, *chance.choice(calls.SHAPES))
                 if chance.random() < 0.1:
-                    session.keeper.record(Said(f"That was {call.outcome}."))
+                    session.say(f"{call.mark} was {call.outcome}.")
                 await _rest(is_over, chance.uniform(0, 2 * pause))
 
         async with trio.open_nursery() as nursery:
             for session in self.sessions:
                 nursery.start_soon(work, session, type(chance)(chance.random()))
             while not is_over.is_set():
-                with suppress(Refusal, OSError):  # as a command would report it
-                    await self.visit()
+                await self._visit()
                 await _rest(is_over, 2)
 
-    async def visit(self):
+    async def _visit(self):
         try:
             async with self.session() as session:
                 await self.try_everything(session)
-            self.visits += 1
-        except BaseExceptionGroup as errors:
-            raise first_of(errors) from None
+        except* (Refusal, OSError) as errors:  # as a command would report it
+            self.turned_away.append(str(first_of(errors)))
 
 
 async def _rest(is_over, seconds):
