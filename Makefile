@@ -10,13 +10,17 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz docs bench bench-rest tools peers
+.PHONY: demo test soak lint fuzz docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
 
 test: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+
+# Ten minutes under faults. SOAK takes options, such as `--isolate --seed 2`.
+soak: .venv/.developing
+	@$(BIN)/python -m tests.soak $(SOAK)
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
