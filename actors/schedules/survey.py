@@ -33,7 +33,8 @@ def take_survey(library: Library, before: Sequence[Pack]) -> Survey:
         else:
             packs += ((str(bag), name) for bag in own)
             bags |= own
-    return Survey(list(dict.fromkeys([*(pack for pack in before if pack in packs), *packs])), bags)
+    now = set(packs)
+    return Survey(list(dict.fromkeys([*(pack for pack in before if pack in now), *packs])), bags)
 
 
 def problems_of(library: Library, identities: dict[str, str]) -> dict[str, str]:

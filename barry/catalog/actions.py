@@ -35,6 +35,8 @@ class Catalog:
     def __init__(self, library: Library, bags: Mapping[str, Bag]) -> None:
         self._library, self._bags = library, bags
         self._read: dict[str, list[Action]] = {}
+        self._named: dict[str, dict[str, Action]] = {}
+        """For each bag that has been read, the first action of each name."""
 
     def bag(self, name: str) -> Bag:
         return self._bags.get(name) or self._library.bag(name)
@@ -74,8 +76,8 @@ class Catalog:
 
     def referred_to(self, reference: str, by: Bag) -> Action:
         bag, name = self._split(reference, by)
-        known = {action.name: action for action in reversed(self._of(bag.name))}
-        if name not in known:
+        self._of(bag.name)
+        if name not in (known := self._named[bag.name]):
             raise ManifestError(origin_of(reference), f"`{bag.name}` has no action `{name}`.{suggest(name, known)}")
         return known[name]
 
@@ -113,13 +115,13 @@ class Catalog:
 
     def _of(self, name: str) -> list[Action]:
         if name not in self._read:
-            bag, actions = self.bag(name), list[Action]()
+            bag, actions, named = self.bag(name), list[Action](), dict[str, Action]()
             for path in (it for part in _PLACES for it in files_named(FILE_NAME, f"{bag.folder}/{part}")):
                 action = self._in_file(bag, path)
-                if twin := next((it for it in actions if it.name == action.name), None):
+                if (twin := named.setdefault(action.name, action)) is not action:
                     action = replace(action, problem=f"{path}: `{action.name}` is also the name in {twin.folder}.")
                 actions.append(action)
-            self._read[name] = actions
+            self._read[name], self._named[name] = actions, named
         return self._read[name]
 
     def _in_file(self, bag: Bag, path: Path) -> Action:

@@ -75,11 +75,13 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     reachable = library.composed(own.values())
     library.required(reachable)
     # A trait may name any installed bag's; a session then needs that bag packed.
+    others: dict[str, Bag] = {}
     for name in library.bag_folders.keys() - reachable.keys():
         try:
-            reachable = library.composed([library.bag(name)]) | reachable
+            others |= library.composed([library.bag(name)])
         except ManifestError:
             continue  # that bag's own check reports it
+    reachable = others | reachable
     definitions = Definitions(library.base, reachable)
     for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
         for name in trait.includes:

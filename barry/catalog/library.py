@@ -124,6 +124,13 @@ class Library:
         paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
         return sorted(Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay)
 
+    @functools.cached_property
+    def _paths_by_name(self) -> dict[str, list[Path]]:
+        paths: dict[str, list[Path]] = {}
+        for name, path in self.identities:
+            paths.setdefault(name, []).append(path)
+        return paths
+
     def sharing_id(self, identity: Identity) -> list[str]:
         """The other identities with the same `id`, as happens when a folder is copied."""
         ids = {BASE: str(self.base.id)} | {found.name: self.scalar(found.path, "id") for found in self.identities}
@@ -163,7 +170,7 @@ class Library:
         """The file that edits to an identity go to."""
         if name in RESERVED:
             return self.base_overlay
-        paths = [found.path for found in self.identities if found.name == name]
+        paths = self._paths_by_name.get(name, [])
         if len(paths) > 1:
             raise ManifestError(str(paths[1]), f"`{name}` is also the name in {paths[0]}; rename one.")
         if paths:
@@ -232,17 +239,19 @@ class Library:
 
     def composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
         found: dict[str, Bag] = {}
+        depths: dict[str, int] = {}  # so that a bag counts in full by its longest route, and not only by its first
 
         def visit(bag: Bag, trail: list[str]) -> None:
             for name in bag.file.bags:
                 if name in trail:
                     cycle = " → ".join([*trail[trail.index(name) :], name])
                     raise ManifestError(origin_of(name), f"composition forms a cycle: {cycle}.")
-                if len(trail) >= MAX_DEPTH:
+                if len(trail) + depths.get(name, 1) > MAX_DEPTH:
                     raise ManifestError(origin_of(name), f"composition is deeper than the limit of {MAX_DEPTH}.")
                 if name not in found:
                     visit(self.bag(name), [*trail, name])
             found[bag.name] = bag
+            depths[bag.name] = 1 + max((depths[name] for name in bag.file.bags), default=0)
 
         for bag in bags:
             visit(bag, [bag.name])

@@ -1,6 +1,8 @@
 """Globs as regular expressions, matched many at a time and in linear time."""
 
+import functools
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,6 +12,7 @@ from protocol.policy import Rule
 
 _TOKEN = re.compile(r"\\.|\*+|\?|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/]*,[^{}/]*\}|.", re.DOTALL)
 _CLASS_ITEM = re.compile(r"\[:\w+:\]|\\?.", re.DOTALL)
+_QUOTED = {ord(mark): f"\\{mark}" for mark in f" {string.punctuation}" if mark != "_"}
 _PER_SET = 20_000
 
 
@@ -18,7 +21,7 @@ def has_wildcards(glob: str) -> bool:
 
 
 def literal(text: str) -> str:
-    return re.sub(r"[ -/:-@\[-^`{-~]", r"\\\g<0>", unicodedata.normalize("NFC", text))
+    return unicodedata.normalize("NFC", text).translate(_QUOTED)
 
 
 def name_regex(glob: str) -> str:
@@ -26,6 +29,7 @@ def name_regex(glob: str) -> str:
     return "".join(map(_token_regex, _TOKEN.findall(unicodedata.normalize("NFC", glob))))
 
 
+@functools.lru_cache(maxsize=1024)  # most tokens are one character
 def _token_regex(token: str) -> str:
     if token[0] == "*":
         return "[^/]*"

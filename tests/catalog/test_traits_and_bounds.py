@@ -197,13 +197,23 @@ def test_the_limit_on_composition(catalog):
         catalog.bag(f"b{level}", f"bags: [b{level - 1}]" * (level > 1), tools=level == 1)
     catalog.identity("bags: [b32]")
     assert catalog.grants("b32") == {("b1", "readwrite")}
-    catalog.identity("bags: [b33]")
-    assert "limit of 32" in catalog.refusal()
+    for bags in ("b33", "b20, b33", "b33, b20"):
+        catalog.identity(f"bags: [{bags}]")
+        assert "limit of 32" in catalog.refusal()
 
 
 def test_the_limit_on_rules(catalog):
-    rules = ", ".join(f"R{n}" for n in range(25_001))
+    def size():
+        return sum(len(rules) for bound in catalog.resolve().policy.bounds for rules in bound.rules.values())
+
+    def with_rules(count):
+        catalog.identity(f"bags: [a]\nbounds: [rest: {{description: d, deniedTools: {['x'] * count}}}]")
+
+    rules = ", ".join(f"R{n}" for n in range(24_950))
     lists = "{deniedTools: {constant: r}, askTools: {constant: r}, files: {deny: {constant: r}, except: {constant: r}}}"
     catalog.bag("a", f"constants: {{r: [{rules}]}}\nenforce: [b]\nbounds: {{b: {{description: d, bound: {lists}}}}}")
-    catalog.identity("bags: [a]")
+    with_rules(0)
+    with_rules(room := 100_000 - size())
+    assert size() == 100_000
+    with_rules(room + 1)
     assert catalog.refusal().startswith("a/bag.yaml:4: this policy has more rules than the limit of 100,000")
