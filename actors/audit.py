@@ -25,6 +25,9 @@ _PAGE_ROWS = 1000
 _PAGE_BYTES = 8 << 20
 _LONGEST_SHOWN = 4000
 _COLUMNS = "CAST(record AS BLOB), id, time, session, identity, verdict"
+_EXTENT = """SELECT (SELECT ifnull(max(id), 0) FROM decisions),
+    (SELECT min(session) FROM decisions WHERE session BETWEEN ?1 AND ?2),
+    (SELECT max(session) FROM decisions WHERE session BETWEEN ?1 AND ?2)"""
 _decode = msgspec.json.Decoder(audit.Record).decode
 
 
@@ -50,9 +53,12 @@ class Audit(HomeActor):
     @handles(audit.ReadAudit)
     async def read(self, request: audit.ReadAudit, sender: Sender) -> audit.Page:
         await self._fold()
-        filters: dict[str, tuple[object, ...]] = {"id > ? AND time >= ?": (request.cursor, request.since)}
+        [(head, first, last)] = await self._store.query(_EXTENT, request.session, f"{request.session}\U0010ffff")
+        filters: dict[str, tuple[object, ...]] = {"id > ? AND id <= ?": (request.cursor, head)}
+        filters["time >= ?"] = (request.since,)
         if request.session:
-            filters["session BETWEEN ? AND ?"] = (request.session, request.session + "\U0010ffff")
+            # Only one session's rows are in order in the index. With a range, each page would sort them all again.
+            filters |= {"session = ?": (first,)} if first == last else {"+session BETWEEN ? AND ?": (first, last)}
         if request.identity:
             filters["identity = ?"] = (request.identity,)
         if request.denied:
@@ -65,11 +71,10 @@ class Audit(HomeActor):
         rows = await self._store.query(
             f"SELECT {_COLUMNS} FROM decisions WHERE {where} ORDER BY id LIMIT {count}", *values
         )
-        return audit.Page(
-            [_for_a_page(row, with_call=request.with_calls) for row in rows],
-            cursor=sizes[count - 1][0] if count else request.cursor,
-            more=count < len(sizes),
-        )
+        more = count < len(sizes)
+        # The last page ends at the head, so that a follower doesn't search the same rows again.
+        cursor = sizes[count - 1][0] if more else max(head, request.cursor)
+        return audit.Page([_for_a_page(row, with_call=request.with_calls) for row in rows], cursor, more)
 
     @handles(audit.ReadLatest, concurrently=True)
     async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.Decided]:

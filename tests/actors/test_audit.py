@@ -206,6 +206,14 @@ class TestReading:
             later = await router.call(ReadAudit(cursor=empty.cursor))
         assert (first.records, empty.records, later.records) == ([record("a")], [], [record("b")])
 
+    async def test_a_cursor_moves_past_what_its_filter_left_out(self, home):
+        write(home, record("a", session="ab12"), record("b", session="other"))
+        async with running(home) as router:
+            first = await router.call(ReadAudit(session="ab"))
+            write(home, record("c", session="ab34"))
+            later = await router.call(ReadAudit(first.cursor, session="ab"))
+        assert (first.cursor, [it.subject for it in first.records + later.records]) == (2, ["a", "c"])
+
     async def test_every_page_fits_a_frame_however_large_the_records(self, home):
         sizes = {"a": 5 * MIB, "b": 5 * MIB, "huge": MAX_MESSAGE, "c": 1}
         write(home, *(record(subject, call=Call(urls=("x" * size,))) for subject, size in sizes.items()))
