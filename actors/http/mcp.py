@@ -39,7 +39,7 @@ class McpEndpoint:
         if scope["sender"].kind != "session":
             raise HTTPException(403, "/mcp takes a session's token. `barry mcp --http` opens a session and prints one.")
         with suppress(ClientDisconnect):
-            line = _LISTEN if request.method == "GET" else await body_of(request, MAX_MESSAGE - 1)
+            line = _LISTEN if request.method == "GET" else await body_of(request, MAX_MESSAGE)
             if response := await self._serve(request, line, _EventStream(send)):
                 await response(scope, receive, send)
 

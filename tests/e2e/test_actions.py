@@ -128,11 +128,19 @@ def test_output_is_live_and_ctrl_c_cancels(world, bag):
 
 
 def test_output_past_the_limit_is_cut_with_a_notice(world, bag):
-    add_script(bag, "flood", "head -c 11000000 /dev/zero; echo end")
-    run = run_of(world, "flood")
-    assert run.status == "succeeded"
-    assert json.loads(run.output).endswith("at the limit of 10.0 MiB]")
-    assert len(log_of(world, run.id)) < 10_500_000
+    def printing(size, tool):
+        add_script(bag, "flood", f"head -c {size} /dev/zero | {tool}")
+        run = run_of(world, "flood")
+        assert run.status == "succeeded"
+        return json.loads(run.output), log_of(world, run.id)
+
+    output, log = printing(10 << 20, r"tr '\0' '#'")
+    assert output.count("#") == len(output) == log.count("#") == 10 << 20
+    assert "was cut" not in log
+    output, log = printing((10 << 20) + 1, "cat")  # each of these bytes takes six in JSON
+    assert output.endswith("at the limit of 10.0 MiB]")
+    assert "at the limit of 10.0 MiB]" in log
+    assert log.count("\0") == 10 << 20
 
 
 def test_retries_and_the_limit_on_concurrent_runs(world, bag):

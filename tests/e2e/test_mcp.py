@@ -232,3 +232,21 @@ def test_garbage_gets_an_error_and_the_connection_goes_on(world):
     answers = {answer["id"]: answer for answer in map(json.loads, done.stdout.splitlines())}
     assert (answers[0]["error"]["code"], answers[None]["error"]["code"]) == (-32602, -32700)
     assert answers[1]["result"]["content"][0]["text"] == f"{world.workspace}\n"
+
+
+def test_a_message_may_be_32_mebibytes_long_either_way(world):
+    def fill(id, size):
+        params = {"name": "fill", "arguments": {"size": size}}
+        return json.dumps({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+
+    tools = 'from barry import tool\n@tool(access="read")\ndef fill(size: int) -> str:\n "Fills."\n return "#" * size'
+    world.bag("filler", tools=tools)
+    world.identity("bags: [filler]")
+    most, envelope = 32 << 20, 5000
+    lines = [fill(1, 1).ljust(most), fill(2, 1).ljust(most + 1), fill(3, most), fill(4, most - envelope)]
+    done = world.run("mcp", "--no-traits", "--traits", "filler", input="\n".join(lines))
+    answers = {answer["id"]: answer for answer in map(json.loads, done.stdout.splitlines())}
+    assert "limit of 32 MiB" in answers.pop(None)["error"]["message"]
+    texts = {id: answer["result"]["content"][0]["text"] for id, answer in answers.items()}
+    assert "limit of 32 MiB" in texts.pop(3)
+    assert {id: text.count("#") for id, text in texts.items()} == {1: 1, 4: most - envelope}

@@ -249,4 +249,6 @@ def test_the_http_endpoint_takes_only_a_sessions_token_from_this_machine(world):
     assert post(origin="https://example.com").status_code == 403
     assert post(origin="http://[").status_code == 403
     assert post(b"[junk").status_code == 400
-    assert post(b" " * (32 << 20)).status_code == 413
+    largest = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'.ljust(32 << 20)
+    assert post(largest).json()["result"] == {}
+    assert post(largest + b" ").status_code == 413

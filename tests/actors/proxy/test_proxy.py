@@ -70,7 +70,6 @@ def site():
 
 BAD = {
     "not HTTP": (b"\x16\x03\x01junk\r\n\r\n", b"HTTP/1.1 400"),
-    "a head over the limit": (request("GET", "http://a/", f"X: {'x' * 66_000}\r\n"), b"HTTP/1.1 431"),
     "a path for a URL": (request("GET", "/"), b"HTTP/1.1 400"),
     "a user in the URL": (request("GET", "http://a@b/"), b"HTTP/1.1 400"),
     "no port": (request("CONNECT", "a"), b"HTTP/1.1 400"),
@@ -84,6 +83,12 @@ BAD = {
 @pytest.mark.parametrize(("sent", "answer"), BAD.values(), ids=list(BAD))
 async def test_a_bad_request_is_refused(sent, answer):
     assert (await say(sent, allow=[])).startswith(answer)
+
+
+@pytest.mark.parametrize(("size", "status"), [(64 << 10, b"403"), ((64 << 10) + 1, b"431"), (1 << 17, b"431")])
+async def test_a_head_may_be_64_kibibytes_long(size, status):
+    padding = "x" * (size - len(request("GET", "http://a/", "X: \r\n")))
+    assert (await say(request("GET", "http://a/", f"X: {padding}\r\n"), allow=[]))[9:12] == status
 
 
 async def test_a_slow_request_is_given_up_on(autojump_clock):
