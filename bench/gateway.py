@@ -53,7 +53,7 @@ def _text_in(answer: bytes) -> Any:
     return json.loads(answer[answer.index(b"{") :])["result"]["content"][0]["text"]
 
 
-def _on_stdio(rig: Rig, *command: str, **variables: str) -> Exchange:
+def on_stdio(rig: Rig, *command: str, **variables: str) -> Exchange:
     process = rig.start(*command, **variables)
     rig.reply_of(process, greeting())
     rig.reply_of(process, _INITIALIZED + b"\n" + request("tools/list", {}))
@@ -85,16 +85,14 @@ def rows(rig: Rig) -> Iterator[Row]:
     bag = {"name": "notes", "mcp": {"notes": {"command": _SERVER[0], "args": _SERVER[1:]}}}
     rig.run(BARRY, "install", "--yes", str(rig.write(rig.root / "notes/bag.yaml", json.dumps(bag)).parent))
     rig.run(BARRY, "pack", "notes")
-    barry = _on_stdio(rig, BARRY, "mcp", "--traits", "notes")
+    barry = on_stdio(rig, BARRY, "mcp", "--traits", "notes")
     expect("Barry", "a call on .env", _text_in(barry(_call(".env", 1)))[:28], "Denied by bound `no-secrets`")
     one, other = free_port(), free_port()
     by_proxy = ["--host", "127.0.0.1", "--port", str(one), "--log-level", "ERROR", "--", *_SERVER]
     by_gateway = ["--stdio", shlex.join(_SERVER), "--outputTransport", "streamableHttp", "--stateful"]
     by_gateway += ["--logLevel", "none", "--port", str(other)]
     peers = {
-        "fastmcp": _on_stdio(
-            rig, peer("fastmcp/bin/python"), "-c", _FASTMCP, *_SERVER, FASTMCP_CHECK_FOR_UPDATES="off"
-        ),
+        "fastmcp": on_stdio(rig, peer("fastmcp/bin/python"), "-c", _FASTMCP, *_SERVER, FASTMCP_CHECK_FOR_UPDATES="off"),
         "mcp-proxy": _on_http(rig, one, peer("mcp-proxy/bin/mcp-proxy"), *by_proxy),
         "supergateway": _on_http(rig, other, peer("node_modules/.bin/supergateway"), *by_gateway),
     }

@@ -1,11 +1,13 @@
 """`python -m tests.fuzz.run SECONDS [TARGET…]`, which `make fuzz` runs.
 
 atheris explores each target with short inputs. Those hide a cost that grows too fast, so for a further quarter of the
-time a piece of each is repeated until the input is long. One input for each distinct fault is kept in `.fuzz/`.
+time a piece of each is repeated, and one whose cost outgrows its length is tried at 200 KB. One input for each distinct
+fault is kept in `.fuzz/`.
 """
 
 import logging
 import multiprocessing
+import os
 import random
 import resource
 import signal
@@ -18,7 +20,7 @@ from pathlib import Path
 import atheris
 
 FOLDER = Path(".fuzz")
-SHORT, LONG = 1 << 10, 200_000
+SHORT, MEDIUM, LONG = 1 << 10, 3000, 200_000
 CPU_SECONDS, MEMORY = 5, 2 << 30
 OUTWARD = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname", "subprocess.Popen"}
 
@@ -88,11 +90,18 @@ def explore(name, seconds, scratch):
 def stretch(name, seconds, scratch):
     trial, give_up, count = trial_of(name, scratch), time.monotonic() + seconds / 4, 0
     corpus = [path.read_bytes() for path in (FOLDER / name / "corpus").iterdir()]
+
+    def cost(length):
+        began = time.thread_time()
+        trial(data[:start] + piece * (length // len(piece)) + data[start:])
+        return time.thread_time() - began
+
     while time.monotonic() < give_up:
         data = random.choice(corpus)
         start = random.randrange(len(data))
         piece = data[start : start + random.choice((1, 1, 2, 3, 5, 10, 30))]
-        trial(data[:start] + piece * (LONG // len(piece)) + data[start:])
+        if cost(MEDIUM) * 6 < cost(MEDIUM * 4):
+            cost(LONG)
         count += 1
     print(f"long inputs: {count}")
 
@@ -114,6 +123,7 @@ def main(seconds, *names):
                 process = multiprocessing.get_context("spawn").Process(target=phase, args=(name, int(seconds), scratch))
                 process.start()
                 process.join()
+            print(f"CPU so far: {sum(os.times()[2:4]):.0f} s", flush=True)
             faults += [f"{name} ended with {process.exitcode}"] if process.exitcode else []
         faults += map(str, sorted((FOLDER / name / "faults").iterdir()))
     sys.exit("\n".join(faults) or None)
