@@ -1,10 +1,10 @@
 """Puts an MCP server behind a bearer token: `REQUIRED_TOKEN`, or with `OAUTH` those of a small authorization server.
 
 Its refresh tokens work once. `POST /expire` ends every access token, and `GET /counts` says what has been issued.
+Tokens are numbered, so that a later server can be brought to know those of an earlier one.
 """
 
 import os
-import secrets
 from collections import Counter
 from urllib.parse import parse_qsl, urlencode
 
@@ -47,7 +47,7 @@ def issue(form):
     if form["grant_type"] == "refresh_token" and form["refresh_token"] not in refresh:
         return JSONResponse({"error": "invalid_grant"}, 400)
     counts[form["grant_type"]] += 1
-    tokens = {"access_token": f"oauth-{secrets.token_hex()}", "refresh_token": f"oauth-{secrets.token_hex()}"}
+    tokens = {f"{kind}_token": f"oauth-{kind}-{counts.total()}" for kind in ("access", "refresh")}
     refresh.discard(form.get("refresh_token"))
     refresh.add(tokens["refresh_token"])
     access.add(tokens["access_token"])

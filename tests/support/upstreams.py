@@ -23,9 +23,9 @@ def pack_servers(world, name="up", manifest=None, identity="", **servers):
 
 
 @contextmanager
-def http_server(**environment):
+def http_server(port=0, **environment):
     with (
-        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_server(("127.0.0.1", port)) as listener,
         subprocess.Popen([*PROGRAM, str(listener.fileno())], pass_fds=[listener.fileno()], env=environment) as process,
     ):
         try:
