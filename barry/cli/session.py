@@ -9,7 +9,7 @@ import asyncclick as click
 from msgspec.structs import replace
 
 from barry.cli import options, renderers, session_records
-from barry.cli.context import call, chosen_identity, daemon, selection_for
+from barry.cli.context import absolute, call, chosen_identity, daemon, identity_name, selection_for
 from barry.cli.output import FAILED, aligned, notice, warn
 from barry.harnesses.adapter import Adapter
 from barry.home import Home
@@ -20,7 +20,7 @@ from barry.sessions.hosting import start_hosted
 from barry.sessions.wishes import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
 from protocol.messages import Refusal, Unavailable
 from protocol.resolver import Mode, Resolve
-from protocol.sessions import FindResumable, FindSession, Resumable, SendTurn
+from protocol.sessions import FindResumable, FindSession, ListSessions, Resumable, SendTurn
 from protocol.transcript import Prompted
 
 _HARNESS_ARGUMENTS = "barry.harness_arguments"
@@ -111,16 +111,17 @@ async def start(
 
 @_launching("resume")
 @click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), help="If not as it was started.")
-@click.argument("which", metavar="SESSION")
-async def resume(which: str, prompt: str | None, no_ui: bool, ui: str | None, **wished: Any) -> int:
+@click.argument("which", metavar="[SESSION]", required=False)
+async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | None, **wished: Any) -> int:
     """Take up a session again, by id or title, under its selection as the files define it now.
 
-    A hosted session that is still live is attached to instead. --traits and --bound add to what it had.
+    With no SESSION, the identity's latest in this folder. A hosted session that is still live is attached to instead.
+    --traits and --bound add to what it had.
 
     \b
       barry session resume 'Fix the build' --prompt 'Now add a test' --no-ui
     """
-    found = await call(FindResumable(which, options.given().name))
+    found = await call(FindResumable(await _latest_here() if which is None else which, options.given().name))
     if found.session.status == "running":
         return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(wished.values()))
     order, renderer = await _order_to_resume(found, wished, _ui_flag(ui, no_ui))
@@ -193,6 +194,20 @@ async def _new_order(
     launch = choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal())
     id, arguments = str(uuid.uuid4()), _harness_arguments()
     return Order(id=id, selection=selection, launch=launch, why=chosen.why, title=title, arguments=arguments), renderer
+
+
+async def _latest_here() -> str:
+    """The conversation that the user left last: not one that an agent or a run started, or that is open elsewhere."""
+    identity, workspace = await identity_name(), absolute(options.given().cwd)
+    left = [
+        it
+        for it in await call(ListSessions(identity))
+        if it.workspace == workspace and it.mode in get_args(Mode) and not (it.parent or it.run)
+        if it.ended or it.mode == "hosted"
+    ]
+    if not left:
+        raise Refusal(f"`{identity}` has no session to resume in this folder. Name one from `barry session list`.")
+    return max(left, key=lambda it: (not it.ended, it.ended or it.started)).id
 
 
 async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | None) -> tuple[Order, str]:

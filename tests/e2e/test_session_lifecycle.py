@@ -54,6 +54,21 @@ def test_a_session_is_found_by_id_prefix_or_title_and_resumes_under_more_bounds(
     assert id in world.error("session", "show", "nothing")
 
 
+def test_resume_alone_takes_the_conversation_that_was_left_last_in_this_folder(world):
+    world.identity("")
+    fake_claude(world, "exit 1")  # the sessions need only be on record
+    turn = ("--prompt", "Go.", "--no-ui")
+    assert "`me` has no session to resume in this folder" in world.error("session", "resume", *turn)
+    for options in (("--title", "Mine"), ("--cwd", world.bin), ("--name", "base")):
+        world.error(*options, *turn)
+    world.run("exec", "--", "true")
+
+    world.error("session", "resume", "--prompt", "Go on.", "--no-ui")
+
+    transcript = world.json("session", "show", "Mine")["transcript"]
+    assert [entry["text"] for entry in transcript if entry["type"] == "prompted"] == ["Go.", "Go on."]
+
+
 def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, claude):
     shy = "{description: No, sandbox: 'off', secrets: {deny: [DEPLOY_KEY]}}"
     world.identity(f"secrets: {{DEPLOY_KEY: {{in: .env}}}}\nbounds: [{{shy: {shy}}}]")
