@@ -15,11 +15,12 @@ from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table
 from barry.cli.registering import build_dependencies
 from barry.cli.tools import describe_tools
 from barry.home import SESSION_TOKEN, Home
+from barry.manifests.bag import FILE_NAME
 from barry.manifests.reader import ManifestError
 from barry.wording import counted, listed, suggest
 from protocol.identities import AddEntry, BagInfo, ListBags, RemoveEntry
 from protocol.messages import Refusal, Unavailable
-from protocol.resolver import CheckBag, Definitions, ListDefinitions, Resolve
+from protocol.resolver import CheckBag, Definitions, ListDefinitions, Report, Resolve
 from protocol.schedules import ListSchedules, Schedule
 from protocol.secrets import RevealSecrets
 
@@ -184,29 +185,47 @@ def _declared(info: BagInfo, definitions: Definitions) -> dict[str, list[str]]:
 
 
 @bag.command()
-@click.argument("which", metavar="[NAME|PATH]", default=".", type=options.PATH)
+@click.argument("which", metavar="[NAME|PATH]", required=False, type=options.PATH)
 @options.identity
 @options.as_json
-async def check(which: str) -> int:
+async def check(which: str | None) -> int:
     """Check a bag's manifests, references and tools, and run the tests of its bounds.
 
-    Exits with 1 on any problem. With no argument, it checks the bag in this folder.
+    Exits with 1 on any problem. With no argument, it checks the bag in this folder, or else each that you installed.
 
     \b
       barry bag check ~/repos/review-policy
     """
-    installed = {info.name for info in await call(ListBags())}
-    is_path = which not in installed and (os.sep in which or os.path.exists(which))
-    if is_path and SESSION_TOKEN not in os.environ:
+    every = await call(ListBags())
+    checks_all = which is None and not os.path.lexists(FILE_NAME)
+    if not checks_all:
+        subjects = [_prepared("." if which is None else which, every)]
+    elif not (subjects := [info.name for info in every if not info.shipped]):
+        raise Refusal(f"this folder has no {FILE_NAME}, and you have installed no bag. Name one, or its path.")
+    selection = await current_selection()
+    reports = [await call(CheckBag(subject, selection)) for subject in subjects]
+    for report in reports:
+        warn(report.warnings)
+        if not options.given().json:
+            _show_report(report)
+    if options.given().json:
+        show_json(reports if checks_all else reports[0])
+    return FAILED if any(report.problems for report in reports) else 0
+
+
+def _prepared(which: str, every: list[BagInfo]) -> str:
+    """A bag's name, or the absolute path of one whose dependencies have been built."""
+    if any(info.name == which for info in every) or not (os.sep in which or os.path.exists(which)):
+        return which
+    if SESSION_TOKEN not in os.environ:
         with suppress(ManifestError):  # which the check reports
             build_dependencies(Home.from_environment(), Path(absolute(which)))
-    report = await call(CheckBag(absolute(which) if is_path else which, await current_selection()))
-    warn(report.warnings)
-    if options.given().json:
-        show_json(report)
-    elif report.problems:
-        for problem in report.problems:
-            notice(f"barry: {problem}")
-    else:
-        say(f"`{report.subject}` is sound, and passes {counted(report.tests, 'test')}.", label="ok")
-    return FAILED if report.problems else 0
+    return absolute(which)
+
+
+def _show_report(report: Report) -> None:
+    for problem in report.problems:
+        notice(f"barry: {problem}")
+    if not report.problems:
+        tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
+        say(f"`{report.subject}` is sound{tests}.", label="ok")

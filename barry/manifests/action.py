@@ -17,7 +17,7 @@ ActionName = Annotated[str, matching(f"({NAME}:)?{_KEBAB}", "an action's name, o
 Assignment = Annotated[str, matching(r"[A-Z][A-Z0-9_]*=[\s\S]*", "`KEY=VALUE`, with the key in capitals")]
 Duration = (
     Annotated[int, Meta(ge=1, le=_LONGEST_DURATION)]
-    | Annotated[str, matching(r"[0-9]+(\.[0-9]+)?[smhd]", "whole seconds, or a number with `s`, `m`, `h` or `d`")]
+    | Annotated[str, matching(r"[0-9]+((\.[0-9]+)?[smhd])?", "whole seconds, or a number with `s`, `m`, `h` or `d`")]
 )
 Retries = Annotated[int, Meta(ge=0, le=100)]
 
@@ -37,7 +37,8 @@ _EXCLUDES = {
 def seconds_in(duration: int | str) -> float:
     if isinstance(duration, int):
         return duration
-    if not 1 <= (seconds := float(duration[:-1]) * _SECONDS_IN[duration[-1]]) <= _LONGEST_DURATION:
+    seconds = float(duration.rstrip("smhd")) * _SECONDS_IN.get(duration[-1], 1)
+    if not 1 <= seconds <= _LONGEST_DURATION:
         raise ManifestError(origin_of(duration), f"`{duration}` must be from one second to 30 years.")
     return seconds
 

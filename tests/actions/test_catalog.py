@@ -182,3 +182,9 @@ def test_the_actions_folder_stays_one_word_however_it_is_quoted(form):
     folder = """/my café/it's "$(id)" `x` $HOME"""
     command = with_folder(f"""printf '%s|' "it's" \\" {form}/x""", folder)
     assert subprocess.check_output(["bash", "-c", command], text=True) == f"""it's|"|{folder}/x|"""
+
+
+@pytest.mark.parametrize(("written", "seconds"), [("90", 90), ("'90'", 90), ("1.5m", 90), ("2h", 7200), ("1d", 86400)])
+def test_a_timeout_is_seconds_or_a_number_with_a_unit(bag, written, seconds):
+    add_script(bag, "timed", "true", f"timeout: {written}")
+    assert catalog_of(bag).find("timed").timeout == seconds

@@ -115,6 +115,19 @@ def test_bag_check_runs_a_bounds_tests_and_follows_its_references(world):
     assert ":9:" not in problems
 
 
+def test_outside_a_bag_every_installed_one_is_checked(world):
+    assert "you have installed no bag" in world.error("bag", "check")
+    action = write(world.bag("first") / "actions/greet/action.yaml", "name: greet\ndescription: Greets\npromt: Hello")
+    world.bag("second")
+
+    done = world.run("bag", "check", status=1)
+
+    assert f"{action}:3: unknown key `promt`" in done.stderr
+    assert done.stdout == "ok: `second` is sound.\n"
+    write(action, action.read_text().replace("promt", "prompt"))
+    assert [(it["subject"], it["problems"]) for it in world.json("bag", "check")] == [("first", []), ("second", [])]
+
+
 def test_a_broken_bag_is_not_installed(world):
     path = write(world.root / "bad/bag.yaml", "name: bad\nbounds:\n  keys:\n    bound: {files: {deny: [*.pem]}}\n")
     assert f"{path}:4:" in world.error("install", path.parent)
