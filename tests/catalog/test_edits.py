@@ -112,7 +112,7 @@ def test_rewriting_retired_keys_keeps_the_meaning_and_the_comments(catalog, text
 
 def test_retired_rules_get_a_valid_name_whatever_the_folders(catalog):
     catalog.identity("bound: {deniedTools: [Bash]}", "My Work")
-    assert catalog.edit(Modernise(), "My Work").bounds == ["My-Work-rules"]
+    assert catalog.edit(Modernise(), "My Work").bounds == ["barry-self", "My-Work-rules"]
 
 
 REFUSED = {
