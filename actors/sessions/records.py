@@ -2,11 +2,11 @@
 
 import json
 import time
-import unicodedata
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from barry.policy.globs import composed
 from barry.sessions.limits import limits_of
 from barry.stores.store import Store
 from barry.wording import listed
@@ -38,7 +38,7 @@ WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})",
 
 
 def plain_title(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return composed(text).strip()
 
 
 class Stored(NamedTuple):

@@ -119,15 +119,21 @@ def _check_typing(text: str) -> None:
         raise ValueError('YAML takes curly quotes as part of the text; use straight ones, as in "*.pem"')
     if _TYPOGRAPHIC_DASH.search(text):
         raise ValueError("it has a long dash where an option needs `-` or `--`; type it again")
-    if ", " in re.sub(r"\{.*\}|'.*'|\".*\"", "", text):
+    if ", " in re.sub(r"\{.*\}|'.*'|\".*\"", "", _without_unclosed_braces(text)):
         raise ValueError("a comma doesn't separate rules here; give each its own entry in the list")
 
 
+def _without_unclosed_braces(text: str) -> str:
+    """A regex would search all the rest from each of them."""
+    start, closer, rest = text.rpartition("}")
+    return start + closer + rest.replace("{", "_")
+
+
 def _check_name_glob(text: str) -> None:
-    if not text or re.search(r"[\s(),]", re.sub(r"\{.*\}", "", text)):
+    if not text or re.search(r"[\s(),]", re.sub(r"\{.*\}", "", _without_unclosed_braces(text))):
         raise ValueError("write one name or glob; rules on a tool's arguments go under `shell` or `files`")
     if "[" in text:
-        globs.check_regex(globs.name_regex(text))
+        globs.check_regex(globs.name_regex(text.replace("/", "?")))
 
 
 def _check_tool(text: str) -> None:

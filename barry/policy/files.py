@@ -2,12 +2,12 @@
 
 import posixpath
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from barry.policy.disk import Disk
 from barry.policy.findings import finding, quote
+from barry.policy.globs import fits_any
 from barry.policy.patterns import PathRules, Places
 from barry.policy.urls import local_path
 from protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
@@ -159,13 +159,13 @@ def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Itera
 
 
 def _selects(name: str, names: NameFilter) -> bool:
-    if names.only and not any(fnmatchcase(name, glob) for glob in names.only):
+    if names.only and not fits_any(name, names.only, if_too_long=True):
         return False
-    return not any(fnmatchcase(name, glob) for glob in names.skip)
+    return not fits_any(name, names.skip, if_too_long=False)
 
 
 def _enters(name: str, names: NameFilter) -> bool:
-    return not any(fnmatchcase(name, glob) for glob in names.skip_folders)
+    return not fits_any(name, names.skip_folders, if_too_long=False)
 
 
 def _is_under(path: str, folder: str) -> bool:

@@ -1,42 +1,59 @@
 """Globs as regular expressions, matched many at a time and in linear time."""
 
-import functools
 import re
 import string
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
 import re2
 
 from protocol.policy import Rule
 
-_TOKEN = re.compile(r"\\.|\*+|\?|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/]*,[^{}/]*\}|.", re.DOTALL)
+_TOKEN = re.compile(r"[^\\*?\[{]+|\\.|\*+|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/,]*,[^{}/]*\}|.", re.DOTALL)
+_NAME = re.compile(r"[^/]{1,1024}")  # no file's is longer
 _CLASS_ITEM = re.compile(r"\[:\w+:\]|\\?.", re.DOTALL)
+_CLASS_OR_REST = re.compile(r"\[!?+\]?+[^\]]*+\]|(?P<rest>\[.*)", re.DOTALL)
 _QUOTED = {ord(mark): f"\\{mark}" for mark in f" {string.punctuation}" if mark != "_"}
 _PER_SET = 20_000
+LONGEST_FNMATCH = 1024
 
 
 def has_wildcards(glob: str) -> bool:
     return any(mark in glob for mark in "*?[{\\")
 
 
+def composed(text: str) -> str:
+    """In Unicode's NFC. That takes quadratic time on a run of accents, and no other thread runs meanwhile."""
+    return text if text.isascii() else _NAME.sub(lambda name: unicodedata.normalize("NFC", name[0]), text)
+
+
 def literal(text: str) -> str:
-    return unicodedata.normalize("NFC", text).translate(_QUOTED)
+    return composed(text).translate(_QUOTED)
 
 
 def name_regex(glob: str) -> str:
     """The regex for a glob on one name: `*`, `?`, `[a-z]`, `{a,b}`, and a backslash to quote."""
-    return "".join(map(_token_regex, _TOKEN.findall(unicodedata.normalize("NFC", glob))))
+    return "".join(map(_token_regex, _tokens(composed(glob))))
 
 
-@functools.lru_cache(maxsize=1024)  # most tokens are one character
+def _tokens(glob: str) -> Iterator[str]:
+    """A `[` that is never closed is taken as it is, or each would search all the rest."""
+    at, last_closer = 0, glob.rfind("]")
+    while match := _TOKEN.match(glob, at, at + 1 if at > last_closer and glob.startswith("[", at) else len(glob)):
+        yield match[0]
+        at = match.end()
+
+
 def _token_regex(token: str) -> str:
     if token[0] == "*":
         return "[^/]*"
     if token == "?":
         return "[^/]"
-    if len(token) == 1 or token[0] == "\\":
+    if token[0] == "\\":
         return literal(token[-1])
+    if len(token) == 1 or token[0] not in "[{":
+        return literal(token)
     if token[0] == "{":
         return f"(?:{'|'.join(map(name_regex, token[1:-1].split(',')))})"
     negated = token[1] in "!^"
@@ -44,6 +61,18 @@ def _token_regex(token: str) -> str:
     body = "".join(item if item == "-" or item.startswith("[:") else literal(item[-1]) for item in items)
     # Ignoring case must only ever widen a match, and would narrow a negated class.
     return f"(?-i:[^/{body}])" if negated else f"[{body}]"
+
+
+def fits(name: str, glob: str) -> bool:
+    """`fnmatchcase`, which would search all the rest for the end of each `[` that has none."""
+    if "[" in glob:
+        glob = _CLASS_OR_REST.sub(lambda it: it["rest"].replace("[", "[[]") if it["rest"] else it[0], glob)
+    return fnmatchcase(name, glob)
+
+
+def fits_any(name: str, globs: Iterable[str], *, if_too_long: bool) -> bool:
+    """For a command's own globs, such as `--include`. The caller says which answer errs towards a denial."""
+    return any(if_too_long if len(glob) > LONGEST_FNMATCH else fits(name, glob) for glob in globs)
 
 
 def options(*, ignore_case: bool = False) -> re2.Options:
@@ -56,7 +85,7 @@ def options(*, ignore_case: bool = False) -> re2.Options:
 
 def subject(text: str) -> bytes:
     """Text as the engine wants it. Bytes that aren't UTF-8 must still match a wildcard."""
-    return (text if text.isascii() else unicodedata.normalize("NFC", text)).encode(errors="replace")
+    return composed(text).encode(errors="replace")
 
 
 def check_regex(regex: str) -> None:

@@ -14,6 +14,9 @@ from protocol.policy import Rule
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
+LONGEST_UNICODE_HOST = 1024
+"""Normalising takes quadratic time, and a name has at most 253 characters after it."""
+
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\Z")
 _NUMBER = re.compile(r"0x[0-9a-f]{0,32}\Z|0[0-7]{0,32}\Z|[1-9][0-9]{0,9}\Z")
 _RULE = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::(?P<port>[0-9]{1,5}))?\Z")
@@ -28,6 +31,8 @@ class Host(NamedTuple):
 
 def parse_host(text: str) -> Host | None:
     """A host in its one canonical form, or None if it isn't one."""
+    if len(text) > LONGEST_UNICODE_HOST and not text.isascii():
+        return None
     if ":" in text:
         with contextlib.suppress(ValueError):
             address = IPv6Address(text.strip("[]").partition("%")[0])

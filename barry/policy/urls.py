@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+from barry.policy.hosts import LONGEST_UNICODE_HOST
 from protocol.policy import NetworkUse
 
 DEFAULT_PORTS = {
@@ -17,13 +18,18 @@ DEFAULT_PORTS = {
 }
 
 _HAS_AUTHORITY = re.compile(r"(?:[^/?#]*:)?//")
+_DELIMITER = re.compile(r"[/?#]")
 
 
 def destination(url: str, *, writes: bool = False) -> NetworkUse:
     """Where `url` leads. A missing scheme means http; a malformed or ambiguous URL has an empty host."""
     unclear = NetworkUse("", None, writes, url)
+    whole = url if _HAS_AUTHORITY.match(url) else f"http://{url}"
+    authority = _DELIMITER.split(whole, maxsplit=3)[2]
+    if len(authority) > LONGEST_UNICODE_HOST and not authority.isascii():
+        return unclear
     try:
-        parts = urlsplit(url if _HAS_AUTHORITY.match(url) else f"http://{url}")
+        parts = urlsplit(whole)
         port = parts.port
     except ValueError:
         return unclear

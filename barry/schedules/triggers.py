@@ -156,7 +156,7 @@ def _fault_in(expression: str) -> str | None:
                 return "picks a time at random; name one"
             if any(len(step) > 2 or int(step) > span for step in re.findall(r"/0*(\d+)", field)):
                 return f"has a step in `{field}` that is longer than its field; use `every` for such an interval"
-            if any(_is_one_value(low, high, span) for low, high in re.findall(r"(\w+)-(\w+)", field)):
+            if any(_is_one_value(low, high, span) for low, high in re.findall(r"\b(\w+)-(\w+)", field)):
                 return f"has a range of one value in `{field}`, which crons read differently; write the value alone"
         if "*" not in (days := (fields[2], fields[4])) and (any(it.startswith("*") for it in days) or "#" in days[1]):
             return "joins days and weekdays in a way that crons read differently; use only one of the two"

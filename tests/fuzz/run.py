@@ -21,6 +21,7 @@ import atheris
 
 FOLDER = Path(".fuzz")
 SHORT, MEDIUM, LONG = 1 << 10, 3000, 200_000
+AWKWARD = [*"[]{}()*?,\\/.:%'\" \na1é", "\u0301\u0316"]  # the last is two accents in the wrong order
 CPU_SECONDS, MEMORY = 5, 2 << 30
 OUTWARD = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname", "subprocess.Popen"}
 
@@ -100,6 +101,7 @@ def stretch(name, seconds, scratch):
         data = random.choice(corpus)
         start = random.randrange(len(data))
         piece = data[start : start + random.choice((1, 1, 2, 3, 5, 10, 30))]
+        piece = random.choice([piece, random.choice(AWKWARD).encode()])
         if cost(MEDIUM) * 6 < cost(MEDIUM * 4):
             cost(LONG)
         count += 1

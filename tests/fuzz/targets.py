@@ -15,6 +15,7 @@ from barry.harnesses.codex.tools import TOOLS as CODEX
 from barry.harnesses.opencode.tools import TOOLS as OPENCODE
 from barry.manifests.action import ActionFile
 from barry.manifests.bag import BagFile, with_constants
+from barry.manifests.bounds import BoundRules, FileRules
 from barry.manifests.convert import convert, plain
 from barry.manifests.identity import IdentityFile
 from barry.manifests.reader import ManifestError, parse
@@ -24,7 +25,6 @@ from barry.policy.calls import plain_call
 from barry.policy.decide import Compiled, decide
 from barry.policy.disk import Disk
 from barry.policy.hosts import parse_host, parse_rule
-from barry.policy.patterns import check_pattern
 from barry.policy.shell import check_rule
 from barry.policy.urls import destination
 from barry.schedules import triggers
@@ -130,7 +130,12 @@ def shell_rules(machine, data):
 
 def patterns(machine, data):
     pattern, path = two_parts(data)
-    if not (pattern.isprintable() and passes(check_pattern, pattern)):
+    with suppress(ManifestError):
+        BoundRules(denied_tools=[pattern])
+        globs.NameRules([Rule(pattern)]).matching(path)
+    try:
+        BoundRules(files=FileRules(deny=[pattern]))
+    except ManifestError:
         return
     compiled = only(machine, "files.deny", pattern)
     verdict(machine, only(machine, "files.writable", pattern), Probe(write=path))

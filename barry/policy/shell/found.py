@@ -1,11 +1,11 @@
 """The files that `find` hands to a command in place of `{}`."""
 
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from barry.policy.disk import Disk
+from barry.policy.globs import fits_any
 from barry.policy.shell.unknown import UNKNOWN
 from protocol.policy import NameFilter
 
@@ -30,16 +30,16 @@ class Found(Struct, frozen=True):
             return
         pending = [root for root in self.roots if UNKNOWN not in root]
         if self.includes_roots and not names.skip and not names.skip_folders:
-            yield from (root for root in pending if _is_among(root.rpartition("/")[2], names.only or ["*"]))
+            yield from (root for root in pending if _is_wanted(root.rpartition("/")[2], names))
         is_flat = names.skip_folders == ("*",)
         listed = 0
         for folder in pending:
             entries = disk.entries(folder)
             for name in (entry.name for entry in entries if entry.is_folder):
                 disk.spend(len(names.only) + len(names.skip) + len(names.skip_folders))
-                if _is_among(name, names.skip_folders) and not is_flat:
+                if fits_any(name, names.skip_folders, if_too_long=False) and not is_flat:
                     continue
-                if _is_among(name, names.only or ["*"]) and not _is_among(name, names.skip):
+                if _is_wanted(name, names):
                     yield f"{folder.rstrip('/')}/{name}"
                 elif not is_flat:
                     pending.append(f"{folder.rstrip('/')}/{name}")
@@ -48,5 +48,6 @@ class Found(Struct, frozen=True):
                 return
 
 
-def _is_among(name: str, globs: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
+def _is_wanted(name: str, names: NameFilter) -> bool:
+    is_named = not names.only or fits_any(name, names.only, if_too_long=True)
+    return is_named and not fits_any(name, names.skip, if_too_long=False)

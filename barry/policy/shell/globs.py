@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection
-from fnmatch import fnmatchcase
 
 from barry.policy.disk import Disk
+from barry.policy.globs import LONGEST_FNMATCH, fits
 
 WILDCARD = re.compile(r"[*?]|\[[^\[]*\]|[+@!]\(")
 
 _QUOTABLE = re.compile(r"([*?\[(])")
 _EXTENDED = re.compile(r"([?*+@!])\(([^()]*)\)")
-_LONGEST_PATTERN = 1024
 _CLASSES = {
     "[^": "[!",
     "[:alnum:]": "a-zA-Z0-9",
@@ -33,7 +32,7 @@ def escape(text: str) -> str:
 
 def matcher(pattern: str, disk: Disk) -> Callable[[str], bool]:
     """A test of one name. A pattern too intricate to follow matches too much rather than too little."""
-    if len(pattern) > _LONGEST_PATTERN:
+    if len(pattern) > LONGEST_FNMATCH:
         return lambda name: True
     disk.spend(len(pattern))
     if "[" in pattern:
@@ -41,16 +40,16 @@ def matcher(pattern: str, disk: Disk) -> Callable[[str], bool]:
             pattern = pattern.replace(spelled, members)
     group = _EXTENDED.search(pattern)
     if not group:
-        return lambda name: fnmatchcase(name, pattern)
+        return lambda name: fits(name, pattern)
     before, after = pattern[: group.start()], pattern[group.end() :]
     if "(" in before + after:
         return lambda name: True
     anything = f"{before}*{after}"
     choices = [before + choice + after for choice in group[2].split("|")]
     if group[1] == "!":
-        return lambda name: fnmatchcase(name, anything) and not any(fnmatchcase(name, c) for c in choices)
+        return lambda name: fits(name, anything) and not any(fits(name, c) for c in choices)
     choices += {"@": [], "?": [before + after]}.get(group[1], [anything])
-    return lambda name: any(fnmatchcase(name, choice) for choice in choices)
+    return lambda name: any(fits(name, choice) for choice in choices)
 
 
 def expand_glob(pattern: str, cwd: str, disk: Disk, options: Collection[str] = ()) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from typing import Literal
 
@@ -71,6 +72,14 @@ class Invocation:
 
     def path(self, word: str) -> str:
         return absolute(word, self.scope.cwd)
+
+    def words_in(self, text: str) -> list[str]:
+        """For a program that splits an argument itself. `shlex` copies a word for each character that it adds."""
+        self.findings.disk.spend(len(text) // 4 * (1 + len(text) // 65536))
+        try:
+            return shlex.split(text)
+        except ValueError:
+            return [UNKNOWN]
 
     def touch(self, word: str, access: Access, *, whole: bool = False) -> None:
         """Use a file, and with `whole`, everything beneath it if it is a folder."""

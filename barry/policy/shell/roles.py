@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from barry.policy.globs import fits_any
 from barry.policy.shell import places
 from barry.policy.shell.braces import expand_braces
 from barry.policy.shell.findings import is_stream
@@ -239,9 +239,13 @@ def _include_last(call: Invocation, pattern: str) -> None:
     skipped, had_only = call.names.skip, call.names.only
     _include(call, pattern)
     call.findings.disk.spend(len(skipped) * len(call.names.only))
-    kept = [s for s in skipped if not any(fnmatchcase(s, o) or fnmatchcase(o, s) for o in call.names.only)]
+    kept = [s for s in skipped if not any(_may_overlap(s, o) for o in call.names.only)]
     only = ("*",) if skipped and not had_only else call.names.only
     call.names = replace(call.names, only=only, skip=tuple(kept))
+
+
+def _may_overlap(one: str, other: str) -> bool:
+    return fits_any(one, [other], if_too_long=True) or fits_any(other, [one], if_too_long=True)
 
 
 def _exclude_file(call: Invocation, pattern: str) -> None:

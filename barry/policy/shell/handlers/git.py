@@ -102,11 +102,7 @@ def _alias(call: Invocation, name: str) -> None:
     if expansion.startswith("!"):
         call.launch(f"{expansion[1:]} {shlex.join(argv[place + 1 :])}")
         return
-    try:
-        words = shlex.split(expansion)
-    except ValueError:
-        words = [UNKNOWN]
-    call.launch([*argv[:place], *words, *argv[place + 1 :]])
+    call.launch([*argv[:place], *call.words_in(expansion), *argv[place + 1 :]])
 
 
 def revision(call: Invocation, word: str) -> None:

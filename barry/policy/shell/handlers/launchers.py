@@ -65,11 +65,7 @@ def python(call: Invocation) -> None:
 def env(call: Invocation) -> None:
     words = _take_rest(call)
     if "-S" in call.options and words:
-        try:
-            words = [*shlex.split(words[0].replace("${", UNKNOWN).replace("\\_", " ")), *words[1:]]
-        except ValueError:
-            words = [UNKNOWN]
-        call.launch(["env", *words])
+        call.launch(["env", *call.words_in(words[0].replace("${", UNKNOWN).replace("\\_", " ")), *words[1:]])
         return
     clears = "-i" in call.options or (bool(words) and words[0] == "-")
     removed = call.scope.exported if clears else call.options.get("-u", ())

@@ -1,0 +1,61 @@
+"""Inputs whose cost once grew with the square of their length. At this length each would outlast a test's time-out."""
+
+import fnmatch
+import random
+
+import pytest
+
+from actors.sessions.records import plain_title
+from barry.manifests.bounds import BoundRules
+from barry.policy import globs
+from barry.policy.decide import decide_patiently
+from barry.policy.hosts import parse_host
+from barry.policy.urls import destination
+from protocol.policy import Call, FileUse
+
+ACCENTS = "a" + "\u0301" * 400_000 + "\u0316" * 400_000  # in the wrong order, so normalising must sort them
+BRACKETS = "[" * 100_000
+
+
+def verdict(machine, **call):
+    decision = decide_patiently(machine.compiled(shipped=["no-secrets"]), Call(**call))
+    return decision.bounds or decision.reason
+
+
+def test_a_run_of_accents_hides_nothing(machine):
+    assert verdict(machine, files=(FileUse(f"{ACCENTS}.pem", "read"),)) == ["no-secrets"]
+    assert parse_host(ACCENTS) is None
+    assert destination(f"https://{ACCENTS}@a.example").host == ""
+    assert destination(f"https://a.example/{ACCENTS}").host == "a.example"
+    assert plain_title(f"e\u0301/{ACCENTS}").startswith("é/")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["grep -r x . --include='GLOB'", "grep -r x . --exclude='GLOB'", "find . -name 'GLOB' -exec cat {} +"],
+)
+def test_a_filter_too_long_to_follow_leaves_no_file_out(machine, command):
+    assert verdict(machine, commands=(command.replace("GLOB", BRACKETS),)) == ["no-secrets"]
+
+
+@pytest.mark.parametrize("command", ["env -S 'cat .env WORD'", "git -c alias.x='show .env WORD' x"])
+def test_splitting_an_argument_counts_against_the_budget(machine, command):
+    assert verdict(machine, commands=(command.replace("WORD", "a" * 1000),)) == ["no-secrets"]
+    assert "too many files or words" in verdict(machine, commands=(command.replace("WORD", "a" * 900_000),))
+
+
+@pytest.mark.parametrize("glob", [BRACKETS, "{" + "," * 300_000], ids=["brackets", "commas"])
+def test_what_a_rule_never_closes_is_plain_text(glob):
+    assert globs.name_regex(glob) == globs.literal(glob)
+
+
+def test_a_rule_of_unclosed_braces_is_read():
+    assert BoundRules(denied_tools=["{" * 1_000_000]).lists() == {"deniedTools": ["{" * 1_000_000]}
+
+
+def test_a_glob_fits_what_fnmatch_says_it_does():
+    generator = random.Random(0)
+    for _ in range(1000):
+        glob = "".join(generator.choices("[[]!a*", k=generator.randint(1, 6)))
+        for name in (glob, glob[1:], "a", "[", "]"):
+            assert globs.fits(name, glob) == fnmatch.fnmatchcase(name, glob), (name, glob)
