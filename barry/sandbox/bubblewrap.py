@@ -25,6 +25,7 @@ def arguments(layout: Layout) -> list[str]:
     words = [*_ISOLATION, *(["--unshare-net"] if layout.proxied else [])]
     words += [*_mount(root), *_KERNEL_FOLDERS, *_pins(layout.pinned)]
     words += [word for mount in others for word in _mount(mount)]
+    words += [word for link, target in layout.links.items() for word in ("--symlink", target, link)]
     # Last, since the mounts inside such a folder need their places made in it.
     words += [word for it in layout.mounts if it.kind in ("empty", "hidden") for word in ("--remount-ro", it.path)]
     return words

@@ -30,6 +30,8 @@ class Survey(NamedTuple):
     places: Mapping[str, Place]
     """`/`, and wherever the rights may differ from the enclosing folder's."""
     veils: Mapping[str, Kind]
+    links: Mapping[str, str] = {}
+    """The links on the way to each needed place, with their targets."""
 
 
 class Mount(NamedTuple):
@@ -45,6 +47,8 @@ class Layout(NamedTuple):
     """Folders that may be written in but not renamed, which would free a protected path beneath them."""
     proxied: bool
     """Whether the proxy is the only way out."""
+    links: Mapping[str, str] = {}
+    """Those to make again, since a private folder covers them."""
 
 
 def lay_out(survey: Survey, *, proxied: bool) -> Layout:
@@ -62,7 +66,8 @@ def lay_out(survey: Survey, *, proxied: bool) -> Layout:
     protected = (mount.path for mount in mounts.values() if mount.kind != "write" or mount.stand_in)
     parents = {folder for path in protected for folder in ancestors(path)} - mounts.keys()
     pinned = sorted(folder for folder in parents if enclosing(folder) == "write")
-    return Layout(tuple(mounts.values()), tuple(pinned), proxied)
+    links = {link: target for link, target in survey.links.items() if enclosing(link) == "private"}
+    return Layout(tuple(mounts.values()), tuple(pinned), proxied, links)
 
 
 def _change(place: Place, enclosing: Kind | None) -> Kind | None:

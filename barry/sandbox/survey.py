@@ -45,6 +45,7 @@ class _Surveyor:
         self._policy, self._footprint, self._environment, self._folder = policy, footprint, environment, folder
         self._rights = Rights(policy, footprint, Disk(sys.maxsize))
         self._places: dict[str, Place] = {}
+        self._links: dict[str, str] = {}
         self._serials = count()
 
     def survey(self) -> Findings:
@@ -55,13 +56,14 @@ class _Surveyor:
             self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
         for path in self._needed(veils):
             self._note(path, needed=True)
+            self._note_links(path)
         self._show_ca_bundles()
         tracked = self._show_tracked()
         masked = self._denied_in_workspace()
         self._mask_sockets()
         self._show_barry()
         self._copy_in()
-        return Findings(Survey(self._places, veils), masked, tracked)
+        return Findings(Survey(self._places, veils, self._links), masked, tracked)
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
@@ -71,6 +73,15 @@ class _Surveyor:
         known = self._places.get(real) or Place(self._rights.to(real), os.path.isdir(real))
         right = min(known.right, self._rights.left_by_denials(path))
         self._places[real] = known._replace(right=right, needed=known.needed or needed)
+
+    def _note_links(self, path: str) -> None:
+        """fnm and NixOS put programs on the PATH through links in /run."""
+        for step in (path, *ancestors(path)):
+            if os.path.islink(step):
+                folder = os.path.realpath(os.path.dirname(step))
+                if (link := os.path.join(folder, os.path.basename(step))) not in self._links:
+                    self._links[link] = os.readlink(link)
+                    self._note_links(os.path.join(folder, self._links[link]))
 
     def _veils(self) -> dict[str, Kind]:
         """The folders where other programs keep their sockets, and Barry's homes."""

@@ -143,3 +143,15 @@ def test_a_sandboxed_program_cannot_type_into_the_terminal(world, sandbox, termi
     terminal.run("exec", "--", "python3", "type.py")
     terminal.wait_for("exit=0")
     assert "Operation not permitted" not in terminal.screen()
+
+
+def test_a_program_is_still_found_through_links_in_the_runtime_folder(world, sandbox):
+    """As fnm lays out Node and all that npm installs, a harness included."""
+    runtime = world.user_home / "runtime"
+    write(world.user_home / "versions/22/bin/tool", "#!/bin/sh\necho it ran").chmod(0o755)
+    write(runtime / "shells/neighbour", "")
+    (runtime / "default").symlink_to(world.user_home / "versions/22")
+    (runtime / "shells/1").symlink_to("../default")
+    variables = {"XDG_RUNTIME_DIR": str(runtime), "PATH": f"{runtime}/shells/1/bin:{world.environment['PATH']}"}
+    done = world.run(*CONFINED, "sh", "-c", f"tool && ls {runtime}/shells", env=variables)
+    assert done.stdout == "it ran\n1\n"
