@@ -27,10 +27,11 @@ def main():
     parser.add_argument("--seconds", type=float, default=600, help="of traffic, apart from waits for recovery (600)")
     parser.add_argument("--seed", type=int, default=1, help="chooses the calls and the faults (1)")
     parser.add_argument("--isolate", action="store_true", help="give each actor a process of its own")
+    parser.add_argument("--victims", type=int, metavar="N", help="kill only that many kinds of child process (all)")
     parser.add_argument("--logs", type=os.path.abspath, metavar="FOLDER", help="keep the daemon's logs there")
     options = parser.parse_args()
-    if options.sessions < 1 or options.seconds <= 0:
-        parser.error("it needs a session, and some time")
+    if options.sessions < 1 or options.seconds <= 0 or (options.victims or 0) < 0:
+        parser.error("it needs a session and some time, and no count may be negative")
     user = ["--map-root-user"] if os.getuid() else []
     apart = ["unshare", *user, "--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
     with tempfile.TemporaryDirectory(prefix="barry-soak-") as root:

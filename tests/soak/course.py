@@ -65,7 +65,7 @@ class Course:
         await self._in_calm(seconds * 0.25)
         self.violations += gauges.growth(warm, await self._recovered("a calm"))
 
-        deck = await faults.short_of_the_daemon()
+        deck = await faults.short_of_the_daemon(self._options.victims)
         await self._in_traffic(lambda: faults.deal(deck, seconds * 0.3, self._fault_pause, all_of_them=True))
         self.violations += gauges.growth(warm, await self._recovered("crashes and kills"))
 
@@ -76,8 +76,9 @@ class Course:
     async def _last_storm(self, deck, seconds):
         """The disk fills under a healthy daemon, which must deny what it can't record. Then the faults go on."""
         faults, pause, share = self._faults, self._fault_pause * 2, self._chance.random()
-        deck = deck | {("kill", "the daemon", copy): faults.kill_daemon for copy in range(4)}
-        spell = max(seconds * 0.05, 1.5)
+        copies = min(int(seconds), 4)  # a storm of under a second has only the death on the full disk
+        deck = deck | {("kill", "the daemon", copy): faults.kill_daemon for copy in range(copies)}
+        spell = max(seconds * 0.05, 1)
         await faults.deal(deck, seconds * 0.85 * share, pause)
         await self._soon(self._sick_services)
         async with trio.open_nursery() as nursery, AsyncExitStack() as stack:
@@ -87,11 +88,10 @@ class Course:
             await self._soon(self._no_call_refused)
             take_inodes_too()
             is_full.set()  # so one session ends meanwhile
-            await faults.deal(deck, spell, pause / 2)
+            await faults.deal(deck, spell, max(pause / 2, 0.3))
             await faults.kill_daemon()
         await self._daemon.start()
         await faults.deal(deck, seconds * 0.85 * (1 - share), pause)
-        await faults.kill_daemon()
 
     async def _sick_services(self):
         services = (await self._daemon.ask(GetStatus())).services

@@ -67,15 +67,15 @@ class Faults:
         """By run: how often one of its processes was killed, which alone may make a step run again."""
         self._daemon, self._chance = daemon, chance
 
-    async def short_of_the_daemon(self):
+    async def short_of_the_daemon(self, most_kills):
         """One of each, by name."""
         status = await self._daemon.ask(GetStatus())
         apart = [it.name for it in status.services if it.pid != status.pid]
-        return {
-            **{("crash", it.name): partial(self._crash, it.name) for it in status.services if it.name not in apart},
-            **{("kill", name): partial(self._kill_service, name) for name in apart},
-            **{("kill", name): partial(self._kill_child, test) for name, test in OTHER_CHILDREN.items()},
-        }
+        crashes = {("crash", it.name): partial(self._crash, it.name) for it in status.services if it.name not in apart}
+        kills = [(("kill", name), partial(self._kill_service, name)) for name in apart]
+        kills += [(("kill", name), partial(self._kill_child, test)) for name, test in OTHER_CHILDREN.items()]
+        self._chance.shuffle(kills)
+        return crashes | dict(kills[:most_kills])
 
     async def deal(self, deck, seconds, pause, *, all_of_them=False):
         """Shuffled, for that long. With `all_of_them`, it goes on until each has hit something."""

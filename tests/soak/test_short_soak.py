@@ -1,0 +1,24 @@
+"""`make soak` in small."""
+
+import subprocess
+import sys
+
+import pytest
+
+from barry.sandbox.choice import probe
+from tests.support.network import only_loopback
+from tests.support.world import PROJECT, program
+
+# Each kill costs a new interpreter, and `--isolate` has twice the kinds of process.
+LAYOUTS = {"shared": ["--seed", "1"], "isolated": ["--seed", "2", "--isolate", "--victims", "6"]}
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_nothing_is_violated(layout):
+    if not only_loopback() or probe():
+        pytest.skip("needs Linux, with bubblewrap and the right to make namespaces")
+    program("ip", "install iproute2")
+    command = [sys.executable, "-m", "tests.soak", "--sessions", "2", "--seconds", "2", *LAYOUTS[layout]]
+    done = subprocess.run(command, cwd=PROJECT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Violations: 0"), done.stdout
