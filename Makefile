@@ -10,12 +10,16 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test soak lint fuzz docs bench bench-rest tools peers
+.PHONY: demo test test-all soak lint fuzz docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
 
 test: .venv/.developing tools
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m 'not thorough'
+
+# Also the larger sizes of some tests, and the remaining rows of their matrices.
+test-all: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # Ten minutes under faults. SOAK takes options, such as `--isolate --seed 2`.

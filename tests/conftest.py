@@ -10,6 +10,10 @@ leave_the_network()
 LONGEST = ("test_workers.py", "test_crashes.py", "test_drills.py", "test_real_servers.py")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "thorough: see tests/support/tiers.py")
+
+
 def pytest_collection_modifyitems(items):
     """The longest go first, or the run would end with one of them alone."""
     items.sort(key=lambda item: item.path.name not in LONGEST)

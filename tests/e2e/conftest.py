@@ -9,6 +9,7 @@ from tests.support.keychain import open_keychain
 from tests.support.network import only_loopback
 from tests.support.servers import Site
 from tests.support.terminal import Terminal
+from tests.support.tiers import thorough
 from tests.support.world import World, installed
 
 
@@ -19,8 +20,9 @@ def world(tmp_path):
     world.close()
 
 
-@pytest.fixture(params=[[], ["--isolate"]], ids=["shared", "isolated"])
+@pytest.fixture(params=[thorough([], id="shared"), pytest.param(["--isolate"], id="isolated")])
 def either_layout(request, world):
+    """Every test that doesn't ask for this has the shared layout."""
     world.run("up", *request.param)
 
 
@@ -69,7 +71,7 @@ def other():
         yield site
 
 
-@pytest.fixture(params=["exec", "claude-code"])
+@pytest.fixture(params=[thorough("exec"), "claude-code"])
 def in_session(request, world, sandbox):
     """`in_session(*options, commands=[…])` runs shell commands in a session, and returns what each printed."""
     if request.param == "exec":

@@ -17,9 +17,9 @@ from protocol.messages import Unavailable
 from protocol.schedules import PauseSchedule, ShowSchedule
 from tests.support.harnesses import Harness
 from tests.support.runs import add_action, add_script, ask, ended, every_run, lines_in, start
+from tests.support.tiers import thorough
 from tests.support.world import eventually
 
-KILLS = int(os.environ.get("KILLS", 50))
 SEED = int(os.environ.get("SEED", 8))
 STEP = """
 note() { echo "$1 $BARRY_RUN_ID $BARRY_STEP" >> "$BARRY_WORKSPACE/effects"; }
@@ -49,18 +49,19 @@ def seconds(text):
     return int(datetime.fromisoformat(text).timestamp())
 
 
-@pytest.mark.timeout(KILLS * 8)
-def test_no_run_or_slot_is_lost_or_doubled(world, model):
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("kills", [12, thorough(50)])
+def test_no_run_or_slot_is_lost_or_doubled(world, model, kills):
     harness, chance = Harness("claude-code", world, model), random.Random(SEED)
     model.script = [harness.barry_tool("complete_action", {"output": "combined"})]
-    common = {"workspace": str(world.workspace), "endpoint": model.url, "retries": KILLS}
+    common = {"workspace": str(world.workspace), "endpoint": model.url, "retries": kills}
     entries = {
         "tick": {"action": "a", "every": 1, "overlap": "queue"} | common,
         "tock": {"action": "b", "every": 2, "missed": "skip"} | common,
         "whole": {"action": "composite", "every": 5} | common,
     }
     bag = world.bag(
-        "ops", f"schedules: {json.dumps(entries)}\njobs: {{patient: {{action: composite, retries: {KILLS}}}}}"
+        "ops", f"schedules: {json.dumps(entries)}\njobs: {{patient: {{action: composite, retries: {kills}}}}}"
     )
     for name in "abc":
         add_script(bag, name, STEP, "validate: {command: 'true'}" * (name == "b"))
@@ -68,7 +69,7 @@ def test_no_run_or_slot_is_lost_or_doubled(world, model):
     world.identity("bags: [ops]")
 
     accepted, start_up = [], 1.0
-    for kill in range(KILLS):
+    for kill in range(kills):
         began = time.monotonic()
         with doomed_daemon(world) as daemon:
             if kill % 5 == 4:  # while it recovers
@@ -90,7 +91,7 @@ def test_no_run_or_slot_is_lost_or_doubled(world, model):
     runs = [ended(world, run.id) for run in every_run(world)]
     assert [(run.action, run.error) for run in runs if run.status != "succeeded"] == []
     assert set(accepted) <= {run.id for run in runs}
-    assert sum(run.action == "composite" for run in runs) > 3
+    assert sum(run.action == "composite" for run in runs) > kills // 15
 
     steps = [(run.id, step) for run in runs for step in ("123" if run.action == "composite" else "1")]
     expected = Counter(f"{what} {id} {step}" for id, step in steps for what in ("began", "finished"))

@@ -1,11 +1,11 @@
 """One identity behaves the same on each real harness."""
 
 import json
-import os
 
 import pytest
 
 from tests.support.harnesses import REAL, Harness
+from tests.support.tiers import thorough
 from tests.support.world import EXAMPLES, write
 
 SECRET = "hunter2-in-the-env-file"
@@ -37,11 +37,11 @@ def harness(request, world, model):
     return Harness(request.param, world, model)
 
 
-# Each mode and each confinement once. The drills add `instrumented` in a sandbox, and EVERY_PAIR=1 adds the rest.
-PAIRS = [("instrumented", False), ("hosted", True), ("instrumented", True), ("hosted", False)]
+# Each mode and each confinement once. The drills add `instrumented` in a sandbox.
+PAIRS = [("instrumented", False), ("hosted", True), thorough("instrumented", True), thorough("hosted", False)]
 
 
-@pytest.mark.parametrize(("mode", "confined"), PAIRS if os.environ.get("EVERY_PAIR") else PAIRS[:2])
+@pytest.mark.parametrize(("mode", "confined"), PAIRS)
 def test_the_policy_holds_in_a_session_and_on_its_resume(request, world, model, harness, mode, confined):
     if confined:
         request.getfixturevalue("sandbox")
@@ -99,6 +99,7 @@ def test_with_no_bound_the_same_calls_take_effect_and_the_bags_guidance_arrives(
     assert "my-own-key" not in model.heard
 
 
+@pytest.mark.parametrize("harness", [*REAL[:2], *map(thorough, REAL[2:])], indirect=True)
 def test_a_guest_keeps_its_own_tools_and_only_barrys_are_held(world, model, harness):
     world.identity(POLICY)
     options = ("--mode", "guest", "--sandbox", "off")

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.support.mcp_session import mcp_session
+from tests.support.tiers import thorough
 from tests.support.upstreams import pack_servers, serve_over_http, stdio_server
 from tests.support.world import installed, new_node, write
 
@@ -124,7 +125,7 @@ def with_credential(served):
         relay.shutdown()
 
 
-@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+@pytest.mark.parametrize("version", [thorough("2025-11-25"), "2026-07-28"])
 def test_the_conformance_suite(world, version):
     suite = [new_node(), installed("node_modules/.bin/conformance"), "server", "--requirements", version]
     pack_servers(world, server=stdio_server())

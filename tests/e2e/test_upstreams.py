@@ -13,6 +13,7 @@ import trio
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.mcp_session import Tools, mcp_session
+from tests.support.tiers import thorough
 from tests.support.upstreams import PROGRAM, http_server, pack_servers, serve_over_http, stdio_server
 from tests.support.world import eventually, write
 
@@ -37,12 +38,10 @@ async def until(condition):
     await trio.to_thread.run_sync(eventually, condition)
 
 
-EVERY_WAY = pytest.mark.parametrize(
-    ("connect", "mode"), [(it, mode) for it in (mcp_session, over_http) for mode in ("auto", "legacy")]
-)
+WAYS = [(mcp_session, "legacy"), (over_http, "auto"), thorough(mcp_session, "auto"), thorough(over_http, "legacy")]
 
 
-@EVERY_WAY
+@pytest.mark.parametrize(("connect", "mode"), WAYS)
 async def test_progress_cancellation_changes_and_a_restart(world, connect, mode):
     pack_servers(world, server=stdio_server())
     heard, progress, note = [], [], world.root / "note"
