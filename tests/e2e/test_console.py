@@ -91,8 +91,10 @@ def test_the_console(world, model, claude):
         expect(page.get_by_role("alert")).to_contain_text("doesn't answer")
         world.run("up")
         expect(page.locator(".tree")).to_contain_text("workflows.runtime")
-        for device in world.json("device", "list"):
-            world.run("device", "revoke", device["name"])
+        watcher.get_by_role("button", name="Sign out").click()
+        expect(watcher.get_by_role("heading", name="Sign in")).to_be_visible()
+        [remaining] = world.json("device", "list")
+        world.run("device", "revoke", remaining["name"])
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
