@@ -1,5 +1,7 @@
 """The supervision tree. Children start in this order, and stop in reverse."""
 
+import gc
+import itertools
 import pkgutil
 import socket
 from collections.abc import Awaitable, Callable
@@ -54,9 +56,7 @@ def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isol
     from actors.vault.service import run_vault
 
     router, of_bags = Router(), new_supervisor()
-
-    def service(name: str, start: Callable[..., Awaitable[None]]) -> Child:
-        return Child(name, partial(_run_service, home, name, start), backoff=Backoff())
+    service = partial(as_service, home)
 
     def actor(address: str) -> Child:
         command = [*PYTHON, "-m", "actors", "--actor", address]
@@ -94,14 +94,19 @@ def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isol
     return root
 
 
-async def _run_service(
-    home: Home, name: str, start: Callable[..., Awaitable[None]], *, task_status: trio.TaskStatus[None]
-) -> None:
-    current_service.set(name)
-    if home.disabled(name).exists():
-        raise Ignore("it is disabled")
-    log.info("starting %s", name)
-    await start(task_status=task_status)
+def as_service(home: Home, name: str, start: Callable[..., Awaitable[None]]) -> Child:
+    earlier_lives = itertools.count()
+
+    async def run(*, task_status: trio.TaskStatus[None]) -> None:
+        current_service.set(name)
+        if home.disabled(name).exists():
+            raise Ignore("it is disabled")
+        log.info("starting %s", name)
+        if next(earlier_lives):
+            gc.collect()  # an actor's state is full of cycles, and would lie beside the new one for a long time
+        await start(task_status=task_status)
+
+    return Child(name, run, backoff=Backoff())
 
 
 async def run_actor(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:
