@@ -76,11 +76,11 @@ def zone_named(name: str | None) -> tzinfo:
     """The machine's, by default."""
     try:
         return _local_zone() if name is None else ZoneInfo(str(name))
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError, RecursionError):  # it imports the name's folders
         if name is None:
             raise Refusal("the machine's time zone can't be found; give the schedule a `timezone`.") from None
         hint = suggest(name, available_timezones()) or " Use a name such as `Europe/Paris`."
-        raise ManifestError(origin_of(name), f"there is no time zone `{name}`.{hint}") from None
+        raise ManifestError(origin_of(name), f"there is no time zone `{name[:200]}`.{hint}") from None
 
 
 def read_time(text: str, zone: tzinfo) -> float:

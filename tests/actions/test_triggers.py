@@ -105,6 +105,8 @@ def test_an_ordinary_cron_is_taken(expression):
         ({"at": "tomorrow"}, "ISO-8601"),
         ({"every": "0s"}, "one second"),
         ({"every": 5, "timezone": "Europe/Pari"}, "Paris"),
+        ({"every": 5, "timezone": "a/" * 400 + "b"}, "no time zone"),
+        ({"every": 5, "timezone": "__init__/b"}, "no time zone"),
     ],
 )
 def test_other_mistakes_name_their_cause(keys, reason):

@@ -40,6 +40,8 @@ def stay_inside(event, _):
 
 
 def trial_of(name, scratch):
+    import croniter  # noqa: F401  Its import runs a program, which no trial may do.
+
     from barry.policy.disk import OverBudget
     from protocol.messages import first_of
     from tests.fuzz.targets import TARGETS
