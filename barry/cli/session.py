@@ -17,6 +17,7 @@ from barry.lifecycle import refuse_in_a_session
 from barry.sessions import worktrees
 from barry.sessions.agent import Order, open_agent
 from barry.sessions.hosting import start_hosted
+from barry.sessions.latest import left_last
 from barry.sessions.wishes import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
 from protocol.messages import Refusal, Unavailable
 from protocol.resolver import Mode, Resolve
@@ -197,17 +198,10 @@ async def _new_order(
 
 
 async def _latest_here() -> str:
-    """The conversation that the user left last: not one that an agent or a run started, or that is open elsewhere."""
-    identity, workspace = await identity_name(), absolute(options.given().cwd)
-    left = [
-        it
-        for it in await call(ListSessions(identity))
-        if it.workspace == workspace and it.mode in get_args(Mode) and not (it.parent or it.run)
-        if it.ended or it.mode == "hosted"
-    ]
-    if not left:
+    identity = await identity_name()
+    if not (latest := left_last(await call(ListSessions(identity)), absolute(options.given().cwd))):
         raise Refusal(f"`{identity}` has no session to resume in this folder. Name one from `barry session list`.")
-    return max(left, key=lambda it: (not it.ended, it.ended or it.started)).id
+    return latest.id
 
 
 async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | None) -> tuple[Order, str]:

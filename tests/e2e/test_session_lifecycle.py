@@ -52,21 +52,7 @@ def test_a_session_is_found_by_id_prefix_or_title_and_resumes_under_more_bounds(
     assert (session["input_tokens"], session["output_tokens"]) == (4, 4)
     assert "ended already" in world.run("session", "stop", id).stderr
     assert id in world.error("session", "show", "nothing")
-
-
-def test_resume_alone_takes_the_conversation_that_was_left_last_in_this_folder(world):
-    world.identity("")
-    fake_claude(world, "exit 1")  # the sessions need only be on record
-    turn = ("--prompt", "Go.", "--no-ui")
-    assert "`me` has no session to resume in this folder" in world.error("session", "resume", *turn)
-    for options in (("--title", "Mine"), ("--cwd", world.bin), ("--name", "base")):
-        world.error(*options, *turn)
-    world.run("exec", "--", "true")
-
-    world.error("session", "resume", "--prompt", "Go on.", "--no-ui")
-
-    transcript = world.json("session", "show", "Mine")["transcript"]
-    assert [entry["text"] for entry in transcript if entry["type"] == "prompted"] == ["Go.", "Go on."]
+    assert "no session to resume in this folder" in world.error("session", "resume", "--cwd", world.bin)
 
 
 def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, claude):
@@ -138,7 +124,7 @@ def test_a_hosted_session_outlives_its_terminal_and_the_daemon_and_takes_more_tu
     assert claude.resume("it", script=["Second."]).stdout == "Second.\n"
     assert "keeps its policy" in world.error("session", "resume", "it", "--bound", "readonly")
     model.script = [waiting, "Third."]
-    piped = world.run("session", "resume", "it", "--ui", "readline", input="\ufeffAnd again.\r\n\n").stdout
+    piped = world.run("session", "resume", "--ui", "readline", input="\ufeffAnd again.\r\n\n").stdout
     assert [line for line in piped.splitlines() if line.startswith(">")] == ["> Begin.", "> Go on.", "> And again."]
     assert piped.endswith("Third.\n")
 
