@@ -89,11 +89,13 @@ class Catalog:
             nonlocal size
             if action.problem:
                 raise Refusal(action.problem)
-            children = []
+            children: list[Tree] = []
             for reference in action.steps:
                 child, size = self.referred_to(reference, self.bag(action.bag)), size + 1
                 if child.id in trail:
                     raise ManifestError(origin_of(reference), f"steps form a cycle: {' → '.join((*trail, child.id))}.")
+                if any(earlier.action.id == child.id for earlier in children):
+                    raise ManifestError(origin_of(reference), f"`{child.id}` is listed twice; keep one.")
                 if size > _MOST_STEPS or len(trail) > MAX_DEPTH:
                     limits = f"{_MOST_STEPS} steps in all, and {MAX_DEPTH} deep"
                     raise ManifestError(origin_of(reference), f"`{trail[0]}` is over the limit of {limits}.")

@@ -46,6 +46,7 @@ BROKEN = {
     "a prompt with env": ("prompt: Go\nenv: [A=1]", "takes no `env`"),
     "a job with a contract": ("job: sweep\ninput_schema: {}", "takes no `input_schema`"),
     "a run in a conversation": ("run: run.sh\ncontext: session", "only a `prompt`"),
+    "a step under two names": ("prompt: Go\nsteps: [{action: good}, {action: 'ops:good'}]", "listed twice"),
     "no time at all": ("run: run.sh\ntimeout: 0s", "from one second"),
     "a missing script": ("run: echo hello", "there is no file `echo hello`"),
     "a script above": ("run: ../../../outside.sh", "must be a relative path"),
