@@ -5,13 +5,11 @@ import re
 import pytest
 
 import barry
-from tests.support.world import PROJECT
-
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+from tests.support.manual import BLOCK, PAGES
 
 
 def prose_of(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    return BLOCK.sub("", page.read_text())
 
 
 def anchors_in(page):
@@ -29,20 +27,20 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors_in(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES.values(), ids=list(PAGES))
 def test_each_link_and_anchor_exists(page):
     assert [link for link in links_in(page) if not leads_somewhere(page, link)] == []
 
 
 def test_the_readme_lists_every_page():
-    readme, *others = PAGES
+    readme, *others = PAGES.values()
     assert {f"docs/{page.name}" for page in others} - set(links_in(readme)) == set()
 
 
 def test_the_public_api_is_as_listed():
     names, members = (
         set(re.findall(r"`(\w+)", " ".join(re.findall(r"^\| ([^|]*)", section, re.MULTILINE))))
-        for section in prose_of(PROJECT / "docs/python-api.md").split("## Context")
+        for section in prose_of(PAGES["python-api.md"]).split("## Context")
     )
     assert names == set(barry.__all__)
     assert all(hasattr(barry, name) for name in names)

@@ -5,14 +5,13 @@ A block after a line that names a file is written there, or applied to it if it 
 """
 
 import os
-import re
 import shutil
 import sys
 import venv
 
+from tests.support.manual import BLOCK, blocks_in, lines_of
+from tests.support.reader import Reader
 from tests.support.world import PROJECT, installed, new_node, write
-
-BLOCK = re.compile(r"(?:^`(?P<file>[^`\n]+)`:\n\n)?^```(?P<kind>[^\n]*)\n(?P<text>.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def apply(path, diff):
@@ -43,6 +42,27 @@ def follow(world, guide, **variables):
     finally:
         world.run("down", env=homes["console teammate"])
     return commands
+
+
+def test_the_readmes_five_minutes(world, model):
+    reader = Reader(world, model)
+    claude = reader.install("claude-code")
+    write(world.user_home / "src/app/.env", "API_KEY=hunter2-in-the-env-file")
+    write(world.user_home / "src/app/README.md", "A harmless sentence.")
+    model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
+    reader.statuses = {"policy check": 3}
+    _, first_steps, own_rule, *_ = map(lines_of, blocks_in("README.md", "sh"))
+
+    for line in first_steps:
+        reader.type(line)
+    world.identity(*blocks_in("README.md", "yaml"), name="personal")
+    for line in own_rule:
+        reader.type(line)
+
+    assert "hunter2" not in model.heard
+    assert "A harmless sentence." in model.results[1].text
+    assert "cat .env" in reader.saw("barry audit")
+    assert "Open a pull request instead" in reader.saw("barry policy check")
 
 
 def test_write_a_bag(world):

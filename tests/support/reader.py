@@ -1,0 +1,68 @@
+"""Someone who types the lines of the manual's `sh` blocks, with real harnesses and a scripted model."""
+
+import os
+import re
+import signal
+import subprocess
+
+from tests.support.harnesses import Harness
+from tests.support.world import BARRY
+
+NOT_TYPED = {
+    "make ": "it would run these tests",
+    "pipx install ": "it needs a package index",
+    "micromamba install ": "it needs a package index",
+    "sudo ": "test_system_vault.py runs it where the machine's accounts are safe",
+    "barry up --install": "test_services.py runs it away from the machine's service manager",
+    "barry schedule run nightly/deps": "test_agent_runs.py runs it, with stand-ins for GitHub and Slack",
+}
+ENDLESS = re.compile(r"(logs .* -f|--follow|http\.server)$")
+INTERACTIVE = re.compile(r"\bbarry($| session resume \S+$| --(?!.*--no-ui|name \w+ vault))")
+
+
+class Reader:
+    def __init__(self, world, model):
+        self.world, self.model = world, model
+        self.meanings = {}
+        """What to type for each word that a page makes up, or a function that gives it."""
+        self.statuses = {}
+        """By a part of each line that doesn't exit with 0."""
+        self.printed = {}
+        (world.bin / "barry").symlink_to(BARRY)
+        world.environment["PYTHONUNBUFFERED"] = "1"
+
+    def install(self, harness):
+        found = Harness(harness, self.world, self.model)
+        if harness == "claude-code":
+            self.world.environment |= {"ANTHROPIC_BASE_URL": self.model.url, "ANTHROPIC_API_KEY": "a-dummy-key"}
+        return found
+
+    def type(self, line):
+        if line.startswith(tuple(NOT_TYPED)):
+            return
+        typed = line
+        for word in (word for word in self.meanings if word in line):
+            typed = typed.replace(word, meaning() if callable(meaning := self.meanings[word]) else meaning)
+        # A session has no terminal here, so it gets one turn.
+        if INTERACTIVE.search(typed):
+            before, dashes, after = typed.partition(" -- ")
+            typed = f"{before} --prompt Go. --no-ui{dashes}{after}"
+        if ENDLESS.search(typed):
+            self.printed[line] = self._first_line_of(typed)
+            assert self.printed[line], line
+        else:
+            status = next((status for part, status in self.statuses.items() if part in line), 0)
+            done = self.world.run("-c", typed, command="bash", status=status, input="a-typed-value\n")
+            self.printed[line] = done.stdout + done.stderr
+
+    def saw(self, start):
+        """What the last line that starts so printed."""
+        return next(text for line, text in reversed(self.printed.items()) if line.startswith(start))
+
+    def _first_line_of(self, line):
+        options = {"env": self.world.environment, "cwd": self.world.workspace, "start_new_session": True}
+        with subprocess.Popen(["bash", "-c", f"exec {line}"], stdout=subprocess.PIPE, text=True, **options) as process:
+            try:
+                return process.stdout.readline()
+            finally:
+                os.killpg(process.pid, signal.SIGTERM)
