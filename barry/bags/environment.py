@@ -35,8 +35,10 @@ def build(environment: Path, folder: Path, dependencies: Sequence[str]) -> None:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if is_built(environment):
             return
-        install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--", *dependencies]
-        for command in ([sys.executable, "-m", "venv", "--clear", environment], [environment / "bin/python", *install]):
+        # Isolated, or the bag's own `logging.py` or `types.py` would be imported in place of Python's.
+        create = [sys.executable, "-I", "-m", "venv", "--clear", environment]
+        install = ["-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--", *dependencies]
+        for command in (create, [environment / "bin/python", *install]):
             done = subprocess.run(
                 [*map(str, command)], cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL
             )
