@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import idna
+
 from barry.home import write_atomically
 from protocol.messages import Refusal
 
@@ -14,10 +16,13 @@ Endpoint = tuple[str, int]
 
 def endpoint_of(text: str) -> Endpoint:
     """Its port is 0 if it has none."""
+    if text.isdecimal() and int(text[:9]):  # the resolver would read it as an address
+        raise Refusal(f"`{text[:200]}` is only a port. Write HOST:PORT.")
     try:
         parts = urlsplit(f"//{text}")
         if parts.hostname and parts.netloc == text and "@" not in text:
-            return parts.hostname.encode("idna").decode(), parts.port or 0
+            host = parts.hostname if parts.hostname.isascii() else idna.encode(parts.hostname, uts46=True).decode()
+            return host.encode("idna").decode(), parts.port or 0
     except ValueError:
         pass
     raise Refusal(f"`{text[:200]}` is not HOST or HOST:PORT. An IPv6 address goes in brackets.")

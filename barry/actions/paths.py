@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from barry.bags.programs import windows_marks
 from barry.manifests.action import Run
 from barry.manifests.reader import Located, ManifestError, origin_of
 from protocol.actions import Program
@@ -70,11 +71,8 @@ def _script(path: Path, written: str, folder: str, python: Callable[[], str], *,
     through = (_INTERPRETERS[suffix],) if suffix in _INTERPRETERS else otherwise
     if not (through or os.access(path, os.X_OK)):
         raise ManifestError(origin_of(written), f"`{written}` is not executable. `chmod +x` makes it so.")
-    if "node" not in through:
-        with path.open("rb") as file:
-            first = file.readline(4096)
-        if first.endswith(b"\r\n") and (through or first.startswith(b"#!")):
-            raise ManifestError(origin_of(written), f"`{written}` has Windows line endings; save it with LF.")
+    if "node" not in through and (fault := windows_marks(path, for_a_shell=bool(through))):
+        raise ManifestError(origin_of(written), f"`{written}` {fault}")
     return Program((*through, str(path)), folder)
 
 

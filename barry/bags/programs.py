@@ -1,10 +1,12 @@
 """The command and the environment of each process that a bag runs."""
 
+import codecs
 import os
 import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from barry.bags.environment import is_built
@@ -30,8 +32,27 @@ def command_of(bag: PackedBag, words: Sequence[str]) -> list[str]:
         return [python if words[0] in ("python", "python3") and bag.environment else words[0], *words[1:]]
     if script.suffix == ".py":
         return [python, "-B", str(script), *words[1:]]
+    return [*interpreter_of(script), str(script), *words[1:]]
+
+
+def interpreter_of(script: Path) -> list[str]:
+    """Raises `Refusal` for a script that would be misread."""
     through = [] if os.access(script, os.X_OK) else [_INTERPRETERS.get(script.suffix, "sh")]
-    return [*through, str(script), *words[1:]]
+    if through != ["node"] and (fault := windows_marks(script, for_a_shell=bool(through))):
+        raise Refusal(f"{script} {fault}")
+    return through
+
+
+def windows_marks(script: Path, *, for_a_shell: bool) -> str | None:
+    """A shell takes them as part of a word and goes on, so that a check such as `grep -qv DROP` always passes."""
+    first = b""
+    with suppress(OSError), script.open("rb") as file:  # whoever runs it reports that
+        first = file.readline(4096)
+    if not (for_a_shell or first.removeprefix(codecs.BOM_UTF8).startswith(b"#!")):
+        return None
+    if first.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE)):
+        return "starts with a byte-order mark; save it as UTF-8 without one."
+    return "has Windows line endings; save it with LF." if first.endswith(b"\r\n") else None
 
 
 def script_command(bag: PackedBag, run: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from barry.bags.programs import interpreter_of
 from barry.catalog import guidance
 from barry.catalog.actions import Catalog
 from barry.catalog.definitions import Bag, Definitions
@@ -99,6 +101,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
             inspection.attempt(partial(read_migrations, str(member.folder / str(store.migrations))))
         for run in [hook.run for hook in member.file.hooks] + [it.run for it in member.file.services.values()]:
             inspection.attempt(partial(_check_program, member, run))
+        inspection.warnings += _hidden_modules(member)
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
     _check_actions(library, inspection, definitions, own)
@@ -129,8 +132,23 @@ def _check_guidance(library: Library, definitions: Definitions, own: dict[str, B
 def _check_program(bag: Bag, run: str) -> None:
     program = shlex.split(run)[0]
     may_be_built = bag.file.dependencies and "/" not in program
-    if not (any((bag.folder / it[:255]).is_file() for it in (run, program)) or shutil.which(program) or may_be_built):
+    script = next((path for it in (run, program) if (path := bag.folder / it[:255]).is_file()), None)
+    if not (script or shutil.which(program) or may_be_built):
         raise ManifestError(origin_of(run), f"`{program}` is neither a file in the bag nor a program on PATH.")
+    if script and script.suffix != ".py":
+        interpreter_of(script)
+
+
+def _hidden_modules(bag: Bag) -> list[str]:
+    if not bag.file.tools:
+        return []
+    tools = bag.folder / bag.file.tools
+    modules = {path.stem: path for path in tools.parent.glob("*.py") if path != tools}
+    modules |= {path.parent.name: path.parent for path in tools.parent.glob("*/__init__.py")}
+    return [
+        f"{modules[name]}: in a tool, `import {name}` gives Python's or Barry's module of that name; rename this one."
+        for name in sorted(modules.keys() & {"actors", "barry", "protocol", *sys.stdlib_module_names})
+    ]
 
 
 def _check_actions(library: Library, inspection: Inspection, definitions: Definitions, own: dict[str, Bag]) -> None:

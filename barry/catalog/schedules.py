@@ -14,7 +14,9 @@ from barry.manifests.harnesses import harness_id
 from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.schedule import ScheduleEntry
 from barry.schedules import triggers
+from barry.schedules.github_events import EVENTS
 from barry.schedules.timetable import Timing
+from barry.wording import suggest
 from protocol.actions import Action
 from protocol.messages import Refusal
 
@@ -95,6 +97,8 @@ class Scheduled:
             doubts.append(f"its workspace, {self.workspace}, is not a folder on this machine.")
         if isinstance(trigger := triggers.trigger_of(self.entry), triggers.Once) and trigger.time < time.time():
             doubts.append("its time has passed.")
+        if isinstance(trigger, triggers.OnGitHub) and (event := trigger.event.partition(".")[0]) not in EVENTS:
+            doubts.append(f"Barry knows of no GitHub event `{event}`, so it may never fire.{suggest(event, EVENTS)}")
         return [f"{self._origin}: schedule `{self._name}`: {doubt}" for doubt in doubts]
 
     @property

@@ -13,7 +13,6 @@ from barry.cli.context import call, call_patiently, current_selection, has_termi
 from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
 from protocol.actions import LONGEST_INPUTS, Action
 from protocol.audit import timestamp
-from protocol.messages import Refusal
 from protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
 
 _AS_JSON = ("input_schema", "output_schema", "message")
@@ -99,11 +98,7 @@ async def run(which: str, inputs: str, detach: bool, **wished: Any) -> int:
       barry action run disk-report --input '{"path": "."}'
       barry action run update-deps --harness codex --bound safe-git --worktree --detach
     """
-    data = sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs)
-    try:
-        text = data.decode(errors="strict" if len(data) <= LONGEST_INPUTS else "replace")
-    except UnicodeDecodeError:
-        raise Refusal("the inputs are not UTF-8 text.") from None
+    text = runs.text_of(sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs))
     environment = {name: it for name, it in os.environ.items() if _is_text(name + it)}
     watched = has_terminal() and not detach
     started = await call(

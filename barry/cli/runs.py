@@ -12,9 +12,18 @@ from barry.cli import options
 from barry.cli.context import call_apart, call_patiently
 from barry.cli.output import FAILED, notice, say, show_json
 from barry.wording import printable
+from protocol.actions import LONGEST_INPUTS
 from protocol.audit import timestamp
 from protocol.messages import Refusal
 from protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
+
+
+def text_of(inputs: bytes) -> str:
+    """Those over the limit may have been cut inside a character, and the daemon refuses them anyway."""
+    try:
+        return inputs.decode(errors="strict" if len(inputs) <= LONGEST_INPUTS else "replace")
+    except UnicodeDecodeError:
+        raise Refusal("the inputs are not UTF-8 text.") from None
 
 
 def as_row(run: Run) -> dict[str, Any]:

@@ -108,7 +108,7 @@ async def run(which: str, detach: bool, event: BinaryIO | None) -> int:
     \b
       barry schedule run ops/nightly
     """
-    id = await call(RunSchedule(which, event.read(LONGEST_INPUTS + 1).decode(errors="replace") if event else None))
+    id = await call(RunSchedule(which, runs.text_of(event.read(LONGEST_INPUTS + 1)) if event else None))
     return runs.show_started((await call(ReadLog(id))).run) if detach else await runs.watch(id)
 
 

@@ -89,6 +89,8 @@ def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server | str]]:
         switched_off = set(for_project.get("disabledMcpServers") or ())
         lists = (holder.get(key) or {} for holder in (document, for_project) for key in _LIST_KEYS)
         entries = [(name, entry) for listed in lists for name, entry in listed.items() if name not in switched_off]
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8 text; save it as that.") from None
     except (OSError, ValueError, AttributeError, TypeError, RecursionError) as error:
         raise Refusal(f"{path} can't be read: {error}.") from None
     for name, entry in entries:

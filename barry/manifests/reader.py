@@ -39,6 +39,8 @@ _PASTED = {  # what comes along from a web page, on the line of the error or the
 
 class ManifestError(Refusal):
     def __init__(self, origin: str, problem: str) -> None:
+        if "\u00a0" in problem and "U+00A0" not in problem:  # in the text that it quotes, which looks right
+            problem += " That text has a no-break space; type its spaces again."
         super().__init__(f"{origin}: {problem}" if origin else problem)
 
 

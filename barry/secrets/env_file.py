@@ -12,12 +12,21 @@ from protocol.messages import Refusal
 
 _LARGEST = 1 << 20
 _ESCAPES = {"'": str.maketrans({"\\": r"\\", "'": r"\'"}), '"': str.maketrans({"\\": r"\\", '"': r"\"", "\r": r"\r"})}
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+_SLIPS = {  # what comes along from a word processor or a web page, and would pass for part of an unquoted value
+    r"[^=]*=\s*[\u2018\u201a\u201c\u201e]": "has curly quotes; use straight ones",
+    rf"[^'\"#]*[{_INVISIBLE}]": "has an invisible character; type the line again",
+}
 _writing = threading.Lock()  # two writers would each save the file without the other's value
 
 
 def read(path: Path, key: str) -> str | None:
     """`${X}` is never expanded: it would take values from the daemon's environment."""
-    return _value_in(_entries(path), key, path)
+    entries = _entries(path)
+    for entry in [it for it in entries if it.key and it.key.strip(_INVISIBLE) == key][-1:]:
+        if slip := next((words for pattern, words in _SLIPS.items() if re.match(pattern, entry.original.string)), None):
+            raise Refusal(f"{path}:{_line_of(entry)} {slip}.")
+    return _value_in(entries, key, path)
 
 
 def write(path: Path, key: str, value: str) -> None:
@@ -63,9 +72,12 @@ def _value_in(entries: list[Binding], key: str, path: Path) -> str | None:
     sets_key = re.compile(rf"^\s*(export\s+)?{re.escape(key)}\s*=", re.MULTILINE)
     for entry in entries:
         if entry.error and (value is None or sets_key.search(entry.original.string)):
-            line = entry.original.line + _lead(entry).count("\n")
-            raise Refusal(f"{path}:{line} is not a `NAME=value` line; check its quotes.")
+            raise Refusal(f"{path}:{_line_of(entry)} is not a `NAME=value` line; check its quotes.")
     return value
+
+
+def _line_of(entry: Binding) -> int:
+    return entry.original.line + _lead(entry).count("\n")
 
 
 def _lead(entry: Binding) -> str:

@@ -53,6 +53,16 @@ async def test_a_hook_can_deny_and_never_grant(world, hooked):
     assert [row["verdict"] for row in world.json("audit")] == ["deny", "deny", "allow"]
 
 
+async def test_a_hook_that_a_shell_would_misread_denies_and_says_why(world):
+    hook = write(world.bag("strict", "hooks: [{event: before-tool, run: check.sh}]") / "check.sh", "grep -qv DROP\n")
+    world.identity("bags: [strict]")
+    async with mcp_session(world) as tools:
+        assert not (await tools.call("write", path="plain", content="fine")).failed
+        hook.write_bytes(b"grep -qv DROP\r\n")
+        assert "Windows line endings" in (await tools.call("write", path="made", content="DROP")).text
+    assert not (world.workspace / "made").exists()
+
+
 def test_hooks_cover_claude_codes_own_tools(world, hooked, claude, model):
     model.script = [use("Bash", command="touch made"), use("Bash", command="echo hello")]
     world.run("--endpoint", model.url, "--prompt", "Go.", "--no-ui")
@@ -120,6 +130,7 @@ async def test_dependencies_go_in_the_bags_own_environment(world):
     world.environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     code = 'from barry import tool\n@tool\ndef %s():\n    "Shout."\n    import shout\n    return shout.WORD'
     folder = world.bag("loud", "dependencies: [shout]", code % "loud")
+    write(folder / "logging.py", "raise SystemExit('this is not the logging of Python')")
     world.run("install", folder)
     world.bag("quiet", tools=code % "quiet")
     world.identity("bags: [loud, quiet]\ntraits: [loud, quiet]")

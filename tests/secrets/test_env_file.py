@@ -22,8 +22,15 @@ def test_files_as_people_save_them(tmp_path, data):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b'B=1\n\nA="hunter2\n', r"\.env:3 is not"), ("A=1".encode("utf-16"), "not UTF-8"), (b"#" * 2**21, "1 MiB")],
-    ids=["open quote", "UTF-16", "huge"],
+    [
+        (b'B=1\n\nA="hunter2\n', r"\.env:3 is not"),
+        ("A=1".encode("utf-16"), "not UTF-8"),
+        (b"#" * 2**21, "1 MiB"),
+        ("B=1\n\nA=\u201chunter2\u201d".encode(), r"\.env:3 has curly quotes"),
+        ("A=hunter2\u200b".encode(), "invisible"),
+        ("B=1\n\ufeffA=hunter2".encode(), r"\.env:2 has an invisible"),
+    ],
+    ids=["open quote", "UTF-16", "huge", "curly quotes", "pasted from a page", "two files joined"],
 )
 def test_an_unreadable_file_is_explained_without_being_quoted(tmp_path, data, cause):
     (tmp_path / ".env").write_bytes(data)
@@ -32,7 +39,10 @@ def test_an_unreadable_file_is_explained_without_being_quoted(tmp_path, data, ca
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize("value", ['it\'s "quoted"', "two\nlines", "back\\slash\\", "\\\\n", " # $x ", 'a\r\n"b"\\r'])
+@pytest.mark.parametrize(
+    "value",
+    ['it\'s "quoted"', "two\nlines", "\u201cmeant\u200b\u201d", "back\\slash\\", "\\\\n", " # $x ", 'a\r\n"b"\\r'],
+)
 def test_a_written_value_comes_back_and_the_rest_stays(tmp_path, value):
     path = tmp_path / ".env"
     path.write_bytes(b"\xef\xbb\xbfA=old\r\n# mine\r\nB='kept'")
