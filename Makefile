@@ -49,6 +49,7 @@ bench-rest: .venv/.developing tools
 	@$(BIN)/python -m bench.masks
 	@$(BIN)/python -m bench.runs
 	@$(BIN)/python -m bench.console
+	@$(BIN)/python -m bench.growth
 	@PATH="$(CURDIR)/.tools/temporal/bin:$$PATH" $(BIN)/python -m bench.workers
 
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
