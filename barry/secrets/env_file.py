@@ -69,7 +69,7 @@ def _entries(path: Path) -> list[Binding]:
 def _value_in(entries: list[Binding], key: str, path: Path) -> str | None:
     """A broken line matters if it names the key, or may be hiding it."""
     value = {entry.key: entry.value for entry in entries}.get(key)
-    sets_key = re.compile(rf"^\s*(export\s+)?{re.escape(key)}\s*=", re.MULTILINE)
+    sets_key = re.compile(rf"^[^\S\n]*(export\s+)?{re.escape(key)}\s*=", re.MULTILINE)
     for entry in entries:
         if entry.error and (value is None or sets_key.search(entry.original.string)):
             raise Refusal(f"{path}:{_line_of(entry)} is not a `NAME=value` line; check its quotes.")

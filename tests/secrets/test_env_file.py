@@ -84,3 +84,8 @@ def test_a_pipe_is_neither_waited_on_nor_replaced(tmp_path):
     os.mkfifo(path := tmp_path / ".env")
     with pytest.raises(Refusal, match="not a regular file"):
         env_file.write(path, "A", "value")
+
+
+def test_blank_lines_before_a_broken_one_cost_no_more_than_their_number(tmp_path):
+    (path := tmp_path / ".env").write_text("A=1" + "\n" * 500_000 + "'broken\n")
+    assert env_file.read(path, "A") == "1"
