@@ -5,15 +5,15 @@ project=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-export PIP_QUIET=2 PIP_NO_COMPILE=0 # pip reads the second backwards: this compiles nothing
+export PIP_NO_COMPILE=0 # pip reads the second backwards: this compiles nothing
 
 git clone --quiet "$project" source
 "$1" -m venv tools
-tools/bin/pip install build pipx
+tools/bin/pip install --quiet build pipx
 tools/bin/python -m build --quiet --outdir dist source
 
 for python; do
-    for way in wheel git sdist pipx; do
+    for way in ${WAYS:-wheel git sdist pipx}; do
         place="$scratch/$way à $("$python" --version)"
         case $way in
         wheel) source=(dist/*.whl) ;;
@@ -22,10 +22,10 @@ for python; do
         esac
         if [ $way = pipx ]; then
             PIPX_HOME="$scratch/pipx-$RANDOM" PIPX_BIN_DIR="$place/bin" PIPX_MAN_DIR="$place/man" \
-                tools/bin/pipx install --quiet --quiet --python "$python" "${source[@]}"
+                tools/bin/pipx install --quiet --python "$python" "${source[@]}"
         else
             "$python" -m venv "$place"
-            "$place/bin/pip" install "${source[@]}"
+            "$place/bin/pip" install --quiet "${source[@]}"
         fi
         mkdir "$place/user"
         printf "%s " "${place##*/}"
