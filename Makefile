@@ -10,7 +10,7 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-all soak lint fuzz docs bench bench-rest tools peers
+.PHONY: demo test installs test-all soak lint fuzz docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
@@ -25,6 +25,10 @@ test-all: .venv/.developing tools
 # Ten minutes under faults. SOAK takes options, such as `--isolate --seed 2`.
 soak: .venv/.developing
 	@$(BIN)/python -m tests.soak $(SOAK)
+
+# The last commit, from a wheel, an sdist, git and pipx. PYTHONS may name several interpreters.
+installs:
+	tests/installs.sh $(or $(PYTHONS),$(PYTHON))
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
@@ -93,10 +97,10 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 	@touch $@
 
 .tools/node:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --override-channels 'nodejs>=22'
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge --override-channels 'nodejs>=22'
 
 .tools/temporal: | .tools/node
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --override-channels temporalio-cli
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge --override-channels temporalio-cli
 
 .tools/git-server:
 	$(PYTHON) -m venv $@

@@ -1,6 +1,7 @@
 """Starting a program at login or at boot: a systemd unit on Linux, a launchd job on macOS."""
 
 import hashlib
+import html
 import os
 import plistlib
 import subprocess
@@ -13,6 +14,7 @@ from barry.home import Home, write_atomically
 from barry.lifecycle import PYTHON
 
 _RECORDED_VARIABLES = ("PATH", "LANG")
+_THROUGH_A_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
 
 
 class Job(NamedTuple):
@@ -34,14 +36,17 @@ def daemon_job(home: Home, *, isolate: bool = False) -> Job:
 
 def systemd_unit(job: Job) -> bytes:
     """It comes back after a crash, but not after `barry down`, which is a clean exit."""
-    command = " ".join(_quoted(word) for word in job.command[:1]) + "".join(
-        f" {_quoted(word).replace('$', '$$')}" for word in job.command[1:]
-    )
-    lines = ["[Unit]", f"Description={job.description}", "", "[Service]", f"ExecStart={command}"]
+    lines = ["[Unit]", f"Description={job.description}", "", "[Service]", f"ExecStart={_exec_start(job.command)}"]
     lines += [f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items()]
     lines += [f"User={job.user}", "NoNewPrivileges=yes"] if job.user else ["KillMode=process"]  # runs go on
     lines += ["Restart=on-failure", "RestartSec=2", "", "[Install]"]
     return os.fsencode("\n".join([*lines, f"WantedBy={'multi-user' if job.user else 'default'}.target", ""]))
+
+
+def _exec_start(command: Sequence[str]) -> str:
+    # systemd refuses a quote or a backslash in the program's path, however it is escaped, as in /home/o'neil.
+    program, *arguments = (*_THROUGH_A_SHELL, *command) if {*command[0]} & {*"'\"\\"} else command
+    return " ".join([_quoted(program), *(_quoted(word).replace("$", "$$") for word in arguments)])
 
 
 def _quoted(word: str) -> str:
@@ -66,6 +71,13 @@ def file_of(job: Job) -> Path:
         ) / f"{job.name}.plist"
     own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
     return (Path("/etc/systemd/system") if job.user else own) / f"{job.name}.service"
+
+
+def runs_the_same_program(job: Job) -> bool:
+    """Whether the job's file, which exists, names this job's program."""
+    program = job.command[:1]
+    spelled = html.escape(program[0], quote=False) if sys.platform == "darwin" else _exec_start(program)
+    return os.fsencode(spelled) in file_of(job).read_bytes()
 
 
 def install(job: Job) -> str | None:

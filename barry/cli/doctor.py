@@ -110,7 +110,7 @@ def _home(home: Home, fix: bool) -> Iterator[Finding]:
     job = autostart.daemon_job(home)
     if not (unit := autostart.file_of(job)).exists():
         yield Finding("ok", "Barry starts on demand. `barry up --install` starts it at login.")
-    elif job.command[0] in unit.read_text(errors="replace"):
+    elif autostart.runs_the_same_program(job):
         yield Finding("ok", f"Barry starts at login, by {unit}.")
     else:
         yield Finding("warning", f"{unit} starts another installation of Barry. Run `barry up --install`.")

@@ -23,6 +23,13 @@ def attach(path: ReadPath) -> str:
 """
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """So the home's path, in each hook and setting that Barry writes for a harness, has to be quoted."""
+    (folder := tmp_path / "Zoë's 50% (é) & $co").mkdir()
+    return folder
+
+
 @pytest.fixture(params=REAL)
 def harness(request, world, model):
     write(world.workspace / ".env", f"API_KEY={SECRET}\n")

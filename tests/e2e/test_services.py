@@ -4,8 +4,11 @@ import plistlib
 import socket
 import subprocess
 
+import pytest
+
 from actors.logs import FILE_BYTES, FILES_KEPT
 from barry import autostart
+from barry.home import Home
 from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, program, write
 
@@ -76,6 +79,20 @@ def test_up_install_writes_a_unit_that_systemd_accepts(world):
     assert "starts at login" in world.run("doctor").stdout
     world.run("down", "--uninstall", env=env)
     assert not list(world.user_home.rglob("barry.service"))
+
+
+@pytest.mark.parametrize("folder", ["Zoë à 100% & $co", "O'Neil's $tools"])
+def test_a_unit_names_an_installation_and_a_home_with_any_path(tmp_path, monkeypatch, folder):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    (python := write(tmp_path / folder / "python", "#!/bin/sh")).chmod(0o755)
+    job = autostart.daemon_job(Home(tmp_path / folder))._replace(command=[str(python), "-m", "actors"])
+    (unit := write(autostart.file_of(job), "")).write_bytes(autostart.systemd_unit(job))
+    analyze = [program("systemd-analyze", "apt install systemd"), "--user", "verify", unit]
+    checked = subprocess.run(analyze, capture_output=True)
+    assert (checked.returncode, checked.stderr) == (0, b"")
+    assert autostart.runs_the_same_program(job)
+    assert not autostart.runs_the_same_program(job._replace(command=[f"{python}3"]))
 
 
 def test_the_job_that_a_service_manager_runs_is_a_daemon_that_down_ends_cleanly(world):
