@@ -20,6 +20,7 @@ Migrations = Sequence[Sequence[str]]
 """Each migration is a list of single statements. One that has been released never changes."""
 
 _BUSY_SECONDS = 10
+_CACHE_KIB = 256  # the system caches the file too, and SQLite's own 2 MiB would fill for each store as it grew
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _FIXES = {
     **dict.fromkeys(_DAMAGE, " `barry db restore` brings back a snapshot."),
@@ -109,6 +110,7 @@ async def _connect(path: Path, migrations: Migrations) -> aiosqlite.Connection:
     try:
         await _switch_to_wal(database)
         await database.execute("PRAGMA synchronous = FULL")
+        await database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         await _transaction(database, partial(_migrate, path, migrations))
         await database.execute("PRAGMA foreign_keys = ON")
     except BaseException:

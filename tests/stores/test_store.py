@@ -133,3 +133,26 @@ trio.run(main)
 """
         killed = await trio.run_process([sys.executable, "-c", script, path], check=False)
         assert (killed.returncode, on_disk(path)) == (-9, (1, ["first"]))
+
+
+GROWING = """
+import sys, psutil, trio
+from barry.stores.store import open_store
+
+async def grow():
+    async with open_store(sys.argv[1], [["CREATE TABLE notes (text TEXT)"]]) as store:
+        for _ in range(2):
+            print(psutil.Process().memory_info().rss)
+            await store.execute(
+                "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 4000) "
+                "INSERT INTO notes SELECT zeroblob(1000) FROM n"
+            )
+
+trio.run(grow)
+"""
+
+
+async def test_a_store_that_grows_does_not_grow_its_process(path):
+    done = await trio.run_process([sys.executable, "-c", GROWING, path], capture_stdout=True)
+    before, after = map(int, done.stdout.split())
+    assert after - before < 1.5 * 2**20
