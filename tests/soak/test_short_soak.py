@@ -7,18 +7,24 @@ import pytest
 
 from barry.sandbox.choice import probe
 from tests.support.network import only_loopback
+from tests.support.tiers import thorough
 from tests.support.world import PROJECT, program
 
-# Each kill costs a new interpreter, and `--isolate` has twice the kinds of process.
-LAYOUTS = {"shared": ["--seed", "1"], "isolated": ["--seed", "2", "--isolate", "--victims", "6"]}
+# Each kill costs a new interpreter.
+RUNS = [
+    pytest.param("--seed 1 --victims 4", id="shared"),
+    pytest.param("--seed 2 --victims 3 --isolate", id="isolated"),
+    thorough("--seed 3", id="shared, every victim"),
+    thorough("--seed 4 --isolate", id="isolated, every victim"),
+]
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_nothing_is_violated(layout):
+@pytest.mark.parametrize("options", RUNS)
+def test_nothing_is_violated(options):
     if not only_loopback() or probe():
         pytest.skip("needs Linux, with bubblewrap and the right to make namespaces")
     program("ip", "install iproute2")
-    command = [sys.executable, "-m", "tests.soak", "--sessions", "2", "--seconds", "2", *LAYOUTS[layout]]
+    command = [sys.executable, "-m", "tests.soak", "--sessions", "2", "--seconds", "2", *options.split()]
     done = subprocess.run(command, cwd=PROJECT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Violations: 0"), done.stdout
