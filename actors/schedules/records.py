@@ -38,11 +38,15 @@ class Records:
     async def packs(self) -> list[Pack]:
         return [(bag, name) for bag, name in await self._store.query("SELECT bag, identity FROM packs ORDER BY rowid")]
 
+    async def packer_ids(self) -> dict[str, int]:
+        return dict(await self._store.query("SELECT identity, identity_id FROM packs WHERE identity_id IS NOT NULL"))
+
     async def save(
         self,
         standings: Mapping[str, Standing | None],
         *,
         packs: Sequence[Pack] | None = None,
+        packer_ids: Mapping[str, int] = {},
         missed: Mapping[str, Missed] = {},
         slots: Sequence[Slot] = (),
         delivery: str | None = None,
@@ -60,7 +64,8 @@ class Records:
                 await database.execute("INSERT INTO deliveries VALUES (?, ?)", (delivery, time.time()))
             if packs is not None:
                 await database.execute("DELETE FROM packs")
-                await database.executemany("INSERT INTO packs VALUES (?, ?)", packs)
+                rows = [(bag, name, packer_ids.get(name)) for bag, name in packs]
+                await database.executemany("INSERT INTO packs VALUES (?, ?, ?)", rows)
             await database.executemany(
                 "INSERT INTO slots (schedule, time, outcome, run, request, since, count) VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(id, it.until, "missed", None, None, it.since, it.count) for id, it in missed.items()]

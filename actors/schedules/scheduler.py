@@ -66,7 +66,7 @@ class Scheduler(HomeActor):
         path = self.home.stores / "schedules.db"
         self._records = Records(await self.resources.enter_async_context(open_store(path, schemas.SCHEDULES)))
         self._standings, self._packs = await self._records.standings(), await self._records.packs()
-        self._owners = dict(reversed(self._packs))
+        self._owners, self._packer_ids = dict(reversed(self._packs)), await self._records.packer_ids()
         self._read: dict[str, BagFile] = {}
         self._awake_since, self._next = time.time(), 0.0
         self._turn = trio.Lock()
@@ -145,26 +145,26 @@ class Scheduler(HomeActor):
 
     async def _rescan(self) -> None:
         def changes_in(library: Library) -> tuple[Survey, dict[str, Standing | None]]:
-            survey, now = take_survey(library, self._packs), time.time()
+            survey, now = take_survey(library, self._packs, self._packer_ids), time.time()
             # A manifest is the same object for as long as its file is the same.
             edited = {name: bag for name, bag in survey.bags.items() if bag.file is not self._read.get(name)}
-            if not edited and survey.packs == self._packs:
+            standings = {id: survey.followed(it) for id, it in self._standings.items()}
+            if not edited and (survey.packs, standings) == (self._packs, self._standings):
                 return survey, {}
             untouched = {bag for bag, _ in survey.packs} - edited.keys()
             changes: dict[str, Standing | None] = {
-                id: timetable.without_timing(it, now)
-                for id, it in self._standings.items()
-                if it.timing.bag not in untouched
+                id: it if it.timing.bag in untouched else timetable.without_timing(it, now)
+                for id, it in standings.items()
             }
             for id, timing in (entry for bag in edited.values() for entry in timings_of(bag).items()):
-                changes[id] = timetable.with_timing(self._standings.get(id), timing, now)
+                changes[id] = timetable.with_timing(standings.get(id), timing, now)
             return survey, {id: it for id, it in changes.items() if it != self._standings.get(id)}
 
         async with self._turn:
             survey, changes = await with_library(self.home, changes_in)
-            if changes or survey.packs != self._packs:
-                await self._save(changes, packs=survey.packs)
-            self._packs, self._owners = survey.packs, dict(reversed(survey.packs))
+            if changes or (survey.packs, survey.packer_ids) != (self._packs, self._packer_ids):
+                await self._save(changes, packs=survey.packs, packer_ids=survey.packer_ids)
+            self._packs, self._owners, self._packer_ids = survey.packs, dict(reversed(survey.packs)), survey.packer_ids
             self._read = {name: bag.file for name, bag in survey.bags.items()}
 
     async def _save(self, standings: Mapping[str, Standing | None], **more: Any) -> None:
@@ -274,16 +274,16 @@ class Scheduler(HomeActor):
     async def assign(self, request: schedules.AssignSchedule, sender: Sender) -> schedules.Schedule:
         id = await self._find(request.schedule, sender)
 
-        def checked_name(library: Library) -> str:
+        def checked(library: Library) -> tuple[str, int]:
             identity = library.identity(request.identity)
             if (bag := id.rpartition("/")[0]) not in library.packed(identity):
                 raise Refusal(
                     f"`{identity.name}` doesn't have `{bag}`. First `barry --name {identity.name} pack {bag}`."
                 )
-            return str(identity.name)
+            return str(identity.name), identity.id
 
-        name = await with_library(self.home, checked_name)
-        return await self._change(id, lambda it: replace(it, assigned=name))
+        name, its_id = await with_library(self.home, checked)
+        return await self._change(id, lambda it: replace(it, assigned=name, assigned_id=its_id))
 
     async def _change(self, id: str, change: Callable[[Standing], Standing]) -> schedules.Schedule:
         async with self._turn:

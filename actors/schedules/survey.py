@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from actors.schedules.records import Pack
 from barry.catalog.actions import Catalog
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
+from barry.catalog.renames import Roll, take_roll
 from barry.catalog.schedules import Scheduled
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
+from barry.schedules.timetable import Standing
 from protocol.messages import Refusal
 
 
@@ -19,10 +23,21 @@ class Survey(NamedTuple):
     """The earliest first."""
     bags: dict[str, Bag]
     """Those of them that could be read."""
+    packer_ids: dict[str, int]
+    roll: Roll
+
+    def followed(self, standing: Standing) -> Standing:
+        """With the present name and id of the identity that it is assigned to."""
+        if not standing.assigned:
+            return standing
+        name = self.roll.name_now(standing.assigned, standing.assigned_id)
+        return replace(standing, assigned=name, assigned_id=self.roll.ids.get(name, standing.assigned_id))
 
 
-def take_survey(library: Library, before: Sequence[Pack]) -> Survey:
-    """An identity whose files are saved half-edited keeps what it had."""
+def take_survey(library: Library, before: Sequence[Pack], packer_ids: dict[str, int]) -> Survey:
+    """An identity whose files are saved half-edited keeps what it had, as does one with a new name."""
+    roll = take_roll(library)
+    before = [(bag, roll.name_now(name, packer_ids.get(name))) for bag, name in before]
     by_age = sorted(library.identities, key=lambda found: found.path.stat().st_mtime_ns)
     packs, bags = list[Pack](), dict[str, Bag]()
     for name in map(str, (BASE, *(found.name for found in by_age))):
@@ -33,8 +48,9 @@ def take_survey(library: Library, before: Sequence[Pack]) -> Survey:
         else:
             packs += ((str(bag), name) for bag in own)
             bags |= own
-    now = set(packs)
-    return Survey(list(dict.fromkeys([*(pack for pack in before if pack in now), *packs])), bags)
+    now, ids = set(packs), packer_ids | roll.ids
+    ordered = list(dict.fromkeys([*(pack for pack in before if pack in now), *packs]))
+    return Survey(ordered, bags, {name: ids[name] for _, name in packs if name in ids}, roll)
 
 
 def problems_of(library: Library, identities: dict[str, str]) -> dict[str, str]:

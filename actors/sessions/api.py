@@ -14,15 +14,17 @@ from msgspec.structs import replace
 from actors.base import HomeActor
 from actors.hooks import Hooks
 from actors.keepers import Lifeline, open_lifeline
+from actors.library import with_library
 from actors.logs import keep_out_of_logs
 from actors.runtime.actor import handles
 from actors.runtime.bell import Bell
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
 from actors.sessions.pruning import prune_worktrees
-from actors.sessions.records import Records, Stored, plain_title
+from actors.sessions.records import Records, Stored, Whose, plain_title
 from actors.sessions.transcripts import Transcripts
 from barry import tokens
+from barry.catalog.renames import take_roll
 from barry.home import SESSION
 from barry.policy.decide import without_withheld
 from barry.secrets.masking import Mask
@@ -170,18 +172,23 @@ class Sessions(HomeActor):
 
     @handles(sessions.ListSessions)
     async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[Session]:
-        return await self._records.newest(sender, request.identity, request.limit)
+        return await self._records.newest(sender, await self._whose(request.identity), request.limit)
 
     @handles(sessions.FindSession)
     async def find(self, request: sessions.FindSession, sender: Sender) -> Session:
-        return await self._records.find(request.session, sender, "read", request.identity)
+        return await self._records.find(request.session, sender, "read", await self._whose(request.identity))
 
     @handles(sessions.FindResumable)
     async def find_resumable(self, request: sessions.FindResumable, sender: Sender) -> sessions.Resumable:
-        session = await self._records.find(request.session, sender, "steer", request.identity)
+        session = await self._records.find(request.session, sender, "steer", await self._whose(request.identity))
         stored = await self._records.stored(session.id)
         assert stored
-        return sessions.Resumable(session, stored.selection, stored.launch)
+        roll = await with_library(self.home, take_roll)
+        identity = roll.name_now(stored.selection.identity, stored.policy.identity_id)
+        return sessions.Resumable(session, replace(stored.selection, identity=identity), stored.launch)
+
+    async def _whose(self, name: str | None) -> Whose:
+        return Whose(name, (await with_library(self.home, take_roll)).ids.get(name) if name else None)
 
     @handles(sessions.RenameSession, concurrently=True)
     async def rename(self, request: sessions.RenameSession, sender: Sender) -> Session:

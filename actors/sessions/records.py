@@ -41,6 +41,17 @@ def plain_title(text: str) -> str:
     return composed(text).strip()
 
 
+class Whose(NamedTuple):
+    """An identity. Its id finds the sessions that it had under an earlier name."""
+
+    name: str | None
+    id: int | None = None
+
+
+ANYONE = Whose(None)
+_WHOSE = "(?2 IS NULL OR identity = ?2 OR identity_id = ?3)"
+
+
 class Stored(NamedTuple):
     status: str
     parent: str | None
@@ -146,29 +157,24 @@ class Records:
         rows = await self._select(OWNER, "read", "harness = ?2 AND conversation = ?3", harness, conversation, limit=1)
         return rows[0] if rows else None
 
-    async def newest(self, sender: Sender, identity: str | None, limit: int, reach: Reach = "read") -> list[Session]:
-        return await self._select(
-            sender, reach, "(?2 IS NULL OR identity = ?2) AND mode != 'run'", identity, limit=limit
-        )
+    async def newest(self, sender: Sender, whose: Whose, limit: int, reach: Reach = "read") -> list[Session]:
+        return await self._select(sender, reach, f"{_WHOSE} AND mode != 'run'", *whose, limit=limit)
 
-    async def find(
-        self, name: str, sender: Sender = OWNER, reach: Reach = "read", identity: str | None = None
-    ) -> Session:
+    async def find(self, name: str, sender: Sender = OWNER, reach: Reach = "read", whose: Whose = ANYONE) -> Session:
         """An agent can choose a title, so one never wins over the start of an id."""
         name = plain_title(name)
-        for test in ("id = ?3", f"(title = ?3 OR length(?3) >= {_SHORTEST_PREFIX} AND substr(id, 1, length(?3)) = ?3)"):
-            condition = f"(?2 IS NULL OR identity = ?2) AND {test}"
-            found = await self._select(sender, reach, condition, identity, name, limit=_CHOICES_SHOWN)
+        for test in ("id = ?4", f"(title = ?4 OR length(?4) >= {_SHORTEST_PREFIX} AND substr(id, 1, length(?4)) = ?4)"):
+            found = await self._select(sender, reach, f"{_WHOSE} AND {test}", *whose, name, limit=_CHOICES_SHOWN)
             if len(found) > 1:
                 raise Refusal(f"`{name}` names more than one session. Choose from {listed(it.id for it in found)}.")
             if found:
                 return found[0]
         if sender.kind == "token" and "read" not in sender.scopes:
             raise Refusal(f"there is no session `{name[:200]}`.")
-        recent = await self.newest(sender, identity, _CHOICES_SHOWN, reach)
+        recent = await self.newest(sender, whose, _CHOICES_SHOWN, reach)
         names = ", ".join(f"`{it.id}`" + (f" ({it.title})" if it.title else "") for it in recent)
         choices = f"The latest are {names}; `barry session list` has them all." if recent else "There are none yet."
-        raise Refusal(f"there is no session `{name[:200]}`{f' of `{identity}`' if identity else ''}. {choices}")
+        raise Refusal(f"there is no session `{name[:200]}`{f' of `{whose.name}`' if whose.name else ''}. {choices}")
 
     async def _select(self, sender: Sender, reach: Reach, condition: str, *values: Any, limit: int) -> list[Session]:
         rows = await self._store.query(

@@ -38,6 +38,8 @@ class Standing(Value):
     """For `at: login`: the start of the machine that it last fired for."""
     gone: float | None = None
     """Since when no packed bag has had it. A file that is away for a moment must not undo a pause."""
+    assigned_id: int | None = None
+    """By which that identity is found under a new name."""
 
 
 class Missed(Value):

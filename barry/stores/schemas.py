@@ -155,7 +155,8 @@ SCHEDULES: Migrations = [
         "CREATE TABLE deliveries (id TEXT PRIMARY KEY, time REAL NOT NULL)",
         "CREATE INDEX deliveries_by_time ON deliveries (time)",
         "CREATE INDEX slots_due ON slots (id) WHERE outcome = 'due'",
-    ]
+    ],
+    ["ALTER TABLE packs ADD COLUMN identity_id INTEGER"],
 ]
 
 TOKENS: Migrations = [

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from protocol.schedules import ListSchedules, PauseSchedule, ShowSchedule
+from protocol.sessions import ListSessions
 from tests.support.mcp_session import mcp_session
 from tests.support.runs import add_script, ask, ended, every_run, identity_with_slack, lines_in, messages_on
 from tests.support.world import eventually, write
@@ -81,6 +82,28 @@ def test_a_schedule_stays_with_the_first_identity_to_pack_its_bag(world):
     assert owner() is None
     world.identity("bags: [ops]", name="zed")
     assert owner() == "heir"
+
+
+def test_an_identity_with_an_id_keeps_its_schedules_and_sessions_under_a_new_name(world):
+    def owners():
+        return {it.id: it.identity for it in ask(world, ListSchedules()) if it.id.startswith("ops/")}
+
+    hourly = {"action": "note", "every": "1h"}
+    schedules(world, packed=hourly, assigned=hourly)
+    world.identity("id: 7\nbags: [ops]", name="old")
+    write(world.bin / "claude", "#!/bin/sh\nexit 1").chmod(0o755)  # its session need only be on record
+    world.error("--title", "Before", "--prompt", "Go.", "--no-ui")
+    world.run("schedule", "assign", "assigned", "old")
+    world.identity("bags: [ops]", name="next-in-line")
+    world.identity("id: 7\nname: [half", name="old")
+    assert owners() == {"ops/packed": "old", "ops/assigned": "old"}
+
+    world.identity("id: 7\nname: new\nbags: [ops]", name="old")
+
+    assert owners() == {"ops/packed": "new", "ops/assigned": "new"}
+    assert "identity  new" in world.error("--name", "new", "session", "resume", "--prompt", "Go on.", "--no-ui")
+    assert [(it.title, it.identity) for it in ask(world, ListSessions("new"))] == [("Before", "new")]
+    assert ask(world, ListSessions("next-in-line")) == []
 
 
 def test_overlap_downtime_and_the_triggers_that_fire_once(world):
