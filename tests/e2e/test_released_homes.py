@@ -70,7 +70,8 @@ def test_every_record_is_read_back_and_unfinished_work_goes_on(world, release):
     assert world.json("audit", "--verify")["decisions"] > len(kept["answers"]["decisions"])
 
     with http_server(OAUTH_PORT, OAUTH="1") as url:
-        httpx.post(f"{url}/token", data={"grant_type": "authorization_code"}, trust_env=False)  # as it was at the login
+        as_at_the_login = {"grant_type": "authorization_code"}
+        httpx.post(f"{url}/token", data=as_at_the_login, trust_env=False, timeout=60)
         called = world.call_tools({"test_simple_text": {}}, "--name", "team", "--traits", "docs")
     assert called == {"test_simple_text": "Simple."}
 
