@@ -24,6 +24,7 @@ _SEEDS = {
     "shell": [
         *(ROOT / "tests/policy/cases/one-liners.txt").read_text().splitlines(),
         "f() { local a=(1 \"$@\"); cat <<-E >&2\n\t${a[@]:1} $((1 << 2)) `id`\n\tE\n}; trap f EXIT; f $'\\x2e\\u00e9'",
+        'find . -name "$2" -exec grep -Hn "$3" {} +',
         "case ${x:-a} in a|b) cd ../other;; *) [[ -f .env && $x =~ a ]] || exit;; esac; echo {a,b}{01..3} <(ls ~/*)",
     ],
     "shell_rules": ["git push --force\norigin", "sudo rm -rf ~/\nx", "curl -X 'DELETE'\n$url", "uv run pytest\n-k x"],

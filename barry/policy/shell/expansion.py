@@ -173,8 +173,10 @@ class Expander:
 
     def _parameter(self, part: Parameter) -> Sequence[str]:
         values = self._lookup(part)
+        # Even in quotes, a list may be any number of words.
+        unknown = (UNKNOWN_WORDS if "@" in (part.name, part.subscript) else UNKNOWN,)
         if not (part.operator or part.operand or part.prefix):
-            return (UNKNOWN,) if values is None else values
+            return unknown if values is None else values
         operand = self.text(part.operand)
         operator = part.operator.lstrip(":")
         if operator == "@P" or (part.prefix == "!" and hides_command(self.scope.text(part.name))):
@@ -184,7 +186,7 @@ class Expander:
                 self.defaulted.append(part.name)
             if operator == "=":
                 self.scope = self.scope.forget([part.name])
-            return (UNKNOWN,)
+            return unknown
         is_set = any(values) if part.operator.startswith(":") else bool(self.scope.get(part.name) and values)
         if operator in ("-", "=", "?") and is_set:
             return values
@@ -194,7 +196,7 @@ class Expander:
             return ("" if operator == "+" and not is_set else operand,)
         if all(isinstance(piece, Bare) for piece in part.operand):
             return [self._edited(value, operator, operand) for value in values]
-        return (UNKNOWN,)
+        return unknown
 
     def _lookup(self, part: Parameter) -> Sequence[str] | None:
         name = part.name

@@ -202,9 +202,14 @@ laws:
       IFS=,; C=rm,-rf,x; $C
       E=; $E rm -rf x
       set -- x rm -rf; shift; "$@"
+      f() { $2 ls -rf x; }; f "$@"
+      mapfile -t a < list; set -- "${a[@]}"; $2 ls -rf x
+      set -- a b rm; set -- "${@:2}"; $2 ls -rf x
       C=xrm; ${C#x} -rf x
     allow: |
       C=ls; $C -rf x
+      f() { $1 -l "$2"; }; f ls "$@"
+      set -- "$x" ls; set -- "$@"; $2 -rf x
       C=ls; (C=rm); $C -rf x
       C=rm; C=ls; $C -rf x
       C=ls; C=rm true; $C -rf x
