@@ -78,7 +78,7 @@ def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
         return ["*"], port
     if "/" in host:
         with contextlib.suppress(ValueError):
-            return [ip_network(host, strict=False)], port
+            return [_unmapped(ip_network(host, strict=False))], port
         raise ValueError("a rule covers a whole host and takes no path; a range looks like `10.0.0.0/8`")
     wildcard = "*." if host.startswith("*.") else ""
     parsed = parse_host(host.removeprefix(wildcard))
@@ -87,6 +87,13 @@ def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
     if parsed.name is None:
         return [ip_network(address) for address in parsed.addresses], port
     return (_LOOPBACK_NETWORKS if wildcard + parsed.name == "localhost" else [wildcard + parsed.name]), port
+
+
+def _unmapped(network: Network) -> Network:
+    """`::ffff:10.0.0.0/104` is `10.0.0.0/8`, as the hosts in it are read as IPv4."""
+    if isinstance(network, IPv6Network) and (first := network.network_address.ipv4_mapped):
+        return IPv4Network((first, network.prefixlen - 96))
+    return network
 
 
 class HostRules:

@@ -114,6 +114,12 @@ laws:
       "go get example.org/x", "nmap -p 80 example.org", "git remote add -f up https://example.org/a.git",
       "curl 'https://{a,b}.example.org'", 'curl "https://$SUB.example.org/x"', "helm repo add a https://example.org"]
 ---
+bound: {network: {deny: ["::ffff:10.0.0.0/104"]}}
+laws:
+  an IPv4 range may be spelled as IPv6:
+    allow: [{url: "http://11.0.0.1"}, {url: "http://[::ffff:11.0.0.1]"}]
+    deny: [{url: "http://10.1.2.3"}, {url: "http://[::ffff:10.1.2.3]"}]
+---
 bound: {network: {allow: ["*:443"]}}
 laws:
   any host on one port:
