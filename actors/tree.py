@@ -1,5 +1,6 @@
 """The supervision tree. Children start in this order, and stop in reverse."""
 
+import ctypes
 import gc
 import itertools
 import pkgutil
@@ -103,10 +104,17 @@ def as_service(home: Home, name: str, start: Callable[..., Awaitable[None]]) -> 
             raise Ignore("it is disabled")
         log.info("starting %s", name)
         if next(earlier_lives):
-            gc.collect()  # an actor's state is full of cycles, and would lie beside the new one for a long time
+            _free_the_dead()
         await start(task_status=task_status)
 
     return Child(name, run, backoff=Backoff())
+
+
+def _free_the_dead() -> None:
+    """An actor's state is full of cycles, and would lie beside the new one. glibc then keeps the pages unless asked."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 async def run_actor(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:

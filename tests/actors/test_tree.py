@@ -1,4 +1,5 @@
 import gc
+import sys
 import weakref
 
 import trio
@@ -34,3 +35,26 @@ async def test_a_crashed_actors_memory_is_free_before_its_successor_starts(tmp_p
         await has_restarted.wait()
         nursery.cancel_scope.cancel()
     assert found == [0, 0]
+
+
+THREADS = """
+import threading, psutil
+from actors.__main__ import share_one_heap
+
+def work(has_worked):
+    kept.append([bytearray(1000) for _ in range(1000)][-1])
+    has_worked.set()
+    threading.Event().wait()
+
+share_one_heap()
+kept, before = [], psutil.Process().memory_info().rss
+for _ in range(8):
+    threading.Thread(target=work, args=[has_worked := threading.Event()], daemon=True).start()
+    has_worked.wait()
+print(psutil.Process().memory_info().rss - before)
+"""
+
+
+async def test_what_one_thread_has_freed_serves_the_next():
+    grown = await trio.run_process([sys.executable, "-c", THREADS], capture_stdout=True)
+    assert int(grown.stdout) < 4 << 20
