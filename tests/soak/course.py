@@ -61,6 +61,7 @@ class Course:
         """The daemon lives until the last storm, since its death would hide whatever it had leaked."""
         seconds, faults = self._options.seconds, self._faults
         await self._in_calm(seconds * 0.1)
+        await self._soon(self._no_step_begun)  # or the fork server would be weighed amid its imports
         warm = await self._recovered("warming up")
         await self._in_calm(seconds * 0.25)
         self.violations += gauges.growth(warm, await self._recovered("a calm"))
@@ -96,6 +97,9 @@ class Course:
     async def _sick_services(self):
         services = (await self._daemon.ask(GetStatus())).services
         return [f"{it.name} says: {it.health}" for it in services if it.health != "ok"]
+
+    async def _no_step_begun(self):
+        return [] if lines_in(self._world.workspace / "steps") else ["no schedule has begun a step"]
 
     async def _no_call_refused(self):
         return ["the full disk refused no call"] * all(it.outcome != "unrecorded" for it in self._traffic.calls)
