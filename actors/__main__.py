@@ -1,7 +1,6 @@
 """`python -m actors`: the daemon, or with `--actor` one of its isolated processes."""
 
 import argparse
-import ctypes
 import gc
 import logging
 import os
@@ -15,7 +14,7 @@ from functools import partial
 
 import trio
 
-from actors import logs, tree
+from actors import logs, memory, tree
 from actors.runtime.children import Shutdown, StartFailed
 from actors.runtime.process import host_isolated
 from actors.runtime.router import Router
@@ -27,8 +26,6 @@ from barry.upkeep.snapshots import finish_restore
 from barry.wire import listen
 
 log = logging.getLogger("daemon")
-
-_M_ARENA_MAX = -8
 
 
 def main() -> int:
@@ -42,18 +39,12 @@ def main() -> int:
     sys.setswitchinterval(0.0005)  # a guard working in a thread must not hold up the loop for long
     with suppress(ValueError):  # each session takes several descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    share_one_heap()
+    memory.share_one_heap()
     home = Home.from_environment()
     if options.actor:
         run_apart(options.actor, home)
         return 0
     return run_daemon(home, isolate=options.isolate)
-
-
-def share_one_heap() -> None:
-    """glibc gives each thread a heap, and what is freed in one is of no use in another. Other systems lack the call."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
 
 
 def run_apart(address: str, home: Home) -> None:

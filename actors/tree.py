@@ -1,7 +1,5 @@
 """The supervision tree. Children start in this order, and stop in reverse."""
 
-import ctypes
-import gc
 import itertools
 import pkgutil
 import socket
@@ -11,6 +9,7 @@ from functools import partial
 import trio
 
 from actors.logs import current_service
+from actors.memory import free_dead_actors
 from actors.runtime.bus import serve_bus
 from actors.runtime.children import Backoff, Child, Ignore, Intensity, log
 from actors.runtime.link import Vocabulary
@@ -104,17 +103,10 @@ def as_service(home: Home, name: str, start: Callable[..., Awaitable[None]]) -> 
             raise Ignore("it is disabled")
         log.info("starting %s", name)
         if next(earlier_lives):
-            _free_the_dead()
+            free_dead_actors()
         await start(task_status=task_status)
 
     return Child(name, run, backoff=Backoff())
-
-
-def _free_the_dead() -> None:
-    """An actor's state is full of cycles, and would lie beside the new one. glibc then keeps the pages unless asked."""
-    gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 async def run_actor(address: str, router: Router, home: Home, *, task_status: trio.TaskStatus[None]) -> None:
