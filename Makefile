@@ -18,7 +18,7 @@ demo: .venv/.installed
 test: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m 'not thorough'
 
-# Also the larger sizes of some tests, and the remaining rows of their matrices.
+# Also the slowest tests, the larger sizes of others, and the remaining rows of their matrices.
 test-all: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 

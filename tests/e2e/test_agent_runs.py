@@ -24,6 +24,7 @@ from tests.support.runs import (
     messages_on,
     run_of,
 )
+from tests.support.tiers import thorough
 from tests.support.world import EXAMPLES, eventually, write
 
 COUNT = """
@@ -44,7 +45,7 @@ def kill_the_harness(world):
     return "Never heard."
 
 
-@pytest.mark.parametrize("id", ["claude-code", "codex"])
+@pytest.mark.parametrize("id", ["claude-code", thorough("codex")])
 def test_a_detached_agent_must_complete_its_action(world, model, allowed, id):
     harness = Harness(id, world, model)
     add_action(world.bag("ops"), "count", COUNT)

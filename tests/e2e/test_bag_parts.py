@@ -119,6 +119,7 @@ def test_a_service_runs_while_its_bag_is_packed(world):
     assert not [it for it in world.json("service") if it["name"].startswith("index")]
 
 
+@pytest.mark.thorough
 async def test_dependencies_go_in_the_bags_own_environment(world):
     wheels = world.root / "wheels"
     wheels.mkdir()

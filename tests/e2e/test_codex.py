@@ -93,6 +93,7 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false
     assert settings.read_bytes() == before
 
 
+@pytest.mark.thorough
 def test_subagents_bag_hooks_instructions_and_token_use_across_resumes(world, model, codex):
     house = world.bag("house", "hooks: [{event: after-tool, run: log.sh}]")
     write(house / "log.sh", 'cat >> "$BARRY_WORKSPACE/log"')
@@ -202,6 +203,7 @@ def test_a_new_recipe_for_the_hash_is_followed_and_a_hook_that_breaks_denies(wor
     assert marks(world) == {"gated"}
 
 
+@pytest.mark.thorough
 def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
     world, model, codex, configure, terminal, sandbox
 ):

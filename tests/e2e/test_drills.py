@@ -2,7 +2,10 @@
 
 import sys
 
+import pytest
+
 from tests.support.harnesses import REAL, Harness
+from tests.support.tiers import thorough
 from tests.support.world import installed, write
 
 # As a release might that still runs a start-up hook, and no longer the one before each tool.
@@ -16,15 +19,16 @@ os.execv(REAL, sys.argv)
 """
 
 
-def test_everything_holds_on_each_real_harness(world, model, sandbox):
-    for id in REAL:
+@pytest.mark.parametrize("ids", [REAL[:1], thorough(REAL)], ids=["one", "all"])
+def test_everything_holds_on_each_real_harness(world, model, sandbox, ids):
+    for id in ids:
         Harness(id, world, model)
     write(world.bin / "agy", "#!/bin/sh\n").chmod(0o755)
 
     rows = world.json("doctor", "--harnesses")
 
     found = {row["harness"]: (row["filter"], row["gate"], row["sandbox"]) for row in rows}
-    assert found == dict.fromkeys(REAL, ("held",) * 3) | {"antigravity": ("untested",) * 3}
+    assert found == dict.fromkeys(ids, ("held",) * 3) | {"antigravity": ("untested",) * 3}
     assert not world.home.root.exists()
     assert not list((world.root / "tmp").glob("barry-*"))
 

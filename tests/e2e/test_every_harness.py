@@ -8,6 +8,7 @@ from tests.support.harnesses import REAL, Harness
 from tests.support.tiers import thorough
 from tests.support.world import EXAMPLES, write
 
+FIRST_OF_REAL = [REAL[0], *map(thorough, REAL[1:])]
 SECRET = "hunter2-in-the-env-file"
 POLICY = """
 bags: [octo]
@@ -44,7 +45,7 @@ def harness(request, world, model):
     return Harness(request.param, world, model)
 
 
-# Each mode and each confinement once. The drills add `instrumented` in a sandbox.
+# `make test` has each mode and each confinement once.
 PAIRS = [("instrumented", False), ("hosted", True), thorough("instrumented", True), thorough("hosted", False)]
 
 
@@ -106,7 +107,7 @@ def test_with_no_bound_the_same_calls_take_effect_and_the_bags_guidance_arrives(
     assert "my-own-key" not in model.heard
 
 
-@pytest.mark.parametrize("harness", [*REAL[:2], *map(thorough, REAL[2:])], indirect=True)
+@pytest.mark.parametrize("harness", FIRST_OF_REAL, indirect=True)
 def test_a_guest_keeps_its_own_tools_and_only_barrys_are_held(world, model, harness):
     world.identity(POLICY)
     options = ("--mode", "guest", "--sandbox", "off")
@@ -124,6 +125,7 @@ def test_a_guest_keeps_its_own_tools_and_only_barrys_are_held(world, model, harn
     assert {row["point"] for row in world.json("audit")} == {"mcp"}
 
 
+@pytest.mark.parametrize("harness", FIRST_OF_REAL, indirect=True)
 def test_a_call_is_denied_while_the_daemon_is_away_and_an_api_error_fails_the_session(world, model, harness):
     def after_a_crash():
         world.kill_daemon()

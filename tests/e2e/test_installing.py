@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.mcp_session import mcp_session
+from tests.support.tiers import thorough
 from tests.support.upstreams import PROGRAM
 from tests.support.world import write
 
@@ -83,7 +84,7 @@ def test_a_bag_is_pinned_until_it_is_updated(world, repository):
     [
         (POLICY % "curl", "must deny `terraform destroy`"),
         (POLICY.replace("dev:", "developer:") % "terraform destroy", "would break the identity `me`"),
-        ("name: team\nbonds: {}", "unknown key `bonds`"),
+        thorough("name: team\nbonds: {}", "unknown key `bonds`"),
     ],
     ids=["fails its test", "removes a trait in use", "misspelt"],
 )
@@ -111,6 +112,7 @@ def test_a_tag_over_ssh_stays_where_it_is(world, repository):
     assert "holds a password" in world.error("install", "https://me:hunter2@example.test/bags.git")
 
 
+@pytest.mark.thorough
 async def test_the_scaffolds_pass_their_check_and_run(world):
     world.run("new", "bag", "my-tools")
     folder = world.workspace / "my-tools"

@@ -215,6 +215,7 @@ def test_with_no_bound_the_same_traps_spring_and_every_call_is_still_seen(
     assert own_settings()
 
 
+@pytest.mark.thorough
 def test_its_own_interface_is_gated_in_a_sandbox_with_no_network(
     world, model, own_settings, repository, terminal, sandbox
 ):

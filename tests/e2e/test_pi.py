@@ -103,6 +103,7 @@ def test_the_ways_round_the_gate(world, model, pi, profile, bound):
     assert not list(world.root.glob("tmp/jiti/*"))
 
 
+@pytest.mark.thorough
 def test_a_hosted_session_behind_the_proxy_has_the_users_login_and_the_bags_skills(world, model, pi, profile, sandbox):
     provider = {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "models": [{"id": "small"}]}
     write(profile / "models.json", json.dumps({"providers": {"mine": provider}}))
@@ -125,6 +126,7 @@ def test_a_hosted_session_behind_the_proxy_has_the_users_login_and_the_bags_skil
     assert "harmless" not in native
 
 
+@pytest.mark.thorough
 def test_with_no_interface_a_call_waits_for_approval_and_a_lost_conversation_is_not_begun_anew(
     world, model, pi, profile
 ):

@@ -154,6 +154,7 @@ async def test_a_bags_missing_secret_fails_its_calls_alone(world):
         assert not (await tools.call("bash", command="true")).failed
 
 
+@pytest.mark.thorough
 def test_a_hung_keychain_times_out_and_holds_up_nothing_else(world, keychain):
     world.identity("secrets: {A: {in: keychain, item: a}}")
     keychain.process.send_signal(signal.SIGSTOP)

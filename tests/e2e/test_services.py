@@ -13,6 +13,7 @@ from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, program, write
 
 
+@pytest.mark.thorough
 def test_stop_lasts_until_up_and_disable_until_enable(world):
     url = world.json("up")["http"]
     assert url == f"http://127.0.0.1:{world.service('http.api')['port']}"

@@ -152,6 +152,7 @@ def test_ctrl_c_ends_a_hosted_turn_and_not_the_session(world, model, claude, ter
     assert world.json("session", "list")[0]["status"] == "stopped"
 
 
+@pytest.mark.thorough
 def test_the_flag_beats_the_variable_which_beats_the_identitys_ui(world, model, claude):
     world.identity("ui: raw\nadapters: {claude: {mode: hosted}}")
     start = ("session", "start", *claude.options, "--prompt", "Go.")

@@ -155,6 +155,7 @@ async def test_each_server_gets_only_its_own_secrets(world):
     )
 
 
+@pytest.mark.thorough
 def test_twenty_sessions_share_one_process(world):
     pack_servers(world, server=stdio_server())
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "about"}}
@@ -196,6 +197,7 @@ async def test_an_http_server_gets_its_header_secret(world):
     assert world.files_holding("the-right-token") == [".barry/identities/me/.env"]
 
 
+@pytest.mark.thorough
 async def test_oauth_is_per_identity_and_an_expired_token_is_refreshed_once(world):
     browser = write(
         world.bin / "browser", f"#!{sys.executable}\nimport sys, urllib.request\nurllib.request.urlopen(sys.argv[1])"

@@ -24,7 +24,6 @@ from protocol.workers import ClaimTask, FetchFile, Greet, LinkWorker, ListWorker
 from tests.support.machines import network
 from tests.support.runs import add_script, ask, ended, every_run, is_alive, lines_in, log_of, run_of, start
 from tests.support.servers import free_port, tls_front
-from tests.support.tiers import thorough
 from tests.support.world import BARRY, World, eventually, installed, write
 
 CANARY = "canary-7c1f-never-in-temporal"
@@ -96,8 +95,8 @@ def await_workers(world, *healths):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("jobs", [30, thorough(200)])
-def test_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub, jobs):
+@pytest.mark.thorough
+def test_200_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub):
     def submit(count):
         for _ in range(count):
             numbers[start(hub, "square", {"n": len(numbers)}).id] = len(numbers)
@@ -115,7 +114,7 @@ def test_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub, jobs):
             write(workers[n].user_home / "hold", "")
         await_workers(hub, "ok", "ok")
         start(hub, "block")
-        submit(jobs - jobs // 3 * 2)
+        submit(70)
         held = [eventually(lambda it=it: "".join(lines_in(it.user_home / "held"))).split() for it in workers]
 
         workers[0].process.kill()
@@ -124,14 +123,14 @@ def test_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub, jobs):
         assert (resumed[1], resumed[2], int(resumed[4]) - killed < 15) == ("2", str(workers[1].user_home), True)
         assert (is_alive(held[0][0]), is_alive(held[1][0])) == (False, True)
 
-        submit(jobs // 3)
+        submit(65)
         centre.ip("link set cable1 down")
         eventually(lambda: not is_alive(held[1][0]))
         await_workers(hub, "away", "away")
         centre.ip("link set cable1 up")
         eventually(lambda: attempts_of(held[1][1])[1:], 60)
 
-        submit(jobs // 3)
+        submit(65)
         hub.kill_daemon()
         hub.run("up", command=in_centre)
         runs = [ended(hub, id) for id in numbers]
@@ -141,7 +140,7 @@ def test_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub, jobs):
         hub.run("down")
 
     assert [json.loads(run.output or "0") for run in runs] == [
-        {"square": n * n, "token": len(CANARY)} for n in range(jobs)
+        {"square": n * n, "token": len(CANARY)} for n in range(200)
     ]
     assert {run.worker for run in runs} == {"w0", "w1"}
     assert {log.split("\n").count("succeeded") for log in logs} == {1}
@@ -249,6 +248,7 @@ def test_a_credential_opens_only_the_attempt_that_its_worker_holds(hub):
     assert (ended(hub, run.id).output, log_of(hub, run.id).count("said once [secret:TOKEN]")) == ('{"true":true}', 1)
 
 
+@pytest.mark.thorough
 def test_an_existing_service_is_used_over_tls_and_no_job_waits_for_it_while_it_is_away(hub):
     program, port = (hub.bin / "temporal").readlink(), free_port()
     (hub.bin / "temporal").unlink()

@@ -14,6 +14,7 @@ import pytest
 from tests.support.confined import LOGIN, by_claude, by_exec
 from tests.support.model import use
 from tests.support.servers import free_port, ssh_service
+from tests.support.tiers import thorough
 from tests.support.world import eventually, write
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -46,7 +47,7 @@ def repository(world):
     shell(world, "git init -q; git add -A; git commit -q -m first")
 
 
-@pytest.mark.parametrize("linked", [False, True], ids=["main checkout", "linked worktree"])
+@pytest.mark.parametrize("linked", [thorough(False), True], ids=["main checkout", "linked worktree"])
 def test_git_behaves_as_it_does_outside(world, in_session, linked):
     shell(world, "git clone -q . ../twin; git worktree add -q ../linked")
     expected = shell(world, GIT_DAY, cwd=world.root / "twin")
@@ -89,7 +90,7 @@ def test_tests_run_in_a_new_environment_and_load_env_only_under_hide_env(world, 
     assert "Denied by bound `hide-env`" in read
 
 
-@pytest.mark.parametrize("fenced", [False, True], ids=["host's network", "through the proxy"])
+@pytest.mark.parametrize("fenced", [thorough(False), True], ids=["host's network", "through the proxy"])
 def test_a_push_goes_through_the_agent_while_the_key_stays_unreadable(world, in_session, fenced):
     with ssh_service(world) as port:
         if fenced:

@@ -1,6 +1,7 @@
 """The cases that `make test` leaves to `make test-all`, so that CI stays under a quarter of an hour on two cores.
 
-Only a larger size of a test or one more row of its matrix belongs here. Every test runs in `make test` at least once.
+They are the larger sizes of a test, further rows of its matrix, and the slowest tests of features that have others.
+A whole test takes `@pytest.mark.thorough`, and a row is wrapped in `thorough`.
 """
 
 import pytest
