@@ -39,7 +39,7 @@ async def test_a_crashed_actors_memory_is_free_before_its_successor_starts(tmp_p
 
 THREADS = """
 import threading, psutil
-from actors.__main__ import share_one_heap
+from actors.memory import share_one_heap
 
 def work(has_worked):
     kept.append([bytearray(1000) for _ in range(1000)][-1])
