@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from barry.policy.disk import Disk
 from barry.policy.findings import finding, quote
-from barry.policy.globs import fits_any
+from barry.policy.globs import enters, selects
 from barry.policy.patterns import PathRules, Places
 from barry.policy.urls import local_path
 from protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
@@ -135,9 +135,9 @@ class FileGuard:
                 continue
             *parents, name = root[len(folder) :].strip("/").split("/")
             if disk.is_folder(root):
-                if all(_enters(part, names) for part in (*parents, name)):
+                if all(enters(part, names) for part in (*parents, name)):
                     yield from _walk(root, names, follows_links, disk)
-            elif all(_enters(part, names) for part in parents) and _selects(name, names):
+            elif all(enters(part, names) for part in parents) and selects(name, names):
                 yield root
 
 
@@ -151,21 +151,11 @@ def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Itera
             path = f"{folder}/{name}"
             leads_to = disk.resolve(path) if is_link and follows_links else path
             if not (is_folder or (leads_to != path and disk.is_folder(leads_to))):
-                if _selects(name, names):
+                if selects(name, names):
                     yield from dict.fromkeys((path, leads_to))
-            elif leads_to not in seen and _enters(name, names):
+            elif leads_to not in seen and enters(name, names):
                 seen.add(leads_to)
                 pending.append(leads_to)
-
-
-def _selects(name: str, names: NameFilter) -> bool:
-    if names.only and not fits_any(name, names.only, if_too_long=True):
-        return False
-    return not fits_any(name, names.skip, if_too_long=False)
-
-
-def _enters(name: str, names: NameFilter) -> bool:
-    return not fits_any(name, names.skip_folders, if_too_long=False)
 
 
 def _is_under(path: str, folder: str) -> bool:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import re2
 
-from protocol.policy import Rule
+from protocol.policy import NameFilter, Rule
 
 _TOKEN = re.compile(r"[^\\*?\[{]+|\\.|\*+|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/,]*,[^{}/]*\}|.", re.DOTALL)
 _NAME = re.compile(r"[^/]{1,1024}")  # no file's is longer
@@ -73,6 +73,16 @@ def fits(name: str, glob: str) -> bool:
 def fits_any(name: str, globs: Iterable[str], *, if_too_long: bool) -> bool:
     """For a command's own globs, such as `--include`. The caller says which answer errs towards a denial."""
     return any(if_too_long if len(glob) > LONGEST_FNMATCH else fits(name, glob) for glob in globs)
+
+
+def selects(name: str, names: NameFilter) -> bool:
+    if names.only and not fits_any(name, names.only, if_too_long=True):
+        return False
+    return not fits_any(name, names.skip, if_too_long=False)
+
+
+def enters(name: str, names: NameFilter) -> bool:
+    return not fits_any(name, names.skip_folders, if_too_long=False)
 
 
 def options(*, ignore_case: bool = False) -> re2.Options:

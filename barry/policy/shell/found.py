@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from barry.policy.disk import Disk
-from barry.policy.globs import fits_any
+from barry.policy.globs import enters, selects
 from barry.policy.shell.unknown import UNKNOWN
 from protocol.policy import NameFilter
 
@@ -30,24 +30,19 @@ class Found(Struct, frozen=True):
             return
         pending = [root for root in self.roots if UNKNOWN not in root]
         if self.includes_roots and not names.skip and not names.skip_folders:
-            yield from (root for root in pending if _is_wanted(root.rpartition("/")[2], names))
+            yield from (root for root in pending if selects(root.rpartition("/")[2], names))
         is_flat = names.skip_folders == ("*",)
         listed = 0
         for folder in pending:
             entries = disk.entries(folder)
             for name in (entry.name for entry in entries if entry.is_folder):
                 disk.spend(len(names.only) + len(names.skip) + len(names.skip_folders))
-                if fits_any(name, names.skip_folders, if_too_long=False) and not is_flat:
+                if not enters(name, names) and not is_flat:
                     continue
-                if _is_wanted(name, names):
+                if selects(name, names):
                     yield f"{folder.rstrip('/')}/{name}"
                 elif not is_flat:
                     pending.append(f"{folder.rstrip('/')}/{name}")
             listed += len(entries)
             if listed > _MOST_ENTRIES:
                 return
-
-
-def _is_wanted(name: str, names: NameFilter) -> bool:
-    is_named = not names.only or fits_any(name, names.only, if_too_long=True)
-    return is_named and not fits_any(name, names.skip, if_too_long=False)
