@@ -98,6 +98,20 @@ async def test_a_misbehaving_server_fails_one_call_with_the_cause(world):
     assert "no-such-server" in world.error("bag", "check", "up")
 
 
+async def test_a_server_killed_as_it_starts_is_reported_until_a_call_starts_it_again(world):
+    server, doomed = stdio_server(), write(world.root / "doomed", "")
+    words = ["-c", 'test -e "$0" && kill -9 $$; exec "$@"', str(doomed), server["command"], *server["args"]]
+    pack_servers(world, server={"command": "sh", "args": words})
+    async with mcp_session(world) as tools:
+        assert "killed by signal 9" in (await tools.call("test_simple_text")).text
+        doomed.unlink()
+        assert "killed by signal 9" in world.service("mcp.server")["health"]
+        with trio.fail_after(60):
+            while (await tools.call("test_simple_text")).text != "Simple.":  # noqa: ASYNC110 (its starts back off)
+                await trio.sleep(0.1)
+        assert world.service("mcp.server")["health"] == "ok"
+
+
 async def test_a_server_that_keeps_failing_is_started_less_and_less_often(world):
     starts = world.root / "starts"
     pack_servers(world, server={"command": "sh", "args": ["-c", f"echo >> '{starts}'; exit 1"]})

@@ -98,6 +98,10 @@ class Course:
         services = (await self._daemon.ask(GetStatus())).services
         return [f"{it.name} says: {it.health}" for it in services if it.health != "ok"]
 
+    async def _services_not_back(self):
+        """A tool's process that was killed as it started is reported until a call starts another."""
+        return [it for it in await self._sick_services() if not it.startswith("mcp.server says: the tools of")]
+
     async def _no_step_begun(self):
         return [] if lines_in(self._world.workspace / "steps") else ["no schedule has begun a step"]
 
@@ -130,17 +134,18 @@ class Course:
         self.violations += troubles
 
     async def _recovered(self, after):
-        """Every service is healthy, and every kind of call goes right in every session, the first time."""
+        """Every kind of call goes right in every session, the first time, and every service is healthy."""
         began = trio.current_time()
-        await self._soon(self._sick_services)
+        await self._soon(self._services_not_back)
         waited = trio.current_time() - began
         async with self._traffic.session() as newcomer:
             for session in (*self._traffic.sessions, newcomer):
                 wrong = [it for it in await self._traffic.try_everything(session) if not it.went_right]
                 self.violations += [f"after {after}: {it}" for it in wrong]
+        await self._soon(self._sick_services)
         with trio.fail_after(_RECOVERY_SECONDS * 2):
             readings = await gauges.read(self._daemon)
-        print(f"After {after}: healthy in {waited:.1f} s, with {gauges.in_words(readings)}", flush=True)
+        print(f"After {after}: back in {waited:.1f} s, with {gauges.in_words(readings)}", flush=True)
         return readings
 
     async def _check_schedules(self):
