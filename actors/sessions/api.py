@@ -71,6 +71,9 @@ class Sessions(HomeActor):
         self._pruning = trio.Lock()
         for id in await self._records.live():
             self._watch(id)
+        for id in {path.stem for path in self.home.run.glob("*.outcome")} - self._watches.keys():
+            if await self._records.stored(id):  # its end was stored, and a crash cut the rest short
+                self._release(id)
 
     @handles(sessions.OpenSession, concurrently=True)
     async def open(self, request: sessions.OpenSession, sender: Sender) -> sessions.Opened:
@@ -331,9 +334,13 @@ class Sessions(HomeActor):
             path.unlink(missing_ok=True)
         shutil.rmtree(home.sessions / id, ignore_errors=True)
         await self._records.close(id, outcome, ended)
-        home.keeper_outcome(id).unlink(missing_ok=True)
-        self.router.publish(Revoked(id))
+        self._release(id)
         return outcome
+
+    def _release(self, id: str) -> None:
+        """The file goes last, since it tells the next start that this is still to do."""
+        self.router.publish(Revoked(id))
+        self.home.keeper_outcome(id).unlink(missing_ok=True)
 
     async def _run_end_hooks(self, id: str, policy: Policy, outcome: Outcome) -> None:
         if any(hook.event == "session-end" for bag in policy.bags for hook in bag.hooks):

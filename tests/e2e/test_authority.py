@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import httpx
 import msgspec
@@ -154,3 +156,20 @@ async def test_a_child_session_gets_no_more_than_its_parent(world):
         child, parent = json.loads(await barry("session list --json"))
         assert (child["parent"], child["bounds"]) == (parent["id"], parent["bounds"])
     assert len(world.json("session", "list")) == 3
+
+
+async def test_a_crash_just_after_a_sessions_end_is_stored_still_revokes_its_token(world, monkeypatch, either_layout):
+    keeper = world.start("exec", "--sandbox", "off", "--", "sh", "-c", "echo $BARRY_SESSION_TOKEN; read word")
+    with await connect(world, monkeypatch, keeper.stdout.readline().strip()) as client:
+        world.run("service", "stop", "sessions.api")
+        keeper.communicate("go\n")
+        with closing(sqlite3.connect(world.home.stores / "sessions.db")) as store, store:
+            store.execute("UPDATE sessions SET status = 'succeeded', ended = started, token_hash = NULL")
+        [outcome] = world.home.run.glob("*.outcome")
+        await client.call(GetStatus())
+
+        world.run("service", "start", "sessions.api")
+        assert world.json("session", "list")[0]["status"] == "succeeded"
+        with pytest.raises(Refusal, match="no longer valid"):
+            await client.call(GetStatus())
+        assert not outcome.exists()
