@@ -34,6 +34,12 @@ OTHER_CHILDREN = {
 }
 
 
+def _runs_kept_by(keeper):
+    """By the socket that it listens on, since on a full disk its `pid` file stays empty."""
+    names = {os.path.basename(it.laddr) for it in keeper.net_connections("unix")}
+    return [name.partition(".")[0] for name in names if name.endswith(".task")]
+
+
 class Daemon:
     """The scratch home's, which is started again whenever it has been killed."""
 
@@ -111,10 +117,8 @@ class Faults:
             raise psutil.NoSuchProcess(0)
         victim = self._chance.choice(found)
         victim.suspend()  # so that it can't go on to another task meanwhile
-        family = {str(it.pid) for it in (victim, *victim.parents())}
-        for file in self._daemon.home.tasks.glob("*/pid"):
-            with suppress(FileNotFoundError):
-                self.interrupted[file.parent.name.partition(".")[0]] += file.read_text() in family
+        for keeper in filter(_is_forked, (victim, *victim.parents())):
+            self.interrupted.update(_runs_kept_by(keeper))
         victim.kill()
 
     async def kill_daemon(self):
