@@ -1,6 +1,5 @@
 """The `sessions.api` actor, with a child for each live session that follows its keeper to the end."""
 
-import shutil
 import time
 import uuid
 from contextlib import suppress
@@ -28,6 +27,7 @@ from barry.catalog.renames import take_roll
 from barry.home import SESSION
 from barry.policy.decide import without_withheld
 from barry.secrets.masking import Mask
+from barry.sessions import folders
 from barry.sessions.children import child_launch, child_selection, within_parent
 from barry.sessions.journal import entry_for
 from barry.sessions.strays import kill_marked
@@ -74,6 +74,7 @@ class Sessions(HomeActor):
         for id in {path.stem for path in self.home.run.glob("*.outcome")} - self._watches.keys():
             if await self._records.stored(id):  # its end was stored, and a crash cut the rest short
                 self._release(id)
+        folders.sweep(self.home, self._watches)
 
     @handles(sessions.OpenSession, concurrently=True)
     async def open(self, request: sessions.OpenSession, sender: Sender) -> sessions.Opened:
@@ -317,6 +318,7 @@ class Sessions(HomeActor):
             outcome = await self._record_end(id)
             del self._watches[id]
             watch.changed.ring()
+        folders.sweep(self.home, self._watches)
         if stored:
             await self._run_end_hooks(id, stored.policy, outcome)
 
@@ -330,9 +332,8 @@ class Sessions(HomeActor):
             await trio.to_thread.run_sync(kill_marked, SESSION, id)
         await self._transcripts.fold(id, home.keeper_journal(id))
         # Before the record, after which a resumed session may be using these names again.
-        for path in (home.keeper_journal(id), home.keeper_socket(id)):
-            path.unlink(missing_ok=True)
-        shutil.rmtree(home.sessions / id, ignore_errors=True)
+        home.keeper_journal(id).unlink(missing_ok=True)
+        folders.remove(home, id)
         await self._records.close(id, outcome, ended)
         self._release(id)
         return outcome

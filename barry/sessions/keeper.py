@@ -24,7 +24,7 @@ from barry.policy.decide import without_withheld
 from barry.sandbox.opening import Confinement, Sandbox, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.secrets.masking import Mask
-from barry.sessions import journal
+from barry.sessions import folders, journal
 from barry.wire import FrameStream, listen
 from protocol import bus
 from protocol.framing import ProtocolError
@@ -120,7 +120,8 @@ class Keeper:
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it. `confinement` gives it a sandbox."""
         with ExitStack() as stack:
-            control = self._listen(stack)
+            with folders.claiming(self._home):
+                control = self._listen(stack)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.serve_listeners, self._serve_claim, [control])
                 nursery.start_soon(self._announce_writes)
