@@ -34,9 +34,14 @@ OTHER_CHILDREN = {
 }
 
 
-def _runs_kept_by(keeper):
-    """By the socket that it listens on, since on a full disk its `pid` file stays empty."""
-    names = {os.path.basename(it.laddr) for it in keeper.net_connections("unix")}
+def _runs_of(process):
+    """By the socket that its keeper listens on, since on a full disk the task's `pid` file stays empty."""
+    names = set()
+    with suppress(psutil.Error):  # the fork server has just been killed
+        while process:
+            if _is_forked(process):
+                names |= {os.path.basename(it.laddr) for it in process.net_connections("unix")}
+            process = process.parent()
     return [name.partition(".")[0] for name in names if name.endswith(".task")]
 
 
@@ -117,8 +122,7 @@ class Faults:
             raise psutil.NoSuchProcess(0)
         victim = self._chance.choice(found)
         victim.suspend()  # so that it can't go on to another task meanwhile
-        for keeper in filter(_is_forked, (victim, *victim.parents())):
-            self.interrupted.update(_runs_kept_by(keeper))
+        self.interrupted.update(_runs_of(victim))
         victim.kill()
 
     async def kill_daemon(self):
