@@ -250,9 +250,9 @@ def test_without_its_gate_or_barrys_server_it_is_stopped_before_any_request(worl
     world.run("up")
 
     terminal.run(*opencode.options, "--prompt", "Go.")
+    terminal.wait_for("exit=1")  # first, since two that make opencode's database at once can find it locked
     ungated = opencode.turn(script=[bash("touch made")], status=1)
     unserved = opencode.turn(script=[bash("touch made")], status=1, env={"SPOIL": "s/mcp_relay/gone/"})
-    terminal.wait_for("exit=1")
 
     assert "gate did not load" in terminal.screen()
     assert "gate did not load" in ungated.stderr
