@@ -6,6 +6,9 @@ NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 tsx@4.23.16
 GIT_SERVER := mcp-server-git==2026.10.19
 NPM_PEERS := cc-safety-net@2.4.5 supergateway@4.0.0 @anthropic-ai/sandbox-runtime@0.0.78
+# Without a date, their dependencies float, and one released hours ago may need another that a mirror still lacks.
+# Move it forward when a version above is newer.
+NPM_INSTALL := npm install --before=2026-12-26 --no-package-lock --no-audit --no-fund
 fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
@@ -85,7 +88,7 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 	@touch $@
 
 .peers/.installed: Makefile
-	npm install --prefix .peers --no-package-lock --no-audit --no-fund $(NPM_PEERS)
+	$(NPM_INSTALL) --prefix .peers $(NPM_PEERS)
 	@touch $@
 
 .peers/fastmcp .peers/mcp-proxy:
@@ -93,7 +96,7 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 	$@/bin/pip install --quiet --disable-pip-version-check $($(@F)) || (rm -rf $@; false)
 
 .tools/.installed: Makefile
-	npm install --prefix .tools --no-package-lock --no-audit --no-fund $(NPM_TOOLS)
+	$(NPM_INSTALL) --prefix .tools $(NPM_TOOLS)
 	@touch $@
 
 .tools/node:
