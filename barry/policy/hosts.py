@@ -18,7 +18,7 @@ LONGEST_UNICODE_HOST = 1024
 """Normalising takes quadratic time, and a name has at most 253 characters after it."""
 
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\Z")
-_NUMBER = re.compile(r"0x[0-9a-f]{0,32}\Z|0[0-7]{0,32}\Z|[1-9][0-9]{0,9}\Z")
+_NUMBER = re.compile(r"0x[0-9a-f]*\Z|0[0-7]*\Z|[1-9][0-9]{0,9}\Z")
 _RULE = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::(?P<port>[0-9]{1,5}))?\Z")
 _LOOPBACK_ADDRESSES = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
 _LOOPBACK_NETWORKS = (IPv4Network("127.0.0.0/8"), IPv6Network("::1/128"))

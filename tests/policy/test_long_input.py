@@ -30,6 +30,11 @@ def test_a_run_of_accents_hides_nothing(machine):
     assert plain_title(f"e\u0301/{ACCENTS}").startswith("é/")
 
 
+@pytest.mark.parametrize("spelling", ["{}300.0.2.66", "192.0.2.{}102", "0x{}c0000242", "{}30000001102"])
+def test_leading_zeros_do_not_turn_an_address_into_a_name(spelling):
+    assert parse_host(spelling.format("0" * 200)) == parse_host("192.0.2.66")
+
+
 @pytest.mark.parametrize(
     "command",
     ["grep -r x . --include='GLOB'", "grep -r x . --exclude='GLOB'", "find . -name 'GLOB' -exec cat {} +"],
