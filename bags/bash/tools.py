@@ -11,10 +11,11 @@ import trio
 from msgspec import Meta
 
 from barry import Context, ShellCommand, ToolError, tool
+from barry.bash import bash_command
 
 KEPT_AT_EACH_END = 50_000
 # This process holds the pipe, so however it ends, the command's whole group ends with it and the log is removed.
-TETHER = 'exec 3<&0; (trap "" TERM; read -r _ <&3; rm -f "$2"; kill -KILL 0) & exec bash -c "$1" </dev/null 3<&-'
+TETHER = 'exec 3<&0; (trap "" TERM; read -r _ <&3; rm -f "$1"; kill -KILL 0) & shift; exec "$@" </dev/null 3<&-'
 
 in_background: list[trio.Process] = []
 
@@ -50,12 +51,15 @@ async def bash(
 
     Each call starts a new shell. `timeout` is in seconds. What the command leaves running is stopped with it.
     For a server or a watcher, set `background`: it then runs until the session ends, and prints to a file.
+    A command may be up to 1 MiB long.
     """
+    if "\0" in command:
+        raise ToolError("A command can't hold a NUL character. `printf '\\0'` prints one.")
     if background:
         return await _start_in_background(command, context)
     output, finished = Output(), trio.Event()
     process = await trio.lowlevel.open_process(
-        ["bash", "-c", command],
+        bash_command(command),
         cwd=context.workspace,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -84,7 +88,7 @@ async def bash(
 async def _start_in_background(command: str, context: Context) -> str:
     with tempfile.NamedTemporaryFile(prefix="barry-bash-", suffix=".log", delete=False) as log:
         process = await trio.lowlevel.open_process(
-            ["bash", "-c", TETHER, "bash", command, log.name],
+            ["bash", "-c", TETHER, "bash", log.name, *bash_command(command)],
             cwd=context.workspace,
             stdin=subprocess.PIPE,
             stdout=log,

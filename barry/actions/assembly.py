@@ -9,6 +9,7 @@ from barry.actions.plans import Plan, Step
 from barry.actions.progress import Progress
 from barry.actions.tasks import RUN_ID, TASK, Command, Prompt, Task, with_folder
 from barry.bags.programs import variables_of
+from barry.bash import bash_command
 from barry.policy.decide import without_withheld
 from barry.secrets.sources import undeclared
 from barry.sessions import commands
@@ -77,7 +78,7 @@ def _command(plan: Plan, progress: Progress, policy: Policy, secrets: Revealed, 
     else:
         check = action.preflight if progress.phase == "preflight" else action.validate
         text = with_folder(check.command or "" if check else "", action.folder)
-        program = Program(("bash", "-c", text), action.folder)
+        program = Program(tuple(bash_command(text)), action.folder)
     # The checks of a prompt get what its agent has, since they are about what that can do.
     given = without_withheld(policy, secrets.values) if action.prompt else secrets_of(step, policy, secrets)
     setting = f"BARRY_WORKSPACE={shlex.quote(policy.workspace)}\n" * ("BARRY_WORKSPACE" in text)
