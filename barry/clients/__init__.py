@@ -1,4 +1,5 @@
-"""The programs through which a harness reaches its session's sockets, and those that run its sandbox.
+"""The programs through which a harness reaches its session's sockets, those that run its sandbox, and the one
+that overwrites a file.
 
 They run as `python -IS <file> …`, so each is one file that uses only the standard library.
 """
