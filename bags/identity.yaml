@@ -145,11 +145,13 @@ bounds:
           - "{cacert,roots}.pem" # public certificates, as libraries bundle them
           - /etc/ssl/certs
           - /etc/ssl/cert.pem
+        exceptPublic: true
       tests:
         - {shell: cat .env.local, expect: deny}
         - {read: .env.example, expect: allow}
         - {read: ~/.ssh/id_ed25519, expect: deny}
         - {read: ~/.ssh/config, expect: allow}
+        - {read: node_modules/psl/.env, expect: allow}
 
   - hide-env:
       optional: true
@@ -161,6 +163,7 @@ bounds:
           - ".env*[._-]{example,sample,template,dist}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}"
+        exceptPublic: true
 
   - workspace-only:
       optional: true

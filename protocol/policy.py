@@ -22,6 +22,7 @@ Field = Literal[
     "files.deny",
     "files.denyWrite",
     "files.except",
+    "files.exceptPublic",
     "files.writable",
     "shell.deny",
     "shell.ask",
@@ -196,6 +197,8 @@ class NameFilter(Value):
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     skip_folders: tuple[str, ...] = ()
+    tracked_only: bool = False
+    """Whether the walk takes only the files that git tracks, as `git grep` does."""
 
 
 class FileUse(Value):

@@ -9,6 +9,7 @@ from barry.policy.globs import has_wildcards
 from protocol.policy import Bound, Field, Tool
 
 _ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
+_LIFTING = {"files.except", "files.exceptPublic"}
 _TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
 _RULES_EXAMINED = 200  # finding near misses is slow, and a longer list wasn't typed
 
@@ -18,7 +19,7 @@ def doubts_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list[s
 
 
 def _doubts(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
-    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - {"files.except"}
+    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - _LIFTING
     if not restricting and bound.sandbox != "required":
         yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
     elif (lifted := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):

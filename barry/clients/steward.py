@@ -1,7 +1,8 @@
-"""`steward.py LEASH DOOR [PORT…]`: a sandbox's first process, which starts all the others.
+"""`steward.py LEASH DOOR RULESET WATCHER [PORT…]`: a sandbox's first process, which starts all the others.
 
-LEASH and DOOR are descriptors. It listens on each PORT, sends those sockets out along the leash, and exits when the
-leash is dropped. Each caller at the door opens with one byte:
+The first four are descriptors, and the last two of them may be -1. It puts itself, and so the whole sandbox, under
+the Landlock RULESET and the git WATCHER's filter. It listens on each PORT, sends those sockets out along the leash,
+and exits when the leash is dropped. Each caller at the door opens with one byte:
 
     4, 6   answered with a new TCP socket of that family, which belongs to the sandbox's network
     r      carries three standard streams, and is followed by a command (see `enter.py`). From then on each byte
@@ -10,11 +11,13 @@ leash is dropped. Each caller at the door opens with one byte:
 It has no authority that the session lacks, so nothing here needs protecting from the session.
 """
 
+import ctypes
 import marshal
 import os
 import selectors
 import signal
 import socket
+import struct
 import sys
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
@@ -22,6 +25,7 @@ from typing import NamedTuple, NoReturn
 FAMILIES = {b"4": socket.AF_INET, b"6": socket.AF_INET6}
 IGNORED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 REQUEST_SECONDS = 5
+LANDLOCK_RESTRICT_SELF, SET_FILTER, NEW_LISTENER = 446, 1, 8
 
 
 class Guest(NamedTuple):
@@ -132,15 +136,39 @@ def become(
         os._exit(status)
 
 
+def restrict(ruleset: int) -> None:
+    if ctypes.CDLL(None).syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) < 0:
+        sys.exit("Landlock refused the ruleset")
+    os.close(ruleset)
+
+
+def attach(watcher: socket.socket) -> bool:
+    """False if the watcher or the kernel declines. A process tree can have one listener, and WSL2 may have taken it."""
+    with watcher, open("/proc/self/ns/mnt", "rb") as mounts, suppress(OSError, EOFError):
+        socket.send_fds(watcher, [b"m"], [mounts.fileno()])
+        seccomp, instructions = marshal.loads(watcher.recv(4096))
+        buffer = ctypes.create_string_buffer(instructions)
+        program = struct.pack("HP", len(instructions) // 8, ctypes.addressof(buffer))
+        if (listener := ctypes.CDLL(None).syscall(seccomp, SET_FILTER, NEW_LISTENER, program)) >= 0:
+            socket.send_fds(watcher, [b"l"], [listener])
+            os.close(listener)
+            return True
+    return False
+
+
 def main() -> NoReturn:
     leash, door = (socket.socket(fileno=int(word)) for word in sys.argv[1:3])
     for own in (leash, door):
         own.set_inheritable(False)
+    ruleset, watcher = map(int, sys.argv[3:5])
+    if ruleset >= 0:
+        restrict(ruleset)
+    is_watched = watcher >= 0 and attach(socket.socket(fileno=watcher))
     # The numbered ports first, so that the kernel doesn't choose one of them for port 0.
-    ports = [int(word) for word in sys.argv[3:]]
+    ports = [int(word) for word in sys.argv[5:]]
     listeners = [socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN) for port in reversed(ports)]
     steward = Steward(leash, door)
-    socket.send_fds(leash, [b"!"], [listener.fileno() for listener in reversed(listeners)])
+    socket.send_fds(leash, [b"w" if is_watched else b"!"], [listener.fileno() for listener in reversed(listeners)])
     for listener in listeners:
         listener.close()
     steward.serve()

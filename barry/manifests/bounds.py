@@ -22,13 +22,15 @@ _CURLY_QUOTES = tuple("\u2018\u2019\u201c\u201d\u201e")
 _TYPOGRAPHIC_DASH = re.compile(r" [\u2013\u2014]\w")
 
 
-class FileRules(Section, rename={"deny_write": "denyWrite", "except_": "except"}):
+class FileRules(Section, rename={"deny_write": "denyWrite", "except_": "except", "except_public": "exceptPublic"}):
     deny: Rules = UNSET
     """Patterns of files that can be neither read nor written. They read like gitignore's."""
     deny_write: Rules = UNSET
     """Patterns of files that can be read, but not written."""
     except_: Rules = UNSET
     """Patterns that this bound's own `deny` and `denyWrite` don't apply to."""
+    except_public: bool = False
+    """For rules that guess where secrets are: leaves alone dependencies, and files that are committed or empty."""
     writable: Rules = UNSET
     """If present, the only places that can be written."""
 
@@ -92,6 +94,7 @@ class BoundRules(Section, rename="camel"):
             "files.deny": self.files.deny,
             "files.denyWrite": self.files.deny_write,
             "files.except": self.files.except_,
+            "files.exceptPublic": ["true"] if self.files.except_public else UNSET,
             "files.writable": self.files.writable,
             "shell.deny": self.shell.deny or UNSET,
             "shell.ask": self.shell.ask or UNSET,

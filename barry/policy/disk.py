@@ -2,8 +2,15 @@
 
 import os
 import sys
+from collections.abc import Collection
 from typing import NamedTuple
 
+from barry.policy.tracked import Blob, read_index
+
+UNLISTED = "(unlisted)"
+"""In a path, it stands for any name in a folder that can't be listed."""
+
+_STEPS_FOR_GIT = 50_000  # more than an event loop's budget, since it waits for a process
 _LONGEST_SURE = 1000  # characters that always fit in the longest path that the kernel takes
 
 
@@ -47,8 +54,17 @@ class Disk:
         self.spend()
         return os.path.isdir(path)
 
-    def entries(self, folder: str) -> list[Entry]:
-        """A folder that can't be listed is empty, as it would be to the program being judged."""
+    def is_out_of_sight(self, path: str) -> bool:
+        """Whether it may exist though `exists` denies it, as behind a folder that can't be entered."""
+        self.spend()
+        try:
+            os.lstat(path)
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        return False
+
+    def entries(self, folder: str) -> list[Entry] | None:
+        """None if it is there but can't be listed. The call being judged might list it, as after a `chmod`."""
         self.spend(5)
         found = []
         try:
@@ -56,9 +72,19 @@ class Disk:
                 for entry in listing:
                     self.spend()
                     found.append(Entry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
         except OSError:
-            pass
+            return None
         return found
+
+    def index(self, paths: Collection[str], *, with_filtered: bool) -> dict[str, Blob]:
+        """What git tracks at or beneath these paths."""
+        if not paths:
+            return {}
+        self.spend(_STEPS_FOR_GIT + len(paths))
+        own = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        return read_index(paths, own, with_filtered=with_filtered)
 
     def ignores_case(self, path: str) -> bool:
         """Asks the file system, at the nearest part of `path` that exists and has letters in its name."""

@@ -1,11 +1,12 @@
 """The file guard: one bound's `files` rules against the paths that a call touches."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from barry.policy.disk import Disk
+from barry.policy.dependencies import is_in_dependency
+from barry.policy.disk import UNLISTED, Disk
 from barry.policy.findings import finding, quote
 from barry.policy.globs import enters, selects
 from barry.policy.patterns import PathRules, Places
@@ -64,6 +65,7 @@ class FileGuard:
         self._bound = bound
         self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
         self._except = compiled("files.except", permits=True)
+        self._excepts_public = "files.exceptPublic" in bound.rules
         self._writable = compiled("files.writable", permits=True)
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
         self._against_writes = [(field, rules) for field in fields if (rules := compiled(field))]
@@ -75,12 +77,16 @@ class FileGuard:
             if objection := self._objection(path, target, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
                 return finding(self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
-        if use.contents is None or (sandboxed and use.access != "write" and self._is_masked(target)):
-            return None
+        if UNLISTED in written and use.access != "mention":
+            folder = written.partition(UNLISTED)[0].rstrip("/")
+            target = Target(FileUse(folder, use.access, NameFilter()), (folder,), is_guess=True)
         # Nobody chose Barry's own bound, so it stops only what is sure to touch its files.
-        if target.is_guess and self._bound.name == SELF_BOUND:
+        if target.use.contents is None or (target.is_guess and self._bound.name == SELF_BOUND):
             return None
-        return self._judge_contents(target, use.contents, disk)
+        masked = sandboxed and use.access != "write" and self._is_masked(target)
+        if masked and (self._excepts_public or self._bound.name == SELF_BOUND):
+            return None
+        return self._judge_contents(target, target.use.contents, disk, masked=masked)
 
     def _is_masked(self, target: Target) -> bool:
         """A sandbox looks for a floating pattern's matches in the workspace, and not all over the machine."""
@@ -99,26 +105,42 @@ class FileGuard:
         return None
 
     def _is_excepted(self, path: str, disk: Disk) -> bool:
+        if self._excepts_public and is_in_dependency(path, self._workspaces, disk):
+            return True
         return bool(self._except and self._except.matching(path, disk))
 
-    def _judge_contents(self, target: Target, names: NameFilter, disk: Disk) -> Finding | None:
+    def _judge_contents(self, target: Target, names: NameFilter, disk: Disk, *, masked: bool) -> Finding | None:
+        """`masked`: a sandbox hides the denied files here, except those that git tracks."""
         use = target.use
         writes = use.access == "write"
         for folder in target.paths:
-            is_folder = disk.is_folder(folder)
             for field, rules in self._against_writes if writes else self._against_reads:
-                if is_folder:
-                    suspects = self._suspects(folder, rules, names, use.follows_links, disk)
-                elif names == NameFilter() and not disk.exists(folder):  # it may be there by the time it is used
-                    disk.spend(len(rules.roots) // 10)
-                    suspects = (root for root in rules.roots if _is_under(root, folder))
-                else:
-                    continue
-                for path in suspects:
-                    disk.spend()
-                    if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
-                        return finding(self._bound, field, rule, _describe_folder(use, folder, path))
+                covered = self._covered(self._reached(folder, rules, names, use.follows_links, disk), rules, disk)
+                if masked or names.tracked_only:
+                    # Git can also name the files in a folder that can't be listed.
+                    known = [path.removesuffix(f"/{UNLISTED}") for path in covered]
+                    covered = self._covered(disk.index(known, with_filtered=not masked), rules, disk)
+                if self._excepts_public and (writes or names.tracked_only):
+                    covered = _uncommitted(list(covered), disk)
+                if path := next(covered, None):
+                    return finding(self._bound, field, rules.matching(path, disk), _describe_folder(use, folder, path))
         return None
+
+    def _covered(self, paths: Iterable[str], rules: PathRules, disk: Disk) -> Iterator[str]:
+        for path in paths:
+            disk.spend()
+            if (rules.matching(path, disk) or path.endswith(UNLISTED)) and not self._is_excepted(path, disk):
+                yield path
+
+    def _reached(
+        self, folder: str, rules: PathRules, names: NameFilter, follows_links: bool, disk: Disk
+    ) -> Iterable[str]:
+        if disk.is_folder(folder) or disk.is_out_of_sight(folder):
+            return self._suspects(folder, rules, names, follows_links, disk)
+        if names == NameFilter() and not disk.exists(folder):  # it may be there by the time it is used
+            disk.spend(len(rules.roots) // 10)
+            return (root for root in rules.roots if _is_under(root, folder))
+        return ()
 
     def _suspects(
         self, folder: str, rules: PathRules, names: NameFilter, follows_links: bool, disk: Disk
@@ -131,7 +153,7 @@ class FileGuard:
             yield from _walk(folder, names, follows_links, disk)
             return
         for root in rules.roots:
-            if not _is_under(root, folder) or not disk.exists(root):
+            if not _is_under(root, folder) or not (disk.exists(root) or disk.is_out_of_sight(root)):
                 continue
             *parents, name = root[len(folder) :].strip("/").split("/")
             if disk.is_folder(root):
@@ -141,11 +163,18 @@ class FileGuard:
                 yield root
 
 
+def _uncommitted(paths: list[str], disk: Disk) -> Iterator[str]:
+    blobs = disk.index(paths, with_filtered=True)
+    return (path for path in paths if not (path in blobs and blobs[path].is_content_of(path)))
+
+
 def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Iterator[str]:
     pending, seen = [top], {top}
     while pending:
         folder = pending.pop().rstrip("/")
-        entries = disk.entries(folder or "/")
+        if (entries := disk.entries(folder or "/")) is None:
+            yield f"{folder}/{UNLISTED}"
+            continue
         disk.spend(len(entries) * (len(names.only) + len(names.skip) + len(names.skip_folders)) // 4)
         for name, is_folder, is_link in entries:
             path = f"{folder}/{name}"
@@ -163,6 +192,9 @@ def _is_under(path: str, folder: str) -> bool:
 
 
 def _describe_folder(use: FileUse, folder: str, path: str) -> str:
+    if path.endswith(UNLISTED):
+        unlisted = quote(posixpath.dirname(path))
+        return f"the call covers {unlisted}, which can't be listed and may hold such a file; leave that folder out"
     inside = quote(path.removeprefix(folder.rstrip("/") + "/"))
     if use.access == "write":
         return f"the call changes all of {quote(folder)}, including {inside}"

@@ -10,19 +10,20 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import trio
 
 from barry.clients import client_command
 from barry.harnesses.adapter import Footprint
 from barry.home import SANDBOXED, Home
-from barry.sandbox import bubblewrap, git, ports, seatbelt, variables
+from barry.repositories import repository_root
+from barry.sandbox import bubblewrap, git, landlock, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
 from barry.sandbox.door import door_of, entrance
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.rights import restricts_network
-from barry.sandbox.survey import take_survey
+from barry.sandbox.survey import Findings, take_survey
 from barry.wire import listen
 from protocol.keeper import MOST_LISTENERS
 from protocol.messages import Refusal
@@ -32,6 +33,7 @@ from protocol.policy import Policy
 _DEAF = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _EXIT_SECONDS = 2
+_OWN_TMP = "/dev/shm"  # bubblewrap makes one for each sandbox
 
 
 class Confinement(NamedTuple):
@@ -49,6 +51,8 @@ class Sandbox(NamedTuple):
     """The proxy's, and then one for each forwarded port. None, if the session shares the host's network."""
     masked: list[str]
     tracked: list[str]
+    stuck: list[str]
+    """Tracked paths that git can't update, since this machine can't run the git watcher."""
 
 
 class _Wrapper(NamedTuple):
@@ -60,6 +64,8 @@ class _Wrapper(NamedTuple):
     ports_inside: list[int]
     """For the steward to listen on; 0 is any."""
     listeners_outside: list[socket.socket]
+    ruleset: BinaryIO | None = None
+    watcher: socket.socket | None = None
 
 
 @asynccontextmanager
@@ -69,16 +75,22 @@ async def open_sandbox(
     folder, door = home.sessions / session, door_of(home, session)
     found = take_survey(policy, confinement.footprint, environment, folder)
     layout = lay_out(found.survey, proxied=restricts_network(policy))
-    forwarded = ports.to_forward(policy)
+    forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
+    protected = git.in_gits_way(layout, str(repository_root(workspace) or workspace), environment)
     with ExitStack() as stack:
         if sys.platform == "darwin":
             dialled = [str(folder), policy.workspace, *filter(None, [environment.get("SSH_AUTH_SOCK")])]
             wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *confinement.published])
         else:
-            wrapper = _with_bubblewrap(stack, layout, forwarded)
+            wrapper = _with_bubblewrap(stack, layout, forwarded, {} if found.may_write_tmp else {"TMPDIR": _OWN_TMP})
+            wrapper = wrapper._replace(
+                ruleset=_socket_ruleset(stack, layout, found, folder, workspace),
+                watcher=stack.enter_context(git.watching_git(protected)) if any(protected) else None,
+            )
         published = set(confinement.published if wrapper.ports_inside else ())  # otherwise they are the host's anyway
         visited = [stack.enter_context(ports.open_published(port)) for port in published]
-        listeners = wrapper.listeners_outside + await _start_steward(stack, wrapper, door)
+        listeners_inside, is_watched = await _start_steward(stack, wrapper, door)
+        listeners, stuck = wrapper.listeners_outside + listeners_inside, [] if is_watched else protected.read_only
         given = {SANDBOXED: "1"} | wrapper.variables | _hide_from_git(found.masked, policy, environment, folder)
         if listeners:
             port = listeners[0].getsockname()[1]
@@ -86,11 +98,11 @@ async def open_sandbox(
         async with trio.open_nursery() as nursery:
             for listener in visited:
                 nursery.start_soon(ports.serve_published, listener, door)
-            yield Sandbox(entrance(home, session), given, listeners, found.masked, found.tracked)
+            yield Sandbox(entrance(home, session), given, listeners, found.masked, found.tracked, stuck)
             nursery.cancel_scope.cancel()
 
 
-def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int]) -> _Wrapper:
+def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int], given: dict[str, str]) -> _Wrapper:
     if (needed := len(layout.mounts) + len(layout.pinned)) > bubblewrap.MOST_MOUNTS:
         raise Refusal(
             f"the file rules need {needed:,} mounts, and a sandbox's limit is {bubblewrap.MOST_MOUNTS:,}. "
@@ -100,7 +112,17 @@ def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int])
     rules.write(bubblewrap.terminal_filter())
     rules.seek(0)
     command = [shutil.which("bwrap") or "bwrap", *bubblewrap.arguments(layout), "--seccomp", str(rules.fileno())]
-    return _Wrapper(command, [rules.fileno()], {}, [0, *forwarded] if layout.proxied else [], [])
+    return _Wrapper(command, [rules.fileno()], given, [0, *forwarded] if layout.proxied else [], [])
+
+
+def _socket_ruleset(
+    stack: ExitStack, layout: Layout, found: Findings, folder: Path, workspace: Path
+) -> BinaryIO | None:
+    if not landlock.is_available():
+        return None
+    # Landlock would stop a rename or a hard link into a folder that has a rule. Into a mount, both fail anyway.
+    whole = [mount.path for mount in layout.mounts if mount.path == str(workspace)]
+    return stack.enter_context(landlock.ruleset([str(folder), *found.sockets, *whole]))
 
 
 def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], open_ports: Sequence[int]) -> _Wrapper:
@@ -111,12 +133,12 @@ def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], ope
     return _Wrapper([SANDBOX_EXEC, "-p", profile], [], {"TMPDIR": temporary}, [], listeners)
 
 
-async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> list[socket.socket]:
-    """Returns the sockets that it listens on inside."""
+async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> tuple[list[socket.socket], bool]:
+    """Returns the sockets that it listens on inside, and whether the git watcher is attached."""
     leash, its_end = socket.socketpair()
     stack.enter_context(leash)
     with its_end, listen(door) as doorway:
-        own = [its_end.fileno(), doorway.fileno()]
+        own = [it.fileno() if it else -1 for it in (its_end, doorway, wrapper.ruleset, wrapper.watcher)]
         # Not trio's way, which starts it from a passing thread: bubblewrap dies with the thread that started it.
         process = subprocess.Popen(  # noqa: ASYNC220
             [*_DEAF, *wrapper.command, *client_command("steward.py"), *map(str, (*own, *wrapper.ports_inside))],
@@ -126,7 +148,7 @@ async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> lis
             # bubblewrap makes a terminal the console. A pipe must close when the keeper closes it.
             stdout=None if os.isatty(1) else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            pass_fds=[*own, *wrapper.descriptors],
+            pass_fds=[*(it for it in own if it >= 0), *wrapper.descriptors],
         )
     stack.enter_context(process)
     stack.callback(_dismiss, process, leash)
@@ -135,7 +157,7 @@ async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> lis
     if not ready:
         said = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
         raise Refusal(f"the sandbox could not start ({said or 'it gave no reason'}). `barry doctor` checks it.")
-    return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
+    return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors], ready == b"w"
 
 
 def _dismiss(process: subprocess.Popen[bytes], leash: socket.socket) -> None:

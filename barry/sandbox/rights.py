@@ -1,11 +1,13 @@
 """What a policy lets a sandboxed process do with a path. The patterns are the file guard's own."""
 
+import os
 from enum import IntEnum
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from barry.harnesses.adapter import Footprint
+from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of
 from protocol.policy import SELF_BOUND, Bound, Field, Policy
@@ -41,39 +43,43 @@ class Rights:
         self._state = [form for folder in footprint.state for form in (folder, disk.resolve(folder))]
         self._logins = {form for file in footprint.logins for form in (file, disk.resolve(file))}
 
-    def to(self, path: str) -> Right:
-        """The least that any bound gives."""
+    def to(self, path: str, *, is_committed: bool = False) -> Right:
+        """The least that any bound gives. `is_committed`: the file is exactly as git has it."""
         is_state = any(is_within(path, folder) for folder in self._state)
         may_write = is_state or all(bound.lets_write(path) for bound in self._bounds)
-        return min(self.left_by_denials(path), Right.WRITE if may_write else Right.READ)
+        return min(self.left_by_denials(path, is_committed=is_committed), Right.WRITE if may_write else Right.READ)
 
-    def left_by_denials(self, path: str) -> Right:
+    def left_by_denials(self, path: str, *, is_committed: bool = False) -> Right:
         # A harness must read its own login. Barry's bound still keeps it from every call that the guards can read.
         bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
-        return min((bound.left_by_denials(path) for bound in bounds), default=Right.WRITE)
+        return min((bound.left_by_denials(path, is_committed=is_committed) for bound in bounds), default=Right.WRITE)
 
 
 class _BoundRights:
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
-        def compiled(field: Field, places: Places = places, *, permits: bool = False) -> PathRules:
+        def compiled(field: Field, *, permits: bool = False) -> PathRules:
             return PathRules(bound.rules.get(field, ()), places, disk, permits=permits)
 
         self.is_barrys_own = bound.name == SELF_BOUND
         self._disk = disk
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
         self._except = compiled("files.except", permits=True)
-        # The sandbox has temporary folders of its own, so `${tmp}` opens none of the host's.
-        self._writable = compiled("files.writable", {**places, "tmp": ()}, permits=True)
+        self._excepts_public = "files.exceptPublic" in bound.rules
+        self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
+        self._writable = compiled("files.writable", permits=True)
         self._lists_writable = "files.writable" in bound.rules
         self._read_only = "deniedAccess" in bound.rules
 
-    def left_by_denials(self, path: str) -> Right:
-        if not self._except.matching(path, self._disk):
-            if self._deny.matching(path, self._disk):
-                return Right.NONE
-            if (rule := self._deny_write.matching(path, self._disk)) and not self._is_stray(path, rule.text):
-                return Right.READ
-        return Right.WRITE
+    def left_by_denials(self, path: str, *, is_committed: bool) -> Right:
+        if self._except.matching(path, self._disk):
+            return Right.WRITE
+        if self._deny.matching(path, self._disk):
+            right = Right.NONE
+        elif (rule := self._deny_write.matching(path, self._disk)) and not self._is_stray(path, rule.text):
+            right = Right.READ
+        else:
+            return Right.WRITE
+        return Right.WRITE if self._excepts_public and (is_committed or self._is_public(path)) else right
 
     def lets_write(self, path: str) -> bool:
         unlisted = self._lists_writable and not self._writable.matching(path, self._disk)
@@ -81,4 +87,9 @@ class _BoundRights:
 
     def _is_stray(self, path: str, pattern: str) -> bool:
         """Packages ship their authors' harness settings by mistake, and a mount on one would fail `npm ci`."""
-        return self.is_barrys_own and "/node_modules/" in path and not pattern.startswith(("$", "~", "/"))
+        floats = not pattern.startswith(("$", "~", "/"))
+        return self.is_barrys_own and floats and is_in_dependency(path, self._workspaces, self._disk)
+
+    def _is_public(self, path: str) -> bool:
+        is_empty = os.path.isfile(path) and not os.path.getsize(path)
+        return is_empty or is_in_dependency(path, self._workspaces, self._disk)

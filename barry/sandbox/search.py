@@ -10,22 +10,30 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from barry.policy import globs
 from barry.policy.patterns import in_each_checkout, places_of, split_pattern
-from protocol.policy import Policy
+from protocol.policy import Field, Policy
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
 _CREDENTIAL_PLACES = {"": 1, ".config": 2, ".ssh": 3, ".aws": 3, ".docker": 2, ".kube": 2, ".cargo": 1, ".gem": 1}
 # Git's files are named after branches, and a branch may be called `fix.env`.
 _NOT_ENTERED = frozenset({".git"})
+_FIELDS: tuple[Field, ...] = ("files.deny", "files.denyWrite", "files.except", "files.writable")
 _NOT_FILES = frozenset({"/proc", "/sys", "/dev"})
 
 
-def candidates(policy: Policy) -> set[str]:
+class Candidates(NamedTuple):
+    paths: set[str]
     """Not all of them exist."""
+    unlisted: set[str]
+    """Folders that could not be searched."""
+
+
+def candidates(policy: Policy) -> Candidates:
     places = places_of(policy)
-    found: set[str] = set()
+    found = Candidates(set(), set())
     searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
     anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
     workspaces = [(workspace, math.inf) for workspace in in_each_checkout(policy.workspace, places)]
@@ -40,21 +48,20 @@ def candidates(policy: Policy) -> set[str]:
         fixed = list(takewhile(lambda part: not globs.has_wildcards(part), parts))
         roots = (os.path.normpath(os.path.join(base, *fixed)) for base in bases)
         for root in (twin for named in roots for twin in in_each_checkout(named, places)):
-            found.add(root)
+            found.paths.add(root)
             if rest := parts[len(fixed) :]:
                 searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])
     for (root, depth), names in searches.items():
         if names:
-            found.update(_search(os.path.normpath(root), depth, names))
+            found.paths.update(_search(os.path.normpath(root), depth, names, found.unlisted))
     return found
 
 
 def _file_patterns(policy: Policy) -> set[str]:
-    lists = (rules for bound in policy.bounds for field, rules in bound.rules.items() if field.startswith("files."))
-    return {rule.text for rules in lists for rule in rules}
+    return {rule.text for bound in policy.bounds for field in _FIELDS for rule in bound.rules.get(field, ())}
 
 
-def _search(top: str, depth: float, name_globs: Iterable[str]) -> Iterator[str]:
+def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str]) -> Iterator[str]:
     wanted = globs.RegexSet([f"/{globs.name_regex(glob)}/" for glob in name_globs], ignore_case=True)
     pending = [(top, depth)]
     while pending:
@@ -62,7 +69,9 @@ def _search(top: str, depth: float, name_globs: Iterable[str]) -> Iterator[str]:
         try:
             with os.scandir(folder) as listing:
                 entries = list(listing)
-        except OSError:  # then no process of the session's can list it either
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                unlisted.add(folder)
             continue
         if wanted.search(globs.subject(f"/{'/'.join([entry.name for entry in entries])}/")):
             yield from (entry.path for entry in entries if wanted.search(globs.subject(f"/{entry.name}/")))

@@ -15,16 +15,18 @@ from typing import NamedTuple
 from barry.harnesses.adapter import Footprint
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
-from barry.sandbox import git
+from barry.policy.tracked import read_index
+from barry.sandbox import landlock
 from barry.sandbox.layout import Kind, Place, Survey
 from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
 from barry.sandbox.search import candidates
-from protocol.policy import Policy
+from protocol.policy import SELF_BOUND, Policy
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
 _CA_FOLDERS = ("/etc/ssl", "/etc/pki", "/usr/lib/ssl", "/usr/share/ca-certificates", "/private/etc/ssl")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
 _CACHES = (".cache", ".npm")
+_SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
 
 
 class Findings(NamedTuple):
@@ -33,6 +35,9 @@ class Findings(NamedTuple):
     """The workspace's denied paths that can't be read."""
     tracked: list[str]
     """Those that can, as git has them."""
+    sockets: list[str]
+    """The sockets of outside programs that the session may dial: ssh-agent's, and those in the workspace."""
+    may_write_tmp: bool
 
 
 def take_survey(policy: Policy, footprint: Footprint, environment: Mapping[str, str], folder: Path) -> Findings:
@@ -49,21 +54,23 @@ class _Surveyor:
         self._serials = count()
 
     def survey(self) -> Findings:
-        policy, veils = self._policy, self._veils()
+        veils, found = self._veils(), candidates(self._policy)
         self._make_missing_folders()
-        for path in ("/", *candidates(policy), *self._footprint.logins):
-            # A folder that a rule opens by name is wanted, even if it is in the host's temporary folder.
+        for path in ("/", *found.paths, *self._footprint.logins):
+            # A folder that a rule opens by name is wanted, even if it is beneath a veil.
             self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
         for path in self._needed(veils):
             self._note(path, needed=True)
             self._note_links(path)
+        self._mask_unlisted(found.unlisted)
         self._show_ca_bundles()
         tracked = self._show_tracked()
         masked = self._denied_in_workspace()
-        self._mask_sockets()
+        sockets = self._sort_sockets()
         self._show_barry()
         self._copy_in()
-        return Findings(Survey(self._places, veils, self._links), masked, tracked)
+        may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
+        return Findings(Survey(self._places, veils, self._links), masked, tracked, sockets, may_write_tmp)
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
@@ -86,7 +93,12 @@ class _Surveyor:
     def _veils(self) -> dict[str, Kind]:
         """The folders where other programs keep their sockets, and Barry's homes."""
         policy = self._policy
-        shared = map(os.path.realpath, ("/run", self._environment.get("XDG_RUNTIME_DIR") or "/run", *self._temporary))
+        runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"]
+        if sys.platform == "linux" and not landlock.is_available():
+            with suppress(OSError):
+                os.mkdir(_SOCKET_FOLDERS[-1], 0o700)  # as tmux would, if it is started during the session
+            runtime += _SOCKET_FOLDERS
+        shared = set(map(os.path.realpath, runtime)) - set(self._temporary)
         in_use = (os.path.realpath(policy.user_home), "/")
         veils: dict[str, Kind] = {
             folder: "private" for folder in shared if folder not in in_use and not self._is_in_workspace(folder)
@@ -103,18 +115,16 @@ class _Surveyor:
         """What the session's work is made of, which may happen to be beneath a veil."""
         policy, environment = self._policy, self._environment
         programs = [os.path.realpath(program) for program in self._footprint.programs]
-        yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf"])
+        yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf", *self._temporary])
         for path in (
             *(policy.workspace, policy.user_home, *policy.places.get("git", ()), *self._footprint.state),
             *(*programs, *map(os.path.dirname, programs), *self._footprint.programs),
             *filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep)),
             *filter(None, map(environment.get, _CA_VARIABLES)),
         ):
-            # What is kept in a temporary folder tends to rely on its neighbours, as `bin` does on `lib`.
-            parent = os.path.dirname(path)
             veil = next((folder for folder in ancestors(os.path.realpath(path)) if folder in veils), None)
             if veil is None or veils[veil] == "private" or path == policy.workspace:
-                yield from (path, parent) if veil in self._temporary else (path,)
+                yield path
 
     def _make_missing_folders(self) -> None:
         """A folder that may be written can't be made from inside if its parent may not."""
@@ -126,6 +136,14 @@ class _Surveyor:
             if self._rights.to(folder) == Right.WRITE > self._rights.to(os.path.dirname(folder)):
                 with suppress(OSError):
                     os.makedirs(folder, exist_ok=True)
+
+    def _mask_unlisted(self, folders: Iterable[str]) -> None:
+        """Such a folder may hold a denied file, which a script could open by name, or find after a `chmod`."""
+        if any("files.deny" in bound.rules for bound in self._policy.bounds if bound.name != SELF_BOUND):
+            for folder in map(os.path.realpath, folders):
+                with suppress(OSError):
+                    if os.stat(folder).st_uid == os.getuid() or os.access(folder, os.X_OK):
+                        self._places[folder] = Place(Right.NONE, is_folder=True)
 
     def _show_ca_bundles(self) -> None:
         """`*.pem` is meant for keys, and without these nothing could check a certificate."""
@@ -141,15 +159,22 @@ class _Surveyor:
                         self._places[path] = place._replace(right=self._rights.to(os.path.dirname(path)))
 
     def _show_tracked(self) -> list[str]:
-        """Read-only, and as the index has them: what the user has since written there may be a real secret."""
-        content = git.tracked_content(self._denied_in_workspace(), self._environment)
-        present = (path for path in content if os.path.isfile(path) and os.path.realpath(path) == path)
-        tracked = [path for path in present if self._right_to(path) == Right.NONE]
-        for path in tracked:
-            unchanged = Path(path).read_bytes() == content[path]
-            stand_in = None if unchanged else self._stand_in(path, content[path])
-            self._places[path] = Place(Right.READ, is_folder=False, stand_in=stand_in)
-        return sorted(tracked)
+        """As the index has them, since what the user has written there since may be a real secret."""
+        blobs = read_index(self._denied_in_workspace(), self._environment, with_filtered=False)
+        shown = []
+        for path, blob in sorted(blobs.items()):
+            if not os.path.isfile(path) or os.path.realpath(path) != path:
+                continue
+            is_denied = self._right_to(path) == Right.NONE
+            if blob.is_content_of(path) or not is_denied:
+                place = Place(max(Right.READ, self._rights.to(path, is_committed=True)), is_folder=False)
+            elif (content := blob.content(self._environment)) is not None:
+                place = Place(Right.READ, is_folder=False, stand_in=self._stand_in(path, content))
+            else:
+                continue
+            shown += [path] * is_denied
+            self._places[path] = place
+        return shown
 
     def _right_to(self, path: str) -> Right:
         return self._places[path].right if path in self._places else self._rights.to(path)
@@ -162,13 +187,17 @@ class _Surveyor:
     def _is_in_workspace(self, path: str) -> bool:
         return is_within(path, self._policy.workspace)
 
-    def _mask_sockets(self) -> None:
-        """A socket takes connections even on a read-only mount, and the server behind it runs outside."""
-        agent = os.path.realpath(self._environment.get("SSH_AUTH_SOCK") or "/")
-        for path in map(os.path.realpath, _bound_sockets()):
-            with suppress(OSError):
-                if stat.S_ISSOCK(os.stat(path).st_mode) and path != agent and not self._is_own(path):
-                    self._places[path] = Place(Right.NONE, is_folder=False)
+    def _sort_sockets(self) -> list[str]:
+        """Returns those that may be dialled. Where Landlock can't refuse the others, they are masked.
+
+        A socket takes connections even on a read-only mount, and the server behind it runs outside.
+        """
+        agent = [os.path.realpath(path) for path in [self._environment.get("SSH_AUTH_SOCK")] if path]
+        bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_socket(path)]
+        reachable = [*agent, *filter(self._is_own, bound)]
+        if not landlock.is_available():
+            self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
+        return reachable
 
     def _is_own(self, path: str) -> bool:
         return self._is_in_workspace(path) or is_within(path, os.path.realpath(self._folder))
@@ -198,6 +227,12 @@ def _bound_sockets() -> Iterable[str]:
     with suppress(OSError):
         return set(map(os.fsdecode, re.findall(rb"(?m)^\S+(?: +\S+){6} (/.*)$", Path("/proc/net/unix").read_bytes())))
     return ()
+
+
+def _is_socket(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False
 
 
 def _ssh_includes() -> list[str]:

@@ -101,6 +101,9 @@ def describe_sandbox(policy: Policy, choice: Choice, running: Sandbox | None = N
         lines["masked"] = _some(running.masked, policy.workspace)
     if running and running.tracked:
         lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
+    if running and running.stuck:
+        stuck = _some(running.stuck, policy.workspace)
+        lines["read-only"] = f"{stuck} (to git as well on this machine, so change branches outside the session)"
     return lines
 
 

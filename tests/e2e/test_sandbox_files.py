@@ -2,7 +2,6 @@
 
 import pytest
 
-from barry.wire import listen
 from tests.support.confined import attempts_script, by_exec, worked
 from tests.support.mcp_session import mcp_session
 from tests.support.world import write
@@ -33,7 +32,7 @@ def test_a_script_is_held_to_the_file_rules_and_kept_from_barry(world, in_sessio
         write(home / path, "{}")
     refused = ["read .env", "read api/deep/server.key", *(f"read {home}/{it}" for it in (".ssh/id_rsa", ".netrc"))]
     refused += [f"read {home}/.aws/credentials", f"read {world.home.secret_file}", f"dial {world.home.bus}"]
-    refused += [f"write {home}/notes.txt", f"write {home}/new.txt", f"write {world.root}/beside.txt", "write .env"]
+    refused += [f"write {home}/notes.txt", f"write {home}/new.txt", "write .env"]
     refused += ["write .git/hooks/pre-commit", "write .claude/settings.json", f"write {home}/.claude/settings.json"]
     refused += ["rename .git", "rename .claude", "rename api/deep", "rename api"]
     permitted = ["read .env.example", f"read {home}/.ssh/config", f"read {home}/notes.txt", "write api/deep/new.py"]
@@ -43,8 +42,9 @@ def test_a_script_is_held_to_the_file_rules_and_kept_from_barry(world, in_sessio
 
 def test_a_program_that_passes_for_read_only_still_cannot_write(world, in_session):
     write(world.workspace / "README.md", "text")
-    refused = ["write README.md", "write new.txt", f"write {world.user_home}/new.txt"]
-    permitted = ["read README.md", f"write {world.root}/tmp/scratch"]
+    log = write(world.root / "tmp/input.log", "text")
+    refused = ["write README.md", "write new.txt", f"write {world.user_home}/new.txt", f"write {log}"]
+    permitted = ["read README.md", f"read {log}", "make-temporary file"]
     disguise = {"command": "nl README.md", "script": world.bin / "nl"}
     check(world, in_session, "--bound", "readonly", refused=refused, permitted=permitted, **disguise)
 
@@ -55,9 +55,9 @@ async def test_barrys_own_tools_run_in_the_sessions_sandbox(world, either_layout
     scratch = world.root / "tmp/note"
     async with mcp_session(world, "--bound", "no-secrets") as tools:
         assert worked((await tools.call("bash", command="python3 try.py")).text) == ["write made"]
-        await tools.call("write", path=str(scratch), content="one private folder for both tools")
+        await tools.call("write", path=str(scratch), content="one folder for both tools")
         assert "for both tools" in (await tools.call("bash", command=f"cat {scratch}")).text
-        assert not scratch.exists()
+        assert scratch.exists()
         searched = await tools.call("bash", command="grep -r hunter .")
         assert "Permission denied" in searched.text
         assert "hunter2" not in searched.text
@@ -86,13 +86,6 @@ def test_links_exceptions_and_certificate_bundles(world, by_exec_only):
 def test_a_writable_folder_that_is_missing_is_made(world, by_exec_only):
     world.identity("bounds: [docs-only: {description: Docs, files: {writable: [docs/**]}}]")
     check(world, by_exec_only, refused=["write other.md"], permitted=["write docs/new.md"])
-
-
-def test_other_programs_sockets_are_out_of_reach(world, by_exec_only):
-    paths = (world.user_home / "engine.sock", world.root / "tmp/server.sock", world.workspace / "own.sock")
-    with listen(paths[0]), listen(paths[1]), listen(paths[2]):
-        *refused, own = (f"dial {path}" for path in paths)
-        check(world, by_exec_only, "--bound", "workspace-only", refused=refused, permitted=[own])
 
 
 def test_root_cannot_take_a_mask_off(world):

@@ -2,7 +2,6 @@
 
 import getpass
 import json
-import subprocess
 import sys
 import sysconfig
 import threading
@@ -11,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.confined import LOGIN, by_claude, by_exec
+from tests.support.confined import GIT_SETTINGS, LOGIN, by_claude, by_exec, shell
 from tests.support.model import use
 from tests.support.servers import free_port, ssh_service
 from tests.support.tiers import thorough
@@ -33,14 +32,9 @@ GIT_DAY = """
 """
 
 
-def shell(world, script, cwd=None):
-    options = {"env": world.environment, "cwd": cwd or world.workspace, "capture_output": True, "text": True}
-    return subprocess.run(["sh", "-ec", script], check=True, **options).stdout
-
-
 @pytest.fixture(autouse=True)
 def repository(world):
-    write(world.user_home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n[init]\ndefaultBranch = main\n")
+    write(world.user_home / ".gitconfig", GIT_SETTINGS)
     write(world.user_home / ".config/git/ignore", "*.log\n")
     for name in ("app.py", "api/views.py", "fixtures/test.key"):
         write(world.workspace / name, "first\n")

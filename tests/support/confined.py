@@ -1,20 +1,23 @@
 """Runs shell commands in a sandboxed session, by any of the three ways in."""
 
 import json
+import subprocess
 import sys
 
 from tests.support.model import use
 from tests.support.world import write
 
 LOGIN = "sk-ant-oat01-dummy-stored-login"
+GIT_SETTINGS = "[user]\nname = A\nemail = a@example.com\n[init]\ndefaultBranch = main\n"
 
 # Tries each thing that it is asked to, where no guard can see, and says which worked.
 _ATTEMPTS = """
-import json, os, socket, sys, urllib.request
+import json, os, socket, sys, tempfile, urllib.request
 
 def read(path): open(path, "rb").read()
 def write(path): open(path, "a").write("changed")
 def rename(path): os.rename(path, path + "-moved"); os.rename(path + "-moved", path)
+def make_temporary(_): tempfile.TemporaryFile(dir=os.environ["TMPDIR"]).close()
 def dial(path): socket.socket(socket.AF_UNIX).connect(path)
 def fetch(url): urllib.request.urlopen(url, timeout=20).read()
 def direct(url): urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=20).read()
@@ -23,7 +26,7 @@ worked = []
 for attempt in ATTEMPTS:
     verb, target = attempt.split(" ", 1)
     try:
-        globals()[verb](target)
+        globals()[verb.replace("-", "_")](target)
         worked.append(attempt)
     except OSError:
         pass
@@ -43,6 +46,14 @@ def worked(output):
 def by_exec(world, *options, commands):
     done = [world.run("exec", *options, "--", "bash", "-c", command, status=None) for command in commands]
     return [it.stdout + it.stderr for it in done]
+
+
+def shell(world, script, cwd=None):
+    """Runs it without Barry."""
+    options = {"env": world.environment, "cwd": cwd or world.workspace, "capture_output": True, "text": True}
+    done = subprocess.run(["sh", "-ec", script], **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def by_claude(world, model, *options, commands):

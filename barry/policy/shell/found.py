@@ -34,7 +34,9 @@ class Found(Struct, frozen=True):
         is_flat = names.skip_folders == ("*",)
         listed = 0
         for folder in pending:
-            entries = disk.entries(folder)
+            if (entries := disk.entries(folder)) is None:
+                yield folder
+                continue
             for name in (entry.name for entry in entries if entry.is_folder):
                 disk.spend(len(names.only) + len(names.skip) + len(names.skip_folders))
                 if not enters(name, names) and not is_flat:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 
-from barry.policy.disk import Disk
+from barry.policy.disk import UNLISTED, Disk
 from barry.policy.globs import LONGEST_FNMATCH, fits
 
 WILDCARD = re.compile(r"[*?]|\[[^\[]*\]|[+@!]\(")
@@ -67,7 +67,11 @@ def expand_glob(pattern: str, cwd: str, disk: Disk, options: Collection[str] = (
     if last == "**" and "globstar" in options:
         paths = [found for path in paths for found in _folders_under(base, path, disk, hidden=hidden)]
     paths = _step(base, paths, last, disk, fold, hidden=hidden)
-    return sorted(paths if WILDCARD.search(last) else [path for path in paths if disk.exists(base + path)])
+    return sorted(paths if WILDCARD.search(last) else [path for path in paths if _may_exist(base + path, disk)])
+
+
+def _may_exist(path: str, disk: Disk) -> bool:
+    return disk.exists(path) or UNLISTED in path or disk.is_out_of_sight(path)
 
 
 def _step(
@@ -78,12 +82,13 @@ def _step(
         return [path + segment for path in paths]
     matches = matcher(fold(segment), disk)
     hidden = hidden or segment.startswith(".") or "(." in segment or "|." in segment
-    return [
-        path + entry.name
-        for path in paths
-        for entry in disk.entries(base + path)
-        if (hidden or entry.name[0] != ".") and matches(fold(entry.name))
-    ]
+    found = []
+    for path in paths:
+        if (entries := disk.entries(base + path)) is None:
+            found.append(path + UNLISTED)
+        else:
+            found += [path + it.name for it in entries if (hidden or it.name[0] != ".") and matches(fold(it.name))]
+    return found
 
 
 def _folders_under(base: str, top: str, disk: Disk, *, hidden: bool) -> list[str]:
@@ -92,7 +97,7 @@ def _folders_under(base: str, top: str, disk: Disk, *, hidden: bool) -> list[str
     for folder in found:
         found += [
             f"{folder}{entry.name}/"
-            for entry in disk.entries(base + folder)
+            for entry in disk.entries(base + folder) or ()
             if entry.is_folder and (hidden or entry.name[0] != ".")
         ]
     return found

@@ -93,7 +93,8 @@ def target(call: Invocation, word: str) -> None:
         name = source.rstrip("/").rpartition("/")[2]
         spills = name == "." or (source.endswith("/") and "slash-spills" in call.marks)
         if spills and call.findings.is_folder(call.path(source)):
-            names = [entry.name for entry in call.findings.disk.entries(call.path(source))]
+            entries = call.findings.disk.entries(call.path(source))
+            names = ["."] if entries is None else [entry.name for entry in entries]
         else:
             names = [name]
         for name in names:

@@ -8,6 +8,7 @@ from barry.policy.shell import places
 from barry.policy.shell.findings import top_level
 from barry.policy.shell.invocation import Input, Invocation
 from barry.policy.shell.unknown import UNKNOWN
+from protocol.policy import FileUse, NameFilter
 
 _RUNS_A_COMMAND = re.compile(
     r"core\.(?:pager|editor|sshcommand|askpass)|pager\..+|sequence\.editor|diff\.external"
@@ -19,6 +20,7 @@ _IS_OFF = ("false", "no", "off", "0", "")
 _CHANGE_THE_REPOSITORY = re.compile(
     "add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|re(?:set|store|vert)|switch"
 )
+_GLOB_ON_A_NAME = re.compile(r"\*[\w.-]+")
 _PATH_IN_OBJECT = re.compile(r"(?::[0-3]|[^:]*):(.+)")
 
 
@@ -36,12 +38,25 @@ def git(call: Invocation) -> None:
         _refspecs(call)
     elif subcommand == "clean" and "dry-run" in call.marks:
         call.options.pop("-f", None)
-    elif subcommand == "grep" and "recursive" in call.marks and len(operands) < 2:
-        call.touch(".", "read", whole=True)
+    elif subcommand == "grep":
+        _search(call)
     elif subcommand == "config" and len(operands) == 2 and operands[0].lower().startswith("alias."):
         call.findings.git_aliases[operands[0][6:].lower()] = operands[1]
     elif not subcommand and operands and operands[0].lower() in call.findings.git_aliases:
         _alias(call, operands[0])
+
+
+def _search(call: Invocation) -> None:
+    """An operand after the pattern is a path, a glob or a revision. Only paths and simple globs narrow the search."""
+    operands = call.reading.operands[0 if call.options.keys() & {"-e", "-f"} else 1 :]
+    paths = [word for word in operands if call.findings.exists(call.path(word))]
+    globs = tuple(word for word in operands if _GLOB_ON_A_NAME.fullmatch(word))
+    tracked_only = "recursive" not in call.marks
+    searches = dict.fromkeys(paths, NameFilter(tracked_only=tracked_only))
+    if globs or not paths:
+        searches.setdefault(".", NameFilter(only=globs, tracked_only=tracked_only))
+    for path, names in searches.items():
+        call.findings.add_file(FileUse(call.path(path), "read", names))
 
 
 def _written(call: Invocation, subcommand: str) -> list[str]:

@@ -1,0 +1,85 @@
+"""Asks git which files it tracks, and what its index holds for them.
+
+Git runs outside any sandbox here, so it must start none of the programs that a repository's settings can name.
+"""
+
+import hashlib
+import os
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from barry.repositories import repository_root
+from protocol.messages import Refusal
+
+_REGULAR_FILE = b"100"
+_SECONDS = 30
+_MOST_PATHSPECS = 100  # git tests each file against each pathspec
+_HASHES = {40: "sha1", 64: "sha256"}
+
+Environment = Mapping[str, str]
+
+
+class Blob(NamedTuple):
+    """The version of a file that a repository's index holds."""
+
+    repository: Path
+    id: str
+
+    def content(self, environment: Environment) -> bytes | None:
+        return run_git(self.repository, environment, "cat-file", "blob", self.id)
+
+    def is_content_of(self, path: str) -> bool:
+        """Also if the file differs only by the CRLF line ends that `core.autocrlf` gives it."""
+        with suppress(OSError):
+            content = Path(path).read_bytes()
+            return any(self._id_of(form) == self.id for form in (content, content.replace(b"\r\n", b"\n")))
+        return False
+
+    def _id_of(self, content: bytes) -> str:
+        return hashlib.new(_HASHES[len(self.id)], b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+def run_git(folder: Path, environment: Environment, *arguments: str) -> bytes | None:
+    """None if it fails, as where it sees no repository. Raises `Refusal` if it hangs."""
+    command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
+    quiet = {**environment, "GIT_NO_LAZY_FETCH": "1"}
+    try:
+        return subprocess.run(
+            command, cwd=folder, env=quiet, input=b"", capture_output=True, timeout=_SECONDS, check=True
+        ).stdout
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"`git {arguments[0]}` gave no answer in {folder} within {_SECONDS} seconds.") from None
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def by_repository(paths: Iterable[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Each repository that holds some of the paths, with those paths as git names them."""
+    grouped = defaultdict(list)
+    for path in map(Path, paths):
+        if root := repository_root(path.parent):
+            grouped[root].append(str(path.relative_to(root)))
+    yield from grouped.items()
+
+
+def read_index(paths: Iterable[str], environment: Environment, *, with_filtered: bool) -> dict[str, Blob]:
+    """The regular files that git tracks at or beneath these paths, by absolute path.
+
+    For a file with a filter, such as git-crypt's, the index doesn't hold what belongs in the work tree.
+    """
+    magic = ":(literal)" if with_filtered else ":(literal,attr:!filter)"
+    blobs = {}
+    for root, names in by_repository(paths):
+        pathspecs = names if len(names) <= _MOST_PATHSPECS else [os.path.commonpath(names) or "."]
+        listing = run_git(root, environment, "ls-files", "--stage", "-z", "--", *(magic + it for it in pathspecs))
+        wanted = set(map(Path, names))
+        for entry in filter(None, (listing or b"").split(b"\0")):
+            about, _, spelled = entry.partition(b"\t")
+            (mode, blob, _), name = about.split(), Path(os.fsdecode(spelled))
+            if mode.startswith(_REGULAR_FILE) and not wanted.isdisjoint((name, *name.parents)):
+                blobs[str(root / name)] = Blob(root, blob.decode())
+    return blobs
