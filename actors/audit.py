@@ -165,9 +165,8 @@ def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
 def _as_decided(row: tuple[Any, ...]) -> audit.Decided:
     it = _for_a_page(row, with_call=False)
     about = (it.session, it.identity, it.point, it.tool, sendable(it.subject, _LONGEST_SHOWN))
-    return audit.Decided(
-        row[1], audit.timestamp(it.time), *about, it.verdict, sendable(it.reason, _LONGEST_SHOWN), it.bounds
-    )
+    reason = sendable(it.reason, _LONGEST_SHOWN)
+    return audit.Decided(row[1], audit.timestamp(it.time), *about, it.verdict, reason, it.bounds, it.workspace)
 
 
 async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:

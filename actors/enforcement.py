@@ -25,6 +25,7 @@ from actors.runtime.connection import Connection, accept, open_connection
 from actors.runtime.dynamic import DynamicSupervisor
 from actors.runtime.router import Router
 from barry import tokens
+from barry.approvals.text import WholeCall, describe, visible, visible_line
 from barry.policy.calls import subject_of
 from barry.policy.decide import Compiled, decide, decide_patiently
 from barry.policy.disk import Disk, OverBudget
@@ -90,12 +91,28 @@ class GuardedSession:
         is_open = self.hooks and decision.verdict != "deny"
         if is_open and call.tool and (objection := await self.hooks.before_tool(call.tool, arguments)):
             return self.record(tool, call, refusal(objection), replayable=False)
-        return self.record(tool, call, decision)
+        return self.record_ruling(tool, call, decision, arguments)
 
     async def ask_barry(self, request: Request[Any]) -> Any:
         return msgspec.to_builtins(await self._point.router.call(request, sender=self.sender), enc_hook=str)
 
-    def record(self, tool: str, call: Call | None, decision: Decision, *, replayable: bool = True) -> Decision:
+    def describe(self, tool: str, call: Call, arguments: Mapping[str, Any]) -> WholeCall | None:
+        return describe(tool, call, arguments, self.live.policy, self.mask)
+
+    def record_ruling(self, tool: str, call: Call, decision: Decision, arguments: Mapping[str, Any]) -> Decision:
+        """`record`, with the whole call if a person is to be asked about it."""
+        whole = self.describe(tool, call, arguments) if decision.verdict == "ask" else None
+        return self.record(tool, call, decision, whole=whole)
+
+    def record(
+        self,
+        tool: str,
+        call: Call | None,
+        decision: Decision,
+        *,
+        replayable: bool = True,
+        whole: WholeCall | None = None,
+    ) -> Decision:
         """Put a decision on record, and return the one to act on: what can't be recorded is denied."""
         replayable = replayable and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
         try:
@@ -107,33 +124,60 @@ class GuardedSession:
                     workspace=self.live.policy.workspace,
                     point=self._point.point,
                     tool=tool[:200],
-                    subject=subject_of(call) if call else "",
+                    subject=whole.subject if whole else subject_of(call) if call else "",
                     verdict=decision.verdict,
                     reason=decision.reason,
                     bounds=[str(name) for name in decision.bounds],
                     call=call if replayable else None,
                     identity=self.live.policy.identity,
+                    cwd=whole.cwd if whole else None,
+                    arguments=whole.arguments if whole else None,
                 )
             )
         except (OSError, UnicodeEncodeError) as error:
             return refusal(f"the decision could not be written to the audit ({error}). Check the disk under its home.")
         return decision
 
-    async def await_approval(self, tool: str, call: Call, asked: Decision, announce: Callable[[str], None]) -> Decision:
+    async def await_approval(
+        self,
+        tool: str,
+        call: Call,
+        arguments: Mapping[str, Any],
+        asked: Decision,
+        announce: Callable[[str], None] = lambda _: None,
+    ) -> Decision:
         """Hold a call until a person answers it. `announce` is given the words that say how."""
-        call = self.mask.value(call)
-        waiting = gate.Waiting(token_hex(3), timestamp(time.time()), self.live.id, tool, subject_of(call), asked.reason)
-        announce(f"Waiting for `barry approve {waiting.id}`")
+        id, whole = token_hex(3), self.describe(tool, call, arguments)
+        record = partial(self.record, tool, call, replayable=False, whole=whole)
+        waiting = self._waiting(id, tool, whole, asked) if whole else None
+        if waiting:
+            announce(f"Waiting for `barry approve {id}`")
         router = self._point.router
         try:
-            answer = await router.call(gate.AwaitApproval(waiting, asked, is_unattended=bool(self.live.policy.run)))
+            answer = await router.call(gate.AwaitApproval(self.live.id, waiting, asked, bool(self.live.policy.run)))
         except Refusal as error:
             answer = refusal(f"the call needs approval, and {error}.")
         except trio.Cancelled:
-            self.record(tool, call, refusal("the caller stopped waiting for approval."), replayable=False)
-            await _withdraw(router, waiting.id)
+            record(refusal("the caller stopped waiting for approval."))
+            await _withdraw(router, id)
             raise
-        return self.record(tool, call, answer, replayable=False)
+        return record(answer)
+
+    def _waiting(self, id: str, tool: str, whole: WholeCall, asked: Decision) -> gate.Waiting:
+        return gate.Waiting(
+            id=id,
+            time=timestamp(time.time()),
+            session=self.live.id,
+            tool=self.mask.text(tool),
+            subject=whole.subject,
+            reason=visible(asked.reason),
+            identity=whole.identity,
+            workspace=whole.workspace,
+            cwd=whole.cwd,
+            arguments=whole.arguments,
+            text=whole.text,
+            rules=sorted({visible_line(f"{found.rule} (bound {found.bound})") for found in asked.findings}),
+        )
 
 
 async def _withdraw(router: Router, id: str) -> None:

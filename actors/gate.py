@@ -4,21 +4,28 @@ On a session's gate socket, each line is one hook payload. It is answered with `
 print>`, which `wait` precedes if a person has been asked.
 """
 
+import itertools
+import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import trio
+from msgspec.structs import replace
 
 from actors.enforcement import EnforcementPoint, GuardedSession
 from actors.runtime.actor import handles
 from actors.runtime.connection import Connection
+from barry.approvals.prompts import text_for_prompt
+from barry.approvals.text import LARGEST_CALL, visible, visible_line
 from barry.harnesses.adapter import NativeCall
 from barry.harnesses.natives import is_replaced_when_hosted
 from barry.harnesses.registry import adapter_for
 from barry.policy.findings import ALLOWED, refusal
 from barry.sessions import commands
+from barry.wording import in_bytes
 from protocol import gate
+from protocol.framing import MAX_MESSAGE, encode
 from protocol.messages import Refusal, Sender
 from protocol.policy import Decision
 
@@ -26,12 +33,14 @@ _ADOPTION_SECONDS = 5
 _ATTENDANCE_SECONDS = 15
 _Rule = tuple[str, str]
 _REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
+_TOO_LARGE = f"The call is too large to show for approval (the limit is {in_bytes(LARGEST_CALL)}), so split it up."
 
 
 @dataclass
 class _Held:
     waiting: gate.Waiting
     rules: set[_Rule]
+    size: int
     answered: trio.Event = field(default_factory=trio.Event)
     answer: str = f"Nobody answered within {gate.APPROVAL_SECONDS} s."
     allowed: bool = False
@@ -39,6 +48,12 @@ class _Held:
     def settle(self, answer: str, *, allowed: bool) -> None:
         self.answer, self.allowed = answer, allowed
         self.answered.set()
+
+
+def _notice(waiting: gate.Waiting) -> str:
+    about = visible_line(f"A call to `{waiting.tool}` waits, as `{waiting.identity}` in {waiting.workspace}.")
+    how = f"Answer with `barry approve {waiting.id}`, which shows the whole call first, as this notice does not."
+    return f"{about} {waiting.reason}\n{how} Add `--deny` to refuse it."
 
 
 class Gate(EnforcementPoint):
@@ -80,8 +95,12 @@ class Gate(EnforcementPoint):
             await session.hooks.after_tool(native.call.tool, native.arguments, native.result)
             return ALLOWED
         decision = await session.settle(native.tool, native.call, await session.judge(native.call), native.arguments)
-        if decision.verdict != "ask" or harness_asks:
+        if decision.verdict != "ask":
             return decision
+        whole = session.describe(native.tool, native.call, native.arguments) if harness_asks else None
+        if whole and (text := text_for_prompt(session.live.harness, whole)):
+            # The call goes first, since a prompt that is short of room cuts the end.
+            return replace(decision, reason=f"{text}\n{visible(decision.reason)}")
         answer = refusal("the caller stopped waiting for approval.")
         async with trio.open_nursery() as nursery:
 
@@ -91,7 +110,7 @@ class Gate(EnforcementPoint):
 
             nursery.start_soon(give_up_with_the_caller)
             answer = await session.await_approval(
-                native.tool, native.call, decision, lambda _: connection.send(b"wait\n")
+                native.tool, native.call, native.arguments, decision, lambda _: connection.send(b"wait\n")
             )
             nursery.cancel_scope.cancel()
         return answer
@@ -99,17 +118,18 @@ class Gate(EnforcementPoint):
     @handles(gate.AwaitApproval, concurrently=True)
     async def hold(self, request: gate.AwaitApproval, sender: Sender) -> Decision:
         waiting, asked = request.waiting, request.decision
-        held = _Held(waiting, {(found.bound, found.rule) for found in asked.findings})
-        if held.rules <= self._approved.get(waiting.session, set()):
+        rules = {(found.bound, found.rule) for found in asked.findings}
+        if rules <= self._approved.get(request.session, set()):
             return Decision("allow", "The user approved this rule for the whole session.")
         if request.is_unattended and trio.current_time() > self._attended_until:
             return Decision("deny", f"{asked.reason} Nobody attends this run, so it is denied.", asked.findings)
-        self._held[waiting.id] = held
+        if not waiting:
+            return Decision("deny", f"{asked.reason} {_TOO_LARGE}", asked.findings)
+        self._held[waiting.id] = held = _Held(waiting, rules, len(encode(waiting)))
         try:
             with trio.move_on_after(gate.APPROVAL_SECONDS):
                 if session := self.sessions.get(waiting.session):
-                    how = f"Answer with `barry approve {waiting.id}`, or add `--deny`."
-                    await session.lifeline.tell(f"{asked.reason}\n{how}")
+                    await session.lifeline.tell(_notice(waiting))
                 await held.answered.wait()
         finally:
             self._held.pop(waiting.id, None)
@@ -127,15 +147,18 @@ class Gate(EnforcementPoint):
         decision = await session.judge(request.call)
         if decision.verdict == "ask" and request.approved:
             return ALLOWED
-        if (decision := session.record(request.label, request.call, decision)).verdict != "ask":
+        arguments = json.loads(request.arguments)
+        if (decision := session.record_ruling(request.label, request.call, decision, arguments)).verdict != "ask":
             return decision
-        return await session.await_approval(request.label, request.call, decision, lambda _: None)
+        return await session.await_approval(request.label, request.call, arguments, decision)
 
     @handles(gate.ListWaiting)
     async def list_waiting(self, request: gate.ListWaiting, sender: Sender) -> list[gate.Waiting]:
         if "approve" in sender.scopes:
             self._attended_until = trio.current_time() + _ATTENDANCE_SECONDS
-        return [held.waiting for held in self._held.values()]
+        every = self._held.values()
+        totals = itertools.accumulate(held.size for held in every)
+        return [held.waiting for held, total in zip(every, totals, strict=True) if total < MAX_MESSAGE * 0.9]
 
     @handles(gate.WithdrawCall)
     async def withdraw(self, request: gate.WithdrawCall, sender: Sender) -> None:

@@ -1,7 +1,7 @@
 """Messages for `audit.log`, and the record that enforcement points append to its spool."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -31,6 +31,9 @@ class Record(Value):
     call: Call | None
     """None where there is nothing to replay, as with a person's answer to an `ask`."""
     identity: str = ""
+    cwd: str | None = None
+    arguments: dict[str, Any] | None = None
+    """This and `cwd` are kept for a call that needs approval, and for the answer to it. `subject` is then whole."""
 
 
 class Page(Value):
@@ -65,6 +68,7 @@ class Decided(Value):
     verdict: Verdict
     reason: str
     bounds: list[str]
+    workspace: str
 
 
 class ReadLatest(Request[list[Decided]], tag="audit.latest"):

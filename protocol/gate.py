@@ -1,5 +1,8 @@
 """Messages for `policy.gate`, which rules on a harness's own tools and holds calls that wait for approval."""
 
+from typing import Any
+
+from protocol.actions import Json
 from protocol.messages import Request
 from protocol.policy import Call, Decision, Value
 
@@ -14,6 +17,14 @@ class Waiting(Value):
     tool: str
     subject: str
     reason: str
+    identity: str
+    workspace: str
+    cwd: str
+    arguments: dict[str, Any]
+    text: str
+    """The identity, the project, the tool and every argument, with hidden characters spelled out. Show all of it."""
+    rules: list[str]
+    """Those that ask about the call. An approval for the session covers them all."""
 
 
 class AwaitApproval(Request[Decision], tag="gate.await_approval"):
@@ -21,7 +32,9 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
 
     to = ADDRESS
     timeout = APPROVAL_SECONDS + 5
-    waiting: Waiting
+    session: str
+    waiting: Waiting | None
+    """None if the call is too large to show."""
     decision: Decision
     is_unattended: bool = False
     """Then it waits only while a console or a device is there to answer."""
@@ -35,6 +48,7 @@ class RuleOnCall(Request[Decision], tag="gate.rule_on_call"):
     session: str
     label: str
     call: Call
+    arguments: Json
     approved: bool
     """Whether any `ask` has been answered already."""
 
@@ -48,7 +62,10 @@ class WithdrawCall(Request[None], tag="gate.withdraw_call"):
 
 
 class ListWaiting(Request[list[Waiting]], tag="gate.list_waiting"):
-    """From a token with the `approve` scope, it also says that someone stands by to answer."""
+    """The oldest first, as many as fit in one answer.
+
+    From a token with the `approve` scope, it also says that someone stands by to answer.
+    """
 
     to = ADDRESS
     open_to = frozenset({"owner", "read", "approve"})

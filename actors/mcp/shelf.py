@@ -44,7 +44,7 @@ class Shelf:
         """A link in a tool's result may be in no list, so then each server is tried in turn."""
         last = UpstreamError(f"no granted bag has the resource {uri}", jsonrpc.RESOURCE_NOT_FOUND, {"uri": uri})
         for source in await self._holders_of(uri):
-            await self._admit(method, _reading(source, uri))
+            await self._admit(method, _reading(source, uri), {"uri": uri})
             try:
                 return await self._relay(source, method, {"uri": uri}, notify)
             except UpstreamError as error:
@@ -53,8 +53,9 @@ class Shelf:
 
     async def get_prompt(self, name: str, arguments: dict[str, Any], notify: Notify) -> msgspec.Raw:
         source, prompt = await self._prompt(name)
-        await self._admit("prompts/get", _prompting(source, arguments))
-        return await self._relay(source, "prompts/get", {"name": prompt["name"], "arguments": arguments}, notify)
+        params = {"name": prompt["name"], "arguments": arguments}
+        await self._admit("prompts/get", _prompting(source, arguments), params)
+        return await self._relay(source, "prompts/get", params, notify)
 
     async def complete(self, params: dict[str, Any]) -> msgspec.Raw | dict[str, Any]:
         reference = params["ref"]
@@ -113,10 +114,10 @@ class Shelf:
         decisions = await self._session.judge_many([call_of(*entry) for entry in every])
         return [it for (_, it), decision in zip(every, decisions, strict=True) if decision.verdict != "deny"]
 
-    async def _admit(self, method: str, call: Call) -> None:
-        decision = self._session.record(method, call, await self._session.judge(call))
+    async def _admit(self, method: str, call: Call, params: dict[str, Any]) -> None:
+        decision = self._session.record_ruling(method, call, await self._session.judge(call), params)
         if decision.verdict == "ask":
-            decision = await self._session.await_approval(method, call, decision, lambda _: None)
+            decision = await self._session.await_approval(method, call, params, decision)
         if decision.verdict != "allow":
             raise UpstreamError(decision.reason, jsonrpc.INVALID_PARAMS)
 

@@ -95,7 +95,11 @@ class Toolbox:
         decision = await session.settle(label, call, decision, judged)
         if decision.verdict == "ask":
             decision = await session.await_approval(
-                label, call, decision, lambda text: notify("notifications/progress", {"progress": 0, "message": text})
+                label,
+                call,
+                judged,
+                decision,
+                lambda text: notify("notifications/progress", {"progress": 0, "message": text}),
             )
         if decision.verdict != "allow":
             return failure(decision.reason)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
+import msgspec
 import trio
 
 from actors.base import HomeActor
@@ -178,7 +179,9 @@ class Runtime(HomeActor):
             raise Refusal(f"this session has {_MOST_OF_A_SESSION} unfinished runs, which is the limit.")
         writer = next((step.action.name for step in plan.steps if not step.action.prompt), None)
         call = Call(tool=Tool(BEGIN_ACTION.name, BEGIN_ACTION.namespace, "write" if writer else "read"))
-        decision = await self.router.call(RuleOnCall(starter.id, plan.steps[-1].action.id, call, approved))
+        step = plan.steps[-1]
+        arguments = msgspec.json.encode({"action": str(step.action.id), "inputs": msgspec.Raw(step.inputs)}).decode()
+        decision = await self.router.call(RuleOnCall(starter.id, step.action.id, call, arguments, approved))
         if decision.verdict != "allow":
             raise Refusal(f"Barry runs `{writer}` itself, which counts as a write. " * bool(writer) + decision.reason)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,21 +13,21 @@ from textual.widgets import Footer, Input, RichLog, Static
 from barry.btui import lines
 from barry.btui.daemon import Daemon
 from barry.btui.runs import Runs
+from barry.btui.waiting import WaitingBox
 from barry.home import SESSION_TOKEN
 from protocol.audit import Decided, ReadLatest
-from protocol.gate import Approve, ListWaiting, Waiting
+from protocol.gate import Approve, ListWaiting
 from protocol.messages import Refusal, Request
 from protocol.sessions import InterruptTurn, ReadTranscript, SendTurn, StopSession
 
 _POLL_SECONDS = 0.3
-_READING_SECONDS = 0.5  # a key that was meant for the call before must not answer this one
 
 
 class Btui(App[None]):
     CSS = """
     .heading { padding: 0 1; background: $panel; height: 1; }
     RichLog, OptionList { height: 1fr; padding: 0 1; border: none; background: $background; scrollbar-size: 0 1; }
-    #waiting { display: none; border: round $warning; padding: 0 1; max-height: 50%; overflow-y: auto; }
+    WaitingBox { display: none; height: auto; max-height: 50%; border: round $warning; border-subtitle-style: bold; }
     """
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Input, OptionList, RichLog"
@@ -47,9 +46,7 @@ class Btui(App[None]):
         super().__init__()
         self._daemon, self._session = daemon, session
         self._cursor = self._last_decision = 0
-        self._waiting: Waiting | None = None
-        self._shown_at = 0.0
-        self._heading, self._asking = Static(classes="heading"), Static(id="waiting")
+        self._heading, self._asking = Static(classes="heading"), WaitingBox()
         self._transcript = RichLog(wrap=True, min_width=20, max_lines=20_000, auto_scroll=False)
         self._transcript.can_focus = False
 
@@ -70,16 +67,17 @@ class Btui(App[None]):
         await self._send(InterruptTurn(self._session))
 
     async def action_answer(self, allow: bool, for_session: bool) -> None:
-        is_seen = len(self.screen_stack) == 1 and time.monotonic() > self._shown_at + _READING_SECONDS
-        if self._waiting and is_seen:
-            await self._send(Approve(self._waiting.id, allow, for_session))
+        box = self._asking
+        if box.waiting and len(self.screen_stack) == 1 and (box.may_allow if allow else box.may_deny):
+            await self._send(Approve(box.waiting.id, allow, for_session))
 
     def action_runs(self) -> None:
         if len(self.screen_stack) == 1:
             self.push_screen(Runs(self._daemon))
 
     def action_scroll(self, pages: int) -> None:
-        self._transcript.scroll_relative(y=pages * self._transcript.size.height, animate=False)
+        log = self._asking if self._asking.waiting and self._asking.max_scroll_y else self._transcript
+        log.scroll_relative(y=pages * log.size.height, animate=False)
 
     async def _send(self, request: Request[Any]) -> bool:
         try:
@@ -106,7 +104,7 @@ class Btui(App[None]):
             cursor = page.cursor
             news += ((entry.time, lines.of_event(entry.event)) for entry in page.entries)
         if SESSION_TOKEN not in os.environ:  # a session may neither read the audit nor approve
-            self._show_waiting(await self._daemon.call(ListWaiting()))
+            self._asking.show([it for it in await self._daemon.call(ListWaiting()) if it.session == self._session])
             news += ((it.time, lines.of_decision(it)) for it in await self._new_decisions())
         self._cursor = cursor
         for _, text in sorted(news, key=lambda it: it[0]):
@@ -122,15 +120,6 @@ class Btui(App[None]):
             request = replace(request, before=page[-1].id)
         self._last_decision = found[0].id if found else self._last_decision
         return found[::-1]
-
-    def _show_waiting(self, every: list[Waiting]) -> None:
-        own = [it for it in every if it.session == self._session]
-        first = own[0] if own else None
-        if first != self._waiting:
-            self._waiting, self._shown_at = first, time.monotonic()
-        self._asking.display = bool(first)
-        if first:
-            self._asking.update(lines.of_waiting(first, len(own) - 1))
 
     def _write(self, text: Text) -> None:
         self._transcript.write(text, scroll_end=self._transcript.is_vertical_scroll_end)

@@ -55,11 +55,9 @@ def of_session(session: Session) -> Text:
     return _labelled(session.status, "  ·  ".join(about))
 
 
-def of_waiting(waiting: Waiting, others: int) -> Text:
-    more = f"  (and {others} more)" if others else ""
-    keys = "F5 allow once  ·  F6 allow for the session  ·  F8 deny"
-    call = plain(f"Allow {waiting.tool} {waiting.subject}?{more}\n", "bold")
-    return Text.assemble(call, plain(waiting.reason), "\n", (keys, "bold"))
+def of_waiting(waiting: Waiting) -> Text:
+    rules = "".join(f"Rule: {rule}\n" for rule in waiting.rules)
+    return Text.assemble(plain(f"{waiting.text}\n", "bold"), plain(rules + waiting.reason))
 
 
 def of_run(run: Run) -> Text:

@@ -1,5 +1,6 @@
 """`audit` and `approve`."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,14 +8,15 @@ import asyncclick as click
 import trio
 from msgspec.structs import replace
 
+from barry.approvals.text import visible_line
 from barry.cli import options
-from barry.cli.context import call
+from barry.cli.context import call, has_terminal
 from barry.cli.output import cell, notice, say, show_json, show_table
 from barry.client import Client
 from barry.home import Home
 from barry.wording import counted
 from protocol.audit import Page, ReadAudit, Record, VerifyAudit, timestamp
-from protocol.gate import Approve, ListWaiting
+from protocol.gate import Approve, ListWaiting, Waiting
 from protocol.messages import Refusal, Unavailable
 
 _FOLLOW_SECONDS = 0.25
@@ -71,7 +73,8 @@ def _why(record: Record) -> str:
 
 
 def _row(record: Record) -> dict[str, Any]:
-    fields = ("session", "identity", "point", "tool", "subject", "verdict", "reason", "bounds")
+    about = ("session", "identity", "workspace", "cwd", "point", "tool", "subject", "arguments")
+    fields = (*about, "verdict", "reason", "bounds")
     return {"time": timestamp(record.time)} | {name: getattr(record, name) for name in fields}
 
 
@@ -103,9 +106,10 @@ def _print_lines(records: Sequence[Record]) -> None:
 @click.argument("id", required=False)
 @click.option("--deny", is_flag=True, help="Refuse the call.")
 @click.option("--session", "for_session", is_flag=True, help="Allow what this rule asks about, for the whole session.")
+@options.yes
 @options.as_json
 async def approve(id: str | None, deny: bool, for_session: bool) -> None:
-    """Answer a call that waits for approval. With no ID, list those that wait.
+    """Show a call that waits for approval, and answer it. With no ID, show all that wait.
 
     \b
       barry approve 3fa2c1 --session
@@ -113,14 +117,38 @@ async def approve(id: str | None, deny: bool, for_session: bool) -> None:
     if deny and for_session:
         raise click.UsageError("--deny refuses one call, so it doesn't go with --session.")
     if id:
-        answered = await call(Approve(id, not deny, for_session))
-        notice(f"{'Refused' if deny else 'Approved'}: {answered.tool} {cell(answered.subject)}")
-        if options.given().json:
-            show_json(answered)
+        await _answer(Approve(id, not deny, for_session))
     elif deny or for_session:
         raise click.UsageError("give the call's ID. `barry approve` lists them.")
     elif options.given().json:
         show_json(await call(ListWaiting()))
+    elif (every := await call(ListWaiting())) and sys.stdout.isatty():
+        say("\n\n".join(map(_in_full, every)))
     else:
-        rows = [(it.id, it.time, it.session[:8], it.tool, it.subject, it.reason) for it in await call(ListWaiting())]
-        show_table(("id", "since", "session", "tool", "call", "reason"), rows, if_empty="No call is waiting.")
+        rows = [
+            (it.id, it.time, it.session[:8], visible_line(it.tool), visible_line(it.subject), it.reason, it.text)
+            for it in every
+        ]
+        show_table((), rows, if_empty="No call is waiting.")
+
+
+async def _answer(answer: Approve) -> None:
+    """An id may come from a notice that doesn't show the call, so a person at a terminal sees the call first."""
+    asks = answer.allow and has_terminal() and not options.given().yes
+    if asks:
+        if not (waiting := next((it for it in await call(ListWaiting()) if it.id == answer.id), None)):
+            raise Refusal(f"no call `{answer.id}` is waiting. `barry approve` lists those that are.")
+        notice(_in_full(waiting))
+        lines = counted(waiting.text.count("\n") + 1, "line")
+        further = ", and all that these rules ask about in its session" * answer.for_session
+        if not click.confirm(f"Allow the call above ({lines}){further}?", err=True):
+            raise Refusal(f"the call still waits. `barry approve {answer.id} --deny` refuses it.")
+    answered = await call(answer)
+    notice("Approved." if asks else f"{'Approved' if answer.allow else 'Refused'}: {_in_full(answered)}")
+    if options.given().json:
+        show_json(answered)
+
+
+def _in_full(waiting: Waiting) -> str:
+    heading = f"Call {waiting.id}, of session {waiting.session[:8]}, since {waiting.time}"
+    return "\n".join([heading, waiting.text, *(f"Rule: {rule}" for rule in waiting.rules), waiting.reason])

@@ -23,8 +23,12 @@ def plain_call(probe: Probe) -> Call:
     raise ValueError("a tool's call can only be made from the tool's description")
 
 
+def parts_of(call: Call) -> list[str]:
+    """Its commands, paths and addresses."""
+    return [*call.commands, *(use.path for use in call.files), *call.urls, *(use.spelled for use in call.network)]
+
+
 def subject_of(call: Call) -> str:
-    """What a call is about, for a person who reads the audit."""
-    parts = [*call.commands, *(use.path for use in call.files), *call.urls, *(use.spelled for use in call.network)]
-    text = " ".join(part[: _SUBJECT_LENGTH + 1] for part in parts[:_SUBJECT_LENGTH])
+    """What a call is about, for a person who reads the audit. It may be cut, so no approval may rest on it."""
+    text = " ".join(part[: _SUBJECT_LENGTH + 1] for part in parts_of(call)[:_SUBJECT_LENGTH])
     return text if len(text) <= _SUBJECT_LENGTH else text[:_SUBJECT_LENGTH] + "…"

@@ -32,7 +32,8 @@ async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[s
 
 def read_hook(payload: bytes) -> NativeCall:
     try:
-        return NativeCall(HARNESS, plain_call(Probe(shell=msgspec.json.decode(payload, type=str))))
+        line = msgspec.json.decode(payload, type=str)
+        return NativeCall(HARNESS, plain_call(Probe(shell=line)), arguments={"command": line})
     except ValueError as error:
         return NativeCall(HARNESS, unreadable=str(error))
 

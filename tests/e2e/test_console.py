@@ -103,7 +103,7 @@ def test_btui(world, model, claude, terminal):
     terminal.wait_for("The next turn")
     terminal.enter("Please tidy up.")
     terminal.wait_for("deny bash cat .env: Denied by bound `careful`")
-    terminal.wait_for("Allow bash touch mark?")
+    terminal.wait_for("command: touch mark")
     assert not (world.workspace / "mark").exists()
     eventually(lambda: terminal.tmux("send-keys", "F5") or not ask(world, ListWaiting()))
     terminal.wait_for(r"All done. <img src=x onerror=alert(1)> [bold]x[/bold] \x1b]0;owned\x07")

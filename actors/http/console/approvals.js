@@ -31,7 +31,7 @@ function card(waiting, answer) {
     "article.card.waiting",
     {},
     h("div.row", {}, badge("ask", "waiting"), h("strong", {}, waiting.tool), sessionLink(waiting.session), when(waiting.time)),
-    waiting.subject && h("pre", {}, waiting.subject),
+    h("pre", {}, [waiting.text, ...waiting.rules.map((rule) => `Rule: ${rule}`)].join("\n")),
     h("p.reason", {}, prose(waiting.reason)),
     may("approve") &&
       h(
