@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import trio
@@ -13,6 +14,7 @@ from actors.runtime.supervisor import ChildStatus, Supervisor
 from actors.vault.service import NAME as VAULT
 from barry.home import Home
 from barry.secrets.vault import SystemVault, ask_vault
+from barry.upkeep.damage import find_damage
 from barry.wording import suggest
 from protocol import daemon, http
 from protocol.daemon import Service
@@ -47,6 +49,10 @@ class Control(HomeActor):
         in_file = self.home.vault_key.exists()
         notes = [f"The vault's key is in the file {self.home.vault_key}, as there was no keychain."] * in_file
         return daemon.Status(os.getpid(), url, self._isolated, [services[child.id] for child in children], notes)
+
+    @handles(daemon.FindDamage, concurrently=True)
+    async def damage(self, request: daemon.FindDamage, sender: Sender) -> list[str]:
+        return await trio.to_thread.run_sync(find_damage, self.home, Path(request.workspace))
 
     async def _base_url(self, children: list[ChildStatus]) -> str | None:
         try:

@@ -13,6 +13,7 @@ import trio
 
 from actors.runtime.process import describe_exit, log_lines, open_process
 from barry.bags.programs import script_command, variables_of
+from barry.bags.scripts import check_hook_scripts
 from barry.secrets.masking import Mask
 from protocol.messages import Refusal
 from protocol.policy import Hook, HookEvent, PackedBag, Policy, Tool
@@ -57,6 +58,7 @@ class Hooks:
     async def _failure(self, bag: PackedBag, hook: Hook, payload: bytes) -> str | None:
         said = bytearray()
         try:
+            check_hook_scripts(bag.folder, hook.event, hook.run)
             command, variables = script_command(bag, hook.run), variables_of(bag, os.environ, self._secrets)
             streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             variables |= {f"BARRY_{name.upper()}": value for name, value in self._about.items()}
@@ -65,7 +67,7 @@ class Hooks:
                     await self._converse(process, payload, said, bag.name)
                 status = process.returncode
         except (OSError, Refusal) as error:
-            return f"can't be run: {error}."
+            return f"can't be run: {str(error).rstrip('.')}."
         if status is None:
             return f"did not finish within {hook.timeout} s."
         words = said.decode().strip()[:_LONGEST_REASON]

@@ -1,6 +1,7 @@
 """`identities.identities`: the only writer of identity files and the bag catalog, one change at a time."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from barry.catalog.choice import choose
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
 from protocol import identities as messages
-from protocol.messages import Reply, Request, Sender
+from protocol.messages import Refusal, Reply, Request, Sender
 
 
 def _bag_changed_by(request: object, reply: object) -> str | None:
@@ -38,6 +39,10 @@ def _answers(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) 
 
 class Identities(HomeActor):
     address = messages.ADDRESS
+
+    async def start(self) -> None:
+        with suppress(Refusal):  # each request that needs a damaged file names it, and the next start tries again
+            await with_library(self.home, changes.migrate_home)
 
     choose = _answers(messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace)))
     show = _answers(messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name)))

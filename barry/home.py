@@ -16,6 +16,7 @@ SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
 SANDBOXED = "BARRY_SANDBOXED"
 
+_SHORTEST_SECRET = 32
 _LONGEST_SOCKET_PATH = 100  # bytes; the kernels' limits are 103 and 107
 
 
@@ -86,9 +87,10 @@ class Home:
             raise Refusal(f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME.") from None
 
     def secret(self) -> str:
-        """The instance secret, read afresh. It is never empty, or no credential at all would match it."""
+        """The instance secret, read afresh. One that is cut off or NUL-filled is refused, as it could be guessed."""
         with suppress(OSError, ValueError):
-            if secret := self.secret_file.read_text().strip():
+            secret = self.secret_file.read_text().strip()
+            if len(secret) >= _SHORTEST_SECRET and secret.isprintable():
                 return secret
         raise NoSecret(f"{self.secret_file} is missing or damaged. `barry down`, then `barry up`, makes a new one.")
 

@@ -36,6 +36,14 @@ class GetStatus(Request[Status], tag="daemon.status"):
     timeout = 20
 
 
+class FindDamage(Request[list[str]], tag="daemon.find_damage"):
+    """The files that Barry would refuse, each with its repair. `workspace` is where to look for a `.barry` file."""
+
+    to = ADDRESS
+    timeout = 60
+    workspace: str
+
+
 class KillService(Request[None], tag="daemon.kill_service"):
     """Crash a service, to see its supervisor bring it back."""
 

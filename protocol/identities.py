@@ -42,6 +42,8 @@ class Chosen(Value):
     why: str
     unconfirmed: list[str] = []
     """Bounds of the usual identity that a repository's choice would drop. Until confirmed, it isn't used."""
+    unconfirmed_secrets: list[str] = []
+    """Secrets and logins that the choice would gain over the usual identity, which need confirming too."""
 
 
 class ChooseIdentity(Request[Chosen], tag="identities.choose"):

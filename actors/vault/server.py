@@ -29,6 +29,9 @@ FIELDS = ("username", "password", "notes", "uri")
 MANAGER = "*"
 LONGEST_REQUEST = 1 << 20
 NONCE_BYTES = 12
+SMALLEST_PAGE = 512
+REPAIR = "Restore it from a backup, or delete it and set each item again."
+CREATING = threading.Lock()
 SCHEMA = (
     "CREATE TABLE vaults (name TEXT PRIMARY KEY, verifier TEXT NOT NULL)",
     """CREATE TABLE items (
@@ -114,8 +117,25 @@ def in_use(database: sqlite3.Connection) -> bool:
     return database.execute("SELECT 1 FROM vaults").fetchone() is not None
 
 
+def prepare(path: str) -> None:
+    """A new file gets its name only once it is a database, so an empty one is damage and not a new vault."""
+    with CREATING:
+        if not os.path.exists(path):
+            for leftover in (f"{path}-journal", f"{path}.creating", f"{path}.creating-journal"):
+                with suppress(FileNotFoundError):
+                    os.unlink(leftover)
+            with closing(sqlite3.connect(f"{path}.creating")) as database:
+                database.execute("PRAGMA user_version = 0")  # any write gives it its first page
+            os.rename(f"{path}.creating", path)
+    size = os.path.getsize(path)
+    # Part of a page is no damage while a journal is there to roll it back.
+    if size < SMALLEST_PAGE or (size % SMALLEST_PAGE and not os.path.exists(f"{path}-journal")):
+        raise Refusal(f"{path} is {'cut off' if size else 'empty'}. {REPAIR}")
+
+
 def answer(path: str, op: str, vault: str = "", token: str = "", **arguments: Any) -> Any:
     """Each request is one transaction."""
+    prepare(path)
     with closing(sqlite3.connect(path, isolation_level=None, timeout=8)) as database, database:
         for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"):
             database.execute(statement)
@@ -154,7 +174,8 @@ class Handler(socketserver.StreamRequestHandler):
         except Refusal as error:
             outcome = {"refusal": str(error)}
         except sqlite3.Error as error:
-            outcome = {"refusal": f"{self.server.path}: {error}."}
+            is_damage = type(error) is sqlite3.DatabaseError  # a full disk or a lock raises a subclass
+            outcome = {"refusal": f"{self.server.path}: {error}." + f" {REPAIR}" * is_damage}
         except Exception as error:  # its text could quote a secret
             outcome = {"refusal": f"the vault can't use this request ({type(error).__name__})."}
         with suppress(OSError):

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from barry.bags.programs import windows_marks
+from barry.bags.scripts import lost_text
 from barry.manifests.action import Run
 from barry.manifests.reader import Located, ManifestError, origin_of
 from protocol.actions import Program
@@ -62,6 +63,8 @@ def _command(command: str, folder: str, python: Callable[[], str]) -> Program:
 
 
 def _script(path: Path, written: str, folder: str, python: Callable[[], str], *, otherwise: tuple[str, ...]) -> Program:
+    if fault := lost_text(path):
+        raise ManifestError(origin_of(written), f"`{written}` {fault}")
     suffix = Path(written).suffix
     if suffix in _TYPESCRIPT:
         packages = _packages_with_tsx(path, written)

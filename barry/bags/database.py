@@ -41,6 +41,14 @@ class Database:
 
     def _connect(self) -> "closing[sqlite3.Connection]":
         """A connection each time, since calls run side by side in threads."""
-        connection = sqlite3.connect(self.path, isolation_level=None, timeout=10)
+        from barry.stores.store import check_length, explain
+
+        try:
+            check_length(self.path)
+            # `rw`, since SQLite would put an empty file in the place of a deleted store.
+            address = f"{self.path.absolute().as_uri()}?mode=rw"
+            connection = sqlite3.connect(address, uri=True, isolation_level=None, timeout=10)
+        except sqlite3.DatabaseError as error:
+            raise sqlite3.DatabaseError(explain(self.path, error)) from None
         connection.execute("PRAGMA foreign_keys = ON")
         return closing(connection)

@@ -55,8 +55,12 @@ def windows_marks(script: Path, *, for_a_shell: bool) -> str | None:
     return "has Windows line endings; save it with LF." if first.endswith(b"\r\n") else None
 
 
+def words_of(folder: str | Path, run: str) -> list[str]:
+    return [run] if Path(folder, run[:255]).is_file() else shlex.split(run)
+
+
 def script_command(bag: PackedBag, run: str) -> list[str]:
-    return command_of(bag, [run] if Path(bag.folder, run[:255]).is_file() else shlex.split(run))
+    return command_of(bag, words_of(bag.folder, run))
 
 
 def variables_of(bag: PackedBag, inherited: Mapping[str, str], secrets: Mapping[str, str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Every change to a home's identities and bags. Each is checked on a draft first, so a refusal changes nothing."""
 
+import os
 import re
 import shutil
 import time
@@ -11,13 +12,14 @@ from barry.catalog import edits
 from barry.catalog.choice import confirmation_key
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity, problem_of
 from barry.catalog.library import Library, identity_file_in
-from barry.catalog.rewriting import render
+from barry.catalog.registry import FORMAT
+from barry.catalog.rewriting import render, rewritten
 from barry.home import write_atomically
 from barry.manifests.bounds import NAME
 from barry.manifests.convert import convert
 from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
-from barry.manifests.reader import ManifestError, parse
+from barry.manifests.reader import ManifestError
 from barry.wording import listed
 from protocol import identities as messages
 from protocol.identities import BagInfo, IdentityInfo
@@ -38,6 +40,16 @@ def _check_unclaimed(library: Library, name: str) -> None:
     for other in describe_identities(library):
         if name in (other.name, *other.aliases):
             raise Refusal(f"the name `{name}` is taken by the identity in {other.path}.")
+
+
+def migrate_home(library: Library) -> None:
+    """Brings a home to today's format. The registry is saved last, so an interrupted migration runs again."""
+    if library.has_overlay_emptied_by_unpack():
+        path = library.base_overlay
+        write_atomically(path, rewritten(library.read(path), str(path), lambda _: None))
+    if library.registry.format < FORMAT or not library.home.registry.exists():
+        library.registry.format = FORMAT
+        library.registry.save(library.home)
 
 
 def create_identity(library: Library, request: messages.CreateIdentity) -> IdentityInfo:
@@ -110,7 +122,9 @@ def delete_identity(library: Library, request: messages.DeleteIdentity) -> str:
         trash.mkdir(exist_ok=True)
         folder = Path(shutil.move(folder, trash / f"{name}-{time.time_ns()}"))
     registry.identities = [other for other in registry.identities if other != str(folder)]
-    registry.confirmed = {key: bounds for key, bounds in registry.confirmed.items() if not key.startswith(f"{name} /")}
+    for confirmations in (registry.confirmed, registry.confirmed_secrets):
+        for key in [key for key in confirmations if key.startswith(f"{name} /")]:
+            del confirmations[key]
     registry.selected = None if registry.selected == name else registry.selected
     registry.save(home)
     return str(folder)
@@ -126,13 +140,16 @@ def use_identity(library: Library, request: messages.UseIdentity) -> IdentityInf
 def confirm_choice(library: Library, request: messages.ConfirmChoice) -> None:
     key = confirmation_key(request.chosen.name, Path(request.workspace))
     library.registry.confirmed.setdefault(key, []).extend(request.chosen.unconfirmed)
+    library.registry.confirmed_secrets.setdefault(key, []).extend(request.chosen.unconfirmed_secrets)
     library.registry.save(library.home)
 
 
 def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityInfo:
     path, edit = library.path_of(request.name), request.edit
-    data = library.read(path) if path.exists() else b""
-    file = convert(parse(data, str(path)), IdentityFile)
+    # An edit of a damaged file would make it look whole, so `node` refuses one first.
+    is_new = not os.path.lexists(path)
+    file = IdentityFile() if is_new else convert(library.node(path), IdentityFile)
+    data = b"" if is_new else library.read(path)
     harness = None
     with suppress(ManifestError):
         harness = library.identity(request.name).harness

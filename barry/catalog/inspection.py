@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from barry.bags.programs import interpreter_of
+from barry.bags.scripts import check_hook_scripts
 from barry.catalog import guidance
 from barry.catalog.actions import Catalog
 from barry.catalog.definitions import Bag, Definitions
@@ -101,6 +102,8 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
             inspection.attempt(partial(read_migrations, str(member.folder / str(store.migrations))))
         for run in [hook.run for hook in member.file.hooks] + [it.run for it in member.file.services.values()]:
             inspection.attempt(partial(_check_program, member, run))
+        for hook in member.file.hooks:
+            inspection.attempt(partial(check_hook_scripts, member.folder, hook.event, hook.run))
         inspection.warnings += _hidden_modules(member)
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))

@@ -15,6 +15,7 @@ from barry.manifests import reader
 from barry.manifests.action import ActionFile
 from barry.manifests.bag import BagFile
 from barry.manifests.convert import convert
+from barry.manifests.damage import check_complete
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, BagSettings, IdentityFile, entries
 from barry.manifests.inheritance import Identity, Layer, inherit
 from barry.manifests.reader import Located, ManifestError, Node, origin_of
@@ -23,8 +24,18 @@ from barry.wording import suggest
 MAX_DEPTH = 32
 SHIPPED_BASE = SHIPPED_BAGS / FILE_NAMES[0]
 
+_IF_MEANT_TO_BE_EMPTY = {
+    **dict.fromkeys(FILE_NAMES, "write `{}` in it if it is meant to say nothing"),
+    bag_yaml.FILE_NAME: "unpack and uninstall the bag",
+}
+
+
 # Keyed by content, so an edit is noticed however soon it follows the last.
-_parse = functools.lru_cache(maxsize=2048)(reader.parse)
+@functools.lru_cache(maxsize=2048)
+def _parse(data: bytes, path: str) -> Node:
+    node = reader.parse(data, path)
+    check_complete(data, node, path, if_meant=_IF_MEANT_TO_BE_EMPTY.get(os.path.basename(path), "delete it"))
+    return node
 
 
 @functools.lru_cache(maxsize=2048)
@@ -178,18 +189,32 @@ class Library:
         for found in self.identities:
             self.node(found.path)  # a file that can't be parsed may be the one, and its error is the better answer
         names = [BASE, *(found.name for found in self.identities)]
-        hint = suggest(name, names) or " `barry identity list` shows them."
+        renamed = (f" {it.path} gives the name `{it.name}`." for it in self.identities if it.path.parent.name == name)
+        hint = next(renamed, "") or suggest(name, names) or " `barry identity list` shows them."
         raise ManifestError(origin_of(name), f"there is no identity `{name}`.{hint}")
 
     def own_bags(self, name: str) -> dict[str, Bag]:
         """Those that an identity packs itself, and doesn't merely inherit."""
-        layers = self._base_layers() if name in RESERVED else [self._layer(self.path_of(name))]
+        return self._bags_in(self._base_layers() if name in RESERVED else [self._layer(self.path_of(name))])
+
+    def bags_of_shipped_base(self) -> dict[str, Bag]:
+        """Without those that the user has packed on `base`."""
+        return self._bags_in(self._base_layers()[:1])
+
+    def _bags_in(self, layers: Iterable[Layer]) -> dict[str, Bag]:
         own = (entry for layer in layers for entry in entries(layer.file.bags, BagSettings()))
         return self._with_extensions({name: settings.extensions for name, settings in own})
 
     def _base_paths(self) -> list[Path]:
-        has_overlay = self.base_overlay in self._drafts or self.base_overlay.is_file()
-        return [SHIPPED_BASE, *([self.base_overlay] if has_overlay else [])]
+        # A link whose target is gone counts, so that it is an error and not a layer with no bounds.
+        is_on_disk = os.path.lexists(self.base_overlay) and not self.has_overlay_emptied_by_unpack()
+        return [SHIPPED_BASE, *([self.base_overlay] if self.base_overlay in self._drafts or is_on_disk else [])]
+
+    def has_overlay_emptied_by_unpack(self) -> bool:
+        """Under the first format of a home, removing the overlay's last entry left an empty file."""
+        if self.registry.format > 1 or not self.base_overlay.is_file():
+            return False
+        return reader.parse(self.read(self.base_overlay), str(self.base_overlay)).value is None
 
     def _base_layers(self) -> list[Layer]:
         return _layers_of_base((path, self.read(path)) for path in self._base_paths())

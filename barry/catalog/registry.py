@@ -6,7 +6,12 @@ from barry.home import Home, write_atomically
 from protocol.identities import GitSource
 from protocol.messages import Refusal
 
-FORMAT = 1
+FORMAT = 2
+"""Since 2, Barry never leaves an identity's file empty."""
+_REPAIR = (
+    "Restore it from a backup. Or delete it and then run `barry use NAME`, without which sessions start as `base`, "
+    "`barry install` for each bag, and `barry identity add` for each identity outside the home."
+)
 
 
 class Registry(msgspec.Struct):
@@ -20,15 +25,18 @@ class Registry(msgspec.Struct):
     selected: str | None = None
     confirmed: dict[str, list[str]] = {}
     """By `<identity> <repository>`: the bounds that its `.barry` file has been allowed to drop."""
+    confirmed_secrets: dict[str, list[str]] = {}
+    """By the same key: the secrets and logins that it has been allowed to gain."""
 
     @classmethod
     def load(cls, home: Home) -> "Registry":
         try:
-            registry = msgspec.json.decode(home.registry.read_bytes(), type=cls)
+            registry = msgspec.json.decode(home.registry.read_text("utf-8-sig"), type=cls)
         except FileNotFoundError:
-            return cls()
-        except msgspec.DecodeError as error:
-            raise Refusal(f"{home.registry} is damaged ({error}). Mend it, or remove it and install again.") from None
+            # Today's daemon saves a registry before it makes this store, so a home with only the store is older.
+            return cls(format=1 if (home.stores / "sessions.db").exists() else FORMAT)
+        except ValueError as error:
+            raise Refusal(f"{home.registry} is damaged ({error}). {_REPAIR}") from None
         if registry.format > FORMAT:
             raise Refusal(f"{home.registry} was written by a newer Barry; install that version.")
         return registry

@@ -17,6 +17,7 @@ from ruamel.yaml.error import YAMLError
 from barry.manifests.convert import plain
 from barry.manifests.reader import ManifestError, parse
 
+_NO_KEYS = "{}\n"  # since an empty file is refused as damaged
 _DOCUMENT_START = re.compile(r"\A(?:(?:[ \t]*(?:#.*)?|%.*)\n)*---[ \t]*(?:#.*)?\n")
 _TOP_LEVEL_DASH = re.compile(r"^\w+:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
 _TOP_LEVEL_KEY = re.compile(r"^\w+:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( +)\w", re.MULTILINE)
@@ -46,7 +47,7 @@ def rewritten(data: bytes, file: str, change: Callable[[CommentedMap], None]) ->
     if not document:
         header, body = header + "".join(f"{comment}\n" for comment in _comments(body).elements()), ""
     change(document)
-    result = _with_headings_in_place(before, render(document, body).decode()) if document else ""
+    result = _with_headings_in_place(before, render(document, body).decode()) if document else _NO_KEYS
     # A comment goes with the key or entry that it sits beside. When that is removed, it moves to the end.
     result += "".join(f"{comment}\n" for comment in (_comments(body) - _comments(result)).elements())
     return (header + result).replace("\n", "\r\n" if "\r\n" in text else "\n").encode(encoding)

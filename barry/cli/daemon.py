@@ -1,14 +1,19 @@
 """`up`, `down` and `status`."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import asyncclick as click
+import msgspec
 import trio
 
 from barry.cli import options
 from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
 from barry.client import Client, NotRunning
-from barry.home import Home
+from barry.home import SESSION_TOKEN, Home
 from barry.lifecycle import connect_or_start, daemon_pid, stop_daemon
-from protocol.daemon import GetStatus, Status, SteerService
+from protocol.daemon import FindDamage, GetStatus, Status, SteerService
 from protocol.messages import Refusal
 
 
@@ -81,26 +86,33 @@ async def down(uninstall: bool) -> None:
 @click.command()
 @options.as_json
 async def status() -> int:
-    """Show each service. Exits with 1 if the daemon is not running.
+    """Show each service, and any damaged file. Exits with 1 if the daemon is not running.
 
     \b
       barry status --json
     """
+    home, current = Home.from_environment(), None
     try:
-        with await Client.connect(Home.from_environment()) as client:
-            current = await client.call(GetStatus())
+        with await Client.connect(home) as client:
+            current, problems = await client.call(GetStatus()), []
+            with suppress(Refusal):  # only the owner is told
+                problems = await client.call(FindDamage(os.getcwd()))
     except NotRunning as error:
+        from barry.upkeep.damage import find_damage  # slow to import, so a daemon that is up does this
+
         notice(str(error))
-        if options.given().json:
-            show_json({"pid": None, "http": None, "isolated": False, "services": [], "notes": []})
-        return FAILED
+        problems = [] if os.environ.get(SESSION_TOKEN) else find_damage(home, Path.cwd())
     if options.given().json:
-        show_json(current)
-    else:
+        down: dict[str, object] = {"pid": None, "http": None, "isolated": False, "services": [], "notes": []}
+        show_json((msgspec.to_builtins(current) or down) | {"problems": problems})
+        return 0 if current else FAILED
+    if current:
         show_services(current)
         for note in current.notes:
             say(note, label="note")
-    return 0
+    for problem in problems:
+        say(problem, label="problem")
+    return 0 if current else FAILED
 
 
 def show_services(current: Status) -> None:

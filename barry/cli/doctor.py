@@ -19,7 +19,7 @@ from barry.home import Home
 from barry.lifecycle import refuse_in_a_session
 from barry.manifests.harnesses import DEFAULT_HARNESS, installed
 from barry.sandbox import choice
-from barry.settings import read_settings
+from barry.upkeep.damage import find_damage
 from barry.upkeep.inventory import inspect_stores
 from barry.wording import counted, in_bytes
 from protocol import identities
@@ -66,8 +66,10 @@ async def doctor(fix: bool, harnesses: bool) -> int:
         return await drill_harnesses()
     home = Home.from_environment()
     home.create()
-    findings = [*_home(home, fix), *_stores(home), _sandbox(), *find_harnesses()]
+    damage = [Finding("problem", problem) for problem in find_damage(home, Path.cwd())]
+    findings = [*_home(home, fix), *damage, find_sandbox(), *find_harnesses()]
     try:
+        findings += _stores(home)
         if fix:
             await _fix()
         for examine in (_services, _audit, _vault, _identities_and_bags):
@@ -103,10 +105,6 @@ def _home(home: Home, fix: bool) -> Iterator[Finding]:
                 yield Finding("warning", f"{path} is not private. `barry doctor --fix` makes it so.")
     if (free := shutil.disk_usage(home.root).free) < _LITTLE_SPACE:
         yield Finding("problem", f"Only {in_bytes(free)} is free for {home.root}. With none, every call is denied.")
-    try:
-        read_settings(home)
-    except Refusal as error:
-        yield Finding("problem", str(error))
     job = autostart.daemon_job(home)
     if not (unit := autostart.file_of(job)).exists():
         yield Finding("ok", "Barry starts on demand. `barry up --install` starts it at login.")
@@ -123,7 +121,7 @@ def _stores(home: Home) -> Iterator[Finding]:
         yield Finding("ok", f"Checked {counted(len(sound), 'store')}, of {in_bytes(sum(it.size for it in sound))}.")
 
 
-def _sandbox() -> Finding:
+def find_sandbox() -> Finding:
     if obstacle := choice.probe():
         return Finding("warning", f"There is no sandbox, so bounds don't hold a script: {obstacle}")
     return Finding("ok", f"The sandbox works: {choice.NAME}.")

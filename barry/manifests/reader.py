@@ -14,6 +14,7 @@ from protocol.messages import Refusal
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
+RESTORE = "Restore it from version control or a backup"
 
 _QUOTE_IT = 'put the value in quotes, as in "*.pem"'
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -84,6 +85,8 @@ def parse(data: bytes, file: str) -> Node:
     except yaml.MarkedYAMLError as error:
         raise _explain(error, data, file) from None
     except yaml.reader.ReaderError as error:
+        if data.endswith(b"\0\0") or not data.strip(b"\0"):  # UTF-16 text ends in one at most
+            raise ManifestError(file, f"the file is damaged: NUL bytes have replaced its text. {RESTORE}.") from None
         line = data.count(b"\n", 0, error.position) + 1
         raise ManifestError(f"{file}:{line}", f"{error.reason}; save the file as UTF-8 text.") from None
 

@@ -117,9 +117,9 @@ class Vaults:
 
     async def _stored_key(self) -> str | None:
         home = self._home
-        if key := _content_of(home.vault_key):
+        if key := read_key_file(home.vault_key):
             return key
-        if account := _content_of(home.vault_account):
+        if account := read_key_file(home.vault_account):
             if not self._key_from_keychain:
                 [self._key_from_keychain] = await keychain.ask([keychain.Item(KEYCHAIN_SERVICE, account)])
             if not self._key_from_keychain:
@@ -143,10 +143,17 @@ class Vaults:
         return key
 
 
-def _content_of(path: Path) -> str:
+def read_key_file(path: Path) -> str:
+    """The key, or the name of its keychain account. Empty if there is no such file."""
     try:
-        return path.read_text("utf-8-sig", errors="replace").strip()
+        content = path.read_text("utf-8-sig", errors="replace").strip()
     except FileNotFoundError:
         return ""
     except OSError as error:
         raise Refusal(f"{path} can't be read: {error.strerror}.") from None
+    if not re.fullmatch(f"[0-9a-f]{{{64 if path.name == 'key' else 16}}}", content):
+        raise Refusal(
+            f"{path} is damaged, so the vault's key is gone. Restore the file from a backup. Or delete it and the "
+            "vault's `vault.db`, and then set each item and log in to each server again."
+        )
+    return content

@@ -1,10 +1,12 @@
 """One SQLite database: opened with its migrations applied, and used a whole transaction at a time."""
 
 import asyncio
+import fcntl
 import itertools
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,14 +24,34 @@ Migrations = Sequence[Sequence[str]]
 _BUSY_SECONDS = 10
 _CACHE_KIB = 256  # the system caches the file too, and SQLite's own 2 MiB would fill for each store as it grew
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_SMALLEST_PAGE = 512
+SIDE_FILES = ("-wal", "-shm", "-journal")
 _FIXES = {
-    **dict.fromkeys(_DAMAGE, " `barry db restore` brings back a snapshot."),
+    **dict.fromkeys(
+        _DAMAGE, " `barry db restore` brings back a snapshot. To start it empty, run `barry down` and delete the file."
+    ),
     sqlite3.SQLITE_FULL: " Free some space; nothing that was stored is lost.",
 }
 
 
 class StoreError(Refusal):
     """The database refused: it is damaged, locked, too new, or on a full disk. Nothing was half-written."""
+
+
+class CutOff(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def check_length(path: Path) -> None:
+    """Call it before SQLite opens the file, which takes an empty one for a new store and deletes its log."""
+    log = Path(f"{path}-wal")
+    with suppress(FileNotFoundError):
+        if not (size := path.stat().st_size):
+            raise CutOff("the file is empty, so what it held is lost")
+        # A checkpoint that was interrupted can leave part of a page, and the log then has the whole page.
+        if size < _SMALLEST_PAGE or (size % _SMALLEST_PAGE and not (log.exists() and log.stat().st_size)):
+            with path.open("rb") as file:
+                raise CutOff("the file is cut off" if file.read(6) == b"SQLite" else "file is not a database")
 
 
 def _code(error: BaseException | None) -> int:
@@ -106,6 +128,8 @@ async def _transaction(database: aiosqlite.Connection, work: Callable[[aiosqlite
 
 
 async def _connect(path: Path, migrations: Migrations) -> aiosqlite.Connection:
+    await asyncio.to_thread(_create_if_missing, path)
+    check_length(path)
     database = await aiosqlite.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
     try:
         await _switch_to_wal(database)
@@ -117,6 +141,29 @@ async def _connect(path: Path, migrations: Migrations) -> aiosqlite.Connection:
         await database.close()
         raise
     return database
+
+
+def _create_if_missing(path: Path) -> None:
+    """It gets its name only once it is a database, so a crash never leaves an empty file, which counts as damage."""
+    if path.exists():
+        return
+    path = path.resolve()
+    draft = path.with_name(f"{path.name}.creating")
+    try:
+        with ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)  # against other processes that found it missing too
+            if path.exists():
+                return
+            # SQLite would replay the log of a deleted store into the new one.
+            for leftover in (str(draft), *(f"{it}{ending}" for it in (path, draft) for ending in SIDE_FILES)):
+                Path(leftover).unlink(missing_ok=True)
+            with closing(sqlite3.connect(draft)) as database:
+                database.execute("PRAGMA journal_mode = WAL")
+            draft.rename(path)
+            os.fsync(folder)
+    except OSError as error:
+        raise StoreError(f"{path}: unable to open or create it: {error.strerror}.") from error
 
 
 async def _switch_to_wal(database: aiosqlite.Connection) -> None:

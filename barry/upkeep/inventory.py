@@ -11,7 +11,7 @@ from barry.catalog.stores import every_store
 from barry.home import Home
 from barry.stores import schemas
 from barry.stores.sql_files import read_migrations
-from barry.stores.store import Migrations, damaged, explain, newer_than_this_build
+from barry.stores.store import Migrations, check_length, damaged, explain, newer_than_this_build
 from protocol.messages import Refusal
 
 
@@ -47,15 +47,16 @@ def stores_in(home: Home) -> list[tuple[StoreInfo, Migrations | None]]:
 
 
 def inspect_stores(home: Home, *, thoroughly: bool = False) -> list[StoreInfo]:
-    return [_inspect(info, migrations, thoroughly) for info, migrations in stores_in(home)]
+    return [inspect_store(info, migrations, thoroughly) for info, migrations in stores_in(home)]
 
 
-def _inspect(info: StoreInfo, migrations: Migrations | None, thoroughly: bool) -> StoreInfo:
+def inspect_store(info: StoreInfo, migrations: Migrations | None, thoroughly: bool) -> StoreInfo:
     path = Path(info.path)
     info.size, info.latest = path.stat().st_size, None if migrations is None else len(migrations)
     with suppress(FileNotFoundError):
         info.wal_size = Path(f"{path}-wal").stat().st_size
     try:
+        check_length(path)
         with closing(sqlite3.connect(path)) as database:
             [version], [journal] = (
                 database.execute(f"PRAGMA {it}").fetchone() for it in ("user_version", "journal_mode")

@@ -17,13 +17,12 @@ from pathlib import Path
 import msgspec
 
 from barry.home import Home, sync_to_disk, write_atomically
-from barry.stores.store import damaged, explain
+from barry.stores.store import SIDE_FILES, check_length, damaged, explain
 from barry.wording import suggest
 from protocol.audit import timestamp
 from protocol.messages import Refusal
 
 _INDEX = "snapshot.json"
-_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class Snapshot(msgspec.Struct):
@@ -84,6 +83,7 @@ def take_snapshot(home: Home, stores: Sequence[Path], note: str = "", *, even_if
 
 def _copy(store: Path, copy: Path, even_if_damaged: bool) -> None:
     try:
+        check_length(store)
         with closing(sqlite3.connect(store, timeout=10)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
         # A backup copies pages unread, and a restore would refuse the whole snapshot for one bad page.
@@ -124,6 +124,7 @@ def _staged(place: Path) -> Path:
 
 def _is_sound(copy: Path) -> bool:
     try:
+        check_length(copy)
         with closing(sqlite3.connect(f"{copy.as_uri()}?mode=rw", uri=True)) as database:
             return database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
     except sqlite3.DatabaseError:
@@ -148,11 +149,11 @@ def finish_restore(home: Home) -> None:
     journal = msgspec.json.decode(home.restore_journal.read_bytes(), type=_Journal)
     for place in (home.root / it for it in journal.replace):
         if _staged(place).exists():
-            _remove(place.resolve(), _SIDE_FILES)
+            _remove(place.resolve(), SIDE_FILES)
             _staged(place).replace(place.resolve())
             sync_to_disk(place.resolve().parent)
     for place in (home.root / it for it in journal.remove):
-        _remove(place, (*_SIDE_FILES, ""))
+        _remove(place, (*SIDE_FILES, ""))
     home.restore_journal.unlink()
     sync_to_disk(home.root)
 

@@ -60,6 +60,7 @@ BROKEN = {
     "a check above the workspace": ("run: run.sh\nvalidate: {files_exist: ['${workspace}/../x']}", "leads out of"),
     "no execute bit": ("run: plain", "not executable"),
     "Windows line endings": ("run: crlf.sh", "Windows line endings"),
+    "an empty script": ("run: blank.sh", "`blank.sh` is empty"),
     "TypeScript without tsx": ("run: x.ts", "List `tsx`"),
     "a bad schema": ("prompt: Go\noutput_schema: {type: text}", "not a JSON Schema"),
     "a bad pattern": ("prompt: Go\noutput_schema: {pattern: '('}", "not a JSON Schema"),
@@ -79,7 +80,9 @@ BROKEN = {
 
 @pytest.mark.parametrize(("manifest", "reason"), BROKEN.values(), ids=list(BROKEN))
 def test_a_broken_action_names_its_file_and_hides_no_other(bag, manifest, reason):
-    folder = add_action(bag, "bad", manifest, run_sh="true", plain="true", x_ts="", crlf_sh="true\r\n")
+    folder = add_action(
+        bag, "bad", manifest, run_sh="true", plain="true", x_ts="main()", blank_sh="\n", crlf_sh="true\r\n"
+    )
     (folder / "link.sh").symlink_to(bag.parent / "outside.sh")
     bad, good = catalog_of(bag).every()
     assert reason in bad.problem

@@ -9,7 +9,7 @@ from protocol.messages import Refusal
 @pytest.fixture
 def repository(catalog):
     catalog.identity("bounds: [b: {description: d, deniedTools: [Bash]}]", "strict")
-    catalog.identity("")
+    catalog.identity("{}")
     return catalog.write("repo/.git/HEAD", "").parent.parent
 
 
@@ -37,7 +37,7 @@ def test_a_namesake_does_not_stand_in_for_a_dropped_bound(catalog, repository):
     changes.confirm_choice(catalog.library, messages.ConfirmChoice(str(repository), chosen))
     assert choose(catalog.library, None, repository).unconfirmed == []
     changes.delete_identity(catalog.library, messages.DeleteIdentity("me"))
-    catalog.identity("")
+    catalog.identity("{}")
     assert choose(catalog.library, None, repository).unconfirmed == ["b"]
 
 
@@ -54,7 +54,7 @@ def test_a_refused_name_creates_nothing(catalog, title, words):
 
 
 def test_a_parent_cannot_be_deleted(catalog):
-    catalog.identity("", "parent")
+    catalog.identity("{}", "parent")
     catalog.identity("inherits: parent")
     with pytest.raises(Refusal, match="`me` inherits from `parent`"):
         changes.delete_identity(catalog.library, messages.DeleteIdentity("parent"))

@@ -5,8 +5,8 @@ from protocol.messages import Refusal
 
 ADD = AddEntry("bounds", "safe-git")
 EDITS = {
-    "an empty file": ("", ADD, "bounds:\n  - safe-git\n"),
-    "only comments": ("# mine\n", ADD, "# mine\nbounds:\n  - safe-git\n"),
+    "no keys": ("{}\n", ADD, "bounds:\n  - safe-git\n"),
+    "comments and no keys": ("# mine\n{}\n", ADD, "# mine\nbounds:\n  - safe-git\n"),
     "an empty heading": ("bounds:\nvault: v\n", ADD, "bounds:\n  - safe-git\nvault: v\n"),
     "flow style": ("bounds: ['readonly'] # why\n", ADD, "bounds: ['readonly', safe-git] # why\n"),
     "dashes at the margin": ("bounds:\n- readonly\n", ADD, "bounds:\n- readonly\n- safe-git\n"),
@@ -116,10 +116,10 @@ def test_retired_rules_get_a_valid_name_whatever_the_folders(catalog):
 
 
 REFUSED = {
-    "unknown bound": ("", AddEntry("bounds", "safegit"), "Did you mean `safe-git`?"),
-    "unknown bag": ("", AddEntry("bags", "zzz"), "no bag named `zzz`"),
-    "taken alias": ("", AddEntry("aliases", "child"), "is taken"),
-    "reserved alias": ("", AddEntry("aliases", "barry"), "base identity"),
+    "unknown bound": ("{}", AddEntry("bounds", "safegit"), "Did you mean `safe-git`?"),
+    "unknown bag": ("{}", AddEntry("bags", "zzz"), "no bag named `zzz`"),
+    "taken alias": ("{}", AddEntry("aliases", "child"), "is taken"),
+    "reserved alias": ("{}", AddEntry("aliases", "barry"), "base identity"),
     "inherited entry": ("inherits: base", RemoveEntry("bags", "coding"), "edit the parent"),
     "a bag that a trait needs": ("{bags: [bash], traits: [bash]}", RemoveEntry("bags", "bash"), "would break"),
     "a bag that a child needs": ("bags: [files]", RemoveEntry("bags", "files"), "would break `child`"),

@@ -7,13 +7,13 @@ from barry.manifests.legacy import settings_of
 
 
 def family(catalog, parent, child):
-    catalog.identity(parent, "parent")
+    catalog.identity(parent or "{}", "parent")
     catalog.identity(f"inherits: parent\n{child}")
     return catalog.load()
 
 
 def test_an_empty_file_has_the_defaults_and_nothing_of_base(catalog):
-    catalog.identity("")
+    catalog.identity("{}")
     me = catalog.load()
     assert (me.name, me.display_name, me.tool_discovery, me.bag_grant) == ("me", "me", "barry", "session")
     assert (me.bags, me.traits, me.lineage) == ({}, {}, [])
@@ -193,7 +193,7 @@ def test_a_cycle_is_spelled_out(catalog):
 
 
 def test_two_files_with_one_name(catalog):
-    catalog.identity("")
+    catalog.identity("{}")
     catalog.identity("name: me", "other")
     assert "rename one" in catalog.refusal()
 
@@ -209,7 +209,7 @@ def test_additions_to_base_reach_only_its_children(catalog):
     catalog.bag("team", "bounds: {b: {description: d, bound: {deniedTools: [Bash]}}}")
     catalog.identity("bags: [team]\ntraits: [t: {description: d, bounds: [team:b]}]", "base")
     catalog.identity("inherits: base")
-    catalog.identity("", "loner")
+    catalog.identity("{}", "loner")
     assert (list(catalog.bounds()), list(catalog.bounds("loner"))) == (["team:b"], [])
 
 

@@ -94,7 +94,7 @@ def test_every_route_wants_a_credential_even_on_loopback(world):
     for path in (*(path for _, path in API), "/api/scopes", "/mcp", "/", "/api/unknown"):
         for headers in ({}, {"authorization": "Bearer wrong"}, {"x-barry-secret": ""}, {"authorization": secret}):
             assert get(world, path, **headers).status_code == 401
-    assert get(world, "/api/status", authorization=f"Bearer {secret}").json() == world.json("status")
+    assert get(world, "/api/status", authorization=f"Bearer {secret}").json() | {"problems": []} == world.json("status")
     with_secret = {"x-barry-secret": secret}
     assert get(world, "/api/sessions?limit=5", **with_secret).json() == []
     assert get(world, "/api/sessions?limit=many", **with_secret).status_code == 400

@@ -206,7 +206,10 @@ def test_a_swapped_item_and_a_lost_key_are_noticed(world):
     assert "key is gone" in world.error("vault", "set", "b", input="new")
     world.home.vault_key.touch()
     assert "key is gone" in world.error("vault", "get", "b")
-    world.home.vault_key.write_bytes(b"\xff\xfe")
+    for damaged in (b"\xff\xfe", key.read_bytes()[:40]):
+        world.home.vault_key.write_bytes(damaged)
+        assert f"{world.home.vault_key} is damaged" in world.error("vault", "get", "b")
+    world.home.vault_key.write_text("0" * 64)
     assert "another key" in world.error("vault", "get", "b")
     key.rename(world.home.vault_key)
     assert world.run("vault", "get", "b").stdout == "value of b\n"

@@ -117,7 +117,7 @@ class TestTransactions:
 
     async def test_a_process_killed_midway_leaves_what_it_had_committed(self, path):
         script = f"""
-import os, sys, trio
+import os, pathlib, sys, trio
 from barry.stores.store import open_store
 
 async def work(database):
@@ -125,7 +125,7 @@ async def work(database):
     os.kill(os.getpid(), 9)
 
 async def main():
-    async with open_store(sys.argv[1], [{CREATE}]) as store:
+    async with open_store(pathlib.Path(sys.argv[1]), [{CREATE}]) as store:
         await store.execute(*{FIRST})
         await store.transaction(work)
 
@@ -136,11 +136,11 @@ trio.run(main)
 
 
 GROWING = """
-import sys, psutil, trio
+import pathlib, sys, psutil, trio
 from barry.stores.store import open_store
 
 async def grow():
-    async with open_store(sys.argv[1], [["CREATE TABLE notes (text TEXT)"]]) as store:
+    async with open_store(pathlib.Path(sys.argv[1]), [["CREATE TABLE notes (text TEXT)"]]) as store:
         for _ in range(2):
             print(psutil.Process().memory_info().rss)
             await store.execute(
