@@ -111,6 +111,20 @@ class PauseSchedule(Request[Schedule], tag="schedules.pause"):
     paused: bool
 
 
+class Moved(Value):
+    moved: list[str]
+    left: list[str]
+    """Those whose bag the identity doesn't have."""
+
+
+class MoveFromBase(Request[Moved], tag="schedules.move_from_base"):
+    """Assigns to `identity` each schedule that runs as `base` only because the user packed its bag there."""
+
+    to = ADDRESS
+    timeout = 60
+    identity: str
+
+
 class AssignSchedule(Request[Schedule], tag="schedules.assign"):
     to = ADDRESS
     timeout = 60

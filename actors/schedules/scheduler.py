@@ -30,6 +30,7 @@ from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
 from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
+from barry.manifests.inheritance import Identity
 from barry.schedules import timetable, triggers
 from barry.schedules.timetable import Firing, Standing
 from barry.stores import schemas
@@ -157,7 +158,8 @@ class Scheduler(HomeActor):
                 for id, it in standings.items()
             }
             for id, timing in (entry for bag in edited.values() for entry in timings_of(bag).items()):
-                changes[id] = timetable.with_timing(standings.get(id), timing, now)
+                standing = timetable.with_timing(standings.get(id), timing, now)
+                changes[id] = standing if id in standings else survey.joining(standing, standings.values())
             return survey, {id: it for id, it in changes.items() if it != self._standings.get(id)}
 
         async with self._turn:
@@ -284,6 +286,28 @@ class Scheduler(HomeActor):
 
         name, its_id = await with_library(self.home, checked)
         return await self._change(id, lambda it: replace(it, assigned=name, assigned_id=its_id))
+
+    @handles(schedules.MoveFromBase)
+    async def move_from_base(self, request: schedules.MoveFromBase, sender: Sender) -> schedules.Moved:
+        def read(library: Library) -> tuple[Identity, Collection[str], Collection[str]]:
+            identity = library.identity(request.identity)
+            return identity, library.packed(identity), library.bags_of_shipped_base()
+
+        identity, its_bags, shipped = await with_library(self.home, read)
+        await self._rescan()
+        async with self._turn:
+            as_base = {
+                id: it
+                for id, it in self._standings.items()
+                if self._identity_of(id) == BASE and not (it.gone or it.assigned or it.timing.bag in shipped)
+            }
+            moved = {
+                id: replace(it, assigned=str(identity.name), assigned_id=identity.id)
+                for id, it in as_base.items()
+                if it.timing.bag in its_bags
+            }
+            await self._save(moved)
+        return schedules.Moved(sorted(moved), sorted(as_base.keys() - moved.keys()))
 
     async def _change(self, id: str, change: Callable[[Standing], Standing]) -> schedules.Schedule:
         async with self._turn:

@@ -1,6 +1,6 @@
 """Which schedules are live, and as whom each runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -32,6 +32,15 @@ class Survey(NamedTuple):
             return standing
         name = self.roll.name_now(standing.assigned, standing.assigned_id)
         return replace(standing, assigned=name, assigned_id=self.roll.ids.get(name, standing.assigned_id))
+
+    def joining(self, new: Standing, known: Iterable[Standing]) -> Standing:
+        """A schedule added to a bag whose others have all left `base` goes where they went, to get the same bounds."""
+        bag = new.timing.bag
+        if next((name for packed, name in self.packs if packed == bag), None) != BASE:
+            return new
+        assignees = {(it.assigned, it.assigned_id) for it in known if it.timing.bag == bag}
+        name, id = assignees.pop() if len(assignees) == 1 else (None, None)
+        return replace(new, assigned=name, assigned_id=id)
 
 
 def take_survey(library: Library, before: Sequence[Pack], packer_ids: dict[str, int]) -> Survey:

@@ -8,6 +8,7 @@ from barry.catalog.policies import definitions_for, required_bounds
 from barry.manifests.identity import BASE, RESERVED
 from barry.manifests.reader import Located, ManifestError
 from barry.repositories import repository_root
+from barry.secrets.sources import place_of
 from protocol.identities import Chosen
 
 MARKER = ".barry"
@@ -24,9 +25,17 @@ def choose(library: Library, name: str | None, workspace: Path) -> Chosen:
     library.path_of(wanted)
     wanted = BASE if wanted in RESERVED else wanted
     # A repository is somebody else's file, so it may not loosen the user's policy unasked.
-    dropped = set() if wanted == usual else _restrictions(library, usual) - _restrictions(library, wanted)
-    confirmed = library.registry.confirmed.get(confirmation_key(wanted, workspace), [])
-    return Chosen(wanted, f"named in {marker}", sorted({name for name, _ in dropped}.difference(confirmed)))
+    if wanted == usual:
+        return Chosen(wanted, f"named in {marker}")
+    dropped = _restrictions(library, usual) - _restrictions(library, wanted)
+    gained = _credentials(library, wanted) - _credentials(library, usual)
+    key = confirmation_key(wanted, workspace)
+    return Chosen(
+        wanted,
+        f"named in {marker}",
+        sorted({name for name, _ in dropped}.difference(library.registry.confirmed.get(key, []))),
+        sorted({name for name, _ in gained}.difference(library.registry.confirmed_secrets.get(key, []))),
+    )
 
 
 def confirmation_key(name: str, workspace: Path) -> str:
@@ -45,9 +54,9 @@ def _name_in(library: Library, marker: Path) -> str | None:
     except OSError:
         return None
     node = library.node(marker)  # as YAML, which takes any usual encoding, blank lines and comments
-    if node.value is not None and (not node.spelled or len(node.spelled.split()) > 1):
+    if len(node.spelled.split()) != 1:
         raise ManifestError(node.origin, "this file holds one identity's name, and nothing else.")
-    return Located(node.spelled, node.origin) if node.value is not None else None
+    return Located(node.spelled, node.origin)
 
 
 def _restrictions(library: Library, name: str) -> set[tuple[str, str]]:
@@ -59,3 +68,12 @@ def _restrictions(library: Library, name: str) -> set[tuple[str, str]]:
         (bound.name, repr([bound.sandbox, {field: [r.text for r in rules] for field, rules in bound.rules.items()}]))
         for bound in bounds
     }
+
+
+def _credentials(library: Library, name: str) -> set[tuple[str, str]]:
+    """Each secret and login with where it is kept, since two identities may give one name to different values."""
+    identity = library.identity(name)
+    secrets = {(str(secret), place_of(identity, secret)) for secret in identity.secrets}
+    servers = ((bag, *server) for bag in library.packed(identity).values() for server in bag.file.mcp.items())
+    # Each identity signs in to a server by itself.
+    return secrets | {(f"{bag.name}/{server} login", name) for bag, server, entry in servers if entry.oauth}

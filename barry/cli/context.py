@@ -69,8 +69,11 @@ def absolute(path: str) -> str:
 async def chosen_identity() -> Chosen:
     workspace = absolute(given().cwd)
     chosen = await call(ChooseIdentity(given().name or os.environ.get(SESSION_IDENTITY), workspace))
-    if chosen.unconfirmed:
-        risk = f"the identity `{chosen.name}`, {chosen.why}, drops {listed(chosen.unconfirmed)} from your usual one."
+    risks = [f"drops {listed(chosen.unconfirmed)} from your usual one"] if chosen.unconfirmed else []
+    if chosen.unconfirmed_secrets:
+        risks.append(f"has secrets that your usual one lacks: {listed(chosen.unconfirmed_secrets)}")
+    if risks:
+        risk = f"the identity `{chosen.name}`, {chosen.why}, {', and '.join(risks)}."
         if not has_terminal() and not given().yes:
             raise Refusal(f"{risk}\nConfirm that once with `--yes`, or choose an identity with `--name`.")
         confirm(f"T{risk[1:]} Use it in this repository?")

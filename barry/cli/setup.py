@@ -11,7 +11,7 @@ from barry import shims
 from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import call, selection_for
-from barry.cli.doctor import find_harnesses
+from barry.cli.doctor import find_harnesses, find_sandbox
 from barry.cli.identities import write_shims
 from barry.cli.importing import HARNESSES, find_servers
 from barry.cli.output import notice, say, warn
@@ -25,6 +25,7 @@ from protocol import identities
 from protocol.daemon import GetStatus
 from protocol.messages import Refusal
 from protocol.resolver import CheckCalls, Probe
+from protocol.schedules import MoveFromBase
 
 _FIRST_NAME = "personal"
 _FIRST_BOUNDS = ("no-secrets", "safe-git")
@@ -39,6 +40,7 @@ async def init() -> None:
 
     It is called `personal` unless --name says otherwise, and carries `no-secrets` and `safe-git` unless --bound names
     others. If it exists already, it only gains the bounds that you name.
+    Schedules that were packed on `base` move to it.
 
     \b
       barry init --bound no-secrets --bound ask-push
@@ -58,14 +60,30 @@ async def init() -> None:
     info = await call(identities.UseIdentity(name))
     write_shims(info)
     notice(f"Your usual identity is `{name}`, with {listed(info.bounds)}. Its file is {info.path}.\n")
+    await _move_schedules_to(name)
     probes = [Probe(shell=command) for command in _SAMPLES]
     for command, decision in zip(_SAMPLES, await call(CheckCalls(selection_for(name), probes)), strict=True):
         say(command + (f"  ({', '.join(decision.bounds)})" if decision.bounds else ""), label=decision.verdict)
+    if (sandbox := find_sandbox()).status != "ok":
+        notice("")
+        warn([f"{sandbox.text} Until there is one, no agent runs unattended under a bound on files or the network."])
     if servers := find_servers(HARNESSES).servers:
         notice(
             f"\nYou have MCP servers set up elsewhere: {listed(servers)}. `barry import` puts them under this policy."
         )
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")
+
+
+async def _move_schedules_to(name: str) -> None:
+    """A bag that was packed before there was an identity went to `base`, which has no bounds."""
+    try:
+        schedules = await call(MoveFromBase(name))
+    except Refusal as error:
+        warn([f"no schedule was moved from `base`, which has no bounds: {error} Then run `barry init` again."])
+        return
+    for id in schedules.moved:
+        notice(f"The schedule `{id}` now runs as `{name}`. `barry schedule assign {id} base` moves it back.")
+    warn(f"the schedule `{id}` still runs as `base`, since `{name}` doesn't have its bag." for id in schedules.left)
 
 
 def _first_harness_on_path() -> str:

@@ -13,7 +13,7 @@ from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import for_the_sandbox
 from barry.wording import listed
 from protocol.messages import Refusal
-from protocol.policy import Policy
+from protocol.policy import SELF_BOUND, Policy
 
 NAME = "Seatbelt (untested)" if sys.platform == "darwin" else "bubblewrap"
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -24,6 +24,7 @@ _NAMESPACES = (
     "namespaces and mount /proc; elsewhere, see `sysctl user.max_user_namespaces kernel.unprivileged_userns_clone`."
 )
 _PROBE_SECONDS = 20
+_SANDBOX_RULES = ("files", "network", "deniedAccess")
 
 
 class Choice(NamedTuple):
@@ -45,7 +46,18 @@ def choose(policy: Policy, wish: str, obstacle: Callable[[], str | None]) -> Cho
     problem = obstacle()
     if problem and who:
         raise Refusal(f"{who} needs a sandbox, but {problem}")
+    if problem and policy.task and (needing := _bounds_that_need_a_sandbox(policy)):  # only a run's agent has a task
+        raise Refusal(f"an unattended agent under {listed(needing)} needs a sandbox, but {problem}")
     return Choice(not problem, problem or "")
+
+
+def _bounds_that_need_a_sandbox(policy: Policy) -> list[str]:
+    """Those with rules on files or the network, which any script gets round where there are only the guards."""
+    return [
+        bound.name
+        for bound in for_the_sandbox(policy).bounds
+        if bound.name != SELF_BOUND and any(field.startswith(_SANDBOX_RULES) for field in bound.rules)
+    ]
 
 
 def probe() -> str | None:
