@@ -20,6 +20,7 @@ from barry.manifests.convert import convert
 from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
 from barry.manifests.reader import ManifestError
+from barry.user_files import save
 from barry.wording import listed
 from protocol import identities as messages
 from protocol.identities import BagInfo, IdentityInfo
@@ -171,7 +172,7 @@ def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityI
         if other.problem and other.name != info.name and _is_sound(library, other.name):
             raise Refusal(f"this would break `{other.name}`, which depends on it: {other.problem}")
     path.parent.mkdir(exist_ok=True)
-    write_atomically(path, changed)
+    save(path, changed, new_mode=0o600)
     return info
 
 

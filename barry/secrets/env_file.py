@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from barry.home import write_atomically
+from barry.user_files import save
 from protocol.messages import Refusal
 
 _LARGEST = 1 << 20
@@ -45,7 +45,7 @@ def write(path: Path, key: str, value: str) -> None:
             raise Refusal(f"{path} has a quote that is not closed, so nothing was changed.")
         try:
             path.parent.mkdir(exist_ok=True)
-            write_atomically(path, text.encode())
+            save(path, text.encode(), new_mode=0o600)
         except OSError as error:
             raise Refusal(f"{path} can't be written: {error.strerror}.") from None
 

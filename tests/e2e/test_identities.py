@@ -176,3 +176,9 @@ def test_init_chooses_a_harness_that_the_user_has(world):
         write(world.bin / program, "#!/bin/sh\necho 99.0.0").chmod(0o755)
         world.run("init", "--name", f"has-{program}")
         assert world.json("identity", "show")["harness"] == harness
+
+
+def test_an_edit_reaches_a_hard_link_to_the_identity(world):
+    (twin := world.root / "twin.yaml").hardlink_to(world.identity("bags: []"))
+    world.run("pack", "memory")
+    assert yaml.safe_load(twin.read_text())["bags"] == ["memory"]

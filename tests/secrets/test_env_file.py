@@ -89,3 +89,10 @@ def test_a_pipe_is_neither_waited_on_nor_replaced(tmp_path):
 def test_blank_lines_before_a_broken_one_cost_no_more_than_their_number(tmp_path):
     (path := tmp_path / ".env").write_text("A=1" + "\n" * 500_000 + "'broken\n")
     assert env_file.read(path, "A") == "1"
+
+
+def test_a_hard_link_to_the_file_gets_the_new_value(tmp_path):
+    env_file.write(path := tmp_path / ".env", "A", "old")
+    os.link(path, tmp_path / "twin")
+    env_file.write(path, "A", "new")
+    assert (env_file.read(tmp_path / "twin", "A"), path.stat().st_mode & 0o777) == ("new", 0o600)
