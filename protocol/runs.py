@@ -229,6 +229,15 @@ class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
     to = ADDRESS
 
 
+class NotePrunedWorktree(Request[None], tag="runs.note_pruned_worktree"):
+    """For the record of the run that had it, if a run did."""
+
+    to = ADDRESS
+    top: str
+    account: str
+    is_gone: bool
+
+
 class Journalled(Value):
     entry: int
     recorded: Json | None = None

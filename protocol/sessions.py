@@ -237,7 +237,7 @@ class ReapSessions(Request[list[str]], tag="sessions.reap"):
 class Pruned(Value):
     removed: list[str]
     kept: list[str]
-    """Those that couldn't be removed, each with the reason."""
+    """Those that remain, whole or as their ignored files, each with the reason."""
 
 
 class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
@@ -247,6 +247,15 @@ class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
     open_to = OWNER_OR_SESSION
     timeout = 600
     older_than_days: Annotated[float, Meta(ge=0)] = 0
+    delete_ignored: bool = False
+    """Only the owner may ask for this."""
+
+
+class MakeRoomForWorktree(Request[None], tag="sessions.make_room_for_worktree"):
+    """Prunes the worktrees of all but the latest runs. Refused if what remains of them takes too much disk space."""
+
+    to = ADDRESS
+    timeout = 600
 
 
 class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):

@@ -19,7 +19,7 @@ from actors.runtime.actor import handles
 from actors.runtime.bell import Bell
 from actors.runtime.children import Backoff, Child, Intensity
 from actors.runtime.dynamic import DynamicSupervisor
-from actors.sessions.pruning import prune_worktrees
+from actors.sessions import pruning
 from actors.sessions.records import Records, Stored, Whose, plain_title
 from actors.sessions.transcripts import Transcripts
 from barry import tokens
@@ -31,6 +31,7 @@ from barry.sessions import folders
 from barry.sessions.children import child_launch, child_selection, within_parent
 from barry.sessions.journal import entry_for
 from barry.sessions.strays import kill_marked
+from barry.sessions.worktrees import is_pruned
 from barry.settings import read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
@@ -40,7 +41,7 @@ from protocol.keeper import Interrupt, Stop, ToKeeper
 from protocol.messages import OWNER, Refusal, Sender
 from protocol.policy import Instruction, Policy
 from protocol.resolver import Resolve, Resolved, Selection
-from protocol.runs import ListWorktrees, Worktrees
+from protocol.runs import ListWorktrees, NotePrunedWorktree, Worktree, Worktrees
 from protocol.secrets import RevealSecrets, Revoked
 from protocol.sessions import Launch, Outcome, Session
 from protocol.transcript import Prompted
@@ -260,11 +261,41 @@ class Sessions(HomeActor):
     @handles(sessions.PruneWorktrees, concurrently=True)
     async def prune(self, request: sessions.PruneWorktrees, sender: Sender) -> sessions.Pruned:
         identity = (await self._records.find(sender.id)).identity if sender.session else None
-        own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
-        known = Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces)
-        before = time.time() - request.older_than_days * 86400
+        if sender.session and request.delete_ignored:
+            raise Refusal("a session may not delete the ignored files of worktrees; run this outside the session.")
         async with self._pruning:
-            return await trio.to_thread.run_sync(prune_worktrees, known, before, identity)
+            known, _ = await self._known_worktrees()
+            chosen = pruning.unused(known, time.time() - request.older_than_days * 86400, identity)
+            attempts = await self._prune(chosen, deletes_output=request.delete_ignored)
+        kept = [f"{it.top}: {it.account}" for it in attempts if not it.is_gone]
+        return sessions.Pruned([it.top for it in attempts if it.is_gone], kept)
+
+    @handles(sessions.MakeRoomForWorktree, concurrently=True)
+    async def make_room(self, request: sessions.MakeRoomForWorktree, sender: Sender) -> None:
+        try:
+            settings = read_settings(self.home).runs
+        except Refusal:  # `status` names the mistake. It stops no run, and nothing is pruned by a guessed limit.
+            return
+        async with self._pruning:
+            known, of_runs = await self._known_worktrees()
+            old = pruning.of_old_runs(pruning.unused(known, time.time()), of_runs, settings)
+            await self._prune([it for it in old if not is_pruned(it.top)])
+            await trio.to_thread.run_sync(pruning.check_disk_use, old, settings)
+
+    async def _known_worktrees(self) -> tuple[Worktrees, Worktrees]:
+        """All of them, and those of runs."""
+        own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
+        return Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces), of_runs
+
+    async def _prune(self, chosen: list[Worktree], *, deletes_output: bool = False) -> list[pruning.Attempt]:
+        attempts = []
+        for worktree in chosen:
+            attempt = await trio.to_thread.run_sync(partial(pruning.prune, worktree, deletes_output=deletes_output))
+            attempts.append(attempt)
+            if attempt.has_changed:
+                with suppress(Refusal):  # on a full disk, pruning the rest matters more than the note
+                    await self.router.call(NotePrunedWorktree(attempt.top, attempt.account, attempt.is_gone))
+        return attempts
 
     @handles(sessions.ListLiveSessions)
     async def list_live(self, request: sessions.ListLiveSessions, sender: Sender) -> list[str]:

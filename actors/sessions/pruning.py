@@ -1,16 +1,30 @@
-"""Removes the worktrees that nothing uses any more."""
+"""Chooses the worktrees to prune, and holds those of old runs to their limit of disk space."""
 
 import os
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from barry.sandbox.rights import is_within
 from barry.sessions import worktrees
+from barry.sessions.worktree_files import disk_use
+from barry.settings import RunSettings
+from barry.wording import in_bytes
 from protocol.messages import Refusal
-from protocol.runs import Worktrees
-from protocol.sessions import Pruned
+from protocol.runs import Worktree, Worktrees
 
 
-def prune_worktrees(known: Worktrees, ended_before: float, identity: str | None) -> Pruned:
-    """A worktree is listed once for each session and run that has used it."""
+class Attempt(NamedTuple):
+    """How the pruning of one worktree went."""
+
+    top: str
+    account: str
+    """What was done, or why nothing was."""
+    has_changed: bool
+    is_gone: bool
+
+
+def unused(known: Worktrees, ended_before: float, identity: str | None = None) -> list[Worktree]:
+    """Each worktree once, though `known` lists it for every session and run that has used it."""
     spared = {
         it.top
         for it in known.made
@@ -19,12 +33,31 @@ def prune_worktrees(known: Worktrees, ended_before: float, identity: str | None)
         or identity not in (None, it.identity)
         or any(is_within(workspace, it.top) for workspace in known.workspaces)
     }
-    pruned = Pruned([], [])
-    for top, checkout in {it.top: it.checkout for it in known.made if it.top not in spared}.items():
-        if os.path.isdir(top):
-            try:
-                worktrees.remove(top, checkout, commits=True)
-                pruned.removed.append(top)
-            except (Refusal, OSError) as error:
-                pruned.kept.append(f"{top}: {error}")
-    return pruned
+    return [*{it.top: it for it in known.made if it.top not in spared and os.path.isdir(it.top)}.values()]
+
+
+def of_old_runs(unused: Iterable[Worktree], of_runs: Worktrees, settings: RunSettings) -> list[Worktree]:
+    """All but the latest few. A session's own worktree is never among them, since the session can be resumed."""
+    ended = {it.top: it.ended or 0 for it in of_runs.made}
+    latest_first = sorted((it for it in unused if it.top in ended), key=lambda it: -ended[it.top])
+    latest = [it for it in latest_first if not worktrees.is_pruned(it.top)][: settings.kept_worktrees]
+    return [it for it in latest_first if it not in latest]
+
+
+def prune(worktree: Worktree, *, deletes_output: bool = False) -> Attempt:
+    top = worktree.top
+    try:
+        account = worktrees.prune(top, worktree.checkout, deletes_output=deletes_output)
+    except (Refusal, OSError) as error:
+        return Attempt(top, str(error), has_changed=False, is_gone=False)
+    return Attempt(top, account, has_changed=True, is_gone=not os.path.isdir(top))
+
+
+def check_disk_use(old: list[Worktree], settings: RunSettings) -> None:
+    """Raises `Refusal`, since only the user may decide to delete what a run has made."""
+    if (size := sum(disk_use(it.top) for it in old)) > settings.old_worktrees_gib * 2**30:
+        raise Refusal(
+            f"old runs have left {in_bytes(size)} in {os.path.dirname(old[0].top)}, which is over the limit of "
+            f"{settings.old_worktrees_gib:g} GiB (`runs.old_worktrees_gib` in settings.yaml). Move out what you need, "
+            """then run: barry action run sessions:disk-retention --input '{"delete_ignored": true}'"""
+        )

@@ -218,18 +218,28 @@ class Driver:
             has_succeeded = progress.status == "succeeded"
             output = progress.results[-1] if has_succeeded else None
             await self._records.end(self._id, progress.status, output, progress.error, notes)
-            if has_succeeded:  # only now, since a `validate` that ran again would need it
-                await self._remove_worktree()
+            if self.plan.worktree:  # only now, since a `validate` that ran again would need it
+                with suppress(Refusal):  # the run has ended, even if this can't be noted
+                    await self._settle_worktree(self.plan.worktree, has_succeeded=has_succeeded)
         self.progress, self._report, self._mistake, self._log.folded = progress, None, None, 0
         self._open_to_reports()
         self.changed.ring()
 
-    async def _remove_worktree(self) -> None:
-        top = self.plan.worktree
-        if top and not any(is_within(it, top) for it in await self._records.workspaces_in_use()):
-            with suppress(Refusal, OSError):  # it holds work, and stays
-                await trio.to_thread.run_sync(worktrees.remove, top, self.plan.selection.checkouts[-1])
-                await self._records.forget_worktree(self._id)
+    async def _settle_worktree(self, top: str, *, has_succeeded: bool) -> None:
+        """Removes it if the run has succeeded and nothing would be lost. Either way, the run's history says so."""
+        if not has_succeeded:
+            reason = "the run did not succeed."
+        elif any(is_within(it, top) for it in await self._records.workspaces_in_use()):
+            reason = "another run is using it."
+        else:
+            try:
+                account = await trio.to_thread.run_sync(worktrees.remove, top, self.plan.selection.checkouts[-1])
+            except (Refusal, OSError) as error:
+                reason = str(error)
+            else:
+                await self._records.note_worktree(top, f"its worktree held no work to keep: {account}", is_gone=True)
+                return
+        await self._records.note_worktree(top, f"its worktree is kept, in {top}: {reason}", is_gone=False)
 
     async def _perform(self, files: TaskFiles) -> Ending:
         await trio.sleep(min(max(self.progress.not_before - time.time(), 0), LONGEST_PAUSE))  # the clock may go back

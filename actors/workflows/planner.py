@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ from protocol.mcp import DescribeTools
 from protocol.messages import Refusal
 from protocol.policy import Policy
 from protocol.resolver import PLACE_VARIABLES, Resolved, Selection
-from protocol.sessions import Granted, Launch
+from protocol.sessions import Granted, Launch, MakeRoomForWorktree
 
 _NATIVE = {it.name: it for it in tools.KINDS}
 
@@ -95,9 +96,15 @@ class Planner:
         plan = await self._plan(wanted)
         if not wanted.worktree:
             return plan
+        await self._router.call(MakeRoomForWorktree())
         made = await trio.to_thread.run_sync(worktrees.make, self._home, wanted.selection.workspace, id)
         selection = replace(wanted.selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
-        return replace(await self._plan(wanted._replace(selection=selection)), worktree=made.top)
+        try:
+            return replace(await self._plan(wanted._replace(selection=selection)), worktree=made.top)
+        except Refusal:  # no record will name the worktree, so nothing would ever prune it
+            with suppress(Refusal, OSError):
+                await trio.to_thread.run_sync(worktrees.remove, made.top, made.checkout)
+            raise
 
     async def _plan(self, wanted: Wanted) -> Plan:
         starter, selection, sandbox = wanted.starter, wanted.selection, wanted.wishes.sandbox

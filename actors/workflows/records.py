@@ -129,8 +129,16 @@ class Records:
     async def mark_cancelling(self, id: str) -> None:
         await self._store.execute("UPDATE states SET cancelling = 1 WHERE run = ?", id)
 
-    async def forget_worktree(self, id: str) -> None:
-        await self._store.execute("UPDATE runs SET worktree = NULL WHERE id = ?", id)
+    async def note_worktree(self, top: str, text: str, *, is_gone: bool) -> None:
+        """In the history of the run that has this worktree, if one does."""
+
+        async def save(database: aiosqlite.Connection) -> None:
+            for (id,) in await database.execute_fetchall("SELECT id FROM runs WHERE worktree = ?", (top,)):
+                await _write(database, id, _lines_of([("barry", text)]))
+            if is_gone:
+                await database.execute("UPDATE runs SET worktree = NULL WHERE worktree = ?", (top,))
+
+        await self._store.transaction(save)
 
     async def note(self, id: str, *notes: Note) -> None:
         await self._store.transaction(lambda database: _write(database, id, _lines_of(notes)))

@@ -369,6 +369,11 @@ class Runtime(HomeActor):
     async def worktrees(self, request: runs.ListWorktrees, sender: Sender) -> runs.Worktrees:
         return runs.Worktrees(await self._records.worktrees(), await self._records.workspaces_in_use())
 
+    @handles(runs.NotePrunedWorktree)
+    async def note_pruned(self, request: runs.NotePrunedWorktree, sender: Sender) -> None:
+        text = f"its worktree, {request.top}, was pruned: {request.account}"
+        await self._records.note_worktree(request.top, text, is_gone=request.is_gone)
+
     async def _reachable(self, name: str, sender: Sender) -> str:
         """A retried agent also reaches the runs that its earlier attempts started."""
         if not (session := sender.session):

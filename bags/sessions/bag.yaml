@@ -14,12 +14,13 @@ jobs:
       additionalProperties: false
   disk-retention:
     version: 1
-    description: Remove the worktrees of sessions and runs that have ended. Loose work is committed to each one's branch
+    description: Prune the worktrees of sessions and runs that have ended. Loose work goes to a branch, and ignored files stay
     message: {type: sessions.prune_worktrees}
     input_schema:
       type: object
       properties:
         older_than_days: {type: number, minimum: 0, default: 0}
+        delete_ignored: {type: boolean, default: false}
       additionalProperties: false
 
 schedules:

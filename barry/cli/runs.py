@@ -41,13 +41,14 @@ def show_started(run: Run) -> int:
 
 async def watch(id: str) -> int:
     """The result goes to standard output, and all else to standard error. Ctrl-C cancels the run."""
-    as_json, has_printed, cursor = options.given().json, False, 0
+    as_json, has_printed, has_named_worktree, cursor = options.given().json, False, False, 0
     try:
         while (page := await call_patiently(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
             cursor = page.cursor
             for line in page.lines:
                 is_result = line.source == "stdout" and not as_json
                 has_printed |= is_result
+                has_named_worktree |= line.source == "barry" and str(page.run.worktree) in line.text
                 _print(_live(line), to_stdout=is_result)
     except KeyboardInterrupt:
         notice("Cancelling the run.")
@@ -59,7 +60,7 @@ async def watch(id: str) -> int:
         show_json(as_row(run))
     elif not has_printed and (output := as_row(run)["output"]) not in (None, ""):
         _print(f"{output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)}\n")
-    if run.worktree:
+    if run.worktree and not has_named_worktree:
         notice(f"Its worktree is kept, in {run.worktree}.")
     return 0 if run.status == "succeeded" else FAILED
 

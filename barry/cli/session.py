@@ -210,6 +210,8 @@ async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | N
         raise Refusal(f"this session is a `barry {was.mode}`, which has no conversation to resume.")
     if was.mode == "run":
         raise Refusal("this session is a process of a run, which has no conversation to resume.")
+    if was.worktree and worktrees.is_pruned(was.worktree):
+        raise Refusal(f"this session's worktree was pruned, and only its ignored files remain, in {was.worktree}.")
     if not os.path.isdir(session.workspace):
         raise Refusal(f"this session's workspace, {session.workspace}, is gone.")
     if given.cwd != "." and os.path.realpath(given.cwd) != session.workspace:
