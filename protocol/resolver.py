@@ -60,6 +60,8 @@ class Resolved(Value):
     adapters: dict[str, HarnessSettings]
     ui: str | None
     warnings: list[str]
+    dropped: str = ""
+    """Once a session has opened: the limits that its identity's last session there had, and it lacks."""
 
 
 class Resolve(Request[Resolved], tag="resolver.resolve"):

@@ -29,6 +29,7 @@ from barry.policy.decide import without_withheld
 from barry.secrets.masking import Mask
 from barry.sessions import folders
 from barry.sessions.children import child_launch, child_selection, within_parent
+from barry.sessions.dropped import describe_dropped, origin_of_workspace
 from barry.sessions.journal import entry_for
 from barry.sessions.strays import kill_marked
 from barry.sessions.worktrees import is_pruned
@@ -135,6 +136,10 @@ class Sessions(HomeActor):
         keep_out_of_logs(revealed.values)
         if objection := await Hooks(id, policy, revealed.values).run("session-start"):
             raise Refusal(objection)
+        if not (parent or policy.run):
+            whose = Whose(policy.identity, policy.identity_id)
+            last = await self._records.last_policy(whose, origin_of_workspace(selection))
+            resolved = replace(resolved, dropped=describe_dropped(last, policy))
         await self._records.open(
             *(id, selection, launch, policy),
             resumes=request.resumes,

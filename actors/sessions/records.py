@@ -124,6 +124,15 @@ class Records:
             return Stored(status, parent, token_hash, *decoded)
         return None
 
+    async def last_policy(self, whose: Whose, workspace: str) -> Policy | None:
+        """Of the user's own sessions. A child or a run has further bounds, and a tracked session has none."""
+        rows = await self._store.query(
+            f"""SELECT policy FROM sessions WHERE workspace = ?1 AND {_WHOSE}
+            AND parent IS NULL AND run IS NULL AND mode != 'tracked' ORDER BY rowid DESC LIMIT 1""",
+            *(workspace, *whose),
+        )
+        return msgspec.msgpack.decode(rows[0][0], type=Policy) if rows else None
+
     async def live(self) -> list[str]:
         return [id for (id,) in await self._store.query("SELECT id FROM sessions WHERE status = 'running'")]
 

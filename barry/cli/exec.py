@@ -48,6 +48,8 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
     launch = Launch(harness=commands.HARNESS, mode="exec")
     async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
         warn(keeper.resolved.warnings)
+        if keeper.resolved.dropped:
+            warn([f"this session lacks {keeper.resolved.dropped}."])
         if choice.wanted and not choice.sandboxed:
             warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
         try:

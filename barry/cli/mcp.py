@@ -41,7 +41,8 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
         warn(keeper.resolved.warnings)
         policy, scope = keeper.resolved.policy, "the policy covers only Barry's tools, not the client's own"
-        notice(aligned(summarise(keeper.id, policy, chosen.why, "any MCP client", choice, keeper.sandbox, [scope])))
+        about = (keeper.id, policy, chosen.why, "any MCP client", choice, keeper.sandbox, [scope])
+        notice(aligned(summarise(*about, dropped=keeper.resolved.dropped)))
         if http:
             return await _serve_over_http(keeper)
         status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)

@@ -96,7 +96,8 @@ class Agent:
             )
         harness = f"{launch.harness}, {launch.mode}"
         sandbox, gated = (self._settled.sandbox, self.keeper.sandbox), launch.mode != "guest"
-        about = summarise(self.keeper.id, policy, self._order.why, harness, *sandbox, notices, gated=gated)
+        why, dropped = self._order.why, self.keeper.resolved.dropped
+        about = summarise(self.keeper.id, policy, why, harness, *sandbox, notices, gated=gated, dropped=dropped)
         return about | {"worktree": launch.worktree}
 
     async def run_in_terminal(self, plan: LaunchPlan) -> None:

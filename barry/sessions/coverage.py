@@ -75,6 +75,7 @@ def summarise(
     notices: list[str],
     *,
     gated: bool = True,
+    dropped: str = "",
 ) -> dict[str, Any]:
     """What a session says as it starts. `why` is how its identity was chosen."""
     if any("deniedAccess" in bound.rules for bound in policy.bounds):
@@ -85,6 +86,7 @@ def summarise(
         "harness": harness,
         "traits": list(policy.traits) or "none",
         "bounds": [bound.name for bound in policy.bounds],
+        "dropped": dropped,
         **describe_sandbox(policy, choice, running),
         "note": "; ".join(notices),
     }

@@ -68,6 +68,7 @@ SESSIONS: Migrations = [
         "CREATE INDEX sessions_by_parent ON sessions (parent)",
     ],
     ["ALTER TABLE sessions ADD COLUMN run TEXT"],
+    ["CREATE INDEX sessions_by_workspace ON sessions (workspace)"],
 ]
 
 RUNS: Migrations = [

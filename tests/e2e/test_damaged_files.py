@@ -1,7 +1,10 @@
 """A damaged file fails closed, and `status` and `doctor` name it."""
 
+import re
+
 import pytest
 
+from tests.support.harnesses import Harness
 from tests.support.mcp_session import mcp_session
 from tests.support.tiers import thorough
 from tests.support.world import write
@@ -121,3 +124,25 @@ async def test_a_hook_that_lost_its_text_denies_and_is_named(world):
         assert not (await tools.call("write", path="made", content="fine")).failed
         scripts["check.sh"].write_bytes(b"")
     assert str(scripts["check.sh"]) in problems(world, "doctor")
+
+
+def test_the_summary_says_which_limits_went_since_the_identitys_last_session_there(world, model):
+    def dropped(*arguments, **options):
+        said = world.run("mcp", "--sandbox", "off", *arguments, **options).stderr
+        return [line.split(None, 1)[1] for line in said.splitlines() if line.startswith("dropped ")]
+
+    bag = world.bag("team", "hooks: [{event: before-tool, run: 'true'}]")
+    world.identity("bounds: [no-network]", "other")
+    world.identity("bags: [team]\nbounds: [no-secrets, safe-git, ask-push]")
+    assert dropped() == []
+    assert dropped("--name", "other") == []
+    world.identity("bags: [team]\nbounds: [no-secrets]")
+    assert dropped(cwd=world.bin) == []
+    assert dropped() == ["`ask-push`; `safe-git` (which this identity's last session here had)"]
+    assert dropped() == []
+
+    write(bag / "bag.yaml", "name: team\n")
+    assert "the before-tool hook `true` of `team`" in world.run(*TOUCH).stderr
+    world.identity("")
+    said = Harness("claude-code", world, model).turn(script=["Done."]).stderr
+    assert re.search("^dropped +`no-secrets` ", said, re.MULTILINE)
