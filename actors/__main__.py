@@ -11,6 +11,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import IO
 
 import trio
 
@@ -19,13 +20,17 @@ from actors.runtime.children import Shutdown, StartFailed
 from actors.runtime.process import host_isolated
 from actors.runtime.router import Router
 from actors.runtime.spares import fork_spares
+from barry.builds import record_build, this_build
 from barry.home import Home, write_atomically
-from barry.lifecycle import try_lock
+from barry.lifecycle import stop_orphans, try_lock
 from barry.tokens import new_token
 from barry.upkeep.snapshots import finish_restore
 from barry.wire import listen
+from protocol.messages import first_of
 
 log = logging.getLogger("daemon")
+
+_CHECK_LOCK_SECONDS = 1
 
 
 def main() -> int:
@@ -56,6 +61,7 @@ def run_apart(address: str, home: Home) -> None:
 
 
 def run_daemon(home: Home, *, isolate: bool) -> int:
+    build = this_build()  # before the imports, so that code which changes meanwhile counts as a change
     gc.disable()  # imports make nothing to collect
     for actor in tree.ACTORS.values():
         pkgutil.resolve_name(actor)
@@ -72,21 +78,49 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
             return 0
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
+        record_build(home, build)
+        trio.run(stop_orphans, home)
         finish_restore(home)
         if not home.secret_file.exists():
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:
             try:
                 root = tree.build(home, listener, spares, isolate=isolate)
-                trio.run(until_signalled, partial(root.run, task_status=starter))
+                serve = partial(root.run, task_status=starter)
+                trio.run(until_signalled, partial(while_lock_is_in_place, home, lock, serve))
             except* (StartFailed, Shutdown) as failures:
-                log.error("giving up: %s", failures.exceptions[0])
-                starter.tell(str(failures.exceptions[0]))
+                log.error("giving up: %s", first_of(failures))
+                starter.tell(str(first_of(failures)))
                 sys.exit(1)
             finally:
-                home.bus.unlink(missing_ok=True)
+                if is_in_place(home, lock):  # or the socket may be another daemon's
+                    home.bus.unlink(missing_ok=True)
     log.info("stopped")
     return 0
+
+
+def is_in_place(home: Home, lock: IO[str]) -> bool:
+    try:
+        return os.path.samestat(os.fstat(lock.fileno()), home.daemon_lock.stat())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:  # a disk's passing fault is no reason to end
+        return True
+
+
+async def while_lock_is_in_place(home: Home, lock: IO[str], work: Callable[[], Awaitable[None]]) -> None:
+    """A home that is deleted or moved takes the lock with it, and nothing then keeps a second daemon out."""
+    async with trio.open_nursery() as nursery:
+
+        async def watch() -> None:
+            while is_in_place(home, lock):  # noqa: ASYNC110 (another process removes it)
+                await trio.sleep(_CHECK_LOCK_SECONDS)
+            log.warning("stopping, as %s was deleted or moved", home.daemon_lock)
+            nursery.cancel_scope.cancel()
+
+        nursery.start_soon(watch)
+        await work()
+        nursery.cancel_scope.cancel()
 
 
 class Starter:

@@ -1,22 +1,27 @@
 """Starts and stops a home's daemon, from outside it.
 
-The daemon holds a lock on `daemon.lock` for as long as it lives, and that alone makes it the only one. Commands
-that would start it queue on `start.lock`, so that they don't all pay for a process that loses.
+The daemon holds a lock on `daemon.lock` for as long as it lives, which makes it the only one, unless that file is
+deleted: see `stop_orphans`. Commands that would start it queue on `start.lock`, so that they don't all pay for a
+process that loses.
 """
 
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import IO
 
 import trio
 
+from barry.builds import runs_installed_code
 from barry.client import Client, NotRunning
-from barry.home import SESSION_TOKEN, Home
+from barry.home import INSTALLATION, SESSION_TOKEN, Home
+from barry.wording import counted
 from protocol.messages import Refusal
 
 PYTHON = (sys.executable, "-E", "-P")
@@ -30,6 +35,12 @@ _KEPT_VARIABLES = (
 )
 _START_SECONDS = 60
 _STOP_SECONDS = 20
+_ROOM_TO_START = 1 << 20  # bytes, for each store's log and the daemon's own
+
+
+class _RunsOtherCode(Refusal):
+    def __init__(self) -> None:
+        super().__init__("Barry's code has changed since its daemon started. Run `barry up` outside the session.")
 
 
 def basics_of(environment: Mapping[str, str]) -> dict[str, str]:
@@ -62,23 +73,83 @@ def daemon_pid(home: Home) -> int | None:
     return None
 
 
+def is_isolated(pid: int | None) -> bool:
+    """Read from its command line, which a daemon of any version has."""
+    import psutil  # most commands have no use for it
+
+    with suppress(psutil.Error):
+        return pid is not None and "--isolate" in psutil.Process(pid).cmdline()
+    return False
+
+
+def check_room_to_start(home: Home) -> None:
+    if shutil.disk_usage(home.root).free < _ROOM_TO_START:
+        raise Refusal(f"the disk that holds {home.root} is too full to restart the daemon. Free some space.")
+
+
 async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
+    """To a daemon that runs the installed code. One that runs other code is replaced."""
     try:
-        return await Client.connect(home)
-    except NotRunning:
+        return await _connect_to_installed_code(home)
+    except (NotRunning, _RunsOtherCode):
         if os.environ.get(SESSION_TOKEN):  # the daemon would run on a session's say, as its child
             raise
     home.create()
+    has_started = has_replaced = False
     with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as turn:
         await _lock(turn)
         while True:
-            with suppress(NotRunning):
-                return await Client.connect(home)
-            if daemon_pid(home):  # on its way up, or down
-                await trio.sleep(0.05)
+            try:
+                client = await _connect_to_installed_code(home)
+            except _RunsOtherCode:
+                if has_started and has_replaced:
+                    raise Refusal(
+                        f"a new daemon doesn't run the code in {INSTALLATION}. Install Barry again."
+                    ) from None
+                check_room_to_start(home)
+                isolate, has_replaced = isolate or is_isolated(daemon_pid(home)), True
+                await stop_daemon(home)
+            except NotRunning:
+                if daemon_pid(home):  # on its way up, or down
+                    await trio.sleep(0.05)
+                else:
+                    await _start(home, isolate)
+                    has_started = True
             else:
-                await _start(home, isolate)
+                if has_replaced:
+                    await _report_replacement(client)
+                return client
     raise Refusal(f"the daemon did not start within {_START_SECONDS} s. Its log is {home.daemon_log}.")
+
+
+async def connect_if_running(home: Home) -> Client:
+    """`connect_or_start`, but it raises `NotRunning` where there is no daemon at all."""
+    try:
+        return await _connect_to_installed_code(home)
+    except _RunsOtherCode:
+        return await connect_or_start(home)
+
+
+async def _connect_to_installed_code(home: Home) -> Client:
+    with ExitStack() as stack:
+        client = stack.enter_context(await Client.connect(home))
+        if not runs_installed_code(home, daemon_pid(home)):
+            raise _RunsOtherCode
+        stack.pop_all()
+    return client
+
+
+async def _report_replacement(client: Client) -> None:
+    from protocol.runs import UNFINISHED, ListRuns  # slow to import, and seldom needed
+    from protocol.sessions import ListLiveSessions
+
+    print("Barry's code has changed, so its daemon was restarted.", file=sys.stderr, flush=True)
+    with suppress(Refusal):  # either service may be disabled
+        sessions = len(await client.call(ListLiveSessions()))
+        runs = sum(run.status in UNFINISHED for run in (await client.call(ListRuns(outputs=False))).runs)
+        if sessions or runs:
+            going = f"Still going, under the policy they began with: {counted(sessions, 'session')}"
+            print(f"{going} and {counted(runs, 'run')}. Any call in progress failed.", file=sys.stderr, flush=True)
 
 
 async def _start(home: Home, isolate: bool) -> None:
@@ -103,14 +174,29 @@ async def stop_daemon(home: Home) -> bool:
     """Says whether there was one. It goes by signal, which a daemon of any version, in any state, obeys."""
     refuse_in_a_session("stop Barry")
     if not (pid := daemon_pid(home)):
-        return False
+        return await stop_orphans(home)
+    await _stop_process(pid, lambda: daemon_pid(home) == pid)
+    return True
+
+
+async def stop_orphans(home: Home) -> bool:
+    """Says whether there were any. Left alone, one would fire the schedules of a new home at the same path."""
+    from barry.daemons import find_daemons, is_alive  # most commands have no use for psutil
+
+    orphans = [process for process in find_daemons(home) if process.pid != daemon_pid(home)]
+    for process in orphans:
+        await _stop_process(process.pid, partial(is_alive, process))
+    return bool(orphans)
+
+
+async def _stop_process(pid: int, is_running: Callable[[], bool]) -> None:
     for how in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(pid, how)
         with trio.move_on_after(_STOP_SECONDS):
-            while daemon_pid(home) == pid:  # noqa: ASYNC110 (another process holds it)
+            while is_running():  # noqa: ASYNC110 (it is not a child of this process)
                 await trio.sleep(0.02)
-            return True
+            return
     raise Refusal(f"the daemon, process {pid}, will not stop.")
 
 
@@ -123,4 +209,5 @@ async def daemon_stopped(home: Home) -> AsyncIterator[None]:
             if not await stop_daemon(home):
                 await trio.sleep(0.02)
         place.truncate(0)  # or the last daemon's pid would be taken for a live one's
+        await stop_orphans(home)
         yield

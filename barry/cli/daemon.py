@@ -10,9 +10,9 @@ import trio
 
 from barry.cli import options
 from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
-from barry.client import Client, NotRunning
+from barry.client import NotRunning
 from barry.home import SESSION_TOKEN, Home
-from barry.lifecycle import connect_or_start, daemon_pid, stop_daemon
+from barry.lifecycle import connect_if_running, connect_or_start, daemon_pid, stop_daemon
 from protocol.daemon import FindDamage, GetStatus, Status, SteerService
 from protocol.messages import Refusal
 
@@ -93,7 +93,7 @@ async def status() -> int:
     """
     home, current = Home.from_environment(), None
     try:
-        with await Client.connect(home) as client:
+        with await connect_if_running(home) as client:
             current, problems = await client.call(GetStatus()), []
             with suppress(Refusal):  # only the owner is told
                 problems = await client.call(FindDamage(os.getcwd()))

@@ -12,13 +12,13 @@ from barry.cli.context import confirm
 from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
 from barry.client import Client
 from barry.home import Home
-from barry.lifecycle import connect_or_start, daemon_pid, daemon_stopped, refuse_in_a_session
+from barry.lifecycle import connect_or_start, daemon_pid, daemon_stopped, is_isolated, refuse_in_a_session
 from barry.stores.store import open_store
 from barry.upkeep import snapshots
 from barry.upkeep.inventory import inspect_stores, stores_in
+from barry.upkeep.upgrading import prepare_upgrade
 from barry.wording import counted, in_bytes
 from protocol.audit import ReadAudit
-from protocol.daemon import GetStatus
 from protocol.messages import Refusal
 
 
@@ -35,9 +35,8 @@ async def _home() -> Home:
 @asynccontextmanager
 async def _exclusively(home: Home) -> AsyncIterator[None]:
     """With the daemon stopped. If it was running, it comes back in the same layout."""
-    was_running, isolated = daemon_pid(home), False
-    with suppress(Refusal), await Client.connect(home) as client:
-        isolated = (await client.call(GetStatus())).isolated
+    was_running = daemon_pid(home)
+    isolated = is_isolated(was_running)
     try:
         async with daemon_stopped(home):
             snapshots.finish_restore(home)
@@ -45,6 +44,12 @@ async def _exclusively(home: Home) -> AsyncIterator[None]:
     finally:
         if was_running:
             (await connect_or_start(home, isolate=isolated)).close()
+
+
+async def _bring_audit_up_to_date(home: Home) -> None:
+    """By whichever daemon runs: a new one would migrate the stores before they were copied."""
+    with suppress(Refusal), await Client.connect(home) as client:
+        await client.call(ReadAudit(cursor=1 << 62))
 
 
 def _paths(home: Home) -> list[Path]:
@@ -108,8 +113,7 @@ async def snapshot(note: str) -> None:
       barry db snapshot --note 'before the new bag'
     """
     home = await _home()
-    with suppress(Refusal), await Client.connect(home) as client:
-        await client.call(ReadAudit(cursor=1 << 62))  # which brings the audit's store up to date
+    await _bring_audit_up_to_date(home)
     taken = snapshots.take_snapshot(home, _paths(home), note)
     notice(f"Copied {counted(len(taken.stores), 'store')}, {in_bytes(taken.size)}, to {home.snapshots / taken.id}.")
     if options.given().json:
@@ -172,8 +176,9 @@ async def upgrade() -> int:
         f"This is Barry {importlib.metadata.version('barry-agent')}. For a newer one, run `git pull` and "
         "`pip install .` in its clone, and then `barry upgrade` again."
     )
+    await _bring_audit_up_to_date(home)
+    notice(f"Took snapshot {(await prepare_upgrade(home)).id}.")
     async with _exclusively(home):
-        notice(f"Took snapshot {snapshots.take_snapshot(home, _paths(home), 'before upgrading').id}.")
         for info, migrations in stores_in(home):
             try:
                 if migrations is not None:

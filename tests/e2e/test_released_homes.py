@@ -6,6 +6,7 @@ from contextlib import closing
 
 import httpx
 import pytest
+from packaging.version import Version
 
 from barry.home import SHIPPED_BAGS
 from barry.stores import schemas
@@ -16,7 +17,7 @@ from tests.support.world import eventually
 
 RELEASES = sorted(
     (path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz")),
-    key=lambda version: [*map(int, version.split("."))],
+    key=Version,
 )
 NOT_KEPT = {
     "made anew by each daemon": "run bus vault_socket last_port daemon_lock start_lock sessions logs daemon_log",
