@@ -18,7 +18,7 @@ from tests.support.runs import add_action, ask
 from tests.support.world import eventually, write
 
 SECRET = "hunter2-of-the-database"
-CAREFUL = "{description: Check first, askTools: [query, begin_action], shell: {ask: [touch]}, sandbox: 'off'}"
+CAREFUL = "{description: Check, askTools: [query, begin_action, Write, Edit], shell: {ask: [touch]}, sandbox: 'off'}"
 TOOLS = """
     from barry import tool
 
@@ -155,9 +155,12 @@ def test_claude_codes_prompt_gets_only_a_call_that_it_can_show(world, claude, mo
     welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
     trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
     write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
-    largest = "\n".join([": " + "w" * 998, *[": " + "x" * 24] * 398, "touch first"])
+    largest = "\n".join([*[": " + "x" * 24] * 399, f": {'w' * 985}; touch first"])
+    file = world.workspace / "file"
     model.script = [
         use("Bash", command=largest, description="a\nb\nthe last row", timeout=5000),
+        use("Write", file_path=str(file), content=largest),
+        use("Edit", file_path=str(file), old_string=largest, new_string=largest.replace("first", "later")),
         use("Bash", command=f": {'word ' * 1500}; touch second"),
         "All finished.",
     ]
@@ -168,6 +171,11 @@ def test_claude_codes_prompt_gets_only_a_call_that_it_can_show(world, claude, mo
         terminal.wait_for(shown)
     assert "cannot be shown" not in terminal.screen()
     eventually(lambda: terminal.enter() or (world.workspace / "first").exists())
+    for question, end in (("Do you want to create", "first"), ("Do you want to make this edit", "later")):
+        terminal.wait_for(question)
+        assert f"touch{end}" in re.sub(r"[\s+]", "", terminal.screen().rpartition("www")[2])
+        assert "cannot be shown" not in terminal.screen()
+        eventually(lambda end=end: (file.exists() and file.read_text().endswith(end)) or terminal.enter())
 
     waiting = the_waiting_call(world)
     terminal.wait_for(f"barry approve {waiting.id}")
