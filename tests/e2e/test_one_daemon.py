@@ -168,6 +168,9 @@ for room in 0 200K 3M; do
     rm "$BARRY_HOME/filler"
     state > "after-$room"
 done
+rm "$BARRY_HOME/run/daemon.build"  # so that the daemon counts as an earlier version's
+cat /dev/zero > "$BARRY_HOME/filler" || "$0" status 2> said-status || rm "$BARRY_HOME/filler"
+state > after-status
 "$0" upgrade
 "$0" store list --json > upgraded
 """
@@ -206,5 +209,7 @@ def test_an_upgrade_on_a_full_disk_changes_nothing(world):
         assert "nothing was upgraded or stopped" in (world.workspace / f"said-{room}").read_text()
         assert not (world.workspace / f"upgraded-{room}").exists()
     assert "b.db can't be migrated" in (world.workspace / "said-3M").read_text()
+    assert "too full to restart the daemon" in (world.workspace / "said-status").read_text()
+    assert lines_in(world.workspace / "after-status") == before
     versions = {it["name"]: it["version"] for it in json.loads((world.workspace / "upgraded").read_text())}
     assert (versions["notes/a"], versions["notes/b"]) == (2, 2)
