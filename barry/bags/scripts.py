@@ -14,7 +14,13 @@ from protocol.policy import HookEvent
 _LARGEST_SCRIPT = 1 << 20
 _INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|node|ruby|perl")
 _SCRIPT_SUFFIXES = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
-_PREAMBLE_LINE = re.compile(rb"\s*(#.*|//.*|set( +[-+]?\w*)*)?\s*")
+_PREPARING_LINE = re.compile(
+    rb"""|\#.*|//.*
+    | set(\ [-+\w\ ]*)?
+    | (export\ )?\w+=(\$\([^()]*\) | "[^"]*" | '[^']*' | [\w$/.-]*)""",
+    re.VERBOSE,
+)
+_SHELL_FUNCTION_START = re.compile(rb"\w+ ?\(\) ?\{")
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign)
 
 
@@ -58,7 +64,15 @@ def _ends_before_any_check(script: Path, data: bytes) -> bool:
         with suppress(SyntaxError, ValueError, RecursionError):  # Python then fails by itself, which denies
             return all(map(_only_prepares, ast.parse(data).body))
         return False
-    return all(map(_PREAMBLE_LINE.fullmatch, data.splitlines()))
+    in_function = False
+    for line in map(bytes.rstrip, data.splitlines()):
+        if in_function:
+            in_function = line.lstrip() != b"}"
+        elif _SHELL_FUNCTION_START.fullmatch(line):
+            in_function = True
+        elif not _PREPARING_LINE.fullmatch(line.lstrip()):
+            return False
+    return not in_function  # a function that is never closed is a syntax error, which denies
 
 
 def _only_prepares(statement: ast.stmt) -> bool:
