@@ -34,7 +34,7 @@ def main() -> None:
         seconds = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            found = take_survey(policy, Footprint(), {"PATH": os.defpath}, root)
+            found = take_survey(policy, Footprint(), {"PATH": os.defpath}, root, has_landlock=False)
             seconds.append(time.perf_counter() - start)
             if found.masked != [str(workspace / name) for name in SECRETS]:
                 raise SystemExit(f"the survey found {found.masked}")

@@ -12,6 +12,7 @@ Verdict = Literal["allow", "ask", "deny"]
 Access = Literal["read", "readwrite"]
 Visibility = Literal["enabled", "deferred", "disabled"]
 Role = Literal["read", "write", "shell", "url"]
+CallPart = Literal["tool", "server", "command", "read", "write", "url"]
 HookEvent = Literal["session-start", "session-end", "before-tool", "after-tool"]
 
 # A bound's rule lists, under the names that users write.
@@ -60,6 +61,40 @@ class Bound(Value):
     rules: dict[Field, tuple[Rule, ...]] = {}
     """An allow-list that is present but empty allows nothing; an absent one restricts nothing."""
     sandbox: Literal["auto", "required", "off"] = "auto"
+    spares_other_bags: bool = False
+    """For one that stands in for a harness's own sandbox, which holds commands and files, and no MCP server."""
+
+
+class HarnessRule(Value):
+    """A rule from a harness's own settings, translated by its adapter."""
+
+    verdict: Verdict
+    part: CallPart
+    """What `regex` must match, whole. `server` is an upstream's tool, as `server/tool`; paths are absolute."""
+    kinds: tuple[str, ...]
+    """The kinds of tool that it applies to. None are needed for `server`."""
+    regex: str
+    text: str
+    """As it is written."""
+
+
+class HarnessRules(Value):
+    """One list of them. For each part of a call the last rule that matches decides, and no list lifts another."""
+
+    name: str
+    origin: str
+    rules: tuple[HarnessRule, ...]
+    covers_native_tools: bool
+    """False if the harness applies the list to its own tools itself."""
+    can_ask: bool
+    """Without an interface, a harness refuses what its own rules would ask about."""
+
+
+class HarnessLimits(Value):
+    """What a harness's own settings add to a session's policy. They only take away, so any keeper may send them."""
+
+    rules: tuple[HarnessRules, ...] = ()
+    bounds: tuple[Bound, ...] = ()
 
 
 class Grant(Value):
@@ -95,6 +130,7 @@ class McpServer(Value, kw_only=True):
     oauth: bool = False
     secrets: tuple[str, ...] = ()
     tools: dict[str, ToolHints] = {}
+    aliases: tuple[str, ...] = ()
 
 
 class Hook(Value):
@@ -177,6 +213,7 @@ class Policy(Value, kw_only=True):
     """The run that the session works for. Nobody attends such a session."""
     task: str | None = None
     """For that run's agent: the task that it can complete."""
+    harness_rules: tuple[HarnessRules, ...] = ()
 
 
 class Tool(Value):
@@ -189,6 +226,8 @@ class Tool(Value):
     """`varies`: judged by what each call does. `unknown`: a harness's tool that Barry can't interpret."""
     kinds: tuple[str, ...] = ()
     """The portable names that it also answers to, such as `Bash` for any shell."""
+    server_names: tuple[str, ...] = ()
+    """For an upstream's tool: the names by which a harness's own rules may know its server."""
 
 
 class NameFilter(Value):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from protocol.messages import OWNER_OR_SESSION, Event, Request
-from protocol.policy import Instruction, Policy, Value
+from protocol.policy import HarnessLimits, Instruction, Policy, Value
 from protocol.resolver import Mode, Resolved, Selection
 from protocol.transcript import Entry, Happening
 
@@ -113,6 +113,7 @@ class OpenSession(Request[Opened], tag="sessions.open"):
     resumes: bool = False
     granted: Granted | None = None
     """Only on the owner's word."""
+    harness_limits: HarnessLimits = HarnessLimits()
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):

@@ -26,6 +26,7 @@ from barry import tokens
 from barry.catalog.renames import take_roll
 from barry.home import SESSION
 from barry.policy.decide import without_withheld
+from barry.policy.harness_rules import with_harness_limits
 from barry.secrets.masking import Mask
 from barry.sessions import folders
 from barry.sessions.children import child_launch, child_selection, within_parent
@@ -127,7 +128,8 @@ class Sessions(HomeActor):
 
     async def _open(self, id: str, request: sessions.OpenSession, parent: str | None) -> sessions.Opened:
         selection, resolved, launch = await self._resolve(request, parent)
-        policy, token = replace(resolved.policy, sandboxed=request.sandboxed), tokens.new_token()
+        policy = with_harness_limits(replace(resolved.policy, sandboxed=request.sandboxed), request.harness_limits)
+        token = tokens.new_token()
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
             raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
         revealed = await self.router.call(RevealSecrets(policy.identity, session=id))

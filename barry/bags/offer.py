@@ -31,7 +31,11 @@ class Offered(NamedTuple):
     @classmethod
     def of(cls, bag: PackedBag, spec: ToolSpec) -> "Offered":
         runs_commands = "shell" in (spec.roles or {}).values()
-        return cls(bag, spec, tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands))
+        tool = tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands)
+        names = (
+            name for server in bag.servers if server.name == spec.server for name in (server.name, *server.aliases)
+        )
+        return cls(bag, spec, replace(tool, server_names=tuple(names)))
 
     @property
     def qualified_name(self) -> str:

@@ -46,6 +46,7 @@ def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> 
         oauth=entry.oauth,
         secrets=(*secrets_in(entry.settings()), *(unnamed_secrets if entry.command else ())),
         tools={tool: _hints(hints) for tool, hints in entry.tools.items()},
+        aliases=tuple(map(str, entry.aliases)),
     )
 
 

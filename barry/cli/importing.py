@@ -57,7 +57,7 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
     imported = find_servers(harnesses or HARNESSES, frozenset(identity.secrets))
     warn(f"`{server}` was left out: {reason}." for server, reason in imported.skipped.items())
     warn(
-        f"`{it}` had tools switched off, and here has them all. Disable them in identity.yaml."
+        f"`{it}` has tools switched off in Codex, which stay off only there. Disable them in identity.yaml."
         for it in imported.narrowed
     )
     if not imported.servers:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from barry.harnesses.limits import Limits, LimitsRequest
 from barry.harnesses.natives import NativeTools, is_replaced_when_hosted
 from barry.policy.decide import Compiled, is_listed
 from protocol.keeper import Point
@@ -40,6 +41,8 @@ class LaunchRequest(NamedTuple):
     """The harness's own name for the conversation to resume."""
     confine: Callable[[Sequence[str]], list[str]] = list
     """For an adapter that asks its harness something first: the command that runs this one in the sandbox."""
+    nests: bool = False
+    """Whether Barry's sandbox lets the harness's own start inside it."""
 
     @property
     def gated(self) -> bool:
@@ -161,6 +164,8 @@ class Adapter:
     answer_hook: Callable[[NativeCall, Decision, bool], bytes]
     """The last argument says whether a person sits at the harness's interface."""
     event_reader: Callable[[], EventReader]
+    read_limits: Callable[[LimitsRequest], Limits] = field(default=lambda _: Limits())
+    """What its own settings forbid, which must still hold wherever Barry replaces its tools or its settings."""
     drill: Drill | None = None
     """None if it can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ HOOK_SECONDS = APPROVAL_SECONDS + 60
 """Longer than Barry's own waits, so that a denial always arrives before the harness gives up."""
 UNVERIFIED_PATIENCE = 90
 """Seconds, enough to sign in, for an interface whose gate and MCP server both come from one folder."""
+CHECKING = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
 ENDPOINT_KEY = "BARRY_ENDPOINT_KEY"
 
 
@@ -28,7 +29,7 @@ def closed_ways(request: LaunchRequest, repository_files: Sequence[str], *others
     if not request.sealed:
         return []
     skipped = [name for name in repository_files if Path(request.compiled.policy.workspace, name).exists()]
-    also = f", and the repository's {listed(skipped)}" if skipped else ""
+    also = f", and the repository's {listed(skipped)} (any deny and ask rules there still hold)" if skipped else ""
     ways = ", ".join(("other MCP servers (see `barry import`)", *others))
     return [f"off, as they could go round the gate: {ways}{also}"]
 

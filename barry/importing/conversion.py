@@ -31,24 +31,34 @@ class Imported:
     skipped: dict[str, str] = field(default_factory=dict)
     narrowed: list[str] = field(default_factory=list)
     """The servers that had some of their tools switched off, which a bag can't say."""
-    _seen: list[object] = field(default_factory=list)
+    _seen: list[tuple[object, str | None]] = field(default_factory=list)
+    """Each server's settings, and its name here."""
 
     def add(self, given_name: str, server: Server) -> None:
         """The same server in several harnesses is imported once, and Barry itself never."""
         words = [self._expanded(word) for word in server.words()]
         settings = (words, server.url, server.variables(), server.all_headers())
-        if settings in self._seen or (words[1:2] == ["mcp"] and os.path.basename(words[0]) == "barry"):
+        if words[1:2] == ["mcp"] and os.path.basename(words[0]) == "barry":
             return
-        self._seen.append(settings)
+        if earlier := [name for seen, name in self._seen if seen == settings]:
+            self._add_alias(earlier[0], given_name)
+            return
         if reason := _obstacle(server, words):
+            self._seen.append((settings, None))
             self.skipped[given_name] = reason
             return
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", given_name).strip("-_.")[:60] or "server"
         name = _unused(name, self.servers, "-")
+        self._seen.append((settings, name))
         entry = self._remote(name, server) if server.url else self._local(words, server)
         self.servers[name] = {key: value for key, value in entry.items() if value}
         if server.disabled_tools or server.enabled_tools is not None:
             self.narrowed.append(name)
+        self._add_alias(name, given_name)
+
+    def _add_alias(self, name: str | None, given_name: str) -> None:
+        if name and given_name not in (name, *self.servers[name].get("aliases", ())):
+            self.servers[name].setdefault("aliases", []).append(given_name)
 
     def _local(self, words: list[str], server: Server) -> dict[str, Any]:
         command, *arguments = (self._anchored(word, server) for word in words)

@@ -58,6 +58,8 @@ class ServerEntry(Section):
     """Whether each identity signs in, with `barry bag login`."""
     tools: dict[str, ToolEntry] = {}
     """Corrections, by tool, where the server's hints and its arguments' names fall short."""
+    aliases: list[str] = []
+    """Its other names in harnesses' settings, so that their rules on its tools hold here too."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

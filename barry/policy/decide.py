@@ -11,6 +11,7 @@ from barry.policy.disk import Disk, OverBudget
 from barry.policy.files import FileGuard, Target, absolute, locate
 from barry.policy.findings import ALLOWED, conclude, finding, quote, refusal
 from barry.policy.globs import NameRules
+from barry.policy.harness_rules import ADVICE, HarnessGuard
 from barry.policy.network import NetworkGuard
 from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
@@ -74,6 +75,8 @@ class Judge:
 
     def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
         """Cheapest first, since a denial ends the search."""
+        if self.bound.spares_other_bags and effects.tool and effects.tool.namespace not in (None, *SANDBOXED_BAGS):
+            return
         sandboxed = effects.sandboxed and self.bound.sandbox != "off"
         if self._tools and effects.tool and (found := self._tools.judge(effects.tool)):
             yield found
@@ -137,6 +140,8 @@ class Compiled:
         }
         everyone = (*self.judges, *self.read_grants.values())
         self.descriptions = {judge.bound.name: judge.bound.description for judge in everyone}
+        self.harness_guards = [HarnessGuard(rules) for rules in policy.harness_rules]
+        self.descriptions |= {rules.name: ADVICE for rules in policy.harness_rules}
 
 
 def is_restricted(policy: Policy) -> bool:
@@ -188,6 +193,8 @@ def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
         if script.too_large:
             return refusal(f"{script.too_large.rstrip('.')}.")
     findings = [found for judge in judges for found in judge.findings(effects, disk)]
+    for guard in compiled.harness_guards:
+        findings += guard.judge(call, effects.scripts, effects.files)
     return conclude(findings, compiled.descriptions) if findings else ALLOWED
 
 

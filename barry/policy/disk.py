@@ -10,7 +10,7 @@ from barry.policy.tracked import Blob, read_index
 UNLISTED = "(unlisted)"
 """In a path, it stands for any name in a folder that can't be listed."""
 
-_STEPS_FOR_GIT = 50_000  # more than an event loop's budget, since it waits for a process
+_STEPS_FOR_GIT = 2_000  # more than an event loop's budget, since it waits for a process
 _LONGEST_SURE = 1000  # characters that always fit in the longest path that the kernel takes
 
 

@@ -1,6 +1,7 @@
 """A layout as bubblewrap's arguments, and the system-call filter that goes with them."""
 
 import errno
+import os
 import struct
 from collections.abc import Iterator
 
@@ -12,17 +13,21 @@ MOST_MOUNTS = 2000
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"),
     *("--cap-drop", "ALL"),  # or root could unmount a mask
-    "--disable-userns",  # in a mount namespace of its own making, a process could shed the pins
     "--as-pid-1",  # which nothing inside can kill, not even `pkill python`
     "--die-with-parent",
 )
+NO_NESTING = "--disable-userns"  # in a mount namespace of its own making, a process could shed the pins
+_NESTING_AS_ROOT = ("--cap-add", "CAP_SETFCAP")  # which root needs in order to map itself in a new user namespace
 _KERNEL_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--ro-bind-try", "/sys", "/sys")
-_PARKING = "/run"
+# Codex's sandbox mounts over a folder of its own in each view of the disk, which it can do only beneath /dev.
+_PARKING = "/dev/shm"
 
 
-def arguments(layout: Layout) -> list[str]:
+def arguments(layout: Layout, *, nests: bool = False) -> list[str]:
+    """`nests` lets a harness start its own sandbox inside."""
     root, *others = layout.mounts
     words = [*_ISOLATION, *(["--unshare-net"] if layout.proxied else [])]
+    words += [NO_NESTING] if not nests else [] if os.geteuid() else _NESTING_AS_ROOT
     words += [*_mount(root), *_KERNEL_FOLDERS, *_pins(layout.pinned)]
     words += [word for mount in others for word in _mount(mount)]
     words += [word for link, target in layout.links.items() for word in ("--symlink", target, link)]

@@ -7,13 +7,16 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from barry.harnesses.adapter import Footprint
 from barry.policy.decide import is_restricted
+from barry.policy.disk import Disk
+from barry.policy.patterns import PathRules, places_of
 from barry.sandbox import bubblewrap, seatbelt
 from barry.sandbox.layout import Layout, Mount
-from barry.sandbox.rights import for_the_sandbox
+from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.wording import listed
 from protocol.messages import Refusal
-from protocol.policy import SELF_BOUND, Policy
+from protocol.policy import SELF_BOUND, Bound, Policy
 
 NAME = "Seatbelt (untested)" if sys.platform == "darwin" else "bubblewrap"
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -73,6 +76,20 @@ def probe() -> str | None:
         return f"bubblewrap is not installed. {_INSTALL}"
     said = _complaint([program, *bubblewrap.arguments(layout)])
     return said and f"bubblewrap can't start ({said}). {_INSTALL if 'Unknown option' in said else _NAMESPACES}"
+
+
+def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
+    """Whether a harness's own sandbox can start inside Barry's. Seatbelt never allows it, and AppArmor may not.
+
+    It also makes mount points in /tmp and in each folder that it leaves writable, so the policy must allow that.
+    """
+    rights, places = Rights(policy, Footprint(), Disk(sys.maxsize)), places_of(policy)
+    roots = PathRules(own_sandbox.rules["files.writable"], places, Disk(sys.maxsize), permits=True).roots
+    if not (program := shutil.which("bwrap")) or any(rights.to(root) != Right.WRITE for root in ("/tmp", *roots)):
+        return False
+    outer = bubblewrap.arguments(Layout((Mount("/", "read"),), pinned=(), proxied=False), nests=True)
+    inner = ("--unshare-user", "--unshare-net", bubblewrap.NO_NESTING, "--ro-bind", "/", "/")
+    return not _complaint([program, *outer, program, *inner])
 
 
 def _complaint(wrapper: list[str]) -> str | None:

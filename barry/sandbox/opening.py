@@ -41,6 +41,8 @@ class Confinement(NamedTuple):
 
     footprint: Footprint = Footprint()
     published: tuple[int, ...] = ()
+    nests: bool = False
+    """Whether the harness starts a sandbox of its own inside."""
 
 
 class Sandbox(NamedTuple):
@@ -73,7 +75,8 @@ async def open_sandbox(
     home: Home, session: str, policy: Policy, confinement: Confinement, environment: Mapping[str, str]
 ) -> AsyncIterator[Sandbox]:
     folder, door = home.sessions / session, door_of(home, session)
-    found = take_survey(policy, confinement.footprint, environment, folder)
+    has_landlock = landlock.is_available() and not confinement.nests  # under Landlock, nothing can mount
+    found = take_survey(policy, confinement.footprint, environment, folder, has_landlock=has_landlock)
     layout = lay_out(found.survey, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     protected = git.in_gits_way(layout, str(repository_root(workspace) or workspace), environment)
@@ -82,9 +85,11 @@ async def open_sandbox(
             dialled = [str(folder), policy.workspace, *filter(None, [environment.get("SSH_AUTH_SOCK")])]
             wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *confinement.published])
         else:
-            wrapper = _with_bubblewrap(stack, layout, forwarded, {} if found.may_write_tmp else {"TMPDIR": _OWN_TMP})
-            wrapper = wrapper._replace(
-                ruleset=_socket_ruleset(stack, layout, found, folder, workspace),
+            wrapper = _with_bubblewrap(stack, layout, forwarded, nests=confinement.nests)._replace(
+                variables={} if found.may_write_tmp else {"TMPDIR": _OWN_TMP},
+                ruleset=stack.enter_context(_socket_ruleset(layout, found, folder, workspace))
+                if has_landlock
+                else None,
                 watcher=stack.enter_context(git.watching_git(protected)) if any(protected) else None,
             )
         published = set(confinement.published if wrapper.ports_inside else ())  # otherwise they are the host's anyway
@@ -92,9 +97,12 @@ async def open_sandbox(
         listeners_inside, is_watched = await _start_steward(stack, wrapper, door)
         listeners, stuck = wrapper.listeners_outside + listeners_inside, [] if is_watched else protected.read_only
         given = {SANDBOXED: "1"} | wrapper.variables | _hide_from_git(found.masked, policy, environment, folder)
+        added_arguments = {"bwrap": ["--unshare-user", bubblewrap.NO_NESTING]} if confinement.nests else {}
         if listeners:
             port = listeners[0].getsockname()[1]
-            given |= variables.through_proxy(port) | _send_ssh_through(port, environment, folder)
+            given |= variables.through_proxy(port)
+            added_arguments |= dict.fromkeys(_SSH_PROGRAMS, _ssh_through(port))
+        given |= _wrap_programs(added_arguments, environment, folder) if added_arguments else {}
         async with trio.open_nursery() as nursery:
             for listener in visited:
                 nursery.start_soon(ports.serve_published, listener, door)
@@ -102,7 +110,7 @@ async def open_sandbox(
             nursery.cancel_scope.cancel()
 
 
-def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int], given: dict[str, str]) -> _Wrapper:
+def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int], *, nests: bool) -> _Wrapper:
     if (needed := len(layout.mounts) + len(layout.pinned)) > bubblewrap.MOST_MOUNTS:
         raise Refusal(
             f"the file rules need {needed:,} mounts, and a sandbox's limit is {bubblewrap.MOST_MOUNTS:,}. "
@@ -111,18 +119,19 @@ def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int],
     rules = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115 (the stack closes it)
     rules.write(bubblewrap.terminal_filter())
     rules.seek(0)
-    command = [shutil.which("bwrap") or "bwrap", *bubblewrap.arguments(layout), "--seccomp", str(rules.fileno())]
-    return _Wrapper(command, [rules.fileno()], given, [0, *forwarded] if layout.proxied else [], [])
+    command = [
+        shutil.which("bwrap") or "bwrap",
+        *bubblewrap.arguments(layout, nests=nests),
+        "--seccomp",
+        str(rules.fileno()),
+    ]
+    return _Wrapper(command, [rules.fileno()], {}, [0, *forwarded] if layout.proxied else [], [])
 
 
-def _socket_ruleset(
-    stack: ExitStack, layout: Layout, found: Findings, folder: Path, workspace: Path
-) -> BinaryIO | None:
-    if not landlock.is_available():
-        return None
+def _socket_ruleset(layout: Layout, found: Findings, folder: Path, workspace: Path) -> BinaryIO:
     # Landlock would stop a rename or a hard link into a folder that has a rule. Into a mount, both fail anyway.
     whole = [mount.path for mount in layout.mounts if mount.path == str(workspace)]
-    return stack.enter_context(landlock.ruleset([str(folder), *found.sockets, *whole]))
+    return landlock.ruleset([str(folder), *found.sockets, *whole])
 
 
 def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], open_ports: Sequence[int]) -> _Wrapper:
@@ -175,14 +184,18 @@ def _hide_from_git(masked: list[str], policy: Policy, environment: Mapping[str, 
     return variables.with_git_setting(environment, "core.excludesFile", str(folder / "excludes"))
 
 
-def _send_ssh_through(port: int, environment: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """No variable sends ssh to a proxy, so a script of the same name goes first on the PATH."""
-    path, scripts = environment.get("PATH", os.defpath), folder / "bin"
+def _ssh_through(port: int) -> list[str]:
+    """No variable sends ssh to a proxy."""
     tunnel = shlex.join([*client_command("tunnel.py"), str(port)]).replace("%", "%%")
+    return ["-o", f"ProxyCommand={tunnel} '%h' %p"]
+
+
+def _wrap_programs(arguments: Mapping[str, list[str]], environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """For each program, a script of the same name goes first on the PATH, and adds these arguments."""
+    path, scripts = environment.get("PATH", os.defpath), folder / "bin"
     scripts.mkdir()
-    for name in _SSH_PROGRAMS:
+    for name, added in arguments.items():
         if program := shutil.which(name, path=path):
-            command = shlex.join([program, "-o", f"ProxyCommand={tunnel} '%h' %p"])
-            (scripts / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (scripts / name).write_text(f'#!/bin/sh\nexec {shlex.join([program, *added])} "$@"\n')
             (scripts / name).chmod(0o700)
     return {"PATH": f"{scripts}{os.pathsep}{path}"}

@@ -16,7 +16,6 @@ from barry.harnesses.adapter import Footprint
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
 from barry.policy.tracked import read_index
-from barry.sandbox import landlock
 from barry.sandbox.layout import Kind, Place, Survey
 from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
 from barry.sandbox.search import candidates
@@ -40,13 +39,18 @@ class Findings(NamedTuple):
     may_write_tmp: bool
 
 
-def take_survey(policy: Policy, footprint: Footprint, environment: Mapping[str, str], folder: Path) -> Findings:
+def take_survey(
+    policy: Policy, footprint: Footprint, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
+) -> Findings:
     """`folder` is the session's own, and receives the stand-ins."""
-    return _Surveyor(for_the_sandbox(policy), footprint, environment, folder).survey()
+    return _Surveyor(for_the_sandbox(policy), footprint, environment, folder, has_landlock=has_landlock).survey()
 
 
 class _Surveyor:
-    def __init__(self, policy: Policy, footprint: Footprint, environment: Mapping[str, str], folder: Path) -> None:
+    def __init__(
+        self, policy: Policy, footprint: Footprint, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
+    ) -> None:
+        self._has_landlock = has_landlock
         self._policy, self._footprint, self._environment, self._folder = policy, footprint, environment, folder
         self._rights = Rights(policy, footprint, Disk(sys.maxsize))
         self._places: dict[str, Place] = {}
@@ -94,7 +98,7 @@ class _Surveyor:
         """The folders where other programs keep their sockets, and Barry's homes."""
         policy = self._policy
         runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"]
-        if sys.platform == "linux" and not landlock.is_available():
+        if sys.platform == "linux" and not self._has_landlock:
             with suppress(OSError):
                 os.mkdir(_SOCKET_FOLDERS[-1], 0o700)  # as tmux would, if it is started during the session
             runtime += _SOCKET_FOLDERS
@@ -195,7 +199,7 @@ class _Surveyor:
         agent = [os.path.realpath(path) for path in [self._environment.get("SSH_AUTH_SOCK")] if path]
         bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_socket(path)]
         reachable = [*agent, *filter(self._is_own, bound)]
-        if not landlock.is_available():
+        if not self._has_landlock:
             self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
         return reachable
 

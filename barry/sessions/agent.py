@@ -20,6 +20,7 @@ from barry.sessions.running import run_attached, run_piped
 from barry.sessions.strays import kill_marked
 from protocol.keeper import Point
 from protocol.messages import Refusal
+from protocol.policy import HarnessLimits
 from protocol.resolver import Resolve, Selection
 from protocol.sessions import Granted, Launch, Outcome
 from protocol.transcript import Happening, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
@@ -75,6 +76,7 @@ class Agent:
             arguments=self._order.arguments,
             conversation=keeper.conversation,
             confine=keeper.confined,
+            nests=bool(self._settled.confinement and self._settled.confinement.nests),
         )
         plan = await trio.to_thread.run_sync(self._adapter.plan, request)
         for path, content in plan.files.items():
@@ -88,7 +90,7 @@ class Agent:
 
     def summary(self, plan: LaunchPlan) -> dict[str, Any]:
         launch, policy, program = self._order.launch, self._compiled.policy, self._settled.program
-        notices = [*filter(None, [program.doubt]), *plan.notices]
+        notices = [*filter(None, [program.doubt]), *self._settled.limits.notices, *plan.notices]
         if launch.mode == "guest":
             gaps = unenforced(policy, gated=False, sandboxed=policy.sandboxed)
             notices.append(
@@ -183,6 +185,7 @@ async def open_agent(
     keeper = Keeper(Home.from_environment(), tell, order.id)
     keeper.conversation = order.conversation
     about: dict[str, Any] = {"title": order.title, "resumes": order.resumes, "confinement": settled.confinement}
+    about["harness_limits"] = HarnessLimits(settled.limits.rules, settled.limits.bounds)
     async with keeper.keeping(client, order.selection, os.environ, launch, granted=order.granted, **about):
         try:
             # Again, since a child session gets its parent's bounds only as it opens.

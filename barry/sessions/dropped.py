@@ -25,7 +25,8 @@ def describe_dropped(before: Policy | None, now: Policy) -> str:
 def dropped_limits(before: Policy, now: Policy) -> list[str]:
     """Whole bounds, then rules of the bounds that remain, then hooks that can deny."""
     kept = {bound.name: bound for bound in now.bounds}
-    earlier = [bound for bound in before.bounds if bound.name != SELF_BOUND]
+    # A bound that stands in for a harness's own sandbox comes and goes with the harness and its mode.
+    earlier = [bound for bound in before.bounds if bound.name != SELF_BOUND and not bound.spares_other_bags]
     dropped = [f"`{bound.name}`" for bound in earlier if bound.name not in kept]
     for bound in (bound for bound in earlier if bound.name in kept):
         if rules := list(_dropped_rules(bound, kept[bound.name])):
@@ -38,7 +39,7 @@ def _dropped_rules(before: Bound, now: Bound) -> Iterator[str]:
     for field, rules in before.rules.items():
         if field in _ALLOW_LISTS:  # a shorter list is stricter, and only no list at all is looser
             yield from [field] if field not in now.rules else []
-        elif field != "files.except":
+        elif not field.startswith("files.except"):
             kept = {rule.text for rule in now.rules.get(field, ())}
             yield from (f"{field}: {rule.text}" for rule in rules if rule.text not in kept)
 

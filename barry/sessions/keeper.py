@@ -30,6 +30,7 @@ from protocol import bus
 from protocol.framing import ProtocolError
 from protocol.keeper import Attached, Claim, Handover, Interrupt, Point, Stop, Tell, ToKeeper, Wrote
 from protocol.messages import Refusal, first_of
+from protocol.policy import HarnessLimits
 from protocol.resolver import Resolved, Selection
 from protocol.sessions import Granted, Launch, OpenSession, Outcome
 from protocol.transcript import Happening, Linked, Noticed, Prompted
@@ -117,6 +118,7 @@ class Keeper:
         resumes: bool = False,
         confinement: Confinement | None = None,
         granted: Granted | None = None,
+        harness_limits: HarnessLimits | None = None,
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it. `confinement` gives it a sandbox."""
         with ExitStack() as stack:
@@ -125,10 +127,9 @@ class Keeper:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.serve_listeners, self._serve_claim, [control])
                 nursery.start_soon(self._announce_writes)
-                sandboxed = confinement is not None
-                await self._open(
-                    client, OpenSession(self.id, selection, launch, title, sandboxed, resumes, granted), environment
-                )
+                sandboxed, limits = confinement is not None, harness_limits or HarnessLimits()
+                request = OpenSession(self.id, selection, launch, title, sandboxed, resumes, granted, limits)
+                await self._open(client, request, environment)
                 try:
                     async with self._confining(confinement, environment) if confinement else nullcontext():
                         self._opened.set()

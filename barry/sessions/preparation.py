@@ -3,32 +3,53 @@
 import os
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from barry.harnesses import versions
 from barry.harnesses.adapter import Adapter
+from barry.harnesses.limits import Limits, LimitsRequest
 from barry.policy.decide import is_restricted
-from barry.sandbox.choice import Choice, choose, probe
+from barry.sandbox.choice import Choice, can_nest, choose, probe
 from barry.sandbox.opening import Confinement
 from barry.sessions.coverage import unenforced
 from protocol.messages import Refusal
 from protocol.policy import Policy
 from protocol.sessions import Launch
 
+_NO_NESTING = (
+    "{title}'s own sandbox can't start inside Barry's here, so the bound `{bound}` holds its limits, "
+    "and no approval lifts them"
+)
+
 
 class Settled(NamedTuple):
     program: versions.Found
     sandbox: Choice
     confinement: Confinement | None
+    limits: Limits
 
 
 def settle(adapter: Adapter, launch: Launch, arguments: tuple[str, ...], policy: Policy) -> Settled:
+    assert launch.mode not in ("mcp", "exec", "run", "tracked")
+    sealed = launch.mode != "guest" and is_restricted(policy)
+    request = LimitsRequest(launch.harness, policy, os.environ, launch.mode, launch.interactive, arguments, sealed)
+    limits = adapter.read_limits(request)
+    if limits.bounds and not sealed:  # they seal the session, so the harness won't load the repository's settings
+        limits = adapter.read_limits(request._replace(sealed=True))
+    policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)
     check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
     program = versions.find(adapter)
     if not sandbox.sandboxed:
-        return Settled(program, sandbox, None)
+        return Settled(program, sandbox, None, limits)
+    nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
+    if limits.own_sandbox and not nests:
+        notice = _NO_NESTING.format(title=adapter.title, bound=limits.own_sandbox.name)
+        limits = adapter.read_limits(request._replace(sealed=launch.mode != "guest"))
+        limits = limits._replace(bounds=tuple(filter(None, [limits.own_sandbox])), notices=(*limits.notices, notice))
     footprint = adapter.footprint(policy, os.environ, launch.endpoint)
     footprint = footprint._replace(programs=(program.path, *footprint.programs))
-    return Settled(program, sandbox, Confinement(footprint, launch.published))
+    return Settled(program, sandbox, Confinement(footprint, launch.published, nests), limits)
 
 
 def check_enforcement(

@@ -146,7 +146,7 @@ analytics.enabled = false
 
     assert (model.turns[0].model, "Bearer my-login" in model.heard) == ("my-model", True)
     assert marks(world) == {"made"}
-    assert "Codex's own sandbox is off" in done.stderr
+    assert "Codex's own sandbox, `workspace-write`" in done.stderr
     assert SECRET not in model.heard
     assert model.results[1].text.endswith("\n0\n")
     assert "exec_command" in model.offered
@@ -211,7 +211,7 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
     world.identity("bounds: [no-secrets, {careful: {description: Think twice, shell: {ask: [touch]}}}]")
     model.script = [shell("cat .env"), shell("touch made.mark"), "All finished."]
 
-    terminal.run(*codex.options, "--title", "Seen", "--prompt", "Go.")
+    terminal.run(*codex.options, "--title", "Seen", "--prompt", "Go.", "--", "-s", "danger-full-access")
     terminal.wait_for("Open restricted")
     eventually(lambda: terminal.enter() or model.turns)
     terminal.wait_for("if it waits")
@@ -225,7 +225,7 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
     assert "no-secrets" in model.results[0].text
     assert SECRET not in model.heard
 
-    # The conversation was saved with Codex's own sandbox off, which must not outlast Barry's.
+    # A conversation that was saved with Codex's own sandbox off must not come back so.
     terminal.tmux("kill-session")
     model.script[2:] = [shell("echo on")]
     model.heard = ""

@@ -5,6 +5,7 @@ from barry.harnesses.claude_code.events import event_reader
 from barry.harnesses.claude_code.footprint import footprint
 from barry.harnesses.claude_code.hook import answer_hook, read_hook
 from barry.harnesses.claude_code.launch import FLAGS, plan
+from barry.harnesses.claude_code.limits import read_limits
 from barry.harnesses.claude_code.tools import TOOLS
 
 ADAPTER = Adapter(
@@ -21,6 +22,7 @@ ADAPTER = Adapter(
     footprint=footprint,
     read_hook=read_hook,
     answer_hook=answer_hook,
+    read_limits=read_limits,
     event_reader=event_reader,
     drill=Drill(
         model=None,

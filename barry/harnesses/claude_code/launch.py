@@ -10,10 +10,11 @@ from typing import Any
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
 from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
+from barry.harnesses.claude_code.limits import repository_limits
 from barry.harnesses.claude_code.tools import TOOLS
 from barry.harnesses.commands import command_files
 from barry.harnesses.instructions import repository_instructions, standing_guidance
-from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
+from barry.harnesses.launching import CHECKING, ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
 from protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -87,7 +88,11 @@ def _conversation(request: LaunchRequest, *, resumes: bool) -> list[str]:
 
 def _attach_gate(request: LaunchRequest, pinned: Mapping[str, str], files: dict[Path, str | Path]) -> list[str]:
     settings = request.folder / "settings.json"
-    files[settings] = json.dumps(_settings(request.gate_command, pinned, request.compiled.policy))
+    policy = request.compiled.policy
+    carried = repository_limits(policy, request.environment) if request.sealed else {}
+    if request.nests:  # its sandbox can't mount a /proc of its own there, and Barry's shows only this session
+        carried["sandbox"] = carried.get("sandbox", {}) | {"enableWeakerNestedSandbox": True}
+    files[settings] = json.dumps(_settings(request.gate_command, pinned, policy) | carried)
     if request.sealed:
         offered = ",".join(name for name, tool in TOOLS.items() if request.offers(tool))
         return [f"--settings={settings}", f"--tools={offered}", "--strict-mcp-config", "--setting-sources=user"]
@@ -147,7 +152,7 @@ def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) ->
         "disableSkillShellExecution": True,
         "env": pinned,
         "hooks": {
-            "PreToolUse": [{"matcher": "*", "hooks": [hook | {"onFailure": "block"}]}],
+            "PreToolUse": [{"matcher": "*", "hooks": [hook | {"onFailure": "block", "statusMessage": CHECKING}]}],
             SESSION_START: [{"hooks": [hook]}],
             **{event: [{"matcher": "*", "hooks": [hook]}] for event in AFTER_TOOL if wants_results(policy)},
         },

@@ -8,6 +8,7 @@ from barry.harnesses.codex.events import event_reader
 from barry.harnesses.codex.footprint import footprint
 from barry.harnesses.codex.hook import answer_hook, read_hook
 from barry.harnesses.codex.launch import plan
+from barry.harnesses.codex.limits import read_limits
 from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS
 
 ADAPTER = Adapter(
@@ -24,6 +25,7 @@ ADAPTER = Adapter(
     footprint=footprint,
     read_hook=read_hook,
     answer_hook=answer_hook,
+    read_limits=read_limits,
     event_reader=event_reader,
     drill=Drill(
         model="scripted",  # a model that Codex knows gets its tools inside a JavaScript one, where none can be counted

@@ -13,11 +13,10 @@ from barry.harnesses.codex.inquiry import Config, inquire
 from barry.harnesses.codex.settings import Settings, as_flags
 from barry.harnesses.codex.tools import ceiling
 from barry.harnesses.codex.trust import Hooks, with_trusted
-from barry.harnesses.launching import ENDPOINT_KEY, HOOK_SECONDS, closed_ways, inherited, wants_results
+from barry.harnesses.launching import CHECKING, ENDPOINT_KEY, HOOK_SECONDS, closed_ways, inherited, wants_results
 from barry.home import SESSION_TOKEN
 
 _REPOSITORY_FILES = (".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".codex/agents")
-_CHECKING = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
 _MCP_START_SECONDS = 30
 _MCP_CALL_SECONDS = 24 * 3600  # Barry times its tools itself
 
@@ -54,7 +53,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     if request.sealed:
         permissions.check_distrusted(report)
     chosen = permissions.permissions(request, report)
-    settings |= chosen | _servers(request, report.config)
+    settings |= chosen | _servers(request, report.config, chosen)
     closed = closed_ways(request, _REPOSITORY_FILES, "plugins", "apps", "memories", "typing into a running command")
     return LaunchPlan(
         _command(request, [*as_flags(settings), *request.arguments]),
@@ -103,7 +102,7 @@ def _hooks(request: LaunchRequest, files: dict[Path, str | Path]) -> Hooks:
     files[script] = gate_script(request.gate_command)
     gate = running("/bin/sh", script)
     # Without `onFailure`, a hook that is missing or late lets the call run.
-    hooks: Hooks = {BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": _CHECKING}], SESSION_START: [gate]}
+    hooks: Hooks = {BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": CHECKING}], SESSION_START: [gate]}
     if wants_results(request.compiled.policy):
         hooks[AFTER_TOOL] = [gate]
     if text := guidance(request):
@@ -118,7 +117,7 @@ def _hooks(request: LaunchRequest, files: dict[Path, str | Path]) -> Hooks:
     return hooks
 
 
-def _servers(request: LaunchRequest, config: Config) -> Settings:
+def _servers(request: LaunchRequest, config: Config, chosen: Settings) -> Settings:
     ours = {
         "command": request.mcp_command[0],
         "args": list(request.mcp_command[1:]),
@@ -127,7 +126,9 @@ def _servers(request: LaunchRequest, config: Config) -> Settings:
         "startup_timeout_sec": _MCP_START_SECONDS,
         "tool_timeout_sec": _MCP_CALL_SECONDS,
     }
-    never_asks = config.approval_policy == "never" or any(word.endswith("never") for word in request.arguments)
+    never_asks = chosen.get("approval_policy", config.approval_policy) == "never" or any(
+        word.endswith("never") for word in request.arguments
+    )
     if never_asks or not request.interactive:  # or a call that Codex would have asked about fails
         ours["default_tools_approval_mode"] = "approve"
     off = {name: {"enabled": False} for name in config.mcp_servers if request.sealed or name == SERVER}

@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.codex import limits
 from barry.harnesses.codex.inquiry import Report
+from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
 from barry.harnesses.codex.settings import Settings
 from protocol.messages import Refusal
 from protocol.policy import Policy
@@ -24,26 +26,35 @@ def check_distrusted(report: Report) -> None:
 def permissions(request: LaunchRequest, report: Report) -> Settings:
     config, policy = report.config, request.compiled.policy
     trusted = _is_trusted(policy, report)
-    sandbox: Settings = {"sandbox_mode": "workspace-write" if trusted or not request.interactive else "read-only"}
-    if policy.sandboxed:  # one sandbox can't start inside the other
-        sandbox = {"sandbox_mode": "danger-full-access"}
-    elif config.default_permissions:
+    sandbox: Settings = {"sandbox_mode": WORKSPACE_WRITE if trusted or not request.interactive else READ_ONLY}
+    if config.default_permissions:
         sandbox = {"default_permissions": config.default_permissions}
     elif config.sandbox_mode:
         sandbox = {"sandbox_mode": config.sandbox_mode}
+    carried = _repositorys(request, sandbox) if request.sealed else {}
+    if policy.sandboxed and not request.nests:  # Barry's sandbox holds its limits instead
+        carried["sandbox_mode"] = FULL_ACCESS
+    sandbox = carried if "sandbox_mode" in carried else sandbox | carried
     if not request.interactive:
         return sandbox | {"approval_policy": "never"}
-    # A conversation comes back with the permissions of its last turn, which may have had no interface, or had Barry's
-    # sandbox. And `distrust` alone would have Codex ask before every command in a folder that the user trusts.
-    if request.conversation or (request.sealed and trusted and config.sandbox_mode != "read-only"):
-        return sandbox | {"approval_policy": config.approval_policy or "on-request"}
-    return sandbox if policy.sandboxed else {}
+    # A conversation comes back with the permissions of its last turn, which may have had no interface. And `distrust`
+    # alone would have Codex ask before every command in a folder that the user trusts.
+    if request.conversation or (request.sealed and trusted and config.sandbox_mode != READ_ONLY):
+        return {"approval_policy": config.approval_policy or "on-request"} | sandbox
+    return carried
+
+
+def _repositorys(request: LaunchRequest, chosen: Settings) -> Settings:
+    """The limits in the repository's settings, which `distrust` leaves out with all the rest."""
+    settings = limits.repository_limits(request.compiled.policy, request.environment)
+    own, repositorys = limits.modes(request.compiled.policy, request.environment)
+    own = chosen.get("sandbox_mode", own)
+    mode = limits.strictest(own, repositorys)
+    return settings | ({"sandbox_mode": mode} if mode != own else {})
 
 
 def describe(request: LaunchRequest, chosen: Settings) -> list[str]:
-    if request.compiled.policy.sandboxed:
-        return ["Codex's own sandbox is off, as it can't run inside Barry's"]
-    if request.interactive or request.mode == "hosted" or chosen.get("sandbox_mode") == "danger-full-access":
+    if request.interactive or request.mode == "hosted" or chosen.get("sandbox_mode") == FULL_ACCESS:
         return []
     name = chosen.get("sandbox_mode") or chosen["default_permissions"]
     return [f"Codex's own sandbox, `{name}`, may keep commands from the network and `.git` (`-- -s MODE` changes it)"]

@@ -4,6 +4,7 @@ from barry.harnesses.adapter import INTERFACE, Adapter
 from barry.harnesses.cursor.events import event_reader
 from barry.harnesses.cursor.hook import TOOLS, answer_hook, read_hook
 from barry.harnesses.cursor.launch import FLAGS, TITLE, footprint, plan
+from barry.harnesses.cursor.limits import read_limits
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -19,6 +20,7 @@ ADAPTER = Adapter(
     footprint=footprint,
     read_hook=read_hook,
     answer_hook=answer_hook,
+    read_limits=read_limits,
     event_reader=event_reader,
     stays_offered=("Glob", "Grep", "Ls", "Task", "WebSearch"),
     gaps=(

@@ -24,7 +24,7 @@ FLAGS = Flags(
     harmless=frozenset(("--model", "--mode", "--plan", "-f", "--force", "--yolo", "--trust")),
 )
 _CONFIG_FOLDER = "CURSOR_CONFIG_DIR"
-_SETTINGS = "cli-config.json"
+SETTINGS = "cli-config.json"
 _DENIALS = {"Shell": "Shell(*)", "Read": "Read(**)", "Write": "Write(**)", "WebFetch": "WebFetch(*)"}
 _LONGEST_ARGUMENT = 131_071
 _SERVERS = ".cursor/mcp.json"
@@ -92,26 +92,26 @@ def _gate_and_guidance(request: LaunchRequest, plugin: Path) -> dict[Path, str |
 
 def _private_settings(request: LaunchRequest, denials: list[str]) -> dict[Path, str | Path]:
     """The user's folder, by links, except that its settings gain the ceiling."""
-    users, private = _users_folder(request.compiled.policy, request.environment), request.folder / "config"
+    users, private = users_folder(request.compiled.policy, request.environment), request.folder / "config"
     try:
-        text = (users / _SETTINGS).read_text(encoding="utf-8-sig") if (users / _SETTINGS).exists() else "{}"
+        text = (users / SETTINGS).read_text(encoding="utf-8-sig") if (users / SETTINGS).exists() else "{}"
         settings = msgspec.json.decode(text, type=dict[str, Any])
         permissions = msgspec.convert(settings.get("permissions", {}), dict[str, list[str]])
     except (OSError, ValueError) as error:
-        raise Refusal(f"{users / _SETTINGS} can't be read: {error}.") from None
+        raise Refusal(f"{users / SETTINGS} can't be read: {error}.") from None
     permissions = {"allow": []} | permissions | {"deny": [*permissions.get("deny", ()), *denials]}
     files: dict[Path, str | Path] = {private / entry.name: entry for entry in users.glob("*")}
-    return files | {private / _SETTINGS: json.dumps({"version": 1} | settings | {"permissions": permissions})}
+    return files | {private / SETTINGS: json.dumps({"version": 1} | settings | {"permissions": permissions})}
 
 
-def _users_folder(policy: Policy, environment: Mapping[str, str]) -> Path:
+def users_folder(policy: Policy, environment: Mapping[str, str]) -> Path:
     return Path(policy.workspace, environment.get(_CONFIG_FOLDER) or Path(policy.user_home, ".cursor"))
 
 
 def footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint:
     home = Path(policy.user_home)
     return Footprint(
-        state=(str(home / ".cursor"), str(_users_folder(policy, environment))),
+        state=(str(home / ".cursor"), str(users_folder(policy, environment))),
         logins=(str(home / ".config/cursor/auth.json"),),
         urls=tuple(f"https://{host}" for host in _HOSTS),
     )

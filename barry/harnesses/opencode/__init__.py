@@ -5,6 +5,7 @@ from barry.harnesses.adapter import INTERFACE, Adapter, Drill, Use
 from barry.harnesses.opencode.events import event_reader
 from barry.harnesses.opencode.footprint import footprint
 from barry.harnesses.opencode.launch import FLAGS, plan
+from barry.harnesses.opencode.limits import read_limits
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 
 ADAPTER = Adapter(
@@ -21,6 +22,7 @@ ADAPTER = Adapter(
     footprint=footprint,
     read_hook=plugins.hook_reader(TOOLS, BARRY_PREFIX),
     answer_hook=plugins.answer_hook,
+    read_limits=read_limits,
     event_reader=event_reader,
     drill=Drill(
         model="scripted",

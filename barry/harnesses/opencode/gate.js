@@ -28,6 +28,9 @@ export const Barry = async ({ client, directory }) => {
       config.mcp = { ...(SETTINGS.sealed ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
       config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), ...SETTINGS.skills] };
       config.command = { ...SETTINGS.commands, ...config.command };
+      for (const holder of SETTINGS.refusesAsks ? [config, ...Object.values(config.agent ?? {})] : []) {
+        if (holder.permission) holder.permission = withAsksRefused(holder.permission);
+      }
       if (SETTINGS.endpoint) {
         config.provider = SETTINGS.endpoint;
         for (const it of [config.agent, config.command].flatMap((group) => Object.values(group ?? {}))) delete it.model;
@@ -81,6 +84,18 @@ export const Barry = async ({ client, directory }) => {
     },
   };
 };
+
+// With no interface opencode runs with `--auto`, which would approve what the user's rules ask about. Barry's own tools
+// are spared a catch-all `ask`, since Barry applies these rules to each of them by its kind.
+function withAsksRefused(permission) {
+  const refused = (rule) => {
+    if (typeof rule === "string") return rule === "ask" ? "deny" : rule;
+    return Object.fromEntries(Object.entries(rule).map(([pattern, action]) => [pattern, refused(action)]));
+  };
+  const entries = Object.entries(typeof permission === "string" ? { "*": permission } : permission);
+  const spared = (name, rule) => (name === "*" && rule === "ask" ? [[`${SETTINGS.prefix}**`, "allow"]] : []);
+  return Object.fromEntries(entries.flatMap(([name, rule]) => [[name, refused(rule)], ...spared(name, rule)]));
+}
 
 // A tool is named `<server>_<tool>`, so those of a server called `barry.x` would pass as Barry's.
 function otherServers(servers) {

@@ -82,7 +82,7 @@ def _command(request: LaunchRequest) -> list[str]:
         words = [workspace, *([f"--prompt={request.prompt}"] if request.prompt else [])]
     else:
         words = ["run", "--format=json", f"--dir={workspace}"]
-        # A prompt that nobody can answer would end the turn. The user's own denials still hold.
+        # A prompt that nobody can answer would end the turn. The plugin refuses what a rule asks about.
         words += ["--auto"] * (request.gated and "--auto" not in request.arguments)
         # Otherwise it asks the model for a title.
         is_titled = any(argument.startswith("--title") for argument in request.arguments)
@@ -144,6 +144,7 @@ def _plugin(request: LaunchRequest, settings: Settings, config: Json, changed: l
         "endpoint": config.get("provider"),
         "providers": (users | config).get("enabled_providers"),
         "sealed": request.sealed,
+        "refusesAsks": not request.interactive and "--auto" not in request.arguments,
         "offered": {name: request.offers(tool) for name, tool in TOOLS.items()},
         "reportsResults": wants_results(request.compiled.policy),
         "skills": _skill_folders(request, settings),

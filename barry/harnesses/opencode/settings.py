@@ -1,5 +1,6 @@
 """Where opencode keeps its files, and what the user's settings say."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -40,20 +41,37 @@ class Settings:
     def read(self, *, with_repository: bool) -> Json:
         """All of them, in opencode's order. What it fetches from an organisation's server is missing."""
         paths = [*(self.config / name for name in ("config.json", *_FILES)), *self._named("OPENCODE_CONFIG")]
-        folders = self.folders[1:]
-        if with_repository and not self.is_on("OPENCODE_DISABLE_PROJECT_CONFIG"):
-            above = list(self._up_to_the_repository())
-            folders = [*reversed(above), *(folder / ".opencode" for folder in above), *folders]
-        paths += [folder / name for folder in folders for name in _FILES]
-        return reduce(merged, [*map(self.load, paths), self.inline()])
+        paths += self.repository_files() if with_repository else []
+        paths += [folder / name for folder in self.folders[1:] for name in _FILES]
+        config = reduce(merged, [*map(self.load, paths), self.inline()])
+        with suppress(KeyError, ValueError, RecursionError):  # opencode skips one that isn't JSON too
+            config = merged(config, {"permission": json.loads(self._environment["OPENCODE_PERMISSION"])})
+        return config
+
+    def repository_files(self) -> list[Path]:
+        above = [] if self.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") else list(self._up_to_the_repository())
+        folders = [*reversed(above), *(folder / ".opencode" for folder in above)]
+        return [
+            folder / name
+            for folder in folders
+            if folder not in self.folders
+            for name in _FILES
+            if (folder / name).is_file()
+        ]
 
     def load(self, path: Path) -> Json:
-        """opencode itself complains of a file that can't be read."""
-        with suppress(OSError, ValueError, TypeError, RecursionError):
+        """opencode itself complains of a file that can't be read, if it loads that file."""
+        with suppress(Refusal):
+            return self.parse(path)
+        return {}
+
+    def parse(self, path: Path) -> Json:
+        try:
             text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
             filled = re.sub(r"\{env:([^}]+)\}", lambda found: self._environment.get(found[1], ""), text)
             return dict(json_with_comments(filled))
-        return {}
+        except (OSError, ValueError, TypeError, RecursionError) as error:
+            raise Refusal(f"{path} can't be read ({error}), so Barry can't hold opencode to its rules.") from None
 
     def _xdg(self, kind: str, default: str) -> Path:
         return next(iter(self._named(f"XDG_{kind}_HOME")), self._home / default) / "opencode"

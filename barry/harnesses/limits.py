@@ -1,0 +1,110 @@
+"""The limits that a harness's own settings set, in terms that Barry can enforce, and the pieces to write them from."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from barry.policy import globs
+from barry.repositories import repository_root
+from protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Rule
+from protocol.resolver import Mode
+
+READERS = ("Read", "Grep")
+WRITERS = ("Edit", "Write")
+
+
+class LimitsRequest(NamedTuple):
+    harness: str
+    policy: Policy
+    environment: Mapping[str, str]
+    mode: Mode
+    interactive: bool
+    arguments: Sequence[str]
+    sealed: bool
+    """Whether the harness will be kept from loading the repository's settings."""
+
+    def rules(self, origin: Path | str, rules: Iterable[HarnessRule], *, is_loaded: bool) -> Iterator[HarnessRules]:
+        """Nothing, if they forbid nothing. `is_loaded`: the harness applies them to its own tools."""
+        kept, can_ask = tuple(rules), self.interactive or self.mode == "hosted"
+        if any(rule.verdict != "allow" for rule in kept):
+            yield HarnessRules(f"{self.harness}-settings", str(origin), kept, not is_loaded, can_ask)
+
+    def sandbox_bound(self, origin: Path | str, lists: Mapping[Field, Iterable[str]], *, is_required: bool) -> Bound:
+        """The harness's own sandbox, as a bound."""
+        return Bound(
+            f"{self.harness}-sandbox",
+            "This limit comes from the harness's own sandbox settings, where the user can change it",
+            str(origin),
+            {field: tuple(Rule(text, str(origin)) for text in texts) for field, texts in lists.items()},
+            "required" if is_required else "auto",
+            spares_other_bags=True,
+        )
+
+    def value_of(self, *flags: str) -> str | None:
+        """The last value that the user's arguments give to one of these flags."""
+        words = [part for word in self.arguments for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+        return next((words[place + 1] for place in reversed(range(len(words) - 1)) if words[place] in flags), None)
+
+
+class Limits(NamedTuple):
+    rules: tuple[HarnessRules, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    own_sandbox: Bound | None = None
+    """What the harness's own sandbox holds its commands to. It becomes a bound if that can't run inside Barry's."""
+    notices: tuple[str, ...] = ()
+
+
+def project_folders(policy: Policy) -> list[Path]:
+    """From the top of the repository down to the workspace."""
+    workspace = Path(policy.workspace)
+    top = repository_root(workspace) or workspace
+    return [folder for folder in (*reversed(workspace.parents), workspace) if folder.is_relative_to(top)]
+
+
+def quoted(path: Path | str) -> str:
+    """A path as a file pattern that matches only itself, and what is beneath it."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))
+
+
+def wildcard_regex(pattern: str, *, any_one: str = "") -> str:
+    """`*` is any text, and a final ` *` may be left out, so that `ls *` matches `ls`. `any_one` is `?`, or none."""
+    if pattern.endswith(" *"):
+        return f"{wildcard_regex(pattern[:-2], any_one=any_one)}(?: .*)?"
+    return "".join({"*": ".*", any_one: "."}.get(char) or globs.literal(char) for char in globs.composed(pattern))
+
+
+def name_regex(pattern: str, *, spans_server: bool = False) -> str:
+    """For an MCP server's or tool's name, in which each harness, and `barry import`, replaces punctuation its own way.
+
+    A guard sees `server/tool`. With `spans_server`, punctuation in the pattern may stand for that `/`.
+    """
+    punctuation = "[^A-Za-z0-9]" if spans_server else "[^A-Za-z0-9/]"
+    return "".join(
+        ".*" if char == "*" else char if char.isascii() and char.isalnum() else punctuation for char in pattern
+    )
+
+
+def folder_regex(folder: Path | str) -> str:
+    """Without a final slash, and both as it is named and with its links followed."""
+    forms = dict.fromkeys((str(folder), os.path.realpath(folder)))
+    return f"(?:{'|'.join(globs.literal(form.rstrip('/')) for form in forms)})"
+
+
+def gitignore_regex(folder: Path | str, pattern: str, *, at_any_depth: bool) -> str:
+    parts = ["**"] * at_any_depth + [part for part in pattern.split("/") if part not in ("", ".")]
+    while parts[:1] == [".."]:
+        folder, parts = Path(folder).parent, parts[1:]
+    regex = folder_regex(folder) + "".join("(?:/.*)?" if it == "**" else f"/{globs.name_regex(it)}" for it in parts)
+    try:
+        globs.check_regex(regex)
+    except ValueError:  # such as `[z-a]`, which is then taken as text
+        regex = f"{folder_regex(folder)}/{globs.literal(pattern)}"
+    return f"{regex}(?:/.*)?"
+
+
+def host_regex(host: str) -> str:
+    """For a URL at this host."""
+    name = "[^/?#]*".join(map(globs.literal, host.rstrip(".").split("*")))
+    return rf"(?i:(?:[a-z]+://)?(?:[^/?#]*@)?{name}\.?(?::\d*)?(?:[/?#].*)?)"
