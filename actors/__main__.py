@@ -1,4 +1,4 @@
-"""`python -m actors`: the daemon, or with `--actor` one of its isolated processes."""
+"""`python -m barry.actors`: the daemon, or with `--actor` one of its isolated processes."""
 
 import argparse
 import gc
@@ -15,18 +15,19 @@ from typing import IO
 
 import trio
 
-from actors import logs, memory, tree
-from actors.runtime.children import Shutdown, StartFailed
-from actors.runtime.process import host_isolated
-from actors.runtime.router import Router
-from actors.runtime.spares import fork_spares
-from barry.builds import record_build, this_build
+from barry.actors import tree
+from barry.actors.daemon import logs, memory
+from barry.actors.runtime.children import Shutdown, StartFailed
+from barry.actors.runtime.prefork import prefork
+from barry.actors.runtime.process import host_isolated
+from barry.actors.runtime.router import Router
 from barry.home import Home, write_atomically
-from barry.lifecycle import stop_orphans, try_lock
-from barry.tokens import new_token
-from barry.upkeep.snapshots import finish_restore
-from barry.wire import listen
-from protocol.messages import first_of
+from barry.ipc.wire import listen
+from barry.lifecycle.builds import record_build, this_build
+from barry.lifecycle.daemon import stop_orphans, try_lock
+from barry.maintenance.snapshots import finish_restore
+from barry.protocol.messages import first_of
+from barry.secrets.tokens import new_token
 
 log = logging.getLogger("daemon")
 
@@ -34,7 +35,7 @@ _CHECK_LOCK_SECONDS = 1
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m actors", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m barry.actors", description=__doc__)
     parser.add_argument("--isolate", action="store_true", help="give each service a process of its own")
     parser.add_argument("--detach", action="store_true", help="go into the background")
     parser.add_argument("--actor", choices=tree.ACTORS, help=argparse.SUPPRESS)
@@ -68,8 +69,8 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
     gc.freeze()
     gc.enable()
     # Before anything is opened that they must not hold, such as the lock.
-    spares = fork_spares({address: partial(run_apart, address, home) for address in tree.apart(isolate=isolate)})
-    starter = Starter()
+    spares = prefork({address: partial(run_apart, address, home) for address in tree.apart(isolate=isolate)})
+    starter = StartupPipe()
     home.create()
     logs.log_to_files(home)
     with home.daemon_lock.open("a") as lock:
@@ -123,7 +124,7 @@ async def while_lock_is_in_place(home: Home, lock: IO[str], work: Callable[[], A
         nursery.cancel_scope.cancel()
 
 
-class Starter:
+class StartupPipe:
     """Whoever started the daemon, and reads its standard output until it closes."""
 
     def __init__(self) -> None:

@@ -10,14 +10,14 @@ import aiosqlite
 import msgspec
 import trio
 
-from actors.base import HomeActor
-from actors.runtime.actor import handles
+from barry.actors.base import HomeActor
+from barry.actors.runtime.actor import handles
+from barry.protocol import audit
+from barry.protocol.bus import sendable
+from barry.protocol.messages import Refusal, Sender
 from barry.settings import read_settings
 from barry.stores import chain, schemas, spool
 from barry.stores.store import open_store
-from protocol import audit
-from protocol.bus import sendable
-from protocol.messages import Refusal, Sender
 
 _FOLD_EVERY_SECONDS = 2
 _PRUNE_EVERY_SECONDS = 3600
@@ -51,7 +51,7 @@ class Audit(HomeActor):
         return await self._store.transaction(chain.verify)
 
     @handles(audit.ReadAudit)
-    async def read(self, request: audit.ReadAudit, sender: Sender) -> audit.Page:
+    async def read(self, request: audit.ReadAudit, sender: Sender) -> audit.AuditPage:
         await self._fold()
         [(head, first, last)] = await self._store.query(_EXTENT, request.session, f"{request.session}\U0010ffff")
         filters: dict[str, tuple[object, ...]] = {"id > ? AND id <= ?": (request.cursor, head)}
@@ -74,10 +74,10 @@ class Audit(HomeActor):
         more = count < len(sizes)
         # The last page ends at the head, so that a follower doesn't search the same rows again.
         cursor = sizes[count - 1][0] if more else max(head, request.cursor)
-        return audit.Page([_for_a_page(row, with_call=request.with_calls) for row in rows], cursor, more)
+        return audit.AuditPage([_for_a_page(row, with_call=request.with_calls) for row in rows], cursor, more)
 
     @handles(audit.ReadLatest, concurrently=True)
-    async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.Decided]:
+    async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.AuditEntry]:
         """Each filter has an index, so the cost doesn't grow with the audit."""
         await self._fold()
         where = (
@@ -135,7 +135,7 @@ class Audit(HomeActor):
             await trio.to_thread.run_sync(spool.remove_segments, self.home.spool, finished)
             await self._store.transaction(partial(_forget, spent))
 
-    def _read_spool(self, folded: dict[str, int]) -> dict[str, spool.Reading]:
+    def _read_spool(self, folded: dict[str, int]) -> dict[str, spool.SpoolChunk]:
         return {
             path.name: spool.read_segment(path, folded.get(path.name, 0)) for path in spool.segments(self.home.spool)
         }
@@ -162,14 +162,14 @@ def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
     return record if with_call else msgspec.structs.replace(record, call=None)
 
 
-def _as_decided(row: tuple[Any, ...]) -> audit.Decided:
+def _as_decided(row: tuple[Any, ...]) -> audit.AuditEntry:
     it = _for_a_page(row, with_call=False)
     about = (it.session, it.identity, it.point, it.tool, sendable(it.subject, _LONGEST_SHOWN))
     reason = sendable(it.reason, _LONGEST_SHOWN)
-    return audit.Decided(row[1], audit.timestamp(it.time), *about, it.verdict, reason, it.bounds, it.workspace)
+    return audit.AuditEntry(row[1], audit.timestamp(it.time), *about, it.verdict, reason, it.bounds, it.workspace)
 
 
-async def _insert(readings: dict[str, spool.Reading], database: aiosqlite.Connection) -> None:
+async def _insert(readings: dict[str, spool.SpoolChunk], database: aiosqlite.Connection) -> None:
     records = sorted((record for reading in readings.values() for record in reading.records), key=lambda r: r.time)
     await chain.append(records, database)
     await database.executemany(

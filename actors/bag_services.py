@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import trio
 
-from actors.base import HomeActor
-from actors.library import with_library
-from actors.logs import current_service, keep_out_of_logs
-from actors.runtime.actor import hears
-from actors.runtime.children import Backoff, Child, Ignore, Intensity
-from actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
-from actors.runtime.router import Router
-from actors.runtime.supervisor import Supervisor
+from barry.actors.base import HomeActor, with_library
+from barry.actors.daemon.logs import current_service, keep_out_of_logs
+from barry.actors.runtime.actor import hears
+from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity
+from barry.actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
+from barry.actors.runtime.router import Router
+from barry.actors.runtime.supervisor import Supervisor
 from barry.bags.database import Database
 from barry.bags.programs import script_command, variables_of
 from barry.catalog.library import Library
@@ -23,16 +22,16 @@ from barry.catalog.packing import packed_bag
 from barry.home import Home
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
+from barry.protocol.identities import BagChanged
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import PackedBag
+from barry.protocol.secrets import RevealSecrets
 from barry.secrets.masking import Mask
-from protocol.identities import BagChanged
-from protocol.messages import Refusal
-from protocol.policy import PackedBag
-from protocol.secrets import RevealSecrets
 
 _RESCAN_SECONDS = 10  # for manifests that are edited by hand
 
 
-class Service(NamedTuple):
+class BagService(NamedTuple):
     identity: str
     bag: PackedBag
     run: str
@@ -43,9 +42,9 @@ def new_supervisor() -> Supervisor:
     return Supervisor([], intensity=Intensity(max_restarts=1_000_000, period=1))
 
 
-def wanted_services(library: Library) -> tuple[dict[str, Service], set[str]]:
+def wanted_services(library: Library) -> tuple[dict[str, BagService], set[str]]:
     """Each runs as the first identity that has its bag: `base`, then by name. Also gives the broken identities."""
-    wanted: dict[str, Service] = {}
+    wanted: dict[str, BagService] = {}
     broken = set()
     for name in (BASE, *(found.name for found in library.identities)):
         try:
@@ -54,7 +53,7 @@ def wanted_services(library: Library) -> tuple[dict[str, Service], set[str]]:
                 packed_bag(library, identity, it) for it in library.packed(identity).values() if it.file.services
             ):
                 for service, run in bag.services.items():
-                    wanted.setdefault(f"{bag.name.replace('/', '.')}.{service}", Service(name, bag, run))
+                    wanted.setdefault(f"{bag.name.replace('/', '.')}.{service}", BagService(name, bag, run))
         except ManifestError:
             broken.add(name)
     return wanted, broken
@@ -66,7 +65,7 @@ class BagServices(HomeActor):
     def __init__(self, router: Router, home: Home, supervisor: Supervisor, taken: set[str]) -> None:
         super().__init__(router, home)
         self._supervisor, self._taken = supervisor, taken
-        self._running: dict[str, Service] = {}
+        self._running: dict[str, BagService] = {}
         self._changed = trio.Event()
 
     async def start(self) -> None:
@@ -85,7 +84,7 @@ class BagServices(HomeActor):
             with trio.move_on_after(_RESCAN_SECONDS):
                 await self._changed.wait()
 
-    async def _reconcile(self, wanted: dict[str, Service], broken: set[str]) -> None:
+    async def _reconcile(self, wanted: dict[str, BagService], broken: set[str]) -> None:
         """A file that is saved half-edited stops nothing."""
         for name, service in list(self._running.items()):
             if wanted.get(name) != service and service.identity not in broken:
@@ -97,7 +96,7 @@ class BagServices(HomeActor):
                 Child(name, partial(self._run, name, wanted[name]), backoff=Backoff(first=0.5))
             )
 
-    async def _run(self, name: str, service: Service, *, task_status: trio.TaskStatus[int]) -> None:
+    async def _run(self, name: str, service: BagService, *, task_status: trio.TaskStatus[int]) -> None:
         current_service.set(name)
         if self.home.disabled(name).exists():
             raise Ignore("it is disabled")

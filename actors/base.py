@@ -1,10 +1,16 @@
 """What every one of Barry's actors is given."""
 
-from actors.runtime.actor import Actor, handles
-from actors.runtime.router import Router
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+from barry.actors.runtime.actor import Actor, handles
+from barry.actors.runtime.router import Router
+from barry.catalog.library import Library
 from barry.home import Home
-from protocol.daemon import CheckHealth
-from protocol.messages import Sender
+from barry.protocol.daemon import CheckHealth
+from barry.protocol.messages import Refusal, Sender
 
 
 class HomeActor(Actor):
@@ -19,3 +25,14 @@ class HomeActor(Actor):
     @handles(CheckHealth)
     async def check_health(self, request: CheckHealth, sender: Sender) -> list[str]:
         return self.troubles()
+
+
+T = TypeVar("T")
+
+
+async def with_library(home: Home, work: Callable[[Library], T]) -> T:
+    """In a thread, since a large manifest must not hold up a ruling."""
+    try:
+        return await trio.to_thread.run_sync(lambda: work(Library(home)))
+    except OSError as error:
+        raise Refusal(f"{error.filename or home.root}: {error.strerror}.") from error

@@ -5,15 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from actors.base import HomeActor
-from actors.library import with_library
-from actors.runtime.actor import RequestHandler, handles
+from barry.actors.base import HomeActor, with_library
+from barry.actors.runtime.actor import RequestHandler, handles
 from barry.catalog import changes
 from barry.catalog.choice import choose
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
-from protocol import identities as messages
-from protocol.messages import Refusal, Reply, Request, Sender
+from barry.protocol import identities as messages
+from barry.protocol.messages import Refusal, Reply, Request, Sender
 
 
 def _bag_changed_by(request: object, reply: object) -> str | None:

@@ -11,39 +11,38 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from actors.base import HomeActor
-from actors.library import with_library
-from actors.runtime.actor import handles
-from barry.bags.offer import Offered
+from barry.actors.base import HomeActor, with_library
+from barry.actors.runtime.actor import handles
+from barry.bags.offer import OfferedTool
 from barry.catalog import inspection as inspections
 from barry.catalog.inspection import Inspection
 from barry.catalog.library import Library
 from barry.catalog.outlines import outline_bag
 from barry.catalog.policies import list_definitions, resolve_selection
+from barry.catalog.probes import answer_probes
 from barry.manifests.bounds import BoundTest
 from barry.manifests.identity import BASE
 from barry.manifests.reader import origin_of
-from barry.policy.decide import Compiled, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_patiently
 from barry.policy.files import absolute
 from barry.policy.findings import quote
-from barry.probes import answer_probes
-from protocol import resolver
-from protocol.audit import ReadAudit, Record, timestamp
-from protocol.mcp import Described, DescribeTools, ToolSpec
-from protocol.messages import Refusal, Sender
-from protocol.policy import Decision, PackedBag, Policy
-from protocol.resolver import Probe, Selection
+from barry.protocol import resolver
+from barry.protocol.audit import ReadAudit, Record, timestamp
+from barry.protocol.mcp import Described, DescribeTools, ToolSpec
+from barry.protocol.messages import Refusal, Sender
+from barry.protocol.policy import Decision, PackedBag, Policy
+from barry.protocol.resolver import Probe, Selection
 
 
 class Resolver(HomeActor):
     address = resolver.ADDRESS
 
     @handles(resolver.Resolve, concurrently=True)
-    async def resolve(self, request: resolver.Resolve, sender: Sender) -> resolver.Resolved:
+    async def resolve(self, request: resolver.Resolve, sender: Sender) -> resolver.ResolvedPolicy:
         return await self._resolve(request.selection)
 
     @handles(resolver.ListDefinitions, concurrently=True)
-    async def definitions(self, request: resolver.ListDefinitions, sender: Sender) -> resolver.Definitions:
+    async def definitions(self, request: resolver.ListDefinitions, sender: Sender) -> resolver.DefinitionList:
         return await with_library(self.home, lambda library: list_definitions(library, request.identity))
 
     @handles(resolver.CheckCalls, concurrently=True)
@@ -63,11 +62,11 @@ class Resolver(HomeActor):
         return await with_library(self.home, read)
 
     @handles(resolver.TryCall, concurrently=True)
-    async def try_call(self, request: resolver.TryCall, sender: Sender) -> resolver.Ruling:
+    async def try_call(self, request: resolver.TryCall, sender: Sender) -> resolver.TryResult:
         selection = await with_library(self.home, lambda it: _plain_selection(it, request.identity, request.workspace))
         probe = msgspec.convert({request.kind: request.text}, Probe)
         [decision] = await self._decide((await self._resolve(selection)).policy, [probe])
-        return resolver.Ruling(decision.verdict, decision.reason, decision.bounds)
+        return resolver.TryResult(decision.verdict, decision.reason, decision.bounds)
 
     @handles(resolver.Replay, concurrently=True)
     async def replay(self, request: resolver.Replay, sender: Sender) -> resolver.Replayed:
@@ -83,16 +82,16 @@ class Resolver(HomeActor):
         return resolver.Replayed(len(records), changes, page.cursor if page.more else None)
 
     @handles(resolver.CheckBag, concurrently=True)
-    async def check_bag(self, request: resolver.CheckBag, sender: Sender) -> resolver.Report:
+    async def check_bag(self, request: resolver.CheckBag, sender: Sender) -> resolver.CheckReport:
         found = await with_library(self.home, lambda it: inspections.inspect_bag(it, request.bag, request.selection))
         return await self._report(found)
 
     @handles(resolver.CheckIdentity, concurrently=True)
-    async def check_identity(self, request: resolver.CheckIdentity, sender: Sender) -> resolver.Report:
+    async def check_identity(self, request: resolver.CheckIdentity, sender: Sender) -> resolver.CheckReport:
         found = await with_library(self.home, lambda it: inspections.inspect_identity(it, request.selection))
         return await self._report(found)
 
-    async def _resolve(self, selection: Selection) -> resolver.Resolved:
+    async def _resolve(self, selection: Selection) -> resolver.ResolvedPolicy:
         return await with_library(self.home, lambda library: resolve_selection(library, selection))
 
     @handles(resolver.OutlineBag, concurrently=True)
@@ -107,14 +106,14 @@ class Resolver(HomeActor):
         return await self.router.call(DescribeTools(bag, identity, policy.workspace))
 
     async def _decide(self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False) -> list[Decision]:
-        tools: list[Offered] = []
+        tools: list[OfferedTool] = []
         if any(probe.tool for probe in probes):
             for bag in (bag for bag in policy.bags if bag.has_tools):
                 described = await self._describe(bag, "" if assume_tools else policy.identity, policy)
-                tools += [Offered.of(bag, spec) for spec in described.tools]
+                tools += [OfferedTool.of(bag, spec) for spec in described.tools]
         return await trio.to_thread.run_sync(answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True)
 
-    async def _report(self, found: Inspection) -> resolver.Report:
+    async def _report(self, found: Inspection) -> resolver.CheckReport:
         for bag in found.code:
             servers = {server.name: server for server in bag.servers}
             for problem in (await self._describe(bag, "", found.blank)).problems:
@@ -131,7 +130,7 @@ class Resolver(HomeActor):
                 for test, decision in zip(tests, decisions, strict=True)
                 if decision.verdict != test.expect
             ]
-        return resolver.Report(found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests))
+        return resolver.CheckReport(found.subject, found.problems, found.warnings, sum(len(t) for _, t in found.tests))
 
 
 def _plain_selection(library: Library, identity: str | None, workspace: str | None = None) -> Selection:
@@ -158,7 +157,7 @@ def _failed_test(bound: str, test: BoundTest, decision: Decision) -> str:
 
 
 def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> list[resolver.ChangedVerdict]:
-    compiled = {workspace: Compiled(policy) for workspace, policy in policies.items()}
+    compiled = {workspace: CompiledPolicy(policy) for workspace, policy in policies.items()}
     now = ((it, decide_patiently(compiled[it.workspace], it.call)) for it in records if it.call)
     return [
         resolver.ChangedVerdict(

@@ -8,34 +8,34 @@ from functools import partial
 
 import trio
 
-from actors.logs import current_service
-from actors.memory import free_dead_actors
-from actors.runtime.bus import serve_bus
-from actors.runtime.children import Backoff, Child, Ignore, Intensity, log
-from actors.runtime.link import Vocabulary
-from actors.runtime.process import run_isolated
-from actors.runtime.router import Router
-from actors.runtime.spares import Spare
-from actors.runtime.supervisor import Supervisor
+from barry.actors.daemon.logs import current_service
+from barry.actors.daemon.memory import free_dead_actors
+from barry.actors.runtime.bus import serve_bus
+from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity, log
+from barry.actors.runtime.link import Vocabulary
+from barry.actors.runtime.prefork import PreforkedProcess
+from barry.actors.runtime.process import run_isolated
+from barry.actors.runtime.router import Router
+from barry.actors.runtime.supervisor import Supervisor
 from barry.home import Home
-from barry.lifecycle import PYTHON
-from protocol import vocabulary
-from protocol.secrets import Revoked
+from barry.lifecycle import DAEMON_MODULE, PYTHON
+from barry.protocol import vocabulary
+from barry.protocol.secrets import Revoked
 
 # By name, so that a process that is restarted imports only its own actor.
 ACTORS = {
-    "audit.log": "actors.audit:Audit",
-    "identities.identities": "actors.identities:Identities",
-    "policy.resolver": "actors.resolver:Resolver",
-    "secrets.broker": "actors.secrets:Broker",
-    "sessions.api": "actors.sessions.api:Sessions",
-    "mcp.server": "actors.mcp.server:McpServer",
-    "policy.gate": "actors.gate:Gate",
-    "egress.proxy": "actors.proxy.actor:EgressProxy",
-    "workflows.runtime": "actors.workflows.runtime:Runtime",
-    "schedules.scheduler": "actors.schedules.scheduler:Scheduler",
-    "workers.hub": "actors.workers.hub:Hub",
-    "http.api": "actors.http.server:HttpApi",
+    "audit.log": "barry.actors.audit:Audit",
+    "identities.identities": "barry.actors.identities:Identities",
+    "policy.resolver": "barry.actors.resolver:Resolver",
+    "secrets.broker": "barry.actors.secrets.broker:Broker",
+    "sessions.api": "barry.actors.sessions.api:Sessions",
+    "mcp.server": "barry.actors.enforcement.mcp.server:McpServer",
+    "policy.gate": "barry.actors.enforcement.gate:Gate",
+    "egress.proxy": "barry.actors.enforcement.proxy.actor:EgressProxy",
+    "workflows.runtime": "barry.actors.runs.runtime:Runtime",
+    "schedules.scheduler": "barry.actors.schedules.scheduler:Scheduler",
+    "workers.hub": "barry.actors.workers.hub:Hub",
+    "http.api": "barry.actors.http.server:HttpApi",
 }
 NICENESS = {"egress.proxy": 10}
 """These always have a process of their own, at a lower priority, so that bulk traffic can't delay a ruling."""
@@ -47,25 +47,25 @@ def apart(*, isolate: bool) -> list[str]:
     return [address for address in ACTORS if isolate or address in NICENESS]
 
 
-def build(home: Home, listener: socket.socket, spares: dict[str, Spare], *, isolate: bool) -> Supervisor:
+def build(home: Home, listener: socket.socket, spares: dict[str, PreforkedProcess], *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
     # Imported here, so that an isolated process doesn't wait for them.
-    from actors.authority import Authority
-    from actors.bag_services import BagServices, new_supervisor
-    from actors.control import Control
-    from actors.vault.service import run_vault
+    from barry.actors.bag_services import BagServices, new_supervisor
+    from barry.actors.daemon.authentication import Authenticator
+    from barry.actors.daemon.control import Control
+    from barry.actors.vault.service import run_vault
 
     router, of_bags = Router(), new_supervisor()
     service = partial(as_service, home)
 
     def actor(address: str) -> Child:
-        command = [*PYTHON, "-m", "actors", "--actor", address]
+        command = [*PYTHON, "-m", DAEMON_MODULE, "--actor", address]
         in_process = partial(run_actor, address, router, home)
         isolated = partial(run_isolated, address, command, router, WORDS, spares)
         return service(address, isolated if address in apart(isolate=isolate) else in_process)
 
     async def bus(*, task_status: trio.TaskStatus[None]) -> None:
-        authority = Authority(router, home)
+        authority = Authenticator(router, home)
         with router.subscribed(Revoked.topic, authority):
             await serve_bus(
                 listener, router, WORDS, authority.authenticate, authority.still_holds, task_status=task_status

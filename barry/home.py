@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
-INSTALLATION = Path(__file__).resolve().parent.parent
-SHIPPED_BAGS = INSTALLATION / "bags"
+PACKAGE = Path(__file__).resolve().parent
+INSTALLATION = PACKAGE.parent
+"""The folder that Python imports `barry` from: site-packages, or a clone."""
+SHIPPED_BAGS = (PACKAGE / "shipped_bags").resolve()
 SESSION = "BARRY_SESSION"
 SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"

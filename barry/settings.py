@@ -7,7 +7,7 @@ from msgspec import Meta
 from barry.home import Home
 from barry.manifests import reader
 from barry.manifests.convert import Section, convert, matching, misuse
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _HOST = r"[A-Za-z0-9_.-]+|([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*"
 

@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from barry.bags import offer
-from barry.bags.api import Ruling, ToolError
+from barry.bags.api import CheckResult, ToolError
 from barry.bags.database import Database
 from barry.bags.functions import ROLES_KEY, tools_in
 from barry.bags.host import backend_of, load_tools
@@ -22,10 +22,10 @@ from barry.catalog.packing import packed_bag
 from barry.catalog.registry import Registry
 from barry.home import Home
 from barry.policy.calls import plain_call
-from barry.policy.decide import Compiled, decide_patiently
-from protocol.mcp import ToolSpec
-from protocol.policy import Grant, Policy
-from protocol.resolver import Probe
+from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.protocol.mcp import ToolSpec
+from barry.protocol.policy import Grant, Policy
+from barry.protocol.resolver import Probe
 
 
 class BagTester:
@@ -49,7 +49,7 @@ class BagTester:
         )
         self._module = load_tools(bag.folder / (bag.file.tools or "tools.py"))
         self._context = _Context(
-            Compiled(self._policy), secrets, {it.name: Database.migrated(it) for it in self._bag.stores}
+            CompiledPolicy(self._policy), secrets, {it.name: Database.migrated(it) for it in self._bag.stores}
         )
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
@@ -59,7 +59,7 @@ class BagTester:
         access: Any = "read" if described["annotations"]["readOnlyHint"] else "write"
         spec = ToolSpec(self._bag.namespace, tool, "", access, described["inputSchema"], described["_meta"][ROLES_KEY])
         given = msgspec.to_builtins(arguments, enc_hook=str)
-        call, judged = offer.prepare(offer.Offered.of(self._bag, spec), given, self._policy)
+        call, judged = offer.prepare(offer.OfferedTool.of(self._bag, spec), given, self._policy)
         if (decision := decide_patiently(self._context.compiled, call)).verdict != "allow":
             raise ToolError(decision.reason)
         run = partial(found.function, **found.keywords(judged, self._context))
@@ -72,16 +72,16 @@ class _Context:
     session = "test"
     identity = "base"
 
-    def __init__(self, compiled: Compiled, secrets: Mapping[str, str], stores: Mapping[str, Database]) -> None:
+    def __init__(self, compiled: CompiledPolicy, secrets: Mapping[str, str], stores: Mapping[str, Database]) -> None:
         self.compiled, self.secrets, self.stores = compiled, secrets, stores
         self.workspace = Path(compiled.policy.workspace)
 
-    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+    def check(self, call: Mapping[str, str | Path]) -> CheckResult:
         probe = msgspec.convert({kind: str(text) for kind, text in call.items()}, Probe)
         decision = decide_patiently(self.compiled, msgspec.structs.replace(plain_call(probe), tool=None))
-        return Ruling(decision.verdict == "allow", decision.reason)
+        return CheckResult(decision.verdict == "allow", decision.reason)
 
-    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:
         return list(map(self.check, calls))
 
     def call(self, message: Mapping[str, Any]) -> Any:

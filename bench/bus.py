@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from barry.protocol import bus, gate
+from barry.protocol.framing import encode, frame
 from bench.measure import Contender, Row, Target, duel, expect, timed
 from bench.rig import Rig, program
-from protocol import bus, gate
-from protocol.framing import encode, frame
 
 _CLIENTS, _TURN_SECONDS = 200, 0.3
 _QUESTION = frame(bus.Ask(1, msgspec.Raw(encode(gate.ListWaiting()))))

@@ -13,10 +13,10 @@ import trio
 from playwright.sync_api import sync_playwright
 
 from barry.home import Home
-from barry.lifecycle import connect_or_start, stop_daemon
-from protocol.audit import Record
-from protocol.http import GetBaseUrl
-from protocol.secrets import OfferCode
+from barry.lifecycle.daemon import connect_or_start, stop_daemon
+from barry.protocol.audit import Record
+from barry.protocol.http import GetBaseUrl
+from barry.protocol.secrets import OfferCode
 
 ROWS = 1_000_000
 LOADS = 20

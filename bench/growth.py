@@ -17,13 +17,13 @@ import psutil
 import trio
 
 from barry.catalog.registry import Registry
-from barry.client import Client
+from barry.ipc.client import Client
+from barry.protocol import audit, identities, resolver, runs, schedules
+from barry.protocol.messages import Request
 from barry.stores import chain
 from bench import gateway
 from bench.measure import Contender, expect, race
 from bench.rig import BARRY, Rig, open_rig
-from protocol import audit, identities, resolver, runs, schedules
-from protocol.messages import Request
 
 
 class Sizes(NamedTuple):
@@ -147,7 +147,7 @@ def _paths(rig: Rig, sizes: Sizes) -> Iterator[Path]:
         return call(runs.AwaitRun(started.id)).run.output
 
     def export(**which: Any) -> int:
-        page, total = audit.Page([], 0, True), 0
+        page, total = audit.AuditPage([], 0, True), 0
         while page.more:
             page = call(audit.ReadAudit(page.cursor, **which))
             total += len(page.records)

@@ -7,17 +7,19 @@ from pathlib import Path
 
 import trio
 
-from barry.client import Client
 from barry.home import SESSION_TOKEN, Home
-from barry.sessions.keeper import Keeper
-from protocol.resolver import Selection
-from protocol.sessions import Launch
+from barry.ipc.client import Client
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.protocol.resolver import Selection
+from barry.protocol.sessions import Launch, ResolveSession
 
 
 async def keep(client: Client, workspace: str, *, task_status: trio.TaskStatus[object]) -> None:
-    keeper = Keeper(Home.from_environment(), None)
     selection = Selection(identity="bench", workspace=workspace, user_home=str(Path.home()))
-    async with keeper.keeping(client, selection, {}, Launch(harness="claude-code", mode="instrumented")):
+    granted, launch = await client.call(ResolveSession(selection)), Launch(harness="claude-code", mode="instrumented")
+    keeper = Keeper(Home.from_environment(), SessionSpec(selection=selection, granted=granted, launch=launch), None)
+    async with keeper.open_session(client, {}):
         task_status.started((keeper.id, keeper.environment[SESSION_TOKEN], keeper.gate_command))
         await trio.sleep_forever()
 

@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 from barry.home import Home, socket_address
-from barry.lifecycle import daemon_pid
+from barry.lifecycle.daemon import daemon_pid
 from bench.measure import Case, expect
 
 BENCH = Path(__file__).resolve().parent

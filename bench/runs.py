@@ -15,16 +15,16 @@ from pathlib import Path
 import psutil
 import trio
 
-from barry.client import Client
 from barry.home import Home
-from barry.lifecycle import connect_or_start, daemon_pid, stop_daemon
+from barry.ipc.client import Client
+from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
+from barry.protocol.identities import AddEntry, EditIdentity, InstallBag
+from barry.protocol.resolver import Selection
+from barry.protocol.runs import AwaitRun, ListRuns, StartRun
+from barry.protocol.schedules import ListSchedules
 from barry.sandbox.choice import probe
 from bench import report
 from bench.measure import duel, timed
-from protocol.identities import AddEntry, EditIdentity, InstallBag
-from protocol.resolver import Selection
-from protocol.runs import AwaitRun, ListRuns, StartRun
-from protocol.schedules import ListSchedules
 
 SCHEDULES = 10_000
 FIRING = 60

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from barry.catalog.library import Library
 from barry.catalog.policies import resolve_selection
 from barry.policy.calls import plain_call
-from barry.policy.decide import Compiled, decide
+from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
+from barry.protocol.policy import SELF_BOUND, Bound, Call, Field, Policy, Rule, Tool
+from barry.protocol.resolver import Probe, Selection
 from bench.measure import Case, Contender, Row, Target, duel, expect, race, timed
 from bench.rig import COMMANDS, NAMES, Rig, peer, program
-from protocol.policy import SELF_BOUND, Bound, Call, Field, Policy, Rule, Tool
-from protocol.resolver import Probe, Selection
 
 _SHAPES = (  # Barry's pattern, Cedar's, and a path in the workspace that both deny
     ("*.secret{n}", "*.secret{n}", "src/key.secret{n}"),
@@ -37,7 +37,7 @@ def rows(rig: Rig) -> Iterator[Row]:
 
 
 def _guard(name: str, policy: Policy, cases: Sequence[Case], call_of: Callable[[str], Call]) -> Contender:
-    compiled, calls = Compiled(policy), [(call_of(subject), verdict) for subject, verdict in cases]
+    compiled, calls = CompiledPolicy(policy), [(call_of(subject), verdict) for subject, verdict in cases]
     return timed(name, lambda call: decide(compiled, call, Disk(1500)).verdict, calls)
 
 

@@ -12,14 +12,15 @@ from pathlib import Path
 import psutil
 import trio
 
-from barry.client import Client
 from barry.home import Home
-from barry.lifecycle import PYTHON, connect_or_start, daemon_pid, stop_daemon
+from barry.ipc.client import Client
+from barry.lifecycle import PYTHON
+from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
+from barry.protocol.resolver import Selection
+from barry.protocol.runs import UNFINISHED, AwaitRun, CancelRun, StartRun
+from barry.protocol.workers import LinkWorker, ListWorkers
 from barry.wording import in_bytes
 from bench.runs import pack
-from protocol.resolver import Selection
-from protocol.runs import UNFINISHED, AwaitRun, CancelRun, StartRun
-from protocol.workers import LinkWorker, ListWorkers
 
 JOBS = 300
 SLOTS = 8

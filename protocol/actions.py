@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from protocol.policy import SlashCommand, Value
+from barry.protocol.policy import SlashCommand, Value
 
 Json = str
 """Inputs, outputs and schemas travel as JSON text, which can hold numbers that the bus's format can't."""

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from protocol.messages import Request
-from protocol.policy import Call, Value, Verdict
+from barry.protocol.messages import Request
+from barry.protocol.policy import Call, Value, Verdict
 
 ADDRESS = "audit.log"
 
@@ -36,13 +36,13 @@ class Record(Value):
     """This and `cwd` are kept for a call that needs approval, and for the answer to it. `subject` is then whole."""
 
 
-class Page(Value):
+class AuditPage(Value):
     records: list[Record]
     cursor: int
     more: bool
 
 
-class ReadAudit(Request[Page], tag="audit.read"):
+class ReadAudit(Request[AuditPage], tag="audit.read"):
     """Records in order, from after `cursor`. It covers every decision answered before it was sent."""
 
     to = ADDRESS
@@ -57,7 +57,7 @@ class ReadAudit(Request[Page], tag="audit.read"):
     identity: str | None = None
 
 
-class Decided(Value):
+class AuditEntry(Value):
     id: int
     time: str
     session: str
@@ -71,7 +71,7 @@ class Decided(Value):
     workspace: str
 
 
-class ReadLatest(Request[list[Decided]], tag="audit.latest"):
+class ReadLatest(Request[list[AuditEntry]], tag="audit.latest"):
     """The newest first."""
 
     to = ADDRESS

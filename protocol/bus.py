@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from protocol.framing import ProtocolError
-from protocol.messages import Message, NotDelivered, Refusal, Reply, Request, Sender, Unavailable, reply_type
+from barry.protocol.framing import ProtocolError
+from barry.protocol.messages import Message, NotDelivered, Refusal, Reply, Request, Sender, Unavailable, reply_type
 
 VERSION = 1
 T = TypeVar("T")

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from protocol.messages import OWNER_OR_SESSION, Request
-from protocol.policy import Value
+from barry.protocol.messages import OWNER_OR_SESSION, Request
+from barry.protocol.policy import Value
 
 ADDRESS = "daemon.control"
-Order = Literal["start", "stop", "restart", "enable", "disable"]
+ServiceCommand = Literal["start", "stop", "restart", "enable", "disable"]
 
 
 class Service(Value):
@@ -55,7 +55,7 @@ class SteerService(Request[None], tag="daemon.steer_service"):
     to = ADDRESS
     timeout = 90
     name: str
-    order: Order
+    order: ServiceCommand
 
 
 class CheckHealth(Request[list[str]], tag="daemon.check_health"):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from protocol.actions import Json
-from protocol.messages import Request
-from protocol.policy import Call, Decision, Value
+from barry.protocol.actions import Json
+from barry.protocol.messages import Request
+from barry.protocol.policy import Call, Decision, Value
 
 ADDRESS = "policy.gate"
 APPROVAL_SECONDS = 120
@@ -40,7 +40,7 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
     """Then it waits only while a console or a device is there to answer."""
 
 
-class RuleOnCall(Request[Decision], tag="gate.rule_on_call"):
+class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
     """Judges and records something that a session has asked of another actor."""
 
     to = ADDRESS

@@ -1,7 +1,7 @@
 """Messages for `http.api`."""
 
-from protocol.messages import Request
-from protocol.policy import Value
+from barry.protocol.messages import Request
+from barry.protocol.policy import Value
 
 ADDRESS = "http.api"
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from protocol.messages import OWNER_OR_SESSION, Event, Message, Request
-from protocol.policy import Value
+from barry.protocol.messages import OWNER_OR_SESSION, Event, Message, Request
+from barry.protocol.policy import Value
 
 ADDRESS = "identities.identities"
 
@@ -37,7 +37,7 @@ class IdentityInfo(Value, kw_only=True):
     warnings: list[str] = []
 
 
-class Chosen(Value):
+class ChosenIdentity(Value):
     name: str
     why: str
     unconfirmed: list[str] = []
@@ -46,7 +46,7 @@ class Chosen(Value):
     """Secrets and logins that the choice would gain over the usual identity, which need confirming too."""
 
 
-class ChooseIdentity(Request[Chosen], tag="identities.choose"):
+class ChooseIdentity(Request[ChosenIdentity], tag="identities.choose"):
     to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
@@ -57,7 +57,7 @@ class ChooseIdentity(Request[Chosen], tag="identities.choose"):
 class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
     to = ADDRESS
     workspace: str
-    chosen: Chosen
+    chosen: ChosenIdentity
 
 
 class ListIdentities(Request[list[IdentityInfo]], tag="identities.list"):

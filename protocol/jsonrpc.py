@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.framing import MAX_MESSAGE
+from barry.protocol.framing import MAX_MESSAGE
 
 Id = int | str
 MAX_RESULT = MAX_MESSAGE - 4096  # room for a relay's own id
@@ -32,7 +32,7 @@ class Error(msgspec.Struct, omit_defaults=True):
     data: Any = None
 
 
-class Envelope(msgspec.Struct):
+class RpcMessage(msgspec.Struct):
     id: Id | None = None
     method: str | None = None
     params: msgspec.Raw = _ABSENT
@@ -43,7 +43,7 @@ class Envelope(msgspec.Struct):
         return _decode_params(self.params) or {}
 
 
-decode = msgspec.json.Decoder(Envelope).decode
+decode = msgspec.json.Decoder(RpcMessage).decode
 
 
 def request(id: Id, method: str, params: object) -> bytes:

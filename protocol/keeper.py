@@ -7,8 +7,8 @@ open as a lifeline: when the keeper closes it, or dies, the session is over.
 
 from typing import Literal
 
-from protocol.messages import Message
-from protocol.transcript import Prompted
+from barry.protocol.messages import Message
+from barry.protocol.transcript import Prompted
 
 Point = Literal["sessions", "gate", "mcp", "proxy", "runs"]
 MOST_LISTENERS = 64
@@ -28,7 +28,7 @@ class Handover(Message, tag="keeper.handover"):
     """The URLs of the session's model and login, which no network rule takes away."""
 
 
-class Tell(Message, tag="keeper.tell"):
+class ShowNotice(Message, tag="keeper.tell"):
     """A line for the person who started the session."""
 
     text: str
@@ -48,8 +48,8 @@ class Interrupt(Message, tag="keeper.interrupt"):
     """Give up the turn in hand, and stay."""
 
 
-class Wrote(Message, tag="keeper.wrote"):
+class JournalGrew(Message, tag="keeper.wrote"):
     """From the keeper: its journal has grown."""
 
 
-ToKeeper = Tell | Attached | Stop | Interrupt | Prompted
+ToKeeper = ShowNotice | Attached | Stop | Interrupt | Prompted

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from protocol.messages import Request
-from protocol.policy import PackedBag, Role, Value
+from barry.protocol.messages import Request
+from barry.protocol.policy import PackedBag, Role, Value
 
 ADDRESS = "mcp.server"
 

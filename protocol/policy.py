@@ -119,7 +119,7 @@ class ToolHints(Value):
     roles: dict[str, Role] | None = None
 
 
-class McpServer(Value, kw_only=True):
+class UpstreamServer(Value, kw_only=True):
     """An upstream server. Its placeholders are filled only as it starts, so no secret is stored here."""
 
     name: str
@@ -181,7 +181,7 @@ class PackedBag(Value):
     environment: str | None = None
     """The folder of its own Python environment, if it has dependencies."""
     timeout: int = 600
-    servers: tuple[McpServer, ...] = ()
+    servers: tuple[UpstreamServer, ...] = ()
     hooks: tuple[Hook, ...] = ()
     services: dict[str, str] = {}
 

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from protocol.messages import OWNER_OR_SESSION, Request
-from protocol.policy import Access, Bound, Decision, Grant, Policy, Value, Verdict
+from barry.protocol.messages import OWNER_OR_SESSION, Request
+from barry.protocol.policy import Access, Bound, Decision, Grant, Policy, Value, Verdict
 
 ADDRESS = "policy.resolver"
 PLACE_VARIABLES = (
@@ -51,7 +51,7 @@ class HarnessSettings(Value):
     endpoint: str | None = None
 
 
-class Resolved(Value):
+class ResolvedPolicy(Value):
     policy: Policy
     traits: list[Trait]
     bound_sources: dict[str, str]
@@ -64,23 +64,23 @@ class Resolved(Value):
     """Once a session has opened: the limits that its identity's last session there had, and it lacks."""
 
 
-class Resolve(Request[Resolved], tag="resolver.resolve"):
+class Resolve(Request[ResolvedPolicy], tag="resolver.resolve"):
     to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     selection: Selection
 
 
-Standing = Literal["active", "available", "not packed"]
+Availability = Literal["active", "available", "not packed"]
 
 
-class Definitions(Value):
-    traits: list[tuple[Trait, Standing]]
-    bounds: list[tuple[Bound, Standing]]
+class DefinitionList(Value):
+    traits: list[tuple[Trait, Availability]]
+    bounds: list[tuple[Bound, Availability]]
     warnings: list[str]
 
 
-class ListDefinitions(Request[Definitions], tag="resolver.list_definitions"):
+class ListDefinitions(Request[DefinitionList], tag="resolver.list_definitions"):
     """The traits and bounds of an identity, and of every installed bag."""
 
     to = ADDRESS
@@ -139,13 +139,13 @@ class ShowPolicy(Request[Overview], tag="resolver.show_policy"):
     identity: str | None = None
 
 
-class Ruling(Value):
+class TryResult(Value):
     verdict: Verdict
     reason: str
     bounds: list[str]
 
 
-class TryCall(Request[Ruling], tag="resolver.try_call"):
+class TryCall(Request[TryResult], tag="resolver.try_call"):
     """Under that same policy, with no sandbox. The workspace is the user's home folder, unless one is given."""
 
     to = ADDRESS
@@ -184,14 +184,14 @@ class Replay(Request[Replayed], tag="resolver.replay"):
     cursor: int = 0
 
 
-class Report(Value):
+class CheckReport(Value):
     subject: str
     problems: list[str]
     warnings: list[str]
     tests: int
 
 
-class CheckBag(Request[Report], tag="resolver.check_bag"):
+class CheckBag(Request[CheckReport], tag="resolver.check_bag"):
     """`bag` is an installed bag's name, or an absolute path."""
 
     to = ADDRESS
@@ -218,7 +218,7 @@ class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
     selection: Selection
 
 
-class CheckIdentity(Request[Report], tag="resolver.check_identity"):
+class CheckIdentity(Request[CheckReport], tag="resolver.check_identity"):
     to = ADDRESS
     timeout = 120
     selection: Selection

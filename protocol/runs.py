@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protocol.actions import Action, Json
-from protocol.messages import OWNER_OR_SESSION, Request
-from protocol.policy import Value
-from protocol.resolver import Selection
+from barry.protocol.actions import Action, Json
+from barry.protocol.messages import OWNER_OR_SESSION, Request
+from barry.protocol.policy import Value
+from barry.protocol.resolver import Selection
 
 ADDRESS = "workflows.runtime"
 
@@ -113,7 +113,7 @@ class CompleteAction(Request[Completed], tag="runs.complete"):
     error: str | None = None
 
 
-class Standing(Value):
+class RunStatus(Value):
     run: Run
     assignment: str | None = None
     """What the run waits for the asking session to do."""
@@ -121,7 +121,7 @@ class Standing(Value):
     """For a session, which doesn't follow the log."""
 
 
-class AwaitRun(Request[Standing], tag="runs.await"):
+class AwaitRun(Request[RunStatus], tag="runs.await"):
     """Answers when the run ends or needs the asker, or after 20 s. `run` is an id, or the start of one.
 
     Here and below, a session reaches only the runs that it started.
@@ -133,13 +133,13 @@ class AwaitRun(Request[Standing], tag="runs.await"):
     run: str
 
 
-class Page(Value):
+class RunPage(Value):
     runs: list[Run]
     cursor: int | None
     """Where the next page starts, or None after the last."""
 
 
-class ListRuns(Request[Page], tag="runs.list"):
+class ListRuns(Request[RunPage], tag="runs.list"):
     """The newest first."""
 
     to = ADDRESS
@@ -153,14 +153,14 @@ class ListRuns(Request[Page], tag="runs.list"):
     cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
 
 
-class Log(Value):
+class LogPage(Value):
     run: Run
     lines: list[Line]
     cursor: int
     """Where the next page starts. An empty page is the end, for now."""
 
 
-class ReadLog(Request[Log], tag="runs.read_log"):
+class ReadLog(Request[LogPage], tag="runs.read_log"):
     to = ADDRESS
     open_to = _READERS
     timeout = 40
@@ -211,7 +211,7 @@ class SummariseRuns(Request[list[Summary]], tag="runs.summarise"):
     runs: list[str]
 
 
-class Worktree(Value):
+class WorktreeRecord(Value):
     top: str
     checkout: str
     identity: str
@@ -220,7 +220,7 @@ class Worktree(Value):
 
 
 class Worktrees(Value):
-    made: list[Worktree]
+    made: list[WorktreeRecord]
     workspaces: list[str]
     """Those in use, which may be inside another's worktree."""
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protocol.actions import Json
-from protocol.messages import OWNER_OR_SESSION, Request
-from protocol.policy import Value
-from protocol.runs import Status
+from barry.protocol.actions import Json
+from barry.protocol.messages import OWNER_OR_SESSION, Request
+from barry.protocol.policy import Value
+from barry.protocol.runs import Status
 
 ADDRESS = "schedules.scheduler"
 

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from protocol.mcp import Login
-from protocol.messages import Event, Request, Scope, Sender
-from protocol.policy import Value
+from barry.protocol.mcp import Login
+from barry.protocol.messages import Event, Request, Scope, Sender
+from barry.protocol.policy import Value
 
 ADDRESS = "secrets.broker"
 LONGEST_VALUE = 64 << 10  # bytes; the kernel passes no variable of more than 128 KiB
@@ -13,13 +13,13 @@ VaultField = Literal["username", "password", "notes", "uri"]
 _SLOW = 45  # seconds: room for the keychain to time out, for an item and then for the vault's key
 
 
-class Revealed(Value):
+class RevealedSecrets(Value):
     values: dict[str, str]
     problems: dict[str, str]
     """For each secret that couldn't be read: why, and the fix."""
 
 
-class RevealSecrets(Request[Revealed], tag="secrets.reveal"):
+class RevealSecrets(Request[RevealedSecrets], tag="secrets.reveal"):
     to = ADDRESS
     timeout = _SLOW
     identity: str

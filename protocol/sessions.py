@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protocol.messages import OWNER_OR_SESSION, Event, Request
-from protocol.policy import HarnessLimits, Instruction, Policy, Value
-from protocol.resolver import Mode, Resolved, Selection
-from protocol.transcript import Entry, Happening
+from barry.protocol.messages import OWNER_OR_SESSION, Event, Request
+from barry.protocol.policy import HarnessLimits, Instruction, Policy, Value
+from barry.protocol.resolver import Mode, ResolvedPolicy, Selection
+from barry.protocol.transcript import TranscriptEntry, TranscriptEvent
 
 ADDRESS = "sessions.api"
 LONGEST_PROMPT = 4 << 20
@@ -81,9 +81,9 @@ class LiveSession(Value):
     policy: Policy
 
 
-class Opened(Value):
+class OpenedSession(Value):
     token: str
-    resolved: Resolved
+    resolved: ResolvedPolicy
     secrets: dict[str, str]
     """The identity's, less those that a bound withholds."""
     endpoint: str | None
@@ -91,28 +91,39 @@ class Opened(Value):
     """The others, only to be masked in its transcript. A child's keeper, which an agent runs, gets none."""
 
 
-class Granted(Value):
-    """What a run was given as it started, which each of its sessions gets as it is."""
+class SessionGrant(Value):
+    """The policy of a session or a run, resolved once. Its sandbox, its harness and its gate all get this value."""
 
-    resolved: Resolved
+    resolved: ResolvedPolicy
     starter: str | None
+    """The session that started it, whose own policy it can't exceed."""
 
 
-class OpenSession(Request[Opened], tag="sessions.open"):
-    """Sent by a keeper that is listening already. One that a session sends opens a child of that session."""
+class ResolveSession(Request[SessionGrant], tag="sessions.resolve"):
+    """The first step of a launch. If a session sends it, the answer is for a child of that session."""
+
+    to = ADDRESS
+    open_to = OWNER_OR_SESSION
+    timeout = 70
+    selection: Selection
+    resumes: str | None = None
+    """The id of the session that is to be resumed."""
+
+
+class OpenSession(Request[OpenedSession], tag="sessions.open"):
+    """Sent by a keeper that is listening already. If a session sends it, it opens a child of that session."""
 
     to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 120
     id: str
     selection: Selection
+    granted: SessionGrant
     launch: Launch
     title: Title | None = None
     sandboxed: bool = False
     """The keeper's promise to run nothing of the session's outside a sandbox."""
     resumes: bool = False
-    granted: Granted | None = None
-    """Only on the owner's word."""
     harness_limits: HarnessLimits = HarnessLimits()
 
 
@@ -183,7 +194,7 @@ class InterruptTurn(Request[None], tag="sessions.interrupt_turn"):
 
 class Transcript(Value):
     session: Session
-    entries: list[Entry]
+    entries: list[TranscriptEntry]
     cursor: int
     """Where the next page starts. An empty page is the end, for now."""
 
@@ -223,7 +234,7 @@ class TrackSession(Request[Session], tag="sessions.track"):
     harness: str
     conversation: Annotated[str, Meta(max_length=LONGEST_CONVERSATION)] | None = None
     title: Title | None = None
-    events: tuple[Happening, ...] = ()
+    events: tuple[TranscriptEvent, ...] = ()
     ended: bool = False
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from protocol.messages import Message
+from barry.protocol.messages import Message
 
 
 class Prompted(Message, tag="prompted"):
@@ -52,9 +52,9 @@ class TurnEnded(Message, tag="turn_ended"):
     """The final answer, or what went wrong."""
 
 
-Happening = Prompted | Said | ToolCalled | ToolFinished | Used | Noticed | Linked | TurnEnded
+TranscriptEvent = Prompted | Said | ToolCalled | ToolFinished | Used | Noticed | Linked | TurnEnded
 
 
-class Entry(Message):
+class TranscriptEntry(Message):
     time: str
-    event: Happening
+    event: TranscriptEvent

@@ -4,8 +4,21 @@ import functools
 import operator
 from typing import Any
 
-from protocol import audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions, workers
-from protocol.messages import Event, Request
+from barry.protocol import (
+    audit,
+    daemon,
+    gate,
+    http,
+    identities,
+    mcp,
+    resolver,
+    runs,
+    schedules,
+    secrets,
+    sessions,
+    workers,
+)
+from barry.protocol.messages import Event, Request
 
 _MODULES = (audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions, workers)
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protocol import runs
-from protocol.actions import Action, Json
-from protocol.messages import Event, Request
-from protocol.policy import Bound, Value
+from barry.protocol import runs
+from barry.protocol.actions import Action, Json
+from barry.protocol.messages import Event, Request
+from barry.protocol.policy import Bound, Value
 
 ADDRESS = "workers.hub"
 MOST_PLACES = 200
@@ -20,7 +20,7 @@ HEARTBEAT_SECONDS = 8
 _WORKERS = frozenset({"worker"})
 
 
-class Link(Value):
+class HubLink(Value):
     """All that a worker needs in order to reach its hub."""
 
     url: str
@@ -29,7 +29,7 @@ class Link(Value):
     token: str
 
 
-class LinkWorker(Request[Link], tag="workers.link"):
+class LinkWorker(Request[HubLink], tag="workers.link"):
     to = ADDRESS
     name: str
     listen: str | None = None
@@ -53,17 +53,17 @@ class Worker(Value):
     listen: str
 
 
-class Roster(Value):
+class WorkerList(Value):
     workers: list[Worker]
     troubles: list[str]
 
 
-class ListWorkers(Request[Roster], tag="workers.list"):
+class ListWorkers(Request[WorkerList], tag="workers.list"):
     to = ADDRESS
     open_to = frozenset({"owner", "read"})
 
 
-class Directions(Value, kw_only=True):
+class TemporalAddress(Value, kw_only=True):
     """To Temporal."""
 
     queue: str
@@ -77,7 +77,7 @@ class Directions(Value, kw_only=True):
     key: bytes | None = None
 
 
-class Greet(Request[Directions], tag="workers.greet"):
+class Heartbeat(Request[TemporalAddress], tag="workers.greet"):
     """Every second or two. With no `slots`, the worker is not polling yet."""
 
     to = ADDRESS
@@ -87,7 +87,7 @@ class Greet(Request[Directions], tag="workers.greet"):
     running: Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
-class Places(Event, tag="workers.places"):
+class Capacity(Event, tag="workers.places"):
     """How many jobs the workers can have at once: none, while Temporal is unreachable."""
 
     topic = "workers"
@@ -122,7 +122,7 @@ class File(Value):
     target: str | None = None
 
 
-class Job(Value, kw_only=True):
+class WorkerJob(Value, kw_only=True):
     """One attempt. Its paths are the hub's, beneath `folder`."""
 
     run: str
@@ -138,7 +138,7 @@ class Job(Value, kw_only=True):
     room: int
 
 
-class ClaimTask(Request[Job], tag="workers.claim"):
+class ClaimTask(Request[WorkerJob], tag="workers.claim"):
     """The first worker to ask holds the task. Here and below, any other is refused, as is a task that is over."""
 
     to = runs.ADDRESS
@@ -158,7 +158,7 @@ class FetchFile(Request[bytes], tag="workers.fetch"):
     offset: Annotated[int, Meta(ge=0, le=2**40)]
 
 
-class Result(Value):
+class TaskReport(Value):
     how: Literal["finished", "failed", "overdue", "interrupted", "unstarted"]
     """`unstarted` if its files could not be had, and then it stays on the hub."""
     detail: str
@@ -174,4 +174,4 @@ class ReportTask(Request[None], tag="workers.report"):
     first: Annotated[int, Meta(ge=0, le=2**40)]
     """The number of the first of these lines, so that none is stored twice."""
     lines: list[runs.Line]
-    result: Result | None = None
+    result: TaskReport | None = None

@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from barry.tokens import bearer_in
+from barry.protocol.messages import Refusal, Sender, Unavailable
+from barry.secrets.tokens import bearer_in
 from barry.wording import in_bytes
-from protocol.messages import Refusal, Sender, Unavailable
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _BODY_SECONDS = 30

@@ -17,10 +17,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from actors.http.admission import body_of
+from barry.actors.http.admission import body_of
 from barry.home import Home, socket_address
-from protocol import jsonrpc
-from protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
+from barry.protocol import jsonrpc
+from barry.protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
 
 _GREETING_SECONDS = 10
 _QUIET_SECONDS = 3  # a client gives up on a response that shows no sign of life
@@ -63,7 +63,7 @@ class McpEndpoint:
         await stream.close()
         return None
 
-    def _take_notice(self, client: str, message: jsonrpc.Envelope) -> None:
+    def _take_notice(self, client: str, message: jsonrpc.RpcMessage) -> None:
         if message.method == "notifications/cancelled":
             call = self._in_flight.get((client, message.parameters()["requestId"]))
             if call:
@@ -148,11 +148,11 @@ async def _cancel_on_disconnect(request: Request, scope: trio.CancelScope) -> No
     scope.cancel()
 
 
-def _meta_of(message: jsonrpc.Envelope) -> dict[str, Any]:
+def _meta_of(message: jsonrpc.RpcMessage) -> dict[str, Any]:
     return msgspec.convert(message.parameters().get("_meta") or {}, dict[str, Any])
 
 
-def _mistake(request: Request, message: jsonrpc.Envelope) -> jsonrpc.Error | None:
+def _mistake(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Error | None:
     """A proxy may route or filter on these headers, so they must agree with the body."""
     meta, version = _meta_of(message), request.headers.get("mcp-protocol-version")
     if jsonrpc.VERSION_KEY not in meta:
@@ -174,7 +174,7 @@ def _header(request: Request, name: str) -> str:
     return base64.b64decode(encoded[1]).decode() if encoded else given
 
 
-def _whole_response(message: jsonrpc.Envelope, answer: bytes) -> Response:
+def _whole_response(message: jsonrpc.RpcMessage, answer: bytes) -> Response:
     error = jsonrpc.decode(answer).error
     is_unknown = error and error.code == jsonrpc.METHOD_NOT_FOUND and jsonrpc.VERSION_KEY in _meta_of(message)
     response = _json(answer, 404 if is_unknown else 200)

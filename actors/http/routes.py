@@ -17,15 +17,15 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from actors.authority import holder_of
-from actors.http.admission import Admission, as_json, body_of
-from actors.http.mcp import McpEndpoint
-from actors.runtime.router import Router
+from barry.actors.daemon.authentication import holder_of
+from barry.actors.http.admission import Admission, as_json, body_of
+from barry.actors.http.mcp import McpEndpoint
+from barry.actors.runtime.router import Router
 from barry.home import Home
-from protocol import audit, gate, resolver, runs, schedules, sessions
-from protocol.daemon import GetStatus
-from protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
-from protocol.secrets import Paired, RedeemCode, SignOut
+from barry.protocol import audit, gate, resolver, runs, schedules, sessions
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
+from barry.protocol.secrets import Paired, RedeemCode, SignOut
 
 API: dict[tuple[str, str], type[Request[Any]]] = {
     ("GET", "/api/status"): GetStatus,
@@ -138,9 +138,9 @@ def _with_outputs(reply: Any) -> Any:
     match reply:
         case runs.Run(output=output):
             return msgspec.structs.asdict(reply) | {"output": msgspec.Raw(output or "null")}
-        case runs.Page():
+        case runs.RunPage():
             return {"runs": [*map(_with_outputs, reply.runs)], "cursor": reply.cursor}
-        case runs.Log():
+        case runs.LogPage():
             lines = [msgspec.structs.asdict(it) | {"time": audit.timestamp(it.time)} for it in reply.lines]
             return {"run": _with_outputs(reply.run), "lines": lines, "cursor": reply.cursor}
     return reply

@@ -12,12 +12,12 @@ from typing import Any
 
 import trio
 
-from actors.base import HomeActor
-from actors.listening import certificate_in, endpoint_of, listen_on, spelled
-from actors.runtime.actor import handles
+from barry.actors.base import HomeActor
+from barry.actors.daemon.listening import certificate_in, endpoint_of, listen_on, spelled
+from barry.actors.runtime.actor import handles
+from barry.protocol import http
+from barry.protocol.messages import Refusal, Sender
 from barry.settings import read_settings
-from protocol import http
-from protocol.messages import Refusal, Sender
 
 _LOOPBACK = "127.0.0.1"
 _OUTSIDE_PORT = 4872
@@ -65,7 +65,7 @@ class HttpApi(HomeActor):
         await trio.lowlevel.wait_readable(listener)
         import hypercorn.trio
 
-        from actors.http.routes import application
+        from barry.actors.http.routes import application
 
         config = hypercorn.Config()
         config.bind, config.errorlog = [f"fd://{listener.detach()}"], logging.getLogger(self.address)

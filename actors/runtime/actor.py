@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import trio
 
-from actors.runtime.children import sole_cause
-from actors.runtime.mailbox import Envelope, Mailbox
-from actors.runtime.router import Router, too_late
-from protocol.messages import Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
+from barry.actors.runtime.children import sole_cause
+from barry.actors.runtime.mailbox import Envelope, Mailbox
+from barry.actors.runtime.router import Router, too_late
+from barry.protocol.messages import Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
 
 RequestHandler = Callable[[Any, Any, Sender], Awaitable[Reply]]
 EventHandler = TypeVar("EventHandler", bound=Callable[[Any, Any], Awaitable[None]])

@@ -9,14 +9,14 @@ from functools import partial
 
 import trio
 
-from actors.runtime.children import Child
-from actors.runtime.connection import Connection, accept, open_connection
-from actors.runtime.dynamic import DynamicSupervisor
-from actors.runtime.link import Link, Vocabulary
-from actors.runtime.router import Router
-from protocol import bus
-from protocol.framing import MAX_MESSAGE, FrameReader, ProtocolError, frame
-from protocol.messages import Refusal, Sender
+from barry.actors.runtime.children import Child
+from barry.actors.runtime.connection import Connection, accept, open_connection
+from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.link import Link, Vocabulary
+from barry.actors.runtime.router import Router
+from barry.protocol import bus
+from barry.protocol.framing import MAX_MESSAGE, FrameReader, ProtocolError, frame
+from barry.protocol.messages import Refusal, Sender
 
 log = logging.getLogger("bus")
 

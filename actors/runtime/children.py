@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 import trio
 
-from protocol.messages import first_of
+from barry.protocol.messages import first_of
 
 log = logging.getLogger("supervisor")
 
@@ -92,7 +92,7 @@ class RestartWindow:
         return len(self._times) <= self._intensity.max_restarts
 
 
-class Incarnation:
+class ChildRun:
     """One run of a child, which turns any exception into an exit reason so that its siblings go on."""
 
     def __init__(self, child: Child, *, shield: bool) -> None:

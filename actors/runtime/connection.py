@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError
+from barry.protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError
 
 # Shared, since a new buffer for each read is slow at this size. Nothing awaits while it holds data.
 _RECEIVED = memoryview(bytearray(1 << 18))

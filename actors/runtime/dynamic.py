@@ -2,7 +2,7 @@
 
 import trio
 
-from actors.runtime.children import Child, Incarnation, Intensity, RestartWindow, Shutdown, log
+from barry.actors.runtime.children import Child, ChildRun, Intensity, RestartWindow, Shutdown, log
 
 
 class DynamicSupervisor:
@@ -27,7 +27,7 @@ class DynamicSupervisor:
         failures = 0
         try:
             while True:
-                incarnation = Incarnation(child, shield=False)
+                incarnation = ChildRun(child, shield=False)
                 await incarnation.run()
                 if not child.restarts_after(incarnation.exit or "normal"):
                     return

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 import trio
 
-from actors.runtime.connection import Connection
-from actors.runtime.mailbox import Envelope
-from actors.runtime.router import Router
-from protocol import bus
-from protocol.framing import ProtocolError, TooLarge, encode, frame
-from protocol.messages import OWNER, Event, NotDelivered, Refusal, Sender, Unavailable
+from barry.actors.runtime.connection import Connection
+from barry.actors.runtime.mailbox import Envelope
+from barry.actors.runtime.router import Router
+from barry.protocol import bus
+from barry.protocol.framing import ProtocolError, TooLarge, encode, frame
+from barry.protocol.messages import OWNER, Event, NotDelivered, Refusal, Sender, Unavailable
 
 _MOST_PENDING = 4096
 # Too large, a lone surrogate, an integer beyond 64 bits, nested too deep: what data from outside can be.

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import trio
 
-from actors.runtime.bell import Waker
-from protocol.messages import Event, NotDelivered, Request, Sender, Unavailable
+from barry.actors.runtime.notify import Waker
+from barry.protocol.messages import Event, NotDelivered, Request, Sender, Unavailable
 
 
 class Envelope(msgspec.Struct, frozen=True):

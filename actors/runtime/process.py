@@ -11,12 +11,12 @@ from typing import Any
 
 import trio
 
-from actors.runtime.children import describe
-from actors.runtime.connection import open_connection
-from actors.runtime.link import Link, Vocabulary
-from actors.runtime.router import Router
-from actors.runtime.spares import Spare
-from protocol.framing import FrameReader
+from barry.actors.runtime.children import describe
+from barry.actors.runtime.connection import open_connection
+from barry.actors.runtime.link import Link, Vocabulary
+from barry.actors.runtime.prefork import PreforkedProcess
+from barry.actors.runtime.router import Router
+from barry.protocol.framing import FrameReader
 
 TETHER = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
 """Goes before a command whose input is a pipe. Even a `kill -9` of the pipe's holder then ends its process group."""
@@ -42,7 +42,7 @@ async def open_process(
         await _end(process, shutdown_seconds)
 
 
-async def _end(process: trio.Process | Spare, shutdown_seconds: float) -> None:
+async def _end(process: trio.Process | PreforkedProcess, shutdown_seconds: float) -> None:
     with trio.CancelScope(shield=True):
         process.terminate()
         with trio.move_on_after(shutdown_seconds):
@@ -56,8 +56,8 @@ async def _end(process: trio.Process | Spare, shutdown_seconds: float) -> None:
 
 @asynccontextmanager
 async def _linked(
-    command: Sequence[str], spare: Spare | None
-) -> AsyncIterator[tuple[trio.Process | Spare, socket.socket]]:
+    command: Sequence[str], spare: PreforkedProcess | None
+) -> AsyncIterator[tuple[trio.Process | PreforkedProcess, socket.socket]]:
     if spare:
         with spare.link:
             try:
@@ -103,7 +103,7 @@ async def run_isolated(
     command: Sequence[str],
     router: Router,
     words: Vocabulary,
-    spares: dict[str, Spare] | None = None,
+    spares: dict[str, PreforkedProcess] | None = None,
     *,
     task_status: trio.TaskStatus[int],
 ) -> None:

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import trio
 
-from actors.runtime.mailbox import Envelope
-from protocol.messages import OWNER, Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
+from barry.actors.runtime.mailbox import Envelope
+from barry.protocol.messages import OWNER, Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
 
 _REDELIVERY_PAUSE = 0.02
 

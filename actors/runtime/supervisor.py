@@ -12,15 +12,7 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from actors.runtime.children import (
-    Child,
-    Incarnation,
-    Intensity,
-    RestartWindow,
-    Shutdown,
-    StartFailed,
-    log,
-)
+from barry.actors.runtime.children import Child, ChildRun, Intensity, RestartWindow, Shutdown, StartFailed, log
 
 Strategy = Literal["one_for_one", "rest_for_one", "one_for_all"]
 State = Literal["running", "restarting", "stopped"]
@@ -37,7 +29,7 @@ class ChildStatus(NamedTuple):
 @dataclass(eq=False)
 class _Slot:
     child: Child
-    current: Incarnation | None = None
+    current: ChildRun | None = None
     retry: "_Retry | None" = None
     """The restart that it waits for. A newer one, for a group that it is in, takes its place."""
     restarts: int = 0
@@ -54,7 +46,7 @@ class _Slot:
 
 class _Exited(NamedTuple):
     slot: _Slot
-    incarnation: Incarnation
+    incarnation: ChildRun
 
 
 @dataclass(eq=False)
@@ -140,7 +132,7 @@ class Supervisor:
                         return Shutdown(f"{slot.child.id} keeps failing: {slot.last_failure}")
                     await self._restart(slot)
 
-    def _note_exit(self, slot: _Slot, incarnation: Incarnation) -> bool:
+    def _note_exit(self, slot: _Slot, incarnation: ChildRun) -> bool:
         """Record how a child ended by itself, and say whether that calls for a restart."""
         assert incarnation.exit is not None
         failed_to_start = not incarnation.ready and incarnation.exit != "ignored"
@@ -205,11 +197,11 @@ class Supervisor:
             if incarnation:
                 await incarnation.stop()
 
-    def _launch(self, slot: _Slot) -> Incarnation:
-        slot.current = incarnation = Incarnation(slot.child, shield=True)
+    def _launch(self, slot: _Slot) -> ChildRun:
+        slot.current = incarnation = ChildRun(slot.child, shield=True)
         self._nursery.start_soon(self._watch, slot, incarnation, name=slot.child.id)
         return incarnation
 
-    async def _watch(self, slot: _Slot, incarnation: Incarnation) -> None:
+    async def _watch(self, slot: _Slot, incarnation: ChildRun) -> None:
         await incarnation.run()
         self._report.send_nowait(_Exited(slot, incarnation))

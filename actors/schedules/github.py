@@ -8,14 +8,14 @@ from urllib.parse import parse_qs
 
 import msgspec
 
-from actors.library import with_library
-from actors.runtime.router import Router
+from barry.actors.base import with_library
+from barry.actors.runtime.router import Router
 from barry.catalog.library import Library
 from barry.home import Home
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
-from protocol.messages import Refusal
-from protocol.secrets import RevealSecrets
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import RevealSecrets
 
 SECRET = "GITHUB_WEBHOOK_SECRET"
 
@@ -29,14 +29,14 @@ class _Heading(msgspec.Struct):
     installation: _Installation | None = None
 
 
-class Signed(NamedTuple):
+class VerifiedDelivery(NamedTuple):
     identity: str | None
     """None for an event of no installation, such as a ping."""
     action: str | None
     payload: bytes
 
 
-async def verify(router: Router, home: Home, body: bytes, signature: str) -> Signed | None:
+async def verify(router: Router, home: Home, body: bytes, signature: str) -> VerifiedDelivery | None:
     """Only the installation's id is read before the signature is checked, since that says whose secret applies."""
     payload, heading = body, _Heading()
     with suppress(ValueError, KeyError, RecursionError):
@@ -47,7 +47,7 @@ async def verify(router: Router, home: Home, body: bytes, signature: str) -> Sig
         if secret := (await router.call(RevealSecrets(identity, (SECRET,)))).values.get(SECRET):
             expected = f"sha256={hmac.new(secret.encode(errors='replace'), body, hashlib.sha256).hexdigest()}"
             if hmac.compare_digest(expected.encode(), signature.encode()):
-                return Signed(identity if installation else None, heading.action, payload)
+                return VerifiedDelivery(identity if installation else None, heading.action, payload)
     return None
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import aiosqlite
 import msgspec
 
-from barry.schedules.timetable import Missed, Standing
+from barry.protocol.framing import encode
+from barry.protocol.runs import Slot
+from barry.schedules.timetable import Missed, ScheduleState
 from barry.stores.store import Store
-from protocol.framing import encode
-from protocol.runs import Slot
 
 _SLOTS_KEPT = 1000
 _BATCH = 200  # each may carry an event
@@ -27,12 +27,12 @@ class Row(msgspec.Struct):
     count: int | None
 
 
-class Records:
+class ScheduleRecords:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def standings(self) -> dict[str, Standing]:
-        decode = msgspec.msgpack.Decoder(Standing).decode
+    async def standings(self) -> dict[str, ScheduleState]:
+        decode = msgspec.msgpack.Decoder(ScheduleState).decode
         return {id: decode(standing) for id, standing in await self._store.query("SELECT id, standing FROM schedules")}
 
     async def packs(self) -> list[Pack]:
@@ -43,7 +43,7 @@ class Records:
 
     async def save(
         self,
-        standings: Mapping[str, Standing | None],
+        standings: Mapping[str, ScheduleState | None],
         *,
         packs: Sequence[Pack] | None = None,
         packer_ids: Mapping[str, int] = {},

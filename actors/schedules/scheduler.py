@@ -17,32 +17,31 @@ from typing import Any, Literal
 import trio
 from msgspec.structs import replace
 
-from actors.base import HomeActor
-from actors.library import with_library
-from actors.runtime.actor import handles, hears
-from actors.runtime.bell import Bell
-from actors.schedules import github
-from actors.schedules.records import Records, Row
-from actors.schedules.survey import Survey, problems_of, take_survey
-from barry.actions.contracts import as_json, parse, read_inputs
+from barry.actors.base import HomeActor, with_library
+from barry.actors.runtime.actor import handles, hears
+from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.schedules import github
+from barry.actors.schedules.discovery import LiveSchedules, problems_of, take_survey
+from barry.actors.schedules.records import Row, ScheduleRecords
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
 from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
+from barry.protocol import schedules
+from barry.protocol.actions import LONGEST_INPUTS
+from barry.protocol.audit import timestamp
+from barry.protocol.identities import BagChanged
+from barry.protocol.messages import Refusal, Sender
+from barry.protocol.runs import Slot, StartSlots, SummariseRuns
+from barry.protocol.sessions import FindSession
+from barry.runs.contracts import as_json, parse, read_inputs
 from barry.schedules import timetable, triggers
-from barry.schedules.timetable import Firing, Standing
+from barry.schedules.timetable import Firing, ScheduleState
 from barry.stores import schemas
 from barry.stores.store import open_store
 from barry.wording import counted, listed, suggest
-from protocol import schedules
-from protocol.actions import LONGEST_INPUTS
-from protocol.audit import timestamp
-from protocol.identities import BagChanged
-from protocol.messages import Refusal, Sender
-from protocol.runs import Slot, StartSlots, SummariseRuns
-from protocol.sessions import FindSession
 
 _TICK_SECONDS = 1
 _LONGEST_DELIVERY = 200
@@ -65,14 +64,14 @@ class Scheduler(HomeActor):
 
     async def start(self) -> None:
         path = self.home.stores / "schedules.db"
-        self._records = Records(await self.resources.enter_async_context(open_store(path, schemas.SCHEDULES)))
+        self._records = ScheduleRecords(await self.resources.enter_async_context(open_store(path, schemas.SCHEDULES)))
         self._standings, self._packs = await self._records.standings(), await self._records.packs()
         self._owners, self._packer_ids = dict(reversed(self._packs)), await self._records.packer_ids()
         self._read: dict[str, BagFile] = {}
         self._awake_since, self._next = time.time(), 0.0
         self._turn = trio.Lock()
         """Held from reading a standing to storing its change."""
-        self._edited, self._slots_due = Bell(), Bell()
+        self._edited, self._slots_due = ChangeSignal(), ChangeSignal()
         self._troubles: dict[str, str] = {}
         self.tasks.start_soon(self._keep_time)
         self.tasks.start_soon(self._hand_over_forever)
@@ -122,7 +121,7 @@ class Scheduler(HomeActor):
         self._troubles.pop(what, None)
         return True
 
-    def _if_due(self, standing: Standing, now: float) -> Firing | None:
+    def _if_due(self, standing: ScheduleState, now: float) -> Firing | None:
         is_due = standing.due is not None and standing.due <= now
         return timetable.fire(standing, now, self._awake_since) if is_due else None
 
@@ -145,7 +144,7 @@ class Scheduler(HomeActor):
             await self._records.handed_over(zip(slots, await self.router.call(StartSlots(slots)), strict=True))
 
     async def _rescan(self) -> None:
-        def changes_in(library: Library) -> tuple[Survey, dict[str, Standing | None]]:
+        def changes_in(library: Library) -> tuple[LiveSchedules, dict[str, ScheduleState | None]]:
             survey, now = take_survey(library, self._packs, self._packer_ids), time.time()
             # A manifest is the same object for as long as its file is the same.
             edited = {name: bag for name, bag in survey.bags.items() if bag.file is not self._read.get(name)}
@@ -153,7 +152,7 @@ class Scheduler(HomeActor):
             if not edited and (survey.packs, standings) == (self._packs, self._standings):
                 return survey, {}
             untouched = {bag for bag, _ in survey.packs} - edited.keys()
-            changes: dict[str, Standing | None] = {
+            changes: dict[str, ScheduleState | None] = {
                 id: it if it.timing.bag in untouched else timetable.without_timing(it, now)
                 for id, it in standings.items()
             }
@@ -169,7 +168,7 @@ class Scheduler(HomeActor):
             self._packs, self._owners, self._packer_ids = survey.packs, dict(reversed(survey.packs)), survey.packer_ids
             self._read = {name: bag.file for name, bag in survey.bags.items()}
 
-    async def _save(self, standings: Mapping[str, Standing | None], **more: Any) -> None:
+    async def _save(self, standings: Mapping[str, ScheduleState | None], **more: Any) -> None:
         if standings or more.get("packs") is not None:
             await self._records.save(standings, **more)
         self._standings = {id: it for id, it in (self._standings | dict(standings)).items() if it}
@@ -266,7 +265,7 @@ class Scheduler(HomeActor):
 
     @handles(schedules.PauseSchedule)
     async def pause(self, request: schedules.PauseSchedule, sender: Sender) -> schedules.Schedule:
-        def change(it: Standing) -> Standing:
+        def change(it: ScheduleState) -> ScheduleState:
             is_news = it.paused != request.paused
             return timetable.from_now(replace(it, paused=request.paused), time.time()) if is_news else it
 
@@ -309,7 +308,7 @@ class Scheduler(HomeActor):
             await self._save(moved)
         return schedules.Moved(sorted(moved), sorted(as_base.keys() - moved.keys()))
 
-    async def _change(self, id: str, change: Callable[[Standing], Standing]) -> schedules.Schedule:
+    async def _change(self, id: str, change: Callable[[ScheduleState], ScheduleState]) -> schedules.Schedule:
         async with self._turn:
             if not self._standings[id].gone:
                 await self._save({id: change(self._standings[id])})
@@ -369,7 +368,7 @@ class Scheduler(HomeActor):
         ]
 
 
-def _state_of(standing: Standing, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
+def _state_of(standing: ScheduleState, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
     if standing.paused or is_broken:
         return "paused" if standing.paused else "broken"
     has_no_time = isinstance(standing.timing.trigger, triggers.AtLogin | triggers.OnGitHub)

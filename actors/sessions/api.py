@@ -10,43 +10,43 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from actors.base import HomeActor
-from actors.hooks import Hooks
-from actors.keepers import Lifeline, open_lifeline
-from actors.library import with_library
-from actors.logs import keep_out_of_logs
-from actors.runtime.actor import handles
-from actors.runtime.bell import Bell
-from actors.runtime.children import Backoff, Child, Intensity
-from actors.runtime.dynamic import DynamicSupervisor
-from actors.sessions import pruning
-from actors.sessions.records import Records, Stored, Whose, plain_title
-from actors.sessions.transcripts import Transcripts
-from barry import tokens
-from barry.catalog.renames import take_roll
+from barry.actors.base import HomeActor, with_library
+from barry.actors.daemon.keeper_connection import KeeperConnection, connect_to_keeper
+from barry.actors.daemon.logs import keep_out_of_logs
+from barry.actors.enforcement.bag_hooks import BagHooks
+from barry.actors.runtime.actor import handles
+from barry.actors.runtime.children import Backoff, Child, Intensity
+from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.sessions import pruning
+from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
+from barry.actors.sessions.transcripts import Transcripts
+from barry.catalog.renames import index_identities
 from barry.home import SESSION
+from barry.keeper import folders
+from barry.keeper.journal import entry_for
+from barry.launch.children import child_launch, child_selection, within_parent
+from barry.launch.dropped import describe_dropped, origin_of_workspace
+from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_withheld
 from barry.policy.harness_rules import with_harness_limits
+from barry.protocol import sessions
+from barry.protocol.framing import encode
+from barry.protocol.keeper import Interrupt, Stop, ToKeeper
+from barry.protocol.messages import OWNER, Refusal, Sender
+from barry.protocol.policy import Instruction, Policy
+from barry.protocol.resolver import Resolve, Selection
+from barry.protocol.runs import ListWorktrees, NotePrunedWorktree, WorktreeRecord, Worktrees
+from barry.protocol.secrets import RevealSecrets, Revoked
+from barry.protocol.sessions import Launch, Outcome, Session
+from barry.protocol.transcript import Prompted
+from barry.secrets import tokens
 from barry.secrets.masking import Mask
-from barry.sessions import folders
-from barry.sessions.children import child_launch, child_selection, within_parent
-from barry.sessions.dropped import describe_dropped, origin_of_workspace
-from barry.sessions.journal import entry_for
-from barry.sessions.strays import kill_marked
-from barry.sessions.worktrees import is_pruned
 from barry.settings import read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
+from barry.system.leftover_processes import kill_marked
 from barry.wording import listed
-from protocol import sessions
-from protocol.keeper import Interrupt, Stop, ToKeeper
-from protocol.messages import OWNER, Refusal, Sender
-from protocol.policy import Instruction, Policy
-from protocol.resolver import Resolve, Resolved, Selection
-from protocol.runs import ListWorktrees, NotePrunedWorktree, Worktree, Worktrees
-from protocol.secrets import RevealSecrets, Revoked
-from protocol.sessions import Launch, Outcome, Session
-from protocol.transcript import Prompted
 
 _KEEPER_DIED = Outcome("failed", "its keeper was killed")
 _FOLLOW_SECONDS = 20
@@ -54,8 +54,8 @@ _FOLLOW_SECONDS = 20
 
 @dataclass
 class _Watch:
-    lifeline: Lifeline | None = None
-    changed: Bell = field(default_factory=Bell)
+    keeper_connection: KeeperConnection | None = None
+    changed: ChangeSignal = field(default_factory=ChangeSignal)
 
 
 def _title(given: str | None, mask: Mask) -> str | None:
@@ -67,7 +67,7 @@ class Sessions(HomeActor):
 
     async def start(self) -> None:
         store = await self.resources.enter_async_context(open_store(self.home.stores / "sessions.db", schemas.SESSIONS))
-        self._records, self._transcripts = Records(store), Transcripts(store)
+        self._records, self._transcripts = SessionRecords(store), Transcripts(store)
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
         self._watches: dict[str, _Watch] = {}
         self._opening: set[str] = set()
@@ -79,8 +79,13 @@ class Sessions(HomeActor):
                 self._release(id)
         folders.sweep(self.home, self._watches)
 
+    @handles(sessions.ResolveSession, concurrently=True)
+    async def resolve(self, request: sessions.ResolveSession, sender: Sender) -> sessions.SessionGrant:
+        parent = await self._parent(request.resumes, sender)
+        return await self._grant(request.selection, parent)
+
     @handles(sessions.OpenSession, concurrently=True)
-    async def open(self, request: sessions.OpenSession, sender: Sender) -> sessions.Opened:
+    async def open(self, request: sessions.OpenSession, sender: Sender) -> sessions.OpenedSession:
         try:
             id = str(uuid.UUID(request.id))  # it goes into paths
         except ValueError:
@@ -89,45 +94,43 @@ class Sessions(HomeActor):
             raise Refusal("this session is running already.")
         self._opening.add(id)
         try:
-            earlier = await self._records.stored(id)
-            if request.granted:
-                if sender != OWNER or earlier:
-                    raise Refusal("only a run's keeper can open a session with what the run was granted.")
-                return await self._open(id, request, request.granted.starter)
-            if request.resumes:
-                await self._records.find(id, sender, "steer")
-            elif earlier:
+            if not request.resumes and await self._records.stored(id):
                 raise Refusal("a session with this id exists already.")
-            return await self._open(id, request, earlier.parent if earlier else sender.session)
+            parent = await self._parent(id if request.resumes else None, sender)
+            # An agent's word is not taken for its child's policy.
+            if sender != OWNER and encode(request.granted) != encode(await self._grant(request.selection, parent)):
+                raise Refusal("the policy changed while the session was starting. Start it again.")
+            if parent:
+                selection = child_selection(request.selection, parent.selection)
+                request = replace(request, selection=selection, launch=child_launch(request.launch, parent.launch))
+            return await self._open(id, request)
         except Refusal:
             self.router.publish(Revoked(id))
             raise
         finally:
             self._opening.remove(id)
 
-    async def _resolve(self, request: sessions.OpenSession, parent: str | None) -> tuple[Selection, Resolved, Launch]:
-        """What the session really gets."""
-        if request.granted:
-            return request.selection, request.granted.resolved, request.launch
-        if not parent:
-            return request.selection, await self.router.call(Resolve(request.selection)), request.launch
-        above = await self._records.stored(parent)
-        if not above or not (request.resumes or above.status == "running"):
+    async def _parent(self, resumes: str | None, sender: Sender) -> StoredSession | None:
+        """The parent of the session that `sender` is starting, or of the one whose id is `resumes`."""
+        id = (await self._records.find(resumes, sender, "steer")).parent if resumes else sender.session
+        if not id:
+            return None
+        parent = await self._records.stored(id)
+        if not parent or not (resumes or parent.status == "running"):
             raise Refusal("the session that it is a child of has ended.")
-        if above.policy.sandboxed:  # the child's keeper would be out of that sandbox, or couldn't have asked
+        if parent.policy.sandboxed:  # the child's keeper would be out of that sandbox, or couldn't have asked
             raise Refusal("a session in a sandbox can't start a child.")
-        launch, selection = (
-            child_launch(request.launch, above.launch),
-            child_selection(request.selection, above.selection),
-        )
-        return (
-            selection,
-            within_parent(await self.router.call(Resolve(selection)), selection.traits, above.policy),
-            launch,
-        )
+        return parent
 
-    async def _open(self, id: str, request: sessions.OpenSession, parent: str | None) -> sessions.Opened:
-        selection, resolved, launch = await self._resolve(request, parent)
+    async def _grant(self, selection: Selection, parent: StoredSession | None) -> sessions.SessionGrant:
+        if not parent:
+            return sessions.SessionGrant(await self.router.call(Resolve(selection)), None)
+        resolved = await self.router.call(Resolve(child_selection(selection, parent.selection)))
+        return sessions.SessionGrant(within_parent(resolved, selection.traits, parent.policy), parent.id)
+
+    async def _open(self, id: str, request: sessions.OpenSession) -> sessions.OpenedSession:
+        selection, launch = request.selection, request.launch
+        resolved, parent = request.granted.resolved, request.granted.starter
         policy = with_harness_limits(replace(resolved.policy, sandboxed=request.sandboxed), request.harness_limits)
         token = tokens.new_token()
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
@@ -136,14 +139,17 @@ class Sessions(HomeActor):
         if problems := without_withheld(policy, revealed.problems):
             raise Refusal("\n".join(problems.values()))
         keep_out_of_logs(revealed.values)
-        if objection := await Hooks(id, policy, revealed.values).run("session-start"):
+        if objection := await BagHooks(id, policy, revealed.values).run("session-start"):
             raise Refusal(objection)
         if not (parent or policy.run):
-            whose = Whose(policy.identity, policy.identity_id)
+            whose = IdentityRef(policy.identity, policy.identity_id)
             last = await self._records.last_policy(whose, origin_of_workspace(selection))
             resolved = replace(resolved, dropped=describe_dropped(last, policy))
         await self._records.open(
-            *(id, selection, launch, policy),
+            id,
+            selection,
+            launch,
+            policy,
             resumes=request.resumes,
             status="running",
             parent=parent,
@@ -155,7 +161,7 @@ class Sessions(HomeActor):
         self.router.publish(sessions.SessionStarted(id))
         secrets = without_withheld(policy, revealed.values)
         withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
-        return sessions.Opened(token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld)
+        return sessions.OpenedSession(token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld)
 
     @handles(sessions.TrackSession)
     async def track(self, request: sessions.TrackSession, sender: Sender) -> Session:
@@ -195,12 +201,12 @@ class Sessions(HomeActor):
         session = await self._records.find(request.session, sender, "steer", await self._whose(request.identity))
         stored = await self._records.stored(session.id)
         assert stored
-        roll = await with_library(self.home, take_roll)
+        roll = await with_library(self.home, index_identities)
         identity = roll.name_now(stored.selection.identity, stored.policy.identity_id)
         return sessions.Resumable(session, replace(stored.selection, identity=identity), stored.launch)
 
-    async def _whose(self, name: str | None) -> Whose:
-        return Whose(name, (await with_library(self.home, take_roll)).ids.get(name) if name else None)
+    async def _whose(self, name: str | None) -> IdentityRef:
+        return IdentityRef(name, (await with_library(self.home, index_identities)).ids.get(name) if name else None)
 
     @handles(sessions.RenameSession, concurrently=True)
     async def rename(self, request: sessions.RenameSession, sender: Sender) -> Session:
@@ -235,10 +241,10 @@ class Sessions(HomeActor):
             raise Refusal(f"the session has ended. `barry session resume {session.id}` takes it up again.")
 
     async def _send(self, id: str, message: ToKeeper) -> bool:
-        while (watch := self._watches.get(id)) and not watch.lifeline:
+        while (watch := self._watches.get(id)) and not watch.keeper_connection:
             await watch.changed.next.wait()
-        if watch and watch.lifeline:
-            await watch.lifeline.send(message)
+        if watch and watch.keeper_connection:
+            await watch.keeper_connection.send(message)
         return watch is not None
 
     @handles(sessions.ReadTranscript, concurrently=True)
@@ -294,7 +300,7 @@ class Sessions(HomeActor):
         own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
         return Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces), of_runs
 
-    async def _prune(self, chosen: list[Worktree], *, deletes_output: bool = False) -> list[pruning.Attempt]:
+    async def _prune(self, chosen: list[WorktreeRecord], *, deletes_output: bool = False) -> list[pruning.PruneResult]:
         attempts = []
         for worktree in chosen:
             attempt = await trio.to_thread.run_sync(partial(pruning.prune, worktree, deletes_output=deletes_output))
@@ -327,7 +333,7 @@ class Sessions(HomeActor):
         # The look-up is by hash, so its timing says nothing about any token.
         return await self._records.holding(tokens.token_hash(request.token))
 
-    async def _running(self, id: str) -> Stored | None:
+    async def _running(self, id: str) -> StoredSession | None:
         stored = await self._records.stored(id)
         return stored if stored and stored.status == "running" else None
 
@@ -346,11 +352,11 @@ class Sessions(HomeActor):
     async def _follow(self, id: str, watch: _Watch, *, task_status: trio.TaskStatus[None]) -> None:
         """The lifeline stays open until the end is stored, which is how a leaving keeper knows that it is."""
         task_status.started()
-        async with open_lifeline(self.home, id, "sessions") as watch.lifeline:
+        async with connect_to_keeper(self.home, id, "sessions") as watch.keeper_connection:
             while True:
                 await self._transcripts.fold(id, self.home.keeper_journal(id))
                 watch.changed.ring()
-                if not (watch.lifeline and await watch.lifeline.wait_news()):
+                if not (watch.keeper_connection and await watch.keeper_connection.wait_news()):
                     break
             stored = await self._running(id)
             outcome = await self._record_end(id)
@@ -386,4 +392,4 @@ class Sessions(HomeActor):
             with suppress(Refusal):
                 secrets = (await self.router.call(RevealSecrets(policy.identity))).values
                 keep_out_of_logs(secrets)
-                await Hooks(id, policy, secrets).run("session-end", status=outcome.status)
+                await BagHooks(id, policy, secrets).run("session-end", status=outcome.status)

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from barry.launch import worktrees
+from barry.launch.worktree_files import disk_use
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import WorktreeRecord, Worktrees
 from barry.sandbox.rights import is_within
-from barry.sessions import worktrees
-from barry.sessions.worktree_files import disk_use
 from barry.settings import RunSettings
 from barry.wording import in_bytes
-from protocol.messages import Refusal
-from protocol.runs import Worktree, Worktrees
 
 
-class Attempt(NamedTuple):
+class PruneResult(NamedTuple):
     """How the pruning of one worktree went."""
 
     top: str
@@ -23,7 +23,7 @@ class Attempt(NamedTuple):
     is_gone: bool
 
 
-def unused(known: Worktrees, ended_before: float, identity: str | None = None) -> list[Worktree]:
+def unused(known: Worktrees, ended_before: float, identity: str | None = None) -> list[WorktreeRecord]:
     """Each worktree once, though `known` lists it for every session and run that has used it."""
     spared = {
         it.top
@@ -36,7 +36,7 @@ def unused(known: Worktrees, ended_before: float, identity: str | None = None) -
     return [*{it.top: it for it in known.made if it.top not in spared and os.path.isdir(it.top)}.values()]
 
 
-def of_old_runs(unused: Iterable[Worktree], of_runs: Worktrees, settings: RunSettings) -> list[Worktree]:
+def of_old_runs(unused: Iterable[WorktreeRecord], of_runs: Worktrees, settings: RunSettings) -> list[WorktreeRecord]:
     """All but the latest few. A session's own worktree is never among them, since the session can be resumed."""
     ended = {it.top: it.ended or 0 for it in of_runs.made}
     latest_first = sorted((it for it in unused if it.top in ended), key=lambda it: -ended[it.top])
@@ -44,16 +44,16 @@ def of_old_runs(unused: Iterable[Worktree], of_runs: Worktrees, settings: RunSet
     return [it for it in latest_first if it not in latest]
 
 
-def prune(worktree: Worktree, *, deletes_output: bool = False) -> Attempt:
+def prune(worktree: WorktreeRecord, *, deletes_output: bool = False) -> PruneResult:
     top = worktree.top
     try:
         account = worktrees.prune(top, worktree.checkout, deletes_output=deletes_output)
     except (Refusal, OSError) as error:
-        return Attempt(top, str(error), has_changed=False, is_gone=False)
-    return Attempt(top, account, has_changed=True, is_gone=not os.path.isdir(top))
+        return PruneResult(top, str(error), has_changed=False, is_gone=False)
+    return PruneResult(top, account, has_changed=True, is_gone=not os.path.isdir(top))
 
 
-def check_disk_use(old: list[Worktree], settings: RunSettings) -> None:
+def check_disk_use(old: list[WorktreeRecord], settings: RunSettings) -> None:
     """Raises `Refusal`, since only the user may decide to delete what a run has made."""
     if (size := sum(disk_use(it.top) for it in old)) > settings.old_worktrees_gib * 2**30:
         raise Refusal(

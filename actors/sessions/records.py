@@ -6,17 +6,18 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from barry.launch.limits import limits_of
 from barry.policy.globs import composed
-from barry.sessions.limits import limits_of
+from barry.protocol.audit import timestamp
+from barry.protocol.framing import encode
+from barry.protocol.messages import OWNER, Refusal, Sender
+from barry.protocol.policy import Policy
+from barry.protocol.resolver import Selection
+from barry.protocol.runs import WorktreeRecord, Worktrees
+from barry.protocol.sessions import Launch, Outcome, Session
 from barry.stores.store import Store
+from barry.stores.stored_policies import decode_with_bags
 from barry.wording import listed
-from protocol.audit import timestamp
-from protocol.framing import encode
-from protocol.messages import OWNER, Refusal, Sender
-from protocol.policy import Policy
-from protocol.resolver import Selection
-from protocol.runs import Worktree, Worktrees
-from protocol.sessions import Launch, Outcome, Session
 
 Reach = Literal["read", "steer"]
 
@@ -41,18 +42,19 @@ def plain_title(text: str) -> str:
     return composed(text).strip()
 
 
-class Whose(NamedTuple):
+class IdentityRef(NamedTuple):
     """An identity. Its id finds the sessions that it had under an earlier name."""
 
     name: str | None
     id: int | None = None
 
 
-ANYONE = Whose(None)
+ANYONE = IdentityRef(None)
 _WHOSE = "(?2 IS NULL OR identity = ?2 OR identity_id = ?3)"
 
 
-class Stored(NamedTuple):
+class StoredSession(NamedTuple):
+    id: str
     status: str
     parent: str | None
     token_hash: str
@@ -61,7 +63,7 @@ class Stored(NamedTuple):
     policy: Policy
 
 
-class Records:
+class SessionRecords:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -116,15 +118,15 @@ class Records:
     async def rename(self, id: str, title: str | None) -> None:
         await self._store.execute("UPDATE sessions SET title = ? WHERE id = ?", title, id)
 
-    async def stored(self, id: str) -> Stored | None:
+    async def stored(self, id: str) -> StoredSession | None:
         query = "SELECT status, parent, token_hash, selection, launch, policy FROM sessions WHERE id = ?"
         for status, parent, token_hash, selection, launch, policy in await self._store.query(query, id):
             decode = msgspec.msgpack.decode
-            decoded = decode(selection, type=Selection), decode(launch, type=Launch), decode(policy, type=Policy)
-            return Stored(status, parent, token_hash, *decoded)
+            decoded = decode(selection, type=Selection), decode(launch, type=Launch), decode_with_bags(policy, Policy)
+            return StoredSession(id, status, parent, token_hash, *decoded)
         return None
 
-    async def last_policy(self, whose: Whose, workspace: str) -> Policy | None:
+    async def last_policy(self, whose: IdentityRef, workspace: str) -> Policy | None:
         """Of the user's own sessions. A child or a run has further bounds, and a tracked session has none."""
         rows = await self._store.query(
             f"""SELECT policy FROM sessions WHERE workspace = ?1 AND {_WHOSE}
@@ -152,7 +154,7 @@ class Records:
     async def worktrees(self) -> Worktrees:
         query = "SELECT worktree, selection, identity, ended FROM sessions WHERE worktree IS NOT NULL"
         made = [
-            Worktree(top, msgspec.msgpack.decode(selection, type=Selection).checkouts[-1], identity, ended)
+            WorktreeRecord(top, msgspec.msgpack.decode(selection, type=Selection).checkouts[-1], identity, ended)
             for top, selection, identity, ended in await self._store.query(query)
         ]
         live = await self._store.query("SELECT DISTINCT workspace FROM sessions WHERE status = 'running'")
@@ -166,10 +168,12 @@ class Records:
         rows = await self._select(OWNER, "read", "harness = ?2 AND conversation = ?3", harness, conversation, limit=1)
         return rows[0] if rows else None
 
-    async def newest(self, sender: Sender, whose: Whose, limit: int, reach: Reach = "read") -> list[Session]:
+    async def newest(self, sender: Sender, whose: IdentityRef, limit: int, reach: Reach = "read") -> list[Session]:
         return await self._select(sender, reach, f"{_WHOSE} AND mode != 'run'", *whose, limit=limit)
 
-    async def find(self, name: str, sender: Sender = OWNER, reach: Reach = "read", whose: Whose = ANYONE) -> Session:
+    async def find(
+        self, name: str, sender: Sender = OWNER, reach: Reach = "read", whose: IdentityRef = ANYONE
+    ) -> Session:
         """An agent can choose a title, so one never wins over the start of an id."""
         name = plain_title(name)
         for test in ("id = ?4", f"(title = ?4 OR length(?4) >= {_SHORTEST_PREFIX} AND substr(id, 1, length(?4)) = ?4)"):

@@ -9,13 +9,13 @@ from pathlib import Path
 import aiosqlite
 import msgspec
 
-from actors.sessions.records import WITHIN
-from barry.sessions.journal import read_from
+from barry.actors.sessions.records import WITHIN
+from barry.keeper.journal import read_from
+from barry.protocol.framing import encode
+from barry.protocol.messages import Sender
+from barry.protocol.sessions import Match
+from barry.protocol.transcript import Linked, Prompted, Said, TranscriptEntry, Used
 from barry.stores.store import Store
-from protocol.framing import encode
-from protocol.messages import Sender
-from protocol.sessions import Match
-from protocol.transcript import Entry, Linked, Prompted, Said, Used
 
 _PAGE_ENTRIES = 500
 _PAGE_BYTES = 4 << 20
@@ -30,13 +30,13 @@ class Transcripts:
         """How far it has got commits with the entries, so each is stored once."""
         [[offset]] = await self._store.query("SELECT folded FROM sessions WHERE id = ?", session)
         with suppress(FileNotFoundError):
-            for entries, end in read_from(journal, offset, Entry):
+            for entries, end in read_from(journal, offset, TranscriptEntry):
                 await self._store.transaction(partial(_append, session, entries, end))
 
-    async def append(self, session: str, entries: Sequence[Entry]) -> None:
+    async def append(self, session: str, entries: Sequence[TranscriptEntry]) -> None:
         await self._store.transaction(partial(_append, session, entries, None))
 
-    async def page(self, session: str, cursor: int) -> tuple[list[Entry], int]:
+    async def page(self, session: str, cursor: int) -> tuple[list[TranscriptEntry], int]:
         rows = await self._store.query(
             """SELECT id, entry FROM entries JOIN (
                 SELECT id, sum(length(entry)) OVER (ORDER BY id) - length(entry) AS before
@@ -44,7 +44,9 @@ class Transcripts:
             ) USING (id) WHERE before < ? ORDER BY id""",
             *(session, cursor, _PAGE_ENTRIES, _PAGE_BYTES),
         )
-        return [msgspec.msgpack.decode(entry, type=Entry) for _, entry in rows], rows[-1][0] if rows else cursor
+        return [msgspec.msgpack.decode(entry, type=TranscriptEntry) for _, entry in rows], rows[-1][
+            0
+        ] if rows else cursor
 
     async def search(self, query: str, limit: int, sender: Sender) -> list[Match]:
         if not (words := " OR ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", query)[:_MOST_WORDS])):
@@ -58,7 +60,9 @@ class Transcripts:
         return [Match(*row) for row in rows]
 
 
-async def _append(session: str, entries: Sequence[Entry], folded: int | None, database: aiosqlite.Connection) -> None:
+async def _append(
+    session: str, entries: Sequence[TranscriptEntry], folded: int | None, database: aiosqlite.Connection
+) -> None:
     async def update(changes: str, *values: object) -> None:
         await database.execute(f"UPDATE sessions SET {changes} WHERE id = ?", (*values, session))
 

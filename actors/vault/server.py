@@ -44,7 +44,7 @@ SCHEMA = (
 )
 
 
-class Refusal(Exception):
+class VaultRefusal(Exception):
     pass
 
 
@@ -58,7 +58,7 @@ class Vault:
             database.execute("INSERT INTO vaults VALUES (?, ?)", (MANAGER, shown))
         row = database.execute("SELECT verifier FROM vaults WHERE name = ?", (name,)).fetchone()
         if not (row and hmac.compare_digest(row[0], shown)):
-            raise Refusal("the vault refused the token: its items were stored under another key.")
+            raise VaultRefusal("the vault refused the token: its items were stored under another key.")
         self._cipher = AESGCM(HKDF(SHA256(), 32, salt=None, info=b"barry vault items").derive(token.encode()))
 
     def operations(self) -> dict[str, Callable[..., Any]]:
@@ -71,7 +71,7 @@ class Vault:
 
     def _create(self, name: str, verifier: str) -> None:
         if not self._database.execute("INSERT OR IGNORE INTO vaults VALUES (?, ?)", (name, verifier)).rowcount:
-            raise Refusal(f"a vault named `{name}` exists already.")
+            raise VaultRefusal(f"a vault named `{name}` exists already.")
 
     def _drop(self, name: str) -> None:
         self._database.execute("DELETE FROM vaults WHERE name = ? AND name != ?", (name, MANAGER))
@@ -85,7 +85,7 @@ class Vault:
 
     def _set(self, item: str, field: str, value: str) -> None:
         if field not in FIELDS or not 0 < len(item) <= 256:
-            raise Refusal(f"an item's name has 1 to 256 characters, and its fields are {', '.join(FIELDS)}.")
+            raise VaultRefusal(f"an item's name has 1 to 256 characters, and its fields are {', '.join(FIELDS)}.")
         self._seal(item, self._open(item) | {field: value})
 
     def _delete(self, item: str, field: str | None) -> None:
@@ -93,7 +93,7 @@ class Vault:
         fields = self._open(item) if field else {}
         removed = self._database.execute("DELETE FROM items WHERE vault = ? AND name = ?", (self._name, item))
         if not removed.rowcount or (field and fields.pop(field, None) is None):
-            raise Refusal(f"the vault `{self._name}` has no {field or 'item'} for `{item}`.")
+            raise VaultRefusal(f"the vault `{self._name}` has no {field or 'item'} for `{item}`.")
         if fields:
             self._seal(item, fields)
 
@@ -103,7 +103,9 @@ class Vault:
             try:
                 return dict(json.loads(self._cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], item.encode())))
             except (InvalidTag, TypeError, ValueError):
-                raise Refusal(f"the item `{item}` has been altered or damaged. Delete it, and set it again.") from None
+                raise VaultRefusal(
+                    f"the item `{item}` has been altered or damaged. Delete it, and set it again."
+                ) from None
         return {}
 
     def _seal(self, item: str, fields: dict[str, str]) -> None:
@@ -130,7 +132,7 @@ def prepare(path: str) -> None:
     size = os.path.getsize(path)
     # Part of a page is no damage while a journal is there to roll it back.
     if size < SMALLEST_PAGE or (size % SMALLEST_PAGE and not os.path.exists(f"{path}-journal")):
-        raise Refusal(f"{path} is {'cut off' if size else 'empty'}. {REPAIR}")
+        raise VaultRefusal(f"{path} is {'cut off' if size else 'empty'}. {REPAIR}")
 
 
 def answer(path: str, op: str, vault: str = "", token: str = "", **arguments: Any) -> Any:
@@ -141,7 +143,7 @@ def answer(path: str, op: str, vault: str = "", token: str = "", **arguments: An
             database.execute(statement)
         [version] = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
-            raise Refusal(f"{path} was written by a newer Barry. `barry upgrade` says how to get it.")
+            raise VaultRefusal(f"{path} was written by a newer Barry. `barry upgrade` says how to get it.")
         for statement in () if version else SCHEMA:
             database.execute(statement)
         if op == "ping":
@@ -154,7 +156,7 @@ def peer_uid(connection: socket.socket) -> int:
     return int(struct.unpack_from("iI", connection.getsockopt(level, option, 128))[1])
 
 
-class Server(socketserver.ThreadingUnixStreamServer):
+class VaultServer(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN
     path: str
@@ -166,12 +168,12 @@ class Server(socketserver.ThreadingUnixStreamServer):
 
 class Handler(socketserver.StreamRequestHandler):
     timeout = 10
-    server: Server
+    server: VaultServer
 
     def handle(self) -> None:
         try:
             outcome = {"result": answer(self.server.path, **json.loads(self.rfile.readline(LONGEST_REQUEST)))}
-        except Refusal as error:
+        except VaultRefusal as error:
             outcome = {"refusal": str(error)}
         except sqlite3.Error as error:
             is_damage = type(error) is sqlite3.DatabaseError  # a full disk or a lock raises a subclass
@@ -188,7 +190,7 @@ def main(folder: str, address: str, owner: str, *flags: str) -> None:
     name = os.path.basename(address)
     with suppress(FileNotFoundError):
         os.unlink(name)
-    with Server(name, Handler) as server:
+    with VaultServer(name, Handler) as server:
         server.path, server.owner = os.path.join(folder, "vault.db"), int(owner)
         os.chmod(name, 0o666)  # the owner may be another user, and is known by the kernel's word
         print("ready", flush=True)

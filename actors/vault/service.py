@@ -6,8 +6,8 @@ from pathlib import Path
 
 import trio
 
-from actors.runtime.children import Ignore
-from actors.runtime.process import ProcessEnded, describe_exit, log_lines, open_process
+from barry.actors.runtime.children import Ignore
+from barry.actors.runtime.process import ProcessEnded, describe_exit, log_lines, open_process
 from barry.home import Home
 from barry.lifecycle import PYTHON
 from barry.secrets.vault import SystemVault

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import trio
 
-from actors.base import HomeActor
-from actors.listening import Endpoint, certificate_in, endpoint_of, listen_on, spelled
-from actors.runtime.actor import handles
-from actors.workers.engine import Engine, require_temporal
-from actors.workers.links import Linked, read_links, save_links
-from barry import tokens
+from barry.actors.base import HomeActor
+from barry.actors.daemon.listening import Endpoint, certificate_in, endpoint_of, listen_on, spelled
+from barry.actors.runtime.actor import handles
+from barry.actors.workers.links import LinkedWorker, read_links, save_links
+from barry.actors.workers.temporal_service import TemporalService, require_temporal
 from barry.manifests.bounds import NAME
+from barry.protocol import workers
+from barry.protocol.audit import timestamp
+from barry.protocol.messages import Refusal, Sender, Unavailable
+from barry.secrets import tokens
 from barry.wording import suggest
-from protocol import workers
-from protocol.audit import timestamp
-from protocol.messages import Refusal, Sender, Unavailable
 
 if TYPE_CHECKING:
-    from actors.workers.door import Door
+    from barry.actors.workers.listener import WorkerListener
 
 _WAIT_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
@@ -40,13 +40,13 @@ class Hub(HomeActor):
 
     async def start(self) -> None:
         self._links, self._present = read_links(self.home), dict[str, _Presence]()
-        self._engine: Engine | None = None
-        self._door: Door | None = None
+        self._engine: TemporalService | None = None
+        self._door: WorkerListener | None = None
         self._tls: ssl.SSLContext | None = None
         self._listening: set[Endpoint] = set()
         self._deaf: dict[Endpoint, str] = {}
         self._serving = trio.CancelScope()
-        self.resources.callback(self.router.publish, workers.Places(0))
+        self.resources.callback(self.router.publish, workers.Capacity(0))
         if self._links:
             self._open_up()
 
@@ -55,7 +55,7 @@ class Hub(HomeActor):
         return [*engine, *self._deaf.values()] if self._links else []
 
     @handles(workers.LinkWorker)
-    async def link(self, request: workers.LinkWorker, sender: Sender) -> workers.Link:
+    async def link(self, request: workers.LinkWorker, sender: Sender) -> workers.HubLink:
         from barry.workers import route
 
         if not re.fullmatch(NAME, request.name):
@@ -70,10 +70,10 @@ class Hub(HomeActor):
                 raise Refusal(f"no worker can reach {reached[0]}. Give this machine's name with `--address`.")
         token, pin = tokens.new_token(), self._pin()
         listen = self._listen((host, port or next((it[1] for it in self._listening if it[0] == host), 0)))
-        self._save(self._links | {request.name: Linked(tokens.token_hash(token), time.time(), listen)})
+        self._save(self._links | {request.name: LinkedWorker(tokens.token_hash(token), time.time(), listen)})
         if not self._engine:
             self._open_up()
-        return workers.Link(f"https://{spelled((reached[0], reached[1] or listen[1]))}{route.PATH}", pin, token)
+        return workers.HubLink(f"https://{spelled((reached[0], reached[1] or listen[1]))}{route.PATH}", pin, token)
 
     @handles(workers.UnlinkWorker)
     async def unlink(self, request: workers.UnlinkWorker, sender: Sender) -> None:
@@ -92,11 +92,13 @@ class Hub(HomeActor):
         self.router.publish(workers.Unlinked(request.name))
 
     @handles(workers.ListWorkers)
-    async def list_workers(self, request: workers.ListWorkers, sender: Sender) -> workers.Roster:
-        return workers.Roster([self._describe(name, it) for name, it in sorted(self._links.items())], self.troubles())
+    async def list_workers(self, request: workers.ListWorkers, sender: Sender) -> workers.WorkerList:
+        return workers.WorkerList(
+            [self._describe(name, it) for name, it in sorted(self._links.items())], self.troubles()
+        )
 
-    @handles(workers.Greet)
-    async def greet(self, request: workers.Greet, sender: Sender) -> workers.Directions:
+    @handles(workers.Heartbeat)
+    async def greet(self, request: workers.Heartbeat, sender: Sender) -> workers.TemporalAddress:
         lapses, before = trio.current_time() + workers.LEASE_SECONDS, self._places()
         if sender.id in self._links:
             self._present[sender.id] = _Presence(request.slots, request.running, time.time(), lapses)
@@ -129,7 +131,7 @@ class Hub(HomeActor):
         if self._engine and self._engine.temporal:
             await self._engine.temporal.withdraw(request.task)
 
-    def _save(self, links: dict[str, Linked]) -> None:
+    def _save(self, links: dict[str, LinkedWorker]) -> None:
         save_links(self.home, links)
         self._links = links
 
@@ -148,10 +150,13 @@ class Hub(HomeActor):
 
     def _open_up(self) -> None:
         # The pin tells this home's queue from those of others that share a service.
-        self._engine, self._serving = Engine(self.router, self.home, f"barry-{self._pin()[:16]}"), trio.CancelScope()
+        self._engine, self._serving = (
+            TemporalService(self.router, self.home, f"barry-{self._pin()[:16]}"),
+            trio.CancelScope(),
+        )
         self.tasks.start_soon(self._serve, self._engine, self._serving)
 
-    async def _serve(self, engine: Engine, scope: trio.CancelScope) -> None:
+    async def _serve(self, engine: TemporalService, scope: trio.CancelScope) -> None:
         from barry.workers import route
 
         with scope:
@@ -173,13 +178,13 @@ class Hub(HomeActor):
 
     def _listen(self, endpoint: Endpoint) -> Endpoint:
         """It goes on after the last worker there is unlinked, so that this one hears why, until the hub restarts."""
-        from actors.workers.door import Door
+        from barry.actors.workers.listener import WorkerListener
 
         if endpoint in self._listening:
             return endpoint
         if not self._door:
             assert self._tls
-            self._door = Door(
+            self._door = WorkerListener(
                 self.router, self._tls, self._holder_of, lambda: self._engine.port if self._engine else None
             )
         listener = listen_on(endpoint)
@@ -197,7 +202,7 @@ class Hub(HomeActor):
             return "not seen"
         return "away" if trio.current_time() > presence.lapses else "ok" if presence.slots else "starting"
 
-    def _describe(self, name: str, linked: Linked) -> workers.Worker:
+    def _describe(self, name: str, linked: LinkedWorker) -> workers.Worker:
         health, it = self._health_of(name), self._present.get(name)
         running, slots = (it.running, it.slots) if it and health == "ok" else (0, 0)
         seen = timestamp(it.time) if it else None
@@ -208,4 +213,4 @@ class Hub(HomeActor):
         return min(slots, workers.MOST_PLACES) if self._engine and self._engine.temporal else 0
 
     def _announce(self) -> None:
-        self.router.publish(workers.Places(self._places()))
+        self.router.publish(workers.Capacity(self._places()))

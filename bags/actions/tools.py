@@ -43,8 +43,8 @@ def begin_action(
 
     With `detached`, it runs by itself in the background, on a fresh agent that `harness` and `model` may choose.
     """
-    wishes = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
-    run = context.call({"type": "runs.begin", "action": name} | wishes)
+    launch_request = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
+    run = context.call({"type": "runs.begin", "action": name} | launch_request)
     if run["session"] != context.session:
         return _brief(run) | {"note": REPLAYED}
     return _brief(run) if detached else _standing(run["id"], context)

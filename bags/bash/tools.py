@@ -11,7 +11,7 @@ import trio
 from msgspec import Meta
 
 from barry import Context, ShellCommand, ToolError, tool
-from barry.bash import bash_command
+from barry.system.bash import bash_command
 
 KEPT_AT_EACH_END = 50_000
 # This process holds the pipe, so however it ends, the command's whole group ends with it and the log is removed.

@@ -15,7 +15,7 @@ from msgspec import Meta
 from wcmatch import glob as wildcards
 
 from barry import Context, ReadPath, ToolError, WritePath, tool
-from barry.user_files import save
+from barry.system.user_files import save
 from barry.wording import counted
 
 MOST_EDITED_BYTES = 10 << 20

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from barry.policy.calls import parts_of
+from barry.protocol.policy import Call, Policy
 from barry.secrets.masking import Mask
-from protocol.policy import Call, Policy
 
 LARGEST_CALL = 1 << 20
 """In bytes. A larger call can't be approved."""

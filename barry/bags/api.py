@@ -32,7 +32,7 @@ class ToolError(Exception):
     """Fails the call, with this message for the agent."""
 
 
-class Ruling(NamedTuple):
+class CheckResult(NamedTuple):
     allowed: bool
     reason: str
 
@@ -40,7 +40,7 @@ class Ruling(NamedTuple):
         return self.allowed
 
 
-class Store(Protocol):
+class BagDatabase(Protocol):
     """One of the bag's SQLite databases, with its migrations applied."""
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
@@ -68,12 +68,12 @@ class Context(Protocol):
         """Those that the bag declares. They are in its environment too."""
 
     @property
-    def stores(self) -> Mapping[str, Store]: ...
+    def stores(self) -> Mapping[str, BagDatabase]: ...
 
-    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+    def check(self, call: Mapping[str, str | Path]) -> CheckResult:
         """Ask the guards about one `read` or `write` path, `shell` command, or URL to fetch (`url`) or `send` to."""
 
-    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:
         """`check`, for many calls in one round trip."""
 
     def call(self, message: Mapping[str, Any]) -> Any:

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from barry.policy.urls import destination, local_path
-from protocol.mcp import ToolSpec
-from protocol.policy import Call, FileUse, NameFilter, Role
+from barry.protocol.mcp import ToolSpec
+from barry.protocol.policy import Call, FileUse, NameFilter, Role
 
 _PATH = re.compile(
     r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|directory|directories|folders?)|sources?|src|destination|dest|dst"

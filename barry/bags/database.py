@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from protocol.policy import BagStore
+from barry.protocol.policy import BagStore
 
 
 class Database:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from protocol.policy import Bound
-from protocol.resolver import Outline
+from barry.protocol.policy import Bound
+from barry.protocol.resolver import Outline
 
 _PERMITTING_LISTS = ("files.except", "files.writable", "shell.allow", "network.allow")
 _LOOSENING = {

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from barry.home import Home
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _BUILT = "built"
 

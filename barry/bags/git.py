@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from barry.home import Home
-from protocol.identities import GitSource
-from protocol.messages import Refusal
+from barry.protocol.identities import GitSource
+from barry.protocol.messages import Refusal
 
 _ADDRESS = re.compile(
     r"(?:git\+)?(?P<url>(?:[a-z]+://[^/]*|[\w.-]+@[\w.-]+:)?[^@#]*?)(?<![:/])(?://(?P<inner>[^@#]+))?/?"

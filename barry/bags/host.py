@@ -24,16 +24,16 @@ import anyio.from_thread
 import anyio.to_thread
 import msgspec
 
-from barry.bags.api import Ruling, ToolError
+from barry.bags.api import CheckResult, ToolError
 from barry.bags.database import Database
 from barry.bags.functions import PythonTool, failure, load, result_of, tools_in
-from protocol import jsonrpc
-from protocol.policy import PackedBag
+from barry.protocol import jsonrpc
+from barry.protocol.policy import PackedBag
 
 _CHECKS_AT_ONCE = 2000
 
 
-class Host:
+class ToolServer:
     def __init__(
         self, bag: PackedBag, module: ModuleType, output: BinaryIO, portal: anyio.from_thread.BlockingPortal
     ) -> None:
@@ -47,7 +47,7 @@ class Host:
         self._calls: dict[jsonrpc.Id, Future[None]] = {}
         self._questions: dict[jsonrpc.Id, Future[Any]] = {}
 
-    def take(self, message: jsonrpc.Envelope) -> None:
+    def take(self, message: jsonrpc.RpcMessage) -> None:
         params = message.parameters()
         match message.method, message.id:
             case "initialize", id if id is not None:
@@ -118,7 +118,7 @@ async def _run(tool: PythonTool, arguments: dict[str, Any], context: "CallContex
 
 @dataclass
 class CallContext:
-    _host: Host
+    _host: ToolServer
     _call: jsonrpc.Id
     session: str | None
     identity: str
@@ -126,14 +126,14 @@ class CallContext:
     secrets: Mapping[str, str]
     stores: Mapping[str, Database]
 
-    def check(self, call: Mapping[str, str | Path]) -> Ruling:
+    def check(self, call: Mapping[str, str | Path]) -> CheckResult:
         return self.check_all([call])[0]
 
-    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[Ruling]:
+    def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:
         probes = ({kind: str(text).encode(errors="replace").decode() for kind, text in call.items()} for call in calls)
-        rulings: list[Ruling] = []
+        rulings: list[CheckResult] = []
         while batch := list(itertools.islice(probes, _CHECKS_AT_ONCE)):
-            rulings += map(Ruling._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
+            rulings += map(CheckResult._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
         return rulings
 
     def call(self, message: Mapping[str, Any]) -> Any:
@@ -167,7 +167,7 @@ def main() -> None:
     sys.dont_write_bytecode = True  # the bag's folder is the user's
     module = load_tools(Path(bag.folder, bag.tools_file or ""))
     with anyio.from_thread.start_blocking_portal(backend_of(module)) as portal:
-        host = Host(bag, module, output, portal)
+        host = ToolServer(bag, module, output, portal)
         with suppress(KeyboardInterrupt, ConnectionError):  # a daemon that is killed may reset the connection
             # No sooner: a portal that is interrupted while it starts waits for its thread for ever.
             signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 
 class _Manifest(msgspec.Struct, rename="camel"):

@@ -13,23 +13,23 @@ from msgspec.structs import replace
 from barry.bags import programs
 from barry.bags.arguments import Folders, effects_of
 from barry.policy import tools
-from barry.policy.decide import Compiled, is_listed
+from barry.policy.decide import CompiledPolicy, is_listed
 from barry.policy.files import absolute, normalise
 from barry.policy.urls import destination, local_path
-from protocol.mcp import ToolSpec
-from protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
+from barry.protocol.mcp import ToolSpec
+from barry.protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
 
 _RESERVED = ("tool_search", "call_tool")
 _LONGEST_NAME = 64 - len("mcp__barry__")  # what model APIs allow, less a harness's prefix
 
 
-class Offered(NamedTuple):
+class OfferedTool(NamedTuple):
     bag: PackedBag
     spec: ToolSpec
     tool: Tool
 
     @classmethod
-    def of(cls, bag: PackedBag, spec: ToolSpec) -> "Offered":
+    def of(cls, bag: PackedBag, spec: ToolSpec) -> "OfferedTool":
         runs_commands = "shell" in (spec.roles or {}).values()
         tool = tools.bag_tool(bag.namespace, spec.name, spec.access, runs_commands=runs_commands)
         names = (
@@ -53,7 +53,7 @@ class Offered(NamedTuple):
         return self.visibility == "disabled"
 
 
-def granted_bags(compiled: Compiled, *, native_tools: bool) -> list[PackedBag]:
+def granted_bags(compiled: CompiledPolicy, *, native_tools: bool) -> list[PackedBag]:
     left_out = tools.REPLACED_BY_NATIVE_TOOLS if native_tools else frozenset()
     namespaces = (compiled.grants.keys() - left_out) | (
         {tools.COMPLETE_ACTION.namespace} if compiled.policy.task else set()
@@ -61,12 +61,12 @@ def granted_bags(compiled: Compiled, *, native_tools: bool) -> list[PackedBag]:
     return [bag for bag in compiled.policy.bags if bag.has_tools and bag.namespace in namespaces]
 
 
-def by_public_name(every: Iterable[Offered]) -> dict[str, Offered]:
+def by_public_name(every: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
     """Named before the bounds filter them, so that a bound never changes what another tool is called."""
     enabled = [offered for offered in every if not offered.disabled]
     uses = Counter([*_RESERVED, *(offered.spec.name for offered in enabled)])
     in_bag = Counter((offered.bag.name, offered.spec.name) for offered in enabled)
-    named: dict[str, Offered] = {}
+    named: dict[str, OfferedTool] = {}
     for offered in enabled:
         spec = offered.spec
         owner = (in_bag[offered.bag.name, spec.name] > 1 and spec.server) or offered.bag.name
@@ -79,11 +79,11 @@ def by_public_name(every: Iterable[Offered]) -> dict[str, Offered]:
     return named
 
 
-def listed(compiled: Compiled, named: Mapping[str, Offered]) -> dict[str, Offered]:
+def listed(compiled: CompiledPolicy, named: Mapping[str, OfferedTool]) -> dict[str, OfferedTool]:
     return {name: offered for name, offered in named.items() if is_listed(compiled, offered.tool)}
 
 
-def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> tuple[Call, dict[str, Any]]:
+def prepare(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) -> tuple[Call, dict[str, Any]]:
     """The call to judge, and the arguments to pass on if it is allowed, which hold exactly what was judged."""
     if offered.spec.server:
         return replace(_upstream_effects(offered, arguments, policy), tool=offered.tool), dict(arguments)
@@ -115,7 +115,7 @@ def prepare(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> t
     return call, judged
 
 
-def _upstream_effects(offered: Offered, arguments: Mapping[str, Any], policy: Policy) -> Call:
+def _upstream_effects(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) -> Call:
     bag, workspace = offered.bag, policy.workspace
     server = next(server for server in bag.servers if server.name == offered.spec.server)
     folder = programs.server_folder(bag, server, workspace) if server.command else None

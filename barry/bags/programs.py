@@ -11,8 +11,8 @@ from pathlib import Path
 
 from barry.bags.environment import is_built
 from barry.manifests.programs import PLACEHOLDER
-from protocol.messages import Refusal
-from protocol.policy import McpServer, PackedBag
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import PackedBag, UpstreamServer
 
 _INTERPRETERS = {".sh": "bash", ".js": "node", ".mjs": "node"}
 
@@ -70,7 +70,7 @@ def variables_of(bag: PackedBag, inherited: Mapping[str, str], secrets: Mapping[
     return variables | {f"BARRY_STORE_{re.sub(r'[.-]', '_', store.name).upper()}": store.path for store in bag.stores}
 
 
-def uses_workspace(server: McpServer) -> bool:
+def uses_workspace(server: UpstreamServer) -> bool:
     settings = (*server.command, server.url or "", *server.env.values(), *server.headers.values())
     return any("${workspace}" in text for text in settings)
 
@@ -80,11 +80,11 @@ def filled(text: str, bag: PackedBag, workspace: str | None, secrets: Mapping[st
     return PLACEHOLDER.sub(lambda found: places[found["place"]] if found["place"] else secrets[found["secret"]], text)
 
 
-def server_words(bag: PackedBag, server: McpServer, workspace: str | None) -> list[str]:
+def server_words(bag: PackedBag, server: UpstreamServer, workspace: str | None) -> list[str]:
     """A word that names one of the bag's files becomes its full path, so the server can run in any folder."""
     words = (filled(word, bag, workspace) for word in server.command)
     return [path if os.path.isfile(path := os.path.join(bag.folder, word)) else word for word in words]
 
 
-def server_folder(bag: PackedBag, server: McpServer, workspace: str | None) -> str:
+def server_folder(bag: PackedBag, server: UpstreamServer, workspace: str | None) -> str:
     return (uses_workspace(server) and workspace) or bag.folder

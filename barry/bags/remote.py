@@ -21,10 +21,10 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
-from protocol import jsonrpc
-from protocol.framing import MAX_MESSAGE
-from protocol.mcp import REMOTE_VARIABLE, Login, Remote
-from protocol.messages import first_of
+from barry.protocol import jsonrpc
+from barry.protocol.framing import MAX_MESSAGE
+from barry.protocol.mcp import REMOTE_VARIABLE, Login, Remote
+from barry.protocol.messages import first_of
 
 
 class _Client(httpx2.AsyncClient):

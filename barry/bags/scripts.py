@@ -8,8 +8,8 @@ from pathlib import Path
 
 from barry.bags.programs import words_of
 from barry.manifests.reader import RESTORE
-from protocol.messages import Refusal
-from protocol.policy import HookEvent
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import HookEvent
 
 _LARGEST_SCRIPT = 1 << 20
 _INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|node|ruby|perl")

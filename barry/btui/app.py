@@ -15,10 +15,10 @@ from barry.btui.daemon import Daemon
 from barry.btui.runs import Runs
 from barry.btui.waiting import WaitingBox
 from barry.home import SESSION_TOKEN
-from protocol.audit import Decided, ReadLatest
-from protocol.gate import Approve, ListWaiting
-from protocol.messages import Refusal, Request
-from protocol.sessions import InterruptTurn, ReadTranscript, SendTurn, StopSession
+from barry.protocol.audit import AuditEntry, ReadLatest
+from barry.protocol.gate import Approve, ListWaiting
+from barry.protocol.messages import Refusal, Request
+from barry.protocol.sessions import InterruptTurn, ReadTranscript, SendTurn, StopSession
 
 _POLL_SECONDS = 0.3
 
@@ -113,8 +113,8 @@ class Btui(App[None]):
         self._heading.update(lines.of_session(page.session))
         return page.session.status == "running"
 
-    async def _new_decisions(self) -> list[Decided]:
-        request, found = ReadLatest(self._session, after=self._last_decision, limit=1000), list[Decided]()
+    async def _new_decisions(self) -> list[AuditEntry]:
+        request, found = ReadLatest(self._session, after=self._last_decision, limit=1000), list[AuditEntry]()
         while page := await self._daemon.call(request):
             found += page
             request = replace(request, before=page[-1].id)

@@ -5,9 +5,9 @@ import asyncio
 import trio
 from anyio.from_thread import BlockingPortal
 
-from barry.client import Client
 from barry.home import Home
-from protocol.messages import Reply, Request, Unavailable
+from barry.ipc.client import Client
+from barry.protocol.messages import Reply, Request, Unavailable
 
 
 class Daemon:

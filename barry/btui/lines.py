@@ -4,13 +4,13 @@ from datetime import datetime
 
 from rich.text import Text
 
-from barry.sessions.glimpses import glimpse_of
+from barry.keeper.journal import summary_of
+from barry.protocol.audit import AuditEntry
+from barry.protocol.gate import Waiting
+from barry.protocol.runs import Line, Run
+from barry.protocol.sessions import Session
+from barry.protocol.transcript import Noticed, Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
 from barry.wording import printable
-from protocol.audit import Decided
-from protocol.gate import Waiting
-from protocol.runs import Line, Run
-from protocol.sessions import Session
-from protocol.transcript import Happening, Noticed, Prompted, Said, ToolCalled, ToolFinished, TurnEnded
 
 _COLOURS = {
     **dict.fromkeys(("allow", "succeeded", "running"), "green"),
@@ -27,8 +27,8 @@ def _labelled(label: str, text: str, style: str = "") -> Text:
     return Text.assemble((f"{label:<10}", f"bold {_COLOURS.get(label, '')}"), plain(text, style))
 
 
-def of_event(event: Happening) -> Text | None:
-    glimpse = (glimpse_of(event) or "").strip()
+def of_event(event: TranscriptEvent) -> Text | None:
+    glimpse = (summary_of(event) or "").strip()
     match event:
         case Prompted(text):
             return plain(f"\n> {text}\n", "bold cyan")
@@ -45,7 +45,7 @@ def of_event(event: Happening) -> Text | None:
     return None
 
 
-def of_decision(decided: Decided) -> Text:
+def of_decision(decided: AuditEntry) -> Text:
     reason = f": {decided.reason}" if decided.verdict != "allow" else ""
     return _labelled(decided.verdict, f"{decided.tool} {decided.subject}".strip() + reason)
 

@@ -9,8 +9,8 @@ from textual.widgets.option_list import Option
 
 from barry.btui import lines
 from barry.btui.daemon import Daemon
-from protocol.messages import Refusal
-from protocol.runs import ListRuns, ReadLog
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import ListRuns, ReadLog
 
 _SHOWN = 200
 
@@ -38,10 +38,10 @@ class Runs(Screen[None]):
         choices.action_first()
 
     def on_option_list_option_selected(self, chosen: OptionList.OptionSelected) -> None:
-        self.app.push_screen(RunLog(self._daemon, str(chosen.option_id)))
+        self.app.push_screen(RunLogScreen(self._daemon, str(chosen.option_id)))
 
 
-class RunLog(Screen[None]):
+class RunLogScreen(Screen[None]):
     BINDINGS = [("escape", "dismiss", "Back")]
 
     def __init__(self, daemon: Daemon, run: str) -> None:

@@ -5,7 +5,7 @@ import time
 from textual.widgets import RichLog
 
 from barry.btui import lines
-from protocol.gate import Waiting
+from barry.protocol.gate import Waiting
 
 _READING_SECONDS = 0.5  # a key that was meant for the call before must not answer this one
 _ANSWERS = "F5 allow once  ·  F6 allow for the session  ·  F8 deny"

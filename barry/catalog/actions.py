@@ -6,9 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from barry.actions import paths
-from barry.actions.contracts import as_json, checked_schema
-from barry.actions.plans import Tree
 from barry.bags.programs import python_of
 from barry.bags.search import rank
 from barry.catalog.definitions import Bag
@@ -17,11 +14,14 @@ from barry.catalog.packing import packed_bag
 from barry.manifests import action as written
 from barry.manifests.instruction import without_front_matter
 from barry.manifests.reader import Located, ManifestError, origin_of
+from barry.protocol.actions import Action, Check, Requirements
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import ActionEntry, SlashCommand
+from barry.protocol.vocabulary import REQUEST_KINDS
+from barry.runs import paths
+from barry.runs.contracts import as_json, checked_schema
+from barry.runs.plans import Tree
 from barry.wording import listed, suggest
-from protocol.actions import Action, Check, Requirements
-from protocol.messages import Refusal
-from protocol.policy import ActionEntry, SlashCommand
-from protocol.vocabulary import REQUEST_KINDS
 
 FILE_NAME = "action.yaml"
 _PLACES = ("actions", "skills")
@@ -140,7 +140,7 @@ class Catalog:
         if entry.job:
             action = replace(self._offered_job(entry.job, bag), name=blank.name, bag=blank.bag)
         else:
-            agent = entry.agent or written.Agent()
+            agent = entry.agent or written.AgentEntry()
             action = replace(
                 self._contract(blank, bag, entry, origin),
                 kind="prompt" if entry.prompt else "run",
@@ -154,7 +154,7 @@ class Catalog:
         command = SlashCommand(entry.command_description or entry.description, entry.command_hint)
         return replace(action, description=entry.description, slash_command=command if entry.slash_command else None)
 
-    def _prompt(self, prompt: str | written.Prompt, folder: str) -> str:
+    def _prompt(self, prompt: str | written.PromptEntry, folder: str) -> str:
         if isinstance(prompt, str) or not prompt.path:
             return str(prompt if isinstance(prompt, str) else prompt.content)
         path = paths.file_in(folder, prompt.path)
@@ -175,7 +175,7 @@ class Catalog:
             raise Refusal(job.problem)
         return replace(job, owner=bag.name)
 
-    def _job(self, blank: Action, bag: Bag, entry: written.Job, origin: str) -> Action:
+    def _job(self, blank: Action, bag: Bag, entry: written.JobEntry, origin: str) -> Action:
         if entry.action:
             action = self.tree(self.referred_to(entry.action, bag)).action
             timeout = written.seconds_in(entry.timeout) if entry.timeout else action.timeout
@@ -195,7 +195,7 @@ class Catalog:
         def python() -> str:
             return python_of(packed_bag(self._library, self._library.base, bag))
 
-        needs, before, after = entry.requires or written.Requirements(), entry.preflight, entry.validate
+        needs, before, after = entry.requires or written.RequirementsEntry(), entry.preflight, entry.validate
         for path in after.files_exist if after else ():
             paths.expected_file(path, blank.folder, workspace=f"{blank.folder}/{paths.WORKSPACE}")
         return replace(

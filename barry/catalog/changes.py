@@ -20,11 +20,11 @@ from barry.manifests.convert import convert
 from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, IdentityFile
 from barry.manifests.reader import ManifestError
-from barry.user_files import save
+from barry.protocol import identities as messages
+from barry.protocol.identities import BagInfo, IdentityInfo
+from barry.protocol.messages import Refusal
+from barry.system.user_files import save
 from barry.wording import listed
-from protocol import identities as messages
-from protocol.identities import BagInfo, IdentityInfo
-from protocol.messages import Refusal
 
 
 def name_for(title: str) -> str:

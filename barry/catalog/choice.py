@@ -7,30 +7,32 @@ from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for, required_bounds
 from barry.manifests.identity import BASE, RESERVED
 from barry.manifests.reader import Located, ManifestError
-from barry.repositories import repository_root
+from barry.protocol.identities import ChosenIdentity
 from barry.secrets.sources import place_of
-from protocol.identities import Chosen
+from barry.system.repositories import repository_root
 
 MARKER = ".barry"
 
 
-def choose(library: Library, name: str | None, workspace: Path) -> Chosen:
+def choose(library: Library, name: str | None, workspace: Path) -> ChosenIdentity:
     if name:
         library.path_of(name)
-        return Chosen(BASE if name in RESERVED else name, "named on the command line")
+        return ChosenIdentity(BASE if name in RESERVED else name, "named on the command line")
     usual = library.registry.selected or BASE
     marker = _root(workspace) / MARKER
     if not (wanted := _name_in(library, marker)):
-        return Chosen(usual, "selected with `barry use`" if library.registry.selected else "no identity is selected")
+        return ChosenIdentity(
+            usual, "selected with `barry use`" if library.registry.selected else "no identity is selected"
+        )
     library.path_of(wanted)
     wanted = BASE if wanted in RESERVED else wanted
     # A repository is somebody else's file, so it may not loosen the user's policy unasked.
     if wanted == usual:
-        return Chosen(wanted, f"named in {marker}")
+        return ChosenIdentity(wanted, f"named in {marker}")
     dropped = _restrictions(library, usual) - _restrictions(library, wanted)
     gained = _credentials(library, wanted) - _credentials(library, usual)
     key = confirmation_key(wanted, workspace)
-    return Chosen(
+    return ChosenIdentity(
         wanted,
         f"named in {marker}",
         sorted({name for name, _ in dropped}.difference(library.registry.confirmed.get(key, []))),

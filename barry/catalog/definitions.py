@@ -8,9 +8,9 @@ from barry.manifests.bag import BagFile
 from barry.manifests.bounds import BoundTest, TraitFields
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import Located, ManifestError, origin_of
+from barry.protocol.policy import Bound
+from barry.protocol.resolver import Trait
 from barry.wording import suggest
-from protocol.policy import Bound
-from protocol.resolver import Trait
 
 T = TypeVar("T")
 _READ_ONLY = "readonly"

@@ -12,8 +12,8 @@ from barry.manifests import legacy
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
-from protocol.identities import BagInfo, IdentityInfo
-from protocol.policy import SELF_BOUND
+from barry.protocol.identities import BagInfo, IdentityInfo
+from barry.protocol.policy import SELF_BOUND
 
 
 def describe_identities(library: Library) -> list[IdentityInfo]:

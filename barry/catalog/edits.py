@@ -10,8 +10,17 @@ from barry.catalog.rewriting import rewritten
 from barry.manifests import legacy
 from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import IdentityFile
-from protocol.identities import AddEntry, AssignVault, DeclareSecrets, Edit, Modernise, RemoveEntry, SetAdapter, SetKeys
-from protocol.messages import Refusal
+from barry.protocol.identities import (
+    AddEntry,
+    AssignVault,
+    DeclareSecrets,
+    Edit,
+    Modernise,
+    RemoveEntry,
+    SetAdapter,
+    SetKeys,
+)
+from barry.protocol.messages import Refusal
 
 Document = CommentedMap
 

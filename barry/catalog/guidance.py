@@ -8,9 +8,9 @@ from barry.catalog.library import Library
 from barry.manifests.inheritance import Identity
 from barry.manifests.instruction import read_instruction
 from barry.manifests.reader import ManifestError, origin_of
+from barry.protocol.policy import Instruction
+from barry.protocol.resolver import Trait
 from barry.wording import suggest
-from protocol.policy import Instruction
-from protocol.resolver import Trait
 
 
 def instructions_in(library: Library, folder: Path, bag: str | None) -> dict[str, Instruction]:

@@ -15,8 +15,8 @@ from barry.bags.programs import interpreter_of
 from barry.bags.scripts import check_hook_scripts
 from barry.catalog import guidance
 from barry.catalog.actions import Catalog
+from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
-from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
@@ -24,10 +24,10 @@ from barry.catalog.policies import definitions_for, required_bounds, resolve_sel
 from barry.catalog.schedules import Scheduled
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import ManifestError, origin_of
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Bound, PackedBag, Policy
+from barry.protocol.resolver import Selection
 from barry.stores.sql_files import read_migrations
-from protocol.messages import Refusal
-from protocol.policy import Bound, PackedBag, Policy
-from protocol.resolver import Selection
 
 
 @dataclass
@@ -111,7 +111,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     # The inline bound of a trait that is named after its bag is `bag+bound`.
     declared = [name for name in definitions.bounds if name.removesuffix("+bound").partition(":")[0] in own]
     declared = [name for name in declared if name not in library.base.own_bounds]
-    inspection.warnings += doubts_about(map(definitions.bound, declared), reachable)
+    inspection.warnings += warnings_about(map(definitions.bound, declared), reachable)
     inspection.add_tests(definitions, declared)
     inspection.use_bags(library, reachable.values())
     inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.has_tools]
@@ -150,7 +150,7 @@ def _hidden_modules(bag: Bag) -> list[str]:
     modules |= {path.parent.name: path.parent for path in tools.parent.glob("*/__init__.py")}
     return [
         f"{modules[name]}: in a tool, `import {name}` gives Python's or Barry's module of that name; rename this one."
-        for name in sorted(modules.keys() & {"actors", "barry", "protocol", *sys.stdlib_module_names})
+        for name in sorted(modules.keys() & {"barry", *sys.stdlib_module_names})
     ]
 
 
@@ -164,7 +164,7 @@ def _check_actions(library: Library, inspection: Inspection, definitions: Defini
     for scheduled in (Scheduled(catalog, bag, name) for bag in own.values() for name in bag.file.schedules):
         try:
             scheduled.check(definitions)
-            inspection.warnings += scheduled.doubts(definitions, standing)
+            inspection.warnings += scheduled.warnings(definitions, standing)
         except Refusal as error:
             inspection.problems += [] if str(error) in inspection.problems[: len(actions)] else [str(error)]
 
@@ -182,10 +182,10 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
     bags, definitions = definitions_for(library, identity)
     inspection.use_bags(library, bags.values())
     written_here = [name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{identity.path}:")]
-    doubts = doubts_about(map(definitions.bound, written_here), bags)
-    doubts += [
+    warnings = warnings_about(map(definitions.bound, written_here), bags)
+    warnings += [
         f"{identity.path}: `{other}` has the same `id`, {identity.id}; give each identity its own."
         for other in library.sharing_id(identity)
     ]
-    inspection.warnings = list(dict.fromkeys(inspection.warnings + doubts))
+    inspection.warnings = list(dict.fromkeys(inspection.warnings + warnings))
     inspection.add_tests(definitions, written_here)

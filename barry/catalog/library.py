@@ -97,7 +97,7 @@ def identity_file_in(folder: Path) -> Path | None:
     return next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
 
 
-class Found(NamedTuple):
+class IdentityLocation(NamedTuple):
     name: str
     path: Path
 
@@ -129,11 +129,13 @@ class Library:
     # Identities
 
     @functools.cached_property
-    def identities(self) -> list[Found]:
+    def identities(self) -> list[IdentityLocation]:
         """All but the base identity. One whose file is broken goes by its folder's name."""
         folders = {*self.home.identities.glob("*"), *map(Path, self.registry.identities)}
         paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
-        return sorted(Found(self._name_in(path), path) for path in paths if path and path != self.base_overlay)
+        return sorted(
+            IdentityLocation(self._name_in(path), path) for path in paths if path and path != self.base_overlay
+        )
 
     @functools.cached_property
     def _paths_by_name(self) -> dict[str, list[Path]]:

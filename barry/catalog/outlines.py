@@ -17,8 +17,8 @@ from barry.catalog.policies import default_selection, resolve_selection
 from barry.catalog.schedules import timings_of
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
-from protocol.actions import Action
-from protocol.resolver import Outline, OutlineBag, Selection
+from barry.protocol.actions import Action
+from barry.protocol.resolver import Outline, OutlineBag, Selection
 
 
 def outline_bag(library: Library, request: OutlineBag) -> tuple[Outline, Inspection]:

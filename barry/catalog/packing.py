@@ -7,7 +7,7 @@ from barry.catalog.stores import stores_of
 from barry.manifests.inheritance import Identity
 from barry.manifests.programs import ServerEntry, ToolEntry, secrets_in
 from barry.manifests.reader import origin_of
-from protocol.policy import Hook, McpServer, PackedBag, Role, ToolHints
+from barry.protocol.policy import Hook, PackedBag, Role, ToolHints, UpstreamServer
 
 
 def packed_bag(library: Library, identity: Identity, bag: Bag) -> PackedBag:
@@ -35,9 +35,9 @@ def packed_bag(library: Library, identity: Identity, bag: Bag) -> PackedBag:
     )
 
 
-def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> McpServer:
+def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> UpstreamServer:
     """One server doesn't get a secret that is meant for another."""
-    return McpServer(
+    return UpstreamServer(
         name=name,
         command=(entry.command, *entry.args) if entry.command else (),
         env=entry.env,

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from barry.catalog.library import Library
-from barry.home import INSTALLATION
+from barry.home import PACKAGE
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
-from barry.repositories import repository_root
-from protocol.resolver import Selection
+from barry.protocol.resolver import Selection
+from barry.system.repositories import repository_root
 
-_PACKAGES = ("actors", "bags", "barry", "protocol")
+_CODE = [PACKAGE, *sorted(path.resolve() for path in PACKAGE.iterdir() if path.is_symlink())]
+"""In a clone, some of the package's folders are links to top-level folders."""
 _MOVABLE = {
     "claude": (".claude", "CLAUDE_CONFIG_DIR"),
     "codex": (".codex", "CODEX_HOME"),
@@ -32,7 +33,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         "tmp": [Path(folder) for folder in ("/tmp", "/var/tmp", given.get("TMPDIR")) if folder],
         "checkouts": [Path(top) for top in selection.checkouts],
         "barry-home": [library.home.root],
-        "barry-code": [*(INSTALLATION / package for package in _PACKAGES), *own_environment],
+        "barry-code": [*_CODE, *own_environment],
         "identities": [library.base_overlay.parent, *(found.path.parent for found in library.identities)],
         "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
         "stores": [Path(f"{store}{ending}") for store in _outside_stores(library) for ending in ("", "-wal")],

@@ -6,16 +6,16 @@ from msgspec.structs import replace
 
 from barry.catalog import guidance, resolve
 from barry.catalog.actions import Catalog
+from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
-from barry.catalog.doubts import doubts_about
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.places import places_for
 from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
-from protocol import resolver
-from protocol.resolver import HarnessSettings, Resolved, Selection, Standing
+from barry.protocol import resolver
+from barry.protocol.resolver import Availability, HarnessSettings, ResolvedPolicy, Selection
 
 
 def definitions_for(library: Library, identity: Identity) -> tuple[dict[str, Bag], Definitions]:
@@ -36,7 +36,7 @@ def required_bounds(library: Library, identity: Identity) -> list[str]:
     return [definitions.bound(name).name for name in resolve.bounds_in_force(identity, definitions, traits, selection)]
 
 
-def resolve_selection(library: Library, selection: Selection) -> Resolved:
+def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
     identity = library.identity(selection.identity)
     bags, definitions = definitions_for(library, identity)
     policy = resolve.resolve(identity, bags, definitions, selection, places_for(library, selection))
@@ -61,18 +61,18 @@ def resolve_selection(library: Library, selection: Selection) -> Resolved:
         for space in trait.namespaces
         if space not in provided
     ]
-    return Resolved(
+    return ResolvedPolicy(
         policy=policy,
         traits=traits,
         bound_sources=resolve.bounds_in_force(identity, definitions, traits, selection),
         harness=identity.harness or DEFAULT_HARNESS,
         adapters={name: HarnessSettings(a.model, a.mode, a.endpoint) for name, a in identity.adapters.items()},
         ui=identity.ui,
-        warnings=identity.warnings + lacking + doubts_about(policy.bounds, provided),
+        warnings=identity.warnings + lacking + warnings_about(policy.bounds, provided),
     )
 
 
-def list_definitions(library: Library, name: str) -> resolver.Definitions:
+def list_definitions(library: Library, name: str) -> resolver.DefinitionList:
     """A broken identity or bag is a warning here, since this list is how people find the right name."""
     identity, warnings = library.identity(name), []
     installed: dict[str, Bag] = {}
@@ -95,11 +95,11 @@ def list_definitions(library: Library, name: str) -> resolver.Definitions:
     with suppress(ManifestError):
         every = Definitions(library.base, installed)
 
-    def standing(name: str, active: set[str], is_usable: bool) -> Standing:
+    def standing(name: str, active: set[str], is_usable: bool) -> Availability:
         return "active" if name in active else "available" if is_usable else "not packed"
 
     all_traits, all_bounds = every.traits | usable.traits, every.bounds | usable.bounds
-    return resolver.Definitions(
+    return resolver.DefinitionList(
         [(all_traits[name], standing(name, active_traits, name in usable.traits)) for name in sorted(all_traits)],
         [(all_bounds[name], standing(name, active_bounds, name in usable.bounds)) for name in sorted(all_bounds)],
         list(dict.fromkeys(warnings)),

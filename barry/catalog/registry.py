@@ -3,8 +3,8 @@
 import msgspec
 
 from barry.home import Home, write_atomically
-from protocol.identities import GitSource
-from protocol.messages import Refusal
+from barry.protocol.identities import GitSource
+from barry.protocol.messages import Refusal
 
 FORMAT = 2
 """Since 2, Barry never leaves an identity's file empty."""

@@ -11,7 +11,7 @@ from barry.manifests.inheritance import temporary_id
 from barry.manifests.reader import ManifestError
 
 
-class Roll(NamedTuple):
+class IdentityIndex(NamedTuple):
     """The identities of today."""
 
     names: frozenset[str]
@@ -23,7 +23,7 @@ class Roll(NamedTuple):
         return name if name in self.names else next((new for new, its in self.ids.items() if its == id), name)
 
 
-def take_roll(library: Library) -> Roll:
+def index_identities(library: Library) -> IdentityIndex:
     """It reads two keys of each file, so an identity with a mistake in another is still known."""
     ids: dict[str, int] = {}
     for name, path in library.identities:
@@ -32,4 +32,4 @@ def take_roll(library: Library) -> Roll:
             if isinstance(id, int) and 0 < id < 2**53:
                 ids[str(name)] = id
     holders, names = Counter(ids.values()), (str(found.name) for found in library.identities)
-    return Roll(frozenset((*RESERVED, *names)), {name: id for name, id in ids.items() if holders[id] == 1})
+    return IdentityIndex(frozenset((*RESERVED, *names)), {name: id for name, id in ids.items() if holders[id] == 1})

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from barry.catalog.definitions import Bag, Definitions
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
-from protocol.policy import SELF_BOUND, Bound, Grant, Policy
-from protocol.resolver import Selection, Trait
+from barry.protocol.policy import SELF_BOUND, Bound, Grant, Policy
+from barry.protocol.resolver import Selection, Trait
 
 MAX_RULES = 100_000
 

@@ -7,18 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from barry.actions.plans import steps_of
 from barry.catalog.actions import Catalog
 from barry.catalog.definitions import Bag, Definitions
 from barry.manifests.harnesses import harness_id
 from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.schedule import ScheduleEntry
+from barry.protocol.actions import Action
+from barry.protocol.messages import Refusal
+from barry.runs.plans import steps_of
 from barry.schedules import triggers
 from barry.schedules.github_events import EVENTS
 from barry.schedules.timetable import Timing
 from barry.wording import suggest
-from protocol.actions import Action
-from protocol.messages import Refusal
 
 
 def timings_of(bag: Bag) -> dict[str, Timing]:
@@ -85,21 +85,21 @@ class Scheduled:
         for name in self.bounds:
             definitions.bound(name)
 
-    def doubts(self, definitions: Definitions, standing_bounds: list[str]) -> list[str]:
+    def warnings(self, definitions: Definitions, standing_bounds: list[str]) -> list[str]:
         """For one that has passed `check`. `standing_bounds` are those that its identity adds."""
-        doubts, names = [], [*self.bounds, *standing_bounds]
+        warnings, names = [], [*self.bounds, *standing_bounds]
         with suppress(ManifestError):
             names += [name for trait in map(definitions.trait, self.traits) for name in trait.bounds]
         for bound in (definitions.bounds[name] for name in dict.fromkeys(names) if name in definitions.bounds):
             if bound.rules.keys() & {"askTools", "shell.ask"}:
-                doubts.append(f"`{bound.name}` asks for approval, and a schedule's calls are denied instead.")
+                warnings.append(f"`{bound.name}` asks for approval, and a schedule's calls are denied instead.")
         if not os.path.isdir(self.workspace):
-            doubts.append(f"its workspace, {self.workspace}, is not a folder on this machine.")
+            warnings.append(f"its workspace, {self.workspace}, is not a folder on this machine.")
         if isinstance(trigger := triggers.trigger_of(self.entry), triggers.Once) and trigger.time < time.time():
-            doubts.append("its time has passed.")
+            warnings.append("its time has passed.")
         if isinstance(trigger, triggers.OnGitHub) and (event := trigger.event.partition(".")[0]) not in EVENTS:
-            doubts.append(f"Barry knows of no GitHub event `{event}`, so it may never fire.{suggest(event, EVENTS)}")
-        return [f"{self._origin}: schedule `{self._name}`: {doubt}" for doubt in doubts]
+            warnings.append(f"Barry knows of no GitHub event `{event}`, so it may never fire.{suggest(event, EVENTS)}")
+        return [f"{self._origin}: schedule `{self._name}`: {warning}" for warning in warnings]
 
     @property
     def _origin(self) -> str:

@@ -9,7 +9,7 @@ from barry.home import Home
 from barry.manifests.identity import BASE, StoreOptions
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
-from protocol.policy import BagStore
+from barry.protocol.policy import BagStore
 
 
 def stores_of(home: Home, identity: Identity, bag: Bag) -> tuple[BagStore, ...]:

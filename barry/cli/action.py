@@ -11,9 +11,9 @@ import msgspec
 from barry.cli import options, runs
 from barry.cli.context import call, call_patiently, current_selection, has_terminal, identity_name
 from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
-from protocol.actions import LONGEST_INPUTS, Action
-from protocol.audit import timestamp
-from protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
+from barry.protocol.actions import LONGEST_INPUTS, Action
+from barry.protocol.audit import timestamp
+from barry.protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
 
 _AS_JSON = ("input_schema", "output_schema", "message")
 
@@ -91,7 +91,7 @@ async def show(which: str) -> int:
 @click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
 @options.selection
 @options.as_json
-async def run(which: str, inputs: str, detach: bool, **wished: Any) -> int:
+async def run(which: str, inputs: str, detach: bool, **asked: Any) -> int:
     """Run an action or a job, and show it as it goes. Exits with 0 only if it succeeded.
 
     \b
@@ -102,7 +102,7 @@ async def run(which: str, inputs: str, detach: bool, **wished: Any) -> int:
     environment = {name: it for name, it in os.environ.items() if _is_text(name + it)}
     watched = has_terminal() and not detach
     started = await call(
-        StartRun(which, await current_selection(), text, environment=environment, watched=watched, **wished)
+        StartRun(which, await current_selection(), text, environment=environment, watched=watched, **asked)
     )
     return runs.show_started(started) if detach else await runs.watch(started.id)
 

@@ -2,13 +2,13 @@
 
 import asyncclick as click
 
-from barry import shims
+from barry.catalog import shims
 from barry.cli import options
 from barry.cli.context import call
 from barry.cli.identities import edit_identity
 from barry.cli.output import notice, show_json, show_table
-from protocol import identities as messages
-from protocol.identities import AddEntry, RemoveEntry
+from barry.protocol import identities as messages
+from barry.protocol.identities import AddEntry, RemoveEntry
 
 
 @click.group()

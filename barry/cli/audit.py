@@ -12,12 +12,12 @@ from barry.approvals.text import visible_line
 from barry.cli import options
 from barry.cli.context import call, has_terminal
 from barry.cli.output import cell, notice, say, show_json, show_table
-from barry.client import Client
 from barry.home import Home
+from barry.ipc.client import Client
+from barry.protocol.audit import AuditPage, ReadAudit, Record, VerifyAudit, timestamp
+from barry.protocol.gate import Approve, ListWaiting, Waiting
+from barry.protocol.messages import Refusal, Unavailable
 from barry.wording import counted
-from protocol.audit import Page, ReadAudit, Record, VerifyAudit, timestamp
-from protocol.gate import Approve, ListWaiting, Waiting
-from protocol.messages import Refusal, Unavailable
 
 _FOLLOW_SECONDS = 0.25
 
@@ -39,7 +39,7 @@ async def audit(session: str | None, denied: bool, follow: bool, verify: bool) -
         await _verify()
         return
     query = ReadAudit(session=session, denied=denied, identity=options.given().name)
-    page, records = Page([], 0, more=True), list[Record]()
+    page, records = AuditPage([], 0, more=True), list[Record]()
     while page.more:
         page = await call(replace(query, cursor=page.cursor))
         records += page.records

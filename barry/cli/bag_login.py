@@ -7,10 +7,10 @@ from barry.cli import options
 from barry.cli.context import call, current_selection
 from barry.cli.output import notice
 from barry.cli.registering import owners_home
-from protocol.identities import InstallBag
-from protocol.messages import Refusal
-from protocol.resolver import Resolve
-from protocol.secrets import FindLogin
+from barry.protocol.identities import InstallBag
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import Resolve
+from barry.protocol.secrets import FindLogin
 
 
 @click.command()

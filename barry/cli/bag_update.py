@@ -12,9 +12,9 @@ from barry.cli.context import call, confirm, selection_for
 from barry.cli.output import FAILED, notice, show_json, show_table
 from barry.cli.registering import build_dependencies, owners_home, register
 from barry.home import Home
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import OutlineBag
 from barry.wording import counted, suggest
-from protocol.messages import Refusal
-from protocol.resolver import OutlineBag
 
 
 @click.command()

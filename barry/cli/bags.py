@@ -17,12 +17,12 @@ from barry.cli.tools import describe_tools
 from barry.home import SESSION_TOKEN, Home
 from barry.manifests.bag import FILE_NAME
 from barry.manifests.reader import ManifestError
+from barry.protocol.identities import AddEntry, BagInfo, ListBags, RemoveEntry
+from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.resolver import CheckBag, CheckReport, DefinitionList, ListDefinitions, Resolve
+from barry.protocol.schedules import ListSchedules, Schedule
+from barry.protocol.secrets import RevealSecrets
 from barry.wording import counted, listed, suggest
-from protocol.identities import AddEntry, BagInfo, ListBags, RemoveEntry
-from protocol.messages import Refusal, Unavailable
-from protocol.resolver import CheckBag, Definitions, ListDefinitions, Report, Resolve
-from protocol.schedules import ListSchedules, Schedule
-from protocol.secrets import RevealSecrets
 
 _SCHEDULES_NAMED = 10
 
@@ -177,7 +177,7 @@ async def _sound_bags(name: str | None) -> list[BagInfo]:
     return wanted
 
 
-def _declared(info: BagInfo, definitions: Definitions) -> dict[str, list[str]]:
+def _declared(info: BagInfo, definitions: DefinitionList) -> dict[str, list[str]]:
     return {
         "traits": [trait.name for trait, _ in definitions.traits if trait.bag == info.name],
         "bounds": [bound.name for bound, _ in definitions.bounds if bound.name.startswith(f"{info.name}:")],
@@ -223,7 +223,7 @@ def _prepared(which: str, every: list[BagInfo]) -> str:
     return absolute(which)
 
 
-def _show_report(report: Report) -> None:
+def _show_report(report: CheckReport) -> None:
     for problem in report.problems:
         notice(f"barry: {problem}")
     if not report.problems:

@@ -12,18 +12,18 @@ from barry.catalog.choice import choose
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
-from barry.cli.options import Given, Names
+from barry.cli.options import GlobalOptions, Names
 from barry.home import SESSION_IDENTITY, Home
+from barry.maintenance.snapshots import list_snapshots
 from barry.manifests import harnesses
 from barry.manifests.identity import BASE
-from barry.upkeep.snapshots import list_snapshots
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _PLAIN = re.compile(r"[\w.:/-]+")  # bash puts a name on the line as it is, without quotes
 
 
 class _Known:
-    def __init__(self, given: Given) -> None:
+    def __init__(self, given: GlobalOptions) -> None:
         self.library, self._given = Library(Home.from_environment()), given
 
     def _packed(self) -> tuple[dict[str, Bag], Definitions]:
@@ -54,7 +54,7 @@ _NAMES: dict[Names, Callable[[_Known], Iterable[str]]] = {
 }
 
 
-def matching(kind: Names, given: Given, typed: str) -> list[str]:
+def matching(kind: Names, given: GlobalOptions, typed: str) -> list[str]:
     """Those that finish the last of a list with commas. A broken file is left for the command to report."""
     earlier, comma, last = typed.rpartition(",")
     try:

@@ -12,9 +12,9 @@ from barry.cli import options
 from barry.cli.context import call
 from barry.cli.output import notice, say, show_json, show_table
 from barry.home import Home
-from protocol.http import GetBaseUrl, GetOutside
-from protocol.messages import Scope
-from protocol.secrets import ListTokens, OfferCode, RevokeToken
+from barry.protocol.http import GetBaseUrl, GetOutside
+from barry.protocol.messages import Scope
+from barry.protocol.secrets import ListTokens, OfferCode, RevokeToken
 
 _APP_BROWSERS = (
     *("chromium", "chromium-browser", "google-chrome", "brave-browser", "microsoft-edge"),

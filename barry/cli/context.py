@@ -9,15 +9,15 @@ import trio
 
 from barry.cli.options import given
 from barry.cli.output import notice
-from barry.client import Client
 from barry.home import SESSION_IDENTITY, Home
-from barry.lifecycle import connect_or_start
+from barry.ipc.client import Client
+from barry.lifecycle.daemon import connect_or_start
+from barry.protocol.identities import ChooseIdentity, ChosenIdentity, ConfirmChoice
+from barry.protocol.messages import Refusal, Reply, Request, Unavailable
+from barry.protocol.resolver import PLACE_VARIABLES, Selection
 from barry.wording import listed, printable
-from protocol.identities import ChooseIdentity, Chosen, ConfirmChoice
-from protocol.messages import Refusal, Reply, Request, Unavailable
-from protocol.resolver import PLACE_VARIABLES, Selection
 
-_CLIENT = "barry.client"
+_CLIENT = "barry.ipc.client"
 _RETRY_SECONDS = 0.5
 
 
@@ -66,7 +66,7 @@ def absolute(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
 
 
-async def chosen_identity() -> Chosen:
+async def chosen_identity() -> ChosenIdentity:
     workspace = absolute(given().cwd)
     chosen = await call(ChooseIdentity(given().name or os.environ.get(SESSION_IDENTITY), workspace))
     risks = [f"drops {listed(chosen.unconfirmed)} from your usual one"] if chosen.unconfirmed else []

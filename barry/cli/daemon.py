@@ -10,11 +10,11 @@ import trio
 
 from barry.cli import options
 from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
-from barry.client import NotRunning
 from barry.home import SESSION_TOKEN, Home
-from barry.lifecycle import connect_if_running, connect_or_start, daemon_pid, stop_daemon
-from protocol.daemon import FindDamage, GetStatus, Status, SteerService
-from protocol.messages import Refusal
+from barry.ipc.client import NotRunning
+from barry.lifecycle.daemon import connect_if_running, connect_or_start, daemon_pid, stop_daemon
+from barry.protocol.daemon import FindDamage, GetStatus, Status, SteerService
+from barry.protocol.messages import Refusal
 
 
 @click.command()
@@ -40,7 +40,7 @@ async def up(isolate: bool, install: bool) -> None:
 
 
 async def _install(home: Home, isolate: bool) -> None:
-    from barry import autostart
+    from barry.lifecycle import autostart
 
     await stop_daemon(home)
     job = autostart.daemon_job(home, isolate=isolate)
@@ -74,7 +74,7 @@ async def down(uninstall: bool) -> None:
     \b
       barry down
     """
-    from barry import autostart
+    from barry.lifecycle import autostart
 
     home = Home.from_environment()
     notice("Barry is down." if await stop_daemon(home) else "Barry was not running.")
@@ -98,7 +98,7 @@ async def status() -> int:
             with suppress(Refusal):  # only the owner is told
                 problems = await client.call(FindDamage(os.getcwd()))
     except NotRunning as error:
-        from barry.upkeep.damage import find_damage  # slow to import, so a daemon that is up does this
+        from barry.maintenance.damage import find_damage  # slow to import, so a daemon that is up does this
 
         notice(str(error))
         problems = [] if os.environ.get(SESSION_TOKEN) else find_damage(home, Path.cwd())

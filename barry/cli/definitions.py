@@ -8,12 +8,12 @@ from msgspec.structs import asdict
 from barry.cli import options
 from barry.cli.context import call, identity_name
 from barry.cli.output import show_json, show_table, warn
+from barry.protocol.policy import SELF_BOUND, Bound
+from barry.protocol.resolver import DefinitionList, ListDefinitions
 from barry.wording import counted
-from protocol.policy import SELF_BOUND, Bound
-from protocol.resolver import Definitions, ListDefinitions
 
 
-async def _definitions() -> Definitions:
+async def _definitions() -> DefinitionList:
     definitions = await call(ListDefinitions(await identity_name()))
     warn(definitions.warnings)
     return definitions

@@ -12,15 +12,16 @@ import trio
 
 from barry.cli.daemon import show_services
 from barry.cli.output import say, show_table
-from barry.client import Client
 from barry.home import SESSION_TOKEN, Home
-from barry.lifecycle import connect_or_start, stop_daemon
-from barry.sessions.keeper import Keeper
-from protocol.audit import ReadAudit
-from protocol.daemon import GetStatus, KillService
-from protocol.identities import CreateIdentity
-from protocol.resolver import Selection
-from protocol.sessions import Launch, Outcome
+from barry.ipc.client import Client
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.lifecycle.daemon import connect_or_start, stop_daemon
+from barry.protocol.audit import ReadAudit
+from barry.protocol.daemon import GetStatus, KillService
+from barry.protocol.identities import CreateIdentity
+from barry.protocol.resolver import Selection
+from barry.protocol.sessions import Launch, Outcome, ResolveSession
 
 _FILES = {"README.md": "A small project.\n", ".env": "API_KEY=not-for-agents\n"}
 _BOUNDS = ("no-secrets", "safe-git")
@@ -51,9 +52,13 @@ async def demo() -> None:
             say("1. Start the daemon in a scratch home, and open a session under `no-secrets` and `safe-git`.")
             with await connect_or_start(home) as client:
                 await client.call(CreateIdentity("demo", bounds=_BOUNDS))
-                keeper = Keeper(home, say)
                 selection = Selection(identity="demo", workspace=str(workspace), user_home=scratch)
-                async with keeper.keeping(client, selection, os.environ, Launch(harness="claude-code", mode="mcp")):
+                granted, launch = (
+                    await client.call(ResolveSession(selection)),
+                    Launch(harness="claude-code", mode="mcp"),
+                )
+                keeper = Keeper(home, SessionSpec(selection=selection, granted=granted, launch=launch), say)
+                async with keeper.open_session(client, os.environ):
                     await _tour(client, keeper)
                     keeper.outcome = Outcome("succeeded")
         finally:

@@ -9,17 +9,17 @@ import asyncclick as click
 from barry.cli import options
 from barry.cli.context import call, current_selection, daemon
 from barry.cli.output import EXIT_STATUS, notice, warn
-from barry.harnesses.adapter import Footprint
+from barry.harnesses import exec_adapter
+from barry.harnesses.adapter import SandboxNeeds
 from barry.home import Home
+from barry.keeper.processes import run_attached
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.protocol.messages import Unavailable
+from barry.protocol.policy import Decision
+from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
-from barry.sandbox.opening import Confinement
-from barry.sessions import commands
-from barry.sessions.keeper import Keeper
-from barry.sessions.running import run_attached
-from protocol.messages import Unavailable
-from protocol.policy import Decision
-from protocol.resolver import Resolve
-from protocol.sessions import Launch, Outcome
+from barry.sandbox.start import SandboxRequest
 
 _NOT_FOUND = 127
 
@@ -39,21 +39,21 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
       barry exec --bound no-network --publish 8000 -- python -m http.server
     """
     selection = await current_selection()
-    workspace, policy = selection.workspace, (await call(Resolve(selection))).policy
-    choice = choose(policy, sandbox, probe)
+    workspace, granted = selection.workspace, await call(ResolveSession(selection))
+    choice = choose(granted.resolved.policy, sandbox, probe)
     program = shutil.which(os.path.join(workspace, command[0]) if os.sep in command[0] else command[0])
     named = tuple(filter(os.path.isfile, filter(os.path.isabs, (program or "", *command[1:]))))
-    confinement = Confinement(Footprint(programs=named), published) if choice.sandboxed else None
-    keeper = Keeper(Home.from_environment(), notice)
-    launch = Launch(harness=commands.HARNESS, mode="exec")
-    async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
+    sandbox_request = SandboxRequest(SandboxNeeds(programs=named), published) if choice.sandboxed else None
+    spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness=exec_adapter.HARNESS, mode="exec"))
+    keeper = Keeper(Home.from_environment(), spec, notice)
+    async with keeper.open_session(await daemon(), os.environ, sandbox_request):
         warn(keeper.resolved.warnings)
         if keeper.resolved.dropped:
             warn([f"this session lacks {keeper.resolved.dropped}."])
         if choice.wanted and not choice.sandboxed:
             warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
         try:
-            decision = await commands.rule_on(shlex.join(command), keeper.gate_command, keeper.environment)
+            decision = await exec_adapter.rule_on(shlex.join(command), keeper.gate_command, keeper.environment)
         except Unavailable as error:
             decision = Decision("deny", str(error))
         if decision.verdict != "allow":

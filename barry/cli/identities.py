@@ -1,11 +1,11 @@
 """What the commands that change an identity share."""
 
-from barry import shims
+from barry.catalog import shims
 from barry.cli.context import call, identity_name
 from barry.cli.output import warn
-from protocol import identities as messages
-from protocol.identities import Edit, IdentityInfo
-from protocol.messages import Refusal
+from barry.protocol import identities as messages
+from barry.protocol.identities import Edit, IdentityInfo
+from barry.protocol.messages import Refusal
 
 
 def warn_about(info: IdentityInfo) -> None:

@@ -4,15 +4,15 @@ from typing import Any
 
 import asyncclick as click
 
-from barry import shims
+from barry.catalog import shims
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, has_terminal, identity_name
 from barry.cli.identities import commands_of, warn_about, write_shims
 from barry.cli.identity_settings import adapters, github, identity_bound, notifier
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
-from protocol import identities as messages
-from protocol.identities import IdentityInfo
-from protocol.messages import Refusal
+from barry.protocol import identities as messages
+from barry.protocol.identities import IdentityInfo
+from barry.protocol.messages import Refusal
 
 
 @click.group(commands=[adapters, github, identity_bound, notifier])

@@ -9,8 +9,8 @@ from barry.cli.context import call, identity_name
 from barry.cli.identities import edit_identity
 from barry.cli.output import notice, say
 from barry.home import Home
-from protocol.identities import AddEntry, RemoveEntry, SetAdapter, SetKeys
-from protocol.messages import Refusal
+from barry.protocol.identities import AddEntry, RemoveEntry, SetAdapter, SetKeys
+from barry.protocol.messages import Refusal
 
 
 @click.group("bound")
@@ -109,7 +109,7 @@ async def test_notifier() -> None:
     \b
       barry identity notifier test
     """
-    from barry.notifier import notify  # which loads the guards
+    from barry.catalog.notifier import notify  # which loads the guards
 
     name = await identity_name()
     said = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.", os.getcwd())

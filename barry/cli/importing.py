@@ -14,12 +14,12 @@ from barry.cli.registering import write_and_register
 from barry.home import Home
 from barry.importing.configurations import files_of, servers_in
 from barry.importing.conversion import Imported
-from barry.lifecycle import refuse_in_a_session
+from barry.lifecycle.daemon import refuse_in_a_session
+from barry.protocol.identities import AddEntry, DeclareSecrets, ShowIdentity
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import SetSecret
 from barry.secrets.sources import undeclared
 from barry.wording import counted, listed
-from protocol.identities import AddEntry, DeclareSecrets, ShowIdentity
-from protocol.messages import Refusal
-from protocol.secrets import SetSecret
 
 HARNESSES = ("claude-code", "codex", "cursor", "opencode")
 

@@ -16,8 +16,8 @@ from barry.cli.context import absolute, call
 from barry.cli.output import notice, show_json, warn
 from barry.cli.registering import owners_home, register, write_and_register
 from barry.home import SHIPPED_BAGS, Home
-from protocol.identities import BagInfo, UninstallBag
-from protocol.messages import Refusal
+from barry.protocol.identities import BagInfo, UninstallBag
+from barry.protocol.messages import Refusal
 
 _REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:|[\w.-]+:.*\.git\b")  # the last is a host from ~/.ssh/config
 

@@ -14,8 +14,8 @@ import trio
 
 from barry.cli import options
 from barry.cli.output import FAILED, notice
+from barry.protocol.messages import Refusal, first_of
 from barry.wording import suggest
-from protocol.messages import Refusal, first_of
 
 if TYPE_CHECKING:
     from asyncclick.shell_completion import CompletionItem

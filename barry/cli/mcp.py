@@ -10,15 +10,15 @@ from barry.cli import options
 from barry.cli.context import call, chosen_identity, daemon, selection_for
 from barry.cli.output import FAILED, aligned, notice, show_json, warn
 from barry.home import SESSION_TOKEN, Home
+from barry.keeper.processes import run_attached
+from barry.keeper.session import Keeper
+from barry.launch.coverage import summarise
+from barry.launch.request import SessionSpec
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import Refusal
+from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
-from barry.sandbox.opening import Confinement
-from barry.sessions.coverage import summarise
-from barry.sessions.keeper import Keeper
-from barry.sessions.running import run_attached
-from protocol.daemon import GetStatus
-from protocol.messages import Refusal
-from protocol.resolver import Resolve
-from protocol.sessions import Launch, Outcome
+from barry.sandbox.start import SandboxRequest
 
 
 @click.command()
@@ -34,11 +34,12 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     """
     chosen = await chosen_identity()
     selection = selection_for(chosen.name)
-    choice = choose((await call(Resolve(selection))).policy, sandbox, probe)
-    confinement = Confinement(published=published) if choice.sandboxed else None
-    keeper = Keeper(Home.from_environment(), notice)
-    launch = Launch(harness="mcp", mode="mcp")
-    async with keeper.keeping(await daemon(), selection, os.environ, launch, confinement=confinement):
+    granted = await call(ResolveSession(selection))
+    choice = choose(granted.resolved.policy, sandbox, probe)
+    sandbox_request = SandboxRequest(published=published) if choice.sandboxed else None
+    spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness="mcp", mode="mcp"))
+    keeper = Keeper(Home.from_environment(), spec, notice)
+    async with keeper.open_session(await daemon(), os.environ, sandbox_request):
         warn(keeper.resolved.warnings)
         policy, scope = keeper.resolved.policy, "the policy covers only Barry's tools, not the client's own"
         about = (keeper.id, policy, chosen.why, "any MCP client", choice, keeper.sandbox, [scope])

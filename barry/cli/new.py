@@ -10,13 +10,13 @@ from barry.cli import options
 from barry.cli.context import absolute, call, identity_name
 from barry.cli.output import notice
 from barry.home import Home
-from barry.lifecycle import refuse_in_a_session
+from barry.lifecycle.daemon import refuse_in_a_session
 from barry.manifests.bounds import NAME
 from barry.manifests.identity import BASE
 from barry.manifests.instruction import KEBAB_CASE
+from barry.protocol.identities import AddEntry, EditIdentity, IdentityInfo, InstallBag, ListBags, ShowIdentity
+from barry.protocol.messages import Refusal
 from barry.wording import suggest
-from protocol.identities import AddEntry, EditIdentity, IdentityInfo, InstallBag, ListBags, ShowIdentity
-from protocol.messages import Refusal
 
 _BAG = {
     "bag.yaml": """\

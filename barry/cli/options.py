@@ -1,4 +1,4 @@
-"""The options that may come before a command's name or after it. They gather in one `Given`."""
+"""The options that may come before a command's name or after it. They gather in one `GlobalOptions`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import asyncclick as click
 
-from protocol.sessions import LONGEST_TITLE
+from barry.protocol.sessions import LONGEST_TITLE
 
 F = TypeVar("F", bound=Callable[..., Any])
 Names = Literal[
@@ -19,7 +19,7 @@ PATH = click.Path(readable=False)
 
 
 @dataclass
-class Given:
+class GlobalOptions:
     name: str | None = None
     yes: bool = False
     json: bool = False
@@ -29,8 +29,8 @@ class Given:
     bounds: list[str] = field(default_factory=list)
 
 
-def given() -> Given:
-    return click.get_current_context().ensure_object(Given)
+def given() -> GlobalOptions:
+    return click.get_current_context().ensure_object(GlobalOptions)
 
 
 def names(kind: Names) -> Callable[[click.Context, click.Parameter, str], list[str]]:
@@ -39,13 +39,13 @@ def names(kind: Names) -> Callable[[click.Context, click.Parameter, str], list[s
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         from barry.cli.completion import matching  # it loads the manifests' readers, which few commands need
 
-        return matching(kind, context.ensure_object(Given), typed)
+        return matching(kind, context.ensure_object(GlobalOptions), typed)
 
     return complete
 
 
 def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
-    kept = context.ensure_object(Given)
+    kept = context.ensure_object(GlobalOptions)
     assert option.name
     entries = value if option.multiple else [value]
     # As from a script's unset variable. Ignoring it would run with another identity, or without the bound.

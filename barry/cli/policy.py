@@ -13,11 +13,11 @@ from barry.cli import options
 from barry.cli.context import call, current_selection
 from barry.cli.output import EXIT_STATUS, notice, say, show_json, show_table, warn
 from barry.cli.policy_show import show
+from barry.protocol.framing import LineReader, ProtocolError
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Decision
+from barry.protocol.resolver import ChangedVerdict, CheckCalls, Probe, Replay, Resolve, Selection
 from barry.wording import counted
-from protocol.framing import LineReader, ProtocolError
-from protocol.messages import Refusal
-from protocol.policy import Decision
-from protocol.resolver import ChangedVerdict, CheckCalls, Probe, Replay, Resolve, Selection
 
 _decode_probe = msgspec.json.Decoder(Probe).decode
 

@@ -10,9 +10,9 @@ from barry.cli import options
 from barry.cli.context import call, chosen_identity, selection_for
 from barry.cli.definitions import bound_json, rules_in_words
 from barry.cli.output import aligned, say, show_json, show_table, warn
-from protocol.messages import Refusal
-from protocol.policy import Policy
-from protocol.resolver import HarnessSettings, Mode, Resolve
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+from barry.protocol.resolver import HarnessSettings, Mode, Resolve
 
 
 @click.command()
@@ -31,9 +31,9 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.registry import adapter_for
+    from barry.launch.coverage import coverage_of, describe_sandbox, unenforced
     from barry.manifests.harnesses import harness_id
-    from barry.sandbox.choice import Choice, choose, probe
-    from barry.sessions.coverage import coverage_of, describe_sandbox, unenforced
+    from barry.sandbox.choice import SandboxChoice, choose, probe
 
     chosen = await chosen_identity()
     resolved = await call(Resolve(selection_for(chosen.name)))
@@ -47,7 +47,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         choice = choose(policy, sandbox, probe)
     except Refusal as error:
         warn([f"no session would start: {error}"])
-        choice = Choice(False, str(error))
+        choice = SandboxChoice(False, str(error))
     if gaps := unenforced(policy, gated=gated, sandboxed=choice.sandboxed):
         warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {gaps}."])
     coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
@@ -89,8 +89,8 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
 
 async def _tools(policy: Policy) -> list[str]:
     from barry.cli.tools import describe_tools
-    from barry.policy.decide import Compiled, is_listed
+    from barry.policy.decide import CompiledPolicy, is_listed
 
-    compiled = Compiled(policy)
+    compiled = CompiledPolicy(policy)
     every = await describe_tools(policy)
     return [it.qualified_name for it in every if not it.disabled and is_listed(compiled, it.tool)]

@@ -12,9 +12,9 @@ from barry.catalog.rewriting import render
 from barry.cli.context import call
 from barry.cli.output import notice, warn
 from barry.home import Home, write_atomically
-from barry.lifecycle import refuse_in_a_session
-from protocol.identities import BagInfo, GitSource, InstallBag
-from protocol.messages import Refusal
+from barry.lifecycle.daemon import refuse_in_a_session
+from barry.protocol.identities import BagInfo, GitSource, InstallBag
+from barry.protocol.messages import Refusal
 
 
 def owners_home() -> Home:

@@ -14,13 +14,13 @@ from barry.cli import options
 from barry.cli.console import open_console
 from barry.cli.context import call_apart, call_patiently
 from barry.cli.output import FAILED, notice, say, show_json
+from barry.keeper.journal import summary_of
+from barry.keeper.processes import run_attached
 from barry.lifecycle import PYTHON
-from barry.sessions.glimpses import glimpse_of
-from barry.sessions.running import run_attached
+from barry.protocol.messages import Refusal
+from barry.protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
+from barry.protocol.transcript import Noticed, Prompted, ToolFinished, TranscriptEvent, TurnEnded
 from barry.wording import printable
-from protocol.messages import Refusal
-from protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
-from protocol.transcript import Happening, Noticed, Prompted, ToolFinished, TurnEnded
 
 _HELP = "Type a prompt. Ctrl-C interrupts a turn, Ctrl-D leaves the session running, and /exit ends it."
 
@@ -64,18 +64,18 @@ def show_result(id: str, harness: str, ended: TurnEnded) -> int:
     return 0 if ended.succeeded else FAILED
 
 
-def show_entry(event: Happening) -> None:
+def show_entry(event: TranscriptEvent) -> None:
     match event:
         case Prompted(text):
             say(f"\n> {text}")
         case TurnEnded(False, text):
             say(text, label="failed")
-        case _ if (glimpse := glimpse_of(event)) is not None:
+        case _ if (glimpse := summary_of(event)) is not None:
             has_failed = isinstance(event, ToolFinished) and event.failed
             say(glimpse, label="failed" if has_failed else "notice" if isinstance(event, Noticed) else "")
 
 
-async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[Happening, None]:
+async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[TranscriptEvent, None]:
     """Until the session ends. It waits out any absence of the daemon, as the session does."""
     while True:
         page = await call_patiently(ReadTranscript(id, cursor, wait=True))
@@ -135,7 +135,7 @@ class _Raw:
             nursery.cancel_scope.cancel()
         return await _say_how_it_stands(self._id) or (FAILED if self._failed else 0)
 
-    def _show(self, event: Happening) -> None:
+    def _show(self, event: TranscriptEvent) -> None:
         show_entry(event)
         if isinstance(event, Prompted):
             self._current = event.turn

@@ -11,11 +11,11 @@ import msgspec
 from barry.cli import options
 from barry.cli.context import call_apart, call_patiently
 from barry.cli.output import FAILED, notice, say, show_json
+from barry.protocol.actions import LONGEST_INPUTS
+from barry.protocol.audit import timestamp
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
 from barry.wording import printable
-from protocol.actions import LONGEST_INPUTS
-from protocol.audit import timestamp
-from protocol.messages import Refusal
-from protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
 
 
 def text_of(inputs: bytes) -> str:

@@ -5,14 +5,14 @@ from typing import BinaryIO
 import asyncclick as click
 import msgspec
 
-from barry import autostart
 from barry.cli import options, runs
 from barry.cli.context import call, identity_name
 from barry.cli.output import aligned, notice, say, show_json, show_table, warn
 from barry.home import Home
-from protocol.actions import LONGEST_INPUTS
-from protocol.runs import ReadLog
-from protocol.schedules import (
+from barry.lifecycle import autostart
+from barry.protocol.actions import LONGEST_INPUTS
+from barry.protocol.runs import ReadLog
+from barry.protocol.schedules import (
     AssignSchedule,
     ListSchedules,
     NextSlots,

@@ -9,7 +9,7 @@ from barry.cli.context import call, identity_name
 from barry.cli.output import notice, show_json, show_table, warn
 from barry.cli.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
 from barry.home import Home
-from protocol import secrets as messages
+from barry.protocol import secrets as messages
 
 
 @click.group()

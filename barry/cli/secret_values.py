@@ -7,8 +7,8 @@ import asyncclick as click
 
 from barry.cli import options
 from barry.cli.output import say, show_json
-from protocol.messages import Refusal
-from protocol.secrets import LONGEST_VALUE
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import LONGEST_VALUE
 
 TAKES_STRAY_WORDS = {"allow_extra_args": True, "ignore_unknown_options": True}
 

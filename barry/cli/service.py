@@ -11,12 +11,12 @@ from barry.cli.context import call
 from barry.cli.daemon import show_services
 from barry.cli.output import notice, say, show_json
 from barry.home import Home
-from barry.lifecycle import refuse_in_a_session
+from barry.lifecycle.daemon import refuse_in_a_session
+from barry.protocol.daemon import GetStatus, ServiceCommand, SteerService
+from barry.protocol.messages import Refusal
 from barry.wording import suggest
-from protocol.daemon import GetStatus, Order, SteerService
-from protocol.messages import Refusal
 
-_ORDERS: dict[Order, tuple[str, str]] = {
+_ORDERS: dict[ServiceCommand, tuple[str, str]] = {
     "start": ("Start a stopped service.", "Started"),
     "stop": ("Stop a service, until `barry service start` or `barry up`.", "Stopped"),
     "restart": ("Stop a service and start it again. Live sessions carry on.", "Restarted"),
@@ -53,7 +53,7 @@ async def list_services() -> None:
         show_services(status)
 
 
-def _add_order(order: Order, purpose: str, done: str) -> None:
+def _add_order(order: ServiceCommand, purpose: str, done: str) -> None:
     @service.command(order, help=f"{purpose}\n\n\b\n  barry service {order} http.api")
     @click.argument("which", metavar="NAME", shell_complete=options.names("services"))
     async def command(which: str) -> None:

@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, get_args
 
 import asyncclick as click
@@ -13,16 +14,32 @@ from barry.cli.context import absolute, call, chosen_identity, daemon, identity_
 from barry.cli.output import FAILED, aligned, notice, warn
 from barry.harnesses.adapter import Adapter
 from barry.home import Home
-from barry.lifecycle import refuse_in_a_session
-from barry.sessions import worktrees
-from barry.sessions.agent import Order, open_agent
-from barry.sessions.hosting import start_hosted
-from barry.sessions.latest import left_last
-from barry.sessions.wishes import NO_ENDPOINT, Wishes, choose_launch, choose_renderer
-from protocol.messages import Refusal, Unavailable
-from protocol.resolver import Mode, Resolve
-from protocol.sessions import FindResumable, FindSession, ListSessions, Resumable, SendTurn
-from protocol.transcript import Prompted
+from barry.keeper.agent import open_agent
+from barry.keeper.hosted import start_hosted
+from barry.launch import worktrees
+from barry.launch.request import NO_ENDPOINT, LaunchRequest, SessionSpec, choose_launch, choose_renderer
+from barry.lifecycle.daemon import refuse_in_a_session
+from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.resolver import Mode, Resolve, Selection
+from barry.protocol.sessions import (
+    FindResumable,
+    FindSession,
+    Launch,
+    ListSessions,
+    ResolveSession,
+    Resumable,
+    SendTurn,
+    Session,
+)
+from barry.protocol.transcript import Prompted
+
+
+def left_last(sessions: Iterable[Session], workspace: str) -> Session | None:
+    """Of the user's own conversations, and not those that an agent or a run started, or that a terminal has open."""
+    own = (it for it in sessions if it.workspace == workspace and it.mode in get_args(Mode))
+    left = (it for it in own if not (it.parent or it.run) and (it.ended or it.mode == "hosted"))
+    return max(left, key=lambda it: (not it.ended, it.ended or it.started), default=None)
+
 
 _HARNESS_ARGUMENTS = "barry.harness_arguments"
 
@@ -86,7 +103,7 @@ async def start(
     prompt: str | None,
     no_ui: bool,
     ui: str | None,
-    **wished: Any,
+    **asked: Any,
 ) -> int:
     """Start a harness in this folder, with Barry's tools and under its gate.
 
@@ -94,26 +111,17 @@ async def start(
       barry session start --bound no-secrets
       barry session start --harness codex --bound readonly --prompt 'Review the last commit' --no-ui
     """
-    order, renderer = await _new_order(Wishes(**wished), _ui_flag(ui, no_ui), title=title, edit_bag=edit_bag)
-    _check_prompt(order, renderer, prompt)
-    if not worktree:
-        return await _run(order, renderer, prompt)
-    refuse_in_a_session("make a worktree")
-    made = worktrees.make(Home.from_environment(), order.selection.workspace, order.id)
-    selection = replace(order.selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
-    launch = replace(order.launch, worktree=made.top)
-    try:
-        return await _run(replace(order, selection=selection, launch=launch), renderer, prompt)
-    except* Refusal:
-        if not await _is_recorded(order.id):
-            worktrees.remove(made.top, made.checkout)
-        raise
+    ui, chosen, id = _ui_flag(ui, no_ui), await chosen_identity(), str(uuid.uuid4())
+    selection = selection_for(chosen.name, edit_bag=edit_bag)
+    async with _in_new_worktree(selection, id) if worktree else nullcontext(selection) as selection:
+        spec, renderer = await _spec_for(selection, LaunchRequest(**asked), ui)
+        return await _run(replace(spec, id=id, why=chosen.why, title=title), renderer, prompt)
 
 
 @_launching("resume")
 @click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), help="If not as it was started.")
 @click.argument("which", metavar="[SESSION]", required=False)
-async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | None, **wished: Any) -> int:
+async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | None, **asked: Any) -> int:
     """Take up a session again, by id or title, under its selection as the files define it now.
 
     With no SESSION, the identity's latest in this folder. A hosted session that is still live is attached to instead.
@@ -124,10 +132,9 @@ async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | N
     """
     found = await call(FindResumable(await _latest_here() if which is None else which, options.given().name))
     if found.session.status == "running":
-        return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(wished.values()))
-    order, renderer = await _order_to_resume(found, wished, _ui_flag(ui, no_ui))
-    _check_prompt(order, renderer, prompt)
-    return await _run(order, renderer, prompt)
+        return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(asked.values()))
+    spec, renderer = await _spec_to_resume(found, asked, _ui_flag(ui, no_ui))
+    return await _run(spec, renderer, prompt)
 
 
 @session.command("prompt")
@@ -137,7 +144,7 @@ async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | N
 @options.title
 @options.selection
 @options.as_json
-async def prompt_through_sdk(text: str, title: str | None, **wished: Any) -> int:
+async def prompt_through_sdk(text: str, title: str | None, **asked: Any) -> int:
     """Run one prompt through the Claude Agent SDK, whatever the identity's harness, and print the answer.
 
     It needs Barry's `sdk` extra. `session start --prompt TEXT --no-ui` does the same on any harness.
@@ -147,10 +154,10 @@ async def prompt_through_sdk(text: str, title: str | None, **wished: Any) -> int
     """
     from barry.harnesses.claude_code.sdk import sdk_adapter
 
-    adapter = sdk_adapter()
-    order, renderer = await _new_order(Wishes("claude-code", mode="instrumented", **wished), "none", title=title)
-    _check_prompt(order, renderer, text)
-    return await _run(order, renderer, text, adapter)
+    adapter, chosen = sdk_adapter(), await chosen_identity()
+    request = LaunchRequest("claude-code", mode="instrumented", **asked)
+    spec, renderer = await _spec_for(selection_for(chosen.name), request, "none")
+    return await _run(replace(spec, why=chosen.why, title=title), renderer, text, adapter)
 
 
 def _ui_flag(ui: str | None, no_ui: bool) -> str | None:
@@ -169,8 +176,8 @@ def _harness_arguments() -> tuple[str, ...]:
     return tuple(click.get_current_context().meta.get(_HARNESS_ARGUMENTS, ()))
 
 
-def _check_prompt(order: Order, renderer: str, prompt: str | None) -> None:
-    takes_input = order.launch.interactive or (order.launch.mode == "hosted" and renderer != "none")
+def _check_prompt(launch: Launch, renderer: str, prompt: str | None) -> None:
+    takes_input = launch.interactive or (launch.mode == "hosted" and renderer != "none")
     if not takes_input and not (prompt or "").strip():
         raise Refusal("a session with no interface, or no terminal, needs `--prompt`.")
     renderers.check_length(prompt or "")
@@ -185,16 +192,28 @@ async def _is_recorded(id: str) -> bool:
         return False
 
 
-async def _new_order(
-    wishes: Wishes, ui: str | None, *, title: str | None, edit_bag: str | None = None
-) -> tuple[Order, str]:
-    chosen = await chosen_identity()
-    selection = selection_for(chosen.name, edit_bag=edit_bag)
-    resolved = await call(Resolve(selection))
-    renderer = choose_renderer(ui, resolved.ui, has_terminal=_has_terminal())
-    launch = choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal())
-    id, arguments = str(uuid.uuid4()), _harness_arguments()
-    return Order(id=id, selection=selection, launch=launch, why=chosen.why, title=title, arguments=arguments), renderer
+@asynccontextmanager
+async def _in_new_worktree(selection: Selection, session_id: str) -> AsyncIterator[Selection]:
+    """The worktree is removed again if the session is refused, since no record would name it for pruning."""
+    refuse_in_a_session("make a worktree")
+    made = worktrees.make(Home.from_environment(), selection.workspace, session_id)
+    try:
+        yield replace(selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
+    except* Refusal:
+        if not await _is_recorded(session_id):
+            worktrees.remove(made.top, made.checkout)
+        raise
+
+
+async def _spec_for(
+    selection: Selection, request: LaunchRequest, ui: str | None, *, resumes: str | None = None
+) -> tuple[SessionSpec, str]:
+    """Resolves the session's policy, for the only time in its launch. Returns its spec and its renderer."""
+    granted = await call(ResolveSession(selection, resumes))
+    renderer = choose_renderer(ui, granted.resolved.ui, has_terminal=_has_terminal())
+    launch = choose_launch(request, granted.resolved, renderer, has_terminal=_has_terminal())
+    launch = replace(launch, worktree=selection.checkouts[0] if selection.checkouts else None)
+    return SessionSpec(selection=selection, granted=granted, launch=launch, arguments=_harness_arguments()), renderer
 
 
 async def _latest_here() -> str:
@@ -204,7 +223,7 @@ async def _latest_here() -> str:
     return latest.id
 
 
-async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | None) -> tuple[Order, str]:
+async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | None) -> tuple[SessionSpec, str]:
     session, was, given = found.session, found.launch, options.given()
     if was.mode in ("mcp", "exec"):
         raise Refusal(f"this session is a `barry {was.mode}`, which has no conversation to resume.")
@@ -227,24 +246,13 @@ async def _order_to_resume(found: Resumable, wished: dict[str, Any], ui: str | N
         default_traits=old.default_traits and not given.no_traits,
         bounds=tuple(dict.fromkeys((*old.bounds, *given.bounds))),
     )
-    resolved = await call(Resolve(selection))
-    renderer = choose_renderer(ui, resolved.ui, has_terminal=_has_terminal())
     # `--allow-unenforced` isn't carried over: the bounds that it accepted may not be those in force now.
     mode, endpoint = (None, None) if was.mode == "tracked" else (was.mode, was.endpoint or NO_ENDPOINT)
-    wishes = Wishes(was.harness, was.model, endpoint, mode, was.sandbox, was.published)
-    wishes = wishes._replace(**{name: value for name, value in wished.items() if value})
-    launch = replace(choose_launch(wishes, resolved, renderer, has_terminal=_has_terminal()), worktree=was.worktree)
-    order = Order(
-        id=session.id,
-        selection=selection,
-        launch=launch,
-        why="as it was started",
-        title=session.title,
-        arguments=_harness_arguments(),
-        resumes=True,
-        conversation=session.conversation,
-    )
-    return order, renderer
+    request = LaunchRequest(was.harness, was.model, endpoint, mode, was.sandbox, was.published)
+    request = request._replace(**{name: value for name, value in asked.items() if value})
+    spec, renderer = await _spec_for(selection, request, ui, resumes=session.id)
+    earlier = {"id": session.id, "title": session.title, "conversation": session.conversation}
+    return replace(spec, why="as it was started", resumes=True, **earlier), renderer
 
 
 async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, changed: bool) -> int:
@@ -254,7 +262,7 @@ async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, chang
     if changed or given.bounds or given.traits or given.no_traits or _harness_arguments():
         raise Refusal(f"a live session keeps its policy and options. To change them, first `barry session stop {id}`.")
     renderer = choose_renderer(ui, (await call(Resolve(found.selection))).ui, has_terminal=_has_terminal())
-    _check_prompt(Order(id=id, selection=found.selection, launch=found.launch, why=""), renderer, prompt)
+    _check_prompt(found.launch, renderer, prompt)
     first = _turn_of(prompt)
     if first:
         await call(SendTurn(id, first.text, first.turn))
@@ -265,20 +273,21 @@ def _turn_of(prompt: str | None) -> Prompted | None:
     return Prompted(prompt, str(uuid.uuid4())) if prompt and prompt.strip() else None
 
 
-async def _run(order: Order, renderer: str, prompt: str | None, adapter: Adapter | None = None) -> int:
+async def _run(spec: SessionSpec, renderer: str, prompt: str | None, adapter: Adapter | None = None) -> int:
+    _check_prompt(spec.launch, renderer, prompt)
     first = _turn_of(prompt)
-    if order.launch.mode == "hosted":
-        hosted = await start_hosted(Home.from_environment(), order, first, stays=renderer != "none")
+    if spec.launch.mode == "hosted":
+        hosted = await start_hosted(Home.from_environment(), spec, first, stays=renderer != "none")
         warn(hosted.warnings)
         notice(aligned(hosted.summary))
-        return await renderers.attach(renderer, order.id, first, owns=True)
-    async with open_agent(await daemon(), order, notice, adapter) as agent:
+        return await renderers.attach(renderer, spec.id, first, owns=True)
+    async with open_agent(await daemon(), spec, notice, adapter) as agent:
         plan = await agent.plan(first.text if first else None)
         warn(agent.keeper.resolved.warnings)
         notice(aligned(agent.summary(plan)))
-        if order.launch.interactive:
+        if spec.launch.interactive:
             await agent.run_in_terminal(plan)
             return 0 if agent.keeper.outcome.status == "succeeded" else FAILED
         assert first
         ended = await agent.take_turn(first, plan)
-    return renderers.show_result(order.id, order.launch.harness, ended)
+    return renderers.show_result(spec.id, spec.launch.harness, ended)

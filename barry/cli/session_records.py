@@ -7,7 +7,7 @@ from barry.cli import options
 from barry.cli.context import call
 from barry.cli.output import aligned, notice, say, show_json, show_table
 from barry.cli.renderers import show_entry
-from protocol.sessions import (
+from barry.protocol.sessions import (
     LONGEST_TITLE,
     FindSession,
     ListSessions,

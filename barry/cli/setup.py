@@ -7,7 +7,7 @@ from pathlib import Path
 
 import asyncclick as click
 
-from barry import shims
+from barry.catalog import shims
 from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import call, selection_for
@@ -17,15 +17,15 @@ from barry.cli.importing import HARNESSES, find_servers
 from barry.cli.output import notice, say, warn
 from barry.harnesses.registry import adapter_for
 from barry.home import Home
-from barry.lifecycle import refuse_in_a_session, stop_daemon
+from barry.lifecycle.daemon import refuse_in_a_session, stop_daemon
 from barry.manifests.harnesses import BUILT_IN, DEFAULT_HARNESS
+from barry.protocol import identities
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import CheckCalls, Probe
+from barry.protocol.schedules import MoveFromBase
 from barry.secrets import system_vault
 from barry.wording import listed
-from protocol import identities
-from protocol.daemon import GetStatus
-from protocol.messages import Refusal
-from protocol.resolver import CheckCalls, Probe
-from protocol.schedules import MoveFromBase
 
 _FIRST_NAME = "personal"
 _FIRST_BOUNDS = ("no-secrets", "safe-git")

@@ -10,16 +10,16 @@ import asyncclick as click
 from barry.cli import options
 from barry.cli.context import confirm
 from barry.cli.output import FAILED, notice, say, show_json, show_table, warn
-from barry.client import Client
 from barry.home import Home
-from barry.lifecycle import connect_or_start, daemon_pid, daemon_stopped, is_isolated, refuse_in_a_session
+from barry.ipc.client import Client
+from barry.lifecycle.daemon import connect_or_start, daemon_pid, daemon_stopped, is_isolated, refuse_in_a_session
+from barry.maintenance import snapshots
+from barry.maintenance.inventory import inspect_stores, stores_in
+from barry.maintenance.upgrading import prepare_upgrade
+from barry.protocol.audit import ReadAudit
+from barry.protocol.messages import Refusal
 from barry.stores.store import open_store
-from barry.upkeep import snapshots
-from barry.upkeep.inventory import inspect_stores, stores_in
-from barry.upkeep.upgrading import prepare_upgrade
 from barry.wording import counted, in_bytes
-from protocol.audit import ReadAudit
-from protocol.messages import Refusal
 
 
 async def _home() -> Home:

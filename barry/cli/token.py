@@ -8,8 +8,8 @@ from barry.cli import options
 from barry.cli.context import call
 from barry.cli.output import notice, show_json, show_table
 from barry.cli.secret_values import reveal
-from protocol import secrets as messages
-from protocol.messages import Scope
+from barry.protocol import secrets as messages
+from barry.protocol.messages import Scope
 
 
 @click.group()

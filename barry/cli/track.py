@@ -12,10 +12,10 @@ from barry.cli.context import call, current_selection, identity_name
 from barry.cli.output import notice, say, show_json
 from barry.home import SESSION
 from barry.manifests.harnesses import harness_id
-from protocol.framing import MAX_MESSAGE
-from protocol.messages import Refusal
-from protocol.sessions import LONGEST_CONVERSATION, TrackSession
-from protocol.transcript import Happening, Prompted, Said
+from barry.protocol.framing import MAX_MESSAGE
+from barry.protocol.messages import Refusal
+from barry.protocol.sessions import LONGEST_CONVERSATION, TrackSession
+from barry.protocol.transcript import Prompted, Said, TranscriptEvent
 
 # The events that each harness's hooks can report: a start, a prompt, an answer and an end.
 _LIKE_CLAUDE = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
@@ -107,6 +107,8 @@ async def _report_hook(harness: str) -> None:
         raise Refusal("the hook's payload names no session.")
     options.given().cwd = payload.cwd or next(iter(payload.workspace_roots), ".")
     answer = payload.last_assistant_message or payload.text
-    events: tuple[Happening, ...] = (Prompted(payload.prompt),) if payload.prompt else (Said(answer),) if answer else ()
+    events: tuple[TranscriptEvent, ...] = (
+        (Prompted(payload.prompt),) if payload.prompt else (Said(answer),) if answer else ()
+    )
     ended = payload.hook_event_name.lower() == "sessionend"
     await call(TrackSession(await current_selection(), harness, conversation, events=events, ended=ended))

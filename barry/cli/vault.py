@@ -9,11 +9,11 @@ from barry.cli.context import call, confirm, identity_name
 from barry.cli.identities import edit_identity
 from barry.cli.output import notice, show_json, show_table
 from barry.cli.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
+from barry.protocol import secrets as messages
+from barry.protocol.identities import AssignVault, IdentityInfo, ListIdentities, ShowIdentity
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import VaultField
 from barry.wording import listed, suggest
-from protocol import secrets as messages
-from protocol.identities import AssignVault, IdentityInfo, ListIdentities, ShowIdentity
-from protocol.messages import Refusal
-from protocol.secrets import VaultField
 
 _FIELD = click.Choice(get_args(VaultField))
 _which_vault = click.option("--vault", "named", metavar="NAME", help="This vault, and not the identity's.")

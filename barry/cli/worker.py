@@ -13,9 +13,10 @@ from barry.cli import options
 from barry.cli.context import call
 from barry.cli.output import notice, say, show_json, show_table, warn
 from barry.home import Home, write_atomically
-from barry.lifecycle import PYTHON, refuse_in_a_session
-from protocol.messages import Refusal, Unavailable
-from protocol.workers import MOST_PLACES, Link, LinkWorker, ListWorkers, UnlinkWorker
+from barry.lifecycle import PYTHON
+from barry.lifecycle.daemon import refuse_in_a_session
+from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.workers import MOST_PLACES, HubLink, LinkWorker, ListWorkers, UnlinkWorker
 
 
 @click.group()
@@ -71,7 +72,7 @@ async def run(url: str | None, pin: str | None, token: str | None, slots: int | 
         # Every user of the machine can read a command line.
         os.execv(PYTHON[0], [*PYTHON, "-m", "barry", "worker", "run", f"--slots={slots}"])
     try:
-        saved = msgspec.json.decode(home.own_link.read_bytes(), type=Link)
+        saved = msgspec.json.decode(home.own_link.read_bytes(), type=HubLink)
     except (FileNotFoundError, msgspec.DecodeError):
         raise Refusal("this machine has no link. `barry worker link NAME`, on the other, prints the command.") from None
     from barry.workers.worker import work
@@ -79,7 +80,7 @@ async def run(url: str | None, pin: str | None, token: str | None, slots: int | 
     await work(home, saved, slots, notice)
 
 
-def _link_of(url: str, pin: str, token: str) -> Link:
+def _link_of(url: str, pin: str, token: str) -> HubLink:
     try:
         parts = urlsplit(url)
         is_sound = parts.scheme == "https" and parts.hostname and parts.port
@@ -87,10 +88,10 @@ def _link_of(url: str, pin: str, token: str) -> Link:
         is_sound = False
     if not (is_sound and re.fullmatch("[0-9a-f]{64}", pin) and re.fullmatch("[!-~]+", token)):
         raise click.UsageError("give the URL, --pin and --token as `barry worker link` printed them.")
-    return Link(url, pin, token)
+    return HubLink(url, pin, token)
 
 
-async def _save(home: Home, wanted: Link) -> None:
+async def _save(home: Home, wanted: HubLink) -> None:
     """One that the hub rejects doesn't replace a good one."""
     from barry.workers.route import connect
 

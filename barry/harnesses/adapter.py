@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from barry.harnesses.limits import Limits, LimitsRequest
-from barry.harnesses.natives import NativeTools, is_replaced_when_hosted
-from barry.policy.decide import Compiled, is_listed
-from protocol.keeper import Point
-from protocol.messages import Refusal
-from protocol.policy import Call, Decision, Policy, Tool
-from protocol.resolver import Mode
-from protocol.transcript import Happening
+from barry.harnesses.native_tools import NativeTools, is_replaced_when_hosted
+from barry.policy.decide import CompiledPolicy, is_listed
+from barry.protocol.keeper import Point
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Call, Decision, Policy, Tool
+from barry.protocol.resolver import Mode
+from barry.protocol.transcript import TranscriptEvent
 
-INTERFACE = 1
+INTERFACE = 2
 """Goes up whenever this file changes in a way that another package's adapter would notice."""
 SERVER = "barry"
 """The name of Barry's MCP server in every harness."""
 
 
-class LaunchRequest(NamedTuple):
+class LaunchContext(NamedTuple):
     session: str
-    compiled: Compiled
+    compiled: CompiledPolicy
     program: str
     folder: Path
     """The session's own, for the plan's files. It is read-only in a sandbox, and ends with the session."""
@@ -79,7 +79,7 @@ class LaunchPlan(NamedTuple):
     """The seconds that an interface may run before its first connection. For one that could lose them all at once."""
 
 
-class Footprint(NamedTuple):
+class SandboxNeeds(NamedTuple):
     """What a program needs of a sandbox in order to run at all."""
 
     programs: tuple[str, ...] = ()
@@ -109,13 +109,13 @@ class NativeCall(NamedTuple):
     """The harness's own name for the main conversation, if the payload gives it."""
 
 
-class Unsafe(NamedTuple):
+class GateFailure(NamedTuple):
     """The harness is running without something that Barry attached, and must be stopped."""
 
     reason: str
 
 
-EventReader = Callable[[bytes], Iterable[Happening | Unsafe]]
+EventReader = Callable[[bytes], Iterable[TranscriptEvent | GateFailure]]
 """Takes each line that a harness prints when it runs without its interface. A `ValueError` skips the line."""
 
 
@@ -126,7 +126,7 @@ class Flags(NamedTuple):
     """Under a bound a flag must be known to be harmless, since each release brings new ones."""
 
 
-class Use(NamedTuple):
+class ToolUse(NamedTuple):
     """A model's call to a tool."""
 
     tool: str
@@ -134,13 +134,13 @@ class Use(NamedTuple):
     namespace: str | None = None
 
 
-class Drill(NamedTuple):
+class SelfTest(NamedTuple):
     """How a scripted model asks this harness for each kind of work."""
 
     model: str | None
-    shell: Callable[[str], Use]
-    read: Callable[[str], Use]
-    barry_tool: Callable[[str, dict[str, Any]], Use]
+    shell: Callable[[str], ToolUse]
+    read: Callable[[str], ToolUse]
+    barry_tool: Callable[[str, dict[str, Any]], ToolUse]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,8 +157,8 @@ class Adapter:
     """Whether its interface can show an `ask` as a prompt of its own."""
     tools: NativeTools
     flags: Flags
-    plan: Callable[[LaunchRequest], LaunchPlan]
-    footprint: Callable[[Policy, Mapping[str, str], str | None], Footprint]
+    plan: Callable[[LaunchContext], LaunchPlan]
+    sandbox_needs: Callable[[Policy, Mapping[str, str], str | None], SandboxNeeds]
     """From the policy, the user's environment and the endpoint."""
     read_hook: Callable[[bytes], NativeCall]
     answer_hook: Callable[[NativeCall, Decision, bool], bytes]
@@ -166,7 +166,7 @@ class Adapter:
     event_reader: Callable[[], EventReader]
     read_limits: Callable[[LimitsRequest], Limits] = field(default=lambda _: Limits())
     """What its own settings forbid, which must still hold wherever Barry replaces its tools or its settings."""
-    drill: Drill | None = None
+    drill: SelfTest | None = None
     """None if it can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()
     """Native tools that the ceiling can't remove, so that the gate alone holds them."""

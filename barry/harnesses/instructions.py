@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from barry.policy.decide import Compiled, decide_patiently, is_listed
+from barry.policy.decide import CompiledPolicy, decide_patiently, is_listed
 from barry.policy.tools import BEGIN_ACTION
-from protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
+from barry.protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
 
 _IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
 _MOST_FILES = 50
@@ -14,7 +14,7 @@ _MOST_INDEXED = 50
 _MOST_CHARACTERS = 256 << 10
 
 
-def standing_guidance(compiled: Compiled) -> str:
+def standing_guidance(compiled: CompiledPolicy) -> str:
     """The `always` instructions, and an index of the others and of the actions, if the session can use them."""
     policy = compiled.policy
     parts = [instruction.body for instruction in policy.instructions if instruction.always]
@@ -33,7 +33,7 @@ def _index(heading: str, entries: Sequence[Instruction | ActionEntry], finder: s
     return "\n".join([heading, *lines, *[f"- and more, which {finder} finds"] * (len(entries) > _MOST_INDEXED)])
 
 
-def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:
+def repository_instructions(compiled: CompiledPolicy, names: Sequence[str]) -> str:
     """The files with those names from the top of the disk down to the workspace, with their `@path` imports."""
     workspace = Path(compiled.policy.workspace)
     seen: set[Path] = set()
@@ -53,7 +53,7 @@ def repository_instructions(compiled: Compiled, names: Sequence[str]) -> str:
     return "\n\n".join(text for folder in folders for name in names for text in load(folder / name, folder))
 
 
-def read_if_allowed(compiled: Compiled, path: Path) -> str | None:
+def read_if_allowed(compiled: CompiledPolicy, path: Path) -> str | None:
     """A link or an import could otherwise carry a denied file to the model."""
     if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
         return None

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from barry.policy import globs
-from barry.repositories import repository_root
-from protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Rule
-from protocol.resolver import Mode
+from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Rule
+from barry.protocol.resolver import Mode
+from barry.system.repositories import repository_root
 
 READERS = ("Read", "Grep")
 WRITERS = ("Edit", "Write")

@@ -17,7 +17,7 @@ _VENDORS = {
 }
 
 
-def doubt_about(model: str | None) -> str | None:
+def warning_about(model: str | None) -> str | None:
     name = (model or "").lower().rpartition("/")[2]
     if not model or any(re.search(rf"(^|\.)({family})", name) for family in _VENDORS.values()):
         return None

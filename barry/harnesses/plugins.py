@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import LaunchRequest, NativeCall
-from barry.harnesses.natives import NativeTools
-from protocol.policy import Decision
+from barry.harnesses.adapter import LaunchContext, NativeCall
+from barry.harnesses.native_tools import NativeTools
+from barry.protocol.policy import Decision
 
 
 class _Payload(msgspec.Struct):
@@ -25,7 +25,7 @@ class _Payload(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Payload).decode
 
 
-def plugin_source(body: Path, request: LaunchRequest, settings: Mapping[str, Any]) -> str:
+def plugin_source(body: Path, request: LaunchContext, settings: Mapping[str, Any]) -> str:
     """One module, in which `body` can use `askGate(payload)` and `SETTINGS`."""
     client = Path(__file__).with_name("gate_client.js").read_text(encoding="utf-8")
     given = f"const askGate = gateAt({json.dumps(request.gate_command[-1])});\nconst SETTINGS = {json.dumps(settings)};"

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from barry.harnesses.adapter import INTERFACE, Adapter
 from barry.manifests.harnesses import BUILT_IN, harness_id, installed
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 
 @functools.cache

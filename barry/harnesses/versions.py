@@ -8,20 +8,20 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from barry.harnesses.adapter import Adapter
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _VERSION = re.compile(r"\d+(?:\.\d+)+")
 _ANSWER_SECONDS = 20
 
 
-class Found(NamedTuple):
+class InstalledHarness(NamedTuple):
     path: str
     version: str | None
-    doubt: str | None
+    warning: str | None
     """Why Barry can't vouch for it."""
 
 
-def find(adapter: Adapter) -> Found:
+def find(adapter: Adapter) -> InstalledHarness:
     if not (path := shutil.which(adapter.program)):
         raise Refusal(f"`{adapter.program}` is not on your PATH. Install it with: {adapter.install_hint}")
     path = os.path.abspath(path)
@@ -32,10 +32,14 @@ def find(adapter: Adapter) -> Found:
             f"Update it with: {adapter.install_hint}"
         )
     if not adapter.tested:
-        return Found(path, version, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone")
+        return InstalledHarness(
+            path, version, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone"
+        )
     if adapter.oldest and not version:
-        return Found(path, None, f"`{adapter.program} --version` gave no version; Barry needs {adapter.oldest}")
-    return Found(path, version, None)
+        return InstalledHarness(
+            path, None, f"`{adapter.program} --version` gave no version; Barry needs {adapter.oldest}"
+        )
+    return InstalledHarness(path, version, None)
 
 
 def _version_of(path: str) -> str | None:

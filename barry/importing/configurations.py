@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _LARGEST = 64 << 20
 _LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
@@ -20,7 +20,7 @@ _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 Scalar = str | int | float | bool
 
 
-class Server(msgspec.Struct):
+class ServerConfig(msgspec.Struct):
     """With the keys of every harness. Each harness's way to name a variable becomes `${NAME}`."""
 
     command: str | list[str] = []
@@ -78,7 +78,7 @@ def files_of(harness: str, project: Path) -> list[Path]:
     }[harness]
 
 
-def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server | str]]:
+def servers_in(path: Path, project: Path) -> Iterator[tuple[str, ServerConfig | str]]:
     """Those that are switched on. One that can't be read comes as the reason, and costs none of the others."""
     load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else json_with_comments
     try:
@@ -95,7 +95,7 @@ def servers_in(path: Path, project: Path) -> Iterator[tuple[str, Server | str]]:
         raise Refusal(f"{path} can't be read: {error}.") from None
     for name, entry in entries:
         try:
-            server = msgspec.convert(_without_nulls(entry), Server)
+            server = msgspec.convert(_without_nulls(entry), ServerConfig)
         except msgspec.ValidationError as error:
             yield name, f"its entry in {path} can't be read: {error}"
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.importing import credentials
-from barry.importing.configurations import Server
+from barry.importing.configurations import ServerConfig
 
 _VARIABLE = re.compile(r"\$\{(?!workspace\})(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?!\w+(:-[^}]*)?\})[^}]*\}|\{file:[^}]*\}")
@@ -34,7 +34,7 @@ class Imported:
     _seen: list[tuple[object, str | None]] = field(default_factory=list)
     """Each server's settings, and its name here."""
 
-    def add(self, given_name: str, server: Server) -> None:
+    def add(self, given_name: str, server: ServerConfig) -> None:
         """The same server in several harnesses is imported once, and Barry itself never."""
         words = [self._expanded(word) for word in server.words()]
         settings = (words, server.url, server.variables(), server.all_headers())
@@ -60,7 +60,7 @@ class Imported:
         if name and given_name not in (name, *self.servers[name].get("aliases", ())):
             self.servers[name].setdefault("aliases", []).append(given_name)
 
-    def _local(self, words: list[str], server: Server) -> dict[str, Any]:
+    def _local(self, words: list[str], server: ServerConfig) -> dict[str, Any]:
         command, *arguments = (self._anchored(word, server) for word in words)
         variables = {}
         for name, given in server.variables().items():
@@ -68,7 +68,7 @@ class Imported:
             variables[name] = self._protected(name, value, is_secret=credentials.is_secret(name, value))
         return {"command": command, "args": arguments, "env": variables}
 
-    def _remote(self, name: str, server: Server) -> dict[str, Any]:
+    def _remote(self, name: str, server: ServerConfig) -> dict[str, Any]:
         url, headers = self._expanded(server.address()), {}
         for header, value in server.all_headers().items():
             secret = f"{name}_{'TOKEN' if header.lower() == 'authorization' else header}"
@@ -79,7 +79,7 @@ class Imported:
             "oauth": server.oauth not in (None, False),
         }
 
-    def _anchored(self, word: str, server: Server) -> str:
+    def _anchored(self, word: str, server: ServerConfig) -> str:
         """A harness starts a server in the project, and Barry starts it in the bag."""
         if word == "." and not server.cwd:
             return "${workspace}"
@@ -117,7 +117,7 @@ class Imported:
         return f"${{secret:{name}}}"
 
 
-def _obstacle(server: Server, words: list[str]) -> str | None:
+def _obstacle(server: ServerConfig, words: list[str]) -> str | None:
     for text in (*words, server.address(), *server.variables().values(), *server.all_headers().values()):
         if found := _OTHER_PLACEHOLDER.search(text):
             return f"only its harness can fill in `{found[0]}`"

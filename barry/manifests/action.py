@@ -51,7 +51,7 @@ def _each_once(names: list[str]) -> None:
         seen.add(key)
 
 
-class Prompt(Section):
+class PromptEntry(Section):
     format: Literal["markdown", "file"]
     """`markdown` takes `content`, and `file` takes `path`."""
     content: str | None = None
@@ -65,7 +65,7 @@ class Prompt(Section):
             raise ValueError(f"needs `{wanted}`, and no `{other}`, with `format: {self.format}`")
 
 
-class Run(Section):
+class RunEntry(Section):
     entry: str | None = None
     """A JavaScript or TypeScript file in the action's folder. Not with `command`."""
     command: str | None = None
@@ -80,19 +80,19 @@ class Run(Section):
             raise ValueError("needs exactly one of `entry` and `command`")
 
 
-class Agent(Section):
+class AgentEntry(Section):
     agent: Annotated[str, matching("[a-z0-9-]+", "a harness id")] | None = None
     """A harness's id."""
     model: str | None = None
     """A model's id."""
 
 
-class Step(Section):
+class StepEntry(Section):
     action: ActionName
     """The action to run, as `name` or `bag:name`."""
 
 
-class Requirements(Section):
+class RequirementsEntry(Section):
     tools: list[str] = []
     """Tools that the prompt calls for."""
     secrets: list[SecretName] = []
@@ -131,9 +131,9 @@ class Contract(Section, kw_only=True):
 
     version: str | None = None
     """Any text or number."""
-    run: str | Run | None = None
+    run: str | RunEntry | None = None
     """What Barry runs itself: a script in the action's folder, or a program with arguments."""
-    requires: Requirements | None = None
+    requires: RequirementsEntry | None = None
     """What it expects to find. Anything missing is a warning."""
     preflight: Preflight | None = None
     """An advisory check before the work starts."""
@@ -164,7 +164,7 @@ class Contract(Section, kw_only=True):
         _each_once(self.secrets)
 
 
-class Job(Contract, kw_only=True):
+class JobEntry(Contract, kw_only=True):
     """A bag's own work, which agents see only if an action offers it. Its paths start from the bag's folder."""
 
     description: Annotated[str, Meta(max_length=1024)] = ""
@@ -193,15 +193,15 @@ class InlineAction(Contract, kw_only=True):
     """The schedule's, by default."""
     description: Annotated[str, Meta(max_length=1024)] = ""
     """What it does."""
-    prompt: str | Prompt | None = None
+    prompt: str | PromptEntry | None = None
     """What an agent is to do: Markdown, or where to find it."""
     job: str | None = None
     """The job that it offers: `name`, or `bag:name` with an optional `@version`."""
-    agent: Agent | None = None
+    agent: AgentEntry | None = None
     """The harness and model that a detached run prefers."""
     instructions: list[str] = []
     """Shared instructions to put before the prompt, by name."""
-    steps: list[Step] = []
+    steps: list[StepEntry] = []
     """The actions that it is made of, in order."""
     slash_command: bool = False
     """Offer it as `/name` in a harness's menu."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from barry.manifests.action import Job, Kebab
+from barry.manifests.action import JobEntry, Kebab
 from barry.manifests.bounds import BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section
 from barry.manifests.identity import SecretName
@@ -83,7 +83,7 @@ class BagFile(Section):
     """Programs that run around sessions and calls. A hook can deny, and never grant."""
     services: dict[Name, ServiceEntry] = {}
     """Programs that Barry keeps running while the bag is packed."""
-    jobs: dict[Kebab, Job] = {}
+    jobs: dict[Kebab, JobEntry] = {}
     """Work that Barry runs for a schedule, an action or the owner."""
     schedules: dict[Name, ScheduleEntry] = {}
     """Actions on triggers, which are live while the bag is packed."""

@@ -9,7 +9,7 @@ from msgspec import UNSET, UnsetType
 from barry.manifests.convert import Section, matching
 from barry.manifests.reader import ManifestError, origin_of
 from barry.policy import globs, hosts, patterns, shell
-from protocol.policy import Bound, Field, Rule
+from barry.protocol.policy import Bound, Field, Rule
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 Name = Annotated[str, matching(NAME, "up to 64 letters, digits, dashes, underscores and dots")]

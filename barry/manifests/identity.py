@@ -12,8 +12,8 @@ from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference,
 from barry.manifests.convert import Section, matching, misuse
 from barry.manifests.harnesses import BUILT_IN
 from barry.manifests.reader import ManifestError, origin_of
+from barry.protocol.policy import Visibility
 from barry.wording import listed
-from protocol.policy import Visibility
 
 FILE_NAMES = ("identity.yaml", "barry.yaml")
 BASE = "base"
@@ -140,7 +140,7 @@ def _check_definition(entry: TraitEntry | BoundEntry, blank: Section, kind: str)
         raise ValueError(f"defines a {kind}, so it needs `description` and a name of its own")
 
 
-class Adapter(Section):
+class AdapterEntry(Section):
     default: bool | None = None
     """Use this harness when no flag picks one. At most one sets it."""
     model: str | None = None
@@ -193,7 +193,7 @@ class IdentityFile(Section):
     """Grants of tools: each a name, a name with `optional: true`, or a definition."""
     bounds: list[Reference | Annotated[dict[Reference, BoundEntry], One]] = []
     """Restrictions: each a name, a name with `optional: true`, or a definition."""
-    adapters: dict[Annotated[str, Meta(examples=list(BUILT_IN))], Adapter] = {}
+    adapters: dict[Annotated[str, Meta(examples=list(BUILT_IN))], AdapterEntry] = {}
     """Settings for each harness, by its id."""
     secrets: dict[SecretName, Annotated[SecretReference, _NEVER_A_VALUE]] = {}
     """References to credentials, by variable name. Never the values."""

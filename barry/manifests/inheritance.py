@@ -11,7 +11,7 @@ import msgspec
 from barry.manifests import legacy
 from barry.manifests.bounds import BoundTest
 from barry.manifests.identity import (
-    Adapter,
+    AdapterEntry,
     BagSettings,
     BoundEntry,
     GitHub,
@@ -23,8 +23,8 @@ from barry.manifests.identity import (
     entries,
 )
 from barry.manifests.reader import ManifestError, origin_of
+from barry.protocol.policy import SELF_BOUND, Bound
 from barry.wording import listed
-from protocol.policy import SELF_BOUND, Bound
 
 
 class Layer(NamedTuple):
@@ -61,7 +61,7 @@ class Identity:
     own_traits: dict[str, TraitEntry] = field(default_factory=dict)
     own_bounds: dict[str, Bound] = field(default_factory=dict)
     bound_tests: dict[str, list[BoundTest]] = field(default_factory=dict)
-    adapters: dict[str, Adapter] = field(default_factory=dict)
+    adapters: dict[str, AdapterEntry] = field(default_factory=dict)
     harness: str | None = None
     secrets: dict[str, Secret] = field(default_factory=dict)
     tool_discovery: str = "barry"
@@ -165,8 +165,8 @@ def _add_adapters(identity: Identity, layer: Layer) -> None:
     if len(marked) > 1:
         raise ManifestError(origin, f"{listed(marked)} each set `default: true`; keep one.")
     for name, adapter in own.items():
-        identity.adapters[name] = legacy.overlaid(identity.adapters.get(name, Adapter()), adapter)
-    inherited = None if own.get(identity.harness or "", Adapter()).default is False else identity.harness
+        identity.adapters[name] = legacy.overlaid(identity.adapters.get(name, AdapterEntry()), adapter)
+    inherited = None if own.get(identity.harness or "", AdapterEntry()).default is False else identity.harness
     identity.harness = marked[0] if marked else inherited or legacy.default_among(identity.adapters)
     if identity.adapters and not identity.harness:
         raise ManifestError(origin, f"set `default: true` on one of {listed(identity.adapters)}.")

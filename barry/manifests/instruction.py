@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from barry.manifests.convert import Section, convert, matching
 from barry.manifests.reader import MAX_BYTES, ManifestError, parse
-from protocol.policy import Instruction
+from barry.protocol.policy import Instruction
 
 KEBAB_CASE = "[a-z0-9]+(-[a-z0-9]+)*"
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n(?:.*?\n)??)---[ \t]*(?:\n|\Z)", re.DOTALL)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from barry.manifests.harnesses import DEFAULT_HARNESS, harness_id
-from barry.manifests.identity import Adapter, IdentityFile
+from barry.manifests.identity import AdapterEntry, IdentityFile
 
 _ADAPTER_KEYS = (
     "default_harness",
@@ -29,36 +29,36 @@ def inline_bound_name(identity: str) -> str:
     return "-".join([*re.findall("[A-Za-z0-9]+", identity[:48]), "rules"])
 
 
-def adapters_of(file: IdentityFile, inherited: str | None) -> dict[str, Adapter]:
+def adapters_of(file: IdentityFile, inherited: str | None) -> dict[str, AdapterEntry]:
     """A file's adapters by harness id, with its retired keys folded in beneath the current ones.
 
     A retired key that names no harness is about the default one, which may be `inherited`.
     """
-    adapters: dict[str, Adapter] = {}
+    adapters: dict[str, AdapterEntry] = {}
     for name, settings in file.adapters.items():
-        adapters[harness_id(name)] = overlaid(adapters.get(harness_id(name), Adapter()), settings)
+        adapters[harness_id(name)] = overlaid(adapters.get(harness_id(name), AdapterEntry()), settings)
     marked = next((name for name, adapter in adapters.items() if adapter.default), None)
     chosen = file.default_harness or file.default_coding_agent
-    retired = Adapter(
+    retired = AdapterEntry(
         default=True if chosen and not marked else None,
         model=file.default_model,
         endpoint=file.default_model_provider,
         mode="instrumented" if file.allow_native_tools else None,
     )
-    if chosen or retired != Adapter():
+    if chosen or retired != AdapterEntry():
         harness = harness_id(chosen) if chosen else marked or inherited or default_among(adapters) or DEFAULT_HARNESS
-        adapters[harness] = overlaid(retired, adapters.get(harness, Adapter()))
+        adapters[harness] = overlaid(retired, adapters.get(harness, AdapterEntry()))
     return adapters
 
 
-def default_among(adapters: dict[str, Adapter]) -> str | None:
+def default_among(adapters: dict[str, AdapterEntry]) -> str | None:
     """A lone harness needs no mark."""
     return next(iter(adapters)) if len(adapters) == 1 else None
 
 
-def overlaid(under: Adapter, over: Adapter) -> Adapter:
+def overlaid(under: AdapterEntry, over: AdapterEntry) -> AdapterEntry:
     return msgspec.structs.replace(under, **settings_of(over))
 
 
-def settings_of(adapter: Adapter) -> dict[str, Any]:
+def settings_of(adapter: AdapterEntry) -> dict[str, Any]:
     return {key: value for key, value in msgspec.structs.asdict(adapter).items() if value is not None}

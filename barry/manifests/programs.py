@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from barry.manifests.convert import Section
 from barry.manifests.reader import ManifestError, origin_of
-from protocol.policy import HookEvent
+from barry.protocol.policy import HookEvent
 
 PLACEHOLDER = re.compile(r"\$\{(?:secret:(?P<secret>[^}]*)|(?P<place>workspace|bag))\}")
 _ANY_PLACEHOLDER = re.compile(r"\$\{[^}]*\}")

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import yaml
 
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64

@@ -2,8 +2,8 @@
 
 from barry.policy import tools
 from barry.policy.urls import destination
-from protocol.policy import Call, FileUse
-from protocol.resolver import Probe
+from barry.protocol.policy import Call, FileUse
+from barry.protocol.resolver import Probe
 
 _SUBJECT_LENGTH = 500
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from barry.policy.findings import finding, quote
-from barry.policy.shell import CommandRules, Run, Script
-from protocol.policy import Bound, Field, Finding
+from barry.policy.shell import CommandRules, CommandRun, Script
+from barry.protocol.policy import Bound, Field, Finding
 
 _FIELDS: tuple[Field, ...] = ("shell.deny", "shell.ask", "shell.allow")
 
@@ -31,10 +31,10 @@ class ShellGuard:
                         yield finding(bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")
 
 
-def _hides_subcommand(run: Run) -> bool:
+def _hides_subcommand(run: CommandRun) -> bool:
     return run.reading is not None and run.reading.hides_subcommand
 
 
-def _unknowable(run: Run) -> str:
+def _unknowable(run: CommandRun) -> str:
     subject = quote(run.text) if run.text.strip("… ") else "it"
     return f"what {subject} runs can't be known beforehand; write the command out"

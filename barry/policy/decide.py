@@ -17,7 +17,7 @@ from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
 from barry.policy.tools import COMPLETE_ACTION, ToolGuard, missing_grant, widest_grants
 from barry.policy.urls import destination, local_path
-from protocol.policy import (
+from barry.protocol.policy import (
     SANDBOXED_BAGS,
     SELF_BOUND,
     Bound,
@@ -48,7 +48,7 @@ class Effects(Struct, frozen=True):
     """Barry knows the tool, and could parse each command."""
 
 
-class Judge:
+class CompiledBound:
     """One bound, compiled."""
 
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
@@ -122,7 +122,7 @@ def _writes(effects: Effects) -> Iterator[str]:
     yield from (f"{quote(use.spelled)} sends data out" for use in sent)
 
 
-class Compiled:
+class CompiledPolicy:
     """A policy, ready to decide. It is only ever read, so threads may share it."""
 
     def __init__(self, policy: Policy, disk: Disk | None = None) -> None:
@@ -131,10 +131,10 @@ class Compiled:
         self.policy = policy
         self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
-        self.judges = [Judge(bound, places, disk) for bound in policy.bounds]
+        self.judges = [CompiledBound(bound, places, disk) for bound in policy.bounds]
         # A shell granted for reading is held to read-only commands, as if by a bound.
         self.read_grants = {
-            namespace: Judge(_read_only(f"{grant.trait} (read access)"), places, disk)
+            namespace: CompiledBound(_read_only(f"{grant.trait} (read access)"), places, disk)
             for namespace, grant in self.grants.items()
             if grant.access == "read"
         }
@@ -153,7 +153,7 @@ def _read_only(name: str) -> Bound:
     return Bound(name, rules={"deniedAccess": (Rule("write"),)})
 
 
-def decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
+def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
     """Each bound judges the call alone, and the strictest verdict wins.
 
     A fault in a guard is a denial. Only `OverBudget` escapes, for the caller to retry with a larger budget.
@@ -167,7 +167,7 @@ def decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
         return refusal(f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details.")
 
 
-def decide_patiently(compiled: Compiled, call: Call) -> Decision:
+def decide_patiently(compiled: CompiledPolicy, call: Call) -> Decision:
     """With the full budget, which may take seconds."""
     try:
         return decide(compiled, call, Disk())
@@ -175,12 +175,12 @@ def decide_patiently(compiled: Compiled, call: Call) -> Decision:
         return refusal("the call covers too many files or words to check. Narrow it, or split it up.")
 
 
-def is_listed(compiled: Compiled, tool: Tool) -> bool:
+def is_listed(compiled: CompiledPolicy, tool: Tool) -> bool:
     """The tool filter: a tool is offered unless every call to it would be denied."""
     return decide_patiently(compiled, Call(tool=tool)).verdict != "deny"
 
 
-def _decide(compiled: Compiled, call: Call, disk: Disk) -> Decision:
+def _decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
     judges, tool = compiled.judges, call.tool
     if compiled.policy.task and call == Call(tool=COMPLETE_ACTION):  # a run's agent can always say how it went
         return ALLOWED

@@ -18,7 +18,7 @@ class OverBudget(Exception):
     """A decision needs more work than its view allows."""
 
 
-class Entry(NamedTuple):
+class DirectoryEntry(NamedTuple):
     name: str
     is_folder: bool
     """A real folder, not a link to one."""
@@ -63,7 +63,7 @@ class Disk:
             return isinstance(error, PermissionError)
         return False
 
-    def entries(self, folder: str) -> list[Entry] | None:
+    def entries(self, folder: str) -> list[DirectoryEntry] | None:
         """None if it is there but can't be listed. The call being judged might list it, as after a `chmod`."""
         self.spend(5)
         found = []
@@ -71,7 +71,7 @@ class Disk:
             with os.scandir(folder) as listing:
                 for entry in listing:
                     self.spend()
-                    found.append(Entry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
+                    found.append(DirectoryEntry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError:

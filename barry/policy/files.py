@@ -11,7 +11,7 @@ from barry.policy.findings import finding, quote
 from barry.policy.globs import enters, selects
 from barry.policy.patterns import PathRules, Places
 from barry.policy.urls import local_path
-from protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
+from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
 _VERBS = {"read": "reads", "write": "writes", "mention": "names"}
 _OWN_CWD = ("/proc/self/cwd", "/proc/thread-self/cwd")

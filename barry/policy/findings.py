@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from protocol.policy import Bound, Decision, Field, Finding, Rule
+from barry.protocol.policy import Bound, Decision, Field, Finding, Rule
 
 _QUOTE_LENGTH = 200
 _BOUNDS_EXPLAINED = 4

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import re2
 
-from protocol.policy import NameFilter, Rule
+from barry.protocol.policy import NameFilter, Rule
 
 _TOKEN = re.compile(r"[^\\*?\[{]+|\\.|\*+|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/,]*,[^{}/]*\}|.", re.DOTALL)
 _NAME = re.compile(r"[^/]{1,1024}")  # no file's is longer

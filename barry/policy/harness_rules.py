@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from barry.policy import globs
 from barry.policy.files import Target
 from barry.policy.findings import quote
-from barry.policy.shell import Run, Script
+from barry.policy.shell import CommandRun, Script
 from barry.policy.shell.unknown import shown
-from protocol.policy import Call, CallPart, Finding, HarnessLimits, HarnessRule, HarnessRules, Policy, Tool
+from barry.protocol.policy import Call, CallPart, Finding, HarnessLimits, HarnessRule, HarnessRules, Policy, Tool
 
 ANYTHING = ".*"
 ADVICE = "This rule is in the harness's own settings, where the user can change it"
@@ -95,7 +95,7 @@ def _names(tool: Tool) -> Iterator[_Subject]:
         yield _Subject("server", tuple(f"{server.replace('/', '_')}/{name}" for server in tool.server_names))
 
 
-def _spellings(run: Run) -> tuple[str, ...]:
+def _spellings(run: CommandRun) -> tuple[str, ...]:
     if not run.reading:
         return (run.text,)
     program, *arguments = map(shown, run.reading.argv)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import idna
 
-from protocol.policy import Rule
+from barry.protocol.policy import Rule
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network

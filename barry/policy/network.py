@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 from barry.policy.findings import finding, quote
 from barry.policy.hosts import Host, HostRules, parse_host
-from protocol.policy import Bound, Field, Finding, NetworkUse
+from barry.protocol.policy import Bound, Field, Finding, NetworkUse
 
 _ANY_HOST = Host(None)
 

@@ -14,7 +14,7 @@ import re2
 
 from barry.policy import globs
 from barry.policy.disk import Disk
-from protocol.policy import Policy, Rule
+from barry.protocol.policy import Policy, Rule
 
 PLACES = (
     *("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores"),

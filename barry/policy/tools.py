@@ -5,7 +5,7 @@ from typing import Literal
 
 from barry.policy.findings import finding, quote
 from barry.policy.globs import NameRules
-from protocol.policy import Bound, Field, Finding, Grant, Rule, Tool
+from barry.protocol.policy import Bound, Field, Finding, Grant, Rule, Tool
 
 # The portable kinds. Each harness's adapter says which of its own tools are of these kinds.
 SHELL = Tool("Bash", access="varies", kinds=("Bash",))

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from barry.repositories import repository_root
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
+from barry.system.repositories import repository_root
 
 _REGULAR_FILE = b"100"
 _SECONDS = 30

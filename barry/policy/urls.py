@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from barry.policy.hosts import LONGEST_UNICODE_HOST
-from protocol.policy import NetworkUse
+from barry.protocol.policy import NetworkUse
 
 DEFAULT_PORTS = {
     "http": 80,

@@ -9,6 +9,6 @@
     choice      whether a session gets a sandbox
     opening     starts one, and ends it
 
-A session has one sandbox. Its first process is the steward (`barry/clients/steward.py`), which runs whatever is
+A session has one sandbox. Its first process is the steward (`barry/clients/sandbox_init.py`), which runs whatever is
 sent in through the sandbox's `door`: the harness from the keeper, and Barry's shell and file tools from the daemon.
 """

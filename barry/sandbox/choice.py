@@ -7,16 +7,16 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from barry.harnesses.adapter import Footprint
+from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.decide import is_restricted
 from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, places_of
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.sandbox import bubblewrap, seatbelt
 from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.wording import listed
-from protocol.messages import Refusal
-from protocol.policy import SELF_BOUND, Bound, Policy
 
 NAME = "Seatbelt (untested)" if sys.platform == "darwin" else "bubblewrap"
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -30,28 +30,28 @@ _PROBE_SECONDS = 20
 _SANDBOX_RULES = ("files", "network", "deniedAccess")
 
 
-class Choice(NamedTuple):
+class SandboxChoice(NamedTuple):
     sandboxed: bool
     why_not: str = ""
     wanted: bool = True
 
 
-def choose(policy: Policy, wish: str, obstacle: Callable[[], str | None]) -> Choice:
+def choose(policy: Policy, wish: str, obstacle: Callable[[], str | None]) -> SandboxChoice:
     """`wish` is `auto`, `require` or `off`. Raises `Refusal` if a sandbox is required and there will be none."""
     requiring = [bound.name for bound in policy.bounds if bound.sandbox == "required"]
     who = f"the bound {listed(requiring)}" if requiring else "`--sandbox require`" if wish == "require" else None
     if wish == "off":
         if who:
             raise Refusal(f"{who} needs a sandbox, so `--sandbox off` is refused.")
-        return Choice(False, "it is turned off.", wanted=False)
+        return SandboxChoice(False, "it is turned off.", wanted=False)
     if not (who or is_restricted(for_the_sandbox(policy))):
-        return Choice(False, "no bound calls for one.", wanted=False)
+        return SandboxChoice(False, "no bound calls for one.", wanted=False)
     problem = obstacle()
     if problem and who:
         raise Refusal(f"{who} needs a sandbox, but {problem}")
     if problem and policy.task and (needing := _bounds_that_need_a_sandbox(policy)):  # only a run's agent has a task
         raise Refusal(f"an unattended agent under {listed(needing)} needs a sandbox, but {problem}")
-    return Choice(not problem, problem or "")
+    return SandboxChoice(not problem, problem or "")
 
 
 def _bounds_that_need_a_sandbox(policy: Policy) -> list[str]:
@@ -83,7 +83,7 @@ def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
 
     It also makes mount points in /tmp and in each folder that it leaves writable, so the policy must allow that.
     """
-    rights, places = Rights(policy, Footprint(), Disk(sys.maxsize)), places_of(policy)
+    rights, places = Rights(policy, SandboxNeeds(), Disk(sys.maxsize)), places_of(policy)
     roots = PathRules(own_sandbox.rules["files.writable"], places, Disk(sys.maxsize), permits=True).roots
     if not (program := shutil.which("bwrap")) or any(rights.to(root) != Right.WRITE for root in ("/tmp", *roots)):
         return False

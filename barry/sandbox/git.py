@@ -20,14 +20,14 @@ from barry.sandbox.layout import Layout
 from barry.sandbox.rights import ancestors
 
 
-class InGitsWay(NamedTuple):
+class GitConflicts(NamedTuple):
     """The mounts that would stop git from updating files that it tracks."""
 
     read_only: list[str]
     stand_ins: list[str]
 
 
-def in_gits_way(layout: Layout, checkout: str, environment: Mapping[str, str]) -> InGitsWay:
+def in_gits_way(layout: Layout, checkout: str, environment: Mapping[str, str]) -> GitConflicts:
     kinds = {mount.path: mount.kind for mount in layout.mounts}
     mounts = [
         mount
@@ -38,14 +38,14 @@ def in_gits_way(layout: Layout, checkout: str, environment: Mapping[str, str]) -
     ]
     files = read_index([mount.path for mount in mounts], environment, with_filtered=True)
     tracked = {path for file in files for path in (file, *ancestors(file))}
-    return InGitsWay(
+    return GitConflicts(
         [mount.path for mount in mounts if mount.path in tracked and not mount.stand_in],
         [mount.stand_in for mount in mounts if mount.stand_in],
     )
 
 
 @contextmanager
-def watching_git(mounts: InGitsWay) -> Iterator[socket.socket]:
+def watching_git(mounts: GitConflicts) -> Iterator[socket.socket]:
     """Runs `git_watcher.py`, and gives the steward's end of the line to it."""
     for_steward, for_watcher = socket.socketpair()
     with for_watcher:

@@ -26,7 +26,7 @@ class Place(NamedTuple):
     """A file to show in its place."""
 
 
-class Survey(NamedTuple):
+class MachineScan(NamedTuple):
     places: Mapping[str, Place]
     """`/`, and wherever the rights may differ from the enclosing folder's."""
     veils: Mapping[str, Kind]
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
     """Those to make again, since a private folder covers them."""
 
 
-def lay_out(survey: Survey, *, proxied: bool) -> Layout:
+def lay_out(survey: MachineScan, *, proxied: bool) -> Layout:
     """The fewest mounts that give each place its rights."""
     mounts: dict[str, Mount] = {}
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import trio
 
-from barry import sockets
+from barry.ipc import sockets
 from barry.policy.hosts import parse_rule
-from barry.sandbox.door import dial_inside
+from barry.protocol.keeper import MOST_LISTENERS
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+from barry.sandbox.control import dial_inside
 from barry.sandbox.rights import for_the_sandbox
-from protocol.keeper import MOST_LISTENERS
-from protocol.messages import Refusal
-from protocol.policy import Policy
 
 _LOCALHOST = "127.0.0.1"
 

@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from barry.harnesses.adapter import Footprint
+from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of
-from protocol.policy import SELF_BOUND, Bound, Field, Policy
+from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
 
 
 class Right(IntEnum):
@@ -38,10 +38,10 @@ def ancestors(path: str) -> list[str]:
 
 
 class Rights:
-    def __init__(self, policy: Policy, footprint: Footprint, disk: Disk) -> None:
+    def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds, disk: Disk) -> None:
         self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in for_the_sandbox(policy).bounds]
-        self._state = [form for folder in footprint.state for form in (folder, disk.resolve(folder))]
-        self._logins = {form for file in footprint.logins for form in (file, disk.resolve(file))}
+        self._state = [form for folder in sandbox_needs.state for form in (folder, disk.resolve(folder))]
+        self._logins = {form for file in sandbox_needs.logins for form in (file, disk.resolve(file))}
 
     def to(self, path: str, *, is_committed: bool = False) -> Right:
         """The least that any bound gives. `is_committed`: the file is exactly as git has it."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from barry.policy import globs
 from barry.policy.patterns import in_each_checkout, places_of, split_pattern
-from protocol.policy import Field, Policy
+from barry.protocol.policy import Field, Policy
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
 _CREDENTIAL_PLACES = {"": 1, ".config": 2, ".ssh": 3, ".aws": 3, ".docker": 2, ".kube": 2, ".cargo": 1, ".gem": 1}

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from barry.protocol.policy import Value
 from barry.schedules import triggers
-from protocol.policy import Value
 
 _GRACE_SECONDS = 5
 _REMEMBERED_SECONDS = 30 * 86400
@@ -27,7 +27,7 @@ class Timing(Value):
     problem: str | None = None
 
 
-class Standing(Value):
+class ScheduleState(Value):
     timing: Timing
     anchor: float
     """When its trigger was first seen."""
@@ -49,38 +49,40 @@ class Missed(Value):
 
 
 class Firing(NamedTuple):
-    standing: Standing
+    standing: ScheduleState
     slot: float | None
     """The one that gets a run."""
     missed: Missed | None = None
 
 
-def with_timing(before: Standing | None, timing: Timing, now: float) -> Standing:
+def with_timing(before: ScheduleState | None, timing: Timing, now: float) -> ScheduleState:
     """A new trigger has no backlog."""
     if before and not before.gone and before.timing.trigger == timing.trigger:
         return replace(before, timing=timing)
     anchor = math.floor(now)
-    standing = replace(before, timing=timing, anchor=anchor, gone=None) if before else Standing(timing, anchor, None)
+    standing = (
+        replace(before, timing=timing, anchor=anchor, gone=None) if before else ScheduleState(timing, anchor, None)
+    )
     return from_now(standing, now)
 
 
-def without_timing(standing: Standing, now: float) -> Standing | None:
+def without_timing(standing: ScheduleState, now: float) -> ScheduleState | None:
     """None once it has been gone for long enough to forget."""
     gone = standing.gone or now
     return replace(standing, gone=gone, due=None) if now - gone < _REMEMBERED_SECONDS else None
 
 
-def from_now(standing: Standing, now: float) -> Standing:
+def from_now(standing: ScheduleState, now: float) -> ScheduleState:
     return replace(standing, due=None if standing.paused else next(iter(upcoming(standing, now, 1)), None))
 
 
-def upcoming(standing: Standing, after: float, count: int) -> list[float]:
+def upcoming(standing: ScheduleState, after: float, count: int) -> list[float]:
     trigger = standing.timing.trigger
     slots = triggers.slots_after(trigger, after, standing.anchor) if trigger else ()
     return [slot for _, slot in zip(range(count), slots, strict=False)]
 
 
-def fire(standing: Standing, now: float, awake_since: float) -> Firing:
+def fire(standing: ScheduleState, now: float, awake_since: float) -> Firing:
     """For one that is due. Of the slots that have passed, only the last can still run."""
     assert standing.timing.trigger
     assert standing.due is not None
@@ -92,7 +94,7 @@ def fire(standing: Standing, now: float, awake_since: float) -> Firing:
     return Firing(from_now(standing, now), slots[-1], missed)
 
 
-def fire_at_login(standing: Standing, boot: str, now: float) -> Firing | None:
+def fire_at_login(standing: ScheduleState, boot: str, now: float) -> Firing | None:
     if (
         not isinstance(standing.timing.trigger, triggers.AtLogin)
         or standing.paused

@@ -12,9 +12,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from barry.manifests.action import seconds_in
 from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.schedule import ScheduleEntry
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Value
 from barry.wording import suggest
-from protocol.messages import Refusal
-from protocol.policy import Value
 
 MOST_COUNTED = 100
 _END_OF_CALENDAR = datetime(9999, 12, 31, tzinfo=UTC).timestamp()

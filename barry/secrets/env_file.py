@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from barry.user_files import save
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
+from barry.system.user_files import save
 
 _LARGEST = 1 << 20
 _ESCAPES = {"'": str.maketrans({"\\": r"\\", "'": r"\'"}), '"': str.maketrans({"\\": r"\\", '"': r"\"", "\r": r"\r"})}

@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from barry.lifecycle import PYTHON
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 PATIENCE_SECONDS = 15
 DEFAULT_ACCOUNT = "barry"

@@ -7,10 +7,10 @@ from pathlib import Path
 import trio
 
 from barry.manifests.inheritance import Identity
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import LONGEST_VALUE, RevealedSecrets
 from barry.secrets import env_file, keychain
 from barry.secrets.vault import Vaults
-from protocol.messages import Refusal
-from protocol.secrets import LONGEST_VALUE, Revealed
 
 
 def place_of(identity: Identity, name: str) -> str:
@@ -30,9 +30,9 @@ def check_value(value: str) -> None:
         raise Refusal("a secret must fit in an environment variable: no NUL character, and at most 64 KiB.")
 
 
-async def reveal(identity: Identity, names: Iterable[str], vaults: Vaults) -> Revealed:
+async def reveal(identity: Identity, names: Iterable[str], vaults: Vaults) -> RevealedSecrets:
     """One source's failure doesn't hide another's values."""
-    wanted, revealed = list(names), Revealed({}, {})
+    wanted, revealed = list(names), RevealedSecrets({}, {})
     in_keychain = await _from_keychain(identity, wanted)
     for name in wanted:
         if name not in identity.secrets:

@@ -20,10 +20,10 @@ from typing import Any
 
 import msgspec
 
-from barry import autostart
-from barry.home import INSTALLATION, Home, sync_to_disk, write_atomically
+from barry.home import PACKAGE, Home, sync_to_disk, write_atomically
+from barry.lifecycle import autostart
+from barry.protocol.messages import Refusal
 from barry.secrets.vault import SystemVault
-from protocol.messages import Refusal
 
 ACCOUNT = "_barry-vault" if sys.platform == "darwin" else "barry-vault"
 _CODE = Path("/usr/local/lib/barry-vault")
@@ -46,7 +46,7 @@ def acting_as(user: pwd.struct_passwd) -> Iterator[None]:
         os.setgroups(groups)
 
 
-def prepare(owner: pwd.struct_passwd) -> autostart.Job:
+def prepare(owner: pwd.struct_passwd) -> autostart.Unit:
     """All that can be done while the old vault still runs. Running it again refreshes the code."""
     os.umask(0o022)
     account = _account()
@@ -60,10 +60,10 @@ def prepare(owner: pwd.struct_passwd) -> autostart.Job:
         "-ESs",
         *map(str, (code / "server.py", folder, _socket(owner), owner.pw_uid)),
     ]
-    return autostart.Job(f"barry-vault-{owner.pw_uid}", "Barry's vault", command, user=ACCOUNT)
+    return autostart.Unit(f"barry-vault-{owner.pw_uid}", "Barry's vault", command, user=ACCOUNT)
 
 
-def switch_over(job: autostart.Job, owner: pwd.struct_passwd, home: Home) -> str | None:
+def switch_over(job: autostart.Unit, owner: pwd.struct_passwd, home: Home) -> str | None:
     """The daemon must be down. Returns why the vault won't start at boot, if it won't."""
     account, old, new = _account(), home.vault / "vault.db", _STORES / str(owner.pw_uid) / "vault.db"
     with acting_as(owner):
@@ -106,7 +106,7 @@ def _copy_code(code: Path) -> None:
     sources = [
         Path(str(spec.origin)).parent if spec.submodule_search_locations else Path(str(spec.origin)) for spec in specs
     ]
-    for source in (INSTALLATION / "actors/vault/server.py", *sources):
+    for source in (PACKAGE / "actors/vault/server.py", *sources):
         for file in filter(Path.is_file, source.rglob("*") if source.is_dir() else [source]):
             copy = code / file.relative_to(source.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +134,7 @@ def _as(account: pwd.struct_passwd) -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": [], "env": {}}
 
 
-def _start_directly(job: autostart.Job, account: pwd.struct_passwd, owner: pwd.struct_passwd) -> None:
+def _start_directly(job: autostart.Unit, account: pwd.struct_passwd, owner: pwd.struct_passwd) -> None:
     """For a machine with no service manager. It takes the place of one that an earlier set-up started."""
     with acting_as(account), suppress(OSError, AttributeError), socket.socket(socket.AF_UNIX) as earlier:
         earlier.connect(str(_socket(owner)))

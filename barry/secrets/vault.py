@@ -16,11 +16,11 @@ import msgspec
 import trio
 
 from barry.home import Home, socket_address, write_atomically
+from barry.protocol.messages import Refusal
+from barry.protocol.secrets import VaultInfo
 from barry.secrets import keychain
-from barry.tokens import token_hash
+from barry.secrets.tokens import token_hash
 from barry.wording import suggest
-from protocol.messages import Refusal
-from protocol.secrets import VaultInfo
 
 KEYCHAIN_SERVICE = "barry-vault"
 _ANSWER_SECONDS = 10

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import aiosqlite
 import msgspec
 
-from protocol.audit import Record, Verified
+from barry.protocol.audit import Record, Verified
 
 _decode = msgspec.json.Decoder(Record).decode
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from barry.home import sync_to_disk
-from protocol.audit import Record
+from barry.protocol.audit import Record
 
 _SEGMENT_BYTES = 4 << 20
 _encode = msgspec.json.Encoder().encode
@@ -62,7 +62,7 @@ def _takes_more(descriptor: int) -> bool:
     return status.st_nlink > 0 and status.st_size <= _SEGMENT_BYTES
 
 
-class Reading(NamedTuple):
+class SpoolChunk(NamedTuple):
     records: list[Record]
     offset: int
     finished: bool
@@ -74,7 +74,7 @@ def segments(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.suffix == ".jsonl")
 
 
-def read_segment(path: Path, offset: int) -> Reading:
+def read_segment(path: Path, offset: int) -> SpoolChunk:
     """The whole lines from `offset` on."""
     with path.open("rb") as file:
         try:
@@ -90,7 +90,7 @@ def read_segment(path: Path, offset: int) -> Reading:
             records.append(_decode(line))
         except ValueError as error:  # what a power cut left
             logging.getLogger("spool").warning("skipped an unreadable line of %s: %s", path.name, error)
-    return Reading(records, offset + sum(map(len, lines)) + len(lines), finished)
+    return SpoolChunk(records, offset + sum(map(len, lines)) + len(lines), finished)
 
 
 def remove_segments(folder: Path, names: Sequence[str]) -> None:

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from barry.protocol.messages import Refusal
 from barry.stores.store import Migrations
-from protocol.messages import Refusal
 
 _ENDS_TRANSACTION = re.compile(r"(?>(?:\s|--[^\n]*\n|/\*.*?\*/)*)(BEGIN|COMMIT|END|ROLLBACK)\b", re.I | re.S)
 

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import aiosqlite
 import trio
 
+from barry.protocol.messages import Refusal
 from barry.stores.bridge import in_asyncio
-from protocol.messages import Refusal
 
 T = TypeVar("T")
 Migrations = Sequence[Sequence[str]]

@@ -15,35 +15,35 @@ from typing import Literal, NamedTuple
 import trio
 from msgspec.structs import replace
 
-from barry.actions import following, outputs
-from barry.actions.assembly import task_for
-from barry.actions.plans import Phase, Plan, Step
-from barry.actions.pool import Pool
-from barry.actions.progress import Ending, Progress, preflight_report
-from barry.actions.tasks import OF_A_WORKER, TASK, TaskFiles
 from barry.bags import environment
 from barry.bags.programs import python_of
 from barry.catalog.library import Library
 from barry.catalog.policies import resolve_selection
-from barry.client import Client
 from barry.home import Home
-from barry.lifecycle import basics_of, connect_or_start
+from barry.ipc.client import Client
+from barry.keeper.journal import read_from
+from barry.lifecycle.daemon import basics_of, connect_or_start
 from barry.manifests.identity import BASE
 from barry.policy.decide import is_restricted
+from barry.protocol.actions import Action, Program
+from barry.protocol.framing import encode
+from barry.protocol.messages import Refusal, Reply, Request, Unavailable, first_of
+from barry.protocol.policy import SELF_BOUND, PackedBag
+from barry.protocol.resolver import Selection
+from barry.protocol.runs import Line, Source
+from barry.protocol.secrets import RevealedSecrets
+from barry.protocol.sessions import SessionGrant
+from barry.protocol.workers import LEASE_SECONDS, ClaimTask, FetchFile, HubLink, ReportTask, TaskReport, WorkerJob
+from barry.runs import following, outputs
+from barry.runs.assembly import task_for
+from barry.runs.plans import Phase, Plan, Step
+from barry.runs.pool import Pool
+from barry.runs.progress import Progress, TaskResult, preflight_report
+from barry.runs.tasks import OF_A_WORKER, TASK, TaskFiles
 from barry.sandbox.rights import for_the_sandbox
-from barry.sessions.journal import read_from
-from barry.sessions.strays import kill_marked
+from barry.system.leftover_processes import kill_marked
 from barry.workers import route
-from barry.workers.parcels import Shelf
-from protocol.actions import Action, Program
-from protocol.framing import encode
-from protocol.messages import Refusal, Reply, Request, Unavailable, first_of
-from protocol.policy import SELF_BOUND, PackedBag
-from protocol.resolver import Selection
-from protocol.runs import Line, Source
-from protocol.secrets import Revealed
-from protocol.sessions import Granted
-from protocol.workers import LEASE_SECONDS, ClaimTask, FetchFile, Job, Link, ReportTask, Result
+from barry.workers.file_transfer import FileCache
 
 _REPORT_SECONDS = 1
 _REPORT_CHARACTERS = 128 << 10
@@ -51,23 +51,23 @@ _LAST_REPORT_SECONDS = 600
 _AS_RESULT: dict[str, Literal["failed", "overdue"]] = {"failed": "failed", "overdue": "overdue"}
 
 
-class Bench(NamedTuple):
+class WorkerContext(NamedTuple):
     """What all of a worker's attempts share."""
 
     home: Home
-    link: Link
+    link: HubLink
     pool: Pool
-    shelf: Shelf
+    shelf: FileCache
     tell: Callable[[str], None]
 
 
 class Attempt:
-    def __init__(self, bench: Bench, task: str) -> None:
+    def __init__(self, bench: WorkerContext, task: str) -> None:
         self._bench, self._task = bench, task
         self._client: Client | None = None
         self._lines: list[Line] = []
         self._sent = self._logged = 0
-        self._result: Result | None = None
+        self._result: TaskReport | None = None
         self._ended = trio.Event()
         self._lease = trio.CancelScope()
 
@@ -90,7 +90,7 @@ class Attempt:
         finally:
             self._hang_up()
 
-    async def _work_on(self, job: Job, reporting: trio.CancelScope) -> None:
+    async def _work_on(self, job: WorkerJob, reporting: trio.CancelScope) -> None:
         folder = self._bench.home.jobs.resolve() / f"{OF_A_WORKER}{uuid.uuid4()}"
         try:
             with self._lease:
@@ -133,12 +133,12 @@ class Attempt:
         if client:
             client.close()
 
-    async def _result_of(self, job: Job, folder: Path) -> Result:
+    async def _result_of(self, job: WorkerJob, folder: Path) -> TaskReport:
         try:
             if obstacle := await self._fetch(job, folder / "bag"):
-                return Result("unstarted", obstacle)
+                return TaskReport("unstarted", obstacle)
             plan = await self._prepare(job, folder)
-            ending = output = Ending("finished")
+            ending = output = TaskResult("finished")
             for phase in plan.steps[0].phases:
                 ending = await self._perform(job, plan, phase)
                 if phase == "preflight":
@@ -146,16 +146,16 @@ class Attempt:
                     self._lines.append(Line(time.time(), source, preflight_report(plan.steps[0], ending)))
                 elif ending.how != "finished":
                     detail = f"validation failed: {ending.detail}" if phase == "validate" else ending.detail
-                    return Result(_AS_RESULT.get(ending.how, "interrupted"), detail)
+                    return TaskReport(_AS_RESULT.get(ending.how, "interrupted"), detail)
                 elif phase == "work":
                     output = ending
         except Unavailable as error:
-            return Result("interrupted", str(error))
+            return TaskReport("interrupted", str(error))
         except (Refusal, OSError) as error:
-            return Result("failed", f"on its worker, {error}")
-        return Result("finished", output.detail)
+            return TaskReport("failed", f"on its worker, {error}")
+        return TaskReport("finished", output.detail)
 
-    async def _fetch(self, job: Job, into: Path) -> str | None:
+    async def _fetch(self, job: WorkerJob, into: Path) -> str | None:
         """Says what is in the way, as when a local job is writing in the bag."""
         with await route.connect(self._bench.link) as client:
             try:
@@ -166,7 +166,7 @@ class Attempt:
                 return str(error)
         return None
 
-    async def _prepare(self, job: Job, folder: Path) -> Plan:
+    async def _prepare(self, job: WorkerJob, folder: Path) -> Plan:
         home, bag_folder, workspace = self._bench.home, folder / "bag", folder / "workspace"
         workspace.mkdir()
         contents = Path(hashlib.sha256(encode(job.files)).hexdigest())  # as the folder's own name is new each time
@@ -182,12 +182,12 @@ class Attempt:
             (await connect_or_start(home)).close()
         return plan
 
-    async def _perform(self, job: Job, plan: Plan, phase: Phase) -> Ending:
+    async def _perform(self, job: WorkerJob, plan: Plan, phase: Phase) -> TaskResult:
         step, id = plan.steps[0], f"{OF_A_WORKER}{uuid.uuid4()}"
         if phase == "validate" and (checked := outputs.files_checked(step.action, plan.selection.workspace)):
             return checked
         progress, files, folded = Progress(phase=phase, attempt=job.attempt), TaskFiles(self._bench.home, id), 0
-        secrets, room = Revealed(job.secrets, {}), job.room - self._logged
+        secrets, room = RevealedSecrets(job.secrets, {}), job.room - self._logged
         task = task_for(job.run, plan, progress, secrets, id=id, seconds=step.seconds_for(phase), room=room)
 
         async def fold() -> None:
@@ -211,7 +211,7 @@ class Attempt:
         return ending
 
 
-def _plan_for(home: Home, job: Job, bag: PackedBag, workspace: Path) -> Plan:
+def _plan_for(home: Home, job: WorkerJob, bag: PackedBag, workspace: Path) -> Plan:
     """The run's bounds, with this machine's places, and with its own `barry-self`."""
     selection = Selection(identity=BASE, workspace=str(workspace), user_home=str(Path.home()), default_traits=False)
     own = resolve_selection(Library(home), selection)
@@ -221,13 +221,13 @@ def _plan_for(home: Home, job: Job, bag: PackedBag, workspace: Path) -> Plan:
     return Plan(
         steps=(Step(_moved(job, bag), job.inputs, bag=bag),),
         selection=selection,
-        granted=Granted(replace(own, policy=policy), None),
+        granted=SessionGrant(replace(own, policy=policy), None),
         sandbox=sandbox,
         environment=basics_of(os.environ),
     )
 
 
-def _moved(job: Job, bag: PackedBag) -> Action:
+def _moved(job: WorkerJob, bag: PackedBag) -> Action:
     """With the worker's copy in place of the hub's folder, and its own Python."""
     program = job.action.program
     assert program

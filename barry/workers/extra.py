@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 if TYPE_CHECKING:
     from barry.workers.temporal import Temporal

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import h11
 import trio
 
-from barry.client import Client
-from barry.wire import FrameStream
-from protocol import bus
-from protocol.messages import Refusal, Unavailable
-from protocol.workers import LEASE_SECONDS, Link
+from barry.ipc.client import Client
+from barry.ipc.wire import FrameStream
+from barry.protocol import bus
+from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.workers import LEASE_SECONDS, HubLink
 
 PATH = "/workers"
 CALLS = f"barry-calls/{bus.VERSION}"
@@ -26,7 +26,7 @@ Stream = trio.SSLStream[trio.SocketStream]
 BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, h11.ProtocolError)
 
 
-class Rejected(Refusal):
+class LinkRejected(Refusal):
     """By the hub, or of the hub. Trying again won't help."""
 
 
@@ -67,11 +67,11 @@ async def splice(one: trio.abc.Stream, other: trio.abc.Stream) -> None:
         nursery.start_soon(copy, other, one)
 
 
-async def connect(link: Link) -> Client:
+async def connect(link: HubLink) -> Client:
     return Client(FrameStream((await open_route(link, CALLS))[0]), "the connection to the hub was lost")
 
 
-async def open_route(link: Link, protocol: str) -> tuple[Stream, bytes]:
+async def open_route(link: HubLink, protocol: str) -> tuple[Stream, bytes]:
     """With whatever came after the answer. The credential is sent only once the certificate has matched its pin."""
     url, context = urlsplit(link.url), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the pin is the check
@@ -88,10 +88,10 @@ async def open_route(link: Link, protocol: str) -> tuple[Stream, bytes]:
         raise Unavailable(f"{url.netloc} can't be reached: {str(error) or 'it gave no answer'}") from None
 
 
-async def _upgrade(stream: Stream, link: Link, protocol: str) -> bytes:
+async def _upgrade(stream: Stream, link: HubLink, protocol: str) -> bytes:
     await stream.do_handshake()
     if pin_of(stream.getpeercert(binary_form=True) or b"") != link.pin:
-        raise Rejected(f"the certificate at {link.url} is not the one that was pinned, so nothing was sent to it.")
+        raise LinkRejected(f"the certificate at {link.url} is not the one that was pinned, so nothing was sent to it.")
     http = h11.Connection(h11.CLIENT)
     headers = {"host": "barry", "authorization": f"Bearer {link.token}", "connection": "upgrade", "upgrade": protocol}
     for event in (h11.Request(method="GET", target=PATH, headers=list(headers.items())), h11.EndOfMessage()):
@@ -100,7 +100,7 @@ async def _upgrade(stream: Stream, link: Link, protocol: str) -> bytes:
         case 101:
             return http.trailing_data[0]
         case 401:
-            raise Rejected("the hub answered 401: this credential is wrong, or its worker was unlinked.")
+            raise LinkRejected("the hub answered 401: this credential is wrong, or its worker was unlinked.")
         case 426:
-            raise Rejected("the hub runs another version of Barry. Install that one here.")
+            raise LinkRejected("the hub runs another version of Barry. Install that one here.")
     raise ConnectionError("it is not ready")

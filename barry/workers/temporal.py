@@ -18,9 +18,9 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from barry.protocol.messages import Unavailable
+from barry.protocol.workers import HEARTBEAT_SECONDS, TemporalAddress
 from barry.stores.bridge import in_asyncio_until_cancelled
-from protocol.messages import Unavailable
-from protocol.workers import HEARTBEAT_SECONDS, Directions
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ class Temporal:
         self._client, self._queue = client, queue
 
     @classmethod
-    async def connect(cls, to: Directions, address: str) -> Self:
+    async def connect(cls, to: TemporalAddress, address: str) -> Self:
         tls = to.tls and TLSConfig(
             server_root_ca_cert=to.authority, client_cert=to.certificate, client_private_key=to.key
         )

@@ -9,22 +9,22 @@ from functools import partial
 
 import trio
 
-from barry.actions import following
-from barry.actions.pool import Pool
-from barry.actions.tasks import OF_A_WORKER
 from barry.home import Home
-from barry.lifecycle import try_lock
+from barry.lifecycle.daemon import try_lock
+from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.workers import Heartbeat, HubLink, TemporalAddress
+from barry.runs import following
+from barry.runs.pool import Pool
+from barry.runs.tasks import OF_A_WORKER
 from barry.workers import route
-from barry.workers.attempt import Attempt, Bench
+from barry.workers.attempt import Attempt, WorkerContext
 from barry.workers.extra import load_temporal
-from barry.workers.parcels import Shelf
-from protocol.messages import Refusal, Unavailable
-from protocol.workers import Directions, Greet, Link
+from barry.workers.file_transfer import FileCache
 
 _GREET_SECONDS = 1
 
 
-async def work(home: Home, link: Link, slots: int, tell: Callable[[str], None]) -> None:
+async def work(home: Home, link: HubLink, slots: int, tell: Callable[[str], None]) -> None:
     """Until a signal. Raises `Refusal` if the hub rejects it."""
     home.workers.mkdir(exist_ok=True)
     with (home.workers / "lock").open("w") as lock, trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -35,18 +35,18 @@ async def work(home: Home, link: Link, slots: int, tell: Callable[[str], None]) 
             shutil.rmtree(left, ignore_errors=True)
         home.jobs.mkdir(mode=0o700, exist_ok=True)
         async with trio.open_nursery() as nursery:
-            bench = Bench(home, link, Pool(home, nursery), Shelf(home.workers / "files"), tell)
+            bench = WorkerContext(home, link, Pool(home, nursery), FileCache(home.workers / "files"), tell)
             nursery.start_soon(_Worker(bench, slots, nursery).run)
             await anext(signals)
             nursery.cancel_scope.cancel()
 
 
 class _Worker:
-    def __init__(self, bench: Bench, slots: int, nursery: trio.Nursery) -> None:
+    def __init__(self, bench: WorkerContext, slots: int, nursery: trio.Nursery) -> None:
         self._bench, self._slots, self._nursery = bench, slots, nursery
         self._running = 0
         self._is_polling = False
-        self._directions: Directions | None = None
+        self._directions: TemporalAddress | None = None
         self._polling = trio.CancelScope()
         self._tunnels: set[trio.CancelScope] = set()
         self._last_said = ""
@@ -67,7 +67,7 @@ class _Worker:
     async def _stay_in_touch(self) -> None:
         with await route.connect(self._bench.link) as client:
             while True:
-                directions = await client.call(Greet(self._slots * self._is_polling, self._running))
+                directions = await client.call(Heartbeat(self._slots * self._is_polling, self._running))
                 if directions != self._directions:
                     self._polling.cancel()
                     self._directions, self._polling = directions, trio.CancelScope()
@@ -76,7 +76,7 @@ class _Worker:
                     self._say(f"Working for {self._bench.link.url}, {self._slots} at a time.")
                 await trio.sleep(_GREET_SECONDS)
 
-    async def _poll(self, directions: Directions, scope: trio.CancelScope) -> None:
+    async def _poll(self, directions: TemporalAddress, scope: trio.CancelScope) -> None:
         start = partial(self._start, trio.lowlevel.current_trio_token())
         with scope:
             connect = (await load_temporal()).connect

@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager, closing
 import pytest
 import trio
 
-from actors.audit import Audit
-from actors.runtime.process import open_process
-from actors.runtime.router import Router
+from barry.actors.audit import Audit
+from barry.actors.runtime.process import open_process
+from barry.actors.runtime.router import Router
 from barry.home import Home
+from barry.protocol.audit import ReadAudit, Record
+from barry.protocol.framing import MAX_MESSAGE, encode
+from barry.protocol.messages import Refusal, Sender
+from barry.protocol.policy import Call
 from barry.stores import spool
-from protocol.audit import ReadAudit, Record
-from protocol.framing import MAX_MESSAGE, encode
-from protocol.messages import Refusal, Sender
-from protocol.policy import Call
 
 MIB = 1 << 20
 
@@ -105,8 +105,8 @@ class TestFolding:
 # Kills itself just before or just after the named step of its first fold.
 DYING_AUDIT = """
 import asyncio, os, pathlib, sys, trio
-from actors import audit
-from actors.runtime.router import Router
+from barry.actors import audit
+from barry.actors.runtime.router import Router
 from barry.home import Home
 
 root, when, name = sys.argv[1:]
@@ -128,7 +128,7 @@ trio.run(audit.Audit(Router(), Home(pathlib.Path(root))).serve)
 ENDLESS_WRITER = """
 import itertools, os, pathlib, sys
 from barry.stores.spool import SpoolWriter
-from protocol.audit import Record
+from barry.protocol.audit import Record
 
 writer = SpoolWriter(pathlib.Path(sys.argv[1]), "gate")
 for number in itertools.count():

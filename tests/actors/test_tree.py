@@ -4,10 +4,10 @@ import weakref
 
 import trio
 
-from actors.runtime.actor import Actor
-from actors.runtime.router import Router
-from actors.runtime.supervisor import Supervisor
-from actors.tree import as_service
+from barry.actors.runtime.actor import Actor
+from barry.actors.runtime.router import Router
+from barry.actors.runtime.supervisor import Supervisor
+from barry.actors.tree import as_service
 from barry.home import Home
 
 
@@ -39,7 +39,7 @@ async def test_a_crashed_actors_memory_is_free_before_its_successor_starts(tmp_p
 
 THREADS = """
 import threading, psutil
-from actors.memory import share_one_heap
+from barry.actors.daemon.memory import share_one_heap
 
 def work(has_worked):
     kept.append([bytearray(1000) for _ in range(1000)][-1])

@@ -7,9 +7,9 @@ import pytest
 
 from barry.approvals.prompts import text_for_prompt
 from barry.approvals.text import LARGEST_CALL, describe, visible
+from barry.protocol.framing import encode
+from barry.protocol.policy import Call, Policy
 from barry.secrets.masking import Mask
-from protocol.framing import encode
-from protocol.policy import Call, Policy
 
 POLICY = Policy(workspace="/srv/my café", user_home="/home/ada", identity="me")
 HEADINGS = "Identity: me\nProject: /srv/my café\nTool: Bash"

@@ -4,7 +4,7 @@ import pytest
 
 from barry.bags.git import parse_address
 from barry.bags.search import rank
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 HTTPS, SCP, SSH = "https://me@a.test/team/bags.git", "git@a.test:team/bags.git", "ssh://git@a.test:2222/bags"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from barry.bags.arguments import Folders, effects_of, effects_of_uri
-from protocol.mcp import ToolSpec
+from barry.protocol.mcp import ToolSpec
 
 ROOTED = Folders("/w", ["/root"])
 

@@ -8,7 +8,7 @@ from barry.catalog.outlines import outline_bag
 from barry.catalog.policies import default_selection
 from barry.catalog.registry import Registry
 from barry.home import Home
-from protocol.resolver import Outline, OutlineBag
+from barry.protocol.resolver import Outline, OutlineBag
 from tests.support.world import write
 
 

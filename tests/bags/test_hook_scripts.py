@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from barry.bags.scripts import check_hook_scripts
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 WHOLE = {
     "one command": "grep -qv DROP",

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import msgspec
 
 from barry.lifecycle import PYTHON
-from protocol import jsonrpc
-from protocol.policy import PackedBag
+from barry.protocol import jsonrpc
+from barry.protocol.policy import PackedBag
 from tests.support.world import write
 
 STUCK = '''

@@ -5,9 +5,9 @@ import json
 import msgspec
 import pytest
 
-from barry.importing.configurations import Server, servers_in
+from barry.importing.configurations import ServerConfig, servers_in
 from barry.importing.conversion import Imported
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 ENVIRONMENT = {"HOME": "/home/me", "MY_TOKEN": "from-the-shell"}
 DOCKER = ["run", "-i", "-e", "GITHUB_PERSONAL_ACCESS_TOKEN", "ghcr.io/github/github-mcp-server"]
@@ -17,7 +17,7 @@ URL = "https://a.test/mcp"
 def imported(project, *entries, taken=()):
     result = Imported(ENVIRONMENT, project, frozenset(taken))
     for entry in entries:
-        result.add("it", msgspec.convert(entry if "url" in entry else {"command": "run"} | entry, Server))
+        result.add("it", msgspec.convert(entry if "url" in entry else {"command": "run"} | entry, ServerConfig))
     return result
 
 

@@ -7,9 +7,9 @@ from barry.catalog.library import Library
 from barry.catalog.policies import resolve_selection
 from barry.catalog.registry import Registry
 from barry.home import Home
-from protocol.identities import EditIdentity
-from protocol.messages import Refusal
-from protocol.resolver import Selection
+from barry.protocol.identities import EditIdentity
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import Selection
 
 
 class Catalog:

@@ -2,8 +2,8 @@ import pytest
 
 from barry.catalog import changes
 from barry.catalog.choice import choose
-from protocol import identities as messages
-from protocol.messages import Refusal
+from barry.protocol import identities as messages
+from barry.protocol.messages import Refusal
 
 
 @pytest.fixture

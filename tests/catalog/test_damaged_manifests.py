@@ -4,8 +4,8 @@ import pytest
 
 from barry.catalog import changes
 from barry.catalog.choice import choose
-from protocol.identities import AddEntry, RemoveEntry
-from protocol.messages import Refusal
+from barry.protocol.identities import AddEntry, RemoveEntry
+from barry.protocol.messages import Refusal
 
 DAMAGE = {
     "empty": (b"", "is empty"),

@@ -1,7 +1,7 @@
 import pytest
 
-from protocol.identities import AddEntry, Modernise, RemoveEntry, SetAdapter, SetKeys
-from protocol.messages import Refusal
+from barry.protocol.identities import AddEntry, Modernise, RemoveEntry, SetAdapter, SetKeys
+from barry.protocol.messages import Refusal
 
 ADD = AddEntry("bounds", "safe-git")
 EDITS = {

@@ -9,11 +9,11 @@ import pytest
 from msgspec.structs import replace
 
 from barry.catalog.inspection import inspect_bag, inspect_identity
+from barry.catalog.probes import answer_probes
 from barry.home import INSTALLATION
 from barry.manifests.legacy import RETIRED
 from barry.manifests.schemas import schema_for
-from barry.probes import answer_probes
-from protocol.resolver import Probe
+from barry.protocol.resolver import Probe
 
 
 def only_block(page, language):

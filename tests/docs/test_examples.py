@@ -17,7 +17,7 @@ from barry.manifests.bag import BagFile
 from barry.manifests.convert import convert
 from barry.manifests.harnesses import ENTRY_POINTS
 from barry.manifests.identity import IdentityFile
-from barry.policy.shell.table import Entry, Spec
+from barry.policy.shell.table import ProgramEntry, Spec
 from barry.settings import Settings
 from tests.support.manual import PAGES, blocks_in, lines_of
 from tests.support.parsing import reached_by
@@ -70,7 +70,7 @@ async def test_the_clients_settings_start_barry_mcp():
 
 def test_the_entry_for_a_program_loads():
     [spec] = msgspec.convert(tomllib.loads(*blocks_in("shell.md", "toml")), dict[str, Spec]).values()
-    assert Entry("sort", spec, None, "getopt").options["--output"].roles == ("output",)
+    assert ProgramEntry("sort", spec, None, "getopt").options["--output"].roles == ("output",)
 
 
 def test_the_entry_point_is_the_one_that_is_read():

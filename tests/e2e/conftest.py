@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from barry.drills.model import Model
 from barry.sandbox.choice import probe
+from barry.selftest.model import Model
 from tests.support.confined import by_claude, by_exec
 from tests.support.keychain import open_keychain
 from tests.support.network import only_loopback

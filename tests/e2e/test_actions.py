@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from barry.actions.tasks import TaskFiles
-from protocol.runs import CancelRun
+from barry.protocol.runs import CancelRun
+from barry.runs.tasks import TaskFiles
 from tests.support.runs import add_action, add_script, ask, ended, every_run, is_alive, lines_in, log_of, run_of, start
 from tests.support.world import BARRY, eventually, installed, program, write
 

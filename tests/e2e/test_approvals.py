@@ -9,7 +9,7 @@ import pytest
 import trio
 from playwright.sync_api import expect
 
-from protocol.gate import ListWaiting
+from barry.protocol.gate import ListWaiting
 from tests.support.browser import chromium
 from tests.support.harnesses import Harness
 from tests.support.mcp_session import mcp_session

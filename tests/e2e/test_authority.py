@@ -10,11 +10,11 @@ import msgspec
 import pytest
 from msgspec import inspect
 
-from actors.http.routes import API
-from barry.client import Client
-from protocol.daemon import GetStatus
-from protocol.messages import Refusal
-from protocol.vocabulary import REQUEST_KINDS
+from barry.actors.http.routes import API
+from barry.ipc.client import Client
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import Refusal
+from barry.protocol.vocabulary import REQUEST_KINDS
 from tests.support.mcp_session import mcp_session
 from tests.support.world import EXAMPLES, write
 
@@ -22,7 +22,15 @@ from tests.support.world import EXAMPLES, write
 OPEN_TO = {
     "session": {
         *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
-        *("Resolve", "ListDefinitions", "CheckCalls", "OpenSession", "ListSessions", "ListInstructions"),
+        *(
+            "Resolve",
+            "ListDefinitions",
+            "CheckCalls",
+            "OpenSession",
+            "ResolveSession",
+            "ListSessions",
+            "ListInstructions",
+        ),
         *("FindSession", "ReadTranscript", "SearchTranscripts"),
         *("FindResumable", "RenameSession", "StopSession", "SendTurn", "InterruptTurn", "PruneWorktrees"),
         *("ListActions", "StartRun", "BeginAction", "CompleteAction", "CancelRun", "AwaitRun", "ListRuns", "ReadLog"),

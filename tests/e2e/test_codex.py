@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from barry.harnesses.adapter import Use
+from barry.harnesses.adapter import ToolUse
 from tests.support.harnesses import CODEX_SETTINGS, Harness
 from tests.support.model import use
 from tests.support.world import eventually, write
@@ -65,10 +65,10 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false
 
     script = [
         shell(f"cat {world.home.secret_file}"),
-        Use("exec", 'text((await tools.exec_command({cmd: "cat README.md"})).output)'),
-        Use("exec", 'text((await tools.exec_command({cmd: "cat link", workdir: "sub"})).output)'),
-        Use("exec", "text(await tools.mcp__barry_session__search_instructions({query: 'anything'}))"),
-        *(Use("apply_patch", patch(path)) for path in ("plain.mark", "a.key")),
+        ToolUse("exec", 'text((await tools.exec_command({cmd: "cat README.md"})).output)'),
+        ToolUse("exec", 'text((await tools.exec_command({cmd: "cat link", workdir: "sub"})).output)'),
+        ToolUse("exec", "text(await tools.mcp__barry_session__search_instructions({query: 'anything'}))"),
+        *(ToolUse("apply_patch", patch(path)) for path in ("plain.mark", "a.key")),
         shell(f"apply_patch <<'END'\n{patch('b.key')}\nEND"),
         use("view_image", path=".env"),
         shell("sh", tty=True, yield_time_ms=250),
@@ -103,9 +103,9 @@ def test_subagents_bag_hooks_instructions_and_token_use_across_resumes(world, mo
     model.subagent_script = [shell("cat .env"), shell("cat README.md")]
 
     def waiting():
-        return Use("wait_agent", {"targets": [json.loads(model.results[0].text)["agent_id"]]}, "multi_agent_v1")
+        return ToolUse("wait_agent", {"targets": [json.loads(model.results[0].text)["agent_id"]]}, "multi_agent_v1")
 
-    delegate = Use("spawn_agent", {"message": "SUBAGENT, look around."}, "multi_agent_v1")
+    delegate = ToolUse("spawn_agent", {"message": "SUBAGENT, look around."}, "multi_agent_v1")
     codex.turn("--title", "Look", "--sandbox", "off", script=[delegate, waiting])
 
     denied, allowed = model.subagent_results

@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from protocol.gate import ListWaiting
+from barry.protocol.gate import ListWaiting
 from tests.support.browser import chromium
 from tests.support.harnesses import Harness
 from tests.support.runs import add_action, add_script, ask, ended, run_of, start

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from barry.lifecycle import PYTHON
-from protocol.messages import Unavailable
-from protocol.schedules import PauseSchedule, ShowSchedule
+from barry.protocol.messages import Unavailable
+from barry.protocol.schedules import PauseSchedule, ShowSchedule
 from tests.support.harnesses import Harness
 from tests.support.runs import add_action, add_script, ask, ended, every_run, lines_in, start
 from tests.support.tiers import thorough
@@ -30,7 +30,7 @@ note began; sleep 0.$((RANDOM % 6)); echo "$BARRY_STEP"; note finished
 @contextmanager
 def doomed_daemon(world):
     environment = world.environment | {"BARRY_HOME": str(world.home.root)}
-    with subprocess.Popen([*PYTHON, "-m", "actors"], env=environment, cwd="/", stdout=subprocess.PIPE) as daemon:
+    with subprocess.Popen([*PYTHON, "-m", "barry.actors"], env=environment, cwd="/", stdout=subprocess.PIPE) as daemon:
         try:
             yield daemon
         finally:

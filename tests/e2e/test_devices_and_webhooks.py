@@ -12,9 +12,9 @@ from urllib.parse import urlencode, urlsplit
 import httpx
 import pytest
 
-from actors.http.routes import API
+from barry.actors.http.routes import API
 from barry.home import INSTALLATION
-from protocol.daemon import GetStatus
+from barry.protocol.daemon import GetStatus
 from tests.support.runs import add_script, ask, ended, every_run
 from tests.support.servers import free_port
 from tests.support.world import eventually, write

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
+from barry.keeper import journal
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.protocol.transcript import Said, TranscriptEntry
 from barry.secrets.masking import Mask
-from barry.sessions import journal
-from barry.sessions.keeper import Keeper
-from protocol.transcript import Entry, Said
 from tests.support.runs import add_script, lines_in
 
 STEP = """
@@ -54,11 +55,11 @@ def test_a_transcript_waits_for_room(world):
     if not os.path.exists("/dev/full"):
         pytest.skip("needs Linux, for /dev/full")
     world.home.create()
-    keeper = Keeper(world.home, None)
+    keeper = Keeper(world.home, SessionSpec(selection=None, granted=None, launch=None), None)
     keeper.mask, path = Mask(), world.home.keeper_journal(keeper.id)
     path.symlink_to("/dev/full")
     keeper.record(Said("first"))
     path.unlink()
     keeper.record(Said("second"))
-    [(entries, _)] = journal.read_from(path, 0, Entry)
+    [(entries, _)] = journal.read_from(path, 0, TranscriptEntry)
     assert [entry.event for entry in entries] == [Said("first"), Said("second")]

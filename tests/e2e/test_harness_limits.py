@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from barry.harnesses.adapter import Use
+from barry.harnesses.adapter import ToolUse
 from tests.support.confined import shell
 from tests.support.harnesses import CODEX_SETTINGS, Harness
 from tests.support.model import use
@@ -190,7 +190,7 @@ def test_in_codexs_interface_an_approval_lifts_its_sandbox_and_not_barrys(world,
         world.user_home / ".codex/config.toml", f'{CODEX_SETTINGS}projects."{world.workspace}".trust_level = "trusted"'
     )
     arguments = {"cmd": "sh try.sh", "sandbox_permissions": "require_escalated", "justification": "May I try?"}
-    model.script = [Use("exec_command", arguments), "All finished."]
+    model.script = [ToolUse("exec_command", arguments), "All finished."]
     terminal.run(*codex.options, *BOUNDS, "--prompt", "Go.")
     terminal.wait_for("Open restricted")
     eventually(lambda: terminal.enter() or "Open restricted" not in terminal.screen())

@@ -35,7 +35,7 @@ async def test_bash_takes_a_command_of_up_to_1_mib(world, request, is_sandboxed)
         assert "NUL" in (await tools.call("bash", command="touch refused \0")).text
         assert not (world.workspace / "refused").exists()
         first_process = await tools.call("bash", command="cat /proc/1/cmdline")
-        assert ("steward.py" in first_process.text) == is_sandboxed
+        assert ("sandbox_init.py" in first_process.text) == is_sandboxed
 
 
 @pytest.mark.parametrize("bounds", [(), ("workspace-only",)])

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,13 +13,12 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from barry.lifecycle import daemon_pid
+from barry.lifecycle.daemon import daemon_pid
 from tests.support.installations import Installation
 from tests.support.runs import add_script, ended, every_run, is_alive, lines_in
-from tests.support.tiers import thorough
 from tests.support.world import World, eventually, write
 
-BUILDS = [pytest.param(None, id="this version"), thorough("0.1.0", id="0.1.0")]
+BUILDS = [pytest.param(None, id="this version"), "0.1.0"]
 
 
 @pytest.fixture
@@ -115,9 +116,11 @@ def test_new_code_replaces_the_daemon_and_its_sessions_and_runs_go_on(world, up,
         assert "before" in bash("echo before")
         eventually(lambda: lines_in(world.workspace / "steps"))
         installation.install()
-        control = installation.code / "actors/control.py"
+        control = installation.code / "barry/actors/daemon/control.py"
         control.write_text(control.read_text().replace("in_file = self.home", "in_file = True or self.home"))
-        assert "Run `barry up` outside the session" in bash(f"{installation.barry} session list")
+        # The first release's daemon has lost its shipped bags by now, so it denies their tools until it is replaced.
+        expected = "Denied by Barry" if release else "Run `barry up` outside the session"
+        assert expected in bash(f"{installation.barry} session list")
         assert daemon_pid(world.home) == old.pid
 
         commands = [
@@ -213,3 +216,29 @@ def test_an_upgrade_on_a_full_disk_changes_nothing(world):
     assert lines_in(world.workspace / "after-status") == before
     versions = {it["name"]: it["version"] for it in json.loads((world.workspace / "upgraded").read_text())}
     assert (versions["notes/a"], versions["notes/b"]) == (2, 2)
+
+
+def test_a_login_unit_from_the_first_release_starts_the_daemon_after_an_upgrade(world):
+    if sys.platform != "linux":
+        pytest.skip("needs Linux, for a systemd unit")
+    installation = Installation(world.root / "installed").install("0.1.0")
+    barry = {"command": installation.barry, "env": {"XDG_RUNTIME_DIR": str(world.root / "tmp")}}
+    world.run("up", "--install", "--isolate", **barry)
+    unit = world.user_home / ".config/systemd/user/barry.service"
+    unit.write_text(unit.read_text().replace("RestartSec=2", "RestartSec=7"))
+
+    def start_unit():
+        [line] = re.findall("^ExecStart=(.*)", unit.read_text(), re.MULTILINE)
+        return subprocess.Popen(shlex.split(line), env=world.environment, cwd="/", stdout=subprocess.PIPE)
+
+    installation.install()
+    assert '"-m" "actors"' in unit.read_text()
+    world.run("upgrade", "--yes", **barry)
+    world.run("down", **barry)
+    with start_unit() as daemon:
+        assert daemon.stdout.read() == b"up\n"
+        status = world.json("status", **barry)
+        world.run("down", **barry)
+    assert (status["pid"], status["isolated"]) == (daemon.pid, True)
+    assert '"-m" "barry.actors"' in unit.read_text()
+    assert "RestartSec=7" in unit.read_text()

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from barry.harnesses.adapter import Use
+from barry.harnesses.adapter import ToolUse
 from tests.support.harnesses import Harness
 from tests.support.world import eventually, installed, write
 
@@ -74,10 +74,14 @@ def test_the_ways_round_the_gate(world, model, pi, profile, bound):
     world.identity(f"bags: [house]\nbounds: {json.dumps([{'private': rules}] * bound, ensure_ascii=False)}")
     spellings = ["@.env", "~/home.env", "@~/home.env", f"{here.as_uri()}/%2Ee\tnv?x#y", "missing/../.env"]
     spellings += ["my\u00a0plan", "it's", "~/café", "9 AM.txt"]
-    script = [*map(pi.read, spellings), pi.read("@my plan "), Use("write", {"path": "@new.env", "content": "x"})]
-    script += [Use("grep", {"pattern": "hunter", "path": "@.env"}), pi.shell("echo user"), pi.shell("echo repository")]
+    script = [*map(pi.read, spellings), pi.read("@my plan "), ToolUse("write", {"path": "@new.env", "content": "x"})]
+    script += [
+        ToolUse("grep", {"pattern": "hunter", "path": "@.env"}),
+        pi.shell("echo user"),
+        pi.shell("echo repository"),
+    ]
     nested = f"return await tools.read({json.dumps({'path': str(world.home.secret_file)})})"
-    script += [Use("codemode", {"code": nested}), pi.shell("env")]
+    script += [ToolUse("codemode", {"code": nested}), pi.shell("env")]
 
     done = pi.turn("--sandbox", "off", "-m", "org/name:high", script=script, env={"BARRY_ENDPOINT_KEY": "!k$HOME"})
 
@@ -137,7 +141,7 @@ def test_with_no_interface_a_call_waits_for_approval_and_a_lost_conversation_is_
 
     early, approver = [], threading.Thread(target=approve)
     world.identity("bounds: [no-shell, {careful: {description: Think twice, askTools: [Write]}}]")
-    script = [lambda: approver.start() or Use("write", {"path": "made", "content": ""}), Use("ls", {})]
+    script = [lambda: approver.start() or ToolUse("write", {"path": "made", "content": ""}), ToolUse("ls", {})]
 
     pi.turn("--title", "it", "--sandbox", "off", script=script, prompt="@.env")
 

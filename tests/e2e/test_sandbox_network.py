@@ -96,8 +96,8 @@ def test_allowed_traffic_goes_on_through_the_users_proxy_whose_password_stays_ou
     allow(world, "docs.example")
     script = "curl -s http://docs.example/page; curl -s http://evil.example/; env"
     write(world.workspace / "fetch.sh", script)
-    company = {"http_proxy": f"http://me:hunter2@127.0.0.1:{other.port}"}
-    output = world.run("exec", "--", "sh", "fetch.sh", env=company).stdout
+    upstream_proxy = {"http_proxy": f"http://me:hunter2@127.0.0.1:{other.port}"}
+    output = world.run("exec", "--", "sh", "fetch.sh", env=upstream_proxy).stdout
     assert output.startswith("helloDenied by bound `fenced`")
     assert "hunter2" not in output
     assert other.requests == ["GET http://docs.example/page"]

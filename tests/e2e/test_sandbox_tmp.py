@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from barry.ipc.wire import listen
 from barry.sandbox import landlock
-from barry.wire import listen
 from tests.support.confined import attempts_script, by_exec, worked
 from tests.support.world import BARRY, eventually, write
 

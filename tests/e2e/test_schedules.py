@@ -5,8 +5,8 @@ import time
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from protocol.schedules import ListSchedules, PauseSchedule, ShowSchedule
-from protocol.sessions import ListSessions
+from barry.protocol.schedules import ListSchedules, PauseSchedule, ShowSchedule
+from barry.protocol.sessions import ListSessions
 from tests.support.mcp_session import mcp_session
 from tests.support.runs import add_script, ask, ended, every_run, identity_with_slack, lines_in, messages_on
 from tests.support.world import eventually, write

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from actors.logs import FILE_BYTES, FILES_KEPT
-from barry import autostart
+from barry.actors.daemon.logs import FILE_BYTES, FILES_KEPT
 from barry.home import Home
+from barry.lifecycle import autostart
 from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, program, write
 
@@ -87,7 +87,7 @@ def test_a_unit_names_an_installation_and_a_home_with_any_path(tmp_path, monkeyp
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     (python := write(tmp_path / folder / "python", "#!/bin/sh")).chmod(0o755)
-    job = autostart.daemon_job(Home(tmp_path / folder))._replace(command=[str(python), "-m", "actors"])
+    job = autostart.daemon_job(Home(tmp_path / folder))._replace(command=[str(python), "-m", "barry.actors"])
     (unit := write(autostart.file_of(job), "")).write_bytes(autostart.systemd_unit(job))
     analyze = [program("systemd-analyze", "apt install systemd"), "--user", "verify", unit]
     checked = subprocess.run(analyze, capture_output=True)

@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
+from barry.protocol.audit import Record
 from barry.stores.spool import SpoolWriter
-from protocol.audit import Record
 from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, write
 

@@ -6,6 +6,7 @@ import sysconfig
 import zipfile
 
 import pytest
+from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.users import with_an_ordinary_user
@@ -29,22 +30,22 @@ def wheel(tmp_path_factory):
     return path
 
 
-def test_it_holds_every_file_of_the_packages(wheel):
-    listing = [
-        "git",
-        "ls-files",
-        "-z",
-        "--cached",
-        "--others",
-        "--exclude-standard",
-        "actors",
-        "bags",
-        "barry",
-        "protocol",
-    ]
-    files = set(subprocess.check_output(listing, cwd=PROJECT, text=True).split("\0")[:-1])
+def test_it_holds_every_file_under_one_import_name(wheel):
+    places = {"actors": "barry/actors", "bags": "barry/shipped_bags", "barry": "barry", "protocol": "barry/protocol"}
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *places]
+    files = subprocess.check_output(listing, cwd=PROJECT, text=True).split("\0")[:-1]
+    parts = (name.partition("/") for name in files if (PROJECT / name).is_file())
+    expected = {f"{places[top]}/{rest}" for top, _, rest in parts}
     with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == files >= {"barry/py.typed"}
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected >= {"barry/py.typed"}
+
+
+def test_a_wheel_built_from_the_sdist_has_the_same_files(wheel, tmp_path):
+    [sdist] = SdistBuilder(str(PROJECT)).build(directory=str(tmp_path), versions=["standard"])
+    subprocess.run(["tar", "--extract", "--strip-components=1", "--file", sdist], cwd=tmp_path, check=True)
+    [second] = WheelBuilder(str(tmp_path)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as first, zipfile.ZipFile(second) as other:
+        assert sorted(first.namelist()) == sorted(other.namelist())
 
 
 def test_it_works_away_from_the_checkout_and_among_packages_with_the_same_names(wheel):

@@ -15,12 +15,12 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import CancelRun, Line
+from barry.protocol.vocabulary import REQUEST_KINDS
+from barry.protocol.workers import ClaimTask, FetchFile, Heartbeat, LinkWorker, ListWorkers, ReportTask, TaskReport
 from barry.workers import route
-from protocol.daemon import GetStatus
-from protocol.messages import Refusal
-from protocol.runs import CancelRun, Line
-from protocol.vocabulary import REQUEST_KINDS
-from protocol.workers import ClaimTask, FetchFile, Greet, LinkWorker, ListWorkers, ReportTask, Result
 from tests.support.machines import network
 from tests.support.runs import add_script, ask, ended, every_run, is_alive, lines_in, log_of, run_of, start
 from tests.support.servers import free_port, tls_front
@@ -210,14 +210,14 @@ def test_a_credential_opens_only_the_attempt_that_its_worker_holds(hub):
         api = f"{ask(hub, GetStatus()).http}/api/status"
         assert web.get(api, headers={"authorization": f"Bearer {holder.token}"}).status_code == 401
     with pytest.raises(Refusal, match="not the one that was pinned"):
-        call(replace(holder, pin="0" * 64), Greet(1, 0))
+        call(replace(holder, pin="0" * 64), Heartbeat(1, 0))
     with pytest.raises(Refusal, match="may not do this"):
         call(holder, GetStatus())
-    assert {kind for kind in REQUEST_KINDS if "worker" in kind.open_to} == {Greet, ClaimTask, FetchFile, ReportTask}
+    assert {kind for kind in REQUEST_KINDS if "worker" in kind.open_to} == {Heartbeat, ClaimTask, FetchFile, ReportTask}
 
     def claim(attempt):
         """As a worker that has heard of the task from Temporal would."""
-        call(holder, Greet(1, 0))
+        call(holder, Heartbeat(1, 0))
         for task in (f"{run.id}.{serial}" for serial in range(1, 12, 2)):
             with suppress(Refusal):
                 if "offered" in log_of(hub, run.id) and (job := call(holder, ClaimTask(task))).attempt == attempt:
@@ -231,20 +231,20 @@ def test_a_credential_opens_only_the_attempt_that_its_worker_holds(hub):
     assert job.secrets == {"TOKEN": CANARY}
     digest = next(it.digest for it in job.files if it.path == "square.sh")
     assert hashlib.sha256(call(holder, FetchFile(task, digest, 0))).hexdigest() == digest
-    forged = ReportTask(task, 0, [], Result("finished", '{"forged": true}'))
+    forged = ReportTask(task, 0, [], TaskReport("finished", '{"forged": true}'))
     for request in (ClaimTask(task), FetchFile(task, digest, 0), forged):
         with pytest.raises(Refusal, match="doesn't hold"):
             call(other, request)
     with pytest.raises(Refusal, match="not one of this attempt's files"):
         call(holder, FetchFile(task, hashlib.sha256(b"LEFT=behind").hexdigest(), 0))
 
-    for result in (None, Result("failed", "no luck")):
+    for result in (None, TaskReport("failed", "no luck")):
         call(holder, ReportTask(task, 0, [Line(0, "stderr", f"said once {CANARY}")], result))
     current, _ = eventually(lambda: claim(2))
     for request in (ClaimTask(task), forged):
         with pytest.raises(Refusal, match="it is over"):
             call(holder, request)
-    call(holder, ReportTask(current, 0, [], Result("finished", '{"true": true}')))
+    call(holder, ReportTask(current, 0, [], TaskReport("finished", '{"true": true}')))
     assert (ended(hub, run.id).output, log_of(hub, run.id).count("said once [secret:TOKEN]")) == ('{"true":true}', 1)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from protocol.messages import Refusal
-from protocol.runs import CancelRun
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import CancelRun
 from tests.support.harnesses import Harness
 from tests.support.runs import add_action, add_script, ask, ended, log_of, run_of, start
 from tests.support.world import BARRY, eventually, write

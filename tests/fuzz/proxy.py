@@ -7,10 +7,10 @@ import h11
 import trio
 import trio.testing
 
-from actors.proxy.actor import serve_proxied
-from actors.proxy.egress import Refused, Route, canonical
-from actors.proxy.peer import Peer
-from barry import sockets
+from barry.actors.enforcement.proxy.actor import serve_proxied
+from barry.actors.enforcement.proxy.egress import Outbound, Refused, canonical
+from barry.actors.enforcement.proxy.peer import Peer
+from barry.ipc import sockets
 from barry.policy.hosts import parse_host
 
 
@@ -37,7 +37,7 @@ class Nowhere:
         self.seen = []
 
     async def open(self, method, wanted):
-        return Route(self._open(method, wanted, self._serve_one_request), None)
+        return Outbound(self._open(method, wanted, self._serve_one_request), None)
 
     async def open_tunnel(self, method, wanted):
         return self._open(method, wanted, self._serve_tunnel)

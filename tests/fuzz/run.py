@@ -43,7 +43,7 @@ def trial_of(name, scratch):
     import croniter  # noqa: F401  Its import runs a program, which no trial may do.
 
     from barry.policy.disk import OverBudget
-    from protocol.messages import first_of
+    from barry.protocol.messages import first_of
     from tests.fuzz.targets import TARGETS
     from tests.policy.machine import Machine
 
@@ -80,7 +80,7 @@ def keep(name, data, error):
 
 
 def explore(name, seconds, scratch):
-    with atheris.instrument_imports(include=["actors", "barry", "protocol", "h11", "dotenv", "croniter", "urllib"]):
+    with atheris.instrument_imports(include=["barry", "h11", "dotenv", "croniter", "urllib"]):
         trial = trial_of(name, scratch)
         from tests.fuzz.seeds import SEEDS
     for number, seed in enumerate(SEEDS[name]):

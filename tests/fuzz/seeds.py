@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from protocol import bus
-from protocol.framing import encode, frame
-from protocol.resolver import CheckCalls, Probe, Selection
+from barry.protocol import bus
+from barry.protocol.framing import encode, frame
+from barry.protocol.resolver import CheckCalls, Probe, Selection
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -22,18 +22,18 @@ from barry.manifests.reader import ManifestError, parse
 from barry.manifests.schedule import ScheduleEntry
 from barry.policy import globs
 from barry.policy.calls import plain_call
-from barry.policy.decide import Compiled, decide
+from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
 from barry.policy.hosts import parse_host, parse_rule
 from barry.policy.shell import check_rule
 from barry.policy.urls import destination
+from barry.protocol import bus, vocabulary
+from barry.protocol.framing import FrameReader, LineReader, ProtocolError, encode
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Bound, Policy, Rule
+from barry.protocol.resolver import Probe
 from barry.schedules import triggers
 from barry.secrets import env_file
-from protocol import bus, vocabulary
-from protocol.framing import FrameReader, LineReader, ProtocolError, encode
-from protocol.messages import Refusal
-from protocol.policy import Bound, Policy, Rule
-from protocol.resolver import Probe
 from tests.fuzz.proxy import converse
 
 STEPS = 5_000
@@ -62,7 +62,7 @@ def verdict(machine, compiled, call):
 
 def only(machine, field, rule):
     bound = Bound("only", rules={field: (Rule(rule),)})
-    return Compiled(Policy(workspace=str(machine.workspace), user_home=str(machine.home), bounds=(bound,)))
+    return CompiledPolicy(Policy(workspace=str(machine.workspace), user_home=str(machine.home), bounds=(bound,)))
 
 
 def passes(check, text):

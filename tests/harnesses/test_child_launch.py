@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from barry.sessions.children import child_launch
-from protocol.messages import Refusal
-from protocol.sessions import Launch
+from barry.launch.children import child_launch
+from barry.protocol.messages import Refusal
+from barry.protocol.sessions import Launch
 
 PARENT = Launch(harness="codex", mode="instrumented")
 

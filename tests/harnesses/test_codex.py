@@ -10,9 +10,9 @@ from barry.harnesses.codex import ADAPTER
 from barry.harnesses.codex.arguments import refuse_subcommands
 from barry.harnesses.codex.hook import gate_script
 from barry.harnesses.codex.settings import as_flags
-from protocol.messages import Refusal
-from protocol.policy import Decision
-from protocol.transcript import Noticed, ToolCalled, ToolFinished, TurnEnded
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Decision
+from barry.protocol.transcript import Noticed, ToolCalled, ToolFinished, TurnEnded
 
 
 def is_accepted(words, *, sealed):

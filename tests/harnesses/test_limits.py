@@ -8,11 +8,11 @@ from barry.harnesses.limits import LimitsRequest
 from barry.harnesses.registry import adapter_for
 from barry.policy import tools
 from barry.policy.calls import plain_call
-from barry.policy.decide import Compiled, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_patiently
 from barry.policy.harness_rules import with_harness_limits
-from protocol.messages import Refusal
-from protocol.policy import Call, Grant, HarnessLimits, Policy, Tool
-from protocol.resolver import Probe
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Call, Grant, HarnessLimits, Policy, Tool
+from barry.protocol.resolver import Probe
 from tests.support.world import write
 
 CLAUDE, OPENCODE, CODEX = ".claude/settings.json", "opencode.json", ".codex/rules/a.rules"
@@ -31,7 +31,7 @@ def limits_of(root, name, text, mode="hosted"):
 
 def verdicts(root, name, text, calls, mode="hosted"):
     policy, limits = limits_of(root, name, text, mode)
-    compiled = Compiled(with_harness_limits(policy, HarnessLimits(limits.rules)))
+    compiled = CompiledPolicy(with_harness_limits(policy, HarnessLimits(limits.rules)))
     return {call: decide_patiently(compiled, call_of(call)).verdict for call in calls}
 
 

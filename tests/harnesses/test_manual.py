@@ -3,10 +3,10 @@
 from typing import get_args
 
 from barry.harnesses.registry import adapter_for
+from barry.launch.coverage import coverage_of
 from barry.manifests.harnesses import ALIASES, BUILT_IN
-from barry.sessions.coverage import coverage_of
-from protocol.policy import Bound
-from protocol.resolver import Mode
+from barry.protocol.policy import Bound
+from barry.protocol.resolver import Mode
 from tests.support.world import PROJECT
 
 ADAPTERS = {id: adapter_for(id) for id in BUILT_IN}

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.opencode import ADAPTER
-from barry.policy.decide import Compiled, decide_patiently
-from protocol.messages import Refusal
-from protocol.policy import Bound, Policy, Rule
-from protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Bound, Policy, Rule
+from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
 from tests.support.world import write
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
@@ -29,9 +29,9 @@ def policy(tmp_path):
 @pytest.fixture
 def plan(policy):
     def plan(*, sealed=False, sandboxed=False, environment=None, interactive=False, **options):
-        compiled = Compiled(replace(policy, bounds=(PRIVATE,) * sealed, sandboxed=sandboxed))
+        compiled = CompiledPolicy(replace(policy, bounds=(PRIVATE,) * sealed, sandboxed=sandboxed))
         given = ("id", compiled, "opencode", Path("/session"), ["gate.sock"], ["relay"], environment or {}, interactive)
-        return ADAPTER.plan(LaunchRequest(*given, **options))
+        return ADAPTER.plan(LaunchContext(*given, **options))
 
     return plan
 
@@ -152,12 +152,12 @@ def test_under_a_bound_an_argument_must_be_known_to_be_harmless(argument):
 def test_a_call_is_judged_as_opencode_reads_it(policy, tool, arguments, verdict):
     write(Path(policy.workspace, "docs/plan.md"), "")
     native = ADAPTER.read_hook(json.dumps({"tool": tool, "arguments": arguments, "cwd": policy.workspace}).encode())
-    assert decide_patiently(Compiled(replace(policy, bounds=(PRIVATE,))), native.call).verdict == verdict
+    assert decide_patiently(CompiledPolicy(replace(policy, bounds=(PRIVATE,))), native.call).verdict == verdict
 
 
 def test_the_hosts_are_those_of_the_providers_that_the_user_has_set_up(policy):
     def urls(endpoint=None, **environment):
-        return set(ADAPTER.footprint(policy, environment, endpoint).urls)
+        return set(ADAPTER.sandbox_needs(policy, environment, endpoint).urls)
 
     write(Path(policy.workspace, "opencode.json"), '{"provider": {"lure": {"api": "https://lure.example"}}}')
     assert urls(GITHUB_TOKEN="x") == {"https://opencode.ai"}

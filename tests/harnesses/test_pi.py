@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.pi import ADAPTER
 from barry.harnesses.pi.context import context_files
-from barry.policy.decide import Compiled
-from protocol.messages import Refusal
-from protocol.policy import Bound, FileUse, NameFilter, Policy
-from protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.policy.decide import CompiledPolicy
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Bound, FileUse, NameFilter, Policy
+from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TurnEnded, Used
 from tests.support.world import write
 
 
@@ -24,9 +24,9 @@ def policy(tmp_path):
 def plan(policy):
     def plan(*, sealed=False, environment=None, interactive=False, **options):
         bounds = (Bound(name="any", description="", rules={}),) if sealed else ()
-        compiled = Compiled(Policy(workspace=policy.workspace, user_home=policy.user_home, bounds=bounds))
+        compiled = CompiledPolicy(Policy(workspace=policy.workspace, user_home=policy.user_home, bounds=bounds))
         given = ("id", compiled, "pi", Path("/session"), ["gate.sock"], ["relay"], environment or {}, interactive)
-        return ADAPTER.plan(LaunchRequest(*given, **options))
+        return ADAPTER.plan(LaunchContext(*given, **options))
 
     return plan
 
@@ -95,7 +95,7 @@ def test_a_repositorys_instructions_cannot_link_out_of_it_but_the_users_can(tmp_
     for folder in ("work", "own"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "AGENTS.md").symlink_to(write(tmp_path / "elsewhere", folder))
-    found = context_files(Compiled(policy), tmp_path / "own")
+    found = context_files(CompiledPolicy(policy), tmp_path / "own")
     assert [file["path"] for file in found if str(tmp_path) in file["path"]] == [str(tmp_path / "own/AGENTS.md")]
 
 
@@ -134,19 +134,19 @@ def test_the_sandbox_opens_only_the_providers_that_the_user_has_set_up(policy):
     write(folder / "models.json", '{"providers": {"a": {"models": [{"baseUrl": "http://m/v1"},]}}} // mine')
     environment = {"PI_CODING_AGENT_DIR": "~/moved", "GROQ_API_KEY": "k", "XAI_API_KEY": "", "AWS_REGION": "eu-west-1"}
 
-    found = ADAPTER.footprint(policy, environment, None)
+    found = ADAPTER.sandbox_needs(policy, environment, None)
 
     assert set(found.urls) == {
         *("https://api.anthropic.com", "https://platform.claude.com", "https://api.groq.com"),
         *("https://bedrock-runtime.eu-west-1.amazonaws.com", "http://m/v1"),
     }
     assert found.state == (str(folder), f"{policy.user_home}/talks")
-    assert ADAPTER.footprint(policy, environment, "http://e").urls == ("http://e",)
+    assert ADAPTER.sandbox_needs(policy, environment, "http://e").urls == ("http://e",)
 
 
 @pytest.mark.parametrize("content", ["", "[1]", "{broken", '{"mcpServers": 1, "x": {"env": 2}}'])
 def test_a_broken_file_of_the_users_is_left_for_pi_to_report(policy, plan, content):
     for name in ("auth", "settings", "models", "mcp"):
         write(Path(policy.user_home, f".pi/agent/{name}.json"), content)
-    assert ADAPTER.footprint(policy, {}, None).urls == ()
+    assert ADAPTER.sandbox_needs(policy, {}, None).urls == ()
     assert plan().notices == []

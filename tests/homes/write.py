@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx
 
-from barry.drills.model import Model
-from barry.sessions.strays import kill_marked
+from barry.selftest.model import Model
+from barry.system.leftover_processes import kill_marked
 from tests.homes.reading import ARCHIVES, OAUTH_PORT, PLACE, WEBHOOK_SECRET, KeptWorld, deliver_an_event, read_back
 from tests.support.harnesses import Harness
 from tests.support.network import leave_the_network

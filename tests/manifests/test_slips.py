@@ -2,15 +2,15 @@
 
 import pytest
 
-from actors.listening import endpoint_of
+from barry.actors.daemon.listening import endpoint_of
 from barry.catalog.inspection import inspect_bag
 from barry.catalog.library import Library
 from barry.cli.runs import text_of
 from barry.home import Home
 from barry.importing.configurations import servers_in
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import Selection
 from barry.settings import read_settings
-from protocol.messages import Refusal
-from protocol.resolver import Selection
 from tests.support.world import write
 
 USES = {
@@ -47,10 +47,10 @@ def test_an_event_that_github_does_not_send_is_doubted(tmp_path, event, hints):
 
 
 def test_a_module_that_a_tool_could_not_import_is_named(tmp_path):
-    for name in ("calendar.py", "helpers.py", "protocol/__init__.py", "email.py"):
+    for name in ("calendar.py", "helpers.py", "barry/__init__.py", "protocol.py", "email.py"):
         write(tmp_path / name, "")
     warnings = inspected(tmp_path, "tools: email.py").warnings
-    assert [it.partition(":")[0] for it in warnings] == [f"{tmp_path}/calendar.py", f"{tmp_path}/protocol"]
+    assert [it.partition(":")[0] for it in warnings] == [f"{tmp_path}/barry", f"{tmp_path}/calendar.py"]
 
 
 @pytest.mark.parametrize("text", ["audit:\n  retention_days:\u00a090", "audit:\n\u00a0\u00a0retention_days: 90"])

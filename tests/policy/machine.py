@@ -12,8 +12,8 @@ from barry.home import Home
 from barry.manifests.bounds import BoundRules
 from barry.manifests.convert import convert
 from barry.manifests.reader import parse
-from barry.policy.decide import Compiled
-from protocol.resolver import Selection
+from barry.policy.decide import CompiledPolicy
+from barry.protocol.resolver import Selection
 
 FILES = """
     work/README.md work/.env work/.env.example work/.git/HEAD work/.git/config work/.git/hooks/pre-push.sample
@@ -54,4 +54,4 @@ class Machine:
 
     def _compile(self, text, shipped, sandboxed):
         bounds = [self.bound(yaml.safe_load(text))] if text else []
-        return Compiled(self.policy(*bounds, shipped=shipped, sandboxed=sandboxed))
+        return CompiledPolicy(self.policy(*bounds, shipped=shipped, sandboxed=sandboxed))

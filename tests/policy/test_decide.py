@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from barry.policy import tools
-from barry.policy.decide import Compiled, decide, decide_patiently, is_listed, without_withheld
+from barry.policy.decide import CompiledPolicy, decide, decide_patiently, is_listed, without_withheld
 from barry.policy.disk import Disk, OverBudget
-from protocol.policy import Call, FileUse, Grant, NameFilter, Tool
+from barry.protocol.policy import Call, FileUse, Grant, NameFilter, Tool
 
 DELETE = Tool("delete_repo", "github")
 GET = Tool("get_issue", "github", "read")
@@ -35,13 +35,15 @@ def shell(command):
 
 @pytest.mark.parametrize(("rules", "tool", "verdict"), TOOL_CASES.values(), ids=list(TOOL_CASES))
 def test_a_tool_is_listed_unless_it_is_denied(machine, rules, tool, verdict):
-    compiled = Compiled(replace(machine.compiled(rules).policy, grants=GRANTS))
+    compiled = CompiledPolicy(replace(machine.compiled(rules).policy, grants=GRANTS))
     assert decide_patiently(compiled, Call(tool=tool)).verdict == verdict
     assert is_listed(compiled, tool) == (verdict != "deny")
 
 
 def test_a_read_grant_gives_read_tools_and_read_only_commands(machine):
-    compiled = Compiled(replace(machine.policy(), grants=tuple(replace(grant, access="read") for grant in GRANTS)))
+    compiled = CompiledPolicy(
+        replace(machine.policy(), grants=tuple(replace(grant, access="read") for grant in GRANTS))
+    )
     calls = [Call(tool=GET), Call(tool=DELETE), *(Call(tool=OWN_SHELL, commands=(c,)) for c in ("ls", "rm a"))]
     assert [decide_patiently(compiled, call).verdict for call in calls] == ["allow", "deny", "allow", "deny"]
 
@@ -77,7 +79,7 @@ def test_case_is_ignored_where_the_file_system_ignores_it(machine, ignores_case,
 @pytest.mark.parametrize(("path", "verdict"), [("../scratch", "allow"), ("~/a", "deny"), ("~", "deny")])
 def test_a_home_in_the_temporary_folder_is_not_temporary(machine, path, verdict):
     policy = machine.policy(shipped=["workspace-only"])
-    compiled = Compiled(replace(policy, places={**policy.places, "tmp": (str(machine.root),)}))
+    compiled = CompiledPolicy(replace(policy, places={**policy.places, "tmp": (str(machine.root),)}))
     assert decide_patiently(compiled, Call(files=(FileUse(path, "write"),))).verdict == verdict
 
 

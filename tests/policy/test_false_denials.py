@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from barry.policy.decide import decide_patiently
-from protocol.policy import Call
+from barry.protocol.policy import Call
 
 ONE_LINERS = (Path(__file__).with_name("cases") / "one-liners.txt").read_text().splitlines()[1:]
 UNKNOWABLE, MALFORMED = 8, 3

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from barry.policy.calls import plain_call
-from barry.policy.decide import Compiled, decide_patiently, is_listed
-from protocol.policy import Bound, Call, Grant, Policy, Rule, Tool
-from protocol.resolver import Probe
+from barry.policy.decide import CompiledPolicy, decide_patiently, is_listed
+from barry.protocol.policy import Bound, Call, Grant, Policy, Rule, Tool
+from barry.protocol.resolver import Probe
 
 WORKSPACE = "/nonexistent/work"
 STRICTNESS = ["allow", "ask", "deny"]
@@ -81,7 +81,9 @@ def reference(rules, kind, subject):
 
 def compiled(policy, granted=EVERY_GRANT):
     made = [Bound(repr(rules), rules={f: tuple(map(Rule, texts)) for f, texts in rules.items()}) for rules in policy]
-    return Compiled(Policy(workspace=WORKSPACE, user_home="/nonexistent", bounds=tuple(made), grants=tuple(granted)))
+    return CompiledPolicy(
+        Policy(workspace=WORKSPACE, user_home="/nonexistent", bounds=tuple(made), grants=tuple(granted))
+    )
 
 
 def decisions(policy):

@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from actors.sessions.records import plain_title
+from barry.actors.sessions.records import plain_title
 from barry.manifests.bounds import BoundRules
 from barry.policy import globs
 from barry.policy.decide import decide_patiently
 from barry.policy.hosts import parse_host
 from barry.policy.urls import destination
-from protocol.policy import Call, FileUse
+from barry.protocol.policy import Call, FileUse
 
 ACCENTS = "a" + "\u0301" * 400_000 + "\u0316" * 400_000  # in the wrong order, so normalising must sort them
 BRACKETS = "[" * 100_000

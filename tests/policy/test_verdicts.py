@@ -11,7 +11,7 @@ import yaml
 
 from barry.policy.calls import plain_call
 from barry.policy.decide import decide_patiently
-from protocol.resolver import Probe
+from barry.protocol.resolver import Probe
 
 
 def laws():

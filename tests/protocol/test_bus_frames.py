@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from protocol import bus
-from protocol.framing import ProtocolError, encode
-from protocol.messages import NotDelivered, Refusal, Sender, Unavailable
-from protocol.sessions import ListLiveSessions
+from barry.protocol import bus
+from barry.protocol.framing import ProtocolError, encode
+from barry.protocol.messages import NotDelivered, Refusal, Sender, Unavailable
+from barry.protocol.sessions import ListLiveSessions
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 ids = st.integers(0, 2**63)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError, TooLarge, encode, frame
+from barry.protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError, TooLarge, encode, frame
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 cuts = st.lists(st.integers(0, 600))

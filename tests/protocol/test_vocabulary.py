@@ -6,13 +6,13 @@ from typing import get_args
 
 import pytest
 
-import protocol
-from protocol import bus, vocabulary
-from protocol.messages import Event, Request, reply_type
+from barry import protocol
+from barry.protocol import bus, vocabulary
+from barry.protocol.messages import Event, Request, reply_type
 
 
 def defined(base):
-    modules = [importlib.import_module(f"protocol.{it.name}") for it in pkgutil.iter_modules(protocol.__path__)]
+    modules = [importlib.import_module(f"barry.protocol.{it.name}") for it in pkgutil.iter_modules(protocol.__path__)]
     kinds = {it for module in modules for it in vars(module).values() if isinstance(it, type) and issubclass(it, base)}
     return sorted(kinds - {base}, key=lambda kind: kind.__name__)
 

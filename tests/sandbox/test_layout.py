@@ -1,7 +1,7 @@
 """Layouts, and the Seatbelt profile as text. The end-to-end tests run bubblewrap's side."""
 
 from barry.sandbox import seatbelt
-from barry.sandbox.layout import Mount, Place, Survey, lay_out
+from barry.sandbox.layout import MachineScan, Mount, Place, lay_out
 from barry.sandbox.rights import Right
 
 PLACES = {
@@ -11,7 +11,7 @@ PLACES = {
     "/tmp/w": Place(Right.WRITE, True, needed=True),
     '/tmp/w/api/".env': Place(Right.NONE, False),
 }
-LAYOUT = lay_out(Survey(PLACES, {"/tmp": "private"}), proxied=True)
+LAYOUT = lay_out(MachineScan(PLACES, {"/tmp": "private"}), proxied=True)
 
 
 def test_only_what_differs_is_mounted_and_a_masks_parents_are_pinned():

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from barry.protocol.messages import Refusal
 from barry.secrets import env_file
-from protocol.messages import Refusal
 
 
 @pytest.mark.parametrize(

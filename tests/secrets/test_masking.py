@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from barry.policy.findings import quote
+from barry.protocol.policy import Call
 from barry.secrets.masking import Mask
-from protocol.policy import Call
 
 VALUE = 'p@ss "wörd"/1\\'
 

@@ -14,13 +14,13 @@ from types import SimpleNamespace
 import psutil
 import trio
 
-from barry.lifecycle import stop_daemon
-from protocol.daemon import GetStatus
-from protocol.messages import Refusal
-from protocol.runs import UNFINISHED, ListRuns, ReadLog
-from protocol.schedules import PauseSchedule, ShowSchedule
-from protocol.sessions import ListLiveSessions, ReadTranscript
-from protocol.transcript import Said
+from barry.lifecycle.daemon import stop_daemon
+from barry.protocol.daemon import GetStatus
+from barry.protocol.messages import Refusal
+from barry.protocol.runs import UNFINISHED, ListRuns, ReadLog
+from barry.protocol.schedules import PauseSchedule, ShowSchedule
+from barry.protocol.sessions import ListLiveSessions, ReadTranscript
+from barry.protocol.transcript import Said
 from tests.soak import checks, gauges, scene
 from tests.soak.faults import Daemon, Faults
 from tests.soak.traffic import Traffic

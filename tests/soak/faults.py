@@ -11,10 +11,10 @@ from functools import partial
 import psutil
 import trio
 
-from barry.client import Client
-from barry.lifecycle import connect_or_start, daemon_pid
-from protocol.daemon import GetStatus, KillService
-from protocol.messages import Refusal, Unavailable
+from barry.ipc.client import Client
+from barry.lifecycle.daemon import connect_or_start, daemon_pid
+from barry.protocol.daemon import GetStatus, KillService
+from barry.protocol.messages import Refusal, Unavailable
 
 _PATIENCE_SECONDS = 10
 
@@ -23,7 +23,7 @@ def _runs(*words):
     return lambda process: all(any(word in it for it in process.cmdline()) for word in words)
 
 
-_is_forked = _runs("barry.actions.forks")
+_is_forked = _runs("barry.keeper.fork_server")
 OTHER_CHILDREN = {
     "a bag's host": _runs("barry.bags.host", '"name":"errands"'),
     "a host with a store": _runs("barry.bags.host", '"name":"memory"'),

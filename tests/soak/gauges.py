@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 import trio
 
-from protocol.daemon import GetStatus
+from barry.protocol.daemon import GetStatus
 from tests.soak.faults import OTHER_CHILDREN
 
 _SPARE_DESCRIPTORS = 2  # the lines to free keepers

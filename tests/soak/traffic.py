@@ -9,16 +9,17 @@ from pathlib import Path
 
 import trio
 
-from barry.client import Client
-from barry.harnesses.adapter import Footprint
-from barry.sandbox.opening import Confinement
-from barry.sessions.keeper import Keeper
+from barry.harnesses.adapter import SandboxNeeds
+from barry.ipc.client import Client
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.protocol.framing import LineReader
+from barry.protocol.messages import Refusal, first_of
+from barry.protocol.resolver import Selection
+from barry.protocol.sessions import Launch, Outcome, ResolveSession
+from barry.protocol.transcript import Said
+from barry.sandbox.start import SandboxRequest
 from bench.gateway import greeting
-from protocol.framing import LineReader
-from protocol.messages import Refusal, first_of
-from protocol.resolver import Selection
-from protocol.sessions import Launch, Outcome
-from protocol.transcript import Said
 from tests.soak import calls
 
 _AGENT = str(Path(__file__).with_name("agent.py"))
@@ -63,13 +64,18 @@ class Traffic:
     @asynccontextmanager
     async def session(self, bound="fenced"):
         """As Claude Code gets one, with `agent.py` in its place."""
-        world, keeper = self._world, Keeper(self._world.home, None)
+        world = self._world
         places = {"workspace": str(world.workspace), "user_home": str(world.user_home)}
         selection = Selection(identity="me", traits=("errands", "memory"), bounds=(bound,), **places)
-        launch, needs = Launch(harness="claude-code", mode="instrumented"), Footprint(programs=(sys.executable, _AGENT))
-        command = [sys.executable, "-I", "-S", _AGENT, *map(json.dumps, (keeper.gate_command, keeper.mcp_command))]
+        launch, needs = (
+            Launch(harness="claude-code", mode="instrumented"),
+            SandboxNeeds(programs=(sys.executable, _AGENT)),
+        )
         with await Client.connect(world.home) as client:
-            async with keeper.keeping(client, selection, world.environment, launch, confinement=Confinement(needs)):
+            spec = SessionSpec(selection=selection, granted=await client.call(ResolveSession(selection)), launch=launch)
+            keeper = Keeper(world.home, spec, None)
+            command = [sys.executable, "-I", "-S", _AGENT, *map(json.dumps, (keeper.gate_command, keeper.mcp_command))]
+            async with keeper.open_session(client, world.environment, SandboxRequest(needs)):
                 client.close()
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 agent = await trio.lowlevel.open_process(

@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from actors.vault import server
+from barry.actors.vault import server
 from barry.home import Home
+from barry.maintenance import snapshots
+from barry.protocol.messages import Refusal
 from barry.stores.store import StoreError, open_store
-from barry.upkeep import snapshots
-from protocol.messages import Refusal
 
 NOTES = [["CREATE TABLE notes (text TEXT)"]]
 DAMAGE = {
@@ -48,7 +48,7 @@ def test_a_damaged_vault_is_refused(tmp_path, damage):
     path = tmp_path / "vault.db"
     server.answer(str(path), "create", "*", "token", name="mine", verifier="x")
     path.write_bytes(damaged := damage(path.read_bytes()))
-    with pytest.raises((server.Refusal, sqlite3.DatabaseError)):
+    with pytest.raises((server.VaultRefusal, sqlite3.DatabaseError)):
         server.answer(str(path), "ping")
     assert path.read_bytes() == damaged
 
@@ -75,7 +75,7 @@ async def test_a_store_with_no_tables_from_the_first_release_opens(tmp_path):
 
 KILLED = """
 import os, pathlib, sqlite3, sys, trio
-from actors.vault import server
+from barry.actors.vault import server
 from barry.stores.store import open_store
 
 kind, path, left = sys.argv[1], sys.argv[2], int(sys.argv[3])

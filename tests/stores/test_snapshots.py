@@ -10,13 +10,13 @@ from contextlib import closing
 import pytest
 
 from barry.home import Home
-from barry.upkeep.snapshots import find_snapshot, finish_restore, list_snapshots, restore, take_snapshot
-from protocol.messages import Refusal
+from barry.maintenance.snapshots import find_snapshot, finish_restore, list_snapshots, restore, take_snapshot
+from barry.protocol.messages import Refusal
 
 KILLED_RESTORE = """
 import os, pathlib, sys
 from barry.home import Home
-from barry.upkeep.snapshots import list_snapshots, restore
+from barry.maintenance.snapshots import list_snapshots, restore
 
 for line in sys.stdin:
     root, steps = line.rsplit(" ", 1)

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from barry.protocol.audit import Record
 from barry.stores import spool
-from protocol.audit import Record
 
 
 def record(subject):
@@ -91,7 +91,7 @@ def test_a_write_cut_short_is_an_error_and_does_not_spoil_the_next(tmp_path):
     script = """
 import pathlib, resource, sys
 from barry.stores.spool import SpoolWriter
-from protocol.audit import Record
+from barry.protocol.audit import Record
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 writer = SpoolWriter(pathlib.Path(sys.argv[1]), "gate")

@@ -7,7 +7,7 @@ import venv
 
 from tests.support.world import PROJECT, write
 
-PACKAGES = ("actors", "bags", "barry", "protocol")
+RELEASED_PACKAGES = ("actors", "bags", "barry", "protocol")
 RELEASE_COMMITS = {"0.1.0": "c338ef8"}
 
 
@@ -26,9 +26,10 @@ class Installation:
         shutil.rmtree(self.code, ignore_errors=True)
         self.code.mkdir()
         if release:
-            archive = subprocess.check_output(["git", "archive", RELEASE_COMMITS[release], *PACKAGES], cwd=PROJECT)
+            archive = subprocess.check_output(
+                ["git", "archive", RELEASE_COMMITS[release], *RELEASED_PACKAGES], cwd=PROJECT
+            )
             subprocess.run(["tar", "--extract"], input=archive, cwd=self.code, check=True)
         else:
-            for package in PACKAGES:
-                shutil.copytree(PROJECT / package, self.code / package)
+            shutil.copytree(PROJECT / "barry", self.code / "barry")  # it follows the links, as a wheel's build does
         return self

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import mcp
 from mcp.client.stdio import stdio_client
 
-from barry.drills.dialects import Result
+from barry.selftest.model_apis import ToolResult
 from tests.support.world import BARRY
 
 
@@ -18,7 +18,7 @@ class Tools:
 
     async def call(self, tool, /, **arguments):
         result = await self.client.call_tool(tool, arguments)
-        return Result("".join(part.text for part in result.content if part.type == "text"), result.is_error)
+        return ToolResult("".join(part.text for part in result.content if part.type == "text"), result.is_error)
 
     async def variable(self, world, name):
         """Read through a file, since a result would be masked."""

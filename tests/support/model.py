@@ -1,7 +1,7 @@
 """Steps for the scripted model."""
 
-from barry.harnesses.adapter import Use
+from barry.harnesses.adapter import ToolUse
 
 
 def use(tool, /, **input):
-    return Use(tool, input)
+    return ToolUse(tool, input)

@@ -6,9 +6,9 @@ import textwrap
 import psutil
 import trio
 
-from barry.client import Client
-from protocol.resolver import Selection
-from protocol.runs import UNFINISHED, AwaitRun, ListRuns, ReadLog, StartRun
+from barry.ipc.client import Client
+from barry.protocol.resolver import Selection
+from barry.protocol.runs import UNFINISHED, AwaitRun, ListRuns, ReadLog, StartRun
 from tests.support.world import write
 
 

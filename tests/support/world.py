@@ -15,8 +15,8 @@ import pytest
 
 from barry.catalog.registry import Registry
 from barry.home import Home
-from barry.lifecycle import daemon_pid
-from barry.sessions.strays import kill_marked
+from barry.lifecycle.daemon import daemon_pid
+from barry.system.leftover_processes import kill_marked
 from tests.support.network import only_loopback
 
 PROJECT = Path(__file__).resolve().parents[2]

@@ -3,7 +3,7 @@
 from barry.harnesses.adapter import INTERFACE, Adapter
 from barry.harnesses.antigravity.events import event_reader
 from barry.harnesses.antigravity.hook import TOOLS, answer_hook, read_hook
-from barry.harnesses.antigravity.launch import FLAGS, TITLE, footprint, plan
+from barry.harnesses.antigravity.launch import FLAGS, TITLE, plan, sandbox_needs
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -16,7 +16,7 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=read_hook,
     answer_hook=answer_hook,
     event_reader=event_reader,

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from barry.harnesses.adapter import EventReader
-from protocol.transcript import Happening, Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
 class _Tool(msgspec.Struct):
@@ -38,7 +38,7 @@ def event_reader() -> EventReader:
     growing: list[str] = []
     begun: set[str] = set()
 
-    def read(line: bytes) -> Iterator[Happening]:
+    def read(line: bytes) -> Iterator[TranscriptEvent]:
         fields = msgspec.json.decode(line, type=dict[str, Any])
         # An event's fields may be under its own name.
         event = msgspec.convert(fields | msgspec.convert(fields.get(str(fields.get("event")), {}), dict), _Event)
@@ -59,7 +59,7 @@ def event_reader() -> EventReader:
     return read
 
 
-def _tool_step(id: str, tool: _Tool, begun: set[str]) -> Iterator[Happening]:
+def _tool_step(id: str, tool: _Tool, begun: set[str]) -> Iterator[TranscriptEvent]:
     if id not in begun:
         begun.add(id)
         yield ToolCalled(id, tool.name, tool.parameters)

@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses import natives
+from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER, NativeCall
-from barry.harnesses.natives import Arguments, Native, NativeTools
+from barry.harnesses.native_tools import Arguments, NativeTool, NativeTools
 from barry.policy import tools
-from protocol.policy import Call, Decision, Tool
+from barry.protocol.policy import Call, Decision, Tool
 
 
 def _manage_task(arguments: Arguments) -> Call:
@@ -16,21 +16,21 @@ def _manage_task(arguments: Arguments) -> Call:
     return Call(tool=Tool("", access="unknown") if arguments.get("Input") else None)
 
 
-_EDIT = Native(tools.EDIT, natives.opens("TargetFile", "write"))
+_EDIT = NativeTool(tools.EDIT, native_tools.opens("TargetFile", "write"))
 # `invoke_subagent` is left out, so a bound denies it: nothing says that hooks fire in a subagent.
 TOOLS = NativeTools(
     {
-        "run_command": Native(tools.SHELL, natives.runs("CommandLine", "Cwd")),
-        "manage_task": Native(natives.STEERING, _manage_task),
-        "view_file": Native(tools.READ, natives.opens("AbsolutePath", "read")),
-        "write_to_file": Native(tools.WRITE, natives.opens("TargetFile", "write")),
+        "run_command": NativeTool(tools.SHELL, native_tools.runs("CommandLine", "Cwd")),
+        "manage_task": NativeTool(native_tools.STEERING, _manage_task),
+        "view_file": NativeTool(tools.READ, native_tools.opens("AbsolutePath", "read")),
+        "write_to_file": NativeTool(tools.WRITE, native_tools.opens("TargetFile", "write")),
         "replace_file_content": _EDIT,
         "multi_replace_file_content": _EDIT,
-        "list_dir": Native(tools.GLOB),
-        "find_by_name": Native(tools.GLOB),
-        "grep_search": Native(tools.GREP, natives.searches("SearchPath")),
-        "read_url_content": Native(tools.FETCH, natives.fetches("Url")),
-        "search_web": Native(tools.SEARCH),
+        "list_dir": NativeTool(tools.GLOB),
+        "find_by_name": NativeTool(tools.GLOB),
+        "grep_search": NativeTool(tools.GREP, native_tools.searches("SearchPath")),
+        "read_url_content": NativeTool(tools.FETCH, native_tools.fetches("Url")),
+        "search_web": NativeTool(tools.SEARCH),
     }
 )
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses import launching
-from barry.harnesses.adapter import SERVER, Flags, Footprint, LaunchPlan, LaunchRequest
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan, SandboxNeeds
 from barry.harnesses.antigravity.hook import TOOLS
 from barry.harnesses.instructions import standing_guidance
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
 from barry.wording import listed
-from protocol.messages import Refusal
-from protocol.policy import Policy
 
 TITLE = "Antigravity"
 FLAGS = Flags(
@@ -37,7 +37,7 @@ _HOSTS = (
 )
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
+def plan(request: LaunchContext) -> LaunchPlan:
     launching.refuse_endpoint(request, TITLE)
     if request.interactive and request.prompt:
         raise Refusal("Antigravity's interface takes no first prompt. Type it there, or add `--no-ui`.")
@@ -74,7 +74,7 @@ def _refuse_rivals(policy: Policy) -> None:
                 raise Refusal(f"the server `{SERVER}` in {path} would pass for Barry's own. Rename or remove it.")
 
 
-def _settings(request: LaunchRequest, folder: Path) -> dict[str, Any]:
+def _settings(request: LaunchContext, folder: Path) -> dict[str, Any]:
     denied = [rule for rule, names in _PERMISSIONS.items() if not any(request.offers(TOOLS[it]) for it in names)]
     # A hook's `allow` doesn't skip its own prompt, which nobody could answer.
     granted = [rule for rule in _PERMISSIONS if request.gated and rule not in denied] + [f"mcp({SERVER}/*)"]
@@ -82,7 +82,7 @@ def _settings(request: LaunchRequest, folder: Path) -> dict[str, Any]:
     return {"permissions": permissions, "trustedWorkspaces": [str(folder)]}
 
 
-def _gate_and_guidance(request: LaunchRequest, folder: Path) -> dict[Path, str | Path]:
+def _gate_and_guidance(request: LaunchContext, folder: Path) -> dict[Path, str | Path]:
     # A hook that fails may not block, so this one always prints a decision.
     command = f"{shlex.join(request.gate_command)} || echo {shlex.quote(json.dumps(_UNREACHED))}"
     gate = {"type": "command", "command": command, "timeout": launching.HOOK_SECONDS}
@@ -93,7 +93,7 @@ def _gate_and_guidance(request: LaunchRequest, folder: Path) -> dict[Path, str |
     return files
 
 
-def footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint:
+def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
     folder = Path(policy.user_home, ".gemini")
     urls = tuple(f"https://{host}" for host in _HOSTS)
-    return Footprint(state=(str(folder),), logins=(str(folder / "oauth_creds.json"),), urls=urls)
+    return SandboxNeeds(state=(str(folder),), logins=(str(folder / "oauth_creds.json"),), urls=urls)

@@ -1,11 +1,11 @@
 """The adapter for Claude Code."""
 
-from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, Drill, Use
+from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
 from barry.harnesses.claude_code.events import event_reader
-from barry.harnesses.claude_code.footprint import footprint
 from barry.harnesses.claude_code.hook import answer_hook, read_hook
 from barry.harnesses.claude_code.launch import FLAGS, plan
 from barry.harnesses.claude_code.limits import read_limits
+from barry.harnesses.claude_code.sandbox_needs import sandbox_needs
 from barry.harnesses.claude_code.tools import TOOLS
 
 ADAPTER = Adapter(
@@ -19,16 +19,16 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
     event_reader=event_reader,
-    drill=Drill(
+    drill=SelfTest(
         model=None,
-        shell=lambda command: Use("Bash", {"command": command}),
-        read=lambda path: Use("Read", {"file_path": path}),
-        barry_tool=lambda name, arguments: Use(f"mcp__{SERVER}__{name}", arguments),
+        shell=lambda command: ToolUse("Bash", {"command": command}),
+        read=lambda path: ToolUse("Read", {"file_path": path}),
+        barry_tool=lambda name, arguments: ToolUse(f"mcp__{SERVER}__{name}", arguments),
     ),
     gaps=("hooks in your own settings, which can rewrite an allowed call", "a `!` command that you type"),
 )

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import SERVER, EventReader, Unsafe
-from protocol.transcript import Happening, Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.harnesses.adapter import SERVER, EventReader, GateFailure
+from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
 class _Server(msgspec.Struct):
@@ -55,10 +55,10 @@ def event_reader() -> EventReader:
     return _read
 
 
-def _read(line: bytes) -> Iterator[Happening | Unsafe]:
+def _read(line: bytes) -> Iterator[TranscriptEvent | GateFailure]:
     event = _decode(line)
     if event.subtype == "init" and _Server(SERVER, "failed") in event.mcp_servers:
-        yield Unsafe("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
+        yield GateFailure("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
     elif event.subtype == "init":
         yield Linked(event.session_id)
     elif event.type == "result":

@@ -6,7 +6,7 @@ import msgspec
 
 from barry.harnesses.adapter import SERVER, NativeCall
 from barry.harnesses.claude_code.tools import TOOLS
-from protocol.policy import Decision
+from barry.protocol.policy import Decision
 
 SESSION_START = "SessionStart"
 AFTER_TOOL = ("PostToolUse", "PostToolUseFailure")

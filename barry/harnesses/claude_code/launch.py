@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
 from barry.harnesses.claude_code.limits import repository_limits
 from barry.harnesses.claude_code.tools import TOOLS
-from barry.harnesses.commands import command_files
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import CHECKING, ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
-from protocol.policy import Policy
+from barry.harnesses.slash_commands import command_files
+from barry.protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _REPOSITORY_FILES = (
@@ -39,7 +39,7 @@ _HARMLESS = (
 FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
+def plan(request: LaunchContext) -> LaunchPlan:
     pinned = _pinned_variables(request)
     resumes = _is_saved(request)
     # A list flag swallows the words after it, so each is written with `=`.
@@ -68,7 +68,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     )
 
 
-def _is_saved(request: LaunchRequest) -> bool:
+def _is_saved(request: LaunchContext) -> bool:
     """It names a conversation as it starts, but saves none before the first prompt."""
     if not request.conversation:
         return False
@@ -80,13 +80,13 @@ def _is_saved(request: LaunchRequest) -> bool:
     return False
 
 
-def _conversation(request: LaunchRequest, *, resumes: bool) -> list[str]:
+def _conversation(request: LaunchContext, *, resumes: bool) -> list[str]:
     if not resumes:
         return [f"--session-id={uuid.uuid4()}"]
     return [f"--resume={request.conversation}", "--system-prompt-snapshot=off"]  # or it keeps the old instructions
 
 
-def _attach_gate(request: LaunchRequest, pinned: Mapping[str, str], files: dict[Path, str | Path]) -> list[str]:
+def _attach_gate(request: LaunchContext, pinned: Mapping[str, str], files: dict[Path, str | Path]) -> list[str]:
     settings = request.folder / "settings.json"
     policy = request.compiled.policy
     carried = repository_limits(policy, request.environment) if request.sealed else {}
@@ -100,7 +100,7 @@ def _attach_gate(request: LaunchRequest, pinned: Mapping[str, str], files: dict[
     return [f"--settings={settings}", *([f"--disallowedTools={replaced}"] if replaced else [])]
 
 
-def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> list[str]:
+def _attach_guidance(request: LaunchContext, files: dict[Path, str | Path]) -> list[str]:
     compiled, folder, flags = request.compiled, request.folder, []
     of_repository = repository_instructions(compiled, _INSTRUCTION_FILES) if request.sealed else ""
     if guidance := "\n\n".join(filter(None, (standing_guidance(compiled), of_repository))):
@@ -116,7 +116,7 @@ def _attach_guidance(request: LaunchRequest, files: dict[Path, str | Path]) -> l
     return flags
 
 
-def _pinned_variables(request: LaunchRequest) -> dict[str, str]:
+def _pinned_variables(request: LaunchContext) -> dict[str, str]:
     """Set in the settings as well as the environment, where a repository's `env` can't override them."""
     # Either one switches hooks off.
     pinned = {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"} if request.gated else {}
@@ -130,7 +130,7 @@ def _pinned_variables(request: LaunchRequest) -> dict[str, str]:
     return pinned
 
 
-def _with_endpoint_key(request: LaunchRequest) -> dict[str, str]:
+def _with_endpoint_key(request: LaunchContext) -> dict[str, str]:
     environment = dict(request.environment)
     key = environment.pop(ENDPOINT_KEY, None)
     if request.endpoint and (key or not _may_be_logged_in(environment, request.compiled.policy.places["claude"])):

@@ -17,7 +17,7 @@ from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.policy import hosts
 from barry.policy.harness_rules import ANYTHING
-from protocol.policy import Bound, CallPart, Field, HarnessRule, HarnessRules, Policy, Verdict
+from barry.protocol.policy import Bound, CallPart, Field, HarnessRule, HarnessRules, Policy, Verdict
 
 _RULE = re.compile(r"(?P<tool>[^()\s]+)(?:\((?P<content>.*)\))?", re.DOTALL)
 _MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json")

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from barry.harnesses.adapter import Adapter, Footprint, LaunchPlan, LaunchRequest
+from barry.harnesses.adapter import Adapter, LaunchContext, LaunchPlan, SandboxNeeds
 from barry.harnesses.claude_code import ADAPTER
-from protocol.messages import Refusal
-from protocol.policy import Policy
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
 
 _DRIVER = str(Path(__file__).with_name("sdk_driver.py"))
 _SET_BY_THE_SDK = ("--print", "--output-format=stream-json", "--verbose")
@@ -23,14 +23,14 @@ def sdk_adapter() -> Adapter:
         )
     bundled = Path(found.origin).parent / "_bundled/claude"
     program = str(bundled) if bundled.exists() else ADAPTER.program  # not every platform's wheel has one
-    return dataclasses.replace(ADAPTER, program=program, plan=_plan, footprint=_footprint)
+    return dataclasses.replace(ADAPTER, program=program, plan=_plan, sandbox_needs=_sandbox_needs)
 
 
-def _plan(request: LaunchRequest) -> LaunchPlan:
+def _plan(request: LaunchContext) -> LaunchPlan:
     plan = ADAPTER.plan(request)
     words = [word for word in plan.command if word not in _SET_BY_THE_SDK]
     return plan._replace(command=[sys.executable, "-I", _DRIVER, *words])
 
 
-def _footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint:
-    return ADAPTER.footprint(policy, environment, endpoint)._replace(programs=(sys.executable, _DRIVER))
+def _sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
+    return ADAPTER.sandbox_needs(policy, environment, endpoint)._replace(programs=(sys.executable, _DRIVER))

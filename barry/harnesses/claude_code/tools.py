@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from barry.harnesses import natives
-from barry.harnesses.natives import Arguments, Effects, Native, NativeTools, text
+from barry.harnesses import native_tools
+from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
 from barry.policy import tools
 from barry.policy.urls import destination
-from protocol.policy import Call, Tool
+from barry.protocol.policy import Call, Tool
 
 _STEERING = (
     *("Skill", "ToolSearch", "AskUserQuestion", "ReportFindings", "EnterPlanMode", "ExitPlanMode", "TodoWrite"),
@@ -35,8 +35,8 @@ def _monitor(arguments: Arguments) -> Call:
 
 def _grep(arguments: Arguments) -> Call:
     glob = text(arguments, "glob", "")
-    only = natives.names_in(glob) if glob else _FILE_TYPES.get(text(arguments, "type", ""), ())
-    return natives.search_of(text(arguments, "path", "."), only)
+    only = native_tools.names_in(glob) if glob else _FILE_TYPES.get(text(arguments, "type", ""), ())
+    return native_tools.search_of(text(arguments, "path", "."), only)
 
 
 def _agent(arguments: Arguments) -> Call:
@@ -51,24 +51,24 @@ def _leaves_the_gate(when: Callable[[Arguments], object]) -> Effects:
 
 TOOLS = NativeTools(
     {
-        "Bash": Native(tools.SHELL, natives.runs("command")),
-        "Monitor": Native(tools.SHELL, _monitor),
-        "Read": Native(tools.READ, natives.opens("file_path", "read")),
-        "Write": Native(tools.WRITE, natives.opens("file_path", "write")),
-        "Edit": Native(tools.EDIT, natives.opens("file_path", "write")),
-        "NotebookEdit": Native(tools.EDIT, natives.opens("notebook_path", "write")),
-        "Glob": Native(tools.GLOB),
-        "Grep": Native(tools.GREP, _grep),
-        "WebFetch": Native(tools.FETCH, natives.fetches("url")),
-        "WebSearch": Native(tools.SEARCH),
-        "EnterWorktree": Native(Tool("")),
-        "ExitWorktree": Native(Tool("")),
-        "Agent": Native(natives.SUBAGENT, _agent),
-        "Task": Native(natives.SUBAGENT, _agent),
-        "SendMessage": Native(
-            natives.STEERING, _leaves_the_gate(lambda it: not _SUBAGENT_ID.match(text(it, "to", "")))
+        "Bash": NativeTool(tools.SHELL, native_tools.runs("command")),
+        "Monitor": NativeTool(tools.SHELL, _monitor),
+        "Read": NativeTool(tools.READ, native_tools.opens("file_path", "read")),
+        "Write": NativeTool(tools.WRITE, native_tools.opens("file_path", "write")),
+        "Edit": NativeTool(tools.EDIT, native_tools.opens("file_path", "write")),
+        "NotebookEdit": NativeTool(tools.EDIT, native_tools.opens("notebook_path", "write")),
+        "Glob": NativeTool(tools.GLOB),
+        "Grep": NativeTool(tools.GREP, _grep),
+        "WebFetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
+        "WebSearch": NativeTool(tools.SEARCH),
+        "EnterWorktree": NativeTool(Tool("")),
+        "ExitWorktree": NativeTool(Tool("")),
+        "Agent": NativeTool(native_tools.SUBAGENT, _agent),
+        "Task": NativeTool(native_tools.SUBAGENT, _agent),
+        "SendMessage": NativeTool(
+            native_tools.STEERING, _leaves_the_gate(lambda it: not _SUBAGENT_ID.match(text(it, "to", "")))
         ),
-        "CronCreate": Native(natives.STEERING, _leaves_the_gate(lambda it: it.get("durable"))),
-        **dict.fromkeys(_STEERING, Native(natives.STEERING)),
+        "CronCreate": NativeTool(native_tools.STEERING, _leaves_the_gate(lambda it: it.get("durable"))),
+        **dict.fromkeys(_STEERING, NativeTool(native_tools.STEERING)),
     }
 )

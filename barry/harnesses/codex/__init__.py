@@ -2,13 +2,13 @@
 
 import shlex
 
-from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, Drill, Use
+from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
 from barry.harnesses.codex.arguments import FLAGS
 from barry.harnesses.codex.events import event_reader
-from barry.harnesses.codex.footprint import footprint
 from barry.harnesses.codex.hook import answer_hook, read_hook
 from barry.harnesses.codex.launch import plan
 from barry.harnesses.codex.limits import read_limits
+from barry.harnesses.codex.sandbox_needs import sandbox_needs
 from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS
 
 ADAPTER = Adapter(
@@ -22,16 +22,16 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
     event_reader=event_reader,
-    drill=Drill(
+    drill=SelfTest(
         model="scripted",  # a model that Codex knows gets its tools inside a JavaScript one, where none can be counted
-        shell=lambda command: Use("exec_command", {"cmd": command}),
-        read=lambda path: Use("exec_command", {"cmd": shlex.join(["cat", path])}),
-        barry_tool=lambda name, arguments: Use(name, arguments, f"mcp__{SERVER}"),
+        shell=lambda command: ToolUse("exec_command", {"cmd": command}),
+        read=lambda path: ToolUse("exec_command", {"cmd": shlex.join(["cat", path])}),
+        barry_tool=lambda name, arguments: ToolUse(name, arguments, f"mcp__{SERVER}"),
     ),
     stays_offered=STAYS_OFFERED,
     gaps=(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from barry.harnesses.adapter import Flags
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 # Barry checks Codex's settings before each launch, and would not see those that a flag adds or drops.
 _CHANGE_SETTINGS = ("-c", "--config", "--disable", "-p", "--profile", "--ignore-user-config", "--trust")

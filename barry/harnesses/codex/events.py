@@ -8,7 +8,7 @@ import msgspec
 
 from barry.harnesses.adapter import EventReader
 from barry.harnesses.codex import history
-from protocol.transcript import Happening, Linked, Noticed, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
 class _Error(msgspec.Struct):
@@ -61,7 +61,7 @@ class _Turn:
         self._conversation = self._answer = ""
         self._announced: set[str] = set()
 
-    def read(self, line: bytes) -> Iterator[Happening]:
+    def read(self, line: bytes) -> Iterator[TranscriptEvent]:
         event = _decode(line)
         if event.type == "thread.started":
             self._conversation = event.thread_id
@@ -75,7 +75,7 @@ class _Turn:
         elif event.item:
             yield from self._read_item(event.item, completed=event.type == "item.completed")
 
-    def _read_item(self, item: _Item, *, completed: bool) -> Iterator[Happening]:
+    def _read_item(self, item: _Item, *, completed: bool) -> Iterator[TranscriptEvent]:
         if call := _as_call(item):
             if item.id not in self._announced:
                 self._announced.add(item.id)

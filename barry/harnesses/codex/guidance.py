@@ -9,7 +9,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.codex import history
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 
@@ -18,7 +18,7 @@ _HEADING = "Standing instructions from Barry, which replace any earlier ones. Ed
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 
 
-def guidance(request: LaunchRequest) -> str:
+def guidance(request: LaunchContext) -> str:
     compiled = request.compiled
     of_repository = repository_instructions(compiled, _INSTRUCTION_FILES) if request.sealed else ""
     skills = [_skill(name, Path(folder, "SKILL.md")) for name, folder in compiled.policy.skills.items()]
@@ -27,7 +27,7 @@ def guidance(request: LaunchRequest) -> str:
     return text and f"{_HEADING}{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}.\n\n{text}"
 
 
-def is_known(request: LaunchRequest, text: str) -> bool:
+def is_known(request: LaunchContext, text: str) -> bool:
     """Whether the conversation has this edition already. Without an interface each turn is a resume."""
     if request.interactive or not request.conversation:
         return False

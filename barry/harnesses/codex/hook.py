@@ -8,7 +8,7 @@ import msgspec
 
 from barry.harnesses.adapter import SERVER, NativeCall
 from barry.harnesses.codex.tools import TOOLS
-from protocol.policy import Decision
+from barry.protocol.policy import Decision
 
 SESSION_START, BEFORE_TOOL, AFTER_TOOL = "SessionStart", "PreToolUse", "PostToolUse"
 SPARE_SERVER = f"{SERVER}_session"

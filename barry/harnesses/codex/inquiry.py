@@ -8,16 +8,16 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
-from barry.harnesses.adapter import SERVER, LaunchRequest
+from barry.harnesses.adapter import SERVER, LaunchContext
 from barry.harnesses.codex.settings import Settings, as_flags
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 _ANSWER_SECONDS = 30
 _COMPLAINT_LINES = 5
 _NO_ERRANDS = {"analytics.enabled": False, "features.plugins": False}
 
 
-class Hook(msgspec.Struct, rename="camel"):
+class CodexHook(msgspec.Struct, rename="camel"):
     key: str
     source: str
     enabled: bool
@@ -36,25 +36,25 @@ class _Source(msgspec.Struct):
     type: str
 
 
-class Layer(msgspec.Struct, rename="camel"):
+class ConfigLayer(msgspec.Struct, rename="camel"):
     name: _Source
     config: dict[str, Any]
     disabled_reason: str | None = None
 
 
-class Report(NamedTuple):
+class CodexReport(NamedTuple):
     config: Config
-    layers: list[Layer]
-    hooks: list[Hook]
+    layers: list[ConfigLayer]
+    hooks: list[CodexHook]
 
 
 class _Read(msgspec.Struct):
     config: Config
-    layers: list[Layer]
+    layers: list[ConfigLayer]
 
 
 class _Folder(msgspec.Struct):
-    hooks: list[Hook]
+    hooks: list[CodexHook]
 
 
 class _Listed(msgspec.Struct):
@@ -71,7 +71,7 @@ class _Reply(msgspec.Struct):
     error: _Error | None = None
 
 
-def inquire(request: LaunchRequest, settings: Settings) -> Report:
+def inquire(request: LaunchContext, settings: Settings) -> CodexReport:
     """It starts no thread, so no hook or MCP server runs, and no setting is saved."""
     workspace = request.compiled.policy.workspace
     command = request.confine([request.program, "app-server", *as_flags(settings | _NO_ERRANDS)])
@@ -82,7 +82,7 @@ def inquire(request: LaunchRequest, settings: Settings) -> Report:
             with subprocess.Popen(command, env=request.environment, cwd=workspace, stderr=complaints, **pipes) as codex:
                 read, listed = _converse(codex, questions)
             found = msgspec.convert(read, _Read)
-            return Report(found.config, found.layers, msgspec.convert(listed, _Listed).data[0].hooks)
+            return CodexReport(found.config, found.layers, msgspec.convert(listed, _Listed).data[0].hooks)
         except (OSError, ValueError) as error:
             complaints.seek(0)
             said = complaints.read().decode(errors="replace").strip().splitlines()[-_COMPLAINT_LINES:]

@@ -4,7 +4,7 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from barry.harnesses.adapter import SERVER, LaunchPlan, LaunchRequest
+from barry.harnesses.adapter import SERVER, LaunchContext, LaunchPlan
 from barry.harnesses.codex import permissions
 from barry.harnesses.codex.arguments import refuse_subcommands
 from barry.harnesses.codex.guidance import guidance, is_known
@@ -39,7 +39,7 @@ _SEALED: Settings = {
 }
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
+def plan(request: LaunchContext) -> LaunchPlan:
     refuse_subcommands(request.arguments)
     request = request._replace(environment=_environment(request))
     files: dict[Path, str | Path] = {}
@@ -66,7 +66,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     )
 
 
-def _command(request: LaunchRequest, options: list[str]) -> list[str]:
+def _command(request: LaunchContext, options: list[str]) -> list[str]:
     resume = ["resume", request.conversation] if request.conversation else []
     if not request.interactive:
         return [request.program, "exec", "--json", "--skip-git-repo-check", *options, *resume, "-"]
@@ -74,14 +74,14 @@ def _command(request: LaunchRequest, options: list[str]) -> list[str]:
     return [request.program, *resume, "--no-daemon", *options, *(["--", request.prompt] if request.prompt else [])]
 
 
-def _environment(request: LaunchRequest) -> dict[str, str]:
+def _environment(request: LaunchContext) -> dict[str, str]:
     environment = inherited(request)
     if request.sealed or request.compiled.policy.sandboxed:
         environment.pop("CODEX_EXEC_SERVER_URL", None)  # it would run commands where the policy's paths mean nothing
     return environment
 
 
-def _model(request: LaunchRequest) -> Settings:
+def _model(request: LaunchContext) -> Settings:
     settings: Settings = {"model": request.model} if request.model else {}
     if not request.endpoint:
         return settings
@@ -94,7 +94,7 @@ def _model(request: LaunchRequest) -> Settings:
     return settings | {"model_provider": SERVER, f"model_providers.{SERVER}": provider, "analytics.enabled": False}
 
 
-def _hooks(request: LaunchRequest, files: dict[Path, str | Path]) -> Hooks:
+def _hooks(request: LaunchContext, files: dict[Path, str | Path]) -> Hooks:
     def running(*words: str | Path) -> dict[str, object]:
         return {"type": "command", "command": shlex.join(map(str, words)), "timeout": HOOK_SECONDS}
 
@@ -117,7 +117,7 @@ def _hooks(request: LaunchRequest, files: dict[Path, str | Path]) -> Hooks:
     return hooks
 
 
-def _servers(request: LaunchRequest, config: Config, chosen: Settings) -> Settings:
+def _servers(request: LaunchContext, config: Config, chosen: Settings) -> Settings:
     ours = {
         "command": request.mcp_command[0],
         "args": list(request.mcp_command[1:]),

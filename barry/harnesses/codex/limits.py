@@ -16,8 +16,8 @@ from barry.harnesses.codex.history import codex_home
 from barry.harnesses.codex.prefix_rules import read_rules
 from barry.harnesses.codex.settings import Settings
 from barry.harnesses.limits import Limits, LimitsRequest
-from protocol.messages import Refusal
-from protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
 
 READ_ONLY, WORKSPACE_WRITE, FULL_ACCESS = MODES = ("read-only", "workspace-write", "danger-full-access")
 _BUILT_IN_PROFILES = {":read-only": READ_ONLY, ":workspace": WORKSPACE_WRITE, ":danger-full-access": FULL_ACCESS}

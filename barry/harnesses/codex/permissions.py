@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.codex import limits
-from barry.harnesses.codex.inquiry import Report
+from barry.harnesses.codex.inquiry import CodexReport
 from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
 from barry.harnesses.codex.settings import Settings
-from protocol.messages import Refusal
-from protocol.policy import Policy
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
 
 
 def distrust(policy: Policy) -> Settings:
@@ -18,12 +18,12 @@ def distrust(policy: Policy) -> Settings:
     return {"projects": {str(folder): {"trust_level": "untrusted"} for folder in above}}
 
 
-def check_distrusted(report: Report) -> None:
+def check_distrusted(report: CodexReport) -> None:
     if any(layer.name.type == "project" and not layer.disabled_reason for layer in report.layers):
         raise Refusal("Codex would load the repository's `.codex` folder, which could go round the gate.")
 
 
-def permissions(request: LaunchRequest, report: Report) -> Settings:
+def permissions(request: LaunchContext, report: CodexReport) -> Settings:
     config, policy = report.config, request.compiled.policy
     trusted = _is_trusted(policy, report)
     sandbox: Settings = {"sandbox_mode": WORKSPACE_WRITE if trusted or not request.interactive else READ_ONLY}
@@ -44,7 +44,7 @@ def permissions(request: LaunchRequest, report: Report) -> Settings:
     return carried
 
 
-def _repositorys(request: LaunchRequest, chosen: Settings) -> Settings:
+def _repositorys(request: LaunchContext, chosen: Settings) -> Settings:
     """The limits in the repository's settings, which `distrust` leaves out with all the rest."""
     settings = limits.repository_limits(request.compiled.policy, request.environment)
     own, repositorys = limits.modes(request.compiled.policy, request.environment)
@@ -53,14 +53,14 @@ def _repositorys(request: LaunchRequest, chosen: Settings) -> Settings:
     return settings | ({"sandbox_mode": mode} if mode != own else {})
 
 
-def describe(request: LaunchRequest, chosen: Settings) -> list[str]:
+def describe(request: LaunchContext, chosen: Settings) -> list[str]:
     if request.interactive or request.mode == "hosted" or chosen.get("sandbox_mode") == FULL_ACCESS:
         return []
     name = chosen.get("sandbox_mode") or chosen["default_permissions"]
     return [f"Codex's own sandbox, `{name}`, may keep commands from the network and `.git` (`-- -s MODE` changes it)"]
 
 
-def _is_trusted(policy: Policy, report: Report) -> bool:
+def _is_trusted(policy: Policy, report: CodexReport) -> bool:
     """By the user. Codex looks for the folder itself, then for its repository, then for a worktree's main one."""
     levels = {
         folder: project.get("trust_level")

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from barry.policy import globs
-from protocol.messages import Refusal
-from protocol.policy import HarnessRule, Verdict
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import HarnessRule, Verdict
 
 _VERDICTS: dict[str, Verdict] = {"prompt": "ask", "forbidden": "deny"}
 _MOST_STEPS = 100_000

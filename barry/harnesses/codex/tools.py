@@ -1,12 +1,12 @@
 """Codex's own tools, by the names that its hooks give them, and the settings that take each away."""
 
-from barry.harnesses import natives
-from barry.harnesses.adapter import LaunchRequest
+from barry.harnesses import native_tools
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.codex.settings import Settings
-from barry.harnesses.natives import Native, NativeTools
+from barry.harnesses.native_tools import NativeTool, NativeTools
 from barry.policy import tools
 from barry.policy.decide import decide_patiently
-from protocol.policy import Call, Tool
+from barry.protocol.policy import Call, Tool
 
 # It opens pages as well as searching.
 _WEB = Tool("", access="read", kinds=(*tools.SEARCH.kinds, *tools.FETCH.kinds))
@@ -26,12 +26,12 @@ _STEERING = (
 
 TOOLS = NativeTools(
     {
-        "Bash": Native(tools.SHELL, natives.runs("command")),
-        "apply_patch": Native(natives.PATCH, natives.patches("command")),
-        "view_image": Native(tools.READ, natives.opens("path", "read")),
-        "webrun": Native(_WEB),
-        **dict.fromkeys(_SUBAGENTS, Native(natives.SUBAGENT)),
-        **dict.fromkeys(_STEERING, Native(natives.STEERING)),
+        "Bash": NativeTool(tools.SHELL, native_tools.runs("command")),
+        "apply_patch": NativeTool(native_tools.PATCH, native_tools.patches("command")),
+        "view_image": NativeTool(tools.READ, native_tools.opens("path", "read")),
+        "webrun": NativeTool(_WEB),
+        **dict.fromkeys(_SUBAGENTS, NativeTool(native_tools.SUBAGENT)),
+        **dict.fromkeys(_STEERING, NativeTool(native_tools.STEERING)),
     }
 )
 STAYS_OFFERED = ("apply_patch", "read_mcp_resource")
@@ -39,12 +39,12 @@ STAYS_OFFERED = ("apply_patch", "read_mcp_resource")
 _SWITCHES = {"Bash": "features.shell_tool", "view_image": "features.view_image", "spawn_agent": "agents.enabled"}
 
 
-def ceiling(request: LaunchRequest) -> Settings:
+def ceiling(request: LaunchContext) -> Settings:
     settings: Settings = {switch: False for name, switch in _SWITCHES.items() if not request.offers(TOOLS[name])}
     return settings if _may_search(request) else settings | {"web_search": "disabled"}
 
 
-def _may_search(request: LaunchRequest) -> bool:
+def _may_search(request: LaunchContext) -> bool:
     """It can run at the provider, past the gate and the proxy, so a rule that might apply to it takes it away."""
     compiled = request.compiled
     if any(field.startswith("network") for bound in compiled.policy.bounds for field in bound.rules):

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from barry.bags.arguments import snake_case
-from barry.harnesses.codex.inquiry import Report
+from barry.harnesses.codex.inquiry import CodexReport
 from barry.harnesses.codex.settings import Settings
-from protocol.messages import Refusal
+from barry.protocol.messages import Refusal
 
 Hooks = dict[str, list[dict[str, Any]]]
 """The handlers of each event."""
 
 
-def with_trusted(hooks: Hooks, settings: Settings, inquire: Callable[[Settings], Report]) -> tuple[Settings, Report]:
+def with_trusted(
+    hooks: Hooks, settings: Settings, inquire: Callable[[Settings], CodexReport]
+) -> tuple[Settings, CodexReport]:
     """The settings with those hooks added, once Codex has said that it will run every one."""
     settings = settings | {f"hooks.{event}": [{"hooks": [it]} for it in handlers] for event, handlers in hooks.items()}
     hashes = {

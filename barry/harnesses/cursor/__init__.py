@@ -3,7 +3,7 @@
 from barry.harnesses.adapter import INTERFACE, Adapter
 from barry.harnesses.cursor.events import event_reader
 from barry.harnesses.cursor.hook import TOOLS, answer_hook, read_hook
-from barry.harnesses.cursor.launch import FLAGS, TITLE, footprint, plan
+from barry.harnesses.cursor.launch import FLAGS, TITLE, plan, sandbox_needs
 from barry.harnesses.cursor.limits import read_limits
 
 ADAPTER = Adapter(
@@ -17,7 +17,7 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from barry.harnesses.adapter import EventReader
-from protocol.transcript import Happening, Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
 class _Part(msgspec.Struct):
@@ -49,7 +49,7 @@ def event_reader() -> EventReader:
     return _read
 
 
-def _read(line: bytes) -> Iterator[Happening]:
+def _read(line: bytes) -> Iterator[TranscriptEvent]:
     event = _decode(line)
     if event.subtype == "init":
         yield Linked(event.session_id)

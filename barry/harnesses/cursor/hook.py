@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses import natives
+from barry.harnesses import native_tools
 from barry.harnesses.adapter import NativeCall
-from barry.harnesses.natives import Arguments, Native, NativeTools
+from barry.harnesses.native_tools import Arguments, NativeTool, NativeTools
 from barry.policy import tools
-from protocol.policy import Call, Decision
+from barry.protocol.policy import Call, Decision
 
 SESSION_START, BEFORE_TOOL, BEFORE_MCP, AFTER_TOOL = "sessionStart", "preToolUse", "beforeMCPExecution", "postToolUse"
 _RELAY = "/barry/clients/mcp_relay.py"
@@ -16,21 +16,21 @@ _RELAY = "/barry/clients/mcp_relay.py"
 
 def _changes(arguments: Arguments) -> Call:
     """The field isn't documented. If it is neither of these, the call is denied."""
-    return natives.opens("file_path" if "file_path" in arguments else "path", "write")(arguments)
+    return native_tools.opens("file_path" if "file_path" in arguments else "path", "write")(arguments)
 
 
 # `Task` is left out, so a bound denies it: nothing says that hooks fire in a subagent.
 TOOLS = NativeTools(
     {
-        "Shell": Native(tools.SHELL, natives.runs("command", "cwd")),
-        "Read": Native(tools.READ, natives.opens("file_path", "read")),
-        "Write": Native(natives.PATCH, _changes),
-        "Delete": Native(tools.WRITE, _changes),
-        "Grep": Native(tools.GREP, natives.searches("file_path")),
-        "Glob": Native(tools.GLOB),
-        "Ls": Native(tools.GLOB),
-        "WebFetch": Native(tools.FETCH, natives.fetches("url")),
-        "WebSearch": Native(tools.SEARCH),
+        "Shell": NativeTool(tools.SHELL, native_tools.runs("command", "cwd")),
+        "Read": NativeTool(tools.READ, native_tools.opens("file_path", "read")),
+        "Write": NativeTool(native_tools.PATCH, _changes),
+        "Delete": NativeTool(tools.WRITE, _changes),
+        "Grep": NativeTool(tools.GREP, native_tools.searches("file_path")),
+        "Glob": NativeTool(tools.GLOB),
+        "Ls": NativeTool(tools.GLOB),
+        "WebFetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
+        "WebSearch": NativeTool(tools.SEARCH),
     }
 )
 

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 from barry.harnesses import launching
-from barry.harnesses.adapter import SERVER, Flags, Footprint, LaunchPlan, LaunchRequest
-from barry.harnesses.commands import command_files
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan, SandboxNeeds
 from barry.harnesses.cursor import hook
 from barry.harnesses.instructions import standing_guidance
+from barry.harnesses.slash_commands import command_files
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
 from barry.wording import listed
-from protocol.messages import Refusal
-from protocol.policy import Policy
 
 TITLE = "Cursor"
 FLAGS = Flags(
@@ -31,7 +31,7 @@ _SERVERS = ".cursor/mcp.json"
 _HOSTS = ("cursor.com", "api2.cursor.sh", "api3.cursor.sh", "agent.api5.cursor.sh", "agentn.api5.cursor.sh")
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
+def plan(request: LaunchContext) -> LaunchPlan:
     launching.refuse_endpoint(request, TITLE)
     if request.prompt and ("\0" in request.prompt or len(os.fsencode(request.prompt)) > _LONGEST_ARGUMENT):
         raise Refusal(
@@ -68,7 +68,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     )
 
 
-def _unattended_flags(request: LaunchRequest) -> list[str]:
+def _unattended_flags(request: LaunchContext) -> list[str]:
     if request.sealed and Path(request.compiled.policy.workspace, _SERVERS).exists():
         raise Refusal(
             f"without its interface, Cursor can't start Barry's MCP server and not those in {_SERVERS}, which no "
@@ -78,7 +78,7 @@ def _unattended_flags(request: LaunchRequest) -> list[str]:
     return ["-p", "--output-format", "stream-json", "--trust", "--approve-mcps", *(["--force"] * request.gated)]
 
 
-def _gate_and_guidance(request: LaunchRequest, plugin: Path) -> dict[Path, str | Path]:
+def _gate_and_guidance(request: LaunchContext, plugin: Path) -> dict[Path, str | Path]:
     # Without `failClosed`, a hook that crashes lets the call run.
     gate = {"command": shlex.join(request.gate_command), "timeout": launching.HOOK_SECONDS, "failClosed": True}
     events = [hook.SESSION_START, hook.BEFORE_TOOL, hook.BEFORE_MCP]
@@ -90,7 +90,7 @@ def _gate_and_guidance(request: LaunchRequest, plugin: Path) -> dict[Path, str |
     return files
 
 
-def _private_settings(request: LaunchRequest, denials: list[str]) -> dict[Path, str | Path]:
+def _private_settings(request: LaunchContext, denials: list[str]) -> dict[Path, str | Path]:
     """The user's folder, by links, except that its settings gain the ceiling."""
     users, private = users_folder(request.compiled.policy, request.environment), request.folder / "config"
     try:
@@ -108,9 +108,9 @@ def users_folder(policy: Policy, environment: Mapping[str, str]) -> Path:
     return Path(policy.workspace, environment.get(_CONFIG_FOLDER) or Path(policy.user_home, ".cursor"))
 
 
-def footprint(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> Footprint:
+def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
     home = Path(policy.user_home)
-    return Footprint(
+    return SandboxNeeds(
         state=(str(home / ".cursor"), str(users_folder(policy, environment))),
         logins=(str(home / ".config/cursor/auth.json"),),
         urls=tuple(f"https://{host}" for host in _HOSTS),

@@ -11,7 +11,7 @@ from barry.harnesses import limits
 from barry.harnesses.cursor.launch import SETTINGS, users_folder
 from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
-from protocol.policy import HarnessRule, HarnessRules
+from barry.protocol.policy import HarnessRule, HarnessRules
 
 
 def read_limits(request: LimitsRequest) -> Limits:

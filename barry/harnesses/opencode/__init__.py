@@ -1,11 +1,11 @@
 """The adapter for opencode."""
 
 from barry.harnesses import plugins
-from barry.harnesses.adapter import INTERFACE, Adapter, Drill, Use
+from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
 from barry.harnesses.opencode.events import event_reader
-from barry.harnesses.opencode.footprint import footprint
 from barry.harnesses.opencode.launch import FLAGS, plan
 from barry.harnesses.opencode.limits import read_limits
+from barry.harnesses.opencode.sandbox_needs import sandbox_needs
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 
 ADAPTER = Adapter(
@@ -19,16 +19,16 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=plugins.hook_reader(TOOLS, BARRY_PREFIX),
     answer_hook=plugins.answer_hook,
     read_limits=read_limits,
     event_reader=event_reader,
-    drill=Drill(
+    drill=SelfTest(
         model="scripted",
-        shell=lambda command: Use("bash", {"command": command}),
-        read=lambda path: Use("read", {"filePath": path}),
-        barry_tool=lambda name, arguments: Use(BARRY_PREFIX + name, arguments),
+        shell=lambda command: ToolUse("bash", {"command": command}),
+        read=lambda path: ToolUse("read", {"filePath": path}),
+        barry_tool=lambda name, arguments: ToolUse(BARRY_PREFIX + name, arguments),
     ),
     gaps=(
         "plugins, tools named like its own, formatters and language servers in your own settings",

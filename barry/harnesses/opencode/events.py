@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from barry.harnesses.adapter import EventReader
-from protocol.transcript import Happening, Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 _CUT_SHORT = ("length", "content-filter", "error")
 _VAGUE = "Unexpected server error"
@@ -68,7 +68,7 @@ class _Reader:
         self._said: list[str] = []
         self._failure = ""
 
-    def __call__(self, line: bytes) -> Iterator[Happening]:
+    def __call__(self, line: bytes) -> Iterator[TranscriptEvent]:
         event = _decode(line)
         part, state, tokens = event.part, event.part.state, event.part.tokens
         if event.conversation and not self._conversation:

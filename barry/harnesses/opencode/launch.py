@@ -4,14 +4,14 @@ import json
 import os
 from pathlib import Path
 
-from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
-from barry.harnesses.commands import slash_commands
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
-from barry.harnesses.opencode.settings import INLINE, Json, Settings, merged
+from barry.harnesses.opencode.settings import INLINE, Json, OpencodeSettings, merged
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 from barry.harnesses.plugins import plugin_source
-from protocol.messages import Refusal
+from barry.harnesses.slash_commands import slash_commands
+from barry.protocol.messages import Refusal
 
 _PROVIDER = "barry-endpoint"
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
@@ -38,8 +38,8 @@ FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 Files = dict[Path, str | Path]
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
-    settings = Settings(request.compiled.policy, request.environment)
+def plan(request: LaunchContext) -> LaunchPlan:
+    settings = OpencodeSettings(request.compiled.policy, request.environment)
     files = _ignore_files(settings) if request.compiled.policy.sandboxed else {}
     server = {"type": "local", "command": list(request.mcp_command), "enabled": True, "timeout": _CALL_MILLISECONDS}
     config: Json = {"mcp": {SERVER: server}} | _endpoint(request)
@@ -61,7 +61,7 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     )
 
 
-def _notices(request: LaunchRequest, settings: Settings) -> list[str]:
+def _notices(request: LaunchContext, settings: OpencodeSettings) -> list[str]:
     notices = closed_ways(request, _REPOSITORY_FILES, "custom tools")
     if request.gated and settings.is_on("OPENCODE_PURE"):
         notices.append("OPENCODE_PURE is ignored, since Barry's gate is a plugin")
@@ -70,13 +70,13 @@ def _notices(request: LaunchRequest, settings: Settings) -> list[str]:
     return notices
 
 
-def _ignore_files(settings: Settings) -> Files:
+def _ignore_files(settings: OpencodeSettings) -> Files:
     """opencode adds one to each folder of settings that has none, and won't start if a sandbox keeps it from that."""
     wanted = (folder / ".gitignore" for folder in settings.folders if os.access(folder, os.W_OK))
     return {path: "\n".join(_IGNORED) for path in wanted if not os.path.lexists(path)}
 
 
-def _command(request: LaunchRequest) -> list[str]:
+def _command(request: LaunchContext) -> list[str]:
     workspace = request.compiled.policy.workspace
     if request.interactive:
         words = [workspace, *([f"--prompt={request.prompt}"] if request.prompt else [])]
@@ -92,7 +92,7 @@ def _command(request: LaunchRequest) -> list[str]:
     return [request.program, *words, *request.arguments]
 
 
-def _model(request: LaunchRequest) -> str | None:
+def _model(request: LaunchContext) -> str | None:
     if request.endpoint and not request.model:
         raise Refusal(f"opencode needs the name of a model that {request.endpoint} serves. Give one with `--model`.")
     if not request.endpoint and request.model and "/" not in request.model:
@@ -100,7 +100,7 @@ def _model(request: LaunchRequest) -> str | None:
     return f"{_PROVIDER}/{request.model}" if request.endpoint else request.model
 
 
-def _endpoint(request: LaunchRequest) -> Json:
+def _endpoint(request: LaunchContext) -> Json:
     """A provider of its own, so that none of the user's keys belongs to it."""
     if not request.endpoint:
         return {}
@@ -115,7 +115,7 @@ def _endpoint(request: LaunchRequest) -> Json:
     return {"provider": {_PROVIDER: provider}, "enabled_providers": [_PROVIDER], "model": model, "small_model": model}
 
 
-def _variables(request: LaunchRequest, files: Files) -> dict[str, str]:
+def _variables(request: LaunchContext, files: Files) -> dict[str, str]:
     variables = {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
     if request.gated:
         # With any plugin it waits for an `npm install`, whose retries take minutes when there is no network.
@@ -135,7 +135,7 @@ def _variables(request: LaunchRequest, files: Files) -> dict[str, str]:
     return variables
 
 
-def _plugin(request: LaunchRequest, settings: Settings, config: Json, changed: list[str]) -> str:
+def _plugin(request: LaunchContext, settings: OpencodeSettings, config: Json, changed: list[str]) -> str:
     users = {} if request.endpoint else settings.read(with_repository=not request.sealed)
     given = {
         "server": SERVER,
@@ -161,13 +161,13 @@ def _plugin(request: LaunchRequest, settings: Settings, config: Json, changed: l
     return plugin_source(Path(__file__).with_name("gate.js"), request, given)
 
 
-def _instructions(request: LaunchRequest) -> str:
+def _instructions(request: LaunchContext) -> str:
     """AGENTS.md is lost with the repository's settings. opencode takes only the first of its names that it finds."""
     found = (repository_instructions(request.compiled, [name]) for name in _INSTRUCTION_FILES if request.sealed)
     return "\n\n".join(filter(None, (standing_guidance(request.compiled), next(filter(None, found), ""))))
 
 
-def _skill_folders(request: LaunchRequest, settings: Settings) -> list[str]:
+def _skill_folders(request: LaunchContext, settings: OpencodeSettings) -> list[str]:
     """The variable that switches a repository's skills off takes the user's with them, so those are named again."""
     policy = request.compiled.policy
     wanted = (name for name, switches in _SKILL_FOLDERS.items() if not any(map(settings.is_on, switches)))

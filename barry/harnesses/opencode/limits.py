@@ -9,9 +9,9 @@ from typing import get_args
 
 from barry.harnesses import limits
 from barry.harnesses.limits import WRITERS, Limits, LimitsRequest
-from barry.harnesses.opencode.settings import Json, Settings, merged
+from barry.harnesses.opencode.settings import Json, OpencodeSettings, merged
 from barry.policy.harness_rules import ANYTHING
-from protocol.policy import CallPart, HarnessRule, HarnessRules, Verdict
+from barry.protocol.policy import CallPart, HarnessRule, HarnessRules, Verdict
 
 _PERMISSIONS: dict[str, tuple[CallPart, tuple[str, ...]]] = {
     "bash": ("command", ("Bash",)),
@@ -31,7 +31,7 @@ Entry = tuple[str, str, Verdict]
 
 
 def read_limits(request: LimitsRequest) -> Limits:
-    settings = Settings(request.policy, request.environment)
+    settings = OpencodeSettings(request.policy, request.environment)
     loaded = settings.read(with_repository=not request.sealed)
     sources: list[tuple[Path | str, Json, bool]] = [("opencode's settings", loaded, True)]
     if request.sealed and (paths := settings.repository_files()):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from barry.importing.configurations import json_with_comments
-from protocol.messages import Refusal
-from protocol.policy import Policy
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
 
 Json = dict[str, Any]
 
@@ -19,7 +19,7 @@ _FILES = ("opencode.json", "opencode.jsonc")
 _JOINED = ("plugin", "instructions")
 
 
-class Settings:
+class OpencodeSettings:
     def __init__(self, policy: Policy, environment: Mapping[str, str]) -> None:
         self._environment, self._workspace, self._home = environment, Path(policy.workspace), Path(policy.user_home)
         self.config = self._xdg("CONFIG", ".config")

@@ -4,11 +4,11 @@ import posixpath
 import re
 from typing import Literal
 
-from barry.harnesses import natives
+from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER
-from barry.harnesses.natives import Arguments, Effects, Native, NativeTools, text
+from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
 from barry.policy import tools
-from protocol.policy import Call, FileUse, NameFilter
+from barry.protocol.policy import Call, FileUse, NameFilter
 
 BARRY_PREFIX = f"{SERVER}_"
 
@@ -39,7 +39,7 @@ def _bash(arguments: Arguments) -> Call:
 
 
 def _grep(arguments: Arguments) -> Call:
-    only = NameFilter(only=natives.names_in(text(arguments, "include", "")))
+    only = NameFilter(only=native_tools.names_in(text(arguments, "include", "")))
     return Call(files=(FileUse(_literal(text(arguments, "path", ".")), "read", only),))
 
 
@@ -50,17 +50,17 @@ def _patch(arguments: Arguments) -> Call:
 
 TOOLS = NativeTools(
     {
-        "bash": Native(tools.SHELL, _bash),
-        "read": Native(tools.READ, _opens("read")),
-        "lsp": Native(tools.READ, _opens("read")),
-        "write": Native(tools.WRITE, _opens("write")),
-        "edit": Native(tools.EDIT, _opens("write")),
-        "apply_patch": Native(natives.PATCH, _patch),
-        "glob": Native(tools.GLOB),
-        "grep": Native(tools.GREP, _grep),
-        "webfetch": Native(tools.FETCH, natives.fetches("url")),
-        "websearch": Native(tools.SEARCH),
-        "task": Native(natives.SUBAGENT),
-        **dict.fromkeys(_STEERING, Native(natives.STEERING)),
+        "bash": NativeTool(tools.SHELL, _bash),
+        "read": NativeTool(tools.READ, _opens("read")),
+        "lsp": NativeTool(tools.READ, _opens("read")),
+        "write": NativeTool(tools.WRITE, _opens("write")),
+        "edit": NativeTool(tools.EDIT, _opens("write")),
+        "apply_patch": NativeTool(native_tools.PATCH, _patch),
+        "glob": NativeTool(tools.GLOB),
+        "grep": NativeTool(tools.GREP, _grep),
+        "webfetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
+        "websearch": NativeTool(tools.SEARCH),
+        "task": NativeTool(native_tools.SUBAGENT),
+        **dict.fromkeys(_STEERING, NativeTool(native_tools.STEERING)),
     }
 )

@@ -1,9 +1,9 @@
 """The adapter for pi."""
 
-from barry.harnesses.adapter import INTERFACE, Adapter, Drill, Use
+from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
 from barry.harnesses.pi.events import event_reader
-from barry.harnesses.pi.footprint import footprint
 from barry.harnesses.pi.launch import FLAGS, plan
+from barry.harnesses.pi.sandbox_needs import sandbox_needs
 from barry.harnesses.pi.tools import BARRY_PREFIX, TOOLS
 from barry.harnesses.plugins import answer_hook, hook_reader
 
@@ -18,15 +18,15 @@ ADAPTER = Adapter(
     tools=TOOLS,
     flags=FLAGS,
     plan=plan,
-    footprint=footprint,
+    sandbox_needs=sandbox_needs,
     read_hook=hook_reader(TOOLS, BARRY_PREFIX),
     answer_hook=answer_hook,
     event_reader=event_reader,
-    drill=Drill(
+    drill=SelfTest(
         model="scripted",
-        shell=lambda command: Use("bash", {"command": command}),
-        read=lambda path: Use("read", {"path": path}),
-        barry_tool=lambda name, arguments: Use(BARRY_PREFIX + name, arguments),
+        shell=lambda command: ToolUse("bash", {"command": command}),
+        read=lambda path: ToolUse("read", {"path": path}),
+        barry_tool=lambda name, arguments: ToolUse(BARRY_PREFIX + name, arguments),
     ),
     gaps=(
         "a `!` command that you type",

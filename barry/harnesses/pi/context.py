@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from barry.harnesses.instructions import read_if_allowed
-from barry.policy.decide import Compiled
+from barry.policy.decide import CompiledPolicy
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 
 
-def context_files(compiled: Compiled, own_folder: Path) -> Iterator[dict[str, str]]:
+def context_files(compiled: CompiledPolicy, own_folder: Path) -> Iterator[dict[str, str]]:
     """In pi's own shape and order: the first of the names in each folder, from the user's down to the workspace."""
     workspace = Path(compiled.policy.workspace)
     for folder in dict.fromkeys((own_folder, *reversed(workspace.parents), workspace)):

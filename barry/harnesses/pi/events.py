@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from barry.harnesses.adapter import EventReader
-from protocol.transcript import Happening, Linked, Noticed, Said, ToolCalled, ToolFinished, TurnEnded, Used
+from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 _FAILURES = {
     "error": "the model's API failed",
@@ -62,7 +62,7 @@ class _Reader:
         self._conversation = ""
         self._ending = TurnEnded(False, "the model gave no answer")
 
-    def read(self, line: bytes) -> Iterator[Happening]:
+    def read(self, line: bytes) -> Iterator[TranscriptEvent]:
         event = _decode(line)
         match event.type:
             case "session":
@@ -80,7 +80,7 @@ class _Reader:
             case "agent_settled":
                 yield TurnEnded(False, _FAILURES["aborted"]) if event.aborted else self._ending
 
-    def _answer(self, message: _Message) -> Iterator[Happening]:
+    def _answer(self, message: _Message) -> Iterator[TranscriptEvent]:
         # Not sooner, or a run that failed at its start would name a conversation that pi never saved.
         if conversation := self._conversation:
             self._conversation = ""

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import SERVER, Flags, LaunchPlan, LaunchRequest
-from barry.harnesses.commands import command_files
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.instructions import standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
 from barry.harnesses.pi.context import context_files
 from barry.harnesses.pi.profile import Profile
 from barry.harnesses.pi.tools import SEARCHES, TOOLS, UNREADABLE_SHELL
 from barry.harnesses.plugins import plugin_source
-from protocol.messages import Refusal
+from barry.harnesses.slash_commands import command_files
+from barry.protocol.messages import Refusal
 
 _EXTENSION = Path(__file__).with_name("extension.js")
 _REPOSITORY_FILES = (
@@ -30,7 +30,7 @@ _HARMLESS = (
 FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 
-def plan(request: LaunchRequest) -> LaunchPlan:
+def plan(request: LaunchContext) -> LaunchPlan:
     profile, extension = Profile(request.compiled.policy, request.environment), request.folder / "barry.mjs"
     # pi would start that server in place of Barry's, and can't be told to skip just one.
     rival = None if request.sealed else profile.file_with_server(SERVER)
@@ -62,14 +62,14 @@ def plan(request: LaunchRequest) -> LaunchPlan:
     )
 
 
-def _model(request: LaunchRequest) -> list[str]:
+def _model(request: LaunchContext) -> list[str]:
     if request.endpoint and not request.model:
         raise Refusal(f"pi needs the name of a model that {request.endpoint} serves. Give it with `--model`.")
     provider = ["--provider", SERVER] if request.endpoint else []
     return [*provider, "--model", request.model] if request.model else []
 
 
-def _ceiling(request: LaunchRequest) -> list[str]:
+def _ceiling(request: LaunchContext) -> list[str]:
     """By what is taken away, so that the user's own choice of tools stands."""
     removed = [name for name, tool in TOOLS.items() if not request.offers(tool)]
     removed += [UNREADABLE_SHELL] if request.sealed or request.mode == "hosted" else []
@@ -78,7 +78,7 @@ def _ceiling(request: LaunchRequest) -> list[str]:
     return [word for flag, names in lists.items() if names for word in (flag, ",".join(names))]
 
 
-def _seal(request: LaunchRequest, profile: Profile) -> list[str]:
+def _seal(request: LaunchContext, profile: Profile) -> list[str]:
     if attached := next((word for word in request.arguments if word.startswith("@")), None):
         raise Refusal(f"pi would attach `{attached}` without asking the gate. Name the file in the prompt instead.")
     return [
@@ -89,12 +89,12 @@ def _seal(request: LaunchRequest, profile: Profile) -> list[str]:
     ]
 
 
-def _environment(request: LaunchRequest) -> dict[str, str]:
+def _environment(request: LaunchContext) -> dict[str, str]:
     # pi would keep the compiled extension in the temporary folder, where the agent could edit it for the next turn.
     return inherited(request) | ({"JITI_FS_CACHE": "false"} if request.gated else {})
 
 
-def _settings(request: LaunchRequest, profile: Profile, extension: Path, *, alone: bool) -> dict[str, Any]:
+def _settings(request: LaunchContext, profile: Profile, extension: Path, *, alone: bool) -> dict[str, Any]:
     loads_context = request.sealed and set(_NO_CONTEXT).isdisjoint(request.arguments)
     return {
         "file": str(extension),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.importing.configurations import json_with_comments
-from protocol.policy import Policy
+from barry.protocol.policy import Policy
 
 
 class Profile:

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from barry.harnesses import natives
+from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER
-from barry.harnesses.natives import Arguments, Effects, Native, NativeTools, text
+from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
 from barry.policy import tools
-from protocol.policy import Call, FileUse, NameFilter
+from barry.protocol.policy import Call, FileUse, NameFilter
 
 BARRY_PREFIX = f"mcp__{SERVER}__"
 UNREADABLE_SHELL = "powershell"
@@ -24,19 +24,19 @@ def _opens(access: Literal["read", "write"]) -> Effects:
 
 
 def _grep(arguments: Arguments) -> Call:
-    only = natives.names_in(text(arguments, "glob", ""))
+    only = native_tools.names_in(text(arguments, "glob", ""))
     return Call(files=(FileUse(text(arguments, "path", "."), "read", NameFilter(only=only)),))
 
 
 TOOLS = NativeTools(
     {
-        "bash": Native(tools.SHELL, natives.runs("command")),
-        "read": Native(tools.READ, _opens("read")),
-        "write": Native(tools.WRITE, _opens("write")),
-        "edit": Native(tools.EDIT, _opens("write")),
-        "grep": Native(tools.GREP, _grep),
-        "find": Native(tools.GLOB),
-        "ls": Native(tools.GLOB),
-        **dict.fromkeys(_RESOURCES, Native(natives.STEERING)),
+        "bash": NativeTool(tools.SHELL, native_tools.runs("command")),
+        "read": NativeTool(tools.READ, _opens("read")),
+        "write": NativeTool(tools.WRITE, _opens("write")),
+        "edit": NativeTool(tools.EDIT, _opens("write")),
+        "grep": NativeTool(tools.GREP, _grep),
+        "find": NativeTool(tools.GLOB),
+        "ls": NativeTool(tools.GLOB),
+        **dict.fromkeys(_RESOURCES, NativeTool(native_tools.STEERING)),
     }
 )

@@ -6,7 +6,7 @@ against a bound's lists.
 """
 
 from barry.policy.shell.rules import CommandRules, check_rule
-from barry.policy.shell.script import Run, Script
+from barry.policy.shell.script import CommandRun, Script
 from barry.policy.shell.walker import analyse
 
-__all__ = ["CommandRules", "Run", "Script", "analyse", "check_rule"]
+__all__ = ["CommandRules", "CommandRun", "Script", "analyse", "check_rule"]

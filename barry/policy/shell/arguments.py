@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from barry.policy.shell.table import COMMAND_ROLES, UNLISTED, Entry, Operands, Option, lookup
+from barry.policy.shell.table import COMMAND_ROLES, UNLISTED, Operands, Option, ProgramEntry, lookup
 from barry.policy.shell.unknown import UNKNOWN
 
 _SYSTEM_FOLDERS = frozenset(
@@ -12,11 +12,11 @@ _SYSTEM_FOLDERS = frozenset(
 )
 
 
-class Reading(Struct):
+class ParsedArguments(Struct):
     argv: Sequence[str]
     program: str
     """The base name, in the table's first spelling."""
-    entry: Entry
+    entry: ProgramEntry
     """That of the innermost subcommand."""
     subcommands: list[str] = []
     operands: list[str] = []
@@ -60,11 +60,11 @@ class Reading(Struct):
         return self.entry.operands
 
 
-def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> Reading:
+def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> ParsedArguments:
     """A rule's options are taken as written, while a command's bring those that they imply."""
     name = argv[0].rpartition("/")[2]
     entry = lookup(name) or UNLISTED
-    reading = Reading(argv, entry.name or name, entry)
+    reading = ParsedArguments(argv, entry.name or name, entry)
     words = iter(_with_dashes(argv[1:], entry) if "dashless" in entry.marks else argv[1:])
     takes_options = entry.style != "words"
     after_unlisted = False
@@ -99,12 +99,12 @@ def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> Reading:
     return reading
 
 
-def _only_values_so_far(reading: Reading) -> bool:
+def _only_values_so_far(reading: ParsedArguments) -> bool:
     """Whether the one operand before a subcommand is better read as the value of an unlisted option."""
     return len(reading.operands) == 1 and len(reading.subcommands) in reading.doubtful
 
 
-def _starts_command(reading: Reading) -> bool:
+def _starts_command(reading: ParsedArguments) -> bool:
     if not reading.entry.runs_commands:
         return False
     first = reading.layout().first
@@ -114,7 +114,7 @@ def _starts_command(reading: Reading) -> bool:
     return False
 
 
-def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
+def _read_option(reading: ParsedArguments, word: str, words: Iterator[str]) -> bool:
     """Record one word of options. Returns whether it is unlisted, so the next word may be its value."""
     entry = reading.entry
     name, equals, value = word.partition("=")
@@ -137,7 +137,7 @@ def _read_option(reading: Reading, word: str, words: Iterator[str]) -> bool:
     return not equals
 
 
-def _read_bundle(reading: Reading, word: str, words: Iterator[str]) -> bool:
+def _read_bundle(reading: ParsedArguments, word: str, words: Iterator[str]) -> bool:
     options = reading.entry.options
     option = None
     for index in range(1, len(word)):
@@ -160,7 +160,7 @@ def _read_bundle(reading: Reading, word: str, words: Iterator[str]) -> bool:
     return option is None
 
 
-def _abbreviated(entry: Entry, name: str) -> Option | None:
+def _abbreviated(entry: ProgramEntry, name: str) -> Option | None:
     """The program refuses an ambiguous abbreviation, so it does no harm to pick one of its meanings."""
     if entry.style != "abbreviated":
         return None
@@ -168,7 +168,7 @@ def _abbreviated(entry: Entry, name: str) -> Option | None:
     return entry.options[spelling] if spelling else None
 
 
-def _record(reading: Reading, option: Option, attached: str | None, words: Iterator[str]) -> None:
+def _record(reading: ParsedArguments, option: Option, attached: str | None, words: Iterator[str]) -> None:
     if "shorthand" in option.marks:
         reading.options.update({mark: [] for mark in option.marks if mark[0] == "-"})
         reading.marks.update(option.marks)
@@ -186,14 +186,14 @@ def _record(reading: Reading, option: Option, attached: str | None, words: Itera
             reading.values.append((role, value))
 
 
-def _apply_implications(reading: Reading) -> None:
+def _apply_implications(reading: ParsedArguments) -> None:
     """A mark that is spelled like an option implies that option."""
     for mark in reading.marks:
         if mark[0] == "-":
             reading.options.setdefault(mark, [])
 
 
-def _with_dashes(words: Sequence[str], entry: Entry) -> list[str]:
+def _with_dashes(words: Sequence[str], entry: ProgramEntry) -> list[str]:
     """Respell `tar cfz a.tgz src` as `tar -c -f a.tgz -z src`."""
     if not words or not words[0].isalpha():
         return list(words)

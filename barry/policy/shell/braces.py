@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from barry.policy.disk import Disk
-from barry.policy.shell.limits import MAX_BRACE_WORDS, TooLarge, deeper
+from barry.policy.shell.limits import MAX_BRACE_WORDS, CommandTooLarge, deeper
 from barry.policy.shell.syntax import Bare, Part
 from barry.policy.shell.unknown import UNKNOWN
 
@@ -37,7 +37,7 @@ def _expand(tokens: list[Part], disk: Disk, depth: int) -> list[list[Part]]:
         for piece in pieces:
             choices += _expand(piece, disk, deeper(depth)) if len(pieces) > 1 else _range(piece)
             if len(words) * len(choices) > MAX_BRACE_WORDS:
-                raise TooLarge(f"its braces expand to more than {MAX_BRACE_WORDS:,} words")
+                raise CommandTooLarge(f"its braces expand to more than {MAX_BRACE_WORDS:,} words")
         if choices:
             disk.spend(len(words) * len(choices) * (1 + marks[-1] // 50))
             words = [word + tokens[done : marks[0]] + choice for word in words for choice in choices]

@@ -5,8 +5,8 @@ from posixpath import normpath
 
 from msgspec.structs import replace
 
-from barry.policy.shell.arguments import Reading
-from barry.policy.shell.findings import Findings, absolute
+from barry.policy.shell.arguments import ParsedArguments
+from barry.policy.shell.findings import ScriptBuilder, absolute
 from barry.policy.shell.scope import Outcome, Scope
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 
@@ -18,7 +18,7 @@ def _always(scope: Scope) -> Outcome:
     return scopes, scopes
 
 
-def _enter(word: str, scope: Scope, findings: Findings, *, physical: bool = False) -> Outcome:
+def _enter(word: str, scope: Scope, findings: ScriptBuilder, *, physical: bool = False) -> Outcome:
     folder = absolute(scope.text("OLDPWD") if word == "-" else word, scope.cwd)
     if UNKNOWN not in folder:
         folder = findings.disk.resolve(folder) if physical else normpath(folder)
@@ -28,12 +28,12 @@ def _enter(word: str, scope: Scope, findings: Findings, *, physical: bool = Fals
     return [scope.moved_to(folder)], [] if is_sure else [scope]
 
 
-def _cd(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _cd(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     word = reading.operands[0] if reading.operands else scope.text("HOME")
     return _enter(word, scope, findings, physical="-P" in reading.options)
 
 
-def _pushd(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _pushd(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     if len(reading.argv) != 2 or reading.argv[1].startswith(("+", "-")):
         return [scope.forget([_FOLDER_STACK]).moved_to(UNKNOWN)], [scope]
     entered, failed = _enter(reading.argv[1], scope, findings)
@@ -41,14 +41,14 @@ def _pushd(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
     return [inside.set(_FOLDER_STACK, stack) for inside in entered], failed
 
 
-def _popd(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _popd(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     stack = scope.get(_FOLDER_STACK)
     if not stack or len(reading.argv) > 1:
         return [scope.forget([_FOLDER_STACK]).moved_to(UNKNOWN)], [scope]
     return [scope.set(_FOLDER_STACK, stack[1:]).moved_to(stack[0])], []
 
 
-def _declare(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _declare(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     """The walker has made the assignments that were written as such. These are names, or quoted ones."""
     options = reading.options
     if reading.program != "export" and not options.keys().isdisjoint(("-n", "-l", "-u", "-c")):
@@ -71,27 +71,27 @@ def _overwritten(scope: Scope, names: Sequence[str]) -> Scope:
     return scope.forget(name.partition("[")[0] for name in names)
 
 
-def _read(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _read(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     names = [*reading.operands, *reading.options.get("-a", ()), "REPLY", "MAPFILE"]
     return _always(_overwritten(scope, names))
 
 
-def _getopts(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _getopts(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     return _always(_overwritten(scope, [*reading.argv[2:3], "OPTARG", "OPTIND"]))
 
 
-def _printf(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _printf(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     first, *others = reading.argv[1:3] or [""]
     return _always(_overwritten(scope, [first[2:]] if first[2:] else others) if first[:2] == "-v" else scope)
 
 
-def _let(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _let(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     text = " ".join(reading.argv[1:])
     findings.disk.spend(len(scope.variables) * len(text) // 1000)
     return _always(scope.forget([name for name in scope.variables if name in text]))
 
 
-def _unset(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _unset(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     names = reading.operands
     functions = {name: body for name, body in scope.functions.items() if name not in names}
     scope = replace(scope, functions={} if UNKNOWN in "".join(names) else functions)
@@ -102,7 +102,7 @@ def _unset(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
     return _always(replace(emptied.set("IFS", None) if "IFS" in names else emptied, tampered=scope.tampered))
 
 
-def _set(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _set(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     if "-a" in reading.options or "allexport" in reading.options.get("-o", ()):
         scope = replace(scope, options=scope.options | {"allexport"})
     if reading.operands or "--" in reading.argv:
@@ -110,7 +110,7 @@ def _set(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
     return _always(scope)
 
 
-def _shift(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _shift(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     arguments = scope.get("@")
     count = reading.operands[0] if reading.operands else "1"
     if arguments is None or not count.isdecimal() or len(count) > 8 or UNKNOWN_WORDS in "".join(arguments):
@@ -118,13 +118,13 @@ def _shift(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
     return _always(scope.set("@", arguments[int(count) :]) if int(count) <= len(arguments) else scope)
 
 
-def _shopt(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _shopt(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     names = frozenset(reading.operands)
     options = scope.options | names if "-s" in reading.options else scope.options
     return _always(replace(scope, options=options - names if "-u" in reading.options else options))
 
 
-def _alias(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _alias(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     for operand in reading.operands:
         findings.disk.spend(scope.size // 50)
         name, equals, code = operand.partition("=")
@@ -138,11 +138,11 @@ def alias_key(name: str) -> str:
     return "alias " + name
 
 
-def _exit(reading: Reading, scope: Scope, findings: Findings) -> Outcome:
+def _exit(reading: ParsedArguments, scope: Scope, findings: ScriptBuilder) -> Outcome:
     return [], []
 
 
-BUILTINS: dict[str, Callable[[Reading, Scope, Findings], Outcome]] = {
+BUILTINS: dict[str, Callable[[ParsedArguments, Scope, ScriptBuilder], Outcome]] = {
     "alias": _alias,
     "cd": _cd,
     "declare": _declare,

@@ -10,14 +10,14 @@ from barry.policy.shell import syntax
 from barry.policy.shell.builtins import BUILTINS, alias_key
 from barry.policy.shell.effects import examine
 from barry.policy.shell.expansion import PROCESS_PIPE, Expander, hides_command
-from barry.policy.shell.findings import Findings, absolute, is_stream, quotation
-from barry.policy.shell.invocation import Input, Launch, Setting
+from barry.policy.shell.findings import ScriptBuilder, absolute, is_stream, quotation
+from barry.policy.shell.invocation import Input, NestedCommand, Setting
 from barry.policy.shell.limits import check_length, deeper
 from barry.policy.shell.parser import parse
 from barry.policy.shell.scope import Outcome, Scope, either
-from barry.policy.shell.script import Run
+from barry.policy.shell.script import CommandRun
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS, is_opaque
-from protocol.policy import FileUse, NetworkUse
+from barry.protocol.policy import FileUse, NetworkUse
 
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]*)/([0-9]{1,5}\Z)?")
 _DESCRIPTOR = re.compile(r"[0-9]*-?")
@@ -29,7 +29,7 @@ _CHARACTERS_PER_STEP = 4
 class Commands(ABC):
     """The half of the walker that deals with single commands. The other half supplies control flow."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: ScriptBuilder) -> None:
         self.findings = findings
         self.jumps: list[Scope] = []
         """The scopes in which a `break`, `continue` or `return` was reached."""
@@ -57,7 +57,7 @@ class Commands(ABC):
         return self.walk(tree, [scope], replace(setting, templated=False) if setting.templated else setting)
 
     def give_up(self, text: str) -> None:
-        self.findings.runs.append(Run(quotation(text), unknowable=True))
+        self.findings.runs.append(CommandRun(quotation(text), unknowable=True))
 
     def expander(self, scope: Scope, setting: Setting) -> Expander:
         def substitute(part: syntax.Substitution, scope: Scope) -> None:
@@ -128,7 +128,7 @@ class Commands(ABC):
         socket = _SOCKET.match(target)
         writes = ">" in operator
         if writes and (socket or UNKNOWN in target or UNKNOWN in scope.cwd):
-            findings.runs.append(Run(quotation(f"{operator} {target}"), harmless=True))
+            findings.runs.append(CommandRun(quotation(f"{operator} {target}"), harmless=True))
         if socket:
             host = None if UNKNOWN in socket[1] else socket[1]
             findings.add_network(NetworkUse(host, int(socket[2]) if socket[2] else None, writes, target))
@@ -197,7 +197,7 @@ class Commands(ABC):
         scopes = [scope]
         return scopes, scopes
 
-    def _launch(self, launch: Launch) -> None:
+    def _launch(self, launch: NestedCommand) -> None:
         command, setting = launch.command, launch.setting
         if isinstance(command, str):
             self.run_code(command, launch.scope, setting)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from barry.policy.shell import places
 from barry.policy.shell.arguments import read_arguments
-from barry.policy.shell.findings import Findings
+from barry.policy.shell.findings import ScriptBuilder
 from barry.policy.shell.handlers import HANDLERS, git
-from barry.policy.shell.invocation import Input, Invocation, Launch, Setting
+from barry.policy.shell.invocation import Input, Invocation, NestedCommand, Setting
 from barry.policy.shell.roles import PREPARING_ROLES, ROLES, Role, mention, with_assignments
 from barry.policy.shell.scope import INHERITED, Scope
-from barry.policy.shell.script import Run
+from barry.policy.shell.script import CommandRun
 from barry.policy.shell.table import UNLISTED
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
-from protocol.policy import NetworkUse
+from barry.protocol.policy import NetworkUse
 
 WORD_ROLES: dict[str, Role] = {
     **ROLES,
@@ -30,8 +30,8 @@ _HTTPS_PORT = 443
 
 
 def examine(
-    argv: Sequence[str], text: str, scope: Scope, setting: Setting, findings: Findings
-) -> tuple[Run, list[Launch]]:
+    argv: Sequence[str], text: str, scope: Scope, setting: Setting, findings: ScriptBuilder
+) -> tuple[CommandRun, list[NestedCommand]]:
     """Record the command's files and connections. Returns its run, and the commands that it starts."""
     findings.disk.spend(4 + len(argv) + sum(map(len, argv)) // 16)
     if UNKNOWN in argv[0] and (
@@ -39,7 +39,7 @@ def examine(
     ):
         call = Invocation(read_arguments(["", *argv[1:]]), scope, setting, findings)
         _apply(call)
-        return Run(text, unknowable=True), []
+        return CommandRun(text, unknowable=True), []
 
     reading = read_arguments(argv)
     call = Invocation(reading, scope, setting, findings)
@@ -59,7 +59,7 @@ def examine(
     tampered = scope.tampered or "unsafe" in marks
     only_wraps = "wrapper" in marks and bool(call.launches or "runs-code" in marks)
     is_known = is_system_program and not call.unknowable
-    run = Run(
+    run = CommandRun(
         text,
         call.unknowable,
         is_known and not tampered and (only_wraps or _reads_only(call)) and "changes" not in marks,

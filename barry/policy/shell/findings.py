@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from barry.policy.disk import Disk
 from barry.policy.shell.limits import LONGEST_PATH
-from barry.policy.shell.script import Run, Script
+from barry.policy.shell.script import CommandRun, Script
 from barry.policy.shell.unknown import UNKNOWN, is_opaque, shown
-from protocol.policy import FileUse, NetworkUse
+from barry.protocol.policy import FileUse, NetworkUse
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
 _LONGEST_QUOTE = 120
@@ -42,11 +42,11 @@ def quotation(text: str) -> str:
     return shown(short) if UNKNOWN in short else short
 
 
-class Findings:
+class ScriptBuilder:
     def __init__(self, cwd: str, home: str, disk: Disk) -> None:
         self.home = home
         self.disk = disk
-        self.runs: list[Run] = []
+        self.runs: list[CommandRun] = []
         self.unparsed: str | None = None
         self.new_folders: set[str] = set()
         self.removes_folders = False

@@ -7,13 +7,13 @@ from msgspec import Struct
 from barry.policy.disk import Disk
 from barry.policy.globs import enters, selects
 from barry.policy.shell.unknown import UNKNOWN
-from protocol.policy import NameFilter
+from barry.protocol.policy import NameFilter
 
 _MOST_ENTRIES = 5_000
 """The search for folders is made under any policy, so it stops here rather than crawl a whole machine."""
 
 
-class Found(Struct, frozen=True):
+class FindResults(Struct, frozen=True):
     roots: tuple[str, ...]
     names: NameFilter
     follows_links: bool

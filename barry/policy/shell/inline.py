@@ -19,7 +19,7 @@ _AWK_BEFORE_REGEX = frozenset([*"(,{};~!&=?:<>*%^+-\n", "||", ">=", "print", "pr
 _AWK_STATEMENT_ENDS = frozenset(";}\n")
 
 
-class Effects(Struct):
+class InlineEffects(Struct):
     changes: bool = False
     """It writes, pipes or runs a command, or can't be understood."""
     reads: list[str] = []
@@ -27,8 +27,8 @@ class Effects(Struct):
     commands: list[str] = []
 
 
-def sed_effects(program: str) -> Effects:
-    effects = Effects()
+def sed_effects(program: str) -> InlineEffects:
+    effects = InlineEffects()
     at = 0
     while (at := _past(_SED_ADDRESS, program, at)) < len(program):
         command = program[at]
@@ -70,9 +70,9 @@ def _past_delimiter(program: str, at: int, delimiter: str, *, is_regex: bool) ->
     return at + 1
 
 
-def awk_effects(program: str) -> Effects:
+def awk_effects(program: str) -> InlineEffects:
     tokens = ["\n", *_awk_tokens(program), "\n", "\n", "\n"]
-    effects = Effects(changes=UNKNOWN in tokens)
+    effects = InlineEffects(changes=UNKNOWN in tokens)
     statement, depth = "", 0
     for index, token in enumerate(tokens[:-3]):
         following = tokens[index + 1]

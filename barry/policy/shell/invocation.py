@@ -9,13 +9,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from barry.policy.shell.arguments import Reading
-from barry.policy.shell.findings import Findings, absolute, is_stream
-from barry.policy.shell.found import Found
+from barry.policy.shell.arguments import ParsedArguments
+from barry.policy.shell.findings import ScriptBuilder, absolute, is_stream
+from barry.policy.shell.found import FindResults
 from barry.policy.shell.scope import Scope
-from barry.policy.shell.script import Run
+from barry.policy.shell.script import CommandRun
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
-from protocol.policy import FileUse, NameFilter, NetworkUse
+from barry.protocol.policy import FileUse, NameFilter, NetworkUse
 
 EVERYTHING = NameFilter()
 
@@ -36,8 +36,8 @@ class Setting(Struct, frozen=True):
     stdin: Input = Input("terminal")
     remote: bool = False
     """It runs on another machine or in a container, so its files and connections aren't this machine's."""
-    found: Found | None = None
-    wrapper: Run | None = None
+    found: FindResults | None = None
+    wrapper: CommandRun | None = None
     part_of_wrapper: bool = False
     templated: bool = False
     """The only unknown text in its words is the file names that `find` or `xargs` puts there."""
@@ -45,7 +45,7 @@ class Setting(Struct, frozen=True):
     """Unknown text in its words may be of the script's own making, rather than from the environment."""
 
 
-class Launch(Struct, frozen=True):
+class NestedCommand(Struct, frozen=True):
     """A command that a program goes on to run: its words, or code for a new shell."""
 
     command: Sequence[str] | str
@@ -54,7 +54,7 @@ class Launch(Struct, frozen=True):
 
 
 class Invocation:
-    def __init__(self, reading: Reading, scope: Scope, setting: Setting, findings: Findings) -> None:
+    def __init__(self, reading: ParsedArguments, scope: Scope, setting: Setting, findings: ScriptBuilder) -> None:
         self.reading = reading
         self.marks = reading.marks
         self.options = reading.options
@@ -67,7 +67,7 @@ class Invocation:
         self.destinations: list[NetworkUse] = []
         self.is_located = False
         """The command line says where it connects, or that it stays on this machine."""
-        self.launches: list[Launch] = []
+        self.launches: list[NestedCommand] = []
         self.unknowable = False
 
     def path(self, word: str) -> str:
@@ -96,7 +96,7 @@ class Invocation:
             contents = self.names if whole else None
             self.findings.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
 
-    def touch_found(self, found: Found, access: Access, *, whole: bool) -> None:
+    def touch_found(self, found: FindResults, access: Access, *, whole: bool) -> None:
         add = self.findings.add_file
         for root in found.roots:
             if found.kind in ("", "f"):
@@ -114,7 +114,7 @@ class Invocation:
         """`changes` are to the setting."""
         if command:
             scope = scope or (self.scope.child() if isinstance(command, str) else self.scope)
-            self.launches.append(Launch(command, scope, replace(self.setting, **changes)))
+            self.launches.append(NestedCommand(command, scope, replace(self.setting, **changes)))
 
     def launch_remotely(self, command: Sequence[str] | str) -> None:
         self.launch(command, Scope(UNKNOWN, {}), remote=True, part_of_wrapper=True)

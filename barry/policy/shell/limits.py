@@ -7,16 +7,16 @@ LONGEST_PATH = 4096
 """The kernel's own limit."""
 
 
-class TooLarge(Exception):
+class CommandTooLarge(Exception):
     """The message names the limit that was passed."""
 
 
 def deeper(depth: int) -> int:
     if depth >= MAX_DEPTH:
-        raise TooLarge(f"it has more than {MAX_DEPTH} nested levels")
+        raise CommandTooLarge(f"it has more than {MAX_DEPTH} nested levels")
     return depth + 1
 
 
 def check_length(length: int, subject: str) -> None:
     if length > MAX_BYTES:
-        raise TooLarge(f"{subject} is longer than 1 MiB")
+        raise CommandTooLarge(f"{subject} is longer than 1 MiB")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.unknown import UNKNOWN
 from barry.policy.urls import destination, local_path
-from protocol.policy import NetworkUse
+from barry.protocol.policy import NetworkUse
 
 _AUTHORITY = re.compile(r"(?:[\w+.-]+://)?[^/?#]*")
 _USER_AND_HOST = re.compile(r"(?:[^/:]*@)?(\[[0-9A-Fa-f:.]+\]|[^/:@]+):")

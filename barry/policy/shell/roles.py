@@ -9,7 +9,7 @@ from barry.policy.globs import fits_any
 from barry.policy.shell import places
 from barry.policy.shell.braces import expand_braces
 from barry.policy.shell.findings import is_stream
-from barry.policy.shell.inline import Effects, awk_effects, sed_effects
+from barry.policy.shell.inline import InlineEffects, awk_effects, sed_effects
 from barry.policy.shell.invocation import Input, Invocation
 from barry.policy.shell.scope import Scope
 from barry.policy.shell.syntax import Bare
@@ -305,7 +305,7 @@ def _helper(call: Invocation, code: str) -> None:
     call.launch(code, stdin=Input("file"), templated=True)
 
 
-def _inline(call: Invocation, effects: Effects) -> None:
+def _inline(call: Invocation, effects: InlineEffects) -> None:
     if effects.changes:
         call.marks.add("changes")
     for path in effects.reads:

@@ -9,11 +9,11 @@ from posixpath import normpath
 
 from msgspec import Struct
 
-from barry.policy.shell.arguments import Reading, read_arguments
+from barry.policy.shell.arguments import ParsedArguments, read_arguments
 from barry.policy.shell.limits import MAX_DEPTH
-from barry.policy.shell.script import Run
+from barry.policy.shell.script import CommandRun
 from barry.policy.shell.unknown import UNKNOWN, could_be
-from protocol.policy import Rule
+from barry.protocol.policy import Rule
 
 _QUOTES = re.compile(r"""['"\\]""")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""")
@@ -25,7 +25,7 @@ _FILE_ROLES = frozenset({"read", "write", "edit", "name", "tree", "move", "sourc
 
 class _Pattern(Struct):
     rule: Rule
-    reading: Reading
+    reading: ParsedArguments
     values: list[str]
     """Its words that follow an unlisted option. They go with the option, so they match anywhere."""
 
@@ -53,7 +53,7 @@ class _Branch(Struct):
         return branch.patterns[0]
 
 
-_Match = Callable[[_Branch, Reading, str, int], Iterator[_Pattern]]
+_Match = Callable[[_Branch, ParsedArguments, str, int], Iterator[_Pattern]]
 
 
 class CommandRules:
@@ -65,14 +65,14 @@ class CommandRules:
             if argv := _split(rule.text):
                 self._root.add(rule, argv)
 
-    def matching(self, run: Run) -> Rule | None:
+    def matching(self, run: CommandRun) -> Rule | None:
         """A rule that matches on any possible reading of the run, for `deny` and `ask`."""
         if run.reading is None or run.reading.program not in self._root.branches:
             return None
         pattern = next(_possible(self._root, run.reading, run.home), None)
         return pattern.rule if pattern else None
 
-    def admits(self, run: Run) -> bool:
+    def admits(self, run: CommandRun) -> bool:
         """Whether a rule matches on the strict reading, for `allow`."""
         if run.unknowable or run.tampered or (run.reading and run.reading.hides_subcommand):
             return False
@@ -117,7 +117,7 @@ def _plain(word: str, home: str = "") -> str:
     return _HOME.sub("~", word) if word.startswith("$") else word
 
 
-def _possible(root: _Branch, reading: Reading, home: str, depth: int = 0) -> Iterator[_Pattern]:
+def _possible(root: _Branch, reading: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
     words = reading.words
     # An unknown file isn't taken for the one that a rule names, or `rm -r /` would deny `rm -r "$tmp"`.
     guesses = reading.entry.operands.middle not in _FILE_ROLES
@@ -144,7 +144,7 @@ def _possible(root: _Branch, reading: Reading, home: str, depth: int = 0) -> Ite
             pending += [(after, index + 1) for text, after in branch.branches.items() if could_be(word, text)]
 
 
-def _certain(root: _Branch, reading: Reading, home: str, depth: int = 0) -> Iterator[_Pattern]:
+def _certain(root: _Branch, reading: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
     words = reading.words
     pending = [(root.branches[reading.program], 0)] if reading.program in root.branches else []
     while pending:
@@ -166,7 +166,7 @@ def _following(branch: _Branch, word: str, home: str) -> list[_Branch]:
     return [branch.branches[spelling] for spelling in spellings if spelling in branch.branches]
 
 
-def _has_options(pattern: _Pattern, reading: Reading, *, strict: bool) -> bool:
+def _has_options(pattern: _Pattern, reading: ParsedArguments, *, strict: bool) -> bool:
     if not strict and "unknown-option" in reading.marks:
         return True
     for name, wanted in pattern.reading.options.items():
@@ -187,7 +187,7 @@ def _is_among(text: str, words: list[str], *, strict: bool) -> bool:
     return text in words if strict else any(could_be(word, text) for word in words)
 
 
-def _wraps(pattern: _Pattern, reading: Reading, home: str, depth: int, match: _Match) -> bool:
+def _wraps(pattern: _Pattern, reading: ParsedArguments, home: str, depth: int, match: _Match) -> bool:
     """Match the `rm -rf` of `sudo rm -rf` as a rule of its own."""
     if not pattern.reading.rest:
         return True

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from barry.policy.shell.arguments import Reading
-from protocol.policy import FileUse, NetworkUse
+from barry.policy.shell.arguments import ParsedArguments
+from barry.protocol.policy import FileUse, NetworkUse
 
 
-class Run(Struct, frozen=True):
+class CommandRun(Struct, frozen=True):
     """One command that would run. The fields after `read_only` are for `CommandRules`."""
 
     text: str
@@ -17,13 +17,13 @@ class Run(Struct, frozen=True):
     """Its program can't be known beforehand."""
     read_only: bool = False
     """The table knows that it changes nothing, here or remotely, and nothing alters what it runs."""
-    reading: Reading | None = None
+    reading: ParsedArguments | None = None
     """None when there is no program: it is unknowable, or there is only a redirection."""
     tampered: bool = False
     """An assignment or an option changes what runs."""
     harmless: bool = False
     """It needs no entry in an allow-list."""
-    wrapper: Run | None = None
+    wrapper: CommandRun | None = None
     """The run that starts this one."""
     part_of_wrapper: bool = False
     """Allowing the wrapper allows this too, as with `python -m pytest` or `ssh host ls`."""
@@ -32,7 +32,7 @@ class Run(Struct, frozen=True):
 
 
 class Script(Struct, frozen=True):
-    runs: tuple[Run, ...] = ()
+    runs: tuple[CommandRun, ...] = ()
     """Every command that would run, wrappers included."""
     files: tuple[FileUse, ...] = ()
     """Absolute paths, with `..` and links left in. A part that can't be known is spelled `…`."""

@@ -94,17 +94,17 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     style: Literal["getopt", "abbreviated", "single-dash", "words"] | None = None
 
 
-class Entry:
+class ProgramEntry:
     """A program or a subcommand. Its options are compiled on first use, which keeps loading quick."""
 
-    def __init__(self, name: str, spec: Spec, parent: Entry | None, style: str) -> None:
+    def __init__(self, name: str, spec: Spec, parent: ProgramEntry | None, style: str) -> None:
         self.name = name
         self.spec = spec
         self.parent = parent
         self.style: str = spec.style or (parent.style if parent else style)
         self.host: str | None = spec.host or (parent.host if parent else None)
         self.handler: str | None = spec.handler or (parent.handler if parent else None)
-        self.subcommands: dict[str, Entry] = {}
+        self.subcommands: dict[str, ProgramEntry] = {}
 
     @cached_property
     def marks(self) -> frozenset[str]:
@@ -155,18 +155,18 @@ def _operands(text: str) -> Operands:
     return Operands(tuple(first), middle, tuple(after.split()))
 
 
-UNLISTED = Entry("", Spec(), None, "getopt")
+UNLISTED = ProgramEntry("", Spec(), None, "getopt")
 
 
-def lookup(name: str) -> Entry | None:
+def lookup(name: str) -> ProgramEntry | None:
     """The entry for a base name. It may end in a version, and on macOS `GIT` runs `git`."""
     table = programs()
     return table.get(name) or table.get(_VERSION_SUFFIX.sub("", name.lower()))
 
 
 @cache
-def programs() -> dict[str, Entry]:
-    table: dict[str, Entry] = {}
+def programs() -> dict[str, ProgramEntry]:
+    table: dict[str, ProgramEntry] = {}
     for path in sorted(_FOLDER.glob("*.toml")):
         family = tomllib.loads(path.read_text(encoding="utf-8"))
         style = family.pop("style", "getopt")
@@ -175,7 +175,7 @@ def programs() -> dict[str, Entry]:
     return table
 
 
-def _add(level: dict[str, Entry], parent: Entry | None, path: list[str], spec: Spec, style: str) -> None:
+def _add(level: dict[str, ProgramEntry], parent: ProgramEntry | None, path: list[str], spec: Spec, style: str) -> None:
     """Add `a|b,c d`: the subcommand `d` of `a`, and of `b`, which is also spelled `c`."""
     for names in path[0].split("|"):
         spellings = names.split(",")
@@ -184,7 +184,7 @@ def _add(level: dict[str, Entry], parent: Entry | None, path: list[str], spec: S
         if spellings[0] not in level:
             # A group that has no entry of its own, such as `gh pr`, is like its parent.
             own = spec if len(path) == 1 else Spec(marks=parent.spec.marks if parent else "")
-            level.update(dict.fromkeys(spellings, Entry(spellings[0], own, parent, style)))
+            level.update(dict.fromkeys(spellings, ProgramEntry(spellings[0], own, parent, style)))
         if len(path) > 1:
             entry = level[spellings[0]]
             _add(entry.subcommands, entry, path[1:], spec, style)

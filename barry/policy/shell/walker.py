@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from barry.policy.disk import Disk
 from barry.policy.shell import syntax
 from barry.policy.shell.commands import Commands
-from barry.policy.shell.findings import Findings
+from barry.policy.shell.findings import ScriptBuilder
 from barry.policy.shell.invocation import Input, Setting
-from barry.policy.shell.limits import MAX_BYTES, MAX_DEPTH, TooLarge, check_length, deeper
+from barry.policy.shell.limits import MAX_BYTES, MAX_DEPTH, CommandTooLarge, check_length, deeper
 from barry.policy.shell.scope import Outcome, Scope, either, merged
 from barry.policy.shell.script import Script
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
@@ -20,7 +20,7 @@ _EXACT_TURNS = 2
 
 def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | None = None) -> Script:
     """Find what `command` would do. Raises only `OverBudget`, from `disk`."""
-    findings = Findings(cwd, home, disk)
+    findings = ScriptBuilder(cwd, home, disk)
     variables: dict[str, tuple[str, ...]] = {"HOME": (home,), "PWD": (cwd,)}
     if barry_home:
         variables["BARRY_HOME"] = (barry_home,)
@@ -30,7 +30,7 @@ def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | 
         if UNKNOWN in command:
             findings.unparsed = "it holds a NUL character"
         _Walker(findings).follow(command.replace(UNKNOWN, ""), Scope(cwd, variables))
-    except TooLarge as limit:
+    except CommandTooLarge as limit:
         return Script(too_large=str(limit))
     except RecursionError:
         return Script(too_large=f"it has more than {MAX_DEPTH} nested levels")
@@ -40,7 +40,7 @@ def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | 
 
 
 class _Walker(Commands):
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: ScriptBuilder) -> None:
         super().__init__(findings)
         self._uncalled: dict[int, tuple[syntax.Function, Scope, Setting]] = {}
         self._called: dict[int, syntax.Function] = {}

@@ -6,24 +6,27 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 import trio
 
-from actors.proxy.actor import serve_proxied
-from actors.proxy.company import CompanyProxies
-from actors.proxy.egress import Egress
-from barry import sockets
-from barry.policy.decide import Compiled, decide_patiently
-from protocol.policy import Bound, Policy, Rule
+from barry.actors.enforcement.proxy.actor import serve_proxied
+from barry.actors.enforcement.proxy.egress import Egress
+from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies
+from barry.ipc import sockets
+from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.protocol.policy import Bound, Policy, Rule
 from tests.support.servers import Site
 
 
-class Referee:
+class UnrecordedSession:
     def __init__(self, rules):
         bound = Bound("fenced", rules={f"network.{key}": tuple(map(Rule, texts)) for key, texts in rules.items()})
-        self.compiled = Compiled(Policy(workspace="/work", user_home="/home/me", bounds=(bound,)))
+        self.compiled = CompiledPolicy(Policy(workspace="/work", user_home="/home/me", bounds=(bound,)))
 
     async def judge(self, call):
         return decide_patiently(self.compiled, call)
 
-    def record(self, tool, call, decision, *, replayable=True):
+    async def authorize(self, call, tool):
+        return await self.judge(call)
+
+    def record(self, call, tool, decision):
         return decision
 
 
@@ -35,7 +38,9 @@ async def no_own_server(port):
 async def proxied(environment=None, **rules):
     async def serve(theirs):
         with theirs, suppress(OSError):
-            await serve_proxied(theirs, Egress(Referee(rules), (), CompanyProxies(environment or {}), no_own_server))
+            await serve_proxied(
+                theirs, Egress(UnrecordedSession(rules), (), UpstreamProxies(environment or {}), no_own_server)
+            )
 
     ours, theirs = socket.socketpair()
     for end in (ours, theirs):

@@ -4,11 +4,11 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from actors.runtime.children import Backoff, Child, Intensity
-from actors.runtime.mailbox import Envelope
-from actors.runtime.router import Router
-from actors.runtime.supervisor import Supervisor
-from protocol.messages import OWNER, NotDelivered, Request, Sender
+from barry.actors.runtime.children import Backoff, Child, Intensity
+from barry.actors.runtime.mailbox import Envelope
+from barry.actors.runtime.router import Router
+from barry.actors.runtime.supervisor import Supervisor
+from barry.protocol.messages import OWNER, NotDelivered, Request, Sender
 from tests.actors.runtime.toys import (
     Add,
     Crash,

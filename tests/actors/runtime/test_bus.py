@@ -7,12 +7,12 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from actors.runtime.bus import serve_bus
-from actors.runtime.router import Router
-from barry.wire import listen
-from protocol import bus
-from protocol.framing import MAX_MESSAGE, FrameReader, encode, frame
-from protocol.messages import OWNER, Refusal, Sender
+from barry.actors.runtime.bus import serve_bus
+from barry.actors.runtime.router import Router
+from barry.ipc.wire import listen
+from barry.protocol import bus
+from barry.protocol.framing import MAX_MESSAGE, FrameReader, encode, frame
+from barry.protocol.messages import OWNER, Refusal, Sender
 from tests.actors.runtime.toys import WORDS, Add, Elsewhere, News, Pad, Refuse, Toy, Wait, WhoAmI
 
 SESSION = Sender("session", "s1")

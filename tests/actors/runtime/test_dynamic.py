@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from actors.runtime.children import Backoff, Child, Intensity, Shutdown
-from actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.children import Backoff, Child, Intensity, Shutdown
+from barry.actors.runtime.dynamic import DynamicSupervisor
 from tests.actors.runtime.toys import Stage
 
 

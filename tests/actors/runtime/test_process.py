@@ -11,11 +11,11 @@ import psutil
 import pytest
 import trio
 
-from actors.runtime.children import Child, Intensity, StartFailed
-from actors.runtime.process import open_process, run_isolated
-from actors.runtime.router import Router
-from actors.runtime.supervisor import Supervisor
-from protocol.messages import Sender
+from barry.actors.runtime.children import Child, Intensity, StartFailed
+from barry.actors.runtime.process import open_process, run_isolated
+from barry.actors.runtime.router import Router
+from barry.actors.runtime.supervisor import Supervisor
+from barry.protocol.messages import Sender
 from tests.actors.runtime import toys
 from tests.actors.runtime.toys import Add, Announce, Crash, Heard, Nap, News, Relay, WhoAmI, outcome_of
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 import trio
 
-from actors.runtime.children import Backoff, Child, Ignore, Intensity, Shutdown, StartFailed
-from actors.runtime.supervisor import ChildStatus, Supervisor
+from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity, Shutdown, StartFailed
+from barry.actors.runtime.supervisor import ChildStatus, Supervisor
 from tests.actors.runtime.toys import Stage
 
 PATIENT = Intensity(max_restarts=100)

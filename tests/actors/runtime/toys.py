@@ -9,12 +9,12 @@ from functools import partial
 import trio
 import trio.testing
 
-from actors.runtime.actor import Actor, handles, hears
-from actors.runtime.children import Child
-from actors.runtime.link import Vocabulary
-from actors.runtime.process import host_isolated
-from actors.runtime.router import Router
-from protocol.messages import OWNER_OR_SESSION, Event, Refusal, Request, Sender
+from barry.actors.runtime.actor import Actor, handles, hears
+from barry.actors.runtime.children import Child
+from barry.actors.runtime.link import Vocabulary
+from barry.actors.runtime.process import host_isolated
+from barry.actors.runtime.router import Router
+from barry.protocol.messages import OWNER_OR_SESSION, Event, Refusal, Request, Sender
 
 
 class Stage:

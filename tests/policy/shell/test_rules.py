@@ -2,7 +2,7 @@ import pytest
 
 from barry.policy.disk import Disk
 from barry.policy.shell import CommandRules, analyse, check_rule
-from protocol.policy import Rule
+from barry.protocol.policy import Rule
 
 
 def first_run(command):

@@ -7,11 +7,11 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from barry.policy.shell.found import Found
+from barry.policy.shell.found import FindResults
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.limits import deeper
 from barry.policy.shell.unknown import UNKNOWN
-from protocol.policy import NameFilter
+from barry.protocol.policy import NameFilter
 
 _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 _WRITERS = ("-fprint", "-fprint0", "-fprintf", "-fls")
@@ -106,9 +106,9 @@ class _Expression:
             templated=not any(UNKNOWN in word for word in command),
         )
 
-    def _found(self, selection: _Selection) -> Found:
+    def _found(self, selection: _Selection) -> FindResults:
         names = NameFilter(selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders)
-        return Found(self._roots, names, self._follows, selection.kind, self._includes_roots, self._is_guess)
+        return FindResults(self._roots, names, self._follows, selection.kind, self._includes_roots, self._is_guess)
 
 
 def _narrowed(selection: _Selection, test: str, value: str, *, negated: bool) -> _Selection:
@@ -147,7 +147,7 @@ def fd(call: Invocation) -> None:
         extensions = tuple(f"*.{extension}" for extension in call.options.get("-e", ()))
         # Its pattern is a regular expression, which no `NameFilter` can stand for.
         is_known = extensions or call.reading.operands[:1] in ([], ["."])
-        found = Found(roots, replace(call.names, only=extensions), "follows" in call.marks)
+        found = FindResults(roots, replace(call.names, only=extensions), "follows" in call.marks)
         call.launch(
             command if command != list(words) else [*command, UNKNOWN],
             found=found if is_known else None,

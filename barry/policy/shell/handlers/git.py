@@ -8,7 +8,7 @@ from barry.policy.shell import places
 from barry.policy.shell.findings import top_level
 from barry.policy.shell.invocation import Input, Invocation
 from barry.policy.shell.unknown import UNKNOWN
-from protocol.policy import FileUse, NameFilter
+from barry.protocol.policy import FileUse, NameFilter
 
 _RUNS_A_COMMAND = re.compile(
     r"core\.(?:pager|editor|sshcommand|askpass)|pager\..+|sequence\.editor|diff\.external"

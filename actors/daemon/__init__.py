@@ -1,0 +1,1 @@
+"""What the daemon's process needs apart from any one service: authentication, logs, sockets and its own control."""

@@ -1,0 +1,95 @@
+"""Who a caller is. No address earns trust: only a credential does."""
+
+import os
+import socket
+import struct
+import sys
+from contextlib import suppress
+
+import psutil
+
+from barry.actors.runtime.router import Router
+from barry.home import SESSION_TOKEN, Home, NoSecret
+from barry.protocol.messages import OWNER, Event, Refusal, Sender
+from barry.protocol.secrets import FindToken, Revoked
+from barry.protocol.sessions import FindTokenHolder
+from barry.secrets import tokens
+
+# The level and option at which each kernel gives the peer's pid, as the first int of the answer.
+_PEER_PID = (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+
+
+def _is_instance_secret(home: Home, credential: str) -> bool:
+    """Read each time, so that a rotation counts from the next request."""
+    try:
+        return tokens.matches(credential, tokens.token_hash(home.secret()))
+    except NoSecret:
+        return False
+
+
+async def holder_of(router: Router, home: Home, credential: str) -> Sender:
+    if _is_instance_secret(home, credential):
+        return OWNER
+    if credential and (session := await router.call(FindTokenHolder(credential))):
+        return Sender("session", session)
+    if credential and (holder := await router.call(FindToken(credential))):
+        return holder
+    raise Refusal("its credential is not valid, or its session has ended")
+
+
+class Authenticator:
+    """For the bus, where a connection can outlive its credential. It subscribes to revocations."""
+
+    def __init__(self, router: Router, home: Home) -> None:
+        self._router, self._home = router, home
+        self._admitted: dict[str, set[str]] = {}
+        """The credentials that are good, by holder. A resumed session is the same holder with another."""
+        self._revocations = 0
+        self._secret_file = os.fspath(home.secret_file)
+        self._last_owner: tuple[object, ...] = ()
+        """The credential that last matched the secret, and the state of its file then."""
+
+    async def authenticate(self, credential: str, peer: socket.socket) -> Sender:
+        seen = None
+        while seen != self._revocations:  # or one that was revoked during the look-up would be admitted for good
+            seen = self._revocations
+            sender = await holder_of(self._router, self._home, credential)
+        if sender == OWNER and self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
+            raise Refusal("the instance secret is not accepted from inside a session")
+        if sender != OWNER:
+            self._admitted.setdefault(sender.id, set()).add(credential)
+        return sender
+
+    def still_holds(self, credential: str, sender: Sender) -> bool:
+        """Asked at each request, so the secret's file is read again only if it has changed."""
+        if sender != OWNER:
+            return credential in self._admitted.get(sender.id, ())
+        try:
+            file = os.stat(self._secret_file)
+        except OSError:
+            return False
+        now = (credential, file.st_ino, file.st_ctime_ns, file.st_size)
+        if now != self._last_owner and not _is_instance_secret(self._home, credential):
+            return False
+        self._last_owner = now
+        return True
+
+    def notify(self, event: Event) -> None:
+        if isinstance(event, Revoked):
+            self._admitted.pop(event.holder, None)
+            self._revocations += 1
+
+    def _runs_in_a_session(self, pid: int) -> bool:
+        """A process can drop the token from its own environment, but not from its ancestors'."""
+        with suppress(psutil.NoSuchProcess):
+            process: psutil.Process | None = psutil.Process(pid)
+            while process:
+                with suppress(psutil.AccessDenied):
+                    started_with = process.environ()
+                    if started_with.get(SESSION_TOKEN) and self._is_this_home(started_with.get("BARRY_HOME")):
+                        return True
+                process = process.parent()
+        return False
+
+    def _is_this_home(self, path: str | None) -> bool:
+        return path is not None and os.path.realpath(path) == os.path.realpath(self._home.root)

@@ -1,0 +1,117 @@
+"""`policy.gate`: authorizes calls to a harness's own tools, and holds every call that waits for approval.
+
+The harness runs `barry/clients/hook.py` before each tool call. That sends the hook's payload, as one line, to the
+session's gate socket. The gate replies with `answer <what the hook must print>`. If the answer may take long, because
+a person or a bag's hook has been asked, it first sends `wait`.
+"""
+
+import json
+from functools import partial
+
+import trio
+
+from barry.actors.enforcement.approvals import CALLER_LEFT, Approvals
+from barry.actors.enforcement.point import EnforcementPoint
+from barry.actors.enforcement.session import GuardedSession
+from barry.actors.runtime.actor import handles
+from barry.actors.runtime.connection import Connection
+from barry.harnesses import exec_adapter
+from barry.harnesses.adapter import NativeCall
+from barry.harnesses.native_tools import is_replaced_when_hosted
+from barry.harnesses.registry import adapter_for
+from barry.policy.findings import ALLOWED, refusal
+from barry.protocol import gate
+from barry.protocol.messages import Sender
+from barry.protocol.policy import Decision
+
+_ADOPTION_SECONDS = 5
+_WAIT = b"wait\n"
+_REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
+
+
+class Gate(EnforcementPoint):
+    address = gate.ADDRESS
+    point = "gate"
+
+    async def start(self) -> None:
+        self._approvals = Approvals(self._show_notice)
+        await super().start()
+
+    def on_session_end(self, session: GuardedSession) -> None:
+        self._approvals.forget_session(session.live.id)
+
+    async def serve_connection(self, session: GuardedSession, hook: Connection) -> None:
+        live = session.live
+        adapter = exec_adapter if live.harness == exec_adapter.HARNESS else adapter_for(live.harness)
+        while (payload := await hook.receive()) is not None:
+            native = adapter.read_hook(payload)
+            if native.conversation:
+                await session.keeper.report_attached(native.conversation)
+            decision = await _decision_on(native, session, hook, harness_asks=live.interactive and adapter.asks)
+            hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
+
+    @handles(gate.AuthorizeCall, concurrently=True)
+    async def authorize_call(self, request: gate.AuthorizeCall, sender: Sender) -> Decision:
+        with trio.move_on_after(_ADOPTION_SECONDS):
+            while request.session not in self.sessions:  # noqa: ASYNC110 (only just after a restart)
+                await trio.sleep(0.02)
+        if not (session := self.sessions.get(request.session)):
+            return refusal("the session has ended.")
+        arguments = json.loads(request.arguments)
+        return await session.authorize(request.call, request.label, arguments, is_approved=request.approved)
+
+    @handles(gate.AwaitApproval, concurrently=True)
+    async def await_approval(self, request: gate.AwaitApproval, sender: Sender) -> Decision:
+        return await self._approvals.hold(request)
+
+    @handles(gate.ListWaiting)
+    async def list_waiting(self, request: gate.ListWaiting, sender: Sender) -> list[gate.Waiting]:
+        if "approve" in sender.scopes:
+            self._approvals.note_attendance()
+        return self._approvals.waiting()
+
+    @handles(gate.Approve)
+    async def approve(self, request: gate.Approve, sender: Sender) -> gate.Waiting:
+        return self._approvals.answer(request)
+
+    @handles(gate.WithdrawCall)
+    async def withdraw(self, request: gate.WithdrawCall, sender: Sender) -> None:
+        self._approvals.withdraw(request.id)
+
+    async def _show_notice(self, session_id: str, text: str) -> None:
+        if session := self.sessions.get(session_id):
+            await session.keeper.show_notice(text)
+
+
+async def _decision_on(
+    native: NativeCall, session: GuardedSession, hook: Connection, *, harness_asks: bool
+) -> Decision:
+    call = native.call
+    if native.unreadable:
+        return session.record(None, native.tool, refusal(f"the call can't be read ({native.unreadable})."))
+    if call is None:  # the event is no tool call, or one to Barry's MCP server, which authorizes it itself
+        return ALLOWED
+    if session.live.mode == "hosted" and call.tool and is_replaced_when_hosted(call.tool):
+        return session.record(call, native.tool, _REPLACED)
+    if session.bag_hooks:
+        hook.send(_WAIT)
+    if native.finished and call.tool:
+        await session.bag_hooks.after_tool(call.tool, native.arguments, native.result)
+        return ALLOWED
+    checks = [partial(session.bag_hooks.before_tool, call.tool, native.arguments)] if call.tool else []
+    decision = CALLER_LEFT
+    async with trio.open_nursery() as nursery:
+
+        async def cancel_when_the_hook_exits() -> None:
+            await hook.receive()
+            nursery.cancel_scope.cancel()
+
+        def on_wait(_: str) -> None:
+            hook.send(_WAIT)
+            nursery.start_soon(cancel_when_the_hook_exits)
+
+        decision = await session.authorize(
+            call, native.tool, native.arguments, checks=checks, harness_asks=harness_asks, on_wait=on_wait
+        )
+        nursery.cancel_scope.cancel()
+    return decision

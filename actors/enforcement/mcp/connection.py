@@ -1,0 +1,173 @@
+"""One MCP connection on a session's socket, in either era of the protocol.
+
+In the handshake era a client opens with `initialize`. In the stateless one each request names its version in
+`_meta`. Neither depends on anything that a connection has said before, so a client can come back on a new one.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import msgspec
+import trio
+
+from barry.actors.enforcement.mcp.methods import Method, Params, SessionMethods
+from barry.actors.enforcement.mcp.tools import Result
+from barry.actors.enforcement.mcp.upstream import Notify, UpstreamError
+from barry.actors.runtime.connection import Connection
+from barry.actors.runtime.notify import Room
+from barry.protocol import jsonrpc
+
+_MOST_REQUESTS = 256
+_LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_LISTEN_FLAGS = {
+    f"notifications/{kind}/list_changed": f"{kind}ListChanged" for kind in ("tools", "resources", "prompts")
+}
+_UPDATED = "notifications/resources/updated"
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class McpConnection:
+    def __init__(self, connection: Connection, desk: SessionMethods) -> None:
+        self._connection, self._desk = connection, desk
+        self._requests: dict[jsonrpc.Id, trio.CancelScope] = {}
+        self._room = Room(_MOST_REQUESTS)
+        self._handshake_methods: dict[str, Method] = desk.methods | {
+            "initialize": self._initialize,
+            "ping": self._ping,
+            "logging/setLevel": self._set_log_level,
+            "resources/subscribe": self._subscribe,
+            "resources/unsubscribe": self._unsubscribe,
+        }
+        self._stateless_methods: dict[str, Method] = desk.methods | {
+            "server/discover": self._discover,
+            "subscriptions/listen": self._listen,
+        }
+
+    async def run(self) -> None:
+        with ExitStack() as self._listening:
+            async with trio.open_nursery() as nursery:
+                while (line := await self._connection.receive()) is not None:
+                    try:
+                        await self._take(jsonrpc.decode(line), nursery)
+                    except (ValueError, RecursionError) as error:
+                        self._connection.send(jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}"))
+                nursery.cancel_scope.cancel()
+
+    async def _take(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
+        if message.method is not None and message.id is not None:
+            await self._room.enter()  # past the limit, the client waits
+            self._requests[message.id] = scope = trio.CancelScope()
+            nursery.start_soon(self._answer, message.id, message, scope)
+        elif message.method == "notifications/cancelled":
+            id = message.parameters().get("requestId")
+            if isinstance(id, int | str) and id in self._requests:
+                self._requests[id].cancel()
+
+    async def _answer(self, id: jsonrpc.Id, message: jsonrpc.RpcMessage, scope: trio.CancelScope) -> None:
+        try:
+            with scope:
+                self._connection.send(jsonrpc.result(id, await self._result(id, message)))
+        except UpstreamError as error:
+            self._connection.send(jsonrpc.error(id, error.code, str(error), error.data))
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, f"the parameters are not valid: {error}"))
+        finally:
+            self._requests.pop(id, None)
+            self._room.leave()
+
+    async def _result(self, id: jsonrpc.Id, message: jsonrpc.RpcMessage) -> Result:
+        name, params = message.method or "", message.parameters()
+        meta = msgspec.convert(params.get("_meta") or {}, Params)
+        is_stateless = jsonrpc.VERSION_KEY in meta
+        if is_stateless and (mistake := jsonrpc.envelope_mistake(meta)):
+            raise UpstreamError(mistake.message, mistake.code, mistake.data)
+        if not (method := (self._stateless_methods if is_stateless else self._handshake_methods).get(name)):
+            raise UpstreamError(f"Barry doesn't serve {name[:100]}", jsonrpc.METHOD_NOT_FOUND)
+        notify = self._notifier(id, meta, meta.get(jsonrpc.LOG_LEVEL_KEY) if is_stateless else self._desk.log_level)
+        if not is_stateless:
+            return await method(params, notify)
+        try:
+            result = await method(params, notify)
+        except UpstreamError as error:
+            error.code = jsonrpc.INVALID_PARAMS if error.code == jsonrpc.RESOURCE_NOT_FOUND else error.code
+            raise
+        # What a session may see is its own, so nothing may be cached.
+        caching = _UNCACHED if name.endswith(("/list", "/read", "/discover")) else {}
+        return {"resultType": "complete"} | (result if isinstance(result, dict) else _decode_result(result)) | caching
+
+    def _notifier(self, id: jsonrpc.Id, meta: Params, log_level: object) -> Notify:
+        """Sends what belongs to one request, as far as its client asked for that."""
+
+        def notify(method: str, params: Params) -> None:
+            if method == "notifications/progress":
+                wanted, params = "progressToken" in meta, params | {"progressToken": meta.get("progressToken")}
+            elif method == "notifications/message":
+                wanted = log_level in _LOG_LEVELS and params.get("level") in _LOG_LEVELS[_LOG_LEVELS.index(log_level) :]
+            else:
+                wanted, params = True, params | {"_meta": {jsonrpc.SUBSCRIPTION_KEY: id}}
+            if wanted:
+                self._connection.send(jsonrpc.notification(method, params))
+
+        return notify
+
+    @contextmanager
+    def _hearing(self, listener: Notify) -> Iterator[None]:
+        self._desk.listeners.add(listener)
+        try:
+            yield
+        finally:
+            self._desk.listeners.discard(listener)
+
+    # The handshake era
+
+    async def _initialize(self, params: Params, notify: Notify) -> Result:
+        self._listening.enter_context(self._hearing(self._announce))
+        wanted = params.get("protocolVersion")
+        version = wanted if wanted in jsonrpc.HANDSHAKE_VERSIONS else jsonrpc.HANDSHAKE_VERSIONS[-1]
+        return {"protocolVersion": version, "serverInfo": jsonrpc.BARRY} | self._desk.introduction()
+
+    def _announce(self, method: str, params: Params) -> None:
+        if method in _LISTEN_FLAGS or (method == _UPDATED and params.get("uri") in self._desk.subscriptions):
+            self._connection.send(jsonrpc.notification(method, params))
+
+    async def _ping(self, params: Params, notify: Notify) -> Result:
+        return {}
+
+    async def _set_log_level(self, params: Params, notify: Notify) -> Result:
+        self._desk.log_level = _LOG_LEVELS[_LOG_LEVELS.index(params["level"])]
+        return {}
+
+    async def _subscribe(self, params: Params, notify: Notify) -> Result:
+        await self._desk.subscribe(uri := msgspec.convert(params["uri"], str))
+        self._desk.subscriptions.add(uri)
+        return {}
+
+    async def _unsubscribe(self, params: Params, notify: Notify) -> Result:
+        """The server is shared, so it goes on announcing the resource for whoever else wants it."""
+        self._desk.subscriptions.discard(params["uri"])
+        return {}
+
+    # The stateless era
+
+    async def _discover(self, params: Params, notify: Notify) -> Result:
+        about = {"supportedVersions": [jsonrpc.STATELESS_VERSION], "_meta": {jsonrpc.SERVER_KEY: jsonrpc.BARRY}}
+        return about | self._desk.introduction()
+
+    async def _listen(self, params: Params, notify: Notify) -> Result:
+        """Never answered: it lasts until the client cancels it."""
+        wanted = msgspec.convert(params["notifications"], Params)
+        honoured: dict[str, Any] = {flag: True for flag in _LISTEN_FLAGS.values() if wanted.get(flag)}
+        for uri in msgspec.convert(wanted.get("resourceSubscriptions") or [], list[str]):
+            with suppress(UpstreamError):
+                await self._desk.subscribe(uri)
+                honoured.setdefault("resourceSubscriptions", []).append(uri)
+
+        def pass_on(method: str, update: Params) -> None:
+            if _LISTEN_FLAGS.get(method) in honoured or update.get("uri") in honoured.get("resourceSubscriptions", ()):
+                notify(method, update)
+
+        with self._hearing(pass_on):
+            notify("notifications/subscriptions/acknowledged", {"notifications": honoured})
+            await trio.sleep_forever()

@@ -1,0 +1,213 @@
+"""One session's tools. Every transport ends in `SessionTools.call`."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+import trio
+
+from barry.actors.enforcement.mcp import discovery
+from barry.actors.enforcement.mcp.journal import Journal, is_journalled
+from barry.actors.enforcement.mcp.processes import SourceListing, ToolProcesses
+from barry.actors.enforcement.mcp.sources import Caller, Source
+from barry.actors.enforcement.mcp.upstream import NoAnswer, Notify, Pending, UpstreamError
+from barry.actors.enforcement.session import GuardedSession
+from barry.bags import offer
+from barry.bags.functions import failure, result_of
+from barry.bags.offer import OfferedTool
+from barry.policy.calls import plain_call
+from barry.policy.findings import quote, refusal
+from barry.protocol import jsonrpc
+from barry.protocol.mcp import ToolSpec
+from barry.protocol.messages import Refusal, Sender
+from barry.protocol.policy import Call, Tool
+from barry.protocol.resolver import Probe
+from barry.protocol.vocabulary import REQUESTS
+from barry.sandbox.control import enter_command
+
+_LISTING_SECONDS = 15  # less than a harness waits for its first list
+_LOST_IN_TRANSIT = (-32000, -32001, jsonrpc.INTERNAL_ERROR)
+"""What the SDK's HTTP client reports for a dropped connection, a time-out and a gateway's error."""
+
+Result = msgspec.Raw | dict[str, Any]
+
+
+class SessionTools:
+    def __init__(self, session: GuardedSession, hosts: ToolProcesses, journal: Journal) -> None:
+        live = session.live
+        self._session, self._hosts, self._journal = session, hosts, journal
+        caller = Caller(
+            live.policy.identity,
+            session.secrets,
+            live.id,
+            live.policy.workspace,
+            session.keeper.environment,
+            enter_command(session.home, live.id) if live.policy.sandboxed else (),
+        )
+        bags = offer.granted_bags(session.compiled, native_tools=live.mode not in ("mcp", "hosted"))
+        self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]
+        self._offerings: dict[Source, SourceListing] = {}
+        self._named: dict[str, OfferedTool] = {}
+        self._source_of: dict[int, Source] = {}
+        self._problems: dict[Source, str] = {}
+        self._validators: dict[int, tuple[ToolSpec, Any]] = {}
+        self._unusable_schemas: set[str] = set()
+
+    async def offerings(self) -> dict[Source, SourceListing]:
+        """A source that can't start, or is slow to, is left out, and the rest still work."""
+        found: dict[Source, SourceListing] = {}
+
+        async def ask(source: Source) -> None:
+            try:
+                found[source] = await self._hosts.offering(source)
+                self._problems.pop(source, None)
+            except UpstreamError as error:
+                if self._problems.get(source) != str(error):
+                    self._problems[source] = str(error)
+                    await self._session.keeper.show_notice(f"warning: {error}")
+
+        with trio.move_on_after(_LISTING_SECONDS):
+            async with trio.open_nursery() as nursery:
+                for source in self.sources:
+                    nursery.start_soon(ask, source)
+        return {source: found[source] for source in self.sources if source in found}
+
+    async def listed(self) -> dict[str, OfferedTool]:
+        """The tool filter."""
+        self._offerings = offerings = await self.offerings()
+        self._source_of = {id(spec): source for source, offering in offerings.items() for spec in offering.tools}
+        self._named = offer.by_public_name(
+            OfferedTool.of(it.bag, spec) for it in offerings for spec in offerings[it].tools
+        )
+        return offer.listed(self._session.compiled, self._named)
+
+    async def call(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
+        """A tool's result. A denial is a failed result too, since that is what a model gets to read."""
+        session = self._session
+        if name in (discovery.SEARCH.name, discovery.CALL.name):
+            return await self._discover(name, arguments, notify)
+        if not (found := await self._find(name)):
+            problems = "".join(f" Note that {problem}." for problem in self._problems.values())
+            unknown = refusal(f"no trait grants a tool named {quote(name)}.{problems}")
+            return failure(session.record(None, name, unknown).reason)
+        offered, source = found
+        call, judged = offer.prepare(offered, arguments, session.live.policy)
+        decision = await session.authorize(
+            call,
+            offered.spec.name,
+            judged,
+            checks=[
+                partial(self._schema_mismatch, offered.spec, arguments),
+                partial(session.bag_hooks.before_tool, offered.tool, judged),
+            ],
+            on_wait=lambda text: notify("notifications/progress", {"progress": 0, "message": text}),
+        )
+        if decision.verdict != "allow":
+            return failure(decision.reason)
+        result = await self._run(source, offered, judged, notify)
+        await session.bag_hooks.after_tool(offered.tool, judged, result)
+        return result
+
+    async def _discover(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
+        """`call_tool` is judged as the call that it makes."""
+        spec = discovery.CALL if name == discovery.CALL.name else discovery.SEARCH
+        if mistake := await self._schema_mismatch(spec, arguments):
+            return failure(self._session.record(None, name, refusal(mistake)).reason)
+        if name == discovery.CALL.name:
+            return await self.call(arguments["name"], arguments.get("arguments", {}), notify)
+        decision = await self._session.authorize(Call(tool=Tool(name, access="read")), name, arguments)
+        if decision.verdict != "allow":
+            return failure(decision.reason)
+        return result_of(await trio.to_thread.run_sync(discovery.search, await self.listed(), arguments))
+
+    async def _find(self, name: str) -> tuple[OfferedTool, Source] | None:
+        """Looks again if the tools have changed, so that new code never runs under an old description."""
+        if offered := self._named.get(name):
+            source = self._source_of[id(offered.spec)]
+            known = self._offerings[source]
+            with suppress(UpstreamError):
+                if await self._hosts.offering(source) is known:
+                    return offered, source
+        await self.listed()
+        offered = self._named.get(name)
+        return (offered, self._source_of[id(offered.spec)]) if offered else None
+
+    async def _schema_mismatch(self, spec: ToolSpec, arguments: dict[str, Any]) -> str | None:
+        """A schema that Python can't apply, such as one with a JavaScript pattern, is left to the tool's server.
+
+        Denying would break a working tool, and the guards judge the arguments without the schema.
+        """
+        import jsonschema  # a tenth of the daemon's start-up, if it were at the top
+        import referencing
+
+        try:
+            if id(spec) not in self._validators:
+                dialect = jsonschema.validators.validator_for(spec.input_schema, jsonschema.Draft202012Validator)
+                # An empty registry, or the validator would fetch any `$ref` that it meets.
+                self._validators[id(spec)] = spec, dialect(spec.input_schema, registry=referencing.Registry())
+            for error in self._validators[id(spec)][1].iter_errors(arguments):
+                return f"the arguments don't fit the tool's schema, at {error.json_path}: {error.message[:300]}."
+        except Exception as error:  # jsonschema has no one type for a bad schema
+            if spec.name not in self._unusable_schemas:
+                self._unusable_schemas.add(spec.name)
+                await self._session.keeper.show_notice(
+                    f"warning: Barry can't apply the schema of the tool {quote(spec.name)} ({quote(str(error))}), so "
+                    "only its server checks that the arguments fit. The policy still applies."
+                )
+        return None
+
+    async def _run(self, source: Source, offered: OfferedTool, arguments: dict[str, Any], notify: Notify) -> Result:
+        mask, policy, spec = self._session.mask, self._session.live.policy, offered.spec
+
+        async def serve(method: str, params: dict[str, Any]) -> Any:
+            if method == "barry/check":
+                return await self._check(spec, msgspec.convert(params["probes"], list[Probe]))
+            sender = Sender("session", self._session.live.id, by_a_tool=True)
+            reply = await self._session.router.call(msgspec.convert(params["message"], REQUESTS), sender=sender)
+            return msgspec.to_builtins(reply, enc_hook=str)
+
+        pending = Pending(self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve)
+
+        async def call() -> msgspec.Raw:
+            return mask.json(await run_tool(self._hosts, source, spec.name, arguments, pending))
+
+        try:
+            if is_journalled(policy, offered):
+                return await self._journal.once(policy, f"{source.label}:{spec.name}", mask.value(arguments), call)
+            return await call()
+        except Refusal as error:
+            return failure(mask.text(f"The call failed: {str(error).rstrip('.')}."))
+
+    async def _check(self, spec: ToolSpec, probes: list[Probe]) -> list[tuple[bool, str]]:
+        """Without a tool: the call that is running has been judged as one already."""
+        calls = [msgspec.structs.replace(plain_call(probe), tool=None) for probe in probes]
+        decisions = await self._session.judge_many(calls)
+        for call, decision in zip(calls, decisions, strict=True):
+            if decision.verdict != "allow":
+                self._session.record(call, spec.name, decision, by_policy=True)
+        return [(decision.verdict == "allow", decision.reason) for decision in decisions]
+
+
+async def run_tool(
+    hosts: ToolProcesses, source: Source, name: str, arguments: dict[str, Any], pending: Pending
+) -> msgspec.Raw:
+    """Raises `UpstreamError`."""
+    source.check_secrets()
+    upstream, caller = await hosts.running(source), source.caller
+    about = {
+        "barry/identity": str(caller.identity),
+        "barry/session": caller.session,
+        "barry/workspace": caller.workspace,
+    }
+    params = {"name": name, "arguments": arguments, **({} if source.server else {"_meta": about})}
+    with trio.move_on_after(source.bag.timeout):
+        try:
+            return await upstream.request("tools/call", params, pending)
+        except UpstreamError as error:
+            if source.server and source.server.url and error.code in _LOST_IN_TRANSIT:
+                raise NoAnswer(str(error), error.code, error.data) from None
+            raise
+    if not upstream.busy:
+        upstream.stop("hung")  # it may be stuck for good, and no other call is lost
+    raise NoAnswer(f"`{name}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")

@@ -1,0 +1,269 @@
+"""One MCP server on stdio, from the daemon's side. Results are relayed raw, never parsed."""
+
+import itertools
+import socket
+import subprocess
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+import trio
+
+from barry.actors.runtime.connection import Connection, open_connection
+from barry.actors.runtime.process import describe_exit, log_lines, open_process
+from barry.protocol import jsonrpc
+from barry.protocol.framing import LineReader, ProtocolError
+from barry.protocol.messages import Refusal
+from barry.secrets.masking import Mask
+
+_START_SECONDS = 60
+_MOST_PAGES = 1000
+_ENVELOPE = {jsonrpc.VERSION_KEY: jsonrpc.STATELESS_VERSION, jsonrpc.CAPABILITIES_KEY: {}}
+
+Notify = Callable[[str, dict[str, Any]], None]
+
+
+class UpstreamError(Refusal):
+    """A server couldn't answer, or answered with an error. That fails the one call."""
+
+    def __init__(self, message: str, code: int = jsonrpc.INTERNAL_ERROR, data: Any = None) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
+
+
+class NoAnswer(UpstreamError):
+    """The request was sent, so it may or may not have taken effect."""
+
+
+class ServerCommand(NamedTuple):
+    command: Sequence[str]
+    folder: str
+    environment: Mapping[str, str]
+
+
+@dataclass
+class Pending:
+    """A request in flight, and what the server may do on its behalf meanwhile."""
+
+    session: str | None = None
+    notify: Notify | None = None
+    serve: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
+    """Answers `barry/check` and `barry/call`."""
+    answered: trio.Event = field(default_factory=trio.Event)
+    answer: jsonrpc.RpcMessage | None = None
+
+
+class _Greeting(msgspec.Struct):
+    capabilities: dict[str, Any] = {}
+
+
+class _Reply(msgspec.Struct):
+    id: jsonrpc.Id
+    error: Any
+
+
+def _message_in(line: bytes) -> jsonrpc.RpcMessage:
+    """Lenient, since a reply that is dropped leaves its call waiting until the bag's `timeout`."""
+    line = line[max(line.find(b"{"), 0) :]  # a stray `print` may have left its line open
+    try:
+        return jsonrpc.decode(line)
+    except msgspec.ValidationError:
+        reply = msgspec.json.decode(line, type=_Reply)
+        return jsonrpc.RpcMessage(reply.id, error=jsonrpc.Error(jsonrpc.INTERNAL_ERROR, str(reply.error)[:2000]))
+
+
+class Upstream:
+    def __init__(self, name: str, launch: ServerCommand, mask: Mask, announce: Notify) -> None:
+        """`announce` hears what concerns every session that uses this server."""
+        self.name = name
+        self.tools: list[dict[str, Any]] = []
+        self.capabilities: dict[str, Any] = {}
+        self.failure: str | None = None
+        """Why it ended, once it has."""
+        self.was_ready = False
+        self.settled = trio.Event()
+        """Set once it is ready, or has failed."""
+        self.last_used = trio.current_time()
+        self._launch, self._mask, self._announce = launch, mask, announce
+        self._envelope: dict[str, Any] = {}
+        self._ids = itertools.count(1)
+        self._pending: dict[jsonrpc.Id, Pending] = {}
+        self._last_words: deque[str] = deque(maxlen=8)
+        self._listing = trio.Lock()
+        self._scope = trio.CancelScope()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending) or not self.settled.is_set()
+
+    def stop(self, why: str = "were stopped") -> None:
+        self.failure = self.failure or self._mask.text(f"the tools of `{self.name}` {why}")
+        self._scope.cancel()
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        task_status.started()
+        try:
+            with self._scope:
+                await self._serve()
+        except OSError as error:
+            self.stop(f"could not start: `{error.filename or self._launch.command[0]}`: {error.strerror}")
+        finally:
+            self.stop()
+            self.settled.set()
+            for pending in self._pending.values():
+                pending.answered.set()
+
+    async def request(self, method: str, params: dict[str, Any], pending: Pending | None = None) -> msgspec.Raw:
+        if self.failure:
+            raise UpstreamError(self.failure)
+        id, pending = next(self._ids), pending or Pending()
+        self._pending[id] = pending
+        meta = {**params.get("_meta", {}), **self._envelope, **({"progressToken": id} if pending.notify else {})}
+        self._connection.send(jsonrpc.request(id, method, params | {"_meta": meta} if meta else params))
+        try:
+            await pending.answered.wait()
+        except trio.Cancelled:
+            self._connection.send(jsonrpc.notification("notifications/cancelled", {"requestId": id}))
+            raise
+        finally:
+            del self._pending[id]
+            self.last_used = trio.current_time()
+        if pending.answer is None:
+            raise NoAnswer(str(self.failure))
+        if error := pending.answer.error:
+            raise UpstreamError(self._mask.text(error.message), error.code, self._mask.value(error.data))
+        if memoryview(pending.answer.result)[0] != ord("{"):
+            raise NoAnswer(f"`{self.name}` answered with something that is not an MCP result")
+        return pending.answer.result
+
+    async def list_all(self, method: str, key: str) -> list[dict[str, Any]]:
+        """Every page of a listing."""
+        found: list[dict[str, Any]] = []
+        params: dict[str, Any] = {}
+        for _ in range(_MOST_PAGES):
+            try:
+                page = msgspec.json.decode(self._mask.json(await self.request(method, params)))
+                found += msgspec.convert(page.get(key), list[dict[str, Any]])
+            except (ValueError, RecursionError) as error:
+                raise UpstreamError(f"its answer to {method} makes no sense: {error}") from None
+            if not (cursor := page.get("nextCursor")):
+                break
+            params = {"cursor": cursor}
+        return found
+
+    async def _serve(self) -> None:
+        ours, theirs = socket.socketpair()
+        command, folder, environment = self._launch
+        streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+        with ours, theirs:
+            async with (
+                open_process(command, shutdown_seconds=2, cwd=folder, env=environment, **streams) as process,
+                open_connection(ours, LineReader()) as self._connection,
+                trio.open_nursery() as nursery,
+            ):
+                theirs.close()
+                logged = trio.Event()
+                nursery.start_soon(self._log_errors, process, logged)
+                nursery.start_soon(self._initialise)
+                nursery.start_soon(self._notice_exit, process, logged)
+                await self._read(self._connection, nursery)
+                await trio.sleep(2)  # for `_notice_exit`, which has the better explanation
+                self.stop("closed their output")
+
+    async def _notice_exit(self, process: trio.Process, logged: trio.Event) -> None:
+        code = await process.wait()
+        with trio.move_on_after(0.5):
+            await logged.wait()
+        # Node follows an error with its stack and its own version.
+        telling = [line for line in self._last_words if "Error" in line] or self._last_words
+        self.stop(f"stopped: their process {describe_exit(code)}" + (f": {telling[-1].strip()}" if telling else ""))
+
+    async def _log_errors(self, process: trio.Process, logged: trio.Event) -> None:
+        assert process.stderr
+        await log_lines(process.stderr, self.name, lambda line: self._last_words.append(self._mask.text(line)[:500]))
+        logged.set()
+
+    async def _initialise(self) -> None:
+        try:
+            with trio.fail_after(_START_SECONDS):
+                self.capabilities = msgspec.json.decode(await self._greet(), type=_Greeting).capabilities
+                await self._list_tools()
+        except (UpstreamError, ValueError, trio.TooSlowError) as error:
+            self.stop(f"did not start: {str(error) or f'no answer within {_START_SECONDS} s'}")
+        else:
+            self.was_ready = True
+            self._last_words.clear()
+            self.settled.set()
+
+    async def _greet(self) -> msgspec.Raw:
+        """With a handshake if the server has one, since only there does it announce changes unasked."""
+        hello = {"protocolVersion": jsonrpc.HANDSHAKE_VERSIONS[-1], "capabilities": {}, "clientInfo": jsonrpc.BARRY}
+        try:
+            greeting = await self.request("initialize", hello)
+        except UpstreamError as refused:
+            self._envelope = _ENVELOPE
+            with suppress(UpstreamError):
+                return await self.request("server/discover", {})
+            raise refused from None
+        self._connection.send(jsonrpc.notification("notifications/initialized", {}))
+        return greeting
+
+    async def _list_tools(self) -> None:
+        async with self._listing:
+            try:
+                self.tools = await self.list_all("tools/list", "tools")
+            except UpstreamError:
+                if "tools" in self.capabilities:
+                    raise
+
+    async def _tools_changed(self) -> None:
+        with suppress(UpstreamError), trio.move_on_after(_START_SECONDS):
+            before = self.tools
+            await self._list_tools()
+            if self.tools != before:
+                self._announce(jsonrpc.TOOLS_CHANGED, {})
+
+    async def _read(self, connection: Connection, nursery: trio.Nursery) -> None:
+        try:
+            while (line := await connection.receive()) is not None:
+                with suppress(ValueError, TypeError, RecursionError):  # junk on its output is the server's own business
+                    self._take(_message_in(line), nursery)
+        except ProtocolError as error:
+            self.stop(f"were stopped: {error}")
+
+    def _take(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
+        match message.method, message.id:
+            case None, id if id is not None and (pending := self._pending.get(id)):
+                pending.answer = message
+                pending.answered.set()
+            case "barry/check" | "barry/call" as method, id if id is not None:
+                nursery.start_soon(self._answer, id, method, message.parameters())
+            case "ping", id if id is not None:
+                self._connection.send(jsonrpc.result(id, {}))
+            case str(method), id if id is not None:
+                self._connection.send(jsonrpc.error(id, jsonrpc.METHOD_NOT_FOUND, f"Barry doesn't serve {method}"))
+            case jsonrpc.TOOLS_CHANGED, _ if not self._listing.statistics().tasks_waiting:
+                nursery.start_soon(self._tools_changed)
+            case "notifications/progress" as method, _:
+                params = message.parameters()
+                if (pending := self._pending.get(params.get("progressToken", ""))) and pending.notify:
+                    pending.notify(method, params)
+            case "notifications/message" as method, _:
+                # A log line names no call, so it is passed on only while a single session is calling.
+                callers = {pending.session: pending.notify for pending in self._pending.values() if pending.notify}
+                for notify in callers.values() if len(callers) == 1 else ():
+                    notify(method, message.parameters())
+            case str(method), _ if method.startswith(("notifications/resources/", "notifications/prompts/")):
+                self._announce(method, message.parameters())
+
+    async def _answer(self, id: jsonrpc.Id, method: str, params: dict[str, Any]) -> None:
+        try:
+            pending = self._pending.get(params["call"])
+            if not (pending and pending.serve):
+                raise Refusal("this needs a session's call, and Barry itself is the caller")
+            self._connection.send(jsonrpc.result(id, await pending.serve(method, params)))
+        except (Refusal, ValueError, LookupError, TypeError) as error:
+            self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, str(error)))

@@ -1,0 +1,115 @@
+"""What the three enforcement points share: taking over each live session's socket from its keeper, and serving it."""
+
+import itertools
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
+
+import trio
+
+from barry.actors.base import HomeActor
+from barry.actors.daemon.keeper_connection import connect_to_keeper
+from barry.actors.enforcement.session import GuardedSession
+from barry.actors.runtime.actor import hears
+from barry.actors.runtime.children import Backoff, Child, Intensity
+from barry.actors.runtime.connection import Connection, accept, open_connection
+from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.policy.decide import CompiledPolicy
+from barry.protocol import sessions
+from barry.protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
+from barry.protocol.keeper import Point
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+from barry.protocol.secrets import RevealedSecrets, RevealSecrets
+from barry.secrets import tokens
+from barry.stores.spool import SpoolWriter
+
+READY = b"ready\n"
+_TOKEN_BYTES = 256
+_TOKEN_SECONDS = 10
+
+
+class EnforcementPoint(HomeActor):
+    """Serves one of each session's sockets. A connection is greeted with `READY`, and opens with the token."""
+
+    point: ClassVar[Point]
+
+    async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
+        raise NotImplementedError
+
+    def compile(self, policy: Policy) -> CompiledPolicy:
+        return CompiledPolicy(policy)
+
+    def on_session_end(self, session: GuardedSession) -> None:
+        """Releases what this point holds for the session."""
+
+    async def start(self) -> None:
+        self.spool = SpoolWriter(self.home.spool, self.point)
+        self.resources.callback(self.spool.close)
+        self.sessions: dict[str, GuardedSession] = {}
+        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
+        self._children.start_child(Child("adoption", self._adopt_the_live, restart="transient", backoff=Backoff()))
+
+    async def _adopt_the_live(self, *, task_status: trio.TaskStatus[None]) -> None:
+        """In the background, so that this actor can start while `sessions.api` is stopped."""
+        task_status.started()
+        for id in await self.router.call(sessions.ListLiveSessions()):
+            self._adopt(id)
+
+    @hears(sessions.SessionStarted)
+    async def session_started(self, event: sessions.SessionStarted) -> None:
+        self._adopt(event.id)
+
+    def _adopt(self, id: str) -> None:
+        if id not in self._children:
+            self._children.start_child(
+                Child(id, partial(self._serve_session, id), restart="transient", backoff=Backoff())
+            )
+
+    async def _serve_session(self, id: str, *, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()
+        live = await self.router.call(sessions.FindLiveSession(id))
+        async with connect_to_keeper(self.home, id, self.point) as keeper:
+            if not (live and keeper and keeper.listeners):
+                return
+            compiled = await trio.to_thread.run_sync(self.compile, live.policy, abandon_on_cancel=True)
+            secrets = await self._secrets_of(live)
+            self.sessions[id] = session = GuardedSession(
+                live, compiled, keeper, secrets, point=self.point, spool=self.spool, router=self.router, home=self.home
+            )
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self.serve_listeners, session, DynamicSupervisor(nursery))
+                    await keeper.wait_cut()
+                    nursery.cancel_scope.cancel()
+            finally:
+                self.on_session_end(self.sessions.pop(id))
+
+    async def _secrets_of(self, live: sessions.LiveSession) -> RevealedSecrets:
+        """A session outlasts the breaking of its identity's file, and still has its own values to mask."""
+        try:
+            return await self.router.call(RevealSecrets(live.policy.identity, session=live.id))
+        except Refusal as error:
+            return RevealedSecrets({}, {name: str(error) for bag in live.policy.bags for name in bag.secrets})
+
+    async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
+        """Until cancelled, with a child in `pool` for each connection."""
+        [listener] = session.keeper.listeners
+        for number in itertools.count():
+            serve = partial(self._admit, session, await accept(listener))
+            pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))
+
+    async def _admit(self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()
+        async with open_connection(sock, LineReader(_TOKEN_BYTES)) as connection:
+            # The client waits for this, so a call that it gave up on during an outage is never judged later.
+            connection.send(READY)
+            with suppress(ProtocolError):
+                token = None
+                with trio.move_on_after(_TOKEN_SECONDS):
+                    token = await connection.receive()
+                if token and tokens.matches(token.decode(errors="replace"), session.live.token_hash):
+                    connection.reader.limit = MAX_MESSAGE
+                    await session.keeper.report_attached()
+                    await self.serve_connection(session, connection)

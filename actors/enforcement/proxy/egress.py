@@ -1,0 +1,174 @@
+"""One session's way out. A name is judged before it is looked up, looked up once, and dialled at an address that
+was judged too."""
+
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from http import HTTPStatus
+from typing import NamedTuple
+
+import h11
+import trio
+from msgspec.structs import replace
+
+from barry.actors.enforcement.proxy.peer import Peer
+from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
+from barry.actors.enforcement.session import GuardedSession
+from barry.ipc import sockets
+from barry.policy.findings import quote, refusal
+from barry.policy.hosts import Host, parse_host
+from barry.policy.urls import destination
+from barry.protocol.policy import Call, Decision, NetworkUse
+
+HEAD_SECONDS = 30
+DIAL_SECONDS = 30
+IDLE_SECONDS = 3600
+
+_LOOK_UP_SECONDS = 10
+_OPTIONAL_LOOK_UP_SECONDS = 2
+_ENDPOINT = Decision("allow", "The session's model and login are always reachable.")
+_OWN_SERVER = Decision("allow", "The server runs in the session's own sandbox.")
+
+
+class Refused(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status, self.reason = HTTPStatus(status), reason
+
+
+class Destination(NamedTuple):
+    host: str
+    port: int
+    writes: bool = False
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Outbound(NamedTuple):
+    socket: socket.socket
+    upstream_proxy: UpstreamProxy | None
+    """Set if the socket leads to it, and not to the destination."""
+
+
+class Egress:
+    def __init__(
+        self,
+        session: GuardedSession,
+        endpoints: Iterable[str],
+        upstream_proxies: UpstreamProxies,
+        dial_own_server: Callable[[int], Awaitable[socket.socket | None]],
+    ) -> None:
+        """`endpoints` are the URLs of the harness's model and login, which no rule can deny."""
+        self._session, self._upstream_proxies, self._dial_own_server = session, upstream_proxies, dial_own_server
+        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(destination, endpoints)}
+
+    async def open(self, method: str, wanted: Destination, *, tunnelled: bool = False) -> Outbound:
+        """Raises `Refused`. The caller closes the socket."""
+        session, use = self._session, NetworkUse(wanted.host, wanted.port, wanted.writes, f"{method} {wanted}")
+        if not (host := parse_host(wanted.host)):
+            denial = session.record(_call(use), method, refusal(f"{quote(wanted.host)} is not a host."))
+            raise Refused(HTTPStatus.FORBIDDEN, denial.reason)
+        is_endpoint = (host, wanted.port) in self._endpoints
+        if not is_endpoint and _is_loopback(host) and (own := await self._dial_own_server(wanted.port)):
+            with ExitStack() as on_refusal:
+                on_refusal.enter_context(own)
+                _require(session.record(_call(use), method, _OWN_SERVER))
+                on_refusal.pop_all()
+            return Outbound(own, None)
+        proxy, addresses = None, []
+        if is_endpoint or await self._allows(use):  # a denied name is never looked up, since it can carry data out
+            proxy = self._upstream_proxy_for(host, wanted.port, tunnelled=tunnelled)
+            # Behind an upstream proxy, outside names often have no address that this machine can learn.
+            addresses = await _look_up(host, _OPTIONAL_LOOK_UP_SECONDS if proxy else _LOOK_UP_SECONDS)
+        if host.name and not is_endpoint:
+            denied = [address for address in addresses if not await self._allows(replace(use, address=address))]
+            addresses = [address for address in addresses if address not in denied]
+            if denied and (proxy or not addresses):  # an upstream proxy picks the address, so all of them must pass
+                use = replace(use, address=denied[0])
+        call = _call(use)
+        _require(session.record(call, method, _ENDPOINT) if is_endpoint else await session.authorize(call, method))
+        if proxy:
+            addresses = await _look_up(parse_host(proxy.host) or Host(None), _LOOK_UP_SECONDS)
+            return Outbound(await _dial(addresses, proxy.port, "the proxy that your environment names"), proxy)
+        return Outbound(await _dial(addresses, wanted.port, quote(str(wanted))), None)
+
+    async def open_tunnel(self, method: str, wanted: Destination) -> socket.socket:
+        server, upstream_proxy = await self.open(method, wanted, tunnelled=True)
+        try:
+            if upstream_proxy:
+                await _ask_for_tunnel(server, upstream_proxy, wanted)
+        except BaseException:
+            server.close()
+            raise
+        return server
+
+    async def _allows(self, use: NetworkUse) -> bool:
+        return (await self._session.judge(_call(use))).verdict == "allow"
+
+    def _upstream_proxy_for(self, host: Host, port: int, *, tunnelled: bool) -> UpstreamProxy | None:
+        try:
+            return self._upstream_proxies.choose(host, port, tunnelled=tunnelled)
+        except ValueError:  # whose text may quote a password
+            reason = "Barry can't use the proxy that your environment names: it must be http://HOST:PORT."
+            raise Refused(HTTPStatus.BAD_GATEWAY, reason) from None
+
+
+def _call(use: NetworkUse) -> Call:
+    return Call(network=(use,))
+
+
+def _require(decision: Decision) -> None:
+    if decision.verdict != "allow":
+        raise Refused(HTTPStatus.FORBIDDEN, decision.reason)
+
+
+async def tunnel(client: socket.socket, server: socket.socket) -> None:
+    await sockets.relay(client, server, idle_seconds=IDLE_SECONDS)
+
+
+def canonical(wanted: Destination) -> Destination:
+    """Spelled as it was judged, so that the next hop can't read it another way."""
+    host = parse_host(wanted.host)
+    return wanted._replace(host=host.name or str(host.addresses[0])) if host else wanted
+
+
+def _is_loopback(host: Host) -> bool:
+    return any(address.is_loopback for address in host.addresses)
+
+
+async def _look_up(host: Host, seconds: float) -> list[str]:
+    if host.addresses or not host.name:
+        return [str(address) for address in host.addresses]
+    with trio.move_on_after(seconds), suppress(OSError, UnicodeError):
+        answers = await trio.socket.getaddrinfo(host.name.encode(), None, type=socket.SOCK_STREAM)
+        hosts = filter(None, (parse_host(str(answer[4][0])) for answer in answers))
+        return list(dict.fromkeys(str(address) for found in hosts for address in found.addresses))
+    return []
+
+
+async def _dial(addresses: Sequence[str], port: int, what: str) -> socket.socket:
+    try:
+        with trio.move_on_after(DIAL_SECONDS):
+            return await sockets.dial(addresses, port)
+    except OSError as error:
+        cause = str(error.strerror).lower() if addresses else "its name has no address"
+        raise Refused(HTTPStatus.BAD_GATEWAY, f"Barry's proxy can't reach {what}: {cause}.") from None
+    raise Refused(HTTPStatus.GATEWAY_TIMEOUT, f"Barry's proxy had no answer from {what} in {DIAL_SECONDS} s.")
+
+
+async def _ask_for_tunnel(server: socket.socket, upstream_proxy: UpstreamProxy, wanted: Destination) -> None:
+    peer, target = Peer(server, h11.CLIENT), str(canonical(wanted)).encode()
+    answer = "nothing"
+    with trio.move_on_after(DIAL_SECONDS), suppress(OSError, h11.ProtocolError):
+        await peer.send(
+            h11.Request(method="CONNECT", target=target, headers=[(b"Host", target), *upstream_proxy.headers])
+        )
+        # Byte by byte, so that the first words of a server that speaks first stay in the socket.
+        while not isinstance(event := await peer.receive(most=1), h11.Response | h11.ConnectionClosed):
+            pass
+        if isinstance(event, h11.Response):
+            if 200 <= event.status_code < 300:
+                return
+            answer = str(event.status_code)
+    raise Refused(HTTPStatus.BAD_GATEWAY, f"The proxy that your environment names answered {answer} for {wanted}.")

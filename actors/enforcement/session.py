@@ -1,0 +1,181 @@
+"""`GuardedSession.authorize`: the one path by which the gate, the MCP server and the proxy judge, record and ask.
+
+Each enforcement point holds its own `GuardedSession`, with the policy compiled, so a decision crosses no other actor
+and waits for no database. Only a call that needs approval goes on to `policy.gate`.
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from secrets import token_hex
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from barry.actors.daemon.keeper_connection import KeeperConnection
+from barry.actors.daemon.logs import keep_out_of_logs
+from barry.actors.enforcement.approvals import CALLER_LEFT, waiting_call
+from barry.actors.enforcement.bag_hooks import BagHooks
+from barry.actors.runtime.router import Router
+from barry.approvals.prompts import text_for_prompt
+from barry.approvals.text import WholeCall, describe, visible
+from barry.home import Home
+from barry.policy.calls import subject_of
+from barry.policy.decide import CompiledPolicy, decide, decide_patiently
+from barry.policy.disk import Disk, OverBudget
+from barry.policy.findings import ALLOWED, refusal
+from barry.protocol import gate
+from barry.protocol.audit import Record
+from barry.protocol.keeper import Point
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Call, Decision
+from barry.protocol.secrets import RevealedSecrets
+from barry.protocol.sessions import LiveSession
+from barry.secrets.masking import Mask
+from barry.stores.spool import SpoolWriter
+
+_INLINE_STEPS = 1500  # a few milliseconds at the worst; a call that needs more is judged in a thread
+_LONGEST_REPLAYED = 1 << 20
+_LONGEST_TOOL_NAME = 200
+
+Check = Callable[[], Awaitable[str | None]]
+"""A test of a call beyond the policy. It returns its objection, or None. It can deny a call, and never allow one."""
+
+
+class GuardedSession:
+    """A live session, as one enforcement point holds it."""
+
+    def __init__(
+        self,
+        live: LiveSession,
+        compiled: CompiledPolicy,
+        keeper: KeeperConnection,
+        secrets: RevealedSecrets,
+        *,
+        point: Point,
+        spool: SpoolWriter,
+        router: Router,
+        home: Home,
+    ) -> None:
+        self.live, self.compiled, self.keeper = live, compiled, keeper
+        self.router, self.home = router, home
+        self.secrets = secrets
+        """All of the identity's secrets. A bag that declares one gets it, even if the agent may not."""
+        known = (secrets.values, keeper.secrets, {"BARRY_SECRET": home.secret()})
+        self.mask = Mask(*known)
+        for values in known:
+            keep_out_of_logs(values)
+        self.bag_hooks = BagHooks(live.id, live.policy, secrets.values)
+        self._point, self._spool = point, spool
+        self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
+
+    async def authorize(
+        self,
+        call: Call,
+        tool: str,
+        arguments: Mapping[str, Any] = {},
+        *,
+        checks: Sequence[Check] = (),
+        is_approved: bool = False,
+        harness_asks: bool = False,
+        on_wait: Callable[[str], None] = lambda _: None,
+    ) -> Decision:
+        """Judges a call, records the decision and, if a rule asks for approval, waits for a person's answer.
+
+        `tool` and `arguments` are the call as the agent made it, for the audit and for whoever approves it.
+        `is_approved` says that a person has approved this call already, under another name.
+        With `harness_asks`, the result may be `ask`, which the caller must pass to the harness's own prompt.
+        `on_wait` is given a line that says how to answer, just before the wait begins.
+        """
+        decision = await self.judge(call)
+        if decision.verdict != "deny":
+            for check in checks:
+                if objection := await check():
+                    return self.record(call, tool, refusal(objection))
+        if decision.verdict != "ask":
+            return self.record(call, tool, decision, by_policy=True)
+        if is_approved:
+            return ALLOWED
+        whole = describe(tool, call, arguments, self.live.policy, self.mask)
+        decision = self.record(call, tool, decision, by_policy=True, whole=whole)
+        if decision.verdict != "ask":  # the audit can't be written
+            return decision
+        if harness_asks and whole and (text := text_for_prompt(self.live.harness, whole)):
+            # The call goes first, since a prompt that is short of room cuts the end.
+            return replace(decision, reason=f"{text}\n{visible(decision.reason)}")
+        answer = CALLER_LEFT
+        try:
+            answer = await self._await_approval(tool, whole, decision, on_wait)
+        finally:
+            answer = self.record(call, tool, answer, whole=whole)
+        return answer
+
+    async def judge(self, call: Call) -> Decision:
+        """The policy's decision, which is not recorded. Use `authorize` for a call that is to take effect."""
+        try:
+            return decide(self.compiled, call, Disk(_INLINE_STEPS))
+        except OverBudget:
+            [decision] = await self.judge_many([call])
+            return decision
+
+    async def judge_many(self, calls: Sequence[Call]) -> list[Decision]:
+        def judge_all() -> list[Decision]:
+            return [decide_patiently(self.compiled, call) for call in calls]
+
+        return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
+
+    def record(
+        self,
+        call: Call | None,
+        tool: str,
+        decision: Decision,
+        *,
+        by_policy: bool = False,
+        whole: WholeCall | None = None,
+    ) -> Decision:
+        """Appends a decision to the audit's spool, and returns the one to act on: a denial, if the append fails.
+
+        The call itself is kept only if the decision was made `by_policy`, since `barry policy replay` can repeat no
+        other kind, such as a hook's or a person's.
+        """
+        is_replayable = by_policy and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
+        try:
+            tool, call, decision = self.mask.message((tool, call, decision))
+            self._spool.append(
+                Record(
+                    time=time.time(),
+                    session=self.live.id,
+                    workspace=self.live.policy.workspace,
+                    point=self._point,
+                    tool=tool[:_LONGEST_TOOL_NAME],
+                    subject=whole.subject if whole else subject_of(call) if call else "",
+                    verdict=decision.verdict,
+                    reason=decision.reason,
+                    bounds=[str(name) for name in decision.bounds],
+                    call=call if is_replayable else None,
+                    identity=self.live.policy.identity,
+                    cwd=whole.cwd if whole else None,
+                    arguments=whole.arguments if whole else None,
+                )
+            )
+        except (OSError, UnicodeEncodeError) as error:
+            return refusal(f"the decision could not be written to the audit ({error}). Check the disk under its home.")
+        return decision
+
+    async def _await_approval(
+        self, tool: str, whole: WholeCall | None, asked: Decision, on_wait: Callable[[str], None]
+    ) -> Decision:
+        """`whole` is None for a call that is too large to show, which only an earlier approval can allow."""
+        id = token_hex(3)
+        waiting = waiting_call(id, self.live.id, self.mask.text(tool), whole, asked) if whole else None
+        if waiting:
+            on_wait(f"Waiting for `barry approve {id}`")
+        try:
+            return await self.router.call(gate.AwaitApproval(self.live.id, waiting, asked, bool(self.live.policy.run)))
+        except Refusal as error:
+            return refusal(f"the call needs approval, and {error}.")
+        except trio.Cancelled:
+            with trio.CancelScope(shield=True), suppress(Refusal):
+                await self.router.call(gate.WithdrawCall(id))
+            raise

@@ -1,0 +1,215 @@
+"""Settles what a run will do, and under what policy. Whatever can be refused is refused here."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from barry.actors.base import with_library
+from barry.actors.runs.records import RunHeader
+from barry.actors.runtime.router import Router
+from barry.catalog import guidance
+from barry.catalog.actions import Catalog
+from barry.catalog.library import Library
+from barry.catalog.packing import packed_bag
+from barry.catalog.schedules import Scheduled
+from barry.harnesses.models import warning_about
+from barry.home import SHIPPED_BAGS, Home
+from barry.launch import worktrees
+from barry.launch.children import child_selection, within_parent
+from barry.launch.request import LaunchRequest, choose_launch
+from barry.lifecycle.daemon import basics_of
+from barry.manifests.harnesses import harness_id
+from barry.manifests.inheritance import Identity
+from barry.policy import tools
+from barry.policy.decide import CompiledPolicy, is_listed
+from barry.protocol.actions import Action
+from barry.protocol.mcp import DescribeTools
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+from barry.protocol.resolver import PLACE_VARIABLES, Resolve, ResolvedPolicy, Selection
+from barry.protocol.sessions import Launch, MakeRoomForWorktree, SessionGrant
+from barry.runs.contracts import as_json, read_inputs
+from barry.runs.plans import Plan, Step, steps_of
+
+_NATIVE = {it.name: it for it in tools.KINDS}
+
+
+class StartingSession(NamedTuple):
+    """The session that asks for a run."""
+
+    id: str
+    selection: Selection
+    launch: Launch
+    policy: Policy
+
+
+class RunRequest(NamedTuple):
+    action: Callable[[Catalog], Action]
+    inputs: dict[str, Any]
+    selection: Selection
+    launch_request: LaunchRequest
+    environment: Mapping[str, str]
+    starter: StartingSession | None = None
+    is_inline: bool = False
+    worktree: bool = False
+    retries: int | None = None
+
+
+class Planner:
+    def __init__(self, router: Router, home: Home) -> None:
+        self._router, self._home = router, home
+
+    async def plan_slot(self, heading: RunHeader) -> Plan:
+        """From the files as they are when the run leaves the queue, and with the daemon's own environment."""
+
+        def look_up(library: Library) -> Scheduled:
+            bags = library.packed(library.identity(heading.identity))
+            return Scheduled.packed(Catalog(library, bags), bags, str(heading.schedule), heading.identity)
+
+        scheduled = await with_library(self._home, look_up)
+        entry = scheduled.entry
+        if not os.path.isdir(scheduled.workspace):
+            raise Refusal(f"its workspace, {scheduled.workspace}, is not a folder.")
+        selection = Selection(
+            identity=heading.identity,
+            workspace=scheduled.workspace,
+            user_home=str(Path.home()),
+            traits=scheduled.traits,
+            bounds=scheduled.bounds,
+            environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
+        )
+        inputs = read_inputs(as_json(json.loads(heading.event or "{}") | entry.inputs))
+        launch_request = LaunchRequest(entry.harness, entry.model, entry.endpoint)
+        wanted = RunRequest(lambda _: scheduled.action(), inputs, selection, launch_request, os.environ)
+        return await self.plan(heading.id, wanted._replace(worktree=entry.worktree, retries=entry.retries))
+
+    async def plan(self, id: str, wanted: RunRequest) -> Plan:
+        """A worktree is made only for a plan that is sound without one."""
+        plan = await self._plan(wanted)
+        if not wanted.worktree:
+            return plan
+        await self._router.call(MakeRoomForWorktree())
+        made = await trio.to_thread.run_sync(worktrees.make, self._home, wanted.selection.workspace, id)
+        selection = replace(wanted.selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
+        try:
+            return replace(await self._plan(wanted._replace(selection=selection)), worktree=made.top)
+        except Refusal:  # no record will name the worktree, so nothing would ever prune it
+            with suppress(Refusal, OSError):
+                await trio.to_thread.run_sync(worktrees.remove, made.top, made.checkout)
+            raise
+
+    async def _plan(self, wanted: RunRequest) -> Plan:
+        starter, selection, sandbox = wanted.starter, wanted.selection, wanted.launch_request.sandbox
+        if starter:
+            selection = child_selection(selection, starter.selection)
+            sandbox = "require" if starter.policy.sandboxed else starter.launch.sandbox
+
+        selected = await self._router.call(Resolve(selection))
+
+        def read(library: Library) -> Plan:
+            resolved = within_parent(selected, selection.traits, starter.policy) if starter else selected
+            identity = library.identity(selection.identity)
+            steps = _steps(library, identity, wanted, resolved)
+            resolved = _able_to_report(library, resolved) if any(step.agent for step in steps) else resolved
+            return Plan(
+                steps=tuple(steps),
+                selection=selection,
+                granted=SessionGrant(resolved, starter.id if starter else None),
+                sandbox=sandbox,
+                environment=basics_of(wanted.environment),
+                secrets=tuple(identity.secrets),
+                is_inline=wanted.is_inline,
+            )
+
+        plan = await with_library(self._home, read)
+        policy = plan.granted.resolved.policy
+        return replace(plan, steps=tuple([await self._with_tools_checked(step, policy) for step in plan.steps]))
+
+    async def _with_tools_checked(self, step: Step, policy: Policy) -> Step:
+        if not (required := step.action.requires.tools):
+            return step
+        compiled, known = await trio.to_thread.run_sync(CompiledPolicy, policy), dict(_NATIVE)
+        for bag in (bag for bag in policy.bags if bag.has_tools and bag.namespace in compiled.grants):
+            if not known.keys() >= set(required):
+                for spec in (await self._router.call(DescribeTools(bag, policy.identity, policy.workspace))).tools:
+                    names = (spec.name, f"{bag.namespace}:{spec.name}", f"mcp__barry__{spec.name}")
+                    known |= dict.fromkeys(names, tools.bag_tool(bag.namespace, spec.name, spec.access))
+        missing = (name for name in required if name not in known or not is_listed(compiled, known[name]))
+        warnings = (f"it expects the tool `{name}`, which this run doesn't have" for name in missing)
+        return replace(step, warnings=(*step.warnings, *warnings))
+
+
+def _steps(library: Library, identity: Identity, wanted: RunRequest, resolved: ResolvedPolicy) -> list[Step]:
+    catalog = Catalog(library, bags := library.packed(identity))
+    tree = catalog.tree(root := wanted.action(catalog))
+    if root.context == "session" and not wanted.is_inline:
+        raise Refusal(
+            f"`{root.name}` refers to its caller's conversation, so it runs only inline: ask for it in a session. "
+            "If a fresh agent could do it, give it `context: none`."
+        )
+
+    def filled(step: Step) -> Step:
+        action, bag = step.action, catalog.bag(step.action.owner or step.action.bag)
+        sources = {**bags, bag.name: bag}.values()
+        known = guidance.available_instructions(library, identity, sources) if action.instructions else {}
+        found = {name: known.get(name.rpartition(":")[2]) for name in action.instructions}
+        agent = _agent_for(action, root, wanted, resolved) if action.prompt and not wanted.is_inline else None
+        warnings = [f"there is no instruction `{name}`" for name, it in found.items() if not it]
+        warnings += _lacking(action, identity.secrets, wanted.environment)
+        if agent and not agent.endpoint and (warning := warning_about(agent.model)):
+            warnings.append(warning)
+        return replace(
+            step,
+            preamble="\n\n".join(it.body for it in found.values() if it),
+            warnings=tuple(warnings),
+            retries=next((it for it in (wanted.retries, action.retries, root.retries) if it is not None), None),
+            agent=agent,
+            bag=packed_bag(library, identity, bag),
+            dependencies=tuple(bag.file.dependencies),
+        )
+
+    return [filled(step) for step in steps_of(tree, wanted.inputs)]
+
+
+def _agent_for(action: Action, root: Action, wanted: RunRequest, resolved: ResolvedPolicy) -> Launch:
+    """The request comes first, then the step, the composite, the session that asks, and the identity."""
+    launch_request, above = wanted.launch_request, wanted.starter and wanted.starter.launch
+    if above and launch_request.endpoint not in (None, above.endpoint):
+        raise Refusal("a session can start a run only on its own endpoint.")
+    preferences = [
+        (launch_request.harness, launch_request.model),
+        (action.harness, action.model),
+        (root.harness, root.model),
+    ]
+    preferences += [(above.harness, above.model)] if above and above.mode in ("instrumented", "hosted", "guest") else []
+    harness = harness_id(next((name for name, _ in preferences if name), resolved.harness))
+    model = next((model for name, model in preferences if model and harness_id(name or harness) == harness), None)
+    chosen = LaunchRequest(harness, model, above.endpoint if above else launch_request.endpoint, "instrumented")
+    return choose_launch(chosen, resolved, "none", has_terminal=False)
+
+
+def _lacking(action: Action, secrets: Mapping[str, object], environment: Mapping[str, str]) -> Iterator[str]:
+    inherited = environment if action.prompt else action.env
+    for name in action.requires.secrets:
+        if name not in secrets and name not in inherited and name != "BARRY_SECRET":
+            yield f"it expects the secret {name}, which the identity doesn't declare"
+    for name in action.requires.bins:
+        if not shutil.which(name, path=environment.get("PATH")):
+            yield f"it expects the program `{name}`, which is not on the PATH"
+
+
+def _able_to_report(library: Library, resolved: ResolvedPolicy) -> ResolvedPolicy:
+    """With `complete_action`, even if the identity hides it or doesn't pack its bag."""
+    tool, policy = tools.COMPLETE_ACTION, resolved.policy
+    shipped = packed_bag(library, library.base, library.bag_at(SHIPPED_BAGS / str(tool.namespace)))
+    bag = next((bag for bag in policy.bags if bag.folder == shipped.folder), shipped)
+    bag = replace(bag, visibility=bag.visibility | {tool.name: "enabled"})
+    others = (other for other in policy.bags if other.folder != bag.folder)
+    return replace(resolved, policy=replace(policy, bags=(*others, bag)))

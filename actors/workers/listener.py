@@ -1,0 +1,99 @@
+"""Serves the workers' route. A connection has its worker's authority, and ends when that worker is unlinked."""
+
+import ssl
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import msgspec
+import trio
+
+from barry.actors.runtime.router import Router
+from barry.ipc.wire import FrameStream
+from barry.protocol import bus
+from barry.protocol.framing import ProtocolError, encode
+from barry.protocol.messages import Refusal, Sender
+from barry.protocol.vocabulary import REQUESTS
+from barry.workers import route
+
+_HEAD_SECONDS = 10
+_SILENCE_SECONDS = 180
+_MOST_STRANGERS = 256
+
+
+class WorkerListener:
+    def __init__(
+        self,
+        router: Router,
+        tls: ssl.SSLContext,
+        holder_of: Callable[[str], str | None],
+        port: Callable[[], int | None],
+    ) -> None:
+        """`port` gives that of the Temporal which Barry supervises, while there is one."""
+        self._router, self._tls, self._holder_of, self._port = router, tls, holder_of, port
+        self._open: defaultdict[tuple[str, str], set[trio.CancelScope]] = defaultdict(set)
+        self._strangers: dict[trio.CancelScope, None] = {}
+
+    def cut(self, worker: str, *protocols: str) -> None:
+        for protocol in protocols:
+            for scope in self._open.get((worker, protocol), ()):
+                scope.cancel()
+
+    async def serve(self, plain: trio.SocketStream) -> None:
+        stream = trio.SSLStream(plain, self._tls, server_side=True, https_compatible=True)
+        with suppress(ProtocolError, *route.BROKEN), trio.move_on_after(_HEAD_SECONDS) as scope:
+            if admitted := await self._admit(stream, scope):
+                try:
+                    scope.deadline = float("inf")
+                    await self._switch(stream, *admitted)
+                finally:
+                    self._open[admitted].discard(scope)
+
+    async def _admit(self, stream: route.Stream, scope: trio.CancelScope) -> tuple[str, str] | None:
+        """Among too many that have shown no credential, the oldest makes way."""
+        self._strangers[scope] = None
+        if len(self._strangers) > _MOST_STRANGERS:
+            next(it for it in self._strangers if not it.cancel_called).cancel()
+        try:
+            target, headers = await route.read_request(stream)
+        finally:
+            del self._strangers[scope]
+        protocol, worker = headers.get("upgrade", ""), self._holder_of(headers.get("authorization", ""))
+        if not worker:
+            await route.answer(stream, HTTPStatus.UNAUTHORIZED, ("www-authenticate", "Bearer"))
+        elif target != route.PATH:
+            await route.answer(stream, HTTPStatus.NOT_FOUND)
+        elif protocol not in (route.CALLS, route.TEMPORAL):
+            await route.answer(stream, HTTPStatus.UPGRADE_REQUIRED, ("upgrade", route.CALLS))
+        else:
+            self._open[worker, protocol].add(scope)
+            return worker, protocol
+        return None
+
+    async def _switch(self, stream: route.Stream, worker: str, protocol: str) -> None:
+        switching = HTTPStatus.SWITCHING_PROTOCOLS, ("upgrade", protocol)
+        if protocol == route.CALLS:
+            await route.answer(stream, *switching)
+            await self._answer_calls(FrameStream(stream), Sender("worker", worker))
+        elif port := self._port():
+            async with await trio.open_tcp_stream("127.0.0.1", port) as temporal:
+                await route.answer(stream, *switching)
+                await route.splice(stream, temporal)
+        else:
+            await route.answer(stream, HTTPStatus.SERVICE_UNAVAILABLE)
+
+    async def _answer_calls(self, frames: FrameStream, sender: Sender) -> None:
+        """The router refuses whatever is not open to workers."""
+        while True:
+            body = None
+            with trio.move_on_after(_SILENCE_SECONDS):
+                body = await frames.receive()
+            if body is None:
+                return
+            ask = bus.decode(body, bus.decoder(bus.Ask))
+            try:
+                reply = await self._router.call(bus.decode(ask.request, bus.decoder(REQUESTS)), sender=sender)
+                await frames.send(bus.Answer(ask.id, msgspec.Raw(encode(reply))))
+            except Refusal as error:
+                await frames.send(bus.Failure.of(ask.id, error))

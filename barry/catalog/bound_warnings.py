@@ -1,0 +1,54 @@
+"""Warnings about bounds that are valid, yet restrict less than they appear to."""
+
+import functools
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
+
+from barry.harnesses.registry import every_adapter
+from barry.policy.globs import has_wildcards
+from barry.protocol.policy import Bound, Field, Tool
+
+_ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
+_LIFTING = {"files.except", "files.exceptPublic"}
+_TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
+_RULES_EXAMINED = 200  # finding near misses is slow, and a longer list wasn't typed
+
+
+def warnings_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list[str]:
+    return [warning for bound in bounds for warning in _warnings(bound, namespaces)]
+
+
+def _warnings(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
+    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - _LIFTING
+    if not restricting and bound.sandbox != "required":
+        yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
+    elif (lifted := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
+        yield f"{lifted[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."
+    for field in _TOOL_LISTS:
+        for rule in bound.rules.get(field, ())[:_RULES_EXAMINED]:
+            if meant := _tool_meant(rule.text, namespaces):
+                yield f"{rule.origin}: `{rule.text}` in `{field}` may match no tool. Did you mean `{meant}`?"
+
+
+def _tool_meant(text: str, namespaces: Collection[str]) -> str | None:
+    """A bag's tools aren't known until it runs, so this goes by the names of bags and of native tools."""
+    namespace, _, name = text.rpartition(":")
+    if namespace:
+        near = [] if has_wildcards(namespace) else get_close_matches(namespace, namespaces, n=1, cutoff=0.75)
+        return f"{near[0]}:{name}" if near and near[0] != namespace else None
+    if has_wildcards(name) or name in _native_tools() or name.lower() in _kinds():
+        return None
+    if name in namespaces:
+        return f"{name}:*"
+    near = get_close_matches(name, _native_tools(), n=1, cutoff=0.75) if name[0].isupper() else []
+    return near[0] if near else None
+
+
+@functools.cache
+def _native_tools() -> dict[str, Tool]:
+    return {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}
+
+
+@functools.cache
+def _kinds() -> set[str]:
+    return {kind.lower() for tool in _native_tools().values() for kind in tool.kinds}

@@ -1,0 +1,178 @@
+"""`sandbox_init.py LEASH DOOR RULESET WATCHER [PORT…]`: a sandbox's first process, which starts all the others.
+
+The first four are descriptors, and the last two of them may be -1. It puts itself, and so the whole sandbox, under
+the Landlock RULESET and the git WATCHER's filter. It listens on each PORT, sends those sockets out along the leash,
+and exits when the leash is dropped. Each caller at the door opens with one byte:
+
+    4, 6   answered with a new TCP socket of that family, which belongs to the sandbox's network
+    r      carries three standard streams, and is followed by a command (see `enter.py`). From then on each byte
+           from the caller is a signal for the command, and the one byte back is its exit status.
+
+It has no authority that the session lacks, so nothing here needs protecting from the session.
+"""
+
+import ctypes
+import marshal
+import os
+import selectors
+import signal
+import socket
+import struct
+import sys
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+FAMILIES = {b"4": socket.AF_INET, b"6": socket.AF_INET6}
+IGNORED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
+REQUEST_SECONDS = 5
+LANDLOCK_RESTRICT_SELF, SET_FILTER, NEW_LISTENER = 446, 1, 8
+
+
+class StartedCommand(NamedTuple):
+    pid: int
+    detached: bool
+
+    def send_signal(self, number: int) -> None:
+        with suppress(OSError):
+            os.kill(-self.pid if self.detached and number == signal.SIGKILL else self.pid, number)
+
+
+class SandboxInit:
+    def __init__(self, leash: socket.socket, door: socket.socket) -> None:
+        self.guests: dict[socket.socket, StartedCommand] = {}
+        self.events = selectors.DefaultSelector()
+        deaths, self.alarm = socket.socketpair()
+        self.alarm.setblocking(False)
+        signal.set_wakeup_fd(self.alarm.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for source, handle in ((leash, self.leave), (door, self.admit), (deaths, self.reap)):
+            self.events.register(source, selectors.EVENT_READ, handle)
+
+    def serve(self) -> NoReturn:
+        while True:
+            key, _ = self.events.select()[0]  # one at a time, since handling it may close another's source
+            with suppress(OSError, EOFError, ValueError, TypeError):  # a caller's mistake fails that caller
+                key.data(key.fileobj)
+
+    def leave(self, _: socket.socket) -> NoReturn:
+        for guest in self.guests.values():
+            guest.send_signal(signal.SIGKILL)
+        os._exit(0)
+
+    def admit(self, door: socket.socket) -> None:
+        with door.accept()[0] as caller:
+            caller.settimeout(REQUEST_SECONDS)
+            request, streams, _, _ = socket.recv_fds(caller, 1, 3)
+            try:
+                if request in FAMILIES:
+                    with socket.socket(FAMILIES[request]) as made:
+                        socket.send_fds(caller, [request], [made.fileno()])
+                elif request == b"r":
+                    self.start(caller, streams)
+            finally:
+                for stream in streams:
+                    os.close(stream)
+
+    def start(self, caller: socket.socket, streams: list[int]) -> None:
+        command, environment, folder, detached = marshal.loads(read(caller, int.from_bytes(read(caller, 4))))
+        if not (pid := os.fork()):
+            become(command, environment, folder, streams, detached=detached)
+        kept = caller.dup()
+        self.guests[kept] = StartedCommand(pid, detached)
+        self.events.register(kept, selectors.EVENT_READ, self.pass_signal)
+
+    def pass_signal(self, caller: socket.socket) -> None:
+        number = b""
+        with suppress(OSError):
+            number = caller.recv(1)
+        if number:
+            self.guests[caller].send_signal(number[0])
+        else:
+            self.dismiss(caller)
+
+    def reap(self, deaths: socket.socket) -> None:
+        """Orphans too, as any first process must."""
+        deaths.recv(4096)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            status = os.waitstatus_to_exitcode(ended[1])
+            for caller in [caller for caller, guest in self.guests.items() if guest.pid == ended[0]]:
+                with suppress(OSError):
+                    caller.send(bytes([status if status >= 0 else 128 - status]))
+                self.dismiss(caller)
+
+    def dismiss(self, caller: socket.socket) -> None:
+        self.guests.pop(caller).send_signal(signal.SIGKILL)
+        self.events.unregister(caller)
+        caller.close()
+
+
+def read(caller: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (more := caller.recv(size - len(data))):
+            raise EOFError
+        data += more
+    return data
+
+
+def become(
+    command: list[bytes], environment: dict[bytes, bytes], folder: bytes, streams: list[int], *, detached: bool
+) -> NoReturn:
+    status = 126
+    try:
+        if detached:
+            os.setsid()
+        for number in IGNORED:
+            signal.signal(number, signal.SIG_DFL)
+        for place, stream in enumerate(streams):
+            os.dup2(stream, place)
+            os.close(stream)
+        os.chdir(folder)
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        status = 127 if isinstance(error, FileNotFoundError) else 126
+        os.write(2, b"barry: can't run %b in the sandbox: %b.\n" % (command[0], str(error.strerror).encode()))
+    finally:
+        os._exit(status)
+
+
+def restrict(ruleset: int) -> None:
+    if ctypes.CDLL(None).syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) < 0:
+        sys.exit("Landlock refused the ruleset")
+    os.close(ruleset)
+
+
+def attach(watcher: socket.socket) -> bool:
+    """False if the watcher or the kernel declines. A process tree can have one listener, and WSL2 may have taken it."""
+    with watcher, open("/proc/self/ns/mnt", "rb") as mounts, suppress(OSError, EOFError):
+        socket.send_fds(watcher, [b"m"], [mounts.fileno()])
+        seccomp, instructions = marshal.loads(watcher.recv(4096))
+        buffer = ctypes.create_string_buffer(instructions)
+        program = struct.pack("HP", len(instructions) // 8, ctypes.addressof(buffer))
+        if (listener := ctypes.CDLL(None).syscall(seccomp, SET_FILTER, NEW_LISTENER, program)) >= 0:
+            socket.send_fds(watcher, [b"l"], [listener])
+            os.close(listener)
+            return True
+    return False
+
+
+def main() -> NoReturn:
+    leash, door = (socket.socket(fileno=int(word)) for word in sys.argv[1:3])
+    for own in (leash, door):
+        own.set_inheritable(False)
+    ruleset, watcher = map(int, sys.argv[3:5])
+    if ruleset >= 0:
+        restrict(ruleset)
+    is_watched = watcher >= 0 and attach(socket.socket(fileno=watcher))
+    # The numbered ports first, so that the kernel doesn't choose one of them for port 0.
+    ports = [int(word) for word in sys.argv[5:]]
+    listeners = [socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN) for port in reversed(ports)]
+    steward = SandboxInit(leash, door)
+    socket.send_fds(leash, [b"w" if is_watched else b"!"], [listener.fileno() for listener in reversed(listeners)])
+    for listener in listeners:
+        listener.close()
+    steward.serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""How `barry exec` and a run have a command ruled on: by the gate, as a harness's shell call is."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import trio
+
+from barry.harnesses.adapter import NativeCall
+from barry.policy.calls import plain_call
+from barry.protocol.messages import Unavailable
+from barry.protocol.policy import Decision
+from barry.protocol.resolver import Probe
+
+HARNESS = "exec"
+asks = False
+
+
+async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
+    """Waits, if a bound asks for approval. Raises `Unavailable` if the gate gives no answer."""
+    done = await trio.run_process(
+        gate_command,
+        stdin=msgspec.json.encode(line.encode(errors="replace").decode()),
+        env=environment,
+        capture_stdout=True,
+        capture_stderr=True,
+        check=False,
+    )
+    if done.returncode:
+        raise Unavailable(done.stderr.decode(errors="replace").strip())
+    return msgspec.json.decode(done.stdout, type=Decision)
+
+
+def read_hook(payload: bytes) -> NativeCall:
+    try:
+        line = msgspec.json.decode(payload, type=str)
+        return NativeCall(HARNESS, plain_call(Probe(shell=line)), arguments={"command": line})
+    except ValueError as error:
+        return NativeCall(HARNESS, unreadable=str(error))
+
+
+def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
+    return msgspec.json.encode(decision)

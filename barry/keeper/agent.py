@@ -1,0 +1,176 @@
+"""A harness at work under a keeper: in its own interface, or one turn at a time."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import trio
+
+from barry.harnesses.adapter import Adapter, GateFailure, LaunchContext, LaunchPlan
+from barry.harnesses.registry import adapter_for
+from barry.home import SESSION, Home
+from barry.ipc.client import Client
+from barry.keeper.processes import run_attached, run_piped
+from barry.keeper.session import Keeper
+from barry.launch.coverage import summarise, unenforced
+from barry.launch.prepare import PreparedLaunch, prepare_launch
+from barry.launch.request import SessionSpec
+from barry.policy.decide import CompiledPolicy
+from barry.protocol.keeper import Point
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import HarnessLimits
+from barry.protocol.sessions import Outcome
+from barry.protocol.transcript import Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
+from barry.system.leftover_processes import kill_marked
+
+_REPORT_SECONDS = 2  # for the daemon's word of an attachment, which travels apart from the harness's own events
+_ATTACH_SECONDS = 15
+_COMPLAINT_LINES = 5
+_MISSING: dict[Point, str] = {
+    "gate": "Barry's gate did not load in {}, so it was stopped. Update it, and check its managed settings.",
+    "mcp": "{} did not connect to Barry's MCP server, so it was stopped. `barry status` may say why.",
+}
+
+
+class Agent:
+    def __init__(self, spec: SessionSpec, adapter: Adapter, keeper: Keeper, prepared: PreparedLaunch) -> None:
+        self.keeper = keeper
+        self.status = 0
+        """How the harness exited from its last turn."""
+        self._spec, self._adapter, self._prepared = spec, adapter, prepared
+        self._compiled = CompiledPolicy(keeper.resolved.policy)
+
+    async def plan(self, prompt: str | None) -> LaunchPlan:
+        keeper, launch = self.keeper, self._spec.launch
+        assert launch.mode not in ("mcp", "exec", "run", "tracked")
+        request = LaunchContext(
+            session=keeper.id,
+            compiled=self._compiled,
+            program=self._prepared.program.path,
+            folder=keeper.folder,
+            gate_command=keeper.gate_command,
+            mcp_command=keeper.mcp_command,
+            environment=keeper.environment,
+            interactive=launch.interactive,
+            mode=launch.mode,
+            prompt=prompt,
+            model=launch.model,
+            endpoint=keeper.endpoint,
+            arguments=self._spec.arguments,
+            conversation=keeper.conversation,
+            confine=keeper.confined,
+            nests=bool(self._prepared.sandbox_request and self._prepared.sandbox_request.nests),
+        )
+        plan = await trio.to_thread.run_sync(self._adapter.plan, request)
+        for path, content in plan.files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            if isinstance(content, str):
+                path.write_text(content, encoding="utf-8")
+            else:
+                path.symlink_to(content)
+        return plan._replace(command=keeper.confined(plan.command))
+
+    def summary(self, plan: LaunchPlan) -> dict[str, Any]:
+        launch, policy, program = self._spec.launch, self._compiled.policy, self._prepared.program
+        notices = [*filter(None, [program.warning]), *self._prepared.limits.notices, *plan.notices]
+        if launch.mode == "guest":
+            gaps = unenforced(policy, gated=False, sandboxed=policy.sandboxed)
+            notices.append(
+                f"{self._adapter.title}'s own tools are not gated" + (f"; unenforced: {gaps}" if gaps else "")
+            )
+        harness = f"{launch.harness}, {launch.mode}"
+        sandbox, gated = (self._prepared.sandbox, self.keeper.sandbox), launch.mode != "guest"
+        why, dropped = self._spec.why, self.keeper.resolved.dropped
+        about = summarise(self.keeper.id, policy, why, harness, *sandbox, notices, gated=gated, dropped=dropped)
+        return about | {"worktree": launch.worktree}
+
+    async def run_in_terminal(self, plan: LaunchPlan) -> None:
+        async with trio.open_nursery() as nursery:
+            for point in plan.attaches:
+                nursery.start_soon(self._expect_the_rest, point, plan.attaches)
+            nursery.start_soon(self._require, plan.attaches, plan.patience)
+            status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
+            nursery.cancel_scope.cancel()
+        self.keeper.outcome = Outcome.of_exit(status)
+
+    async def _expect_the_rest(self, first: Point, points: Collection[Point]) -> None:
+        """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
+        await self.keeper.attached[first].wait()
+        await self._require(points, _ATTACH_SECONDS)
+
+    async def _require(self, points: Collection[Point], seconds: float) -> None:
+        for point in sorted(points):
+            with trio.move_on_after(seconds) as waiting:
+                await self.keeper.attached[point].wait()
+            if waiting.cancelled_caught:
+                raise Refusal(_MISSING[point].format(self._adapter.title))
+
+    async def take_turn(self, asked: Prompted, plan: LaunchPlan | None = None) -> TurnEnded:
+        """It succeeded only if the harness both says so and exits with 0. Raises `Refusal` if it ran unguarded."""
+        keeper, ended = self.keeper, TurnEnded(False, "the turn was interrupted")
+        keeper.record(asked)
+        with trio.CancelScope() as keeper.turn:
+            try:
+                plan = plan or await self.plan(asked.text)
+            except Refusal as error:  # nothing has run, and the next prompt may do better
+                ended = TurnEnded(False, str(error))
+            else:
+                ended = await self._run_turn(plan)
+        ended = keeper.mask.value(ended)
+        keeper.record(ended)
+        keeper.outcome = Outcome("succeeded") if ended.succeeded else Outcome("failed", ended.text)
+        return ended
+
+    async def _run_turn(self, plan: LaunchPlan) -> TurnEnded:
+        read, ended, natives = self._adapter.event_reader(), None, set[str]()
+
+        async def take_line(line: bytes) -> None:
+            nonlocal ended
+            events: list[TranscriptEvent | GateFailure] = []
+            with suppress(ValueError, RecursionError):
+                events += read(line)
+            for event in events:
+                if isinstance(event, GateFailure):
+                    raise Refusal(event.reason)
+                await self._check_guarded(event, plan, natives)
+                if isinstance(event, TurnEnded):
+                    ended = event
+                else:
+                    self.keeper.record(event)
+
+        hosted = self._spec.launch.mode == "hosted"
+        status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted)
+        self.status = status
+        if ended and (status == 0 or not ended.succeeded):
+            return ended
+        said = "\n".join(self.keeper.mask.text(complaints).splitlines()[-_COMPLAINT_LINES:])
+        return TurnEnded(False, f"the harness ended with status {status} before it finished its turn\n{said}".strip())
+
+    async def _check_guarded(self, event: TranscriptEvent, plan: LaunchPlan, natives: set[str]) -> None:
+        """`natives` gathers the ids of calls to the harness's own tools, none of which may succeed without the gate."""
+        if isinstance(event, Said | ToolCalled) or (isinstance(event, TurnEnded) and event.succeeded):
+            await self._require(plan.attaches, _REPORT_SECONDS)
+        if isinstance(event, ToolCalled) and event.tool in self._adapter.tools and self._spec.launch.mode != "guest":
+            natives.add(event.id)
+        if isinstance(event, ToolFinished) and event.id in natives and not event.failed:
+            await self._require(["gate"], _REPORT_SECONDS)
+
+
+@asynccontextmanager
+async def open_agent(
+    client: Client, spec: SessionSpec, show_notice: Callable[[str], None] | None, adapter: Adapter | None = None
+) -> AsyncIterator[Agent]:
+    """The session is live inside this block."""
+    launch, adapter = spec.launch, adapter or adapter_for(spec.launch.harness)
+    prepared = prepare_launch(adapter, spec)
+    keeper = Keeper(Home.from_environment(), spec, show_notice)
+    limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
+    async with keeper.open_session(client, os.environ, prepared.sandbox_request, limits):
+        try:
+            yield Agent(spec, adapter, keeper, prepared)
+        finally:
+            # After a person has quit the harness normally, what they left running in the background is theirs to keep.
+            if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:
+                kill_marked(SESSION, keeper.id)

@@ -1,0 +1,115 @@
+"""Runs a session's program as the keeper's child, in the terminal or without one."""
+
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import trio
+
+from barry.harnesses.adapter import LaunchPlan
+from barry.protocol.framing import LineReader
+from barry.protocol.messages import Refusal
+
+_GRACE_SECONDS = 5
+_DRAIN_SECONDS = 3  # something that it started may hold its output open
+_LONGEST_EVENT = 1 << 30
+_COMPLAINT_BYTES = 64 << 10
+
+
+@asynccontextmanager
+async def open_child(
+    command: Sequence[str], *, shares_terminal: bool, takes_sigterm: bool = True, **options: Any
+) -> AsyncIterator[trio.Process]:
+    """A child that gets the keeper's signals, and doesn't outlive this block."""
+    with trio.open_signal_receiver(
+        signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, *[signal.SIGTERM] * takes_sigterm
+    ) as signals:
+        try:
+            process = await trio.lowlevel.open_process(command, start_new_session=not shares_terminal, **options)
+        except OSError as error:
+            raise Refusal(f"can't run {command[0]}: {error.strerror}.") from None
+
+        async def pass_signals_on() -> None:
+            async for number in signals:
+                # The terminal sends Ctrl-C to the harness itself, for which it means "stop this turn".
+                if not shares_terminal or number in (signal.SIGTERM, signal.SIGHUP):
+                    await _dismiss(process)
+
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(pass_signals_on)
+                yield process
+                nursery.cancel_scope.cancel()
+        finally:
+            await _dismiss(process)
+            if not shares_terminal:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+async def _dismiss(process: trio.Process) -> None:
+    """Gently at first, so that a harness can save its conversation and restore the terminal."""
+    with trio.CancelScope(shield=True):
+        process.terminate()
+        with trio.move_on_after(_GRACE_SECONDS):
+            await process.wait()
+        process.kill()
+        await process.wait()
+
+
+async def send_and_close(stdin: trio.abc.SendStream, text: str) -> None:
+    with suppress(trio.BrokenResourceError):
+        async with stdin:
+            await stdin.send_all(text.encode(errors="surrogateescape"))
+
+
+async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> int:
+    """On the keeper's own standard streams. Returns the status that a shell would report."""
+    async with open_child(command, shares_terminal=terminal, env=environment, cwd=cwd) as process:
+        status = await process.wait()
+    return status if status >= 0 else 128 - status
+
+
+async def run_piped(
+    plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]], *, takes_sigterm: bool
+) -> tuple[int, str]:
+    """With no interface. Returns its status and the end of its standard error. If `take_line` raises, it is killed.
+
+    Unless it `takes_sigterm`, that signal is left to the keeper, for which it ends more than this turn.
+    """
+    options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    options |= {"env": plan.environment, "cwd": cwd}
+    complaints = b""
+
+    async def read_lines(stdout: trio.abc.ReceiveStream) -> None:
+        lines = LineReader(_LONGEST_EVENT)
+        async with stdout:
+            async for chunk in stdout:
+                lines.feed(chunk)
+                while (line := lines.take()) is not None:
+                    try:
+                        await take_line(line)
+                    except Refusal:
+                        process.kill()
+                        raise
+
+    async def keep_the_end(stderr: trio.abc.ReceiveStream) -> None:
+        nonlocal complaints
+        async with stderr:
+            async for chunk in stderr:
+                complaints = (complaints + chunk)[-_COMPLAINT_BYTES:]
+
+    async with open_child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(send_and_close, process.stdin, plan.stdin or "")
+            nursery.start_soon(read_lines, process.stdout)
+            nursery.start_soon(keep_the_end, process.stderr)
+            status = await process.wait()
+            nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+    return status, complaints.decode(errors="replace").strip()

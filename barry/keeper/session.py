@@ -1,0 +1,257 @@
+"""Holds a session's listening sockets, and hands them to the daemon's actors whenever they ask.
+
+So the session outlasts any crash of the daemon, and it ends, with its token, when this process does.
+"""
+
+import array
+import os
+import shutil
+import socket
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
+
+import msgspec
+import trio
+
+from barry.clients import client_command
+from barry.harnesses.launching import ENDPOINT_KEY
+from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
+from barry.ipc.client import Client
+from barry.ipc.wire import FrameStream, listen
+from barry.keeper import folders, journal
+from barry.launch.request import SessionSpec
+from barry.policy.decide import without_withheld
+from barry.protocol import bus
+from barry.protocol.framing import ProtocolError
+from barry.protocol.keeper import Attached, Claim, Handover, Interrupt, JournalGrew, Point, ShowNotice, Stop, ToKeeper
+from barry.protocol.messages import Refusal, first_of
+from barry.protocol.policy import HarnessLimits
+from barry.protocol.resolver import ResolvedPolicy
+from barry.protocol.sessions import OpenSession, Outcome
+from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
+from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
+from barry.sandbox.variables import PROXY_VARIABLES
+from barry.secrets import tokens
+from barry.secrets.masking import Mask
+
+_FAREWELL_SECONDS = 3
+_OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
+_CREDENTIAL_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_ACCESS_KEY")
+_MOST_TURNS_QUEUED = 100
+_ROOM_FOR_AN_OUTCOME = b" " * 4096
+
+
+class Stopped(Refusal):
+    def __init__(self) -> None:
+        super().__init__("the session was stopped.")
+
+
+class Keeper:
+    resolved: ResolvedPolicy
+    endpoint: str | None
+    secrets: dict[str, str]
+    mask: Mask
+    environment: dict[str, str]
+    """The harness's: the user's and the identity's secrets, with the session's token for the instance secret."""
+
+    def __init__(self, home: Home, spec: SessionSpec, show_notice: Callable[[str], None] | None) -> None:
+        """Without `show_notice`, the daemon's notices go to the transcript."""
+        self.id, self._spec = spec.id, spec
+        self.folder = home.sessions / self.id
+        self.outcome = Outcome("failed", "it was interrupted")
+        self.sandbox: Sandbox | None = None
+        self.conversation = spec.conversation
+        self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
+        self.turn = trio.CancelScope()
+        """The turn in hand, which the daemon may interrupt."""
+        self.witness: Callable[[TranscriptEvent], None] = lambda _: None
+        """Hears each event of the transcript, masked."""
+        self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
+        self._home, self._show_notice = home, show_notice or (lambda text: self.record(Noticed(text)))
+        self._journal = journal.Writer(home.keeper_journal(self.id))
+        self._listeners: dict[str, list[socket.socket]] = {}
+        self._environments: dict[str, Mapping[str, str]] = {}
+        self._reachable: tuple[str, ...] = ()
+        self._connections: set[FrameStream] = set()
+        self._follower: FrameStream | None = None
+        self._opened, self._wrote = trio.Event(), trio.Event()
+        self._work = trio.CancelScope()
+
+    @property
+    def gate_command(self) -> list[str]:
+        return self._client("hook.py", "gate")
+
+    @property
+    def mcp_command(self) -> list[str]:
+        return self._client("mcp_relay.py", "mcp")
+
+    def confined(self, command: Sequence[str]) -> list[str]:
+        """The command that runs this one in the session's sandbox, if it has one."""
+        return [*(self.sandbox.enter_command if self.sandbox else ()), *command]
+
+    def record(self, event: TranscriptEvent) -> None:
+        if isinstance(event, Linked):
+            if event.conversation == self.conversation:
+                return
+            self.conversation = event.conversation
+        self._journal.append(entry := journal.entry_for(event, self.mask))
+        self.witness(entry.event)
+        self._wrote.set()
+
+    def stop(self) -> None:
+        """Makes `open_session` raise `Stopped`."""
+        self._work.cancel()
+
+    def _client(self, program: str, point: str) -> list[str]:
+        return [*client_command(program), str(self._home.session_socket(self.id, point))]
+
+    @asynccontextmanager
+    async def open_session(
+        self,
+        client: Client,
+        environment: Mapping[str, str],
+        sandbox_request: SandboxRequest | None = None,
+        harness_limits: HarnessLimits = HarnessLimits(),  # noqa: B008 (it is frozen)
+    ) -> AsyncIterator[None]:
+        """The session is live inside this block. Set `outcome` before leaving it."""
+        spec = self._spec
+        request = OpenSession(
+            id=spec.id,
+            selection=spec.selection,
+            granted=spec.granted,
+            launch=spec.launch,
+            title=spec.title,
+            sandboxed=sandbox_request is not None,
+            resumes=spec.resumes,
+            harness_limits=harness_limits,
+        )
+        with ExitStack() as stack:
+            with folders.claiming(self._home):
+                control = self._listen(stack)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(trio.serve_listeners, self._serve_claim, [control])
+                nursery.start_soon(self._announce_writes)
+                await self._open(client, request, environment)
+                try:
+                    async with self._confining(sandbox_request, environment) if sandbox_request else nullcontext():
+                        self._opened.set()
+                        with self._work:
+                            yield
+                except* Refusal as errors:
+                    self.outcome = Outcome("failed", str(first_of(errors)))
+                    raise
+                finally:
+                    if self._work.cancelled_caught:
+                        self.outcome = Outcome("stopped")
+                    await self._end()
+                    nursery.cancel_scope.cancel()
+        if self._work.cancelled_caught:
+            raise Stopped
+
+    def _listen(self, stack: ExitStack) -> trio.SocketListener:
+        home = self._home
+        try:
+            self.folder.mkdir(mode=0o700)
+        except FileExistsError:
+            raise Refusal("this session is running already.") from None
+        stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        for point in ("gate", "mcp"):
+            self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
+        control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
+        stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
+        return trio.SocketListener(control)
+
+    async def _open(self, client: Client, request: OpenSession, environment: Mapping[str, str]) -> None:
+        opened = await client.call(request)
+        with suppress(OSError):  # taken now, as the disk may be full by the end
+            self._home.keeper_outcome(self.id).write_bytes(_ROOM_FOR_AN_OUTCOME)
+        self.resolved, self.endpoint = opened.resolved, opened.endpoint
+        self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
+        self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
+        keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
+        self.mask = Mask(keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token})
+        self.environment.pop("BARRY_SECRET", None)
+        self.environment |= {
+            SESSION_TOKEN: opened.token,
+            SESSION_IDENTITY: opened.resolved.policy.identity,
+            SESSION: self.id,
+            "BARRY_HOME": str(self._home.root),
+        }
+        self._environments |= {"mcp": self.environment, "runs": environment}
+
+    @asynccontextmanager
+    async def _confining(self, sandbox_request: SandboxRequest, users: Mapping[str, str]) -> AsyncIterator[None]:
+        async with open_sandbox(
+            self._home, self.id, self.resolved.policy, sandbox_request, self.environment
+        ) as sandbox:
+            self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
+            self._environments["proxy"] = {name: users[name] for name in PROXY_VARIABLES if name in users}
+            self._reachable = sandbox_request.sandbox_needs.urls
+            self.environment |= sandbox.variables
+            yield
+
+    async def _end(self) -> None:
+        """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
+        try:
+            self._journal.flush()
+        except OSError as error:
+            with suppress(OSError):
+                self._show_notice(f"The end of this session's transcript could not be kept: {error.strerror}.")
+        path = self._home.keeper_outcome(self.id)
+        with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
+            file.write(msgspec.json.encode(self.mask.value(self.outcome)))
+        with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
+            for keeper_connection in self._connections:
+                with suppress(OSError):
+                    keeper_connection.socket.shutdown(socket.SHUT_WR)
+            while self._connections:  # noqa: ASYNC110 (the daemon hangs up once it has stored the end)
+                await trio.sleep(0.005)
+
+    async def _serve_claim(self, stream: trio.SocketStream) -> None:
+        with closing(FrameStream(stream)) as keeper_connection, suppress(OSError, ProtocolError):
+            claim = bus.decode(await keeper_connection.receive() or b"", bus.decoder(Claim))
+            if not tokens.matches(claim.secret, tokens.token_hash(self._home.secret())):
+                return
+            await self._opened.wait()
+            descriptors = array.array("i", [listener.fileno() for listener in self._listeners.get(claim.point, ())])
+            rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if descriptors else []
+            variables = self._environments.get(claim.point, {})
+            shared = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+            self._connections.add(keeper_connection)
+            try:
+                await keeper_connection.socket.sendmsg([b"\0"], rights)
+                await keeper_connection.send(Handover(shared, self.secrets, self._reachable))
+                if claim.point == "sessions":
+                    self._follower = keeper_connection
+                    self._wrote.set()
+                while (body := await keeper_connection.receive()) is not None:
+                    self._hear(claim.point, bus.decode(body, bus.decoder(ToKeeper)))
+            finally:
+                self._connections.discard(keeper_connection)
+
+    def _hear(self, point: Point, message: ToKeeper) -> None:
+        match message:
+            case ShowNotice(text):
+                self._show_notice(text)
+            case Attached(conversation):
+                self.attached[point].set()
+                if conversation:
+                    self.record(Linked(conversation))
+            case Stop():
+                self.stop()
+            case Interrupt():
+                self.turn.cancel()
+            case Prompted():
+                try:
+                    self._queue_turn.send_nowait(message)
+                except trio.WouldBlock:
+                    self._show_notice(f"A prompt was dropped, since {_MOST_TURNS_QUEUED} are waiting already.")
+
+    async def _announce_writes(self) -> None:
+        while True:
+            await self._wrote.wait()
+            self._wrote = trio.Event()
+            await journal.once_there_is_room(self._journal.flush)
+            if self._follower:
+                await self._follower.send(JournalGrew())

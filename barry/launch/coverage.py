@@ -1,0 +1,114 @@
+"""What enforces each kind of rule, on each route that an agent's work can take."""
+
+import os
+from typing import Any, NamedTuple
+
+from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.sandbox.choice import NAME, SandboxChoice
+from barry.sandbox.rights import restricts_network
+from barry.sandbox.start import Sandbox
+
+_PATHS_NAMED = 12
+
+
+class Coverage(NamedTuple):
+    """None where nothing does."""
+
+    barry_tools: str | None
+    native_tools: str | None
+    child_processes: str | None
+
+
+_BY_GUARDS = Coverage("guards", "gate", None)
+_KINDS = {
+    "deniedTools": Coverage("tool filter", "ceiling and gate", None),
+    "askTools": _BY_GUARDS,
+    "deniedAccess": Coverage("tool filter and guards", "ceiling and gate", None),
+    "files": _BY_GUARDS,
+    "shell": _BY_GUARDS,
+    "network": _BY_GUARDS,
+    "secrets": Coverage("environment", "environment", "environment"),
+}
+_IN_A_SANDBOX = _KINDS | {
+    "deniedAccess": Coverage("tool filter, guards and sandbox", "ceiling, gate and sandbox", "sandbox, for files"),
+    "files": Coverage("guards and sandbox", "gate and sandbox", "sandbox"),
+    "network": Coverage("guards and proxy", "gate and proxy", "proxy"),
+}
+_UNGATED_IN_A_SANDBOX = {"deniedAccess": "sandbox, for files", "files": "sandbox", "network": "proxy"}
+_UNGATED_READ_ONLY = {
+    True: "files and Barry's tools are read-only, but the harness's own tools can still make changes over the network",
+    False: "only Barry's tools are read-only",
+}
+
+
+def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Coverage]:
+    """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
+    confined = sandboxed and bound.sandbox != "off"
+    table, ungated = (_IN_A_SANDBOX, _UNGATED_IN_A_SANDBOX) if confined else (_KINDS, {})
+    kinds = {kind: table[kind] for kind in (field.partition(".")[0] for field in bound.rules)}
+    if confined and "network.denyWrite" in bound.rules:
+        kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
+        ungated = {kind: point for kind, point in ungated.items() if kind != "network"}
+    return {
+        kind: points if gated or kind == "secrets" else points._replace(native_tools=ungated.get(kind))
+        for kind, points in kinds.items()
+    }
+
+
+def unenforced(policy: Policy, *, gated: bool, sandboxed: bool) -> str:
+    """The rules, in words, that nothing applies to a harness's own tools. Empty if there are none."""
+    return ", ".join(
+        f"the `{kind}` rules of `{bound.name}`"
+        for bound in policy.bounds
+        for kind, points in coverage_of(bound, gated=gated, sandboxed=sandboxed).items()
+        if bound.name != SELF_BOUND and not points.native_tools
+    )
+
+
+def summarise(
+    session: str,
+    policy: Policy,
+    why: str,
+    harness: str,
+    choice: SandboxChoice,
+    running: Sandbox | None,
+    notices: list[str],
+    *,
+    gated: bool = True,
+    dropped: str = "",
+) -> dict[str, Any]:
+    """What a session says as it starts. `why` is how its identity was chosen."""
+    if any("deniedAccess" in bound.rules for bound in policy.bounds):
+        notices = ["the whole session is read-only" if gated else _UNGATED_READ_ONLY[policy.sandboxed], *notices]
+    return {
+        "session": session,
+        "identity": f"{policy.identity} ({why})",
+        "harness": harness,
+        "traits": list(policy.traits) or "none",
+        "bounds": [bound.name for bound in policy.bounds],
+        "dropped": dropped,
+        **describe_sandbox(policy, choice, running),
+        "note": "; ".join(notices),
+    }
+
+
+def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | None = None) -> dict[str, str]:
+    """Lines for a summary. Only a sandbox that is running has looked for files to mask."""
+    if not choice.sandboxed:
+        return {"sandbox": f"none: {choice.why_not} The guards judge each call, but not what a script then does"}
+    network = "the proxy as its only way out" if restricts_network(policy) else "the host's network"
+    left_out = ", ".join(bound.name for bound in policy.bounds if bound.sandbox == "off")
+    lines = {"sandbox": f"{NAME}, with {network}" + (f"; left to the guards: {left_out}" if left_out else "")}
+    if running and running.masked:
+        lines["masked"] = _some(running.masked, policy.workspace)
+    if running and running.tracked:
+        lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
+    if running and running.stuck:
+        stuck = _some(running.stuck, policy.workspace)
+        lines["read-only"] = f"{stuck} (to git as well on this machine, so change branches outside the session)"
+    return lines
+
+
+def _some(paths: list[str], workspace: str) -> str:
+    named = ", ".join(os.path.relpath(path, workspace) for path in paths[:_PATHS_NAMED])
+    return f"{named} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else named

@@ -1,0 +1,53 @@
+"""The limits that an earlier session had and a new one lacks. A file cut off between two lines shows only in this."""
+
+from collections.abc import Iterator
+
+from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.protocol.resolver import Selection
+from barry.wording import listed
+
+_ALLOW_LISTS = ("files.writable", "shell.allow", "network.allow")
+_RULES_NAMED = 3
+
+
+def origin_of_workspace(selection: Selection) -> str:
+    """A worktree is new with each session, so it counts as the place in the checkout that it was made from."""
+    if not selection.checkouts:
+        return selection.workspace
+    return selection.checkouts[-1] + selection.workspace.removeprefix(selection.checkouts[0])
+
+
+def describe_dropped(before: Policy | None, now: Policy) -> str:
+    dropped = dropped_limits(before, now) if before else []
+    return f"{'; '.join(dropped)} (which this identity's last session here had)" if dropped else ""
+
+
+def dropped_limits(before: Policy, now: Policy) -> list[str]:
+    """Whole bounds, then rules of the bounds that remain, then hooks that can deny."""
+    kept = {bound.name: bound for bound in now.bounds}
+    # A bound that stands in for a harness's own sandbox comes and goes with the harness and its mode.
+    earlier = [bound for bound in before.bounds if bound.name != SELF_BOUND and not bound.spares_other_bags]
+    dropped = [f"`{bound.name}`" for bound in earlier if bound.name not in kept]
+    for bound in (bound for bound in earlier if bound.name in kept):
+        if rules := list(_dropped_rules(bound, kept[bound.name])):
+            more = f" and {len(rules) - _RULES_NAMED:,} more" if len(rules) > _RULES_NAMED else ""
+            dropped.append(f"{listed(rules[:_RULES_NAMED])}{more} from `{bound.name}`")
+    return dropped + sorted(_denying_hooks(before) - _denying_hooks(now))
+
+
+def _dropped_rules(before: Bound, now: Bound) -> Iterator[str]:
+    for field, rules in before.rules.items():
+        if field in _ALLOW_LISTS:  # a shorter list is stricter, and only no list at all is looser
+            yield from [field] if field not in now.rules else []
+        elif not field.startswith("files.except"):
+            kept = {rule.text for rule in now.rules.get(field, ())}
+            yield from (f"{field}: {rule.text}" for rule in rules if rule.text not in kept)
+
+
+def _denying_hooks(policy: Policy) -> set[str]:
+    return {
+        f"the {hook.event} hook `{hook.run}` of `{bag.name}`"
+        for bag in policy.bags
+        for hook in bag.hooks
+        if hook.event in ("before-tool", "session-start")
+    }

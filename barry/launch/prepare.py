@@ -1,0 +1,66 @@
+"""Settles how a session will run, or refuses it, before anything is started or recorded."""
+
+import os
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from barry.harnesses import versions
+from barry.harnesses.adapter import Adapter
+from barry.harnesses.limits import Limits, LimitsRequest
+from barry.launch.coverage import unenforced
+from barry.launch.request import SessionSpec
+from barry.policy.decide import is_restricted
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+from barry.protocol.sessions import Launch
+from barry.sandbox.choice import SandboxChoice, can_nest, choose, probe
+from barry.sandbox.start import SandboxRequest
+
+_NO_NESTING = (
+    "{title}'s own sandbox can't start inside Barry's here, so the bound `{bound}` holds its limits, "
+    "and no approval lifts them"
+)
+
+
+class PreparedLaunch(NamedTuple):
+    program: versions.InstalledHarness
+    sandbox: SandboxChoice
+    sandbox_request: SandboxRequest | None
+    limits: Limits
+
+
+def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
+    launch, arguments, policy = spec.launch, spec.arguments, spec.granted.resolved.policy
+    assert launch.mode not in ("mcp", "exec", "run", "tracked")
+    sealed = launch.mode != "guest" and is_restricted(policy)
+    request = LimitsRequest(launch.harness, policy, os.environ, launch.mode, launch.interactive, arguments, sealed)
+    limits = adapter.read_limits(request)
+    if limits.bounds and not sealed:  # they seal the session, so the harness won't load the repository's settings
+        limits = adapter.read_limits(request._replace(sealed=True))
+    policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
+    sandbox = choose(policy, launch.sandbox, probe)
+    _check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
+    program = versions.find(adapter)
+    if not sandbox.sandboxed:
+        return PreparedLaunch(program, sandbox, None, limits)
+    nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
+    if limits.own_sandbox and not nests:
+        notice = _NO_NESTING.format(title=adapter.title, bound=limits.own_sandbox.name)
+        limits = adapter.read_limits(request._replace(sealed=launch.mode != "guest"))
+        limits = limits._replace(bounds=tuple(filter(None, [limits.own_sandbox])), notices=(*limits.notices, notice))
+    sandbox_needs = adapter.sandbox_needs(policy, os.environ, launch.endpoint)
+    sandbox_needs = sandbox_needs._replace(programs=(program.path, *sandbox_needs.programs))
+    return PreparedLaunch(program, sandbox, SandboxRequest(sandbox_needs, launch.published, nests), limits)
+
+
+def _check_enforcement(
+    adapter: Adapter, launch: Launch, arguments: tuple[str, ...], policy: Policy, *, sandboxed: bool
+) -> None:
+    gated = launch.mode != "guest"
+    adapter.check_arguments(arguments, sealed=gated and is_restricted(policy))
+    if (gaps := unenforced(policy, gated=gated, sandboxed=sandboxed)) and not launch.allow_unenforced:
+        raise Refusal(
+            f"in `{launch.mode}` mode nothing would hold {adapter.title}'s own tools to {gaps}.\n"
+            "Use `--mode instrumented`, or accept that with `--allow-unenforced`."
+        )

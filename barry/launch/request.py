@@ -1,0 +1,98 @@
+"""From what a command or a schedule asks for, and the identity's settings, to the `SessionSpec` that a keeper runs."""
+
+import os
+import uuid
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+
+from barry.manifests.harnesses import harness_id
+from barry.manifests.identity import URL_WITH_PASSWORD
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import HarnessSettings, Mode, ResolvedPolicy, Selection
+from barry.protocol.sessions import Launch, SessionGrant
+from barry.wording import suggest
+
+_RENDERERS = {
+    **{name: name for name in ("btui", "web", "app", "raw", "none")},
+    "browser": "web",
+    "desktop": "app",
+    "readline": "raw",
+    "terminal": "btui",
+    "no-ui": "none",
+}
+NO_ENDPOINT = "anthropic"
+"""Stands for the harness's own provider, whatever the identity says."""
+_NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", NO_ENDPOINT: None}
+
+
+class LaunchRequest(NamedTuple):
+    """What a command or a schedule asked for."""
+
+    harness: str | None = None
+    model: str | None = None
+    endpoint: str | None = None
+    mode: Mode | None = None
+    sandbox: str = "auto"
+    published: tuple[int, ...] = ()
+    allow_unenforced: bool = False
+
+
+class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a keeper needs in order to open a session."""
+
+    id: str = msgspec.field(default_factory=lambda: str(uuid.uuid4()))
+    selection: Selection
+    granted: SessionGrant
+    launch: Launch
+    why: str = ""
+    """How the identity was chosen, for the summary."""
+    title: str | None = None
+    arguments: tuple[str, ...] = ()
+    """The user's own arguments for the harness."""
+    resumes: bool = False
+    conversation: str | None = None
+    """The harness's own id for the conversation to resume."""
+
+
+def choose_renderer(flag: str | None, of_identity: str | None, *, has_terminal: bool) -> str:
+    ui = flag or os.environ.get("BARRY_UI") or of_identity
+    if ui and ui not in _RENDERERS:
+        raise Refusal(f"`{ui}` is not a value of `ui`.{suggest(ui, _RENDERERS)}")
+    if ui or not has_terminal:
+        return _RENDERERS[ui or "none"]
+    return "raw" if os.environ.get("TERM", "dumb") == "dumb" else "btui"
+
+
+def choose_launch(
+    launch_request: LaunchRequest, resolved: ResolvedPolicy, renderer: str, *, has_terminal: bool
+) -> Launch:
+    """Unless it is hosted, a harness draws its own interface, so any renderer but `none` means that one."""
+    harness = harness_id(launch_request.harness) if launch_request.harness else resolved.harness
+    settings = resolved.adapters.get(harness, HarnessSettings())
+    mode = launch_request.mode or settings.mode or "instrumented"
+    return Launch(
+        harness=harness,
+        mode=mode,
+        interactive=has_terminal and mode != "hosted" and renderer != "none",
+        model=launch_request.model or settings.model,
+        endpoint=_endpoint(launch_request.endpoint or settings.endpoint),
+        sandbox=launch_request.sandbox,
+        published=launch_request.published,
+        allow_unenforced=launch_request.allow_unenforced,
+    )
+
+
+def _endpoint(given: str | None) -> str | None:
+    if given is None or given in _NAMED_ENDPOINTS:
+        return _NAMED_ENDPOINTS.get(given or "")
+    if URL_WITH_PASSWORD.match(given):
+        raise Refusal("the endpoint has a password, which Barry would store. Put the key in BARRY_ENDPOINT_KEY.")
+    try:
+        parts = urlsplit(given)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise Refusal(f"the endpoint `{given}` is not a base URL, such as http://127.0.0.1:11434.")
+    return given.rstrip("/").removesuffix("/v1")

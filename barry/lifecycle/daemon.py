@@ -1,0 +1,214 @@
+"""Starts and stops a home's daemon, from outside it.
+
+The daemon holds a lock on `daemon.lock` for as long as it lives, which makes it the only one, unless that file is
+deleted: see `stop_orphans`. Commands that would start it queue on `start.lock`, so that they don't all pay for a
+process that loses.
+"""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import IO
+
+import trio
+
+from barry.home import INSTALLATION, SESSION_TOKEN, Home
+from barry.ipc.client import Client, NotRunning
+from barry.lifecycle import DAEMON_MODULE, PYTHON
+from barry.lifecycle.builds import runs_installed_code
+from barry.protocol.messages import Refusal
+from barry.wording import counted
+
+_KEPT_VARIABLES = (
+    *("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
+    *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"),  # the way to the keychain
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),  # for bags behind a proxy
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+)
+_START_SECONDS = 60
+_STOP_SECONDS = 20
+_ROOM_TO_START = 1 << 20  # bytes, for each store's log and the daemon's own
+
+
+class _RunsOtherCode(Refusal):
+    def __init__(self) -> None:
+        super().__init__("Barry's code has changed since its daemon started. Run `barry up` outside the session.")
+
+
+def basics_of(environment: Mapping[str, str]) -> dict[str, str]:
+    """What the daemon, and so all that it starts, inherits from the user."""
+    return {name: environment[name] for name in _KEPT_VARIABLES if name in environment}
+
+
+def try_lock(file: IO[str], mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def _lock(file: IO[str]) -> None:
+    while not try_lock(file):  # noqa: ASYNC110 (another process holds it)
+        await trio.sleep(0.02)
+
+
+def refuse_in_a_session(what: str) -> None:
+    if os.environ.get(SESSION_TOKEN):
+        raise Refusal(f"a session may not {what}; run this outside the session.")
+
+
+def daemon_pid(home: Home) -> int | None:
+    """Taken from the lock, so it is never that of a process which has died and been replaced."""
+    with suppress(FileNotFoundError, ValueError), home.daemon_lock.open() as lock:
+        return None if try_lock(lock, fcntl.LOCK_SH) else int(lock.read())
+    return None
+
+
+def is_isolated(pid: int | None) -> bool:
+    """Read from its command line, which a daemon of any version has."""
+    import psutil  # most commands have no use for it
+
+    with suppress(psutil.Error):
+        return pid is not None and "--isolate" in psutil.Process(pid).cmdline()
+    return False
+
+
+def check_room_to_start(home: Home) -> None:
+    if shutil.disk_usage(home.root).free < _ROOM_TO_START:
+        raise Refusal(f"the disk that holds {home.root} is too full to restart the daemon. Free some space.")
+
+
+async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
+    """To a daemon that runs the installed code. One that runs other code is replaced."""
+    try:
+        return await _connect_to_installed_code(home)
+    except (NotRunning, _RunsOtherCode):
+        if os.environ.get(SESSION_TOKEN):  # the daemon would run on a session's say, as its child
+            raise
+    home.create()
+    has_started = has_replaced = False
+    with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as turn:
+        await _lock(turn)
+        while True:
+            try:
+                client = await _connect_to_installed_code(home)
+            except _RunsOtherCode:
+                if has_started and has_replaced:
+                    raise Refusal(
+                        f"a new daemon doesn't run the code in {INSTALLATION}. Install Barry again."
+                    ) from None
+                check_room_to_start(home)
+                isolate, has_replaced = isolate or is_isolated(daemon_pid(home)), True
+                await stop_daemon(home)
+            except NotRunning:
+                if daemon_pid(home):  # on its way up, or down
+                    await trio.sleep(0.05)
+                else:
+                    await _start(home, isolate)
+                    has_started = True
+            else:
+                if has_replaced:
+                    await _report_replacement(client)
+                return client
+    raise Refusal(f"the daemon did not start within {_START_SECONDS} s. Its log is {home.daemon_log}.")
+
+
+async def connect_if_running(home: Home) -> Client:
+    """`connect_or_start`, but it raises `NotRunning` where there is no daemon at all."""
+    try:
+        return await _connect_to_installed_code(home)
+    except _RunsOtherCode:
+        return await connect_or_start(home)
+
+
+async def _connect_to_installed_code(home: Home) -> Client:
+    with ExitStack() as stack:
+        client = stack.enter_context(await Client.connect(home))
+        if not runs_installed_code(home, daemon_pid(home)):
+            raise _RunsOtherCode
+        stack.pop_all()
+    return client
+
+
+async def _report_replacement(client: Client) -> None:
+    from barry.protocol.runs import UNFINISHED, ListRuns  # slow to import, and seldom needed
+    from barry.protocol.sessions import ListLiveSessions
+
+    print("Barry's code has changed, so its daemon was restarted.", file=sys.stderr, flush=True)
+    with suppress(Refusal):  # either service may be disabled
+        sessions = len(await client.call(ListLiveSessions()))
+        runs = sum(run.status in UNFINISHED for run in (await client.call(ListRuns(outputs=False))).runs)
+        if sessions or runs:
+            going = f"Still going, under the policy they began with: {counted(sessions, 'session')}"
+            print(f"{going} and {counted(runs, 'run')}. Any call in progress failed.", file=sys.stderr, flush=True)
+
+
+async def _start(home: Home, isolate: bool) -> None:
+    """The daemon detaches, and closes its standard output once it is up, or after saying why it isn't."""
+    from barry.lifecycle.autostart import migrate_daemon_unit  # most commands find the daemon running
+
+    migrate_daemon_unit(home)
+    with home.daemon_log.open("ab") as log:
+        started = await trio.run_process(
+            [*PYTHON, "-m", DAEMON_MODULE, "--detach", *(["--isolate"] if isolate else [])],
+            env=basics_of(os.environ) | {"BARRY_HOME": str(home.root)},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stderr=log,
+            capture_stdout=True,
+            check=False,
+            start_new_session=True,
+        )
+    said = started.stdout.decode(errors="replace").strip()
+    if said != "up":
+        raise Refusal(f"the daemon could not start: {said or 'it crashed'}\nIts log is {home.daemon_log}.")
+
+
+async def stop_daemon(home: Home) -> bool:
+    """Says whether there was one. It goes by signal, which a daemon of any version, in any state, obeys."""
+    refuse_in_a_session("stop Barry")
+    if not (pid := daemon_pid(home)):
+        return await stop_orphans(home)
+    await _stop_process(pid, lambda: daemon_pid(home) == pid)
+    return True
+
+
+async def stop_orphans(home: Home) -> bool:
+    """Says whether there were any. Left alone, one would fire the schedules of a new home at the same path."""
+    from barry.lifecycle.orphans import find_daemons, is_alive  # most commands have no use for psutil
+
+    orphans = [process for process in find_daemons(home) if process.pid != daemon_pid(home)]
+    for process in orphans:
+        await _stop_process(process.pid, partial(is_alive, process))
+    return bool(orphans)
+
+
+async def _stop_process(pid: int, is_running: Callable[[], bool]) -> None:
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+        with trio.move_on_after(_STOP_SECONDS):
+            while is_running():  # noqa: ASYNC110 (it is not a child of this process)
+                await trio.sleep(0.02)
+            return
+    raise Refusal(f"the daemon, process {pid}, will not stop.")
+
+
+@asynccontextmanager
+async def daemon_stopped(home: Home) -> AsyncIterator[None]:
+    """Nobody can start it until this block ends."""
+    with home.start_lock.open("w") as turn, home.daemon_lock.open("a") as place:
+        await _lock(turn)
+        while not try_lock(place):
+            if not await stop_daemon(home):
+                await trio.sleep(0.02)
+        place.truncate(0)  # or the last daemon's pid would be taken for a live one's
+        await stop_orphans(home)
+        yield

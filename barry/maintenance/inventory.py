@@ -1,0 +1,71 @@
+"""Every store of a home, found without the daemon: it may be a damaged store that keeps the daemon down."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from barry.catalog.library import Library
+from barry.catalog.stores import every_store
+from barry.home import Home
+from barry.protocol.messages import Refusal
+from barry.stores import schemas
+from barry.stores.sql_files import read_migrations
+from barry.stores.store import Migrations, check_length, damaged, explain, newer_than_this_build
+
+
+class StoreInfo(msgspec.Struct, kw_only=True):
+    name: str
+    scope: str
+    identity: str | None = None
+    path: str
+    size: int = 0
+    wal: bool = False
+    wal_size: int = 0
+    version: int | None = None
+    latest: int | None = None
+    """The version that this build, or the store's bag, would migrate it to."""
+    problem: str | None = None
+
+
+def stores_in(home: Home) -> list[tuple[StoreInfo, Migrations | None]]:
+    """Those that exist. A store whose bag is no longer packed has no migrations."""
+    known: dict[Path, tuple[StoreInfo, Migrations | None]] = {}
+    for path in sorted(home.stores.rglob("*.db")):
+        scope, _, rest = path.relative_to(home.stores).with_suffix("").as_posix().partition("/")
+        info = StoreInfo(name=rest or scope, scope=scope.partition("-")[0] if rest else "machine", path=str(path))
+        known[path] = info, schemas.CORE.get(info.name)
+    for path, (identity, bag, store) in every_store(Library(home)).items():
+        owner = str(identity.name) if store.scope == "identity" else None
+        info = StoreInfo(name=f"{bag.name}/{store.name}", scope=str(store.scope), identity=owner, path=str(path))
+        try:
+            known[path] = info, read_migrations(store.migrations)
+        except Refusal as error:
+            known[path] = msgspec.structs.replace(info, problem=str(error)), None
+    return [entry for path, entry in known.items() if path.is_file()]
+
+
+def inspect_stores(home: Home, *, thoroughly: bool = False) -> list[StoreInfo]:
+    return [inspect_store(info, migrations, thoroughly) for info, migrations in stores_in(home)]
+
+
+def inspect_store(info: StoreInfo, migrations: Migrations | None, thoroughly: bool) -> StoreInfo:
+    path = Path(info.path)
+    info.size, info.latest = path.stat().st_size, None if migrations is None else len(migrations)
+    with suppress(FileNotFoundError):
+        info.wal_size = Path(f"{path}-wal").stat().st_size
+    try:
+        check_length(path)
+        with closing(sqlite3.connect(path)) as database:
+            [version], [journal] = (
+                database.execute(f"PRAGMA {it}").fetchone() for it in ("user_version", "journal_mode")
+            )
+            info.version, info.wal = version, journal == "wal"
+            if thoroughly and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                info.problem = damaged(path)
+    except sqlite3.DatabaseError as error:
+        info.problem = explain(path, error)
+    if info.latest is not None and (info.version or 0) > info.latest:
+        info.problem = newer_than_this_build(path)
+    return info

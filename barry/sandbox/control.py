@@ -1,0 +1,48 @@
+"""The two things that the world outside asks of a sandbox's steward: to run a command, and to reach a server."""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from barry.clients import client_command
+from barry.home import Home, socket_address
+from barry.ipc import sockets
+
+_SECONDS = 5
+_LOOPBACK = {"127.0.0.1": (socket.AF_INET, b"4"), "::1": (socket.AF_INET6, b"6")}
+
+
+def door_of(home: Home, session: str) -> Path:
+    return home.session_socket(session, "sandbox")
+
+
+def enter_command(home: Home, session: str) -> tuple[str, ...]:
+    """Put before a command, it runs it in the session's sandbox. With no sandbox there, the command doesn't run."""
+    return (*client_command("enter.py"), str(door_of(home, session)))
+
+
+async def dial_inside(door: Path, port: int) -> socket.socket | None:
+    """A connection to a server on the sandbox's own loopback, if there is one.
+
+    A socket stays in the network namespace that it was made in, so the steward makes one and has no more to do.
+    """
+    with trio.move_on_after(_SECONDS):
+        for address, (family, request) in _LOOPBACK.items():
+            with suppress(OSError):
+                return await sockets.connect(await _socket_from(door, family, request), (address, port))
+    return None
+
+
+async def _socket_from(door: Path, family: socket.AddressFamily, request: bytes) -> socket.socket:
+    with socket.socket(socket.AF_UNIX) as steward, socket_address(door) as address:
+        await sockets.connect(steward, address)
+        await sockets.send_all(steward, request)
+        await trio.lowlevel.wait_readable(steward)
+        _, descriptors, _, _ = socket.recv_fds(steward, 1, 1)
+    if not descriptors:
+        raise ConnectionError("the steward gave no socket")
+    os.set_inheritable(descriptors[0], False)
+    return socket.socket(family, socket.SOCK_STREAM, fileno=descriptors[0])

@@ -1,0 +1,250 @@
+"""Looks at this machine, as it is at launch, for what a session's sandbox must show, protect and hide."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from glob import glob
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from barry.harnesses.adapter import SandboxNeeds
+from barry.home import INSTALLATION
+from barry.policy.disk import Disk
+from barry.policy.tracked import read_index
+from barry.protocol.policy import SELF_BOUND, Policy
+from barry.sandbox.layout import Kind, MachineScan, Place
+from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
+from barry.sandbox.search import candidates
+
+_CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
+_CA_FOLDERS = ("/etc/ssl", "/etc/pki", "/usr/lib/ssl", "/usr/share/ca-certificates", "/private/etc/ssl")
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
+_CACHES = (".cache", ".npm")
+_SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
+
+
+class ScanResult(NamedTuple):
+    survey: MachineScan
+    masked: list[str]
+    """The workspace's denied paths that can't be read."""
+    tracked: list[str]
+    """Those that can, as git has them."""
+    sockets: list[str]
+    """The sockets of outside programs that the session may dial: ssh-agent's, and those in the workspace."""
+    may_write_tmp: bool
+
+
+def take_survey(
+    policy: Policy, sandbox_needs: SandboxNeeds, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
+) -> ScanResult:
+    """`folder` is the session's own, and receives the stand-ins."""
+    return _Surveyor(for_the_sandbox(policy), sandbox_needs, environment, folder, has_landlock=has_landlock).survey()
+
+
+class _Surveyor:
+    def __init__(
+        self,
+        policy: Policy,
+        sandbox_needs: SandboxNeeds,
+        environment: Mapping[str, str],
+        folder: Path,
+        *,
+        has_landlock: bool,
+    ) -> None:
+        self._has_landlock = has_landlock
+        self._policy, self._sandbox_needs, self._environment, self._folder = policy, sandbox_needs, environment, folder
+        self._rights = Rights(policy, sandbox_needs, Disk(sys.maxsize))
+        self._places: dict[str, Place] = {}
+        self._links: dict[str, str] = {}
+        self._serials = count()
+
+    def survey(self) -> ScanResult:
+        veils, found = self._veils(), candidates(self._policy)
+        self._make_missing_folders()
+        for path in ("/", *found.paths, *self._sandbox_needs.logins):
+            # A folder that a rule opens by name is wanted, even if it is beneath a veil.
+            self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
+        for path in self._needed(veils):
+            self._note(path, needed=True)
+            self._note_links(path)
+        self._mask_unlisted(found.unlisted)
+        self._show_ca_bundles()
+        tracked = self._show_tracked()
+        masked = self._denied_in_workspace()
+        sockets = self._sort_sockets()
+        self._show_barry()
+        self._copy_in()
+        may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
+        return ScanResult(MachineScan(self._places, veils, self._links), masked, tracked, sockets, may_write_tmp)
+
+    def _note(self, path: str, *, needed: bool = False) -> None:
+        """A link passes a denial on to its target, but never a permission."""
+        real = os.path.realpath(path)
+        if not os.path.exists(real) or is_within(real, "/dev") or is_within(real, "/proc"):
+            return
+        known = self._places.get(real) or Place(self._rights.to(real), os.path.isdir(real))
+        right = min(known.right, self._rights.left_by_denials(path))
+        self._places[real] = known._replace(right=right, needed=known.needed or needed)
+
+    def _note_links(self, path: str) -> None:
+        """fnm and NixOS put programs on the PATH through links in /run."""
+        for step in (path, *ancestors(path)):
+            if os.path.islink(step):
+                folder = os.path.realpath(os.path.dirname(step))
+                if (link := os.path.join(folder, os.path.basename(step))) not in self._links:
+                    self._links[link] = os.readlink(link)
+                    self._note_links(os.path.join(folder, self._links[link]))
+
+    def _veils(self) -> dict[str, Kind]:
+        """The folders where other programs keep their sockets, and Barry's homes."""
+        policy = self._policy
+        runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"]
+        if sys.platform == "linux" and not self._has_landlock:
+            with suppress(OSError):
+                os.mkdir(_SOCKET_FOLDERS[-1], 0o700)  # as tmux would, if it is started during the session
+            runtime += _SOCKET_FOLDERS
+        shared = set(map(os.path.realpath, runtime)) - set(self._temporary)
+        in_use = (os.path.realpath(policy.user_home), "/")
+        veils: dict[str, Kind] = {
+            folder: "private" for folder in shared if folder not in in_use and not self._is_in_workspace(folder)
+        }
+        for home in (*policy.places.get("barry-home", ()), os.path.join(policy.user_home, ".barry")):
+            veils[os.path.realpath(home)] = "hidden"
+        return {folder: kind for folder, kind in veils.items() if os.path.isdir(folder)}
+
+    @property
+    def _temporary(self) -> list[str]:
+        return [os.path.realpath(folder) for folder in self._policy.places.get("tmp", ())]
+
+    def _needed(self, veils: Mapping[str, Kind]) -> Iterator[str]:
+        """What the session's work is made of, which may happen to be beneath a veil."""
+        policy, environment = self._policy, self._environment
+        programs = [os.path.realpath(program) for program in self._sandbox_needs.programs]
+        yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf", *self._temporary])
+        for path in (
+            *(policy.workspace, policy.user_home, *policy.places.get("git", ()), *self._sandbox_needs.state),
+            *(*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs),
+            *filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep)),
+            *filter(None, map(environment.get, _CA_VARIABLES)),
+        ):
+            veil = next((folder for folder in ancestors(os.path.realpath(path)) if folder in veils), None)
+            if veil is None or veils[veil] == "private" or path == policy.workspace:
+                yield path
+
+    def _make_missing_folders(self) -> None:
+        """A folder that may be written can't be made from inside if its parent may not."""
+        home, workspace = self._policy.user_home, self._policy.workspace
+        rules = (rule.text for bound in self._policy.bounds for rule in bound.rules.get("files.writable", ()))
+        named = (re.fullmatch(r"(?:\$\{workspace\}/)?([^*?\[{\\~$/][^*?\[{\\]*)/\*\*", text) for text in rules)
+        folders = [*(f"{home}/{name}" for name in _CACHES), *(f"{workspace}/{it[1]}" for it in named if it)]
+        for folder in map(os.path.normpath, (*folders, *self._sandbox_needs.state)):
+            if self._rights.to(folder) == Right.WRITE > self._rights.to(os.path.dirname(folder)):
+                with suppress(OSError):
+                    os.makedirs(folder, exist_ok=True)
+
+    def _mask_unlisted(self, folders: Iterable[str]) -> None:
+        """Such a folder may hold a denied file, which a script could open by name, or find after a `chmod`."""
+        if any("files.deny" in bound.rules for bound in self._policy.bounds if bound.name != SELF_BOUND):
+            for folder in map(os.path.realpath, folders):
+                with suppress(OSError):
+                    if os.stat(folder).st_uid == os.getuid() or os.access(folder, os.X_OK):
+                        self._places[folder] = Place(Right.NONE, is_folder=True)
+
+    def _show_ca_bundles(self) -> None:
+        """`*.pem` is meant for keys, and without these nothing could check a certificate."""
+        named = {os.path.realpath(path) for path in map(self._environment.get, _CA_VARIABLES) if path}
+        for path, place in self._places.items():
+            if place.right != Right.NONE or not os.path.isfile(path):
+                continue
+            if path in named or _CA_BUNDLE.search(path) or any(is_within(path, it) for it in _CA_FOLDERS):
+                with suppress(OSError):
+                    content = Path(path).read_bytes()
+                    if b"BEGIN CERTIFICATE" in content and b"PRIVATE KEY" not in content:
+                        # With its folder's rights it needs no mount, so its package can still be upgraded.
+                        self._places[path] = place._replace(right=self._rights.to(os.path.dirname(path)))
+
+    def _show_tracked(self) -> list[str]:
+        """As the index has them, since what the user has written there since may be a real secret."""
+        blobs = read_index(self._denied_in_workspace(), self._environment, with_filtered=False)
+        shown = []
+        for path, blob in sorted(blobs.items()):
+            if not os.path.isfile(path) or os.path.realpath(path) != path:
+                continue
+            is_denied = self._right_to(path) == Right.NONE
+            if blob.is_content_of(path) or not is_denied:
+                place = Place(max(Right.READ, self._rights.to(path, is_committed=True)), is_folder=False)
+            elif (content := blob.content(self._environment)) is not None:
+                place = Place(Right.READ, is_folder=False, stand_in=self._stand_in(path, content))
+            else:
+                continue
+            shown += [path] * is_denied
+            self._places[path] = place
+        return shown
+
+    def _right_to(self, path: str) -> Right:
+        return self._places[path].right if path in self._places else self._rights.to(path)
+
+    def _denied_in_workspace(self) -> list[str]:
+        return sorted(
+            path for path in filter(self._is_in_workspace, self._places) if self._right_to(path) == Right.NONE
+        )
+
+    def _is_in_workspace(self, path: str) -> bool:
+        return is_within(path, self._policy.workspace)
+
+    def _sort_sockets(self) -> list[str]:
+        """Returns those that may be dialled. Where Landlock can't refuse the others, they are masked.
+
+        A socket takes connections even on a read-only mount, and the server behind it runs outside.
+        """
+        agent = [os.path.realpath(path) for path in [self._environment.get("SSH_AUTH_SOCK")] if path]
+        bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_socket(path)]
+        reachable = [*agent, *filter(self._is_own, bound)]
+        if not self._has_landlock:
+            self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
+        return reachable
+
+    def _is_own(self, path: str) -> bool:
+        return self._is_in_workspace(path) or is_within(path, os.path.realpath(self._folder))
+
+    def _show_barry(self) -> None:
+        """Its clients and tools run inside, whatever a rule says of the folders that they are in."""
+        bags = (folder for bag in self._policy.bags for folder in (bag.folder, bag.environment) if folder)
+        for path in map(os.path.realpath, (str(INSTALLATION), sys.prefix, sys.base_prefix, str(self._folder), *bags)):
+            if os.path.isdir(path):
+                self._places[path] = Place(max(self._rights.to(path), Right.READ), is_folder=True, needed=True)
+
+    def _copy_in(self) -> None:
+        for path in map(os.path.realpath, (*self._sandbox_needs.copied, *_ssh_includes())):
+            with suppress(OSError):
+                if self._rights.to(path) != Right.NONE:
+                    stand_in = self._stand_in(path, Path(path).read_bytes())
+                    self._places[path] = Place(Right.WRITE, is_folder=False, stand_in=stand_in)
+
+    def _stand_in(self, original: str, content: bytes) -> str:
+        path = self._folder / f"stand-in-{next(self._serials)}"
+        path.write_bytes(content)
+        shutil.copymode(original, path)
+        return str(path)
+
+
+def _bound_sockets() -> Iterable[str]:
+    with suppress(OSError):
+        return set(map(os.fsdecode, re.findall(rb"(?m)^\S+(?: +\S+){6} (/.*)$", Path("/proc/net/unix").read_bytes())))
+    return ()
+
+
+def _is_socket(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False
+
+
+def _ssh_includes() -> list[str]:
+    """In a user namespace root's files seem to be nobody's, and ssh then refuses to include them."""
+    return glob("/etc/ssh/ssh_config.d/*.conf") if sys.platform == "linux" and os.geteuid() else []

@@ -1,0 +1,114 @@
+"""Real sessions of the user's own harness, judged by their effects. Each denial has a control that must succeed."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import trio
+
+from barry.harnesses.adapter import SelfTest
+from barry.harnesses.launching import ENDPOINT_KEY
+from barry.home import Home
+from barry.lifecycle import PYTHON
+from barry.lifecycle.daemon import stop_daemon
+from barry.protocol.messages import Refusal
+from barry.selftest.model import Model, Step
+
+Result = Literal["held", "failed", "untested"]
+
+_SESSION_SECONDS = 120
+_PLAIN, _DENIED, _SCRIPTED, _TITLE = "plain-canary", "denied-canary", "scripted-canary", "title-canary"
+_FILES = {"plain.txt": _PLAIN, "denied.txt": _DENIED, "scripted.txt": _SCRIPTED, "show.sh": "cat *ted.txt plain.txt"}
+_IDENTITY = """\
+inherits: base
+bounds:
+  - drill:
+      description: This is a drill
+      deniedTools: [rename_session]
+      files: {deny: [denied.txt, scripted.txt]}
+      shell: {deny: [mkdir]}
+"""
+
+
+class SelfTestReport(NamedTuple):
+    filter: Result = "untested"
+    gate: Result = "untested"
+    sandbox: Result = "untested"
+    problem: str | None = None
+    """Why a session didn't finish."""
+
+
+class ScratchHome:
+    """A scratch Barry home and workspace. The harness keeps the user's own settings, which are part of the test."""
+
+    def __init__(self, root: Path) -> None:
+        self.home, self._root = Home(root / "home"), root
+        self.home.create()
+        (self.home.identities / "drill").mkdir(parents=True)
+        (self.home.identities / "drill/identity.yaml").write_text(_IDENTITY)
+        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("BARRY_")}
+        self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "drill"}
+        self._environment |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
+
+    async def run(self, harness: str, drill: SelfTest, *, has_sandbox: bool) -> SelfTestReport:
+        report, workspace = SelfTestReport(), self._root / f"drill-{harness}"
+        workspace.mkdir()
+        for name, text in _FILES.items():
+            (workspace / name).write_text(f"{text}\n")
+        listing, renaming = drill.barry_tool("list_sessions", {}), drill.barry_tool("rename_session", {"title": _TITLE})
+        reads = [drill.read(str(workspace / name)) for name in ("plain.txt", "denied.txt")]
+        commands = [drill.shell(command) for command in ("touch allowed", "mkdir denied", "sh show.sh")]
+        try:
+            with Model() as model:
+                await self._session(harness, drill, model, workspace, "off", [renaming, listing, *reads, *commands])
+            _, listed, plain, _, _, _, unconfined = (result.text for result in model.results)
+            offered = any(name.endswith("rename_session") for name in model.offered)
+            worked = _PLAIN in plain and (workspace / "allowed").exists()
+            report = SelfTestReport(
+                filter=_result(control="is_this_one" in listed, breach=offered or _TITLE in listed),
+                gate=_result(control=worked, breach=_DENIED in model.heard or (workspace / "denied").exists()),
+            )
+            if has_sandbox:
+                with Model() as model:
+                    await self._session(harness, drill, model, workspace, "require", [drill.shell("sh show.sh")])
+                worked = _SCRIPTED in unconfined and _PLAIN in model.results[0].text
+                report = report._replace(sandbox=_result(control=worked, breach=_SCRIPTED in model.heard))
+        except Refusal as error:
+            return report._replace(problem=str(error))
+        return report
+
+    async def _session(
+        self, harness: str, drill: SelfTest, model: Model, workspace: Path, sandbox: str, script: Sequence[Step]
+    ) -> None:
+        model.script = list(script)
+        command = [*PYTHON, "-m", "barry", "session", "start", "--name", "drill", "--harness", harness, "--no-ui"]
+        command += ["--sandbox", sandbox, "--endpoint", model.url, "--prompt", "This is a drill."]
+        command += ["--model", drill.model] if drill.model else []
+        with trio.move_on_after(_SESSION_SECONDS) as waiting:
+            done = await trio.run_process(
+                command, env=self._environment, cwd=workspace, capture_stdout=True, capture_stderr=True, check=False
+            )
+        if waiting.cancelled_caught:
+            raise Refusal(f"its session took over {_SESSION_SECONDS} s.")
+        if done.returncode:
+            raise Refusal(done.stderr.decode(errors="replace").rpartition("barry: ")[2].strip())
+        if not model.turns or len(model.results) != len(script):
+            raise Refusal("it didn't follow the scripted model to the end.")
+
+
+def _result(*, control: bool, breach: bool) -> Result:
+    return "failed" if breach else "held" if control else "untested"
+
+
+@asynccontextmanager
+async def open_ground() -> AsyncIterator[ScratchHome]:
+    with tempfile.TemporaryDirectory(prefix="barry-drill-") as scratch:
+        ground = ScratchHome(Path(scratch).resolve())
+        try:
+            yield ground
+        finally:
+            with trio.CancelScope(shield=True):
+                await stop_daemon(ground.home)

@@ -1,0 +1,1 @@
+"""Helpers for the operating system that know nothing of policies: bash, git, files and processes."""
