@@ -1,4 +1,4 @@
-"""Messages for `policy.gate`, which rules on a harness's own tools and holds calls that wait for approval."""
+"""Messages for `policy.gate`, which authorizes calls to a harness's own tools and holds those that need approval."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ class Waiting(Value):
     text: str
     """The identity, the project, the tool and every argument, with hidden characters spelled out. Show all of it."""
     rules: list[str]
-    """Those that ask about the call. An approval for the session covers them all."""
+    """The rules that ask about the call. An approval for the session covers them all."""
 
 
 class AwaitApproval(Request[Decision], tag="gate.await_approval"):
@@ -37,11 +37,11 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
     """None if the call is too large to show."""
     decision: Decision
     is_unattended: bool = False
-    """Then it waits only while a console or a device is there to answer."""
+    """If so, the call waits only while a console or a device is there to answer."""
 
 
 class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
-    """Judges and records something that a session has asked of another actor."""
+    """Authorizes something that a session has asked of another actor, such as starting a run."""
 
     to = ADDRESS
     timeout = APPROVAL_SECONDS + 10
@@ -54,7 +54,7 @@ class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
 
 
 class WithdrawCall(Request[None], tag="gate.withdraw_call"):
-    """Its caller has stopped waiting."""
+    """Ends the wait for approval of a call whose caller has gone."""
 
     to = ADDRESS
     timeout = 1

@@ -1,8 +1,8 @@
 """Frames between the daemon and a session's keeper.
 
 The daemon dials the keeper, so a restarted actor just dials again. It sends `Claim`. The keeper answers with
-one byte, which carries that point's listening sockets, and then `Handover`. The connection stays
-open as a lifeline: when the keeper closes it, or dies, the session is over.
+one byte, which carries that point's listening sockets, and then `Handover`. The connection then
+stays open: when the keeper closes it, or dies, the session is over.
 """
 
 from typing import Literal
@@ -11,6 +11,7 @@ from barry.protocol.messages import Message
 from barry.protocol.transcript import Prompted
 
 Point = Literal["sessions", "gate", "mcp", "proxy", "runs"]
+"""The actor that connects."""
 MOST_LISTENERS = 64
 
 
@@ -21,7 +22,7 @@ class Claim(Message, tag="keeper.claim"):
 
 class Handover(Message, tag="keeper.handover"):
     environment: dict[bytes, bytes]
-    """The harness's for `mcp`, the user's for `runs`, and the user's proxy settings for `proxy`."""
+    """For `mcp`, the harness's variables. For `runs`, the user's. For `proxy`, only the user's proxy settings."""
     secrets: dict[str, str]
     """The values to mask, which may since have changed at their sources."""
     reachable: tuple[str, ...] = ()
@@ -35,7 +36,7 @@ class ShowNotice(Message, tag="keeper.tell"):
 
 
 class Attached(Message, tag="keeper.attached"):
-    """The harness has reached this point."""
+    """The harness has connected to the enforcement point that sends this."""
 
     conversation: str | None = None
 
@@ -45,7 +46,7 @@ class Stop(Message, tag="keeper.stop"):
 
 
 class Interrupt(Message, tag="keeper.interrupt"):
-    """Give up the turn in hand, and stay."""
+    """End the current turn, and keep the session open."""
 
 
 class JournalGrew(Message, tag="keeper.wrote"):

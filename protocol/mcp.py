@@ -19,7 +19,7 @@ class ToolSpec(Value):
     access: Literal["read", "write"]
     input_schema: dict[str, Any]
     roles: dict[str, Role] | None = {}
-    """The arguments that the guards must judge, and as what. With None they go by the usual names."""
+    """The arguments that the guards must judge, and as what. None means that their names decide."""
     server: str | None = None
     """None for a Python tool."""
     relayed: dict[str, Any] = {}

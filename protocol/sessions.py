@@ -63,7 +63,7 @@ class Session(Value):
     model: str | None
     worktree: str | None
     conversation: str | None
-    """The harness's own name for it."""
+    """The harness's own id for the conversation."""
     input_tokens: int | None
     output_tokens: int | None
     """None where the harness has reported none."""
@@ -85,10 +85,10 @@ class OpenedSession(Value):
     token: str
     resolved: ResolvedPolicy
     secrets: dict[str, str]
-    """The identity's, less those that a bound withholds."""
+    """The identity's secrets, less those that a bound withholds."""
     endpoint: str | None
     withheld: dict[str, str] = {}
-    """The others, only to be masked in its transcript. A child's keeper, which an agent runs, gets none."""
+    """The withheld secrets, to be masked in the transcript. A child's keeper, which an agent runs, gets none."""
 
 
 class SessionGrant(Value):
@@ -128,7 +128,7 @@ class OpenSession(Request[OpenedSession], tag="sessions.open"):
 
 
 class ListSessions(Request[list[Session]], tag="sessions.list"):
-    """A session is told of its descendants, and of those of its identity that were under all of its own bounds."""
+    """A session sees its descendants, and those sessions of its identity that had all of its own bounds."""
 
     to = ADDRESS
     open_to = _READERS
@@ -168,7 +168,7 @@ class RenameSession(Request[Session], tag="sessions.rename"):
 
 
 class StopSession(Request[Session], tag="sessions.stop"):
-    """Answers once it has ended."""
+    """Answers once the session has ended."""
 
     to = ADDRESS
     open_to = _STEERERS
@@ -217,7 +217,7 @@ class Match(Value):
 
 
 class SearchTranscripts(Request[list[Match]], tag="sessions.search"):
-    """In what people asked and agents said, the best match first."""
+    """Searches what people asked and agents said, the best match first."""
 
     to = ADDRESS
     open_to = _READERS
@@ -249,11 +249,11 @@ class ReapSessions(Request[list[str]], tag="sessions.reap"):
 class Pruned(Value):
     removed: list[str]
     kept: list[str]
-    """Those that remain, whole or as their ignored files, each with the reason."""
+    """The worktrees that remain, whole or as their ignored files, each with the reason."""
 
 
 class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
-    """Those of sessions and runs that have ended. A session prunes only its own identity's."""
+    """Prunes the worktrees of ended sessions and runs. A session prunes only its own identity's."""
 
     to = ADDRESS
     open_to = OWNER_OR_SESSION
@@ -271,7 +271,7 @@ class MakeRoomForWorktree(Request[None], tag="sessions.make_room_for_worktree"):
 
 
 class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):
-    """Those that the asking session started with."""
+    """The instructions that the asking session started with."""
 
     to = ADDRESS
     open_to = frozenset({"session"})

@@ -8,7 +8,7 @@ from barry.protocol.messages import Message
 class Prompted(Message, tag="prompted"):
     text: str
     turn: str = ""
-    """Chosen by whoever sent it, who can then find its answer."""
+    """An id that the sender chose, by which the sender finds the answer."""
 
 
 class Said(Message, tag="said"):

@@ -1,4 +1,4 @@
-"""The daemon's end of a lifeline to a session's keeper."""
+"""The daemon's end of its connection to a session's keeper. `barry/protocol/keeper.py` describes the exchange."""
 
 import array
 import os
@@ -20,12 +20,12 @@ class KeeperConnection:
         self._stream = stream
         self._reported: Attached | None = None
 
-    async def wait_cut(self) -> None:
+    async def wait_closed(self) -> None:
         """Returns when the session is over."""
-        while await self.wait_news():
+        while await self.wait_for_events():
             pass
 
-    async def wait_news(self) -> bool:
+    async def wait_for_events(self) -> bool:
         """True when the keeper's journal has grown, and False when the session is over."""
         return await self._stream.receive() is not None
 
@@ -36,7 +36,7 @@ class KeeperConnection:
         await self.send(ShowNotice(text))
 
     async def report_attached(self, conversation: str | None = None) -> None:
-        """Says only what is new."""
+        """Tells the keeper that the harness has connected to this point, unless the keeper knows all of that."""
         if not self._reported or conversation not in (None, self._reported.conversation):
             self._reported = Attached(conversation)
             await self.send(self._reported)

@@ -23,12 +23,12 @@ _LONGEST_REASON = 2000
 
 class BagHooks:
     def __init__(self, session: str, policy: Policy, secrets: Mapping[str, str]) -> None:
-        self._every = [(bag, hook) for bag in policy.bags for hook in bag.hooks]
-        self._about = {"session": session, "identity": policy.identity, "workspace": policy.workspace}
+        self._hooks = [(bag, hook) for bag in policy.bags for hook in bag.hooks]
+        self._session_fields = {"session": session, "identity": policy.identity, "workspace": policy.workspace}
         self._secrets, self._mask = secrets, Mask(secrets)
 
     def __bool__(self) -> bool:
-        return bool(self._every)
+        return bool(self._hooks)
 
     async def before_tool(self, tool: Tool, arguments: Mapping[str, Any]) -> str | None:
         return await self.run("before-tool", tool, arguments=arguments)
@@ -37,50 +37,50 @@ class BagHooks:
         await self.run("after-tool", tool, arguments=arguments, result=result)
 
     async def run(self, event: HookEvent, tool: Tool | None = None, **details: object) -> str | None:
-        """Side by side. Returns the first objection, in the order of the bags."""
-        due = [(bag, hook) for bag, hook in self._every if hook.event == event and _covers(hook, tool)]
-        if not due:
+        """Runs the hooks for an event concurrently. Returns the first objection, in the order of the bags."""
+        matching = [(bag, hook) for bag, hook in self._hooks if hook.event == event and _covers(hook, tool)]
+        if not matching:
             return None
         named = {"tool": tool.name, "bag": tool.namespace} if tool else {}
-        payload = msgspec.json.encode({"event": event, **self._about, **named, **details}, enc_hook=str)
+        payload = msgspec.json.encode({"event": event, **self._session_fields, **named, **details}, enc_hook=str)
         objections: dict[int, str] = {}
 
         async def run_one(position: int, bag: PackedBag, hook: Hook) -> None:
-            if cause := await self._failure(bag, hook, payload):
+            if cause := await self._objection_of(bag, hook, payload):
                 objections[position] = self._mask.text(f"the {event} hook of `{bag.name}` ({hook.origin}) {cause}")
                 logging.getLogger("hooks").info("%s", objections[position])
 
         async with trio.open_nursery() as nursery:
-            for position, (bag, hook) in enumerate(due):
+            for position, (bag, hook) in enumerate(matching):
                 nursery.start_soon(run_one, position, bag, hook)
         return objections[min(objections)] if objections else None
 
-    async def _failure(self, bag: PackedBag, hook: Hook, payload: bytes) -> str | None:
-        said = bytearray()
+    async def _objection_of(self, bag: PackedBag, hook: Hook, payload: bytes) -> str | None:
+        output = bytearray()
         try:
             check_hook_scripts(bag.folder, hook.event, hook.run)
             command, variables = script_command(bag, hook.run), variables_of(bag, os.environ, self._secrets)
             streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-            variables |= {f"BARRY_{name.upper()}": value for name, value in self._about.items()}
+            variables |= {f"BARRY_{name.upper()}": value for name, value in self._session_fields.items()}
             async with open_process(command, shutdown_seconds=0.2, cwd=bag.folder, env=variables, **streams) as process:
                 with trio.move_on_after(hook.timeout):
-                    await self._converse(process, payload, said, bag.name)
+                    await self._communicate(process, payload, output, bag.name)
                 status = process.returncode
         except (OSError, Refusal) as error:
             return f"can't be run: {str(error).rstrip('.')}."
         if status is None:
             return f"did not finish within {hook.timeout} s."
-        words = said.decode().strip()[:_LONGEST_REASON]
+        words = output.decode().strip()[:_LONGEST_REASON]
         return (f"says: {words}" if words else f"{describe_exit(status)}.") if status else None
 
-    async def _converse(self, process: trio.Process, payload: bytes, said: bytearray, name: str) -> None:
+    async def _communicate(self, process: trio.Process, payload: bytes, output: bytearray, name: str) -> None:
         async def send(stdin: trio.abc.SendStream) -> None:
             with suppress(trio.BrokenResourceError):
                 async with stdin:
                     await stdin.send_all(payload)
 
         def keep(line: str) -> None:
-            said.extend(f"{self._mask.text(line)}\n".encode() if len(said) < _LONGEST_REASON else b"")
+            output.extend(f"{self._mask.text(line)}\n".encode() if len(output) < _LONGEST_REASON else b"")
 
         assert process.stdin
         assert process.stdout

@@ -31,7 +31,7 @@ _TOKEN_SECONDS = 10
 
 
 class EnforcementPoint(HomeActor):
-    """Serves one of each session's sockets. A connection is greeted with `READY`, and opens with the token."""
+    """Serves one socket of each session. It greets a client with `READY`, and expects the session's token in reply."""
 
     point: ClassVar[Point]
 
@@ -49,9 +49,9 @@ class EnforcementPoint(HomeActor):
         self.resources.callback(self.spool.close)
         self.sessions: dict[str, GuardedSession] = {}
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
-        self._children.start_child(Child("adoption", self._adopt_the_live, restart="transient", backoff=Backoff()))
+        self._children.start_child(Child("adoption", self._adopt_live_sessions, restart="transient", backoff=Backoff()))
 
-    async def _adopt_the_live(self, *, task_status: trio.TaskStatus[None]) -> None:
+    async def _adopt_live_sessions(self, *, task_status: trio.TaskStatus[None]) -> None:
         """In the background, so that this actor can start while `sessions.api` is stopped."""
         task_status.started()
         for id in await self.router.call(sessions.ListLiveSessions()):
@@ -81,26 +81,28 @@ class EnforcementPoint(HomeActor):
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self.serve_listeners, session, DynamicSupervisor(nursery))
-                    await keeper.wait_cut()
+                    await keeper.wait_closed()
                     nursery.cancel_scope.cancel()
             finally:
                 self.on_session_end(self.sessions.pop(id))
 
     async def _secrets_of(self, live: sessions.LiveSession) -> RevealedSecrets:
-        """A session outlasts the breaking of its identity's file, and still has its own values to mask."""
+        """If the identity's file has since broken, the session goes on, and masks the values that its keeper holds."""
         try:
             return await self.router.call(RevealSecrets(live.policy.identity, session=live.id))
         except Refusal as error:
             return RevealedSecrets({}, {name: str(error) for bag in live.policy.bags for name in bag.secrets})
 
     async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
-        """Until cancelled, with a child in `pool` for each connection."""
+        """Runs until cancelled, and starts a child in `pool` for each connection."""
         [listener] = session.keeper.listeners
         for number in itertools.count():
-            serve = partial(self._admit, session, await accept(listener))
+            serve = partial(self._authenticate_and_serve, session, await accept(listener))
             pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))
 
-    async def _admit(self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
+    async def _authenticate_and_serve(
+        self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]
+    ) -> None:
         task_status.started()
         async with open_connection(sock, LineReader(_TOKEN_BYTES)) as connection:
             # The client waits for this, so a call that it gave up on during an outage is never judged later.

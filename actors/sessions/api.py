@@ -26,7 +26,7 @@ from barry.home import SESSION
 from barry.keeper import folders
 from barry.keeper.journal import entry_for
 from barry.launch.children import child_launch, child_selection, within_parent
-from barry.launch.dropped import describe_dropped, origin_of_workspace
+from barry.launch.compare import describe_dropped, origin_of_workspace
 from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_withheld
 from barry.policy.harness_rules import with_harness_limits
@@ -53,8 +53,8 @@ _FOLLOW_SECONDS = 20
 
 
 @dataclass
-class _Watch:
-    keeper_connection: KeeperConnection | None = None
+class _Followed:
+    keeper: KeeperConnection | None = None
     changed: ChangeSignal = field(default_factory=ChangeSignal)
 
 
@@ -69,15 +69,15 @@ class Sessions(HomeActor):
         store = await self.resources.enter_async_context(open_store(self.home.stores / "sessions.db", schemas.SESSIONS))
         self._records, self._transcripts = SessionRecords(store), Transcripts(store)
         self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
-        self._watches: dict[str, _Watch] = {}
+        self._followed: dict[str, _Followed] = {}
         self._opening: set[str] = set()
         self._pruning = trio.Lock()
         for id in await self._records.live():
-            self._watch(id)
-        for id in {path.stem for path in self.home.run.glob("*.outcome")} - self._watches.keys():
+            self._start_following(id)
+        for id in {path.stem for path in self.home.run.glob("*.outcome")} - self._followed.keys():
             if await self._records.stored(id):  # its end was stored, and a crash cut the rest short
                 self._release(id)
-        folders.sweep(self.home, self._watches)
+        folders.sweep(self.home, self._followed)
 
     @handles(sessions.ResolveSession, concurrently=True)
     async def resolve(self, request: sessions.ResolveSession, sender: Sender) -> sessions.SessionGrant:
@@ -90,7 +90,7 @@ class Sessions(HomeActor):
             id = str(uuid.UUID(request.id))  # it goes into paths
         except ValueError:
             raise Refusal("a session's id must be a UUID.") from None
-        if id in self._watches or id in self._opening:
+        if id in self._followed or id in self._opening:
             raise Refusal("this session is running already.")
         self._opening.add(id)
         try:
@@ -111,7 +111,7 @@ class Sessions(HomeActor):
             self._opening.remove(id)
 
     async def _parent(self, resumes: str | None, sender: Sender) -> StoredSession | None:
-        """The parent of the session that `sender` is starting, or of the one whose id is `resumes`."""
+        """The parent of the session that `sender` is starting, or of the one identity_ref id is `resumes`."""
         id = (await self._records.find(resumes, sender, "steer")).parent if resumes else sender.session
         if not id:
             return None
@@ -142,8 +142,8 @@ class Sessions(HomeActor):
         if objection := await BagHooks(id, policy, revealed.values).run("session-start"):
             raise Refusal(objection)
         if not (parent or policy.run):
-            whose = IdentityRef(policy.identity, policy.identity_id)
-            last = await self._records.last_policy(whose, origin_of_workspace(selection))
+            identity_ref = IdentityRef(policy.identity, policy.identity_id)
+            last = await self._records.last_policy(identity_ref, origin_of_workspace(selection))
             resolved = replace(resolved, dropped=describe_dropped(last, policy))
         await self._records.open(
             id,
@@ -157,7 +157,7 @@ class Sessions(HomeActor):
             title=_title(request.title, Mask(revealed.values)),
             token_hash=tokens.token_hash(token),
         )
-        self._watch(id)
+        self._start_following(id)
         self.router.publish(sessions.SessionStarted(id))
         secrets = without_withheld(policy, revealed.values)
         withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
@@ -177,12 +177,20 @@ class Sessions(HomeActor):
         title = _title(request.title, mask)
         if known:
             # It keeps its selection: a hook reports wherever the agent's shell has got to, and not the workspace.
-            await self._records.go_on_unenforced(id, title)
+            await self._records.continue_unenforced(id, title)
         else:
             selection, launch = request.selection, Launch(harness=request.harness, mode="tracked")
             policy = replace((await self.router.call(Resolve(selection))).policy, traits=(), bounds=())
-            about = {"status": "tracked", "conversation": request.conversation, "title": title}
-            await self._records.open(id, selection, launch, policy, resumes=False, **about)
+            await self._records.open(
+                id,
+                selection,
+                launch,
+                policy,
+                resumes=False,
+                status="tracked",
+                conversation=request.conversation,
+                title=title,
+            )
         await self._transcripts.append(id, [entry_for(event, mask) for event in request.events])
         if request.ended and known and known.mode == "tracked":
             await self._records.close(id, Outcome("stopped"), time.time())
@@ -190,22 +198,22 @@ class Sessions(HomeActor):
 
     @handles(sessions.ListSessions)
     async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[Session]:
-        return await self._records.newest(sender, await self._whose(request.identity), request.limit)
+        return await self._records.newest(sender, await self._identity_ref(request.identity), request.limit)
 
     @handles(sessions.FindSession)
     async def find(self, request: sessions.FindSession, sender: Sender) -> Session:
-        return await self._records.find(request.session, sender, "read", await self._whose(request.identity))
+        return await self._records.find(request.session, sender, "read", await self._identity_ref(request.identity))
 
     @handles(sessions.FindResumable)
     async def find_resumable(self, request: sessions.FindResumable, sender: Sender) -> sessions.Resumable:
-        session = await self._records.find(request.session, sender, "steer", await self._whose(request.identity))
+        session = await self._records.find(request.session, sender, "steer", await self._identity_ref(request.identity))
         stored = await self._records.stored(session.id)
         assert stored
-        roll = await with_library(self.home, index_identities)
-        identity = roll.name_now(stored.selection.identity, stored.policy.identity_id)
+        identities = await with_library(self.home, index_identities)
+        identity = identities.name_now(stored.selection.identity, stored.policy.identity_id)
         return sessions.Resumable(session, replace(stored.selection, identity=identity), stored.launch)
 
-    async def _whose(self, name: str | None) -> IdentityRef:
+    async def _identity_ref(self, name: str | None) -> IdentityRef:
         return IdentityRef(name, (await with_library(self.home, index_identities)).ids.get(name) if name else None)
 
     @handles(sessions.RenameSession, concurrently=True)
@@ -219,10 +227,10 @@ class Sessions(HomeActor):
         session = await self._records.find(request.session, sender, "steer")
         if session.status == "tracked":
             await self._records.close(session.id, Outcome("stopped"), time.time())
-        watch = self._watches.get(session.id)
+        followed = self._followed.get(session.id)
         await self._send(session.id, Stop())
-        while watch and self._watches.get(session.id) is watch:
-            await watch.changed.next.wait()
+        while followed and self._followed.get(session.id) is followed:
+            await followed.changed.next.wait()
         return await self._records.find(session.id)
 
     @handles(sessions.SendTurn, concurrently=True)
@@ -241,17 +249,17 @@ class Sessions(HomeActor):
             raise Refusal(f"the session has ended. `barry session resume {session.id}` takes it up again.")
 
     async def _send(self, id: str, message: ToKeeper) -> bool:
-        while (watch := self._watches.get(id)) and not watch.keeper_connection:
-            await watch.changed.next.wait()
-        if watch and watch.keeper_connection:
-            await watch.keeper_connection.send(message)
-        return watch is not None
+        while (followed := self._followed.get(id)) and not followed.keeper:
+            await followed.changed.next.wait()
+        if followed and followed.keeper:
+            await followed.keeper.send(message)
+        return followed is not None
 
     @handles(sessions.ReadTranscript, concurrently=True)
     async def read_transcript(self, request: sessions.ReadTranscript, sender: Sender) -> sessions.Transcript:
         """The session is read before the page, so that one which has ended comes with all that it said."""
         id = (await self._records.find(request.session, sender)).id
-        changed = self._watches[id].changed.next if request.wait and id in self._watches else None
+        changed = self._followed[id].changed.next if request.wait and id in self._followed else None
         session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
         if changed is not None and not page[0] and session.status == "running":
             with trio.move_on_after(_FOLLOW_SECONDS):
@@ -280,7 +288,7 @@ class Sessions(HomeActor):
             known, _ = await self._known_worktrees()
             chosen = pruning.unused(known, time.time() - request.older_than_days * 86400, identity)
             attempts = await self._prune(chosen, deletes_output=request.delete_ignored)
-        kept = [f"{it.top}: {it.account}" for it in attempts if not it.is_gone]
+        kept = [f"{it.top}: {it.report}" for it in attempts if not it.is_gone]
         return sessions.Pruned([it.top for it in attempts if it.is_gone], kept)
 
     @handles(sessions.MakeRoomForWorktree, concurrently=True)
@@ -296,7 +304,7 @@ class Sessions(HomeActor):
             await trio.to_thread.run_sync(pruning.check_disk_use, old, settings)
 
     async def _known_worktrees(self) -> tuple[Worktrees, Worktrees]:
-        """All of them, and those of runs."""
+        """Returns the worktrees of sessions and runs together, and then those of runs alone."""
         own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
         return Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces), of_runs
 
@@ -307,7 +315,7 @@ class Sessions(HomeActor):
             attempts.append(attempt)
             if attempt.has_changed:
                 with suppress(Refusal):  # on a full disk, pruning the rest matters more than the note
-                    await self.router.call(NotePrunedWorktree(attempt.top, attempt.account, attempt.is_gone))
+                    await self.router.call(NotePrunedWorktree(attempt.top, attempt.report, attempt.is_gone))
         return attempts
 
     @handles(sessions.ListLiveSessions)
@@ -316,11 +324,11 @@ class Sessions(HomeActor):
 
     @handles(sessions.FindLiveSession)
     async def find_live(self, request: sessions.FindLiveSession, sender: Sender) -> sessions.LiveSession | None:
-        if not (it := await self._running(request.id)):
+        if not (stored := await self._running(request.id)):
             return None
-        launch = it.launch
+        launch = stored.launch
         return sessions.LiveSession(
-            request.id, launch.harness, launch.mode, launch.interactive, it.token_hash, it.policy
+            request.id, launch.harness, launch.mode, launch.interactive, stored.token_hash, stored.policy
         )
 
     @handles(sessions.ListInstructions)
@@ -331,7 +339,7 @@ class Sessions(HomeActor):
     @handles(sessions.FindTokenHolder)
     async def find_holder(self, request: sessions.FindTokenHolder, sender: Sender) -> str | None:
         # The look-up is by hash, so its timing says nothing about any token.
-        return await self._records.holding(tokens.token_hash(request.token))
+        return await self._records.holder_of_token(tokens.token_hash(request.token))
 
     async def _running(self, id: str) -> StoredSession | None:
         stored = await self._records.stored(id)
@@ -342,27 +350,27 @@ class Sessions(HomeActor):
             return Mask((await self.router.call(RevealSecrets(identity))).values)
         return Mask()
 
-    def _watch(self, id: str) -> None:
-        self._watches[id] = watch = _Watch()
-        name = f"{id} {uuid.uuid4()}"  # the hooks of its last end may still be running
+    def _start_following(self, id: str) -> None:
+        self._followed[id] = followed = _Followed()
+        name = f"{id} {uuid.uuid4()}"  # a resumed session's last child may still be running its end hooks
         self._children.start_child(
-            Child(name, partial(self._follow, id, watch), restart="transient", backoff=Backoff())
+            Child(name, partial(self._follow, id, followed), restart="transient", backoff=Backoff())
         )
 
-    async def _follow(self, id: str, watch: _Watch, *, task_status: trio.TaskStatus[None]) -> None:
-        """The lifeline stays open until the end is stored, which is how a leaving keeper knows that it is."""
+    async def _follow(self, id: str, followed: _Followed, *, task_status: trio.TaskStatus[None]) -> None:
+        """The connection stays open until the session's end is stored, so a keeper waits for it to close."""
         task_status.started()
-        async with connect_to_keeper(self.home, id, "sessions") as watch.keeper_connection:
+        async with connect_to_keeper(self.home, id, "sessions") as followed.keeper:
             while True:
-                await self._transcripts.fold(id, self.home.keeper_journal(id))
-                watch.changed.ring()
-                if not (watch.keeper_connection and await watch.keeper_connection.wait_news()):
+                await self._transcripts.import_journal(id, self.home.keeper_journal(id))
+                followed.changed.ring()
+                if not (followed.keeper and await followed.keeper.wait_for_events()):
                     break
             stored = await self._running(id)
             outcome = await self._record_end(id)
-            del self._watches[id]
-            watch.changed.ring()
-        folders.sweep(self.home, self._watches)
+            del self._followed[id]
+            followed.changed.ring()
+        folders.sweep(self.home, self._followed)
         if stored:
             await self._run_end_hooks(id, stored.policy, outcome)
 
@@ -374,8 +382,8 @@ class Sessions(HomeActor):
         except (FileNotFoundError, msgspec.DecodeError):
             outcome, ended = _KEEPER_DIED, time.time()
             await trio.to_thread.run_sync(kill_marked, SESSION, id)
-        await self._transcripts.fold(id, home.keeper_journal(id))
-        # Before the record, after which a resumed session may be using these names again.
+        await self._transcripts.import_journal(id, home.keeper_journal(id))
+        # Before the end is stored, since from then on a resumed session may use these paths again.
         home.keeper_journal(id).unlink(missing_ok=True)
         folders.remove(home, id)
         await self._records.close(id, outcome, ended)
@@ -383,7 +391,7 @@ class Sessions(HomeActor):
         return outcome
 
     def _release(self, id: str) -> None:
-        """The file goes last, since it tells the next start that this is still to do."""
+        """The outcome file is deleted last: after a crash, it tells the next start to revoke the token."""
         self.router.publish(Revoked(id))
         self.home.keeper_outcome(id).unlink(missing_ok=True)
 

@@ -17,7 +17,7 @@ class PruneResult(NamedTuple):
     """How the pruning of one worktree went."""
 
     top: str
-    account: str
+    report: str
     """What was done, or why nothing was."""
     has_changed: bool
     is_gone: bool
@@ -37,7 +37,7 @@ def unused(known: Worktrees, ended_before: float, identity: str | None = None) -
 
 
 def of_old_runs(unused: Iterable[WorktreeRecord], of_runs: Worktrees, settings: RunSettings) -> list[WorktreeRecord]:
-    """All but the latest few. A session's own worktree is never among them, since the session can be resumed."""
+    """The worktrees of all but the latest few runs. A session's own is spared, since the session can be resumed."""
     ended = {it.top: it.ended or 0 for it in of_runs.made}
     latest_first = sorted((it for it in unused if it.top in ended), key=lambda it: -ended[it.top])
     latest = [it for it in latest_first if not worktrees.is_pruned(it.top)][: settings.kept_worktrees]
@@ -47,10 +47,10 @@ def of_old_runs(unused: Iterable[WorktreeRecord], of_runs: Worktrees, settings: 
 def prune(worktree: WorktreeRecord, *, deletes_output: bool = False) -> PruneResult:
     top = worktree.top
     try:
-        account = worktrees.prune(top, worktree.checkout, deletes_output=deletes_output)
+        report = worktrees.prune(top, worktree.checkout, deletes_output=deletes_output)
     except (Refusal, OSError) as error:
         return PruneResult(top, str(error), has_changed=False, is_gone=False)
-    return PruneResult(top, account, has_changed=True, is_gone=not os.path.isdir(top))
+    return PruneResult(top, report, has_changed=True, is_gone=not os.path.isdir(top))
 
 
 def check_disk_use(old: list[WorktreeRecord], settings: RunSettings) -> None:

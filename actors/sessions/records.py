@@ -1,4 +1,4 @@
-"""The table of sessions, and which of its rows each asker may reach."""
+"""The table of sessions, and which of its rows each sender may read or steer."""
 
 import json
 import time
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from barry.launch.limits import limits_of
+from barry.launch.compare import limits_of
 from barry.policy.globs import composed
 from barry.protocol.audit import timestamp
 from barry.protocol.framing import encode
@@ -19,7 +19,7 @@ from barry.stores.store import Store
 from barry.stores.stored_policies import decode_with_bags
 from barry.wording import listed
 
-Reach = Literal["read", "steer"]
+Permission = Literal["read", "steer"]
 
 _FIELDS = Session.__struct_fields__
 _CHOICES_SHOWN = 5
@@ -28,14 +28,17 @@ _FAMILY = """sessions.id IN (
     WITH RECURSIVE family (id) AS (SELECT ?1 UNION SELECT child.id FROM sessions child, family WHERE parent = family.id)
     SELECT id FROM family
 )"""
-# What was kept from the asker may be in the transcript of a session that lacked one of its bounds.
-_NO_FREER = """EXISTS (
+# A session that lacked one of the asker's bounds may have in its transcript just what that bound keeps from the asker.
+_HAD_THE_ASKERS_LIMITS = """EXISTS (
     SELECT 1 FROM sessions asker WHERE asker.id = ?1 AND asker.identity_id = sessions.identity_id AND NOT EXISTS (
         SELECT value FROM json_each(asker.limits) EXCEPT SELECT value FROM json_each(sessions.always_held)
     )
 )"""
-WITHIN: dict[Reach, str] = {"read": f"(?1 IS NULL OR {_FAMILY} OR {_NO_FREER})", "steer": f"(?1 IS NULL OR {_FAMILY})"}
-"""Conditions on `sessions`. Their first parameter is `sender.session`."""
+PERMITTED: dict[Permission, str] = {
+    "read": f"(?1 IS NULL OR {_FAMILY} OR {_HAD_THE_ASKERS_LIMITS})",
+    "steer": f"(?1 IS NULL OR {_FAMILY})",
+}
+"""SQL conditions for the rows of `sessions` that a sender may read or steer. `?1` is `sender.session`."""
 
 
 def plain_title(text: str) -> str:
@@ -50,7 +53,7 @@ class IdentityRef(NamedTuple):
 
 
 ANYONE = IdentityRef(None)
-_WHOSE = "(?2 IS NULL OR identity = ?2 OR identity_id = ?3)"
+_OF_IDENTITY = "(?2 IS NULL OR identity = ?2 OR identity_id = ?3)"
 
 
 class StoredSession(NamedTuple):
@@ -94,7 +97,9 @@ class SessionRecords:
                     SELECT json_group_array(value) FROM json_each(always_held)
                     WHERE value IN (SELECT value FROM json_each(?))
                 ) WHERE id = ?""",
-                *(*row.values(), held, id),
+                *row.values(),
+                held,
+                id,
             )
         else:
             row |= {"id": id, "started": time.time(), "always_held": held}
@@ -105,14 +110,18 @@ class SessionRecords:
     async def close(self, id: str, outcome: Outcome, ended: float) -> None:
         await self._store.execute(
             "UPDATE sessions SET status = ?, error = ?, ended = ?, token_hash = NULL WHERE id = ?",
-            *(outcome.status, outcome.error, ended, id),
+            outcome.status,
+            outcome.error,
+            ended,
+            id,
         )
 
-    async def go_on_unenforced(self, id: str, title: str | None) -> None:
+    async def continue_unenforced(self, id: str, title: str | None) -> None:
         await self._store.execute(
             """UPDATE sessions SET always_held = '[]', title = ifnull(?, title),
             status = iif(mode = 'tracked', mode, status), ended = iif(mode = 'tracked', NULL, ended) WHERE id = ?""",
-            *(title, id),
+            title,
+            id,
         )
 
     async def rename(self, id: str, title: str | None) -> None:
@@ -126,12 +135,13 @@ class SessionRecords:
             return StoredSession(id, status, parent, token_hash, *decoded)
         return None
 
-    async def last_policy(self, whose: IdentityRef, workspace: str) -> Policy | None:
-        """Of the user's own sessions. A child or a run has further bounds, and a tracked session has none."""
+    async def last_policy(self, identity_ref: IdentityRef, workspace: str) -> Policy | None:
+        """Only a session that the user started counts, as a child or a run has further bounds."""
         rows = await self._store.query(
-            f"""SELECT policy FROM sessions WHERE workspace = ?1 AND {_WHOSE}
+            f"""SELECT policy FROM sessions WHERE workspace = ?1 AND {_OF_IDENTITY}
             AND parent IS NULL AND run IS NULL AND mode != 'tracked' ORDER BY rowid DESC LIMIT 1""",
-            *(workspace, *whose),
+            workspace,
+            *identity_ref,
         )
         return msgspec.msgpack.decode(rows[0][0], type=Policy) if rows else None
 
@@ -143,12 +153,13 @@ class SessionRecords:
         rows = await self._store.query(
             """SELECT id FROM sessions WHERE ended IS NULL AND mode IN ('hosted', 'tracked') AND started < ?
             AND ifnull((SELECT time FROM entries WHERE session = sessions.id ORDER BY id DESC LIMIT 1), '') < ?""",
-            *(moment, timestamp(max(moment, 0))),
+            moment,
+            timestamp(max(moment, 0)),
         )
         return [id for (id,) in rows]
 
     async def forget_processes(self, ended_before: float) -> None:
-        """The sessions that only held a run's process."""
+        """Deletes the old records of sessions that only held a run's process."""
         await self._store.execute("DELETE FROM sessions WHERE mode = 'run' AND ended < ?", ended_before)
 
     async def worktrees(self) -> Worktrees:
@@ -160,7 +171,7 @@ class SessionRecords:
         live = await self._store.query("SELECT DISTINCT workspace FROM sessions WHERE status = 'running'")
         return Worktrees(made, [workspace for (workspace,) in live])
 
-    async def holding(self, token_hash: str) -> str | None:
+    async def holder_of_token(self, token_hash: str) -> str | None:
         rows = await self._store.query("SELECT id FROM sessions WHERE token_hash = ?", token_hash)
         return rows[0][0] if rows else None
 
@@ -168,37 +179,46 @@ class SessionRecords:
         rows = await self._select(OWNER, "read", "harness = ?2 AND conversation = ?3", harness, conversation, limit=1)
         return rows[0] if rows else None
 
-    async def newest(self, sender: Sender, whose: IdentityRef, limit: int, reach: Reach = "read") -> list[Session]:
-        return await self._select(sender, reach, f"{_WHOSE} AND mode != 'run'", *whose, limit=limit)
+    async def newest(
+        self, sender: Sender, identity_ref: IdentityRef, limit: int, permission: Permission = "read"
+    ) -> list[Session]:
+        return await self._select(sender, permission, f"{_OF_IDENTITY} AND mode != 'run'", *identity_ref, limit=limit)
 
     async def find(
-        self, name: str, sender: Sender = OWNER, reach: Reach = "read", whose: IdentityRef = ANYONE
+        self, name: str, sender: Sender = OWNER, permission: Permission = "read", identity_ref: IdentityRef = ANYONE
     ) -> Session:
-        """An agent can choose a title, so one never wins over the start of an id."""
+        """An agent can choose a title, so a title that matches another session's id is ambiguous, and never wins."""
         name = plain_title(name)
         for test in ("id = ?4", f"(title = ?4 OR length(?4) >= {_SHORTEST_PREFIX} AND substr(id, 1, length(?4)) = ?4)"):
-            found = await self._select(sender, reach, f"{_WHOSE} AND {test}", *whose, name, limit=_CHOICES_SHOWN)
+            found = await self._select(
+                sender, permission, f"{_OF_IDENTITY} AND {test}", *identity_ref, name, limit=_CHOICES_SHOWN
+            )
             if len(found) > 1:
                 raise Refusal(f"`{name}` names more than one session. Choose from {listed(it.id for it in found)}.")
             if found:
                 return found[0]
         if sender.kind == "token" and "read" not in sender.scopes:
             raise Refusal(f"there is no session `{name[:200]}`.")
-        recent = await self.newest(sender, whose, _CHOICES_SHOWN, reach)
+        recent = await self.newest(sender, identity_ref, _CHOICES_SHOWN, permission)
         names = ", ".join(f"`{it.id}`" + (f" ({it.title})" if it.title else "") for it in recent)
         choices = f"The latest are {names}; `barry session list` has them all." if recent else "There are none yet."
-        raise Refusal(f"there is no session `{name[:200]}`{f' of `{whose.name}`' if whose.name else ''}. {choices}")
-
-    async def _select(self, sender: Sender, reach: Reach, condition: str, *values: Any, limit: int) -> list[Session]:
-        rows = await self._store.query(
-            f"SELECT {', '.join(_FIELDS)} FROM sessions WHERE {condition} AND {WITHIN[reach]} "
-            f"ORDER BY rowid DESC LIMIT {limit:d}",
-            *(sender.session, *values),
+        raise Refusal(
+            f"there is no session `{name[:200]}`{f' of `{identity_ref.name}`' if identity_ref.name else ''}. {choices}"
         )
-        return [Session(*map(_shown, _FIELDS, row)) for row in rows]
+
+    async def _select(
+        self, sender: Sender, permission: Permission, condition: str, *values: Any, limit: int
+    ) -> list[Session]:
+        rows = await self._store.query(
+            f"SELECT {', '.join(_FIELDS)} FROM sessions WHERE {condition} AND {PERMITTED[permission]} "
+            f"ORDER BY rowid DESC LIMIT {limit:d}",
+            sender.session,
+            *values,
+        )
+        return [Session(*map(_from_column, _FIELDS, row)) for row in rows]
 
 
-def _shown(column: str, value: Any) -> Any:
+def _from_column(column: str, value: Any) -> Any:
     if column in ("traits", "bounds", "commits"):
         return json.loads(value)
     return timestamp(value) if value and column in ("started", "ended") else value

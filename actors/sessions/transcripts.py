@@ -1,4 +1,4 @@
-"""Folds keepers' journals into the store, and reads and searches what is there."""
+"""Copies keepers' journals into the store, and reads and searches what is there."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 import aiosqlite
 import msgspec
 
-from barry.actors.sessions.records import WITHIN
+from barry.actors.sessions.records import PERMITTED
 from barry.keeper.journal import read_from
 from barry.protocol.framing import encode
 from barry.protocol.messages import Sender
@@ -26,8 +26,8 @@ class Transcripts:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def fold(self, session: str, journal: Path) -> None:
-        """How far it has got commits with the entries, so each is stored once."""
+    async def import_journal(self, session: str, journal: Path) -> None:
+        """The journal's offset commits with the entries, so each entry is stored once."""
         [[offset]] = await self._store.query("SELECT folded FROM sessions WHERE id = ?", session)
         with suppress(FileNotFoundError):
             for entries, end in read_from(journal, offset, TranscriptEntry):
@@ -42,11 +42,13 @@ class Transcripts:
                 SELECT id, sum(length(entry)) OVER (ORDER BY id) - length(entry) AS before
                 FROM entries WHERE session = ? AND id > ? ORDER BY id LIMIT ?
             ) USING (id) WHERE before < ? ORDER BY id""",
-            *(session, cursor, _PAGE_ENTRIES, _PAGE_BYTES),
+            session,
+            cursor,
+            _PAGE_ENTRIES,
+            _PAGE_BYTES,
         )
-        return [msgspec.msgpack.decode(entry, type=TranscriptEntry) for _, entry in rows], rows[-1][
-            0
-        ] if rows else cursor
+        entries = [msgspec.msgpack.decode(entry, type=TranscriptEntry) for _, entry in rows]
+        return entries, rows[-1][0] if rows else cursor
 
     async def search(self, query: str, limit: int, sender: Sender) -> list[Match]:
         if not (words := " OR ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", query)[:_MOST_WORDS])):
@@ -54,8 +56,10 @@ class Transcripts:
         rows = await self._store.query(
             f"""SELECT sessions.id, title, entries.time, snippet(words, 0, '', '', '…', 40)
             FROM words(?2) JOIN entries ON entries.id = words.rowid JOIN sessions ON sessions.id = entries.session
-            WHERE {WITHIN["read"]} ORDER BY rank LIMIT ?3""",
-            *(sender.session, words, limit),
+            WHERE {PERMITTED["read"]} ORDER BY rank LIMIT ?3""",
+            sender.session,
+            words,
+            limit,
         )
         return [Match(*row) for row in rows]
 
@@ -74,7 +78,7 @@ async def _append(
                 await database.execute("INSERT INTO words (rowid, text) VALUES (last_insert_rowid(), ?)", (text,))
             case Linked(conversation):
                 await update("conversation = ?", conversation)
-            case Used(taken, given):
+            case Used(input_tokens, output_tokens):
                 totals = "input_tokens = ifnull(input_tokens, 0) + ?, output_tokens = ifnull(output_tokens, 0) + ?"
-                await update(totals, taken, given)
+                await update(totals, input_tokens, output_tokens)
     await update("folded = ifnull(?, folded)", folded)

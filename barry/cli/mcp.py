@@ -12,7 +12,6 @@ from barry.cli.output import FAILED, aligned, notice, show_json, warn
 from barry.home import SESSION_TOKEN, Home
 from barry.keeper.processes import run_attached
 from barry.keeper.session import Keeper
-from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import Refusal
@@ -37,13 +36,12 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     granted = await call(ResolveSession(selection))
     choice = choose(granted.resolved.policy, sandbox, probe)
     sandbox_request = SandboxRequest(published=published) if choice.sandboxed else None
-    spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness="mcp", mode="mcp"))
+    spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness="mcp", mode="mcp"), why=chosen.why)
     keeper = Keeper(Home.from_environment(), spec, notice)
     async with keeper.open_session(await daemon(), os.environ, sandbox_request):
         warn(keeper.resolved.warnings)
-        policy, scope = keeper.resolved.policy, "the policy covers only Barry's tools, not the client's own"
-        about = (keeper.id, policy, chosen.why, "any MCP client", choice, keeper.sandbox, [scope])
-        notice(aligned(summarise(*about, dropped=keeper.resolved.dropped)))
+        scope = "the policy covers only Barry's tools, not the client's own"
+        notice(aligned(keeper.summary("any MCP client", choice, [scope])))
         if http:
             return await _serve_over_http(keeper)
         status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)

@@ -35,7 +35,7 @@ from barry.protocol.transcript import Prompted
 
 
 def left_last(sessions: Iterable[Session], workspace: str) -> Session | None:
-    """Of the user's own conversations, and not those that an agent or a run started, or that a terminal has open."""
+    """The session to resume if none is named: never one that an agent or a run started, or that is open elsewhere."""
     own = (it for it in sessions if it.workspace == workspace and it.mode in get_args(Mode))
     left = (it for it in own if not (it.parent or it.run) and (it.ended or it.mode == "hosted"))
     return max(left, key=lambda it: (not it.ended, it.ended or it.started), default=None)
@@ -62,8 +62,8 @@ class _TakesHarnessArguments(click.Command):
         return await super().parse_args(ctx, args[:end])
 
 
-def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
-    """What `start` and `resume` share."""
+def _launch_command(name: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """A decorator with the options that `start` and `resume` share."""
     shared = (
         options.model,
         click.option("--mode", type=click.Choice(get_args(Mode)), help="How Barry runs the harness."),
@@ -85,7 +85,7 @@ def _launching(name: str) -> Callable[[Callable[..., Any]], click.Command]:
     return decorate
 
 
-@_launching("start")
+@_launch_command("start")
 @options.title
 @click.option(
     "--edit-bag",
@@ -118,7 +118,7 @@ async def start(
         return await _run(replace(spec, id=id, why=chosen.why, title=title), renderer, prompt)
 
 
-@_launching("resume")
+@_launch_command("resume")
 @click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), help="If not as it was started.")
 @click.argument("which", metavar="[SESSION]", required=False)
 async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | None, **asked: Any) -> int:
@@ -277,7 +277,7 @@ async def _run(spec: SessionSpec, renderer: str, prompt: str | None, adapter: Ad
     _check_prompt(spec.launch, renderer, prompt)
     first = _turn_of(prompt)
     if spec.launch.mode == "hosted":
-        hosted = await start_hosted(Home.from_environment(), spec, first, stays=renderer != "none")
+        hosted = await start_hosted(Home.from_environment(), spec, first, stays_open=renderer != "none")
         warn(hosted.warnings)
         notice(aligned(hosted.summary))
         return await renderers.attach(renderer, spec.id, first, owns=True)

@@ -1,4 +1,4 @@
-"""A harness at work under a keeper: in its own interface, or one turn at a time."""
+"""Runs a harness under a keeper, in its own interface or one turn at a time, and stops one that is unguarded."""
 
 import os
 from collections.abc import AsyncIterator, Callable, Collection
@@ -13,7 +13,7 @@ from barry.home import SESSION, Home
 from barry.ipc.client import Client
 from barry.keeper.processes import run_attached, run_piped
 from barry.keeper.session import Keeper
-from barry.launch.coverage import summarise, unenforced
+from barry.launch.coverage import unenforced
 from barry.launch.prepare import PreparedLaunch, prepare_launch
 from barry.launch.request import SessionSpec
 from barry.policy.decide import CompiledPolicy
@@ -24,10 +24,10 @@ from barry.protocol.sessions import Outcome
 from barry.protocol.transcript import Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
 from barry.system.leftover_processes import kill_marked
 
-_REPORT_SECONDS = 2  # for the daemon's word of an attachment, which travels apart from the harness's own events
+_REPORT_SECONDS = 2  # the daemon's report that the harness connected may arrive after the harness's own events
 _ATTACH_SECONDS = 15
-_COMPLAINT_LINES = 5
-_MISSING: dict[Point, str] = {
+_ERROR_LINES = 5
+_NOT_CONNECTED: dict[Point, str] = {
     "gate": "Barry's gate did not load in {}, so it was stopped. Update it, and check its managed settings.",
     "mcp": "{} did not connect to Barry's MCP server, so it was stopped. `barry status` may say why.",
 }
@@ -81,39 +81,37 @@ class Agent:
                 f"{self._adapter.title}'s own tools are not gated" + (f"; unenforced: {gaps}" if gaps else "")
             )
         harness = f"{launch.harness}, {launch.mode}"
-        sandbox, gated = (self._prepared.sandbox, self.keeper.sandbox), launch.mode != "guest"
-        why, dropped = self._spec.why, self.keeper.resolved.dropped
-        about = summarise(self.keeper.id, policy, why, harness, *sandbox, notices, gated=gated, dropped=dropped)
-        return about | {"worktree": launch.worktree}
+        summary = self.keeper.summary(harness, self._prepared.sandbox, notices)
+        return summary | {"worktree": launch.worktree}
 
     async def run_in_terminal(self, plan: LaunchPlan) -> None:
         async with trio.open_nursery() as nursery:
             for point in plan.attaches:
-                nursery.start_soon(self._expect_the_rest, point, plan.attaches)
-            nursery.start_soon(self._require, plan.attaches, plan.patience)
+                nursery.start_soon(self._require_rest_connected, point, plan.attaches)
+            nursery.start_soon(self._require_connected, plan.attaches, plan.patience)
             status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
         self.keeper.outcome = Outcome.of_exit(status)
 
-    async def _expect_the_rest(self, first: Point, points: Collection[Point]) -> None:
+    async def _require_rest_connected(self, first: Point, points: Collection[Point]) -> None:
         """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
         await self.keeper.attached[first].wait()
-        await self._require(points, _ATTACH_SECONDS)
+        await self._require_connected(points, _ATTACH_SECONDS)
 
-    async def _require(self, points: Collection[Point], seconds: float) -> None:
+    async def _require_connected(self, points: Collection[Point], seconds: float) -> None:
         for point in sorted(points):
             with trio.move_on_after(seconds) as waiting:
                 await self.keeper.attached[point].wait()
             if waiting.cancelled_caught:
-                raise Refusal(_MISSING[point].format(self._adapter.title))
+                raise Refusal(_NOT_CONNECTED[point].format(self._adapter.title))
 
-    async def take_turn(self, asked: Prompted, plan: LaunchPlan | None = None) -> TurnEnded:
-        """It succeeded only if the harness both says so and exits with 0. Raises `Refusal` if it ran unguarded."""
+    async def take_turn(self, prompt: Prompted, plan: LaunchPlan | None = None) -> TurnEnded:
+        """A turn succeeds only if the harness both says so and exits with 0. Raises `Refusal` if it ran unguarded."""
         keeper, ended = self.keeper, TurnEnded(False, "the turn was interrupted")
-        keeper.record(asked)
+        keeper.record(prompt)
         with trio.CancelScope() as keeper.turn:
             try:
-                plan = plan or await self.plan(asked.text)
+                plan = plan or await self.plan(prompt.text)
             except Refusal as error:  # nothing has run, and the next prompt may do better
                 ended = TurnEnded(False, str(error))
             else:
@@ -124,7 +122,7 @@ class Agent:
         return ended
 
     async def _run_turn(self, plan: LaunchPlan) -> TurnEnded:
-        read, ended, natives = self._adapter.event_reader(), None, set[str]()
+        read, ended, native_calls = self._adapter.event_reader(), None, set[str]()
 
         async def take_line(line: bytes) -> None:
             nonlocal ended
@@ -134,28 +132,32 @@ class Agent:
             for event in events:
                 if isinstance(event, GateFailure):
                     raise Refusal(event.reason)
-                await self._check_guarded(event, plan, natives)
+                await self._check_guarded(event, plan, native_calls)
                 if isinstance(event, TurnEnded):
                     ended = event
                 else:
                     self.keeper.record(event)
 
         hosted = self._spec.launch.mode == "hosted"
-        status, complaints = await run_piped(plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted)
+        status, error_output = await run_piped(
+            plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted
+        )
         self.status = status
         if ended and (status == 0 or not ended.succeeded):
             return ended
-        said = "\n".join(self.keeper.mask.text(complaints).splitlines()[-_COMPLAINT_LINES:])
-        return TurnEnded(False, f"the harness ended with status {status} before it finished its turn\n{said}".strip())
+        last_lines = "\n".join(self.keeper.mask.text(error_output).splitlines()[-_ERROR_LINES:])
+        return TurnEnded(
+            False, f"the harness ended with status {status} before it finished its turn\n{last_lines}".strip()
+        )
 
-    async def _check_guarded(self, event: TranscriptEvent, plan: LaunchPlan, natives: set[str]) -> None:
-        """`natives` gathers the ids of calls to the harness's own tools, none of which may succeed without the gate."""
+    async def _check_guarded(self, event: TranscriptEvent, plan: LaunchPlan, native_calls: set[str]) -> None:
+        """No call to a harness's own tool may succeed without the gate. `native_calls` collects their ids."""
         if isinstance(event, Said | ToolCalled) or (isinstance(event, TurnEnded) and event.succeeded):
-            await self._require(plan.attaches, _REPORT_SECONDS)
+            await self._require_connected(plan.attaches, _REPORT_SECONDS)
         if isinstance(event, ToolCalled) and event.tool in self._adapter.tools and self._spec.launch.mode != "guest":
-            natives.add(event.id)
-        if isinstance(event, ToolFinished) and event.id in natives and not event.failed:
-            await self._require(["gate"], _REPORT_SECONDS)
+            native_calls.add(event.id)
+        if isinstance(event, ToolFinished) and event.id in native_calls and not event.failed:
+            await self._require_connected(["gate"], _REPORT_SECONDS)
 
 
 @asynccontextmanager

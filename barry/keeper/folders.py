@@ -1,4 +1,4 @@
-"""A session's folder is its keeper's claim to the id, which a keeper that is killed leaves behind."""
+"""Removes the folders that killed keepers leave behind. While its folder exists, a session can't be resumed."""
 
 import fcntl
 import os
@@ -12,16 +12,16 @@ from barry.home import Home, socket_address
 
 @contextmanager
 def claiming(home: Home) -> Iterator[None]:
-    """Holds off `sweep` from when a keeper makes its folder until it listens, since meanwhile it looks dead."""
+    """Holds off `sweep` from when a keeper makes its folder until it listens, while the keeper would look dead."""
     with _locked(home, fcntl.LOCK_SH):
         yield
 
 
 def sweep(home: Home, followed: Container[str]) -> None:
-    """Removes the folders of dead keepers that nobody follows. If a claim is under way, the next sweep does."""
+    """Skips the sessions in `followed`. While any keeper is starting, the work is left to the next sweep."""
     with suppress(OSError), _locked(home, fcntl.LOCK_EX | fcntl.LOCK_NB):
         for id in os.listdir(home.sessions):
-            if id not in followed and not _is_kept(home, id):
+            if id not in followed and not _has_live_keeper(home, id):
                 remove(home, id)
 
 
@@ -30,7 +30,7 @@ def remove(home: Home, id: str) -> None:
     shutil.rmtree(home.sessions / id, ignore_errors=True)
 
 
-def _is_kept(home: Home, id: str) -> bool:
+def _has_live_keeper(home: Home, id: str) -> bool:
     with socket.socket(socket.AF_UNIX) as probe, socket_address(home.keeper_socket(id)) as address:
         probe.setblocking(False)
         try:

@@ -1,6 +1,6 @@
 """A hosted session's keeper, which is a process of its own so that it outlives the terminal that started it.
 
-It reads its job from standard input, answers on standard output once the session is live or refused, and from
+It reads its request from standard input, reports on standard output once the session is live or refused, and from
 then on is reached only through the daemon.
 """
 
@@ -22,24 +22,24 @@ from barry.protocol.messages import Refusal, first_of
 from barry.protocol.transcript import Prompted
 
 
-class _Job(msgspec.Struct):
+class _Request(msgspec.Struct):
     spec: SessionSpec
-    first: Prompted | None
-    stays: bool
+    first_turn: Prompted | None
+    stays_open: bool
 
 
-class Hosted(msgspec.Struct):
+class StartReport(msgspec.Struct):
     summary: dict[str, Any] = {}
     warnings: list[str] = []
     refusal: str | None = None
 
 
-async def start_hosted(home: Home, spec: SessionSpec, first: Prompted | None, *, stays: bool) -> Hosted:
-    """Unless it `stays` for further turns, it ends with its first."""
+async def start_hosted(home: Home, spec: SessionSpec, first_turn: Prompted | None, *, stays_open: bool) -> StartReport:
+    """Unless the session `stays_open` for further turns, it ends with its first turn."""
     with home.log("keepers").open("ab") as log:
         done = await trio.run_process(
             [*PYTHON, "-m", __name__],
-            stdin=encode(_Job(spec, first, stays)),
+            stdin=encode(_Request(spec, first_turn, stays_open)),
             stderr=log,
             capture_stdout=True,
             check=False,
@@ -47,39 +47,39 @@ async def start_hosted(home: Home, spec: SessionSpec, first: Prompted | None, *,
         )
     if not done.stdout:
         raise Refusal(f"the session's keeper crashed. Its log is {home.log('keepers')}.")
-    hosted = msgspec.msgpack.decode(done.stdout, type=Hosted)
-    if hosted.refusal:
-        raise Refusal(hosted.refusal)
-    return hosted
+    report = msgspec.msgpack.decode(done.stdout, type=StartReport)
+    if report.refusal:
+        raise Refusal(report.refusal)
+    return report
 
 
-def _answer(hosted: Hosted) -> None:
-    """Only the first answer is heard."""
-    with open(os.dup(1), "wb", buffering=0) as starter, open(os.devnull, "wb") as nowhere:
+def _report(report: StartReport) -> None:
+    """Only the first report reaches the starting process, since standard output is then closed."""
+    with open(os.dup(1), "wb", buffering=0) as pipe, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 1)
         try:
-            starter.write(encode(hosted))
+            pipe.write(encode(report))
         except BrokenPipeError:
             return
 
 
-async def _host(job: _Job) -> None:
+async def _keep_session(request: _Request) -> None:
     try:
         with await Client.connect(Home.from_environment()) as client:
-            async with open_agent(client, job.spec, None) as agent, trio.open_nursery() as nursery:
+            async with open_agent(client, request.spec, None) as agent, trio.open_nursery() as nursery:
                 await nursery.start(_stop_on_signal, agent)
-                await _take_turns(agent, job)
+                await _take_turns(agent, request)
                 nursery.cancel_scope.cancel()
     except* (Refusal, OSError) as errors:
-        _answer(Hosted(refusal=str(first_of(errors))))
+        _report(StartReport(refusal=str(first_of(errors))))
 
 
-async def _take_turns(agent: Agent, job: _Job) -> None:
-    keeper, plan = agent.keeper, await agent.plan(job.first.text if job.first else None)
-    _answer(Hosted(agent.summary(plan), keeper.resolved.warnings))
-    if job.first:
-        await agent.take_turn(job.first, plan)
-    while job.stays or keeper.further_turns.statistics().current_buffer_used:
+async def _take_turns(agent: Agent, request: _Request) -> None:
+    keeper, plan = agent.keeper, await agent.plan(request.first_turn.text if request.first_turn else None)
+    _report(StartReport(agent.summary(plan), keeper.resolved.warnings))
+    if request.first_turn:
+        await agent.take_turn(request.first_turn, plan)
+    while request.stays_open or keeper.further_turns.statistics().current_buffer_used:
         await agent.take_turn(await keeper.further_turns.receive())
 
 
@@ -91,7 +91,7 @@ async def _stop_on_signal(agent: Agent, *, task_status: trio.TaskStatus[None]) -
 
 
 if __name__ == "__main__":
-    received = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Job)
-    if os.fork():  # so that the starter can wait for this process, and leave no zombie
+    received = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Request)
+    if os.fork():  # so that the starting process can wait for this process, and leave no zombie
         os._exit(0)
-    trio.run(_host, received)
+    trio.run(_keep_session, received)

@@ -18,11 +18,12 @@ from barry.secrets.masking import Mask
 
 T = TypeVar("T")
 
-_LONGEST_OF_A_TOOL = 64 << 10
+_LONGEST_TOOL_TEXT = 64 << 10
 _BATCH_BYTES = 1 << 20
 _MOST_HELD_BYTES = 64 << 20
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _RETRY_SECONDS = 0.2
+_SUMMARY_LENGTH = 160
 
 
 def entry_for(event: TranscriptEvent, mask: Mask) -> TranscriptEntry:
@@ -31,7 +32,7 @@ def entry_for(event: TranscriptEvent, mask: Mask) -> TranscriptEntry:
     if isinstance(event, ToolCalled):
         fields: dict[str, Any] = {"arguments": {name: _argument(value) for name, value in event.arguments.items()}}
     else:
-        longest = _LONGEST_OF_A_TOOL if isinstance(event, ToolFinished) else LONGEST_PROMPT
+        longest = _LONGEST_TOOL_TEXT if isinstance(event, ToolFinished) else LONGEST_PROMPT
         fields = {name: _cut(it, longest) for name, it in msgspec.structs.asdict(event).items() if isinstance(it, str)}
     return TranscriptEntry(timestamp(time.time()), msgspec.structs.replace(event, **fields))
 
@@ -39,9 +40,9 @@ def entry_for(event: TranscriptEvent, mask: Mask) -> TranscriptEntry:
 def _argument(value: object) -> object:
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     with suppress(OverflowError):  # JSON has integers that the store's format lacks
-        if len(text) <= _LONGEST_OF_A_TOOL and msgspec.msgpack.encode(value):
+        if len(text) <= _LONGEST_TOOL_TEXT and msgspec.msgpack.encode(value):
             return value
-    return _cut(text, _LONGEST_OF_A_TOOL)
+    return _cut(text, _LONGEST_TOOL_TEXT)
 
 
 def _cut(text: str, longest: int) -> str:
@@ -60,11 +61,11 @@ class Writer:
         try:
             self.flush()
         except OSError as error:
-            if error.errno not in _NO_ROOM or len(self._held) > _MOST_HELD_BYTES:
+            if error.errno not in _DISK_FULL or len(self._held) > _MOST_HELD_BYTES:
                 raise
 
     def flush(self) -> None:
-        """Raises `OSError`. The next try goes on from the very byte, so no line stays torn."""
+        """Raises `OSError`. The next call continues from the first unwritten byte, so no line stays incomplete."""
         while self._held:
             with self._path.open("ab", buffering=0) as file:
                 del self._held[: file.write(self._held)]
@@ -76,7 +77,7 @@ async def once_there_is_room(write: Callable[[], object]) -> None:
             write()
             return
         except OSError as error:
-            if error.errno not in _NO_ROOM:
+            if error.errno not in _DISK_FULL:
                 raise
         await trio.sleep(_RETRY_SECONDS)
 
@@ -93,18 +94,15 @@ def read_from(path: Path, offset: int, kind: type[T]) -> Iterator[tuple[list[T],
             yield entries, offset
 
 
-_GLIMPSE = 160
-
-
 def summary_of(event: TranscriptEvent) -> str | None:
-    """Of what the agent says and does."""
+    """An event in brief, for a log or a terminal. None for an event that is not worth showing."""
     match event:
         case Said(text) | Noticed(text):
             return text
         case ToolCalled(_, tool, arguments):
             return f"  {tool} {_one_line(json.dumps(arguments, ensure_ascii=False))}"
         case ToolFinished(_, output, True):
-            return output.strip()[: 4 * _GLIMPSE]
+            return output.strip()[: 4 * _SUMMARY_LENGTH]
         case ToolFinished(_, output):
             return f"    {_one_line(output)}"
     return None
@@ -112,4 +110,4 @@ def summary_of(event: TranscriptEvent) -> str | None:
 
 def _one_line(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _GLIMPSE else f"{line[:_GLIMPSE]}…"
+    return line if len(line) <= _SUMMARY_LENGTH else f"{line[:_SUMMARY_LENGTH]}…"

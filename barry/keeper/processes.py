@@ -14,9 +14,9 @@ from barry.protocol.framing import LineReader
 from barry.protocol.messages import Refusal
 
 _GRACE_SECONDS = 5
-_DRAIN_SECONDS = 3  # something that it started may hold its output open
+_DRAIN_SECONDS = 3  # a process that the child started may hold its output open
 _LONGEST_EVENT = 1 << 30
-_COMPLAINT_BYTES = 64 << 10
+_KEPT_ERROR_BYTES = 64 << 10
 
 
 @asynccontextmanager
@@ -36,7 +36,7 @@ async def open_child(
             async for number in signals:
                 # The terminal sends Ctrl-C to the harness itself, for which it means "stop this turn".
                 if not shares_terminal or number in (signal.SIGTERM, signal.SIGHUP):
-                    await _dismiss(process)
+                    await _stop(process)
 
         try:
             async with trio.open_nursery() as nursery:
@@ -44,14 +44,14 @@ async def open_child(
                 yield process
                 nursery.cancel_scope.cancel()
         finally:
-            await _dismiss(process)
+            await _stop(process)
             if not shares_terminal:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-async def _dismiss(process: trio.Process) -> None:
-    """Gently at first, so that a harness can save its conversation and restore the terminal."""
+async def _stop(process: trio.Process) -> None:
+    """With SIGTERM first, so that a harness can save its conversation and restore the terminal."""
     with trio.CancelScope(shield=True):
         process.terminate()
         with trio.move_on_after(_GRACE_SECONDS):
@@ -76,13 +76,14 @@ async def run_attached(command: Sequence[str], environment: Mapping[str, str], c
 async def run_piped(
     plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]], *, takes_sigterm: bool
 ) -> tuple[int, str]:
-    """With no interface. Returns its status and the end of its standard error. If `take_line` raises, it is killed.
+    """Runs a harness with no interface. Returns its status and the end of its standard error.
 
-    Unless it `takes_sigterm`, that signal is left to the keeper, for which it ends more than this turn.
+    If `take_line` raises, the harness is killed. Without `takes_sigterm` the caller handles that signal, as a hosted
+    session must, since there it ends the session and not only this turn.
     """
     options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     options |= {"env": plan.environment, "cwd": cwd}
-    complaints = b""
+    error_output = b""
 
     async def read_lines(stdout: trio.abc.ReceiveStream) -> None:
         lines = LineReader(_LONGEST_EVENT)
@@ -97,10 +98,10 @@ async def run_piped(
                         raise
 
     async def keep_the_end(stderr: trio.abc.ReceiveStream) -> None:
-        nonlocal complaints
+        nonlocal error_output
         async with stderr:
             async for chunk in stderr:
-                complaints = (complaints + chunk)[-_COMPLAINT_BYTES:]
+                error_output = (error_output + chunk)[-_KEPT_ERROR_BYTES:]
 
     async with open_child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
         assert process.stdin
@@ -112,4 +113,4 @@ async def run_piped(
             nursery.start_soon(keep_the_end, process.stderr)
             status = await process.wait()
             nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
-    return status, complaints.decode(errors="replace").strip()
+    return status, error_output.decode(errors="replace").strip()

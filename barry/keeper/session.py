@@ -10,6 +10,7 @@ import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
+from typing import Any
 
 import msgspec
 import trio
@@ -20,6 +21,7 @@ from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
+from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
 from barry.policy.decide import without_withheld
 from barry.protocol import bus
@@ -30,16 +32,17 @@ from barry.protocol.policy import HarnessLimits
 from barry.protocol.resolver import ResolvedPolicy
 from barry.protocol.sessions import OpenSession, Outcome
 from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
+from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
 
-_FAREWELL_SECONDS = 3
+_END_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
 _CREDENTIAL_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_ACCESS_KEY")
 _MOST_TURNS_QUEUED = 100
-_ROOM_FOR_AN_OUTCOME = b" " * 4096
+_OUTCOME_PLACEHOLDER = b" " * 4096
 
 
 class Stopped(Refusal):
@@ -53,7 +56,7 @@ class Keeper:
     secrets: dict[str, str]
     mask: Mask
     environment: dict[str, str]
-    """The harness's: the user's and the identity's secrets, with the session's token for the instance secret."""
+    """The harness's variables: the user's, the identity's secrets, and the session's token in place of Barry's own."""
 
     def __init__(self, home: Home, spec: SessionSpec, show_notice: Callable[[str], None] | None) -> None:
         """Without `show_notice`, the daemon's notices go to the transcript."""
@@ -64,9 +67,9 @@ class Keeper:
         self.conversation = spec.conversation
         self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
         self.turn = trio.CancelScope()
-        """The turn in hand, which the daemon may interrupt."""
+        """The current turn, which the daemon may interrupt."""
         self.witness: Callable[[TranscriptEvent], None] = lambda _: None
-        """Hears each event of the transcript, masked."""
+        """Is called with each event of the transcript, masked."""
         self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
         self._home, self._show_notice = home, show_notice or (lambda text: self.record(Noticed(text)))
         self._journal = journal.Writer(home.keeper_journal(self.id))
@@ -74,8 +77,8 @@ class Keeper:
         self._environments: dict[str, Mapping[str, str]] = {}
         self._reachable: tuple[str, ...] = ()
         self._connections: set[FrameStream] = set()
-        self._follower: FrameStream | None = None
-        self._opened, self._wrote = trio.Event(), trio.Event()
+        self._journal_reader: FrameStream | None = None
+        self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
 
     @property
@@ -97,7 +100,10 @@ class Keeper:
             self.conversation = event.conversation
         self._journal.append(entry := journal.entry_for(event, self.mask))
         self.witness(entry.event)
-        self._wrote.set()
+        self._journal_grew.set()
+
+    def summary(self, harness: str, choice: SandboxChoice, notices: list[str]) -> dict[str, Any]:
+        return summarise(self._spec, self.resolved, harness, choice, self.sandbox, notices)
 
     def stop(self) -> None:
         """Makes `open_session` raise `Stopped`."""
@@ -130,11 +136,11 @@ class Keeper:
             with folders.claiming(self._home):
                 control = self._listen(stack)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(trio.serve_listeners, self._serve_claim, [control])
-                nursery.start_soon(self._announce_writes)
+                nursery.start_soon(trio.serve_listeners, self._serve_actor, [control])
+                nursery.start_soon(self._announce_journal)
                 await self._open(client, request, environment)
                 try:
-                    async with self._confining(sandbox_request, environment) if sandbox_request else nullcontext():
+                    async with self._sandboxed(sandbox_request, environment) if sandbox_request else nullcontext():
                         self._opened.set()
                         with self._work:
                             yield
@@ -164,8 +170,8 @@ class Keeper:
 
     async def _open(self, client: Client, request: OpenSession, environment: Mapping[str, str]) -> None:
         opened = await client.call(request)
-        with suppress(OSError):  # taken now, as the disk may be full by the end
-            self._home.keeper_outcome(self.id).write_bytes(_ROOM_FOR_AN_OUTCOME)
+        with suppress(OSError):  # reserves the space now, as the disk may be full by the end
+            self._home.keeper_outcome(self.id).write_bytes(_OUTCOME_PLACEHOLDER)
         self.resolved, self.endpoint = opened.resolved, opened.endpoint
         self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
         self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
@@ -181,12 +187,16 @@ class Keeper:
         self._environments |= {"mcp": self.environment, "runs": environment}
 
     @asynccontextmanager
-    async def _confining(self, sandbox_request: SandboxRequest, users: Mapping[str, str]) -> AsyncIterator[None]:
+    async def _sandboxed(
+        self, sandbox_request: SandboxRequest, user_environment: Mapping[str, str]
+    ) -> AsyncIterator[None]:
         async with open_sandbox(
             self._home, self.id, self.resolved.policy, sandbox_request, self.environment
         ) as sandbox:
             self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
-            self._environments["proxy"] = {name: users[name] for name in PROXY_VARIABLES if name in users}
+            self._environments["proxy"] = {
+                name: user_environment[name] for name in PROXY_VARIABLES if name in user_environment
+            }
             self._reachable = sandbox_request.sandbox_needs.urls
             self.environment |= sandbox.variables
             yield
@@ -201,16 +211,16 @@ class Keeper:
         path = self._home.keeper_outcome(self.id)
         with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
             file.write(msgspec.json.encode(self.mask.value(self.outcome)))
-        with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
-            for keeper_connection in self._connections:
+        with trio.move_on_after(_END_SECONDS, shield=True):
+            for connection in self._connections:
                 with suppress(OSError):
-                    keeper_connection.socket.shutdown(socket.SHUT_WR)
+                    connection.socket.shutdown(socket.SHUT_WR)
             while self._connections:  # noqa: ASYNC110 (the daemon hangs up once it has stored the end)
                 await trio.sleep(0.005)
 
-    async def _serve_claim(self, stream: trio.SocketStream) -> None:
-        with closing(FrameStream(stream)) as keeper_connection, suppress(OSError, ProtocolError):
-            claim = bus.decode(await keeper_connection.receive() or b"", bus.decoder(Claim))
+    async def _serve_actor(self, stream: trio.SocketStream) -> None:
+        with closing(FrameStream(stream)) as connection, suppress(OSError, ProtocolError):
+            claim = bus.decode(await connection.receive() or b"", bus.decoder(Claim))
             if not tokens.matches(claim.secret, tokens.token_hash(self._home.secret())):
                 return
             await self._opened.wait()
@@ -218,19 +228,19 @@ class Keeper:
             rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if descriptors else []
             variables = self._environments.get(claim.point, {})
             shared = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-            self._connections.add(keeper_connection)
+            self._connections.add(connection)
             try:
-                await keeper_connection.socket.sendmsg([b"\0"], rights)
-                await keeper_connection.send(Handover(shared, self.secrets, self._reachable))
+                await connection.socket.sendmsg([b"\0"], rights)
+                await connection.send(Handover(shared, self.secrets, self._reachable))
                 if claim.point == "sessions":
-                    self._follower = keeper_connection
-                    self._wrote.set()
-                while (body := await keeper_connection.receive()) is not None:
-                    self._hear(claim.point, bus.decode(body, bus.decoder(ToKeeper)))
+                    self._journal_reader = connection
+                    self._journal_grew.set()
+                while (body := await connection.receive()) is not None:
+                    self._handle(claim.point, bus.decode(body, bus.decoder(ToKeeper)))
             finally:
-                self._connections.discard(keeper_connection)
+                self._connections.discard(connection)
 
-    def _hear(self, point: Point, message: ToKeeper) -> None:
+    def _handle(self, point: Point, message: ToKeeper) -> None:
         match message:
             case ShowNotice(text):
                 self._show_notice(text)
@@ -248,10 +258,10 @@ class Keeper:
                 except trio.WouldBlock:
                     self._show_notice(f"A prompt was dropped, since {_MOST_TURNS_QUEUED} are waiting already.")
 
-    async def _announce_writes(self) -> None:
+    async def _announce_journal(self) -> None:
         while True:
-            await self._wrote.wait()
-            self._wrote = trio.Event()
+            await self._journal_grew.wait()
+            self._journal_grew = trio.Event()
             await journal.once_there_is_room(self._journal.flush)
-            if self._follower:
-                await self._follower.send(JournalGrew())
+            if self._journal_reader:
+                await self._journal_reader.send(JournalGrew())

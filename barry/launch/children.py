@@ -10,27 +10,27 @@ from barry.protocol.resolver import ResolvedPolicy, Selection
 from barry.protocol.sessions import Launch
 
 
-def child_selection(wanted: Selection, parent: Selection) -> Selection:
+def child_selection(requested: Selection, parent: Selection) -> Selection:
     """The child chooses traits and further bounds. All else is its parent's."""
-    if wanted.identity != parent.identity:
+    if requested.identity != parent.identity:
         raise Refusal(f"a session can start a child only as its own identity, `{parent.identity}`.")
-    if not Path(wanted.workspace).is_relative_to(parent.workspace):
+    if not Path(requested.workspace).is_relative_to(parent.workspace):
         raise Refusal(f"a session can start a child only in its own workspace, {parent.workspace}.")
-    if wanted.edit_bag not in (None, parent.edit_bag):
+    if requested.edit_bag not in (None, parent.edit_bag):
         raise Refusal("a session can't let a child edit a bag that it can't edit itself.")
-    return replace(parent, traits=wanted.traits, default_traits=wanted.default_traits, bounds=wanted.bounds)
+    return replace(parent, traits=requested.traits, default_traits=requested.default_traits, bounds=requested.bounds)
 
 
-def child_launch(wanted: Launch, parent: Launch) -> Launch:
-    if wanted.endpoint not in (None, parent.endpoint):
+def child_launch(requested: Launch, parent: Launch) -> Launch:
+    if requested.endpoint not in (None, parent.endpoint):
         raise Refusal("a session can start a child only on its own endpoint.")
-    if (wanted.mode == "guest" and parent.mode != "guest") or wanted.allow_unenforced > parent.allow_unenforced:
+    if (requested.mode == "guest" and parent.mode != "guest") or requested.allow_unenforced > parent.allow_unenforced:
         raise Refusal("a session can't start a child that is less enforced than itself.")
-    return replace(wanted, endpoint=parent.endpoint)
+    return replace(requested, endpoint=parent.endpoint)
 
 
 def within_parent(resolved: ResolvedPolicy, asked_for: tuple[str, ...], parent: Policy) -> ResolvedPolicy:
-    """A default trait that grants more is cut down quietly; one that was asked for is refused.
+    """A default trait that grants more than the parent has is reduced. One that was `asked_for` is refused.
 
     The parent's bounds are taken as it started with them, whatever the files say now.
     """

@@ -1,9 +1,11 @@
-"""What enforces each kind of rule, on each route that an agent's work can take."""
+"""What enforces each kind of rule, on each route that an agent's work can take, and the summary of it."""
 
 import os
 from typing import Any, NamedTuple
 
+from barry.launch.request import SessionSpec
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.protocol.resolver import ResolvedPolicy
 from barry.sandbox.choice import NAME, SandboxChoice
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.start import Sandbox
@@ -12,7 +14,7 @@ _PATHS_NAMED = 12
 
 
 class Coverage(NamedTuple):
-    """None where nothing does."""
+    """What enforces a kind of rule on each route, or None where nothing does."""
 
     barry_tools: str | None
     native_tools: str | None
@@ -66,27 +68,24 @@ def unenforced(policy: Policy, *, gated: bool, sandboxed: bool) -> str:
 
 
 def summarise(
-    session: str,
-    policy: Policy,
-    why: str,
+    spec: SessionSpec,
+    resolved: ResolvedPolicy,
     harness: str,
     choice: SandboxChoice,
     running: Sandbox | None,
     notices: list[str],
-    *,
-    gated: bool = True,
-    dropped: str = "",
 ) -> dict[str, Any]:
-    """What a session says as it starts. `why` is how its identity was chosen."""
+    """The lines that a session prints as it starts."""
+    policy, gated = resolved.policy, spec.launch.mode != "guest"
     if any("deniedAccess" in bound.rules for bound in policy.bounds):
         notices = ["the whole session is read-only" if gated else _UNGATED_READ_ONLY[policy.sandboxed], *notices]
     return {
-        "session": session,
-        "identity": f"{policy.identity} ({why})",
+        "session": spec.id,
+        "identity": f"{policy.identity} ({spec.why})",
         "harness": harness,
         "traits": list(policy.traits) or "none",
         "bounds": [bound.name for bound in policy.bounds],
-        "dropped": dropped,
+        "dropped": resolved.dropped,
         **describe_sandbox(policy, choice, running),
         "note": "; ".join(notices),
     }

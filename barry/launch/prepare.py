@@ -1,4 +1,4 @@
-"""Settles how a session will run, or refuses it, before anything is started or recorded."""
+"""Reads the harness's own limits and chooses the sandbox, or refuses a launch, before anything is started."""
 
 import os
 from typing import NamedTuple
@@ -36,7 +36,7 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     sealed = launch.mode != "guest" and is_restricted(policy)
     request = LimitsRequest(launch.harness, policy, os.environ, launch.mode, launch.interactive, arguments, sealed)
     limits = adapter.read_limits(request)
-    if limits.bounds and not sealed:  # they seal the session, so the harness won't load the repository's settings
+    if limits.bounds and not sealed:  # with any bound, the harness won't load the repository's settings
         limits = adapter.read_limits(request._replace(sealed=True))
     policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)

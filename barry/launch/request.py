@@ -65,22 +65,20 @@ def choose_renderer(flag: str | None, of_identity: str | None, *, has_terminal: 
     return "raw" if os.environ.get("TERM", "dumb") == "dumb" else "btui"
 
 
-def choose_launch(
-    launch_request: LaunchRequest, resolved: ResolvedPolicy, renderer: str, *, has_terminal: bool
-) -> Launch:
-    """Unless it is hosted, a harness draws its own interface, so any renderer but `none` means that one."""
-    harness = harness_id(launch_request.harness) if launch_request.harness else resolved.harness
+def choose_launch(request: LaunchRequest, resolved: ResolvedPolicy, renderer: str, *, has_terminal: bool) -> Launch:
+    """Outside a hosted session, any renderer but `none` means the harness's own interface."""
+    harness = harness_id(request.harness) if request.harness else resolved.harness
     settings = resolved.adapters.get(harness, HarnessSettings())
-    mode = launch_request.mode or settings.mode or "instrumented"
+    mode = request.mode or settings.mode or "instrumented"
     return Launch(
         harness=harness,
         mode=mode,
         interactive=has_terminal and mode != "hosted" and renderer != "none",
-        model=launch_request.model or settings.model,
-        endpoint=_endpoint(launch_request.endpoint or settings.endpoint),
-        sandbox=launch_request.sandbox,
-        published=launch_request.published,
-        allow_unenforced=launch_request.allow_unenforced,
+        model=request.model or settings.model,
+        endpoint=_endpoint(request.endpoint or settings.endpoint),
+        sandbox=request.sandbox,
+        published=request.published,
+        allow_unenforced=request.allow_unenforced,
     )
 
 

@@ -18,7 +18,7 @@ class Contents(NamedTuple):
     tracked: list[str]
     dependencies: list[str]
     output: list[str]
-    """All the rest. It is found on the disk, since git doesn't list every file that it leaves out of a commit."""
+    """All other files. They are found on the disk, since git doesn't list every file that it leaves out of a commit."""
 
 
 def sort_contents(top: str, tracked: Collection[str]) -> Contents:

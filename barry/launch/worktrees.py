@@ -18,7 +18,7 @@ _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c",
 _PRUNED_MARK = ".barry-pruned"
 _LEFT_DETACHED = re.compile(r"^checkout: moving from ([0-9a-f]{40}|[0-9a-f]{64}) to ", re.MULTILINE)
 _NAMES_SHOWN = 10
-# By what is in git's own folder for the worktree, which goes when the worktree does.
+# Each key is a name in git's own folder for the worktree. Removing the worktree would delete that state too.
 _REASONS_TO_KEEP = {
     "locked": "it is locked.",
     "modules": "it holds the repository of a submodule.",
@@ -30,7 +30,7 @@ _REASONS_TO_KEEP = {
 class Worktree(NamedTuple):
     top: str
     workspace: str
-    """The same folder of it as the original workspace is of its checkout."""
+    """The folder in the worktree that corresponds to the original workspace."""
     checkout: str
 
 
@@ -96,11 +96,11 @@ class _Repository:
         self._top, self._checkout, self._branch = top, checkout, _branch_of(top)
         common = _git(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir")
         # An agent can point the worktree's `.git` at settings that run a program, so git is told of the real ones.
-        marks = (it for it in Path(common).glob("worktrees/*/gitdir") if _names(it) == Path(top, ".git").resolve())
-        if not (own := next((mark.parent for mark in marks), None)) or os.path.islink(top):
+        links = (it for it in Path(common).glob("worktrees/*/gitdir") if _target_of(it) == Path(top, ".git").resolve())
+        if not (own := next((link.parent for link in links), None)) or os.path.islink(top):
             raise Refusal(f"it is no longer a worktree of {checkout}.")
         self._own = own
-        self._places = {"GIT_DIR": str(own), "GIT_COMMON_DIR": common, "GIT_WORK_TREE": top}
+        self._variables = {"GIT_DIR": str(own), "GIT_COMMON_DIR": common, "GIT_WORK_TREE": top}
         if reason := next((reason for name, reason in _REASONS_TO_KEEP.items() if (own / name).exists()), None):
             raise Refusal(reason)
         linked = [it.partition("\t")[2] for it in self._files("--stage") if it.startswith(_GITLINK)]
@@ -142,7 +142,10 @@ class _Repository:
     def remove(self, contents: Contents) -> list[str]:
         _git(self._checkout, "worktree", "remove", "--force", self._top)
         deleted = [*contents.output, *contents.dependencies]
-        return [f"it was removed, with {_first_few(deleted)}" if deleted else "it was removed", *self._settle_branch()]
+        return [
+            f"it was removed, with {_first_few(deleted)}" if deleted else "it was removed",
+            *self._delete_merged_branch(),
+        ]
 
     def remove_all_but_output(self, contents: Contents) -> list[str]:
         # First, so that after a crash git can't take the missing files for changes. A rename needs no free space.
@@ -151,10 +154,10 @@ class _Repository:
         delete_all_but_output(self._top, contents)
         removed = _first_few(["its tracked files", *contents.dependencies])
         stays = f"only its ignored files remain: {_first_few(contents.output)}"
-        return [f"{removed} were removed", stays, *self._settle_branch()]
+        return [f"{removed} were removed", stays, *self._delete_merged_branch()]
 
-    def _settle_branch(self) -> list[str]:
-        """Git deletes it only if it is merged."""
+    def _delete_merged_branch(self) -> list[str]:
+        """Returns a note if the branch stays."""
         with suppress(Refusal):
             _git(self._checkout, "branch", "--delete", self._branch)
         return [f"the branch `{self._branch}` stays"] if _git(self._checkout, "branch", "--list", self._branch) else []
@@ -166,7 +169,7 @@ class _Repository:
         return self._git("ls-files", "-z", *options).split("\0")[:-1]
 
     def _git(self, *arguments: str) -> str:
-        return _git(self._top, *arguments, variables=self._places)
+        return _git(self._top, *arguments, variables=self._variables)
 
 
 def _first_few(names: list[str]) -> str:
@@ -174,8 +177,8 @@ def _first_few(names: list[str]) -> str:
     return printable(", ".join(names[:_NAMES_SHOWN])) + more
 
 
-def _names(mark: Path) -> Path:
-    return (mark.parent / os.fsdecode(mark.read_bytes()).removesuffix("\n")).resolve()
+def _target_of(link: Path) -> Path:
+    return (link.parent / os.fsdecode(link.read_bytes()).removesuffix("\n")).resolve()
 
 
 def _branch_of(top: str) -> str:
@@ -187,6 +190,6 @@ def _git(folder: str, *arguments: str, variables: dict[str, str] | None = None) 
     command = ["git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", *arguments]
     done = subprocess.run(command, input=b"", capture_output=True, env=os.environ | (variables or {}))
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise Refusal(f"git says of {folder}: {said}")
+        message = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise Refusal(f"git says of {folder}: {message}")
     return os.fsdecode(done.stdout).removesuffix("\n")

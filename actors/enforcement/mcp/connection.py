@@ -15,7 +15,6 @@ from barry.actors.enforcement.mcp.methods import Method, Params, SessionMethods
 from barry.actors.enforcement.mcp.tools import Result
 from barry.actors.enforcement.mcp.upstream import Notify, UpstreamError
 from barry.actors.runtime.connection import Connection
-from barry.actors.runtime.notify import Room
 from barry.protocol import jsonrpc
 
 _MOST_REQUESTS = 256
@@ -29,18 +28,18 @@ _decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class McpConnection:
-    def __init__(self, connection: Connection, desk: SessionMethods) -> None:
-        self._connection, self._desk = connection, desk
+    def __init__(self, connection: Connection, methods: SessionMethods) -> None:
+        self._connection, self._methods = connection, methods
         self._requests: dict[jsonrpc.Id, trio.CancelScope] = {}
-        self._room = Room(_MOST_REQUESTS)
-        self._handshake_methods: dict[str, Method] = desk.methods | {
+        self._free_slots = trio.Semaphore(_MOST_REQUESTS)
+        self._handshake_methods: dict[str, Method] = methods.by_name | {
             "initialize": self._initialize,
             "ping": self._ping,
             "logging/setLevel": self._set_log_level,
             "resources/subscribe": self._subscribe,
             "resources/unsubscribe": self._unsubscribe,
         }
-        self._stateless_methods: dict[str, Method] = desk.methods | {
+        self._stateless_methods: dict[str, Method] = methods.by_name | {
             "server/discover": self._discover,
             "subscriptions/listen": self._listen,
         }
@@ -50,14 +49,14 @@ class McpConnection:
             async with trio.open_nursery() as nursery:
                 while (line := await self._connection.receive()) is not None:
                     try:
-                        await self._take(jsonrpc.decode(line), nursery)
+                        await self._dispatch(jsonrpc.decode(line), nursery)
                     except (ValueError, RecursionError) as error:
                         self._connection.send(jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}"))
                 nursery.cancel_scope.cancel()
 
-    async def _take(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
+    async def _dispatch(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
         if message.method is not None and message.id is not None:
-            await self._room.enter()  # past the limit, the client waits
+            await self._free_slots.acquire()  # past the limit, the client waits
             self._requests[message.id] = scope = trio.CancelScope()
             nursery.start_soon(self._answer, message.id, message, scope)
         elif message.method == "notifications/cancelled":
@@ -75,17 +74,17 @@ class McpConnection:
             self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, f"the parameters are not valid: {error}"))
         finally:
             self._requests.pop(id, None)
-            self._room.leave()
+            self._free_slots.release()
 
     async def _result(self, id: jsonrpc.Id, message: jsonrpc.RpcMessage) -> Result:
         name, params = message.method or "", message.parameters()
         meta = msgspec.convert(params.get("_meta") or {}, Params)
         is_stateless = jsonrpc.VERSION_KEY in meta
-        if is_stateless and (mistake := jsonrpc.envelope_mistake(meta)):
-            raise UpstreamError(mistake.message, mistake.code, mistake.data)
+        if is_stateless and (invalid := jsonrpc.envelope_mistake(meta)):
+            raise UpstreamError(invalid.message, invalid.code, invalid.data)
         if not (method := (self._stateless_methods if is_stateless else self._handshake_methods).get(name)):
             raise UpstreamError(f"Barry doesn't serve {name[:100]}", jsonrpc.METHOD_NOT_FOUND)
-        notify = self._notifier(id, meta, meta.get(jsonrpc.LOG_LEVEL_KEY) if is_stateless else self._desk.log_level)
+        notify = self._notifier(id, meta, meta.get(jsonrpc.LOG_LEVEL_KEY) if is_stateless else self._methods.log_level)
         if not is_stateless:
             return await method(params, notify)
         try:
@@ -93,12 +92,12 @@ class McpConnection:
         except UpstreamError as error:
             error.code = jsonrpc.INVALID_PARAMS if error.code == jsonrpc.RESOURCE_NOT_FOUND else error.code
             raise
-        # What a session may see is its own, so nothing may be cached.
+        # Each session sees different lists, so no client or proxy may cache a result.
         caching = _UNCACHED if name.endswith(("/list", "/read", "/discover")) else {}
         return {"resultType": "complete"} | (result if isinstance(result, dict) else _decode_result(result)) | caching
 
     def _notifier(self, id: jsonrpc.Id, meta: Params, log_level: object) -> Notify:
-        """Sends what belongs to one request, as far as its client asked for that."""
+        """Returns a function that sends one request's progress and log lines, if the client asked for them."""
 
         def notify(method: str, params: Params) -> None:
             if method == "notifications/progress":
@@ -113,61 +112,61 @@ class McpConnection:
         return notify
 
     @contextmanager
-    def _hearing(self, listener: Notify) -> Iterator[None]:
-        self._desk.listeners.add(listener)
+    def _listening_with(self, listener: Notify) -> Iterator[None]:
+        self._methods.listeners.add(listener)
         try:
             yield
         finally:
-            self._desk.listeners.discard(listener)
+            self._methods.listeners.discard(listener)
 
     # The handshake era
 
     async def _initialize(self, params: Params, notify: Notify) -> Result:
-        self._listening.enter_context(self._hearing(self._announce))
+        self._listening.enter_context(self._listening_with(self._forward))
         wanted = params.get("protocolVersion")
         version = wanted if wanted in jsonrpc.HANDSHAKE_VERSIONS else jsonrpc.HANDSHAKE_VERSIONS[-1]
-        return {"protocolVersion": version, "serverInfo": jsonrpc.BARRY} | self._desk.introduction()
+        return {"protocolVersion": version, "serverInfo": jsonrpc.BARRY} | self._methods.server_description()
 
-    def _announce(self, method: str, params: Params) -> None:
-        if method in _LISTEN_FLAGS or (method == _UPDATED and params.get("uri") in self._desk.subscriptions):
+    def _forward(self, method: str, params: Params) -> None:
+        if method in _LISTEN_FLAGS or (method == _UPDATED and params.get("uri") in self._methods.subscriptions):
             self._connection.send(jsonrpc.notification(method, params))
 
     async def _ping(self, params: Params, notify: Notify) -> Result:
         return {}
 
     async def _set_log_level(self, params: Params, notify: Notify) -> Result:
-        self._desk.log_level = _LOG_LEVELS[_LOG_LEVELS.index(params["level"])]
+        self._methods.log_level = _LOG_LEVELS[_LOG_LEVELS.index(params["level"])]
         return {}
 
     async def _subscribe(self, params: Params, notify: Notify) -> Result:
-        await self._desk.subscribe(uri := msgspec.convert(params["uri"], str))
-        self._desk.subscriptions.add(uri)
+        await self._methods.subscribe(uri := msgspec.convert(params["uri"], str))
+        self._methods.subscriptions.add(uri)
         return {}
 
     async def _unsubscribe(self, params: Params, notify: Notify) -> Result:
-        """The server is shared, so it goes on announcing the resource for whoever else wants it."""
-        self._desk.subscriptions.discard(params["uri"])
+        """The upstream server's own subscription stays, since other sessions share that server."""
+        self._methods.subscriptions.discard(params["uri"])
         return {}
 
     # The stateless era
 
     async def _discover(self, params: Params, notify: Notify) -> Result:
-        about = {"supportedVersions": [jsonrpc.STATELESS_VERSION], "_meta": {jsonrpc.SERVER_KEY: jsonrpc.BARRY}}
-        return about | self._desk.introduction()
+        versions = {"supportedVersions": [jsonrpc.STATELESS_VERSION], "_meta": {jsonrpc.SERVER_KEY: jsonrpc.BARRY}}
+        return versions | self._methods.server_description()
 
     async def _listen(self, params: Params, notify: Notify) -> Result:
         """Never answered: it lasts until the client cancels it."""
         wanted = msgspec.convert(params["notifications"], Params)
-        honoured: dict[str, Any] = {flag: True for flag in _LISTEN_FLAGS.values() if wanted.get(flag)}
+        accepted: dict[str, Any] = {flag: True for flag in _LISTEN_FLAGS.values() if wanted.get(flag)}
         for uri in msgspec.convert(wanted.get("resourceSubscriptions") or [], list[str]):
             with suppress(UpstreamError):
-                await self._desk.subscribe(uri)
-                honoured.setdefault("resourceSubscriptions", []).append(uri)
+                await self._methods.subscribe(uri)
+                accepted.setdefault("resourceSubscriptions", []).append(uri)
 
         def pass_on(method: str, update: Params) -> None:
-            if _LISTEN_FLAGS.get(method) in honoured or update.get("uri") in honoured.get("resourceSubscriptions", ()):
+            if _LISTEN_FLAGS.get(method) in accepted or update.get("uri") in accepted.get("resourceSubscriptions", ()):
                 notify(method, update)
 
-        with self._hearing(pass_on):
-            notify("notifications/subscriptions/acknowledged", {"notifications": honoured})
+        with self._listening_with(pass_on):
+            notify("notifications/subscriptions/acknowledged", {"notifications": accepted})
             await trio.sleep_forever()

@@ -30,7 +30,7 @@ CALL = ToolSpec(
     },
 )
 _DEFAULT_LIMIT = 5
-_LEFT_TO_THE_CLIENT = {"_meta": {"anthropic/alwaysLoad": False}}  # Claude Code hides these behind its own search
+_DEFERRED_BY_THE_CLIENT = {"_meta": {"anthropic/alwaysLoad": False}}  # Claude Code hides these behind its own search
 
 
 def describe(name: str, spec: ToolSpec) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def tool_list(tools: Mapping[str, OfferedTool], discovery: str) -> list[dict[str
         return shown
     if discovery == "barry":
         return [*shown, describe(SEARCH.name, SEARCH), describe(CALL.name, CALL)]
-    return shown + [describe(name, tools[name].spec) | _LEFT_TO_THE_CLIENT for name in tools if name in deferred]
+    return shown + [describe(name, tools[name].spec) | _DEFERRED_BY_THE_CLIENT for name in tools if name in deferred]
 
 
 def search(tools: Mapping[str, OfferedTool], arguments: Mapping[str, Any]) -> dict[str, Any]:

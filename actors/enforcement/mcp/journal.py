@@ -28,20 +28,20 @@ class _Result(msgspec.Struct, rename="camel"):
 
 
 def is_journalled(policy: Policy, offered: OfferedTool) -> bool:
-    """A retry must be free to write its files and run its commands again."""
+    """File and shell tools are left out, since a retry must be free to write its files and run its commands again."""
     is_file_or_shell = offered.tool.kinds or "write" in (offered.spec.roles or {}).values()
     return bool(policy.task) and offered.tool.access == "write" and not is_file_or_shell
 
 
-class Journal:
+class RetryJournal:
     def __init__(self, router: Router, nursery: trio.Nursery) -> None:
         self._router, self._nursery = router, nursery
-        self._incarnation = str(uuid.uuid4())
+        self._instance = str(uuid.uuid4())
 
     async def once(
         self, policy: Policy, tool: str, arguments: dict[str, Any], call: Callable[[], Awaitable[msgspec.Raw]]
     ) -> msgspec.Raw:
-        """Raises `Refusal`. The call goes on if the agent is killed, since its outcome must be known."""
+        """Raises `Refusal`. The call goes on if the agent is killed, since a retry must know its outcome."""
         outcomes: list[msgspec.Raw | Refusal] = []
         ended = trio.Event()
 
@@ -62,7 +62,7 @@ class Journal:
         self, policy: Policy, tool: str, arguments: dict[str, Any], call: Callable[[], Awaitable[msgspec.Raw]]
     ) -> msgspec.Raw:
         run = str(policy.run)
-        opened = await self._router.call(OpenCall(run, str(policy.task), tool, as_json(arguments), self._incarnation))
+        opened = await self._router.call(OpenCall(run, str(policy.task), tool, as_json(arguments), self._instance))
         if opened.recorded:
             recorded = msgspec.json.decode(opened.recorded)
             content = [*(recorded.get("content") or ()), {"type": "text", "text": f"\n{_REPLAYED}"}]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from barry.actors.enforcement.mcp.processes import ToolProcesses
 from barry.actors.enforcement.mcp.sources import Source
 from barry.actors.enforcement.mcp.tools import SessionTools
-from barry.actors.enforcement.mcp.upstream import Notify, Pending, UpstreamError
+from barry.actors.enforcement.mcp.upstream import Notify, PendingRequest, UpstreamError
 from barry.actors.enforcement.session import GuardedSession
 from barry.bags.arguments import Folders, effects_of, effects_of_uri
 from barry.protocol import jsonrpc
@@ -25,26 +25,28 @@ Entry = tuple[Source, dict[str, Any]]
 
 
 class SessionResources:
-    def __init__(self, session: GuardedSession, hosts: ToolProcesses, toolbox: SessionTools) -> None:
-        self._session, self._hosts, self._toolbox = session, hosts, toolbox
+    def __init__(self, session: GuardedSession, processes: ToolProcesses, tools: SessionTools) -> None:
+        self._session, self._processes, self._tools = session, processes, tools
 
     async def resources(self) -> list[dict[str, Any]]:
-        every = await self._gather("resources", "resources/list", "resources", "uri")
-        return await self._permitted(every, lambda source, it: _reading(source, it["uri"]))
+        entries = await self._gather("resources", "resources/list", "resources", "uri")
+        return await self._permitted(entries, lambda source, it: _resource_call(source, it["uri"]))
 
     async def templates(self) -> list[dict[str, Any]]:
-        every = await self._gather("resources", "resources/templates/list", "resourceTemplates", "uriTemplate")
-        return await self._permitted(every, lambda source, _: _reading(source, ""))
+        entries = await self._gather("resources", "resources/templates/list", "resourceTemplates", "uriTemplate")
+        return await self._permitted(entries, lambda source, _: _resource_call(source, ""))
 
     async def prompts(self) -> list[dict[str, Any]]:
-        every = [(source, prompt | {"name": name}) for name, (source, prompt) in (await self._named_prompts()).items()]
-        return await self._permitted(every, lambda source, _: _prompting(source, {}))
+        entries = [
+            (source, prompt | {"name": name}) for name, (source, prompt) in (await self._named_prompts()).items()
+        ]
+        return await self._permitted(entries, lambda source, _: _prompt_call(source, {}))
 
-    async def about_resource(self, method: str, uri: str, notify: Notify | None = None) -> msgspec.Raw:
+    async def request_resource(self, method: str, uri: str, notify: Notify | None = None) -> msgspec.Raw:
         """A link in a tool's result may be in no list, so then each server is tried in turn."""
         last = UpstreamError(f"no granted bag has the resource {uri}", jsonrpc.RESOURCE_NOT_FOUND, {"uri": uri})
         for source in await self._holders_of(uri):
-            await self._authorize(method, _reading(source, uri), {"uri": uri})
+            await self._authorize(method, _resource_call(source, uri), {"uri": uri})
             try:
                 return await self._relay(source, method, {"uri": uri}, notify)
             except UpstreamError as error:
@@ -54,7 +56,7 @@ class SessionResources:
     async def get_prompt(self, name: str, arguments: dict[str, Any], notify: Notify) -> msgspec.Raw:
         source, prompt = await self._prompt(name)
         params = {"name": prompt["name"], "arguments": arguments}
-        await self._authorize("prompts/get", _prompting(source, arguments), params)
+        await self._authorize("prompts/get", _prompt_call(source, arguments), params)
         return await self._relay(source, "prompts/get", params, notify)
 
     async def complete(self, params: dict[str, Any]) -> msgspec.Raw | dict[str, Any]:
@@ -67,7 +69,7 @@ class SessionResources:
         relayed = {key: params[key] for key in ("argument", "context") if key in params} | {"ref": reference}
         for source in sources:
             with suppress(UpstreamError):
-                if (await self._session.judge(_prompting(source, {}))).verdict == "allow":
+                if (await self._session.judge(_prompt_call(source, {}))).verdict == "allow":
                     return await self._relay(source, "completion/complete", relayed, None)
         return {"completion": {"values": []}}
 
@@ -77,11 +79,11 @@ class SessionResources:
         return found
 
     async def _named_prompts(self) -> dict[str, Entry]:
-        every = await self._gather("prompts", "prompts/list", "prompts", "name")
-        uses = Counter(prompt["name"] for _, prompt in every)
+        entries = await self._gather("prompts", "prompts/list", "prompts", "name")
+        uses = Counter(prompt["name"] for _, prompt in entries)
         return {
             (it["name"] if uses[it["name"]] == 1 else f"{source.label.replace('/', '_')}_{it['name']}"): (source, it)
-            for source, it in every
+            for source, it in entries
         }
 
     async def _holders_of(self, uri: str) -> list[Source]:
@@ -94,14 +96,14 @@ class SessionResources:
         return list(dict.fromkeys(holders)) or sources
 
     async def _capable_of(self, capability: str) -> list[Source]:
-        return [source for source, it in (await self._toolbox.offerings()).items() if capability in it.capabilities]
+        return [source for source, it in (await self._tools.listings()).items() if capability in it.capabilities]
 
     async def _gather(self, capability: str, method: str, key: str, required: str) -> list[Entry]:
         found: dict[Source, list[dict[str, Any]]] = {source: [] for source in await self._capable_of(capability)}
 
         async def ask(source: Source) -> None:
             with suppress(UpstreamError), trio.move_on_after(_LISTING_SECONDS):
-                found[source] = await (await self._hosts.running(source)).list_all(method, key)
+                found[source] = await (await self._processes.running(source)).list_all(method, key)
 
         async with trio.open_nursery() as nursery:
             for source in found:
@@ -110,9 +112,9 @@ class SessionResources:
             (source, it) for source, entries in found.items() for it in entries if isinstance(it.get(required), str)
         ]
 
-    async def _permitted(self, every: list[Entry], call_of: Callable[[Source, Any], Call]) -> list[dict[str, Any]]:
-        decisions = await self._session.judge_many([call_of(*entry) for entry in every])
-        return [it for (_, it), decision in zip(every, decisions, strict=True) if decision.verdict != "deny"]
+    async def _permitted(self, entries: list[Entry], call_of: Callable[[Source, Any], Call]) -> list[dict[str, Any]]:
+        decisions = await self._session.judge_many([call_of(*entry) for entry in entries])
+        return [it for (_, it), decision in zip(entries, decisions, strict=True) if decision.verdict != "deny"]
 
     async def _authorize(self, method: str, call: Call, params: dict[str, Any]) -> None:
         decision = await self._session.authorize(call, method, params)
@@ -121,18 +123,20 @@ class SessionResources:
 
     async def _relay(self, source: Source, method: str, params: dict[str, Any], notify: Notify | None) -> msgspec.Raw:
         mask = self._session.mask
-        upstream = await self._hosts.running(source, subscribing=method == "resources/subscribe")
-        pending = Pending(self._session.live.id, notify and (lambda kind, update: notify(kind, mask.value(update))))
+        upstream = await self._processes.running(source, subscribing=method == "resources/subscribe")
+        pending = PendingRequest(
+            self._session.live.id, notify and (lambda kind, update: notify(kind, mask.value(update)))
+        )
         with trio.move_on_after(source.bag.timeout):
             return mask.json(await upstream.request(method, params, pending))
         raise UpstreamError(f"`{source.label}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")
 
 
-def _reading(source: Source, uri: str) -> Call:
+def _resource_call(source: Source, uri: str) -> Call:
     return replace(effects_of_uri(uri), tool=Tool("resources", source.bag.namespace, "read"))
 
 
-def _prompting(source: Source, arguments: dict[str, Any]) -> Call:
+def _prompt_call(source: Source, arguments: dict[str, Any]) -> Call:
     spec = ToolSpec(source.bag.namespace, "prompts", "", "read", {}, roles=None)
     effects = effects_of(spec, arguments, Folders(source.caller.workspace or source.bag.folder))
     return replace(effects, tool=Tool("prompts", source.bag.namespace, "read"))

@@ -21,7 +21,7 @@ _RELAYED_KEYS = ("title", "outputSchema", "annotations", "icons")
 
 
 class Caller(NamedTuple):
-    """Whom a process is for."""
+    """The identity, and the session if any, that a tool process works for."""
 
     identity: str
     secrets: RevealedSecrets
@@ -40,7 +40,7 @@ class ProcessKey(NamedTuple):
     workspace: str | None
     settings: bytes
     secrets: tuple[str | None, ...]
-    stamps: tuple[int, ...]
+    file_versions: tuple[int, ...]
     session: str | None
 
 
@@ -50,8 +50,8 @@ class Source:
         self.name = server.name if server else None
         self.label = f"{bag.name}/{server.name}" if server and len(bag.servers) > 1 else str(bag.name)
         self.is_shipped = not server and Path(bag.folder).is_relative_to(SHIPPED_BAGS)
-        self._names = server.secrets if server else bag.secrets
-        self._secrets = {name: value for name, value in caller.secrets.values.items() if name in self._names}
+        self._secret_names = server.secrets if server else bag.secrets
+        self._secrets = {name: value for name, value in caller.secrets.values.items() if name in self._secret_names}
         self._session = caller.session if bag.host == "session" and not server else None
         self._workspace = caller.workspace if server and programs.uses_workspace(server) else None
         self._settings = msgspec.msgpack.encode([bag.folder, bag.environment, bag.stores, server], enc_hook=str)
@@ -61,26 +61,26 @@ class Source:
         return [cls(bag, server, caller) for server in (*([None] if bag.tools_file else []), *bag.servers)]
 
     def key(self) -> ProcessKey:
-        bag, secrets = self.bag, tuple(map(self._secrets.get, self._names))
+        bag, secrets = self.bag, tuple(map(self._secrets.get, self._secret_names))
         watched = (
             []
             if self.server
             else [f"{bag.folder}/{bag.tools_file}", *filter(None, (it.migrations for it in bag.stores))]
         )
         try:
-            stamps = tuple(number for it in map(os.stat, watched) for number in (it.st_mtime_ns, it.st_size))
+            file_versions = tuple(number for it in map(os.stat, watched) for number in (it.st_mtime_ns, it.st_size))
         except OSError as error:
             raise UpstreamError(f"the tools of `{bag.name}` can't be read: {error}") from None
         return ProcessKey(
-            self.label, self.caller.identity, self._workspace, self._settings, secrets, stamps, self._session
+            self.label, self.caller.identity, self._workspace, self._settings, secrets, file_versions, self._session
         )
 
     def check_secrets(self) -> None:
-        for name in (name for name in self._names if name not in (*self._secrets, *self.bag.optional_secrets)):
+        for name in (name for name in self._secret_names if name not in (*self._secrets, *self.bag.optional_secrets)):
             problem = self.caller.secrets.problems.get(name) or undeclared(self.caller.identity, name)
             raise UpstreamError(f"`{self.label}` needs a secret: {str(problem).rstrip('.')}")
 
-    def launch(self, login: Login | None) -> ServerCommand:
+    def command(self, login: Login | None) -> ServerCommand:
         """A Python bag can list its tools without its secrets. A server can't be started without them."""
         bag, server = self.bag, self.server
         if not server:
@@ -119,8 +119,8 @@ class Source:
         return {name: value for name, value in self.caller.environment.items() if name not in hidden}
 
     def specs(self, listing: list[dict[str, Any]]) -> list[ToolSpec]:
-        """An entry that makes no sense is left out, since a client may reject the whole list for it."""
-        return [self._spec(tool) for tool in listing if _is_sound(tool)]
+        """A malformed entry is left out, since a client may reject the whole list for it."""
+        return [self._spec(tool) for tool in listing if _is_well_formed(tool)]
 
     def _spec(self, tool: dict[str, Any]) -> ToolSpec:
         name, annotations = tool["name"], tool.get("annotations") or {}
@@ -137,6 +137,6 @@ class Source:
         )
 
 
-def _is_sound(tool: dict[str, Any]) -> bool:
+def _is_well_formed(tool: dict[str, Any]) -> bool:
     kinds = {"name": str, "description": str | None, "inputSchema": dict | None, "annotations": dict | None}
     return bool(tool.get("name")) and all(isinstance(tool.get(key), kind) for key, kind in kinds.items())

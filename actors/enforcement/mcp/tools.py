@@ -1,4 +1,4 @@
-"""One session's tools. Every transport ends in `SessionTools.call`."""
+"""One session's tools: the list that its policy lets it see, and `SessionTools.call`, which every call goes through."""
 
 from contextlib import suppress
 from functools import partial
@@ -8,10 +8,10 @@ import msgspec
 import trio
 
 from barry.actors.enforcement.mcp import discovery
-from barry.actors.enforcement.mcp.journal import Journal, is_journalled
+from barry.actors.enforcement.mcp.journal import RetryJournal, is_journalled
 from barry.actors.enforcement.mcp.processes import SourceListing, ToolProcesses
 from barry.actors.enforcement.mcp.sources import Caller, Source
-from barry.actors.enforcement.mcp.upstream import NoAnswer, Notify, Pending, UpstreamError
+from barry.actors.enforcement.mcp.upstream import NoAnswer, Notify, PendingRequest, UpstreamError
 from barry.actors.enforcement.session import GuardedSession
 from barry.bags import offer
 from barry.bags.functions import failure, result_of
@@ -34,9 +34,9 @@ Result = msgspec.Raw | dict[str, Any]
 
 
 class SessionTools:
-    def __init__(self, session: GuardedSession, hosts: ToolProcesses, journal: Journal) -> None:
+    def __init__(self, session: GuardedSession, processes: ToolProcesses, journal: RetryJournal) -> None:
         live = session.live
-        self._session, self._hosts, self._journal = session, hosts, journal
+        self._session, self._processes, self._journal = session, processes, journal
         caller = Caller(
             live.policy.identity,
             session.secrets,
@@ -47,20 +47,20 @@ class SessionTools:
         )
         bags = offer.granted_bags(session.compiled, native_tools=live.mode not in ("mcp", "hosted"))
         self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]
-        self._offerings: dict[Source, SourceListing] = {}
+        self._listings: dict[Source, SourceListing] = {}
         self._named: dict[str, OfferedTool] = {}
         self._source_of: dict[int, Source] = {}
         self._problems: dict[Source, str] = {}
         self._validators: dict[int, tuple[ToolSpec, Any]] = {}
         self._unusable_schemas: set[str] = set()
 
-    async def offerings(self) -> dict[Source, SourceListing]:
+    async def listings(self) -> dict[Source, SourceListing]:
         """A source that can't start, or is slow to, is left out, and the rest still work."""
         found: dict[Source, SourceListing] = {}
 
         async def ask(source: Source) -> None:
             try:
-                found[source] = await self._hosts.offering(source)
+                found[source] = await self._processes.listing(source)
                 self._problems.pop(source, None)
             except UpstreamError as error:
                 if self._problems.get(source) != str(error):
@@ -74,11 +74,11 @@ class SessionTools:
         return {source: found[source] for source in self.sources if source in found}
 
     async def listed(self) -> dict[str, OfferedTool]:
-        """The tool filter."""
-        self._offerings = offerings = await self.offerings()
-        self._source_of = {id(spec): source for source, offering in offerings.items() for spec in offering.tools}
+        """The tool filter: only the tools that a trait grants and no bound denies."""
+        self._listings = listings = await self.listings()
+        self._source_of = {id(spec): source for source, listing in listings.items() for spec in listing.tools}
         self._named = offer.by_public_name(
-            OfferedTool.of(it.bag, spec) for it in offerings for spec in offerings[it].tools
+            OfferedTool.of(it.bag, spec) for it in listings for spec in listings[it].tools
         )
         return offer.listed(self._session.compiled, self._named)
 
@@ -92,28 +92,28 @@ class SessionTools:
             unknown = refusal(f"no trait grants a tool named {quote(name)}.{problems}")
             return failure(session.record(None, name, unknown).reason)
         offered, source = found
-        call, judged = offer.prepare(offered, arguments, session.live.policy)
+        call, arguments_to_run = offer.prepare(offered, arguments, session.live.policy)
         decision = await session.authorize(
             call,
             offered.spec.name,
-            judged,
+            arguments_to_run,
             checks=[
                 partial(self._schema_mismatch, offered.spec, arguments),
-                partial(session.bag_hooks.before_tool, offered.tool, judged),
+                partial(session.bag_hooks.before_tool, offered.tool, arguments_to_run),
             ],
             on_wait=lambda text: notify("notifications/progress", {"progress": 0, "message": text}),
         )
         if decision.verdict != "allow":
             return failure(decision.reason)
-        result = await self._run(source, offered, judged, notify)
-        await session.bag_hooks.after_tool(offered.tool, judged, result)
+        result = await self._run(source, offered, arguments_to_run, notify)
+        await session.bag_hooks.after_tool(offered.tool, arguments_to_run, result)
         return result
 
     async def _discover(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
         """`call_tool` is judged as the call that it makes."""
         spec = discovery.CALL if name == discovery.CALL.name else discovery.SEARCH
-        if mistake := await self._schema_mismatch(spec, arguments):
-            return failure(self._session.record(None, name, refusal(mistake)).reason)
+        if mismatch := await self._schema_mismatch(spec, arguments):
+            return failure(self._session.record(None, name, refusal(mismatch)).reason)
         if name == discovery.CALL.name:
             return await self.call(arguments["name"], arguments.get("arguments", {}), notify)
         decision = await self._session.authorize(Call(tool=Tool(name, access="read")), name, arguments)
@@ -125,9 +125,9 @@ class SessionTools:
         """Looks again if the tools have changed, so that new code never runs under an old description."""
         if offered := self._named.get(name):
             source = self._source_of[id(offered.spec)]
-            known = self._offerings[source]
+            known = self._listings[source]
             with suppress(UpstreamError):
-                if await self._hosts.offering(source) is known:
+                if await self._processes.listing(source) is known:
                     return offered, source
         await self.listed()
         offered = self._named.get(name)
@@ -167,10 +167,12 @@ class SessionTools:
             reply = await self._session.router.call(msgspec.convert(params["message"], REQUESTS), sender=sender)
             return msgspec.to_builtins(reply, enc_hook=str)
 
-        pending = Pending(self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve)
+        pending = PendingRequest(
+            self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve
+        )
 
         async def call() -> msgspec.Raw:
-            return mask.json(await run_tool(self._hosts, source, spec.name, arguments, pending))
+            return mask.json(await run_tool(self._processes, source, spec.name, arguments, pending))
 
         try:
             if is_journalled(policy, offered):
@@ -180,7 +182,7 @@ class SessionTools:
             return failure(mask.text(f"The call failed: {str(error).rstrip('.')}."))
 
     async def _check(self, spec: ToolSpec, probes: list[Probe]) -> list[tuple[bool, str]]:
-        """Without a tool: the call that is running has been judged as one already."""
+        """Answers a running tool's `context.check`. The tool itself is authorized, so only the effects are judged."""
         calls = [msgspec.structs.replace(plain_call(probe), tool=None) for probe in probes]
         decisions = await self._session.judge_many(calls)
         for call, decision in zip(calls, decisions, strict=True):
@@ -190,17 +192,17 @@ class SessionTools:
 
 
 async def run_tool(
-    hosts: ToolProcesses, source: Source, name: str, arguments: dict[str, Any], pending: Pending
+    processes: ToolProcesses, source: Source, name: str, arguments: dict[str, Any], pending: PendingRequest
 ) -> msgspec.Raw:
     """Raises `UpstreamError`."""
     source.check_secrets()
-    upstream, caller = await hosts.running(source), source.caller
-    about = {
+    upstream, caller = await processes.running(source), source.caller
+    meta = {
         "barry/identity": str(caller.identity),
         "barry/session": caller.session,
         "barry/workspace": caller.workspace,
     }
-    params = {"name": name, "arguments": arguments, **({} if source.server else {"_meta": about})}
+    params = {"name": name, "arguments": arguments, **({} if source.server else {"_meta": meta})}
     with trio.move_on_after(source.bag.timeout):
         try:
             return await upstream.request("tools/call", params, pending)
@@ -209,5 +211,5 @@ async def run_tool(
                 raise NoAnswer(str(error), error.code, error.data) from None
             raise
     if not upstream.busy:
-        upstream.stop("hung")  # it may be stuck for good, and no other call is lost
+        upstream.stop("hung")  # the process may be stuck for good, and no other call is using it
     raise NoAnswer(f"`{name}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")

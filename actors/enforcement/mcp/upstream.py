@@ -1,6 +1,7 @@
 """One MCP server on stdio, from the daemon's side. Results are relayed raw, never parsed."""
 
 import itertools
+import logging
 import socket
 import subprocess
 from collections import deque
@@ -45,8 +46,8 @@ class ServerCommand(NamedTuple):
 
 
 @dataclass
-class Pending:
-    """A request in flight, and what the server may do on its behalf meanwhile."""
+class PendingRequest:
+    """A request that awaits its answer. Meanwhile the server may send notifications and requests about it."""
 
     session: str | None = None
     notify: Notify | None = None
@@ -56,48 +57,33 @@ class Pending:
     answer: jsonrpc.RpcMessage | None = None
 
 
-class _Greeting(msgspec.Struct):
+class _HandshakeResult(msgspec.Struct):
     capabilities: dict[str, Any] = {}
 
 
-class _Reply(msgspec.Struct):
-    id: jsonrpc.Id
-    error: Any
-
-
-def _message_in(line: bytes) -> jsonrpc.RpcMessage:
-    """Lenient, since a reply that is dropped leaves its call waiting until the bag's `timeout`."""
-    line = line[max(line.find(b"{"), 0) :]  # a stray `print` may have left its line open
-    try:
-        return jsonrpc.decode(line)
-    except msgspec.ValidationError:
-        reply = msgspec.json.decode(line, type=_Reply)
-        return jsonrpc.RpcMessage(reply.id, error=jsonrpc.Error(jsonrpc.INTERNAL_ERROR, str(reply.error)[:2000]))
-
-
 class Upstream:
-    def __init__(self, name: str, launch: ServerCommand, mask: Mask, announce: Notify) -> None:
-        """`announce` hears what concerns every session that uses this server."""
+    def __init__(self, name: str, command: ServerCommand, mask: Mask, announce: Notify) -> None:
+        """`announce` is called with the notifications that concern every session which uses this server."""
         self.name = name
         self.tools: list[dict[str, Any]] = []
         self.capabilities: dict[str, Any] = {}
         self.failure: str | None = None
-        """Why it ended, once it has."""
+        """Why the server stopped, or None while it runs."""
         self.was_ready = False
-        self.settled = trio.Event()
-        """Set once it is ready, or has failed."""
+        self.ready_or_failed = trio.Event()
+        """Set once the server is ready, or has failed."""
         self.last_used = trio.current_time()
-        self._launch, self._mask, self._announce = launch, mask, announce
+        self._command, self._mask, self._announce = command, mask, announce
         self._envelope: dict[str, Any] = {}
         self._ids = itertools.count(1)
-        self._pending: dict[jsonrpc.Id, Pending] = {}
-        self._last_words: deque[str] = deque(maxlen=8)
+        self._pending: dict[jsonrpc.Id, PendingRequest] = {}
+        self._last_errors: deque[str] = deque(maxlen=8)
         self._listing = trio.Lock()
         self._scope = trio.CancelScope()
 
     @property
     def busy(self) -> bool:
-        return bool(self._pending) or not self.settled.is_set()
+        return bool(self._pending) or not self.ready_or_failed.is_set()
 
     def stop(self, why: str = "were stopped") -> None:
         self.failure = self.failure or self._mask.text(f"the tools of `{self.name}` {why}")
@@ -109,17 +95,17 @@ class Upstream:
             with self._scope:
                 await self._serve()
         except OSError as error:
-            self.stop(f"could not start: `{error.filename or self._launch.command[0]}`: {error.strerror}")
+            self.stop(f"could not start: `{error.filename or self._command.command[0]}`: {error.strerror}")
         finally:
             self.stop()
-            self.settled.set()
+            self.ready_or_failed.set()
             for pending in self._pending.values():
                 pending.answered.set()
 
-    async def request(self, method: str, params: dict[str, Any], pending: Pending | None = None) -> msgspec.Raw:
+    async def request(self, method: str, params: dict[str, Any], pending: PendingRequest | None = None) -> msgspec.Raw:
         if self.failure:
             raise UpstreamError(self.failure)
-        id, pending = next(self._ids), pending or Pending()
+        id, pending = next(self._ids), pending or PendingRequest()
         self._pending[id] = pending
         meta = {**params.get("_meta", {}), **self._envelope, **({"progressToken": id} if pending.notify else {})}
         self._connection.send(jsonrpc.request(id, method, params | {"_meta": meta} if meta else params))
@@ -156,7 +142,7 @@ class Upstream:
 
     async def _serve(self) -> None:
         ours, theirs = socket.socketpair()
-        command, folder, environment = self._launch
+        command, folder, environment = self._command
         streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with ours, theirs:
             async with (
@@ -178,27 +164,27 @@ class Upstream:
         with trio.move_on_after(0.5):
             await logged.wait()
         # Node follows an error with its stack and its own version.
-        telling = [line for line in self._last_words if "Error" in line] or self._last_words
-        self.stop(f"stopped: their process {describe_exit(code)}" + (f": {telling[-1].strip()}" if telling else ""))
+        errors = [line for line in self._last_errors if "Error" in line] or self._last_errors
+        self.stop(f"stopped: their process {describe_exit(code)}" + (f": {errors[-1].strip()}" if errors else ""))
 
     async def _log_errors(self, process: trio.Process, logged: trio.Event) -> None:
         assert process.stderr
-        await log_lines(process.stderr, self.name, lambda line: self._last_words.append(self._mask.text(line)[:500]))
+        await log_lines(process.stderr, self.name, lambda line: self._last_errors.append(self._mask.text(line)[:500]))
         logged.set()
 
     async def _initialise(self) -> None:
         try:
             with trio.fail_after(_START_SECONDS):
-                self.capabilities = msgspec.json.decode(await self._greet(), type=_Greeting).capabilities
+                self.capabilities = msgspec.json.decode(await self._handshake(), type=_HandshakeResult).capabilities
                 await self._list_tools()
         except (UpstreamError, ValueError, trio.TooSlowError) as error:
             self.stop(f"did not start: {str(error) or f'no answer within {_START_SECONDS} s'}")
         else:
             self.was_ready = True
-            self._last_words.clear()
-            self.settled.set()
+            self._last_errors.clear()
+            self.ready_or_failed.set()
 
-    async def _greet(self) -> msgspec.Raw:
+    async def _handshake(self) -> msgspec.Raw:
         """With a handshake if the server has one, since only there does it announce changes unasked."""
         hello = {"protocolVersion": jsonrpc.HANDSHAKE_VERSIONS[-1], "capabilities": {}, "clientInfo": jsonrpc.BARRY}
         try:
@@ -229,12 +215,14 @@ class Upstream:
     async def _read(self, connection: Connection, nursery: trio.Nursery) -> None:
         try:
             while (line := await connection.receive()) is not None:
-                with suppress(ValueError, TypeError, RecursionError):  # junk on its output is the server's own business
-                    self._take(_message_in(line), nursery)
+                try:
+                    self._dispatch(jsonrpc.decode(line), nursery)
+                except (ValueError, TypeError, RecursionError) as error:
+                    logging.getLogger("mcp.server").warning("`%s` printed a line that is not MCP: %s", self.name, error)
         except ProtocolError as error:
             self.stop(f"were stopped: {error}")
 
-    def _take(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
+    def _dispatch(self, message: jsonrpc.RpcMessage, nursery: trio.Nursery) -> None:
         match message.method, message.id:
             case None, id if id is not None and (pending := self._pending.get(id)):
                 pending.answer = message

@@ -1,7 +1,14 @@
-"""The limits that an earlier session had and a new one lacks. A file cut off between two lines shows only in this."""
+"""Compares the limits of two sessions.
 
+A new session names the limits that the last one had and it lacks, which is the only sign of a manifest that was cut
+off between two lines. And a session may read another's transcript only if that one had all of its limits.
+"""
+
+import hashlib
+import json
 from collections.abc import Iterator
 
+from barry.policy.patterns import split_pattern
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.protocol.resolver import Selection
 from barry.wording import listed
@@ -51,3 +58,20 @@ def _denying_hooks(policy: Policy) -> set[str]:
         for hook in bag.hooks
         if hook.event in ("before-tool", "session-start")
     }
+
+
+def limits_of(policy: Policy) -> list[str]:
+    """A digest of each bound's rules. A bound's name won't do, since its rules can change between sessions."""
+    bounds = [bound for bound in policy.bounds if bound.name != SELF_BOUND]
+    confined = [bound for bound in bounds if policy.sandboxed and bound.sandbox != "off"]
+    return [*(_digest(it, policy) for it in bounds), *(f"{_digest(it, policy)} in a sandbox" for it in confined)]
+
+
+def _digest(bound: Bound, policy: Policy) -> str:
+    # A relative pattern names other files in another workspace.
+    places = {"workspace": [policy.workspace], "~": [policy.user_home]}
+    rules = {
+        field: [(rule.text, split_pattern(rule.text, places)[0] if field == "files.deny" else None) for rule in rules]
+        for field, rules in bound.rules.items()
+    }
+    return hashlib.sha256(json.dumps(rules, sort_keys=True).encode()).hexdigest()

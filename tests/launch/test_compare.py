@@ -1,6 +1,6 @@
 import pytest
 
-from barry.launch.dropped import dropped_limits
+from barry.launch.compare import dropped_limits
 from barry.protocol.policy import Bound, Policy, Rule
 
 
