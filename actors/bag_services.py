@@ -11,7 +11,7 @@ import trio
 from barry.actors.base import HomeActor, with_library
 from barry.actors.daemon.logs import current_service, keep_out_of_logs
 from barry.actors.runtime.actor import hears
-from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, Ignore
 from barry.actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
 from barry.actors.runtime.router import Router
 from barry.actors.runtime.supervisor import Supervisor
@@ -39,7 +39,7 @@ class BagService(NamedTuple):
 
 def new_supervisor() -> Supervisor:
     """It never gives up, so that one bag's failing service can't take another's down."""
-    return Supervisor([], intensity=Intensity(max_restarts=1_000_000, period=1))
+    return Supervisor([], intensity=NEVER_GIVE_UP)
 
 
 def wanted_services(library: Library) -> tuple[dict[str, BagService], set[str]]:

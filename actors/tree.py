@@ -88,7 +88,6 @@ def build(home: Home, listener: socket.socket, spares: dict[str, PreforkedProces
             service(BagServices.address, bag_services),
             service(Control.address, control),
         ],
-        strategy="one_for_one",
         intensity=Intensity(max_restarts=30, period=10),
     )
     return root

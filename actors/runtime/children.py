@@ -73,8 +73,12 @@ class Child(msgspec.Struct, frozen=True):
 class Intensity(msgspec.Struct, frozen=True):
     """A supervisor gives up when restarts within the period exceed the maximum, so 0 permits none."""
 
-    max_restarts: int = 1
+    max_restarts: float = 1
     period: float = 5
+
+
+NEVER_GIVE_UP = Intensity(max_restarts=math.inf)
+"""For children whose failures must not take their siblings down. Give each of them a `Backoff`."""
 
 
 class RestartWindow:

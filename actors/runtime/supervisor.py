@@ -1,4 +1,6 @@
-"""A supervisor with OTP's restart types, strategies, intensity, escalation and ordered shutdown.
+"""A supervisor with OTP's restart types, intensity, escalation and ordered shutdown.
+
+A child that ends is restarted alone, which OTP calls `one_for_one`.
 
 All decisions are taken by one loop, which reads exits and retries from its own queue. Each child runs in a
 shielded scope, so that cancelling the supervisor stops the children in reverse order and not all at once.
@@ -14,7 +16,6 @@ import trio
 
 from barry.actors.runtime.children import Child, ChildRun, Intensity, RestartWindow, Shutdown, StartFailed, log
 
-Strategy = Literal["one_for_one", "rest_for_one", "one_for_all"]
 State = Literal["running", "restarting", "stopped"]
 
 
@@ -31,7 +32,7 @@ class _Slot:
     child: Child
     current: ChildRun | None = None
     retry: "_Retry | None" = None
-    """The restart that it waits for. A newer one, for a group that it is in, takes its place."""
+    """The restart that the child is waiting for. Clearing this field calls the restart off."""
     restarts: int = 0
     failures_in_a_row: int = 0
     last_failure: str = ""
@@ -57,17 +58,11 @@ class _Retry:
 class Supervisor:
     """`run` is itself a child's `start`, so supervisors nest. Each run begins with an empty window."""
 
-    def __init__(
-        self,
-        children: Sequence[Child],
-        *,
-        strategy: Strategy = "one_for_one",
-        intensity: Intensity = Intensity(),
-    ) -> None:
+    def __init__(self, children: Sequence[Child], *, intensity: Intensity = Intensity()) -> None:
         ids = [child.id for child in children]
         if len(set(ids)) < len(ids):
             raise ValueError(f"children share an id: {ids}")
-        self._children, self._strategy, self._intensity = children, strategy, intensity
+        self._children, self._intensity = children, intensity
         self._slots: list[_Slot] = []
 
     def which_children(self) -> list[ChildStatus]:
@@ -117,20 +112,28 @@ class Supervisor:
         raise outcome
 
     async def _start_and_supervise(self, task_status: trio.TaskStatus[None]) -> Exception:
-        if failed := await self._start(self._slots):
-            return StartFailed(f"{failed.child.id} could not start: {failed.last_failure}")
+        for slot in self._slots[:]:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            incarnation = self._launch(slot)
+            await incarnation.settled.wait()
+            if not incarnation.ready and self._note_exit(slot, incarnation):
+                return StartFailed(f"{slot.child.id} could not start: {slot.last_failure}")
         task_status.started()
         window = RestartWindow(self._intensity)
         while True:
             match await self._reports.receive():
                 case _Exited(slot, incarnation) if slot.current is incarnation:
-                    if self._note_exit(slot, incarnation):
-                        await self._prepare_restart(slot)
+                    if self._note_exit(slot, incarnation) and slot.child.restart != "temporary":
+                        slot.retry = _Retry(slot)
+                        self._nursery.start_soon(self._report_when_due, slot.retry)
                 case _Retry(slot) as retry if slot.retry is retry:
                     if not window.admits(trio.current_time()):
                         log.error("reached_max_restart_intensity, restarting %s", slot.child.id)
                         return Shutdown(f"{slot.child.id} keeps failing: {slot.last_failure}")
-                    await self._restart(slot)
+                    slot.restarts += 1
+                    slot.retry = None
+                    # OTP waits for the start, which deadlocks if the child needs a sibling that is to restart next.
+                    self._launch(slot)
 
     def _note_exit(self, slot: _Slot, incarnation: ChildRun) -> bool:
         """Record how a child ended by itself, and say whether that calls for a restart."""
@@ -145,51 +148,9 @@ class Supervisor:
             self._slots.remove(slot)
         return restarts
 
-    def _group_of(self, slot: _Slot) -> list[_Slot]:
-        match self._strategy:
-            case "one_for_one":
-                return [slot]
-            case "rest_for_one":
-                return self._slots[self._slots.index(slot) :]
-            case "one_for_all":
-                return self._slots[:]
-
-    async def _prepare_restart(self, slot: _Slot) -> None:
-        """The group stops now, so that nothing runs on without a child that it needs during the backoff."""
-        group, retry = self._group_of(slot), _Retry(slot)
-        await self._stop(group)
-        for member in group:
-            if member.child.restart == "temporary":
-                self._slots.remove(member)
-            else:
-                member.retry = retry
-
-        async def report_when_due() -> None:
-            await trio.sleep(slot.child.restart_delay(slot.failures_in_a_row))
-            self._report.send_nowait(retry)
-
-        self._nursery.start_soon(report_when_due)
-
-    async def _restart(self, slot: _Slot) -> None:
-        group = self._group_of(slot)
-        for member in group:
-            member.restarts += 1
-            member.retry = None
-        if self._strategy == "one_for_one":
-            # OTP would wait here, and so deadlock if this start needs a sibling whose restart is next in the queue.
-            self._launch(slot)
-        elif failed := await self._start(group):
-            await self._prepare_restart(failed)
-
-    async def _start(self, slots: list[_Slot]) -> _Slot | None:
-        """Start children in order, each ready before the next. Returns the one that failed, if any."""
-        for slot in slots[:]:
-            await trio.lowlevel.checkpoint_if_cancelled()
-            incarnation = self._launch(slot)
-            await incarnation.settled.wait()
-            if not incarnation.ready and self._note_exit(slot, incarnation):
-                return slot
-        return None
+    async def _report_when_due(self, retry: _Retry) -> None:
+        await trio.sleep(retry.slot.child.restart_delay(retry.slot.failures_in_a_row))
+        self._report.send_nowait(retry)
 
     async def _stop(self, slots: list[_Slot]) -> None:
         for slot in reversed(slots):

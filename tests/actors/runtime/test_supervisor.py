@@ -5,18 +5,12 @@ from itertools import pairwise
 import pytest
 import trio
 
-from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity, Shutdown, StartFailed
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, Ignore, Intensity, Shutdown, StartFailed
 from barry.actors.runtime.supervisor import ChildStatus, Supervisor
 from tests.actors.runtime.toys import Stage
 
-PATIENT = Intensity(max_restarts=100)
 EXITS = {"normal": None, "shutdown": Shutdown("done"), "crash": RuntimeError("broke")}
 RESTARTED_AFTER = {"permanent": {"normal", "shutdown", "crash"}, "transient": {"crash"}, "temporary": set()}
-RESTART_OF_B = {
-    "one_for_one": ["start b"],
-    "rest_for_one": ["stop d", "stop c", "start b", "start c", "start d"],
-    "one_for_all": ["stop d", "stop c", "stop a", "start a", "start b", "start c", "start d"],
-}
 
 
 @pytest.fixture
@@ -41,8 +35,8 @@ class Tree(Supervisor):
 
 @pytest.fixture
 def supervise(nursery, stage):
-    async def supervise(*children, intensity=PATIENT, **options):
-        tree = Tree(children, intensity=intensity, **options)
+    async def supervise(*children, intensity=NEVER_GIVE_UP):
+        tree = Tree(children, intensity=intensity)
         await nursery.start(tree.run_to_its_end)
         await stage.news()
         return tree
@@ -66,7 +60,7 @@ class TestStart:
         stage.next_starts["c"] = [failure]
         children = [stage.child("a"), stage.child("b"), stage.child("c", restart), stage.child("d")]
         with pytest.raises(StartFailed, match=f"^c could not start: {cause}$"):
-            await Supervisor(children, intensity=PATIENT).run()
+            await Supervisor(children, intensity=NEVER_GIVE_UP).run()
         assert await stage.news() == ["start a", "start b", "fail c", "stop b", "stop a"]
 
     async def test_a_nested_failure_names_the_path_to_its_cause(self, stage, autojump_clock):
@@ -85,45 +79,25 @@ class TestStart:
 
 
 class TestRestart:
-    @pytest.mark.parametrize("strategy", RESTART_OF_B)
     @pytest.mark.parametrize("exit", EXITS)
     @pytest.mark.parametrize("restart", RESTARTED_AFTER)
-    async def test_the_type_says_whether_and_the_strategy_says_who(
-        self, stage, supervise, restart, exit, strategy, autojump_clock
-    ):
+    async def test_the_type_says_whether_a_child_restarts(self, stage, supervise, restart, exit, autojump_clock):
         children = [stage.child(id, restart if id == "b" else "permanent") for id in "abcd"]
-        tree = await supervise(*children, strategy=strategy)
+        tree = await supervise(*children)
         restarted = exit in RESTARTED_AFTER[restart]
 
-        assert await stage.end("b", EXITS[exit]) == (RESTART_OF_B[strategy] if restarted else [])
+        assert await stage.end("b", EXITS[exit]) == (["start b"] if restarted else [])
         b = {} if restart == "temporary" else {"b": "running" if restarted else "stopped"}
         assert tree.states() == dict.fromkeys("acd", "running") | b
 
-    @pytest.mark.parametrize("strategy", ["rest_for_one", "one_for_all"])
-    async def test_a_group_drops_temporary_members_and_revives_stopped_ones(
-        self, stage, supervise, strategy, autojump_clock
+    async def test_a_temporary_child_that_is_added_and_fails_to_start_is_dropped(
+        self, stage, supervise, autojump_clock
     ):
-        children = stage.child("a"), stage.child("b", "temporary"), stage.child("c", "transient")
-        tree = await supervise(*children, strategy=strategy)
-        await stage.end("c")
-        assert await stage.crash("a") == ["stop b", "start a", "start c"]
-        assert tree.states() == {"a": "running", "c": "running"}
-
-    async def test_two_crashes_at_once_restart_a_group_once(self, stage, supervise, autojump_clock):
-        await supervise(*map(stage.child, "abc"), strategy="one_for_all", intensity=Intensity(max_restarts=1))
-        stage.cue("a", RuntimeError())
-        assert await stage.crash("b") == ["stop c", "start a", "start b", "start c"]
-
-    @pytest.mark.parametrize(
-        ("strategy", "retry"),
-        [("rest_for_one", ["start b", "start c"]), ("one_for_all", ["stop a", "start a", "start b", "start c"])],
-    )
-    async def test_a_failed_restart_applies_the_strategy_from_that_child(
-        self, stage, supervise, strategy, retry, autojump_clock
-    ):
-        await supervise(*map(stage.child, "abc"), strategy=strategy)
+        tree = await supervise(stage.child("a"))
         stage.next_starts["b"] = [RuntimeError()]
-        assert await stage.crash("a") == ["stop c", "stop b", "start a", "fail b", *retry]
+        tree.start_child(stage.child("b", "temporary"))
+        assert await stage.news() == ["fail b"]
+        assert tree.states() == {"a": "running"}
 
     async def test_a_transient_child_that_ends_before_it_is_ready_is_tried_again(
         self, stage, supervise, autojump_clock
@@ -132,7 +106,7 @@ class TestRestart:
         stage.next_starts["a"] = [None]
         assert await stage.crash("a") == ["fail a", "start a"]
 
-    async def test_one_for_one_does_not_keep_a_child_waiting_for_a_slow_sibling(self, stage, supervise, autojump_clock):
+    async def test_a_child_does_not_wait_for_a_slow_sibling(self, stage, supervise, autojump_clock):
         tree = await supervise(stage.child("slow", takes=10), stage.child("quick"))
         await stage.crash("slow")
         assert await stage.crash("quick") == ["start quick"]
@@ -173,9 +147,8 @@ class TestIntensity:
         assert await stage.crash("a") == []
         assert tree.states() == {"b": "running"}
 
-    @pytest.mark.parametrize("strategy", RESTART_OF_B)
-    async def test_each_failed_restart_counts(self, stage, supervise, strategy, autojump_clock):
-        tree = await supervise(stage.child("a"), intensity=Intensity(3), strategy=strategy)
+    async def test_each_failed_restart_counts(self, stage, supervise, autojump_clock):
+        tree = await supervise(stage.child("a"), intensity=Intensity(3))
         stage.next_starts["a"] = [RuntimeError("still broken")] * 10
         assert await stage.crash("a") == ["fail a"] * 3
         assert tree.gave_up == "a keeps failing: still broken"
@@ -231,7 +204,7 @@ class TestShutdown:
         assert await stage.news() == ["start a", "stop a"]
 
     async def test_a_stop_gets_in_during_a_backoff(self, stage, autojump_clock):
-        tree = Tree([stage.child("a"), stage.child("b", backoff=Backoff(first=20))], intensity=PATIENT)
+        tree = Tree([stage.child("a"), stage.child("b", backoff=Backoff(first=20))], intensity=NEVER_GIVE_UP)
         async with trio.open_nursery() as nursery:
             await nursery.start(tree.run)
             await stage.crash("b")
@@ -258,20 +231,3 @@ class TestBackoff:
         await stage.crash("a")
         await trio.sleep(lifetime)
         assert await stage.crash("a") == news
-
-    async def test_dependants_stay_down_while_a_child_backs_off(self, stage, supervise, autojump_clock):
-        children = stage.child("a"), stage.child("b", backoff=self.BACKOFF), stage.child("c")
-        tree = await supervise(*children, strategy="rest_for_one")
-        await stage.crash("b")
-        assert await stage.crash("b") == ["stop c"]
-        assert tree.states() == {"a": "running", "b": "restarting", "c": "restarting"}
-        await trio.sleep(1)
-        assert await stage.news() == ["start b", "start c"]
-
-    async def test_a_wider_restart_takes_the_place_of_one_that_waits(self, stage, supervise, autojump_clock):
-        await supervise(stage.child("a"), stage.child("b", backoff=self.BACKOFF), strategy="rest_for_one")
-        await stage.crash("b")
-        await stage.crash("b")
-        assert await stage.crash("a") == ["start a", "start b"]
-        await trio.sleep(100)
-        assert await stage.news() == []
