@@ -7,13 +7,13 @@ from msgspec import Meta, field
 from barry.manifests.bounds import NAME
 from barry.manifests.convert import Section, matching
 from barry.manifests.identity import SecretName
+from barry.manifests.instruction import KEBAB_CASE
 from barry.manifests.reader import ManifestError, origin_of
 from barry.wording import listed
 
 _LONGEST_DURATION = 10**9
-_KEBAB = "[a-z0-9]+(-[a-z0-9]+)*"
-Kebab = Annotated[str, matching(_KEBAB, "lower-case letters and digits, joined by single dashes")]
-ActionName = Annotated[str, matching(f"({NAME}:)?{_KEBAB}", "an action's name, or `bag:name`")]
+Kebab = Annotated[str, matching(KEBAB_CASE, "lower-case letters and digits, joined by single dashes")]
+ActionName = Annotated[str, matching(f"({NAME}:)?{KEBAB_CASE}", "an action's name, or `bag:name`")]
 Assignment = Annotated[str, matching(r"[A-Z][A-Z0-9_]*=[\s\S]*", "`KEY=VALUE`, with the key in capitals")]
 Duration = (
     Annotated[int, Meta(ge=1, le=_LONGEST_DURATION)]
@@ -22,15 +22,12 @@ Duration = (
 Retries = Annotated[int, Meta(ge=0, le=100)]
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_EXCLUDES = {
-    "prompt": ("env", "secrets"),
-    "run": ("steps", "instructions", "agent"),
-    "job": (
-        *("steps", "instructions", "agent", "env", "secrets", "requires"),
-        *("input_schema", "output_schema", "timeout", "preflight", "validate"),
-    ),
-    "action": ("env", "secrets", "requires", "input_schema", "output_schema", "preflight", "validate"),
-    "message": ("env", "secrets", "requires", "preflight", "validate"),
+_KEYS_NOT_ALLOWED_WITH = {
+    "prompt": "env secrets",
+    "run": "steps instructions agent",
+    "job": "steps instructions agent env secrets requires input_schema output_schema timeout preflight validate",
+    "action": "env secrets requires input_schema output_schema preflight validate",
+    "message": "env secrets requires preflight validate",
 }
 
 
@@ -43,7 +40,7 @@ def seconds_in(duration: int | str) -> float:
     return seconds
 
 
-def _each_once(names: list[str]) -> None:
+def _check_unique(names: list[str]) -> None:
     seen = set()
     for name in names:
         if (key := name.partition("=")[0]) in seen:
@@ -60,9 +57,9 @@ class PromptEntry(Section):
     """The file, in the action's folder, that holds the prompt."""
 
     def __post_init__(self) -> None:
-        wanted, other = ("content", "path") if self.format == "markdown" else ("path", "content")
-        if not getattr(self, wanted) or getattr(self, other):
-            raise ValueError(f"needs `{wanted}`, and no `{other}`, with `format: {self.format}`")
+        required, other = ("content", "path") if self.format == "markdown" else ("path", "content")
+        if not getattr(self, required) or getattr(self, other):
+            raise ValueError(f"needs `{required}`, and no `{other}`, with `format: {self.format}`")
 
 
 class RunEntry(Section):
@@ -101,7 +98,7 @@ class RequirementsEntry(Section):
     """Programs that its scripts run."""
 
     def __post_init__(self) -> None:
-        _each_once(self.secrets)
+        _check_unique(self.secrets)
 
 
 class Preflight(Section):
@@ -150,18 +147,19 @@ class Contract(Section, kw_only=True):
     secrets: list[SecretName] = []
     """The secrets that the process of `run` gets."""
 
-    def _check_as_one_of(self, *kinds: str) -> None:
-        chosen = [kind for kind in kinds if getattr(self, kind)]
-        if len(chosen) != 1:
+    def _check_kind(self, *kinds: str) -> None:
+        present = [kind for kind in kinds if getattr(self, kind)]
+        if len(present) != 1:
             raise ValueError(f"needs exactly one of {listed(kinds[:-1])} and `{kinds[-1]}`")
-        if extra := [key for key in _EXCLUDES[chosen[0]] if getattr(self, key, None) not in (None, [])]:
-            raise ValueError(f"has `{chosen[0]}`, so it takes no {listed(extra)}")
+        not_allowed = _KEYS_NOT_ALLOWED_WITH[present[0]].split()
+        if extra := [key for key in not_allowed if getattr(self, key, None) not in (None, [])]:
+            raise ValueError(f"has `{present[0]}`, so it takes no {listed(extra)}")
         if self.input_schema is not None and self.input_schema.get("type") != "object":
             raise ValueError("needs `type: object` at the root of `input_schema`")
         if self.timeout:
             seconds_in(self.timeout)
-        _each_once(self.env)
-        _each_once(self.secrets)
+        _check_unique(self.env)
+        _check_unique(self.secrets)
 
 
 class JobEntry(Contract, kw_only=True):
@@ -179,7 +177,7 @@ class JobEntry(Contract, kw_only=True):
     """Whether it may go to a linked worker, when this machine is busy."""
 
     def __post_init__(self) -> None:
-        self._check_as_one_of("run", "action", "message")
+        self._check_kind("run", "action", "message")
         if self.worker and not self.run:
             raise ValueError("has `worker: true`, which needs `run`: a worker runs only programs")
         if self.worker and "BARRY_SECRET" in self.secrets:
@@ -213,13 +211,13 @@ class InlineAction(Contract, kw_only=True):
     """`session` if the prompt needs the caller's conversation, or else `none`."""
 
     def __post_init__(self) -> None:
-        self._check_as_one_of("prompt", "run", "job")
+        self._check_kind("prompt", "run", "job")
         if self.context == "session" and not self.prompt:
             raise ManifestError(origin_of(self.context), "only a `prompt` action can have `context: session`.")
-        children = [step.action for step in self.steps]
-        for child in (child for child in children if child == self.name):
-            raise ManifestError(origin_of(child), "an action can't be its own step.")
-        _each_once(children)
+        for step in self.steps:
+            if step.action == self.name:
+                raise ManifestError(origin_of(step.action), "an action can't be its own step.")
+        _check_unique([step.action for step in self.steps])
 
 
 class ActionFile(InlineAction, kw_only=True):

@@ -1,4 +1,4 @@
-"""`bag.yaml`."""
+"""The shape of `bag.yaml`, and the expansion of its constants. `programs.py` has its servers, hooks and services."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -15,7 +15,7 @@ from barry.manifests.schedule import ScheduleEntry
 from barry.wording import suggest
 
 FILE_NAME = "bag.yaml"
-_MOST_VALUES = 500_000  # about what a manifest at the size limit can hold without constants
+_MAX_VALUES = 500_000  # about what a manifest at the size limit can hold without constants
 
 
 class DeclaredTrait(TraitFields, kw_only=True):
@@ -24,7 +24,7 @@ class DeclaredTrait(TraitFields, kw_only=True):
 
 
 class DeclaredBound(Section):
-    rejected: ClassVar[Mapping[str, str]] = {
+    key_errors: ClassVar[Mapping[str, str]] = {
         key: f"in a bag, `{key}` goes beneath `bound:`." for key in BoundRules.__struct_encode_fields__
     }
     description: str
@@ -104,8 +104,8 @@ class BagFile(Section):
 
 def child(node: Node, key: str) -> Node:
     """The value under a key, or an empty node."""
-    found = node.value.get(Located(key, "")) if isinstance(node.value, dict) else None
-    return found or Node(None, node.origin)
+    value = node.value.get(Located(key, "")) if isinstance(node.value, dict) else None
+    return value or Node(None, node.origin)
 
 
 def _names(node: Node) -> list[str]:
@@ -114,8 +114,8 @@ def _names(node: Node) -> list[str]:
 
 def with_constants(root: Node, other_bag: Callable[[Located], Node]) -> Node:
     """Replace each `{constant: name}` with its value, whose entries keep the origin of their definition."""
-    remaining = _MOST_VALUES
-    expanded: dict[tuple[str, str, int], tuple[Node, int]] = {}  # so that a runaway is refused quickly
+    remaining = _MAX_VALUES
+    expanded: dict[tuple[str, str, int], tuple[Node, int]] = {}  # cached, to refuse exponential growth quickly
 
     def spend(values: int, node: Node, depth: int) -> None:
         nonlocal remaining
@@ -140,7 +140,7 @@ def with_constants(root: Node, other_bag: Callable[[Located], Node]) -> Node:
         else:
             before, value = remaining, expand(definition, owner, depth + 1)
             expanded[key] = value, before - remaining
-        # A list or mapping of the wrong shape is wrong where it is used.
+        # An error about the shape of a list or mapping should point at the reference, and not at the definition.
         return value._replace(origin=node.origin) if isinstance(value.value, dict | list) else value
 
     return expand(root, root, 0)
@@ -153,7 +153,7 @@ def _look_up(reference: Node, bag: Node, other_bag: Callable[[Located], Node]) -
             raise ManifestError(reference.origin, f"to use a constant of `{owner}`, list it under `requires`.")
         bag = other_bag(Located(owner, reference.origin))
     constants = child(bag, "constants")
-    known = constants.value if isinstance(constants.value, dict) else {}
-    if name not in known:
-        raise ManifestError(reference.origin, f"there is no constant `{reference.spelled}`.{suggest(name, known)}")
+    defined = constants.value if isinstance(constants.value, dict) else {}
+    if name not in defined:
+        raise ManifestError(reference.origin, f"there is no constant `{reference.spelled}`.{suggest(name, defined)}")
     return child(constants, name), bag

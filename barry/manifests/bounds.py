@@ -1,8 +1,12 @@
-"""Traits and bounds as they are written, in `identity.yaml` and `bag.yaml` alike."""
+"""Traits and bounds as they are written, in `identity.yaml` and `bag.yaml` alike.
+
+To give bounds a new key, add an attribute to `BoundRules` or to one of its sections, and a row to `RULE_KEYS`.
+"""
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from operator import attrgetter
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import UNSET, UnsetType
 
@@ -81,30 +85,19 @@ class BoundRules(Section, rename="camel"):
             for text in texts:
                 try:
                     _check_typing(text)
-                    _CHECKS[field.partition(".")[0]](text)
+                    RULE_KEYS[field].check(text)
                 except ValueError as error:
                     problem = f"`{text}` is not valid in `{field}`: {str(error).rstrip('.')}."
                     raise ManifestError(origin_of(text), problem) from None
 
     def lists(self) -> dict[Field, list[str]]:
-        every: dict[Field, Any] = {
-            "deniedTools": self.denied_tools,
-            "askTools": self.ask_tools,
-            "deniedAccess": self.denied_access or UNSET,
-            "files.deny": self.files.deny,
-            "files.denyWrite": self.files.deny_write,
-            "files.except": self.files.except_,
-            "files.exceptPublic": ["true"] if self.files.except_public else UNSET,
-            "files.writable": self.files.writable,
-            "shell.deny": self.shell.deny or UNSET,
-            "shell.ask": self.shell.ask or UNSET,
-            "shell.allow": self.shell.allow,
-            "network.deny": self.network.deny,
-            "network.allow": self.network.allow,
-            "network.denyWrite": ["true"] if self.network.deny_write else UNSET,
-            "secrets.deny": self.secrets.deny,
-        }
-        return {field: texts for field, texts in every.items() if texts is not UNSET}
+        """The rules under each key that is present. A key set to `true` has the one rule `true`."""
+        lists = {}
+        for field, key in RULE_KEYS.items():
+            value = attrgetter(key.attribute)(self)
+            if value is not UNSET and (value or key.kept_if_empty):
+                lists[field] = ["true"] if value is True else value
+        return lists
 
     def bound(self, name: str, description: str, origin: str) -> Bound:
         rules = {
@@ -115,7 +108,7 @@ class BoundRules(Section, rename="camel"):
 
 
 def _check_typing(text: str) -> None:
-    """Slips that leave a valid rule, which then matches nothing."""
+    """Refuses typing and pasting mistakes that would leave a valid rule which matches nothing."""
     if hidden := next((char for char in text if not char.isprintable()), None):
         raise ValueError(f"it holds the invisible character U+{ord(hidden):04X}; type it again")
     if text.startswith(_CURLY_QUOTES):
@@ -127,7 +120,7 @@ def _check_typing(text: str) -> None:
 
 
 def _without_unclosed_braces(text: str) -> str:
-    """A regex would search all the rest from each of them."""
+    """A regex would search from each unclosed brace to the end of the text, which takes quadratic time."""
     start, closer, rest = text.rpartition("}")
     return start + closer + rest.replace("{", "_")
 
@@ -145,14 +138,31 @@ def _check_tool(text: str) -> None:
         raise ValueError("name a tool as Barry does, `name` or `bag:name`, without a harness's prefix")
 
 
-_CHECKS: dict[str, Callable[[str], object]] = {
-    "deniedTools": _check_tool,
-    "askTools": _check_tool,
-    "deniedAccess": str,
-    "files": patterns.check_pattern,
-    "shell": shell.check_rule,
-    "network": hosts.parse_rule,
-    "secrets": _check_name_glob,
+class RuleKey(NamedTuple):
+    attribute: str
+    """Where `BoundRules` holds the key's value."""
+    check: Callable[[str], object] = str
+    """Raises `ValueError` for a bad rule. The default accepts any."""
+    kept_if_empty: bool = True
+    """If false, `[]` or `false` is the same as leaving the key out."""
+
+
+RULE_KEYS: dict[Field, RuleKey] = {
+    "deniedTools": RuleKey("denied_tools", _check_tool),
+    "askTools": RuleKey("ask_tools", _check_tool),
+    "deniedAccess": RuleKey("denied_access", kept_if_empty=False),
+    "files.deny": RuleKey("files.deny", patterns.check_pattern),
+    "files.denyWrite": RuleKey("files.deny_write", patterns.check_pattern),
+    "files.except": RuleKey("files.except_", patterns.check_pattern),
+    "files.exceptPublic": RuleKey("files.except_public", kept_if_empty=False),
+    "files.writable": RuleKey("files.writable", patterns.check_pattern),
+    "shell.deny": RuleKey("shell.deny", shell.check_rule, kept_if_empty=False),
+    "shell.ask": RuleKey("shell.ask", shell.check_rule, kept_if_empty=False),
+    "shell.allow": RuleKey("shell.allow", shell.check_rule),
+    "network.deny": RuleKey("network.deny", hosts.parse_rule),
+    "network.allow": RuleKey("network.allow", hosts.parse_rule),
+    "network.denyWrite": RuleKey("network.deny_write", kept_if_empty=False),
+    "secrets.deny": RuleKey("secrets.deny", _check_name_glob),
 }
 
 

@@ -1,4 +1,4 @@
-"""A parsed tree to the typed value that a manifest's Struct describes.
+"""Converts a parsed YAML tree to a manifest's Struct.
 
 msgspec's own conversion hides the keys of mappings in its errors, so this walks the types itself.
 """
@@ -16,7 +16,7 @@ from barry.wording import listed, suggest
 
 T = TypeVar("T")
 
-_EXPECTED: dict[type, str] = {
+_TYPE_NAMES: dict[type, str] = {
     types.StrType: "text",
     types.IntType: "a whole number",
     types.FloatType: "a number",
@@ -25,7 +25,7 @@ _EXPECTED: dict[type, str] = {
     types.DictType: "a mapping of `key: value` lines",
     types.StructType: "a mapping of `key: value` lines",
 }
-_FOUND: dict[type, str] = {dict: "a mapping", list: "a list"}
+_COLLECTION_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
 _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the best fit first
     dict: (types.StructType, types.DictType),
     list: (types.ListType,),
@@ -41,8 +41,8 @@ _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A mapping in a manifest. A `ValueError` from `__post_init__` is reported at its line."""
 
-    rejected: ClassVar[Mapping[str, str]] = {}
-    """What to say about particular unknown keys."""
+    key_errors: ClassVar[Mapping[str, str]] = {}
+    """The error messages for particular unknown keys."""
 
 
 def matching(pattern: str, rule: str) -> msgspec.Meta:
@@ -51,7 +51,7 @@ def matching(pattern: str, rule: str) -> msgspec.Meta:
 
 
 def misuse(fix: str) -> msgspec.Meta:
-    """What to say about a value of the wrong shape, in place of quoting it: it may be a credential."""
+    """The error for a value of the wrong shape. The usual error quotes the value, which here may be a credential."""
     return msgspec.Meta(extra={"misuse": fix})
 
 
@@ -70,48 +70,48 @@ _type_info: Callable[[type], types.Type] = functools.cache(types.type_info)
 
 
 def _convert(node: Node, kind: types.Type, key: str) -> Any:
-    choices = dict(_choices(kind, ""))
+    choices = {type(choice): (choice, rule) for choice, rule in _choices(kind, "")}
     if types.AnyType in choices:
         return plain(node)
-    fit = next((choices[wanted] for wanted in _ACCEPTS[type(node.value)] if wanted in choices), None)
-    if fit is None:
-        if fix := _misuse(kind):
-            raise ManifestError(node.origin, f"{_name(key)} {fix}.")
+    best = next((choices[accepted] for accepted in _ACCEPTS[type(node.value)] if accepted in choices), None)
+    if best is None:
+        if fix := _wrong_shape_fix(kind):
+            raise ManifestError(node.origin, f"{_quoted_key(key)} {fix}.")
         raise _mismatch(node, [choice for choice, _ in choices.values()], key)
-    chosen, rule = fit
+    chosen, rule = best
     match chosen, node.value:
         case types.StructType(), dict() | None:
             return _struct(node, chosen, key)
-        case types.DictType(key_type=key_type, value_type=value_type, max_length=most), dict(entries):
-            if most is not None and len(entries) != most:
-                raise ManifestError(node.origin, f"{_name(key)} takes one name; indent its settings beneath it.")
-            return {
-                _convert(Node(str(name), name.origin, name), key_type, key): _convert(
-                    value, value_type, _join(key, name)
-                )
-                for name, value in entries.items()
-            }
+        case types.DictType(key_type=key_type, value_type=value_type, max_length=max_length), dict(entries):
+            if max_length is not None and len(entries) != max_length:
+                raise ManifestError(node.origin, f"{_quoted_key(key)} takes one name; indent its settings beneath it.")
+            mapping = {}
+            for name, value in entries.items():
+                checked_name = _convert(Node(str(name), name.origin, name), key_type, key)
+                mapping[checked_name] = _convert(value, value_type, _join(key, name))
+            return mapping
         case types.ListType(item_type=item_type), list(items):
             return [_convert(item, item_type, key) for item in items]
         case types.StrType() | types.LiteralType(), _:
             return _text(node, chosen, rule, key)
         case types.IntType(ge=low, le=high), int(number):
             if (low is not None and number < low) or (high is not None and number > high):
-                raise ManifestError(node.origin, f"{_name(key)} must be from {low} to {high}, not {number}.")
+                raise ManifestError(node.origin, f"{_quoted_key(key)} must be from {low} to {high}, not {number}.")
     return node.value
 
 
-def _choices(kind: types.Type, rule: str) -> list[tuple[type, tuple[types.Type, str]]]:
+def _choices(kind: types.Type, rule: str) -> list[tuple[types.Type, str]]:
+    """Each member of a union, with the words that `matching` gave for its pattern."""
     if isinstance(kind, types.Metadata):
         return _choices(kind.type, (kind.extra_json_schema or {}).get("description", rule))
     if isinstance(kind, types.UnionType):
         return [choice for member in kind.types for choice in _choices(member, rule)]
-    return [(type(kind), (kind, rule))]
+    return [(kind, rule)]
 
 
-def _misuse(kind: types.Type) -> str | None:
+def _wrong_shape_fix(kind: types.Type) -> str | None:
     if isinstance(kind, types.UnionType):
-        return next(filter(None, map(_misuse, kind.types)), None)
+        return next(filter(None, map(_wrong_shape_fix, kind.types)), None)
     return (kind.extra or {}).get("misuse") if isinstance(kind, types.Metadata) else None
 
 
@@ -122,52 +122,52 @@ def _struct(node: Node, kind: types.StructType, key: str) -> Any:
     for name, value in entries.items():
         if not (field := fields.get(name)):
             assert issubclass(kind.cls, Section)
-            problem = kind.cls.rejected.get(name) or f"unknown key `{_join(key, name)}`.{suggest(name, fields)}"
+            problem = kind.cls.key_errors.get(name) or f"unknown key `{_join(key, name)}`.{suggest(name, fields)}"
             raise ManifestError(name.origin, problem)
-        # A heading with nothing under it is an empty collection, unless being empty means something.
+        # A key with no value takes its default if that is an empty collection. `shell.allow`, for one, has none.
         if value.value is not None or field.default_factory is msgspec.NODEFAULT:
             values[field.name] = _convert(value, field.type, _join(key, name))
     if missing := [name for name, field in fields.items() if field.required and field.name not in values]:
-        raise ManifestError(node.origin, f"{_name(key)} needs {listed(missing)}.")
+        raise ManifestError(node.origin, f"{_quoted_key(key)} needs {listed(missing)}.")
     try:
         return kind.cls(**values)
     except ValueError as error:
-        raise ManifestError(node.origin, f"{_name(key)} {error}.") from None
+        raise ManifestError(node.origin, f"{_quoted_key(key)} {error}.") from None
 
 
 def _text(node: Node, kind: types.Type, rule: str, key: str) -> Located:
     text = node.spelled
     if isinstance(kind, types.LiteralType) and text not in kind.values:
-        raise ManifestError(node.origin, f"{_name(key)} can't be `{text}`.{suggest(text, map(str, kind.values))}")
+        raise ManifestError(node.origin, f"{_quoted_key(key)} can't be `{text}`.{suggest(text, map(str, kind.values))}")
     if isinstance(kind, types.StrType):
         if kind.pattern and not re.fullmatch(kind.pattern, text):
-            raise ManifestError(node.origin, f"`{text}` is not valid in {_name(key)}: use {rule}.")
+            raise ManifestError(node.origin, f"`{text}` is not valid in {_quoted_key(key)}: use {rule}.")
         if kind.max_length is not None and len(text) > kind.max_length:
-            raise ManifestError(node.origin, f"{_name(key)} is over the limit of {kind.max_length} characters.")
+            raise ManifestError(node.origin, f"{_quoted_key(key)} is over the limit of {kind.max_length} characters.")
     return Located(text, node.origin)
 
 
 def _mismatch(node: Node, choices: list[types.Type], key: str) -> ManifestError:
     expected = " or ".join(
-        f"one of {listed(map(str, kind.values))}" if isinstance(kind, types.LiteralType) else _EXPECTED[type(kind)]
+        f"one of {listed(map(str, kind.values))}" if isinstance(kind, types.LiteralType) else _TYPE_NAMES[type(kind)]
         for kind in choices
         if not isinstance(kind, types.NoneType)
     )
     if node.value is None:
-        quoting = " Text that starts with `#` needs quotes." if "text" in expected else ""
-        return ManifestError(node.origin, f"{_name(key)} has no value; give it {expected}, or remove it.{quoting}")
+        advice = " Text that starts with `#` needs quotes." if "text" in expected else ""
+        return ManifestError(node.origin, f"{_quoted_key(key)} has no value; give it {expected}, or remove it.{advice}")
     if isinstance(node.value, dict) and "constant" in node.value:
-        return ManifestError(node.origin, f"only a bag.yaml has constants; write the value of {_name(key)} out.")
-    found = _FOUND.get(type(node.value), f"`{node.spelled}`")
+        return ManifestError(node.origin, f"only a bag.yaml has constants; write the value of {_quoted_key(key)} out.")
+    actual = _COLLECTION_NAMES.get(type(node.value), f"`{node.spelled}`")
     if isinstance(node.value, str) and re.fullmatch("true|false|[1-9][0-9]{0,15}", node.value):
-        found += " in quotes"
-    quoting = " Text that holds `: ` needs quotes." if isinstance(node.value, dict) and "text" in expected else ""
-    return ManifestError(node.origin, f"{_name(key)} takes {expected}, not {found}.{quoting}")
+        actual += " in quotes"
+    advice = " Text that holds `: ` needs quotes." if isinstance(node.value, dict) and "text" in expected else ""
+    return ManifestError(node.origin, f"{_quoted_key(key)} takes {expected}, not {actual}.{advice}")
 
 
 def _join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
 
 
-def _name(key: str) -> str:
+def _quoted_key(key: str) -> str:
     return f"`{key}`" if key else "the file"

@@ -21,10 +21,10 @@ ENTRY_POINTS = "barry.harnesses"
 @functools.cache
 def installed() -> dict[str, str]:
     """Where each harness's adapter is, by id. Another package can't replace a built-in one."""
-    from importlib.metadata import entry_points  # slow, and most names are settled without it
+    from importlib.metadata import entry_points  # slow to import, and a built-in name doesn't need it
 
     added = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
-    return BUILT_IN | {name: place for name, place in added.items() if name not in BUILT_IN | ALIASES}
+    return BUILT_IN | {name: location for name, location in added.items() if name not in BUILT_IN | ALIASES}
 
 
 def harness_id(name: str) -> str:

@@ -1,4 +1,4 @@
-"""`identity.yaml`, as one file says it. `inheritance` layers such files into an identity."""
+"""`identity.yaml`: the shape of one file. `inheritance.py` layers such files into an identity."""
 
 import os.path
 import re
@@ -21,7 +21,7 @@ URL_WITH_PASSWORD = re.compile(r"\w+://[^/@]*:[^/]*@")
 RESERVED = (BASE, "barry")
 
 T = TypeVar("T")
-One = Meta(min_length=1, max_length=1)
+_ONE_ENTRY = Meta(min_length=1, max_length=1)
 SecretName = Annotated[str, matching("[A-Z][A-Z0-9_]*", "capitals, digits and underscores, a capital first")]
 VaultName = Annotated[
     str,
@@ -51,10 +51,10 @@ class SecretReference(Section, rename={"source": "in"}):
 
     def __post_init__(self) -> None:
         required, optional = _SOURCE_KEYS[self.source]
-        given = {key: value for key in ("item", "field", "account", "key") if (value := getattr(self, key))}
-        for key in given.keys() - required - optional:
-            raise ManifestError(origin_of(given[key]), f"a secret in `{self.source}` takes no `{key}`; remove it.")
-        if missing := required - given.keys():
+        present = {key: value for key in ("item", "field", "account", "key") if (value := getattr(self, key))}
+        for key in present.keys() - required - optional:
+            raise ManifestError(origin_of(present[key]), f"a secret in `{self.source}` takes no `{key}`; remove it.")
+        if missing := required - present.keys():
             raise ValueError(f"needs {listed(sorted(missing))}, as it is in `{self.source}`")
 
 
@@ -117,7 +117,7 @@ class TraitEntry(TraitFields):
 class BoundEntry(BoundRules):
     """Defines a bound if it has a description, and otherwise only says whether one is optional."""
 
-    rejected: ClassVar[Mapping[str, str]] = {
+    key_errors: ClassVar[Mapping[str, str]] = {
         "bound": "in an identity, a bound's rules sit directly beside `description`; remove `bound:`."
     }
     optional: bool = False
@@ -175,7 +175,7 @@ _UI = ["btui", "web", "app", "raw", "none"]
 class IdentityFile(Section):
     """One identity: its name, bags, traits, bounds and harnesses."""
 
-    rejected: ClassVar[Mapping[str, str]] = {key: f"`{key}` {_DECLARE_SECRETS}" for key in ("env", "env_file")}
+    key_errors: ClassVar[Mapping[str, str]] = {key: f"`{key}` {_DECLARE_SECRETS}" for key in ("env", "env_file")}
 
     id: Annotated[int, Meta(ge=1, le=2**53 - 1)] | None = None
     """A number that stays when the name changes. By default, a hash of the name."""
@@ -187,11 +187,11 @@ class IdentityFile(Section):
     """The identity that it starts from, usually `base`."""
     aliases: list[Name] = []
     """More commands that run Barry as this identity."""
-    bags: list[BagName | Annotated[dict[BagName, BagSettings], One]] = []
+    bags: list[BagName | Annotated[dict[BagName, BagSettings], _ONE_ENTRY]] = []
     """The packed bags: each a name, or a name with settings."""
-    traits: list[Reference | Annotated[dict[Reference, TraitEntry], One]] = []
+    traits: list[Reference | Annotated[dict[Reference, TraitEntry], _ONE_ENTRY]] = []
     """Grants of tools: each a name, a name with `optional: true`, or a definition."""
-    bounds: list[Reference | Annotated[dict[Reference, BoundEntry], One]] = []
+    bounds: list[Reference | Annotated[dict[Reference, BoundEntry], _ONE_ENTRY]] = []
     """Restrictions: each a name, a name with `optional: true`, or a definition."""
     adapters: dict[Annotated[str, Meta(examples=list(BUILT_IN))], AdapterEntry] = {}
     """Settings for each harness, by its id."""
@@ -210,7 +210,7 @@ class IdentityFile(Section):
     github: GitHub | None = None
     """The GitHub App installation that it answers for."""
 
-    # Retired, and still read. `legacy` says what each means today.
+    # Retired, and still read. `legacy.py` says what each means today.
     bound: BoundRules | None = None
     scope: BoundRules | None = None
     blocks: Any = None

@@ -28,6 +28,8 @@ from barry.wording import listed
 
 
 class Layer(NamedTuple):
+    """The file of an identity, or of one of its ancestors."""
+
     name: str
     path: Path
     file: IdentityFile
@@ -38,7 +40,7 @@ class Layer(NamedTuple):
 class Secret(NamedTuple):
     reference: SecretReference
     folder: Path
-    """That of the file which declares it, whose `.env` it reads."""
+    """The folder of the file that declares the secret. Its `.env` is the one to read."""
 
 
 @dataclass
@@ -106,17 +108,17 @@ def temporary_id(name: str) -> int:
 
 
 def _add_bags(identity: Identity, file: IdentityFile) -> None:
-    for name, over in entries(file.bags, BagSettings()):
-        under = identity.bags.get(name, BagSettings())
-        stores = dict(under.stores)
-        for store, options in (over.stores or ({"default": over.store} if over.store else {})).items():
-            given = {key: value for key, value in msgspec.structs.asdict(options).items() if value}
-            place = {"filepath": None, "url": None} if options.filepath or options.url else {}
-            stores[store] = msgspec.structs.replace(stores.get(store, StoreOptions()), **place | given)
+    for name, own in entries(file.bags, BagSettings()):
+        inherited = identity.bags.get(name, BagSettings())
+        stores = dict(inherited.stores)
+        for store, options in (own.stores or ({"default": own.store} if own.store else {})).items():
+            overrides = {key: value for key, value in msgspec.structs.asdict(options).items() if value}
+            cleared = {"filepath": None, "url": None} if options.filepath or options.url else {}
+            stores[store] = msgspec.structs.replace(stores.get(store, StoreOptions()), **cleared | overrides)
         identity.bags[name] = BagSettings(
-            extensions=list(dict.fromkeys(under.extensions + over.extensions)),
+            extensions=list(dict.fromkeys(inherited.extensions + own.extensions)),
             stores=stores,
-            tools=under.visibility() | over.visibility(),
+            tools=inherited.visibility() | own.visibility(),
         )
 
 
@@ -161,13 +163,13 @@ def _add_bounds(identity: Identity, layer: Layer, base: Identity | None) -> None
 def _add_adapters(identity: Identity, layer: Layer) -> None:
     own = legacy.adapters_of(layer.file, identity.harness)
     origin = layer.origins.get("adapters", str(layer.path))
-    marked = [name for name, adapter in own.items() if adapter.default]
-    if len(marked) > 1:
-        raise ManifestError(origin, f"{listed(marked)} each set `default: true`; keep one.")
+    defaults = [name for name, adapter in own.items() if adapter.default]
+    if len(defaults) > 1:
+        raise ManifestError(origin, f"{listed(defaults)} each set `default: true`; keep one.")
     for name, adapter in own.items():
         identity.adapters[name] = legacy.overlaid(identity.adapters.get(name, AdapterEntry()), adapter)
     inherited = None if own.get(identity.harness or "", AdapterEntry()).default is False else identity.harness
-    identity.harness = marked[0] if marked else inherited or legacy.default_among(identity.adapters)
+    identity.harness = defaults[0] if defaults else inherited or legacy.default_among(identity.adapters)
     if identity.adapters and not identity.harness:
         raise ManifestError(origin, f"set `default: true` on one of {listed(identity.adapters)}.")
 
@@ -183,8 +185,8 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     if file.bag_grant:
         identity.bag_grant = "identity" if file.bag_grant == "identity" else "session"
         if file.bag_grant != identity.bag_grant:
-            notice = f"`bag_grant: {file.bag_grant}` is read as `session`; the other value is `identity`."
-            identity.warnings.append(f"{origin_of(file.bag_grant)}: {notice}")
+            warning = f"`bag_grant: {file.bag_grant}` is read as `session`; the other value is `identity`."
+            identity.warnings.append(f"{origin_of(file.bag_grant)}: {warning}")
     identity.warnings += [
         f"{origin}: `{key}` is retired: {legacy.RETIRED[key]}. `barry doctor --fix` rewrites it."
         for key, origin in layer.origins.items()

@@ -30,18 +30,18 @@ def _text_of(data: bytes, path: Path) -> str:
 
 
 def without_front_matter(data: bytes, path: Path) -> str:
-    found = _FRONT_MATTER.match(text := _text_of(data, path))
-    return text[found.end() if found else 0 :].strip()
+    match = _FRONT_MATTER.match(text := _text_of(data, path))
+    return text[match.end() if match else 0 :].strip()
 
 
 def read_instruction(data: bytes, path: Path, bag: str | None) -> Instruction:
     text = _text_of(data, path)
-    found = _FRONT_MATTER.match(text)
-    if not found and text.lstrip().startswith("---"):
+    match = _FRONT_MATTER.match(text)
+    if not match and text.lstrip().startswith("---"):
         raise ManifestError(f"{path}:1", "the front matter never ends; close it with a line of `---`.")
-    front = convert(parse(found[1].encode() if found else b"", str(path)), FrontMatter)
-    if front.mode == "on-demand" and not front.description.strip():
+    header = convert(parse(match[1].encode() if match else b"", str(path)), FrontMatter)
+    if header.mode == "on-demand" and not header.description.strip():
         problem = "give it a `description` between two lines of `---`, for the agent to choose by, or `mode: always`."
         raise ManifestError(f"{path}:1", problem)
-    body = text[found.end() if found else 0 :].strip()
-    return Instruction(str(front.name or path.stem), str(front.description), front.mode == "always", body, bag)
+    body = text[match.end() if match else 0 :].strip()
+    return Instruction(str(header.name or path.stem), str(header.description), header.mode == "always", body, bag)

@@ -17,8 +17,8 @@ _ANY_PLACEHOLDER = re.compile(r"\$\{[^}]*\}")
 
 def secrets_in(texts: Iterable[str | None]) -> dict[str, str]:
     """Each `${secret:NAME}`, with where it is written."""
-    found = ((match["secret"], text) for text in texts if text for match in PLACEHOLDER.finditer(text))
-    return {name: origin_of(text) for name, text in found if name is not None}
+    secrets = ((match["secret"], text) for text in texts if text for match in PLACEHOLDER.finditer(text))
+    return {name: origin_of(text) for name, text in secrets if name is not None}
 
 
 def _check_command(text: str) -> None:
@@ -72,10 +72,10 @@ class ServerEntry(Section):
             raise ManifestError(origin_of(self.url), "`url` must start with http:// or https://.")
         for origin in secrets_in([self.command, *self.args]).values():
             raise ManifestError(origin, "every user can read a command line, so pass the secret in `env`.")
-        runs_script = any(re.fullmatch(r"-[a-z]*[ce]", word) for word in self.args)  # which has variables of its own
-        for text in (*self.settings(), *(() if runs_script else (self.command or "", *self.args))):
-            for found in filter(lambda it: not PLACEHOLDER.fullmatch(it), _ANY_PLACEHOLDER.findall(text)):
-                problem = f"`{found}` stands for nothing; use `${{secret:NAME}}`, `${{workspace}}` or `${{bag}}`."
+        runs_script = any(re.fullmatch(r"-[a-z]*[ce]", word) for word in self.args)  # a script has its own `${…}`
+        for text in self.settings() + ([] if runs_script else [self.command or "", *self.args]):
+            for placeholder in filter(lambda it: not PLACEHOLDER.fullmatch(it), _ANY_PLACEHOLDER.findall(text)):
+                problem = f"`{placeholder}` stands for nothing; use `${{secret:NAME}}`, `${{workspace}}` or `${{bag}}`."
                 raise ManifestError(origin_of(text), problem)
 
     def settings(self) -> list[str]:

@@ -16,37 +16,22 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
 RESTORE = "Restore it from version control or a backup"
 
-_QUOTE_IT = 'put the value in quotes, as in "*.pem"'
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,30})\Z")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+\Z")
-_HINTS = {  # by a phrase of the parser's complaint
-    "alias": _QUOTE_IT,
-    "anchor": _QUOTE_IT,
-    "tag": _QUOTE_IT,
-    "expected ',' or": "close the bracket, and put any value that holds `{`, `[` or `,` in quotes",
-    "cannot start any token": "indent with spaces and not tabs, and quote a value that starts with a symbol",
-    "tab character": "indent with spaces, not tabs",
-    "mapping values are not allowed": "check the indentation, and put a value that holds `: ` in quotes",
-    "expected key": "check the indentation",
-    "nesting depth": f"stay within the limit of {MAX_DEPTH} levels",
-}
-_PASTED = {  # what comes along from a web page, on the line of the error or the one above
-    b"```": "remove the lines of backticks around the text",
-    "\u00a0".encode(): "this line or the one above has a no-break space, so type its spaces again",
-}
+_NO_BREAK_SPACE = "\u00a0"
 
 
 class ManifestError(Refusal):
     def __init__(self, origin: str, problem: str) -> None:
-        if "\u00a0" in problem and "U+00A0" not in problem:  # in the text that it quotes, which looks right
+        if _NO_BREAK_SPACE in problem and "U+00A0" not in problem:  # the quoted text would look correct
             problem += " That text has a no-break space; type its spaces again."
         super().__init__(f"{origin}: {problem}" if origin else problem)
 
 
 class Located(str):
-    """Text from a manifest. Every string in a parsed manifest is one, so later checks can point at it."""
+    """Text that knows its file and line. Every string of a converted manifest is `Located`, for later errors."""
 
     __slots__ = ("origin",)
     origin: str
@@ -83,31 +68,31 @@ def parse(data: bytes, file: str) -> Node:
                 document = document if node.value is None else node
         return document
     except yaml.MarkedYAMLError as error:
-        raise _explain(error, data, file) from None
+        raise _syntax_error(error, data, file) from None
     except yaml.reader.ReaderError as error:
-        if data.endswith(b"\0\0") or not data.strip(b"\0"):  # UTF-16 text ends in one at most
+        if data.endswith(b"\0\0") or not data.strip(b"\0"):  # UTF-16 text ends in at most one NUL
             raise ManifestError(file, f"the file is damaged: NUL bytes have replaced its text. {RESTORE}.") from None
         line = data.count(b"\n", 0, error.position) + 1
         raise ManifestError(f"{file}:{line}", f"{error.reason}; save the file as UTF-8 text.") from None
 
 
-def _explain(error: yaml.MarkedYAMLError, data: bytes, file: str) -> ManifestError:
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> ManifestError:
     complaint = ", ".join(filter(None, (error.context, error.problem)))
     # An unclosed quote or bracket is noticed late, and is best shown where it opens.
     opens_earlier = any(word in complaint for word in ("quoted", "flow", "simple key"))
     mark = (error.context_mark if opens_earlier else None) or error.problem_mark
     line = mark.line + 1 if mark else 1
-    nearby = b"".join(data.splitlines()[max(line - 2, 0) : line])
-    hints = [hint for pasted, hint in _PASTED.items() if pasted in nearby]
-    hints += [hint for phrase, hint in _HINTS.items() if phrase in complaint]
-    return ManifestError(f"{file}:{line}", "; ".join([f"this is not valid YAML ({complaint})", *hints[:1]]) + ".")
+    advice = 'Indent with spaces, and put a value with symbols in quotes, as in "*.pem".'
+    if (offset := data.find(_NO_BREAK_SPACE.encode())) >= 0:  # YAML takes it for a letter, and an editor hides it
+        advice += f" Line {len(data[: offset + 1].splitlines())} has a no-break space; type its spaces again."
+    return ManifestError(f"{file}:{line}", f"this is not valid YAML ({complaint}). {advice}")
 
 
 def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: int) -> Node:
     origin = f"{file}:{event.start_mark.line + 1 if event.start_mark else 1}"
     if getattr(event, "anchor", None) or getattr(event, "tag", None):
-        problem = f"YAML reads a leading `*`, `&` or `!` as syntax; {_QUOTE_IT}. Barry takes no anchors or tags."
-        raise ManifestError(origin, problem)
+        problem = 'YAML reads a leading `*`, `&` or `!` as syntax; put the value in quotes, as in "*.pem".'
+        raise ManifestError(origin, f"{problem} Barry takes no anchors or tags.")
     if isinstance(event, yaml.ScalarEvent):
         return Node(event.value if event.style else _plain_scalar(event.value), origin, event.value)
     if depth > MAX_DEPTH:
@@ -115,17 +100,17 @@ def _build(event: yaml.Event, events: Iterator[yaml.Event], file: str, depth: in
     items = []
     while not isinstance(inner := next(events), yaml.CollectionEndEvent):
         items.append(_build(inner, events, file, depth + 1))
-        if isinstance(event, yaml.SequenceStartEvent) and _has_swallowed_an_entry(inner, event):
+        if isinstance(event, yaml.SequenceStartEvent) and _joins_two_entries(inner, event):
             problem = f"the lines from here are read as one entry, `{items[-1].spelled}`"
             raise ManifestError(items[-1].origin, f"{problem}; add the missing comma, or line up the dashes.")
     return Node(items if isinstance(event, yaml.SequenceStartEvent) else _mapping(items), origin)
 
 
-def _has_swallowed_an_entry(item: yaml.Event, within: yaml.SequenceStartEvent) -> bool:
+def _joins_two_entries(item: yaml.Event, sequence: yaml.SequenceStartEvent) -> bool:
     """YAML joins unquoted lines, which turns two rules into one that matches nothing."""
     if not isinstance(item, yaml.ScalarEvent) or item.style or not (item.start_mark and item.end_mark):
         return False
-    return item.end_mark.line > item.start_mark.line and (bool(within.flow_style) or " - " in item.value)
+    return item.end_mark.line > item.start_mark.line and (bool(sequence.flow_style) or " - " in item.value)
 
 
 def _plain_scalar(text: str) -> str | int | float | bool | None:
@@ -142,7 +127,7 @@ def _mapping(items: list[Node]) -> dict[Located, Node]:
         if isinstance(key.value, dict | list):
             raise ManifestError(key.origin, "a key must be plain text; put a value with `{` or `[` in quotes.")
         if key.spelled in mapping:
-            line = next(known for known in mapping if known == key.spelled).origin.rpartition(":")[2]
+            line = next(earlier for earlier in mapping if earlier == key.spelled).origin.rpartition(":")[2]
             raise ManifestError(key.origin, f"duplicate key `{key.spelled}` (also on line {line}); merge the two.")
         mapping[Located(key.spelled, key.origin)] = value
     return mapping

@@ -8,6 +8,7 @@ from barry.manifests.convert import Section, matching
 
 
 class ScheduleEntry(Section, kw_only=True):
+    # `barry.schedules.triggers` checks the trigger later, so that a mistake in one schedule hides no other.
     action: ActionName | InlineAction
     """An action's name, or the action itself."""
     description: str = ""

@@ -53,14 +53,14 @@ def _subclasses(kind: type[Section]) -> Iterator[type[Section]]:
 
 
 def _section(schema: Schema, kind: type[Section], *, constants: bool) -> Schema:
-    described, properties = _field_docstrings(kind), {}
+    docstrings, properties = _field_docstrings(kind), {}
     for field in msgspec.structs.fields(kind):
         value = {key: part for key, part in schema["properties"][field.encode_name].items() if key != "default"}
         value = _widened(value, constants=constants, may_be_empty=field.default_factory is not msgspec.NODEFAULT)
         if kind is IdentityFile and field.name in RETIRED:
             value |= {"description": f"Retired: {RETIRED[field.name]}.", "deprecated": True}
         else:
-            value |= {"description": described[field.name]}
+            value |= {"description": docstrings[field.name]}
         properties[field.encode_name] = value
     return schema | {"type": "object" if schema.get("required") else ["object", "null"], "properties": properties}
 
@@ -83,15 +83,15 @@ def _widened_choice(schema: Schema, *, constants: bool) -> Schema:
 
 def _field_docstrings(kind: type[Section]) -> dict[str, str]:
     """Python drops the string beneath an attribute, so it is read from the source."""
-    found = {}
+    docstrings = {}
     for owner in reversed(kind.__mro__[: kind.__mro__.index(Section)]):
         [definition] = ast.parse(inspect.getsource(owner)).body
         assert isinstance(definition, ast.ClassDef)
         for pair in pairwise(definition.body):
             match pair:
                 case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = text
-    return found
+                    docstrings[name] = text
+    return docstrings
 
 
 def write_schemas(folder: Path) -> None:

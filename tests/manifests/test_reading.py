@@ -1,12 +1,18 @@
 """What one file can get wrong. Each row gives the line of the error, and words that name the key and the fix."""
 
+import re
+from typing import get_args
+
 import pytest
+from msgspec.structs import fields
 
 from barry.manifests.action import ActionFile
 from barry.manifests.bag import BagFile
-from barry.manifests.convert import convert, plain
+from barry.manifests.bounds import RULE_KEYS, BoundRules
+from barry.manifests.convert import Section, convert, plain
 from barry.manifests.identity import IdentityFile
 from barry.manifests.reader import MAX_BYTES, ManifestError, parse
+from barry.protocol.policy import Field
 
 
 def bound(*lines):
@@ -28,8 +34,10 @@ IDENTITIES = {
     "id unsafe": (f"id: {2**53}", 1, "`id` must be from 1"),
     "id fraction": ("id: 1.5", 1, "`id` takes a whole number"),
     "id in quotes": ("id: '42'", 1, "not `42` in quotes"),
-    "code fence": ("```yaml\nname: a\n```", 1, "backticks"),
-    "no-break space after a key": ("name:\u00a0a\nid: 2", 2, "no-break space"),
+    "code fence": ("```yaml\nname: a\n```", 1, "not valid YAML"),
+    "no-break space after a key": ("name:\u00a0a\nid: 2", 2, "Line 1 has a no-break space"),
+    "no-break space after a dash": (bound("shell:", "  deny:", "    -\u00a0rm"), 6, "no-break space"),
+    "no-break space as an indent": (bound("shell:", "\u00a0\u00a0deny: [rm]"), 5, "no-break space"),
     "id boolean": ("id: true", 1, "`id` takes a whole number"),
     "name as a path": ("name: ../x", 1, "`name`", "letters"),
     "two parents": ("inherits: [a, b]", 1, "`inherits` takes text"),
@@ -165,4 +173,16 @@ def test_the_size_limit():
 def test_the_depth_limit():
     assert str(plain(parse(b"[" * 64 + b"]" * 64, "f"))).count("[") == 64
     assert "limit of 64 levels" in error_in(b"[" * 65 + b"]" * 65)
-    assert "limit of 64 levels" in error_in(b"[" * 500_000)
+    assert re.search("limit of 64 levels|nesting depth", error_in(b"[" * 500_000))  # libyaml has a limit of its own
+
+
+def test_every_key_of_a_bound_has_a_row_in_the_table():
+    """A key with no row would be accepted, and then ignored."""
+    keys = {}
+    for key in fields(BoundRules):
+        if isinstance(key.default, Section):
+            keys |= {f"{key.encode_name}.{it.encode_name}": f"{key.name}.{it.name}" for it in fields(key.default)}
+        elif key.name != "sandbox":
+            keys[key.encode_name] = key.name
+    assert {field: key.attribute for field, key in RULE_KEYS.items()} == keys
+    assert set(get_args(Field)) == keys.keys()

@@ -1,4 +1,4 @@
-"""Slips in what users write that would otherwise pass in silence, or be blamed on something else."""
+"""Mistakes in what users write that would otherwise pass in silence, or be blamed on something else."""
 
 import pytest
 
@@ -41,9 +41,9 @@ def test_a_shell_script_as_windows_saves_it_is_named(tmp_path, script, cause, us
 
 
 @pytest.mark.parametrize(("event", "hints"), [("issues.opened", []), ("issue.opened", ["Did you mean `issues`?"])])
-def test_an_event_that_github_does_not_send_is_doubted(tmp_path, event, hints):
-    found = inspected(tmp_path, f"schedules: {{it: {{github: {event}, action: {{run: {{command: 'true'}}}}}}}}")
-    assert (found.problems, [it.rpartition(". ")[2] for it in found.warnings]) == ([], hints)
+def test_an_event_that_github_does_not_send_gets_a_warning(tmp_path, event, hints):
+    inspection = inspected(tmp_path, f"schedules: {{it: {{github: {event}, action: {{run: {{command: 'true'}}}}}}}}")
+    assert (inspection.problems, [it.rpartition(". ")[2] for it in inspection.warnings]) == ([], hints)
 
 
 def test_a_module_that_a_tool_could_not_import_is_named(tmp_path):
