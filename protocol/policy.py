@@ -10,12 +10,13 @@ import msgspec
 
 Verdict = Literal["allow", "ask", "deny"]
 Access = Literal["read", "readwrite"]
+FileAccess = Literal["read", "write", "mention"]
 Visibility = Literal["enabled", "deferred", "disabled"]
 Role = Literal["read", "write", "shell", "url"]
 CallPart = Literal["tool", "server", "command", "read", "write", "url"]
 HookEvent = Literal["session-start", "session-end", "before-tool", "after-tool"]
 
-# A bound's rule lists, under the names that users write.
+# A bound's rule lists, under the keys that users write. Each has a row in `RULE_KEYS`, in `manifests/bounds.py`.
 Field = Literal[
     "deniedTools",
     "askTools",
@@ -62,7 +63,7 @@ class Bound(Value):
     """An allow-list that is present but empty allows nothing; an absent one restricts nothing."""
     sandbox: Literal["auto", "required", "off"] = "auto"
     spares_other_bags: bool = False
-    """For one that stands in for a harness's own sandbox, which holds commands and files, and no MCP server."""
+    """Only native tools and `SANDBOXED_BAGS` are judged. Set on a bound that stands in for a harness's sandbox."""
 
 
 class HarnessRule(Value):
@@ -72,14 +73,14 @@ class HarnessRule(Value):
     part: CallPart
     """What `regex` must match, whole. `server` is an upstream's tool, as `server/tool`; paths are absolute."""
     kinds: tuple[str, ...]
-    """The kinds of tool that it applies to. None are needed for `server`."""
+    """The kinds of tool that the rule applies to. A `server` rule needs none."""
     regex: str
     text: str
-    """As it is written."""
+    """The rule as the harness's settings spell it."""
 
 
 class HarnessRules(Value):
-    """One list of them. For each part of a call the last rule that matches decides, and no list lifts another."""
+    """One list of a harness's rules. For each part of a call the last match decides. No list overrides another."""
 
     name: str
     origin: str
@@ -87,7 +88,7 @@ class HarnessRules(Value):
     covers_native_tools: bool
     """False if the harness applies the list to its own tools itself."""
     can_ask: bool
-    """Without an interface, a harness refuses what its own rules would ask about."""
+    """False in a session with no interface, where a harness refuses what its rules would ask about."""
 
 
 class HarnessLimits(Value):
@@ -113,7 +114,7 @@ class BagStore(Value):
 
 
 class ToolHints(Value):
-    """What a bag's author knows better than an upstream server says."""
+    """A bag's corrections to what an upstream server says about one of its tools."""
 
     access: Literal["read", "write"] | None = None
     roles: dict[str, Role] | None = None
@@ -158,7 +159,7 @@ class ActionEntry(Value):
     """An action, as far as a session's prompt and its harness's menu need it."""
 
     name: str
-    """With its bag's name only if another bag has one so named."""
+    """Prefixed with its bag's name only if another bag has an action of the same name."""
     description: str
     slash_command: SlashCommand | None = None
 
@@ -175,7 +176,7 @@ class PackedBag(Value):
     visibility: dict[str, Visibility] = {}
     secrets: tuple[str, ...] = ()
     optional_secrets: tuple[str, ...] = ()
-    """Those of `secrets` that it can do without."""
+    """The entries of `secrets` that the bag can do without."""
     stores: tuple[BagStore, ...] = ()
     commit: str | None = None
     environment: str | None = None
@@ -244,7 +245,7 @@ class FileUse(Value):
     """A path that a call touches."""
 
     path: str
-    access: Literal["read", "write", "mention"]
+    access: FileAccess
     """`mention`: a word that an unknown program may or may not open."""
     contents: NameFilter | None = None
     """Set when, if the path is a folder, the files beneath it are touched too."""
@@ -253,7 +254,7 @@ class FileUse(Value):
 
 
 class NetworkUse(Value):
-    """A place that a call connects to."""
+    """A host that a call connects to."""
 
     host: str | None
     """None when the destination can't be known beforehand; empty when it is given but makes no sense."""
@@ -263,7 +264,7 @@ class NetworkUse(Value):
     spelled: str = ""
     """The part of the call to quote in a denial."""
     address: str | None = None
-    """An address that the host's name has been found to have."""
+    """An IP address that the host's name resolved to."""
 
 
 class Call(Value, kw_only=True):
@@ -294,7 +295,7 @@ class Decision(Value):
     verdict: Verdict
     reason: str
     findings: tuple[Finding, ...] = ()
-    """Those with the decision's own verdict."""
+    """Only the findings that have the decision's verdict."""
 
     @property
     def bounds(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""What a session may do: `resolve` makes a `Policy`, and `decide` holds a `Call` to it."""
+"""Judges a `Call` under a `Policy`. Start at `decide.py`. `barry.catalog` resolves the policy."""

@@ -1,4 +1,4 @@
-"""Makes a `Call` out of a question, and a line of text out of a `Call`."""
+"""Makes a `Call` from a `Probe`, such as that of `barry policy check`, and sums a `Call` up as text."""
 
 from barry.policy import tools
 from barry.policy.urls import destination
@@ -9,7 +9,7 @@ _SUBJECT_LENGTH = 500
 
 
 def plain_call(probe: Probe) -> Call:
-    """A command, path or URL, as the usual tool of its kind would use it."""
+    """The call that the usual shell, file or fetch tool would make for the probe's command, path or URL."""
     if probe.shell is not None:
         return Call(tool=tools.SHELL, commands=(probe.shell,))
     if probe.read is not None:
@@ -24,7 +24,7 @@ def plain_call(probe: Probe) -> Call:
 
 
 def parts_of(call: Call) -> list[str]:
-    """Its commands, paths and addresses."""
+    """The call's commands, paths and addresses."""
     return [*call.commands, *(use.path for use in call.files), *call.urls, *(use.spelled for use in call.network)]
 
 

@@ -1,21 +1,21 @@
-"""`decide`: the one function behind every enforcement point, and behind `barry policy check`."""
+"""`decide`: the one function behind every enforcement point, and behind `barry policy check`.
+
+It works out the `Effects` of a call, has each bound's guards judge them, and gives the strictest verdict.
+"""
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from msgspec import Struct
-
-from barry.policy.commands import ShellGuard
 from barry.policy.disk import Disk, OverBudget
-from barry.policy.files import FileGuard, Target, absolute, locate
-from barry.policy.findings import ALLOWED, conclude, finding, quote, refusal
+from barry.policy.files import FileGuard, absolute, locate
+from barry.policy.findings import ALLOWED, decision_from, refusal
 from barry.policy.globs import NameRules
+from barry.policy.guards import Effects, Guard, NetworkGuard, ReadOnlyGuard, ShellGuard, ToolGuard, UnreadableCallGuard
 from barry.policy.harness_rules import ADVICE, HarnessGuard
-from barry.policy.network import NetworkGuard
 from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
-from barry.policy.tools import COMPLETE_ACTION, ToolGuard, missing_grant, widest_grants
+from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
 from barry.policy.urls import destination, local_path
 from barry.protocol.policy import (
     SANDBOXED_BAGS,
@@ -26,131 +26,68 @@ from barry.protocol.policy import (
     Field,
     FileUse,
     Finding,
-    NetworkUse,
     Policy,
     Rule,
     Tool,
 )
 
-_ASKS_KEPT = 32
-
-
-class Effects(Struct, frozen=True):
-    """All that a call would do, worked out once for all bounds."""
-
-    tool: Tool | None
-    scripts: list[Script]
-    files: list[Target]
-    network: list[NetworkUse]
-    sandboxed: bool
-    """Whether it would be done in the session's sandbox."""
-    is_understood: bool
-    """Barry knows the tool, and could parse each command."""
+# To add a guard, subclass `Guard` and list it here. The cheapest come first, since a denial ends the search.
+_GUARDS: tuple[type[Guard], ...] = (
+    ToolGuard,
+    UnreadableCallGuard,
+    ReadOnlyGuard,
+    ShellGuard,
+    NetworkGuard,
+    FileGuard,
+)
+_MAX_ASKS = 32
+_READ_ONLY: dict[Field, tuple[Rule, ...]] = {"deniedAccess": (Rule("write"),)}
 
 
 class CompiledBound:
-    """One bound, compiled."""
+    """A bound, with a guard for each kind of rule that it has."""
 
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
-        sections = {field.partition(".")[0] for field in bound.rules}
         self.bound = bound
-        self._tools = ToolGuard(bound) if sections & {"deniedTools", "askTools"} else None
-        self._files = FileGuard(bound, places, disk) if "files" in sections else None
-        self._shell = ShellGuard(bound) if "shell" in sections else None
-        self._network = NetworkGuard(bound) if "network" in sections else None
-        self._no_writes = bound.rules.get("deniedAccess")
-        self._restricts_commands = [
-            f for f in bound.rules if f.startswith(("files", "shell", "network", "deniedAccess"))
-        ]
+        self._guards = [guard(bound, places, disk) for guard in _GUARDS if guard.applies_to(bound)]
 
-    def findings(self, effects: Effects, disk: Disk) -> list[Finding]:
-        """The first denial, or else each rule that asks."""
-        asks: dict[str, Finding] = {}
-        for found in self._objections(effects, disk):
-            if found.verdict == "deny":
-                return [found]
-            if len(asks) < _ASKS_KEPT:
-                asks.setdefault(found.rule, found)
-        return list(asks.values())
-
-    def _objections(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
-        """Cheapest first, since a denial ends the search."""
+    def judge(self, effects: Effects, disk: Disk) -> list[Finding]:
+        """The first denial, or else a finding for each rule that asks."""
         if self.bound.spares_other_bags and effects.tool and effects.tool.namespace not in (None, *SANDBOXED_BAGS):
-            return
-        sandboxed = effects.sandboxed and self.bound.sandbox != "off"
-        if self._tools and effects.tool and (found := self._tools.judge(effects.tool)):
-            yield found
-        if not effects.is_understood and self.bound.name != SELF_BOUND:
-            yield from self._unreadable(effects)
-        if self._no_writes:
-            for write in _writes(effects):
-                yield finding(self.bound, "deniedAccess", self._no_writes[0], write)
-        if self._shell:
-            for script in effects.scripts:
-                yield from self._shell.judge(script)
-        if self._network:
-            for use in effects.network:
-                if found := self._network.judge(use, sandboxed=sandboxed):
-                    yield found
-        if self._files:
-            for target in effects.files:
-                if found := self._files.judge(target, disk, sandboxed=sandboxed):
-                    yield found
-
-    def _unreadable(self, effects: Effects) -> Iterator[Finding]:
-        """What Barry can't interpret, it can't hold to a rule."""
-        if effects.tool and effects.tool.access == "unknown":
-            field: Field = next(iter(self.bound.rules), "deniedTools")
-            yield finding(self.bound, field, None, f"Barry can't tell what {quote(effects.tool.name)} does")
-        for script in effects.scripts:
-            if script.unparsed and self._restricts_commands:
-                matched = f"the command can't be parsed ({script.unparsed}); write it more simply"
-                yield finding(self.bound, self._restricts_commands[0], None, matched)
-
-
-def _writes(effects: Effects) -> Iterator[str]:
-    if effects.tool and effects.tool.access == "write":
-        yield f"{quote(effects.tool.name)} is a write tool"
-    for target in effects.files:
-        if target.use.access == "write":
-            yield f"the call writes {quote(target.paths[0])}"
-    for script in effects.scripts:
-        yield from (f"{quote(run.text)} is not known to be read-only" for run in script.runs if not run.read_only)
-    # A command's own connections are judged with it: a GraphQL query is sent, yet changes nothing.
-    by_commands = {use for script in effects.scripts for use in script.network}
-    sent = (use for use in effects.network if use.writes and use not in by_commands)
-    yield from (f"{quote(use.spelled)} sends data out" for use in sent)
+            return []
+        asks: dict[str, Finding] = {}
+        for guard in self._guards:
+            for finding in guard.judge(effects, disk):
+                if finding.verdict == "deny":
+                    return [finding]
+                if len(asks) < _MAX_ASKS:
+                    asks.setdefault(finding.rule, finding)
+        return [*asks.values()]
 
 
 class CompiledPolicy:
-    """A policy, ready to decide. It is only ever read, so threads may share it."""
+    """A policy with its rules compiled. Nothing changes it afterwards, so threads may share it."""
 
-    def __init__(self, policy: Policy, disk: Disk | None = None) -> None:
-        disk = disk or Disk(sys.maxsize)
-        places = places_of(policy)
+    def __init__(self, policy: Policy) -> None:
+        places, disk = places_of(policy), Disk(sys.maxsize)
         self.policy = policy
         self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
-        self.judges = [CompiledBound(bound, places, disk) for bound in policy.bounds]
+        self.bounds = [CompiledBound(bound, places, disk) for bound in policy.bounds]
         # A shell granted for reading is held to read-only commands, as if by a bound.
-        self.read_grants = {
-            namespace: CompiledBound(_read_only(f"{grant.trait} (read access)"), places, disk)
+        self.read_grant_bounds = {
+            namespace: CompiledBound(Bound(f"{grant.trait} (read access)", rules=_READ_ONLY), places, disk)
             for namespace, grant in self.grants.items()
             if grant.access == "read"
         }
-        everyone = (*self.judges, *self.read_grants.values())
-        self.descriptions = {judge.bound.name: judge.bound.description for judge in everyone}
         self.harness_guards = [HarnessGuard(rules) for rules in policy.harness_rules]
+        self.descriptions = {bound.name: bound.description for bound in policy.bounds}
         self.descriptions |= {rules.name: ADVICE for rules in policy.harness_rules}
 
 
 def is_restricted(policy: Policy) -> bool:
-    """Whether it has any bound but Barry's own, which makes it worth closing the ways round the gate."""
+    """Whether the policy has any bound but Barry's own. Only then is it worth blocking ways to bypass the gate."""
     return any(bound.name != SELF_BOUND for bound in policy.bounds)
-
-
-def _read_only(name: str) -> Bound:
-    return Bound(name, rules={"deniedAccess": (Rule("write"),)})
 
 
 def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
@@ -168,7 +105,7 @@ def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
 
 
 def decide_patiently(compiled: CompiledPolicy, call: Call) -> Decision:
-    """With the full budget, which may take seconds."""
+    """This may take seconds, so an event loop runs it in a thread. A call that exceeds the budget is denied."""
     try:
         return decide(compiled, call, Disk())
     except OverBudget:
@@ -181,21 +118,23 @@ def is_listed(compiled: CompiledPolicy, tool: Tool) -> bool:
 
 
 def _decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
-    judges, tool = compiled.judges, call.tool
+    bounds, tool = compiled.bounds, call.tool
     if compiled.policy.task and call == Call(tool=COMPLETE_ACTION):  # a run's agent can always say how it went
         return ALLOWED
     if tool and (cause := missing_grant(tool, compiled.grants)):
         return refusal(cause)
-    if tool and tool.access == "varies" and tool.namespace in compiled.read_grants:
-        judges = [*judges, compiled.read_grants[tool.namespace]]
+    if tool and tool.access == "varies" and tool.namespace in compiled.read_grant_bounds:
+        bounds = [*bounds, compiled.read_grant_bounds[tool.namespace]]
     effects = _effects(compiled.policy, call, disk)
     for script in effects.scripts:
         if script.too_large:
             return refusal(f"{script.too_large.rstrip('.')}.")
-    findings = [found for judge in judges for found in judge.findings(effects, disk)]
+    findings = []
+    for bound in bounds:
+        findings += bound.judge(effects, disk)
     for guard in compiled.harness_guards:
-        findings += guard.judge(call, effects.scripts, effects.files)
-    return conclude(findings, compiled.descriptions) if findings else ALLOWED
+        findings += guard.judge(call, effects)
+    return decision_from(findings, compiled.descriptions) if findings else ALLOWED
 
 
 def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
@@ -208,25 +147,24 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
             files[FileUse(path, "read")] = None
         else:
             network.append(destination(url.strip()))
-    is_understood = not (call.tool and call.tool.access == "unknown")
     scripts: list[Script] = []
     guesses: list[FileUse] = []
     for command in call.commands:
         script = analyse(command, cwd=cwd, home=home, disk=disk, barry_home=barry_homes[0] if barry_homes else None)
         scripts.append(script)
-        is_understood &= not script.unparsed
         files |= dict.fromkeys(script.files)
         guesses += script.guesses
         network += script.network
     disk.spend(len(network))
     targets = [locate(use, cwd=cwd, home=home, disk=disk) for use in files]
-    targets += [locate(use, cwd=cwd, home=home, disk=disk, is_guess=True) for use in guesses]
+    for use in guesses:
+        targets.append(locate(use, cwd=cwd, home=home, disk=disk, is_guess=True))
     targets = [target for target in targets if target.paths != ("/dev/null",)]
-    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool), is_understood)
+    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool))
 
 
 def _is_sandboxed(policy: Policy, tool: Tool | None) -> bool:
-    """Other bags' tools run outside, even those that extend one of these."""
+    """Of bags' tools, only those of `SANDBOXED_BAGS` run in the sandbox. An extension of such a bag runs outside."""
     namespace = tool.namespace if tool else None
     if not policy.sandboxed or namespace is None:
         return policy.sandboxed

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from barry.policy.tracked import Blob, read_index
 
 UNLISTED = "(unlisted)"
-"""In a path, it stands for any name in a folder that can't be listed."""
+"""A part of a path that stands for any name in a folder that can't be listed."""
 
-_STEPS_FOR_GIT = 2_000  # more than an event loop's budget, since it waits for a process
-_LONGEST_SURE = 1000  # characters that always fit in the longest path that the kernel takes
+_STEPS_FOR_GIT = 2_000  # more than an event loop's budget, so that only a thread waits for git
+_MAX_QUICK_PATH = 1000  # characters; in any encoding, so many fit in the longest path that the kernel takes
 
 
 class OverBudget(Exception):
-    """A decision needs more work than its view allows."""
+    """A decision needs more work than its `Disk` allows."""
 
 
 class DirectoryEntry(NamedTuple):
@@ -48,14 +48,14 @@ class Disk:
 
     def exists(self, path: str) -> bool:
         self.spend()
-        return _is_there(path)
+        return _lexists(path)
 
     def is_folder(self, path: str) -> bool:
         self.spend()
         return os.path.isdir(path)
 
-    def is_out_of_sight(self, path: str) -> bool:
-        """Whether it may exist though `exists` denies it, as behind a folder that can't be entered."""
+    def is_inaccessible(self, path: str) -> bool:
+        """Whether the path is behind a folder that can't be entered, so it may exist though `exists` says no."""
         self.spend()
         try:
             os.lstat(path)
@@ -64,27 +64,27 @@ class Disk:
         return False
 
     def entries(self, folder: str) -> list[DirectoryEntry] | None:
-        """None if it is there but can't be listed. The call being judged might list it, as after a `chmod`."""
+        """None if the folder exists but can't be listed. The call might still list it, as after a `chmod`."""
         self.spend(5)
-        found = []
+        entries = []
         try:
             with os.scandir(folder) as listing:
                 for entry in listing:
                     self.spend()
-                    found.append(DirectoryEntry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
+                    entries.append(DirectoryEntry(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError:
             return None
-        return found
+        return entries
 
     def index(self, paths: Collection[str], *, with_filtered: bool) -> dict[str, Blob]:
         """What git tracks at or beneath these paths."""
         if not paths:
             return {}
         self.spend(_STEPS_FOR_GIT + len(paths))
-        own = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        return read_index(paths, own, with_filtered=with_filtered)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        return read_index(paths, environment, with_filtered=with_filtered)
 
     def ignores_case(self, path: str) -> bool:
         """Asks the file system, at the nearest part of `path` that exists and has letters in its name."""
@@ -98,20 +98,20 @@ class Disk:
         return False
 
 
-def _is_there(path: str) -> bool:
-    """`lexists`, without the cost of an exception for each that isn't."""
+def _lexists(path: str) -> bool:
+    """`lexists`, without the cost of an exception for each missing path."""
     return os.access(path, os.F_OK, follow_symlinks=False)
 
 
 def _resolved_by_linux(path: str) -> str | None:
     """What `realpath` would say, in one look-up and not one for each part. None wherever the two might differ."""
-    if sys.platform != "linux" or len(path) > _LONGEST_SURE or "/.." in path:
+    if sys.platform != "linux" or len(path) > _MAX_QUICK_PATH or "/.." in path:
         return None
     existing = path
-    while existing and not _is_there(existing):
+    while existing and not _lexists(existing):
         existing = existing.rpartition("/")[0]
     try:
-        descriptor = os.open(existing, os.O_PATH)  # which opens nothing: no pipe blocks, and no lock is dropped
+        descriptor = os.open(existing, os.O_PATH)  # O_PATH neither blocks on a pipe nor drops a lock on closing
         try:
             real = os.readlink(f"/proc/self/fd/{descriptor}")
         finally:

@@ -3,12 +3,11 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
-
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import UNLISTED, Disk
 from barry.policy.findings import finding, quote
-from barry.policy.globs import enters, selects
+from barry.policy.globs import includes_file, includes_folder
+from barry.policy.guards import Effects, Guard, Target
 from barry.policy.patterns import PathRules, Places
 from barry.policy.urls import local_path
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
@@ -18,7 +17,7 @@ _OWN_CWD = ("/proc/self/cwd", "/proc/thread-self/cwd")
 
 
 def absolute(path: str, *, cwd: str, home: str) -> str:
-    """Undo `file://` and `~`, and start a relative path from `cwd`."""
+    """Expands `file://` and `~`, and starts a relative path from `cwd`."""
     if path.startswith("/"):
         return path
     path = local_path(path) or path
@@ -31,76 +30,72 @@ def normalise(path: str) -> str:
     return "/" + posixpath.normpath(path).lstrip("/")
 
 
-class Target(Struct, frozen=True):
-    """A `FileUse` with every path that it may turn out to mean."""
-
-    use: FileUse
-    paths: tuple[str, ...]
-    """As written first. Any of them can deny it."""
-    is_unplaced: bool = False
-    """Only the end of its path is known, as in `$folder/name`."""
-    is_guess: bool = False
-    """It is a folder, and which of its files are touched can't be known."""
-
-
 def locate(use: FileUse, *, cwd: str, home: str, disk: Disk, is_guess: bool = False) -> Target:
     disk.spend(len(use.path) // 64)
-    given = absolute(use.path.partition("\0")[0], cwd=cwd, home=home)
-    written = normalise(given)
-    if written.startswith(_OWN_CWD):  # the daemon's own would be the wrong one
-        given = written = normalise(cwd + written.partition("/cwd")[2])
+    joined = absolute(use.path.partition("\0")[0], cwd=cwd, home=home)
+    written = normalise(joined)
+    if written.startswith(_OWN_CWD):  # resolving it here would give the daemon's working directory
+        joined = written = normalise(cwd + written.partition("/cwd")[2])
     real = disk.resolve(written)
     paths: tuple[str, ...] = (written,) if real == written else (written, real)
-    # The kernel follows a link before `..`, while some programs drop both.
-    if ".." in given and (by_the_kernel := disk.resolve(given)) not in paths:
-        paths = (*paths, by_the_kernel)
-    return Target(use, paths, given.startswith(cwd.rstrip("/") + "/…/"), is_guess)
+    # The kernel follows a link before `..`, while some programs cancel the two, as `normalise` does.
+    if ".." in joined and (kernel_path := disk.resolve(joined)) not in paths:
+        paths = (*paths, kernel_path)
+    return Target(use, paths, joined.startswith(cwd.rstrip("/") + "/…/"), is_guess)
 
 
-class FileGuard:
+class FileGuard(Guard):
+    keys = ("files",)
+
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
-        def compiled(field: Field, *, permits: bool = False) -> PathRules | None:
+        def path_rules(field: Field, *, permits: bool = False) -> PathRules | None:
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
-        self._bound = bound
+        super().__init__(bound, places, disk)
         self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
-        self._except = compiled("files.except", permits=True)
+        self._except = path_rules("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
-        self._writable = compiled("files.writable", permits=True)
+        self._writable = path_rules("files.writable", permits=True)
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
-        self._against_writes = [(field, rules) for field in fields if (rules := compiled(field))]
-        self._against_reads = [entry for entry in self._against_writes if entry[0] == "files.deny"]
+        self._write_rules = [(field, rules) for field in fields if (rules := path_rules(field))]
+        self._read_rules = [entry for entry in self._write_rules if entry[0] == "files.deny"]
 
-    def judge(self, target: Target, disk: Disk, *, sandboxed: bool) -> Finding | None:
+    def judge(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
+        for target in effects.files:
+            if objection := self._judge_target(target, effects, disk):
+                yield objection
+
+    def _judge_target(self, target: Target, effects: Effects, disk: Disk) -> Finding | None:
         use, written = target.use, target.paths[0]
         for path in target.paths:
-            if objection := self._objection(path, target, disk):
+            if objection := self._denying_rule(path, target, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
-                return finding(self._bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
+                return finding(self.bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
         if UNLISTED in written and use.access != "mention":
             folder = written.partition(UNLISTED)[0].rstrip("/")
             target = Target(FileUse(folder, use.access, NameFilter()), (folder,), is_guess=True)
-        # Nobody chose Barry's own bound, so it stops only what is sure to touch its files.
-        if target.use.contents is None or (target.is_guess and self._bound.name == SELF_BOUND):
+        # The user didn't choose Barry's own bound, so it denies only calls that are sure to touch Barry's files.
+        if target.use.contents is None or (target.is_guess and self.bound.name == SELF_BOUND):
             return None
+        sandboxed = effects.sandboxed and self.bound.sandbox != "off"
         masked = sandboxed and use.access != "write" and self._is_masked(target)
-        if masked and (self._excepts_public or self._bound.name == SELF_BOUND):
+        if masked and (self._excepts_public or self.bound.name == SELF_BOUND):
             return None
         return self._judge_contents(target, target.use.contents, disk, masked=masked)
 
     def _is_masked(self, target: Target) -> bool:
-        """A sandbox looks for a floating pattern's matches in the workspace, and not all over the machine."""
-        if not any(rules.floats for _, rules in self._against_reads):
+        """Whether a sandbox masks the denied files here. It applies a floating pattern only in the workspace."""
+        if not any(rules.floats for _, rules in self._read_rules):
             return True
         return all(any(path == top or _is_under(path, top) for top in self._workspaces) for path in target.paths)
 
-    def _objection(self, path: str, target: Target, disk: Disk) -> tuple[Field, Rule | None] | None:
+    def _denying_rule(self, path: str, target: Target, disk: Disk) -> tuple[Field, Rule | None] | None:
         writes = target.use.access == "write"
-        for field, rules in self._against_writes if writes else self._against_reads:
+        for field, rules in self._write_rules if writes else self._read_rules:
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
         if writes and self._writable and not self._writable.matching(path, disk):
-            could_be_inside = target.is_unplaced and self._bound.rules["files.writable"]
+            could_be_inside = target.has_unknown_folder and self.bound.rules["files.writable"]
             return None if could_be_inside else ("files.writable", None)
         return None
 
@@ -114,52 +109,48 @@ class FileGuard:
         use = target.use
         writes = use.access == "write"
         for folder in target.paths:
-            for field, rules in self._against_writes if writes else self._against_reads:
-                covered = self._covered(self._reached(folder, rules, names, use.follows_links, disk), rules, disk)
+            for field, rules in self._write_rules if writes else self._read_rules:
+                candidates = self._candidates(folder, rules, names, use.follows_links, disk)
+                denied_paths = self._denied_paths(candidates, rules, disk)
                 if masked or names.tracked_only:
                     # Git can also name the files in a folder that can't be listed.
-                    known = [path.removesuffix(f"/{UNLISTED}") for path in covered]
-                    covered = self._covered(disk.index(known, with_filtered=not masked), rules, disk)
+                    listable = [path.removesuffix(f"/{UNLISTED}") for path in denied_paths]
+                    denied_paths = self._denied_paths(disk.index(listable, with_filtered=not masked), rules, disk)
                 if self._excepts_public and (writes or names.tracked_only):
-                    covered = _uncommitted(list(covered), disk)
-                if path := next(covered, None):
-                    return finding(self._bound, field, rules.matching(path, disk), _describe_folder(use, folder, path))
+                    denied_paths = _uncommitted(list(denied_paths), disk)
+                if path := next(denied_paths, None):
+                    return finding(self.bound, field, rules.matching(path, disk), _describe_folder(use, folder, path))
         return None
 
-    def _covered(self, paths: Iterable[str], rules: PathRules, disk: Disk) -> Iterator[str]:
+    def _denied_paths(self, paths: Iterable[str], rules: PathRules, disk: Disk) -> Iterator[str]:
         for path in paths:
             disk.spend()
             if (rules.matching(path, disk) or path.endswith(UNLISTED)) and not self._is_excepted(path, disk):
                 yield path
 
-    def _reached(
-        self, folder: str, rules: PathRules, names: NameFilter, follows_links: bool, disk: Disk
-    ) -> Iterable[str]:
-        if disk.is_folder(folder) or disk.is_out_of_sight(folder):
-            return self._suspects(folder, rules, names, follows_links, disk)
-        if names == NameFilter() and not disk.exists(folder):  # it may be there by the time it is used
-            disk.spend(len(rules.roots) // 10)
-            return (root for root in rules.roots if _is_under(root, folder))
-        return ()
-
-    def _suspects(
+    def _candidates(
         self, folder: str, rules: PathRules, names: NameFilter, follows_links: bool, disk: Disk
     ) -> Iterator[str]:
         """The files under `folder` that `rules` might cover. Anchored rules need only their roots searched."""
+        if not (disk.is_folder(folder) or disk.is_inaccessible(folder)):
+            if names == NameFilter() and not disk.exists(folder):  # the call may create the folder before using it
+                disk.spend(len(rules.roots) // 10)
+                yield from (root for root in rules.roots if _is_under(root, folder))
+            return
         disk.spend(len(rules.roots) // 10)
-        # Everyone has Barry's own bound, and it must not make every `rm -r` walk its folder.
-        floats = (rules.floats or follows_links) and self._bound.name != SELF_BOUND
+        # Every policy has Barry's own bound, so that bound must not make every `rm -r` walk a whole folder.
+        floats = (rules.floats or follows_links) and self.bound.name != SELF_BOUND
         if floats or any(root == folder or _is_under(folder, root) for root in rules.roots):
             yield from _walk(folder, names, follows_links, disk)
             return
         for root in rules.roots:
-            if not _is_under(root, folder) or not (disk.exists(root) or disk.is_out_of_sight(root)):
+            if not _is_under(root, folder) or not (disk.exists(root) or disk.is_inaccessible(root)):
                 continue
             *parents, name = root[len(folder) :].strip("/").split("/")
             if disk.is_folder(root):
-                if all(enters(part, names) for part in (*parents, name)):
+                if all(includes_folder(part, names) for part in (*parents, name)):
                     yield from _walk(root, names, follows_links, disk)
-            elif all(enters(part, names) for part in parents) and selects(name, names):
+            elif all(includes_folder(part, names) for part in parents) and includes_file(name, names):
                 yield root
 
 
@@ -180,9 +171,9 @@ def _walk(top: str, names: NameFilter, follows_links: bool, disk: Disk) -> Itera
             path = f"{folder}/{name}"
             leads_to = disk.resolve(path) if is_link and follows_links else path
             if not (is_folder or (leads_to != path and disk.is_folder(leads_to))):
-                if selects(name, names):
+                if includes_file(name, names):
                     yield from dict.fromkeys((path, leads_to))
-            elif leads_to not in seen and enters(name, names):
+            elif leads_to not in seen and includes_folder(name, names):
                 seen.add(leads_to)
                 pending.append(leads_to)
 

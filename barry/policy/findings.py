@@ -1,4 +1,4 @@
-"""How a guard's objections are worded, and how they add up to a decision."""
+"""Words a guard's objection as a `Finding`, and combines findings into a `Decision`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from barry.protocol.policy import Bound, Decision, Field, Finding, Rule
 
 _QUOTE_LENGTH = 200
-_BOUNDS_EXPLAINED = 4
+_MAX_BOUNDS_EXPLAINED = 4
 
 ALLOWED = Decision("allow", "No bound objects.")
 
@@ -34,17 +34,17 @@ def refusal(cause: str) -> Decision:
     return Decision("deny", f"Denied by Barry: {cause}")
 
 
-def conclude(findings: Sequence[Finding], descriptions: Mapping[str, str]) -> Decision:
-    """Of one finding or more, the strictest wins. Its reason doesn't depend on the order of the bounds."""
-    every = sorted(dict.fromkeys(findings), key=lambda found: found.bound)
-    decisive = [found for found in every if found.verdict == "deny"] or every
-    first_by_bound = {found.bound: found for found in reversed(decisive)}
-    explained = [_explain(first_by_bound[name], descriptions[name]) for name in sorted(first_by_bound)]
-    return Decision(decisive[0].verdict, " ".join(explained[:_BOUNDS_EXPLAINED]), tuple(decisive))
+def decision_from(findings: Sequence[Finding], descriptions: Mapping[str, str]) -> Decision:
+    """Takes at least one finding, and the strictest wins. The reason doesn't depend on the order of the bounds."""
+    by_bound = sorted(dict.fromkeys(findings), key=lambda finding: finding.bound)
+    decisive = [finding for finding in by_bound if finding.verdict == "deny"] or by_bound
+    first_by_bound = {finding.bound: finding for finding in reversed(decisive)}
+    explanations = [_explain(first_by_bound[name], descriptions.get(name, "")) for name in sorted(first_by_bound)]
+    return Decision(decisive[0].verdict, " ".join(explanations[:_MAX_BOUNDS_EXPLAINED]), tuple(decisive))
 
 
-def _explain(found: Finding, description: str) -> str:
-    opening = "Denied by bound" if found.verdict == "deny" else "Approval is required by bound"
-    source = f"{found.rule}, at {found.origin}" if found.origin else found.rule
+def _explain(finding: Finding, description: str) -> str:
+    opening = "Denied by bound" if finding.verdict == "deny" else "Approval is required by bound"
+    source = f"{finding.rule}, at {finding.origin}" if finding.origin else finding.rule
     advice = f" {description.strip().rstrip('.')}." if description else ""
-    return f"{opening} `{found.bound}` ({source}): {found.matched}.{advice}"
+    return f"{opening} `{finding.bound}` ({source}): {finding.matched}.{advice}"

@@ -11,25 +11,25 @@ import re2
 from barry.protocol.policy import NameFilter, Rule
 
 _TOKEN = re.compile(r"[^\\*?\[{]+|\\.|\*+|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|\{[^{}/,]*,[^{}/]*\}|.", re.DOTALL)
-_NAME = re.compile(r"[^/]{1,1024}")  # no file's is longer
+_NAME = re.compile(r"[^/]{1,1024}")  # no file's name is longer
 _CLASS_ITEM = re.compile(r"\[:\w+:\]|\\?.", re.DOTALL)
 _CLASS_OR_REST = re.compile(r"\[!?+\]?+[^\]]*+\]|(?P<rest>\[.*)", re.DOTALL)
-_QUOTED = {ord(mark): f"\\{mark}" for mark in f" {string.punctuation}" if mark != "_"}
-_PER_SET = 20_000
+_ESCAPES = {ord(char): f"\\{char}" for char in f" {string.punctuation}" if char != "_"}
+_MAX_REGEXES_PER_SET = 20_000
 LONGEST_FNMATCH = 1024
 
 
 def has_wildcards(glob: str) -> bool:
-    return any(mark in glob for mark in "*?[{\\")
+    return any(char in glob for char in "*?[{\\")
 
 
 def composed(text: str) -> str:
-    """In Unicode's NFC. That takes quadratic time on a run of accents, and no other thread runs meanwhile."""
+    """Normalises to NFC, a name at a time: a long run of accents would take quadratic time, and block all threads."""
     return text if text.isascii() else _NAME.sub(lambda name: unicodedata.normalize("NFC", name[0]), text)
 
 
 def literal(text: str) -> str:
-    return composed(text).translate(_QUOTED)
+    return composed(text).translate(_ESCAPES)
 
 
 def name_regex(glob: str) -> str:
@@ -38,11 +38,11 @@ def name_regex(glob: str) -> str:
 
 
 def _tokens(glob: str) -> Iterator[str]:
-    """A `[` that is never closed is taken as it is, or each would search all the rest."""
-    at, last_closer = 0, glob.rfind("]")
-    while match := _TOKEN.match(glob, at, at + 1 if at > last_closer and glob.startswith("[", at) else len(glob)):
+    """A `[` after the last `]` is plain text. Searching for the end of each would take quadratic time."""
+    pos, last_closer = 0, glob.rfind("]")
+    while match := _TOKEN.match(glob, pos, pos + 1 if pos > last_closer and glob.startswith("[", pos) else len(glob)):
         yield match[0]
-        at = match.end()
+        pos = match.end()
 
 
 def _token_regex(token: str) -> str:
@@ -63,44 +63,44 @@ def _token_regex(token: str) -> str:
     return f"(?-i:[^/{body}])" if negated else f"[{body}]"
 
 
-def fits(name: str, glob: str) -> bool:
-    """`fnmatchcase`, which would search all the rest for the end of each `[` that has none."""
+def matches_glob(name: str, glob: str) -> bool:
+    """`fnmatchcase`, without the quadratic time that it takes on many unclosed `[`."""
     if "[" in glob:
         glob = _CLASS_OR_REST.sub(lambda it: it["rest"].replace("[", "[[]") if it["rest"] else it[0], glob)
     return fnmatchcase(name, glob)
 
 
-def fits_any(name: str, globs: Iterable[str], *, if_too_long: bool) -> bool:
-    """For a command's own globs, such as `--include`. The caller says which answer errs towards a denial."""
-    return any(if_too_long if len(glob) > LONGEST_FNMATCH else fits(name, glob) for glob in globs)
+def matches_any_glob(name: str, globs: Iterable[str], *, if_too_long: bool) -> bool:
+    """For a command's own globs, such as `--include`. `if_too_long` must be the answer that errs towards a denial."""
+    return any(if_too_long if len(glob) > LONGEST_FNMATCH else matches_glob(name, glob) for glob in globs)
 
 
-def selects(name: str, names: NameFilter) -> bool:
-    if names.only and not fits_any(name, names.only, if_too_long=True):
+def includes_file(name: str, names: NameFilter) -> bool:
+    if names.only and not matches_any_glob(name, names.only, if_too_long=True):
         return False
-    return not fits_any(name, names.skip, if_too_long=False)
+    return not matches_any_glob(name, names.skip, if_too_long=False)
 
 
-def enters(name: str, names: NameFilter) -> bool:
-    return not fits_any(name, names.skip_folders, if_too_long=False)
+def includes_folder(name: str, names: NameFilter) -> bool:
+    return not matches_any_glob(name, names.skip_folders, if_too_long=False)
 
 
-def options(*, ignore_case: bool = False) -> re2.Options:
-    chosen = re2.Options()
-    chosen.dot_nl, chosen.log_errors, chosen.never_capture = True, False, True
-    chosen.case_sensitive = not ignore_case
-    chosen.max_mem = 256 << 20  # a ceiling: memory is taken as needed
-    return chosen
+def re2_options(*, ignore_case: bool = False) -> re2.Options:
+    settings = re2.Options()
+    settings.dot_nl, settings.log_errors, settings.never_capture = True, False, True
+    settings.case_sensitive = not ignore_case
+    settings.max_mem = 256 << 20  # a ceiling: memory is taken as needed
+    return settings
 
 
 def subject(text: str) -> bytes:
-    """Text as the engine wants it. Bytes that aren't UTF-8 must still match a wildcard."""
+    """Text as RE2 takes it. Bytes that aren't UTF-8 must still match a wildcard."""
     return composed(text).encode(errors="replace")
 
 
 def check_regex(regex: str) -> None:
     try:
-        re2.compile(regex, options())
+        re2.compile(regex, re2_options())
     except re2.error:
         raise ValueError("its `[...]` is not a valid set of characters") from None
 
@@ -110,23 +110,23 @@ class RegexSet:
 
     def __init__(self, regexes: Sequence[str], *, ignore_case: bool = False) -> None:
         self._sets = []
-        for offset in range(0, len(regexes), _PER_SET):
-            compiled = re2.Set.SearchSet(options(ignore_case=ignore_case))
+        for offset in range(0, len(regexes), _MAX_REGEXES_PER_SET):
+            compiled = re2.Set.SearchSet(re2_options(ignore_case=ignore_case))
             # RE2 reports running out of memory as "no match". A pattern that always matches tells them apart.
-            for regex in ("^", *regexes[offset : offset + _PER_SET]):
+            for regex in ("^", *regexes[offset : offset + _MAX_REGEXES_PER_SET]):
                 compiled.Add(regex)
             compiled.Compile()
             self._sets.append((offset - 1, compiled))
 
     def search(self, text: bytes) -> list[int]:
-        found: list[int] = []
+        indexes: list[int] = []
         for offset, compiled in self._sets:
             hits = compiled.Match(text)
             if not hits:
                 raise MemoryError("the patterns are too intricate to evaluate")
             if len(hits) > 1:
-                found += sorted(offset + hit for hit in hits if hit)
-        return found
+                indexes += sorted(offset + hit for hit in hits if hit)
+        return indexes
 
 
 class NameRules:

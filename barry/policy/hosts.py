@@ -1,4 +1,4 @@
-"""Hosts and host rules, compared by what they mean and not by how they are spelled."""
+"""Parses hosts, URLs and rules on hosts, so that they are compared by meaning and not by spelling."""
 
 import contextlib
 import re
@@ -36,7 +36,7 @@ def parse_host(text: str) -> Host | None:
     if ":" in text:
         with contextlib.suppress(ValueError):
             address = IPv6Address(text.strip("[]").partition("%")[0])
-            return _numeric(address.ipv4_mapped or address)
+            return _host_at(address.ipv4_mapped or address)
         return None
     try:
         name = (text.lower() if text.isascii() else idna.encode(text, uts46=True).decode()).removesuffix(".")
@@ -45,11 +45,11 @@ def parse_host(text: str) -> Host | None:
     if len(name) > 253 or not _NAME.match(name):
         return None
     if (ipv4 := _ipv4(name)) is not None:
-        return _numeric(ipv4)
+        return _host_at(ipv4)
     return Host(name, _LOOPBACK_ADDRESSES if name.rpartition(".")[2] == "localhost" else ())
 
 
-def _numeric(address: Address) -> Host:
+def _host_at(address: Address) -> Host:
     # Dialling "any address" reaches this machine.
     return Host(None, _LOOPBACK_ADDRESSES if address.is_unspecified else (address,))
 
@@ -62,7 +62,7 @@ def _ipv4(name: str) -> IPv4Address | None:
     *leading, last = (int(p[2:] or "0", 16) if p[:2] == "0x" else int(p, 8 if p[0] == "0" else 10) for p in parts)
     if any(part > 255 for part in leading) or last >> 8 * (4 - len(leading)):
         return None
-    return IPv4Address(sum(part << 24 - 8 * place for place, part in enumerate(leading)) + last)
+    return IPv4Address(sum(part << 24 - 8 * index for index, part in enumerate(leading)) + last)
 
 
 def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
@@ -102,8 +102,8 @@ class HostRules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._index: defaultdict[str | Network, dict[int | None, Rule]] = defaultdict(dict)
         for rule in rules:
-            covered, port = parse_rule(rule.text)
-            for key in covered:
+            keys, port = parse_rule(rule.text)
+            for key in keys:
                 self._index[key].setdefault(port, rule)
         self._ranges = sorted({(key.version, key.prefixlen) for key in self._index if not isinstance(key, str)})
 

@@ -16,13 +16,10 @@ from barry.policy import globs
 from barry.policy.disk import Disk
 from barry.protocol.policy import Policy, Rule
 
-PLACES = (
-    *("workspace", "git", "tmp", "barry-home", "barry-code", "identities", "bags", "stores"),
-    *("claude", "codex", "pi", "xdg-config", "xdg-data"),
-)
-"""What may follow `${` at the start of a pattern."""
+_PLACES = "workspace git tmp barry-home barry-code identities bags stores claude codex pi xdg-config xdg-data".split()
+"""The names that a pattern may start with, as `${name}`. Each stands for some folders."""
 
-_START = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
+_PLACE_PREFIX = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
 Places = Mapping[str, Sequence[str]]
 
 
@@ -32,12 +29,12 @@ def places_of(policy: Policy) -> Places:
 
 def check_pattern(pattern: str) -> None:
     """Raises `ValueError` for a pattern that would not do what it appears to."""
-    start = _START.match(pattern)
+    start = _PLACE_PREFIX.match(pattern)
     if not pattern or pattern != pattern.strip():
         raise ValueError("it is empty, or has a space at one end")
     if pattern.startswith("!"):
         raise ValueError("`!` does not lift a rule here; list the pattern under `except`")
-    if start and start["place"] != "~" and start["place"][2:-1] not in PLACES:
+    if start and start["place"] != "~" and start["place"][2:-1] not in _PLACES:
         raise ValueError(f"{start['place']} is not a known place; use ${{workspace}}, `~` or an absolute path")
     if not start and re.match(r"~\w+/|\$\w+/|\$\{|%\w+%", pattern):
         raise ValueError("variables are not expanded; start with `~/`, `${workspace}/` or `/`")
@@ -46,26 +43,27 @@ def check_pattern(pattern: str) -> None:
     if any("," in choices and "/" in choices for choices in re.findall(r"(?<!\\)\{[^{}]*\}", pattern)):
         raise ValueError("`{…}` chooses among names, so it can't hold a `/`; write a pattern for each")
     if "[" in pattern:
-        globs.check_regex(_beneath(pattern.split("/")))
+        globs.check_regex(_regex_for(pattern.split("/")))
 
 
-def _beneath(segments: Sequence[str]) -> str:
+def _regex_for(segments: Sequence[str]) -> str:
     """The regex for path segments, each with its leading slash, and for anything under the last."""
-    kept = list(segments)
-    while kept and kept[-1] == "**":
-        kept.pop()
-    return "".join("(?:/.*)?" if part == "**" else "/" + globs.name_regex(part) for part in kept) + "(?:/|$)"
+    parts = list(segments)
+    while parts and parts[-1] == "**":
+        parts.pop()
+    return "".join("(?:/.*)?" if part == "**" else "/" + globs.name_regex(part) for part in parts) + "(?:/|$)"
 
 
 class PathRules:
-    """One list of patterns. Its cost barely grows with their number.
+    """One list of patterns. The cost of a match barely grows with their number.
 
-    A list that `permits` follows links only in the folders that the user named. One that denies also follows
-    those below, so that `~/.ssh/**` covers the folder that `~/.ssh` links to.
+    A list that `permits` follows links only in the folder that a pattern starts from. A list that denies also
+    follows links in the rest of the pattern, so that `~/.ssh/**` covers the folder that `~/.ssh` links to.
     """
 
     def __init__(self, rules: Sequence[Rule], places: Places, disk: Disk, *, permits: bool = False) -> None:
         self.floats = False
+        """Whether any of the patterns is floating."""
         self.roots: dict[str, Rule] = {}
         """The deepest folder or file that holds all of an anchored pattern's matches."""
         self._entries: list[tuple[str, Rule]] = []
@@ -78,24 +76,24 @@ class PathRules:
             bases, segments = split_pattern(rule.text, places)
             if bases is None:
                 self.floats = True
-                self._entries.append((_beneath(segments), rule))
+                self._entries.append((_regex_for(segments), rule))
                 continue
             fixed = list(takewhile(lambda part: not globs.has_wildcards(part), segments))
-            roots = {_join(base, fixed) for given in bases for base in (given, resolve(given))}
+            roots = {_join(base, fixed) for folder in bases for base in (folder, resolve(folder))}
             if not permits or bases == ["/"]:
                 roots |= {resolve(root) for root in roots}
             if not permits:
-                roots = {twin for root in roots for twin in in_each_checkout(root, places)}
+                roots = {counterpart for root in roots for counterpart in in_each_checkout(root, places)}
             for root in sorted(roots):
                 self.roots.setdefault(root, rule)
-                self._entries.append((f"^{globs.literal(root.rstrip('/'))}{_beneath(segments[len(fixed) :])}", rule))
+                self._entries.append((f"^{globs.literal(root.rstrip('/'))}{_regex_for(segments[len(fixed) :])}", rule))
         self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
-        self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.options()))
+        self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.re2_options()))
 
     def matching(self, path: str, disk: Disk) -> Rule | None:
         """The first rule that covers a normalised absolute path."""
         text = globs.subject(path)
-        # Matches are rare, so all of them are found regardless of case, and only then is the disk asked.
+        # The set ignores case. Only a match in another case, which is rare, asks the disk whether it ignores case too.
         for index in self._set.search(text):
             rule = self._entries[index][1]
             if rule.text.startswith("${tmp}") and f"{path}/".startswith(self._not_temporary):
@@ -107,7 +105,7 @@ class PathRules:
 
 def split_pattern(pattern: str, places: Places) -> tuple[list[str] | None, list[str]]:
     """The folders that a pattern starts from (None if it floats), and its segments from there."""
-    start = _START.match(pattern)
+    start = _PLACE_PREFIX.match(pattern)
     segments = [part for part in pattern[start.end() if start else 0 :].split("/") if part not in ("", ".")]
     if start:
         return list(places.get(start["place"].strip("${}"), ())), segments

@@ -1,13 +1,12 @@
-"""The tool filter: which tools the traits grant, and which a bound takes away by name."""
+"""The kinds of tool that rules can name under any harness, and which tools a policy's traits grant."""
 
 from collections.abc import Iterable
 from typing import Literal
 
-from barry.policy.findings import finding, quote
-from barry.policy.globs import NameRules
-from barry.protocol.policy import Bound, Field, Finding, Grant, Rule, Tool
+from barry.policy.findings import quote
+from barry.protocol.policy import Grant, Tool
 
-# The portable kinds. Each harness's adapter says which of its own tools are of these kinds.
+# Each harness's adapter says which of its own tools are of these kinds.
 SHELL = Tool("Bash", access="varies", kinds=("Bash",))
 READ = Tool("Read", access="read", kinds=("Read",))
 WRITE = Tool("Write", kinds=("Write",))
@@ -35,8 +34,6 @@ _SHIPPED_KINDS = {
 REPLACED_BY_NATIVE_TOOLS = frozenset({"bash", "files"})
 """The namespaces that are left out of a session whose harness has file and shell tools of its own."""
 
-_VERDICTS: dict[Field, Literal["deny", "ask"]] = {"deniedTools": "deny", "askTools": "ask"}
-
 
 def bag_tool(namespace: str, name: str, access: Literal["read", "write"], *, runs_commands: bool = False) -> Tool:
     if kind := _SHIPPED_KINDS.get((namespace, name)):
@@ -51,7 +48,7 @@ def widest_grants(grants: Iterable[Grant]) -> dict[str, Grant]:
 
 
 def missing_grant(tool: Tool, grants: dict[str, Grant]) -> str | None:
-    """Why the traits don't cover a tool, if they don't."""
+    """Why the traits don't cover a tool, or None if they do."""
     if tool.namespace is None:
         return None
     name = quote(f"{tool.namespace}:{tool.name}")
@@ -60,23 +57,3 @@ def missing_grant(tool: Tool, grants: dict[str, Grant]) -> str | None:
     if tool.access == "write" and grant.access == "read":
         return f"{name} is a write tool, and trait `{grant.trait}` grants only read access."
     return None
-
-
-class ToolGuard:
-    def __init__(self, bound: Bound) -> None:
-        self._bound = bound
-        self._lists = {field: NameRules(bound.rules[field]) for field in _VERDICTS if field in bound.rules}
-        # `bash` surely means every shell. Only whole names count, so that `*read*` spares the harness's `Read`.
-        self._by_kind = {field: {rule.text.lower(): rule for rule in bound.rules[field]} for field in self._lists}
-
-    def judge(self, tool: Tool) -> Finding | None:
-        for field in self._lists:
-            if rule := self._matching(field, tool):
-                return finding(self._bound, field, rule, f"the call uses {quote(tool.name)}", _VERDICTS[field])
-        return None
-
-    def _matching(self, field: Field, tool: Tool) -> Rule | None:
-        names = [tool.name, *tool.kinds, *([f"{tool.namespace}:{tool.name}"] if tool.namespace else [])]
-        by_name = map(self._lists[field].matching, names)
-        by_kind = (self._by_kind[field].get(kind.lower()) for kind in tool.kinds)
-        return next(filter(None, (*by_name, *by_kind)), None)

@@ -6,17 +6,7 @@ from urllib.parse import unquote, urlsplit
 from barry.policy.hosts import LONGEST_UNICODE_HOST
 from barry.protocol.policy import NetworkUse
 
-DEFAULT_PORTS = {
-    "http": 80,
-    "ws": 80,
-    "https": 443,
-    "wss": 443,
-    "ftp": 21,
-    "ssh": 22,
-    "sftp": 22,
-    "git": 9418,
-}
-
+_DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ftp": 21, "ssh": 22, "sftp": 22, "git": 9418}
 _HAS_AUTHORITY = re.compile(r"(?:[^/?#]*:)?//")
 _DELIMITER = re.compile(r"[/?#]")
 
@@ -36,9 +26,8 @@ def destination(url: str, *, writes: bool = False) -> NetworkUse:
     # Browsers and Node end the host at a backslash, and curl doesn't.
     if not parts.hostname or "\\" in parts.netloc:
         return unclear
-    return NetworkUse(
-        unquote(parts.hostname), port or DEFAULT_PORTS.get(parts.scheme.removeprefix("git+")), writes, url
-    )
+    port = port or _DEFAULT_PORTS.get(parts.scheme.removeprefix("git+"))
+    return NetworkUse(unquote(parts.hostname), port, writes, url)
 
 
 def local_path(url: str) -> str | None:

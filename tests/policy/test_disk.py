@@ -10,21 +10,21 @@ from barry.policy.disk import Disk
 NAMES = ["a", "b", "é x", "c (deleted)"]
 
 
-def some_path(dice, longest):
-    return "/".join(dice.choices([*NAMES, *NAMES, "..", ".", ""], k=dice.randint(1, longest)))
+def random_path(generator, longest):
+    return "/".join(generator.choices([*NAMES, *NAMES, "..", ".", ""], k=generator.randint(1, longest)))
 
 
-def plant(dice, folder, root, depth):
+def make_tree(generator, folder, root, depth):
     for name in NAMES:
-        match dice.choice(["folder", "folder", "link", "absolute link", "file", "pipe", "nothing"]):
+        match generator.choice(["folder", "folder", "link", "absolute link", "file", "pipe", "nothing"]):
             case "folder":
                 (folder / name).mkdir()
                 if depth:
-                    plant(dice, folder / name, root, depth - 1)
+                    make_tree(generator, folder / name, root, depth - 1)
             case "link":
-                (folder / name).symlink_to(some_path(dice, 2).lstrip("/") or ".")
+                (folder / name).symlink_to(random_path(generator, 2).lstrip("/") or ".")
             case "absolute link":
-                (folder / name).symlink_to(f"{root}/{some_path(dice, 3)}")
+                (folder / name).symlink_to(f"{root}/{random_path(generator, 3)}")
             case "file":
                 (folder / name).touch()
             case "pipe":
@@ -33,7 +33,7 @@ def plant(dice, folder, root, depth):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_among_links_that_dangle_and_loop(tmp_path, seed):
-    dice = random.Random(seed)
-    plant(dice, tmp_path, tmp_path, 2)
-    paths = [f"{tmp_path}/{some_path(dice, 5)}" for _ in range(400)]
+    generator = random.Random(seed)
+    make_tree(generator, tmp_path, tmp_path, 2)
+    paths = [f"{tmp_path}/{random_path(generator, 5)}" for _ in range(400)]
     assert [Disk().resolve(path) for path in paths] == [os.path.realpath(path) for path in paths]

@@ -34,7 +34,7 @@ CALLS = [
     *(("tool", tool) for tool in TOOLS),
 ]
 
-lawful = settings(derandomize=True, max_examples=80, deadline=None, database=None)
+deterministic = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 lists = {f: st.lists(st.sampled_from(e), min_size=f not in MAY_BE_EMPTY, max_size=2) for f, e in ENTRIES.items()}
 bounds = st.fixed_dictionaries({}, optional=lists)
 policies = st.lists(bounds, max_size=3)
@@ -61,35 +61,35 @@ def reference(rules, kind, subject):
     def outside(field):
         return field in rules and not hit(field)
 
-    frozen, asks = "deniedAccess" in rules, False
+    read_only, asks = "deniedAccess" in rules, False
     if kind == "read":
         denies = hit("files.deny") and not hit("files.except")
     elif kind == "write":
         listed = (hit("files.deny") or hit("files.denyWrite")) and not hit("files.except")
-        denies = frozen or listed or outside("files.writable")
+        denies = read_only or listed or outside("files.writable")
     elif kind == "url":
         denies = hit("network.deny") or outside("network.allow")
     elif kind == "tool":
-        denies, asks = hit("deniedTools") or (frozen and subject.access == "write"), hit("askTools")
+        denies, asks = hit("deniedTools") or (read_only and subject.access == "write"), hit("askTools")
     else:
         # A push connects to a host that it does not name.
         has_host_rule = "*" in rules.get("network.deny", ()) or "*" not in rules.get("network.allow", ["*"])
-        denies = hit("shell.deny") or outside("shell.allow") or (frozen and subject not in READ_ONLY)
+        denies = hit("shell.deny") or outside("shell.allow") or (read_only and subject not in READ_ONLY)
         denies, asks = denies or ("push" in subject and has_host_rule), hit("shell.ask")
     return "deny" if denies else "ask" if asks else "allow"
 
 
 def compiled(policy, granted=EVERY_GRANT):
-    made = [Bound(repr(rules), rules={f: tuple(map(Rule, texts)) for f, texts in rules.items()}) for rules in policy]
+    bounds = [Bound(repr(rules), rules={f: tuple(map(Rule, texts)) for f, texts in rules.items()}) for rules in policy]
     return CompiledPolicy(
-        Policy(workspace=WORKSPACE, user_home="/nonexistent", bounds=tuple(made), grants=tuple(granted))
+        Policy(workspace=WORKSPACE, user_home="/nonexistent", bounds=tuple(bounds), grants=tuple(granted))
     )
 
 
 def decisions(policy):
-    judge = compiled(policy)
+    compiled_policy = compiled(policy)
     calls = [Call(tool=subject) if kind == "tool" else plain_call(Probe(**{kind: subject})) for kind, subject in CALLS]
-    return [decide_patiently(judge, call) for call in calls]
+    return [decide_patiently(compiled_policy, call) for call in calls]
 
 
 def strictness(policy):
@@ -100,7 +100,7 @@ def denied(policy):
     return {call for call, level in zip(CALLS, strictness(policy), strict=True) if STRICTNESS[level] == "deny"}
 
 
-@lawful
+@deterministic
 @given(policies)
 def test_the_strictest_of_the_references_verdicts_wins(policy):
     for call, decision in zip(CALLS, decisions(policy), strict=True):
@@ -108,32 +108,32 @@ def test_the_strictest_of_the_references_verdicts_wins(policy):
         assert decision.verdict == max(alone, key=STRICTNESS.index, default="allow"), call
 
 
-@lawful
+@deterministic
 @given(policies, st.data())
 def test_order_and_repeats_change_neither_verdict_nor_reason(policy, data):
     assert decisions(data.draw(st.permutations(policy + policy[:2]))) == decisions(policy)
 
 
-@lawful
+@deterministic
 @given(policies, bounds)
 def test_another_bound_never_loosens_a_verdict(policy, extra):
     assert all(after >= before for before, after in zip(strictness(policy), strictness([*policy, extra]), strict=True))
 
 
-@lawful
+@deterministic
 @given(st.sampled_from(MAY_BE_EMPTY), st.data())
 def test_allow_lists_intersect(field, data):
     first, second = ({field: data.draw(lists[field])} for _ in range(2))
     assert denied([first, second]) == denied([first]) | denied([second])
 
 
-@lawful
+@deterministic
 @given(policies, lists["files.except"])
 def test_except_cannot_weaken_another_bound(policy, excepted):
     assert strictness([*policy, {"files.except": excepted}]) == strictness(policy)
 
 
-@lawful
+@deterministic
 @given(policies, st.lists(grants, max_size=3), grants, st.lists(bounds, max_size=1))
 def test_another_trait_removes_a_tool_only_by_a_bound_that_it_carries(policy, granted, extra, carried):
     before, after = compiled(policy, granted), compiled(policy + carried, [*granted, extra])

@@ -63,4 +63,4 @@ def test_a_glob_fits_what_fnmatch_says_it_does():
     for _ in range(1000):
         glob = "".join(generator.choices("[[]!a*", k=generator.randint(1, 6)))
         for name in (glob, glob[1:], "a", "[", "]"):
-            assert globs.fits(name, glob) == fnmatch.fnmatchcase(name, glob), (name, glob)
+            assert globs.matches_glob(name, glob) == fnmatch.fnmatchcase(name, glob), (name, glob)

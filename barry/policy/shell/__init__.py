@@ -1,8 +1,8 @@
 """The shell classifier: what a command would run, read, write and connect to, without running it.
 
 `parser` turns text into a tree. `walker` follows the tree as bash would, expanding words as far as they can
-be known. `invocation` looks each command up in the `table` of programs, and `rules` matches the result
-against a bound's lists.
+be known. `effects` looks each command up in the `table` of programs, and applies the `roles` of its words. The
+result is a `Script`, whose commands `rules` matches against a bound's lists.
 """
 
 from barry.policy.shell.rules import CommandRules, check_rule

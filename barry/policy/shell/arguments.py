@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from barry.policy.shell.table import COMMAND_ROLES, UNLISTED, Operands, Option, ProgramEntry, lookup
+from barry.policy.shell.table import COMMAND_ROLES, UNLISTED_PROGRAM, Operands, Option, ProgramEntry, lookup
 from barry.policy.shell.unknown import UNKNOWN
 
 _SYSTEM_FOLDERS = frozenset(
@@ -17,19 +17,19 @@ class ParsedArguments(Struct):
     program: str
     """The base name, in the table's first spelling."""
     entry: ProgramEntry
-    """That of the innermost subcommand."""
+    """The table's entry for the innermost subcommand."""
     subcommands: list[str] = []
     operands: list[str] = []
-    doubtful: set[int] = set()
-    """The places in `words` of those that follow an unlisted option, and so may be its value."""
+    maybe_values: set[int] = set()
+    """The indexes in `words` of the words that follow an unlisted option, and so may be that option's value."""
     options: dict[str, list[str]] = {}
     """The values of each option given, under its first spelling."""
     values: list[tuple[str, str]] = []
     """The role and text of every option's value, in order."""
     marks: set[str] = set()
-    """Those of the entry and of the options given."""
+    """The marks of the entry and of the options given. `table.MARKS` explains each."""
     rest: Sequence[str] = ()
-    """The words of a command that it goes on to run."""
+    """The words of a command that the program goes on to run."""
     rest_role: str = ""
 
     @property
@@ -50,7 +50,7 @@ class ParsedArguments(Struct):
 
     @property
     def hides_subcommand(self) -> bool:
-        """As in `git $SUB`. Further in, as in `git stash $X`, the word is more likely an operand."""
+        """As in `git $SUB`. After a known subcommand, as in `git stash $X`, the word is more likely an operand."""
         return not self.subcommands and self.has_unknown_subcommand
 
     def layout(self) -> Operands:
@@ -60,103 +60,106 @@ class ParsedArguments(Struct):
         return self.entry.operands
 
 
-def read_arguments(argv: Sequence[str], *, as_rule: bool = False) -> ParsedArguments:
-    """A rule's options are taken as written, while a command's bring those that they imply."""
+def parse_arguments(argv: Sequence[str], *, as_rule: bool = False) -> ParsedArguments:
+    """A rule's options are taken as written, while a command also gets the options that its own imply."""
     name = argv[0].rpartition("/")[2]
-    entry = lookup(name) or UNLISTED
-    reading = ParsedArguments(argv, entry.name or name, entry)
+    entry = lookup(name) or UNLISTED_PROGRAM
+    parsed = ParsedArguments(argv, entry.name or name, entry)
     words = iter(_with_dashes(argv[1:], entry) if "dashless" in entry.marks else argv[1:])
     takes_options = entry.style != "words"
     after_unlisted = False
     for word in words:
         if takes_options and word[:1] == "-" and word != "-":
             takes_options = word != "--"
-            after_unlisted = takes_options and _read_option(reading, word, words)
-            if "last" in reading.marks:
-                reading.rest = [*(value for _, value in reading.values[-1:]), *words]
-                reading.rest_role = "arguments"
+            after_unlisted = takes_options and _read_option(parsed, word, words)
+            if "last" in parsed.marks:
+                parsed.rest = [*(value for _, value in parsed.values[-1:]), *words]
+                parsed.rest_role = "arguments"
             continue
-        if word[:1] == "+" and "plus-options" in entry.marks and not reading.operands:
-            _read_option(reading, "-" + word[1:], words)
+        if word[:1] == "+" and "plus-options" in entry.marks and not parsed.operands:
+            _read_option(parsed, "-" + word[1:], words)
             continue
         if word[:1] == "+" and "plus-toolchain" in entry.marks:
             continue
         if after_unlisted:
-            reading.doubtful.add(len(reading.subcommands) + len(reading.operands))
-        if word in entry.subcommands and (not reading.operands or _only_values_so_far(reading)):
-            entry = reading.entry = entry.subcommands[word]
-            reading.doubtful.discard(len(reading.subcommands) + 1)
-            reading.operands.clear()
-            reading.subcommands.append(entry.name)
-        elif _starts_command(reading):
-            reading.rest = [word, *words]
+            parsed.maybe_values.add(len(parsed.subcommands) + len(parsed.operands))
+        if word in entry.subcommands and (not parsed.operands or _operand_is_option_value(parsed)):
+            entry = parsed.entry = entry.subcommands[word]
+            parsed.maybe_values.discard(len(parsed.subcommands) + 1)
+            parsed.operands.clear()
+            parsed.subcommands.append(entry.name)
+        elif _starts_command(parsed):
+            parsed.rest = [word, *words]
         else:
-            reading.operands.append(word)
+            parsed.operands.append(word)
         after_unlisted = False
-    reading.marks |= entry.marks
+    parsed.marks |= entry.marks
     if not as_rule:
-        _apply_implications(reading)
-    return reading
+        for mark in parsed.marks:
+            if mark[0] == "-":  # a mark that is spelled like an option implies that option
+                parsed.options.setdefault(mark, [])
+    return parsed
 
 
-def _only_values_so_far(reading: ParsedArguments) -> bool:
+def _operand_is_option_value(parsed: ParsedArguments) -> bool:
     """Whether the one operand before a subcommand is better read as the value of an unlisted option."""
-    return len(reading.operands) == 1 and len(reading.subcommands) in reading.doubtful
+    return len(parsed.operands) == 1 and len(parsed.subcommands) in parsed.maybe_values
 
 
-def _starts_command(reading: ParsedArguments) -> bool:
-    if not reading.entry.runs_commands:
+def _starts_command(parsed: ParsedArguments) -> bool:
+    if not parsed.entry.runs_commands:
         return False
-    first = reading.layout().first
-    if first and first[-1] in COMMAND_ROLES and len(reading.operands) >= len(first) - 1:
-        reading.rest_role = first[-1]
+    first = parsed.layout().first
+    if first and first[-1] in COMMAND_ROLES and len(parsed.operands) >= len(first) - 1:
+        parsed.rest_role = first[-1]
         return True
     return False
 
 
-def _read_option(reading: ParsedArguments, word: str, words: Iterator[str]) -> bool:
+def _read_option(parsed: ParsedArguments, word: str, words: Iterator[str]) -> bool:
     """Record one word of options. Returns whether it is unlisted, so the next word may be its value."""
-    entry = reading.entry
+    entry = parsed.entry
     name, equals, value = word.partition("=")
     if entry.style == "single-dash" and name.startswith("--"):
         name = name[1:]
     if not (name.startswith("--") or entry.style == "single-dash" or (len(name) > 2 and name in entry.options)):
-        return _read_bundle(reading, word, words)
+        return _read_bundle(parsed, word, words)
     option = entry.options.get(name) or _abbreviated(entry, name)
     if option:
-        _record(reading, option, value if equals else None, words)
+        _record(parsed, option, value if equals else None, words)
         return False
     if UNKNOWN in name:
-        reading.marks.add("unknown-option")
+        parsed.marks.add("unknown-option")
     elif name.startswith("--no-d"):  # `--no-dry-run`, however it is abbreviated
-        reading.marks.discard("dry-run")
-    reading.options.setdefault(name, [])
+        parsed.marks.discard("dry-run")
+    parsed.options.setdefault(name, [])
     if equals:
-        reading.options[name].append(value)
-        reading.values.append(("unlisted", value))
+        parsed.options[name].append(value)
+        parsed.values.append(("unlisted", value))
     return not equals
 
 
-def _read_bundle(reading: ParsedArguments, word: str, words: Iterator[str]) -> bool:
-    options = reading.entry.options
+def _read_bundle(parsed: ParsedArguments, word: str, words: Iterator[str]) -> bool:
+    """`_read_option`, for short options in one word, as in `-rf`."""
+    options = parsed.entry.options
     option = None
     for index in range(1, len(word)):
         name = "-" + word[index]
         if name == "-=":
-            reading.values.append(("unlisted", word[index + 1 :]))
+            parsed.values.append(("unlisted", word[index + 1 :]))
             return False
         if word[index] == UNKNOWN:
-            reading.marks.add("unknown-option")
+            parsed.marks.add("unknown-option")
         option = options.get(name)
         if option is None:
-            reading.options.setdefault(name, [])
+            parsed.options.setdefault(name, [])
         elif option.roles:
-            _record(reading, option, word[index + 1 :] or None, words)
+            _record(parsed, option, word[index + 1 :] or None, words)
             return False
         else:
-            _record(reading, option, None, words)
-    if reading.entry is UNLISTED and len(word) > 2:
-        reading.values.append(("unlisted", word[2:]))
+            _record(parsed, option, None, words)
+    if parsed.entry is UNLISTED_PROGRAM and len(word) > 2:
+        parsed.values.append(("unlisted", word[2:]))
     return option is None
 
 
@@ -168,29 +171,22 @@ def _abbreviated(entry: ProgramEntry, name: str) -> Option | None:
     return entry.options[spelling] if spelling else None
 
 
-def _record(reading: ParsedArguments, option: Option, attached: str | None, words: Iterator[str]) -> None:
+def _record(parsed: ParsedArguments, option: Option, attached: str | None, words: Iterator[str]) -> None:
     if "shorthand" in option.marks:
-        reading.options.update({mark: [] for mark in option.marks if mark[0] == "-"})
-        reading.marks.update(option.marks)
+        parsed.options.update({mark: [] for mark in option.marks if mark[0] == "-"})
+        parsed.marks.update(option.marks)
         return
-    values = reading.options.setdefault(option.name, [])
+    values = parsed.options.setdefault(option.name, [])
     if attached in ("false", "none") and "dry-run" in option.marks:
-        reading.marks.discard("dry-run")
+        parsed.marks.discard("dry-run")
     else:
-        reading.marks.update(option.marks)
+        parsed.marks.update(option.marks)
     for role in option.roles:
         value = attached if attached is not None or option.attached_only else next(words, None)
         attached = None
         if value is not None:
             values.append(value)
-            reading.values.append((role, value))
-
-
-def _apply_implications(reading: ParsedArguments) -> None:
-    """A mark that is spelled like an option implies that option."""
-    for mark in reading.marks:
-        if mark[0] == "-":
-            reading.options.setdefault(mark, [])
+            parsed.values.append((role, value))
 
 
 def _with_dashes(words: Sequence[str], entry: ProgramEntry) -> list[str]:

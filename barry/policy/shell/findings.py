@@ -1,4 +1,4 @@
-"""Gathers what one analysis finds."""
+"""`ScriptBuilder`, which collects a `Script` while the walker runs."""
 
 import re
 from posixpath import dirname, normpath
@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from barry.policy.disk import Disk
 from barry.policy.shell.limits import LONGEST_PATH
 from barry.policy.shell.script import CommandRun, Script
-from barry.policy.shell.unknown import UNKNOWN, is_opaque, shown
+from barry.policy.shell.unknown import UNKNOWN, is_opaque, with_ellipses
 from barry.protocol.policy import FileUse, NetworkUse
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
-_LONGEST_QUOTE = 120
-_MOST_LINKS_IN_A_ROW = 8
+_MAX_EXCERPT = 120
+_MAX_LINKS_IN_A_ROW = 8
 
 
 def is_stream(word: str) -> bool:
@@ -37,9 +37,9 @@ def top_level(cwd: str, disk: Disk) -> str | None:
     return None
 
 
-def quotation(text: str) -> str:
-    short = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
-    return shown(short) if UNKNOWN in short else short
+def excerpt(text: str) -> str:
+    short = text if len(text) <= _MAX_EXCERPT else text[: _MAX_EXCERPT - 1] + "…"
+    return with_ellipses(short) if UNKNOWN in short else short
 
 
 class ScriptBuilder:
@@ -54,7 +54,7 @@ class ScriptBuilder:
         """`exec` has pointed the shell's own input somewhere else."""
         self.git_aliases: dict[str, str] = {}
         self.links: dict[str, str] = {}
-        """Those that the script makes, which the disk can't show yet."""
+        """The links that the script makes, which aren't on the disk yet."""
         self.start = cwd.rstrip("/")
         self._files: dict[FileUse, bool] = {}
         self._network: dict[NetworkUse, None] = {}
@@ -64,7 +64,7 @@ class ScriptBuilder:
             if is_opaque(use.path):
                 return
             # What is known of a path, such as the name in `$dir/.env`, may be enough for a rule.
-            path = shown(use.path)
+            path = with_ellipses(use.path)
             if use.path[0] == UNKNOWN or "/../" in path:
                 path = f"{self.start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
             use = FileUse(path, use.access)
@@ -74,17 +74,17 @@ class ScriptBuilder:
             self._files[replace(use, path=path)] = False
 
     def _through_links(self, path: str) -> str:
-        for _ in range(_MOST_LINKS_IN_A_ROW):
+        for _ in range(_MAX_LINKS_IN_A_ROW):
             self.disk.spend(len(self.links) + len(path) // 64)
-            plain = normpath(path)
-            link = next((link for link in self.links if f"{plain}/".startswith(f"{link}/")), None)
+            normalised = normpath(path)
+            link = next((link for link in self.links if f"{normalised}/".startswith(f"{link}/")), None)
             if link is None:
                 break
-            path = self.links[link] + plain[len(link) :]
+            path = self.links[link] + normalised[len(link) :]
         return path
 
     def add_network(self, use: NetworkUse) -> None:
-        self._network[NetworkUse(use.host, use.port, use.writes, quotation(use.spelled))] = None
+        self._network[NetworkUse(use.host, use.port, use.writes, excerpt(use.spelled))] = None
 
     def is_folder(self, path: str) -> bool:
         return UNKNOWN not in path and (path.rstrip("/") in self.new_folders or self.disk.is_folder(path))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 
 from barry.policy.disk import UNLISTED, Disk
-from barry.policy.globs import LONGEST_FNMATCH, fits
+from barry.policy.globs import LONGEST_FNMATCH, matches_glob
 
 WILDCARD = re.compile(r"[*?]|\[[^\[]*\]|[+@!]\(")
 
@@ -40,20 +40,20 @@ def matcher(pattern: str, disk: Disk) -> Callable[[str], bool]:
             pattern = pattern.replace(spelled, members)
     group = _EXTENDED.search(pattern)
     if not group:
-        return lambda name: fits(name, pattern)
+        return lambda name: matches_glob(name, pattern)
     before, after = pattern[: group.start()], pattern[group.end() :]
     if "(" in before + after:
         return lambda name: True
     anything = f"{before}*{after}"
     choices = [before + choice + after for choice in group[2].split("|")]
     if group[1] == "!":
-        return lambda name: fits(name, anything) and not any(fits(name, c) for c in choices)
+        return lambda name: matches_glob(name, anything) and not any(matches_glob(name, c) for c in choices)
     choices += {"@": [], "?": [before + after]}.get(group[1], [anything])
-    return lambda name: any(fits(name, choice) for choice in choices)
+    return lambda name: any(matches_glob(name, choice) for choice in choices)
 
 
 def expand_glob(pattern: str, cwd: str, disk: Disk, options: Collection[str] = ()) -> list[str]:
-    """The existing paths that match, spelled as the pattern spells them. `options` are those of `shopt`."""
+    """The existing paths that match, spelled as the pattern spells them. `shopt` sets the `options`."""
     base = "" if pattern.startswith("/") else cwd + "/"
     hidden = "dotglob" in options
     fold: Callable[[str], str] = str.lower if "nocaseglob" in options else str
@@ -61,20 +61,20 @@ def expand_glob(pattern: str, cwd: str, disk: Disk, options: Collection[str] = (
     paths = [""]
     for segment in folders:
         if segment == "**":
-            paths = [found for path in paths for found in _folders_under(base, path, disk, hidden=hidden)]
+            paths = [folder for path in paths for folder in _folders_under(base, path, disk, hidden=hidden)]
         else:
-            paths = [path + "/" for path in _step(base, paths, segment, disk, fold, hidden=hidden)]
+            paths = [path + "/" for path in _match_segment(base, paths, segment, disk, fold, hidden=hidden)]
     if last == "**" and "globstar" in options:
-        paths = [found for path in paths for found in _folders_under(base, path, disk, hidden=hidden)]
-    paths = _step(base, paths, last, disk, fold, hidden=hidden)
+        paths = [folder for path in paths for folder in _folders_under(base, path, disk, hidden=hidden)]
+    paths = _match_segment(base, paths, last, disk, fold, hidden=hidden)
     return sorted(paths if WILDCARD.search(last) else [path for path in paths if _may_exist(base + path, disk)])
 
 
 def _may_exist(path: str, disk: Disk) -> bool:
-    return disk.exists(path) or UNLISTED in path or disk.is_out_of_sight(path)
+    return disk.exists(path) or UNLISTED in path or disk.is_inaccessible(path)
 
 
-def _step(
+def _match_segment(
     base: str, paths: list[str], segment: str, disk: Disk, fold: Callable[[str], str], *, hidden: bool
 ) -> list[str]:
     if not paths or not WILDCARD.search(segment):
@@ -82,22 +82,22 @@ def _step(
         return [path + segment for path in paths]
     matches = matcher(fold(segment), disk)
     hidden = hidden or segment.startswith(".") or "(." in segment or "|." in segment
-    found = []
+    matched = []
     for path in paths:
         if (entries := disk.entries(base + path)) is None:
-            found.append(path + UNLISTED)
+            matched.append(path + UNLISTED)
         else:
-            found += [path + it.name for it in entries if (hidden or it.name[0] != ".") and matches(fold(it.name))]
-    return found
+            matched += [path + it.name for it in entries if (hidden or it.name[0] != ".") and matches(fold(it.name))]
+    return matched
 
 
 def _folders_under(base: str, top: str, disk: Disk, *, hidden: bool) -> list[str]:
     """`**/` is taken to descend, as it does in zsh and under `globstar`."""
-    found = [top]
-    for folder in found:
-        found += [
+    folders = [top]
+    for folder in folders:
+        folders += [
             f"{folder}{entry.name}/"
             for entry in disk.entries(base + folder) or ()
             if entry.is_folder and (hidden or entry.name[0] != ".")
         ]
-    return found
+    return folders

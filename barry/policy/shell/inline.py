@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from barry.policy.shell.scanner import skip
 from barry.policy.shell.unknown import UNKNOWN
 
 _SED_ADDRESS = re.compile(r"[\s;{}0-9$,~+!IM]*+")
@@ -21,7 +22,7 @@ _AWK_STATEMENT_ENDS = frozenset(";}\n")
 
 class InlineEffects(Struct):
     changes: bool = False
-    """It writes, pipes or runs a command, or can't be understood."""
+    """The program writes, pipes or runs a command, or can't be understood."""
     reads: list[str] = []
     writes: list[str] = []
     commands: list[str] = []
@@ -29,45 +30,44 @@ class InlineEffects(Struct):
 
 def sed_effects(program: str) -> InlineEffects:
     effects = InlineEffects()
-    at = 0
-    while (at := _past(_SED_ADDRESS, program, at)) < len(program):
-        command = program[at]
-        at += 1
+    pos = 0
+    while (pos := _past(_SED_ADDRESS, program, pos)) < len(program):
+        command = program[pos]
+        pos += 1
         if command == "/":
-            at = _past_delimiter(program, at, "/", is_regex=True)
+            pos = _past_delimiter(program, pos, "/", is_regex=True)
         elif command == "\\":
-            at = _past_delimiter(program, at + 1, program[at : at + 1], is_regex=True)
+            pos = _past_delimiter(program, pos + 1, program[pos : pos + 1], is_regex=True)
         elif command in "sy":
-            delimiter = program[at : at + 1]
-            at = _past_delimiter(program, at + 1, delimiter, is_regex=command == "s")
-            flags = _past_delimiter(program, at, delimiter, is_regex=False)
-            at = _past(_SED_FLAGS, program, flags)
-            effects.changes |= "e" in program[flags:at]
+            delimiter = program[pos : pos + 1]
+            pos = _past_delimiter(program, pos + 1, delimiter, is_regex=command == "s")
+            flags = _past_delimiter(program, pos, delimiter, is_regex=False)
+            pos = _past(_SED_FLAGS, program, flags)
+            effects.changes |= "e" in program[flags:pos]
         elif command in ":btTv":
-            at = _past(_SED_LABEL, program, at)
+            pos = _past(_SED_LABEL, program, pos)
         elif command in "aic":
-            at = _past(_SED_TEXT, program, at)
+            pos = _past(_SED_TEXT, program, pos)
         elif command in "#rRwWe":
-            end = program.find("\n", at) % (len(program) + 1)
+            end = program.find("\n", pos) % (len(program) + 1)
             uses = {"r": effects.reads, "w": effects.writes, "e": effects.commands}
-            uses.get(command.lower(), []).append(program[at:end].strip())
+            uses.get(command.lower(), []).append(program[pos:end].strip())
             effects.changes |= command == "e"
-            at = end
+            pos = end
         elif command not in _SED_PLAIN_COMMANDS:
             effects.changes = True
     return effects
 
 
-def _past(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return max(at, match.end()) if match else at
+def _past(pattern: re.Pattern[str], text: str, pos: int) -> int:
+    return max(pos, skip(pattern, text, pos))  # `at` may be past the end of the text
 
 
-def _past_delimiter(program: str, at: int, delimiter: str, *, is_regex: bool) -> int:
-    while at < len(program) and program[at] != delimiter:
-        bracket = _SED_BRACKET.match(program, at) if is_regex and program[at] == "[" else None
-        at = bracket.end() if bracket else at + 1 + (program[at] == "\\")
-    return at + 1
+def _past_delimiter(program: str, pos: int, delimiter: str, *, is_regex: bool) -> int:
+    while pos < len(program) and program[pos] != delimiter:
+        bracket = _SED_BRACKET.match(program, pos) if is_regex and program[pos] == "[" else None
+        pos = bracket.end() if bracket else pos + 1 + (program[pos] == "\\")
+    return pos + 1
 
 
 def awk_effects(program: str) -> InlineEffects:
@@ -103,13 +103,13 @@ def _awk_command(tokens: list[str], index: int) -> str:
 
 def _awk_tokens(program: str) -> list[str]:
     tokens = ["\n"]
-    at, has_regexes = 0, True
-    while match := _AWK_TOKEN.search(program, at):
-        token, at = match[0], match.end()
+    pos, has_regexes = 0, True
+    while match := _AWK_TOKEN.search(program, pos):
+        token, pos = match[0], match.end()
         if token == "/" and has_regexes and tokens[-1] in _AWK_BEFORE_REGEX:
-            regex = _AWK_REGEX.match(program, at)
-            # After one that never ends, looking again at each slash would take quadratic time.
-            token, at, has_regexes = ("regex", regex.end(), True) if regex else (UNKNOWN, at, False)
+            regex = _AWK_REGEX.match(program, pos)
+            # After a regex that never ends, looking again at each slash would take quadratic time.
+            token, pos, has_regexes = ("regex", regex.end(), True) if regex else (UNKNOWN, pos, False)
         if token == '"':
             return [*tokens, UNKNOWN]
         if token[0] != "#" and token != "\\\n":

@@ -1,25 +1,65 @@
-"""One program being run, and the effects that its arguments are found to have."""
+"""`Invocation`: one program being analysed. Roles and handlers record on it what the program's arguments do."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from barry.policy.disk import Disk
+from barry.policy.globs import includes_file, includes_folder
 from barry.policy.shell.arguments import ParsedArguments
 from barry.policy.shell.findings import ScriptBuilder, absolute, is_stream
-from barry.policy.shell.found import FindResults
 from barry.policy.shell.scope import Scope
 from barry.policy.shell.script import CommandRun
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
-from barry.protocol.policy import FileUse, NameFilter, NetworkUse
+from barry.protocol.policy import FileAccess, FileUse, NameFilter, NetworkUse
 
-EVERYTHING = NameFilter()
+_ALL_FILES = NameFilter()
+_MAX_ENTRIES_LISTED = 5_000
+"""`FindResults.folders` runs under any policy, so it stops after so many entries rather than crawl a machine."""
 
-Access = Literal["read", "write", "mention"]
+
+class FindResults(Struct, frozen=True):
+    """The files that `find` or `fd` hands to a command in place of `{}`."""
+
+    roots: tuple[str, ...]
+    names: NameFilter
+    follows_links: bool
+    kind: str = ""
+    """As given to `-type`."""
+    includes_roots: bool = False
+    is_guess: bool = False
+    """A test that can't be followed, such as `-mtime`, picks among these files."""
+
+    def folders(self, disk: Disk) -> Iterator[str]:
+        """The folders that match, nearest first. A command such as `rm -r` reaches all that they hold."""
+        names = self.names
+        if self.kind not in ("", "d"):
+            return
+        pending = [root for root in self.roots if UNKNOWN not in root]
+        if self.includes_roots and not names.skip and not names.skip_folders:
+            yield from (root for root in pending if includes_file(root.rpartition("/")[2], names))
+        is_flat = names.skip_folders == ("*",)
+        listed = 0
+        for folder in pending:
+            if (entries := disk.entries(folder)) is None:
+                yield folder
+                continue
+            for name in (entry.name for entry in entries if entry.is_folder):
+                disk.spend(len(names.only) + len(names.skip) + len(names.skip_folders))
+                if not includes_folder(name, names) and not is_flat:
+                    continue
+                if includes_file(name, names):
+                    yield f"{folder.rstrip('/')}/{name}"
+                elif not is_flat:
+                    pending.append(f"{folder.rstrip('/')}/{name}")
+            listed += len(entries)
+            if listed > _MAX_ENTRIES_LISTED:
+                return
 
 
 class Input(Struct, frozen=True):
@@ -29,14 +69,14 @@ class Input(Struct, frozen=True):
     text: str | None = None
 
 
-class Setting(Struct, frozen=True):
-    """The circumstances of a command, which pass down to those inside it."""
+class Context(Struct, frozen=True):
+    """The circumstances of a command, which the commands inside it inherit."""
 
     depth: int = 0
     stdin: Input = Input("terminal")
     remote: bool = False
-    """It runs on another machine or in a container, so its files and connections aren't this machine's."""
-    found: FindResults | None = None
+    """The command runs on another machine or in a container, so its files and connections aren't this machine's."""
+    find_results: FindResults | None = None
     wrapper: CommandRun | None = None
     part_of_wrapper: bool = False
     templated: bool = False
@@ -50,22 +90,24 @@ class NestedCommand(Struct, frozen=True):
 
     command: Sequence[str] | str
     scope: Scope
-    setting: Setting
+    context: Context
 
 
 class Invocation:
-    def __init__(self, reading: ParsedArguments, scope: Scope, setting: Setting, findings: ScriptBuilder) -> None:
-        self.reading = reading
-        self.marks = reading.marks
-        self.options = reading.options
+    def __init__(self, parsed: ParsedArguments, scope: Scope, context: Context, builder: ScriptBuilder) -> None:
+        self.parsed = parsed
+        self.marks = parsed.marks
+        self.options = parsed.options
+        self.operands = parsed.operands
         self.scope = scope
-        self.setting = setting
-        self.findings = findings
-        self.names = EVERYTHING
+        self.context = context
+        self.builder = builder
+        self.reading, self.findings = parsed, builder  # the names that `handlers/git.py` uses
+        self.names = _ALL_FILES
         self.sources: list[str] = []
-        """What a later `target` receives."""
+        """The files that `cp` and its kin will put at their `target`."""
         self.destinations: list[NetworkUse] = []
-        self.is_located = False
+        self.has_destination = False
         """The command line says where it connects, or that it stays on this machine."""
         self.launches: list[NestedCommand] = []
         self.unknowable = False
@@ -73,56 +115,59 @@ class Invocation:
     def path(self, word: str) -> str:
         return absolute(word, self.scope.cwd)
 
+    def is_folder(self, word: str) -> bool:
+        return self.builder.is_folder(self.path(word))
+
     def words_in(self, text: str) -> list[str]:
-        """For a program that splits an argument itself. `shlex` copies a word for each character that it adds."""
-        self.findings.disk.spend(len(text) // 4 * (1 + len(text) // 65536))
+        """For a program that splits an argument itself. `shlex` takes quadratic time on a long word."""
+        self.builder.disk.spend(len(text) // 4 * (1 + len(text) // 65536))
         try:
             return shlex.split(text)
         except ValueError:
             return [UNKNOWN]
 
-    def touch(self, word: str, access: Access, *, whole: bool = False) -> None:
+    def touch(self, word: str, access: FileAccess, *, whole: bool = False) -> None:
         """Use a file, and with `whole`, everything beneath it if it is a folder."""
         if is_stream(word):
             return
         if access == "write":
             self.marks.add("changes")
-            self.findings.removes_folders |= whole
-        if self.setting.remote:
+            self.builder.removes_folders |= whole
+        if self.context.remote:
             return
-        if self.setting.found and is_opaque(word):
-            self.touch_found(self.setting.found, access, whole=whole)
+        if self.context.find_results and is_opaque(word):
+            self.touch_find_results(self.context.find_results, access, whole=whole)
         else:
             contents = self.names if whole else None
-            self.findings.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
+            self.builder.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
 
-    def touch_found(self, found: FindResults, access: Access, *, whole: bool) -> None:
-        add = self.findings.add_file
-        for root in found.roots:
-            if found.kind in ("", "f"):
-                add(FileUse(root, access, found.names, found.follows_links), is_guess=found.is_guess)
+    def touch_find_results(self, results: FindResults, access: FileAccess, *, whole: bool) -> None:
+        add = self.builder.add_file
+        for root in results.roots:
+            if results.kind in ("", "f"):
+                add(FileUse(root, access, results.names, results.follows_links), is_guess=results.is_guess)
             elif access == "write":
                 add(FileUse(root, access))
-        for folder in found.folders(self.findings.disk) if whole else ():
-            add(FileUse(folder, access, self.names), is_guess=found.is_guess)
+        for folder in results.folders(self.builder.disk) if whole else ():
+            add(FileUse(folder, access, self.names), is_guess=results.is_guess)
 
     def connect(self, destination: NetworkUse) -> None:
         self.destinations.append(destination)
-        self.is_located = True
+        self.has_destination = True
 
     def launch(self, command: Sequence[str] | str, scope: Scope | None = None, **changes: object) -> None:
-        """`changes` are to the setting."""
+        """Record a command that the program starts. `changes` replace fields of the `Context`."""
         if command:
             scope = scope or (self.scope.child() if isinstance(command, str) else self.scope)
-            self.launches.append(NestedCommand(command, scope, replace(self.setting, **changes)))
+            self.launches.append(NestedCommand(command, scope, replace(self.context, **changes)))
 
     def launch_remotely(self, command: Sequence[str] | str) -> None:
         self.launch(command, Scope(UNKNOWN, {}), remote=True, part_of_wrapper=True)
 
     def run_input(self, scope: Scope | None = None) -> None:
         """Start a shell on the standard input."""
-        stdin = self.setting.stdin
-        self.unknowable |= stdin.source == "pipe" or self.findings.input_replaced
+        stdin = self.context.stdin
+        self.unknowable |= stdin.source == "pipe" or self.builder.input_replaced
         if stdin.source in ("terminal", "file"):
             self.marks.add("changes")
         else:

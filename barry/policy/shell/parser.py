@@ -1,8 +1,8 @@
 """Bash's grammar, by recursive descent.
 
 A general-purpose grammar would do for highlighting, but a guard must see every command that bash runs and
-accept every line that bash accepts, heredocs and `${...}` operands included. This one reads both in the same
-pass as everything else.
+accept every line that bash accepts, heredocs and `${...}` operands included. This parser reads those two in the
+same pass as everything else.
 """
 
 import re
@@ -52,7 +52,7 @@ def parse(source: str, depth: int = 0) -> tuple[Node, str | None]:
         return syntax.Simple(source.rstrip(), [], list(source.split()), [], []), None
     commands: list[Node] = []
     try:
-        _Parser(source, depth).whole(commands)
+        _Parser(source, depth).parse_all(commands)
     except ShellSyntaxError as error:
         return syntax.Block(commands), str(error)
     return _joined(commands), None
@@ -68,14 +68,14 @@ class _Parser(Scanner):
         self._heredocs: list[_Heredoc] = []
         self._in_substitution = False
 
-    def whole(self, commands: list[Node]) -> Node:
+    def parse_all(self, commands: list[Node]) -> Node:
         tree = self._block(commands)
-        if self.at < len(self.source):
+        if self.pos < len(self.source):
             raise self._unexpected()
         return tree
 
     def embedded(self, source: str) -> Node:
-        return _Parser(source, deeper(self.depth)).whole([])
+        return _Parser(source, deeper(self.depth)).parse_all([])
 
     def substitution(self) -> Node:
         outer = self.depth, self._heredocs, self._in_substitution
@@ -89,32 +89,32 @@ class _Parser(Scanner):
     # Tokens
 
     def _peek(self) -> str:
-        """Pass blanks and comments, and return the next character."""
-        char = self.source[self.at : self.at + 1]
+        """Skip blanks and comments, and return the next character."""
+        char = self.source[self.pos : self.pos + 1]
         if char and char in " \t\\#":
-            self.at = skip(_BLANKS, self.source, self.at)
-            return self.source[self.at : self.at + 1]
+            self.pos = skip(_BLANKS, self.source, self.pos)
+            return self.source[self.pos : self.pos + 1]
         return char
 
-    def _pass_lines(self) -> None:
+    def _skip_lines(self) -> None:
         while self._peek() == "\n":
-            self.at += 1
+            self.pos += 1
             for heredoc in self._heredocs:
                 self._read_heredoc(heredoc)
             self._heredocs.clear()
 
     def _take(self, token: str) -> bool:
-        found = self.source.startswith(token, self.at)
-        if found:
-            self.at += len(token)
-        return found
+        is_next = self.source.startswith(token, self.pos)
+        if is_next:
+            self.pos += len(token)
+        return is_next
 
     def _expect(self, token: str) -> None:
         if not self._take(token):
             raise self._unexpected() if self._peek() else self.error(f"a `{token}` is missing")
 
     def _take_keyword(self, keyword: str) -> bool:
-        match = _KEYWORD.match(self.source, self.at)
+        match = _KEYWORD.match(self.source, self.pos)
         return match is not None and match[0] == keyword and self._take(keyword)
 
     def _required_word(self) -> Word:
@@ -126,12 +126,12 @@ class _Parser(Scanner):
 
     def _name(self) -> str:
         self._peek()
-        start = self.at
+        start = self.pos
         self._required_word()
-        return self.source[start : self.at]
+        return self.source[start : self.pos]
 
     def _unexpected(self) -> ShellSyntaxError:
-        rest = self.source[self.at : self.at + 20].partition("\n")[0]
+        rest = self.source[self.pos : self.pos + 20].partition("\n")[0]
         return self.error(f"`{rest}` is unexpected" if rest else "the command ends too soon")
 
     # Lists
@@ -139,14 +139,14 @@ class _Parser(Scanner):
     def _block(self, commands: list[Node]) -> Node:
         source = self.source
         while True:
-            self._pass_lines()
-            if _BLOCK_END.match(source, self.at):
+            self._skip_lines()
+            if _BLOCK_END.match(source, self.pos):
                 return _joined(commands)
             command = self._chain()
             char = self._peek()
             commands.append(syntax.Subshell(command) if char == "&" else command)
-            if char == "&" or (char == ";" and not _ARM_END.match(source, self.at)):
-                self.at += 1
+            if char == "&" or (char == ";" and not _ARM_END.match(source, self.pos)):
+                self.pos += 1
             elif char != "\n":
                 return _joined(commands)
 
@@ -158,28 +158,28 @@ class _Parser(Scanner):
     def _chain(self) -> Node:
         first = self._pipeline()
         rest = []
-        while (operator := self.source[self.at : self.at + 2]) in ("&&", "||"):
-            self.at += 2
-            self._pass_lines()
+        while (operator := self.source[self.pos : self.pos + 2]) in ("&&", "||"):
+            self.pos += 2
+            self._skip_lines()
             rest.append((operator, self._pipeline()))
         return syntax.Chain(first, rest) if rest else first
 
     def _pipeline(self) -> Node:
         source = self.source
         negated = False
-        while source.startswith(("!", "time"), self.at):
+        while source.startswith(("!", "time"), self.pos):
             if self._take_keyword("!"):
                 negated = not negated
-            elif not _TIME_PROGRAM.match(source, self.at) and self._take_keyword("time"):
-                self.at = skip(_TIME_OPTIONS, source, self.at)
+            elif not _TIME_PROGRAM.match(source, self.pos) and self._take_keyword("time"):
+                self.pos = skip(_TIME_OPTIONS, source, self.pos)
             else:
                 break
             if self._peek() in _COMMAND_ENDS:
                 return syntax.Block([])
         commands = [self._command()]
-        while self._peek() == "|" and not source.startswith("||", self.at):
-            self.at += 2 if source.startswith("|&", self.at) else 1
-            self._pass_lines()
+        while self._peek() == "|" and not source.startswith("||", self.pos):
+            self.pos += 2 if source.startswith("|&", self.pos) else 1
+            self._skip_lines()
             commands.append(self._command())
         pipeline = commands[0] if len(commands) == 1 else syntax.Pipeline(commands)
         return syntax.Negation(pipeline) if negated else pipeline
@@ -187,11 +187,11 @@ class _Parser(Scanner):
     # Commands
 
     def _command(self) -> Node:
-        keyword = _KEYWORD.match(self.source, self.at)
+        keyword = _KEYWORD.match(self.source, self.pos)
         if not keyword or keyword[0] == "time":
             return self._simple()
         if keyword[0] == "function":
-            self.at = keyword.end()
+            self.pos = keyword.end()
             return self._function(self._name())
         if keyword[0] not in _COMPOUNDS:
             raise self._unexpected()
@@ -200,37 +200,37 @@ class _Parser(Scanner):
         if arithmetic := self.arithmetic():
             body = syntax.Expression([(arithmetic,)])
         else:
-            self.at = keyword.end()
+            self.pos = keyword.end()
             body = _COMPOUNDS[keyword[0]](self)
         self.depth = outer
         redirects = []
-        while self._peek() and (match := _REDIRECT.match(self.source, self.at)):
+        while self._peek() and (match := _REDIRECT.match(self.source, self.pos)):
             redirects.append(self._redirect(match))
         return syntax.Compound(body, redirects)
 
     def _simple(self) -> Node:
-        source, start = self.source, self.at
+        source, start = self.source, self.pos
         command = syntax.Simple("", [], [], [], [])
         words = command.words
         assignments: list[Assignment] | None = command.assignments
         end = start
         while (char := self._peek()) not in _COMMAND_ENDS:
-            if assignments is not None and (match := _ASSIGNMENT.match(source, self.at)):
+            if assignments is not None and (match := _ASSIGNMENT.match(source, self.pos)):
                 assignments.append(self._assignment(match))
-            elif not self._may_declare(words) and (match := _PLAIN_WORDS.match(source, self.at)):
-                self.at = match.end()
+            elif not self._may_declare(words) and (match := _PLAIN_WORDS.match(source, self.pos)):
+                self.pos = match.end()
                 words += match[0].split()
                 assignments = None
-            elif match := _REDIRECT.match(source, self.at):
+            elif match := _REDIRECT.match(source, self.pos):
                 command.redirects.append(self._redirect(match))
             elif char == "&":
                 break
-            elif char == "(" and len(words) == 1 and _EMPTY_PARENTHESES.match(source, self.at):
+            elif char == "(" and len(words) == 1 and _EMPTY_PARENTHESES.match(source, self.pos):
                 return self._function(source[start:end].strip())
             else:
                 words.append(self._required_word())
                 assignments = command.declarations if words[0] in _DECLARERS else None
-            end = self.at
+            end = self.pos
         if end == start:
             raise self._unexpected()
         command.text = source[start:end].rstrip()
@@ -238,10 +238,10 @@ class _Parser(Scanner):
 
     def _may_declare(self, words: list[Word]) -> bool:
         """The arguments of `export` and its kin are read one by one, since any may be an assignment."""
-        return words[0] in _DECLARERS if words else self.source.startswith(_DECLARERS, self.at)
+        return words[0] in _DECLARERS if words else self.source.startswith(_DECLARERS, self.pos)
 
     def _assignment(self, match: re.Match[str]) -> Assignment:
-        self.at = match.end()
+        self.pos = match.end()
         name, appends, subscript = match[1].replace("\\\n", ""), match[2] == "+=", None
         if not match[2]:
             subscript = tuple(self.enclosed("]", quoted=True))
@@ -250,14 +250,14 @@ class _Parser(Scanner):
         if not self._take("("):
             return Assignment(name, self.word() or "", appends, subscript)
         elements = []
-        self._pass_lines()
+        self._skip_lines()
         while not self._take(")"):
             elements.append(self._required_word())
-            self._pass_lines()
+            self._skip_lines()
         return Assignment(name, elements, appends, subscript)
 
     def _redirect(self, match: re.Match[str]) -> Redirect:
-        self.at = match.end()
+        self.pos = match.end()
         redirect = Redirect(match[1] or "", match[2] or match[0], "")
         if redirect.operator in ("<<", "<<-"):
             spelled = self._name().replace("\\\n", "")
@@ -271,9 +271,9 @@ class _Parser(Scanner):
 
     def _read_heredoc(self, heredoc: _Heredoc) -> None:
         source, lines = self.source, []
-        while self.at < len(source):
-            start, end = self.at, skip(_LINE if heredoc.literal else _CONTINUED_LINE, source, self.at)
-            self.at = min(end + 1, len(source))
+        while self.pos < len(source):
+            start, end = self.pos, skip(_LINE if heredoc.literal else _CONTINUED_LINE, source, self.pos)
+            self.pos = min(end + 1, len(source))
             line = source[start:end].replace("\\\n", "")
             if heredoc.redirect.operator == "<<-":
                 line = line.lstrip("\t")
@@ -282,7 +282,7 @@ class _Parser(Scanner):
             # Inside `$(...)`, bash also ends a heredoc at a line such as `EOF)`.
             rest = line[len(heredoc.delimiter) :]
             if self._in_substitution and line.startswith(heredoc.delimiter) and ")" in rest:
-                self.at = end - len(rest)
+                self.pos = end - len(rest)
                 break
             lines.append(line + "\n")
         body = "".join(lines)
@@ -291,9 +291,9 @@ class _Parser(Scanner):
     # Compound commands, each from just past its keyword
 
     def _function(self, name: str) -> Node:
-        self.at = skip(_EMPTY_PARENTHESES, self.source, self.at)
-        self._pass_lines()
-        keyword = _KEYWORD.match(self.source, self.at)
+        self.pos = skip(_EMPTY_PARENTHESES, self.source, self.pos)
+        self._skip_lines()
+        keyword = _KEYWORD.match(self.source, self.pos)
         if not keyword or keyword[0] not in _COMPOUNDS:
             raise self._unexpected()
         return syntax.Function(name, self._command())
@@ -305,7 +305,7 @@ class _Parser(Scanner):
         return self._block_until("}")
 
     def _coproc(self) -> Node:
-        self.at = skip(_COPROC_NAME, self.source, self.at)
+        self.pos = skip(_COPROC_NAME, self.source, self.pos)
         self._peek()
         return syntax.Pipeline([syntax.Block([]), self._command()])
 
@@ -325,10 +325,10 @@ class _Parser(Scanner):
         if arithmetic := self.arithmetic():
             return syntax.While(syntax.Expression([(arithmetic,)]), self._loop_body())
         name = self._name()
-        self._pass_lines()
+        self._skip_lines()
         words: list[Word] = [(syntax.Parameter("@", quoted=True),)]
-        if match := _IN.match(self.source, self.at):
-            self.at = match.end()
+        if match := _IN.match(self.source, self.pos):
+            self.pos = match.end()
             words = []
             while self._peek() not in _COMMAND_ENDS:
                 words.append(self._required_word())
@@ -336,8 +336,8 @@ class _Parser(Scanner):
 
     def _loop_body(self) -> Node:
         if self._peek() == ";":
-            self.at += 1
-        self._pass_lines()
+            self.pos += 1
+        self._skip_lines()
         if self._take_keyword("{"):
             return self._group()
         if not self._take_keyword("do"):
@@ -346,37 +346,37 @@ class _Parser(Scanner):
 
     def _case(self) -> Node:
         case = syntax.Case([self._required_word()], [], falls_through=False)
-        self._pass_lines()
+        self._skip_lines()
         self._expect("in")
-        self._pass_lines()
+        self._skip_lines()
         while not self._take_keyword("esac"):
             self._take("(")
             case.words.append(self._required_word())
             while self._peek() == "|":
-                self.at += 1
+                self.pos += 1
                 case.words.append(self._required_word())
             self._expect(")")
             case.arms.append(self._block([]))
-            if end := _ARM_END.match(self.source, self.at):
-                self.at = end.end()
+            if end := _ARM_END.match(self.source, self.pos):
+                self.pos = end.end()
                 case.falls_through |= end[0] != ";;"
-            self._pass_lines()
+            self._skip_lines()
         return case
 
     def _test(self) -> Node:
         words = []
-        self._pass_lines()
-        while not _TEST_END.match(self.source, self.at):
+        self._skip_lines()
+        while not _TEST_END.match(self.source, self.pos):
             if self._peek() in ("", ";"):
                 raise self.error("a `]]` is missing")
             if (word := self.word()) is None:
-                self.at += 1  # an operator, or a bracket of a regular expression
+                self.pos += 1  # an operator, or a bracket of a regular expression
             else:
                 words.append(word)
-            if self.source.startswith("#", self.at):
-                self.at += 1  # as in `=~ (#|x)`, where it starts no comment
-            self._pass_lines()
-        self.at += 2
+            if self.source.startswith("#", self.pos):
+                self.pos += 1  # as in `=~ (#|x)`, where it starts no comment
+            self._skip_lines()
+        self.pos += 2
         return syntax.Expression(words)
 
 

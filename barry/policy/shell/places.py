@@ -1,4 +1,4 @@
-"""The roles of words that name a place on the network."""
+"""The roles of words that name a host, a URL or another destination on the network. `roles.py` lists them."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _USUAL_PORTS = {
 }
 
 
-def located(address: str) -> NetworkUse:
+def destination_of(address: str) -> NetworkUse:
     """Where a URL leads, even if its path is unknown."""
     match = _AUTHORITY.match(address)
     authority = match[0] if match else address
@@ -39,7 +39,7 @@ def located(address: str) -> NetworkUse:
 def remote_location(word: str) -> NetworkUse | None:
     """Read `host:path` or a URL, as `scp`, `rsync` and `git` do. None means a local path."""
     if "://" in word:
-        return located(word)
+        return destination_of(word)
     match = _USER_AND_HOST.match(word)
     if not match:
         return None
@@ -47,121 +47,121 @@ def remote_location(word: str) -> NetworkUse | None:
     return NetworkUse(None if UNKNOWN in name else name.lower(), _SSH_PORT, False, word)
 
 
-def on_given_port(call: Invocation, place: NetworkUse, others: Sequence[str] = ()) -> NetworkUse:
-    ports = [*(value for role, value in call.reading.values if role == "port"), *others]
-    port = next((int(port) for port in ports if port.isdecimal() and len(port) < 6), place.port)
-    return replace(place, port=port)
+def on_given_port(invocation: Invocation, use: NetworkUse, others: Sequence[str] = ()) -> NetworkUse:
+    ports = [*(value for role, value in invocation.parsed.values if role == "port"), *others]
+    port = next((int(port) for port in ports if port.isdecimal() and len(port) < 6), use.port)
+    return replace(use, port=port)
 
 
-def url(call: Invocation, word: str) -> None:
+def url(invocation: Invocation, word: str) -> None:
     if path := local_path(word):
-        call.touch(path, "write" if "sends" in call.marks else "read")
-        call.is_located = True
+        invocation.touch(path, "write" if "sends" in invocation.marks else "read")
+        invocation.has_destination = True
     else:
-        call.connect(located(word))
-        # The host isn't known, but a rule on all of a domain's subdomains surely means it.
+        invocation.connect(destination_of(word))
+        # The host isn't known, but a rule on all of a domain's subdomains is sure to cover it.
         if match := _UNKNOWN_SUBDOMAIN.match(word):
-            call.connect(replace(located(f"{match[1] or ''}any{match[2]}"), spelled=word))
+            invocation.connect(replace(destination_of(f"{match[1] or ''}any{match[2]}"), spelled=word))
 
 
-def proxy(call: Invocation, word: str) -> None:
-    """A place that is reached on the way to the destination."""
+def proxy(invocation: Invocation, word: str) -> None:
+    """A host that is reached on the way to the destination."""
     for hop in word.split(","):
         if hop:
-            call.destinations.append(located(hop))
+            invocation.destinations.append(destination_of(hop))
 
 
-def host(call: Invocation, word: str) -> None:
+def host(invocation: Invocation, word: str) -> None:
     """`[user@]host`, with the port in an option or in the next operand."""
     name = word.rpartition("@")[2]
     if "://" in word or name.count(":") == 1:
-        call.connect(located(word.rstrip(":") if "://" in word else name.partition(":/")[0]))
+        invocation.connect(destination_of(word.rstrip(":") if "://" in word else name.partition(":/")[0]))
         return
-    known = None if UNKNOWN in name else name.strip("[]").lower()
-    place = NetworkUse(known, _USUAL_PORTS.get(call.reading.program), False, word)
-    call.connect(on_given_port(call, place, call.reading.operands[1:2]))
+    known_name = None if UNKNOWN in name else name.strip("[]").lower()
+    use = NetworkUse(known_name, _USUAL_PORTS.get(invocation.parsed.program), False, word)
+    invocation.connect(on_given_port(invocation, use, invocation.operands[1:2]))
 
 
-def repository(call: Invocation, word: str) -> None:
+def repository(invocation: Invocation, word: str) -> None:
     """A URL, a path, or the name of a remote, which says nothing of where it is."""
     path = local_path(word)
     if not path and (remote := remote_location(word)):
-        call.connect(remote)
-    elif path or word.startswith(("/", ".")) or (call.reading.entry.name == "clone" and UNKNOWN not in word):
-        call.touch(path or word, "write" if "sends" in call.marks else "read")
-        call.is_located = True
+        invocation.connect(remote)
+    elif path or word.startswith(("/", ".")) or (invocation.parsed.entry.name == "clone" and UNKNOWN not in word):
+        invocation.touch(path or word, "write" if "sends" in invocation.marks else "read")
+        invocation.has_destination = True
 
 
-def package(call: Invocation, word: str) -> None:
+def package(invocation: Invocation, word: str) -> None:
     """A package may be given as a URL, but its dependencies still come from the registry."""
     if "://" in word and not local_path(word):
-        call.destinations.append(located(word.rpartition(" ")[2].removeprefix("git+")))
+        invocation.destinations.append(destination_of(word.rpartition(" ")[2].removeprefix("git+")))
     elif word.startswith(("/", ".")):
-        call.touch(word, "mention")
+        invocation.touch(word, "mention")
 
 
-def image(call: Invocation, word: str) -> None:
+def image(invocation: Invocation, word: str) -> None:
     if match := _REGISTRY.match(word):
-        call.connect(located("https://" + match[1]))
+        invocation.connect(destination_of("https://" + match[1]))
 
 
-def hosted_repository(call: Invocation, word: str) -> None:
+def hosted_repository(invocation: Invocation, word: str) -> None:
     """What `gh` takes: a URL, or `[host/]owner/name`. On github.com it talks to the default host."""
     if "://" in word or (word.count("/") == 2 and "." in word.partition("/")[0]):
-        place = located(word if "://" in word else "https://" + word)
-        if place.host != "github.com":
-            call.connect(place)
+        use = destination_of(word if "://" in word else "https://" + word)
+        if use.host != "github.com":
+            invocation.connect(use)
 
 
-def method(call: Invocation, word: str) -> None:
-    call.marks.add("safe-method" if word.upper() in _SAFE_METHODS else "sends")
+def method(invocation: Invocation, word: str) -> None:
+    invocation.marks.add("safe-method" if word.upper() in _SAFE_METHODS else "sends")
 
 
-def address(call: Invocation, word: str) -> None:
+def address(invocation: Invocation, word: str) -> None:
     """A URL if it has a scheme, and otherwise perhaps a file."""
     if "://" in word:
-        url(call, word)
+        url(invocation, word)
     else:
-        call.touch(word, "mention")
+        invocation.touch(word, "mention")
 
 
-def manifest(call: Invocation, word: str) -> None:
+def manifest(invocation: Invocation, word: str) -> None:
     """A file to read, from here or from a URL."""
     if "://" in word:
-        proxy(call, word)
+        proxy(invocation, word)
     else:
-        call.touch(word, "read")
+        invocation.touch(word, "read")
 
 
-def server(call: Invocation, word: str) -> None:
+def server(invocation: Invocation, word: str) -> None:
     """A connection string, which may name a socket on this machine, or only a database."""
     if "://" in word and not word.startswith("unix:") and ":///" not in word:
-        call.connect(located(word))
+        invocation.connect(destination_of(word))
 
 
-def lookup(call: Invocation, word: str) -> None:
+def lookup(invocation: Invocation, word: str) -> None:
     """A name to resolve or an `@server` to ask, as against a record type or a `+setting`."""
     if ("." in word or UNKNOWN in word) and not word.startswith("+"):
-        host(call, word)
+        host(invocation, word)
 
 
-def module(call: Invocation, word: str) -> None:
+def module(invocation: Invocation, word: str) -> None:
     """Go's `host/path@version`. Its dependencies come from elsewhere."""
     if (match := _REGISTRY.match(word)) and not word.startswith("."):
-        proxy(call, "https://" + match[1])
+        proxy(invocation, "https://" + match[1])
 
 
-def forward(call: Invocation, word: str) -> None:
+def forward(invocation: Invocation, word: str) -> None:
     """The far end of an ssh tunnel, `[address:][port:]host:port`. There, `localhost` is the server itself."""
     name, _, port = word.rpartition(":")
     name = name[name.rfind("[") :] if name.endswith("]") else name.rpartition(":")[2]
     if port.isdecimal() and name not in ("", "localhost", "127.0.0.1", "[::1]"):
-        proxy(call, f"{name}:{port}")
+        proxy(invocation, f"{name}:{port}")
 
 
-def socket(call: Invocation, word: str) -> None:
+def socket(invocation: Invocation, word: str) -> None:
     """An address of `socat`: `TCP:host:port`, `OPEN:path` and their kin."""
     if match := _SOCKET.match(word):
-        call.connect(located(match[1]))
+        invocation.connect(destination_of(match[1]))
     else:
-        call.touch(word.partition(",")[0].rpartition(":")[2], "mention")
+        invocation.touch(word.partition(",")[0].rpartition(":")[2], "mention")

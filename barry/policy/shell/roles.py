@@ -1,22 +1,23 @@
-"""What each role in the table means: the effect of a word that has it."""
+"""The table of programs gives each operand and option value a role, such as `read`. These functions apply the roles."""
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from barry.policy.globs import fits_any
+from barry.policy.globs import matches_any_glob
 from barry.policy.shell import places
-from barry.policy.shell.braces import expand_braces
+from barry.policy.shell.expansion import expand_braces
 from barry.policy.shell.findings import is_stream
 from barry.policy.shell.inline import InlineEffects, awk_effects, sed_effects
 from barry.policy.shell.invocation import Input, Invocation
 from barry.policy.shell.scope import Scope
-from barry.policy.shell.syntax import Bare
+from barry.policy.shell.syntax import Unquoted
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
 from barry.policy.urls import local_path
 
-Role = Callable[[Invocation, str], None]
+ApplyRole = Callable[[Invocation, str], None]
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _UNLIKE_A_PATH = re.compile(r"[\w-]*\Z|\S*\s")
@@ -48,302 +49,297 @@ _RIPGREP_TYPES = {
 }
 
 
-def _nothing(call: Invocation, word: str) -> None:
+def _nothing(invocation: Invocation, word: str) -> None:
     pass
 
 
 # Files
 
 
-def _read(call: Invocation, word: str) -> None:
-    call.touch(word, "read", whole="recursive" in call.marks)
+def _read(invocation: Invocation, word: str) -> None:
+    invocation.touch(word, "read", whole="recursive" in invocation.marks)
 
 
-def _write(call: Invocation, word: str) -> None:
-    call.touch(word, "write", whole="recursive" in call.marks)
+def _write(invocation: Invocation, word: str) -> None:
+    invocation.touch(word, "write", whole="recursive" in invocation.marks)
 
 
-def _edit(call: Invocation, word: str) -> None:
-    _read(call, word)
-    _write(call, word)
+def _edit(invocation: Invocation, word: str) -> None:
+    _read(invocation, word)
+    _write(invocation, word)
 
 
-def _folder(call: Invocation, word: str) -> None:
-    call.touch(word, "write")
-    call.findings.new_folders.add(call.path(word).rstrip("/"))
+def _folder(invocation: Invocation, word: str) -> None:
+    invocation.touch(word, "write")
+    invocation.builder.new_folders.add(invocation.path(word).rstrip("/"))
 
 
-def _source(call: Invocation, word: str) -> None:
-    _read(call, word)
-    call.sources.append(word)
+def _source(invocation: Invocation, word: str) -> None:
+    _read(invocation, word)
+    invocation.sources.append(word)
 
 
-def _move(call: Invocation, word: str) -> None:
-    call.touch(word, "write", whole=True)
-    call.sources.append(word)
+def _move(invocation: Invocation, word: str) -> None:
+    invocation.touch(word, "write", whole=True)
+    invocation.sources.append(word)
 
 
-def target(call: Invocation, word: str) -> None:
+def target(invocation: Invocation, word: str) -> None:
     """Where `cp` and its kin put their sources: at this path, or inside it if it is a folder."""
-    is_folder = word.endswith("/") or len(call.sources) > 1 or call.findings.is_folder(call.path(word))
-    if not call.sources or not is_folder or "-T" in call.options:
-        call.touch(word, "write", whole=not is_folder and any(_is_tree(call, s) for s in call.sources))
+    is_folder = word.endswith("/") or len(invocation.sources) > 1 or invocation.is_folder(word)
+    if not invocation.sources or not is_folder or "-T" in invocation.options:
+        invocation.touch(
+            word, "write", whole=not is_folder and any(_is_tree(invocation, s) for s in invocation.sources)
+        )
         return
-    for source in call.sources:
+    for source in invocation.sources:
         name = source.rstrip("/").rpartition("/")[2]
-        spills = name == "." or (source.endswith("/") and "slash-spills" in call.marks)
-        if spills and call.findings.is_folder(call.path(source)):
-            entries = call.findings.disk.entries(call.path(source))
+        copies_contents = name == "." or (source.endswith("/") and "slash-copies-contents" in invocation.marks)
+        if copies_contents and invocation.is_folder(source):
+            entries = invocation.builder.disk.entries(invocation.path(source))
             names = ["."] if entries is None else [entry.name for entry in entries]
         else:
             names = [name]
         for name in names:
             inside = f"{word.rstrip('/')}/{name}"
-            call.touch(inside, "write", whole=_is_tree(call, source))
+            invocation.touch(inside, "write", whole=_is_tree(invocation, source))
 
 
-def _is_tree(call: Invocation, source: str) -> bool:
-    takes_folders = "recursive" in call.marks or call.reading.entry.name == "mv"
-    return takes_folders and call.findings.is_folder(call.path(source))
+def _is_tree(invocation: Invocation, source: str) -> bool:
+    takes_folders = "recursive" in invocation.marks or invocation.parsed.entry.name == "mv"
+    return takes_folders and invocation.is_folder(source)
 
 
-def mention(call: Invocation, word: str) -> None:
+def mention(invocation: Invocation, word: str) -> None:
     """A word that may name a file, alone, in a list, or after `=` or `@`."""
     if path := local_path(word):
-        call.touch(path, "mention")
+        invocation.touch(path, "mention")
         return
     if "://" in word:
         return
     name, equals, value = word.partition("=")
     candidates = [word, value] if equals and not name.startswith("-") else [value or word]
     if "," in word and " " not in word:
-        call.findings.disk.spend(4 * word.count(","))
+        invocation.builder.disk.spend(4 * word.count(","))
         candidates += [item.rpartition("=")[2] for item in word.split(",")]
     for candidate in candidates:
         candidate = candidate.removeprefix("@")
         # A plain word such as `secrets`, or a sentence that ends in `.env`, names a file only if there is one.
-        is_text = _UNLIKE_A_PATH.match(candidate) and not call.findings.exists(call.path(candidate))
+        is_text = _UNLIKE_A_PATH.match(candidate) and not invocation.builder.exists(invocation.path(candidate))
         if not is_text and not candidate.startswith("-"):
-            call.touch(candidate, "mention")
+            invocation.touch(candidate, "mention")
 
 
-def _unlisted(call: Invocation, word: str) -> None:
-    if "read-only" not in call.marks:
-        mention(call, word)
+def _unlisted(invocation: Invocation, word: str) -> None:
+    if "read-only" not in invocation.marks:
+        mention(invocation, word)
 
 
-def _data(call: Invocation, word: str) -> None:
+def _data(invocation: Invocation, word: str) -> None:
     """`@file`, or `name@file`."""
     name, at, path = word.partition("@")
-    if at and (not name or ("=" not in name and "--data-urlencode" in call.options)):
-        call.touch(path, "read")
+    if at and (not name or ("=" not in name and "--data-urlencode" in invocation.options)):
+        invocation.touch(path, "read")
 
 
-def _field(call: Invocation, word: str) -> None:
+def _field(invocation: Invocation, word: str) -> None:
     """`name=@file`, or `name=<file`."""
     if match := _FORM_FILE.match(word):
-        call.touch(match[1], "read")
+        invocation.touch(match[1], "read")
 
 
-def _volume(call: Invocation, word: str) -> None:
+def _volume(invocation: Invocation, word: str) -> None:
     """A container's `host-path:path`, or `type=bind,source=host-path`."""
     fields = dict(field.partition("=")[::2] for field in word.split(","))
-    call.touch(fields.get("source") or fields.get("src") or word.partition(":")[0], "mention")
+    invocation.touch(fields.get("source") or fields.get("src") or word.partition(":")[0], "mention")
 
 
-def _setting(call: Invocation, word: str) -> None:
+def _dd_operand(invocation: Invocation, word: str) -> None:
     """An operand of `dd`."""
     name, _, value = word.partition("=")
     if name in ("if", "of"):
-        call.touch(value, "read" if name == "if" else "write")
+        invocation.touch(value, "read" if name == "if" else "write")
     elif UNKNOWN in name:
-        call.marks.add("changes")
+        invocation.marks.add("changes")
 
 
-def _cookie(call: Invocation, word: str) -> None:
+def _cookie(invocation: Invocation, word: str) -> None:
     if "=" not in word:
-        call.touch(word, "read")
+        invocation.touch(word, "read")
 
 
-def _change(call: Invocation, word: str) -> None:
+def _change(invocation: Invocation, word: str) -> None:
     """A word whose mere presence turns a query into a change."""
-    call.marks.add("changes")
+    invocation.marks.add("changes")
 
 
-def _clock(call: Invocation, word: str) -> None:
+def _date_operand(invocation: Invocation, word: str) -> None:
     """An operand of `date` is a format to print, or else the time to set."""
     if not word.startswith("+"):
-        call.marks.add("changes")
+        invocation.marks.add("changes")
 
 
-def _knob(call: Invocation, word: str) -> None:
+def _sysctl_operand(invocation: Invocation, word: str) -> None:
     """An operand of `sysctl` is a name to show, or `name=value` to set."""
     if "=" in word or UNKNOWN in word:
-        call.marks.add("changes")
+        invocation.marks.add("changes")
 
 
-def _far_source(call: Invocation, word: str) -> None:
-    """A path here, or one in a container or a bucket, whose host is not in the word."""
+def _container_source(invocation: Invocation, word: str) -> None:
+    """A local path, or a path in a container or a bucket. The word doesn't name the host."""
     if ":" in word.partition("/")[0]:
-        call.sources.append(word.partition(":")[2])
+        invocation.sources.append(word.partition(":")[2])
     else:
-        _source(call, word)
+        _source(invocation, word)
 
 
-def _far_target(call: Invocation, word: str) -> None:
+def _container_target(invocation: Invocation, word: str) -> None:
     if ":" not in word.partition("/")[0]:
-        target(call, word)
-    elif "fetches" in call.marks:
-        call.marks.add("sends")
+        target(invocation, word)
+    elif "fetches" in invocation.marks:
+        invocation.marks.add("sends")
 
 
-def _location(call: Invocation, word: str) -> None:
+def _location(invocation: Invocation, word: str) -> None:
+    """A source of `scp` or `rsync`: a local path, or `host:path`."""
     if remote := places.remote_location(word):
-        call.connect(places.on_given_port(call, remote))
-        call.sources.append(word.partition(":")[2])
+        invocation.connect(places.on_given_port(invocation, remote))
+        invocation.sources.append(word.partition(":")[2])
     else:
-        _source(call, word)
-        if "moves" in call.marks:
-            _write(call, word)
-        if is_opaque(word) and not call.setting.found:
-            call.marks.add("fetches")
+        _source(invocation, word)
+        if "moves" in invocation.marks:
+            _write(invocation, word)
+        if is_opaque(word) and not invocation.context.find_results:
+            invocation.marks.add("fetches")
 
 
-def _destination(call: Invocation, word: str) -> None:
+def _destination(invocation: Invocation, word: str) -> None:
     if remote := places.remote_location(word):
-        call.connect(places.on_given_port(call, remote))
-        call.marks.add("sends")
+        invocation.connect(places.on_given_port(invocation, remote))
+        invocation.marks.add("sends")
     else:
-        target(call, word)
-        if "deletes" in call.marks and any(source.endswith(("/", ".")) for source in call.sources):
-            call.touch(word, "write", whole=True)
+        target(invocation, word)
+        if "deletes" in invocation.marks and any(source.endswith(("/", ".")) for source in invocation.sources):
+            invocation.touch(word, "write", whole=True)
         if word.startswith(UNKNOWN) and "/" not in word:
-            call.marks.add("sends")
+            invocation.marks.add("sends")
 
 
-# Which files a walk through a folder takes in
+# Filters on a walk through a folder
 
 
-def _globs(call: Invocation, pattern: str) -> list[str]:
-    words = expand_braces([Bare(pattern)], call.findings.disk)
-    return ["".join(part.text if isinstance(part, Bare) else "*" for part in word) for word in words]
+def _globs(invocation: Invocation, pattern: str) -> list[str]:
+    words = expand_braces([Unquoted(pattern)], invocation.builder.disk)
+    return ["".join(part.text if isinstance(part, Unquoted) else "*" for part in word) for word in words]
 
 
-def _include(call: Invocation, pattern: str) -> None:
-    names = [glob.rpartition("/")[2].replace(UNKNOWN, "*") or "*" for glob in _globs(call, pattern)]
-    call.findings.disk.spend(len(call.names.only) // 50)
-    call.names = replace(call.names, only=(*call.names.only, *names))
+def _include(invocation: Invocation, pattern: str) -> None:
+    names = [glob.rpartition("/")[2].replace(UNKNOWN, "*") or "*" for glob in _globs(invocation, pattern)]
+    invocation.builder.disk.spend(len(invocation.names.only) // 50)
+    invocation.names = replace(invocation.names, only=(*invocation.names.only, *names))
 
 
-def _include_last(call: Invocation, pattern: str) -> None:
+def _include_last(invocation: Invocation, pattern: str) -> None:
     """In `grep` the last filter that matches wins, and if the first excludes, the default is to include."""
-    skipped, had_only = call.names.skip, call.names.only
-    _include(call, pattern)
-    call.findings.disk.spend(len(skipped) * len(call.names.only))
-    kept = [s for s in skipped if not any(_may_overlap(s, o) for o in call.names.only)]
-    only = ("*",) if skipped and not had_only else call.names.only
-    call.names = replace(call.names, only=only, skip=tuple(kept))
+    skipped, had_only = invocation.names.skip, invocation.names.only
+    _include(invocation, pattern)
+    invocation.builder.disk.spend(len(skipped) * len(invocation.names.only))
+    kept = [s for s in skipped if not any(_may_overlap(s, o) for o in invocation.names.only)]
+    only = ("*",) if skipped and not had_only else invocation.names.only
+    invocation.names = replace(invocation.names, only=only, skip=tuple(kept))
 
 
 def _may_overlap(one: str, other: str) -> bool:
-    return fits_any(one, [other], if_too_long=True) or fits_any(other, [one], if_too_long=True)
+    return matches_any_glob(one, [other], if_too_long=True) or matches_any_glob(other, [one], if_too_long=True)
 
 
-def _exclude_file(call: Invocation, pattern: str) -> None:
-    call.findings.disk.spend(len(call.names.skip) // 50)
+def _exclude_file(invocation: Invocation, pattern: str) -> None:
+    invocation.builder.disk.spend(len(invocation.names.skip) // 50)
     if "/" not in pattern and UNKNOWN not in pattern:
-        call.names = replace(call.names, skip=(*call.names.skip, pattern))
+        invocation.names = replace(invocation.names, skip=(*invocation.names.skip, pattern))
 
 
-def _exclude_folder(call: Invocation, pattern: str) -> None:
-    call.findings.disk.spend(len(call.names.skip_folders) // 50)
+def _exclude_folder(invocation: Invocation, pattern: str) -> None:
+    invocation.builder.disk.spend(len(invocation.names.skip_folders) // 50)
     if (match := _ONE_FOLDER.fullmatch(pattern.rstrip("/") + "/")) and UNKNOWN not in pattern:
-        call.names = replace(call.names, skip_folders=(*call.names.skip_folders, match[1]))
+        invocation.names = replace(invocation.names, skip_folders=(*invocation.names.skip_folders, match[1]))
 
 
-def _exclude(call: Invocation, pattern: str) -> None:
-    if "unfiltered" in call.marks:
+def _exclude(invocation: Invocation, pattern: str) -> None:
+    if "unfiltered" in invocation.marks:
         return
     if match := _ONE_FOLDER.fullmatch(pattern):
-        _exclude_folder(call, match[1])
+        _exclude_folder(invocation, match[1])
     else:
         name = pattern.removeprefix("**/").removeprefix("./")
-        _exclude_file(call, name)
-        _exclude_folder(call, name)
+        _exclude_file(invocation, name)
+        _exclude_folder(invocation, name)
 
 
-def _glob(call: Invocation, pattern: str) -> None:
+def _glob(invocation: Invocation, pattern: str) -> None:
     if pattern.startswith("!"):
-        for glob in _globs(call, pattern[1:]):
-            _exclude(call, glob)
+        for glob in _globs(invocation, pattern[1:]):
+            _exclude(invocation, glob)
     else:
         # A later glob wins over an earlier exclusion.
-        call.names = replace(call.names, skip=())
-        _include(call, pattern)
+        invocation.names = replace(invocation.names, skip=())
+        _include(invocation, pattern)
 
 
-def _file_type(call: Invocation, name: str) -> None:
+def _file_type(invocation: Invocation, name: str) -> None:
     for glob in _RIPGREP_TYPES.get(name, "*").split():
-        _include(call, glob)
+        _include(invocation, glob)
 
 
-def _chdir(call: Invocation, word: str) -> None:
-    call.scope = call.scope.moved_to(call.path(word))
+def _chdir(invocation: Invocation, word: str) -> None:
+    invocation.scope = invocation.scope.moved_to(invocation.path(word))
 
 
 # Code
 
 
-def _script(call: Invocation, code: str) -> None:
-    call.marks.add("runs-code")
-    call.launch(code)
+def _script(invocation: Invocation, code: str) -> None:
+    invocation.marks.add("runs-code")
+    invocation.launch(code)
 
 
-def _helper(call: Invocation, code: str) -> None:
+def _helper(invocation: Invocation, code: str) -> None:
     """A command that the program runs in the course of its own work."""
-    call.marks.add("unsafe")
-    call.launch(code, stdin=Input("file"), templated=True)
+    invocation.marks.add("unsafe")
+    invocation.launch(code, stdin=Input("file"), templated=True)
 
 
-def _inline(call: Invocation, effects: InlineEffects) -> None:
+def _inline_program(effects_of: Callable[[str], InlineEffects], invocation: Invocation, program: str) -> None:
+    invocation.builder.disk.spend(len(program) // 4 + 4 * program.count("["))
+    effects = effects_of(program)
     if effects.changes:
-        call.marks.add("changes")
+        invocation.marks.add("changes")
     for path in effects.reads:
-        call.touch(path, "read")
+        invocation.touch(path, "read")
     for path in effects.writes:
-        call.touch(path, "write")
+        invocation.touch(path, "write")
     for command in effects.commands:
-        call.launch(command, stdin=Input("pipe"))
+        invocation.launch(command, stdin=Input("pipe"))
 
 
-def _sed(call: Invocation, program: str) -> None:
-    call.findings.disk.spend(len(program) // 4 + 4 * program.count("["))
-    _inline(call, sed_effects(program))
-
-
-def _awk(call: Invocation, program: str) -> None:
-    call.findings.disk.spend(len(program) // 4 + 4 * program.count("["))
-    _inline(call, awk_effects(program))
-
-
-def _awk_input(call: Invocation, word: str) -> None:
+def _awk_input(invocation: Invocation, word: str) -> None:
     if not _ASSIGNMENT.match(word) and not is_stream(word):
-        call.touch(word, "read")
+        invocation.touch(word, "read")
 
 
-def with_assignments(call: Invocation, words: Sequence[str]) -> tuple[Scope, Sequence[str]]:
-    """Take up the leading `NAME=value` words of `env` or `sudo`."""
-    scope = call.scope
+def with_assignments(invocation: Invocation, words: Sequence[str]) -> tuple[Scope, Sequence[str]]:
+    """The scope with the leading `NAME=value` words of `env` or `sudo` applied, and the words after them."""
+    scope = invocation.scope
     for index, word in enumerate(words):
         name, equals, value = word.partition("=")
         if not equals or UNKNOWN in name:
             return scope, words[index:]
-        call.findings.disk.spend(1 + scope.size // 50)
+        invocation.builder.disk.spend(1 + scope.size // 50)
         scope = scope.set(name, (value,), export=True)
     return scope, ()
 
 
-PREPARING_ROLES: dict[str, Role] = {
+PREPARING_ROLES: dict[str, ApplyRole] = {
     "chdir": _chdir,
     "exclude": _exclude,
     "exclude-file": _exclude_file,
@@ -354,9 +350,9 @@ PREPARING_ROLES: dict[str, Role] = {
     "include-last": _include_last,
     "method": places.method,
 }
-"""These bear on the meaning of other words, so they are applied first."""
+"""These roles change the meaning of other words, so they are applied first."""
 
-ROLES: dict[str, Role] = {
+ROLES: dict[str, ApplyRole] = {
     "text": _nothing,
     "name": _nothing,
     "port": _nothing,
@@ -365,9 +361,9 @@ ROLES: dict[str, Role] = {
     "read": _read,
     "write": _write,
     "edit": _edit,
-    "input": lambda call, word: call.touch(word, "read"),
-    "output": lambda call, word: call.touch(word, "write"),
-    "tree": lambda call, word: call.touch(word, "read", whole=True),
+    "input": lambda invocation, word: invocation.touch(word, "read"),
+    "output": lambda invocation, word: invocation.touch(word, "write"),
+    "tree": lambda invocation, word: invocation.touch(word, "read", whole=True),
     "folder": _folder,
     "source": _source,
     "move": _move,
@@ -375,19 +371,19 @@ ROLES: dict[str, Role] = {
     "data": _data,
     "field": _field,
     "volume": _volume,
-    "setting": _setting,
+    "dd-operand": _dd_operand,
     "cookie": _cookie,
-    "clock": _clock,
-    "knob": _knob,
+    "date-operand": _date_operand,
+    "sysctl-operand": _sysctl_operand,
     "change": _change,
-    "far-source": _far_source,
-    "far-target": _far_target,
+    "far-source": _container_source,
+    "far-target": _container_target,
     "location": _location,
     "destination": _destination,
     "script": _script,
     "helper": _helper,
-    "sed": _sed,
-    "awk": _awk,
+    "sed": partial(_inline_program, sed_effects),
+    "awk": partial(_inline_program, awk_effects),
     "awk-input": _awk_input,
     "url": places.url,
     "proxy": places.proxy,

@@ -1,4 +1,4 @@
-"""Matches runs against the rules of `shell.deny`, `shell.ask` and `shell.allow`."""
+"""Matches commands against the rules of `shell.deny`, `shell.ask` and `shell.allow`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from posixpath import normpath
 
 from msgspec import Struct
 
-from barry.policy.shell.arguments import ParsedArguments, read_arguments
+from barry.policy.shell.arguments import ParsedArguments, parse_arguments
 from barry.policy.shell.limits import MAX_DEPTH
 from barry.policy.shell.script import CommandRun
 from barry.policy.shell.unknown import UNKNOWN, could_be
@@ -25,9 +25,9 @@ _FILE_ROLES = frozenset({"read", "write", "edit", "name", "tree", "move", "sourc
 
 class _Pattern(Struct):
     rule: Rule
-    reading: ParsedArguments
+    parsed: ParsedArguments
     values: list[str]
-    """Its words that follow an unlisted option. They go with the option, so they match anywhere."""
+    """The rule's words that follow an unlisted option. They are taken as its values, so they match anywhere."""
 
 
 class _Branch(Struct):
@@ -37,14 +37,14 @@ class _Branch(Struct):
     branches: dict[str, _Branch] = {}
 
     def add(self, rule: Rule, argv: Sequence[str]) -> None:
-        reading = read_arguments(argv, as_rule=True)
-        branch, values = self.branches.setdefault(reading.program, _Branch()), []
-        for index, word in enumerate(reading.words):
-            if index in reading.doubtful and index >= len(reading.subcommands):
+        parsed = parse_arguments(argv, as_rule=True)
+        branch, values = self.branches.setdefault(parsed.program, _Branch()), []
+        for index, word in enumerate(parsed.words):
+            if index in parsed.maybe_values and index >= len(parsed.subcommands):
                 values.append(word)
             else:
-                branch = branch.branches.setdefault(_plain(word), _Branch())
-        branch.patterns.append(_Pattern(rule, reading, values))
+                branch = branch.branches.setdefault(_normalise(word), _Branch())
+        branch.patterns.append(_Pattern(rule, parsed, values))
 
     def first_pattern(self) -> _Pattern:
         branch = self
@@ -53,11 +53,11 @@ class _Branch(Struct):
         return branch.patterns[0]
 
 
-_Match = Callable[[_Branch, ParsedArguments, str, int], Iterator[_Pattern]]
+_Matcher = Callable[[_Branch, ParsedArguments, str, int], Iterator[_Pattern]]
 
 
 class CommandRules:
-    """One list of rules, as a tree of their words, so that its length costs a match nothing."""
+    """One list of rules, as a tree of their words, so that a match takes no longer in a long list."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._root = _Branch()
@@ -66,23 +66,23 @@ class CommandRules:
                 self._root.add(rule, argv)
 
     def matching(self, run: CommandRun) -> Rule | None:
-        """A rule that matches on any possible reading of the run, for `deny` and `ask`."""
-        if run.reading is None or run.reading.program not in self._root.branches:
+        """For `deny` and `ask`: a rule that may match the command, whatever its unknown words turn out to be."""
+        if run.parsed is None or run.parsed.program not in self._root.branches:
             return None
-        pattern = next(_possible(self._root, run.reading, run.home), None)
+        pattern = next(_possible_matches(self._root, run.parsed, run.home), None)
         return pattern.rule if pattern else None
 
-    def admits(self, run: CommandRun) -> bool:
-        """Whether a rule matches on the strict reading, for `allow`."""
-        if run.unknowable or run.tampered or (run.reading and run.reading.hides_subcommand):
+    def allows(self, run: CommandRun) -> bool:
+        """For `allow`: whether a rule is sure to match the command."""
+        if run.unknowable or run.tampered or (run.parsed and run.parsed.hides_subcommand):
             return False
-        if run.harmless or (run.reading and any(_certain(self._root, run.reading, run.home))):
+        if run.harmless or (run.parsed and any(_sure_matches(self._root, run.parsed, run.home))):
             return True
         if run.part_of_wrapper and run.wrapper:
-            return self.admits(run.wrapper)
+            return self.allows(run.wrapper)
         # `uv run pytest` in the list allows the `pytest` that it runs.
-        wrapper = run.wrapper.reading if run.wrapper else None
-        return wrapper is not None and any(p.reading.rest for p in _certain(self._root, wrapper, run.home))
+        wrapper = run.wrapper.parsed if run.wrapper else None
+        return wrapper is not None and any(p.parsed.rest for p in _sure_matches(self._root, wrapper, run.home))
 
 
 def check_rule(text: str) -> None:
@@ -108,7 +108,7 @@ def _split(text: str) -> list[str]:
     return shlex.split(text) if _QUOTES.search(text) else text.split()
 
 
-def _plain(word: str, home: str = "") -> str:
+def _normalise(word: str, home: str = "") -> str:
     """One spelling for a word that may be a path: `~/`, `$HOME` and the home folder itself are all `~`."""
     if "/" in word and UNKNOWN not in word:
         word = normpath(word).replace("//", "/")
@@ -117,11 +117,11 @@ def _plain(word: str, home: str = "") -> str:
     return _HOME.sub("~", word) if word.startswith("$") else word
 
 
-def _possible(root: _Branch, reading: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
-    words = reading.words
-    # An unknown file isn't taken for the one that a rule names, or `rm -r /` would deny `rm -r "$tmp"`.
-    guesses = reading.entry.operands.middle not in _FILE_ROLES
-    pending = [(root.branches[reading.program], 0)] if reading.program in root.branches else []
+def _possible_matches(root: _Branch, parsed: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
+    words = parsed.words
+    # An unknown file isn't taken for the file that a rule names, or `rm -r /` would deny `rm -r "$tmp"`.
+    matches_unknown = parsed.entry.operands.middle not in _FILE_ROLES
+    pending = [(root.branches[parsed.program], 0)] if parsed.program in root.branches else []
     seen = set()
     while pending:
         branch, index = pending.pop()
@@ -129,57 +129,55 @@ def _possible(root: _Branch, reading: ParsedArguments, home: str, depth: int = 0
             continue
         seen.add((id(branch), index))
         for pattern in branch.patterns:
-            if _has_options(pattern, reading, strict=False) and _wraps(pattern, reading, home, depth, _possible):
+            has_options = _has_options(pattern, parsed, strict=False)
+            if has_options and _rest_matches(pattern, parsed, home, depth, _possible_matches):
                 yield pattern
         if index == len(words) or not branch.branches:
             continue
         word = words[index]
-        if index == len(reading.subcommands) and reading.has_unknown_subcommand:
+        if index == len(parsed.subcommands) and parsed.has_unknown_subcommand:
             yield branch.first_pattern()
-        if index in reading.doubtful:
+        if index in parsed.maybe_values:
             pending.append((branch, index + 1))
         if UNKNOWN not in word:
-            pending += [(following, index + 1) for following in _following(branch, word, home)]
-        elif guesses:
-            pending += [(after, index + 1) for text, after in branch.branches.items() if could_be(word, text)]
+            pending += [(child, index + 1) for child in _next_branches(branch, word, home)]
+        elif matches_unknown:
+            pending += [(child, index + 1) for text, child in branch.branches.items() if could_be(word, text)]
 
 
-def _certain(root: _Branch, reading: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
-    words = reading.words
-    pending = [(root.branches[reading.program], 0)] if reading.program in root.branches else []
+def _sure_matches(root: _Branch, parsed: ParsedArguments, home: str, depth: int = 0) -> Iterator[_Pattern]:
+    words = parsed.words
+    pending = [(root.branches[parsed.program], 0)] if parsed.program in root.branches else []
     while pending:
         branch, index = pending.pop()
         for pattern in branch.patterns:
-            is_named = reading.is_system_program or reading.argv[0] == pattern.reading.argv[0]
-            if (
-                is_named
-                and _has_options(pattern, reading, strict=True)
-                and _wraps(pattern, reading, home, depth, _certain)
-            ):
+            same_program = parsed.is_system_program or parsed.argv[0] == pattern.parsed.argv[0]
+            same_command = same_program and _has_options(pattern, parsed, strict=True)
+            if same_command and _rest_matches(pattern, parsed, home, depth, _sure_matches):
                 yield pattern
-        if index < len(words) and index not in reading.doubtful:
-            pending += [(following, index + 1) for following in _following(branch, words[index], home)]
+        if index < len(words) and index not in parsed.maybe_values:
+            pending += [(child, index + 1) for child in _next_branches(branch, words[index], home)]
 
 
-def _following(branch: _Branch, word: str, home: str) -> list[_Branch]:
-    spellings = {_plain(word), _plain(word, home)}
+def _next_branches(branch: _Branch, word: str, home: str) -> list[_Branch]:
+    spellings = {_normalise(word), _normalise(word, home)}
     return [branch.branches[spelling] for spelling in spellings if spelling in branch.branches]
 
 
-def _has_options(pattern: _Pattern, reading: ParsedArguments, *, strict: bool) -> bool:
-    if not strict and "unknown-option" in reading.marks:
+def _has_options(pattern: _Pattern, parsed: ParsedArguments, *, strict: bool) -> bool:
+    if not strict and "unknown-option" in parsed.marks:
         return True
-    for name, wanted in pattern.reading.options.items():
-        given = reading.options.get(name)
-        if given is None:
+    for name, required in pattern.parsed.options.items():
+        actual = parsed.options.get(name)
+        if actual is None:
             return False
-        if name not in reading.entry.options:
-            given = given + reading.operands
-        if not all(_is_among(value, given, strict=strict) for value in wanted):
+        if name not in parsed.entry.options:
+            actual = actual + parsed.operands
+        if not all(_is_among(value, actual, strict=strict) for value in required):
             return False
     if not pattern.values:
         return True
-    anywhere = [*reading.words, *(value for _, value in reading.values)]
+    anywhere = [*parsed.words, *(value for _, value in parsed.values)]
     return all(_is_among(value, anywhere, strict=strict) for value in pattern.values)
 
 
@@ -187,12 +185,12 @@ def _is_among(text: str, words: list[str], *, strict: bool) -> bool:
     return text in words if strict else any(could_be(word, text) for word in words)
 
 
-def _wraps(pattern: _Pattern, reading: ParsedArguments, home: str, depth: int, match: _Match) -> bool:
+def _rest_matches(pattern: _Pattern, parsed: ParsedArguments, home: str, depth: int, match: _Matcher) -> bool:
     """Match the `rm -rf` of `sudo rm -rf` as a rule of its own."""
-    if not pattern.reading.rest:
+    if not pattern.parsed.rest:
         return True
-    if not reading.rest or depth > MAX_DEPTH:
+    if not parsed.rest or depth > MAX_DEPTH:
         return False
     inner = _Branch()
-    inner.add(pattern.rule, pattern.reading.rest)
-    return any(match(inner, read_arguments(reading.rest), home, depth + 1))
+    inner.add(pattern.rule, pattern.parsed.rest)
+    return any(match(inner, parse_arguments(parsed.rest), home, depth + 1))

@@ -4,11 +4,11 @@ import re
 from abc import ABC, abstractmethod
 
 from barry.policy.shell.limits import deeper
-from barry.policy.shell.syntax import Arithmetic, Bare, Node, Parameter, Part, Substitution, Word
+from barry.policy.shell.syntax import Arithmetic, Node, Parameter, Part, Substitution, Unquoted, Word
 from barry.policy.shell.unknown import UNKNOWN
 
 _UNQUOTED = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
-_LIVE = re.compile(r"[*?\[{~(]")
+_EXPANDABLE = re.compile(r"[*?\[{~(]")
 _QUOTED = re.compile(r'[^"\\$`]+')
 _ENCLOSED = re.compile(r"""[^'"\\$`(){}\[\]<>]+""")
 _CONTINUATIONS = re.compile(r"(?:\\\n)*")
@@ -31,11 +31,11 @@ class ShellSyntaxError(Exception):
 
 
 class Scanner(ABC):
-    """A position in the source. Each method starts just past the mark that it is named for."""
+    """A position in the source. Each method starts just past the opening character that it is named for."""
 
     def __init__(self, source: str, depth: int) -> None:
         self.source = source
-        self.at = 0
+        self.pos = 0
         self.depth = depth
         self._lookahead_left = 4 * len(source) + 1000
 
@@ -48,20 +48,20 @@ class Scanner(ABC):
         """Read other text as commands, one level down."""
 
     def error(self, problem: str) -> ShellSyntaxError:
-        line = self.source.count("\n", 0, self.at) + 1
+        line = self.source.count("\n", 0, self.pos) + 1
         return ShellSyntaxError(f"{problem} on line {line}")
 
     def word(self) -> Word | None:
         source = self.source
         parts: list[Part] = []
         while True:
-            if match := _UNQUOTED.match(source, self.at):
-                self.at = match.end()
-                parts.append(Bare(match[0]))
-            char = source[self.at : self.at + 1]
+            if match := _UNQUOTED.match(source, self.pos):
+                self.pos = match.end()
+                parts.append(Unquoted(match[0]))
+            char = source[self.pos : self.pos + 1]
             if char == "(" and match and match[0][-1] in "?*+@!":
-                self.at += 1
-                parts += [Bare("("), *self.enclosed(")", quoted=False), Bare(")")]
+                self.pos += 1
+                parts += [Unquoted("("), *self.enclosed(")", quoted=False), Unquoted(")")]
             elif not self._special(char, parts, quoted=False):
                 return _simplified(parts) if parts else None
 
@@ -70,25 +70,19 @@ class Scanner(ABC):
         source = self.source
         parts: list[Part] = []
         while True:
-            if match := _QUOTED.match(source, self.at):
-                self.at = match.end()
+            if match := _QUOTED.match(source, self.pos):
+                self.pos = match.end()
                 parts.append(match[0])
-            char = source[self.at : self.at + 1]
-            self.at += 1
+            char = source[self.pos : self.pos + 1]
+            self.pos += 1
             if char == closer:
                 return parts or [""]
             if char == "$":
                 parts += self._dollar(quoted=True)
             elif char == "`":
                 parts.append(self._backticks(quoted=True, in_double_quotes=bool(closer)))
-            elif char == "\\" and (escaped := source[self.at : self.at + 1]) in (
-                "$",
-                "`",
-                "\\",
-                "\n",
-                closer,
-            ):
-                self.at += len(escaped)
+            elif char == "\\" and (escaped := source[self.pos : self.pos + 1]) in ("$", "`", "\\", "\n", closer):
+                self.pos += len(escaped)
                 parts.append(escaped.strip("\n"))
             elif char:
                 parts.append(char)
@@ -101,27 +95,27 @@ class Scanner(ABC):
         parts: list[Part] = []
         unclosed = 1
         while True:
-            if match := _ENCLOSED.match(self.source, self.at):
-                self.at = match.end()
-                parts.append(match[0] if quoted else Bare(match[0]))
-            char = self.source[self.at : self.at + 1]
+            if match := _ENCLOSED.match(self.source, self.pos):
+                self.pos = match.end()
+                parts.append(match[0] if quoted else Unquoted(match[0]))
+            char = self.source[self.pos : self.pos + 1]
             if not char:
                 raise self.error(f"a `{closer}` is missing")
             if self._special(char, parts, quoted=quoted):
                 continue
-            self.at += 1
+            self.pos += 1
             unclosed += (char == _OPENERS[closer]) - (char == closer)
             if not unclosed:
                 self.depth = outer
                 return parts
-            parts.append(char if quoted else Bare(char))
+            parts.append(char if quoted else Unquoted(char))
 
     def arithmetic(self) -> Arithmetic | None:
         """Read `((...))` from its first bracket, unless it turns out to be two nested subshells."""
-        if not self.source.startswith("((", self.at):
+        if not self.source.startswith("((", self.pos):
             return None
         unclosed = 1
-        for match in _PARENTHESES.finditer(self.source, self.at + 2):
+        for match in _PARENTHESES.finditer(self.source, self.pos + 2):
             unclosed += (match[0] == "(") - (match[0] == ")")
             if not unclosed:
                 break
@@ -129,21 +123,21 @@ class Scanner(ABC):
             raise self.error("a `))` is missing")
         if not self.source.startswith(")", match.end()):
             # Looking ahead in vain, again and again, would take quadratic time.
-            self._lookahead_left -= match.end() - self.at
+            self._lookahead_left -= match.end() - self.pos
             if self._lookahead_left < 0:
                 raise self.error("too many subshells start with `((`")
             return None
-        self.at += 2
+        self.pos += 2
         parts = self.enclosed(")", quoted=True)
-        if not self.source.startswith(")", self.at):
+        if not self.source.startswith(")", self.pos):
             raise self.error("a `))` is missing")
-        self.at += 1
+        self.pos += 1
         return Arithmetic(tuple(parts))
 
     def _special(self, char: str, parts: list[Part], *, quoted: bool) -> bool:
         """Read the quote, escape or expansion that starts with `char`, if one does."""
-        start = self.at
-        self.at += 1
+        start = self.pos
+        self.pos += 1
         if char == '"':
             parts += self.interpolated('"')
         elif char == "'":
@@ -153,23 +147,23 @@ class Scanner(ABC):
         elif char == "`":
             parts.append(self._backticks(quoted=quoted, in_double_quotes=False))
         elif char == "\\":
-            escaped = self.source[self.at : self.at + 1]
-            self.at += len(escaped)
+            escaped = self.source[self.pos : self.pos + 1]
+            self.pos += len(escaped)
             if escaped != "\n":
                 parts.append(escaped or "\\")
         elif not quoted and self.source.startswith(("<(", ">("), start):
-            self.at += 1
+            self.pos += 1
             parts.append(Substitution(self.substitution(), True, char))
         else:
-            self.at = start
+            self.pos = start
             return False
         return True
 
     def _single_quotes(self, *, quoted: bool) -> list[Part]:
-        end = self.source.find("'", self.at)
+        end = self.source.find("'", self.pos)
         if end < 0:
             raise self.error("a `'` is never closed")
-        text, self.at = self.source[self.at : end], end + 1
+        text, self.pos = self.source[self.pos : end], end + 1
         if not quoted:
             return [text]
         # In `"${x:-'$(cmd)'}"` and in arithmetic the quotes pair up, yet protect nothing.
@@ -177,14 +171,14 @@ class Scanner(ABC):
 
     def _dollar(self, *, quoted: bool, quotes_allowed: bool = False) -> list[Part]:
         source = self.source
-        self.at = skip(_CONTINUATIONS, source, self.at)
-        if match := _NAME.match(source, self.at):
-            self.at = match.end()
+        self.pos = skip(_CONTINUATIONS, source, self.pos)
+        if match := _NAME.match(source, self.pos):
+            self.pos = match.end()
             return [Parameter(match[0].replace("\\\n", ""), quoted)]
         if arithmetic := self.arithmetic():
             return [arithmetic]
-        char = source[self.at : self.at + 1]
-        self.at += 1
+        char = source[self.pos : self.pos + 1]
+        self.pos += 1
         if char == "(":
             return [Substitution(self.substitution(), quoted)]
         if char == "{":
@@ -195,43 +189,43 @@ class Scanner(ABC):
             return self.interpolated('"')
         if char == "'" and quotes_allowed:
             return [self._ansi_string()]
-        self.at -= 1
+        self.pos -= 1
         return ["$"]
 
     def _braced(self, *, quoted: bool) -> Parameter:
-        head = _BRACED_NAME.match(self.source, self.at)
+        head = _BRACED_NAME.match(self.source, self.pos)
         assert head, "every part of the pattern is optional"
-        self.at = head.end()
+        self.pos = head.end()
         subscript = None
-        if self.source.startswith("[", self.at):
-            self.at += 1
+        if self.source.startswith("[", self.pos):
+            self.pos += 1
             subscript = _simplified(self.enclosed("]", quoted=True))
-        start, self.at = self.at, skip(_OPERATOR, self.source, self.at)
-        operator = self.source[start : self.at]
+        start, self.pos = self.pos, skip(_OPERATOR, self.source, self.pos)
+        operator = self.source[start : self.pos]
         is_pattern = operator.startswith(("#", "%", "/"))
         operand = tuple(self.enclosed("}", quoted=quoted and not is_pattern))
         return Parameter(head[2] or "", quoted, head[1] or "", subscript, operator, operand)
 
     def _backticks(self, *, quoted: bool, in_double_quotes: bool) -> Substitution:
-        match = _BACKTICKS.match(self.source, self.at)
+        match = _BACKTICKS.match(self.source, self.pos)
         if not match:
             raise self.error("a backtick is never closed")
-        self.at = match.end()
+        self.pos = match.end()
         return Substitution(self.embedded(_BACKTICK_ESCAPE[in_double_quotes].sub(r"\1", match[1])), quoted)
 
     def _ansi_string(self) -> str:
-        match = _ANSI_STRING.match(self.source, self.at)
+        match = _ANSI_STRING.match(self.source, self.pos)
         if not match:
             raise self.error("a `$'` is never closed")
-        self.at = match.end()
-        # An escaped NUL ends the string, while one that was already there marks unknown text.
+        self.pos = match.end()
+        # An escaped NUL ends the string, while a NUL that was already there marks unknown text.
         pieces = match[1].split(UNKNOWN)
         return UNKNOWN.join(_ANSI_ESCAPE.sub(_unescaped, piece).partition("\0")[0] for piece in pieces)
 
 
-def skip(pattern: re.Pattern[str], source: str, at: int) -> int:
-    match = pattern.match(source, at)
-    return match.end() if match else at
+def skip(pattern: re.Pattern[str], source: str, pos: int) -> int:
+    match = pattern.match(source, pos)
+    return match.end() if match else pos
 
 
 def _simplified(parts: list[Part]) -> Word:
@@ -239,7 +233,7 @@ def _simplified(parts: list[Part]) -> Word:
     for part in parts:
         if isinstance(part, str):
             texts.append(part)
-        elif isinstance(part, Bare) and (part.text in ("[", "{}") or not _LIVE.search(part.text)):
+        elif isinstance(part, Unquoted) and (part.text in ("[", "{}") or not _EXPANDABLE.search(part.text)):
             if part.text in ("[", "{}") and len(parts) > 1:
                 return tuple(parts)
             texts.append(part.text)

@@ -38,17 +38,17 @@ class Scope(Struct, frozen=True):
     exported: frozenset[str] = INHERITED
     functions: dict[str, Function] = {}
     options: frozenset[str] = frozenset()
-    """Those set by `shopt`."""
+    """The options that `shopt` has set."""
     tampered: bool = False
     """A variable that changes what programs run has been set."""
     indirect: bool = False
     """An assignment may no longer do as it says (`declare -n`), so no variable is known."""
     computed: bool = False
-    """The script has given some variable a value that isn't known, so an unknown one may not be inherited."""
+    """The script has set a variable to an unknown value, so an unknown variable may not be the environment's."""
 
     @property
     def size(self) -> int:
-        """A measure of the work of copying or comparing it."""
+        """A measure of the work of copying or comparing the scope."""
         return len(self.variables) + len(self.exported) + len(self.functions)
 
     def get(self, name: str) -> tuple[str, ...] | None:
@@ -76,7 +76,7 @@ class Scope(Struct, frozen=True):
     def forget(self, names: Iterable[str]) -> Scope:
         scope = self
         for name in names:
-            # An absent `IFS` is the default one, so an unknown one has to be spelled out.
+            # An absent `IFS` is the default one, so an unknown `IFS` has to be spelled out.
             scope = scope.set(name, (UNKNOWN,) if name == "IFS" else None)
         return scope
 
@@ -96,7 +96,14 @@ Outcome: TypeAlias = tuple[list[Scope], list[Scope]]
 """The scopes in which a command may have succeeded, and those in which it may have failed."""
 
 
+def any_status(scope: Scope) -> Outcome:
+    """The outcome of a command that leaves this scope whether it succeeds or fails."""
+    scopes = [scope]
+    return scopes, scopes
+
+
 def either(first: list[Scope], second: list[Scope]) -> list[Scope]:
+    """The union of two lists. If that is too long, it is merged into one scope for each working directory."""
     if first is second or not second:
         return first
     scopes = first.copy()

@@ -1,4 +1,4 @@
-"""What the classifier finds in a command."""
+"""`Script`: the commands, files and hosts that the classifier finds in a shell command, and its builder."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ class CommandRun(Struct, frozen=True):
     text: str
     """Short source text to quote in a denial."""
     unknowable: bool = False
-    """Its program can't be known beforehand."""
+    """What the command runs can't be known beforehand."""
     read_only: bool = False
     """The table knows that it changes nothing, here or remotely, and nothing alters what it runs."""
-    reading: ParsedArguments | None = None
-    """None when there is no program: it is unknowable, or there is only a redirection."""
+    parsed: ParsedArguments | None = None
+    """None when there is no program: the command is unknowable, or there is only a redirection."""
     tampered: bool = False
     """An assignment or an option changes what runs."""
     harmless: bool = False
-    """It needs no entry in an allow-list."""
+    """The command needs no entry in an allow-list."""
     wrapper: CommandRun | None = None
-    """The run that starts this one."""
+    """The command that starts this command, such as `sudo`."""
     part_of_wrapper: bool = False
     """Allowing the wrapper allows this too, as with `python -m pytest` or `ssh host ls`."""
     home: str = ""
@@ -42,4 +42,4 @@ class Script(Struct, frozen=True):
     too_large: str | None = None
     """Which limit the command is past."""
     guesses: tuple[FileUse, ...] = ()
-    """Further folders, of which it touches only a part that can't be known."""
+    """Further folders in which the command touches some files, though which files can't be known."""

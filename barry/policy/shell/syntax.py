@@ -7,8 +7,8 @@ from typing import TypeAlias
 from msgspec import Struct
 
 
-class Bare(Struct):
-    """Unquoted text, in which braces, globs and a leading tilde are live."""
+class Unquoted(Struct):
+    """Text in which braces, globs and a leading tilde are expanded."""
 
     text: str
 
@@ -36,7 +36,7 @@ class Arithmetic(Struct):
     parts: tuple[Part, ...]
 
 
-Part: TypeAlias = str | Bare | Parameter | Substitution | Arithmetic
+Part: TypeAlias = str | Unquoted | Parameter | Substitution | Arithmetic
 """A plain string is text that stands for itself."""
 
 Word: TypeAlias = str | tuple[Part, ...]

@@ -38,7 +38,7 @@ MARKS = {
     "unfiltered": "may take in files that it was told to exclude",
     "reads-input": "searches its input, if it has any, rather than the working directory",
     "packs": "puts its operands in an archive",
-    "slash-spills": "copies what is in `folder/` rather than the folder",
+    "slash-copies-contents": "copies what is in `folder/` rather than the folder",
     "moves": "removes its sources",
     "deletes": "removes what is already at its destination",
     # The network
@@ -82,7 +82,7 @@ class Operands(Struct, frozen=True):
 
 
 class Spec(Struct, frozen=True, forbid_unknown_fields=True):
-    """An entry as it is written."""
+    """A `ProgramEntry` as the TOML file has it."""
 
     operands: str = "mention*"
     options: str = ""
@@ -125,7 +125,7 @@ class ProgramEntry:
 
     @cached_property
     def has_only_plain_options(self) -> bool:
-        """Whether it stays read-only under any option at all."""
+        """Whether the program stays read-only under any option at all."""
         options = self.options.values()
         return not self.handler and all(not o.marks and set(o.roles) <= {"text", "input"} for o in options)
 
@@ -135,13 +135,13 @@ class ProgramEntry:
 
     @cached_property
     def runs_commands(self) -> bool:
-        """Whether an operand of it can start a command, under any options."""
+        """Whether an operand can start a command, under any options."""
         layouts = (self.operands, *(operands for _, operands in self.variants))
         return any(COMMAND_ROLES.intersection(layout.first) for layout in layouts)
 
     @cached_property
     def variants(self) -> list[tuple[list[list[str]], Operands]]:
-        """Each holds if one option of every group is given. The last one that holds is used."""
+        """The `when` entries, last first. An entry applies if one option of each of its groups is given."""
         return [
             ([group.split(",") for group in condition.split()], _operands(operands))
             for condition, operands in reversed(self.spec.when.items())
@@ -155,11 +155,12 @@ def _operands(text: str) -> Operands:
     return Operands(tuple(first), middle, tuple(after.split()))
 
 
-UNLISTED = ProgramEntry("", Spec(), None, "getopt")
+UNLISTED_PROGRAM = ProgramEntry("", Spec(), None, "getopt")
+"""The entry for every program that is not in the table."""
 
 
 def lookup(name: str) -> ProgramEntry | None:
-    """The entry for a base name. It may end in a version, and on macOS `GIT` runs `git`."""
+    """The entry for a program's base name. The name may end in a version, and on macOS `GIT` runs `git`."""
     table = programs()
     return table.get(name) or table.get(_VERSION_SUFFIX.sub("", name.lower()))
 

@@ -1,7 +1,7 @@
 """Text that can't be known beforehand.
 
 An expanded word is an ordinary string with a NUL wherever its text is unknown. No real argument can hold a
-NUL, so the mark can't be forged, and it survives joining and slicing for free.
+NUL, so a command can't forge the placeholder, and it survives joining and slicing.
 """
 
 UNKNOWN = "\0"
@@ -20,5 +20,5 @@ def could_be(word: str, text: str) -> bool:
     return text.startswith(word.partition(UNKNOWN)[0]) and text.endswith(word.rpartition(UNKNOWN)[2])
 
 
-def shown(word: str) -> str:
+def with_ellipses(word: str) -> str:
     return word.replace(UNKNOWN_WORDS, "…").replace(UNKNOWN, "…")

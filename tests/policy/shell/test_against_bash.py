@@ -147,6 +147,6 @@ def test_every_program_that_bash_runs_is_seen_or_unknowable(seed, run_in_bash, t
         assert complaints or script.unparsed is None, source
         if not script.unparsed and not any(run.unknowable for run in script.runs):
             fully_known += 1
-            assert ran <= {run.reading.program for run in script.runs if run.reading}, source
+            assert ran <= {run.parsed.program for run in script.runs if run.parsed}, source
     # Calling everything unknowable would pass the check above.
     assert fully_known > SCRIPTS_PER_SEED * 0.75

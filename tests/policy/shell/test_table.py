@@ -7,10 +7,10 @@ from barry.policy.shell.table import COMMAND_ROLES, MARKS, programs
 
 
 def entries():
-    found = list(programs().values())
-    for entry in found:
-        found += entry.subcommands.values()
-    return found
+    all_entries = list(programs().values())
+    for entry in all_entries:
+        all_entries += entry.subcommands.values()
+    return all_entries
 
 
 def test_it_covers_at_least_150_programs():

@@ -1,7 +1,7 @@
 """Code for the few programs whose arguments the table's notation can't describe.
 
-A handler runs once the options have been applied, and before the operands are. One that deals with the
-words of a wrapped command marks the call `rest-handled`.
+A handler runs once the options have been applied, and before the operands are. A handler that deals with
+the words of a wrapped command adds the mark `rest-handled`.
 """
 
 from collections.abc import Callable

@@ -7,14 +7,13 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from barry.policy.shell.found import FindResults
-from barry.policy.shell.invocation import Invocation
+from barry.policy.shell.invocation import FindResults, Invocation
 from barry.policy.shell.limits import deeper
 from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import NameFilter
 
-_RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
-_WRITERS = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_EXEC_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+_WRITE_ACTIONS = ("-fprint", "-fprint0", "-fprintf", "-fls")
 _TAKES_VALUE = re.compile(
     r"-(?:i?(?:l?name|path|regex|wholename)|[acmB](?:min|time|newer)|newer\w{0,2}|x?type|(?:max|min)depth|perm"
     r"|size|user|group|[ug]id|inum|links|samefile|fstype|used|printf|regextype|context|files0-from|D)"
@@ -38,16 +37,16 @@ class _Selection(Struct, frozen=True):
 
 
 class _Expression:
-    """Follows an expression from left to right. A test that it can't follow narrows nothing."""
+    """Follows an expression from left to right. A test that can't be followed, such as `-mtime`, narrows nothing."""
 
-    def __init__(self, call: Invocation, roots: list[str], words: Sequence[str]) -> None:
-        self._call = call
-        self._roots = tuple(call.path(root) for root in roots or ["."])
+    def __init__(self, invocation: Invocation, roots: list[str], words: Sequence[str]) -> None:
+        self._call = invocation
+        self._roots = tuple(invocation.path(root) for root in roots or ["."])
         self._words: Iterator[str] = iter(words)
         self._is_flat = ("-maxdepth", "1") in pairwise(words)
         self._includes_roots = "-mindepth" not in words
         self._prunes = "-delete" not in words and "-depth" not in words
-        self._follows = "-L" in call.reading.argv or "-follow" in words
+        self._follows = "-L" in invocation.parsed.argv or "-follow" in words
         self._is_guess = any(
             _UNFOLLOWED_TEST.fullmatch(word) and (word, value) != ("-maxdepth", "1") for word, value in pairwise(words)
         )
@@ -77,21 +76,21 @@ class _Expression:
         return replace(start, only=tuple({n: 0 for b in branches for n in b.only})) if is_named else start
 
     def _primary(self, word: str, selection: _Selection, *, negated: bool) -> _Selection:
-        call = self._call
-        call.findings.disk.spend(1 + (len(selection.skip) + len(selection.skip_folders)) // 50)
+        invocation = self._call
+        invocation.builder.disk.spend(1 + (len(selection.skip) + len(selection.skip_folders)) // 50)
         if _TAKES_VALUE.fullmatch(word):
             return _narrowed(selection, word, next(self._words, ""), negated=negated)
-        if word in _RUNNERS:
+        if word in _EXEC_ACTIONS:
             self._run(selection)
-        elif word in _WRITERS:
-            call.touch(next(self._words, ""), "write")
+        elif word in _WRITE_ACTIONS:
+            invocation.touch(next(self._words, ""), "write")
         elif word == "-delete":
-            call.marks.add("changes")
-            if not call.setting.remote:
-                call.touch_found(self._found(selection), "write", whole=False)
+            invocation.marks.add("changes")
+            if not invocation.context.remote:
+                invocation.touch_find_results(self._results(selection), "write", whole=False)
         elif UNKNOWN in word:
-            call.marks.add("changes")
-        call.options.setdefault(word, [])
+            invocation.marks.add("changes")
+        invocation.options.setdefault(word, [])
         return selection
 
     def _run(self, selection: _Selection) -> None:
@@ -102,11 +101,11 @@ class _Expression:
             command.append(word)
         self._call.launch(
             [word.replace("{}", UNKNOWN) for word in command],
-            found=self._found(selection),
+            find_results=self._results(selection),
             templated=not any(UNKNOWN in word for word in command),
         )
 
-    def _found(self, selection: _Selection) -> FindResults:
+    def _results(self, selection: _Selection) -> FindResults:
         names = NameFilter(selection.only, selection.skip, ("*",) if self._is_flat else selection.skip_folders)
         return FindResults(self._roots, names, self._follows, selection.kind, self._includes_roots, self._is_guess)
 
@@ -130,26 +129,26 @@ def _narrowed(selection: _Selection, test: str, value: str, *, negated: bool) ->
     return selection
 
 
-def find(call: Invocation) -> None:
-    words = call.reading.argv[1:]
+def find(invocation: Invocation) -> None:
+    words = invocation.parsed.argv[1:]
     start = next((i for i, word in enumerate(words) if not _GLOBAL_OPTION.fullmatch(word)), len(words))
     end = next((i for i in range(start, len(words)) if words[i][:1] in ("-", "(", "!")), len(words))
-    _Expression(call, list(words[start:end]), words[end:]).alternatives(_Selection(), call.setting.depth)
+    _Expression(invocation, list(words[start:end]), words[end:]).alternatives(_Selection(), invocation.context.depth)
 
 
-def fd(call: Invocation) -> None:
-    call.marks.add("rest-handled")
-    words = call.reading.rest
+def fd(invocation: Invocation) -> None:
+    invocation.marks.add("rest-handled")
+    words = invocation.parsed.rest
     words = words[: words.index(";")] if ";" in words else words
     if words:
         command = [_FD_PLACEHOLDER.sub(UNKNOWN, word) for word in words]
-        roots = tuple(call.path(root) for root in call.reading.operands[1:] or ["."])
-        extensions = tuple(f"*.{extension}" for extension in call.options.get("-e", ()))
+        roots = tuple(invocation.path(root) for root in invocation.operands[1:] or ["."])
+        extensions = tuple(f"*.{extension}" for extension in invocation.options.get("-e", ()))
         # Its pattern is a regular expression, which no `NameFilter` can stand for.
-        is_known = extensions or call.reading.operands[:1] in ([], ["."])
-        found = FindResults(roots, replace(call.names, only=extensions), "follows" in call.marks)
-        call.launch(
+        is_known = extensions or invocation.operands[:1] in ([], ["."])
+        find_results = FindResults(roots, replace(invocation.names, only=extensions), "follows" in invocation.marks)
+        invocation.launch(
             command if command != list(words) else [*command, UNKNOWN],
-            found=found if is_known else None,
+            find_results=find_results if is_known else None,
             templated=not any(UNKNOWN in word for word in words),
         )
