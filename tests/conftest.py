@@ -1,22 +1,50 @@
 import os
+import signal
+from contextlib import ExitStack
 
 import pytest
 
+from tests.support import preloading
 from tests.support.network import leave_the_network
 
 pytest.register_assert_rewrite("tests.support.world")
 leave_the_network()
+# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
-LONGEST = ("test_workers.py", "test_crashes.py", "test_drills.py", "test_real_servers.py")
+LONGEST = ("test_workers.py", "test_crashes.py", "test_selftest.py", "test_real_servers.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--new-interpreters", action="store_true", help="fork nothing from a preloaded process")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: see tests/support/tiers.py")
+    config.addinivalue_line("markers", "new_interpreters: see tests/support/preloading.py")
+    if hasattr(config, "workerinput"):
+        preloading.fork_from(config.workerinput["preloaded_server"])
+    elif preloading.is_supported() and not config.getoption("--new-interpreters"):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        preloading.fork_from(stack.enter_context(preloading.running_server()))
+
+
+def pytest_configure_node(node):
+    node.workerinput["preloaded_server"] = preloading.ForkingPopen.server
 
 
 def pytest_collection_modifyitems(items):
     """The longest go first, or the run would end with one of them alone."""
     items.sort(key=lambda item: item.path.name not in LONGEST)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with pytest.MonkeyPatch.context() as patch:
+        if item.get_closest_marker("new_interpreters"):
+            patch.setattr(preloading.ForkingPopen, "server", None)
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

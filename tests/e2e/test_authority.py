@@ -20,30 +20,18 @@ from tests.support.world import EXAMPLES, write
 
 # Everything else is the owner's alone. A request that opens itself to others fails here until it is listed.
 OPEN_TO = {
-    "session": {
-        *("GetStatus", "ChooseIdentity", "ListIdentities", "ShowIdentity", "ListBags"),
-        *(
-            "Resolve",
-            "ListDefinitions",
-            "CheckCalls",
-            "OpenSession",
-            "ResolveSession",
-            "ListSessions",
-            "ListInstructions",
-        ),
-        *("FindSession", "ReadTranscript", "SearchTranscripts"),
-        *("FindResumable", "RenameSession", "StopSession", "SendTurn", "InterruptTurn", "PruneWorktrees"),
-        *("ListActions", "StartRun", "BeginAction", "CompleteAction", "CancelRun", "AwaitRun", "ListRuns", "ReadLog"),
-        *("ListSchedules", "ShowSchedule", "NextSlots"),
-    },
-    "read": {
-        *("GetStatus", "ReadAudit", "ListWaiting"),
-        *("ListSessions", "FindSession", "ReadTranscript", "SearchTranscripts"),
-        *("AwaitRun", "ListRuns", "ReadLog", "ListSchedules", "ShowSchedule", "NextSlots", "ListWorkers"),
-        *("ReadLatest", "ShowPolicy", "TryCall", "SignOut"),
-    },
-    "approve": {"ListWaiting", "Approve", "SignOut"},
-    "steer": {"SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"},
+    "session": """
+        GetStatus ChooseIdentity ListIdentities ShowIdentity ListBags Resolve ListDefinitions CheckCalls OpenSession
+        ResolveSession ListSessions ListInstructions FindSession ReadTranscript SearchTranscripts FindResumable
+        RenameSession StopSession SendTurn InterruptTurn PruneWorktrees ListActions StartRun BeginAction
+        CompleteAction CancelRun AwaitRun ListRuns ReadLog ListSchedules ShowSchedule NextSlots
+    """.split(),
+    "read": """
+        GetStatus ReadAudit ListWaiting ListSessions FindSession ReadTranscript SearchTranscripts AwaitRun ListRuns
+        ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut
+    """.split(),
+    "approve": ["ListWaiting", "Approve", "SignOut"],
+    "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"],
 }
 
 
@@ -88,7 +76,7 @@ async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
                     if "may not do this" in str(error):
                         continue
                 admitted.add(kind.__name__)
-        assert admitted == OPEN_TO[holder]
+        assert admitted == set(OPEN_TO[holder])
         for (method, path), kind in API.items():
             is_open = holder != "session" and kind.__name__ in OPEN_TO[holder]
             assert get(world, path, method, authorization=f"Bearer {token}").status_code in (

@@ -7,6 +7,7 @@ import socket
 import stat
 
 import psutil
+import pytest
 
 from barry.home import socket_address
 from tests.support.world import eventually
@@ -21,6 +22,7 @@ def test_status_and_down_never_start_it(world):
     assert not world.home.root.exists()
 
 
+@pytest.mark.new_interpreters
 def test_up_status_down(world):
     world.run("up")
     status = world.json("status")
@@ -33,6 +35,7 @@ def test_up_status_down(world):
     assert "barry up" in world.error("status")
 
 
+@pytest.mark.new_interpreters
 def test_isolate_gives_each_service_a_process_and_none_outlives_the_daemon(world):
     world.run("up")
     world.run("up", "--isolate")
@@ -50,6 +53,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.new_interpreters
 def test_a_killed_service_is_restarted_alone(world):
     world.run("up", "--isolate")
     before = world.service("policy.resolver")
@@ -60,6 +64,7 @@ def test_a_killed_service_is_restarted_alone(world):
     assert restarts == {"policy.resolver": 1}
 
 
+@pytest.mark.new_interpreters
 def test_racing_commands_start_one_daemon(world):
     racers = [world.start("up", "--json") for _ in range(6)]
     assert len({json.loads(racer.communicate(timeout=90)[0])["pid"] for racer in racers}) == 1
@@ -82,6 +87,7 @@ def test_a_home_too_deep_for_a_socket_path_runs_beside_another(world):
         world.run("down", env=deep)
 
 
+@pytest.mark.new_interpreters
 def test_the_daemon_keeps_none_of_the_users_variables(world):
     world.run("up", env={"AWS_SECRET_ACCESS_KEY": "x"})
     assert "AWS_SECRET_ACCESS_KEY" not in psutil.Process(world.json("status")["pid"]).environ()

@@ -156,7 +156,7 @@ async def test_import_moves_tokens_out_and_leaves_the_originals(world):
 
     manifest = yaml.safe_load((world.home.bags / "imported/bag.yaml").read_text())
     assert manifest["mcp"] == {
-        "local": local | {"env": {"API_TOKEN": "${secret:API_TOKEN}", "LOG": "quiet"}},
+        "local": local | {"env": {"API_TOKEN": "${secret:API_TOKEN}", "LOG": "quiet"}, "aliases": ["same"]},
         "wiki": {"url": "http://127.0.0.1:1/w", "headers": {"Authorization": "Bearer ${secret:WIKI}"}},
         "docs": remote | {"headers": {"Authorization": "Bearer ${secret:DOCS_TOKEN}"}},
         "db": {"command": "true", "args": ["//x"], "env": {"DB": "${secret:DB}"}},

@@ -18,6 +18,8 @@ from tests.support.installations import Installation
 from tests.support.runs import add_script, ended, every_run, is_alive, lines_in
 from tests.support.world import World, eventually, write
 
+pytestmark = pytest.mark.new_interpreters
+
 BUILDS = [pytest.param(None, id="this version"), "0.1.0"]
 
 

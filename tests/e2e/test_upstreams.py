@@ -170,6 +170,7 @@ async def test_each_server_gets_only_its_own_secrets(world):
 
 
 @pytest.mark.thorough
+@pytest.mark.new_interpreters
 def test_twenty_sessions_share_one_process(world):
     pack_servers(world, server=stdio_server())
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "about"}}
