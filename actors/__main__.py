@@ -23,8 +23,7 @@ from barry.actors.runtime.process import host_isolated
 from barry.actors.runtime.router import Router
 from barry.home import Home, write_atomically
 from barry.ipc.wire import listen
-from barry.lifecycle.builds import record_build, this_build
-from barry.lifecycle.daemon import stop_orphans, try_lock
+from barry.lifecycle.daemon import record_build, stop_orphans, this_build, try_lock
 from barry.maintenance.snapshots import finish_restore
 from barry.protocol.messages import first_of
 from barry.secrets.tokens import new_token
@@ -48,34 +47,36 @@ def main() -> int:
     memory.share_one_heap()
     home = Home.from_environment()
     if options.actor:
-        run_apart(options.actor, home)
+        run_isolated_actor(options.actor, home)
         return 0
     return run_daemon(home, isolate=options.isolate)
 
 
-def run_apart(address: str, home: Home) -> None:
+def run_isolated_actor(address: str, home: Home) -> None:
     logs.log_to_parent()
     os.nice(tree.NICENESS.get(address, 0))
     router = Router()
     start = partial(tree.run_actor, address, router, home)
-    trio.run(until_signalled, partial(host_isolated, start, router, tree.WORDS))
+    trio.run(until_signalled, partial(host_isolated, start, router, tree.VOCABULARY))
 
 
 def run_daemon(home: Home, *, isolate: bool) -> int:
     build = this_build()  # before the imports, so that code which changes meanwhile counts as a change
-    gc.disable()  # imports make nothing to collect
+    gc.disable()  # imports make no garbage
     for actor in tree.ACTORS.values():
         pkgutil.resolve_name(actor)
     gc.freeze()
     gc.enable()
-    # Before anything is opened that they must not hold, such as the lock.
-    spares = prefork({address: partial(run_apart, address, home) for address in tree.apart(isolate=isolate)})
-    starter = StartupPipe()
+    # The forks come before anything is opened that they must not inherit, such as the lock.
+    preforked = prefork(
+        {address: partial(run_isolated_actor, address, home) for address in tree.isolated_actors(isolate=isolate)}
+    )
+    startup_pipe = StartupPipe()
     home.create()
     logs.log_to_files(home)
     with home.daemon_lock.open("a") as lock:
         if not try_lock(lock):
-            starter.tell("up")  # another daemon serves this home, or is about to
+            startup_pipe.report("up")  # another daemon serves this home, or is about to
             return 0
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
@@ -86,73 +87,66 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
             write_atomically(home.secret_file, f"{new_token()}\n".encode())
         with listen(home.bus) as listener:
             try:
-                root = tree.build(home, listener, spares, isolate=isolate)
-                serve = partial(root.run, task_status=starter)
-                trio.run(until_signalled, partial(while_lock_is_in_place, home, lock, serve))
+                root = tree.build(home, listener, preforked, isolate=isolate)
+                serve = partial(root.run, task_status=startup_pipe)
+                trio.run(until_signalled, serve, partial(wait_for_lost_lock, home, lock))
             except* (StartFailed, Shutdown) as failures:
                 log.error("giving up: %s", first_of(failures))
-                starter.tell(str(first_of(failures)))
+                startup_pipe.report(str(first_of(failures)))
                 sys.exit(1)
             finally:
-                if is_in_place(home, lock):  # or the socket may be another daemon's
+                if is_lock_in_place(home, lock):  # otherwise the socket may be another daemon's
                     home.bus.unlink(missing_ok=True)
     log.info("stopped")
     return 0
 
 
-def is_in_place(home: Home, lock: IO[str]) -> bool:
+def is_lock_in_place(home: Home, lock: IO[str]) -> bool:
     try:
         return os.path.samestat(os.fstat(lock.fileno()), home.daemon_lock.stat())
     except (FileNotFoundError, NotADirectoryError):
         return False
-    except OSError:  # a disk's passing fault is no reason to end
+    except OSError:  # a transient disk error is no reason to stop
         return True
 
 
-async def while_lock_is_in_place(home: Home, lock: IO[str], work: Callable[[], Awaitable[None]]) -> None:
+async def wait_for_lost_lock(home: Home, lock: IO[str]) -> None:
     """A home that is deleted or moved takes the lock with it, and nothing then keeps a second daemon out."""
-    async with trio.open_nursery() as nursery:
-
-        async def watch() -> None:
-            while is_in_place(home, lock):  # noqa: ASYNC110 (another process removes it)
-                await trio.sleep(_CHECK_LOCK_SECONDS)
-            log.warning("stopping, as %s was deleted or moved", home.daemon_lock)
-            nursery.cancel_scope.cancel()
-
-        nursery.start_soon(watch)
-        await work()
-        nursery.cancel_scope.cancel()
+    while is_lock_in_place(home, lock):  # noqa: ASYNC110 (another process removes it)
+        await trio.sleep(_CHECK_LOCK_SECONDS)
+    log.warning("stopping, as %s was deleted or moved", home.daemon_lock)
 
 
 class StartupPipe:
-    """Whoever started the daemon, and reads its standard output until it closes."""
+    """The daemon's original standard output, on which the command that started it waits for "up" or an error."""
 
     def __init__(self) -> None:
-        self._pipe: int | None = os.dup(1)  # which no child process inherits
+        self._pipe: int | None = os.dup(1)  # no child process inherits the duplicate
         os.dup2(2, 1)
 
     def started(self, value: None = None) -> None:
         log.info("up")
-        self.tell("up")
+        self.report("up")
 
-    def tell(self, text: str) -> None:
+    def report(self, text: str) -> None:
         pipe, self._pipe = self._pipe, None
         if pipe is not None:
             with suppress(BrokenPipeError), open(pipe, "w", errors="replace") as file:
                 print(text, file=file)
 
 
-async def until_signalled(work: Callable[[], Awaitable[None]]) -> None:
+async def until_signalled(*jobs: Callable[[], Awaitable[object]]) -> None:
+    """Runs the jobs until one of them returns, or a signal asks this process to stop."""
+
+    async def run_then_stop(job: Callable[[], Awaitable[object]]) -> None:
+        await job()
+        nursery.cancel_scope.cancel()
+
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with trio.open_nursery() as nursery:
-
-            async def stop_on_signal() -> None:
-                await anext(signals)
-                nursery.cancel_scope.cancel()
-
-            nursery.start_soon(stop_on_signal)
-            await work()
-            nursery.cancel_scope.cancel()
+            nursery.start_soon(run_then_stop, signals.__anext__)
+            for job in jobs:
+                nursery.start_soon(run_then_stop, job)
 
 
 if __name__ == "__main__":

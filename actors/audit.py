@@ -1,9 +1,11 @@
-"""`audit.log`: folds the decision spool into its store, and answers queries from there."""
+"""`audit.log`: folds (copies) new decisions from the spool into the audit's store, and answers queries from there."""
 
 import itertools
 import logging
 import time
 from functools import partial
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import aiosqlite
@@ -37,16 +39,16 @@ class Audit(HomeActor):
     async def start(self) -> None:
         self._store = await self.resources.enter_async_context(open_store(self.home.stores / "audit.db", schemas.AUDIT))
         self._folding = trio.Lock()
-        self._trouble: str | None = None
-        self._pruned = (0.0, 0)
-        self.resources.push_async_callback(self._fold_at_the_end)
+        self._problem: str | None = None
+        self._pruned_at, self._pruned_days = 0.0, 0
+        self.resources.push_async_callback(self._fold_on_stop)
         self.tasks.start_soon(self._fold_forever)
 
     def troubles(self) -> list[str]:
-        return [self._trouble] if self._trouble else []
+        return [self._problem] if self._problem else []
 
     @handles(audit.VerifyAudit, concurrently=True)
-    async def verify(self, request: audit.VerifyAudit, sender: Sender) -> audit.Verified:
+    async def verify(self, request: audit.VerifyAudit, sender: Sender) -> audit.Verification:
         await self._fold()
         return await self._store.transaction(chain.verify)
 
@@ -57,7 +59,7 @@ class Audit(HomeActor):
         filters: dict[str, tuple[object, ...]] = {"id > ? AND id <= ?": (request.cursor, head)}
         filters["time >= ?"] = (request.since,)
         if request.session:
-            # Only one session's rows are in order in the index. With a range, each page would sort them all again.
+            # The index orders rows by id only within one session. For several, `+` skips it, to save a sort per page.
             filters |= {"session = ?": (first,)} if first == last else {"+session BETWEEN ? AND ?": (first, last)}
         if request.identity:
             filters["identity = ?"] = (request.identity,)
@@ -74,7 +76,7 @@ class Audit(HomeActor):
         more = count < len(sizes)
         # The last page ends at the head, so that a follower doesn't search the same rows again.
         cursor = sizes[count - 1][0] if more else max(head, request.cursor)
-        return audit.AuditPage([_for_a_page(row, with_call=request.with_calls) for row in rows], cursor, more)
+        return audit.AuditPage([_record_of(row, with_call=request.with_calls) for row in rows], cursor, more)
 
     @handles(audit.ReadLatest, concurrently=True)
     async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.AuditEntry]:
@@ -88,73 +90,72 @@ class Audit(HomeActor):
         index = "INDEXED BY decisions_by_session" if request.session else ""
         values = (request.before, request.limit, request.after, *filter(None, [request.session]))
         query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?2"
-        return [_as_decided(row) for row in await self._store.query(query, *values)]
+        return [_entry_of(row) for row in await self._store.query(query, *values)]
 
     async def _fold_forever(self) -> None:
         while True:
-            await self._keep_up()
+            await self._fold_and_prune()
             await trio.sleep(_FOLD_EVERY_SECONDS)
 
-    async def _fold_at_the_end(self) -> None:
-        """So that the store of a stopped daemon is whole, for a snapshot or a restore."""
+    async def _fold_on_stop(self) -> None:
+        """A stopped daemon's store must have every decision, as a snapshot or a restore may follow."""
         with trio.move_on_after(_FOLD_EVERY_SECONDS, shield=True):
-            await self._keep_up()
+            await self._fold_and_prune()
 
-    async def _keep_up(self) -> None:
+    async def _fold_and_prune(self) -> None:
         try:
             await self._fold()
             await self._prune()
-            self._trouble = None
+            self._problem = None
         except Refusal as error:  # the spool keeps the records until the store takes them
-            if str(error) != self._trouble:
+            if str(error) != self._problem:
                 logging.getLogger(self.address).error("%s", error)
-            self._trouble = str(error)
+            self._problem = str(error)
 
     async def _prune(self) -> None:
-        """Every hour, and as soon as the setting changes."""
+        """Deletes old decisions every hour, and as soon as the retention setting changes."""
         days, now = read_settings(self.home).audit.retention_days, time.time()
-        if days and (days != self._pruned[1] or now > self._pruned[0] + _PRUNE_EVERY_SECONDS):
+        if days and (days != self._pruned_days or now > self._pruned_at + _PRUNE_EVERY_SECONDS):
             await self._store.transaction(partial(chain.prune, now - days * 86400))
-            self._pruned = (now, days)
+            self._pruned_at, self._pruned_days = now, days
 
     async def _fold(self) -> None:
         try:
             async with self._folding:
-                await self._fold_alone()
+                await self._fold_locked()
         except OSError as error:
             raise Refusal(f"the audit's spool can't be used: {error}.") from error
 
-    async def _fold_alone(self) -> None:
-        folded = dict(await self._store.query("SELECT name, folded FROM segments"))
-        readings = await trio.to_thread.run_sync(self._read_spool, folded)
-        if any(reading.offset != folded.get(name, 0) for name, reading in readings.items()):
-            await self._store.transaction(partial(_insert, readings))
-        finished = [name for name, reading in readings.items() if reading.finished]
-        # The file goes before its offset, which would otherwise start again from nothing after a crash.
-        if spent := [*finished, *(folded.keys() - readings.keys())]:
+    async def _fold_locked(self) -> None:
+        offsets = dict(await self._store.query("SELECT name, folded FROM segments"))
+        chunks = await trio.to_thread.run_sync(_read_spool, self.home.spool, offsets)
+        if any(chunk.offset != offsets.get(name, 0) for name, chunk in chunks.items()):
+            await self._store.transaction(partial(_insert, chunks))
+        finished = [name for name, chunk in chunks.items() if chunk.finished]
+        # The file is deleted before its offset. In the other order, a crash would fold the whole file again.
+        if removed := [*finished, *(offsets.keys() - chunks.keys())]:
             await trio.to_thread.run_sync(spool.remove_segments, self.home.spool, finished)
-            await self._store.transaction(partial(_forget, spent))
+            await self._store.transaction(partial(_delete_offsets, removed))
 
-    def _read_spool(self, folded: dict[str, int]) -> dict[str, spool.SpoolChunk]:
-        return {
-            path.name: spool.read_segment(path, folded.get(path.name, 0)) for path in spool.segments(self.home.spool)
-        }
+
+def _read_spool(folder: Path, offsets: dict[str, int]) -> dict[str, spool.SpoolChunk]:
+    return {path.name: spool.read_segment(path, offsets.get(path.name, 0)) for path in spool.segments(folder)}
 
 
 def _how_many_fit(sizes: list[int]) -> int:
-    """The first record always does, so that paging moves on."""
+    """How many records fit in a page. The first always counts as fitting, so that paging makes progress."""
     totals = itertools.accumulate(sizes[:_PAGE_ROWS])
     return sum(position == 0 or total <= _PAGE_BYTES for position, total in enumerate(totals))
 
 
-def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
-    """One too large for a frame would hide all that follow it, so it is shown cut. The store keeps it whole."""
+def _record_of(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
+    """Shortens a record that is too large for a frame, which would hide all later ones. The store keeps it whole."""
     stored, id, moment, session, identity, verdict = row
     try:
         record = _decode(stored)
     except ValueError:  # the other columns still say when, whose and what the verdict was
-        what = f"decision {id} is damaged; see `barry audit --verify`"
-        return audit.Record(moment, session, "", "", "", what, verdict, what, [], None, identity)
+        message = f"decision {id} is damaged; see `barry audit --verify`"
+        return audit.Record(moment, session, "", "", "", message, verdict, message, [], None, identity)
     if len(stored) > _PAGE_BYTES:
         return msgspec.structs.replace(
             record, subject=sendable(record.subject), reason=sendable(record.reason), call=None
@@ -162,20 +163,30 @@ def _for_a_page(row: tuple[Any, ...], *, with_call: bool) -> audit.Record:
     return record if with_call else msgspec.structs.replace(record, call=None)
 
 
-def _as_decided(row: tuple[Any, ...]) -> audit.AuditEntry:
-    it = _for_a_page(row, with_call=False)
-    about = (it.session, it.identity, it.point, it.tool, sendable(it.subject, _LONGEST_SHOWN))
-    reason = sendable(it.reason, _LONGEST_SHOWN)
-    return audit.AuditEntry(row[1], audit.timestamp(it.time), *about, it.verdict, reason, it.bounds, it.workspace)
-
-
-async def _insert(readings: dict[str, spool.SpoolChunk], database: aiosqlite.Connection) -> None:
-    records = sorted((record for reading in readings.values() for record in reading.records), key=lambda r: r.time)
-    await chain.append(records, database)
-    await database.executemany(
-        "INSERT OR REPLACE INTO segments VALUES (?, ?)", [(name, r.offset) for name, r in readings.items()]
+def _entry_of(row: tuple[Any, ...]) -> audit.AuditEntry:
+    record = _record_of(row, with_call=False)
+    return audit.AuditEntry(
+        id=row[1],
+        time=audit.timestamp(record.time),
+        session=record.session,
+        identity=record.identity,
+        point=record.point,
+        tool=record.tool,
+        subject=sendable(record.subject, _LONGEST_SHOWN),
+        verdict=record.verdict,
+        reason=sendable(record.reason, _LONGEST_SHOWN),
+        bounds=record.bounds,
+        workspace=record.workspace,
     )
 
 
-async def _forget(names: list[str], database: aiosqlite.Connection) -> None:
+async def _insert(chunks: dict[str, spool.SpoolChunk], database: aiosqlite.Connection) -> None:
+    records = sorted((record for chunk in chunks.values() for record in chunk.records), key=attrgetter("time"))
+    await chain.append(records, database)
+    await database.executemany(
+        "INSERT OR REPLACE INTO segments VALUES (?, ?)", [(name, chunk.offset) for name, chunk in chunks.items()]
+    )
+
+
+async def _delete_offsets(names: list[str], database: aiosqlite.Connection) -> None:
     await database.executemany("DELETE FROM segments WHERE name = ?", [(name,) for name in names])

@@ -11,7 +11,7 @@ import trio
 from barry.actors.base import HomeActor, with_library
 from barry.actors.daemon.logs import current_service, keep_out_of_logs
 from barry.actors.runtime.actor import hears
-from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, Ignore
+from barry.actors.runtime.children import Backoff, Child, Ignore
 from barry.actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
 from barry.actors.runtime.router import Router
 from barry.actors.runtime.supervisor import Supervisor
@@ -37,63 +37,60 @@ class BagService(NamedTuple):
     run: str
 
 
-def new_supervisor() -> Supervisor:
-    """It never gives up, so that one bag's failing service can't take another's down."""
-    return Supervisor([], intensity=NEVER_GIVE_UP)
+def declared_services(library: Library) -> tuple[dict[str, BagService], set[str]]:
+    """Returns the services by name, and the identities whose files are broken.
 
-
-def wanted_services(library: Library) -> tuple[dict[str, BagService], set[str]]:
-    """Each runs as the first identity that has its bag: `base`, then by name. Also gives the broken identities."""
-    wanted: dict[str, BagService] = {}
+    A service runs as the first identity that packs its bag: `base`, and then the others by name.
+    """
+    declared: dict[str, BagService] = {}
     broken = set()
-    for name in (BASE, *(found.name for found in library.identities)):
+    for name in (BASE, *(other.name for other in library.identities)):
         try:
             identity = library.identity(name)
-            for bag in (
-                packed_bag(library, identity, it) for it in library.packed(identity).values() if it.file.services
-            ):
+            with_services = (bag for bag in library.packed(identity).values() if bag.file.services)
+            for bag in (packed_bag(library, identity, bag) for bag in with_services):
                 for service, run in bag.services.items():
-                    wanted.setdefault(f"{bag.name.replace('/', '.')}.{service}", BagService(name, bag, run))
+                    declared.setdefault(f"{bag.name.replace('/', '.')}.{service}", BagService(name, bag, run))
         except ManifestError:
             broken.add(name)
-    return wanted, broken
+    return declared, broken
 
 
 class BagServices(HomeActor):
     address = "bags.services"
 
-    def __init__(self, router: Router, home: Home, supervisor: Supervisor, taken: set[str]) -> None:
+    def __init__(self, router: Router, home: Home, supervisor: Supervisor, reserved_names: set[str]) -> None:
         super().__init__(router, home)
-        self._supervisor, self._taken = supervisor, taken
+        self._supervisor, self._reserved_names = supervisor, reserved_names
         self._running: dict[str, BagService] = {}
         self._changed = trio.Event()
 
     async def start(self) -> None:
         await self.tasks.start(self._supervisor.run)
-        self.tasks.start_soon(self._keep_in_step)
+        self.tasks.start_soon(self._reconcile_forever)
 
     @hears(BagChanged)
     async def bag_changed(self, event: BagChanged) -> None:
         self._changed.set()
 
-    async def _keep_in_step(self) -> None:
+    async def _reconcile_forever(self) -> None:
         while True:
             self._changed = trio.Event()
             with suppress(Refusal):
-                await self._reconcile(*await with_library(self.home, wanted_services))
+                await self._reconcile(*await with_library(self.home, declared_services))
             with trio.move_on_after(_RESCAN_SECONDS):
                 await self._changed.wait()
 
-    async def _reconcile(self, wanted: dict[str, BagService], broken: set[str]) -> None:
-        """A file that is saved half-edited stops nothing."""
+    async def _reconcile(self, declared: dict[str, BagService], broken: set[str]) -> None:
+        """The services of a `broken` identity keep running, since its file may only be half edited."""
         for name, service in list(self._running.items()):
-            if wanted.get(name) != service and service.identity not in broken:
+            if declared.get(name) != service and service.identity not in broken:
                 await self._supervisor.delete_child(name)
                 del self._running[name]
-        for name in sorted(wanted.keys() - self._running.keys() - self._taken):
-            self._running[name] = wanted[name]
+        for name in sorted(declared.keys() - self._running.keys() - self._reserved_names):
+            self._running[name] = declared[name]
             self._supervisor.start_child(
-                Child(name, partial(self._run, name, wanted[name]), backoff=Backoff(first=0.5))
+                Child(name, partial(self._run, name, declared[name]), backoff=Backoff(first=0.5))
             )
 
     async def _run(self, name: str, service: BagService, *, task_status: trio.TaskStatus[int]) -> None:
@@ -109,7 +106,7 @@ class BagServices(HomeActor):
             await trio.to_thread.run_sync(Database.migrated, store)
         variables = variables_of(bag, {**os.environ, "PYTHONUNBUFFERED": "1"}, secrets.values)
         streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        last_words = [""]
+        last_line = [""]
         async with (
             open_process(
                 [*TETHER, *script_command(bag, service.run)], cwd=bag.folder, env=variables, **streams
@@ -118,8 +115,8 @@ class BagServices(HomeActor):
         ):
             assert process.stdout
             task_status.started(process.pid)
-            nursery.start_soon(log_lines, process.stdout, name, partial(last_words.__setitem__, 0))
+            nursery.start_soon(log_lines, process.stdout, name, partial(last_line.__setitem__, 0))
             status = await process.wait()
             nursery.cancel_scope.relative_deadline = 0.5
-        said = Mask(secrets.values).text(last_words[0])[:300]
-        raise ProcessEnded(f"its process {describe_exit(status)}" + (f": {said}" if said else ""))
+        detail = Mask(secrets.values).text(last_line[0])[:300]
+        raise ProcessEnded(f"its process {describe_exit(status)}" + (f": {detail}" if detail else ""))

@@ -1,4 +1,4 @@
-"""What every one of Barry's actors is given."""
+"""The base class of Barry's actors, and how an actor reads the home's identities and bags."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -19,7 +19,7 @@ class HomeActor(Actor):
         self.home = home
 
     def troubles(self) -> list[str]:
-        """What `barry status` should say about this actor."""
+        """The problems that `barry status` should show for this actor."""
         return []
 
     @handles(CheckHealth)
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 async def with_library(home: Home, work: Callable[[Library], T]) -> T:
-    """In a thread, since a large manifest must not hold up a ruling."""
+    """Runs `work` in a thread, since a large manifest must not delay a decision."""
     try:
         return await trio.to_thread.run_sync(lambda: work(Library(home)))
     except OSError as error:

@@ -10,9 +10,8 @@ import trio
 
 from barry.actors.daemon.logs import current_service
 from barry.actors.daemon.memory import free_dead_actors
-from barry.actors.runtime.bus import serve_bus
-from barry.actors.runtime.children import Backoff, Child, Ignore, Intensity, log
-from barry.actors.runtime.link import Vocabulary
+from barry.actors.runtime.bus import Vocabulary, serve_bus
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, Ignore, Intensity, log
 from barry.actors.runtime.prefork import PreforkedProcess
 from barry.actors.runtime.process import run_isolated
 from barry.actors.runtime.router import Router
@@ -22,7 +21,7 @@ from barry.lifecycle import DAEMON_MODULE, PYTHON
 from barry.protocol import vocabulary
 from barry.protocol.secrets import Revoked
 
-# By name, so that a process that is restarted imports only its own actor.
+# The classes are named and not imported, so that a restarted process imports only its own actor.
 ACTORS = {
     "audit.log": "barry.actors.audit:Audit",
     "identities.identities": "barry.actors.identities:Identities",
@@ -38,45 +37,51 @@ ACTORS = {
     "http.api": "barry.actors.http.server:HttpApi",
 }
 NICENESS = {"egress.proxy": 10}
-"""These always have a process of their own, at a lower priority, so that bulk traffic can't delay a ruling."""
-WORDS = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
+"""These actors always have their own process, at a lower priority, so that bulk traffic can't delay a decision."""
+VOCABULARY = Vocabulary(vocabulary.REQUESTS, vocabulary.EVENTS)
 
 
-def apart(*, isolate: bool) -> list[str]:
+def isolated_actors(*, isolate: bool) -> list[str]:
     """The actors that get a process each."""
     return [address for address in ACTORS if isolate or address in NICENESS]
 
 
-def build(home: Home, listener: socket.socket, spares: dict[str, PreforkedProcess], *, isolate: bool) -> Supervisor:
+def build(home: Home, listener: socket.socket, preforked: dict[str, PreforkedProcess], *, isolate: bool) -> Supervisor:
     """Each actor rebuilds itself from its store and finds the others by address, so each restarts alone."""
-    # Imported here, so that an isolated process doesn't wait for them.
-    from barry.actors.bag_services import BagServices, new_supervisor
+    # Imported here, so that an isolated process doesn't spend time on these modules.
+    from barry.actors.bag_services import BagServices
     from barry.actors.daemon.authentication import Authenticator
     from barry.actors.daemon.control import Control
     from barry.actors.vault.service import run_vault
 
-    router, of_bags = Router(), new_supervisor()
+    router = Router()
+    bag_supervisor = Supervisor([], intensity=NEVER_GIVE_UP)  # one bag's failing service must not stop another's
     service = partial(as_service, home)
 
     def actor(address: str) -> Child:
         command = [*PYTHON, "-m", DAEMON_MODULE, "--actor", address]
         in_process = partial(run_actor, address, router, home)
-        isolated = partial(run_isolated, address, command, router, WORDS, spares)
-        return service(address, isolated if address in apart(isolate=isolate) else in_process)
+        isolated = partial(run_isolated, address, command, router, VOCABULARY, preforked)
+        return service(address, isolated if address in isolated_actors(isolate=isolate) else in_process)
 
     async def bus(*, task_status: trio.TaskStatus[None]) -> None:
-        authority = Authenticator(router, home)
-        with router.subscribed(Revoked.topic, authority):
+        authenticator = Authenticator(router, home)
+        with router.subscribed(Revoked.topic, authenticator):
             await serve_bus(
-                listener, router, WORDS, authority.authenticate, authority.still_holds, task_status=task_status
+                listener,
+                router,
+                VOCABULARY,
+                authenticator.authenticate,
+                authenticator.is_still_valid,
+                task_status=task_status,
             )
 
     async def bag_services(*, task_status: trio.TaskStatus[None]) -> None:
-        taken = {child.id for child in root.which_children()}
-        await BagServices(router, home, of_bags, taken).serve(task_status=task_status)
+        reserved_names = {child.id for child in root.which_children()}
+        await BagServices(router, home, bag_supervisor, reserved_names).serve(task_status=task_status)
 
     async def control(*, task_status: trio.TaskStatus[None]) -> None:
-        await Control(router, home, {"root": root, BagServices.address: of_bags}, ACTORS, isolate).serve(
+        await Control(router, home, {"root": root, BagServices.address: bag_supervisor}, ACTORS, isolate).serve(
             task_status=task_status
         )
 
@@ -94,14 +99,14 @@ def build(home: Home, listener: socket.socket, spares: dict[str, PreforkedProces
 
 
 def as_service(home: Home, name: str, start: Callable[..., Awaitable[None]]) -> Child:
-    earlier_lives = itertools.count()
+    earlier_starts = itertools.count()
 
     async def run(*, task_status: trio.TaskStatus[None]) -> None:
         current_service.set(name)
         if home.disabled(name).exists():
             raise Ignore("it is disabled")
         log.info("starting %s", name)
-        if next(earlier_lives):
+        if next(earlier_starts):
             free_dead_actors()
         await start(task_status=task_status)
 

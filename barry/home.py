@@ -49,7 +49,7 @@ class Home:
         self.system_vault = self.vault / "system.json"
         self.tokens = self.vault / "tokens.db"
         self.sessions = root / "sessions"
-        # Beside the home, which no session may write.
+        # These are beside the home and not in it, because no session may write in the home.
         self.worktrees = root.parent / f"{root.name}-worktrees"
         self.jobs = root.parent / f"{root.name}-jobs"
         self.workers = root / "workers"
@@ -89,7 +89,7 @@ class Home:
             raise Refusal(f"can't use {self.root} as Barry's home: {error.strerror}. Set BARRY_HOME.") from None
 
     def secret(self) -> str:
-        """The instance secret, read afresh. One that is cut off or NUL-filled is refused, as it could be guessed."""
+        """Reads the instance secret. A secret that is cut off or NUL-filled is refused, as it could be guessed."""
         with suppress(OSError, ValueError):
             secret = self.secret_file.read_text().strip()
             if len(secret) >= _SHORTEST_SECRET and secret.isprintable():
@@ -104,18 +104,18 @@ class Home:
         return self.root / f"{service}.disabled"
 
     def session_socket(self, session: str, point: str) -> Path:
-        """Where a harness reaches `gate` or `mcp`, or where its `sandbox` is entered."""
+        """The socket at which a harness reaches `gate` or `mcp`, or for `sandbox` the sandbox's control socket."""
         return self.sessions / session / f"{point}.sock"
 
     def keeper_socket(self, session: str) -> Path:
-        """Outside the session's folder, which its harness can see."""
+        """This socket is kept out of the session's folder, because the harness can see that folder."""
         return self.run / f"{session}.sock"
 
     def keeper_outcome(self, session: str) -> Path:
         return self.run / f"{session}.outcome"
 
     def keeper_journal(self, session: str) -> Path:
-        """The transcript on its way into the store, and as closed to sessions as that is."""
+        """The part of a transcript that is not yet stored. It is among the stores, which no session may read."""
         return self.stores / f"{session}.journal"
 
 
@@ -141,7 +141,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def sync_to_disk(path: Path) -> None:
-    """A file's content, or a folder's list of names."""
+    """Syncs a file's content, or a folder's list of names."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -12,7 +12,7 @@ ADDRESS = "audit.log"
 
 
 def timestamp(seconds: float) -> str:
-    """How every time is shown."""
+    """A time in the one form that Barry shows: ISO 8601, in UTC."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -50,7 +50,7 @@ class ReadAudit(Request[AuditPage], tag="audit.read"):
     timeout = 60
     cursor: int = 0
     session: str | None = None
-    """An id, or the start of one."""
+    """A session's id, or a prefix of the id."""
     denied: bool = False
     since: float = 0
     with_calls: bool = False
@@ -72,7 +72,7 @@ class AuditEntry(Value):
 
 
 class ReadLatest(Request[list[AuditEntry]], tag="audit.latest"):
-    """The newest first."""
+    """The latest decisions, newest first."""
 
     to = ADDRESS
     open_to = frozenset({"owner", "read"})
@@ -81,18 +81,18 @@ class ReadLatest(Request[list[AuditEntry]], tag="audit.latest"):
     denied: bool = False
     before: Annotated[int, Meta(ge=0, le=2**62)] = 2**62
     after: Annotated[int, Meta(ge=0, le=2**62)] = 0
-    """Both are ids."""
+    """`before` and `after` are ids of decisions."""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 
-class Verified(Value):
+class Verification(Value):
     decisions: int
-    """How many are sound, from the start."""
+    """How many decisions are intact, counted from the start of the chain."""
     head: str
-    """The last sound one's hash."""
+    """The hash of the last intact decision."""
     problem: str | None
 
 
-class VerifyAudit(Request[Verified], tag="audit.verify"):
+class VerifyAudit(Request[Verification], tag="audit.verify"):
     to = ADDRESS
     timeout = 600

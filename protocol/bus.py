@@ -19,13 +19,13 @@ _LONGEST_REASON = 1 << 16
 
 
 def sendable(reason: str, longest: int = _LONGEST_REASON) -> str:
-    """A reason may quote its input, and must fit in a frame whatever that was."""
+    """Shortens and escapes a reason so that it fits in a frame, whatever input it quotes."""
     cut = reason if len(reason) <= longest else reason[:longest] + "..."
     return cut.encode(errors="backslashreplace").decode()
 
 
 class Hello(Message, tag="hello"):
-    """Its shape never changes, so that any two builds can tell each other that they differ."""
+    """Its shape never changes, so that any two builds can find out that their versions differ."""
 
     version: int
     credential: str
@@ -43,7 +43,7 @@ class Ask(Message, tag="ask"):
     id: int
     request: msgspec.Raw
     on_behalf_of: Sender | None = None
-    """Believed only between the daemon's own processes."""
+    """Trusted only between the daemon's own processes."""
 
 
 class Answer(Message, tag="answer"):
@@ -79,7 +79,7 @@ class Subscribe(Message, tag="subscribe"):
     topic: str
 
 
-class Notice(Message, tag="notice"):
+class Publish(Message, tag="notice"):
     event: msgspec.Raw
 
 
@@ -88,12 +88,12 @@ class Ready(Message, tag="ready"):
 
 
 class Crashed(Message, tag="crashed"):
-    """An isolated actor's last words."""
+    """An isolated actor has crashed, and its process is about to exit."""
 
     reason: str
 
 
-Frame = Hello | Welcome | Rejected | Ask | Answer | Failure | Subscribe | Notice | Ready | Crashed
+Frame = Hello | Welcome | Rejected | Ask | Answer | Failure | Subscribe | Publish | Ready | Crashed
 
 
 @functools.cache
@@ -101,9 +101,9 @@ def decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(kind)
 
 
-def decode(body: bytes | msgspec.Raw, using: msgspec.msgpack.Decoder[T]) -> T:
+def decode(body: bytes | msgspec.Raw, decoder: msgspec.msgpack.Decoder[T]) -> T:
     try:
-        return using.decode(body)
+        return decoder.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ProtocolError(f"a garbled frame: {sendable(str(error), 500)}") from None
 

@@ -1,4 +1,4 @@
-"""Messages for `daemon.control`, which speaks for the supervision tree."""
+"""Messages for `daemon.control`, which reports on the daemon's services and controls them."""
 
 from typing import Literal
 
@@ -59,7 +59,7 @@ class SteerService(Request[None], tag="daemon.steer_service"):
 
 
 class CheckHealth(Request[list[str]], tag="daemon.check_health"):
-    """Any actor answers this, with what is wrong with it."""
+    """Every actor answers this, with a list of its own problems."""
 
     timeout = 3
     address: str

@@ -35,7 +35,7 @@ def frame(message: object) -> bytes:
     return len(body).to_bytes(_HEADER) + body
 
 
-class FrameReader:
+class _Reader:
     def __init__(self, limit: int = MAX_MESSAGE) -> None:
         self.limit = limit
         self._buffer = bytearray()
@@ -47,6 +47,8 @@ class FrameReader:
     def buffered(self) -> int:
         return len(self._buffer)
 
+
+class FrameReader(_Reader):
     def take(self) -> bytes | None:
         """The next frame's body, or None until all of it has been fed."""
         buffer = self._buffer
@@ -62,18 +64,9 @@ class FrameReader:
         return body
 
 
-class LineReader:
-    def __init__(self, limit: int = MAX_MESSAGE) -> None:
-        self.limit = limit
-        self._buffer = bytearray()
-        self._searched = 0
-
-    def feed(self, data: bytes | bytearray | memoryview) -> None:
-        self._buffer += data
-
-    @property
-    def buffered(self) -> int:
-        return len(self._buffer)
+class LineReader(_Reader):
+    _searched = 0
+    """How much of the buffer is known to hold no newline."""
 
     def take(self) -> bytes | None:
         """The next line without its newline, or None until all of it has been fed."""

@@ -11,13 +11,13 @@ class GetBaseUrl(Request[str], tag="http.base_url"):
     timeout = 2
 
 
-class Outside(Value):
+class ExternalListener(Value):
     url: str
     fingerprint: str
-    """The SHA-256 of its certificate."""
+    """The SHA-256 of the listener's certificate."""
 
 
-class GetOutside(Request[Outside | None], tag="http.outside"):
-    """Where other machines reach Barry, if it has been told to listen for them."""
+class GetOutside(Request[ExternalListener | None], tag="http.outside"):
+    """Where other machines reach Barry, if `http.listen` is set."""
 
     to = ADDRESS

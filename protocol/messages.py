@@ -19,7 +19,7 @@ class Request(Message, Generic[Reply]):
 
     to: ClassVar[str]
     open_to: ClassVar[frozenset[str]] = frozenset({"owner"})
-    """The kinds of sender, and the scopes, that may ask. A new request is the owner's alone until it says otherwise."""
+    """The kinds of sender, and the scopes, that may ask. By default only the owner may."""
     timeout: ClassVar[float] = 10
 
 
@@ -40,7 +40,7 @@ class Sender(Message):
 
     @property
     def session(self) -> str | None:
-        """Its id, if the sender is a session."""
+        """The session's id, if the sender is a session."""
         return self.id if self.kind == "session" else None
 
     def may_send(self, kind: type[Request[Any]]) -> bool:
@@ -64,7 +64,7 @@ class NotDelivered(Unavailable):
 
 
 def first_of(error: BaseException) -> BaseException:
-    """What a nursery's exception group began with."""
+    """The first exception in a nursery's exception group, however deeply it is nested."""
     return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 

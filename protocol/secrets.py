@@ -24,9 +24,9 @@ class RevealSecrets(Request[RevealedSecrets], tag="secrets.reveal"):
     timeout = _SLOW
     identity: str
     names: tuple[str, ...] | None = None
-    """All that the identity declares, by default."""
+    """By default, all the secrets that the identity declares."""
     session: str | None = None
-    """Read once for this session, and kept in memory until it ends."""
+    """If set, the secrets are read once for this session, and kept in memory until it ends."""
 
 
 class SecretInfo(Value):
@@ -127,11 +127,11 @@ class IssueToken(Request[str], tag="secrets.issue_token"):
 class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
     to = ADDRESS
     devices: bool = False
-    """Those that a code gave, in place of those that were created."""
+    """List the tokens of paired devices, in place of the tokens from `barry token create`."""
 
 
 class OfferCode(Request[str], tag="secrets.offer_code"):
-    """A code that can be exchanged once, and soon, for a device's token."""
+    """Makes a short-lived code that can be exchanged once for a device's token."""
 
     to = ADDRESS
     scopes: list[Scope]
@@ -140,13 +140,13 @@ class OfferCode(Request[str], tag="secrets.offer_code"):
     """For a browser on this machine, whose token expires."""
 
 
-class Paired(Value):
+class DeviceToken(Value):
     name: str
     token: str
     scopes: list[Scope]
 
 
-class RedeemCode(Request[Paired], tag="secrets.redeem_code"):
+class RedeemCode(Request[DeviceToken], tag="secrets.redeem_code"):
     to = ADDRESS
     code: str
 
@@ -169,8 +169,8 @@ class FindToken(Request[Sender | None], tag="secrets.find_token"):
 
 
 class Revoked(Event, tag="secrets.revoked"):
-    """A token no longer counts: its owner took it back, or its session ended."""
+    """A token is no longer valid: the owner revoked it, or its session ended."""
 
     topic = "revocations"
     holder: str
-    """The `Sender.id` that it gave."""
+    """The `Sender.id` of the token's holder."""

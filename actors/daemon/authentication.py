@@ -1,4 +1,4 @@
-"""Who a caller is. No address earns trust: only a credential does."""
+"""Turns a credential into the sender that holds it. A caller's network address never earns trust."""
 
 import os
 import socket
@@ -20,14 +20,14 @@ _PEER_PID = (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socke
 
 
 def _is_instance_secret(home: Home, credential: str) -> bool:
-    """Read each time, so that a rotation counts from the next request."""
+    """The secret is read each time, so that a rotation counts from the next request."""
     try:
         return tokens.matches(credential, tokens.token_hash(home.secret()))
     except NoSecret:
         return False
 
 
-async def holder_of(router: Router, home: Home, credential: str) -> Sender:
+async def identify(router: Router, home: Home, credential: str) -> Sender:
     if _is_instance_secret(home, credential):
         return OWNER
     if credential and (session := await router.call(FindTokenHolder(credential))):
@@ -38,45 +38,45 @@ async def holder_of(router: Router, home: Home, credential: str) -> Sender:
 
 
 class Authenticator:
-    """For the bus, where a connection can outlive its credential. It subscribes to revocations."""
+    """Authenticates the bus's clients. It subscribes to revocations, since a connection can outlive its credential."""
 
     def __init__(self, router: Router, home: Home) -> None:
         self._router, self._home = router, home
-        self._admitted: dict[str, set[str]] = {}
-        """The credentials that are good, by holder. A resumed session is the same holder with another."""
+        self._valid_credentials: dict[str, set[str]] = {}
+        """The valid credentials of each holder. A resumed session is the same holder with a new credential."""
         self._revocations = 0
         self._secret_file = os.fspath(home.secret_file)
-        self._last_owner: tuple[object, ...] = ()
+        self._last_owner_check: tuple[object, ...] = ()
         """The credential that last matched the secret, and the state of its file then."""
 
     async def authenticate(self, credential: str, peer: socket.socket) -> Sender:
-        seen = None
-        while seen != self._revocations:  # or one that was revoked during the look-up would be admitted for good
-            seen = self._revocations
-            sender = await holder_of(self._router, self._home, credential)
+        revocations_seen = None
+        while revocations_seen != self._revocations:  # repeat, in case the credential was revoked during the look-up
+            revocations_seen = self._revocations
+            sender = await identify(self._router, self._home, credential)
         if sender == OWNER and self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
             raise Refusal("the instance secret is not accepted from inside a session")
         if sender != OWNER:
-            self._admitted.setdefault(sender.id, set()).add(credential)
+            self._valid_credentials.setdefault(sender.id, set()).add(credential)
         return sender
 
-    def still_holds(self, credential: str, sender: Sender) -> bool:
-        """Asked at each request, so the secret's file is read again only if it has changed."""
+    def is_still_valid(self, credential: str, sender: Sender) -> bool:
+        """Called for each request, so the secret's file is read again only if it has changed."""
         if sender != OWNER:
-            return credential in self._admitted.get(sender.id, ())
+            return credential in self._valid_credentials.get(sender.id, ())
         try:
             file = os.stat(self._secret_file)
         except OSError:
             return False
-        now = (credential, file.st_ino, file.st_ctime_ns, file.st_size)
-        if now != self._last_owner and not _is_instance_secret(self._home, credential):
+        check = (credential, file.st_ino, file.st_ctime_ns, file.st_size)
+        if check != self._last_owner_check and not _is_instance_secret(self._home, credential):
             return False
-        self._last_owner = now
+        self._last_owner_check = check
         return True
 
     def notify(self, event: Event) -> None:
         if isinstance(event, Revoked):
-            self._admitted.pop(event.holder, None)
+            self._valid_credentials.pop(event.holder, None)
             self._revocations += 1
 
     def _runs_in_a_session(self, pid: int) -> bool:
@@ -85,8 +85,8 @@ class Authenticator:
             process: psutil.Process | None = psutil.Process(pid)
             while process:
                 with suppress(psutil.AccessDenied):
-                    started_with = process.environ()
-                    if started_with.get(SESSION_TOKEN) and self._is_this_home(started_with.get("BARRY_HOME")):
+                    environment = process.environ()
+                    if environment.get(SESSION_TOKEN) and self._is_this_home(environment.get("BARRY_HOME")):
                         return True
                 process = process.parent()
         return False

@@ -1,4 +1,4 @@
-"""`daemon.control`: the supervision tree's own address."""
+"""`daemon.control`: reports the status of the supervision tree, and starts, stops and kills its services."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -31,11 +31,11 @@ class Control(HomeActor):
     ) -> None:
         super().__init__(router, home)
         self._supervisors, self._actors, self._isolated = supervisors, actors, isolated
-        self._steering = trio.Lock()
+        self._control_lock = trio.Lock()
 
     @handles(daemon.GetStatus, concurrently=True)
     async def status(self, request: daemon.GetStatus, sender: Sender) -> daemon.Status:
-        parents = {child.id: name for name, it in self._supervisors.items() for child in it.which_children()}
+        parents = self._parents()
         children = [child for supervisor in self._supervisors.values() for child in supervisor.which_children()]
         services: dict[str, Service] = {}
         url = await self._base_url(children)
@@ -46,8 +46,8 @@ class Control(HomeActor):
         async with trio.open_nursery() as nursery:
             for child in children:
                 nursery.start_soon(describe, child)
-        in_file = self.home.vault_key.exists()
-        notes = [f"The vault's key is in the file {self.home.vault_key}, as there was no keychain."] * in_file
+        key_is_in_file = self.home.vault_key.exists()
+        notes = [f"The vault's key is in the file {self.home.vault_key}, as there was no keychain."] * key_is_in_file
         return daemon.Status(os.getpid(), url, self._isolated, [services[child.id] for child in children], notes)
 
     @handles(daemon.FindDamage, concurrently=True)
@@ -64,16 +64,16 @@ class Control(HomeActor):
     async def _describe(self, child: ChildStatus, parent: str, http_port: int | None) -> Service:
         enabled = not self.home.disabled(child.id).exists()
         state, pid = child.state, child.pid or (os.getpid() if child.state == "running" else None)
-        troubles = [] if state == "running" else [child.last_failure if state == "restarting" else "stopped"]
+        problems = [] if state == "running" else [child.last_failure if state == "restarting" else "stopped"]
         try:
             if child.id == VAULT and (state == "running" or SystemVault.of(self.home)):
-                troubles, pid, state = [], (await ask_vault(self.home, op="ping"))["pid"], "running"
+                problems, pid, state = [], (await ask_vault(self.home, op="ping"))["pid"], "running"
             elif child.id in self._actors and state == "running":
-                troubles = await self.router.call(daemon.CheckHealth(child.id))
+                problems = await self.router.call(daemon.CheckHealth(child.id))
         except Refusal as error:
-            troubles = [str(error)]
+            problems = [str(error)]
         port = http_port if child.id == http.ADDRESS else None
-        health = "; ".join(troubles) or "ok"
+        health = "; ".join(problems) or "ok"
         return Service(child.id, state, pid, child.restarts, child.last_failure, port, health, enabled, parent)
 
     @handles(daemon.KillService)
@@ -82,29 +82,30 @@ class Control(HomeActor):
             raise Refusal(f"`{request.name}` is not running.")
 
     @handles(daemon.SteerService, concurrently=True)
-    async def steer(self, request: daemon.SteerService, sender: Sender) -> None:
-        name, order, supervisor = request.name, request.order, self._supervisor_of(request.name)
+    async def control_service(self, request: daemon.SteerService, sender: Sender) -> None:
+        name, command, supervisor = request.name, request.order, self._supervisor_of(request.name)
         if name in _ESSENTIAL:
             raise Refusal(f"`{name}` is how commands reach the daemon; use `barry down` and `barry up`.")
         if name == VAULT and SystemVault.of(self.home):
             raise Refusal("the system runs the vault. `sudo barry setup --system` restarts it.")
-        flag = self.home.disabled(name)
-        async with self._steering:
-            if order in ("start", "restart") and flag.exists():
+        disabled_file = self.home.disabled(name)
+        async with self._control_lock:
+            if command in ("start", "restart") and disabled_file.exists():
                 raise Refusal(f"`{name}` is disabled. `barry service enable {name}` starts it.")
-            if order == "enable":
-                flag.unlink(missing_ok=True)
-            if order == "disable":
-                flag.touch()
-            if order in ("stop", "restart", "disable"):
+            if command == "enable":
+                disabled_file.unlink(missing_ok=True)
+            if command == "disable":
+                disabled_file.touch()
+            if command in ("stop", "restart", "disable"):
                 await supervisor.terminate_child(name)
-            if order in ("start", "restart", "enable") and (failure := await supervisor.restart_child(name)):
+            if command in ("start", "restart", "enable") and (failure := await supervisor.restart_child(name)):
                 raise Refusal(f"`{name}` could not start: {failure}")
 
+    def _parents(self) -> dict[str, str]:
+        """The name of each service's supervisor."""
+        return {child.id: name for name, parent in self._supervisors.items() for child in parent.which_children()}
+
     def _supervisor_of(self, name: str) -> Supervisor:
-        known = {
-            child.id: supervisor for supervisor in self._supervisors.values() for child in supervisor.which_children()
-        }
-        if name not in known:
-            raise Refusal(f"there is no service `{name}`.{suggest(name, known)}")
-        return known[name]
+        if name not in (parents := self._parents()):
+            raise Refusal(f"there is no service `{name}`.{suggest(name, parents)}")
+        return self._supervisors[parents[name]]

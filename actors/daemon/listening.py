@@ -1,4 +1,4 @@
-"""Addresses beyond loopback, and the certificates with which Barry listens there."""
+"""Parses and listens on addresses that other machines can reach, and makes the TLS certificates for them."""
 
 import socket
 import ssl
@@ -15,7 +15,7 @@ Endpoint = tuple[str, int]
 
 
 def endpoint_of(text: str) -> Endpoint:
-    """Its port is 0 if it has none."""
+    """Parses HOST or HOST:PORT. The port is 0 if the text has none."""
     if text.isdecimal() and int(text[:9]):  # the resolver would read it as an address
         raise Refusal(f"`{text[:200]}` is only a port. Write HOST:PORT.")
     try:
@@ -41,7 +41,7 @@ def listen_on(endpoint: Endpoint) -> socket.socket:
 
 
 def certificate_in(path: Path) -> bytes:
-    """As DER. A missing file is made, with a key and a certificate that it signs itself."""
+    """Returns the certificate as DER. A missing file is created, with a new key and a self-signed certificate."""
     if not path.exists():
         write_atomically(path, _new_certificate())
     text = path.read_text()

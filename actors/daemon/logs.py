@@ -24,7 +24,7 @@ class _MaskingFormatter(logging.Formatter):
 
 
 def keep_out_of_logs(secrets: Mapping[str, str]) -> None:
-    """For as long as this process lives."""
+    """Masks these secrets in every log, for as long as this process lives."""
     if not _MaskingFormatter.known.issuperset(secrets.items()):
         _MaskingFormatter.known.update(secrets.items())
         _MaskingFormatter.mask = Mask(*({name: value} for name, value in _MaskingFormatter.known))

@@ -1,1 +1,1 @@
-"""`http.api`: Barry over HTTP, on loopback."""
+"""`http.api`: Barry's JSON API, console, webhooks and `/mcp`, over HTTP."""

@@ -1,4 +1,7 @@
-"""Who may call over HTTP. No address earns trust, and no cookie is used, so another page has nothing to ride on."""
+"""Checks the host, origin and credential of each HTTP request.
+
+No address earns trust, and no cookie is used, so another site's page has no authority to borrow.
+"""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
@@ -20,12 +23,12 @@ LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _BODY_SECONDS = 30
 
 
-def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **(headers or {})}
     return Response(msgspec.json.encode(value, enc_hook=str), status, headers, "application/json")
 
 
-async def body_of(request: Request, limit: int) -> bytes:
+async def read_body(request: Request, limit: int) -> bytes:
     body = bytearray()
     with suppress(ClientDisconnect), trio.move_on_after(_BODY_SECONDS):
         async for part in request.stream():
@@ -37,12 +40,16 @@ async def body_of(request: Request, limit: int) -> bytes:
 
 
 class Admission:
-    """Around every route, known or not. An `open` one checks a code or a signature itself, or holds no data."""
+    """Middleware for every path. Each of the `public_paths` checks a code or a signature itself, or serves no data."""
 
     def __init__(
-        self, app: ASGIApp, identify: Callable[[str], Awaitable[Sender]], hosts: Collection[str], open: Collection[str]
+        self,
+        app: ASGIApp,
+        identify: Callable[[str], Awaitable[Sender]],
+        hosts: Collection[str],
+        public_paths: Collection[str],
     ) -> None:
-        self._app, self._identify, self._hosts, self._open = app, identify, hosts, open
+        self._app, self._identify, self._hosts, self._public_paths = app, identify, hosts, public_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -53,22 +60,22 @@ class Admission:
 
     async def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if foreign := self._foreign(headers, is_mcp=scope["path"] == "/mcp"):
-            return as_json({"error": foreign}, 403)
-        if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._open):
+        if reason := self._host_or_origin_error(headers, is_mcp=scope["path"] == "/mcp"):
+            return json_response({"error": reason}, 403)
+        if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._public_paths):
             return None
         credential = bearer_in(headers.get("authorization", "")) or headers.get("x-barry-secret", "")
         try:
             scope["sender"], scope["credential"] = await self._identify(credential), credential
         except Unavailable as error:
-            return as_json({"error": str(error)}, 503)
+            return json_response({"error": str(error)}, 503)
         except Refusal:
             advice = "Send a valid credential, as a bearer token or in x-barry-secret."
-            return as_json({"error": advice}, 401, {"www-authenticate": "Bearer"})
+            return json_response({"error": advice}, 401, {"www-authenticate": "Bearer"})
         return None
 
-    def _foreign(self, headers: Headers, *, is_mcp: bool) -> str | None:
-        """A name that an outsider points at this machine is how a web page would otherwise reach it."""
+    def _host_or_origin_error(self, headers: Headers, *, is_mcp: bool) -> str | None:
+        """Stops DNS rebinding, in which a web page reaches Barry through a name that points at this machine."""
         host = headers.get("host", "").lower()
         try:
             name, origin = urlsplit(f"//{host}").hostname, urlsplit(headers.get("origin", f"//{host}").lower())

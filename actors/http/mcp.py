@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from barry.actors.http.admission import body_of
+from barry.actors.http.admission import read_body
 from barry.home import Home, socket_address
 from barry.protocol import jsonrpc
 from barry.protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
@@ -39,7 +39,7 @@ class McpEndpoint:
         if scope["sender"].kind != "session":
             raise HTTPException(403, "/mcp takes a session's token. `barry mcp --http` opens a session and prints one.")
         with suppress(ClientDisconnect):
-            line = _LISTEN if request.method == "GET" else await body_of(request, MAX_MESSAGE)
+            line = _LISTEN if request.method == "GET" else await read_body(request, MAX_MESSAGE)
             if response := await self._serve(request, line, _EventStream(send)):
                 await response(scope, receive, send)
 
@@ -49,10 +49,10 @@ class McpEndpoint:
         try:
             message = jsonrpc.decode(line)
             if message.method is None or message.id is None:
-                self._take_notice(client, message)
+                self._handle_notification(client, message)
                 return Response(status_code=202)
-            if mistake := _mistake(request, message):
-                return _json(jsonrpc.error(message.id, mistake.code, mistake.message, mistake.data), 400)
+            if invalid := _header_error(request, message):
+                return _json(jsonrpc.error(message.id, invalid.code, invalid.message, invalid.data), 400)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             return _json(jsonrpc.error(None, jsonrpc.PARSE_ERROR, f"this can't be read: {error}"), 400)
         answer = await self._answer(request, line, (client, message.id), stream)
@@ -63,7 +63,7 @@ class McpEndpoint:
         await stream.close()
         return None
 
-    def _take_notice(self, client: str, message: jsonrpc.RpcMessage) -> None:
+    def _handle_notification(self, client: str, message: jsonrpc.RpcMessage) -> None:
         if message.method == "notifications/cancelled":
             call = self._in_flight.get((client, message.parameters()["requestId"]))
             if call:
@@ -72,7 +72,7 @@ class McpEndpoint:
     async def _answer(
         self, request: Request, line: bytes, key: tuple[str, jsonrpc.Id], stream: "_EventStream"
     ) -> bytes | None:
-        """None if the client cancels the request, or hangs up."""
+        """Returns None if the client cancels the request, or hangs up."""
         answer = None
         async with trio.open_nursery() as nursery:
             self._in_flight[key] = nursery.cancel_scope
@@ -89,7 +89,7 @@ class McpEndpoint:
         return answer
 
     async def _exchange(self, request: Request, line: bytes, stream: "_EventStream") -> bytes:
-        """Streams the notifications, and returns the answer. A GET has none, and goes on for ever."""
+        """Streams the notifications, and returns the answer. A GET has no answer, so it never returns."""
         with socket_address(self._home.session_socket(request.scope["sender"].id, "mcp")) as address:
             daemon = await trio.open_unix_socket(address)
         async with daemon, aclosing(_lines(daemon)) as lines:
@@ -129,7 +129,7 @@ class _EventStream:
 
 
 async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes]:
-    """With an empty one whenever it has been quiet for a while."""
+    """Also yields an empty line whenever the stream has been quiet for a while."""
     reader = LineReader(2 * MAX_MESSAGE)
     while True:
         with trio.move_on_after(_QUIET_SECONDS) as quiet:
@@ -152,7 +152,7 @@ def _meta_of(message: jsonrpc.RpcMessage) -> dict[str, Any]:
     return msgspec.convert(message.parameters().get("_meta") or {}, dict[str, Any])
 
 
-def _mistake(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Error | None:
+def _header_error(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Error | None:
     """A proxy may route or filter on these headers, so they must agree with the body."""
     meta, version = _meta_of(message), request.headers.get("mcp-protocol-version")
     if jsonrpc.VERSION_KEY not in meta:
@@ -169,16 +169,16 @@ def _mistake(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Error | N
 
 
 def _header(request: Request, name: str) -> str:
-    given = request.headers.get(name, "").strip()
-    encoded = re.fullmatch(r"=\?base64\?(.*)\?=", given)
-    return base64.b64decode(encoded[1]).decode() if encoded else given
+    value = request.headers.get(name, "").strip()
+    encoded = re.fullmatch(r"=\?base64\?(.*)\?=", value)
+    return base64.b64decode(encoded[1]).decode() if encoded else value
 
 
 def _whole_response(message: jsonrpc.RpcMessage, answer: bytes) -> Response:
     error = jsonrpc.decode(answer).error
     is_unknown = error and error.code == jsonrpc.METHOD_NOT_FOUND and jsonrpc.VERSION_KEY in _meta_of(message)
     response = _json(answer, 404 if is_unknown else 200)
-    if message.method == "initialize":  # a client opens no stream for notifications without one
+    if message.method == "initialize":  # without a session id, a client opens no stream for notifications
         response.headers["mcp-session-id"] = secrets.token_hex(16)
     return response
 

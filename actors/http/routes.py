@@ -1,7 +1,7 @@
-"""What each route does.
+"""The HTTP routes and their handlers.
 
-A route under `/api` only names a bus request. It is sent with the caller's own authority, so a route can never
-open more than its request does.
+A route under `/api` only names a bus request. That request is sent with the caller's own authority, so a route can
+never permit more than the bus does.
 """
 
 from collections.abc import Collection
@@ -17,15 +17,15 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from barry.actors.daemon.authentication import holder_of
-from barry.actors.http.admission import Admission, as_json, body_of
+from barry.actors.daemon.authentication import identify
+from barry.actors.http.admission import Admission, json_response, read_body
 from barry.actors.http.mcp import McpEndpoint
 from barry.actors.runtime.router import Router
 from barry.home import Home
 from barry.protocol import audit, gate, resolver, runs, schedules, sessions
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
-from barry.protocol.secrets import Paired, RedeemCode, SignOut
+from barry.protocol.secrets import DeviceToken, RedeemCode, SignOut
 
 API: dict[tuple[str, str], type[Request[Any]]] = {
     ("GET", "/api/status"): GetStatus,
@@ -48,7 +48,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
 }
 """A request's fields come from the path, and from the query of a GET or the JSON body of a POST."""
 
-_OPEN = ("/console", "/api/pair", "/webhooks/github")
+_PUBLIC_PATHS = ("/console", "/api/pair", "/webhooks/github")
 _LONGEST_BODY = 16 << 20
 _LONGEST_EVENT = 25 << 20  # GitHub's own limit
 _EVENT_STATUS = {"accepted": 202, "repeat": 200, "unsigned": 401, "malformed": 400, "too large": 413}
@@ -63,21 +63,22 @@ _PAGE_HEADERS = {
 }
 
 
-def application(router: Router, home: Home, hosts: Collection[str], *, is_outside: bool) -> Starlette:
+def application(router: Router, home: Home, hosts: Collection[str], *, is_external: bool) -> Starlette:
     files = {f"/console/{path.name}": path for path in _CONSOLE.iterdir() if path.suffix in _MEDIA_TYPES}
-    return Starlette(
-        routes=[
-            *(Route(path, partial(_ask, router, kind), methods=[method]) for (method, path), kind in API.items()),
-            Route("/api/scopes", _scopes),
-            Route("/api/pair", partial(_pair, router), methods=["POST"]),
-            Route("/webhooks/github", partial(_receive_event, router), methods=["POST"]),
-            Route("/console", RedirectResponse("/console/")),
-            *(Route(url, _file(path)) for url, path in ({"/console/": _CONSOLE / "index.html"} | files).items()),
-            *([] if is_outside else [Route("/mcp", McpEndpoint(home), methods=["GET", "POST"])]),
-        ],
-        middleware=[Middleware(Admission, identify=partial(holder_of, router, home), hosts=hosts, open=_OPEN)],
-        exception_handlers={HTTPException: _http_error},
-    )
+    api = [Route(path, partial(_forward, router, kind), methods=[method]) for (method, path), kind in API.items()]
+    admission = Middleware(Admission, identify=partial(identify, router, home), hosts=hosts, public_paths=_PUBLIC_PATHS)
+    routes = [
+        *api,
+        Route("/api/scopes", _scopes),
+        Route("/api/pair", partial(_pair, router), methods=["POST"]),
+        Route("/webhooks/github", partial(_receive_event, router), methods=["POST"]),
+        Route("/console", RedirectResponse("/console/")),
+        Route("/console/", _file(_CONSOLE / "index.html")),
+        *(Route(url, _file(path)) for url, path in files.items()),
+    ]
+    if not is_external:
+        routes.append(Route("/mcp", McpEndpoint(home), methods=["GET", "POST"]))
+    return Starlette(routes=routes, middleware=[admission], exception_handlers={HTTPException: _http_error})
 
 
 def _file(path: Path) -> Response:
@@ -85,62 +86,63 @@ def _file(path: Path) -> Response:
 
 
 def _http_error(request: HttpRequest, error: Any) -> Response:
-    return as_json({"error": error.detail}, error.status_code, error.headers)
+    return json_response({"error": error.detail}, error.status_code, error.headers)
 
 
-async def _ask(router: Router, kind: type[Request[Any]], call: HttpRequest) -> Response:
-    sender = call.scope["sender"]
+async def _forward(router: Router, kind: type[Request[Any]], incoming: HttpRequest) -> Response:
+    sender = incoming.scope["sender"]
     if sender.kind == "session" or not sender.may_send(kind):
         raise HTTPException(403, "This credential doesn't open this route.")
-    return as_json(_with_outputs(await _call(router, await _read(call, kind, _LONGEST_BODY), sender)))
+    request = await _parse_request(incoming, kind, _LONGEST_BODY)
+    return json_response(_for_json(await _call(router, request, sender)))
 
 
-async def _scopes(call: HttpRequest) -> Response:
-    sender = call.scope["sender"]
-    return as_json(get_args(Scope) if sender == OWNER else sender.scopes)
+async def _scopes(incoming: HttpRequest) -> Response:
+    sender = incoming.scope["sender"]
+    return json_response(get_args(Scope) if sender == OWNER else sender.scopes)
 
 
-async def _pair(router: Router, call: HttpRequest) -> Response:
-    paired: Paired = await _call(router, await _read(call, RedeemCode, 1024), refused=401)
-    return as_json(paired)
+async def _pair(router: Router, incoming: HttpRequest) -> Response:
+    paired: DeviceToken = await _call(router, await _parse_request(incoming, RedeemCode, 1024), refusal_status=401)
+    return json_response(paired)
 
 
-async def _receive_event(router: Router, call: HttpRequest) -> Response:
+async def _receive_event(router: Router, incoming: HttpRequest) -> Response:
     name, delivery, signature = (
-        call.headers.get(it, "") for it in ("x-github-event", "x-github-delivery", "x-hub-signature-256")
+        incoming.headers.get(header, "") for header in ("x-github-event", "x-github-delivery", "x-hub-signature-256")
     )
     received = schedules.Received("unsigned")
     if signature:
-        event = schedules.ReceiveEvent(name, delivery, signature, await body_of(call, _LONGEST_EVENT))
-        received = await _call(router, event, refused=503)
-    return as_json(received, _EVENT_STATUS[received.outcome])
+        event = schedules.ReceiveEvent(name, delivery, signature, await read_body(incoming, _LONGEST_EVENT))
+        received = await _call(router, event, refusal_status=503)
+    return json_response(received, _EVENT_STATUS[received.outcome])
 
 
-async def _read(call: HttpRequest, kind: type[Request[Reply]], limit: int) -> Request[Reply]:
+async def _parse_request(incoming: HttpRequest, kind: type[Request[Reply]], limit: int) -> Request[Reply]:
     try:
-        if call.method != "POST":
-            return msgspec.convert({**call.query_params, **call.path_params}, kind, strict=False)
-        fields = msgspec.json.decode(await body_of(call, limit) or b"{}", type=dict[str, Any])
-        return msgspec.convert(fields | call.path_params, kind)
+        if incoming.method != "POST":
+            return msgspec.convert({**incoming.query_params, **incoming.path_params}, kind, strict=False)
+        fields = msgspec.json.decode(await read_body(incoming, limit) or b"{}", type=dict[str, Any])
+        return msgspec.convert(fields | incoming.path_params, kind)
     except (ValueError, RecursionError) as error:
         raise HTTPException(400, str(error)) from None
 
 
-async def _call(router: Router, request: Request[Reply], sender: Sender = OWNER, *, refused: int = 400) -> Reply:
+async def _call(router: Router, request: Request[Reply], sender: Sender = OWNER, *, refusal_status: int = 400) -> Reply:
     try:
         return await router.call(request, sender=sender)
     except Refusal as error:
-        raise HTTPException(503 if isinstance(error, Unavailable) else refused, str(error)) from None
+        raise HTTPException(503 if isinstance(error, Unavailable) else refusal_status, str(error)) from None
 
 
-def _with_outputs(reply: Any) -> Any:
-    """Outputs and times as the commands print them, and not as the bus carries them."""
+def _for_json(reply: Any) -> Any:
+    """Gives runs' outputs and times the form that the commands print, in place of the form that the bus carries."""
     match reply:
         case runs.Run(output=output):
             return msgspec.structs.asdict(reply) | {"output": msgspec.Raw(output or "null")}
         case runs.RunPage():
-            return {"runs": [*map(_with_outputs, reply.runs)], "cursor": reply.cursor}
+            return {"runs": [*map(_for_json, reply.runs)], "cursor": reply.cursor}
         case runs.LogPage():
-            lines = [msgspec.structs.asdict(it) | {"time": audit.timestamp(it.time)} for it in reply.lines]
-            return {"run": _with_outputs(reply.run), "lines": lines, "cursor": reply.cursor}
+            lines = [msgspec.structs.asdict(line) | {"time": audit.timestamp(line.time)} for line in reply.lines]
+            return {"run": _for_json(reply.run), "lines": lines, "cursor": reply.cursor}
     return reply

@@ -20,7 +20,7 @@ from barry.protocol.messages import Refusal, Sender
 from barry.settings import read_settings
 
 _LOOPBACK = "127.0.0.1"
-_OUTSIDE_PORT = 4872
+_EXTERNAL_PORT = 4872
 
 
 class HttpApi(HomeActor):
@@ -29,24 +29,26 @@ class HttpApi(HomeActor):
     async def start(self) -> None:
         self._settings = read_settings(self.home).http
         self._hosts = {name.lower() for name in self._settings.hosts}
-        self._outside: http.Outside | None = None
-        self._trouble: str | None = None
+        self._external: http.ExternalListener | None = None
+        self._problem: str | None = None
         listener = self.resources.enter_context(self._listen())
         self._url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         self.tasks.start_soon(self._serve, listener)
         if self._settings.listen:
             try:
-                self._listen_outside(self._settings.listen)
-            except Refusal as error:  # as on a laptop that has left that network
-                self._trouble = str(error)
+                self._listen_externally(self._settings.listen)
+            except Refusal as error:  # for example, on a laptop that has left the address's network
+                self._problem = str(error)
 
     def troubles(self) -> list[str]:
-        return [self._trouble] if self._trouble else []
+        return [self._problem] if self._problem else []
 
-    def _listen_outside(self, listen: str) -> None:
+    def _listen_externally(self, listen: str) -> None:
         settings, (host, port) = self._settings, endpoint_of(listen)
-        named = (self.home.root / os.path.expanduser(it) for it in (settings.cert_file, settings.key_file) if it)
-        files = [*named] or [self.home.http_certificate]
+        configured = (
+            self.home.root / os.path.expanduser(name) for name in (settings.cert_file, settings.key_file) if name
+        )
+        files = [*configured] or [self.home.http_certificate]
         try:
             for path in files if settings.cert_file else ():
                 path.stat()
@@ -54,14 +56,14 @@ class HttpApi(HomeActor):
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(files[0], files[-1], password="")
         except (OSError, ValueError) as error:
             raise Refusal(f"the certificate in {files[0]} can't be used: {error}.") from None
-        listener = self.resources.enter_context(listen_on((host, port or _OUTSIDE_PORT)))
+        listener = self.resources.enter_context(listen_on((host, port or _EXTERNAL_PORT)))
         self._hosts.add(host)
         address = spelled((next(iter(settings.hosts), host), listener.getsockname()[1]))
-        self._outside = http.Outside(f"https://{address}", fingerprint)
+        self._external = http.ExternalListener(f"https://{address}", fingerprint)
         self.tasks.start_soon(self._serve, listener, files)
 
-    async def _serve(self, listener: socket.socket, tls: Sequence[Path] = ()) -> None:
-        """The web stack is slow to load, and many a daemon never needs it."""
+    async def _serve(self, listener: socket.socket, tls_files: Sequence[Path] = ()) -> None:
+        """Imports the web stack only at the first connection, since it is slow to load and often never needed."""
         await trio.lowlevel.wait_readable(listener)
         import hypercorn.trio
 
@@ -70,13 +72,13 @@ class HttpApi(HomeActor):
         config = hypercorn.Config()
         config.bind, config.errorlog = [f"fd://{listener.detach()}"], logging.getLogger(self.address)
         config.include_server_header, config.graceful_timeout = False, 0
-        if tls:
-            config.certfile, config.keyfile, config.alpn_protocols = str(tls[0]), str(tls[-1]), ["http/1.1"]
-        app: Any = application(self.router, self.home, self._hosts, is_outside=bool(tls))
+        if tls_files:
+            config.certfile, config.keyfile, config.alpn_protocols = str(tls_files[0]), str(tls_files[-1]), ["http/1.1"]
+        app: Any = application(self.router, self.home, self._hosts, is_external=bool(tls_files))
         await hypercorn.trio.serve(app, config, shutdown_trigger=trio.sleep_forever)
 
     def _listen(self) -> socket.socket:
-        """On the user's port, or else the one from last time if it is free, so that clients find it again."""
+        """Uses the configured port, or else the last port if that is free, so that clients find Barry again."""
         if port := self._settings.port:
             try:
                 return socket.create_server((_LOOPBACK, port))
@@ -96,9 +98,9 @@ class HttpApi(HomeActor):
         return self._url
 
     @handles(http.GetOutside)
-    async def outside(self, request: http.GetOutside, sender: Sender) -> http.Outside | None:
+    async def external_listener(self, request: http.GetOutside, sender: Sender) -> http.ExternalListener | None:
         if read_settings(self.home).http != self._settings:
             raise Refusal(f"`http` has changed in {self.home.settings}. First `barry service restart http.api`.")
-        if self._trouble:
-            raise Refusal(self._trouble)
-        return self._outside
+        if self._problem:
+            raise Refusal(self._problem)
+        return self._external

@@ -8,8 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import trio
 
 from barry.actors.runtime.children import sole_cause
-from barry.actors.runtime.mailbox import Envelope, Mailbox
-from barry.actors.runtime.router import Router, too_late
+from barry.actors.runtime.router import Envelope, Mailbox, Router, timeout_error
 from barry.protocol.messages import Event, NotDelivered, Refusal, Reply, Request, Sender, Unavailable
 
 RequestHandler = Callable[[Any, Any, Sender], Awaitable[Reply]]
@@ -39,7 +38,7 @@ def handles(
 
 
 def hears(kind: type[Event]) -> Callable[[EventHandler], EventHandler]:
-    """Mark the method that takes `kind`. The actor is subscribed before its `start` runs."""
+    """Mark the method that receives the event `kind`. The actor is subscribed before its `start` runs."""
 
     def mark(method: EventHandler) -> EventHandler:
         method.__dict__["handling"] = _Handling(kind, concurrently=False)
@@ -59,7 +58,7 @@ class Actor:
 
     def __init__(self, router: Router) -> None:
         self.router = router
-        self._concurrent = 0
+        self._concurrent_handlers = 0
         self._handlers = {
             member.handling.kind: (getattr(self, name), member.handling.concurrently)
             for ancestor in reversed(type(self).__mro__)
@@ -68,7 +67,7 @@ class Actor:
         }
 
     async def start(self) -> None:
-        """Rebuild state. Messages queue until this returns."""
+        """Rebuild the actor's state. Messages queue until this returns."""
 
     async def serve(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with AsyncExitStack() as self.resources:
@@ -82,12 +81,11 @@ class Actor:
                     await self.start()
                     task_status.started()
                     while True:
-                        item = await mailbox.take()
-                        await (self._dispatch(item) if isinstance(item, Envelope) else self._hear(item))
-
-    async def _hear(self, event: Event) -> None:
-        if handling := self._handlers.get(type(event)):
-            await handling[0](event)
+                        message = await mailbox.take()
+                        if isinstance(message, Envelope):
+                            await self._dispatch(message)
+                        elif handling := self._handlers.get(type(message)):
+                            await handling[0](message)
 
     async def _dispatch(self, envelope: Envelope) -> None:
         handler, concurrently = self._handlers.get(kind := type(envelope.request), (None, False))
@@ -95,19 +93,21 @@ class Actor:
             envelope.reply(Refusal(f"{self.address} does not handle {kind.__name__}"))
         elif not concurrently:
             await self._answer(handler, envelope)
-        elif self._concurrent >= _MOST_CONCURRENT:
+        elif self._concurrent_handlers >= _MOST_CONCURRENT:
             envelope.reply(NotDelivered(f"{self.address} is overloaded; try again"))
         else:
-            self._concurrent += 1
-            self.tasks.start_soon(self._answer, partial(self._in_time, handler), envelope)
+            self._concurrent_handlers += 1
+            self.tasks.start_soon(self._answer, partial(self._with_deadline, handler), envelope)
 
-    async def _in_time(self, handler: Callable[..., Awaitable[Any]], request: Request[Any], sender: Sender) -> Any:
+    async def _with_deadline(
+        self, handler: Callable[..., Awaitable[Any]], request: Request[Any], sender: Sender
+    ) -> Any:
         try:
             with trio.move_on_after(request.timeout):
                 return await handler(request, sender)
-            raise too_late(request)
+            raise timeout_error(request)
         finally:
-            self._concurrent -= 1
+            self._concurrent_handlers -= 1
 
     async def _answer(self, handler: Callable[..., Awaitable[Any]], envelope: Envelope) -> None:
         try:
@@ -118,7 +118,7 @@ class Actor:
                 outcome = Unavailable(str(outcome))  # a nested call was never delivered, but this one was
             elif not isinstance(outcome, Refusal):
                 envelope.reply(Unavailable(f"{self.address} stopped before it answered"))
-                # The kind alone, since a message may hold a credential.
+                # The note has only the request's type, since its fields may hold a credential.
                 outcome.add_note(f"while {self.address} handled {type(envelope.request).__name__}")
                 raise
         envelope.reply(outcome)

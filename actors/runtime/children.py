@@ -1,4 +1,4 @@
-"""What supervisors are told about their children, and one run of one child."""
+"""How a supervisor's children are specified, and `Incarnation`, which runs one child once."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ Exit = Literal["normal", "shutdown", "ignored", "crashed"]
 
 
 class Shutdown(Exception):
-    """Ends a child on purpose, so that a transient one stays down."""
+    """Ends a child on purpose, so that a transient child stays down."""
 
 
 class Ignore(Exception):
@@ -36,13 +36,13 @@ def sole_cause(error: BaseException) -> BaseException:
 
 
 def describe(error: BaseException) -> str:
-    """One line for a status listing. The log has the rest."""
+    """One line about the error, for a status listing. The log has the traceback."""
     error = first_of(error)
     return str(error) or type(error).__name__
 
 
 class Backoff(msgspec.Struct, frozen=True):
-    """Spaces out the restarts of a child that keeps dying young. The first restart is immediate."""
+    """Spaces out the restarts of a child that keeps failing soon after it starts. The first restart is immediate."""
 
     first: float = 0.1
     longest: float = 30
@@ -88,7 +88,7 @@ class RestartWindow:
         self._intensity = intensity
         self._times: deque[float] = deque()
 
-    def admits(self, now: float) -> bool:
+    def allows_restart(self, now: float) -> bool:
         """Count one more restart, and say whether it is within the intensity."""
         self._times.append(now)
         while now - self._times[0] > self._intensity.period:
@@ -96,8 +96,8 @@ class RestartWindow:
         return len(self._times) <= self._intensity.max_restarts
 
 
-class ChildRun:
-    """One run of a child, which turns any exception into an exit reason so that its siblings go on."""
+class Incarnation:
+    """One life of a child. It turns any exception into an exit reason, so that the child's siblings go on."""
 
     def __init__(self, child: Child, *, shield: bool) -> None:
         self.child = child
@@ -105,16 +105,16 @@ class ChildRun:
         self.pid: int | None = None
         self.exit: Exit | None = None
         self.cause = ""
-        self.settled = trio.Event()
-        """Set once the child is ready, or has ended without being so."""
+        self.ready_or_ended = trio.Event()
+        """Set once the child is ready, or has ended before it was ready."""
         self._ready_at = math.inf
         self._ended = trio.Event()
         self._scope = trio.CancelScope(shield=shield)
 
     def started(self, value: int | None = None) -> None:
-        """The child's `task_status`. One that runs as a process passes its pid."""
+        """The child's `task_status`. A child that runs as a process passes its pid."""
         self.ready, self.pid, self._ready_at = True, value, trio.current_time()
-        self.settled.set()
+        self.ready_or_ended.set()
 
     async def run(self) -> None:
         try:
@@ -125,11 +125,11 @@ class ChildRun:
         finally:
             if not self.exit:
                 self.exit, self.cause = "normal", "it ended" if self.ready else "it ended before it was ready"
-            self.settled.set()
+            self.ready_or_ended.set()
             self._ended.set()
 
     def failures_in_a_row(self, before: int) -> int:
-        """The count now that this run has ended. A start that is slow to fail is no sign of health."""
+        """The new count, given the count `before` this incarnation. Only time spent ready counts as healthy."""
         backoff = self.child.backoff
         return 1 if backoff and trio.current_time() - self._ready_at >= backoff.healthy_after else before + 1
 

@@ -10,9 +10,9 @@ import trio
 from barry.protocol.framing import MAX_MESSAGE, FrameReader, LineReader, ProtocolError
 
 # Shared, since a new buffer for each read is slow at this size. Nothing awaits while it holds data.
-_RECEIVED = memoryview(bytearray(1 << 18))
+_READ_BUFFER = memoryview(bytearray(1 << 18))
 _OUTBOX_LIMIT = 2 * MAX_MESSAGE
-_FAREWELL_SECONDS = 1
+_FLUSH_SECONDS = 1
 
 
 class Connection:
@@ -21,47 +21,47 @@ class Connection:
     def __init__(self, sock: socket.socket, reader: FrameReader | LineReader) -> None:
         sock.setblocking(False)
         self.reader = reader
-        self.patience = math.inf
+        self.message_seconds = math.inf
         """The seconds that the peer has to finish a message that it has begun."""
         self._socket, self._descriptor = sock, sock.fileno()
         self._outbox = bytearray()
-        self._backlog = trio.lowlevel.ParkingLot()
-        self._broken = False
+        self._flusher = trio.lowlevel.ParkingLot()
+        self._disconnected = False
 
     async def receive(self) -> bytes | None:
         """The next message, or None once the peer is gone. Raises `ProtocolError`."""
         deadline = math.inf
         while (message := self.reader.take()) is None:
             if self.reader.buffered:
-                deadline = min(deadline, trio.current_time() + self.patience)
-                with trio.move_on_at(deadline) as waiting:
+                deadline = min(deadline, trio.current_time() + self.message_seconds)
+                with trio.move_on_at(deadline) as timeout:
                     await trio.lowlevel.wait_readable(self._descriptor)
-                if waiting.cancelled_caught:
-                    raise ProtocolError(f"a message took more than {self.patience:g} s to arrive")
+                if timeout.cancelled_caught:
+                    raise ProtocolError(f"a message took more than {self.message_seconds:g} s to arrive")
             else:
                 await trio.lowlevel.wait_readable(self._descriptor)
             try:
-                size = self._socket.recv_into(_RECEIVED)
+                size = self._socket.recv_into(_READ_BUFFER)
             except BlockingIOError:
                 continue
             except OSError:
                 return None
             if not size:
                 return None
-            self.reader.feed(_RECEIVED[:size])
-        return None if self._broken else message
+            self.reader.feed(_READ_BUFFER[:size])
+        return None if self._disconnected else message
 
     def send(self, data: bytes) -> None:
-        """Queue bytes. A peer that has stopped reading is cut off, and holds nobody up."""
-        if self._broken:
+        """Queue bytes. A peer that has stopped reading is disconnected, and so never delays the writer."""
+        if self._disconnected:
             return
         if len(self._outbox) + len(data) > _OUTBOX_LIMIT:
-            self._break()
+            self._disconnect()
         elif self._outbox:
             self._outbox += data
         elif (sent := self._write(data)) < len(data):
             self._outbox += memoryview(data)[sent:]
-            self._backlog.unpark()
+            self._flusher.unpark()
 
     def _write(self, data: bytes | bytearray) -> int:
         try:
@@ -69,11 +69,11 @@ class Connection:
         except BlockingIOError:
             return 0
         except OSError:
-            self._break()
+            self._disconnect()
             return len(data)
 
-    def _break(self) -> None:
-        self._broken = True
+    def _disconnect(self) -> None:
+        self._disconnected = True
         self._outbox = bytearray()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # wakes `receive`
@@ -87,22 +87,22 @@ class Connection:
     async def _flush_forever(self) -> None:
         while True:
             await self._flush()
-            await self._backlog.park()
+            await self._flusher.park()
 
 
 @asynccontextmanager
 async def open_connection(sock: socket.socket, reader: FrameReader | LineReader) -> AsyncIterator[Connection]:
-    """Takes over `sock`. On the way out, what is queued gets a moment to leave, and the socket is closed."""
+    """Takes over `sock`. On exit, queued bytes get a second to be sent, and then the socket is closed."""
     connection = Connection(sock, reader)
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(connection._flush_forever)
             yield connection
             nursery.cancel_scope.cancel()
-        with trio.move_on_after(_FAREWELL_SECONDS):
+        with trio.move_on_after(_FLUSH_SECONDS):
             await connection._flush()
     finally:
-        connection._break()
+        connection._disconnect()
         sock.close()
 
 

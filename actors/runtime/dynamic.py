@@ -2,12 +2,14 @@
 
 import trio
 
-from barry.actors.runtime.children import Child, ChildRun, Intensity, RestartWindow, Shutdown, log
+from barry.actors.runtime.children import Child, Incarnation, Intensity, RestartWindow, Shutdown, log
 
 
 class DynamicSupervisor:
-    """Its children live in the owner's nursery: they stop all at once with it, and it fails if they keep
-    failing. A new supervisor knows nothing of an old one's children."""
+    """Supervises children that come and go at run time, like OTP's `simple_one_for_one`.
+
+    The children run in `nursery`: they all stop when it is cancelled, and it fails if they exceed the intensity.
+    """
 
     def __init__(self, nursery: trio.Nursery, intensity: Intensity = Intensity()) -> None:
         self._nursery = nursery
@@ -27,14 +29,14 @@ class DynamicSupervisor:
         failures = 0
         try:
             while True:
-                incarnation = ChildRun(child, shield=False)
+                incarnation = Incarnation(child, shield=False)
                 await incarnation.run()
                 if not child.restarts_after(incarnation.exit or "normal"):
                     return
                 failures = incarnation.failures_in_a_row(failures)
-                # Before the count, so that a child that fails while being stopped is no reason to give up.
+                # This checkpoint precedes the count, so a child that fails while it is cancelled is not counted.
                 await trio.sleep(child.restart_delay(failures))
-                if not self._window.admits(trio.current_time()):
+                if not self._window.allows_restart(trio.current_time()):
                     log.error("reached_max_restart_intensity, restarting %s", child.id)
                     raise Shutdown(f"{child.id} keeps failing: {incarnation.cause}")
         finally:

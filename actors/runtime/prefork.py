@@ -1,6 +1,6 @@
-"""Processes that are forked before trio starts, to save an isolated actor's first start its imports.
+"""Processes that are forked before trio starts, so that an isolated actor's first start needs no imports.
 
-Only then is a fork safe, as there are no threads yet. A restart gets a fresh interpreter.
+A fork is safe only before there are threads, so an actor that is restarted gets a fresh interpreter.
 """
 
 import os
@@ -15,17 +15,17 @@ _POLL_SECONDS = 0.005
 
 
 class PreforkedProcess:
-    """As much of `trio.Process` as an isolated actor needs. It does nothing until it is woken."""
+    """The part of `trio.Process` that an isolated actor needs. The process does nothing until `wake` is called."""
 
     stdin = stdout = None
 
-    def __init__(self, pid: int, link: socket.socket, errors: int) -> None:
-        self.pid, self.link, self._errors = pid, link, errors
+    def __init__(self, pid: int, link: socket.socket, stderr_pipe: int) -> None:
+        self.pid, self.link, self._stderr_pipe = pid, link, stderr_pipe
         self.stderr: trio.abc.ReceiveStream | None = None
         self.returncode: int | None = None
 
     def wake(self) -> None:
-        self.stderr = trio.lowlevel.FdStream(self._errors)
+        self.stderr = trio.lowlevel.FdStream(self._stderr_pipe)
         self.link.send(b"\0")
 
     def terminate(self) -> None:
@@ -33,7 +33,7 @@ class PreforkedProcess:
             os.kill(self.pid, signal.SIGTERM)
 
     async def wait(self) -> int:
-        """It polls, since it is called only once the process is on its way out."""
+        """Polling is enough, since this is called only when the process is exiting."""
         while self.returncode is None:
             pid, status = os.waitpid(self.pid, os.WNOHANG)  # noqa: ASYNC222 (it does not block)
             if pid:
@@ -42,17 +42,17 @@ class PreforkedProcess:
                 await trio.sleep(_POLL_SECONDS)
         return self.returncode
 
-    def disown(self) -> None:
+    def close_descriptors(self) -> None:
         self.link.close()
-        os.close(self._errors)
+        os.close(self._stderr_pipe)
 
 
-def prefork(works: Mapping[str, Callable[[], object]]) -> dict[str, PreforkedProcess]:
-    """Each finds its link on standard input, as a spawned one would. One that is never woken ends with its parent."""
-    spares: dict[str, PreforkedProcess] = {}
-    for name, work in works.items():
+def prefork(mains: Mapping[str, Callable[[], object]]) -> dict[str, PreforkedProcess]:
+    """Forks a process for each name, with its link on standard input. One that is never woken ends with its parent."""
+    processes: dict[str, PreforkedProcess] = {}
+    for name, main in mains.items():
         (ours, theirs), (reading, writing) = socket.socketpair(), os.pipe()
-        spares[name] = PreforkedProcess(pid := os.fork(), ours, reading)
+        processes[name] = PreforkedProcess(pid := os.fork(), ours, reading)
         if not pid:
             os.setsid()
             for source, target in ((theirs.fileno(), 0), (writing, 1), (writing, 2)):
@@ -60,16 +60,16 @@ def prefork(works: Mapping[str, Callable[[], object]]) -> dict[str, PreforkedPro
         theirs.close()
         os.close(writing)
         if not pid:
-            for spare in spares.values():
-                spare.disown()
-            os._exit(_status_of(work))
-    return spares
+            for process in processes.values():
+                process.close_descriptors()
+            os._exit(_run_when_woken(main))
+    return processes
 
 
-def _status_of(work: Callable[[], object]) -> int:
+def _run_when_woken(main: Callable[[], object]) -> int:
     try:
         if os.read(0, 1):
-            work()
+            main()
     except BaseException:
         traceback.print_exc()
         return 1

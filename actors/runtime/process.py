@@ -1,4 +1,4 @@
-"""Child processes that never outlive the task that owns them."""
+"""Child processes that never outlive the task that owns them, and the actors that run isolated in such processes."""
 
 import logging
 import os
@@ -11,15 +11,15 @@ from typing import Any
 
 import trio
 
+from barry.actors.runtime.bus import Link, Vocabulary
 from barry.actors.runtime.children import describe
 from barry.actors.runtime.connection import open_connection
-from barry.actors.runtime.link import Link, Vocabulary
 from barry.actors.runtime.prefork import PreforkedProcess
 from barry.actors.runtime.router import Router
 from barry.protocol.framing import FrameReader
 
 TETHER = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
-"""Goes before a command whose input is a pipe. Even a `kill -9` of the pipe's holder then ends its process group."""
+"""A prefix for a command whose input is a pipe. The command's process group ends when the pipe's writer dies."""
 
 _READY_SECONDS = 60
 _EXIT_SECONDS = 5
@@ -34,15 +34,15 @@ class ProcessEnded(Exception):
 async def open_process(
     command: Sequence[str], *, shutdown_seconds: float = 5, **options: Any
 ) -> AsyncIterator[trio.Process]:
-    """Start a process in a group of its own. On the way out: ask, wait, kill, and wait for the death."""
+    """Start a process in a group of its own. On exit, terminate it, and kill its group after a grace period."""
     process = await trio.lowlevel.open_process(command, start_new_session=True, **options)
     try:
         yield process
     finally:
-        await _end(process, shutdown_seconds)
+        await stop_process(process, shutdown_seconds)
 
 
-async def _end(process: trio.Process | PreforkedProcess, shutdown_seconds: float) -> None:
+async def stop_process(process: trio.Process | PreforkedProcess, shutdown_seconds: float) -> None:
     with trio.CancelScope(shield=True):
         process.terminate()
         with trio.move_on_after(shutdown_seconds):
@@ -55,16 +55,16 @@ async def _end(process: trio.Process | PreforkedProcess, shutdown_seconds: float
 
 
 @asynccontextmanager
-async def _linked(
-    command: Sequence[str], spare: PreforkedProcess | None
+async def _open_linked_process(
+    command: Sequence[str], preforked: PreforkedProcess | None
 ) -> AsyncIterator[tuple[trio.Process | PreforkedProcess, socket.socket]]:
-    if spare:
-        with spare.link:
+    if preforked:
+        with preforked.link:
             try:
-                spare.wake()
-                yield spare, spare.link
+                preforked.wake()
+                yield preforked, preforked.link
             finally:
-                await _end(spare, _EXIT_SECONDS)
+                await stop_process(preforked, _EXIT_SECONDS)
         return
     ours, theirs = socket.socketpair()
     with ours, theirs:
@@ -79,13 +79,13 @@ def describe_exit(code: int | None) -> str:
     return f"exited with status {code}"
 
 
-async def log_lines(stream: trio.abc.ReceiveStream, name: str, heard: Callable[[str], None] = lambda _: None) -> None:
-    """Whole lines, so that whatever filters the log sees a value in one piece."""
+async def log_lines(stream: trio.abc.ReceiveStream, name: str, on_line: Callable[[str], None] = lambda _: None) -> None:
+    """Logs whole lines, so that the log's mask sees each secret in one piece."""
 
-    def note(line: bytes) -> None:
+    def log_line(line: bytes) -> None:
         if text := line.decode(errors="replace").rstrip():
             logging.getLogger(name).info("%s", text)
-            heard(text)
+            on_line(text)
 
     rest = b""
     async with stream:
@@ -94,31 +94,31 @@ async def log_lines(stream: trio.abc.ReceiveStream, name: str, heard: Callable[[
             if len(rest) > _LONGEST_LOG_LINE:
                 lines, rest = [*lines, rest], b""
             for line in lines:
-                note(line)
-    note(rest)
+                log_line(line)
+    log_line(rest)
 
 
 async def run_isolated(
     address: str,
     command: Sequence[str],
     router: Router,
-    words: Vocabulary,
-    spares: dict[str, PreforkedProcess] | None = None,
+    vocabulary: Vocabulary,
+    preforked: dict[str, PreforkedProcess],
     *,
     task_status: trio.TaskStatus[int],
 ) -> None:
-    """Stand in for an actor that `command`, or else its spare, runs through `host_isolated`.
+    """Run an actor in its preforked process, or else through `command`. That process calls `host_isolated`.
 
-    Its link is a socket pair on its standard input: that needs no credential, and closes if either side dies.
+    The link is a socket pair on the process's standard input. It needs no credential, and closes if either side dies.
     """
     async with (
-        _linked(command, spares.pop(address, None) if spares else None) as (process, ours),
+        _open_linked_process(command, preforked.pop(address, None)) as (process, ours),
         open_connection(ours, FrameReader()) as connection,
-        trio.open_nursery() as logging_errors,
+        trio.open_nursery() as stderr_nursery,
     ):
         assert process.stderr
-        logging_errors.start_soon(log_lines, process.stderr, address)
-        link = Link(connection, router, words, peer=None)
+        stderr_nursery.start_soon(log_lines, process.stderr, address)
+        link = Link(connection, router, vocabulary, peer=None)
 
         async def report_ready() -> None:
             with trio.move_on_after(_READY_SECONDS):
@@ -132,17 +132,17 @@ async def run_isolated(
                 nursery.start_soon(report_ready)
                 await link.run()
                 nursery.cancel_scope.cancel()
-        # It is on its way out. A signal now would cost its traceback and its true exit status.
+        # The process is exiting. A signal now would cost its traceback and its true exit status.
         with trio.move_on_after(_EXIT_SECONDS):
             await process.wait()
-        logging_errors.cancel_scope.relative_deadline = 1  # a child of its own may hold the pipe
-    raise ProcessEnded(link.last_words or f"its process {describe_exit(process.returncode)}")
+        stderr_nursery.cancel_scope.relative_deadline = 1  # the process's own children may hold the pipe open
+    raise ProcessEnded(link.crash_reason or f"its process {describe_exit(process.returncode)}")
 
 
-async def host_isolated(start: Callable[..., Awaitable[None]], router: Router, words: Vocabulary) -> None:
+async def host_isolated(start: Callable[..., Awaitable[None]], router: Router, vocabulary: Vocabulary) -> None:
     """Run one actor in this process until it ends, or its parent goes away."""
     async with open_connection(_take_standard_input(), FrameReader()) as connection, trio.open_nursery() as nursery:
-        router.uplink = link = Link(connection, router, words, peer=None)
+        router.uplink = link = Link(connection, router, vocabulary, peer=None)
 
         async def run_actor() -> None:
             try:
@@ -160,7 +160,8 @@ async def host_isolated(start: Callable[..., Awaitable[None]], router: Router, w
 
 
 def _take_standard_input() -> socket.socket:
-    """Whatever inherited the link would have the daemon's authority, and would hide this process's death."""
+    """Moves the link off standard input. A child that inherited the link would have the daemon's authority, and
+    would keep the link open after this process died."""
     link = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

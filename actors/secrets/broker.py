@@ -2,7 +2,7 @@
 
 from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import handles, hears
-from barry.actors.secrets.tokens import Tokens
+from barry.actors.secrets.token_store import Tokens
 from barry.home import NoSecret, write_atomically
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
@@ -27,7 +27,7 @@ class Broker(HomeActor):
         except NoSecret:
             self._renew_secret()
         try:
-            # Beside the vault and not among the stores, so that a restore can't bring a revoked token back.
+            # The tokens are kept beside the vault and not among the stores, so a restore can't revive one.
             self._tokens = Tokens(
                 await self.resources.enter_async_context(open_store(self.home.tokens, schemas.TOKENS))
             )
@@ -118,12 +118,12 @@ class Broker(HomeActor):
         return await self._tokens.offer(request)
 
     @handles(secrets.RedeemCode)
-    async def redeem_code(self, request: secrets.RedeemCode, sender: Sender) -> secrets.Paired:
+    async def redeem_code(self, request: secrets.RedeemCode, sender: Sender) -> secrets.DeviceToken:
         return await self._tokens.redeem(request.code)
 
     @handles(secrets.ListTokens)
     async def list_tokens(self, request: secrets.ListTokens, sender: Sender) -> list[secrets.TokenInfo]:
-        return await self._tokens.every(devices=request.devices)
+        return await self._tokens.list_tokens(devices=request.devices)
 
     @handles(secrets.RevokeToken)
     async def revoke_token(self, request: secrets.RevokeToken, sender: Sender) -> None:

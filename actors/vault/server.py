@@ -49,15 +49,15 @@ class VaultRefusal(Exception):
 
 
 class Vault:
-    """One request's view of one vault, or with the manager's token of the list of them."""
+    """What one request may do: use the items of one vault or, with the manager's token, manage the vaults."""
 
     def __init__(self, database: sqlite3.Connection, name: str, token: str) -> None:
         self._database, self._name = database, name
-        shown = hashlib.sha256(token.encode()).hexdigest()
+        token_hash = hashlib.sha256(token.encode()).hexdigest()
         if name == MANAGER and not in_use(database):
-            database.execute("INSERT INTO vaults VALUES (?, ?)", (MANAGER, shown))
+            database.execute("INSERT INTO vaults VALUES (?, ?)", (MANAGER, token_hash))
         row = database.execute("SELECT verifier FROM vaults WHERE name = ?", (name,)).fetchone()
-        if not (row and hmac.compare_digest(row[0], shown)):
+        if not (row and hmac.compare_digest(row[0], token_hash)):
             raise VaultRefusal("the vault refused the token: its items were stored under another key.")
         self._cipher = AESGCM(HKDF(SHA256(), 32, salt=None, info=b"barry vault items").derive(token.encode()))
 
@@ -78,26 +78,26 @@ class Vault:
 
     def _items(self) -> dict[str, list[str]]:
         names = self._database.execute("SELECT name FROM items WHERE vault = ? ORDER BY 1", (self._name,))
-        return {name: sorted(self._open(name)) for (name,) in names.fetchall()}
+        return {name: sorted(self._decrypt(name)) for (name,) in names.fetchall()}
 
     def _get(self, item: str, field: str) -> str | None:
-        return self._open(item).get(field)
+        return self._decrypt(item).get(field)
 
     def _set(self, item: str, field: str, value: str) -> None:
         if field not in FIELDS or not 0 < len(item) <= 256:
             raise VaultRefusal(f"an item's name has 1 to 256 characters, and its fields are {', '.join(FIELDS)}.")
-        self._seal(item, self._open(item) | {field: value})
+        self._encrypt_and_store(item, self._decrypt(item) | {field: value})
 
     def _delete(self, item: str, field: str | None) -> None:
-        # A whole item goes unopened, so that a damaged one can be removed.
-        fields = self._open(item) if field else {}
+        # A whole item is deleted without being decrypted, so that a damaged item can be removed.
+        fields = self._decrypt(item) if field else {}
         removed = self._database.execute("DELETE FROM items WHERE vault = ? AND name = ?", (self._name, item))
         if not removed.rowcount or (field and fields.pop(field, None) is None):
             raise VaultRefusal(f"the vault `{self._name}` has no {field or 'item'} for `{item}`.")
         if fields:
-            self._seal(item, fields)
+            self._encrypt_and_store(item, fields)
 
-    def _open(self, item: str) -> dict[str, str]:
+    def _decrypt(self, item: str) -> dict[str, str]:
         query = self._database.execute("SELECT sealed FROM items WHERE vault = ? AND name = ?", (self._name, item))
         for (sealed,) in query:
             try:
@@ -108,8 +108,8 @@ class Vault:
                 ) from None
         return {}
 
-    def _seal(self, item: str, fields: dict[str, str]) -> None:
-        """Bound to its name, so that one item can't be passed off as another."""
+    def _encrypt_and_store(self, item: str, fields: dict[str, str]) -> None:
+        """The ciphertext is bound to the item's name, so that one item can't be passed off as another."""
         nonce = os.urandom(NONCE_BYTES)
         sealed = nonce + self._cipher.encrypt(nonce, json.dumps(fields).encode(), item.encode())
         self._database.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", (self._name, item, sealed))
@@ -119,8 +119,8 @@ def in_use(database: sqlite3.Connection) -> bool:
     return database.execute("SELECT 1 FROM vaults").fetchone() is not None
 
 
-def prepare(path: str) -> None:
-    """A new file gets its name only once it is a database, so an empty one is damage and not a new vault."""
+def prepare_file(path: str) -> None:
+    """Creates or checks the file. A new file gets its name only once it is a database, so an empty file is damage."""
     with CREATING:
         if not os.path.exists(path):
             for leftover in (f"{path}-journal", f"{path}.creating", f"{path}.creating-journal"):
@@ -137,7 +137,7 @@ def prepare(path: str) -> None:
 
 def answer(path: str, op: str, vault: str = "", token: str = "", **arguments: Any) -> Any:
     """Each request is one transaction."""
-    prepare(path)
+    prepare_file(path)
     with closing(sqlite3.connect(path, isolation_level=None, timeout=8)) as database, database:
         for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"):
             database.execute(statement)
@@ -192,7 +192,7 @@ def main(folder: str, address: str, owner: str, *flags: str) -> None:
         os.unlink(name)
     with VaultServer(name, Handler) as server:
         server.path, server.owner = os.path.join(folder, "vault.db"), int(owner)
-        os.chmod(name, 0o666)  # the owner may be another user, and is known by the kernel's word
+        os.chmod(name, 0o666)  # the owner may be another user; `verify_request` checks the peer's uid
         print("ready", flush=True)
         if "--with-parent" in flags:
             threading.Thread(target=server.serve_forever, daemon=True).start()

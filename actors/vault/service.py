@@ -21,7 +21,7 @@ async def run_vault(home: Home, *, task_status: trio.TaskStatus[int]) -> None:
     program = Path(__file__).with_name("server.py")
     command = [*PYTHON, *map(str, (program, home.vault, home.vault_socket, os.getuid())), "--with-parent"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    async with open_process(command, shutdown_seconds=5, **pipes) as process:
+    async with open_process(command, **pipes) as process:
         assert process.stdout
         assert process.stderr
         if await process.stdout.receive_some():

@@ -1,3 +1,5 @@
+"""Starts the interface for the session that the first argument names."""
+
 import sys
 
 from anyio.from_thread import start_blocking_portal

@@ -28,31 +28,31 @@ def _labelled(label: str, text: str, style: str = "") -> Text:
 
 
 def of_event(event: TranscriptEvent) -> Text | None:
-    glimpse = (summary_of(event) or "").strip()
+    summary = (summary_of(event) or "").strip()
     match event:
         case Prompted(text):
             return plain(f"\n> {text}\n", "bold cyan")
         case Said(text):
             return plain(f"\n{text}")
         case ToolCalled():
-            return _labelled("call", glimpse)
+            return _labelled("call", summary)
         case ToolFinished(failed=failed):
-            return _labelled("failed" if failed else "result", glimpse, "dim")
-        case Noticed(text) if "\nAnswer with `barry approve " not in text:  # a call that waits has its own box
+            return _labelled("failed" if failed else "result", summary, "dim")
+        case Noticed(text):
             return _labelled("notice", text, "dim")
         case TurnEnded(False, text):
             return _labelled("failed", text)
     return None
 
 
-def of_decision(decided: AuditEntry) -> Text:
-    reason = f": {decided.reason}" if decided.verdict != "allow" else ""
-    return _labelled(decided.verdict, f"{decided.tool} {decided.subject}".strip() + reason)
+def of_decision(entry: AuditEntry) -> Text:
+    reason = f": {entry.reason}" if entry.verdict != "allow" else ""
+    return _labelled(entry.verdict, f"{entry.tool} {entry.subject}".strip() + reason)
 
 
 def of_session(session: Session) -> Text:
-    about = (session.title or session.id[:8], session.identity, session.harness, ", ".join(session.bounds))
-    return _labelled(session.status, "  ·  ".join(about))
+    details = (session.title or session.id[:8], session.identity, session.harness, ", ".join(session.bounds))
+    return _labelled(session.status, "  ·  ".join(details))
 
 
 def of_waiting(waiting: Waiting) -> Text:

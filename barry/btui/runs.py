@@ -15,7 +15,7 @@ from barry.protocol.runs import ListRuns, ReadLog
 _SHOWN = 200
 
 
-class Runs(Screen[None]):
+class RunsScreen(Screen[None]):
     BINDINGS = [("escape,f2", "dismiss", "Back")]
 
     def __init__(self, daemon: Daemon) -> None:
@@ -37,8 +37,8 @@ class Runs(Screen[None]):
         choices.add_options([Option(lines.of_run(run), run.id) for run in runs] or [Option("No runs.", disabled=True)])
         choices.action_first()
 
-    def on_option_list_option_selected(self, chosen: OptionList.OptionSelected) -> None:
-        self.app.push_screen(RunLogScreen(self._daemon, str(chosen.option_id)))
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        self.app.push_screen(RunLogScreen(self._daemon, str(selected.option_id)))
 
 
 class RunLogScreen(Screen[None]):

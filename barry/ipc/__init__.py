@@ -1,1 +1,1 @@
-"""Unix sockets between Barry's processes: the bus's client, its framing, and relaying."""
+"""Sockets between Barry's processes: the bus's client, streams of frames, and relaying."""

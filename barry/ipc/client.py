@@ -1,4 +1,4 @@
-"""The bus from outside the daemon: one connection, one call at a time."""
+"""The bus's client, for processes outside the daemon. It has one connection, and makes one call at a time."""
 
 import os
 from typing import Any, Self
@@ -23,13 +23,13 @@ class NotRunning(Unavailable):
 
 
 class Client:
-    def __init__(self, stream: FrameStream, if_cut: str = _STOPPED) -> None:
-        self._stream, self._if_cut = stream, if_cut
+    def __init__(self, stream: FrameStream, disconnect_message: str = _STOPPED) -> None:
+        self._stream, self._disconnect_message = stream, disconnect_message
         self._last_id = 0
 
     @classmethod
     async def connect(cls, home: Home) -> Self:
-        """With the session's authority inside a session, and the owner's elsewhere."""
+        """Connects with the session's authority inside a session, and the owner's elsewhere."""
         try:
             client = cls(await dial(home.bus))
         except (FileNotFoundError, NotADirectoryError, ConnectionError):
@@ -54,12 +54,12 @@ class Client:
 
     async def call(self, request: Request[Reply]) -> Reply:
         """Raises `Refusal`. An actor that is between restarts is waited for."""
-        give_up = trio.current_time() + _REDELIVERY_SECONDS
+        deadline = trio.current_time() + _REDELIVERY_SECONDS
         while True:
             try:
                 return await self._attempt(request)
             except NotDelivered as error:
-                if trio.current_time() > give_up:
+                if trio.current_time() > deadline:
                     raise Unavailable(f"{error}. `barry status` says why.") from None
             await trio.sleep(0.05)
 
@@ -80,7 +80,7 @@ class Client:
                     return bus.decode_reply(message, request)
                 if isinstance(message, bus.Failure) and message.id == self._last_id:
                     raise message.error()
-            raise Unavailable(self._if_cut)
+            raise Unavailable(self._disconnect_message)
         raise Unavailable(f"{request.to} did not answer within {request.timeout:g} s.")
 
     async def _receive(self) -> Any:

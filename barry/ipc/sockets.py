@@ -1,25 +1,25 @@
-"""Plain non-blocking sockets under trio, for relaying bulk traffic with one trip through the scheduler a read."""
+"""Accepting, dialling and relaying under trio. The sockets are plain ones, since most are passed between processes."""
 
 import math
-import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
+from trio.socket import from_stdlib_socket
 
 # One buffer serves every relay, so that an idle one costs no memory. Nothing awaits while it holds data.
-_SHARED = memoryview(bytearray(1 << 18))
+_RELAY_BUFFER = memoryview(bytearray(1 << 18))
 _NEXT_ADDRESS_SECONDS = 0.25
 
 
 async def accept(listener: socket.socket) -> socket.socket:
-    """The connection is non-blocking."""
+    """Unlike trio's `SocketListener`, this waits out a shortage of descriptors."""
     listener.setblocking(False)
     while True:
         await trio.lowlevel.wait_readable(listener)
         try:
-            return _prepared(listener.accept()[0])
+            return _configured(listener.accept()[0])
         except (BlockingIOError, ConnectionError):
             pass
         except OSError:  # out of descriptors or memory: the connection stays queued
@@ -29,12 +29,7 @@ async def accept(listener: socket.socket) -> socket.socket:
 async def connect(sock: socket.socket, address: str | tuple[str, int]) -> socket.socket:
     """Returns `sock`, or closes it and raises."""
     try:
-        with suppress(BlockingIOError):
-            _prepared(sock).connect(address)
-        if not _is_connected(sock):
-            await trio.lowlevel.wait_writable(sock)
-        if number := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            raise OSError(number, os.strerror(number))
+        await from_stdlib_socket(_configured(sock)).connect(address)
     except BaseException:
         sock.close()
         raise
@@ -42,7 +37,10 @@ async def connect(sock: socket.socket, address: str | tuple[str, int]) -> socket
 
 
 async def dial(addresses: Sequence[str], port: int) -> socket.socket:
-    """The next address is tried as soon as one fails or is slow, and the first to answer wins (RFC 8305)."""
+    """Tries the next address as soon as one fails or is slow, and the first to answer wins (RFC 8305).
+
+    `trio.open_tcp_stream` does the same, but only for a name, which it would look up again after it was judged.
+    """
     if len(addresses) == 1:
         family = socket.AF_INET6 if ":" in addresses[0] else socket.AF_INET
         return await connect(socket.socket(family), (addresses[0], port))
@@ -67,52 +65,26 @@ async def dial(addresses: Sequence[str], port: int) -> socket.socket:
             raise errors[-1]
         return connected.pop()
     finally:
-        for spare in connected:
-            spare.close()
+        for loser in connected:
+            loser.close()
 
 
-def _is_connected(sock: socket.socket) -> bool:
-    """As it is at once, when the server is on this machine."""
-    with suppress(OSError):
-        sock.getpeername()
-        return True
-    return False
-
-
-def _prepared(sock: socket.socket) -> socket.socket:
+def _configured(sock: socket.socket) -> socket.socket:
     sock.setblocking(False)
     if sock.family != socket.AF_UNIX:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return sock
 
 
-def at_hand(sock: socket.socket, most: int, flags: int = 0) -> bytes | None:
-    """What has arrived already, if anything. Not for a loop, which would never let another task run."""
-    try:
-        return sock.recv(most, flags)
-    except BlockingIOError:
-        return None
-
-
-async def receive(sock: socket.socket, most: int, flags: int = 0) -> bytes:
-    """Empty once the peer has finished sending."""
-    while True:
-        await trio.lowlevel.wait_readable(sock)
-        if (data := at_hand(sock, most, flags)) is not None:
-            return data
+async def receive(sock: socket.socket, max_bytes: int, flags: int = 0) -> bytes:
+    """Returns no bytes once the peer has finished sending."""
+    return await from_stdlib_socket(sock).recv(max_bytes, flags)
 
 
 async def send_all(sock: socket.socket, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest := rest[_send_some(sock, rest) :]:
-        await trio.lowlevel.wait_writable(sock)
-
-
-def _send_some(sock: socket.socket, data: memoryview) -> int:
-    try:
-        return sock.send(data) if data else 0
-    except BlockingIOError:
-        return 0
+    unsent = memoryview(data)
+    while unsent:
+        unsent = unsent[await from_stdlib_socket(sock).send(unsent) :]
 
 
 async def relay(one: socket.socket, other: socket.socket, *, idle_seconds: float = math.inf) -> None:
@@ -120,6 +92,8 @@ async def relay(one: socket.socket, other: socket.socket, *, idle_seconds: float
 
     When one side finishes sending, the other is told so and may still answer. A side that doesn't read stops the
     reading from the other.
+
+    This works on the bare sockets because the same loop over `trio.SocketStream` took a quarter more CPU time.
     """
 
     async def copy(source: socket.socket, sink: socket.socket) -> None:
@@ -128,14 +102,16 @@ async def relay(one: socket.socket, other: socket.socket, *, idle_seconds: float
                 scope.deadline = trio.current_time() + idle_seconds
                 await trio.lowlevel.wait_readable(source)
                 try:
-                    size = source.recv_into(_SHARED)
+                    size = source.recv_into(_RELAY_BUFFER)
                 except BlockingIOError:
                     continue
                 if not size:
                     sink.shutdown(socket.SHUT_WR)
                     return
-                if (sent := _send_some(sink, _SHARED[:size])) < size:
-                    await send_all(sink, bytes(_SHARED[sent:size]))
+                sent = 0
+                with suppress(BlockingIOError):
+                    sent = sink.send(_RELAY_BUFFER[:size])
+                await send_all(sink, bytes(_RELAY_BUFFER[sent:size]))
         except OSError:
             scope.cancel()
 

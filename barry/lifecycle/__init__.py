@@ -1,4 +1,4 @@
-"""The daemon's life as seen from outside it: starting, stopping, replacing, and starting at login."""
+"""Manages the daemon from outside it: starting, stopping, replacing, and starting at login."""
 
 import sys
 

@@ -23,7 +23,7 @@ class Unit(NamedTuple):
     command: Sequence[str]
     environment: Mapping[str, str] = {}
     user: str | None = None
-    """Set for a job of the system's, which starts at boot as this user."""
+    """Set for a system unit, which starts at boot as this user."""
 
 
 def daemon_job(home: Home, *, isolate: bool = False) -> Unit:
@@ -34,13 +34,13 @@ def daemon_job(home: Home, *, isolate: bool = False) -> Unit:
     return Unit(name, "Barry's daemon", command, recorded | {"BARRY_HOME": str(home.root)})
 
 
-def systemd_unit(job: Unit) -> bytes:
-    """It comes back after a crash, but not after `barry down`, which is a clean exit."""
-    lines = ["[Unit]", f"Description={job.description}", "", "[Service]", f"ExecStart={_exec_start(job.command)}"]
-    lines += [f"Environment={_quoted(f'{name}={value}')}" for name, value in job.environment.items()]
-    lines += [f"User={job.user}", "NoNewPrivileges=yes"] if job.user else ["KillMode=process"]  # runs go on
+def systemd_unit(unit: Unit) -> bytes:
+    """The program is restarted after a crash, but not after `barry down`, which is a clean exit."""
+    lines = ["[Unit]", f"Description={unit.description}", "", "[Service]", f"ExecStart={_exec_start(unit.command)}"]
+    lines += [f"Environment={_quoted(f'{name}={value}')}" for name, value in unit.environment.items()]
+    lines += [f"User={unit.user}", "NoNewPrivileges=yes"] if unit.user else ["KillMode=process"]  # runs outlive it
     lines += ["Restart=on-failure", "RestartSec=2", "", "[Install]"]
-    return os.fsencode("\n".join([*lines, f"WantedBy={'multi-user' if job.user else 'default'}.target", ""]))
+    return os.fsencode("\n".join([*lines, f"WantedBy={'multi-user' if unit.user else 'default'}.target", ""]))
 
 
 def _exec_start(command: Sequence[str]) -> str:
@@ -53,31 +53,30 @@ def _quoted(word: str) -> str:
     return '"' + word.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "\n": "\\n"})) + '"'
 
 
-def launchd_plist(job: Unit) -> bytes:
+def launchd_plist(unit: Unit) -> bytes:
     keys = {
-        "Label": job.name,
-        "ProgramArguments": list(job.command),
-        "EnvironmentVariables": dict(job.environment),
+        "Label": unit.name,
+        "ProgramArguments": list(unit.command),
+        "EnvironmentVariables": dict(unit.environment),
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
     }
-    return plistlib.dumps(keys | ({"UserName": job.user} if job.user else {}))
+    return plistlib.dumps(keys | ({"UserName": unit.user} if unit.user else {}))
 
 
-def file_of(job: Unit) -> Path:
+def file_of(unit: Unit) -> Path:
     if sys.platform == "darwin":
-        return (
-            Path("/Library/LaunchDaemons") if job.user else Path.home() / "Library/LaunchAgents"
-        ) / f"{job.name}.plist"
-    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
-    return (Path("/etc/systemd/system") if job.user else own) / f"{job.name}.service"
+        folder = Path("/Library/LaunchDaemons") if unit.user else Path.home() / "Library/LaunchAgents"
+        return folder / f"{unit.name}.plist"
+    user_folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
+    return (Path("/etc/systemd/system") if unit.user else user_folder) / f"{unit.name}.service"
 
 
-def runs_the_same_program(job: Unit) -> bool:
-    """Whether the job's file, which exists, names this job's program."""
-    program = job.command[:1]
-    spelled = html.escape(program[0], quote=False) if sys.platform == "darwin" else _exec_start(program)
-    return os.fsencode(spelled) in file_of(job).read_bytes()
+def runs_the_same_program(unit: Unit) -> bool:
+    """Whether the unit's file, which must exist, names this unit's program."""
+    program = unit.command[:1]
+    escaped = html.escape(program[0], quote=False) if sys.platform == "darwin" else _exec_start(program)
+    return os.fsencode(escaped) in file_of(unit).read_bytes()
 
 
 def migrate_daemon_unit(home: Home) -> None:
@@ -95,42 +94,42 @@ def migrate_daemon_unit(home: Home) -> None:
         print(f"warning: {path} can't be updated ({error.strerror}). Run `barry up --install`.", file=sys.stderr)
 
 
-def install(job: Unit) -> str | None:
-    """Writes the job's file, and starts it. If the service manager wouldn't, returns what it said."""
-    path = file_of(job)
+def install(unit: Unit) -> str | None:
+    """Writes the unit's file, and starts the unit. Returns the service manager's error, if there is one."""
+    path = file_of(unit)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, (launchd_plist if sys.platform == "darwin" else systemd_unit)(job))
+    write_atomically(path, (launchd_plist if sys.platform == "darwin" else systemd_unit)(unit))
     path.chmod(0o644)
     if sys.platform == "darwin":
-        _run(["launchctl", "bootout", _domain(job), str(path)])
-        return _run(["launchctl", "bootstrap", _domain(job), str(path)])
+        _run(["launchctl", "bootout", _domain(unit), str(path)])
+        return _run(["launchctl", "bootstrap", _domain(unit), str(path)])
     steps = (["enable", path.name], ["daemon-reload"], ["restart", path.name])
-    return next(filter(None, (_systemctl(job, *step) for step in steps)), None)
+    return next(filter(None, (_systemctl(unit, *step) for step in steps)), None)
 
 
-def uninstall(job: Unit) -> bool:
-    """Says whether it was installed."""
-    if not (path := file_of(job)).exists():
+def uninstall(unit: Unit) -> bool:
+    """Returns whether the unit was installed."""
+    if not (path := file_of(unit)).exists():
         return False
     if sys.platform == "darwin":
-        _run(["launchctl", "bootout", _domain(job), str(path)])
+        _run(["launchctl", "bootout", _domain(unit), str(path)])
     else:
-        _systemctl(job, "disable", path.name)
+        _systemctl(unit, "disable", path.name)
     path.unlink()
     return True
 
 
-def _domain(job: Unit) -> str:
-    return "system" if job.user else f"gui/{os.getuid()}"
+def _domain(unit: Unit) -> str:
+    return "system" if unit.user else f"gui/{os.getuid()}"
 
 
-def _systemctl(job: Unit, *arguments: str) -> str | None:
-    return _run(["systemctl", "--system" if job.user else "--user", *arguments])
+def _systemctl(unit: Unit, *arguments: str) -> str | None:
+    return _run(["systemctl", "--system" if unit.user else "--user", *arguments])
 
 
 def _run(command: list[str]) -> str | None:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"`{command[0]}` can't be run: {error}"
-    return (done.stderr.strip().partition("\n")[0] or f"`{command[0]}` failed") if done.returncode else None
+    return (result.stderr.strip().partition("\n")[0] or f"`{command[0]}` failed") if result.returncode else None

@@ -1,11 +1,12 @@
-"""Starts and stops a home's daemon, from outside it.
+"""Starts and stops a home's daemon, and replaces a daemon whose code has changed.
 
 The daemon holds a lock on `daemon.lock` for as long as it lives, which makes it the only one, unless that file is
-deleted: see `stop_orphans`. Commands that would start it queue on `start.lock`, so that they don't all pay for a
-process that loses.
+deleted: see `stop_orphans`. Commands that would start it queue on `start.lock`, so that only the first of them
+spawns a process.
 """
 
 import fcntl
+import hashlib
 import os
 import shutil
 import signal
@@ -14,23 +15,70 @@ import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO
 
+import msgspec
 import trio
 
-from barry.home import INSTALLATION, SESSION_TOKEN, Home
+from barry.home import INSTALLATION, PACKAGE, SESSION_TOKEN, Home
 from barry.ipc.client import Client, NotRunning
 from barry.lifecycle import DAEMON_MODULE, PYTHON
-from barry.lifecycle.builds import runs_installed_code
 from barry.protocol.messages import Refusal
 from barry.wording import counted
 
-_KEPT_VARIABLES = (
-    *("HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
-    *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"),  # the way to the keychain
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),  # for bags behind a proxy
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-)
+_SOURCE_ENDINGS = (".py", ".js", ".toml", ".yaml", ".sql", ".html", ".css")
+
+
+class Build(msgspec.Struct):
+    """Which code a daemon runs. An install from git changes the code and not the version number."""
+
+    pid: int
+    digest: str
+    needs: list[str]
+    """The daemon's interpreter and code folder, which it needs in order to start processes."""
+
+
+def installed_digest() -> str:
+    """A hash of the code on disk, which a new daemon would run. It doesn't depend on where the code is installed."""
+    digest = hashlib.sha256()
+    for folder, folders, names in os.walk(PACKAGE, followlinks=True):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            if name.endswith(_SOURCE_ENDINGS) and not name.startswith("."):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    digest.update(b"%b\0%b\0" % (os.fsencode(name), file.read()))
+    return digest.hexdigest()
+
+
+def this_build() -> Build:
+    return Build(os.getpid(), installed_digest(), [sys.executable, str(PACKAGE)])
+
+
+def _build_file(home: Home) -> Path:
+    return home.daemon_lock.with_suffix(".build")
+
+
+def record_build(home: Home, build: Build) -> None:
+    """Writes in place, so that on a full disk the file can reuse the block that the last daemon wrote."""
+    _build_file(home).write_bytes(msgspec.msgpack.encode(build))
+
+
+def runs_installed_code(home: Home, pid: int | None) -> bool:
+    """A daemon that left no record is taken to run other code."""
+    try:
+        build = msgspec.msgpack.decode(_build_file(home).read_bytes(), type=Build)
+    except (FileNotFoundError, ValueError):
+        return False
+    return build.pid == pid and all(map(os.path.exists, build.needs)) and build.digest == installed_digest()
+
+
+# Besides the basics, these lead to the keychain, and let bags work behind a proxy.
+_KEPT_VARIABLES = """
+    HOME PATH USER LOGNAME SHELL LANG LC_ALL LC_CTYPE TZ TMPDIR
+    DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR PYTHON_KEYRING_BACKEND
+    HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS
+""".split()
 _START_SECONDS = 60
 _STOP_SECONDS = 20
 _ROOM_TO_START = 1 << 20  # bytes, for each store's log and the daemon's own
@@ -59,20 +107,20 @@ async def _lock(file: IO[str]) -> None:
         await trio.sleep(0.02)
 
 
-def refuse_in_a_session(what: str) -> None:
+def refuse_in_a_session(action: str) -> None:
     if os.environ.get(SESSION_TOKEN):
-        raise Refusal(f"a session may not {what}; run this outside the session.")
+        raise Refusal(f"a session may not {action}; run this outside the session.")
 
 
 def daemon_pid(home: Home) -> int | None:
-    """Taken from the lock, so it is never that of a process which has died and been replaced."""
+    """The pid is read only while the lock is held, so it is never a dead daemon's pid that has been reused."""
     with suppress(FileNotFoundError, ValueError), home.daemon_lock.open() as lock:
         return None if try_lock(lock, fcntl.LOCK_SH) else int(lock.read())
     return None
 
 
 def is_isolated(pid: int | None) -> bool:
-    """Read from its command line, which a daemon of any version has."""
+    """Reads the daemon's command line, which a daemon of any version has."""
     import psutil  # most commands have no use for it
 
     with suppress(psutil.Error):
@@ -86,16 +134,16 @@ def check_room_to_start(home: Home) -> None:
 
 
 async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
-    """To a daemon that runs the installed code. One that runs other code is replaced."""
+    """Connects to a daemon that runs the installed code. A daemon that runs other code is replaced."""
     try:
         return await _connect_to_installed_code(home)
     except (NotRunning, _RunsOtherCode):
-        if os.environ.get(SESSION_TOKEN):  # the daemon would run on a session's say, as its child
+        if os.environ.get(SESSION_TOKEN):  # a session must not start the daemon, which would be its child
             raise
     home.create()
     has_started = has_replaced = False
-    with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as turn:
-        await _lock(turn)
+    with trio.move_on_after(_START_SECONDS), home.start_lock.open("w") as start_lock:
+        await _lock(start_lock)
         while True:
             try:
                 client = await _connect_to_installed_code(home)
@@ -108,7 +156,7 @@ async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
                 isolate, has_replaced = isolate or is_isolated(daemon_pid(home)), True
                 await stop_daemon(home)
             except NotRunning:
-                if daemon_pid(home):  # on its way up, or down
+                if daemon_pid(home):  # it is starting or stopping
                     await trio.sleep(0.05)
                 else:
                     await _start(home, isolate)
@@ -146,8 +194,8 @@ async def _report_replacement(client: Client) -> None:
         sessions = len(await client.call(ListLiveSessions()))
         runs = sum(run.status in UNFINISHED for run in (await client.call(ListRuns(outputs=False))).runs)
         if sessions or runs:
-            going = f"Still going, under the policy they began with: {counted(sessions, 'session')}"
-            print(f"{going} and {counted(runs, 'run')}. Any call in progress failed.", file=sys.stderr, flush=True)
+            summary = f"Still going, under the policy they began with: {counted(sessions, 'session')}"
+            print(f"{summary} and {counted(runs, 'run')}. Any call in progress failed.", file=sys.stderr, flush=True)
 
 
 async def _start(home: Home, isolate: bool) -> None:
@@ -166,13 +214,13 @@ async def _start(home: Home, isolate: bool) -> None:
             check=False,
             start_new_session=True,
         )
-    said = started.stdout.decode(errors="replace").strip()
-    if said != "up":
-        raise Refusal(f"the daemon could not start: {said or 'it crashed'}\nIts log is {home.daemon_log}.")
+    output = started.stdout.decode(errors="replace").strip()
+    if output != "up":
+        raise Refusal(f"the daemon could not start: {output or 'it crashed'}\nIts log is {home.daemon_log}.")
 
 
 async def stop_daemon(home: Home) -> bool:
-    """Says whether there was one. It goes by signal, which a daemon of any version, in any state, obeys."""
+    """Returns whether a daemon was running. It uses a signal, which stops a daemon of any version, in any state."""
     refuse_in_a_session("stop Barry")
     if not (pid := daemon_pid(home)):
         return await stop_orphans(home)
@@ -181,7 +229,7 @@ async def stop_daemon(home: Home) -> bool:
 
 
 async def stop_orphans(home: Home) -> bool:
-    """Says whether there were any. Left alone, one would fire the schedules of a new home at the same path."""
+    """Stops daemons that lost their lock, which would fire a new home's schedules. Returns whether there were any."""
     from barry.lifecycle.orphans import find_daemons, is_alive  # most commands have no use for psutil
 
     orphans = [process for process in find_daemons(home) if process.pid != daemon_pid(home)]
@@ -191,9 +239,9 @@ async def stop_orphans(home: Home) -> bool:
 
 
 async def _stop_process(pid: int, is_running: Callable[[], bool]) -> None:
-    for how in (signal.SIGTERM, signal.SIGKILL):
+    for stop_signal in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
-            os.kill(pid, how)
+            os.kill(pid, stop_signal)
         with trio.move_on_after(_STOP_SECONDS):
             while is_running():  # noqa: ASYNC110 (it is not a child of this process)
                 await trio.sleep(0.02)
@@ -203,12 +251,12 @@ async def _stop_process(pid: int, is_running: Callable[[], bool]) -> None:
 
 @asynccontextmanager
 async def daemon_stopped(home: Home) -> AsyncIterator[None]:
-    """Nobody can start it until this block ends."""
-    with home.start_lock.open("w") as turn, home.daemon_lock.open("a") as place:
-        await _lock(turn)
-        while not try_lock(place):
+    """Stops the daemon. Nobody can start it until this block ends."""
+    with home.start_lock.open("w") as start_lock, home.daemon_lock.open("a") as daemon_lock:
+        await _lock(start_lock)
+        while not try_lock(daemon_lock):
             if not await stop_daemon(home):
                 await trio.sleep(0.02)
-        place.truncate(0)  # or the last daemon's pid would be taken for a live one's
+        daemon_lock.truncate(0)  # otherwise the last daemon's pid would be taken for a live one's
         await stop_orphans(home)
         yield

@@ -1,4 +1,4 @@
-"""Finds daemons in the process table. One whose home was deleted or moved has lost its lock, so it shows only there."""
+"""Finds daemons in the process table. That is the only way to find a daemon whose home was deleted or moved."""
 
 import itertools
 import os
@@ -14,12 +14,12 @@ from barry.lifecycle import DAEMON_MODULE, DAEMON_MODULE_IN_0_1
 
 def find_daemons(home: Home) -> list[psutil.Process]:
     """Every daemon that was started for this home's path and still serves. The lock's holder is among them."""
-    found = []
+    daemons = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if _is_daemon(process) and _was_started_for(process, home) and _serves_a_bus(process, home):
-                found.append(process)
-    return found
+                daemons.append(process)
+    return daemons
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -39,10 +39,10 @@ def _was_started_for(process: psutil.Process, home: Home) -> bool:
     if root != home.root.resolve():
         return False
     # In a container, the same path names another home.
-    folder = next(it for it in (root, *root.parents) if it.exists())
+    folder = next(path for path in (root, *root.parents) if path.exists())
     return sys.platform != "linux" or folder.samefile(f"/proc/{process.pid}/root{folder}")
 
 
 def _serves_a_bus(process: psutil.Process, home: Home) -> bool:
-    """A daemon's forked children have its command line too, as does one that is only starting."""
-    return any(str(it.laddr).endswith(f"/{home.bus.name}") for it in process.net_connections("unix"))
+    """A daemon's forked children have its command line too, as does a daemon that is still starting."""
+    return any(str(sock.laddr).endswith(f"/{home.bus.name}") for sock in process.net_connections("unix"))

@@ -50,12 +50,14 @@ def _checks(home: Home, workspace: Path) -> Iterator[Check]:
     yield partial(Library, home)
     try:
         library, stores = Library(home), stores_in(home)
-    except (Refusal, OSError):  # the check above has named the registry
+    except (Refusal, OSError):  # the check above has already reported the registry's damage
         core = ((home.stores / f"{name}.db") for name in schemas.CORE)
-        yield from (partial(_check_store, StoreInfo(name="", scope="", path=str(it))) for it in core if it.exists())
+        yield from (partial(_check_store, StoreInfo(name="", scope="", path=str(db))) for db in core if db.exists())
         return
     yield from (partial(_check_store, info) for info, _ in stores)
-    yield from (partial(_check_identity, library, name) for name in (BASE, *(it.name for it in library.identities)))
+    yield from (
+        partial(_check_identity, library, name) for name in (BASE, *(other.name for other in library.identities))
+    )
     yield from (partial(_check_bag, library, name) for name in library.registry.bags)
     yield partial(choose, library, None, workspace)
 

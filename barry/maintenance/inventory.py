@@ -1,4 +1,4 @@
-"""Every store of a home, found without the daemon: it may be a damaged store that keeps the daemon down."""
+"""Lists and inspects a home's stores. It needs no daemon, since a damaged store may keep the daemon from starting."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -30,20 +30,20 @@ class StoreInfo(msgspec.Struct, kw_only=True):
 
 
 def stores_in(home: Home) -> list[tuple[StoreInfo, Migrations | None]]:
-    """Those that exist. A store whose bag is no longer packed has no migrations."""
-    known: dict[Path, tuple[StoreInfo, Migrations | None]] = {}
+    """The stores that exist, each with its migrations. A store whose bag is no longer packed has no migrations."""
+    stores: dict[Path, tuple[StoreInfo, Migrations | None]] = {}
     for path in sorted(home.stores.rglob("*.db")):
         scope, _, rest = path.relative_to(home.stores).with_suffix("").as_posix().partition("/")
         info = StoreInfo(name=rest or scope, scope=scope.partition("-")[0] if rest else "machine", path=str(path))
-        known[path] = info, schemas.CORE.get(info.name)
+        stores[path] = info, schemas.CORE.get(info.name)
     for path, (identity, bag, store) in every_store(Library(home)).items():
         owner = str(identity.name) if store.scope == "identity" else None
         info = StoreInfo(name=f"{bag.name}/{store.name}", scope=str(store.scope), identity=owner, path=str(path))
         try:
-            known[path] = info, read_migrations(store.migrations)
+            stores[path] = info, read_migrations(store.migrations)
         except Refusal as error:
-            known[path] = msgspec.structs.replace(info, problem=str(error)), None
-    return [entry for path, entry in known.items() if path.is_file()]
+            stores[path] = msgspec.structs.replace(info, problem=str(error)), None
+    return [entry for path, entry in stores.items() if path.is_file()]
 
 
 def inspect_stores(home: Home, *, thoroughly: bool = False) -> list[StoreInfo]:
@@ -58,10 +58,8 @@ def inspect_store(info: StoreInfo, migrations: Migrations | None, thoroughly: bo
     try:
         check_length(path)
         with closing(sqlite3.connect(path)) as database:
-            [version], [journal] = (
-                database.execute(f"PRAGMA {it}").fetchone() for it in ("user_version", "journal_mode")
-            )
-            info.version, info.wal = version, journal == "wal"
+            [info.version] = database.execute("PRAGMA user_version").fetchone()
+            info.wal = database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
             if thoroughly and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 info.problem = damaged(path)
     except sqlite3.DatabaseError as error:

@@ -1,6 +1,6 @@
-"""Copies of the whole set of stores, and putting one back.
+"""Takes and restores snapshots, each of which copies all of a home's stores.
 
-A restore first stages every file beside its place, and then writes a journal. That write is the commit: before it
+A restore first stages every file beside its destination, and then writes a journal. That write is the commit: before it
 the old set is untouched, and after it `finish_restore` completes the swap, however often it is interrupted.
 """
 
@@ -30,7 +30,7 @@ class Snapshot(msgspec.Struct):
     created: str
     note: str
     stores: list[str]
-    """Each one's place, relative to the home if it is inside it. Its copy is named for its position here."""
+    """Each store's path, relative to the home if the store is inside it. A copy is named by its index in this list."""
     size: int
 
 
@@ -40,13 +40,13 @@ class _Journal(msgspec.Struct):
 
 
 def list_snapshots(home: Home) -> list[Snapshot]:
-    """The oldest first. Each goes by its folder's name, and one that can't be read doesn't hide the others."""
-    found = []
+    """The readable snapshots, oldest first. A snapshot's id is its folder's name."""
+    snapshots = []
     for index in sorted(home.snapshots.glob(f"[!.]*/{_INDEX}")):
         with suppress(OSError, ValueError):
             snapshot = msgspec.json.decode(index.read_bytes(), type=Snapshot)
-            found.append(msgspec.structs.replace(snapshot, id=index.parent.name))
-    return sorted(found, key=lambda snapshot: snapshot.created)
+            snapshots.append(msgspec.structs.replace(snapshot, id=index.parent.name))
+    return sorted(snapshots, key=lambda snapshot: snapshot.created)
 
 
 def unreadable_snapshots(home: Home) -> list[Path]:
@@ -55,12 +55,12 @@ def unreadable_snapshots(home: Home) -> list[Path]:
 
 
 def find_snapshot(home: Home, id: str) -> Snapshot:
-    every = {snapshot.id: snapshot for snapshot in list_snapshots(home)}
+    by_id = {snapshot.id: snapshot for snapshot in list_snapshots(home)}
     if home.snapshots / id in unreadable_snapshots(home):
         raise Refusal(f"{home.snapshots / id / _INDEX} is missing or damaged. Choose another snapshot.")
-    if id not in every:
-        raise Refusal(f"there is no snapshot `{id}`.{suggest(id, every) or ' `barry db list` shows them.'}")
-    return every[id]
+    if id not in by_id:
+        raise Refusal(f"there is no snapshot `{id}`.{suggest(id, by_id) or ' `barry db list` shows them.'}")
+    return by_id[id]
 
 
 def take_snapshot(home: Home, stores: Sequence[Path], note: str = "", *, even_if_damaged: bool = False) -> Snapshot:
@@ -74,7 +74,7 @@ def take_snapshot(home: Home, stores: Sequence[Path], note: str = "", *, even_if
         for position, store in enumerate(stores):
             _copy(store, draft / f"{position}.db", even_if_damaged)
         size = sum(copy.stat().st_size for copy in draft.iterdir())
-        snapshot = Snapshot(id, timestamp(now), note, [_place(home, store) for store in stores], size)
+        snapshot = Snapshot(id, timestamp(now), note, [_relative_path(home, store) for store in stores], size)
         write_atomically(draft / _INDEX, msgspec.json.encode(snapshot))
         draft.rename(home.snapshots / id)
     sync_to_disk(home.snapshots)
@@ -87,42 +87,46 @@ def _copy(store: Path, copy: Path, even_if_damaged: bool) -> None:
         with closing(sqlite3.connect(store, timeout=10)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
         # A backup copies pages unread, and a restore would refuse the whole snapshot for one bad page.
-        if not even_if_damaged and not _is_sound(copy):
+        if not even_if_damaged and not _is_intact(copy):
             raise Refusal(damaged(store))
     except sqlite3.DatabaseError as error:
         if not even_if_damaged:
             raise Refusal(explain(store, error)) from None
-        for ending in ("", "-wal"):  # as they are, for whatever can be rescued
-            if os.path.exists(f"{store}{ending}"):
-                shutil.copyfile(f"{store}{ending}", f"{copy}{ending}")
+        for suffix in ("", "-wal"):  # copy the raw files, from which something may yet be rescued
+            if os.path.exists(f"{store}{suffix}"):
+                shutil.copyfile(f"{store}{suffix}", f"{copy}{suffix}")
     sync_to_disk(copy)
 
 
-def _place(home: Home, store: Path) -> str:
+def _relative_path(home: Home, store: Path) -> str:
     return str(store.relative_to(home.root) if store.is_relative_to(home.root) else store)
 
 
 def restore(home: Home, snapshot: Snapshot, current: Sequence[Path]) -> None:
     """Nothing may have a store open. A store in the home that the snapshot lacks is removed."""
-    places = [home.root / place for place in snapshot.stores]
+    destinations = [home.root / name for name in snapshot.stores]
     try:
-        for position, place in enumerate(places):
-            _stage(home.snapshots / snapshot.id / f"{position}.db", place)
+        for position, destination in enumerate(destinations):
+            _stage(home.snapshots / snapshot.id / f"{position}.db", destination)
     except BaseException:
-        for place in places:
-            _staged(place).unlink(missing_ok=True)
+        for destination in destinations:
+            _staged(destination).unlink(missing_ok=True)
         raise
-    extra = [_place(home, store) for store in current if store not in places and store.is_relative_to(home.root)]
+    extra = [
+        _relative_path(home, store)
+        for store in current
+        if store not in destinations and store.is_relative_to(home.root)
+    ]
     write_atomically(home.restore_journal, msgspec.json.encode(_Journal(snapshot.stores, extra)))
     finish_restore(home)
 
 
-def _staged(place: Path) -> Path:
-    real = place.resolve()
+def _staged(destination: Path) -> Path:
+    real = destination.resolve()
     return real.with_name(f"{real.name}.restoring")
 
 
-def _is_sound(copy: Path) -> bool:
+def _is_intact(copy: Path) -> bool:
     try:
         check_length(copy)
         with closing(sqlite3.connect(f"{copy.as_uri()}?mode=rw", uri=True)) as database:
@@ -131,9 +135,9 @@ def _is_sound(copy: Path) -> bool:
         return False
 
 
-def _stage(copy: Path, place: Path) -> None:
-    staged = _staged(place)
-    if not _is_sound(copy):
+def _stage(copy: Path, destination: Path) -> None:
+    staged = _staged(destination)
+    if not _is_intact(copy):
         raise Refusal(f"{copy} is missing or damaged, so nothing was restored. Choose another snapshot.")
     staged.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     staged.touch(mode=0o600)
@@ -147,17 +151,17 @@ def finish_restore(home: Home) -> None:
     if not home.restore_journal.exists():
         return
     journal = msgspec.json.decode(home.restore_journal.read_bytes(), type=_Journal)
-    for place in (home.root / it for it in journal.replace):
-        if _staged(place).exists():
-            _remove(place.resolve(), SIDE_FILES)
-            _staged(place).replace(place.resolve())
-            sync_to_disk(place.resolve().parent)
-    for place in (home.root / it for it in journal.remove):
-        _remove(place, (*SIDE_FILES, ""))
+    for destination in (home.root / name for name in journal.replace):
+        if _staged(destination).exists():
+            _remove(destination.resolve(), SIDE_FILES)
+            _staged(destination).replace(destination.resolve())
+            sync_to_disk(destination.resolve().parent)
+    for destination in (home.root / name for name in journal.remove):
+        _remove(destination, (*SIDE_FILES, ""))
     home.restore_journal.unlink()
     sync_to_disk(home.root)
 
 
-def _remove(store: Path, endings: Sequence[str]) -> None:
-    for ending in endings:
-        Path(f"{store}{ending}").unlink(missing_ok=True)
+def _remove(store: Path, suffixes: Sequence[str]) -> None:
+    for suffix in suffixes:
+        Path(f"{store}{suffix}").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Finding out whether the disk has room for an upgrade, before anything is changed or stopped."""
+"""Checks that the disk has room for an upgrade, before anything is changed or stopped."""
 
 import shutil
 import sqlite3
@@ -36,8 +36,8 @@ async def _try_migrations(home: Home) -> None:
         for info, migrations in stores_in(home):
             if not migrations or versions.get(info.path, 0) >= len(migrations):
                 continue
-            beside = tempfile.TemporaryDirectory(dir=Path(info.path).resolve().parent, prefix=".barry-")
-            copy = Path(copies.enter_context(beside), f"{Path(info.path).name}.trial")
+            scratch = tempfile.TemporaryDirectory(dir=Path(info.path).resolve().parent, prefix=".barry-")
+            copy = Path(copies.enter_context(scratch), f"{Path(info.path).name}.trial")
             with closing(sqlite3.connect(info.path)) as source, closing(sqlite3.connect(copy)) as target:
                 source.backup(target)
             try:

@@ -1,4 +1,4 @@
-"""An identity's `.env`."""
+"""Reads and writes one value in an identity's `.env` file."""
 
 import io
 import re
@@ -13,19 +13,17 @@ from barry.system.user_files import save
 _LARGEST = 1 << 20
 _ESCAPES = {"'": str.maketrans({"\\": r"\\", "'": r"\'"}), '"': str.maketrans({"\\": r"\\", '"': r"\"", "\r": r"\r"})}
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
-_SLIPS = {  # what comes along from a word processor or a web page, and would pass for part of an unquoted value
-    r"[^=]*=\s*[\u2018\u201a\u201c\u201e]": "has curly quotes; use straight ones",
-    rf"[^'\"#]*[{_INVISIBLE}]": "has an invisible character; type the line again",
-}
-_writing = threading.Lock()  # two writers would each save the file without the other's value
+# An editor's curly quotes, or an invisible character from a web page, would be read as part of an unquoted value.
+_MISREAD_LINE = re.compile(rf"[^=]*=\s*[\u2018\u201a\u201c\u201e]|[^'\"#]*[{_INVISIBLE}]")
+_write_lock = threading.Lock()  # two writers would each save the file without the other's value
 
 
 def read(path: Path, key: str) -> str | None:
     """`${X}` is never expanded: it would take values from the daemon's environment."""
     entries = _entries(path)
-    for entry in [it for it in entries if it.key and it.key.strip(_INVISIBLE) == key][-1:]:
-        if slip := next((words for pattern, words in _SLIPS.items() if re.match(pattern, entry.original.string)), None):
-            raise Refusal(f"{path}:{_line_of(entry)} {slip}.")
+    last = next((entry for entry in reversed(entries) if entry.key and entry.key.strip(_INVISIBLE) == key), None)
+    if last and _MISREAD_LINE.match(last.original.string):
+        raise Refusal(f"{path}:{_line_of(last)} has curly quotes or an invisible character; type the line again.")
     return _value_in(entries, key, path)
 
 
@@ -33,10 +31,10 @@ def write(path: Path, key: str, value: str) -> None:
     """dotenv's own `set_key` leaves its draft, secrets and all, beside the file when the disk is full."""
     quote = '"' if "\r" in value else "'"  # only an escape keeps a carriage return from being read as a line's end
     line = f"{key}={quote}{value.translate(_ESCAPES[quote])}{quote}\n"
-    with _writing:
+    with _write_lock:
         entries = _entries(path)
-        text = "".join(_replaced(it, line) if it.key == key else it.original.string for it in entries)
-        if all(it.key != key for it in entries):
+        text = "".join(_replaced(entry, line) if entry.key == key else entry.original.string for entry in entries)
+        if all(entry.key != key for entry in entries):
             text += f"\n{line}" if text and not text.endswith("\n") else line
         if len(text.encode()) > _LARGEST:
             raise Refusal(f"{path} would be over the limit of 1 MiB.")
@@ -67,7 +65,7 @@ def _entries(path: Path) -> list[Binding]:
 
 
 def _value_in(entries: list[Binding], key: str, path: Path) -> str | None:
-    """A broken line matters if it names the key, or may be hiding it."""
+    """A broken line is an error only if it sets the key, or if no other line does."""
     value = {entry.key: entry.value for entry in entries}.get(key)
     sets_key = re.compile(rf"^[^\S\n]*(export\s+)?{re.escape(key)}\s*=", re.MULTILINE)
     for entry in entries:
@@ -77,14 +75,14 @@ def _value_in(entries: list[Binding], key: str, path: Path) -> str | None:
 
 
 def _line_of(entry: Binding) -> int:
-    return entry.original.line + _lead(entry).count("\n")
+    return entry.original.line + _leading_space(entry).count("\n")
 
 
-def _lead(entry: Binding) -> str:
-    """The blank lines and indentation before it."""
+def _leading_space(entry: Binding) -> str:
+    """The blank lines and indentation before the entry."""
     return entry.original.string.removesuffix(entry.original.string.lstrip())
 
 
 def _replaced(entry: Binding, line: str) -> str:
     is_exported = entry.original.string.split()[0] == "export"
-    return _lead(entry) + (f"export {line}" if is_exported else line)
+    return _leading_space(entry) + (f"export {line}" if is_exported else line)

@@ -10,7 +10,7 @@ import trio
 from barry.lifecycle import PYTHON
 from barry.protocol.messages import Refusal
 
-PATIENCE_SECONDS = 15
+_ANSWER_SECONDS = 15
 DEFAULT_ACCOUNT = "barry"
 
 
@@ -31,16 +31,16 @@ class _Answer(msgspec.Struct):
 
 
 async def ask(items: Sequence[Item]) -> list[str | None]:
-    """Each item's value, after storing any `new_value`. Values travel by pipe."""
-    with trio.move_on_after(PATIENCE_SECONDS):
-        done = await trio.run_process(
+    """Each item's value, after storing any `new_value`. Values go through pipes, never in arguments."""
+    with trio.move_on_after(_ANSWER_SECONDS):
+        process = await trio.run_process(
             [*PYTHON, "-m", __name__],
             stdin=msgspec.json.encode(items),
             capture_stdout=True,
             stderr=subprocess.DEVNULL,
             check=False,
         )
-        answer = msgspec.json.decode(done.stdout or b'{"failure": "it crashed"}', type=_Answer)
+        answer = msgspec.json.decode(process.stdout or b'{"failure": "it crashed"}', type=_Answer)
         if answer.absent:
             raise NoKeychain(
                 "Barry finds no keychain. If you have one, run `barry down` and `barry up` in your desktop."
@@ -48,7 +48,7 @@ async def ask(items: Sequence[Item]) -> list[str | None]:
         if answer.failure:
             raise Refusal(f"the keychain refused ({answer.failure}). Unlock it, and try again.")
         return answer.values
-    raise Refusal(f"the keychain did not answer within {PATIENCE_SECONDS} s. Unlock it, and try again.")
+    raise Refusal(f"the keychain did not answer within {_ANSWER_SECONDS} s. Unlock it, and try again.")
 
 
 def _serve(items: list[Item]) -> _Answer:
@@ -57,14 +57,14 @@ def _serve(items: list[Item]) -> _Answer:
 
     def value_of(item: Item) -> str | None:
         if item.new_value is not None:
-            found = keyring.get_credential(item.service, item.account)
-            account = item.account or (found and found.username) or DEFAULT_ACCOUNT
+            credential = keyring.get_credential(item.service, item.account)
+            account = item.account or (credential and credential.username) or DEFAULT_ACCOUNT
             keyring.set_password(item.service, account, item.new_value)
         if item.account:
             return keyring.get_password(item.service, item.account)
         # macOS can't search without an account.
-        found = keyring.get_credential(item.service, None)
-        return found.password if found else keyring.get_password(item.service, DEFAULT_ACCOUNT)
+        credential = keyring.get_credential(item.service, None)
+        return credential.password if credential else keyring.get_password(item.service, DEFAULT_ACCOUNT)
 
     if isinstance(keyring.get_keyring(), fail.Keyring | null.Keyring):
         return _Answer(absent=True)

@@ -16,30 +16,30 @@ SHORTEST = 6
 """A shorter value, such as `true` or a port, turns up everywhere by chance, and masking it would ruin the text."""
 _SHORTEST_LINE = 16
 _BASE64_COLUMNS = 76
-_CUT = "…"
+_ELLIPSIS = "…"
 
 
 class Mask:
     def __init__(self, *secrets: Mapping[str, str]) -> None:
         self._labels = {
             form: f"[secret:{name}]"
-            for known in secrets
-            for name, value in known.items()
+            for values in secrets
+            for name, value in values.items()
             if len(value) >= SHORTEST
             for form in _forms(value)
         }
         # The longest first, in case one value holds another.
         self._forms = sorted(self._labels, key=len, reverse=True)
-        self._telltales = _shortest_of(self._forms)
-        self._telltales_in_json = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._telltales]
+        self._needles = _shortest_of(self._forms)
+        self._json_needles = [json.dumps(form, ensure_ascii=False)[1:-1] for form in self._needles]
 
     def text(self, text: str) -> str:
         if present := [form for form in self._forms if form in text]:
-            text = re.sub("|".join(map(re.escape, present)), lambda found: self._labels[found[0]], text)
-        return self._around_cuts(text) if _CUT in text else text
+            text = re.sub("|".join(map(re.escape, present)), lambda match: self._labels[match[0]], text)
+        return self._mask_around_cuts(text) if _ELLIPSIS in text else text
 
     def value(self, value: T) -> T:
-        """Every string in a message, or in what JSON decodes to. The same object comes back if it is clean."""
+        """Masks every string in a message or in decoded JSON. Returns the same object if it holds no secret."""
         masked: Any = value
         if isinstance(value, str):
             masked = self.text(value)
@@ -52,43 +52,45 @@ class Mask:
         return value if masked == value else masked
 
     def message(self, message: T) -> T:
-        """`value`, with a quick way out for the usual case."""
+        """The same as `value`, but faster for a message that holds no secret."""
         encoded = msgspec.msgpack.encode(message).decode(errors="replace")
-        return self.value(message) if _CUT in encoded or any(it in encoded for it in self._telltales) else message
+        return (
+            self.value(message) if _ELLIPSIS in encoded or any(form in encoded for form in self._needles) else message
+        )
 
     def json(self, raw: msgspec.Raw) -> msgspec.Raw:
-        """JSON can spell one string in many ways, so any that has such an escape is decoded."""
+        """JSON's optional escapes can disguise a secret, so text that has one is decoded and then masked."""
         text = str(raw, errors="replace")
         may_hide_one = bool(self._forms) and "\\" in text and ("\\u" in text or "\\/" in text)
-        if not may_hide_one and not any(it in text for it in self._telltales_in_json):
+        if not may_hide_one and not any(form in text for form in self._json_needles):
             return raw
         return msgspec.Raw(json.dumps(self.value(json.loads(text))).encode())
 
-    def _around_cuts(self, text: str) -> str:
+    def _mask_around_cuts(self, text: str) -> str:
         """A denial quotes only both ends of a long command, and its cut can fall inside a secret."""
         for form in self._forms:
             if form[:SHORTEST] not in text and form[-SHORTEST:] not in text:
                 continue
             for length in range(min(len(form) - 1, 100), SHORTEST - 1, -1):
-                text = text.replace(form[:length] + _CUT, self._labels[form] + _CUT)
-                text = text.replace(_CUT + form[-length:], _CUT + self._labels[form])
+                text = text.replace(form[:length] + _ELLIPSIS, self._labels[form] + _ELLIPSIS)
+                text = text.replace(_ELLIPSIS + form[-length:], _ELLIPSIS + self._labels[form])
         return text
 
 
 def _shortest_of(forms: list[str]) -> list[str]:
-    """Without those that only add a character or two to another, as some in base64 do: a search needs no more."""
+    """Leaves out each form that is another form plus a character or two, since a search for the shorter finds both."""
     known = set(forms)
     return [form for form in forms if not any(form[:-cut] in known for cut in (1, 2))]
 
 
 def _forms(value: str) -> Iterator[str]:
-    """As it is, and as programs commonly print it."""
+    """The value itself, and the encodings in which programs commonly print it."""
     yield value
     if len(value.strip()) >= SHORTEST:
         yield value.strip()
     yield from (json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
     yield json.dumps(value)[1:-1].replace("/", "\\/")  # as PHP writes it
-    yield re.sub("[&<>]", lambda it: f"\\u{ord(it[0]):04x}", json.dumps(value, ensure_ascii=False)[1:-1])  # and Go
+    yield re.sub("[&<>]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(value, ensure_ascii=False)[1:-1])  # and Go
     yield repr(value)[1:-1]
     data = os.fsencode(value)
     yield from (quote(data), quote(data, safe=""), quote_plus(data))
@@ -98,7 +100,7 @@ def _forms(value: str) -> Iterator[str]:
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
-    """Alone, and inside a longer text such as `user:password`, where it can start at any of three offsets."""
+    """The value encoded alone, and at each of three offsets in a longer text such as `user:password`."""
     whole = base64.b64encode(data).decode().rstrip("=")
     yield whole
     for offset, first in enumerate((0, 2, 3)):

@@ -1,4 +1,4 @@
-"""An identity's secret references, followed to their sources."""
+"""Reads and writes an identity's secrets at their sources: a `.env` file, the keychain or the vault."""
 
 import shlex
 from collections.abc import Iterable
@@ -32,23 +32,23 @@ def check_value(value: str) -> None:
 
 async def reveal(identity: Identity, names: Iterable[str], vaults: Vaults) -> RevealedSecrets:
     """One source's failure doesn't hide another's values."""
-    wanted, revealed = list(names), RevealedSecrets({}, {})
-    in_keychain = await _from_keychain(identity, wanted)
-    for name in wanted:
+    requested, revealed = list(names), RevealedSecrets({}, {})
+    in_keychain = await _from_keychain(identity, requested)
+    for name in requested:
         if name not in identity.secrets:
             revealed.problems[name] = str(undeclared(identity.name, name))
             continue
-        about = f"the secret `{name}` ({place_of(identity, name)})"
+        subject = f"the secret `{name}` ({place_of(identity, name)})"
         try:
             value = in_keychain[name] if name in in_keychain else await _read(identity, name, vaults)
             if isinstance(value, Refusal):
                 raise value
             check_value(value or "")
         except Refusal as error:
-            revealed.problems[name] = f"{about} can't be read: {error}"
+            revealed.problems[name] = f"{subject} can't be read: {error}"
         else:
             if value is None:
-                revealed.problems[name] = f"{about} is not set. Set it with `{_command_to_set(identity, name)}`."
+                revealed.problems[name] = f"{subject} is not set. Set it with `{_command_to_set(identity, name)}`."
             else:
                 revealed.values[str(name)] = value
     return revealed
@@ -68,9 +68,11 @@ async def store(identity: Identity, name: str, value: str, vaults: Vaults) -> No
             await vaults.set(_vault_of(identity), str(reference.item), str(reference.field), value)
 
 
-async def _from_keychain(identity: Identity, wanted: list[str]) -> dict[str, str | Refusal | None]:
-    """All at once, so that a locked keychain is waited for once."""
-    names = [name for name, it in identity.secrets.items() if it.reference.source == "keychain" and name in wanted]
+async def _from_keychain(identity: Identity, requested: list[str]) -> dict[str, str | Refusal | None]:
+    """Reads all the keychain's items in one request, so that a locked keychain is waited for once."""
+    names = [
+        name for name, secret in identity.secrets.items() if secret.reference.source == "keychain" and name in requested
+    ]
     try:
         values = await keychain.ask([_keychain_item(identity, name) for name in names]) if names else []
     except Refusal as error:

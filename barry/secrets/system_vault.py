@@ -47,7 +47,7 @@ def acting_as(user: pwd.struct_passwd) -> Iterator[None]:
 
 
 def prepare(owner: pwd.struct_passwd) -> autostart.Unit:
-    """All that can be done while the old vault still runs. Running it again refreshes the code."""
+    """Does the steps that are safe while the old vault still runs. A second call refreshes the copy of the code."""
     os.umask(0o022)
     account = _account()
     folder, code = _STORES / str(owner.pw_uid), _CODE / str(owner.pw_uid)
@@ -55,15 +55,12 @@ def prepare(owner: pwd.struct_passwd) -> autostart.Unit:
     folder.mkdir(mode=0o711, exist_ok=True)
     os.chown(folder, account.pw_uid, account.pw_gid)
     _copy_code(code)
-    command = [
-        _interpreter(account, code),
-        "-ESs",
-        *map(str, (code / "server.py", folder, _socket(owner), owner.pw_uid)),
-    ]
+    python = _interpreter(account, code)
+    command = [python, "-ESs", str(code / "server.py"), str(folder), str(_socket(owner)), str(owner.pw_uid)]
     return autostart.Unit(f"barry-vault-{owner.pw_uid}", "Barry's vault", command, user=ACCOUNT)
 
 
-def switch_over(job: autostart.Unit, owner: pwd.struct_passwd, home: Home) -> str | None:
+def switch_over(unit: autostart.Unit, owner: pwd.struct_passwd, home: Home) -> str | None:
     """The daemon must be down. Returns why the vault won't start at boot, if it won't."""
     account, old, new = _account(), home.vault / "vault.db", _STORES / str(owner.pw_uid) / "vault.db"
     with acting_as(owner):
@@ -74,12 +71,12 @@ def switch_over(job: autostart.Unit, owner: pwd.struct_passwd, home: Home) -> st
         if items is not None:
             write_atomically(new, items)
             sync_to_disk(new.parent)
-    if complaint := autostart.install(job):
-        _start_directly(job, account, owner)
+    if failure := autostart.install(unit):
+        _start_directly(unit, account, owner)
     with acting_as(owner):
         write_atomically(home.system_vault, msgspec.json.encode(SystemVault(str(_socket(owner)), ACCOUNT)))
         old.unlink(missing_ok=True)
-    return complaint
+    return failure
 
 
 def _socket(owner: pwd.struct_passwd) -> Path:
@@ -94,8 +91,8 @@ def _account() -> pwd.struct_passwd:
         command = ["/usr/sbin/sysadminctl", "-addUser", ACCOUNT, "-UID", str(free), "-roleAccount"]
     else:
         command = ["/usr/sbin/useradd", "--system", "--home-dir", str(_STORES), "--shell", "/bin/false", ACCOUNT]
-    if (made := subprocess.run(command, capture_output=True, text=True)).returncode:
-        raise Refusal(f"the account `{ACCOUNT}` could not be made: {made.stderr.strip()}")
+    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise Refusal(f"the account `{ACCOUNT}` could not be made: {result.stderr.strip()}")
     return pwd.getpwnam(ACCOUNT)
 
 
@@ -114,13 +111,13 @@ def _copy_code(code: Path) -> None:
 
 
 def _interpreter(account: pwd.struct_passwd, code: Path) -> str:
-    """One that only root can change, and that the vault's account can really run."""
+    """Finds a Python that only root can change, and that the vault's account can run."""
     name = f"python{sys.version_info.major}.{sys.version_info.minor}"
     for python in (Path(folder, name).resolve() for folder in ("/usr/bin", "/usr/local/bin", f"{sys.base_prefix}/bin")):
         with suppress(OSError, subprocess.CalledProcessError):
             if all(map(_only_root_can_change, (python, *python.parents))):
                 trial = [str(python), "-ESs", "-c", "import server"]
-                subprocess.run(trial, cwd=code, capture_output=True, check=True, **_as(account))
+                subprocess.run(trial, cwd=code, capture_output=True, check=True, **_run_as_options(account))
                 return str(python)
     raise Refusal(f"the vault needs a {name} that only root can change. Install one in /usr/bin or /usr/local/bin.")
 
@@ -130,20 +127,20 @@ def _only_root_can_change(path: Path) -> bool:
     return status.st_uid == 0 and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _as(account: pwd.struct_passwd) -> dict[str, Any]:
+def _run_as_options(account: pwd.struct_passwd) -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": [], "env": {}}
 
 
-def _start_directly(job: autostart.Unit, account: pwd.struct_passwd, owner: pwd.struct_passwd) -> None:
-    """For a machine with no service manager. It takes the place of one that an earlier set-up started."""
+def _start_directly(unit: autostart.Unit, account: pwd.struct_passwd, owner: pwd.struct_passwd) -> None:
+    """For a machine with no service manager. Replaces any vault that an earlier set-up started."""
     with acting_as(account), suppress(OSError, AttributeError), socket.socket(socket.AF_UNIX) as earlier:
         earlier.connect(str(_socket(owner)))
         pid, uid, _ = struct.unpack("iII", earlier.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         if uid == account.pw_uid:
             os.kill(pid, signal.SIGTERM)
     streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    vault = subprocess.Popen(job.command, cwd="/", start_new_session=True, **streams, **_as(account))
+    vault = subprocess.Popen(unit.command, cwd="/", start_new_session=True, **streams, **_run_as_options(account))
     assert vault.stdout
     with vault.stdout:
         if not vault.stdout.readline():
-            raise Refusal(f"the vault did not start. Run this to see why: sudo -u {ACCOUNT} {' '.join(job.command)}")
+            raise Refusal(f"the vault did not start. Run this to see why: sudo -u {ACCOUNT} {' '.join(unit.command)}")

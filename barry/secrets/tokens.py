@@ -10,7 +10,7 @@ def new_token() -> str:
 
 
 def token_hash(token: str) -> str:
-    """The tokens are random, so a slow hash would add nothing."""
+    """Tokens are random, so a slow hash would add nothing."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 

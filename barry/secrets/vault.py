@@ -1,7 +1,7 @@
-"""The vault, from its owner's side.
+"""The vault's client, which its owner runs.
 
 The owner holds one key, and derives from it a token for each vault and one for managing them. The vault's process
-stores no key: a vault's token both admits a request and unlocks that vault's items, and no other's.
+stores no key: a vault's token both admits a request and unlocks that vault's items, and no other vault's.
 """
 
 import hashlib
@@ -66,10 +66,10 @@ class Vaults:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._key_from_keychain: str | None = None
-        self._finding_key, self._creating = trio.Lock(), trio.Lock()
+        self._key_lock, self._create_lock = trio.Lock(), trio.Lock()
 
     async def names(self) -> list[str]:
-        """Without touching the keychain, if no vault was ever made."""
+        """Doesn't touch the keychain if no vault was ever made."""
         in_use = (await ask_vault(self._home, op="ping"))["in_use"]
         return list(await self._ask("vaults", _MANAGER)) if in_use else []
 
@@ -93,7 +93,7 @@ class Vaults:
 
     async def set(self, vault: str, item: str, field: str, value: str) -> None:
         """A vault that an identity's file names is made by its first item."""
-        async with self._creating:
+        async with self._create_lock:
             if vault not in await self.names():
                 await self.create(vault)
         await self._ask("set", vault, item=item, field=field, value=value)
@@ -110,8 +110,8 @@ class Vaults:
         return await ask_vault(self._home, op=op, vault=vault, token=await self.token(vault), **arguments)
 
     async def token(self, vault: str) -> str:
-        """Also the key to whatever else is sealed under a name that no vault can have."""
-        async with self._finding_key:
+        """A vault's token. With a name that no vault can have, it gives a key for other data, such as OAuth logins."""
+        async with self._key_lock:
             key = await self._stored_key() or await self._new_key()
         return hmac.new(key.encode(), vault.encode(), hashlib.sha256).hexdigest()
 
@@ -132,10 +132,10 @@ class Vaults:
     async def _new_key(self) -> str:
         key, account = secrets.token_hex(32), secrets.token_hex(8)
         try:
-            kept = await keychain.ask([keychain.Item(KEYCHAIN_SERVICE, account, key)]) == [key]
+            is_in_keychain = await keychain.ask([keychain.Item(KEYCHAIN_SERVICE, account, key)]) == [key]
         except keychain.NoKeychain:
-            kept = False
-        path, content = (self._home.vault_account, account) if kept else (self._home.vault_key, key)
+            is_in_keychain = False
+        path, content = (self._home.vault_account, account) if is_in_keychain else (self._home.vault_key, key)
         try:
             write_atomically(path, f"{content}\n".encode())
         except OSError as error:

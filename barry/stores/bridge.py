@@ -15,13 +15,13 @@ T = TypeVar("T")
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    # Threads that a daemon thread starts, such as aiosqlite's, don't hold up exit either.
+    # Threads that a daemon thread starts, such as aiosqlite's, are daemon threads too, and don't delay the exit.
     threading.Thread(target=loop.run_forever, name="asyncio-bridge", daemon=True).start()
     return loop
 
 
 async def in_asyncio(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """Run `work` there to its end. Cancellation waits for it, so a caller always learns how it ended."""
+    """Runs `work` to its end in the asyncio loop. Cancellation waits, so the caller always learns the outcome."""
     await trio.lowlevel.checkpoint_if_cancelled()
     future, done = _submit(work)
     with trio.CancelScope(shield=True):
@@ -30,7 +30,7 @@ async def in_asyncio(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
 
 
 async def in_asyncio_until_cancelled(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """For waiting on a network. Cancellation is passed on, and not waited for."""
+    """For work that waits on a network. Cancelling the caller cancels `work`, and doesn't wait for it to end."""
     future, done = _submit(work)
     try:
         await done.wait()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import aiosqlite
 import msgspec
 
-from barry.protocol.audit import Record, Verified
+from barry.protocol.audit import Record, Verification
 
 _decode = msgspec.json.Decoder(Record).decode
 
@@ -15,13 +15,13 @@ def link(previous: str, record: bytes) -> str:
     return hashlib.sha256(previous.encode() + record).hexdigest()
 
 
-async def _end(database: aiosqlite.Connection, which: str) -> tuple[int, str]:
-    rows = await database.execute_fetchall("SELECT id, CAST(hash AS TEXT) FROM chain WHERE end = ?", (which,))
+async def _read_end(database: aiosqlite.Connection, end: str) -> tuple[int, str]:
+    rows = await database.execute_fetchall("SELECT id, CAST(hash AS TEXT) FROM chain WHERE end = ?", (end,))
     return next(((id, hash) for id, hash in rows), (0, ""))
 
 
 async def append(records: Sequence[Record], database: aiosqlite.Connection) -> None:
-    id, hash = await _end(database, "head")
+    id, hash = await _read_end(database, "head")
     rows = []
     for record in records:
         data = msgspec.json.encode(record)
@@ -36,7 +36,7 @@ def _columns(record: Record) -> tuple[float, str, str, str]:
 
 
 async def prune(before: float, database: aiosqlite.Connection) -> None:
-    """Only from the start, so that what is kept is still one chain."""
+    """Deletes old rows only from the start of the chain, so that the remaining rows are still one chain."""
     last_old = """SELECT id, hash FROM decisions
         WHERE id < coalesce((SELECT id FROM decisions WHERE time >= ? ORDER BY id LIMIT 1), 1 << 62)
         ORDER BY id DESC LIMIT 1"""
@@ -45,24 +45,24 @@ async def prune(before: float, database: aiosqlite.Connection) -> None:
         await database.execute("REPLACE INTO chain VALUES ('start', ?, ?)", (id, hash))
 
 
-async def verify(database: aiosqlite.Connection) -> Verified:
-    first, hash = await _end(database, "start")
+async def verify(database: aiosqlite.Connection) -> Verification:
+    first, hash = await _read_end(database, "start")
     last = first
-    every = "SELECT id, time, session, identity, verdict, CAST(record AS BLOB), hash FROM decisions ORDER BY id"
-    async with database.execute(every) as rows:
+    all_rows = "SELECT id, time, session, identity, verdict, CAST(record AS BLOB), hash FROM decisions ORDER BY id"
+    async with database.execute(all_rows) as rows:
         rows.iter_chunk_size = 500
         async for id, *columns, data, stored in rows:
             if id != last + 1:
-                return Verified(last - first, hash, f"decision {last + 1} is missing.")
-            if link(hash, data) != stored or not _agrees(data, columns):
-                return Verified(last - first, hash, f"decision {id} has been altered.")
+                return Verification(last - first, hash, f"decision {last + 1} is missing.")
+            if link(hash, data) != stored or not _columns_match(data, columns):
+                return Verification(last - first, hash, f"decision {id} has been altered.")
             last, hash = id, stored
-    is_whole = await _end(database, "head") == (last, hash)
-    return Verified(last - first, hash, None if is_whole else f"decisions after number {last} are missing.")
+    is_whole = await _read_end(database, "head") == (last, hash)
+    return Verification(last - first, hash, None if is_whole else f"decisions after number {last} are missing.")
 
 
-def _agrees(data: bytes, columns: list[object]) -> bool:
-    """A changed column would hide its row from a query."""
+def _columns_match(data: bytes, columns: list[object]) -> bool:
+    """Whether the columns match the record. A changed column would hide its row from a query."""
     try:
         return list(_columns(_decode(data))) == columns
     except ValueError:

@@ -1,4 +1,4 @@
-"""The migrations of Barry's own stores. One that has been released never changes: add another."""
+"""The migrations of Barry's own stores. A released migration never changes: add a new one."""
 
 from barry.stores.store import Migrations
 
@@ -176,4 +176,4 @@ TOKENS: Migrations = [
 ]
 
 CORE = {"audit": AUDIT, "runs": RUNS, "schedules": SCHEDULES, "sessions": SESSIONS}
-"""Those under `stores/`, by name."""
+"""The migrations of each store under `stores/`, by the store's name."""

@@ -1,4 +1,4 @@
-"""The audit's spool: files to which a decision is appended before its answer leaves.
+"""The audit's spool: files to which a decision is appended before the caller gets its answer.
 
 Each writer has a segment of its own, and holds a lock on it. The audit actor copies new lines to its store, and
 removes a segment once it has read it all and the lock is free.
@@ -31,7 +31,7 @@ class SpoolWriter:
     def append(self, record: Record) -> None:
         """Once this returns, the record outlives the process. Raises `OSError`."""
         line = _encode(record) + b"\n"
-        if self._descriptor is None or not _takes_more(self._descriptor):
+        if self._descriptor is None or not _can_append(self._descriptor):
             self.close()
             self._descriptor = self._open_segment()
         if os.write(self._descriptor, line) < len(line):
@@ -56,7 +56,7 @@ class SpoolWriter:
         return descriptor
 
 
-def _takes_more(descriptor: int) -> bool:
+def _can_append(descriptor: int) -> bool:
     """Writing to a segment that somebody has deleted would succeed, and record nothing."""
     status = os.fstat(descriptor)
     return status.st_nlink > 0 and status.st_size <= _SEGMENT_BYTES
@@ -66,11 +66,11 @@ class SpoolChunk(NamedTuple):
     records: list[Record]
     offset: int
     finished: bool
-    """Its writer is gone, so nothing will follow."""
+    """The segment's writer is gone, so nothing will follow."""
 
 
 def segments(folder: Path) -> list[Path]:
-    """Raises `OSError`, where a glob would take a folder that it can't read for an empty one."""
+    """Raises `OSError` if the folder can't be read. A glob would report it as empty."""
     return sorted(path for path in folder.iterdir() if path.suffix == ".jsonl")
 
 
@@ -88,13 +88,13 @@ def read_segment(path: Path, offset: int) -> SpoolChunk:
     for line in lines:
         try:
             records.append(_decode(line))
-        except ValueError as error:  # what a power cut left
+        except ValueError as error:  # a power cut can leave garbage
             logging.getLogger("spool").warning("skipped an unreadable line of %s: %s", path.name, error)
     return SpoolChunk(records, offset + sum(map(len, lines)) + len(lines), finished)
 
 
 def remove_segments(folder: Path, names: Sequence[str]) -> None:
-    """Durably: one that came back after a power cut would be read a second time."""
+    """Syncs the folder, since a segment that came back after a power cut would be read a second time."""
     for name in names:
         (folder / name).unlink(missing_ok=True)
     sync_to_disk(folder)

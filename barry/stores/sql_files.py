@@ -12,16 +12,17 @@ _ENDS_TRANSACTION = re.compile(r"(?>(?:\s|--[^\n]*\n|/\*.*?\*/)*)(BEGIN|COMMIT|E
 
 
 def read_migrations(folder: str | None) -> Migrations:
+    """A bag's migrations: a folder of `.sql` files, in the order of their numbers."""
     if folder is None:
         return []
     if not Path(folder).is_dir():
         raise Refusal(f"{folder}: there is no such folder of migrations.")
     files = sorted(Path(folder).glob("[!.]*.sql"), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name))
-    return [list(_statements(path)) for path in files]
+    return [list(_split_statements(path)) for path in files]
 
 
-def _statements(path: Path) -> Iterator[str]:
-    """`executescript` would commit, and so leave a failed migration half applied."""
+def _split_statements(path: Path) -> Iterator[str]:
+    """Statements run one by one, since `executescript` would commit, and so leave a failed migration half applied."""
     try:
         pieces = path.read_text(encoding="utf-8-sig").split(";")
     except UnicodeDecodeError:
@@ -30,7 +31,7 @@ def _statements(path: Path) -> Iterator[str]:
     for position, piece in enumerate(pieces, 1):
         statement += f"{piece};"
         if sqlite3.complete_statement(statement) or position == len(pieces):
-            if found := _ENDS_TRANSACTION.match(statement):
-                raise Refusal(f"{path}: remove `{found[1]}`; Barry runs all pending migrations in one transaction.")
+            if keyword := _ENDS_TRANSACTION.match(statement):
+                raise Refusal(f"{path}: remove `{keyword[1]}`; Barry runs all pending migrations in one transaction.")
             yield statement
             statement = ""

@@ -19,7 +19,7 @@ from barry.stores.bridge import in_asyncio
 
 T = TypeVar("T")
 Migrations = Sequence[Sequence[str]]
-"""Each migration is a list of single statements. One that has been released never changes."""
+"""Each migration is a list of single statements. A released migration never changes."""
 
 _BUSY_SECONDS = 10
 _CACHE_KIB = 256  # the system caches the file too, and SQLite's own 2 MiB would fill for each store as it grew
@@ -43,7 +43,7 @@ class CutOff(sqlite3.DatabaseError):
 
 
 def check_length(path: Path) -> None:
-    """Call it before SQLite opens the file, which takes an empty one for a new store and deletes its log."""
+    """Call this before SQLite opens the file. SQLite would treat an empty file as a new store, and delete its log."""
     log = Path(f"{path}-wal")
     with suppress(FileNotFoundError):
         if not (size := path.stat().st_size):
@@ -54,16 +54,16 @@ def check_length(path: Path) -> None:
                 raise CutOff("the file is cut off" if file.read(6) == b"SQLite" else "file is not a database")
 
 
-def _code(error: BaseException | None) -> int:
+def _error_code(error: BaseException | None) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def is_damage(error: BaseException | None) -> bool:
-    return _code(error) in _DAMAGE
+    return _error_code(error) in _DAMAGE
 
 
 def explain(path: Path, error: Exception) -> str:
-    return f"{path}: {error}.{_FIXES.get(_code(error), '')}"
+    return f"{path}: {error}.{_FIXES.get(_error_code(error), '')}"
 
 
 def damaged(path: Path) -> str:
@@ -77,7 +77,7 @@ def newer_than_this_build(path: Path) -> str:
 class Store:
     def __init__(self, path: Path, database: aiosqlite.Connection) -> None:
         self._path, self._database = path, database
-        # Transactions on one connection would otherwise interleave, and one's rollback would undo another.
+        # Transactions on one connection would otherwise interleave, and a rollback would undo both.
         self._lock = trio.Lock()
 
     async def transaction(self, work: Callable[[aiosqlite.Connection], Awaitable[T]]) -> T:
@@ -93,12 +93,12 @@ class Store:
 
     async def _run(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._lock:
-            return await _reporting(self._path, work)
+            return await _run_or_refuse(self._path, work)
 
 
 @asynccontextmanager
 async def open_store(path: Path, migrations: Migrations) -> AsyncIterator[Store]:
-    database = await _reporting(path, partial(_connect, path, migrations))
+    database = await _run_or_refuse(path, partial(_connect, path, migrations))
     try:
         yield Store(path, database)
     finally:
@@ -106,7 +106,7 @@ async def open_store(path: Path, migrations: Migrations) -> AsyncIterator[Store]
             await in_asyncio(database.close)
 
 
-async def _reporting(path: Path, work: Callable[[], Awaitable[T]]) -> T:
+async def _run_or_refuse(path: Path, work: Callable[[], Awaitable[T]]) -> T:
     async def run() -> T:
         return await work()
 
@@ -144,7 +144,7 @@ async def _connect(path: Path, migrations: Migrations) -> aiosqlite.Connection:
 
 
 def _create_if_missing(path: Path) -> None:
-    """It gets its name only once it is a database, so a crash never leaves an empty file, which counts as damage."""
+    """The file gets its name only once it is a database, so a crash never leaves an empty file, which is damage."""
     if path.exists():
         return
     path = path.resolve()
@@ -156,7 +156,7 @@ def _create_if_missing(path: Path) -> None:
             if path.exists():
                 return
             # SQLite would replay the log of a deleted store into the new one.
-            for leftover in (str(draft), *(f"{it}{ending}" for it in (path, draft) for ending in SIDE_FILES)):
+            for leftover in (str(draft), *(f"{file}{suffix}" for file in (path, draft) for suffix in SIDE_FILES)):
                 Path(leftover).unlink(missing_ok=True)
             with closing(sqlite3.connect(draft)) as database:
                 database.execute("PRAGMA journal_mode = WAL")

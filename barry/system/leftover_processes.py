@@ -7,19 +7,19 @@ from contextlib import suppress
 
 import psutil
 
-_PATIENCE_SECONDS = 5
+_KILL_SECONDS = 5
 
 
 def kill_marked(variable: str, value: str, bystanders: Collection[int] = ()) -> bool:
-    """Kills each process that started with this in its environment, and says whether they are all gone.
+    """Kills each process that started with `variable=value` in its environment. Returns whether all are gone.
 
-    One that cleared its environment is found only while its parent lives. A sandbox has no such gap.
+    A process that cleared its environment is found only while its parent lives. A sandbox has no such gap.
     """
-    give_up = time.monotonic() + _PATIENCE_SECONDS
-    while strays := _marked(variable, value, {*psutil.pids()}.difference(bystanders)):
-        if time.monotonic() > give_up:
+    deadline = time.monotonic() + _KILL_SECONDS
+    while processes := _marked(variable, value, {*psutil.pids()}.difference(bystanders)):
+        if time.monotonic() > deadline:
             return False
-        for process in strays:
+        for process in processes:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
@@ -27,9 +27,9 @@ def kill_marked(variable: str, value: str, bystanders: Collection[int] = ()) -> 
 
 
 def _marked(variable: str, value: str, pids: set[int]) -> list[psutil.Process]:
-    found = []
+    marked = []
     for pid in pids:
         with suppress(psutil.Error, OSError):
             if (process := psutil.Process(pid)).environ().get(variable) == value:
-                found += [process, *process.children(recursive=True)]
-    return [process for process in found if process.pid != os.getpid()]
+                marked += [process, *process.children(recursive=True)]
+    return [process for process in marked if process.pid != os.getpid()]

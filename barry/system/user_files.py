@@ -101,16 +101,16 @@ def _removed_on_error(path: Path) -> Iterator[None]:
 
 
 def _copy_metadata(source: int, target: int) -> None:
-    wanted, present = os.fstat(source), os.fstat(target)
-    if (wanted.st_uid, wanted.st_gid) != (present.st_uid, present.st_gid):
-        os.fchown(target, wanted.st_uid, wanted.st_gid)
+    original, current = os.fstat(source), os.fstat(target)
+    if (original.st_uid, original.st_gid) != (current.st_uid, current.st_gid):
+        os.fchown(target, original.st_uid, original.st_gid)
     if sys.platform == "linux":  # an access control list is one of these attributes
         attributes, inherited = _attributes_of(source), _attributes_of(target)
         for name in inherited.keys() - attributes.keys():
             os.removexattr(target, name)
         for name, value in attributes.items() - inherited.items():
             os.setxattr(target, name, value)
-    os.fchmod(target, stat.S_IMODE(wanted.st_mode))  # last, since a change of owner clears the set-id bits
+    os.fchmod(target, stat.S_IMODE(original.st_mode))  # last, since a change of owner clears the set-id bits
 
 
 def _attributes_of(file: int) -> dict[str, bytes]:

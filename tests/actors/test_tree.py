@@ -12,16 +12,16 @@ from barry.home import Home
 
 
 async def test_a_crashed_actors_memory_is_free_before_its_successor_starts(tmp_path):
-    alive, found, has_restarted = weakref.WeakSet(), [], trio.Event()
+    alive, alive_at_start, has_restarted = weakref.WeakSet(), [], trio.Event()
 
     class Hoarder(Actor):
         address = "hoarder"
 
         async def start(self):
-            found.append(len(alive))
+            alive_at_start.append(len(alive))
             alive.add(self)
             self.cycle = self
-            if len(found) == 2:
+            if len(alive_at_start) == 2:
                 has_restarted.set()
 
     async def start(*, task_status):
@@ -34,7 +34,7 @@ async def test_a_crashed_actors_memory_is_free_before_its_successor_starts(tmp_p
         supervisor.kill("hoarder")
         await has_restarted.wait()
         nursery.cancel_scope.cancel()
-    assert found == [0, 0]
+    assert alive_at_start == [0, 0]
 
 
 THREADS = """

@@ -8,7 +8,7 @@ import trio
 import trio.testing
 
 from barry.actors.enforcement.proxy.actor import serve_proxied
-from barry.actors.enforcement.proxy.egress import Outbound, Refused, canonical
+from barry.actors.enforcement.proxy.egress import Outbound, ProxyError, canonical
 from barry.actors.enforcement.proxy.peer import Peer
 from barry.ipc import sockets
 from barry.policy.hosts import parse_host
@@ -22,46 +22,46 @@ def socket_pair():
 
 
 async def read_to_the_end(sock):
-    heard = bytearray()
+    received = bytearray()
     with suppress(ConnectionResetError):
         while data := await sockets.receive(sock, 1 << 16):
-            heard += data
-    return bytes(heard)
+            received += data
+    return bytes(received)
 
 
-class Nowhere:
+class FakeEgress:
     """An egress that dials nothing. `seen` has each destination, and what each tunnel carried."""
 
     def __init__(self, nursery, answer):
         self._nursery, self._answer = nursery, answer
         self.seen = []
 
-    async def open(self, method, wanted):
-        return Outbound(self._open(method, wanted, self._serve_one_request), None)
+    async def open(self, method, destination):
+        return Outbound(self._open(method, destination, self._serve_one_request), None)
 
-    async def open_tunnel(self, method, wanted):
-        return self._open(method, wanted, self._serve_tunnel)
+    async def open_tunnel(self, method, destination):
+        return self._open(method, destination, self._serve_tunnel)
 
-    def _open(self, method, wanted, serve):
-        self.seen.append((method, wanted))
-        if not parse_host(wanted.host) or wanted.host.startswith("denied"):
-            raise Refused(403, f"{wanted} is denied.")
+    def _open(self, method, destination, serve):
+        self.seen.append((method, destination))
+        if not parse_host(destination.host) or destination.host.startswith("denied"):
+            raise ProxyError(403, f"{destination} is denied.")
         near, far = socket_pair()
-        self._nursery.start_soon(serve, far, method, wanted)
+        self._nursery.start_soon(serve, far, method, destination)
         return near
 
-    async def _serve_tunnel(self, sock, method, wanted):
+    async def _serve_tunnel(self, sock, method, destination):
         with sock:
             self.seen.append(await read_to_the_end(sock))
 
-    async def _serve_one_request(self, sock, method, wanted):
+    async def _serve_one_request(self, sock, method, destination):
         """It is the one that was judged, and no other rides behind it."""
         with sock, suppress(OSError):
             peer = Peer(sock, h11.SERVER)
             with suppress(h11.RemoteProtocolError):  # the client's body may be cut short
                 if isinstance(request := await peer.receive(), h11.Request):
                     assert request.method == method.encode()
-                    assert dict(request.headers)[b"host"].decode() == str(canonical(wanted)).removesuffix(":80")
+                    assert dict(request.headers)[b"host"].decode() == str(canonical(destination)).removesuffix(":80")
                 while peer.http.their_state is h11.SEND_BODY:
                     await peer.receive()
                 await sockets.send_all(sock, self._answer)
@@ -76,7 +76,7 @@ def converse(pieces, answer):
         with sock, suppress(OSError):
             await serve_proxied(sock, egress)
 
-    async def say(sock):
+    async def send_pieces(sock):
         with suppress(OSError):
             for piece in pieces:
                 await sockets.send_all(sock, piece)
@@ -87,10 +87,10 @@ def converse(pieces, answer):
         client, theirs = socket_pair()
         with client:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(serve, theirs, egress := Nowhere(nursery, answer))
-                nursery.start_soon(say, client)
-                heard = await read_to_the_end(client)
+                nursery.start_soon(serve, theirs, egress := FakeEgress(nursery, answer))
+                nursery.start_soon(send_pieces, client)
+                received = await read_to_the_end(client)
         assert trio.current_time() == 0, "it waited for a time-out, though both sides had finished"
-        return egress.seen, heard[:12]
+        return egress.seen, received[:12]
 
     return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=1))

@@ -18,7 +18,7 @@ _MANIFESTS = sorted(path for top in ("bags", "examples") for path in (ROOT / top
 _SEEDS = {
     "frames": [
         frame(bus.Hello(1, "credential")) + frame(bus.Ask(1, msgspec.Raw(encode(_REQUEST)))),
-        frame(bus.Failure(1, "refused", "no")) + frame(bus.Notice(msgspec.Raw(encode({"type": "x"})))),
+        frame(bus.Failure(1, "refused", "no")) + frame(bus.Publish(msgspec.Raw(encode({"type": "x"})))),
         '{"id": 1}\n\n{"id"',
     ],
     "shell": [
@@ -29,13 +29,21 @@ _SEEDS = {
     ],
     "shell_rules": ["git push --force\norigin", "sudo rm -rf ~/\nx", "curl -X 'DELETE'\n$url", "uv run pytest\n-k x"],
     "patterns": [
-        *("*.{pem,key}\ncerts/a.pem", "**/.ssh/**\n../home/.ssh", "${workspace}/src/[!a-c]?.py\nsrc/db.py"),
-        *("~/.ssh\n../home/.ssh", "/etc/[[:alpha:]]\\*x\n/etc/a", "./café/\ncafe\u0301", "keys/../docs\ndocs/loop"),
+        "*.{pem,key}\ncerts/a.pem",
+        "**/.ssh/**\n../home/.ssh",
+        "${workspace}/src/[!a-c]?.py\nsrc/db.py",
+        "~/.ssh\n../home/.ssh",
+        "/etc/[[:alpha:]]\\*x\n/etc/a",
+        "./café/\ncafe\u0301",
+        "keys/../docs\ndocs/loop",
     ],
     "hosts": [
-        *("*.example.com:443\nhttps://u:p%40@A.example.com./x?y#z", "bücher.example\n//\uff42ücher。example"),
-        *("192.0.2.0/24\nhttp://0xc0.0.01002", "[2001:db8::1]:22\ngit+ssh://[::ffff:192.0.2.1%25a]:22"),
-        *("localhost\n0:80", "*\nfile://host/a%20b"),
+        "*.example.com:443\nhttps://u:p%40@A.example.com./x?y#z",
+        "bücher.example\n//\uff42ücher。example",
+        "192.0.2.0/24\nhttp://0xc0.0.01002",
+        "[2001:db8::1]:22\ngit+ssh://[::ffff:192.0.2.1%25a]:22",
+        "localhost\n0:80",
+        "*\nfile://host/a%20b",
     ],
     "patches": [
         "*** Begin Patch\n*** Update File: src/app.py\n*** Move to: ~/b\r\n@@\n-a\n+b\n*** End Patch",
@@ -47,17 +55,26 @@ _SEEDS = {
         f"HEAD http://a.example HTTP/1.0\r\n\r\n\u200bHTTP/1.1 100 Go on\r\n\r\nHTTP/1.1 200 OK\r\n{_CHUNKS}",
         "PUT http://a HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nUpgrade: x\r\nContent-Length: 1\r\n\r\nx\u200b"
         "HTTP/1.1 101 Switching\r\n\r\n",
-        *("CONNECT a.example:443 HTTP/1.1\r\nHost: a\r\n\r\nearly", "CONNECT denied:1 HTTP/1.0\r\n\r\n"),
-        *("\5\1\0\5\1\0\3\11a.example\0Pearly", b"\5\2\2\0\5\1\0\1\xc0\0\2\1\0P"),
+        "CONNECT a.example:443 HTTP/1.1\r\nHost: a\r\n\r\nearly",
+        "CONNECT denied:1 HTTP/1.0\r\n\r\n",
+        "\5\1\0\5\1\0\3\11a.example\0Pearly",
+        b"\5\2\2\0\5\1\0\1\xc0\0\2\1\0P",
     ],
     "env_files": [
         "it's \\ \"new\"\r\n\ufeff# note\r\nexport KEY = 'a\\'b' # c\r\n\r\nOTHER=\"x\\n\ny\"",
         "v\nOTHER=plain ${X}\nbroken 'line\nKEY",
     ],
     "schedules": [
-        *("every: 1.5h", "every: 90", "at: login", "github: push", "at: 2027-03-14T02:30\ntimezone: America/New_York"),
-        *("cron: '*/15 2-4,23 * jan-mar *'\ntimezone: Australia/Lord_Howe", "cron: 0 0 L * *", "cron: '@daily'"),
-        *("cron: 0 9 * * fri#2", "cron: 5/10 0 15W 2 ?"),
+        "every: 1.5h",
+        "every: 90",
+        "at: login",
+        "github: push",
+        "at: 2027-03-14T02:30\ntimezone: America/New_York",
+        "cron: '*/15 2-4,23 * jan-mar *'\ntimezone: Australia/Lord_Howe",
+        "cron: 0 0 L * *",
+        "cron: '@daily'",
+        "cron: 0 9 * * fri#2",
+        "cron: 5/10 0 15W 2 ?",
     ],
     "manifests": [path.read_bytes() for path in _MANIFESTS],
 }

@@ -105,7 +105,7 @@ def frames(machine, data):
             match frame := bus.decode_frame(body):
                 case bus.Ask():
                     bus.decode(frame.request, bus.decoder(vocabulary.REQUESTS))
-                case bus.Notice():
+                case bus.Publish():
                     bus.decode(frame.event, bus.decoder(vocabulary.EVENTS))
             assert bus.decode_frame(encode(frame)) == frame
 

@@ -21,7 +21,7 @@ frames = st.one_of(
     st.builds(bus.Ask, ids, payloads, st.none() | st.builds(Sender, st.text(), st.text())),
     st.builds(bus.Answer, ids, payloads),
     st.builds(bus.Failure, ids, st.just("refused"), st.text()),
-    st.builds(bus.Notice, payloads),
+    st.builds(bus.Publish, payloads),
     *(st.builds(kind, st.text()) for kind in (bus.Rejected, bus.Subscribe, bus.Crashed)),
     st.just(bus.Ready()),
 )

@@ -28,7 +28,7 @@ def test_files_as_people_save_them(tmp_path, data):
         (b"#" * 2**21, "1 MiB"),
         ("B=1\n\nA=\u201chunter2\u201d".encode(), r"\.env:3 has curly quotes"),
         ("A=hunter2\u200b".encode(), "invisible"),
-        ("B=1\n\ufeffA=hunter2".encode(), r"\.env:2 has an invisible"),
+        ("B=1\n\ufeffA=hunter2".encode(), r"\.env:2 has .* an invisible"),
     ],
     ids=["open quote", "UTF-16", "huge", "curly quotes", "pasted from a page", "two files joined"],
 )

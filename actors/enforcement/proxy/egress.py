@@ -1,5 +1,7 @@
-"""One session's way out. A name is judged before it is looked up, looked up once, and dialled at an address that
-was judged too."""
+"""Opens a session's outbound connections.
+
+A name is judged before it is looked up. It is looked up once, and dialled only at an address that was judged too.
+"""
 
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -15,9 +17,9 @@ from barry.actors.enforcement.proxy.peer import Peer
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
+from barry.policy import urls
 from barry.policy.findings import quote, refusal
 from barry.policy.hosts import Host, parse_host
-from barry.policy.urls import destination
 from barry.protocol.policy import Call, Decision, NetworkUse
 
 HEAD_SECONDS = 30
@@ -26,11 +28,11 @@ IDLE_SECONDS = 3600
 
 _LOOK_UP_SECONDS = 10
 _OPTIONAL_LOOK_UP_SECONDS = 2
-_ENDPOINT = Decision("allow", "The session's model and login are always reachable.")
-_OWN_SERVER = Decision("allow", "The server runs in the session's own sandbox.")
+_ALLOW_ENDPOINT = Decision("allow", "The session's model and login are always reachable.")
+_ALLOW_OWN_SERVER = Decision("allow", "The server runs in the session's own sandbox.")
 
 
-class Refused(Exception):
+class ProxyError(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = HTTPStatus(status), reason
@@ -48,7 +50,7 @@ class Destination(NamedTuple):
 class Outbound(NamedTuple):
     socket: socket.socket
     upstream_proxy: UpstreamProxy | None
-    """Set if the socket leads to it, and not to the destination."""
+    """Set if the socket leads to an upstream proxy, and not to the destination."""
 
 
 class Egress:
@@ -61,24 +63,27 @@ class Egress:
     ) -> None:
         """`endpoints` are the URLs of the harness's model and login, which no rule can deny."""
         self._session, self._upstream_proxies, self._dial_own_server = session, upstream_proxies, dial_own_server
-        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(destination, endpoints)}
+        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(urls.destination, endpoints)}
 
-    async def open(self, method: str, wanted: Destination, *, tunnelled: bool = False) -> Outbound:
-        """Raises `Refused`. The caller closes the socket."""
-        session, use = self._session, NetworkUse(wanted.host, wanted.port, wanted.writes, f"{method} {wanted}")
-        if not (host := parse_host(wanted.host)):
-            denial = session.record(_call(use), method, refusal(f"{quote(wanted.host)} is not a host."))
-            raise Refused(HTTPStatus.FORBIDDEN, denial.reason)
-        is_endpoint = (host, wanted.port) in self._endpoints
-        if not is_endpoint and _is_loopback(host) and (own := await self._dial_own_server(wanted.port)):
+    async def open(self, method: str, destination: Destination, *, tunnelled: bool = False) -> Outbound:
+        """Raises `ProxyError`. The caller closes the socket."""
+        session, use = (
+            self._session,
+            NetworkUse(destination.host, destination.port, destination.writes, f"{method} {destination}"),
+        )
+        if not (host := parse_host(destination.host)):
+            denial = session.record(_call(use), method, refusal(f"{quote(destination.host)} is not a host."))
+            raise ProxyError(HTTPStatus.FORBIDDEN, denial.reason)
+        is_endpoint = (host, destination.port) in self._endpoints
+        if not is_endpoint and _is_loopback(host) and (own_server := await self._dial_own_server(destination.port)):
             with ExitStack() as on_refusal:
-                on_refusal.enter_context(own)
-                _require(session.record(_call(use), method, _OWN_SERVER))
+                on_refusal.enter_context(own_server)
+                _require_allow(session.record(_call(use), method, _ALLOW_OWN_SERVER))
                 on_refusal.pop_all()
-            return Outbound(own, None)
+            return Outbound(own_server, None)
         proxy, addresses = None, []
         if is_endpoint or await self._allows(use):  # a denied name is never looked up, since it can carry data out
-            proxy = self._upstream_proxy_for(host, wanted.port, tunnelled=tunnelled)
+            proxy = self._upstream_proxy_for(host, destination.port, tunnelled=tunnelled)
             # Behind an upstream proxy, outside names often have no address that this machine can learn.
             addresses = await _look_up(host, _OPTIONAL_LOOK_UP_SECONDS if proxy else _LOOK_UP_SECONDS)
         if host.name and not is_endpoint:
@@ -87,17 +92,19 @@ class Egress:
             if denied and (proxy or not addresses):  # an upstream proxy picks the address, so all of them must pass
                 use = replace(use, address=denied[0])
         call = _call(use)
-        _require(session.record(call, method, _ENDPOINT) if is_endpoint else await session.authorize(call, method))
+        _require_allow(
+            session.record(call, method, _ALLOW_ENDPOINT) if is_endpoint else await session.authorize(call, method)
+        )
         if proxy:
             addresses = await _look_up(parse_host(proxy.host) or Host(None), _LOOK_UP_SECONDS)
             return Outbound(await _dial(addresses, proxy.port, "the proxy that your environment names"), proxy)
-        return Outbound(await _dial(addresses, wanted.port, quote(str(wanted))), None)
+        return Outbound(await _dial(addresses, destination.port, quote(str(destination))), None)
 
-    async def open_tunnel(self, method: str, wanted: Destination) -> socket.socket:
-        server, upstream_proxy = await self.open(method, wanted, tunnelled=True)
+    async def open_tunnel(self, method: str, destination: Destination) -> socket.socket:
+        server, upstream_proxy = await self.open(method, destination, tunnelled=True)
         try:
             if upstream_proxy:
-                await _ask_for_tunnel(server, upstream_proxy, wanted)
+                await _ask_for_tunnel(server, upstream_proxy, destination)
         except BaseException:
             server.close()
             raise
@@ -109,28 +116,28 @@ class Egress:
     def _upstream_proxy_for(self, host: Host, port: int, *, tunnelled: bool) -> UpstreamProxy | None:
         try:
             return self._upstream_proxies.choose(host, port, tunnelled=tunnelled)
-        except ValueError:  # whose text may quote a password
+        except ValueError:  # the error's text may quote a password
             reason = "Barry can't use the proxy that your environment names: it must be http://HOST:PORT."
-            raise Refused(HTTPStatus.BAD_GATEWAY, reason) from None
+            raise ProxyError(HTTPStatus.BAD_GATEWAY, reason) from None
 
 
 def _call(use: NetworkUse) -> Call:
     return Call(network=(use,))
 
 
-def _require(decision: Decision) -> None:
+def _require_allow(decision: Decision) -> None:
     if decision.verdict != "allow":
-        raise Refused(HTTPStatus.FORBIDDEN, decision.reason)
+        raise ProxyError(HTTPStatus.FORBIDDEN, decision.reason)
 
 
 async def tunnel(client: socket.socket, server: socket.socket) -> None:
     await sockets.relay(client, server, idle_seconds=IDLE_SECONDS)
 
 
-def canonical(wanted: Destination) -> Destination:
-    """Spelled as it was judged, so that the next hop can't read it another way."""
-    host = parse_host(wanted.host)
-    return wanted._replace(host=host.name or str(host.addresses[0])) if host else wanted
+def canonical(destination: Destination) -> Destination:
+    """The destination in the spelling that was judged, so that the next hop can't read it another way."""
+    host = parse_host(destination.host)
+    return destination._replace(host=host.name or str(host.addresses[0])) if host else destination
 
 
 def _is_loopback(host: Host) -> bool:
@@ -143,32 +150,34 @@ async def _look_up(host: Host, seconds: float) -> list[str]:
     with trio.move_on_after(seconds), suppress(OSError, UnicodeError):
         answers = await trio.socket.getaddrinfo(host.name.encode(), None, type=socket.SOCK_STREAM)
         hosts = filter(None, (parse_host(str(answer[4][0])) for answer in answers))
-        return list(dict.fromkeys(str(address) for found in hosts for address in found.addresses))
+        return list(dict.fromkeys(str(address) for resolved in hosts for address in resolved.addresses))
     return []
 
 
-async def _dial(addresses: Sequence[str], port: int, what: str) -> socket.socket:
+async def _dial(addresses: Sequence[str], port: int, description: str) -> socket.socket:
     try:
         with trio.move_on_after(DIAL_SECONDS):
             return await sockets.dial(addresses, port)
     except OSError as error:
         cause = str(error.strerror).lower() if addresses else "its name has no address"
-        raise Refused(HTTPStatus.BAD_GATEWAY, f"Barry's proxy can't reach {what}: {cause}.") from None
-    raise Refused(HTTPStatus.GATEWAY_TIMEOUT, f"Barry's proxy had no answer from {what} in {DIAL_SECONDS} s.")
+        raise ProxyError(HTTPStatus.BAD_GATEWAY, f"Barry's proxy can't reach {description}: {cause}.") from None
+    raise ProxyError(HTTPStatus.GATEWAY_TIMEOUT, f"Barry's proxy had no answer from {description} in {DIAL_SECONDS} s.")
 
 
-async def _ask_for_tunnel(server: socket.socket, upstream_proxy: UpstreamProxy, wanted: Destination) -> None:
-    peer, target = Peer(server, h11.CLIENT), str(canonical(wanted)).encode()
+async def _ask_for_tunnel(server: socket.socket, upstream_proxy: UpstreamProxy, destination: Destination) -> None:
+    peer, target = Peer(server, h11.CLIENT), str(canonical(destination)).encode()
     answer = "nothing"
     with trio.move_on_after(DIAL_SECONDS), suppress(OSError, h11.ProtocolError):
         await peer.send(
             h11.Request(method="CONNECT", target=target, headers=[(b"Host", target), *upstream_proxy.headers])
         )
-        # Byte by byte, so that the first words of a server that speaks first stay in the socket.
-        while not isinstance(event := await peer.receive(most=1), h11.Response | h11.ConnectionClosed):
+        # Byte by byte, so that the first bytes of a server that speaks first stay in the socket.
+        while not isinstance(event := await peer.receive(max_bytes=1), h11.Response | h11.ConnectionClosed):
             pass
         if isinstance(event, h11.Response):
             if 200 <= event.status_code < 300:
                 return
             answer = str(event.status_code)
-    raise Refused(HTTPStatus.BAD_GATEWAY, f"The proxy that your environment names answered {answer} for {wanted}.")
+    raise ProxyError(
+        HTTPStatus.BAD_GATEWAY, f"The proxy that your environment names answered {answer} for {destination}."
+    )

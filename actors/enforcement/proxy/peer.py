@@ -14,16 +14,12 @@ class Peer:
         self.socket = sock
         self.http = h11.Connection(our_role, max_incomplete_event_size=HEAD_BYTES - 1)
 
-    def take_what_is_at_hand(self) -> None:
-        if data := sockets.at_hand(self.socket, HEAD_BYTES):
-            self.http.receive_data(data)
-
-    async def receive(self, most: int = HEAD_BYTES) -> object:
-        """The next event. Raises `h11.RemoteProtocolError` and `OSError`."""
-        room = HEAD_BYTES - len(self.http.trailing_data[0])  # h11 measures only a head that is still incomplete
+    async def receive(self, max_bytes: int = HEAD_BYTES) -> object:
+        """The next h11 event. Raises `h11.RemoteProtocolError` and `OSError`."""
+        bytes_left = HEAD_BYTES - len(self.http.trailing_data[0])  # h11 measures only a head that is still incomplete
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            data = await sockets.receive(self.socket, max(1, min(most, room)))
-            room -= len(data)
+            data = await sockets.receive(self.socket, max(1, min(max_bytes, bytes_left)))
+            bytes_left -= len(data)
             self.http.receive_data(data)
         return event
 

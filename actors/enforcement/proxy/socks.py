@@ -1,4 +1,4 @@
-"""SOCKS5 (RFC 1928): its CONNECT command, with no authentication. A refusal has only a code; the audit has why."""
+"""SOCKS5 (RFC 1928): its CONNECT command, with no authentication. A refusal is only a code; the audit has why."""
 
 import socket
 from enum import IntEnum
@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 import trio
 
-from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, Refused, tunnel
+from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError, tunnel
 from barry.ipc import sockets
 
 VERSION = 5
@@ -28,53 +28,53 @@ class Reply(IntEnum):
 
 
 async def serve(client: socket.socket, egress: Egress) -> None:
-    wanted: Destination | Reply | None = None
+    destination: Destination | Reply | None = None
     with trio.move_on_after(HEAD_SECONDS):
-        if await _greet(client):
-            wanted = await _read_request(client)
-    if isinstance(wanted, Reply):
-        await _reply(client, wanted)
-    elif wanted:
+        if await _negotiate_method(client):
+            destination = await _read_request(client)
+    if isinstance(destination, Reply):
+        await _reply(client, destination)
+    elif destination:
         try:
-            server = await egress.open_tunnel("SOCKS5", wanted)
-        except Refused as refused:
-            await _reply(client, Reply.NOT_ALLOWED if refused.status == HTTPStatus.FORBIDDEN else Reply.UNREACHABLE)
+            server = await egress.open_tunnel("SOCKS5", destination)
+        except ProxyError as error:
+            await _reply(client, Reply.NOT_ALLOWED if error.status == HTTPStatus.FORBIDDEN else Reply.UNREACHABLE)
             return
         with server:
             await _reply(client, Reply.SUCCEEDED)
             await tunnel(client, server)
 
 
-async def _greet(client: socket.socket) -> bool:
-    _, count = await _read(client, 2)
-    agreed = _NO_AUTHENTICATION in await _read(client, count)
+async def _negotiate_method(client: socket.socket) -> bool:
+    _, count = await _read_exactly(client, 2)
+    agreed = _NO_AUTHENTICATION in await _read_exactly(client, count)
     await sockets.send_all(client, bytes([VERSION, _NO_AUTHENTICATION if agreed else _NO_ACCEPTABLE_METHOD]))
     return agreed
 
 
 async def _read_request(client: socket.socket) -> Destination | Reply:
-    version, command, _, form = await _read(client, 4)
+    version, command, _, address_type = await _read_exactly(client, 4)
     if version != VERSION:
         return Reply.FAILED
     if command != _CONNECT:
         return Reply.COMMAND_NOT_SUPPORTED
-    if form == _NAME:
-        [length] = await _read(client, 1)
-        host = (await _read(client, length)).decode(errors="replace")
-    elif form in _ADDRESS_BYTES:
-        host = str(ip_address(await _read(client, _ADDRESS_BYTES[form])))
+    if address_type == _NAME:
+        [length] = await _read_exactly(client, 1)
+        host = (await _read_exactly(client, length)).decode(errors="replace")
+    elif address_type in _ADDRESS_BYTES:
+        host = str(ip_address(await _read_exactly(client, _ADDRESS_BYTES[address_type])))
     else:
         return Reply.ADDRESS_NOT_SUPPORTED
-    port = int.from_bytes(await _read(client, 2))
+    port = int.from_bytes(await _read_exactly(client, 2))
     return Destination(host, port) if port else Reply.FAILED
 
 
-async def _read(client: socket.socket, size: int) -> bytes:
+async def _read_exactly(client: socket.socket, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        if not (more := await sockets.receive(client, size - len(data))):
+        if not (chunk := await sockets.receive(client, size - len(data))):
             raise ConnectionError("the client hung up")
-        data += more
+        data += chunk
     return data
 
 

@@ -14,14 +14,14 @@ class UpstreamProxy(NamedTuple):
     host: str
     port: int
     headers: tuple[tuple[bytes, bytes], ...]
-    """Its credentials, which the session never sees."""
+    """The proxy's credentials, which the session never sees."""
 
 
 class UpstreamProxies:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        # As curl reads it: a name covers its subdomains, with a leading dot or without.
-        names = [entry.removeprefix("*.").lstrip(".") for entry in self._get("no_proxy").replace(",", " ").split()]
+        # `no_proxy` is read as curl reads it: a name covers its subdomains, with a leading dot or without.
+        names = [entry.removeprefix("*.").lstrip(".") for entry in self._variable("no_proxy").replace(",", " ").split()]
         exempt = [Rule("localhost")]
         for text in (form for name in names for form in (name, f"*.{name}")):
             with suppress(ValueError):
@@ -29,12 +29,12 @@ class UpstreamProxies:
                 exempt.append(Rule(text))
         self._exempt = HostRules(exempt)
 
-    def _get(self, name: str) -> str:
+    def _variable(self, name: str) -> str:
         return self._environment.get(name) or self._environment.get(name.upper()) or ""
 
     def choose(self, host: Host, port: int, *, tunnelled: bool) -> UpstreamProxy | None:
-        """None to go direct. Raises `ValueError` for a proxy that can't be used, which is no reason to go direct."""
-        url = self._get("https_proxy" if tunnelled else "http_proxy") or self._get("all_proxy")
+        """Returns None to dial directly. Raises `ValueError` for an unusable proxy, so that it is never bypassed."""
+        url = self._variable("https_proxy" if tunnelled else "http_proxy") or self._variable("all_proxy")
         if not url or self._exempt.matching(host, port):
             return None
         parts = urlsplit(url if "://" in url else f"http://{url}")

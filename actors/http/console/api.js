@@ -2,9 +2,9 @@
 
 import { fill, prose } from "./dom.js";
 
-// Not a cookie, which the browser would also send to any other server on 127.0.0.1.
+// The token is not kept in a cookie, which the browser would also send to any other server on 127.0.0.1.
 const TOKEN = "barry-token";
-const troubles = new Map();
+const errors = new Map();
 let scopes = [];
 
 export const may = (scope) => scopes.includes(scope);
@@ -37,30 +37,30 @@ async function request(path, options) {
 }
 
 export function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null);
-  return request(`${path}?${new URLSearchParams(given)}`);
+  const present = Object.entries(query).filter(([, value]) => value != null);
+  return request(`${path}?${new URLSearchParams(present)}`);
 }
 
 export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) });
 
-// With no `error`, it takes back what that source said.
-export function complain(source, error) {
-  if (error) troubles.set(source, error.message);
-  else if (!troubles.delete(source)) return;
+// Shows the error in the alert bar. With no `error`, it clears that source's last error.
+export function reportError(source, error) {
+  if (error) errors.set(source, error.message);
+  else if (!errors.delete(source)) return;
   const alert = document.getElementById("alert");
-  const [said] = [...troubles.values()].reverse();
-  alert.hidden = !said;
-  fill(alert, said && prose(said[0].toUpperCase() + said.slice(1)));
+  const [latest] = [...errors.values()].reverse();
+  alert.hidden = !latest;
+  fill(alert, latest && prose(latest[0].toUpperCase() + latest.slice(1)));
 }
 
-// For a button or a form. Says whether it worked.
+// Runs a button's or a form's work, shows any error, and returns whether it succeeded.
 export async function act(work) {
   try {
     await work();
-    complain("action");
+    reportError("action");
     return true;
   } catch (error) {
-    complain("action", error);
+    reportError("action", error);
     return false;
   }
 }
@@ -73,18 +73,18 @@ export function live(signal, load, show, { seconds = 1, whileHidden = false } = 
     while (!signal.aborted) {
       try {
         if (last === undefined || whileHidden || !document.hidden) {
-          const news = await load();
-          const text = JSON.stringify(news);
-          if (text !== last && !signal.aborted) show(news);
+          const data = await load();
+          const text = JSON.stringify(data);
+          if (text !== last && !signal.aborted) show(data);
           last = text;
-          complain(load);
+          reportError(load);
         }
       } catch (error) {
-        if (!signal.aborted) complain(load, error);
+        if (!signal.aborted) reportError(load, error);
       }
       await new Promise((resolve) => setTimeout((wake = resolve), seconds * 1000));
     }
   })();
-  signal.addEventListener("abort", () => complain(load));
+  signal.addEventListener("abort", () => reportError(load));
   return () => wake();
 }

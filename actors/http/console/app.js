@@ -1,6 +1,6 @@
 // Signs in, and shows the page that the address names.
 
-import { act, complain, get, isSignedIn, live, loadScopes, may, signIn, signOut } from "./api.js";
+import { act, get, isSignedIn, live, loadScopes, may, reportError, signIn, signOut } from "./api.js";
 import { approvals } from "./approvals.js";
 import { decisions } from "./decisions.js";
 import { empty, fill, h, prose } from "./dom.js";
@@ -19,14 +19,14 @@ const PAGES = {
   services: { title: "Services", all: services },
 };
 const [main, nav] = [document.querySelector("main"), document.querySelector("nav")];
-let showing = new AbortController();
+let currentPage = new AbortController();
 
 async function route() {
-  showing.abort();
-  const { signal } = (showing = new AbortController());
+  currentPage.abort();
+  const { signal } = (currentPage = new AbortController());
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const code = new URLSearchParams(query).get("code");
-  complain("action");
+  reportError("action");
   if (code) {
     history.replaceState(null, "", `#/${path}`);
     await act(() => signIn(code));
@@ -34,22 +34,22 @@ async function route() {
   if (!isSignedIn()) return askForACode();
   try {
     await loadScopes();
-    complain(route);
+    reportError(route);
   } catch (error) {
     if (signal.aborted) return;
-    complain(route, error);
+    reportError(route, error);
     return setTimeout(() => signal.aborted || route(), 2000);
   }
   if (!signal.aborted) show(path, signal);
 }
 
 function show(path, signal) {
-  const open = Object.keys(PAGES).filter((name) => may("read") || (name === "approvals" && may("approve")));
-  const [wanted, ...rest] = path.split("/");
-  const name = open.includes(wanted) ? wanted : open[0];
+  const permitted = Object.keys(PAGES).filter((name) => may("read") || (name === "approvals" && may("approve")));
+  const [requested, ...rest] = path.split("/");
+  const name = permitted.includes(requested) ? requested : permitted[0];
   if (!name) return fill(main, empty("This device's scopes open no page."));
   const page = PAGES[name];
-  const which = rest.length && page.one ? decodeURIComponent(rest.join("/")) : null;
+  const id = rest.length && page.one ? decodeURIComponent(rest.join("/")) : null;
   const drawNav = (waiting) => {
     const link = (it) =>
       h(
@@ -58,19 +58,19 @@ function show(path, signal) {
         PAGES[it].title,
         it === "approvals" && waiting.length > 0 && h("span.count", {}, waiting.length),
       );
-    fill(nav, open.filter((it) => !PAGES[it].under).map(link), h("button.quiet", { onclick: signOut }, "Sign out"));
+    fill(nav, permitted.filter((it) => !PAGES[it].under).map(link), h("button.quiet", { onclick: signOut }, "Sign out"));
     document.title = `${waiting.length ? `(${waiting.length}) ` : ""}${page.title} · Barry`;
   };
   drawNav([]);
-  // Even when hidden: a run's call waits for an answer only while someone is asking for these.
+  // This polls even in a hidden tab, because a run's call waits for an answer only while a client polls for approvals.
   live(signal, () => get("approvals"), drawNav, { whileHidden: true });
-  fill(main, (which ? page.one : page.all)(signal, which));
+  fill(main, (id ? page.one : page.all)(signal, id));
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 function askForACode() {
-  showing.abort();
+  currentPage.abort();
   const code = h("input.mono", { id: "code", required: true, autocomplete: "off", placeholder: "XXXX-XXXX-XXXX-XXXX" });
   const onsubmit = async (event) => {
     event.preventDefault();

@@ -14,12 +14,12 @@ export function approvals(signal) {
 export function waitingCalls(signal, session, none) {
   const list = h("div.stack", { "aria-live": "polite" });
   const load = async () => (await get("approvals")).filter((it) => !session || it.session === session);
-  const refresh = live(signal, load, (every) => {
+  const refresh = live(signal, load, (calls) => {
     const ready = performance.now() + READING_MILLISECONDS;
     const answer = async (id, body) => {
       if (performance.now() > ready && (await act(() => post(`approvals/${id}`, body)))) refresh();
     };
-    fill(list, every.length ? every.map((it) => card(it, answer)) : none);
+    fill(list, calls.length ? calls.map((it) => card(it, answer)) : none);
   });
   return list;
 }

@@ -1,4 +1,4 @@
-// Every verdict as it is given.
+// The live list of decisions.
 
 import { get, live } from "./api.js";
 import { badge, choice, empty, fill, h, heading, prose, sessionLink, table, when } from "./dom.js";

@@ -14,17 +14,17 @@ export function h(name, attributes = {}, ...children) {
 }
 
 // Control and direction characters are spelled out, so that a command can't be made to look like another.
-const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
-const spelled = (text) =>
-  text.replaceAll("\r\n", "\n").replace(UNSEEN, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
+const INVISIBLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
+const escapeInvisible = (text) =>
+  text.replaceAll("\r\n", "\n").replace(INVISIBLE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 const nodes = (children) =>
   children
     .flat(Infinity)
     .filter((child) => child != null && child !== false && child !== "")
-    .map((child) => (child instanceof Node ? child : spelled(String(child))));
+    .map((child) => (child instanceof Node ? child : escapeInvisible(String(child))));
 
-// Whatever had the focus keeps it, by its link or its `data-key`.
+// Replaces the parent's children. The focus moves to the new element with the same link or `data-key`.
 export function fill(parent, ...children) {
   const keyOf = (element) => element.dataset.key ?? element.getAttribute("href");
   const focused = parent.contains(document.activeElement) && keyOf(document.activeElement);

@@ -19,10 +19,10 @@ export function runs(signal) {
     return { ...(await get("runs", { since: start / 1000, outputs: false, limit: MOST_RUNS })), start, now, schedules };
   };
   const refresh = live(signal, load, (it) => fill(overview, summary(it.runs), timeline(it), runTable(it.runs)), { seconds: 2 });
-  const showSchedules = (every) => {
-    schedules = every;
+  const showSchedules = (loaded) => {
+    schedules = loaded;
     refresh();
-    fill(listed, h("h2", {}, "Schedules"), scheduleTable(every));
+    fill(listed, h("h2", {}, "Schedules"), scheduleTable(loaded));
   };
   live(signal, () => get("schedules"), showSchedules, { seconds: 10 });
   const span = choice("Period", SPANS, "24", (it) => {
@@ -46,7 +46,7 @@ function timeline({ runs, schedules, start, now }) {
   const end = now + (now - start) / 4;
   const at = (time) => `${Math.max(0, ((new Date(time) - start) / (end - start)) * 100)}%`;
   const lanes = Map.groupBy(runs.toReversed(), (it) => it.schedule ?? it.action);
-  const coming = new Map(schedules.filter((it) => it.next && new Date(it.next) < end).map((it) => [it.id, it.next]));
+  const upcoming = new Map(schedules.filter((it) => it.next && new Date(it.next) < end).map((it) => [it.id, it.next]));
   const mark = (it) => {
     const title = `${it.status}, ${timeText(it.created)}`;
     const style = { left: at(it.created), width: `calc(${at(it.ended ?? now)} - ${at(it.created)})` };
@@ -60,13 +60,13 @@ function timeline({ runs, schedules, start, now }) {
       {},
       h("span.now", { style: { left: at(now) } }),
       (lanes.get(name) ?? []).map(mark),
-      coming.has(name) && h("span.mark.next", { title: `next, ${timeText(coming.get(name))}`, style: { left: at(coming.get(name)) } }),
+      upcoming.has(name) && h("span.mark.next", { title: `next, ${timeText(upcoming.get(name))}`, style: { left: at(upcoming.get(name)) } }),
     ),
   ];
   const label = new Intl.DateTimeFormat([], now - start > 24 * HOUR ? { month: "short", day: "numeric" } : { timeStyle: "short" });
   const tick = (time) => h("span", { style: { left: at(time) } }, time === now ? "now" : label.format(time));
   const ticks = [1, 2, 3, 4].map((quarter) => tick(start + ((now - start) * quarter) / 4));
-  const names = [...new Set([...lanes.keys(), ...coming.keys()])].slice(0, MOST_LANES).sort();
+  const names = [...new Set([...lanes.keys(), ...upcoming.keys()])].slice(0, MOST_LANES).sort();
   return names.length > 0 && h("div.card.timeline", {}, names.map(lane), h("span"), h("div.axis", {}, ticks));
 }
 
@@ -92,9 +92,9 @@ function scheduleTable(schedules) {
     when(it.next),
     it.last_status && badge(it.last_status),
   ];
-  const troubledFirst = schedules.toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem));
+  const problemsFirst = schedules.toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem));
   return [
-    table(["Schedule", "State", "Trigger", "Identity", "Next", "Last slot"], troubledFirst.slice(0, MOST_ROWS).map(row)),
+    table(["Schedule", "State", "Trigger", "Identity", "Next", "Last slot"], problemsFirst.slice(0, MOST_ROWS).map(row)),
     schedules.length > MOST_ROWS && h("p.reason", {}, prose(`\`barry schedule list\` has all ${schedules.length}.`)),
   ];
 }

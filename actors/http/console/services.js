@@ -6,7 +6,7 @@ import { badge, counted, fill, h, heading, prose } from "./dom.js";
 export function services(signal) {
   const page = h("div", {}, heading("Services"));
   const show = ({ pid, services, notes }) => {
-    const troubled = services.filter((it) => it.health !== "ok").length;
+    const unhealthy = services.filter((it) => it.health !== "ok").length;
     const node = (it) => {
       const children = services.filter((child) => child.supervisor === it.name);
       return h("li", {}, service(it, pid), children.length > 0 && h("ul", {}, children.map(node)));
@@ -14,7 +14,7 @@ export function services(signal) {
     const top = services.filter((it) => it.supervisor === "root").map(node);
     fill(
       page,
-      heading("Services", troubled ? badge("warning", `${troubled} in trouble`) : badge("ok", "all healthy")),
+      heading("Services", unhealthy ? badge("warning", `${unhealthy} in trouble`) : badge("ok", "all healthy")),
       h("div.card.tree", {}, h("div.service", {}, h("strong", {}, "root"), h("span.reason", {}, `process ${pid}`)), h("ul", {}, top)),
       notes.map((note) => h("p.reason", {}, prose(note))),
     );
@@ -25,14 +25,14 @@ export function services(signal) {
 
 function service(it, daemon) {
   const state = it.enabled ? it.state : "disabled";
-  const about = [it.pid && it.pid !== daemon && `process ${it.pid}`, it.port && `port ${it.port}`];
+  const details = [it.pid && it.pid !== daemon && `process ${it.pid}`, it.port && `port ${it.port}`];
   return h(
     "div.service",
     {},
     h("strong", {}, it.name),
     badge(state !== "running" ? state : it.health === "ok" ? "ok" : "warning", state),
     it.restarts > 0 && badge("warning", counted(it.restarts, "restart")),
-    h("span.reason", {}, about.filter(Boolean).join(" · ")),
+    h("span.reason", {}, details.filter(Boolean).join(" · ")),
     it.health !== "ok" && h("p", {}, prose(it.health)),
     it.last_failure && it.last_failure !== it.health && h("p.reason", {}, "Last failure: ", prose(it.last_failure)),
   );

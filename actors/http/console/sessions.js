@@ -19,8 +19,8 @@ export function sessions(signal) {
   ];
   const liveFirst = (a, b) => (b.status === "running") - (a.status === "running");
   const columns = ["Session", "Status", "Identity", "Harness", "Started"];
-  live(signal, () => get("sessions", { limit: 200 }), (every) =>
-    fill(list, every.length ? table(columns, every.toSorted(liveFirst).map(row)) : empty(prose("No sessions yet. `barry` starts one."))),
+  live(signal, () => get("sessions", { limit: 200 }), (loaded) =>
+    fill(list, loaded.length ? table(columns, loaded.toSorted(liveFirst).map(row)) : empty(prose("No sessions yet. `barry` starts one."))),
   );
   return [heading("Sessions"), list];
 }
@@ -29,23 +29,28 @@ export function session(signal, id) {
   const path = `sessions/${encodeURIComponent(id)}`;
   const [top, transcript, form] = [h("div"), h("div.transcript", { role: "log" }), turnForm(path)];
   let [cursor, lastDecision, isFirst] = [0, 0, true];
+  // A call that waits is shown as its verdict and its card, so a notice that repeats the verdict's reason is left out.
+  const askReasons = new Set();
+  const repeatsAnAsk = ({ type, text }) => type === "noticed" && [...askReasons].some((reason) => text.includes(reason));
 
-  // What is new is added as it comes, so a selection or an open result is left alone.
+  // New entries are appended and nothing is redrawn, so a selection or an open result is left alone.
   async function load() {
-    const news = [];
+    const entries = [];
     let page = { cursor };
     do {
       page = await get(path, { cursor: page.cursor });
-      news.push(...page.entries.map(({ time, event }) => [time, ENTRIES[event.type]?.(event)]));
+      entries.push(...page.entries);
     } while (page.entries.length);
     const verdicts = [];
     for (let older; !older || older.length === VERDICTS_A_PAGE; verdicts.push(...older))
       older = await get("decisions", { session: page.session.id, after: lastDecision, before: verdicts.at(-1)?.id, limit: VERDICTS_A_PAGE });
-    for (const it of verdicts.toReversed()) news.push([it.time, verdict(it)]);
+    for (const it of verdicts) if (it.verdict === "ask") askReasons.add(it.reason);
+    const additions = entries.map(({ time, event }) => [time, !repeatsAnAsk(event) && ENTRIES[event.type]?.(event)]);
+    for (const it of verdicts.toReversed()) additions.push([it.time, verdict(it)]);
     const isAtTheEnd = isFirst ? page.session.status === "running" : innerHeight + scrollY > document.body.scrollHeight - 160;
     [cursor, lastDecision, isFirst] = [page.cursor, verdicts[0]?.id ?? lastDecision, false];
-    for (const [, entry] of news.sort(([a], [b]) => a.localeCompare(b))) if (entry) transcript.append(entry);
-    if (news.length && isAtTheEnd) requestAnimationFrame(() => signal.aborted || scrollTo(0, document.body.scrollHeight));
+    for (const [, entry] of additions.sort(([a], [b]) => a.localeCompare(b))) if (entry) transcript.append(entry);
+    if (additions.length && isAtTheEnd) requestAnimationFrame(() => signal.aborted || scrollTo(0, document.body.scrollHeight));
     return page.session;
   }
 
@@ -71,15 +76,14 @@ export function session(signal, id) {
 }
 
 const firstLine = (text) => text.trim().split("\n")[0].slice(0, 160) || "(nothing)";
-const folded = (label, gist, whole) =>
-  h("details.step", {}, h("summary", {}, h("span.label", {}, label), h("span.mono", {}, gist)), h("pre", {}, whole));
+const folded = (label, summary, whole) =>
+  h("details.step", {}, h("summary", {}, h("span.label", {}, label), h("span.mono", {}, summary)), h("pre", {}, whole));
 const verdict = (it) => h("div.step.verdict", {}, h("span.label", {}, badge(it.verdict)), call(it));
 
 const ENTRIES = {
   prompted: ({ text }) => h("div.message.user", {}, text),
   said: ({ text }) => h("div.message", {}, text),
-  // A call that waits has its own card.
-  noticed: ({ text }) => !text.includes("\nAnswer with `barry approve ") && h("p.step.reason", {}, prose(text)),
+  noticed: ({ text }) => h("p.step.reason", {}, prose(text)),
   tool_called: (it) => folded("call", `${it.tool} ${firstLine(JSON.stringify(it.arguments))}`, JSON.stringify(it.arguments, null, 2)),
   tool_finished: (it) => folded(it.failed ? "error" : "result", firstLine(it.output), it.output),
   turn_ended: (it) => !it.succeeded && h("div.step.verdict", {}, h("span.label", {}, badge("failed")), it.text),

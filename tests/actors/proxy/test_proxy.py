@@ -51,16 +51,16 @@ async def proxied(environment=None, **rules):
             yield ours
 
 
-async def say(sent, *, finish=True, **options):
-    heard = b""
+async def exchange(sent, *, finish=True, **options):
+    received = b""
     async with proxied(**options) as client:
         await sockets.send_all(client, sent)
         if finish:
             client.shutdown(socket.SHUT_WR)
         with suppress(ConnectionResetError):
             while data := await sockets.receive(client, 1 << 16):
-                heard += data
-    return heard
+                received += data
+    return received
 
 
 def request(method, target, more=""):
@@ -87,32 +87,32 @@ BAD = {
 
 @pytest.mark.parametrize(("sent", "answer"), BAD.values(), ids=list(BAD))
 async def test_a_bad_request_is_refused(sent, answer):
-    assert (await say(sent, allow=[])).startswith(answer)
+    assert (await exchange(sent, allow=[])).startswith(answer)
 
 
 @pytest.mark.parametrize(("size", "status"), [(64 << 10, b"403"), ((64 << 10) + 1, b"431"), (1 << 17, b"431")])
 async def test_a_head_may_be_64_kibibytes_long(size, status):
     padding = "x" * (size - len(request("GET", "http://a/", "X: \r\n")))
-    assert (await say(request("GET", "http://a/", f"X: {padding}\r\n"), allow=[]))[9:12] == status
+    assert (await exchange(request("GET", "http://a/", f"X: {padding}\r\n"), allow=[]))[9:12] == status
 
 
 async def test_a_slow_request_is_given_up_on(autojump_clock):
     autojump_clock.autojump_threshold = 0.05
-    assert (await say(b"GET http://a/ HT", finish=False, allow=[])).startswith(b"HTTP/1.1 408")
+    assert (await exchange(b"GET http://a/ HT", finish=False, allow=[])).startswith(b"HTTP/1.1 408")
 
 
 async def test_each_request_on_a_connection_is_judged(site):
     sent = request("GET", site.url) + request("POST", f"{site.url}/git-upload-pack") + request("POST", site.url)
-    heard = await say(sent, denyWrite=["true"])
-    assert heard.count(b"hello") == 2
-    assert b"403 Denied by bound `fenced`" in heard
+    received = await exchange(sent, denyWrite=["true"])
+    assert received.count(b"hello") == 2
+    assert b"403 Denied by bound `fenced`" in received
     assert site.requests == ["GET /", "POST /git-upload-pack"]
     assert site.headers[0]["Host"] == f"127.0.0.1:{site.port}"
 
 
 async def test_a_tunnel_carries_early_bytes_and_an_answer_after_a_half_close(site):
     sent = request("CONNECT", f"127.0.0.1:{site.port}") + request("GET", "/")
-    assert (await say(sent, allow=["localhost"])).endswith(b"hello")
+    assert (await exchange(sent, allow=["localhost"])).endswith(b"hello")
 
 
 @pytest.mark.parametrize(
@@ -128,22 +128,24 @@ async def test_the_address_behind_a_name_is_judged_too(site, monkeypatch, rules,
         return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", 0))]
 
     monkeypatch.setattr(trio.socket, "getaddrinfo", resolve)
-    assert (b"403" in (await say(request("GET", f"http://a.example:{site.port}"), **rules))[:12]) != reached
+    assert (b"403" in (await exchange(request("GET", f"http://a.example:{site.port}"), **rules))[:12]) != reached
     assert bool(site.requests) == reached
 
 
-async def test_a_tunnel_goes_on_through_the_companys_proxy(site):
-    heard = await say(request("CONNECT", "A.example:22"), environment={"HTTPS_PROXY": site.url}, allow=["a.example"])
-    assert heard.endswith(b"\r\n\r\nthe server speaks first")
+async def test_a_tunnel_goes_on_through_an_upstream_proxy(site):
+    received = await exchange(
+        request("CONNECT", "A.example:22"), environment={"HTTPS_PROXY": site.url}, allow=["a.example"]
+    )
+    assert received.endswith(b"\r\n\r\nthe server speaks first")
     assert site.requests == ["CONNECT a.example:22"]
 
 
 async def test_a_server_that_does_not_read_holds_the_client_back():
-    with socket.create_server(("127.0.0.1", 0)) as deaf:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         async with proxied(allow=["localhost"]) as client:
-            await sockets.send_all(client, request("CONNECT", f"127.0.0.1:{deaf.getsockname()[1]}"))
+            await sockets.send_all(client, request("CONNECT", f"127.0.0.1:{listener.getsockname()[1]}"))
             assert b" 200 " in await sockets.receive(client, 100)
             with trio.move_on_after(1) as waiting:
                 await sockets.send_all(client, bytes(64 << 20))
-            deaf.close()
+            listener.close()
     assert waiting.cancelled_caught

@@ -5,14 +5,13 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from barry.actors.runtime.children import Backoff, Child, Intensity
-from barry.actors.runtime.mailbox import Envelope
-from barry.actors.runtime.router import Router
+from barry.actors.runtime.router import Envelope, Router
 from barry.actors.runtime.supervisor import Supervisor
 from barry.protocol.messages import OWNER, NotDelivered, Request, Sender
 from tests.actors.runtime.toys import (
     Add,
     Crash,
-    Heard,
+    ListReceived,
     Nap,
     News,
     Refuse,
@@ -195,12 +194,12 @@ class TestEvents:
 
         router, _ = await supervised(nursery, Early)
         router.publish(News("second"))
-        assert await router.call(Heard()) == ["first", "second"]
+        assert await router.call(ListReceived()) == ["first", "second"]
 
     async def test_a_flood_of_requests_costs_no_event(self, router, autojump_clock):
         post(router, *[Add()] * CAPACITY)
         router.publish(News("still here"))
-        assert await router.call(Heard()) == ["still here"]
+        assert await router.call(ListReceived()) == ["still here"]
 
     async def test_an_actor_that_misses_an_event_is_restarted(self, nursery, autojump_clock):
         router, supervisor = await supervised(nursery)
@@ -208,4 +207,4 @@ class TestEvents:
             router.publish(News("more"))
         await wait_all_tasks_blocked()
         assert supervisor.which_children()[0].last_failure == "toy fell more than 1024 events behind"
-        assert await router.call(Heard()) == []
+        assert await router.call(ListReceived()) == []

@@ -13,7 +13,7 @@ from barry.ipc.wire import listen
 from barry.protocol import bus
 from barry.protocol.framing import MAX_MESSAGE, FrameReader, encode, frame
 from barry.protocol.messages import OWNER, Refusal, Sender
-from tests.actors.runtime.toys import WORDS, Add, Elsewhere, News, Pad, Refuse, Toy, Wait, WhoAmI
+from tests.actors.runtime.toys import VOCABULARY, Add, Elsewhere, News, Pad, Refuse, Toy, Wait, WhoAmI
 
 SESSION = Sender("session", "s1")
 HELLO = frame(bus.Hello(bus.VERSION, "secret"))
@@ -92,7 +92,7 @@ async def daemon(tmp_path, monkeypatch):
     with listen(tmp_path / "bus.sock") as listener:
         async with trio.open_nursery() as nursery:
             await nursery.start(Toy(daemon.router).serve)
-            await nursery.start(serve_bus, listener, daemon.router, WORDS, authenticate)
+            await nursery.start(serve_bus, listener, daemon.router, VOCABULARY, authenticate)
             try:
                 bystander = await daemon.connect()
                 yield daemon
@@ -171,7 +171,7 @@ class TestSubscriptions:
         await other.subscribe("weather")
         daemon.router.publish(News("one"))
         daemon.router.publish(News("two"))
-        assert [await reader.receive(), await reader.receive()] == [bus.Notice(raw(News(it))) for it in ("one", "two")]
+        assert [await reader.receive(), await reader.receive()] == [bus.Publish(raw(News(it))) for it in ("one", "two")]
         assert await reader.call(WhoAmI()) == await other.call(WhoAmI()) == OWNER
 
     async def test_one_that_stops_reading_delays_nobody_and_is_cut_off(self, daemon):
@@ -181,7 +181,7 @@ class TestSubscriptions:
         news = News("x" * (1 << 20))
         for _ in range(70):
             daemon.router.publish(news)
-            assert await reader.receive() == bus.Notice(raw(news))
+            assert await reader.receive() == bus.Publish(raw(news))
         assert await stalled.receive() is None
 
 
@@ -207,7 +207,7 @@ BAD_FRAMES = {
     "oversized": ((MAX_MESSAGE + 1).to_bytes(4), "a message is over the limit of 33,554,432 bytes"),
     "a second hello": (HELLO, "an unexpected Hello frame"),
     "an answer to nothing": (frame(bus.Answer(1, raw(1))), "an unexpected Answer frame"),
-    "an event": (frame(bus.Notice(raw(News("fake")))), "an unexpected Notice frame"),
+    "an event": (frame(bus.Publish(raw(News("fake")))), "an unexpected Publish frame"),
     "an isolated actor's frame": (frame(bus.Ready()), "an unexpected Ready frame"),
 }
 

@@ -12,7 +12,7 @@ async def start(nursery, stage, *children, max_restarts=10):
     pool = DynamicSupervisor(nursery, Intensity(max_restarts))
     for child in children:
         pool.start_child(child)
-    await stage.news()
+    await stage.changes()
     return pool
 
 
@@ -41,7 +41,7 @@ async def test_an_id_is_taken_until_its_child_has_ended(nursery, autojump_clock)
         pool.start_child(stage.child("a"))
     await stage.end("a")
     pool.start_child(stage.child("a"))
-    assert await stage.news() == ["start a"]
+    assert await stage.changes() == ["start a"]
 
 
 async def test_too_many_restarts_among_all_children_fail_the_owner(autojump_clock):
@@ -55,7 +55,7 @@ async def test_too_many_restarts_among_all_children_fail_the_owner(autojump_cloc
 
     with pytest.RaisesGroup(pytest.RaisesExc(Shutdown, match="^b keeps failing: b broke$")):
         await owner()
-    assert await stage.news() == ["stop a"]
+    assert await stage.changes() == ["stop a"]
 
 
 async def test_children_stop_all_at_once(autojump_clock):
@@ -63,9 +63,9 @@ async def test_children_stop_all_at_once(autojump_clock):
     async with trio.open_nursery() as nursery:
         await start(nursery, stage, stage.child("a", takes=3), stage.child("b", takes=2))
         await trio.sleep_until(10)
-        await stage.news()
+        await stage.changes()
         nursery.cancel_scope.cancel()
-    assert (await stage.news(), trio.current_time()) == (["stop b", "stop a"], 13)
+    assert (await stage.changes(), trio.current_time()) == (["stop b", "stop a"], 13)
 
 
 async def test_a_child_that_fails_while_being_stopped_does_not_fail_the_owner(caplog, autojump_clock):

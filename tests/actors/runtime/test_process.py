@@ -17,7 +17,7 @@ from barry.actors.runtime.router import Router
 from barry.actors.runtime.supervisor import Supervisor
 from barry.protocol.messages import Sender
 from tests.actors.runtime import toys
-from tests.actors.runtime.toys import Add, Announce, Crash, Heard, Nap, News, Relay, WhoAmI, outcome_of
+from tests.actors.runtime.toys import Add, Announce, Crash, ListReceived, Nap, News, Relay, WhoAmI, outcome_of
 
 STOPPED = ("Unavailable", "toy stopped before it answered")
 
@@ -29,7 +29,9 @@ def toys_are_importable(monkeypatch):
 
 def isolated(router, kind="Toy", *, command=None):
     command = command or [sys.executable, "-m", toys.__name__, kind]
-    return Supervisor([Child("toy", partial(run_isolated, "toy", command, router, toys.WORDS))], intensity=Intensity(9))
+    return Supervisor(
+        [Child("toy", partial(run_isolated, "toy", command, router, toys.VOCABULARY, {}))], intensity=Intensity(9)
+    )
 
 
 def is_alive(pid):
@@ -76,7 +78,7 @@ async def test_calls_and_events_cross_to_an_isolated_actor_and_back(nursery):
     assert await outcome_of(router.call(toys.Refuse())) == ("Refusal", "no")
     router.publish(News("from outside"))
     await router.call(Announce("from inside"))
-    assert await router.call(Heard()) == ["from outside", "from inside"]
+    assert await router.call(ListReceived()) == ["from outside", "from inside"]
 
 
 async def test_what_can_not_cross_is_refused_and_the_actor_goes_on(nursery):
@@ -130,7 +132,7 @@ async def test_a_crash_leaves_its_cause_in_the_status_and_its_traceback_in_the_l
 
 async def test_a_failed_start_says_why():
     with pytest.raises(StartFailed, match=r"^toy could not start: its store is too new$"):
-        await isolated(Router(), "Stillborn").run()
+        await isolated(Router(), "FailsToStart").run()
     with pytest.raises(StartFailed, match=r"^toy could not start: its process exited with status 3$"):
         await isolated(Router(), command=["sh", "-c", "exit 3"]).run()
 

@@ -38,7 +38,7 @@ def supervise(nursery, stage):
     async def supervise(*children, intensity=NEVER_GIVE_UP):
         tree = Tree(children, intensity=intensity)
         await nursery.start(tree.run_to_its_end)
-        await stage.news()
+        await stage.changes()
         return tree
 
     return supervise
@@ -47,7 +47,7 @@ def supervise(nursery, stage):
 class TestStart:
     async def test_each_child_is_ready_before_the_next_begins(self, stage, nursery, autojump_clock):
         await nursery.start(Supervisor([stage.child("a", takes=3), stage.child("b", takes=2), stage.child("c")]).run)
-        assert await stage.news() == ["start a", "start b", "start c"]
+        assert await stage.changes() == ["start a", "start b", "start c"]
         assert stage.start_times == [0, 3, 5]
 
     @pytest.mark.parametrize("restart", RESTARTED_AFTER)
@@ -61,7 +61,7 @@ class TestStart:
         children = [stage.child("a"), stage.child("b"), stage.child("c", restart), stage.child("d")]
         with pytest.raises(StartFailed, match=f"^c could not start: {cause}$"):
             await Supervisor(children, intensity=NEVER_GIVE_UP).run()
-        assert await stage.news() == ["start a", "start b", "fail c", "stop b", "stop a"]
+        assert await stage.changes() == ["start a", "start b", "fail c", "stop b", "stop a"]
 
     async def test_a_nested_failure_names_the_path_to_its_cause(self, stage, autojump_clock):
         stage.next_starts["a"] = [RuntimeError("no store")]
@@ -90,13 +90,11 @@ class TestRestart:
         b = {} if restart == "temporary" else {"b": "running" if restarted else "stopped"}
         assert tree.states() == dict.fromkeys("acd", "running") | b
 
-    async def test_a_temporary_child_that_is_added_and_fails_to_start_is_dropped(
-        self, stage, supervise, autojump_clock
-    ):
+    async def test_an_added_temporary_child_that_fails_to_start_is_dropped(self, stage, supervise, autojump_clock):
         tree = await supervise(stage.child("a"))
         stage.next_starts["b"] = [RuntimeError()]
         tree.start_child(stage.child("b", "temporary"))
-        assert await stage.news() == ["fail b"]
+        assert await stage.changes() == ["fail b"]
         assert tree.states() == {"a": "running"}
 
     async def test_a_transient_child_that_ends_before_it_is_ready_is_tried_again(
@@ -115,7 +113,7 @@ class TestRestart:
     async def test_a_kill_counts_as_a_crash_and_shows_in_the_status(self, stage, supervise, autojump_clock):
         tree = await supervise(stage.child("a", "transient"))
         assert (tree.kill("nobody"), tree.kill("a")) == (False, True)
-        assert await stage.news() == ["stop a", "start a"]
+        assert await stage.changes() == ["stop a", "start a"]
         assert tree.which_children() == [ChildStatus("a", "running", None, 1, "killed on request")]
 
     async def test_a_crash_is_logged_with_its_traceback(self, stage, supervise, caplog, autojump_clock):
@@ -133,14 +131,14 @@ class TestIntensity:
         assert await stage.crash("b") == ["stop c", "stop a"]
         assert tree.gave_up == "b keeps failing: b broke"
 
-    @pytest.mark.parametrize(("gap", "news"), [(4, ["stop a"]), (5, ["stop a"]), (5.5, ["start b"])])
+    @pytest.mark.parametrize(("gap", "changes"), [(4, ["stop a"]), (5, ["stop a"]), (5.5, ["start b"])])
     async def test_one_window_serves_all_children_and_includes_its_far_edge(
-        self, stage, supervise, gap, news, autojump_clock
+        self, stage, supervise, gap, changes, autojump_clock
     ):
         await supervise(*map(stage.child, "ab"), intensity=Intensity(max_restarts=1, period=5))
         await stage.crash("a")
         await trio.sleep(gap)
-        assert await stage.crash("b") == news
+        assert await stage.crash("b") == changes
 
     async def test_an_exit_that_needs_no_restart_does_not_count(self, stage, supervise, autojump_clock):
         tree = await supervise(stage.child("a", "temporary"), stage.child("b"), intensity=Intensity(0))
@@ -181,9 +179,9 @@ class TestShutdown:
         root = Supervisor([stage.child("a"), Child("inner", inner.run), stage.child("d", takes=3)])
         async with trio.open_nursery() as nursery:
             await nursery.start(root.run)
-            await stage.news()
+            await stage.changes()
             nursery.cancel_scope.cancel()
-        assert await stage.news() == ["stop d", "stop c", "stop b", "stop a"]
+        assert await stage.changes() == ["stop d", "stop c", "stop b", "stop a"]
 
     async def test_a_bad_exit_is_reported_and_the_shutdown_goes_on(self, stage, caplog, autojump_clock):
         async def messy(*, task_status):
@@ -195,13 +193,13 @@ class TestShutdown:
 
         with trio.move_on_after(1):
             await Supervisor([stage.child("a"), Child("messy", messy)]).run()
-        assert await stage.news() == ["start a", "stop a"]
+        assert await stage.changes() == ["start a", "stop a"]
         assert caplog.messages == ["messy crashed: left a mess"]
 
     async def test_a_stop_during_the_start_starts_nobody_else(self, stage, autojump_clock):
         with trio.move_on_after(1):
             await Supervisor([stage.child("a"), stage.child("b", takes=5), stage.child("c")]).run()
-        assert await stage.news() == ["start a", "stop a"]
+        assert await stage.changes() == ["start a", "stop a"]
 
     async def test_a_stop_gets_in_during_a_backoff(self, stage, autojump_clock):
         tree = Tree([stage.child("a"), stage.child("b", backoff=Backoff(first=20))], intensity=NEVER_GIVE_UP)
@@ -210,7 +208,7 @@ class TestShutdown:
             await stage.crash("b")
             await stage.crash("b")
             nursery.cancel_scope.cancel()
-        assert (await stage.news(), trio.current_time()) == (["stop a"], 0)
+        assert (await stage.changes(), trio.current_time()) == (["stop a"], 0)
         assert tree.states() == {"a": "stopped", "b": "stopped"}
 
 
@@ -225,9 +223,9 @@ class TestBackoff:
         await trio.sleep(1000)
         assert [later - earlier - takes for earlier, later in pairwise(stage.start_times)] == [0, 1, 2, 4, 4]
 
-    @pytest.mark.parametrize(("lifetime", "news"), [(9, []), (10, ["start a"])])
-    async def test_a_healthy_run_is_forgiven_the_past(self, stage, supervise, lifetime, news, autojump_clock):
+    @pytest.mark.parametrize(("lifetime", "changes"), [(9, []), (10, ["start a"])])
+    async def test_a_healthy_run_is_forgiven_the_past(self, stage, supervise, lifetime, changes, autojump_clock):
         await supervise(stage.child("a", backoff=self.BACKOFF))
         await stage.crash("a")
         await trio.sleep(lifetime)
-        assert await stage.crash("a") == news
+        assert await stage.crash("a") == changes

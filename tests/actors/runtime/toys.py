@@ -10,8 +10,8 @@ import trio
 import trio.testing
 
 from barry.actors.runtime.actor import Actor, handles, hears
+from barry.actors.runtime.bus import Vocabulary
 from barry.actors.runtime.children import Child
-from barry.actors.runtime.link import Vocabulary
 from barry.actors.runtime.process import host_isolated
 from barry.actors.runtime.router import Router
 from barry.protocol.messages import OWNER_OR_SESSION, Event, Refusal, Request, Sender
@@ -37,15 +37,15 @@ class Stage:
     async def end(self, id, error=None):
         """End a child, and return all that follows at once."""
         self.cue(id, error)
-        return await self.news()
+        return await self.changes()
 
     async def crash(self, id):
         return await self.end(id, RuntimeError(f"{id} broke"))
 
-    async def news(self):
+    async def changes(self):
         await trio.testing.wait_all_tasks_blocked()
-        news, self._log = self._log, []
-        return news
+        changes, self._log = self._log, []
+        return changes
 
     async def _run(self, id, takes, *, task_status):
         self.start_times.append(trio.current_time())
@@ -86,7 +86,7 @@ class Nap(Request[str], tag="toy.nap"):
 
 
 class Wait(Request[str], tag="toy.wait"):
-    """Doesn't."""
+    """Doesn't hold up the mailbox."""
 
     to = "toy"
     seconds: float
@@ -120,7 +120,7 @@ class Announce(Request[None], tag="toy.announce"):
     text: str
 
 
-class Heard(Request[list[str]], tag="toy.heard"):
+class ListReceived(Request[list[str]], tag="toy.heard"):
     to = "toy"
 
 
@@ -137,8 +137,9 @@ class News(Event, tag="toy.news"):
     text: str
 
 
-WORDS = Vocabulary(
-    Add | WhoAmI | Nap | Wait | Crash | Refuse | Pad | Relay | Announce | Heard | ReadInputInAChild | Elsewhere, News
+VOCABULARY = Vocabulary(
+    Add | WhoAmI | Nap | Wait | Crash | Refuse | Pad | Relay | Announce | ListReceived | ReadInputInAChild | Elsewhere,
+    News,
 )
 
 
@@ -146,7 +147,7 @@ class Toy(Actor):
     address = "toy"
 
     async def start(self):
-        self.total, self.heard = 0, []
+        self.total, self.received = 0, []
 
     @handles(Add)
     async def add(self, request, sender):
@@ -190,17 +191,17 @@ class Toy(Actor):
     async def announce(self, request, sender):
         self.router.publish(News(request.text))
 
-    @handles(Heard)
-    async def tell_heard(self, request, sender):
-        return self.heard
+    @handles(ListReceived)
+    async def list_received(self, request, sender):
+        return self.received
 
     @handles(ReadInputInAChild)
     async def read_input(self, request, sender):
         return (await trio.run_process(["cat"], stdin=None, capture_stdout=True, stderr=subprocess.DEVNULL)).stdout
 
     @hears(News)
-    async def hear(self, event):
-        self.heard.append(event.text)
+    async def on_news(self, event):
+        self.received.append(event.text)
 
 
 class Neighbour(Actor):
@@ -211,13 +212,13 @@ class Neighbour(Actor):
         return os.getpid()
 
 
-class Stillborn(Toy):
+class FailsToStart(Toy):
     async def start(self):
         raise RuntimeError("its store is too new")
 
 
 async def outcome_of(call):
-    """The reply, or the refusal's kind and words."""
+    """The reply, or the refusal's kind and message."""
     try:
         return await call
     except Refusal as refusal:
@@ -240,4 +241,4 @@ async def outcomes_of(router, *requests):
 
 if __name__ == "__main__":
     router = Router()
-    trio.run(host_isolated, globals()[sys.argv[1]](router).serve, router, WORDS)
+    trio.run(host_isolated, globals()[sys.argv[1]](router).serve, router, VOCABULARY)
