@@ -1,4 +1,4 @@
-"""`identities.identities`: the only writer of identity files and the bag catalog, one change at a time."""
+"""`identities.identities`: the only writer of identity files and of the registry. It makes one change at a time."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +26,7 @@ def _bag_changed_by(request: object, reply: object) -> str | None:
     return None
 
 
-def _answers(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) -> RequestHandler[Reply]:
+def _handler(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) -> RequestHandler[Reply]:
     async def handler(self: HomeActor, request: Request[Reply], sender: Sender) -> Reply:
         reply = await with_library(self.home, lambda library: work(library, request))
         if bag := _bag_changed_by(request, reply):
@@ -43,17 +43,17 @@ class Identities(HomeActor):
         with suppress(Refusal):  # each request that needs a damaged file names it, and the next start tries again
             await with_library(self.home, changes.migrate_home)
 
-    choose = _answers(messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace)))
-    show = _answers(messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name)))
-    list_identities = _answers(messages.ListIdentities, lambda library, _: describe_identities(library))
-    list_bags = _answers(
+    choose = _handler(messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace)))
+    show = _handler(messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name)))
+    list_identities = _handler(messages.ListIdentities, lambda library, _: describe_identities(library))
+    list_bags = _handler(
         messages.ListBags, lambda library, _: [describe_bag(library, *bag) for bag in library.bag_folders.items()]
     )
-    confirm = _answers(messages.ConfirmChoice, changes.confirm_choice)
-    create = _answers(messages.CreateIdentity, changes.create_identity)
-    add = _answers(messages.AddIdentity, changes.add_identity)
-    delete = _answers(messages.DeleteIdentity, changes.delete_identity)
-    use = _answers(messages.UseIdentity, changes.use_identity)
-    edit = _answers(messages.EditIdentity, changes.edit_identity)
-    install = _answers(messages.InstallBag, changes.install_bag)
-    uninstall = _answers(messages.UninstallBag, changes.uninstall_bag)
+    confirm = _handler(messages.ConfirmChoice, changes.confirm_choice)
+    create = _handler(messages.CreateIdentity, changes.create_identity)
+    add = _handler(messages.AddIdentity, changes.add_identity)
+    delete = _handler(messages.DeleteIdentity, changes.delete_identity)
+    use = _handler(messages.UseIdentity, changes.use_identity)
+    edit = _handler(messages.EditIdentity, changes.edit_identity)
+    install = _handler(messages.InstallBag, changes.install_bag)
+    uninstall = _handler(messages.UninstallBag, changes.uninstall_bag)

@@ -1,4 +1,4 @@
-"""Messages for `identities.identities`, the only writer of identity files and of the bag catalog."""
+"""Messages for `identities.identities`, the only writer of identity files and of the registry."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ class IdentityInfo(Value, kw_only=True):
     path: str
     selected: bool = False
     problem: str | None = None
-    """Why it can't be used, if it can't."""
+    """Why the identity can't be used, or None if it can."""
     display_name: str = ""
     id: int = 0
     inherits: list[str] = []
@@ -33,7 +33,7 @@ class IdentityInfo(Value, kw_only=True):
     ui: str | None = None
     github: dict[str, Any] | None = None
     outdated: bool = False
-    """Whether its own file has retired keys."""
+    """Whether the identity's own file has retired keys."""
     warnings: list[str] = []
 
 
@@ -41,7 +41,7 @@ class ChosenIdentity(Value):
     name: str
     why: str
     unconfirmed: list[str] = []
-    """Bounds of the usual identity that a repository's choice would drop. Until confirmed, it isn't used."""
+    """Bounds of the usual identity that a repository's choice would drop. The user must confirm these first."""
     unconfirmed_secrets: list[str] = []
     """Secrets and logins that the choice would gain over the usual identity, which need confirming too."""
 
@@ -87,7 +87,7 @@ class AddIdentity(Request[IdentityInfo], tag="identities.add"):
 
 
 class DeleteIdentity(Request[str], tag="identities.delete"):
-    """Answered with where its files are now."""
+    """Answered with the folder that the identity's files are now in."""
 
     to = ADDRESS
     name: str
@@ -127,7 +127,7 @@ class AssignVault(Message, tag="assign_vault"):
 
 
 class DeclareSecrets(Message, tag="declare_secrets"):
-    """As coming from the identity's `.env`."""
+    """Declares secrets whose values are in the identity's `.env`."""
 
     names: list[str]
 
@@ -200,7 +200,7 @@ class ListBags(Request[list[BagInfo]], tag="identities.list_bags"):
 
 
 class BagChanged(Event, tag="identities.bag_changed"):
-    """It was installed, updated, packed or unpacked."""
+    """A bag was installed, updated, packed or unpacked."""
 
     topic = "bags"
     bag: str

@@ -27,7 +27,7 @@ class Selection(Value, kw_only=True):
     bounds: tuple[str, ...] = ()
     edit_bag: str | None = None
     environment: dict[str, str] = {}
-    """Those of the user's `PLACE_VARIABLES` that are set."""
+    """The user's values of the `PLACE_VARIABLES`, where set."""
     checkouts: tuple[str, ...] = ()
     """For a session in a worktree of its own: that worktree's top, and the top of the checkout that it came from."""
 
@@ -61,7 +61,7 @@ class ResolvedPolicy(Value):
     ui: str | None
     warnings: list[str]
     dropped: str = ""
-    """Once a session has opened: the limits that its identity's last session there had, and it lacks."""
+    """Set when a session opens: the limits that it lacks, and that the identity's last session in the workspace had."""
 
 
 class Resolve(Request[ResolvedPolicy], tag="resolver.resolve"):
@@ -90,7 +90,7 @@ class ListDefinitions(Request[DefinitionList], tag="resolver.list_definitions"):
 
 
 class Probe(Value):
-    """A call that someone wonders about. It has exactly one subject."""
+    """A call to judge without running it. Exactly one of the fields other than `args` is set."""
 
     shell: str | None = None
     read: str | None = None
@@ -120,7 +120,7 @@ class BoundInForce(Value):
     source: str
 
 
-class Overview(Value):
+class PolicyOverview(Value):
     identity: str
     identities: list[str]
     harness: str
@@ -130,8 +130,8 @@ class Overview(Value):
     warnings: list[str]
 
 
-class ShowPolicy(Request[Overview], tag="resolver.show_policy"):
-    """That of a session which selects nothing. With no `identity`, the usual one's."""
+class ShowPolicy(Request[PolicyOverview], tag="resolver.show_policy"):
+    """Asks for the policy of a session that selects nothing. With no `identity`, the usual identity is used."""
 
     to = ADDRESS
     open_to = frozenset({"owner", "read"})
@@ -146,7 +146,7 @@ class TryResult(Value):
 
 
 class TryCall(Request[TryResult], tag="resolver.try_call"):
-    """Under that same policy, with no sandbox. The workspace is the user's home folder, unless one is given."""
+    """Judges a call under the policy that `ShowPolicy` gives, with no sandbox. The default workspace is `~`."""
 
     to = ADDRESS
     open_to = frozenset({"owner", "read"})
@@ -168,14 +168,14 @@ class ChangedVerdict(Value):
     bounds: list[str]
 
 
-class Replayed(Value):
+class ReplayPage(Value):
     calls: int
     changes: list[ChangedVerdict]
     cursor: int | None
     """Where the next page starts, or None after the last."""
 
 
-class Replay(Request[Replayed], tag="resolver.replay"):
+class Replay(Request[ReplayPage], tag="resolver.replay"):
     to = ADDRESS
     timeout = 120
     selection: Selection
@@ -201,7 +201,7 @@ class CheckBag(Request[CheckReport], tag="resolver.check_bag"):
 
 
 class Outline(Value):
-    """All about a bag that an update may change, by kind and name, in words."""
+    """Everything in a bag that an update may change. `parts` has a summary of each part, by its kind and name."""
 
     parts: dict[str, dict[str, str]]
     bounds: dict[str, Bound]
@@ -209,7 +209,7 @@ class Outline(Value):
 
 
 class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
-    """An installed bag as it would be if it were in `folder`, with all that this would break."""
+    """Outlines the version of an installed bag that is in `folder`, with what moving to that version would break."""
 
     to = ADDRESS
     timeout = 240

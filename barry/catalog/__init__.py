@@ -1,1 +1,4 @@
-"""The identities and bags of one home: finding them, reading them and editing them."""
+"""Finds, reads and edits the identities and bags of one home.
+
+`library.py` reads the files, `policies.py` resolves a selection into a policy, and `changes.py` makes every edit.
+"""

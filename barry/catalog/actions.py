@@ -1,4 +1,4 @@
-"""The actions and jobs of a set of bags. One that is broken carries its problem, and hides no other."""
+"""Reads the actions and jobs of a set of bags. A broken action carries its `problem`, and the others still load."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from barry.bags.search import rank
 from barry.catalog.definitions import Bag
 from barry.catalog.library import MAX_DEPTH, Library, files_named
 from barry.catalog.packing import packed_bag
-from barry.manifests import action as written
+from barry.manifests import action as action_yaml
 from barry.manifests.instruction import without_front_matter
 from barry.manifests.reader import Located, ManifestError, origin_of
 from barry.protocol.actions import Action, Check, Requirements
@@ -24,68 +24,68 @@ from barry.runs.plans import Tree
 from barry.wording import listed, suggest
 
 FILE_NAME = "action.yaml"
-_PLACES = ("actions", "skills")
+_ACTION_FOLDERS = ("actions", "skills")
 _MOST_STEPS = 200
 _MOST_MATCHES = 10
 
 
 class Catalog:
-    """It offers the actions of `bags`. What those refer to may be in any installed bag."""
+    """The actions of `bags`. The steps and jobs that they refer to may be in any installed bag."""
 
     def __init__(self, library: Library, bags: Mapping[str, Bag]) -> None:
         self._library, self._bags = library, bags
-        self._read: dict[str, list[Action]] = {}
-        self._named: dict[str, dict[str, Action]] = {}
+        self._actions_by_bag: dict[str, list[Action]] = {}
+        self._actions_by_name: dict[str, dict[str, Action]] = {}
         """For each bag that has been read, the first action of each name."""
 
     def bag(self, name: str) -> Bag:
         return self._bags.get(name) or self._library.bag(name)
 
     def every(self) -> list[Action]:
-        return [self._with_steps_checked(action) for name in sorted(self._bags) for action in self._of(name)]
+        return [self._with_steps_checked(action) for name in sorted(self._bags) for action in self._actions_of(name)]
 
     def matching(self, query: str) -> list[Action]:
-        """The best first. With no query, all of them."""
+        """The actions that match a query, the best first. With no query, every action."""
         if not query.strip():
             return self.every()
-        sound = {action.id: action for action in self.every() if not action.problem}
-        return [sound[id] for id in rank({id: it.description for id, it in sound.items()}, query, _MOST_MATCHES)]
+        usable = {action.id: action for action in self.every() if not action.problem}
+        return [usable[id] for id in rank({id: it.description for id, it in usable.items()}, query, _MOST_MATCHES)]
 
     def index(self) -> tuple[ActionEntry, ...]:
-        every = self.every()
-        uses = Counter(action.name for action in every)
+        actions = self.every()
+        uses = Counter(action.name for action in actions)
         return tuple(
             ActionEntry(it.name if uses[it.name] == 1 else it.id, it.description, it.slash_command)
-            for it in every
+            for it in actions
             if not it.problem
         )
 
     def find(self, name: str, *, or_job: bool = False) -> Action:
-        """By `name` or `bag:name`. It may have a problem."""
-        every = [action for bag in self._bags for action in self._of(bag)]
-        found = [action for action in every if name in (action.name, action.id)]
-        if or_job and not found:
+        """Finds an action by `name` or `bag:name`. The action may have a `problem`."""
+        actions = [action for bag in self._bags for action in self._actions_of(bag)]
+        matches = [action for action in actions if name in (action.name, action.id)]
+        if or_job and not matches:
             jobs = ((bag, job) for bag in self._bags.values() for job in bag.file.jobs)
-            found = [self.job(bag, job) for bag, job in jobs if name in (job, f"{bag.name}:{job}")]
-        if len(ids := sorted({action.id for action in found})) > 1:
+            matches = [self.job(bag, job) for bag, job in jobs if name in (job, f"{bag.name}:{job}")]
+        if len(ids := sorted({action.id for action in matches})) > 1:
             raise Refusal(f"more than one bag has `{name}`. Choose from {listed(ids)}.")
-        if not found:
-            hint = suggest(name, (action.id for action in every)) or " `barry action list` shows those that are."
+        if not matches:
+            hint = suggest(name, (action.id for action in actions)) or " `barry action list` shows those that are."
             raise Refusal(f"no action `{name[:200]}` is in a packed bag.{hint}")
-        return self._with_steps_checked(found[0])
+        return self._with_steps_checked(matches[0])
 
     def referred_to(self, reference: str, by: Bag) -> Action:
         bag, name = self._split(reference, by)
-        self._of(bag.name)
-        if name not in (known := self._named[bag.name]):
-            raise ManifestError(origin_of(reference), f"`{bag.name}` has no action `{name}`.{suggest(name, known)}")
-        return known[name]
+        self._actions_of(bag.name)
+        if name not in (actions := self._actions_by_name[bag.name]):
+            raise ManifestError(origin_of(reference), f"`{bag.name}` has no action `{name}`.{suggest(name, actions)}")
+        return actions[name]
 
     def tree(self, action: Action) -> Tree:
-        """Raises `Refusal` if it, or any step beneath it, has a problem."""
+        """The action with its steps, at any depth. Raises `Refusal` if any of them has a problem."""
         size = 0
 
-        def grow(action: Action, trail: tuple[str, ...]) -> Tree:
+        def subtree(action: Action, trail: tuple[str, ...]) -> Tree:
             nonlocal size
             if action.problem:
                 raise Refusal(action.problem)
@@ -99,53 +99,53 @@ class Catalog:
                 if size > _MOST_STEPS or len(trail) > MAX_DEPTH:
                     limits = f"{_MOST_STEPS} steps in all, and {MAX_DEPTH} deep"
                     raise ManifestError(origin_of(reference), f"`{trail[0]}` is over the limit of {limits}.")
-                children.append(grow(child, (*trail, child.id)))
+                children.append(subtree(child, (*trail, child.id)))
             return Tree(action, tuple(children))
 
-        return grow(action, (action.id,))
+        return subtree(action, (action.id,))
 
-    def inline(self, bag: Bag, name: str, entry: written.InlineAction) -> Action:
-        blank = Action(name=str(entry.name or name), bag=bag.name, folder=str(bag.folder))
-        return _or_problem(blank, lambda: self._action(blank, bag, entry, origin_of(name)))
+    def inline(self, bag: Bag, name: str, entry: action_yaml.InlineAction) -> Action:
+        stub = Action(name=str(entry.name or name), bag=bag.name, folder=str(bag.folder))
+        return _or_broken(stub, lambda: self._action(stub, bag, entry, origin_of(name)))
 
     def job(self, bag: Bag, name: Located | str) -> Action:
-        blank = Action(name=str(name), bag=bag.name, folder=str(bag.folder), kind="job")
-        return _or_problem(blank, lambda: self._job(blank, bag, bag.file.jobs[name], origin_of(name)))
+        stub = Action(name=str(name), bag=bag.name, folder=str(bag.folder), kind="job")
+        return _or_broken(stub, lambda: self._job(stub, bag, bag.file.jobs[name], origin_of(name)))
 
     def _with_steps_checked(self, action: Action) -> Action:
-        return _or_problem(action, lambda: self.tree(action).action)
+        return _or_broken(action, lambda: self.tree(action).action)
 
-    def _of(self, name: str) -> list[Action]:
-        if name not in self._read:
+    def _actions_of(self, name: str) -> list[Action]:
+        if name not in self._actions_by_bag:
             bag, actions, named = self.bag(name), list[Action](), dict[str, Action]()
-            for path in (it for part in _PLACES for it in files_named(FILE_NAME, f"{bag.folder}/{part}")):
-                action = self._in_file(bag, path)
-                if (twin := named.setdefault(action.name, action)) is not action:
-                    action = replace(action, problem=f"{path}: `{action.name}` is also the name in {twin.folder}.")
+            for path in (it for part in _ACTION_FOLDERS for it in files_named(FILE_NAME, f"{bag.folder}/{part}")):
+                action = self._read_action(bag, path)
+                if (first := named.setdefault(action.name, action)) is not action:
+                    action = replace(action, problem=f"{path}: `{action.name}` is also the name in {first.folder}.")
                 actions.append(action)
-            self._read[name], self._named[name] = actions, named
-        return self._read[name]
+            self._actions_by_bag[name], self._actions_by_name[name] = actions, named
+        return self._actions_by_bag[name]
 
-    def _in_file(self, bag: Bag, path: Path) -> Action:
+    def _read_action(self, bag: Bag, path: Path) -> Action:
         name = self._library.scalar(path, "name") or path.parent.name
-        blank = Action(name=name.encode(errors="replace").decode(), bag=bag.name, folder=str(path.parent))
+        stub = Action(name=name.encode(errors="replace").decode(), bag=bag.name, folder=str(path.parent))
 
         def read() -> Action:
             paths.inside(str(bag.folder), Located(str(path.relative_to(bag.folder)), str(path)))
-            return self._action(blank, bag, self._library.action_file(path), str(path))
+            return self._action(stub, bag, self._library.action_file(path), str(path))
 
-        return _or_problem(blank, read)
+        return _or_broken(stub, read)
 
-    def _action(self, blank: Action, bag: Bag, entry: written.InlineAction, origin: str) -> Action:
+    def _action(self, stub: Action, bag: Bag, entry: action_yaml.InlineAction, origin: str) -> Action:
         if entry.job:
-            action = replace(self._offered_job(entry.job, bag), name=blank.name, bag=blank.bag)
+            action = replace(self._offered_job(entry.job, bag), name=stub.name, bag=stub.bag)
         else:
-            agent = entry.agent or written.AgentEntry()
+            agent = entry.agent or action_yaml.AgentEntry()
             action = replace(
-                self._contract(blank, bag, entry, origin),
+                self._contract(stub, bag, entry, origin),
                 kind="prompt" if entry.prompt else "run",
                 context=entry.context or ("session" if entry.prompt else "none"),
-                prompt=self._prompt(entry.prompt, blank.folder) if entry.prompt else None,
+                prompt=self._prompt(entry.prompt, stub.folder) if entry.prompt else None,
                 harness=agent.agent,
                 model=agent.model,
                 instructions=tuple(entry.instructions),
@@ -154,7 +154,7 @@ class Catalog:
         command = SlashCommand(entry.command_description or entry.description, entry.command_hint)
         return replace(action, description=entry.description, slash_command=command if entry.slash_command else None)
 
-    def _prompt(self, prompt: str | written.PromptEntry, folder: str) -> str:
+    def _prompt(self, prompt: str | action_yaml.PromptEntry, folder: str) -> str:
         if isinstance(prompt, str) or not prompt.path:
             return str(prompt if isinstance(prompt, str) else prompt.content)
         path = paths.file_in(folder, prompt.path)
@@ -175,53 +175,55 @@ class Catalog:
             raise Refusal(job.problem)
         return replace(job, owner=bag.name)
 
-    def _job(self, blank: Action, bag: Bag, entry: written.JobEntry, origin: str) -> Action:
+    def _job(self, stub: Action, bag: Bag, entry: action_yaml.JobEntry, origin: str) -> Action:
         if entry.action:
             action = self.tree(self.referred_to(entry.action, bag)).action
-            timeout = written.seconds_in(entry.timeout) if entry.timeout else action.timeout
+            timeout = action_yaml.seconds_in(entry.timeout) if entry.timeout else action.timeout
             return replace(action, retries=entry.retries, timeout=timeout)
         tags = [str(kind.__struct_config__.tag) for kind in REQUEST_KINDS]
         if entry.message and (tag := entry.message.get("type")) not in tags:
             raise ManifestError(origin, f"Barry has no request of the `type` `{tag}`.{suggest(str(tag), tags)}")
         return replace(
-            self._contract(blank, bag, entry, origin),
+            self._contract(stub, bag, entry, origin),
             description=entry.description,
             message=as_json(entry.message) if entry.message else None,
             retries=entry.retries,
             worker=entry.worker,
         )
 
-    def _contract(self, blank: Action, bag: Bag, entry: written.Contract, origin: str) -> Action:
+    def _contract(self, stub: Action, bag: Bag, entry: action_yaml.Contract, origin: str) -> Action:
         def python() -> str:
             return python_of(packed_bag(self._library, self._library.base, bag))
 
-        needs, before, after = entry.requires or written.RequirementsEntry(), entry.preflight, entry.validate
-        for path in after.files_exist if after else ():
-            paths.expected_file(path, blank.folder, workspace=f"{blank.folder}/{paths.WORKSPACE}")
+        requires = entry.requires or action_yaml.RequirementsEntry()
+        preflight, validate = entry.preflight, entry.validate
+        for path in validate.files_exist if validate else ():
+            paths.expected_file(path, stub.folder, workspace=f"{stub.folder}/{paths.WORKSPACE}")
         return replace(
-            blank,
+            stub,
             version=entry.version,
-            program=paths.program_of(entry.run, blank.folder, python) if entry.run else None,
-            requires=Requirements(tuple(needs.tools), tuple(needs.secrets), tuple(needs.bins)),
-            preflight=Check(before.command, before.timeout, before.hint) if before else None,
-            validate=Check(after.command, after.timeout, files=tuple(after.files_exist)) if after else None,
+            program=paths.program_of(entry.run, stub.folder, python) if entry.run else None,
+            requires=Requirements(tuple(requires.tools), tuple(requires.secrets), tuple(requires.bins)),
+            preflight=Check(preflight.command, preflight.timeout, preflight.hint) if preflight else None,
+            validate=Check(validate.command, validate.timeout, files=tuple(validate.files_exist)) if validate else None,
             input_schema=checked_schema(entry.input_schema, "input_schema", origin),
             output_schema=checked_schema(entry.output_schema, "output_schema", origin),
-            timeout=written.seconds_in(entry.timeout) if entry.timeout else None,
+            timeout=action_yaml.seconds_in(entry.timeout) if entry.timeout else None,
             env={name: value for name, _, value in (it.partition("=") for it in entry.env)},
             secrets=tuple(entry.secrets),
         )
 
     def _split(self, reference: str, by: Bag) -> tuple[Bag, str]:
-        """A bag that is installed under another name still calls itself by its own."""
+        """The bag and the name in a reference. A bag installed under another name still refers to itself by its own."""
         prefix, _, name = reference.rpartition(":")
         return by if prefix in ("", by.file.name) else self.bag(Located(prefix, origin_of(reference))), name
 
 
-def _or_problem(blank: Action, make: Callable[[], Action]) -> Action:
+def _or_broken(stub: Action, make: Callable[[], Action]) -> Action:
+    """The action that `make` builds. If that fails, `stub` with the error as its `problem`."""
     try:
         return make()
     except Refusal as error:
-        return replace(blank, problem=str(error))
+        return replace(stub, problem=str(error))
     except OSError as error:
-        return replace(blank, problem=f"{error.filename or blank.folder}: {error.strerror}.")
+        return replace(stub, problem=f"{error.filename or stub.folder}: {error.strerror}.")

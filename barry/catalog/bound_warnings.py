@@ -9,9 +9,9 @@ from barry.policy.globs import has_wildcards
 from barry.protocol.policy import Bound, Field, Tool
 
 _ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
-_LIFTING = {"files.except", "files.exceptPublic"}
+_EXCEPTIONS = {"files.except", "files.exceptPublic"}
 _TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
-_RULES_EXAMINED = 200  # finding near misses is slow, and a longer list wasn't typed
+_RULES_EXAMINED = 200  # finding near misses is slow, and a longer list is generated, so it has no typing mistakes
 
 
 def warnings_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list[str]:
@@ -19,19 +19,19 @@ def warnings_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list
 
 
 def _warnings(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
-    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - _LIFTING
+    restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - _EXCEPTIONS
     if not restricting and bound.sandbox != "required":
         yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
-    elif (lifted := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
-        yield f"{lifted[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."
+    elif (exceptions := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
+        yield f"{exceptions[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."
     for field in _TOOL_LISTS:
         for rule in bound.rules.get(field, ())[:_RULES_EXAMINED]:
-            if meant := _tool_meant(rule.text, namespaces):
-                yield f"{rule.origin}: `{rule.text}` in `{field}` may match no tool. Did you mean `{meant}`?"
+            if suggestion := _suggested_tool(rule.text, namespaces):
+                yield f"{rule.origin}: `{rule.text}` in `{field}` may match no tool. Did you mean `{suggestion}`?"
 
 
-def _tool_meant(text: str, namespaces: Collection[str]) -> str | None:
-    """A bag's tools aren't known until it runs, so this goes by the names of bags and of native tools."""
+def _suggested_tool(text: str, namespaces: Collection[str]) -> str | None:
+    """The tool that a rule may have meant. Only namespaces and native tools are known before a bag has run."""
     namespace, _, name = text.rpartition(":")
     if namespace:
         near = [] if has_wildcards(namespace) else get_close_matches(namespace, namespaces, n=1, cutoff=0.75)

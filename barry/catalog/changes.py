@@ -1,4 +1,4 @@
-"""Every change to a home's identities and bags. Each is checked on a draft first, so a refusal changes nothing."""
+"""Makes every change to a home's identities and bags. Each is tried on a draft, so a refusal changes nothing."""
 
 import os
 import re
@@ -44,7 +44,7 @@ def _check_unclaimed(library: Library, name: str) -> None:
 
 
 def migrate_home(library: Library) -> None:
-    """Brings a home to today's format. The registry is saved last, so an interrupted migration runs again."""
+    """Brings a home to the current format. The registry is saved last, so an interrupted migration runs again."""
     if library.has_overlay_emptied_by_unpack():
         path = library.base_overlay
         write_atomically(path, rewritten(library.read(path), str(path), lambda _: None))
@@ -93,7 +93,7 @@ def _register(library: Library, folder: Path) -> None:
 
 
 def _without_line(problem: str, path: Path) -> str:
-    """A line of a draft that was never written would mislead."""
+    """Drops the file and line from a problem in a draft, since the draft was never written."""
     return re.sub(rf"^{re.escape(str(path))}:\d+: ", "", problem)
 
 
@@ -102,7 +102,7 @@ def add_identity(library: Library, request: messages.AddIdentity) -> IdentityInf
     if not (path := identity_file_in(folder)):
         raise Refusal(f"{folder} holds no {FILE_NAMES[0]}. `barry identity create NAME --dir` makes one.")
     identity = library.identity_at(path)
-    if all(found.path != path for found in library.identities):
+    if all(location.path != path for location in library.identities):
         for name in (identity.name, *identity.aliases):
             _check_unclaimed(library, name)
     _register(library, folder)
@@ -110,7 +110,7 @@ def add_identity(library: Library, request: messages.AddIdentity) -> IdentityInf
 
 
 def delete_identity(library: Library, request: messages.DeleteIdentity) -> str:
-    """Its files are never erased: they hold the user's `.env`."""
+    """Returns where the identity's files are now. They are never erased, since they include the user's `.env`."""
     home, registry, name = library.home, library.registry, request.name
     if name in RESERVED:
         raise Refusal("the base identity is part of Barry, and can't be deleted.")
@@ -147,7 +147,7 @@ def confirm_choice(library: Library, request: messages.ConfirmChoice) -> None:
 
 def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityInfo:
     path, edit = library.path_of(request.name), request.edit
-    # An edit of a damaged file would make it look whole, so `node` refuses one first.
+    # An edit of a damaged file would make it look whole, so `node` refuses such a file first.
     is_new = not os.path.lexists(path)
     file = IdentityFile() if is_new else convert(library.node(path), IdentityFile)
     data = b"" if is_new else library.read(path)
@@ -159,24 +159,24 @@ def edit_identity(library: Library, request: messages.EditIdentity) -> IdentityI
             _check_unclaimed(library, alias)
         case messages.AddEntry("bags", bag):
             library.bag(bag.partition("/")[0])
-    changed = edits.edited(data, edits.Subject(path, file, request.name, harness, library.bag_folders), edit)
+    changed = edits.apply_edit(data, edits.Original(path, file, request.name, harness, library.bag_folders), edit)
     draft = Library(library.home, drafts={path: changed})
     try:
         info = describe_identity(draft, draft.identity(request.name))
     except ManifestError as error:
         raise Refusal(_without_line(str(error), path)) from None
-    # An identity that is broken already may take more than one edit to mend.
-    if info.problem and _is_sound(library, request.name):
+    # An identity that is broken already may take more than one edit to fix.
+    if info.problem and _is_usable(library, request.name):
         raise Refusal(f"this would break the identity: {_without_line(info.problem, path)}")
     for other in describe_identities(draft):
-        if other.problem and other.name != info.name and _is_sound(library, other.name):
+        if other.problem and other.name != info.name and _is_usable(library, other.name):
             raise Refusal(f"this would break `{other.name}`, which depends on it: {other.problem}")
     path.parent.mkdir(exist_ok=True)
     save(path, changed, new_mode=0o600)
     return info
 
 
-def _is_sound(library: Library, name: str) -> bool:
+def _is_usable(library: Library, name: str) -> bool:
     with suppress(ManifestError):
         return problem_of(library, library.identity(name)) is None
     return False
@@ -189,15 +189,15 @@ def install_bag(library: Library, request: messages.InstallBag) -> BagInfo:
     bag = library.bag_at(folder, request.name)
     if not re.fullmatch(NAME, bag.name):
         raise Refusal(f"`{bag.name}` can't be a bag's name; use letters, digits and dashes.")
-    known = library.registry.bags.get(bag.name)
-    before, source = library.registry.sources.pop(bag.name, None), request.source
-    is_update = before and source and (before.url, before.subfolder) == (source.url, source.subfolder)
-    if known and known != str(folder) and Path(known).exists() and not is_update:
-        raise Refusal(f"a bag named `{bag.name}` is installed from {known}. Uninstall it, or use `--as NAME`.")
+    old_folder = library.registry.bags.get(bag.name)
+    old_source, source = library.registry.sources.pop(bag.name, None), request.source
+    is_update = old_source and source and (old_source.url, old_source.subfolder) == (source.url, source.subfolder)
+    if old_folder and old_folder != str(folder) and Path(old_folder).exists() and not is_update:
+        raise Refusal(f"a bag named `{bag.name}` is installed from {old_folder}. Uninstall it, or use `--as NAME`.")
     library.registry.bags[bag.name] = str(folder)
     library.registry.sources |= {bag.name: source} if source else {}
     draft = Library(library.home, library.registry)
-    draft.required(draft.composed([bag]))
+    draft.required_by(draft.with_composed([bag]))  # refuses a bag that needs one that is not installed
     library.registry.save(library.home)
     return describe_bag(draft, bag.name, folder)
 

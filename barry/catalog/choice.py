@@ -1,4 +1,4 @@
-"""Which identity a command runs as: `--name` or a shim, then the repository's `.barry`, then `barry use`."""
+"""Chooses a command's identity: `--name` or a shim, else the repository's `.barry` file, else `barry use`."""
 
 import stat
 from pathlib import Path
@@ -16,24 +16,23 @@ MARKER = ".barry"
 
 def choose(library: Library, name: str | None, workspace: Path) -> ChosenIdentity:
     if name:
-        library.path_of(name)
+        library.path_of(name)  # refuses an unknown name
         return ChosenIdentity(BASE if name in RESERVED else name, "named on the command line")
     usual = library.registry.selected or BASE
     marker = _root(workspace) / MARKER
-    if not (wanted := _name_in(library, marker)):
-        return ChosenIdentity(
-            usual, "selected with `barry use`" if library.registry.selected else "no identity is selected"
-        )
-    library.path_of(wanted)
-    wanted = BASE if wanted in RESERVED else wanted
-    # A repository is somebody else's file, so it may not loosen the user's policy unasked.
-    if wanted == usual:
-        return ChosenIdentity(wanted, f"named in {marker}")
-    dropped = _restrictions(library, usual) - _restrictions(library, wanted)
-    gained = _credentials(library, wanted) - _credentials(library, usual)
-    key = confirmation_key(wanted, workspace)
+    if not (named := _name_in(library, marker)):
+        why = "selected with `barry use`" if library.registry.selected else "no identity is selected"
+        return ChosenIdentity(usual, why)
+    library.path_of(named)
+    named = BASE if named in RESERVED else named
+    if named == usual:
+        return ChosenIdentity(named, f"named in {marker}")
+    # Somebody else may have written the repository's marker, so a looser policy needs the user's confirmation.
+    dropped = _restrictions(library, usual) - _restrictions(library, named)
+    gained = _credentials(library, named) - _credentials(library, usual)
+    key = confirmation_key(named, workspace)
     return ChosenIdentity(
-        wanted,
+        named,
         f"named in {marker}",
         sorted({name for name, _ in dropped}.difference(library.registry.confirmed.get(key, []))),
         sorted({name for name, _ in gained}.difference(library.registry.confirmed_secrets.get(key, []))),
@@ -49,7 +48,7 @@ def _root(workspace: Path) -> Path:
 
 
 def _name_in(library: Library, marker: Path) -> str | None:
-    """Barry's home has this name too, so only a regular file counts."""
+    """The identity that a `.barry` file names. Barry's home is also called `.barry`, so only a regular file counts."""
     try:
         if not stat.S_ISREG(marker.lstat().st_mode):
             return None

@@ -1,6 +1,6 @@
 """Every trait and bound that an identity and its bags define, under its qualified name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ _READ_ONLY = "readonly"
 
 class Bag(NamedTuple):
     name: str
-    """As installed; an extension's is `parent/name`."""
+    """The name that the bag is installed under. An extension's name is `parent/name`."""
     folder: Path
     file: BagFile
     skills: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Bag(NamedTuple):
         return self.file.tools is not None or bool(self.file.mcp)
 
     def qualified(self, name: str, declared: Iterable[str], *, is_trait: bool = False) -> str:
-        """A name in this bag's manifest, as the rest of Barry knows it. Its own declarations come first."""
+        """Qualifies a name in this bag's manifest, if the bag declares it. Any other name is returned as it is."""
         own = self.file.name
         bare = name.removeprefix(f"{own}:")
         if bare == name and name not in declared and f"{own}:{name}" not in declared:
@@ -42,13 +42,13 @@ class Bag(NamedTuple):
 
 class Definitions:
     def __init__(self, identity: Identity, bags: Mapping[str, Bag], required: Mapping[str, Bag] = {}) -> None:
-        """A bag that is only `required` lends its bounds, which can do no harm, and not its traits."""
+        """`bags` are the packed bags. A `required` bag adds its bounds, which can only restrict, but not its traits."""
         self.traits: dict[str, Trait] = {}
         self.bounds: dict[str, Bound] = dict(identity.own_bounds)
         self.tests: dict[str, list[BoundTest]] = dict(identity.bound_tests)
         self.enforced: dict[str, str] = {}
         """The bounds that packed bags put on every session, each with its bag."""
-        self._bags = bags
+        self.bags = bags
         self._by_namespace: dict[str, list[Bag]] = {}
         for bag in bags.values():
             self._by_namespace.setdefault(bag.namespace, []).append(bag)
@@ -69,34 +69,40 @@ class Definitions:
     def bound(self, name: str) -> Bound:
         return _look_up("bound", name, self.bounds)
 
+    def bounds_declared_by(self, bag_names: Container[str]) -> list[str]:
+        # The inline bound of a trait that is named after its bag is `bag+bound`.
+        return [name for name in self.bounds if name.removesuffix("+bound").partition(":")[0] in bag_names]
+
     def _add_bounds(self, bag: Bag) -> None:
         for key, declared in bag.file.bounds.items():
             name = bag.qualified(key, bag.file.bounds)
             self.bounds[name] = declared.bound.bound(name, declared.description, origin_of(key))
             self.tests[name] = declared.tests
 
-    def _absorbed(self, bag: Bag) -> list[Bag]:
-        """A bag, its packed extensions, and all that those compose."""
-        found: dict[str, list[Bag]] = {}
+    def _members_of(self, bag: Bag) -> list[Bag]:
+        """A bag, its packed extensions, and every bag that they compose."""
+        by_namespace: dict[str, list[Bag]] = {}
         pending = [bag.name]
         while pending:
-            if (name := pending.pop()) not in found:
-                found[name] = self._by_namespace.get(name, [])
-                pending += [composed for member in found[name] for composed in member.file.bags]
-        return [member for members in found.values() for member in members]
+            if (name := pending.pop()) not in by_namespace:
+                by_namespace[name] = self._by_namespace.get(name, [])
+                pending += [composed for member in by_namespace[name] for composed in member.file.bags]
+        return [member for members in by_namespace.values() for member in members]
 
     def _add_automatic_traits(self, bag: Bag) -> None:
-        absorbed = self._absorbed(bag)
-        namespaces = tuple(sorted({other.namespace for other in absorbed if other.has_tools}))
-        skills = tuple(sorted({skill for other in absorbed for skill in other.skills}))
+        members = self._members_of(bag)
+        namespaces = tuple(sorted({other.namespace for other in members if other.has_tools}))
+        skills = tuple(sorted({skill for other in members for skill in other.skills}))
         if not (namespaces or skills):
             return
-        origin, twin = origin_of(bag.file.name), f"{bag.name}:read"
+        origin, read_name = origin_of(bag.file.name), f"{bag.name}:read"
         self.traits[bag.name] = Trait(
             bag.name, bag.file.description, origin, bag.name, namespaces, "readwrite", skills=skills
         )
         description = f"The `{bag.name}` trait, in a session that is read-only as a whole"
-        self.traits[twin] = Trait(twin, description, origin, bag.name, includes=(bag.name,), bounds=(_READ_ONLY,))
+        self.traits[read_name] = Trait(
+            read_name, description, origin, bag.name, includes=(bag.name,), bounds=(_READ_ONLY,)
+        )
 
     def _add_declared_traits(self, bag: Bag) -> None:
         for key, declared in bag.file.traits.items():
@@ -117,7 +123,7 @@ class Definitions:
             description,
             origin_of(name),
             bag.name if bag else None,
-            tuple(dict.fromkeys(space for named in fields.bags for space in self._namespaces(named, bag))),
+            tuple(dict.fromkeys(namespace for other in fields.bags for namespace in self._namespaces(other, bag))),
             "readwrite" if fields.access in ("readwrite", "write") else "read",
             tuple(includes),
             tuple(bounds),
@@ -125,20 +131,20 @@ class Definitions:
             tuple(fields.instructions),
         )
 
-    def _namespaces(self, named: str, declaring: Bag | None) -> list[str]:
-        """Another bag that only composes, as `coding` does, stands for the namespaces inside it."""
-        if declaring and named == declaring.file.name:
+    def _namespaces(self, name: str, declaring: Bag | None) -> list[str]:
+        """The namespaces of a bag that a trait names. A bag that only composes, like `coding`, gives its members'."""
+        if declaring and name == declaring.file.name:
             return [declaring.namespace]
-        bag = self._bags.get(named)
+        bag = self.bags.get(name)
         if bag and not bag.has_tools and bag.file.bags:
-            return [other.namespace for other in self._absorbed(bag) if other.has_tools]
-        return [named]
+            return [other.namespace for other in self._members_of(bag) if other.has_tools]
+        return [name]
 
 
-def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
-    if name in known:
-        return known[name]
-    hint = suggest(name, known)
+def _look_up(kind: str, name: str, definitions: Mapping[str, T]) -> T:
+    if name in definitions:
+        return definitions[name]
+    hint = suggest(name, definitions)
     if not hint.endswith("?"):
         hint = f" Pack the bag that declares it; `barry {kind} list` shows them all."
     raise ManifestError(origin_of(name), f"there is no {kind} `{name}` on this identity.{hint}")

@@ -1,31 +1,37 @@
-"""Identities and bags as `show` and `list` give them. A broken one is described by its problem."""
+"""Describes identities, bags, traits and bounds for the `show` and `list` commands. A broken one has a `problem`."""
 
+from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from barry.catalog.actions import Catalog
-from barry.catalog.library import Library
-from barry.catalog.policies import required_bounds
+from barry.catalog.definitions import Definitions
+from barry.catalog.library import Library, extension_names
+from barry.catalog.policies import default_selection, definitions_for, required_bounds, select
 from barry.manifests import legacy
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError
 from barry.protocol.identities import BagInfo, IdentityInfo
 from barry.protocol.policy import SELF_BOUND
+from barry.protocol.resolver import Availability, DefinitionList, Trait
+
+T = TypeVar("T")
 
 
 def describe_identities(library: Library) -> list[IdentityInfo]:
-    described = []
+    infos = []
     for name, path in [(BASE, library.base_overlay), *library.identities]:
         try:
             identity = library.base if path == library.base_overlay else library.identity_at(path)
-            described.append(describe_identity(library, identity))
+            infos.append(describe_identity(library, identity))
         except ManifestError as error:
             selected = name == library.registry.selected
-            described.append(IdentityInfo(name=name, path=str(path), selected=selected, problem=str(error)))
-    return described
+            infos.append(IdentityInfo(name=name, path=str(path), selected=selected, problem=str(error)))
+    return infos
 
 
 def problem_of(library: Library, identity: Identity) -> str | None:
@@ -95,5 +101,35 @@ def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
         schedules=list(file.schedules),
         skills=list(bag.skills),
         instructions=sorted(path.stem for path in folder.glob("instructions/*.md")),
-        extensions=sorted(path.parent.name for path in folder.glob("extensions/*/bag.yaml")),
+        extensions=extension_names(folder),
     )
+
+
+def list_definitions(library: Library, name: str) -> DefinitionList:
+    """A broken identity or bag is only a warning here, since this list is how people find the right name."""
+    identity, (bags, warnings) = library.identity(name), library.readable_bags()
+    usable = Definitions(identity, {})
+    active_traits, active_bounds = list[Trait](), dict[str, str]()
+    try:
+        packed, usable = definitions_for(library, identity)
+        bags |= packed
+        active_traits, active_bounds = select(identity, usable, default_selection(identity))
+    except ManifestError as error:
+        warnings.append(str(error))
+    installed = Definitions(library.base, {})
+    with suppress(ManifestError):
+        installed = Definitions(library.base, bags)
+    return DefinitionList(
+        _with_availability(installed.traits, usable.traits, {trait.name for trait in active_traits}),
+        _with_availability(installed.bounds, usable.bounds, active_bounds),
+        list(dict.fromkeys(warnings)),
+    )
+
+
+def _with_availability(
+    installed: dict[str, T], usable: dict[str, T], active: Container[str]
+) -> list[tuple[T, Availability]]:
+    return [
+        (definition, "active" if name in active else "available" if name in usable else "not packed")
+        for name, definition in sorted((installed | usable).items())
+    ]

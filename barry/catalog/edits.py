@@ -22,25 +22,23 @@ from barry.protocol.identities import (
 )
 from barry.protocol.messages import Refusal
 
-Document = CommentedMap
 
-
-class Subject(NamedTuple):
+class Original(NamedTuple):
     """The identity as it is before the edit."""
 
     path: Path
     file: IdentityFile
     name: str
     harness: str | None
-    """Its default, which may be inherited."""
+    """The identity's default harness, which may be inherited."""
     installed_bags: Container[str]
 
 
-def edited(data: bytes, subject: Subject, edit: Edit) -> bytes:
-    return rewritten(data, str(subject.path), lambda document: _apply(document, subject, edit))
+def apply_edit(data: bytes, original: Original, edit: Edit) -> bytes:
+    return rewritten(data, str(original.path), lambda document: _apply(document, original, edit))
 
 
-def _apply(document: Document, subject: Subject, edit: Edit) -> None:
+def _apply(document: CommentedMap, original: Original, edit: Edit) -> None:
     match edit:
         case AddEntry("bags", bag) if "/" in bag:
             parent, _, extension = bag.partition("/")
@@ -55,14 +53,14 @@ def _apply(document: Document, subject: Subject, edit: Edit) -> None:
         case SetKeys(key, values):
             _mapping(document, key).update(values)
         case SetAdapter(harness, settings):
-            _set_adapter(document, harness_id(harness), settings, subject.harness)
+            _set_adapter(document, harness_id(harness), settings, original.harness)
         case AssignVault(vault):
             document["vault"] = vault
         case DeclareSecrets(names):
             for secret in names:
                 _mapping(document, "secrets")[secret] = {"in": ".env"}
         case Modernise():
-            _modernise(document, subject)
+            _modernise(document, original)
 
 
 def _list(document: MutableMapping[str, Any], key: str) -> CommentedSeq:
@@ -72,10 +70,10 @@ def _list(document: MutableMapping[str, Any], key: str) -> CommentedSeq:
     return entries
 
 
-def _mapping(document: MutableMapping[str, Any], key: str) -> Document:
+def _mapping(document: MutableMapping[str, Any], key: str) -> CommentedMap:
     if document.get(key) is None:
-        document[key] = Document()
-    mapping: Document = document[key]
+        document[key] = CommentedMap()
+    mapping: CommentedMap = document[key]
     return mapping
 
 
@@ -88,12 +86,12 @@ def _name_of(entry: Any) -> str:
     return str(next(iter(entry), "") if isinstance(entry, dict) else entry)
 
 
-def _settings_of(entries: CommentedSeq, name: str) -> Document:
-    """An entry's settings, which turns a bare name into `name: {...}`."""
+def _settings_of(entries: CommentedSeq, name: str) -> CommentedMap:
+    """The settings of a list's entry. A bare name is first turned into `name: {}`."""
     _add(entries, name)
     position = _position(entries, name)
     if not isinstance(entries[position], dict):
-        entries[position] = Document({name: None})
+        entries[position] = CommentedMap({name: None})
     return _mapping(entries[position], name)
 
 
@@ -119,46 +117,42 @@ def _remove(document: MutableMapping[str, Any], key: str, name: str) -> None:
         del document[key]
 
 
-def _set_adapter(document: Document, harness: str, settings: dict[str, Any], default: str | None) -> None:
+def _set_adapter(document: CommentedMap, harness: str, settings: dict[str, Any], default: str | None) -> None:
     adapters = _mapping(document, "adapters")
     key = next((written for written in adapters if harness_id(written) == harness), harness)
     for other in [written for written in adapters if written != key]:
         if settings.get("default"):
             (adapters[other] or {}).pop("default", None)
         elif key not in adapters and harness_id(other) == default:
-            _mapping(adapters, other)["default"] = True  # it may have been the default only by being alone
+            _mapping(adapters, other)["default"] = True  # it may have been the default only as the sole adapter
     _mapping(adapters, key).update(settings)
 
 
-def _modernise(document: Document, subject: Subject) -> None:
-    file = subject.file
-    for harness, adapter in legacy.adapters_of(file, subject.harness).items():
-        settings = {key: _bare(value) for key, value in legacy.settings_of(adapter).items()}
-        _set_adapter(document, harness, settings, subject.harness)
-    bound_name = legacy.inline_bound_name(subject.name)
+def _modernise(document: CommentedMap, original: Original) -> None:
+    file = original.file
+    for harness, adapter in legacy.adapters_of(file, original.harness).items():
+        settings = {key: str(it) if isinstance(it, str) else it for key, it in legacy.settings_of(adapter).items()}
+        _set_adapter(document, harness, settings, original.harness)
+    bound_name = legacy.inline_bound_name(original.name)
     for key in ("bound", "scope"):
         if rules := document.get(key):
             rules.insert(0, "description", legacy.INLINE_DESCRIPTION)
             if key == "scope" and file.bound:
-                rules.insert(1, "optional", True)  # it wasn't in force, and nothing is thrown away
+                rules.insert(1, "optional", True)  # beside `bound`, `scope` was not in force
             while _position(_list(document, "bounds"), bound_name) is not None:
                 bound_name += "-old"
-            document["bounds"].append(Document({bound_name: rules}))
-    _move_blocks(document, subject.installed_bags)
+            document["bounds"].append(CommentedMap({bound_name: rules}))
+    _move_blocks(document, original.installed_bags)
     for key in legacy.RETIRED:
         if key != "blocks" or not document.get(key):
             document.pop(key, None)
 
 
-def _move_blocks(document: Document, installed: Container[str]) -> None:
-    """A bag that isn't installed stays behind, since packing it would break the identity."""
+def _move_blocks(document: CommentedMap, installed: Container[str]) -> None:
+    """Moves `blocks` to `bags`. A bag that isn't installed stays, since packing it would break the identity."""
     blocks = document.get("blocks")
     for entry in list(blocks) if isinstance(blocks, list) else ():
         if _name_of(entry) in installed:
             document["blocks"].remove(entry)
             if _position(_list(document, "bags"), _name_of(entry)) is None:
                 document["bags"].append(entry)
-
-
-def _bare(value: Any) -> Any:
-    return str(value) if isinstance(value, str) else value

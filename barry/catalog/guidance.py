@@ -1,4 +1,4 @@
-"""The instructions and skills that a session is given."""
+"""Finds the instructions and skills that a session is given."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,37 +14,34 @@ from barry.wording import suggest
 
 
 def instructions_in(library: Library, folder: Path, bag: str | None) -> dict[str, Instruction]:
-    found: dict[str, Instruction] = {}
+    instructions: dict[str, Instruction] = {}
     for path in sorted(folder.glob("instructions/[!.]*.md")):
-        # A bag is often somebody else's, and its instructions go to the model.
+        # Instructions go to the model, so a link in somebody else's bag could leak one of the user's files.
         if bag and not path.resolve().is_relative_to(folder.resolve()):
             raise ManifestError(str(path), "this links to a file outside the bag; copy the text in.")
         instruction = read_instruction(library.read(path), path, bag)
-        if found.setdefault(instruction.name, instruction) is not instruction:
+        if instructions.setdefault(instruction.name, instruction) is not instruction:
             raise ManifestError(str(path), f"another instruction here is named `{instruction.name}`; rename one.")
-    return found
+    return instructions
 
 
 def available_instructions(library: Library, identity: Identity, bags: Iterable[Bag]) -> dict[str, Instruction]:
-    """An identity's wins a name over its ancestors', and theirs over a bag's."""
-    found: dict[str, Instruction] = {}
+    """Where names clash, the identity's instruction wins over an ancestor's, and an ancestor's over a bag's."""
+    instructions: dict[str, Instruction] = {}
     for bag in bags:
-        found |= instructions_in(library, bag.folder, bag.name)
-    for folder in (
-        *(library.path_of(name).parent for name in reversed(identity.lineage)),
-        library.path_of(identity.name).parent,
-    ):
-        found |= instructions_in(library, folder, None)
-    return found
+        instructions |= instructions_in(library, bag.folder, bag.name)
+    for name in (*reversed(identity.lineage), identity.name):
+        instructions |= instructions_in(library, library.path_of(name).parent, None)
+    return instructions
 
 
 def mounted_instructions(
     available: Mapping[str, Instruction], definitions: Definitions, selected: Sequence[Trait]
 ) -> tuple[Instruction, ...]:
-    """One that a trait points at waits for such a trait. Any other comes with its bag or identity."""
+    """An instruction that any trait names is mounted only with such a trait. Every other instruction always is."""
     reserved = {_bare(name) for trait in definitions.traits.values() for name in trait.instructions}
-    wanted = {look_up("instruction", name, available) for trait in selected for name in trait.instructions}
-    return tuple(available[name] for name in sorted(available) if name in wanted or name not in reserved)
+    requested = {look_up("instruction", name, available) for trait in selected for name in trait.instructions}
+    return tuple(available[name] for name in sorted(available) if name in requested or name not in reserved)
 
 
 def available_skills(bags: Iterable[Bag]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What `bag check` and `doctor` can find by reading. The tests of bounds are gathered here, and run elsewhere."""
+"""The checks of `bag check` and `doctor` that only read files. They gather the bounds' tests for the resolver."""
 
 import shlex
 import shutil
@@ -19,8 +19,7 @@ from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
-from barry.catalog.places import places_for
-from barry.catalog.policies import definitions_for, required_bounds, resolve_selection
+from barry.catalog.policies import definitions_for, places_for, required_bounds, resolve_selection
 from barry.catalog.schedules import Scheduled
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import ManifestError, origin_of
@@ -39,7 +38,7 @@ class Inspection:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     tests: list[tuple[Bound, list[BoundTest]]] = field(default_factory=list)
-    code: list[PackedBag] = field(default_factory=list)
+    bags_with_tools: list[PackedBag] = field(default_factory=list)
     """The bags whose tools must be shown to load."""
 
     def attempt(self, check: Callable[[], object]) -> None:
@@ -52,19 +51,19 @@ class Inspection:
         self.tests += [(definitions.bounds[name], tests) for name in names if (tests := definitions.tests.get(name))]
 
     def use_bags(self, library: Library, bags: Iterable[Bag]) -> None:
-        """Without their stores, which a check must neither make nor migrate."""
+        """Puts bags in the tests' policy, without their stores, which a check must neither create nor migrate."""
         packed = (msgspec.structs.replace(packed_bag(library, library.base, bag), stores=()) for bag in bags)
         self.blank = msgspec.structs.replace(self.blank, bags=tuple(packed))
 
 
-def _start(library: Library, subject: str, selection: Selection) -> Inspection:
+def _new_inspection(library: Library, subject: str, selection: Selection) -> Inspection:
     places = places_for(library, selection)
     blank = Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
     return Inspection(subject, selection.identity, blank)
 
 
 def inspect_bag(library: Library, name_or_path: str, selection: Selection) -> Inspection:
-    inspection = _start(library, name_or_path, selection)
+    inspection = _new_inspection(library, name_or_path, selection)
     inspection.attempt(partial(_inspect_bag, library, inspection))
     return inspection
 
@@ -73,18 +72,11 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     subject = inspection.subject
     bag = library.bag_at(Path(subject)) if subject.startswith("/") else library.bag(subject)
     inspection.subject = bag.name
-    extensions = [library.extension(bag, path.parent.name) for path in bag.folder.glob("extensions/*/bag.yaml")]
-    own = {member.name: member for member in (bag, *extensions)}
-    reachable = library.composed(own.values())
-    library.required(reachable)
-    # A trait may name any installed bag's; a session then needs that bag packed.
-    others: dict[str, Bag] = {}
-    for name in library.bag_folders.keys() - reachable.keys():
-        try:
-            others |= library.composed([library.bag(name)])
-        except ManifestError:
-            continue  # that bag's own check reports it
-    reachable = others | reachable
+    own = {member.name: member for member in (bag, *library.extensions(bag))}
+    reachable = library.with_composed(own.values())
+    library.required_by(reachable)
+    # A trait may refer to any installed bag. If such a bag is broken, its own check reports that.
+    reachable = library.readable_bags()[0] | reachable
     definitions = Definitions(library.base, reachable)
     for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
         for name in trait.includes:
@@ -92,9 +84,9 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
         for name in trait.bounds:
             inspection.attempt(partial(definitions.bound, name))
         inspection.warnings += [
-            f"{trait.origin}: trait `{trait.name}` grants `{space}`, but no installed bag has that name."
-            for space in trait.namespaces
-            if space not in reachable
+            f"{trait.origin}: trait `{trait.name}` grants `{namespace}`, but no installed bag has that name."
+            for namespace in trait.namespaces
+            if namespace not in reachable
         ]
     inspection.attempt(partial(_check_guidance, library, definitions, own, reachable))
     for member in own.values():
@@ -108,13 +100,11 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
         for name in member.file.enforce:
             inspection.attempt(partial(definitions.bound, member.qualified(name, member.file.bounds)))
     _check_actions(library, inspection, definitions, own)
-    # The inline bound of a trait that is named after its bag is `bag+bound`.
-    declared = [name for name in definitions.bounds if name.removesuffix("+bound").partition(":")[0] in own]
-    declared = [name for name in declared if name not in library.base.own_bounds]
+    declared = [name for name in definitions.bounds_declared_by(own) if name not in library.base.own_bounds]
     inspection.warnings += warnings_about(map(definitions.bound, declared), reachable)
     inspection.add_tests(definitions, declared)
     inspection.use_bags(library, reachable.values())
-    inspection.code = [packed for packed in inspection.blank.bags if packed.name in own and packed.has_tools]
+    inspection.bags_with_tools = [it for it in inspection.blank.bags if it.name in own and it.has_tools]
 
 
 def _check_guidance(library: Library, definitions: Definitions, own: dict[str, Bag], reachable: dict[str, Bag]) -> None:
@@ -155,22 +145,24 @@ def _hidden_modules(bag: Bag) -> list[str]:
 
 
 def _check_actions(library: Library, inspection: Inspection, definitions: Definitions, own: dict[str, Bag]) -> None:
-    catalog, standing = Catalog(library, own), [name for name, bag in definitions.enforced.items() if bag in own]
+    catalog = Catalog(library, own)
+    identity_bounds = [name for name, bag in definitions.enforced.items() if bag in own]
     with suppress(ManifestError):
-        standing += required_bounds(library, library.identity(inspection.identity))
+        identity_bounds += required_bounds(library, library.identity(inspection.identity))
     jobs = (catalog.job(bag, name) for bag in own.values() for name in bag.file.jobs)
     actions = [*catalog.every(), *jobs]
     inspection.problems += dict.fromkeys(action.problem for action in actions if action.problem)
     for scheduled in (Scheduled(catalog, bag, name) for bag in own.values() for name in bag.file.schedules):
         try:
             scheduled.check(definitions)
-            inspection.warnings += scheduled.warnings(definitions, standing)
+            inspection.warnings += scheduled.warnings(definitions, identity_bounds)
         except Refusal as error:
-            inspection.problems += [] if str(error) in inspection.problems[: len(actions)] else [str(error)]
+            if str(error) not in inspection.problems:  # a broken action has been reported already
+                inspection.problems.append(str(error))
 
 
 def inspect_identity(library: Library, selection: Selection) -> Inspection:
-    inspection = _start(library, selection.identity, selection)
+    inspection = _new_inspection(library, selection.identity, selection)
     inspection.attempt(partial(_inspect_identity, library, selection, inspection))
     return inspection
 

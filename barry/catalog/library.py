@@ -1,4 +1,4 @@
-"""Reads a home's identities and bags. A `Library` serves one request, so no answer rests on stale files."""
+"""Reads a home's identities and bags. A `Library` serves one request, so it never answers from stale files."""
 
 import functools
 import os
@@ -30,7 +30,7 @@ _IF_MEANT_TO_BE_EMPTY = {
 }
 
 
-# Keyed by content, so an edit is noticed however soon it follows the last.
+# These caches are keyed by a file's content, so even two edits within one tick of the clock are noticed.
 @functools.lru_cache(maxsize=2048)
 def _parse(data: bytes, path: str) -> Node:
     node = reader.parse(data, path)
@@ -54,7 +54,7 @@ def _layers_of_base(files: Iterable[tuple[Path, bytes]]) -> list[Layer]:
 
 @functools.lru_cache(maxsize=8)
 def _base_identity(files: tuple[tuple[Path, bytes], ...]) -> Identity:
-    """Shared, so nothing may change it."""
+    """The result is cached and shared between requests, so callers must not change it."""
     return inherit(_layers_of_base(files), None)
 
 
@@ -64,24 +64,24 @@ def _action_file(data: bytes, path: str) -> ActionFile:
 
 
 @functools.lru_cache(maxsize=2048)
-def _bag_file(data: bytes, path: str, lenders: tuple[tuple[str, bytes, str], ...]) -> BagFile:
-    """`lenders` has the name, content and path of each bag whose constants it may use."""
-    others = {name: (content, place) for name, content, place in lenders}
+def _bag_file(data: bytes, path: str, constant_sources: tuple[tuple[str, bytes, str], ...]) -> BagFile:
+    """`constant_sources` has the name, content and path of each other bag whose constants this bag uses."""
+    others = {name: (content, source) for name, content, source in constant_sources}
 
-    def lender(name: Located) -> Node:
+    def manifest_of(name: Located) -> Node:
         if name not in others:
-            raise _LenderNeeded(name)
+            raise _ConstantsNeeded(name)
         return _parse(*others[name])
 
-    return convert(bag_yaml.with_constants(_parse(data, path), lender), BagFile)
+    return convert(bag_yaml.with_constants(_parse(data, path), manifest_of), BagFile)
 
 
-class _LenderNeeded(Exception):
-    pass
+class _ConstantsNeeded(Exception):
+    """The manifest uses a constant of the named bag, whose file has not been read yet."""
 
 
 def files_named(name: str, folder: str | Path) -> list[Path]:
-    """`folder/*/name`, in order. Most such folders don't exist, which `glob` is slow to find out."""
+    """The paths that match `folder/*/name`, sorted. `glob` is slower when the folder is missing, as most are."""
     with suppress(OSError):
         paths = (f"{folder}/{entry}/{name}" for entry in sorted(os.listdir(folder)))
         return [Path(path) for path in paths if os.path.exists(path)]
@@ -91,6 +91,10 @@ def files_named(name: str, folder: str | Path) -> list[Path]:
 @functools.cache
 def _shipped_bags() -> dict[str, Path]:
     return {path.parent.name: path.parent for path in files_named(bag_yaml.FILE_NAME, SHIPPED_BAGS)}
+
+
+def extension_names(bag_folder: Path) -> list[str]:
+    return [path.parent.name for path in files_named(bag_yaml.FILE_NAME, bag_folder / "extensions")]
 
 
 def identity_file_in(folder: Path) -> Path | None:
@@ -104,7 +108,7 @@ class IdentityLocation(NamedTuple):
 
 class Library:
     def __init__(self, home: Home, registry: Registry | None = None, drafts: Mapping[Path, bytes] = {}) -> None:
-        """A changed `registry` and `drafts` of files let an edit be checked before it is written."""
+        """Passing a changed `registry`, or `drafts` of files, lets an edit be checked before it is written."""
         self.home = home
         self.registry = registry or Registry.load(home)
         self.base_overlay = home.identities / BASE / FILE_NAMES[0]
@@ -130,12 +134,15 @@ class Library:
 
     @functools.cached_property
     def identities(self) -> list[IdentityLocation]:
-        """All but the base identity. One whose file is broken goes by its folder's name."""
+        """Every identity except `base`. An identity whose file is broken takes its folder's name."""
         folders = {*self.home.identities.glob("*"), *map(Path, self.registry.identities)}
         paths = {identity_file_in(folder) for folder in folders} | set(self._drafts)
-        return sorted(
-            IdentityLocation(self._name_in(path), path) for path in paths if path and path != self.base_overlay
-        )
+        paths -= {self.base_overlay}
+        return sorted(IdentityLocation(self.scalar(it, "name") or it.parent.name, it) for it in paths if it)
+
+    @property
+    def identity_names(self) -> list[str]:
+        return [BASE, *(location.name for location in self.identities)]
 
     @functools.cached_property
     def _paths_by_name(self) -> dict[str, list[Path]]:
@@ -146,13 +153,11 @@ class Library:
 
     def sharing_id(self, identity: Identity) -> list[str]:
         """The other identities with the same `id`, as happens when a folder is copied."""
-        ids = {BASE: str(self.base.id)} | {found.name: self.scalar(found.path, "id") for found in self.identities}
+        ids = {BASE: str(self.base.id)} | {name: self.scalar(path, "id") for name, path in self.identities}
         return [name for name, id in ids.items() if id == str(identity.id) and name != identity.name]
 
-    def _name_in(self, path: Path) -> str:
-        return self.scalar(path, "name") or path.parent.name
-
     def scalar(self, path: Path, key: str) -> str:
+        """The text of a top-level key, or nothing if the key is missing or the file can't be parsed."""
         try:
             node = bag_yaml.child(self.node(path), key)
         except ManifestError:
@@ -176,8 +181,7 @@ class Library:
 
     @functools.cached_property
     def base(self) -> Identity:
-        files = tuple((path, self.read(path)) for path in self._base_paths())
-        return _base_identity(files)
+        return _base_identity(self._base_files())
 
     def path_of(self, name: str) -> Path:
         """The file that edits to an identity go to."""
@@ -188,38 +192,38 @@ class Library:
             raise ManifestError(str(paths[1]), f"`{name}` is also the name in {paths[0]}; rename one.")
         if paths:
             return paths[0]
-        for found in self.identities:
-            self.node(found.path)  # a file that can't be parsed may be the one, and its error is the better answer
-        names = [BASE, *(found.name for found in self.identities)]
+        for location in self.identities:
+            self.node(location.path)  # an unparsable file may hold this identity, so its error is the better answer
         renamed = (f" {it.path} gives the name `{it.name}`." for it in self.identities if it.path.parent.name == name)
-        hint = next(renamed, "") or suggest(name, names) or " `barry identity list` shows them."
+        hint = next(renamed, "") or suggest(name, self.identity_names) or " `barry identity list` shows them."
         raise ManifestError(origin_of(name), f"there is no identity `{name}`.{hint}")
 
     def own_bags(self, name: str) -> dict[str, Bag]:
-        """Those that an identity packs itself, and doesn't merely inherit."""
+        """The bags that an identity packs itself, without those that it inherits."""
         return self._bags_in(self._base_layers() if name in RESERVED else [self._layer(self.path_of(name))])
 
     def bags_of_shipped_base(self) -> dict[str, Bag]:
-        """Without those that the user has packed on `base`."""
+        """The bags of the base identity, without those that the user has packed on it."""
         return self._bags_in(self._base_layers()[:1])
 
     def _bags_in(self, layers: Iterable[Layer]) -> dict[str, Bag]:
         own = (entry for layer in layers for entry in entries(layer.file.bags, BagSettings()))
         return self._with_extensions({name: settings.extensions for name, settings in own})
 
-    def _base_paths(self) -> list[Path]:
-        # A link whose target is gone counts, so that it is an error and not a layer with no bounds.
+    def _base_files(self) -> tuple[tuple[Path, bytes], ...]:
+        # A broken link counts as a file, so that it gives an error and doesn't silently drop the user's bounds.
         is_on_disk = os.path.lexists(self.base_overlay) and not self.has_overlay_emptied_by_unpack()
-        return [SHIPPED_BASE, *([self.base_overlay] if self.base_overlay in self._drafts or is_on_disk else [])]
+        paths = [SHIPPED_BASE, self.base_overlay] if self.base_overlay in self._drafts or is_on_disk else [SHIPPED_BASE]
+        return tuple((path, self.read(path)) for path in paths)
 
     def has_overlay_emptied_by_unpack(self) -> bool:
-        """Under the first format of a home, removing the overlay's last entry left an empty file."""
+        """In a home of format 1, removing the overlay's last entry left an empty file, which is not damage."""
         if self.registry.format > 1 or not self.base_overlay.is_file():
             return False
         return reader.parse(self.read(self.base_overlay), str(self.base_overlay)).value is None
 
     def _base_layers(self) -> list[Layer]:
-        return _layers_of_base((path, self.read(path)) for path in self._base_paths())
+        return _layers_of_base(self._base_files())
 
     def _layer(self, path: Path) -> Layer:
         file, origins = _identity_file(self.read(path), str(path))
@@ -251,22 +255,25 @@ class Library:
         return Bag(str(name or file.name), folder, file, tuple(skills))
 
     def extension(self, parent: Bag, name: str) -> Bag:
-        known = [path.parent.name for path in parent.folder.glob(f"extensions/*/{bag_yaml.FILE_NAME}")]
-        if name not in known:
-            raise ManifestError(origin_of(name), f"`{parent.name}` has no extension `{name}`.{suggest(name, known)}")
+        if name not in (names := extension_names(parent.folder)):
+            raise ManifestError(origin_of(name), f"`{parent.name}` has no extension `{name}`.{suggest(name, names)}")
         return self.bag_at(parent.folder / "extensions" / name, f"{parent.name}/{name}")
+
+    def extensions(self, parent: Bag) -> list[Bag]:
+        return [self.extension(parent, name) for name in extension_names(parent.folder)]
 
     def packed(self, identity: Identity) -> dict[str, Bag]:
         """An identity's bags, with their extensions and all that they compose."""
         return self._with_extensions({name: settings.extensions for name, settings in identity.bags.items()})
 
-    def _with_extensions(self, wanted: Mapping[str, list[str]]) -> dict[str, Bag]:
-        bags = [self.bag(name) for name in wanted]
-        return self.composed([*bags, *(self.extension(bag, name) for bag in bags for name in wanted[bag.name])])
+    def _with_extensions(self, packed: Mapping[str, list[str]]) -> dict[str, Bag]:
+        bags = [self.bag(name) for name in packed]
+        return self.with_composed([*bags, *(self.extension(bag, name) for bag in bags for name in packed[bag.name])])
 
-    def composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
-        found: dict[str, Bag] = {}
-        depths: dict[str, int] = {}  # so that a bag counts in full by its longest route, and not only by its first
+    def with_composed(self, bags: Iterable[Bag]) -> dict[str, Bag]:
+        """`bags`, and all the bags that they compose, at any depth."""
+        all_bags: dict[str, Bag] = {}
+        depths: dict[str, int] = {}  # lets the depth limit hold on every route to a bag, not only the first
 
         def visit(bag: Bag, trail: list[str]) -> None:
             for name in bag.file.bags:
@@ -275,17 +282,27 @@ class Library:
                     raise ManifestError(origin_of(name), f"composition forms a cycle: {cycle}.")
                 if len(trail) + depths.get(name, 1) > MAX_DEPTH:
                     raise ManifestError(origin_of(name), f"composition is deeper than the limit of {MAX_DEPTH}.")
-                if name not in found:
+                if name not in all_bags:
                     visit(self.bag(name), [*trail, name])
-            found[bag.name] = bag
+            all_bags[bag.name] = bag
             depths[bag.name] = 1 + max((depths[name] for name in bag.file.bags), default=0)
 
         for bag in bags:
             visit(bag, [bag.name])
-        return found
+        return all_bags
 
-    def required(self, bags: Mapping[str, Bag]) -> dict[str, Bag]:
-        """What `bags` need installed, and don't hold."""
+    def readable_bags(self) -> tuple[dict[str, Bag], list[str]]:
+        """Every installed or shipped bag that can be read, and the errors of the others."""
+        bags, errors = dict[str, Bag](), []
+        for name in self.bag_folders:
+            try:
+                bags |= self.with_composed([self.bag(name)])
+            except ManifestError as error:
+                errors.append(str(error))
+        return bags, errors
+
+    def required_by(self, bags: Mapping[str, Bag]) -> dict[str, Bag]:
+        """The bags that `bags` list under `requires`, and that are not among `bags`."""
         return {name: self.bag(name) for bag in bags.values() for name in bag.file.requires if name not in bags}
 
     def _folder_of(self, name: str) -> Path:
@@ -296,14 +313,14 @@ class Library:
         return self.bag_folders[name]
 
     def _bag_file(self, path: Path) -> BagFile:
-        """The same object for as long as the files are the same."""
-        data, lenders = self.read(path), list[tuple[str, bytes, str]]()
+        """Reads a bag's manifest, and the manifest of each bag whose constants it uses."""
+        data, constant_sources = self.read(path), list[tuple[str, bytes, str]]()
         while True:
             try:
-                return _bag_file(data, str(path), tuple(lenders))
-            except _LenderNeeded as needed:
+                return _bag_file(data, str(path), tuple(constant_sources))
+            except _ConstantsNeeded as needed:
                 other = self._folder_of(name := needed.args[0]) / bag_yaml.FILE_NAME
-                lenders.append((name, self.read(other), str(other)))
+                constant_sources.append((name, self.read(other), str(other)))
 
     def action_file(self, path: Path) -> ActionFile:
         return _action_file(self.read(path), str(path))

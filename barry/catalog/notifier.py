@@ -26,36 +26,36 @@ class RequestSender(Protocol):
 
 
 def _notifier_of(home: Home, name: str) -> tuple[Notifier | None, list[PackedBag]]:
-    """A broken bag is left out, since it may be the very thing that the notice is about."""
+    """An identity's notifier and its bags with tools. A broken bag is skipped, since the notice may be about it."""
     library = Library(home)
     identity, bags = library.identity(name), dict[str, Bag]()
-    for packed in identity.bags:
+    for packed, settings in identity.bags.items():
         with suppress(ManifestError):
             bag = library.bag(packed)
-            bags |= library.composed([bag, *(library.extension(bag, it) for it in identity.bags[packed].extensions)])
+            bags |= library.with_composed([bag, *(library.extension(bag, it) for it in settings.extensions)])
     return identity.status_notify, [packed_bag(library, identity, bag) for bag in bags.values() if bag.has_tools]
 
 
 async def notify(call: RequestSender, home: Home, identity: str, text: str, workspace: str) -> str | None:
-    """Returns what the tool said, or None if the identity has no notifier. Raises `Refusal`."""
-    wanted, bags = await trio.to_thread.run_sync(_notifier_of, home, identity)
-    if not (wanted and wanted.tool):
+    """Returns the tool's output, or None if the identity has no notifier. Raises `Refusal`."""
+    notifier, bags = await trio.to_thread.run_sync(_notifier_of, home, identity)
+    if not (notifier and notifier.tool):
         return None
     problems: list[str] = []
     tools: dict[str, OfferedTool] = {}
     for bag in bags:
-        if wanted.tool not in tools:
-            described = await call(DescribeTools(bag, identity, workspace))
-            problems += (f" Note that {problem.cause}." for problem in described.problems)
-            for offered in (OfferedTool.of(bag, spec) for spec in described.tools):
+        if notifier.tool not in tools:
+            reply = await call(DescribeTools(bag, identity, workspace))
+            problems += (f" Note that {problem.cause}." for problem in reply.problems)
+            for offered in (OfferedTool.of(bag, spec) for spec in reply.tools):
                 tools |= dict.fromkeys((offered.spec.name, offered.qualified_name), offered)
-    if not (tool := tools.get(wanted.tool)):
-        hint = suggest(wanted.tool, tools)
-        raise Refusal(f"no packed bag has a tool named `{wanted.tool}`.{hint}{''.join(problems)}")
+    if not (tool := tools.get(notifier.tool)):
+        hint = suggest(notifier.tool, tools)
+        raise Refusal(f"no packed bag has a tool named `{notifier.tool}`.{hint}{''.join(problems)}")
     names = list(tool.spec.input_schema.get("properties", {}))
-    targets = [name for name in _TARGET_ARGUMENTS if name in names and wanted.target]
-    others = [name for name in (*_TEXT_ARGUMENTS, *names) if name in names and name not in _TARGET_ARGUMENTS]
-    arguments = dict.fromkeys(targets[:1], str(wanted.target)) | dict.fromkeys(others[:1], text)
+    target_names = [name for name in _TARGET_ARGUMENTS if name in names and notifier.target]
+    text_names = [name for name in (*_TEXT_ARGUMENTS, *names) if name in names and name not in _TARGET_ARGUMENTS]
+    arguments = dict.fromkeys(target_names[:1], str(notifier.target)) | dict.fromkeys(text_names[:1], text)
     output = await call(CallTool(tool.bag, identity, tool.spec.name, arguments, workspace, tool.spec.server))
     if output.failed:
         raise Refusal(f"`{tool.spec.name}` failed: {output.text}")

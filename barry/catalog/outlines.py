@@ -1,4 +1,4 @@
-"""What an update would change in a bag, and what it would break."""
+"""Outlines a version of a bag, so that `bag update` can show what an update would change and what it would break."""
 
 import copy
 import hashlib
@@ -15,14 +15,13 @@ from barry.catalog.inspection import Inspection, inspect_bag
 from barry.catalog.library import Library
 from barry.catalog.policies import default_selection, resolve_selection
 from barry.catalog.schedules import timings_of
-from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
 from barry.protocol.actions import Action
 from barry.protocol.resolver import Outline, OutlineBag, Selection
 
 
 def outline_bag(library: Library, request: OutlineBag) -> tuple[Outline, Inspection]:
-    """Its tools are left for the caller to add, since only running the bag shows them."""
+    """The caller adds the bag's tools to the outline, since only running the bag shows them."""
     registry = copy.deepcopy(library.registry)
     registry.bags[request.bag] = request.folder
     draft = Library(library.home, registry)
@@ -30,7 +29,7 @@ def outline_bag(library: Library, request: OutlineBag) -> tuple[Outline, Inspect
     try:
         _fill(outline, draft, draft.bag(request.bag))
     except ManifestError:
-        return outline, inspection  # which has the same problem
+        return outline, inspection  # the inspection reports the same error
     before = dict(_problems(library, request.bag, request.selection))
     for user, problem in _problems(draft, request.bag, request.selection):
         if user not in before:
@@ -39,7 +38,7 @@ def outline_bag(library: Library, request: OutlineBag) -> tuple[Outline, Inspect
 
 
 def _problems(library: Library, changed: str, selection: Selection) -> Iterator[tuple[str, str]]:
-    for name in (BASE, *(found.name for found in library.identities)):
+    for name in library.identity_names:
         try:
             resolve_selection(library, default_selection(library.identity(name)))
         except ManifestError as error:
@@ -50,18 +49,17 @@ def _problems(library: Library, changed: str, selection: Selection) -> Iterator[
 
 
 def _fill(outline: Outline, library: Library, bag: Bag) -> None:
-    extensions = [library.extension(bag, path.parent.name) for path in sorted(bag.folder.glob("extensions/*/bag.yaml"))]
-    family = library.composed([bag, *extensions])
-    definitions = Definitions(library.base, family, library.required(family))
-    own = {member.name for member in (bag, *extensions)}
-    for name in definitions.bounds.keys() - library.base.own_bounds.keys():
-        if name.removesuffix("+bound").partition(":")[0] in own:
+    own = {member.name: member for member in (bag, *library.extensions(bag))}
+    family = library.with_composed(own.values())
+    definitions = Definitions(library.base, family, library.required_by(family))
+    for name in definitions.bounds_declared_by(own):
+        if name not in library.base.own_bounds:
             outline.bounds[str(name)] = definitions.bounds[name]
-    parts = [part for member in (bag, *extensions) for part in _parts(library, member)]
+    parts = [part for member in own.values() for part in _parts(library, member)]
     parts += [("enforced bound", name, "") for name in definitions.enforced]
     for trait in (trait for trait in definitions.traits.values() if trait.bag in own):
         parts.append(("trait", trait.name, ""))
-        parts += [("grant", f"{trait.name}: {space}, {trait.access}", "") for space in trait.namespaces]
+        parts += [("grant", f"{trait.name}: {namespace}, {trait.access}", "") for namespace in trait.namespaces]
         parts += [("grant", f"{trait.name}: all of {other}", "") for other in trait.includes]
         parts += [("carried bound", f"{trait.name}: {bound}", "") for bound in trait.bounds]
     for kind, name, words in parts:
@@ -89,17 +87,17 @@ def _parts(library: Library, bag: Bag) -> Iterator[tuple[str, str, str]]:
         yield "instruction", name, _digest(instruction)
     catalog = Catalog(library, {bag.name: bag})
     for action in catalog.every():
-        yield "action", prefix + action.name, _in_brief(action, bag, _fingerprint(Path(action.folder, ACTION_FILE)))
+        yield "action", prefix + action.name, _summary(action, bag, _fingerprint(Path(action.folder, ACTION_FILE)))
     for name, job in file.jobs.items():
-        yield "job", prefix + name, _in_brief(catalog.job(bag, name), bag, _digest(job))
+        yield "job", prefix + name, _summary(catalog.job(bag, name), bag, _digest(job))
     for (id, timing), entry in zip(timings_of(bag).items(), file.schedules.values(), strict=True):
-        inline = "" if isinstance(entry.action, str) else _in_brief(catalog.inline(bag, id, entry.action), bag, "")
+        inline = "" if isinstance(entry.action, str) else _summary(catalog.inline(bag, id, entry.action), bag, "")
         yield "schedule", id, f"{timing.words}: {timing.action} {_digest(entry)} {inline}".strip()
     yield from (("skill", name, _fingerprint(bag.folder / "skills" / name / "SKILL.md")) for name in bag.skills)
 
 
-def _in_brief(action: Action, bag: Bag, manifest: str) -> str:
-    """What it is given, and a mark of each text that decides what it does."""
+def _summary(action: Action, bag: Bag, manifest: str) -> str:
+    """The secrets that an action is given, and a hash of each text that decides what it does."""
     code = _fingerprints(bag, shlex.join(action.program.words)) if action.program else ""
     secrets = f"with {', '.join(action.secrets)}" if action.secrets else ""
     return " ".join(filter(None, (secrets, manifest, code, action.prompt and _digest(action.prompt))))
@@ -110,7 +108,7 @@ def _digest(value: object) -> str:
 
 
 def _fingerprints(bag: Bag, command: str) -> str:
-    """Of each of the bag's files that a command names, as `python3 hooks/check.py` does."""
+    """A hash of each of the bag's files that a command names, as `python3 hooks/check.py` does."""
     paths = (bag.folder / word.removeprefix("${bag}/") for word in dict.fromkeys([command, *shlex.split(command)]))
     return " ".join(_fingerprint(path) for path in paths if path.is_relative_to(bag.folder) and os.path.isfile(path))
 

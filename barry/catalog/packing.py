@@ -1,4 +1,4 @@
-"""A bag's manifest as all that running it needs, so that a live session never reads the file again."""
+"""Turns a bag into a `PackedBag`, with the paths of its stores, so that a live session never rereads a manifest."""
 
 from barry.bags.environment import environment_of
 from barry.catalog.definitions import Bag
@@ -31,12 +31,12 @@ def packed_bag(library: Library, identity: Identity, bag: Bag) -> PackedBag:
         timeout=file.timeout,
         servers=tuple(_server(name, entry, unnamed) for name, entry in file.mcp.items()),
         hooks=tuple(Hook(it.event, it.run, tuple(it.tools), it.timeout, origin_of(it.run)) for it in file.hooks),
-        services=({name: service.run for name, service in file.services.items()}),
+        services={name: service.run for name, service in file.services.items()},
     )
 
 
 def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> UpstreamServer:
-    """One server doesn't get a secret that is meant for another."""
+    """A server gets the secrets that it names. A local server also gets those that no server names."""
     return UpstreamServer(
         name=name,
         command=(entry.command, *entry.args) if entry.command else (),

@@ -1,26 +1,91 @@
-"""From the files of a home to the policy of a selection, and to the list of what could be selected."""
+"""Resolves a selection into a policy: traits grant tools, and bounds restrict them.
 
+`resolve_selection` is the entry point. It also finds the places, the folders that `${name}` stands for in a rule.
+"""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import itemgetter
+from pathlib import Path
 
-from msgspec.structs import replace
-
-from barry.catalog import guidance, resolve
+from barry.catalog import guidance
 from barry.catalog.actions import Catalog
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
-from barry.catalog.places import places_for
+from barry.home import PACKAGE
 from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
-from barry.protocol import resolver
-from barry.protocol.resolver import Availability, HarnessSettings, ResolvedPolicy, Selection
+from barry.protocol.policy import SELF_BOUND, Bound, Grant, Policy
+from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
+from barry.system.repositories import repository_root
+
+MAX_RULES = 100_000
+_CODE_FOLDERS = [PACKAGE, *sorted(path.resolve() for path in PACKAGE.iterdir() if path.is_symlink())]
+"""In a clone, some of the package's folders are links to top-level folders."""
+_CONFIG_FOLDERS = {
+    "claude": (".claude", "CLAUDE_CONFIG_DIR"),
+    "codex": (".codex", "CODEX_HOME"),
+    "pi": (".pi/agent", "PI_CODING_AGENT_DIR"),
+    "xdg-config": (".config", "XDG_CONFIG_HOME"),
+    "xdg-data": (".local/share", "XDG_DATA_HOME"),
+}
+
+
+def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
+    identity = library.identity(selection.identity)
+    bags, definitions = definitions_for(library, identity)
+    places = places_for(library, selection)
+    _check_references(identity, definitions)
+    traits, bound_sources = select(identity, definitions, selection)
+    bounds = tuple(map(definitions.bound, sorted(bound_sources)))
+    _check_rule_count(bounds)
+    packed = tuple(packed_bag(library, identity, bags[name]) for name in sorted(bags))
+    if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
+        problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
+        raise ManifestError(str(identity.path), problem)
+    instructions = guidance.available_instructions(library, identity, bags.values())
+    policy = Policy(
+        workspace=selection.workspace,
+        user_home=selection.user_home,
+        identity=identity.name,
+        identity_id=identity.id,
+        traits=tuple(trait.name for trait in traits),
+        grants=tuple(Grant(namespace, trait.access, trait.name) for trait in traits for namespace in trait.namespaces),
+        bounds=bounds,
+        tool_discovery=identity.tool_discovery,
+        places=places,
+        bags=packed,
+        instructions=guidance.mounted_instructions(instructions, definitions, traits),
+        skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
+        actions=Catalog(library, bags).index(),
+    )
+    namespaces = {bag.namespace for bag in bags.values()}
+    unpacked_grants = [
+        f"{origin_of(name) or trait.origin}: trait `{trait.name}` grants `{name}`, which no packed bag provides. "
+        f"`barry pack {name}` adds it."
+        for trait in traits
+        for name in trait.namespaces
+        if name not in namespaces
+    ]
+    return ResolvedPolicy(
+        policy=policy,
+        traits=traits,
+        bound_sources=bound_sources,
+        harness=identity.harness or DEFAULT_HARNESS,
+        adapters={name: HarnessSettings(it.model, it.mode, it.endpoint) for name, it in identity.adapters.items()},
+        ui=identity.ui,
+        warnings=identity.warnings + unpacked_grants + warnings_about(bounds, namespaces),
+    )
 
 
 def definitions_for(library: Library, identity: Identity) -> tuple[dict[str, Bag], Definitions]:
     bags = library.packed(identity)
-    return bags, Definitions(identity, bags, library.required(bags))
+    return bags, Definitions(identity, bags, library.required_by(bags))
 
 
 def default_selection(identity: Identity) -> Selection:
@@ -28,79 +93,102 @@ def default_selection(identity: Identity) -> Selection:
 
 
 def required_bounds(library: Library, identity: Identity) -> list[str]:
-    """Those of a session that selects nothing. Raises `ManifestError` if the identity can't be used."""
-    bags, definitions = definitions_for(library, identity)
-    resolve.check_references(identity, definitions)
-    selection = default_selection(identity)
-    traits = resolve.selected_traits(identity, bags, definitions, selection)
-    return [definitions.bound(name).name for name in resolve.bounds_in_force(identity, definitions, traits, selection)]
+    """The bounds of a session that selects nothing. Raises `ManifestError` if the identity can't be used."""
+    _, definitions = definitions_for(library, identity)
+    _check_references(identity, definitions)
+    _, bound_sources = select(identity, definitions, default_selection(identity))
+    return [definitions.bound(name).name for name in bound_sources]
 
 
-def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
-    identity = library.identity(selection.identity)
-    bags, definitions = definitions_for(library, identity)
-    policy = resolve.resolve(identity, bags, definitions, selection, places_for(library, selection))
-    packed = tuple(packed_bag(library, identity, bags[name]) for name in sorted(bags))
-    if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
-        problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
-        raise ManifestError(str(identity.path), problem)
-    traits = [definitions.trait(name) for name in policy.traits]
-    instructions = guidance.available_instructions(library, identity, bags.values())
-    policy = replace(
-        policy,
-        bags=packed,
-        instructions=guidance.mounted_instructions(instructions, definitions, traits),
-        skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
-        actions=Catalog(library, bags).index(),
-    )
-    provided = {bag.namespace for bag in bags.values()}
-    lacking = [
-        f"{origin_of(space) or trait.origin}: trait `{trait.name}` grants `{space}`, which no packed bag provides. "
-        f"`barry pack {space}` adds it."
-        for trait in traits
-        for space in trait.namespaces
-        if space not in provided
-    ]
-    return ResolvedPolicy(
-        policy=policy,
-        traits=traits,
-        bound_sources=resolve.bounds_in_force(identity, definitions, traits, selection),
-        harness=identity.harness or DEFAULT_HARNESS,
-        adapters={name: HarnessSettings(a.model, a.mode, a.endpoint) for name, a in identity.adapters.items()},
-        ui=identity.ui,
-        warnings=identity.warnings + lacking + warnings_about(policy.bounds, provided),
-    )
+def select(identity: Identity, definitions: Definitions, selection: Selection) -> tuple[list[Trait], dict[str, str]]:
+    """The traits in force, and the name of each bound in force with what put it there."""
+    names = list(selection.traits)
+    if selection.default_traits:
+        names += [name for name, is_default in identity.traits.items() if is_default]
+    if identity.bag_grant == "identity":
+        names += [name for name in identity.bags if name in definitions.traits and name in definitions.bags]
+    traits = _with_included(names, definitions)
+    return traits, {
+        **dict.fromkeys(selection.bounds, "--bound"),
+        **{name: f"trait {trait.name}" for trait in traits for name in trait.bounds},
+        **{name: f"bag {bag}" for name, bag in definitions.enforced.items()},
+        **{name: f"identity {identity.name}" for name, required in identity.bounds.items() if required},
+        SELF_BOUND: "always on",
+    }
 
 
-def list_definitions(library: Library, name: str) -> resolver.DefinitionList:
-    """A broken identity or bag is a warning here, since this list is how people find the right name."""
-    identity, warnings = library.identity(name), []
-    installed: dict[str, Bag] = {}
-    for bag in library.bag_folders:
-        try:
-            installed |= library.composed([library.bag(bag)])
-        except ManifestError as error:
-            warnings.append(str(error))
-    usable = Definitions(identity, {})
-    active_traits, active_bounds = set[str](), set[str]()
-    try:
-        packed, usable = definitions_for(library, identity)
-        installed |= packed
-        traits = resolve.selected_traits(identity, packed, usable, default_selection(identity))
-        active_traits = {trait.name for trait in traits}
-        active_bounds = set(resolve.bounds_in_force(identity, usable, traits, default_selection(identity)))
-    except ManifestError as error:
-        warnings.append(str(error))
-    every = Definitions(library.base, {})
-    with suppress(ManifestError):
-        every = Definitions(library.base, installed)
+def _check_rule_count(bounds: Iterable[Bound]) -> None:
+    counts = [(sum(map(len, bound.rules.values())), bound) for bound in bounds]
+    if sum(count for count, _ in counts) > MAX_RULES:
+        _, largest = max(counts, key=itemgetter(0))
+        problem = f"this policy has more rules than the limit of {MAX_RULES:,}; shorten `{largest.name}`, its largest."
+        raise ManifestError(largest.origin, problem)
 
-    def standing(name: str, active: set[str], is_usable: bool) -> Availability:
-        return "active" if name in active else "available" if is_usable else "not packed"
 
-    all_traits, all_bounds = every.traits | usable.traits, every.bounds | usable.bounds
-    return resolver.DefinitionList(
-        [(all_traits[name], standing(name, active_traits, name in usable.traits)) for name in sorted(all_traits)],
-        [(all_bounds[name], standing(name, active_bounds, name in usable.bounds)) for name in sorted(all_bounds)],
-        list(dict.fromkeys(warnings)),
-    )
+def _check_references(identity: Identity, definitions: Definitions) -> None:
+    """Refuses a misspelt name even where it is optional, so that the error doesn't wait until someone selects it."""
+    for name in identity.traits:
+        definitions.trait(name)
+    for name in identity.bounds:
+        definitions.bound(name)
+    for trait in _with_included((name for name in identity.traits if name in identity.own_traits), definitions):
+        for name in trait.bounds:
+            definitions.bound(name)
+
+
+def _with_included(names: Iterable[str], definitions: Definitions) -> list[Trait]:
+    traits: dict[str, Trait] = {}
+    pending = list(names)
+    while pending:
+        if (name := pending.pop()) not in traits:
+            traits[name] = definitions.trait(name)
+            pending += traits[name].includes
+    return [traits[name] for name in sorted(traits)]
+
+
+def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, ...]]:
+    """The folders that each `${name}` stands for in file patterns, on this machine and for this selection."""
+    home, variables = Path(selection.user_home), selection.environment
+    editable = library.bag(selection.edit_bag).name if selection.edit_bag else None
+    own_environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    places = {
+        "git": _git_folders(Path(selection.workspace)),
+        "tmp": [Path(folder) for folder in ("/tmp", "/var/tmp", variables.get("TMPDIR")) if folder],
+        "checkouts": [Path(top) for top in selection.checkouts],
+        "barry-home": [library.home.root],
+        "barry-code": [*_CODE_FOLDERS, *own_environment],
+        "identities": [library.base_overlay.parent, *(it.path.parent for it in library.identities)],
+        "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
+        "stores": [Path(f"{store}{suffix}") for store in _outside_stores(library) for suffix in ("", "-wal")],
+    }
+    for name, (usual, variable) in _CONFIG_FOLDERS.items():
+        # The usual folder counts too, since a later session may not have the variable.
+        moved = variables.get(variable, f"~/{usual}")
+        places[name] = [home / usual, home / moved[2:] if moved.startswith("~/") else Path(moved)]
+    return {
+        name: tuple(dict.fromkeys(os.path.normpath(os.path.join(selection.workspace, folder)) for folder in folders))
+        for name, folders in places.items()
+    }
+
+
+def _outside_stores(library: Library) -> Iterator[str]:
+    """The stores that any identity keeps outside the home, since no identity may read another's."""
+    for name in library.identity_names:
+        with suppress(ManifestError):
+            for settings in library.identity(name).bags.values():
+                yield from filter(None, (options.path() for options in settings.stores.values()))
+
+
+def _git_folders(workspace: Path) -> list[Path]:
+    """The workspace's `.git`, and for a linked worktree or a submodule the folders with its index and its objects."""
+    marker = (repository_root(workspace) or workspace) / ".git"
+    folders = [marker]
+    with suppress(OSError, ValueError):
+        if marker.is_file():
+            git_folder = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
+            # A repository could name any folder here, to make it writable, so it must look like git's own.
+            if (git_folder / "HEAD").is_file():
+                folders.append(git_folder)
+                common = git_folder / (git_folder / "commondir").read_text().strip()
+                folders += [common] if (common / "HEAD").is_file() else []
+    return folders

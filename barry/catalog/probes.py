@@ -1,4 +1,4 @@
-"""Answers `policy check`: each question becomes the `Call` that a session would make, and goes to `decide`."""
+"""Answers `policy check`: each probe becomes the `Call` that a session would make, which is then judged."""
 
 from collections.abc import Sequence
 
@@ -22,17 +22,17 @@ def answer_probes(
     With `assume_tools`, every tool named is taken to exist and be granted, as a bound's own tests need.
     """
     if assume_tools:
-        spaces = {bag.namespace for bag in policy.bags} | {(probe.tool or "").rpartition(":")[0] for probe in probes}
-        policy = replace(policy, grants=tuple(Grant(space, "readwrite", "test") for space in spaces))
+        names = {bag.namespace for bag in policy.bags} | {(probe.tool or "").rpartition(":")[0] for probe in probes}
+        policy = replace(policy, grants=tuple(Grant(name, "readwrite", "test") for name in names))
     compiled = CompiledPolicy(policy)
     granted = offer.by_public_name(tool for tool in tools if tool.bag.namespace in compiled.grants)
     ungranted = [tool for tool in tools if tool.bag.namespace not in compiled.grants]
-    named = {tool.spec.name: tool for tool in ungranted} | {tool.qualified_name: tool for tool in tools} | granted
+    by_name = {tool.spec.name: tool for tool in ungranted} | {tool.qualified_name: tool for tool in tools} | granted
 
     def answer(probe: Probe) -> Decision:
         if probe.tool is None:
             return decide_patiently(compiled, plain_call(probe))
-        if offered := named.get(probe.tool):
+        if offered := by_name.get(probe.tool):
             if offered.disabled:
                 return refusal(f"{quote(probe.tool)} is disabled by the identity.")
             return decide_patiently(compiled, offer.prepare(offered, probe.args, policy)[0])
@@ -51,6 +51,6 @@ def _native_call(name: str, probe: Probe) -> Call | None:
         if tool := adapter.tools.get(name):
             try:
                 return adapter.tools.call(name, probe.args)
-            except ValueError:  # asked about without its arguments
+            except ValueError:  # the probe names the tool without its arguments
                 return Call(tool=tool)
     return None

@@ -1,4 +1,4 @@
-"""`registry.json`: what a home knows that no manifest says."""
+"""Reads and writes `registry.json`, which has what no manifest says: the installed bags and the user's choices."""
 
 import msgspec
 
@@ -7,7 +7,7 @@ from barry.protocol.identities import GitSource
 from barry.protocol.messages import Refusal
 
 FORMAT = 2
-"""Since 2, Barry never leaves an identity's file empty."""
+"""Since format 2, Barry never leaves an identity's file empty."""
 _REPAIR = (
     "Restore it from a backup. Or delete it and then run `barry use NAME`, without which sessions start as `base`, "
     "`barry install` for each bag, and `barry identity add` for each identity outside the home."
@@ -33,7 +33,7 @@ class Registry(msgspec.Struct):
         try:
             registry = msgspec.json.decode(home.registry.read_text("utf-8-sig"), type=cls)
         except FileNotFoundError:
-            # Today's daemon saves a registry before it makes this store, so a home with only the store is older.
+            # Since format 2 the daemon saves a registry before it makes this store, so the store alone means format 1.
             return cls(format=1 if (home.stores / "sessions.db").exists() else FORMAT)
         except ValueError as error:
             raise Refusal(f"{home.registry} is damaged ({error}). {_REPAIR}") from None

@@ -1,4 +1,4 @@
-"""Following an identity by its `id`, after its name has been edited."""
+"""Finds an identity by its `id`, after the user has changed its name."""
 
 from collections import Counter
 from contextlib import suppress
@@ -12,24 +12,24 @@ from barry.manifests.reader import ManifestError
 
 
 class IdentityIndex(NamedTuple):
-    """The identities of today."""
+    """The names and ids that the identities have now."""
 
     names: frozenset[str]
     ids: dict[str, int]
-    """By name. Without those that can't be read, or that two share, as they do when a folder is copied."""
+    """Each id by name, except an id that can't be read or that two identities share, as after copying a folder."""
 
     def name_now(self, name: str, id: int | None) -> str:
-        """A name that is still in use means whoever has it."""
-        return name if name in self.names else next((new for new, its in self.ids.items() if its == id), name)
+        """The current name of the identity that had `name` and `id`. A name that is still in use is kept."""
+        return name if name in self.names else next((new for new, it in self.ids.items() if it == id), name)
 
 
 def index_identities(library: Library) -> IdentityIndex:
-    """It reads two keys of each file, so an identity with a mistake in another is still known."""
+    """Reads only `name` and `id`, so an identity with a mistake in another key is still indexed."""
     ids: dict[str, int] = {}
     for name, path in library.identities:
         with suppress(ManifestError):
             id = child(library.node(path), "id").value or temporary_id(name)
             if isinstance(id, int) and 0 < id < 2**53:
                 ids[str(name)] = id
-    holders, names = Counter(ids.values()), (str(found.name) for found in library.identities)
+    holders, names = Counter(ids.values()), map(str, library.identity_names)
     return IdentityIndex(frozenset((*RESERVED, *names)), {name: id for name, id in ids.items() if holders[id] == 1})

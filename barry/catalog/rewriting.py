@@ -24,7 +24,7 @@ _TOP_LEVEL_KEY = re.compile(r"^\w+:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( +)\w",
 
 
 def _yaml(like: str = "") -> YAML:
-    dash, key = (len(found[1]) if (found := it.search(like)) else 2 for it in (_TOP_LEVEL_DASH, _TOP_LEVEL_KEY))
+    dash, key = (len(match[1]) if (match := it.search(like)) else 2 for it in (_TOP_LEVEL_DASH, _TOP_LEVEL_KEY))
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 1 << 20
     yaml.indent(mapping=key, sequence=dash + 2, offset=dash)
@@ -41,32 +41,32 @@ def rewritten(data: bytes, file: str, change: Callable[[CommentedMap], None]) ->
     encoding = json.detect_encoding(data)  # YAML and JSON mark their encodings alike
     text = data.decode(encoding)
     unix = text.replace("\r\n", "\n")
-    header = found[0] if (found := _DOCUMENT_START.match(unix)) else ""
+    header = match[0] if (match := _DOCUMENT_START.match(unix)) else ""
     body = unix.removeprefix(header)
     document, before = _load(body, file)
     if not document:
         header, body = header + "".join(f"{comment}\n" for comment in _comments(body).elements()), ""
     change(document)
-    result = _with_headings_in_place(before, render(document, body).decode()) if document else _NO_KEYS
-    # A comment goes with the key or entry that it sits beside. When that is removed, it moves to the end.
+    result = _with_comments_in_place(before, render(document, body).decode()) if document else _NO_KEYS
+    # ruamel drops a comment along with the key or entry beside it, so such comments are put back at the end.
     result += "".join(f"{comment}\n" for comment in (_comments(body) - _comments(result)).elements())
     return (header + result).replace("\n", "\r\n" if "\r\n" in text else "\n").encode(encoding)
 
 
 def _load(text: str, file: str) -> tuple[CommentedMap, str]:
-    """The document, and how it is written when nothing changes. That must mean what the file means."""
+    """Returns the document, and its text if written back unchanged. Refuses a file whose meaning that would alter."""
     try:
         document = _yaml().load(text) or CommentedMap()
-        same = render(document, text)
-        if (plain(parse(same, file)) or {}) == (plain(parse(text.encode(), file)) or {}):
-            return document, same.decode() if document else ""
+        unchanged = render(document, text)
+        if (plain(parse(unchanged, file)) or {}) == (plain(parse(text.encode(), file)) or {}):
+            return document, unchanged.decode() if document else ""
     except (YAMLError, ValueError, ManifestError):
         pass
     raise ManifestError(file, "Barry can't rewrite this file's YAML safely; make the change in an editor.")
 
 
-def _with_headings_in_place(before: str, after: str) -> str:
-    """ruamel ties the blank lines and comments above a key to the entry before them, and adds new ones after."""
+def _with_comments_in_place(before: str, after: str) -> str:
+    """Moves new entries above the comments that head the next key, which ruamel ties to the previous entry."""
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     for action, _, _, start, end in SequenceMatcher(None, old, new).get_opcodes():
         if action == "insert" and new[start].startswith((" ", "-")):
@@ -79,7 +79,7 @@ def _with_headings_in_place(before: str, after: str) -> str:
 
 
 def _comments(text: str) -> Counter[str]:
-    """All that lies between a file's tokens is white space or a comment."""
+    """Finds a file's comments in the gaps between its tokens, which hold nothing else but white space."""
     tokens = list(pyyaml.scan(text, Loader=pyyaml.CSafeLoader))
     gaps = (text[before.end_mark.index : after.start_mark.index] for before, after in pairwise(tokens))
     return Counter(comment.rstrip() for gap in gaps for comment in re.findall("#.*", gap))

@@ -1,4 +1,4 @@
-"""The schedules of a bag, and what would keep one from running."""
+"""Reads the schedules of a bag, and checks that each one can run."""
 
 import os
 import time
@@ -40,7 +40,7 @@ def _timing(bag: Bag, name: str, entry: ScheduleEntry) -> Timing:
 
 
 class Scheduled:
-    """One schedule, with what it refers to."""
+    """One schedule of a bag, with the action, traits and bounds that it refers to."""
 
     def __init__(self, catalog: Catalog, bag: Bag, name: str) -> None:
         self._catalog, self.bag = catalog, bag
@@ -59,17 +59,17 @@ class Scheduled:
         return cls(catalog, bags[bag], name)
 
     def action(self) -> Action:
-        """Raises `Refusal` unless it could run unattended, with these inputs."""
-        catalog, wanted = self._catalog, self.entry.action
-        if isinstance(wanted, str):
-            action = catalog.referred_to(wanted, self.bag)
+        """The schedule's action. Raises `Refusal` unless it could run unattended with the schedule's inputs."""
+        catalog, reference = self._catalog, self.entry.action
+        if isinstance(reference, str):
+            action = catalog.referred_to(reference, self.bag)
         else:
-            action = catalog.inline(self.bag, self._name, wanted)
+            action = catalog.inline(self.bag, self._name, reference)
         tree = catalog.tree(action)
         try:
             if action.context != "none":
                 raise Refusal(f"`{action.name}` needs `context: none`, as a schedule has no conversation to give it.")
-            if not self.entry.github:  # whose inputs come with each event
+            if not self.entry.github:  # a GitHub schedule's inputs come with each event
                 steps_of(tree, self.entry.inputs)
         except Refusal as error:
             raise ManifestError(self._origin, str(error)) from None
@@ -85,9 +85,9 @@ class Scheduled:
         for name in self.bounds:
             definitions.bound(name)
 
-    def warnings(self, definitions: Definitions, standing_bounds: list[str]) -> list[str]:
-        """For one that has passed `check`. `standing_bounds` are those that its identity adds."""
-        warnings, names = [], [*self.bounds, *standing_bounds]
+    def warnings(self, definitions: Definitions, identity_bounds: list[str]) -> list[str]:
+        """Call this after `check` has passed. `identity_bounds` are the bounds that the schedule's identity adds."""
+        warnings, names = [], [*self.bounds, *identity_bounds]
         with suppress(ManifestError):
             names += [name for trait in map(definitions.trait, self.traits) for name in trait.bounds]
         for bound in (definitions.bounds[name] for name in dict.fromkeys(names) if name in definitions.bounds):

@@ -1,4 +1,4 @@
-"""An identity's own commands: scripts beside `barry` that run it with `--name`."""
+"""Shims are an identity's own commands: scripts beside `barry` that run it with `--name`."""
 
 import os
 import shlex
@@ -15,7 +15,7 @@ _HEADER = b"#!/bin/sh\n# Runs Barry as one identity. `barry alias` manages this 
 
 
 def barry_command() -> Path:
-    """With links left alone: an installer's link is the one in a folder on PATH."""
+    """The path of `barry`. Links are not resolved, since an installer's link is what is on PATH."""
     started_as = Path(sys.argv[0]).absolute()
     return started_as if started_as.name == "barry" else Path(sysconfig.get_path("scripts"), "barry")
 

@@ -58,7 +58,7 @@ def test_no_cut_inside_a_line_of_a_new_identity_gives_fewer_bounds(catalog):
             accepted.append(whole[:length].split()[-1])
             continue
         assert "me/identity.yaml" in message
-    # What is left of those is a whole file, so only a session's summary can tell.
+    # A cut at the end of a line leaves a valid file, so only a session's summary can show the loss.
     assert set(accepted) == {b"me", b"base", b"no-secrets", b"safe-git"}
 
 

@@ -75,8 +75,8 @@ def test_secrets_combine_and_keep_the_folder_that_declares_them(catalog):
         "secrets: {A: {in: .env, key: OTHER}, B: {in: vault, item: i, field: notes}}",
         "secrets: {B: {in: keychain, item: j, account: k}}",
     )
-    found = {name: (it.reference.source, it.reference.field, it.folder.name) for name, it in me.secrets.items()}
-    assert found == {"A": (".env", None, "parent"), "B": ("keychain", None, "me")}
+    secrets = {name: (it.reference.source, it.reference.field, it.folder.name) for name, it in me.secrets.items()}
+    assert secrets == {"A": (".env", None, "parent"), "B": ("keychain", None, "me")}
 
 
 def test_the_settings_of_one_bag_merge(catalog):

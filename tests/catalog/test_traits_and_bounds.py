@@ -1,7 +1,7 @@
 import pytest
 
+from barry.catalog.descriptions import list_definitions
 from barry.catalog.inspection import inspect_bag
-from barry.catalog.policies import list_definitions
 from barry.home import INSTALLATION
 
 NO_SHELL = "{description: d, bound: {deniedTools: [Bash]}}"
@@ -144,10 +144,17 @@ def test_a_broken_bag_refuses_the_session(catalog, text, line, words):
 def test_bag_check_gathers_every_problem(catalog):
     catalog.bag("a", "enforce: [x]\ntraits:\n  a: {description: d, bounds: [y], bags: [nobody], bound: }")
     catalog.write("bags/a/actions/go/action.yaml", "name: go")
-    found = inspect_bag(catalog.library, "a", catalog.selection("base"))
-    places = [catalog.short(problem).partition(": ")[0] for problem in found.problems]
+    inspection = inspect_bag(catalog.library, "a", catalog.selection("base"))
+    places = [catalog.short(problem).partition(": ")[0] for problem in inspection.problems]
     assert places == ["a/bag.yaml:4", "a/bag.yaml:2", "a/actions/go/action.yaml:1"]
-    assert ["`nobody`" in found.warnings[0], "restricts nothing" in found.warnings[1]] == [True, True]
+    assert ["`nobody`" in inspection.warnings[0], "restricts nothing" in inspection.warnings[1]] == [True, True]
+
+
+def test_a_broken_action_is_reported_once_even_if_a_schedule_runs_it(catalog):
+    catalog.bag("a", "enforce: [x]\nschedules: {s: {every: 1h, action: go}}")
+    catalog.write("bags/a/actions/go/action.yaml", "name: go")
+    problems = inspect_bag(catalog.library, "a", catalog.selection("base")).problems
+    assert [catalog.short(it).partition(": ")[0] for it in problems] == ["a/bag.yaml:2", "a/actions/go/action.yaml:1"]
 
 
 def test_a_grant_of_an_unpacked_bag_warns(catalog):
@@ -157,7 +164,7 @@ def test_a_grant_of_an_unpacked_bag_warns(catalog):
     assert "`barry pack octo`" in warning
 
 
-DOUBTS = {
+WARNINGS = {
     "": "restricts nothing",
     "files: {deny: []}": "restricts nothing",
     "network: {denyWrite: false}": "restricts nothing",
@@ -172,14 +179,14 @@ DOUBTS = {
 }
 
 
-@pytest.mark.parametrize(("rules", "words"), DOUBTS.items())
+@pytest.mark.parametrize(("rules", "words"), WARNINGS.items())
 def test_a_bound_never_restricts_nothing_in_silence(catalog, rules, words):
     catalog.identity(f"inherits: base\nbounds: [b: {{description: d, {rules}}}]")
     warnings = catalog.warnings()
     assert [it.startswith("me/identity.yaml:2: ") and words in it for it in warnings] == [True] * bool(words)
 
 
-def test_no_shipped_bound_is_doubted(catalog):
+def test_no_shipped_bound_gets_a_warning(catalog):
     assert catalog.warnings("base", bounds=tuple(catalog.load("base").bounds)) == []
 
 
