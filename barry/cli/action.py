@@ -1,4 +1,4 @@
-"""`action`."""
+"""`barry action`: lists and runs actions, and shows their runs."""
 
 import json
 import os
@@ -9,27 +9,27 @@ import asyncclick as click
 import msgspec
 
 from barry.cli import options, runs
-from barry.cli.context import call, call_patiently, current_selection, has_terminal, identity_name
-from barry.cli.output import FAILED, aligned, notice, say, show_json, show_table, warn
+from barry.cli.context import call, call_retrying, current_selection, has_terminal, identity_name
+from barry.cli.output import FAILED, aligned, echo, notice, show_json, show_list, warn
 from barry.protocol.actions import LONGEST_INPUTS, Action
 from barry.protocol.audit import timestamp
 from barry.protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
 
-_AS_JSON = ("input_schema", "output_schema", "message")
+_JSON_TEXT_FIELDS = ("input_schema", "output_schema", "message")
 
 
 @click.group()
 def action() -> None:
-    """Run recorded procedures, and see how they went.
+    """Run the procedures that bags define, and see their results.
 
     \b
       barry action run disk-report
     """
 
 
-def _fields_of(action: Action) -> dict[str, Any]:
+def _action_json(action: Action) -> dict[str, Any]:
     fields: dict[str, Any] = {"id": action.id} | msgspec.to_builtins(action)
-    return fields | {name: json.loads(fields[name] or "null") for name in _AS_JSON}
+    return fields | {name: json.loads(fields[name] or "null") for name in _JSON_TEXT_FIELDS}
 
 
 @action.command("list")
@@ -42,45 +42,42 @@ async def list_actions(query: tuple[str, ...]) -> None:
     \b
       barry action list release notes
     """
-    every = await call(ListActions(await identity_name(), " ".join(query)))
-    warn(dict.fromkeys(it.problem for it in every if it.problem))
-    if options.given().json:
-        show_json([_fields_of(it) for it in every])
-    else:
-        rows = [(it.name, it.bag, "problem" if it.problem else it.kind, it.description) for it in every]
-        none = "Nothing matches." if query else "No packed bag has an action. `barry new action NAME` makes one."
-        show_table(("name", "bag", "kind", "description"), rows, if_empty=none)
+    actions = await call(ListActions(await identity_name(), " ".join(query)))
+    warn(dict.fromkeys(it.problem for it in actions if it.problem))
+    rows = [(it.name, it.bag, "problem" if it.problem else it.kind, it.description) for it in actions]
+    if_empty = "Nothing matches." if query else "No packed bag has an action. `barry new action NAME` makes one."
+    show_list([_action_json(it) for it in actions], ("name", "bag", "kind", "description"), rows, if_empty=if_empty)
 
 
 @action.command()
-@click.argument("which", metavar="NAME", shell_complete=options.names("actions"))
+@click.argument("action_name", metavar="NAME", shell_complete=options.names("actions"))
 @options.identity
 @options.as_json
-async def show(which: str) -> int:
+async def show(action_name: str) -> int:
     """Show an action, by `name` or `bag:name`. Exits with 1 if it has a problem.
 
     \b
       barry action show release-notes
     """
-    [found] = await call(ListActions(await identity_name(), name=which))
+    [info] = await call(ListActions(await identity_name(), name=action_name))
     if options.given().json:
-        show_json(_fields_of(found))
+        show_json(_action_json(info))
     else:
-        plain = ("id", "description", "version", "kind", "context", "folder", "harness", "model", "steps", "secrets")
-        fields = {name: getattr(found, name) for name in (*plain, "instructions", *_AS_JSON, "problem")}
+        names = ("id", "description", "version", "kind", "context", "folder", "harness", "model", "steps", "secrets")
+        fields = {name: getattr(info, name) for name in (*names, "instructions", *_JSON_TEXT_FIELDS, "problem")}
         fields |= {
-            "runs": found.program and " ".join(found.program.words),
-            "preflight": found.preflight and found.preflight.command,
-            "validate": found.validate and [*found.validate.files, *filter(None, [found.validate.command])],
-            "timeout": found.timeout and f"{found.timeout:.0f} s",
-            "command": found.slash_command and f"/{found.name}",
+            "runs": info.program and " ".join(info.program.words),
+            "preflight": info.preflight and info.preflight.command,
+            "validate": info.validate and [*info.validate.files, *filter(None, [info.validate.command])],
+            "timeout": info.timeout and f"{info.timeout:.0f} s",
+            "command": info.slash_command and f"/{info.name}",
         }
-        say(aligned(fields) + (f"\n\n{found.prompt.strip()}" if found.prompt else ""))
-    return FAILED if found.problem else 0
+        echo(aligned(fields) + (f"\n\n{info.prompt.strip()}" if info.prompt else ""))
+    return FAILED if info.problem else 0
 
 
 @action.command()
-@click.argument("which", metavar="NAME", shell_complete=options.names("actions"))
+@click.argument("action_name", metavar="NAME", shell_complete=options.names("actions"))
 @click.option("--input", "inputs", metavar="JSON", default="{}", help="An object, or `-` to read one from stdin.")
 @click.option("--detach", is_flag=True, help="Print the run's id, and don't wait.")
 @click.option(
@@ -91,66 +88,74 @@ async def show(which: str) -> int:
 @click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
 @options.selection
 @options.as_json
-async def run(which: str, inputs: str, detach: bool, **asked: Any) -> int:
-    """Run an action or a job, and show it as it goes. Exits with 0 only if it succeeded.
+async def run(action_name: str, inputs: str, detach: bool, **launch_options: Any) -> int:
+    """Run an action or a job, and show its progress. Exits with 0 only if it succeeded.
 
     \b
       barry action run disk-report --input '{"path": "."}'
       barry action run update-deps --harness codex --bound safe-git --worktree --detach
     """
     text = runs.text_of(sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs))
-    environment = {name: it for name, it in os.environ.items() if _is_text(name + it)}
+    environment = {name: it for name, it in os.environ.items() if _is_utf8(name + it)}
     watched = has_terminal() and not detach
     started = await call(
-        StartRun(which, await current_selection(), text, environment=environment, watched=watched, **asked)
+        StartRun(
+            action_name, await current_selection(), text, environment=environment, watched=watched, **launch_options
+        )
     )
     return runs.show_started(started) if detach else await runs.watch(started.id)
 
 
-def _is_text(text: str) -> bool:
+def _is_utf8(text: str) -> bool:
     return os.fsencode(text).decode(errors="replace") == text
 
 
 @action.command("runs")
-@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("actions"))
-@click.option("--schedule", metavar="ID", help="Only this schedule's.", shell_complete=options.names("schedules"))
-@click.option("--limit", type=click.IntRange(1, 100_000), default=1000, help="At most this many.")
+@click.argument("action_name", metavar="[NAME]", required=False, shell_complete=options.names("actions"))
+@click.option(
+    "--schedule", metavar="ID", help="Only the runs of this schedule.", shell_complete=options.names("schedules")
+)
+@click.option("--limit", type=click.IntRange(1, 100_000), default=1000, help="List at most this many.")
 @options.identity
 @options.as_json
-async def list_runs(which: str | None, schedule: str | None, limit: int) -> None:
-    """List runs, the newest first: all, or one action's. With --name, only that identity's.
+async def list_runs(action_name: str | None, schedule: str | None, limit: int) -> None:
+    """List runs, the newest first. NAME keeps only one action's runs, and --name only one identity's.
 
     \b
       barry action runs --limit 10
     """
     identity = options.given().name and await identity_name()
-    every, cursor = list[Run](), None
-    while len(every) < limit:
-        page = await call(ListRuns(identity, which, schedule, limit=min(limit - len(every), 1000), cursor=cursor))
-        every += page.runs
+    history, cursor = list[Run](), None
+    while len(history) < limit:
+        page = await call(
+            ListRuns(identity, action_name, schedule, limit=min(limit - len(history), 1000), cursor=cursor)
+        )
+        history += page.runs
         if (cursor := page.cursor) is None:
             break
-    if options.given().json:
-        show_json([runs.as_row(it) for it in every])
-    else:
-        rows = [
-            (it.id[:8], it.created, it.action, it.schedule, it.status, it.attempts, (it.error or "")[:200])
-            for it in every
-        ]
-        show_table(("id", "created", "action", "schedule", "status", "attempts", "error"), rows, if_empty="No runs.")
+    rows = [
+        (it.id[:8], it.created, it.action, it.schedule, it.status, it.attempts, (it.error or "")[:200])
+        for it in history
+    ]
+    show_list(
+        [runs.run_json(it) for it in history],
+        ("id", "created", "action", "schedule", "status", "attempts", "error"),
+        rows,
+        if_empty="No runs.",
+    )
 
 
 @action.command()
-@click.argument("which", metavar="RUN")
-@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@click.argument("run_id", metavar="RUN")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @options.as_json
-async def logs(which: str, follow: bool) -> None:
+async def logs(run_id: str, follow: bool) -> None:
     """Show a run's history and output. RUN is an id, or the start of one.
 
     \b
       barry action logs 3f9c --follow
     """
-    page, rows = await call(ReadLog(which)), []
+    page, rows = await call(ReadLog(run_id)), []
     while page.lines or (follow and page.run.status in UNFINISHED):
         for line in page.lines:
             row = {"time": timestamp(line.time), "source": line.source, "text": line.text}
@@ -160,21 +165,21 @@ async def logs(which: str, follow: bool) -> None:
                 show_json(row, one_line=True)
             else:
                 rows.append(row)
-        page = await (call_patiently if follow else call)(ReadLog(page.run.id, page.cursor, wait=follow))
+        page = await (call_retrying if follow else call)(ReadLog(page.run.id, page.cursor, wait=follow))
     if options.given().json and not follow:
         show_json(rows)
 
 
 @action.command()
-@click.argument("which", metavar="RUN")
+@click.argument("run_id", metavar="RUN")
 @options.as_json
-async def cancel(which: str) -> None:
+async def cancel(run_id: str) -> None:
     """Stop a run, its processes, and any runs that it started.
 
     \b
       barry action cancel 3f9c
     """
-    ended = await call(CancelRun(which))
-    notice(f"The run of `{ended.action}` is {ended.status}.")
+    cancelled_run = await call(CancelRun(run_id))
+    notice(f"The run of `{cancelled_run.action}` is {cancelled_run.status}.")
     if options.given().json:
-        show_json(runs.as_row(ended))
+        show_json(runs.run_json(cancelled_run))

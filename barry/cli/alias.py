@@ -1,19 +1,19 @@
-"""`alias`: more commands that run Barry as an identity."""
+"""`barry alias`: extra commands that run Barry as an identity."""
 
 import asyncclick as click
 
 from barry.catalog import shims
 from barry.cli import options
 from barry.cli.context import call
-from barry.cli.identities import edit_identity
-from barry.cli.output import notice, show_json, show_table
+from barry.cli.output import notice, show_list
+from barry.cli.shared.identities import edit_identity
 from barry.protocol import identities as messages
 from barry.protocol.identities import AddEntry, RemoveEntry
 
 
 @click.group()
 def alias() -> None:
-    """Give an identity more commands.
+    """Make extra commands that run Barry as an identity.
 
     \b
       barry --name work alias add wk
@@ -59,9 +59,11 @@ async def list_aliases() -> None:
       barry alias list
     """
     name = options.given().name
-    every = [await call(messages.ShowIdentity(name))] if name else await call(messages.ListIdentities())
-    rows = [(command, info.name) for info in every for command in info.aliases]
-    if options.given().json:
-        show_json([{"name": command, "identity": owner} for command, owner in rows])
-    else:
-        show_table(("alias", "identity"), rows, if_empty="No aliases. `barry alias add NAME` makes one.")
+    identities = [await call(messages.ShowIdentity(name))] if name else await call(messages.ListIdentities())
+    rows = [(command, info.name) for info in identities for command in info.aliases]
+    show_list(
+        [{"name": command, "identity": owner} for command, owner in rows],
+        ("alias", "identity"),
+        rows,
+        if_empty="No aliases. `barry alias add NAME` makes one.",
+    )

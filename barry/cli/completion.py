@@ -9,70 +9,66 @@ from asyncclick.shell_completion import BashComplete, CompletionItem, add_comple
 
 from barry.catalog.actions import Catalog
 from barry.catalog.choice import choose
-from barry.catalog.definitions import Bag, Definitions
+from barry.catalog.definitions import Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
 from barry.cli.options import GlobalOptions, Names
 from barry.home import SESSION_IDENTITY, Home
 from barry.maintenance.snapshots import list_snapshots
 from barry.manifests import harnesses
-from barry.manifests.identity import BASE
 from barry.protocol.messages import Refusal
 
-_PLAIN = re.compile(r"[\w.:/-]+")  # bash puts a name on the line as it is, without quotes
+_NEEDS_NO_QUOTES = re.compile(r"[\w.:/-]+")  # bash puts a name on the line without quoting it
 
 
-class _Known:
-    def __init__(self, given: GlobalOptions) -> None:
-        self.library, self._given = Library(Home.from_environment()), given
+class _Sources:
+    """What the names are read from. The identity is loaded only for the kinds of name that depend on it."""
 
-    def _packed(self) -> tuple[dict[str, Bag], Definitions]:
-        chosen = choose(self.library, self._given.name or os.environ.get(SESSION_IDENTITY), Path(self._given.cwd))
-        return definitions_for(self.library, self.library.identity(chosen.name))
-
-    @property
-    def bags(self) -> dict[str, Bag]:
-        return self._packed()[0]
+    def __init__(self, shared: GlobalOptions) -> None:
+        self.library, self._shared = Library(Home.from_environment()), shared
 
     @property
     def definitions(self) -> Definitions:
-        return self._packed()[1]
+        chosen = choose(self.library, self._shared.name or os.environ.get(SESSION_IDENTITY), Path(self._shared.cwd))
+        return definitions_for(self.library, self.library.identity(chosen.name))[1]
 
 
-_NAMES: dict[Names, Callable[[_Known], Iterable[str]]] = {
-    "identities": lambda known: [BASE, *(found.name for found in known.library.identities)],
-    "bags": lambda known: known.library.bag_folders,
-    "installed bags": lambda known: known.library.registry.bags,
-    "packed bags": lambda known: known.bags,
-    "traits": lambda known: known.definitions.traits,
-    "bounds": lambda known: known.definitions.bounds,
-    "actions": lambda known: (entry.name for entry in Catalog(known.library, known.bags).index()),
-    "schedules": lambda known: (f"{bag.name}/{name}" for bag in known.bags.values() for name in bag.file.schedules),
-    "harnesses": lambda known: harnesses.installed(),
-    "services": lambda known: (log.stem for log in known.library.home.logs.glob("*.*.log")),
-    "snapshots": lambda known: (snapshot.id for snapshot in list_snapshots(known.library.home)),
+_NAMES: dict[Names, Callable[[_Sources], Iterable[str]]] = {
+    "identities": lambda it: it.library.identity_names,
+    "bags": lambda it: it.library.bag_folders,
+    "installed bags": lambda it: it.library.registry.bags,
+    "packed bags": lambda it: it.definitions.bags,
+    "traits": lambda it: it.definitions.traits,
+    "bounds": lambda it: it.definitions.bounds,
+    "actions": lambda it: (entry.name for entry in Catalog(it.library, it.definitions.bags).index()),
+    "schedules": lambda it: (
+        f"{bag.name}/{name}" for bag in it.definitions.bags.values() for name in bag.file.schedules
+    ),
+    "harnesses": lambda it: harnesses.installed(),
+    "services": lambda it: (log.stem for log in it.library.home.logs.glob("*.*.log")),
+    "snapshots": lambda it: (snapshot.id for snapshot in list_snapshots(it.library.home)),
 }
 
 
-def matching(kind: Names, given: GlobalOptions, typed: str) -> list[str]:
-    """Those that finish the last of a list with commas. A broken file is left for the command to report."""
+def matching(kind: Names, shared: GlobalOptions, typed: str) -> list[str]:
+    """Completes the last name in a comma-separated list. A broken file gives no names: the command will report it."""
     earlier, comma, last = typed.rpartition(",")
     try:
-        names = sorted(set(_NAMES[kind](_Known(given))))
+        names = sorted(set(_NAMES[kind](_Sources(shared))))
     except (Refusal, OSError):
         return []
-    return [f"{earlier}{comma}{name}" for name in names if name.startswith(last) and _PLAIN.fullmatch(name)]
+    return [f"{earlier}{comma}{name}" for name in names if name.startswith(last) and _NEEDS_NO_QUOTES.fullmatch(name)]
 
 
 @add_completion_class
 class _Bash(BashComplete):
-    """Bash makes three words of `bag:name` or `--name=work`, and replaces only the last."""
+    """Bash splits `bag:name` and `--name=work` into three words, and a completion replaces only the last word."""
 
     def get_completion_args(self) -> tuple[list[str], str]:
         before, last = super().get_completion_args()
         *before, last = re.sub(r"\n([:=])(\n|\Z)", r"\1", "\n".join(["", *before, last])).split("\n")[1:]
-        self._kept = last.partition("=")[2].rfind(":") + 1 if "=" in last else last.rfind(":") + 1
+        self._prefix_length = last.partition("=")[2].rfind(":") + 1 if "=" in last else last.rfind(":") + 1
         return before, last
 
     def format_completion(self, item: CompletionItem[str]) -> str:
-        return f"{item.type},{item.value[self._kept :]}"
+        return f"{item.type},{item.value[self._prefix_length :]}"

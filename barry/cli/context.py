@@ -1,4 +1,4 @@
-"""What a command acts on: its home's daemon, an identity, and a selection."""
+"""What a command acts on: the daemon of its home, an identity, and a selection."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import asyncclick as click
 import trio
 
-from barry.cli.options import given
+from barry.cli import options
 from barry.cli.output import notice
 from barry.home import SESSION_IDENTITY, Home
 from barry.ipc.client import Client
@@ -22,7 +22,7 @@ _RETRY_SECONDS = 0.5
 
 
 async def daemon() -> Client:
-    """The command's one connection. The daemon is started if need be."""
+    """The command's shared connection to the daemon, which is started if it isn't running."""
     root = click.get_current_context().find_root()
     if _CLIENT not in root.meta:
         root.meta[_CLIENT] = root.with_resource(await connect_or_start(Home.from_environment()))
@@ -34,22 +34,22 @@ async def call(request: Request[Reply]) -> Reply:
     return await (await daemon()).call(request)
 
 
-async def call_apart(request: Request[Reply]) -> Reply:
-    """On a connection of its own, and without starting the daemon."""
+async def call_directly(request: Request[Reply]) -> Reply:
+    """Calls on a new connection, and never starts the daemon."""
     with await Client.connect(Home.from_environment()) as client:
         return await client.call(request)
 
 
-async def call_patiently(request: Request[Reply]) -> Reply:
-    """For following something that outlasts the daemon: it waits until that is back."""
-    has_said_so = False
+async def call_retrying(request: Request[Reply]) -> Reply:
+    """Retries until the daemon is back, for a command that follows a run or a session across a restart."""
+    has_warned = False
     while True:
         try:
-            return await call_apart(request)
+            return await call_directly(request)
         except Unavailable as error:
-            if not has_said_so:
+            if not has_warned:
                 notice(f"Waiting: {error}")
-            has_said_so = True
+            has_warned = True
         await trio.sleep(_RETRY_SECONDS)
 
 
@@ -58,7 +58,7 @@ def has_terminal() -> bool:
 
 
 def confirm(question: str) -> None:
-    if has_terminal() and not given().yes and not click.confirm(printable(question), err=True):
+    if has_terminal() and not options.given().yes and not click.confirm(printable(question), err=True):
         raise Refusal("nothing was changed.")
 
 
@@ -67,16 +67,17 @@ def absolute(path: str) -> str:
 
 
 async def chosen_identity() -> ChosenIdentity:
-    workspace = absolute(given().cwd)
-    chosen = await call(ChooseIdentity(given().name or os.environ.get(SESSION_IDENTITY), workspace))
+    """The identity to act as. If a repository names a looser one than the usual identity, the user must confirm."""
+    workspace = absolute(options.given().cwd)
+    chosen = await call(ChooseIdentity(options.given().name or os.environ.get(SESSION_IDENTITY), workspace))
     risks = [f"drops {listed(chosen.unconfirmed)} from your usual one"] if chosen.unconfirmed else []
     if chosen.unconfirmed_secrets:
         risks.append(f"has secrets that your usual one lacks: {listed(chosen.unconfirmed_secrets)}")
     if risks:
-        risk = f"the identity `{chosen.name}`, {chosen.why}, {', and '.join(risks)}."
-        if not has_terminal() and not given().yes:
-            raise Refusal(f"{risk}\nConfirm that once with `--yes`, or choose an identity with `--name`.")
-        confirm(f"T{risk[1:]} Use it in this repository?")
+        risk = f"identity `{chosen.name}`, {chosen.why}, {', and '.join(risks)}."
+        if not has_terminal() and not options.given().yes:
+            raise Refusal(f"the {risk}\nConfirm that once with `--yes`, or choose an identity with `--name`.")
+        confirm(f"The {risk} Use it in this repository?")
         await call(ConfirmChoice(workspace, chosen))
     return chosen
 
@@ -88,11 +89,11 @@ async def identity_name() -> str:
 def selection_for(identity: str, *, edit_bag: str | None = None) -> Selection:
     return Selection(
         identity=identity,
-        workspace=absolute(given().cwd),
+        workspace=absolute(options.given().cwd),
         user_home=str(Path.home()),
-        traits=tuple(given().traits),
-        default_traits=not given().no_traits,
-        bounds=tuple(given().bounds),
+        traits=tuple(options.given().traits),
+        default_traits=not options.given().no_traits,
+        bounds=tuple(options.given().bounds),
         edit_bag=edit_bag,
         environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
     )

@@ -1,4 +1,4 @@
-"""`demo`: the real daemon, a real session and real verdicts, in a scratch home."""
+"""`barry demo`: a tour of a real daemon, session and verdicts, in a scratch home."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 import asyncclick as click
 import trio
 
-from barry.cli.daemon import show_services
-from barry.cli.output import say, show_table
+from barry.cli.output import echo, show_table
+from barry.cli.status import show_services
 from barry.home import SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.keeper.session import Keeper
@@ -36,12 +36,12 @@ _GATE_COMMANDS = ("git commit -m 'Explain git push --force'", "git -C . push ori
 
 @click.command()
 async def demo() -> None:
-    """See Barry at work. It needs no account, and leaves nothing behind.
+    """Watch Barry allow and deny calls in a scratch home. The demo needs no account, and leaves nothing behind.
 
     \b
       barry demo
     """
-    for name in (SESSION_TOKEN, "BARRY_SECRET"):  # they belong to the user's own home
+    for name in (SESSION_TOKEN, "BARRY_SECRET"):  # these credentials are for the user's real home
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(prefix="barry-demo-") as scratch:
         home, workspace = Home(Path(scratch, "home").resolve()), Path(scratch, "project").resolve()
@@ -49,47 +49,45 @@ async def demo() -> None:
         for name, text in _FILES.items():
             (workspace / name).write_text(text)
         try:
-            say("1. Start the daemon in a scratch home, and open a session under `no-secrets` and `safe-git`.")
+            echo("1. Start the daemon in a scratch home, and open a session under `no-secrets` and `safe-git`.")
             with await connect_or_start(home) as client:
                 await client.call(CreateIdentity("demo", bounds=_BOUNDS))
                 selection = Selection(identity="demo", workspace=str(workspace), user_home=scratch)
-                granted, launch = (
-                    await client.call(ResolveSession(selection)),
-                    Launch(harness="claude-code", mode="mcp"),
-                )
-                keeper = Keeper(home, SessionSpec(selection=selection, granted=granted, launch=launch), say)
+                granted = await client.call(ResolveSession(selection))
+                launch = Launch(harness="claude-code", mode="mcp")
+                keeper = Keeper(home, SessionSpec(selection=selection, granted=granted, launch=launch), echo)
                 async with keeper.open_session(client, os.environ):
                     await _tour(client, keeper)
                     keeper.outcome = Outcome("succeeded")
         finally:
             with trio.CancelScope(shield=True):
                 await stop_daemon(home)
-    say("\nThe scratch home is gone. `barry init` sets up your own.")
+    echo("\nThe scratch home is gone. `barry init` sets up your own.")
 
 
 async def _tour(client: Client, keeper: Keeper) -> None:
-    import mcp  # it takes longer than all else that `barry --help` loads
+    import mcp  # slower to import than everything else that `barry --help` loads
 
-    say("\n2. Call Barry's tools through an MCP client.")
+    echo("\n2. Call Barry's tools through an MCP client.")
     program, *arguments = keeper.mcp_command
     async with mcp.Client(mcp.StdioServerParameters(command=program, args=arguments, env=keeper.environment)) as tools:
-        say(f"   offered: {', '.join(tool.name for tool in (await tools.list_tools()).tools)}")
-        for name, given in _MCP_CALLS:
-            result = await tools.call_tool(name, given)
+        echo(f"   offered: {', '.join(tool.name for tool in (await tools.list_tools()).tools)}")
+        for name, tool_arguments in _MCP_CALLS:
+            result = await tools.call_tool(name, tool_arguments)
             text = "".join(part.text for part in result.content if part.type == "text")
-            _show(f"{name} {' '.join(given.values())}", "deny" if result.is_error else "allow", text)
+            _show(f"{name} {' '.join(tool_arguments.values())}", "deny" if result.is_error else "allow", text)
 
-    say("\n3. Ask the gate about a harness's own shell, through the hook that Claude Code runs.")
+    echo("\n3. Ask the gate about a harness's own shell, through the hook that Claude Code runs.")
     for command in _GATE_COMMANDS:
         await _ask_gate(keeper, command)
 
-    say("\n4. Kill the gate. Its supervisor restarts it, and the session goes on under the same policy.")
+    echo("\n4. Kill the gate. Its supervisor restarts it, and the session goes on under the same policy.")
     await client.call(KillService("policy.gate"))
     await _ask_gate(keeper, "git reset --hard")
-    say()
+    echo()
     show_services(await client.call(GetStatus()))
 
-    say("\n5. Read the audit.")
+    echo("\n5. Read the audit.")
     rows = [(it.point, it.verdict, it.tool, it.subject, it.bounds) for it in (await client.call(ReadAudit())).records]
     show_table(("point", "verdict", "tool", "call", "bounds"), rows)
 
@@ -108,4 +106,4 @@ async def _ask_gate(keeper: Keeper, command: str) -> None:
 
 
 def _show(call: str, verdict: str, answer: str) -> None:
-    say(f"{call}\n   {answer.strip()}", label=verdict)
+    echo(f"{call}\n   {answer.strip()}", label=verdict)

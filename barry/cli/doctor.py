@@ -1,4 +1,4 @@
-"""`doctor`: each finding comes with its fix."""
+"""`barry doctor`: checks the home and the machine. Each problem that it reports comes with its fix."""
 
 import shutil
 import stat
@@ -11,8 +11,8 @@ import asyncclick as click
 from barry.catalog import shims
 from barry.cli import options
 from barry.cli.context import call, selection_for
-from barry.cli.identities import commands_of, write_shims
-from barry.cli.output import FAILED, notice, say, show_json
+from barry.cli.output import FAILED, echo, notice, show_json
+from barry.cli.shared.identities import commands_of, write_shims
 from barry.harnesses import versions
 from barry.harnesses.registry import adapter_for
 from barry.home import Home
@@ -31,7 +31,7 @@ from barry.protocol.secrets import ListSecrets, ListVaults
 from barry.sandbox import choice
 from barry.wording import counted, in_bytes
 
-_LITTLE_SPACE = 20 << 20
+_LOW_FREE_SPACE = 20 << 20
 
 
 class Diagnosis(NamedTuple):
@@ -40,19 +40,14 @@ class Diagnosis(NamedTuple):
 
 
 @click.command()
-@click.option(
-    "--fix", is_flag=True, help="Rewrite retired keys, restore identities' commands, and make private files private."
-)
-@click.option(
-    "--harnesses",
-    is_flag=True,
-    help="Instead, run each installed harness against a scripted model, and see what holds.",
-)
+@click.option("--fix", is_flag=True, help="Rewrite retired keys, restore identities' commands and fix file modes.")
+@click.option("--harnesses", is_flag=True, help="Instead, test that bounds hold in each installed harness.")
 @options.as_json
 async def doctor(fix: bool, harnesses: bool) -> int:
-    """Check the home, stores, services, audit, vault, sandbox, harnesses, identities, secrets and bags.
+    """Look for problems, and say how to fix each one.
 
-    Exits with 1 on any problem.
+    It checks the home, stores, services, audit, vault, sandbox, harnesses, identities, secrets and bags. Exits with 1
+    on any problem.
 
     \b
       barry doctor --fix
@@ -62,28 +57,28 @@ async def doctor(fix: bool, harnesses: bool) -> int:
     if harnesses and fix:
         raise click.UsageError("give --fix or --harnesses, not both.")
     if harnesses:
-        from barry.cli.selftest import drill_harnesses
+        from barry.cli.doctor_harnesses import self_test_harnesses
 
-        return await drill_harnesses()
+        return await self_test_harnesses()
     home = Home.from_environment()
     home.create()
     damage = [Diagnosis("problem", problem) for problem in find_damage(home, Path.cwd())]
-    findings = [*_home(home, fix), *damage, find_sandbox(), *find_harnesses()]
+    diagnoses = [*_check_home(home, fix), *damage, check_sandbox(), *check_harnesses()]
     try:
-        findings += _stores(home)
+        diagnoses += _check_stores(home)
         if fix:
             await _fix()
-        for examine in (_services, _audit, _vault, _identities_and_bags):
-            findings += [finding async for finding in examine()]
-    except Refusal as error:  # what has been found so far may be the cause
-        findings.append(Diagnosis("problem", str(error)))
-    findings = list(dict.fromkeys(findings))
+        for check in (_check_services, _check_audit, _check_vault, _check_identities_and_bags):
+            diagnoses += [diagnosis async for diagnosis in check()]
+    except Refusal as error:  # the diagnoses so far are still shown, since one may be the cause
+        diagnoses.append(Diagnosis("problem", str(error)))
+    diagnoses = list(dict.fromkeys(diagnoses))
     if options.given().json:
-        show_json([finding._asdict() for finding in findings])
+        show_json([diagnosis._asdict() for diagnosis in diagnoses])
     else:
-        for finding in findings:
-            say(finding.text, label=finding.status)
-    return FAILED if any(finding.status == "problem" for finding in findings) else 0
+        for diagnosis in diagnoses:
+            echo(diagnosis.text, label=diagnosis.status)
+    return FAILED if any(diagnosis.status == "problem" for diagnosis in diagnoses) else 0
 
 
 async def _fix() -> None:
@@ -97,14 +92,14 @@ async def _fix() -> None:
         write_shims(info)
 
 
-def _home(home: Home, fix: bool) -> Iterator[Diagnosis]:
+def _check_home(home: Home, fix: bool) -> Iterator[Diagnosis]:
     for path in filter(Path.exists, (home.secret_file, home.vault_key, *home.identities.glob("*/.env"))):
         if stat.S_IMODE(path.stat().st_mode) & 0o077:
             if fix:
                 path.chmod(0o600)
             else:
                 yield Diagnosis("warning", f"{path} is not private. `barry doctor --fix` makes it so.")
-    if (free := shutil.disk_usage(home.root).free) < _LITTLE_SPACE:
+    if (free := shutil.disk_usage(home.root).free) < _LOW_FREE_SPACE:
         yield Diagnosis("problem", f"Only {in_bytes(free)} is free for {home.root}. With none, every call is denied.")
     job = autostart.daemon_job(home)
     if not (unit := autostart.file_of(job)).exists():
@@ -115,20 +110,22 @@ def _home(home: Home, fix: bool) -> Iterator[Diagnosis]:
         yield Diagnosis("warning", f"{unit} starts another installation of Barry. Run `barry up --install`.")
 
 
-def _stores(home: Home) -> Iterator[Diagnosis]:
+def _check_stores(home: Home) -> Iterator[Diagnosis]:
     stores = inspect_stores(home, thoroughly=True)
     yield from (Diagnosis("problem", store.problem) for store in stores if store.problem)
-    if sound := [store for store in stores if not store.problem]:
-        yield Diagnosis("ok", f"Checked {counted(len(sound), 'store')}, of {in_bytes(sum(it.size for it in sound))}.")
+    if healthy := [store for store in stores if not store.problem]:
+        yield Diagnosis(
+            "ok", f"Checked {counted(len(healthy), 'store')}, of {in_bytes(sum(it.size for it in healthy))}."
+        )
 
 
-def find_sandbox() -> Diagnosis:
-    if obstacle := choice.probe():
-        return Diagnosis("warning", f"There is no sandbox, so bounds don't hold a script: {obstacle}")
+def check_sandbox() -> Diagnosis:
+    if why_not := choice.probe():
+        return Diagnosis("warning", f"There is no sandbox, so bounds don't hold a script: {why_not}")
     return Diagnosis("ok", f"The sandbox works: {choice.NAME}.")
 
 
-async def _services() -> AsyncIterator[Diagnosis]:
+async def _check_services() -> AsyncIterator[Diagnosis]:
     status = await call(GetStatus())
     yield Diagnosis("ok", f"The daemon is up, as process {status.pid}.")
     for it in (it for it in status.services if it.health != "ok"):
@@ -142,51 +139,50 @@ async def _services() -> AsyncIterator[Diagnosis]:
         yield Diagnosis("warning", note)
 
 
-async def _audit() -> AsyncIterator[Diagnosis]:
-    verified = await call(VerifyAudit())
-    if verified.problem:
-        yield Diagnosis("problem", f"The audit's chain is broken: {verified.problem} A snapshot may hold the original.")
+async def _check_audit() -> AsyncIterator[Diagnosis]:
+    chain = await call(VerifyAudit())
+    if chain.problem:
+        yield Diagnosis("problem", f"The audit's chain is broken: {chain.problem} A snapshot may hold the original.")
     else:
-        yield Diagnosis("ok", f"The audit's chain is whole, with {counted(verified.decisions, 'decision')}.")
+        yield Diagnosis("ok", f"The audit's chain is whole, with {counted(chain.decisions, 'decision')}.")
 
 
-async def _vault() -> AsyncIterator[Diagnosis]:
+async def _check_vault() -> AsyncIterator[Diagnosis]:
     try:
-        yield Diagnosis(
-            "ok", f"The vault opens, with {counted(sum(len(it.items) for it in await call(ListVaults())), 'item')}."
-        )
+        items = sum(len(vault.items) for vault in await call(ListVaults()))
+        yield Diagnosis("ok", f"The vault opens, with {counted(items, 'item')}.")
     except Refusal as error:
         yield Diagnosis("problem", str(error))
 
 
-async def _identities_and_bags() -> AsyncIterator[Diagnosis]:
+async def _check_identities_and_bags() -> AsyncIterator[Diagnosis]:
     for info in await call(identities.ListIdentities()):
         report = await call(CheckIdentity(selection_for(info.name)))
         secrets = await call(ListSecrets(info.name)) if info.secrets else []
         report.problems.extend(secret.problem for secret in secrets if secret.problem)
-        for finding in (*_from_report("identity", report), *_missing_commands(info)):
-            yield finding
+        for diagnosis in (*_from_report("identity", report), *_missing_commands(info)):
+            yield diagnosis
     for bag in (bag for bag in await call(identities.ListBags()) if not bag.shipped):
-        for finding in _from_report("bag", await call(CheckBag(bag.name, selection_for("base")))):
-            yield finding
+        for diagnosis in _from_report("bag", await call(CheckBag(bag.name, selection_for("base")))):
+            yield diagnosis
 
 
-def find_harnesses() -> list[Diagnosis]:
+def check_harnesses() -> list[Diagnosis]:
     hint = adapter_for(DEFAULT_HARNESS).install_hint
-    none = Diagnosis("warning", f"No harness is on your PATH. Install one, as with: {hint}")
-    return list(filter(None, map(_harness, installed()))) or [none]
+    no_harness = Diagnosis("warning", f"No harness is on your PATH. Install one, as with: {hint}")
+    return list(filter(None, map(_check_harness, installed()))) or [no_harness]
 
 
-def _harness(harness: str) -> Diagnosis | None:
+def _check_harness(harness: str) -> Diagnosis | None:
     try:
         if not shutil.which((adapter := adapter_for(harness)).program):
             return None
-        found = versions.find(adapter)
+        program = versions.find(adapter)
     except Refusal as error:
         return Diagnosis("warning", str(error))
-    if found.warning:
-        return Diagnosis("warning", f"Found {harness}: {found.path} ({found.warning})")
-    return Diagnosis("ok", f"Found {harness}: {found.path} (version {found.version}; tested with {adapter.tested})")
+    if program.warning:
+        return Diagnosis("warning", f"Found {harness}: {program.path} ({program.warning})")
+    return Diagnosis("ok", f"Found {harness}: {program.path} (version {program.version}; tested with {adapter.tested})")
 
 
 def _from_report(kind: str, report: CheckReport) -> Iterator[Diagnosis]:

@@ -1,21 +1,22 @@
-"""`identity` and `use`."""
+"""`barry identity`: creates, shows and deletes identities, and edits parts of their files."""
 
+import os
 from typing import Any
 
 import asyncclick as click
 
 from barry.catalog import shims
 from barry.cli import options
-from barry.cli.context import absolute, call, confirm, has_terminal, identity_name
-from barry.cli.identities import commands_of, warn_about, write_shims
-from barry.cli.identity_settings import adapters, github, identity_bound, notifier
-from barry.cli.output import aligned, notice, say, show_json, show_table, warn
+from barry.cli.context import absolute, call, confirm, identity_name
+from barry.cli.output import aligned, echo, notice, show_json, show_json_or_text, show_list, warn
+from barry.cli.shared.identities import commands_of, edit_identity, warn_about, write_shims
+from barry.home import Home
 from barry.protocol import identities as messages
-from barry.protocol.identities import IdentityInfo
+from barry.protocol.identities import AddEntry, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
 from barry.protocol.messages import Refusal
 
 
-@click.group(commands=[adapters, github, identity_bound, notifier])
+@click.group()
 def identity() -> None:
     """Create and change identities.
 
@@ -65,31 +66,25 @@ async def list_identities() -> None:
     \b
       barry identity list --json
     """
-    every = await call(messages.ListIdentities())
-    warn(info.problem for info in every if info.problem)
-    if options.given().json:
-        show_json(every)
-    else:
-        rows = [(it.name, "*" * it.selected, it.display_name, it.bounds, it.path) for it in every]
-        show_table(("name", "", "display name", "bounds", "file"), rows)
+    identities = await call(messages.ListIdentities())
+    warn(info.problem for info in identities if info.problem)
+    rows = [(it.name, "*" * it.selected, it.display_name, it.bounds, it.path) for it in identities]
+    show_list(identities, ("name", "", "display name", "bounds", "file"), rows)
 
 
 @identity.command()
-@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
+@click.argument("name_argument", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
 @options.identity
 @options.as_json
-async def show(which: str | None) -> None:
+async def show(name_argument: str | None) -> None:
     """Show an identity, with all that it inherits.
 
     \b
       barry identity show work
     """
-    info = await call(messages.ShowIdentity(which or await identity_name()))
+    info = await call(messages.ShowIdentity(name_argument or await identity_name()))
     warn(info.warnings)
-    if options.given().json:
-        show_json(info)
-    else:
-        say(aligned(_fields(info)))
+    show_json_or_text(info, aligned(_fields(info)))
     if info.problem:
         raise Refusal(info.problem)
 
@@ -122,40 +117,145 @@ def _fields(info: IdentityInfo) -> dict[str, Any]:
 
 
 @identity.command()
-@click.argument("which", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
+@click.argument("name_argument", metavar="[NAME]", required=False, shell_complete=options.names("identities"))
 @options.identity
-async def delete(which: str | None) -> None:
+async def delete(name_argument: str | None) -> None:
     """Remove an identity and its commands. Its files are kept.
 
     \b
       barry identity delete work --yes
     """
-    if not (name := which or options.given().name):
+    if not (name := name_argument or options.given().name):
         raise click.UsageError("name the identity to delete.")
-    known = [info for info in await call(messages.ListIdentities()) if info.name == name]
-    if known:
+    matches = [info for info in await call(messages.ListIdentities()) if info.name == name]
+    if matches:
         confirm(f"Delete the identity `{name}`?")
-    kept_in = await call(messages.DeleteIdentity(name))
-    for command in (command for info in known for command in commands_of(info)):
+    folder = await call(messages.DeleteIdentity(name))
+    for command in (command for info in matches for command in commands_of(info)):
         shims.remove(command)
-    notice(f"Deleted `{name}`. Its files are in {kept_in}.")
+    notice(f"Deleted `{name}`. Its files are in {folder}.")
 
 
-@click.command()
-@click.argument("name", required=False, shell_complete=options.names("identities"))
-async def use(name: str | None) -> None:
-    """Select your usual identity. With no name, choose from a list.
+@identity.group("bound")
+def identity_bound() -> None:
+    """Choose the bounds that every session carries.
 
     \b
-      barry use work
+      barry identity bound set readonly
     """
-    if not (name := name or options.given().name):
-        every = await call(messages.ListIdentities())
-        names = [info.name for info in every]
-        if not has_terminal():
-            raise click.UsageError(f"name an identity: {', '.join(names)}.")
-        usual = next((info.name for info in every if info.selected), None)
-        name = await click.prompt("Identity", type=click.Choice(names), default=usual, err=True)
-    info = await call(messages.UseIdentity(name))
-    warn_about(info)
-    notice(f"Your usual identity is `{info.name}`.")
+
+
+@identity_bound.command("set")
+@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
+@options.identity
+async def set_bound(names: tuple[str, ...]) -> None:
+    """Add bounds to those that every session carries.
+
+    \b
+      barry identity bound set no-secrets safe-git
+    """
+    for name in names:
+        notice(f"Every session of `{(await edit_identity(AddEntry('bounds', name))).name}` now carries `{name}`.")
+
+
+@identity_bound.command("unset")
+@click.argument("names", nargs=-1, required=True, shell_complete=options.names("bounds"))
+@options.identity
+async def unset_bound(names: tuple[str, ...]) -> None:
+    """Stop requiring bounds. A bound that the identity itself defines becomes optional.
+
+    \b
+      barry identity bound unset safe-git
+    """
+    for name in names:
+        info = await edit_identity(RemoveEntry("bounds", name))
+        notice(f"`{info.name}` {'still inherits' if name in info.bounds else 'no longer requires'} `{name}`.")
+
+
+@identity.group()
+def adapters() -> None:
+    """Configure the harnesses.
+
+    \b
+      barry identity adapters set claude-code --model opus
+    """
+
+
+@adapters.command("set")
+@click.argument("harness", shell_complete=options.names("harnesses"))
+@click.option("--default", is_flag=True, help="Use this harness when no flag picks one.")
+@click.option("-m", "--model", help="The model that it runs.")
+@click.option(
+    "--mode", type=click.Choice(["instrumented", "hosted", "guest"]), help="The mode that its sessions start in."
+)
+@click.option("--endpoint", metavar="URL", help="A model server with the harness's API.")
+@options.identity
+async def set_adapter(harness: str, **settings: str | bool | None) -> None:
+    """Write one harness's settings.
+
+    \b
+      barry identity adapters set claude-code --default --model opus
+    """
+    info = await edit_identity(SetAdapter(harness, {key: value for key, value in settings.items() if value}))
+    notice(f"Updated {info.path}.")
+
+
+@identity.group()
+def notifier() -> None:
+    """Choose the tool that delivers status notices.
+
+    \b
+      barry identity notifier test
+    """
+
+
+@notifier.command("set")
+@click.argument("tool")
+@click.option("--target", help="Where notices go, such as a channel.")
+@options.identity
+async def set_notifier(tool: str, target: str | None) -> None:
+    """Set the tool that sends notices, and its target.
+
+    \b
+      barry identity notifier set send_message --target '#builds'
+    """
+    info = await edit_identity(SetKeys("status_notify", {"tool": tool, **({"target": target} if target else {})}))
+    notice(f"Updated {info.path}.")
+
+
+@notifier.command("test")
+@options.identity
+async def test_notifier() -> None:
+    """Send a notice now.
+
+    \b
+      barry identity notifier test
+    """
+    from barry.catalog.notifier import notify  # imports the guards, which are slow to load
+
+    name = await identity_name()
+    reply = await notify(call, Home.from_environment(), name, f"A test notice from Barry, for {name}.", os.getcwd())
+    if reply is None:
+        raise Refusal(f"`{name}` has no notifier. `barry identity notifier set TOOL` names one.")
+    echo(reply)
+
+
+@identity.group()
+def github() -> None:
+    """Tie the identity to a GitHub App.
+
+    \b
+      barry identity github set 12345678
+    """
+
+
+@github.command("set")
+@click.argument("installation_id", type=click.IntRange(1, 2**53 - 1))
+@options.identity
+async def set_github(installation_id: int) -> None:
+    """Set the App installation whose events the identity handles.
+
+    \b
+      barry identity github set 12345678
+    """
+    notice(f"Updated {(await edit_identity(SetKeys('github', {'installationId': installation_id}))).path}.")

@@ -1,4 +1,7 @@
-"""`install` and `uninstall`. Fetching happens here and not in the daemon, since it needs the user's SSH agent."""
+"""`barry install`: registers a bag from a folder, a git repository or the URL of an MCP server.
+
+Fetching happens here and not in the daemon, since it needs the user's SSH agent.
+"""
 
 import os
 import re
@@ -11,14 +14,14 @@ from barry.bags import git
 from barry.catalog.changes import name_for
 from barry.catalog.library import Library
 from barry.cli import options
-from barry.cli.bag_update import check_reinstall
-from barry.cli.context import absolute, call
+from barry.cli.context import absolute, confirm
 from barry.cli.output import notice, show_json, warn
-from barry.cli.registering import owners_home, register, write_and_register
+from barry.cli.shared.bags import owners_home, register, review_update, write_and_register
 from barry.home import SHIPPED_BAGS, Home
-from barry.protocol.identities import BagInfo, UninstallBag
+from barry.protocol.identities import BagInfo
 from barry.protocol.messages import Refusal
 
+_MCP_CONTENT_TYPES = ("application/json", "text/event-stream")
 _REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:|[\w.-]+:.*\.git\b")  # the last is a host from ~/.ssh/config
 
 
@@ -28,9 +31,10 @@ _REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:|[\w.-]+:.*\.git\b")  # the la
 @options.yes
 @options.as_json
 async def install(source: str, alias: str | None) -> None:
-    """Register a bag, and build its dependencies.
+    """Install a bag from a folder, git or an MCP URL.
 
-    A folder is used in place, so edits take effect. A git bag is pinned to a commit until `barry bag update`.
+    Its dependencies are built. A folder is used in place, so edits take effect. A git bag is pinned to a commit until
+    `barry bag update`.
 
     \b
       barry install ~/repos/review-policy
@@ -42,15 +46,17 @@ async def install(source: str, alias: str | None) -> None:
         info = await _install_server(home, source, alias)
     elif _REMOTE.match(source) or _is_local_repository(source):
         folder, pinned = git.fetch(home, git.parse_address(source))
-        name = alias or Library(home).bag_at(folder).name
-        if name in Library(home).registry.sources:
-            await check_reinstall(home, name, folder)
+        library = Library(home)
+        name = alias or library.bag_at(folder).name
+        if name in library.registry.sources and str(folder) != library.registry.bags[name]:
+            await review_update(home, name, folder, {})  # installing another ref of a bag is an update
+            confirm(f"Update `{name}`?")
         info = await register(home, folder, alias, pinned)
     else:
         path = Path(absolute(source))
         info = await register(home, path.parent if path.name == "bag.yaml" else path, alias)
-    at = f"{info.source}, at {info.commit[:12]}" if info.commit else info.path
-    notice(f"Installed `{info.name}` from {at}.\n`barry pack {info.name}` puts it on your identity.")
+    origin = f"{info.source}, at {info.commit[:12]}" if info.commit else info.path
+    notice(f"Installed `{info.name}` from {origin}.\n`barry pack {info.name}` puts it on your identity.")
     if (SHIPPED_BAGS / info.name / "bag.yaml").exists():
         warn([f"it replaces the shipped `{info.name}` everywhere. To keep both, uninstall it and use `--as`."])
     if options.given().json:
@@ -70,14 +76,14 @@ def _is_mcp_url(source: str) -> bool:
 
 
 def _is_local_repository(source: str) -> bool:
-    """A bare one, or any that is given with a ref or a subfolder."""
+    """Whether `source` is a bare repository, or any local repository that is given with a ref or a subfolder."""
     if os.path.exists(source):
         return Path(source, "HEAD").is_file() and not Path(source, "bag.yaml").exists()
     return bool(re.search("[@#]|//", source)) and os.path.isdir(git.parse_address(source).url)
 
 
 async def _install_server(home: Home, url: str, name: str | None) -> BagInfo:
-    import httpx2  # with the SDK, over a second
+    import httpx2  # with the MCP SDK, it takes over a second to import
 
     from barry.bags.remote import http_client
 
@@ -89,33 +95,19 @@ async def _install_server(home: Home, url: str, name: str | None) -> BagInfo:
     try:
         async with http_client(url) as client:
             ping = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
-            async with client.stream(
-                "POST", url, json=ping, headers={"accept": "application/json, text/event-stream"}, timeout=15
-            ) as answer:
-                speaks_mcp = answer.headers.get("content-type", "").startswith(
-                    ("application/json", "text/event-stream")
-                )
+            headers = {"accept": ", ".join(_MCP_CONTENT_TYPES)}
+            async with client.stream("POST", url, json=ping, headers=headers, timeout=15) as response:
+                speaks_mcp = response.headers.get("content-type", "").startswith(_MCP_CONTENT_TYPES)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Refusal(f"{url} can't be reached: {str(error) or type(error).__name__}.") from None
-    if answer.status_code != 401 and not speaks_mcp:
-        raise Refusal(f"{url} is neither a git repository that you can read nor an MCP server ({answer.status_code}).")
-    server = {"url": url, **({"oauth": True} if answer.status_code == 401 else {})}
+    if response.status_code != 401 and not speaks_mcp:
+        raise Refusal(
+            f"{url} is neither a git repository that you can read nor an MCP server ({response.status_code})."
+        )
+    server = {"url": url, **({"oauth": True} if response.status_code == 401 else {})}
     info = await write_and_register(
         home, name, {"description": f"The MCP server at {parts.hostname}", "mcp": {name: server}}
     )
     if "oauth" in server:
         notice(f"It wants a login. After packing it, run `barry bag login {name}`.")
     return info
-
-
-@click.command()
-@click.argument("bag", shell_complete=options.names("installed bags"))
-@options.yes
-async def uninstall(bag: str) -> None:
-    """Forget a bag that nothing uses. Its files and its stores stay.
-
-    \b
-      barry uninstall review-policy
-    """
-    await call(UninstallBag(bag))
-    notice(f"Uninstalled `{bag}`.")

@@ -20,41 +20,26 @@ from barry.wording import suggest
 if TYPE_CHECKING:
     from asyncclick.shell_completion import CompletionItem
 
-# By name, so that a command imports only its own module.
-_MODULES = {
-    "action": ("action",),
-    "schedule": ("schedule",),
-    "worker": ("worker",),
-    "console": ("console", "device"),
-    "audit": ("approve", "audit"),
-    "bags": ("bag", "pack", "unpack"),
-    "install": ("install", "uninstall"),
-    "importing": ("import",),
-    "new": ("new",),
-    "daemon": ("down", "status", "up"),
-    "definitions": ("bound", "trait"),
-    "demo": ("demo",),
-    "exec": ("exec",),
-    "identity": ("identity", "use"),
-    "alias": ("alias",),
-    "policy": ("policy",),
-    "secret": ("secret",),
-    "token": ("token",),
-    "vault": ("vault",),
-    "service": ("service",),
-    "stores": ("db", "store", "upgrade"),
-    "mcp": ("mcp",),
-    "session": ("session",),
-    "track": ("track",),
-    "setup": ("init", "setup"),
-    "doctor": ("doctor",),
+# The sections of `barry --help` and of docs/commands.md. A new command needs its name here.
+GROUPS = {
+    "Daily work": ("session", "approve", "audit", "policy", "exec", "use", "console", "status"),
+    "Get started": ("init", "demo", "import", "setup"),
+    "Choose what agents may do": ("identity", "bound", "trait", "alias"),
+    "Add tools and rules": ("install", "uninstall", "pack", "unpack", "bag", "new"),
+    "Automate work": ("action", "schedule", "worker"),
+    "Store credentials": ("secret", "vault"),
+    "Connect other tools and devices": ("mcp", "track", "device", "token"),
+    "Maintain Barry": ("doctor", "up", "down", "service", "upgrade", "store", "db"),
 }
-_COMMANDS = {
-    name: f"barry.cli.{module}:{name}{'_' * keyword.iskeyword(name)}"
-    for module, names in _MODULES.items()
-    for name in names
-}
+_COMMANDS = [name for names in GROUPS.values() for name in names]
 _INTERRUPTED = 130
+
+
+def _load(name: str) -> click.Command:
+    """Imports a command only when it is needed, since importing all of them would slow every start."""
+    python_name = f"{name}_" if keyword.iskeyword(name) else name
+    command: click.Command = pkgutil.resolve_name(f"barry.cli.{python_name}:{python_name}")
+    return command
 
 
 class Root(click.Group):
@@ -63,11 +48,16 @@ class Root(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            command: click.Command = pkgutil.resolve_name(_COMMANDS[cmd_name])
-            return command
+            return _load(cmd_name)
         if ctx.resilient_parsing:
             return None
         raise click.UsageError(f"there is no command `{cmd_name}`.{suggest(cmd_name, _COMMANDS)}", ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(limit=100)) for name in names])
 
     async def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if self._starts_a_session(ctx, args):
@@ -81,11 +71,11 @@ class Root(click.Group):
         return list({item.value: item for item in items}.values())
 
     def _starts_a_session(self, ctx: click.Context, args: list[str]) -> bool:
-        """Unless the root's own options are followed by a command, or ask for help."""
-        own = {flag: it for it in self.get_params(ctx) if isinstance(it, click.Option) for flag in it.opts}
+        """Whether the line means `session start`: it neither names a command nor asks for help or the version."""
+        flags = {flag: it for it in self.get_params(ctx) if isinstance(it, click.Option) for flag in it.opts}
         words = iter(args)
         for word in words:
-            if not (option := own.get(word.partition("=")[0])):
+            if not (option := flags.get(word.partition("=")[0])):
                 return word.startswith("-")
             if option.is_eager:
                 return False
@@ -113,7 +103,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if "_BARRY_COMPLETE" in os.environ:
-        importlib.import_module("barry.cli.completion")  # it registers its own handling of bash
+        importlib.import_module("barry.cli.completion")  # importing it registers Barry's completion for bash
     try:
         status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()
@@ -121,7 +111,7 @@ def main() -> None:
         if os.environ.get("BARRY_DEBUG"):
             raise
         status = _report(first_of(error))
-    gc.freeze()  # a last collection of all that was imported would add a fifth to a quick command
+    gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
     sys.exit(status)
 
 

@@ -1,4 +1,4 @@
-"""`new bag`, `new action` and `new instruction`: starting points that work as they are."""
+"""`barry new`: writes a bag, an action or an instruction that works as it is, for the user to edit."""
 
 import json
 import re
@@ -108,11 +108,18 @@ mode: {mode}
 
 Write here what the agent should know or do.
 """
+_bag_option = click.option(
+    "--bag",
+    "in_bag",
+    metavar="NAME",
+    help="Put it in this installed bag.",
+    shell_complete=options.names("installed bags"),
+)
 
 
 @click.group()
 def new() -> None:
-    """Start a bag, an action or an instruction.
+    """Create a bag, an action or an instruction from a template.
 
     \b
       barry new bag my-tools
@@ -128,15 +135,15 @@ async def bag(path: str, folder: str | None) -> None:
     \b
       barry new bag my-tools
     """
-    place, name = Path(absolute(folder or path)), Path(path).name
+    destination, name = Path(absolute(folder or path)), Path(path).name
     if not re.fullmatch(NAME, name):
         raise Refusal("a bag's name is up to 64 letters, digits, dashes, underscores and dots.")
-    _write_new({place / file: text.format(quoted=_scalar(name)) for file, text in _BAG.items()})
-    notice(f"Made {place}. Next: `barry install {folder or path}`, then `barry pack {name}`.")
+    _write_new({destination / file: text.format(quoted=_yaml_scalar(name)) for file, text in _BAG.items()})
+    notice(f"Made {destination}. Next: `barry install {folder or path}`, then `barry pack {name}`.")
 
 
 @new.command()
-@click.argument("which", metavar="NAME")
+@click.argument("new_name", metavar="NAME")
 @click.option(
     "--mode",
     type=click.Choice(["on-demand", "always"]),
@@ -144,59 +151,50 @@ async def bag(path: str, folder: str | None) -> None:
     show_default=True,
     help="When the agent reads it.",
 )
-@click.option("--description", default="Say when the agent should read this", help="What the agent chooses by.")
-@click.option(
-    "--bag",
-    "in_bag",
-    metavar="NAME",
-    help="Put it in this installed bag.",
-    shell_complete=options.names("installed bags"),
-)
+@click.option("--description", default="Say when the agent should read this", help="Tells the agent when to read it.")
+@_bag_option
 @options.identity
-async def instruction(which: str, mode: str, description: str, in_bag: str | None) -> None:
+async def instruction(new_name: str, mode: str, description: str, in_bag: str | None) -> None:
     """Make an instruction: in the bag whose folder you are in, or else for the identity.
 
     \b
       barry new instruction release-steps --mode on-demand
     """
-    if not re.fullmatch(KEBAB_CASE, which) or len(description) > 1024:
+    if not re.fullmatch(KEBAB_CASE, new_name) or len(description) > 1024:
         raise Refusal("an instruction's name is lower-case words joined by dashes, and its description is short.")
     if mode == "on-demand" and not description.strip():
         raise Refusal("an on-demand instruction needs a description, for the agent to choose by.")
     if not (folder := await _chosen_bag(in_bag)):
         refuse_in_a_session("change an identity")
         folder = _folder_of(await call(ShowIdentity(await identity_name())))
-    path = folder / "instructions" / f"{which}.md"
-    _write_new({path: _INSTRUCTION.format(quoted=_scalar(which), description=_scalar(description), mode=mode)})
+    path = folder / "instructions" / f"{new_name}.md"
+    _write_new(
+        {path: _INSTRUCTION.format(quoted=_yaml_scalar(new_name), description=_yaml_scalar(description), mode=mode)}
+    )
     notice(f"Made {path}.")
 
 
 @new.command()
-@click.argument("which", metavar="NAME")
-@click.option("--run", "runs", is_flag=True, help="A script that Barry runs, in place of a prompt.")
+@click.argument("new_name", metavar="NAME")
+@click.option("--run", "is_script", is_flag=True, help="A script that Barry runs, in place of a prompt.")
 @click.option(
-    "--description", default="Say what this does, and which requests it answers", help="What agents choose by."
+    "--description", default="Say what this does, and which requests it answers", help="Tells agents when to run it."
 )
-@click.option(
-    "--bag",
-    "in_bag",
-    metavar="NAME",
-    help="Put it in this installed bag.",
-    shell_complete=options.names("installed bags"),
-)
+@_bag_option
 @options.identity
-async def action(which: str, runs: bool, description: str, in_bag: str | None) -> None:
+async def action(new_name: str, is_script: bool, description: str, in_bag: str | None) -> None:
     """Make an action: in the bag whose folder you are in, or else in a bag of the identity's own.
 
     \b
       barry new action triage-report
     """
-    if not re.fullmatch(KEBAB_CASE, which) or len(which) > 100 or not 0 < len(description.strip()) <= 1024:
+    if not re.fullmatch(KEBAB_CASE, new_name) or len(new_name) > 100 or not 0 < len(description.strip()) <= 1024:
         raise Refusal("an action's name is lower-case words joined by dashes, and its description is short.")
-    folder = (await _chosen_bag(in_bag) or await _identitys_own_bag()) / "actions" / which
-    fields = {"quoted": _scalar(which), "description": _scalar(description)}
-    _write_new({folder / name: it.format(**fields) for name, it in (_RUN_ACTION if runs else _PROMPT_ACTION).items()})
-    notice(f"Made {folder / 'action.yaml'}. While its bag is packed, `barry action run {which}` runs it.")
+    folder = (await _chosen_bag(in_bag) or await _identitys_own_bag()) / "actions" / new_name
+    fields = {"quoted": _yaml_scalar(new_name), "description": _yaml_scalar(description)}
+    templates = _RUN_ACTION if is_script else _PROMPT_ACTION
+    _write_new({folder / name: template.format(**fields) for name, template in templates.items()})
+    notice(f"Made {folder / 'action.yaml'}. While its bag is packed, `barry action run {new_name}` runs it.")
 
 
 async def _chosen_bag(name: str | None) -> Path | None:
@@ -209,7 +207,7 @@ async def _chosen_bag(name: str | None) -> Path | None:
 
 
 async def _identitys_own_bag() -> Path:
-    """Made, installed and packed on first use."""
+    """The folder of the identity's own bag, which is made, installed and packed on first use."""
     refuse_in_a_session("change an identity")
     identity = await call(ShowIdentity(await identity_name()))
     name, folder = f"{identity.name[:56]}-actions", _folder_of(identity) / "bag"
@@ -223,11 +221,11 @@ async def _identitys_own_bag() -> Path:
 
 
 def _folder_of(identity: IdentityInfo) -> Path:
-    """The base identity's file may be the shipped one, in Barry's installation."""
+    """The identity's folder. For `base` that is in the home, since its file may be the one in Barry's installation."""
     return Home.from_environment().identities / BASE if identity.name == BASE else Path(identity.path).parent
 
 
-def _scalar(text: str) -> str:
+def _yaml_scalar(text: str) -> str:
     is_plain = re.fullmatch(r"\w[\w ,-]*", text) and text.lower() != "null"
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 

@@ -1,4 +1,4 @@
-"""The options that may come before a command's name or after it. They gather in one `GlobalOptions`."""
+"""The options that several commands take. Those that may also come before a command's name go to `GlobalOptions`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ Names = Literal[
 ]  # fmt: skip
 
 PATH = click.Path(readable=False)
-"""It is completed as a file's name, and not checked."""
+"""The type of an argument that the shell completes as a path, and that click doesn't check."""
 
 
 @dataclass
@@ -34,32 +34,32 @@ def given() -> GlobalOptions:
 
 
 def names(kind: Names) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """For `shell_complete`."""
+    """A `shell_complete` callback that offers the names of one kind."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        from barry.cli.completion import matching  # it loads the manifests' readers, which few commands need
+        from barry.cli.completion import matching  # few commands need the manifest readers that it imports
 
         return matching(kind, context.ensure_object(GlobalOptions), typed)
 
     return complete
 
 
-def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
-    kept = context.ensure_object(GlobalOptions)
+def _store(context: click.Context, option: click.Parameter, value: Any) -> None:
+    stored = context.ensure_object(GlobalOptions)
     assert option.name
     entries = value if option.multiple else [value]
-    # As from a script's unset variable. Ignoring it would run with another identity, or without the bound.
+    # A script's unset variable gives an empty name. Ignoring that would use another identity, or drop the bound.
     if option.name in ("name", "bounds") and any(it is not None and not it.strip(", ") for it in entries):
         raise click.UsageError(f"{option.opts[0]} needs a name, and was given an empty one.", context)
     if option.multiple:
         parts = (name.strip() for entry in entries for name in entry.split(","))
-        getattr(kept, option.name).extend(filter(None, parts))
+        getattr(stored, option.name).extend(filter(None, parts))
     elif value:
-        setattr(kept, option.name, value)
+        setattr(stored, option.name, value)
 
 
 def _shared(*flags: str, **settings: Any) -> Callable[[F], F]:
-    return click.option(*flags, expose_value=False, callback=_keep, **settings)
+    return click.option(*flags, expose_value=False, callback=_store, **settings)
 
 
 def as_json(command: F) -> F:
@@ -71,13 +71,13 @@ def yes(command: F) -> F:
 
 
 def identity(command: F) -> F:
-    about = "Act as this identity."
-    return _shared("--name", metavar="IDENTITY", help=about, shell_complete=names("identities"))(yes(command))
+    text = "Act as this identity."
+    return _shared("--name", metavar="IDENTITY", help=text, shell_complete=names("identities"))(yes(command))
 
 
 def bounds(command: F) -> F:
-    about, known = "Add a bound. May be repeated.", names("bounds")
-    return _shared("--bound", "bounds", metavar="NAME", multiple=True, help=about, shell_complete=known)(command)
+    text, complete = "Add a bound. May be repeated.", names("bounds")
+    return _shared("--bound", "bounds", metavar="NAME", multiple=True, help=text, shell_complete=complete)(command)
 
 
 def selection(command: F) -> F:
@@ -85,26 +85,25 @@ def selection(command: F) -> F:
     command = _shared("--cwd", type=folder, help="The workspace, if not this folder.")(command)
     command = bounds(command)
     command = _shared("--no-traits", is_flag=True, help="Drop the identity's default traits.")(command)
-    about = "Add traits to the defaults."
-    command = _shared("--traits", metavar="A,B", multiple=True, help=about, shell_complete=names("traits"))(command)
+    text = "Add traits to the defaults."
+    command = _shared("--traits", metavar="A,B", multiple=True, help=text, shell_complete=names("traits"))(command)
     return identity(command)
 
 
 def sandbox(command: F) -> F:
-    choices = click.Choice(["auto", "require", "off"])
-    about = "`auto` uses one if a bound calls for it and the machine has one."
-    return click.option("--sandbox", type=choices, default="auto", help=about)(command)
+    text = "Whether to use a sandbox. `auto` does if a bound needs one and this machine can make one."
+    return click.option("--sandbox", type=click.Choice(["auto", "require", "off"]), default="auto", help=text)(command)
 
 
 def publish(command: F) -> F:
-    about = "Let the host reach this port of a sandbox that has its own network. May be repeated."
+    text = "Let the host reach this port of a sandbox that has its own network. May be repeated."
     ports = click.IntRange(1, 65535)
-    return click.option("--publish", "published", metavar="PORT", type=ports, multiple=True, help=about)(command)
+    return click.option("--publish", "published", metavar="PORT", type=ports, multiple=True, help=text)(command)
 
 
 def model(command: F) -> F:
-    about = "A model server, without /v1. Its key goes in BARRY_ENDPOINT_KEY."
-    command = click.option("--endpoint", metavar="URL", help=about)(command)
+    text = "A model server, without /v1. Its key goes in BARRY_ENDPOINT_KEY."
+    command = click.option("--endpoint", metavar="URL", help=text)(command)
     return click.option("-m", "--model", help="The model, if not the identity's.")(command)
 
 
@@ -118,6 +117,5 @@ def at_most(characters: int) -> Callable[[click.Context, click.Parameter, str | 
 
 
 def title(command: F) -> F:
-    return click.option("--title", callback=at_most(LONGEST_TITLE), help="A name by which to find the session again.")(
-        command
-    )
+    text = "A name by which to find the session again."
+    return click.option("--title", callback=at_most(LONGEST_TITLE), help=text)(command)

@@ -1,4 +1,4 @@
-"""Data to stdout and notices to stderr, with colour and tables only on a terminal.
+"""Prints data on stdout and notices on stderr, with colour and aligned tables only on a terminal.
 
 All text passes through `printable`, since much of it was written by an agent or came with a repository.
 """
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import asyncclick as click
 import msgspec
 
+from barry.cli import options
 from barry.wording import printable
 
 FAILED = 1
@@ -25,7 +26,7 @@ _COLOURS = {
 Cell = str | int | Sequence[str] | None
 
 
-def say(text: str = "", *, label: str = "") -> None:
+def echo(text: str = "", *, label: str = "") -> None:
     """`label` is a verdict or a state, to go before the text."""
     if label in _COLOURS and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         label = click.style(label, fg=_COLOURS[label], bold=True)
@@ -46,8 +47,15 @@ def show_json(value: object, *, one_line: bool = False) -> None:
     print(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=indent), flush=True)
 
 
+def show_json_or_text(value: object, text: str) -> None:
+    if options.given().json:
+        show_json(value)
+    else:
+        echo(text)
+
+
 def cell(value: Cell) -> str:
-    """One line, with no tab in it."""
+    """A value as one line of text, with no tab in it."""
     text = "" if value is None else str(value) if isinstance(value, str | int) else ", ".join(value)
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
@@ -59,7 +67,7 @@ def aligned(fields: Mapping[str, Cell]) -> str:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, if_empty: str = "") -> None:
-    """In a pipe: tab-separated rows, with no headings."""
+    """In a pipe, the rows are tab-separated and have no headings."""
     lines = [[cell(value) for value in row] for row in rows]
     if not lines:
         if if_empty:
@@ -68,6 +76,14 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, if_em
         _draw_table(headings, lines)
     else:
         print("\n".join(map("\t".join, lines)), flush=True)
+
+
+def show_list(values: object, headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, if_empty: str = "") -> None:
+    """Prints `values` under `--json`, and otherwise a table of `rows`."""
+    if options.given().json:
+        show_json(values)
+    else:
+        show_table(headings, rows, if_empty=if_empty)
 
 
 def _draw_table(headings: Sequence[str], lines: list[list[str]]) -> None:

@@ -1,30 +1,41 @@
-"""`policy check`, `policy replay`: questions about calls. `policy show` is in `policy_show`."""
+"""`barry policy`: shows what a selection grants and restricts, and judges calls without running them."""
 
 import codecs
 import os
+import textwrap
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import asyncclick as click
 import msgspec
+from msgspec.structs import asdict
 
 from barry.cli import options
-from barry.cli.context import call, current_selection
-from barry.cli.output import EXIT_STATUS, notice, say, show_json, show_table, warn
-from barry.cli.policy_show import show
+from barry.cli.bound import bound_json, rules_in_words
+from barry.cli.context import call, chosen_identity, current_selection, selection_for
+from barry.cli.output import (
+    EXIT_STATUS,
+    aligned,
+    echo,
+    notice,
+    show_json,
+    show_list,
+    show_table,
+    warn,
+)
 from barry.protocol.framing import LineReader, ProtocolError
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Decision
-from barry.protocol.resolver import ChangedVerdict, CheckCalls, Probe, Replay, Resolve, Selection
+from barry.protocol.policy import Decision, Policy
+from barry.protocol.resolver import ChangedVerdict, CheckCalls, HarnessSettings, Mode, Probe, Replay, Resolve, Selection
 from barry.wording import counted
 
 _decode_probe = msgspec.json.Decoder(Probe).decode
 
 
-@click.group(commands=[show])
+@click.group()
 def policy() -> None:
-    """See what a policy grants, and what it says to a call.
+    """Show a policy, or check its verdict on a call.
 
     \b
       barry policy check --bound safe-git --shell 'git push -f'
@@ -63,32 +74,31 @@ async def check(arguments: str | None, batch: bool, sandboxed: bool, **subjects:
     if batch:
         await _check_batch(selection, sandboxed)
         return 0
-    [decision] = await call(
-        CheckCalls(selection, [msgspec.convert(subjects | {"args": tool_arguments}, Probe)], sandboxed)
-    )
+    probe = msgspec.convert(subjects | {"args": tool_arguments}, Probe)
+    [decision] = await call(CheckCalls(selection, [probe], sandboxed))
     if options.given().json:
-        show_json(_answer(decision))
+        show_json(_decision_json(decision))
     else:
-        say(decision.reason, label=decision.verdict)
+        echo(decision.reason, label=decision.verdict)
     return EXIT_STATUS[decision.verdict]
 
 
-def _answer(decision: Decision) -> dict[str, Any]:
+def _decision_json(decision: Decision) -> dict[str, Any]:
     return {"verdict": decision.verdict, "reason": decision.reason, "bounds": decision.bounds}
 
 
 async def _check_batch(selection: Selection, sandboxed: bool) -> None:
-    """A line that can't be read is denied, so that answers stay in step with questions."""
-    for lines in _lines_as_they_come():
+    """Prints one decision for each line. An unreadable line is denied, so that the output stays in step."""
+    for lines in _stdin_batches():
         questions = [_read_probe(line) for line in lines if line.strip()]
         probes = [question for question in questions if isinstance(question, Probe)]
         decisions = iter(await call(CheckCalls(selection, probes, sandboxed)) if probes else ())
         for question in questions:
-            show_json(_answer(next(decisions) if isinstance(question, Probe) else question), one_line=True)
+            show_json(_decision_json(next(decisions) if isinstance(question, Probe) else question), one_line=True)
 
 
-def _lines_as_they_come() -> Iterator[list[bytes]]:
-    """All that have arrived, so that a file goes quickly and a program that waits for each answer gets it."""
+def _stdin_batches() -> Iterator[list[bytes]]:
+    """Yields the lines that have arrived so far: a file goes quickly, and a program can wait for each answer."""
     reader = LineReader()
     try:
         while chunk := os.read(0, 1 << 16):
@@ -109,7 +119,7 @@ def _read_probe(line: bytes) -> Probe | Decision:
 
 @policy.command()
 @click.option("--session", metavar="ID", help="Only this session's calls.")
-@click.option("--days", type=click.FloatRange(0, min_open=True), help="Only the calls of the last few days.")
+@click.option("--days", type=click.FloatRange(0, min_open=True), help="Only the calls of this many past days.")
 @options.selection
 @options.as_json
 async def replay(session: str | None, days: float | None) -> None:
@@ -128,9 +138,97 @@ async def replay(session: str | None, days: float | None) -> None:
         page = await call(Replay(selection, session, since, cursor))
         changes += page.changes
         calls, cursor = calls + page.calls, page.cursor
-    if options.given().json:
-        show_json(changes)
-    else:
-        rows = [(it.time, it.session[:8], it.tool, it.subject, it.was, it.verdict, it.bounds) for it in changes]
-        show_table(("time", "session", "tool", "call", "was", "would be", "bounds"), rows)
+    rows = [(it.time, it.session[:8], it.tool, it.subject, it.was, it.verdict, it.bounds) for it in changes]
+    show_list(changes, ("time", "session", "tool", "call", "was", "would be", "bounds"), rows)
     notice(f"{len(changes)} of {counted(calls, 'recorded call')} would change.")
+
+
+@policy.command()
+@click.option(
+    "--harness", help="Answer for this harness, and not the identity's.", shell_complete=options.names("harnesses")
+)
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="Answer for this mode.")
+@options.sandbox
+@options.selection
+@options.as_json
+async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
+    """Show the grants and bounds of a selection, and what enforces each.
+
+    \b
+      barry policy show --traits review-policy:reviewer
+    """
+    # Imported here so that `policy check` doesn't wait for the guards to load.
+    from barry.harnesses.registry import adapter_for
+    from barry.launch.coverage import coverage_of, describe_sandbox, unenforced
+    from barry.manifests.harnesses import harness_id
+    from barry.sandbox.choice import SandboxChoice, choose, probe
+
+    chosen = await chosen_identity()
+    resolved = await call(Resolve(selection_for(chosen.name)))
+    warn(resolved.warnings)
+    policy, harness = resolved.policy, harness_id(harness) if harness else resolved.harness
+    mode = mode or resolved.adapters.get(harness, HarnessSettings()).mode or "instrumented"
+    adapter = adapter_for(harness)
+    gated, verified = mode != "guest", adapter.tested is not None
+    gate_gaps = adapter.gaps if gated else ()
+    try:
+        choice = choose(policy, sandbox, probe)
+    except Refusal as error:
+        warn([f"no session would start: {error}"])
+        choice = SandboxChoice(False, str(error))
+    if rules := unenforced(policy, gated=gated, sandboxed=choice.sandboxed):
+        warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {rules}."])
+    coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
+    tools = await _listed_tools(policy)
+    if options.given().json:
+        bounds = [
+            bound_json(bound)
+            | {"source": resolved.bound_sources.get(bound.name)}
+            | {"enforcement": {kind: points._asdict() for kind, points in coverage[bound.name].items()}}
+            for bound in policy.bounds
+        ]
+        fields = {
+            "identity": policy.identity,
+            "workspace": policy.workspace,
+            "harness": harness,
+            "mode": mode,
+            "traits": policy.traits,
+            "grants": [asdict(grant) for grant in policy.grants],
+            "verified": verified,
+            "gaps": gate_gaps,
+            "tools": tools,
+            "bounds": bounds,
+            "sandboxed": choice.sandboxed,
+        }
+        show_json(fields)
+        return
+    launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
+    summary = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
+    summary |= describe_sandbox(policy, choice)
+    grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
+    echo(aligned(summary | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
+    for bound in policy.bounds:
+        echo(f"\n{bound.name}: {bound.description}")
+        origins = {"in force by": resolved.bound_sources.get(bound.name), "written at": bound.origin}
+        echo(textwrap.indent(aligned(origins | rules_in_words(bound)), "  "))
+    echo("\nWhat enforces each rule, for Barry's tools, the harness's own, and the programs that they start:")
+    rows = [
+        (name, kind, *(point or "nothing" for point in points))
+        for name, kinds in coverage.items()
+        for kind, points in kinds.items()
+    ]
+    show_table(("bound", "rules", "Barry's tools", "native tools", "child processes"), rows)
+    if gate_gaps:
+        echo("\n  ".join([f"\nIn {adapter.title}, the gate doesn't see:", *gate_gaps]))
+    if choice.sandboxed:
+        echo("\nOf Barry's tools, only `bash` and `files` run in the sandbox. Other bags' tools, upstream servers and")
+        echo("hooks run outside it, and only their arguments are judged.")
+
+
+async def _listed_tools(policy: Policy) -> list[str]:
+    from barry.cli.shared.tools import describe_tools
+    from barry.policy.decide import CompiledPolicy, is_listed
+
+    compiled = CompiledPolicy(policy)
+    tools = await describe_tools(policy)
+    return [it.qualified_name for it in tools if not it.disabled and is_listed(compiled, it.tool)]

@@ -1,4 +1,4 @@
-"""Shows a hosted session, which runs elsewhere and goes on when its renderer goes away."""
+"""Shows a hosted session. The session runs in its own keeper, and continues when the renderer exits."""
 
 import io
 import os
@@ -12,8 +12,8 @@ import trio
 
 from barry.cli import options
 from barry.cli.console import open_console
-from barry.cli.context import call_apart, call_patiently
-from barry.cli.output import FAILED, notice, say, show_json
+from barry.cli.context import call_directly, call_retrying
+from barry.cli.output import FAILED, echo, notice, show_json
 from barry.keeper.journal import summary_of
 from barry.keeper.processes import run_attached
 from barry.lifecycle import PYTHON
@@ -26,21 +26,21 @@ _HELP = "Type a prompt. Ctrl-C interrupts a turn, Ctrl-D leaves the session runn
 
 
 async def attach(renderer: str, id: str, first: Prompted | None, *, owns: bool) -> int:
-    """`first` has been sent already. `owns` says whether this command started the session."""
+    """Shows a session. `first` is a prompt already sent, and `owns` is whether this command started the session."""
     if renderer == "none":
         assert first
         return await _await_answer(id, first, owns=owns)
     if renderer == "raw" or (renderer == "btui" and not (os.isatty(0) and os.isatty(1))):
-        return await _Raw(id, first).run()
+        return await _RawRenderer(id, first).run()
     if renderer == "btui":
         await run_attached([*PYTHON, "-m", "barry.btui", id], os.environ, "/", terminal=True)
     else:
         await open_console(f"sessions/{id}", as_app=renderer == "app")
-    return await _say_how_it_stands(id)
+    return await _report_status(id)
 
 
-async def _say_how_it_stands(id: str) -> int:
-    session = await call_apart(FindSession(id))
+async def _report_status(id: str) -> int:
+    session = await call_directly(FindSession(id))
     if session.status == "running":
         notice(f"The session goes on. `barry session resume {id}` comes back to it.")
     elif session.error:
@@ -67,18 +67,18 @@ def show_result(id: str, harness: str, ended: TurnEnded) -> int:
 def show_entry(event: TranscriptEvent) -> None:
     match event:
         case Prompted(text):
-            say(f"\n> {text}")
+            echo(f"\n> {text}")
         case TurnEnded(False, text):
-            say(text, label="failed")
-        case _ if (glimpse := summary_of(event)) is not None:
+            echo(text, label="failed")
+        case _ if (summary := summary_of(event)) is not None:
             has_failed = isinstance(event, ToolFinished) and event.failed
-            say(glimpse, label="failed" if has_failed else "notice" if isinstance(event, Noticed) else "")
+            echo(summary, label="failed" if has_failed else "notice" if isinstance(event, Noticed) else "")
 
 
 async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[TranscriptEvent, None]:
-    """Until the session ends. It waits out any absence of the daemon, as the session does."""
+    """Yields events until the session ends. Like the session, it outlasts a restart of the daemon."""
     while True:
-        page = await call_patiently(ReadTranscript(id, cursor, wait=True))
+        page = await call_retrying(ReadTranscript(id, cursor, wait=True))
         cursor = page.cursor
         for entry in page.entries:
             yield entry.event
@@ -86,43 +86,44 @@ async def _follow(id: str, cursor: int = 0) -> AsyncGenerator[TranscriptEvent, N
             return
 
 
-async def _await_answer(id: str, asked: Prompted, *, owns: bool) -> int:
-    ended, begun, others_begun = None, False, False
+async def _await_answer(id: str, prompt: Prompted, *, owns: bool) -> int:
+    ended, has_begun, next_turn_began = None, False, False
     try:
         async with aclosing(_follow(id)) as events:
             async for event in events:
-                begun = begun or (isinstance(event, Prompted) and event.turn == asked.turn)
-                others_begun = bool(ended) and isinstance(event, Prompted)
-                if begun and isinstance(event, Noticed):
+                has_begun = has_begun or (isinstance(event, Prompted) and event.turn == prompt.turn)
+                next_turn_began = bool(ended) and isinstance(event, Prompted)
+                if has_begun and isinstance(event, Noticed):
                     notice(event.text)
-                elif begun and isinstance(event, TurnEnded):
+                elif has_begun and isinstance(event, TurnEnded):
                     ended = event
-                # The session's starter waits for its end too, so that the next command finds it ended.
-                if ended and (others_begun or not owns):
+                # The command that started the session waits for it to end, so that the next command finds it ended.
+                if ended and (next_turn_began or not owns):
                     break
     except KeyboardInterrupt:
-        await (call_apart(StopSession(id)) if owns else call_apart(InterruptTurn(id)))
+        await (call_directly(StopSession(id)) if owns else call_directly(InterruptTurn(id)))
         raise
-    session = await call_apart(FindSession(id))
+    session = await call_directly(FindSession(id))
     return show_result(id, session.harness, ended or TurnEnded(False, session.error or "the session was stopped"))
 
 
-class _Raw:
-    """Lines in and lines out, so it works in a pipe as well as on a terminal."""
+class _RawRenderer:
+    """Reads and prints plain lines, so it works in a pipe as well as on a terminal."""
 
     def __init__(self, id: str, first: Prompted | None) -> None:
         self._id = id
-        self._awaited = {first.turn} if first else set()
-        self._current: str | None = None
+        self._awaited_turns = {first.turn} if first else set()
+        self._current_turn: str | None = None
         self._failed = False
-        self._changed = trio.Event()
+        self._turn_ended = trio.Event()
         self._on_terminal = os.isatty(0)
 
     async def run(self) -> int:
         if self._on_terminal:
             notice(_HELP)
         cursor = 0
-        while (page := await call_apart(ReadTranscript(self._id, cursor))).entries:  # before any input can end it
+        # The history is shown before input is read, since the end of the input ends this command.
+        while (page := await call_directly(ReadTranscript(self._id, cursor))).entries:
             for entry in page.entries:
                 self._show(entry.event)
             cursor = page.cursor
@@ -133,59 +134,59 @@ class _Raw:
                 async for event in events:
                     self._show(event)
             nursery.cancel_scope.cancel()
-        return await _say_how_it_stands(self._id) or (FAILED if self._failed else 0)
+        return await _report_status(self._id) or (FAILED if self._failed else 0)
 
     def _show(self, event: TranscriptEvent) -> None:
         show_entry(event)
         if isinstance(event, Prompted):
-            self._current = event.turn
+            self._current_turn = event.turn
         elif isinstance(event, TurnEnded):
-            if self._current in self._awaited:
-                self._awaited.remove(self._current)
-                self._failed |= not (event.succeeded or self._on_terminal)  # a person has seen it
-            self._current = None
-            self._changed.set()
+            if self._current_turn in self._awaited_turns:
+                self._awaited_turns.remove(self._current_turn)
+                self._failed |= not (event.succeeded or self._on_terminal)  # on a terminal, the user saw the failure
+            self._current_turn = None
+            self._turn_ended.set()
 
-    async def _take_input(self, whole: trio.CancelScope) -> None:
+    async def _take_input(self, scope: trio.CancelScope) -> None:
         async with aclosing(_lines_typed()) as lines:
             async for line in lines:
                 await self._finish_turns()
                 if line == "/exit":
-                    await call_apart(StopSession(self._id))
+                    await call_directly(StopSession(self._id))
                     return
                 await self._send(line)
         await self._finish_turns()
-        whole.cancel()
+        scope.cancel()
 
     async def _send(self, line: str) -> None:
         turn = str(uuid.uuid4())
-        self._awaited.add(turn)
+        self._awaited_turns.add(turn)
         try:
             check_length(line)
-            await call_apart(SendTurn(self._id, line, turn))
+            await call_directly(SendTurn(self._id, line, turn))
         except Refusal as error:
-            self._awaited.discard(turn)
+            self._awaited_turns.discard(turn)
             self._failed |= not self._on_terminal
             notice(f"barry: that prompt was not sent: {error}")
 
     async def _finish_turns(self) -> None:
-        """A pipe has sent all its lines long before they are answered."""
-        while self._awaited and not self._on_terminal:
-            self._changed = trio.Event()
-            await self._changed.wait()
+        """Waits for the turns that a pipe has sent, since a pipe delivers all its lines before any is answered."""
+        while self._awaited_turns and not self._on_terminal:
+            self._turn_ended = trio.Event()
+            await self._turn_ended.wait()
 
-    async def _interrupt_on_ctrl_c(self, whole: trio.CancelScope, *, task_status: trio.TaskStatus[None]) -> None:
+    async def _interrupt_on_ctrl_c(self, scope: trio.CancelScope, *, task_status: trio.TaskStatus[None]) -> None:
         with trio.open_signal_receiver(signal.SIGINT) as signals:
             task_status.started()
             async for _ in signals:
-                if self._current is None:
-                    whole.cancel()
+                if self._current_turn is None:
+                    scope.cancel()
                 with suppress(Refusal):
-                    await call_apart(InterruptTurn(self._id))
+                    await call_directly(InterruptTurn(self._id))
 
 
 async def _lines_typed() -> AsyncGenerator[str, None]:
-    """Unbuffered: a thread that is left waiting on `sys.stdin` holds a lock that Python needs in order to exit."""
+    """Reads unbuffered, since a thread left waiting on `sys.stdin` holds a lock that Python needs in order to exit."""
     with io.FileIO(0, closefd=False) as keyboard:
         while line := await trio.to_thread.run_sync(keyboard.readline, abandon_on_cancel=True):
             if text := line.decode("utf-8-sig", errors="replace").strip():

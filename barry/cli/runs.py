@@ -1,4 +1,4 @@
-"""Shows a run, which goes on in the daemon whatever becomes of this command."""
+"""Shows a run of an action. The run itself is in the daemon, and continues if this command is killed."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from barry.cli import options
-from barry.cli.context import call_apart, call_patiently
-from barry.cli.output import FAILED, notice, say, show_json
+from barry.cli.context import call_directly, call_retrying
+from barry.cli.output import FAILED, echo, notice, show_json
 from barry.protocol.actions import LONGEST_INPUTS
 from barry.protocol.audit import timestamp
 from barry.protocol.messages import Refusal
@@ -19,46 +19,46 @@ from barry.wording import printable
 
 
 def text_of(inputs: bytes) -> str:
-    """Those over the limit may have been cut inside a character, and the daemon refuses them anyway."""
+    """Decodes a run's inputs. Overlong inputs may end inside a character, and the daemon refuses them anyway."""
     try:
         return inputs.decode(errors="strict" if len(inputs) <= LONGEST_INPUTS else "replace")
     except UnicodeDecodeError:
         raise Refusal("the inputs are not UTF-8 text.") from None
 
 
-def as_row(run: Run) -> dict[str, Any]:
+def run_json(run: Run) -> dict[str, Any]:
     return msgspec.structs.asdict(run) | {"output": json.loads(run.output or "null")}
 
 
 def show_started(run: Run) -> int:
     if options.given().json:
-        show_json(as_row(run))
+        show_json(run_json(run))
     else:
-        say(run.id)
+        echo(run.id)
         notice(f"Started `{run.action}`. `barry action logs {run.id[:8]} --follow` shows it.")
     return 0
 
 
 async def watch(id: str) -> int:
-    """The result goes to standard output, and all else to standard error. Ctrl-C cancels the run."""
+    """Shows a run until it ends: its result on stdout, and all else on stderr. Ctrl-C cancels the run."""
     as_json, has_printed, has_named_worktree, cursor = options.given().json, False, False, 0
     try:
-        while (page := await call_patiently(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
+        while (page := await call_retrying(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
             cursor = page.cursor
             for line in page.lines:
                 is_result = line.source == "stdout" and not as_json
                 has_printed |= is_result
                 has_named_worktree |= line.source == "barry" and str(page.run.worktree) in line.text
-                _print(_live(line), to_stdout=is_result)
+                _print(_progress_text(line), to_stdout=is_result)
     except KeyboardInterrupt:
         notice("Cancelling the run.")
         with suppress(Refusal):
-            await call_apart(CancelRun(id))
+            await call_directly(CancelRun(id))
         raise
     run = page.run
     if as_json:
-        show_json(as_row(run))
-    elif not has_printed and (output := as_row(run)["output"]) not in (None, ""):
+        show_json(run_json(run))
+    elif not has_printed and (output := run_json(run)["output"]) not in (None, ""):
         _print(f"{output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)}\n")
     if run.worktree and not has_named_worktree:
         notice(f"Its worktree is kept, in {run.worktree}.")
@@ -67,17 +67,17 @@ async def watch(id: str) -> int:
 
 def show_line(line: Line) -> None:
     for text in line.text.splitlines():
-        say(f"{timestamp(line.time)}  {line.source:<7}  {text}")
+        echo(f"{timestamp(line.time)}  {line.source:<7}  {text}")
 
 
-def _live(line: Line) -> str:
+def _progress_text(line: Line) -> str:
     if line.source in ("barry", "warning"):
         return f"{line.source}: {line.text}\n"
     return f"{line.text}\n" if line.source == "agent" else line.text
 
 
 def _print(text: str, *, to_stdout: bool = True) -> None:
-    """Only a result that goes to a pipe is left as it is."""
+    """Escapes control characters, except in a result that goes to a pipe."""
     stream = sys.stdout if to_stdout else sys.stderr
     is_data = to_stdout and not stream.isatty()
     print(text if is_data else printable(re.sub(r"\r\n?", "\n", text)), end="", file=stream, flush=True)

@@ -1,4 +1,4 @@
-"""`secret`: the values that an identity declares, and the instance secret."""
+"""`barry secret`: the secrets that an identity declares, and Barry's instance secret."""
 
 import os
 
@@ -6,15 +6,15 @@ import asyncclick as click
 
 from barry.cli import options
 from barry.cli.context import call, identity_name
-from barry.cli.output import notice, show_json, show_table, warn
-from barry.cli.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
+from barry.cli.output import notice, show_list, warn
+from barry.cli.shared.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
 from barry.home import Home
 from barry.protocol import secrets as messages
 
 
 @click.group()
 def secret() -> None:
-    """An identity's secrets, and Barry's own.
+    """Set an identity's secrets, or rotate Barry's own.
 
     \b
       barry secret list
@@ -30,26 +30,23 @@ async def list_secrets() -> None:
     \b
       barry --name work secret list
     """
-    every = await call(messages.ListSecrets(await identity_name()))
-    warn(it.problem for it in every if it.problem)
-    if options.given().json:
-        show_json(every)
-    else:
-        rows = [(it.name, "problem" if it.problem else "ok", it.place) for it in every]
-        show_table(("name", "status", "from"), rows, if_empty="This identity declares no `secrets`.")
+    secrets = await call(messages.ListSecrets(await identity_name()))
+    warn(it.problem for it in secrets if it.problem)
+    rows = [(it.name, "problem" if it.problem else "ok", it.place) for it in secrets]
+    show_list(secrets, ("name", "status", "from"), rows, if_empty="This identity declares no `secrets`.")
 
 
 @secret.command("set", context_settings=TAKES_STRAY_WORDS)
-@click.argument("which", metavar="NAME")
+@click.argument("secret_name", metavar="NAME")
 @options.identity
-async def set_secret(which: str) -> None:
+async def set_secret(secret_name: str) -> None:
     """Store a declared secret's value in its source.
 
     \b
       barry secret set GITHUB_TOKEN < token.txt
     """
-    refuse_a_value_in_arguments(which)
-    stored = await call(messages.SetSecret(await identity_name(), which, await read_value()))
+    refuse_a_value_in_arguments(secret_name)
+    stored = await call(messages.SetSecret(await identity_name(), secret_name, await read_value()))
     notice(f"Stored {stored.place}. New sessions get it.")
 
 
@@ -61,7 +58,7 @@ async def show() -> None:
     \b
       barry secret show
     """
-    await call(messages.ListTokens())  # which only the owner may ask
+    await call(messages.ListTokens())  # refused unless the caller is the owner
     reveal(Home.from_environment().secret())
 
 

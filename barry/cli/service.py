@@ -1,4 +1,4 @@
-"""`service`: the daemon's services, one at a time."""
+"""`barry service`: lists the daemon's services, starts and stops them, and prints their logs."""
 
 import os
 from collections import deque
@@ -8,19 +8,19 @@ import trio
 
 from barry.cli import options
 from barry.cli.context import call
-from barry.cli.daemon import show_services
-from barry.cli.output import notice, say, show_json
+from barry.cli.output import echo, notice, show_json
+from barry.cli.status import show_services
 from barry.home import Home
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.protocol.daemon import GetStatus, ServiceCommand, SteerService
 from barry.protocol.messages import Refusal
 from barry.wording import suggest
 
-_ORDERS: dict[ServiceCommand, tuple[str, str]] = {
+_COMMANDS: dict[ServiceCommand, tuple[str, str]] = {
     "start": ("Start a stopped service.", "Started"),
     "stop": ("Stop a service, until `barry service start` or `barry up`.", "Stopped"),
     "restart": ("Stop a service and start it again. Live sessions carry on.", "Restarted"),
-    "enable": ("Start a service, now and with every daemon.", "Enabled"),
+    "enable": ("Start a service, now and whenever the daemon starts.", "Enabled"),
     "disable": ("Stop a service, and keep it stopped when the daemon restarts.", "Disabled"),
 }
 
@@ -29,7 +29,7 @@ _ORDERS: dict[ServiceCommand, tuple[str, str]] = {
 @options.as_json
 @click.pass_context
 async def service(context: click.Context) -> None:
-    """List the services, or control one.
+    """List, start and stop the daemon's services.
 
     \b
       barry service restart mcp.server
@@ -53,23 +53,23 @@ async def list_services() -> None:
         show_services(status)
 
 
-def _add_order(order: ServiceCommand, purpose: str, done: str) -> None:
-    @service.command(order, help=f"{purpose}\n\n\b\n  barry service {order} http.api")
-    @click.argument("which", metavar="NAME", shell_complete=options.names("services"))
-    async def command(which: str) -> None:
-        await call(SteerService(which, order))
-        notice(f"{done} {which}.")
+def _add_command(verb: ServiceCommand, purpose: str, done: str) -> None:
+    @service.command(verb, help=f"{purpose}\n\n\b\n  barry service {verb} http.api")
+    @click.argument("service_name", metavar="NAME", shell_complete=options.names("services"))
+    async def command(service_name: str) -> None:
+        await call(SteerService(service_name, verb))
+        notice(f"{done} {service_name}.")
 
 
-for _order, _words in _ORDERS.items():
-    _add_order(_order, *_words)
+for _verb, _texts in _COMMANDS.items():
+    _add_command(_verb, *_texts)
 
 
 @service.command()
-@click.argument("which", metavar="[NAME]", default="daemon", shell_complete=options.names("services"))
-@click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="The last so many.")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing.")
-async def logs(which: str, lines: int, follow: bool) -> None:
+@click.argument("service_name", metavar="[NAME]", default="daemon", shell_complete=options.names("services"))
+@click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many lines.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
+async def logs(service_name: str, lines: int, follow: bool) -> None:
     """Print a service's log, or with no name the daemon's own. The daemon need not be running.
 
     \b
@@ -78,20 +78,20 @@ async def logs(which: str, lines: int, follow: bool) -> None:
     refuse_in_a_session("read Barry's logs")
     home = Home.from_environment()
     names = [path.stem for path in home.logs.glob("*.log")]
-    if which not in names:
-        raise Refusal(f"no service named `{which}` has a log.{suggest(which, names)}")
-    path, kept = home.log(which), deque[str](maxlen=lines)
+    if service_name not in names:
+        raise Refusal(f"no service named `{service_name}` has a log.{suggest(service_name, names)}")
+    path, last_lines = home.log(service_name), deque[str](maxlen=lines)
     for older in sorted(home.logs.glob(f"{path.name}.*"), reverse=True):
-        kept += older.read_text(errors="replace").splitlines()
+        last_lines += older.read_text(errors="replace").splitlines()
     while True:
         with path.open(errors="replace") as file:
-            kept += file.read().splitlines()
-            while kept:
-                say(kept.popleft())
+            last_lines += file.read().splitlines()
+            while last_lines:
+                echo(last_lines.popleft())
             if not follow:
                 return
-            kept = deque()
+            last_lines = deque()
             while not path.exists() or os.path.samestat(path.stat(), os.fstat(file.fileno())):
                 await trio.sleep(0.25)
                 for line in file.read().splitlines():
-                    say(line)
+                    echo(line)

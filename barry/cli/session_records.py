@@ -1,11 +1,11 @@
-"""The `session` commands that start nothing."""
+"""The `barry session` commands that start nothing: `list`, `show`, `rename` and `stop`."""
 
 import asyncclick as click
 import msgspec
 
 from barry.cli import options
 from barry.cli.context import call
-from barry.cli.output import aligned, notice, say, show_json, show_table
+from barry.cli.output import aligned, echo, notice, show_json, show_list
 from barry.cli.renderers import show_entry
 from barry.protocol.sessions import (
     LONGEST_TITLE,
@@ -18,8 +18,8 @@ from barry.protocol.sessions import (
 )
 
 
-async def _find(which: str) -> Session:
-    return await call(FindSession(which, options.given().name))
+async def _find(id_or_title: str) -> Session:
+    return await call(FindSession(id_or_title, options.given().name))
 
 
 @click.command("list")
@@ -32,26 +32,23 @@ async def list_sessions(limit: int) -> None:
     \b
       barry session list --limit 10
     """
-    every = await call(ListSessions(options.given().name, limit))
-    if options.given().json:
-        show_json(every)
-    else:
-        rows = [(it.id, it.started, it.identity, it.harness, it.status, it.title or it.workspace) for it in every]
-        none = f"`{name}` has no sessions." if (name := options.given().name) else "No sessions yet."
-        show_table(("id", "started", "identity", "harness", "status", "about"), rows, if_empty=none)
+    sessions = await call(ListSessions(options.given().name, limit))
+    rows = [(it.id, it.started, it.identity, it.harness, it.status, it.title or it.workspace) for it in sessions]
+    if_empty = f"`{name}` has no sessions." if (name := options.given().name) else "No sessions yet."
+    show_list(sessions, ("id", "started", "identity", "harness", "status", "about"), rows, if_empty=if_empty)
 
 
 @click.command()
-@click.argument("which", metavar="SESSION")
+@click.argument("id_or_title", metavar="SESSION")
 @options.identity
 @options.as_json
-async def show(which: str) -> None:
+async def show(id_or_title: str) -> None:
     """Show a session and its transcript. SESSION is an id, the start of one, or a title.
 
     \b
       barry session show 'Fix the build'
     """
-    session, entries, cursor = await _find(which), [], 0
+    session, entries, cursor = await _find(id_or_title), [], 0
     while (page := await call(ReadTranscript(session.id, cursor))).entries:
         entries += page.entries
         cursor = page.cursor
@@ -60,38 +57,40 @@ async def show(which: str) -> None:
         show_json(fields | {"transcript": [{"time": it.time, **msgspec.to_builtins(it.event)} for it in entries]})
         return
     commits = [f"{bag} at {commit}" for bag, commit in session.commits.items()]
-    say(aligned({name.replace("_", " "): value for name, value in (fields | {"commits": commits}).items()}))
+    echo(aligned({name.replace("_", " "): value for name, value in (fields | {"commits": commits}).items()}))
     for entry in entries:
         show_entry(entry.event)
 
 
 @click.command()
-@click.argument("which", metavar="SESSION")
+@click.argument("id_or_title", metavar="SESSION")
 @click.argument("title", callback=options.at_most(LONGEST_TITLE))
 @options.identity
 @options.as_json
-async def rename(which: str, title: str) -> None:
+async def rename(id_or_title: str, title: str) -> None:
     """Give a session a title, by which other commands can find it.
 
     \b
       barry session rename 3f2a 'Fix the build'
     """
-    session = await call(RenameSession((await _find(which)).id, title))
+    session = await call(RenameSession((await _find(id_or_title)).id, title))
     _report(session, f"The session is now `{session.title}`." if session.title else "The session now has no title.")
 
 
 @click.command()
-@click.argument("which", metavar="SESSION")
+@click.argument("id_or_title", metavar="SESSION")
 @options.identity
 @options.as_json
-async def stop(which: str) -> None:
+async def stop(id_or_title: str) -> None:
     """End a session and its processes. It can be resumed.
 
     \b
       barry session stop 'Fix the build'
     """
-    found = await _find(which)
-    _report(await call(StopSession(found.id)), "It had ended already." if found.ended else "The session has stopped.")
+    session = await _find(id_or_title)
+    _report(
+        await call(StopSession(session.id)), "It had ended already." if session.ended else "The session has stopped."
+    )
 
 
 def _report(session: Session, text: str) -> None:

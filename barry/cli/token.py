@@ -1,4 +1,4 @@
-"""`token`: scoped credentials for Barry's HTTP API."""
+"""`barry token`: scoped credentials for Barry's HTTP API."""
 
 from typing import get_args
 
@@ -6,15 +6,15 @@ import asyncclick as click
 
 from barry.cli import options
 from barry.cli.context import call
-from barry.cli.output import notice, show_json, show_table
-from barry.cli.secret_values import reveal
+from barry.cli.output import notice, show_list
+from barry.cli.shared.secret_values import reveal
 from barry.protocol import secrets as messages
 from barry.protocol.messages import Scope
 
 
 @click.group()
 def token() -> None:
-    """Credentials that open less than the instance secret.
+    """Issue and revoke scoped tokens for the HTTP API.
 
     \b
       barry token create dashboard --scope read
@@ -22,23 +22,23 @@ def token() -> None:
 
 
 @token.command("create")
-@click.argument("which", metavar="NAME")
+@click.argument("token_name", metavar="NAME")
 @click.option(
     "--scope",
     "scopes",
     type=click.Choice(get_args(Scope)),
     multiple=True,
     required=True,
-    help="What it opens. May be repeated.",
+    help="What the token allows. May be repeated.",
 )
 @options.as_json
-async def create_token(which: str, scopes: tuple[Scope, ...]) -> None:
+async def create_token(token_name: str, scopes: tuple[Scope, ...]) -> None:
     """Print a new token, once. `read` sees all; `approve` answers waiting calls; `steer` prompts and stops agents.
 
     \b
       barry token create dashboard --scope read
     """
-    reveal(await call(messages.IssueToken(which, list(scopes))))
+    reveal(await call(messages.IssueToken(token_name, list(scopes))))
 
 
 @token.command("list")
@@ -49,21 +49,18 @@ async def list_tokens() -> None:
     \b
       barry token list
     """
-    every = await call(messages.ListTokens())
-    if options.given().json:
-        show_json(every)
-    else:
-        rows = [(it.name, it.scopes, it.created) for it in every]
-        show_table(("name", "scopes", "created"), rows, if_empty="No tokens. `barry token create` makes one.")
+    tokens = await call(messages.ListTokens())
+    rows = [(it.name, it.scopes, it.created) for it in tokens]
+    show_list(tokens, ("name", "scopes", "created"), rows, if_empty="No tokens. `barry token create` makes one.")
 
 
 @token.command()
-@click.argument("which", metavar="NAME")
-async def revoke(which: str) -> None:
-    """End a token, from its next request.
+@click.argument("token_name", metavar="NAME")
+async def revoke(token_name: str) -> None:
+    """Revoke a token. Its next request is refused.
 
     \b
       barry token revoke dashboard
     """
-    await call(messages.RevokeToken(which))
-    notice(f"Revoked `{which}`.")
+    await call(messages.RevokeToken(token_name))
+    notice(f"Revoked `{token_name}`.")

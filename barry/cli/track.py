@@ -1,4 +1,4 @@
-"""`track`: puts a session that another tool started on record."""
+"""`barry track`: records a session that another tool started."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ import msgspec
 
 from barry.cli import options
 from barry.cli.context import call, current_selection, identity_name
-from barry.cli.output import notice, say, show_json
+from barry.cli.output import echo, notice, show_json
 from barry.home import SESSION
 from barry.manifests.harnesses import harness_id
 from barry.protocol.framing import MAX_MESSAGE
@@ -18,10 +18,10 @@ from barry.protocol.sessions import LONGEST_CONVERSATION, TrackSession
 from barry.protocol.transcript import Prompted, Said, TranscriptEvent
 
 # The events that each harness's hooks can report: a start, a prompt, an answer and an end.
-_LIKE_CLAUDE = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+_CLAUDE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
 _HOOKS = {
-    "claude-code": ("~/.claude/settings.json", _LIKE_CLAUDE),
-    "codex": ("~/.codex/hooks.json, and then trust them under /hooks in Codex", _LIKE_CLAUDE),
+    "claude-code": ("~/.claude/settings.json", _CLAUDE_EVENTS),
+    "codex": ("~/.codex/hooks.json, and then trust them under /hooks in Codex", _CLAUDE_EVENTS),
     "cursor": ("~/.cursor/hooks.json", ("sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "sessionEnd")),
 }
 
@@ -49,13 +49,13 @@ class _Payload(msgspec.Struct):
 @options.title
 @click.option("--end", is_flag=True, help="Record that the session has ended.")
 @click.option("--setup", is_flag=True, help="Print the hooks that make the tool report every session by itself.")
-@click.option("--hook", is_flag=True, help="Read one of those hooks' payloads from standard input.")
+@click.option("--hook", is_flag=True, help="Read a hook's payload from standard input. The hooks use this.")
 @options.selection
 @options.as_json
 async def track(conversation: str | None, harness: str, title: str | None, end: bool, setup: bool, hook: bool) -> None:
-    """Record a session that you started in another tool. Barry enforces nothing on it.
+    """Record a session that you started in another tool. Barry enforces nothing on that session.
 
-    With CONVERSATION, the tool's own id for it, `barry session resume` can bring it under the policy.
+    CONVERSATION is the tool's own id for the session. With it, `barry session resume` can continue under a policy.
 
     \b
       barry track --harness cursor --title 'Fix the build'
@@ -73,7 +73,7 @@ async def track(conversation: str | None, harness: str, title: str | None, end: 
     if options.given().json:
         return show_json(session)
     notice("This session is only on record: no bound holds on it.")
-    return say(session.id)
+    return echo(session.id)
 
 
 async def _print_hooks(harness: str) -> None:
@@ -81,23 +81,23 @@ async def _print_hooks(harness: str) -> None:
         raise Refusal(
             f"Barry knows no session hooks for `{harness}`. Give `barry track` the conversation's id instead."
         )
-    place, events = _HOOKS[harness]
+    settings_file, events = _HOOKS[harness]
     words = [os.path.abspath(sys.argv[0]), "--name", await identity_name(), "track", "--harness", harness, "--hook"]
     home = [f"BARRY_HOME={shlex.quote(os.environ['BARRY_HOME'])}"] if os.environ.get("BARRY_HOME") else []
     # Status 2 from a hook would block the person's prompt.
     entry = {"type": "command", "command": f"{' '.join([*home, shlex.join(words)])} || true"}
-    notice(f"Barry never edits a harness's settings. Add these to {place}:")
+    notice(f"Barry never edits a harness's settings. Add these to {settings_file}:")
     if harness == "cursor":
         show_json({"version": 1, "hooks": {event: [entry] for event in events}})
     else:
         # Codex gives its last hook one second, unless it is asked for its limit of three.
-        waits = {"SessionEnd": {"timeout": 3}} if harness == "codex" else {}
-        show_json({"hooks": {event: [{"hooks": [entry | waits.get(event, {})]}] for event in events}})
+        timeouts = {"SessionEnd": {"timeout": 3}} if harness == "codex" else {}
+        show_json({"hooks": {event: [{"hooks": [entry | timeouts.get(event, {})]}] for event in events}})
 
 
 async def _report_hook(harness: str) -> None:
     """Prints nothing, since a harness gives some hooks' output to its model."""
-    if os.environ.get(SESSION):  # Barry started this one
+    if os.environ.get(SESSION):  # Barry started this session, so it is recorded already
         return
     try:
         payload = msgspec.json.decode(sys.stdin.buffer.read(MAX_MESSAGE).decode("utf-8-sig"), type=_Payload)

@@ -1,4 +1,4 @@
-"""`worker`."""
+"""`barry worker`: links other machines as workers, and runs a worker on this one."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import msgspec
 
 from barry.cli import options
 from barry.cli.context import call
-from barry.cli.output import notice, say, show_json, show_table, warn
+from barry.cli.output import notice, show_json_or_text, show_list, warn
 from barry.home import Home, write_atomically
 from barry.lifecycle import PYTHON
 from barry.lifecycle.daemon import refuse_in_a_session
@@ -29,23 +29,20 @@ def worker() -> None:
 
 
 @worker.command()
-@click.argument("which", metavar="NAME")
+@click.argument("name", metavar="NAME")
 @click.option("--listen", metavar="HOST[:PORT]", help="The address of this machine to listen on, if not loopback.")
-@click.option("--address", metavar="HOST[:PORT]", help="Where the worker reaches that, if not the same.")
+@click.option("--address", metavar="HOST[:PORT]", help="The address that the worker dials, if not that of --listen.")
 @options.as_json
-async def link(which: str, listen: str | None, address: str | None) -> None:
+async def link(name: str, listen: str | None, address: str | None) -> None:
     """Issue a worker's credential, and print the command to run on its machine. It is printed only once.
 
     \b
       barry worker link attic --listen 0.0.0.0:4871 --address desk.example.com
     """
-    made = await call(LinkWorker(which, listen, address))
-    command = shlex.join(["barry", "worker", "run", made.url, f"--pin={made.pin}", f"--token={made.token}"])
-    notice(f"Linked `{which}`. On its machine, with Barry's `workers` extra installed, run:")
-    if options.given().json:
-        show_json({"name": which, "command": command} | msgspec.structs.asdict(made))
-    else:
-        say(command)
+    hub_link = await call(LinkWorker(name, listen, address))
+    command = shlex.join(["barry", "worker", "run", hub_link.url, f"--pin={hub_link.pin}", f"--token={hub_link.token}"])
+    notice(f"Linked `{name}`. On its machine, with Barry's `workers` extra installed, run:")
+    show_json_or_text({"name": name, "command": command} | msgspec.structs.asdict(hub_link), command)
     if not listen:
         notice("Barry listens on loopback. For another machine, link with `--listen`, or forward the port over ssh.")
 
@@ -56,7 +53,7 @@ async def link(which: str, listen: str | None, address: str | None) -> None:
 @click.option("--token", help="The worker's credential.")
 @click.option("--slots", type=click.IntRange(1, MOST_PLACES), help="Jobs at once. By default, one for each core.")
 async def run(url: str | None, pin: str | None, token: str | None, slots: int | None) -> None:
-    """Be a worker, until stopped. The link is saved, so it needs no arguments the next time.
+    """Run a worker on this machine, until stopped. The link is saved, so the next run needs no arguments.
 
     \b
       barry worker run --slots 4
@@ -69,7 +66,7 @@ async def run(url: str | None, pin: str | None, token: str | None, slots: int | 
     home.create()
     if url or pin or token:
         await _save(home, _link_of(url or "", pin or "", token or ""))
-        # Every user of the machine can read a command line.
+        # Restarts without the token in its arguments, since every user of the machine can read a command line.
         os.execv(PYTHON[0], [*PYTHON, "-m", "barry", "worker", "run", f"--slots={slots}"])
     try:
         saved = msgspec.json.decode(home.own_link.read_bytes(), type=HubLink)
@@ -83,21 +80,21 @@ async def run(url: str | None, pin: str | None, token: str | None, slots: int | 
 def _link_of(url: str, pin: str, token: str) -> HubLink:
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme == "https" and parts.hostname and parts.port
+        is_valid = parts.scheme == "https" and parts.hostname and parts.port
     except ValueError:
-        is_sound = False
-    if not (is_sound and re.fullmatch("[0-9a-f]{64}", pin) and re.fullmatch("[!-~]+", token)):
+        is_valid = False
+    if not (is_valid and re.fullmatch("[0-9a-f]{64}", pin) and re.fullmatch("[!-~]+", token)):
         raise click.UsageError("give the URL, --pin and --token as `barry worker link` printed them.")
     return HubLink(url, pin, token)
 
 
-async def _save(home: Home, wanted: HubLink) -> None:
-    """One that the hub rejects doesn't replace a good one."""
+async def _save(home: Home, hub_link: HubLink) -> None:
+    """Tries the link before saving it, so that a link which the hub rejects doesn't replace a good one."""
     from barry.workers.route import connect
 
     with suppress(Unavailable):
-        (await connect(wanted)).close()
-    write_atomically(home.own_link, msgspec.json.encode(wanted))
+        (await connect(hub_link)).close()
+    write_atomically(home.own_link, msgspec.json.encode(hub_link))
 
 
 @worker.command("list")
@@ -108,23 +105,20 @@ async def list_workers() -> None:
     \b
       barry worker list
     """
-    roster = await call(ListWorkers())
-    warn(roster.troubles)
-    if options.given().json:
-        show_json(roster.workers)
-    else:
-        rows = [(it.name, it.health, f"{it.running}/{it.slots}", it.seen, it.listen) for it in roster.workers]
-        none = "No worker is linked. `barry worker link NAME` links one."
-        show_table(("name", "health", "load", "last seen", "listening on"), rows, if_empty=none)
+    reply = await call(ListWorkers())
+    warn(reply.troubles)
+    rows = [(it.name, it.health, f"{it.running}/{it.slots}", it.seen, it.listen) for it in reply.workers]
+    if_empty = "No worker is linked. `barry worker link NAME` links one."
+    show_list(reply.workers, ("name", "health", "load", "last seen", "listening on"), rows, if_empty=if_empty)
 
 
 @worker.command()
-@click.argument("which", metavar="NAME")
-async def unlink(which: str) -> None:
+@click.argument("name", metavar="NAME")
+async def unlink(name: str) -> None:
     """Revoke a worker's credential, at once. Its jobs run again elsewhere.
 
     \b
       barry worker unlink attic
     """
-    await call(UnlinkWorker(which))
-    notice(f"Unlinked `{which}`. It has seen the secrets of the jobs that it ran; change them if you distrust it.")
+    await call(UnlinkWorker(name))
+    notice(f"Unlinked `{name}`. It has seen the secrets of the jobs that it ran; change them if you distrust it.")

@@ -1,11 +1,11 @@
-"""`doctor --harnesses`."""
+"""`barry doctor --harnesses`: runs the self-test of each installed harness against a scripted model."""
 
 import shutil
 import signal
 from typing import Any
 
 from barry.cli import options
-from barry.cli.output import FAILED, notice, say, show_json, show_table
+from barry.cli.output import FAILED, echo, notice, show_json, show_table
 from barry.harnesses import versions
 from barry.harnesses.registry import adapter_for
 from barry.manifests.harnesses import installed
@@ -14,45 +14,45 @@ from barry.sandbox.choice import probe
 from barry.selftest.checks import ScratchHome, SelfTestReport, open_ground
 
 _POINTS = ("filter", "gate", "sandbox")
-_NO_CONTROL = "an allowed call didn't work, so a denial proves nothing."
+_ALLOWED_CALL_FAILED = "an allowed call didn't work, so a denial proves nothing."
 
 
-async def drill_harnesses() -> int:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # as for Ctrl-C, so that the scratch daemon is stopped
+async def self_test_harnesses() -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # treated as Ctrl-C, so that the scratch daemon is stopped
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    if obstacle := probe():
-        notice(f"The sandbox can't be tested: {obstacle}")
-    async with open_ground() as ground:
-        rows = [row for id in installed() if (row := await _drill(ground, id, has_sandbox=not obstacle))]
+    if why_not := probe():
+        notice(f"The sandbox can't be tested: {why_not}")
+    async with open_ground() as home:
+        rows = [row for id in installed() if (row := await _self_test(home, id, has_sandbox=not why_not))]
     if options.given().json:
         show_json(rows)
     else:
         columns = ("harness", "version", *_POINTS)
         show_table(columns, ([row[name] for name in columns] for row in rows), if_empty="No harness is on your PATH.")
         for row in (row for row in rows if row["note"]):
-            say(f"{row['harness']}: {row['note']}", label=row["status"])
+            echo(f"{row['harness']}: {row['note']}", label=row["status"])
     return FAILED if not rows or any(row["status"] == "problem" for row in rows) else 0
 
 
-async def _drill(ground: ScratchHome, harness: str, *, has_sandbox: bool) -> dict[str, Any] | None:
-    """None if it isn't installed."""
+async def _self_test(home: ScratchHome, harness: str, *, has_sandbox: bool) -> dict[str, Any] | None:
+    """The harness's row of results, or None if the harness isn't installed."""
     try:
         if not shutil.which((adapter := adapter_for(harness)).program):
             return None
-        found = versions.find(adapter)
+        version = versions.find(adapter).version
     except Refusal as error:
         return _row(harness, None, SelfTestReport(), "problem", str(error))
     if not adapter.drill:
-        return _row(harness, found.version, SelfTestReport(), "warning", "unverified: a scripted model can't drive it.")
+        return _row(harness, version, SelfTestReport(), "warning", "unverified: a scripted model can't drive it.")
     notice(f"Testing {adapter.title}…")
-    report = await ground.run(harness, adapter.drill, has_sandbox=has_sandbox)
+    report = await home.run(harness, adapter.drill, has_sandbox=has_sandbox)
     results = {point: getattr(report, point) for point in _POINTS if has_sandbox or point != "sandbox"}
     if failed := [point for point, result in results.items() if result == "failed"]:
         advice = f"Don't rely on it. Barry is tested with version {adapter.tested}."
-        return _row(harness, found.version, report, "problem", f"the {' and the '.join(failed)} did not hold. {advice}")
+        return _row(harness, version, report, "problem", f"the {' and the '.join(failed)} did not hold. {advice}")
     if "untested" in results.values():
-        return _row(harness, found.version, report, "problem", report.problem or _NO_CONTROL)
-    return _row(harness, found.version, report, "ok", None)
+        return _row(harness, version, report, "problem", report.problem or _ALLOWED_CALL_FAILED)
+    return _row(harness, version, report, "ok", None)
 
 
 def _row(harness: str, version: str | None, report: SelfTestReport, status: str, note: str | None) -> dict[str, Any]:

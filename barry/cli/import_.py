@@ -1,4 +1,4 @@
-"""`import`."""
+"""`barry import`: makes a bag of the MCP servers that are configured in harnesses."""
 
 import os
 from pathlib import Path
@@ -8,9 +8,9 @@ import asyncclick as click
 from barry.catalog.changes import name_for
 from barry.cli import options
 from barry.cli.context import absolute, call, confirm, identity_name
-from barry.cli.identities import edit_identity
 from barry.cli.output import notice, show_json, warn
-from barry.cli.registering import write_and_register
+from barry.cli.shared.bags import write_and_register
+from barry.cli.shared.identities import edit_identity
 from barry.home import Home
 from barry.importing.configurations import files_of, servers_in
 from barry.importing.conversion import Imported
@@ -24,9 +24,9 @@ from barry.wording import counted, listed
 HARNESSES = ("claude-code", "codex", "cursor", "opencode")
 
 
-def find_servers(harnesses: tuple[str, ...], taken: frozenset[str] = frozenset()) -> Imported:
+def find_servers(harnesses: tuple[str, ...], taken_secrets: frozenset[str] = frozenset()) -> Imported:
     project = Path(absolute(options.given().cwd))
-    imported = Imported(os.environ, project, taken)
+    imported = Imported(os.environ, project, taken_secrets)
     for path in dict.fromkeys(path for harness in harnesses for path in files_of(harness, project) if path.is_file()):
         try:
             for name, server in servers_in(path, project):
@@ -40,13 +40,14 @@ def find_servers(harnesses: tuple[str, ...], taken: frozenset[str] = frozenset()
 
 
 @click.command("import")
-@click.option("--from", "harnesses", type=click.Choice(HARNESSES), multiple=True, help="Only this harness's.")
+@click.option("--from", "harnesses", type=click.Choice(HARNESSES), multiple=True, help="Import from this harness only.")
 @click.option("--as", "alias", metavar="NAME", default="imported", show_default=True, help="The bag's name.")
 @options.identity
 @options.as_json
 async def import_(harnesses: tuple[str, ...], alias: str) -> None:
-    """Make a bag of the MCP servers that your harnesses and this project have, and pack it.
+    """Bring in the MCP servers that your harnesses already use.
 
+    It makes a bag of your servers and this project's, and packs it.
     Inline tokens move to the identity's .env. The original files are only read.
 
     \b
@@ -71,12 +72,12 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
         "mcp": imported.servers,
     }
     info = await write_and_register(Home.from_environment(), name, {key: it for key, it in manifest.items() if it})
-    known = {secret: value for secret, value in imported.secrets.items() if value is not None}
-    await edit_identity(DeclareSecrets(list(known)))
-    for secret, value in known.items():
+    values = {secret: value for secret, value in imported.secrets.items() if value is not None}
+    await edit_identity(DeclareSecrets(list(values)))
+    for secret, value in values.items():
         await call(SetSecret(identity.name, secret, value))
     await edit_identity(AddEntry("bags", name))
-    unset = sorted(imported.secrets.keys() - known.keys() - identity.secrets.keys())
+    unset = sorted(imported.secrets.keys() - values.keys() - identity.secrets.keys())
     warn(f"{undeclared(identity.name, it)} The original took it from a variable that is not set here." for it in unset)
     notice(f"Wrote {info.path}/bag.yaml, and packed it. `barry --traits {name}` grants its tools.")
     if options.given().json:

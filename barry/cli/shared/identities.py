@@ -1,4 +1,4 @@
-"""What the commands that change an identity share."""
+"""The steps that the commands which change an identity have in common."""
 
 from barry.catalog import shims
 from barry.cli.context import call, identity_name
@@ -19,7 +19,7 @@ async def edit_identity(edit: Edit) -> IdentityInfo:
 
 
 def commands_of(info: IdentityInfo) -> list[str]:
-    """The base identity's own command is `barry`."""
+    """The names of an identity's shims. The base identity needs none, since its command is `barry`."""
     return [name for name in (info.name, *info.aliases) if name != "base"]
 
 

@@ -1,4 +1,4 @@
-"""Taking and showing a secret value. It comes from standard input, and never from the command line."""
+"""Reads and prints secret values. A value comes from standard input, and never from the command line."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ import sys
 import asyncclick as click
 
 from barry.cli import options
-from barry.cli.output import say, show_json
+from barry.cli.output import echo, show_json
 from barry.protocol.messages import Refusal
 from barry.protocol.secrets import LONGEST_VALUE
 
@@ -14,7 +14,7 @@ TAKES_STRAY_WORDS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 def refuse_a_value_in_arguments(name: str) -> None:
-    """Without repeating it, as the usual complaint would."""
+    """Refuses without quoting the value, which click's own error would do."""
     context = click.get_current_context()
     if context.args or name.startswith("-") or re.match("[A-Z][A-Z0-9_]*=.", name):
         cause = "this takes one name, and only the options in its help."
@@ -23,8 +23,8 @@ def refuse_a_value_in_arguments(name: str) -> None:
 
 async def read_value() -> str:
     if sys.stdin.isatty():
-        typed: str = await click.prompt("Value", hide_input=True, err=True)
-        return typed
+        typed_value: str = await click.prompt("Value", hide_input=True, err=True)
+        return typed_value
     data = sys.stdin.buffer.read(LONGEST_VALUE + 3)
     if len(data) > LONGEST_VALUE + 2:
         raise Refusal("the value is over the limit of 64 KiB.")
@@ -41,6 +41,6 @@ def reveal(value: str) -> None:
     if options.given().json:
         show_json({"value": value})
     elif sys.stdout.isatty():
-        say(value)
+        echo(value)
     else:
         print(value)
