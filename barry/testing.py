@@ -47,25 +47,24 @@ class BagTester:
             grants=(Grant(bag.namespace, "readwrite", bag.name),),
             bounds=tuple(map(definitions.bound, names)),
         )
-        self._module = load_tools(bag.folder / (bag.file.tools or "tools.py"))
+        self._module = load_tools(tools_file := bag.folder / (bag.file.tools or "tools.py"))
+        self._backend = backend_of(tools_file)
         self._context = _Context(
             CompiledPolicy(self._policy), secrets, {it.name: Database.migrated(it) for it in self._bag.stores}
         )
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """What the function returns. Raises `ToolError` if the guards don't allow the call."""
-        found = tools_in(self._module)[tool]
-        described = found.describe()
+        python_tool = tools_in(self._module)[tool]
+        described = python_tool.describe()
         access: Any = "read" if described["annotations"]["readOnlyHint"] else "write"
         spec = ToolSpec(self._bag.namespace, tool, "", access, described["inputSchema"], described["_meta"][ROLES_KEY])
-        given = msgspec.to_builtins(arguments, enc_hook=str)
-        call, judged = offer.prepare(offer.OfferedTool.of(self._bag, spec), given, self._policy)
+        plain_arguments = msgspec.to_builtins(arguments, enc_hook=str)
+        call, judged = offer.prepare(offer.OfferedTool.of(self._bag, spec), plain_arguments, self._policy)
         if (decision := decide_patiently(self._context.compiled, call)).verdict != "allow":
             raise ToolError(decision.reason)
-        run = partial(found.function, **found.keywords(judged, self._context))
-        return (
-            anyio.run(run, backend=backend_of(self._module)) if inspect.iscoroutinefunction(found.function) else run()
-        )
+        run = partial(python_tool.function, **python_tool.keywords(judged, self._context))
+        return anyio.run(run, backend=self._backend) if inspect.iscoroutinefunction(python_tool.function) else run()
 
 
 class _Context:

@@ -15,7 +15,7 @@ class Program(Value):
     words: tuple[str, ...]
     folder: str
     needs: tuple[str, ...] = ()
-    """What a sandbox must show for it to run."""
+    """The paths that a sandbox must show for the program to run."""
     is_python: bool = False
     """Whether its first word is the bag's Python."""
 
@@ -40,7 +40,7 @@ class Action(Value, kw_only=True):
     bag: str
     folder: str
     owner: str | None = None
-    """For one that offers a job: the job's bag, whose environment it runs in."""
+    """For an action that runs a job: the job's bag, whose environment it runs in."""
     description: str = ""
     kind: Literal["prompt", "run", "job"] | None = None
     version: str | None = None

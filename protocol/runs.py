@@ -14,6 +14,8 @@ ADDRESS = "workflows.runtime"
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Source = Literal["barry", "warning", "stdout", "step", "stderr", "agent"]
 """`stdout` is that of the action's own program, and `step` that of one of its steps or checks."""
+TaskOutcome = Literal["finished", "failed", "overdue", "interrupted", "unstarted", "hopeless", "cancelled"]
+"""`unstarted`: nothing ran, as when the daemon was down. `hopeless`: the task failed, and must not be retried."""
 UNFINISHED = ("queued", "running")
 
 _READERS = OWNER_OR_SESSION | {"read"}
@@ -37,7 +39,7 @@ class Run(Value):
     workspace: str | None
     worktree: str | None
     worker: str | None
-    """The one that has, or had, its latest attempt."""
+    """The worker that has, or had, its latest attempt."""
     created: str
     started: str | None
     ended: str | None
@@ -51,8 +53,14 @@ class Line(Value):
     text: str
 
 
+class TaskResult(Value):
+    how: TaskOutcome
+    detail: str = ""
+    """The output if the work finished, and otherwise the cause."""
+
+
 class ListActions(Request[list[Action]], tag="runs.list_actions"):
-    """Those of an identity's bags, broken ones too. A session is told of its own identity's."""
+    """The actions of an identity's bags, broken ones too. A session gets those of its own identity."""
 
     to = ADDRESS
     open_to = OWNER_OR_SESSION
@@ -61,11 +69,11 @@ class ListActions(Request[list[Action]], tag="runs.list_actions"):
     query: str = ""
     """Keeps the best matches of this description."""
     name: str | None = None
-    """Keeps just this one, which must exist."""
+    """Keeps only the action with this name, which must exist."""
 
 
 class StartRun(Request[Run], tag="runs.start"):
-    """From a session, the run is that session's child, and gets no more than it has."""
+    """If a session sends this, the run is that session's child, and is allowed no more than the session is."""
 
     to = ADDRESS
     open_to = OWNER_OR_SESSION
@@ -79,7 +87,7 @@ class StartRun(Request[Run], tag="runs.start"):
     sandbox: Literal["auto", "require", "off"] = "auto"
     worktree: bool = False
     environment: dict[str, str] = {}
-    """The owner's, for an agent to inherit. Only its basics are stored."""
+    """The owner's environment, for an agent to inherit. Only basics such as PATH are stored."""
     watched: bool = False
     """Whether a person follows it, and so needs no notice of a failure."""
 
@@ -118,13 +126,13 @@ class RunStatus(Value):
     assignment: str | None = None
     """What the run waits for the asking session to do."""
     warnings: tuple[str, ...] = ()
-    """For a session, which doesn't follow the log."""
+    """Filled only for a session, since a session doesn't follow the log."""
 
 
 class AwaitRun(Request[RunStatus], tag="runs.await"):
-    """Answers when the run ends or needs the asker, or after 20 s. `run` is an id, or the start of one.
+    """Answers when the run ends or has a prompt for the sender, or after 20 s. `run` is an id, or the start of one.
 
-    Here and below, a session reaches only the runs that it started.
+    In this request and the following ones, a session reaches only the runs that it started.
     """
 
     to = ADDRESS
@@ -171,7 +179,7 @@ class ReadLog(Request[LogPage], tag="runs.read_log"):
 
 
 class CancelRun(Request[Run], tag="runs.cancel"):
-    """Answers once its processes are dead."""
+    """Answers once the run's processes are dead."""
 
     to = ADDRESS
     open_to = OWNER_OR_SESSION | {"steer"}
@@ -186,26 +194,21 @@ class Slot(Value):
     action: str
     identity: str
     time: float | None
-    """None for a rehearsal."""
+    """None for `barry schedule run`."""
     overlap: Literal["skip", "queue"]
     event: Json | None = None
 
 
 class StartSlots(Request[list[bool]], tag="runs.start_slots"):
-    """Says for each whether it has its run, or is skipped for an earlier one."""
+    """Answers, for each slot, True if it has its run, or False if it is skipped because earlier runs are unfinished."""
 
     to = ADDRESS
     timeout = 60
     slots: list[Slot]
 
 
-class Summary(Value):
-    id: str
-    status: Status
-
-
-class SummariseRuns(Request[list[Summary]], tag="runs.summarise"):
-    """Those of them that are still kept."""
+class SummariseRuns(Request[dict[str, Status]], tag="runs.summarise"):
+    """The status of each of these runs that is still kept."""
 
     to = ADDRESS
     runs: list[str]
@@ -222,7 +225,7 @@ class WorktreeRecord(Value):
 class Worktrees(Value):
     made: list[WorktreeRecord]
     workspaces: list[str]
-    """Those in use, which may be inside another's worktree."""
+    """The workspaces in use, which may be inside the worktree of another run or session."""
 
 
 class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
@@ -230,7 +233,7 @@ class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
 
 
 class NotePrunedWorktree(Request[None], tag="runs.note_pruned_worktree"):
-    """For the record of the run that had it, if a run did."""
+    """Adds `account` to the history of the run that had this worktree, if a run did."""
 
     to = ADDRESS
     top: str
@@ -245,7 +248,7 @@ class Journalled(Value):
 
 
 class OpenCall(Request[Journalled], tag="runs.open_call"):
-    """Goes before an agent's call to a write tool."""
+    """Sent before an agent's call to a write tool is made."""
 
     to = ADDRESS
     run: str
@@ -253,7 +256,7 @@ class OpenCall(Request[Journalled], tag="runs.open_call"):
     tool: str
     arguments: Json
     relay: str
-    """Names this incarnation of the sender. A call that another one left open will never be closed."""
+    """Identifies the MCP server since its last start. A call left open before a restart will never be closed."""
 
 
 class CloseCall(Request[None], tag="runs.close_call"):

@@ -35,9 +35,9 @@ class PastSlot(Value):
     """`started` if its run is no longer kept."""
     run: str | None
     since: str | None
-    """Missed slots share one row, from this one to `time`."""
+    """Consecutive missed slots share one row, which covers `since` to `time`."""
     count: int | None
-    """None for more than were worth counting."""
+    """None if too many slots were missed to count."""
 
 
 class Detail(Value):
@@ -52,7 +52,7 @@ class Detail(Value):
 
 
 class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
-    """Here and below, a session is told only of those that run as its identity."""
+    """In this request and the following ones, a session sees only the schedules that run as its identity."""
 
     to = ADDRESS
     open_to = _READERS
@@ -60,7 +60,7 @@ class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
 
 
 class ShowSchedule(Request[Detail], tag="schedules.show"):
-    """Here and below, `schedule` is `bag/name`, or a name that only one bag has."""
+    """In this request and the following ones, `schedule` is `bag/name`, or a name that only one bag has."""
 
     to = ADDRESS
     open_to = _READERS
@@ -94,7 +94,7 @@ class Received(Value):
 
 
 class ReceiveEvent(Request[Received], tag="schedules.receive_event"):
-    """A webhook's delivery, which nothing has vouched for yet. Answers once its slots are stored."""
+    """A webhook's delivery, whose signature is not checked yet. Answers once its slots are stored."""
 
     to = ADDRESS
     timeout = 9  # GitHub waits for 10 s
@@ -114,7 +114,7 @@ class PauseSchedule(Request[Schedule], tag="schedules.pause"):
 class Moved(Value):
     moved: list[str]
     left: list[str]
-    """Those whose bag the identity doesn't have."""
+    """The schedules that stay with `base`, because the identity doesn't have their bag."""
 
 
 class MoveFromBase(Request[Moved], tag="schedules.move_from_base"):

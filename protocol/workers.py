@@ -13,9 +13,9 @@ ADDRESS = "workers.hub"
 MOST_PLACES = 200
 
 LEASE_SECONDS = 6
-"""A worker kills a job once it has been this long without an answer about it."""
-HEARTBEAT_SECONDS = 8
-"""Temporal gives a job up after this long without a heartbeat, by when its lease has run out."""
+"""A worker kills a job once the hub has not answered a report on it for this long."""
+OFFER_SECONDS = 10
+"""A run goes back to the queue if no worker has claimed it within this time."""
 
 _WORKERS = frozenset({"worker"})
 
@@ -35,7 +35,7 @@ class LinkWorker(Request[HubLink], tag="workers.link"):
     listen: str | None = None
     """`HOST` or `HOST:PORT`. Loopback, by default."""
     address: str | None = None
-    """The same, as the worker reaches it."""
+    """`HOST` or `HOST:PORT` as the worker reaches it, if that differs from `listen`."""
 
 
 class UnlinkWorker(Request[None], tag="workers.unlink"):
@@ -64,12 +64,10 @@ class ListWorkers(Request[WorkerList], tag="workers.list"):
 
 
 class TemporalAddress(Value, kw_only=True):
-    """To Temporal."""
-
     queue: str
     namespace: str = "default"
     address: str | None = None
-    """None for one that Barry supervises, to which the worker's route is a tunnel."""
+    """None for the Temporal that Barry supervises, which a worker reaches through a tunnel to the hub."""
     api_key: str | None = None
     tls: bool = False
     authority: bytes | None = None
@@ -78,7 +76,7 @@ class TemporalAddress(Value, kw_only=True):
 
 
 class Heartbeat(Request[TemporalAddress], tag="workers.greet"):
-    """Every second or two. With no `slots`, the worker is not polling yet."""
+    """Sent every second, so that the hub knows its capacity. `slots` is 0 until the worker is polling Temporal."""
 
     to = ADDRESS
     open_to = _WORKERS
@@ -94,13 +92,8 @@ class Capacity(Event, tag="workers.places"):
     count: int
 
 
-class Unlinked(Event, tag="workers.unlinked"):
-    topic = "workers"
-    name: str
-
-
-class Dispatch(Request[bool], tag="workers.dispatch"):
-    """Puts a task in Temporal, once however often it is sent. Says within 20 s whether Temporal is done with it."""
+class Dispatch(Request[None], tag="workers.dispatch"):
+    """Puts a task in Temporal's queue. Sending it again changes nothing."""
 
     to = ADDRESS
     timeout = 30
@@ -139,7 +132,7 @@ class WorkerJob(Value, kw_only=True):
 
 
 class ClaimTask(Request[WorkerJob], tag="workers.claim"):
-    """The first worker to ask holds the task. Here and below, any other is refused, as is a task that is over."""
+    """The first worker to claim a task holds it until it ends. Only the holder may send requests about the task."""
 
     to = runs.ADDRESS
     open_to = _WORKERS
@@ -160,18 +153,18 @@ class FetchFile(Request[bytes], tag="workers.fetch"):
 
 class TaskReport(Value):
     how: Literal["finished", "failed", "overdue", "interrupted", "unstarted"]
-    """`unstarted` if its files could not be had, and then it stays on the hub."""
+    """`unstarted` if the job's files could not be fetched. The run then stays on the hub."""
     detail: str
 
 
 class ReportTask(Request[None], tag="workers.report"):
-    """Every second. The answer renews the lease, and means that what was sent is stored."""
+    """Sent every second while a job runs. The answer renews the lease, and confirms that the report is stored."""
 
     to = runs.ADDRESS
     open_to = _WORKERS
     timeout = 60
     task: str
     first: Annotated[int, Meta(ge=0, le=2**40)]
-    """The number of the first of these lines, so that none is stored twice."""
+    """The index of the first of these lines in the attempt's log, so that no line is stored twice."""
     lines: list[runs.Line]
     result: TaskReport | None = None

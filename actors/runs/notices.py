@@ -1,4 +1,4 @@
-"""Tells an identity that a run has failed. The store holds each notice until its tool has taken it."""
+"""Sends a notice of each failed run through its identity's `status_notify` tool, and retries until it is taken."""
 
 import time
 from pathlib import Path
@@ -18,27 +18,27 @@ _LONGEST_PAUSE = 900
 _LONGEST_CAUSE = 1500
 
 
-class Notices:
+class FailureNotices:
     def __init__(self, router: Router, home: Home, store: Store) -> None:
-        self.owed = ChangeSignal()
-        self.trouble: str | None = None
+        self.added = ChangeSignal()
+        self.problem: str | None = None
         self._router, self._home, self._store = router, home, store
 
     async def deliver_forever(self) -> None:
         while True:
-            owed = self.owed.next
+            added = self.added.next
             try:
-                pause = await self._deliver_the_next()
+                pause = await self._deliver_next()
             except Refusal as error:
-                self.trouble, pause = str(error), _FIRST_PAUSE
+                self.problem, pause = str(error), _FIRST_PAUSE
             with trio.move_on_after(min(pause, _LONGEST_PAUSE)):
-                await owed.wait()
+                await added.wait()
 
-    async def _deliver_the_next(self) -> float:
+    async def _deliver_next(self) -> float:
         """Returns the seconds until another is due."""
         query = "SELECT count(*), min(run), error FROM notices WHERE error IS NOT NULL"
         [[undelivered, run, error]] = await self._store.query(query)
-        self.trouble = undelivered and f"{counted(undelivered, 'failure notice')} undelivered, as of run {run}: {error}"
+        self.problem = undelivered and f"{counted(undelivered, 'failure notice')} undelivered, as of run {run}: {error}"
         for id, due, tries, identity, action, schedule, cause in await self._store.query(
             """SELECT id, due, tries, identity, action, schedule, runs.error
             FROM notices JOIN runs ON id = run ORDER BY due LIMIT 1"""

@@ -1,4 +1,4 @@
-"""Settles what a run will do, and under what policy. Whatever can be refused is refused here."""
+"""Turns a request for a run into its plan: the steps, and the policy. A run that can't start is refused here."""
 
 import json
 import os
@@ -38,7 +38,7 @@ from barry.protocol.sessions import Launch, MakeRoomForWorktree, SessionGrant
 from barry.runs.contracts import as_json, read_inputs
 from barry.runs.plans import Plan, Step, steps_of
 
-_NATIVE = {it.name: it for it in tools.KINDS}
+_NATIVE_TOOLS = {it.name: it for it in tools.KINDS}
 
 
 class StartingSession(NamedTuple):
@@ -66,47 +66,49 @@ class Planner:
     def __init__(self, router: Router, home: Home) -> None:
         self._router, self._home = router, home
 
-    async def plan_slot(self, heading: RunHeader) -> Plan:
-        """From the files as they are when the run leaves the queue, and with the daemon's own environment."""
+    async def plan_slot(self, header: RunHeader) -> Plan:
+        """Plan from the files as they are when the scheduled run leaves the queue, and in the daemon's environment."""
 
         def look_up(library: Library) -> Scheduled:
-            bags = library.packed(library.identity(heading.identity))
-            return Scheduled.packed(Catalog(library, bags), bags, str(heading.schedule), heading.identity)
+            bags = library.packed(library.identity(header.identity))
+            return Scheduled.packed(Catalog(library, bags), bags, str(header.schedule), header.identity)
 
         scheduled = await with_library(self._home, look_up)
         entry = scheduled.entry
         if not os.path.isdir(scheduled.workspace):
             raise Refusal(f"its workspace, {scheduled.workspace}, is not a folder.")
         selection = Selection(
-            identity=heading.identity,
+            identity=header.identity,
             workspace=scheduled.workspace,
             user_home=str(Path.home()),
             traits=scheduled.traits,
             bounds=scheduled.bounds,
             environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
         )
-        inputs = read_inputs(as_json(json.loads(heading.event or "{}") | entry.inputs))
+        inputs = read_inputs(as_json(json.loads(header.event or "{}") | entry.inputs))
         launch_request = LaunchRequest(entry.harness, entry.model, entry.endpoint)
-        wanted = RunRequest(lambda _: scheduled.action(), inputs, selection, launch_request, os.environ)
-        return await self.plan(heading.id, wanted._replace(worktree=entry.worktree, retries=entry.retries))
+        request = RunRequest(lambda _: scheduled.action(), inputs, selection, launch_request, os.environ)
+        return await self.plan(header.id, request._replace(worktree=entry.worktree, retries=entry.retries))
 
-    async def plan(self, id: str, wanted: RunRequest) -> Plan:
-        """A worktree is made only for a plan that is sound without one."""
-        plan = await self._plan(wanted)
-        if not wanted.worktree:
+    async def plan(self, id: str, request: RunRequest) -> Plan:
+        """The run is first planned without its worktree, so that no worktree is made for a run that is refused."""
+        plan = await self._plan(request)
+        if not request.worktree:
             return plan
         await self._router.call(MakeRoomForWorktree())
-        made = await trio.to_thread.run_sync(worktrees.make, self._home, wanted.selection.workspace, id)
-        selection = replace(wanted.selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
+        worktree = await trio.to_thread.run_sync(worktrees.make, self._home, request.selection.workspace, id)
+        selection = replace(
+            request.selection, workspace=worktree.workspace, checkouts=(worktree.top, worktree.checkout)
+        )
         try:
-            return replace(await self._plan(wanted._replace(selection=selection)), worktree=made.top)
+            return replace(await self._plan(request._replace(selection=selection)), worktree=worktree.top)
         except Refusal:  # no record will name the worktree, so nothing would ever prune it
             with suppress(Refusal, OSError):
-                await trio.to_thread.run_sync(worktrees.remove, made.top, made.checkout)
+                await trio.to_thread.run_sync(worktrees.remove, worktree.top, worktree.checkout)
             raise
 
-    async def _plan(self, wanted: RunRequest) -> Plan:
-        starter, selection, sandbox = wanted.starter, wanted.selection, wanted.launch_request.sandbox
+    async def _plan(self, request: RunRequest) -> Plan:
+        starter, selection, sandbox = request.starter, request.selection, request.launch_request.sandbox
         if starter:
             selection = child_selection(selection, starter.selection)
             sandbox = "require" if starter.policy.sandboxed else starter.launch.sandbox
@@ -116,16 +118,16 @@ class Planner:
         def read(library: Library) -> Plan:
             resolved = within_parent(selected, selection.traits, starter.policy) if starter else selected
             identity = library.identity(selection.identity)
-            steps = _steps(library, identity, wanted, resolved)
-            resolved = _able_to_report(library, resolved) if any(step.agent for step in steps) else resolved
+            steps = _steps(library, identity, request, resolved)
+            resolved = _with_complete_action(library, resolved) if any(step.agent for step in steps) else resolved
             return Plan(
                 steps=tuple(steps),
                 selection=selection,
                 granted=SessionGrant(resolved, starter.id if starter else None),
                 sandbox=sandbox,
-                environment=basics_of(wanted.environment),
+                environment=basics_of(request.environment),
                 secrets=tuple(identity.secrets),
-                is_inline=wanted.is_inline,
+                is_inline=request.is_inline,
             )
 
         plan = await with_library(self._home, read)
@@ -135,7 +137,7 @@ class Planner:
     async def _with_tools_checked(self, step: Step, policy: Policy) -> Step:
         if not (required := step.action.requires.tools):
             return step
-        compiled, known = await trio.to_thread.run_sync(CompiledPolicy, policy), dict(_NATIVE)
+        compiled, known = await trio.to_thread.run_sync(CompiledPolicy, policy), dict(_NATIVE_TOOLS)
         for bag in (bag for bag in policy.bags if bag.has_tools and bag.namespace in compiled.grants):
             if not known.keys() >= set(required):
                 for spec in (await self._router.call(DescribeTools(bag, policy.identity, policy.workspace))).tools:
@@ -146,56 +148,62 @@ class Planner:
         return replace(step, warnings=(*step.warnings, *warnings))
 
 
-def _steps(library: Library, identity: Identity, wanted: RunRequest, resolved: ResolvedPolicy) -> list[Step]:
+def _steps(library: Library, identity: Identity, request: RunRequest, resolved: ResolvedPolicy) -> list[Step]:
     catalog = Catalog(library, bags := library.packed(identity))
-    tree = catalog.tree(root := wanted.action(catalog))
-    if root.context == "session" and not wanted.is_inline:
+    tree = catalog.tree(root := request.action(catalog))
+    if root.context == "session" and not request.is_inline:
         raise Refusal(
             f"`{root.name}` refers to its caller's conversation, so it runs only inline: ask for it in a session. "
             "If a fresh agent could do it, give it `context: none`."
         )
 
-    def filled(step: Step) -> Step:
+    def completed(step: Step) -> Step:
         action, bag = step.action, catalog.bag(step.action.owner or step.action.bag)
         sources = {**bags, bag.name: bag}.values()
         known = guidance.available_instructions(library, identity, sources) if action.instructions else {}
-        found = {name: known.get(name.rpartition(":")[2]) for name in action.instructions}
-        agent = _agent_for(action, root, wanted, resolved) if action.prompt and not wanted.is_inline else None
-        warnings = [f"there is no instruction `{name}`" for name, it in found.items() if not it]
-        warnings += _lacking(action, identity.secrets, wanted.environment)
+        instructions = {name: known.get(name.rpartition(":")[2]) for name in action.instructions}
+        agent = _agent_for(action, root, request, resolved) if action.prompt and not request.is_inline else None
+        warnings = [f"there is no instruction `{name}`" for name, it in instructions.items() if not it]
+        warnings += _unmet_requirements(action, identity.secrets, request.environment)
         if agent and not agent.endpoint and (warning := warning_about(agent.model)):
             warnings.append(warning)
         return replace(
             step,
-            preamble="\n\n".join(it.body for it in found.values() if it),
+            preamble="\n\n".join(it.body for it in instructions.values() if it),
             warnings=tuple(warnings),
-            retries=next((it for it in (wanted.retries, action.retries, root.retries) if it is not None), None),
+            retries=next((it for it in (request.retries, action.retries, root.retries) if it is not None), None),
             agent=agent,
             bag=packed_bag(library, identity, bag),
             dependencies=tuple(bag.file.dependencies),
         )
 
-    return [filled(step) for step in steps_of(tree, wanted.inputs)]
+    return [completed(step) for step in steps_of(tree, request.inputs)]
 
 
-def _agent_for(action: Action, root: Action, wanted: RunRequest, resolved: ResolvedPolicy) -> Launch:
-    """The request comes first, then the step, the composite, the session that asks, and the identity."""
-    launch_request, above = wanted.launch_request, wanted.starter and wanted.starter.launch
-    if above and launch_request.endpoint not in (None, above.endpoint):
+def _agent_for(action: Action, root: Action, request: RunRequest, resolved: ResolvedPolicy) -> Launch:
+    """The harness and model come from the request, or else the step, the composite, the session, the identity."""
+    launch_request, parent_launch = request.launch_request, request.starter and request.starter.launch
+    if parent_launch and launch_request.endpoint not in (None, parent_launch.endpoint):
         raise Refusal("a session can start a run only on its own endpoint.")
     preferences = [
         (launch_request.harness, launch_request.model),
         (action.harness, action.model),
         (root.harness, root.model),
     ]
-    preferences += [(above.harness, above.model)] if above and above.mode in ("instrumented", "hosted", "guest") else []
+    preferences += (
+        [(parent_launch.harness, parent_launch.model)]
+        if parent_launch and parent_launch.mode in ("instrumented", "hosted", "guest")
+        else []
+    )
     harness = harness_id(next((name for name, _ in preferences if name), resolved.harness))
     model = next((model for name, model in preferences if model and harness_id(name or harness) == harness), None)
-    chosen = LaunchRequest(harness, model, above.endpoint if above else launch_request.endpoint, "instrumented")
+    chosen = LaunchRequest(
+        harness, model, parent_launch.endpoint if parent_launch else launch_request.endpoint, "instrumented"
+    )
     return choose_launch(chosen, resolved, "none", has_terminal=False)
 
 
-def _lacking(action: Action, secrets: Mapping[str, object], environment: Mapping[str, str]) -> Iterator[str]:
+def _unmet_requirements(action: Action, secrets: Mapping[str, object], environment: Mapping[str, str]) -> Iterator[str]:
     inherited = environment if action.prompt else action.env
     for name in action.requires.secrets:
         if name not in secrets and name not in inherited and name != "BARRY_SECRET":
@@ -205,8 +213,8 @@ def _lacking(action: Action, secrets: Mapping[str, object], environment: Mapping
             yield f"it expects the program `{name}`, which is not on the PATH"
 
 
-def _able_to_report(library: Library, resolved: ResolvedPolicy) -> ResolvedPolicy:
-    """With `complete_action`, even if the identity hides it or doesn't pack its bag."""
+def _with_complete_action(library: Library, resolved: ResolvedPolicy) -> ResolvedPolicy:
+    """An agent must be able to report, even if the identity hides `complete_action` or doesn't pack its bag."""
     tool, policy = tools.COMPLETE_ACTION, resolved.policy
     shipped = packed_bag(library, library.base, library.bag_at(SHIPPED_BAGS / str(tool.namespace)))
     bag = next((bag for bag in policy.bags if bag.folder == shipped.folder), shipped)

@@ -1,19 +1,26 @@
-"""The store of runs. Each change of state commits with its history, its timer and any notice that it owes."""
+"""The store of runs. Each change of state commits together with its history, its timer and any failure notice."""
 
+import json
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiosqlite
 import msgspec
+import trio
 
+from barry.actors.runtime.notify import ChangeSignal
+from barry.keeper.journal import read_from
+from barry.policy.findings import quote
+from barry.protocol.actions import LONGEST_OUTPUT
 from barry.protocol.audit import timestamp
 from barry.protocol.framing import encode
 from barry.protocol.messages import Refusal
-from barry.protocol.runs import Line, ListRuns, Run, RunPage, Status, Summary, WorktreeRecord
-from barry.runs.plans import Plan
-from barry.runs.progress import Note, Progress, TaskResult
+from barry.protocol.runs import CloseCall, Journalled, Line, ListRuns, Run, RunPage, Status, TaskResult, WorktreeRecord
+from barry.runs.plans import Note, Plan, Progress
+from barry.runs.prompts import EarlierWrite
 from barry.stores.store import Store
 from barry.stores.stored_policies import decode_with_bags
 from barry.wording import listed
@@ -24,6 +31,10 @@ _SHORTEST_PREFIX = 4
 _PAGE_LINES = 1000
 _PAGE_BYTES = 4 << 20
 _MOST_KEPT = 20_000
+_OPEN_CALL_SECONDS = 10
+
+_Changes = dict[str, Sequence[object]]
+"""SQL statements about one run, in order, each with its parameters. The run's id is added as the last parameter."""
 
 
 class RunHeader(NamedTuple):
@@ -41,7 +52,7 @@ class RunHeader(NamedTuple):
     """The run whose session started it."""
     depth: int = 0
     event: str | None = None
-    """What set off its schedule, as JSON. It is kept only until the run ends."""
+    """The GitHub event that fired its schedule, as JSON. It is kept only until the run ends."""
 
 
 class RunState(NamedTuple):
@@ -50,14 +61,14 @@ class RunState(NamedTuple):
     progress: Progress | None = None
     """None while it is queued."""
     report: TaskResult | None = None
-    """The agent's word on the task in hand."""
+    """The result that an agent or a worker has reported for the current task."""
     cancelling: bool = False
     folded: int = 0
-    """How much of that task's log is stored."""
+    """How far the current task's log has been copied: in bytes, or for a worker in lines."""
     logged: int = 0
     """The size of all that the run has logged."""
     worker: str | None = None
-    """The one that holds that task."""
+    """The worker that has claimed the current task."""
 
 
 class RunRecords:
@@ -67,10 +78,10 @@ class RunRecords:
     async def create(self, runs: Sequence[tuple[RunHeader, Plan | None]]) -> None:
         async def insert(database: aiosqlite.Connection) -> None:
             columns = (*RunHeader._fields, "status", "created", "workspace", "worktree", "checkout")
-            rows = [(*heading, "queued", time.time(), *_places(plan)) for heading, plan in runs]
+            rows = [(*header, "queued", time.time(), *_folders_of(plan)) for header, plan in runs]
             marks = ", ".join("?" * len(columns))
             await database.executemany(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", rows)
-            states = [(heading.id, plan and encode(plan)) for heading, plan in runs]
+            states = [(header.id, plan and encode(plan)) for header, plan in runs]
             await database.executemany("INSERT INTO states (run, plan) VALUES (?, ?)", states)
 
         await self._store.transaction(insert)
@@ -83,84 +94,65 @@ class RunRecords:
     async def state(self, id: str) -> RunState | None:
         query = f"SELECT {', '.join(RunState._fields)} FROM states JOIN runs ON id = run WHERE run = ?"
         for plan, progress, report, *rest in await self._store.query(query, id):
-            return RunState(_decoded(plan, Plan), _decoded(progress, Progress), _decoded(report, TaskResult), *rest)
+            return RunState(_decode(plan, Plan), _decode(progress, Progress), _decode(report, TaskResult), *rest)
         return None
 
     async def save_plan(self, id: str, plan: Plan) -> None:
-        async def save(database: aiosqlite.Connection) -> None:
-            await database.execute("UPDATE states SET plan = ? WHERE run = ?", (encode(plan), id))
-            places = "workspace = ?, worktree = ?, checkout = ?"
-            await database.execute(f"UPDATE runs SET {places} WHERE id = ?", (*_places(plan), id))
+        folders = "UPDATE runs SET workspace = ?, worktree = ?, checkout = ? WHERE id = ?"
+        await self._commit(id, {"UPDATE states SET plan = ? WHERE run = ?": [encode(plan)], folders: _folders_of(plan)})
 
-        await self._store.transaction(save)
-
-    async def move_on(self, id: str, progress: Progress, notes: Sequence[Note]) -> None:
-        async def save(database: aiosqlite.Connection) -> None:
-            status = "queued" if progress.is_waiting else "running"
-            changes = f"status = '{status}', attempts = ?, started = ifnull(started, ?), worker = NULL"
-            await database.execute(f"UPDATE runs SET {changes} WHERE id = ?", (progress.most_attempts, time.time(), id))
-            changes = "progress = ?, report = NULL, folded = 0"
-            await database.execute(f"UPDATE states SET {changes} WHERE run = ?", (encode(progress), id))
-            await _write(database, id, _lines_of(notes))
-
-        await self._store.transaction(save)
+    async def save_progress(self, id: str, progress: Progress, notes: Sequence[Note]) -> None:
+        status = "queued" if progress.is_waiting else "running"
+        run = "UPDATE runs SET status = ?, attempts = ?, started = ifnull(started, ?), worker = NULL WHERE id = ?"
+        state = "UPDATE states SET progress = ?, report = NULL, folded = 0 WHERE run = ?"
+        changes: _Changes = {run: [status, progress.most_attempts, time.time()], state: [encode(progress)]}
+        await self._commit(id, changes, _lines_of(notes))
 
     async def end(self, id: str, status: Status, output: str | None, error: str | None, notes: Sequence[Note]) -> None:
-        async def save(database: aiosqlite.Connection) -> None:
-            changes, now = "status = ?, output = ?, error = ?, ended = ?, event = NULL", time.time()
-            await database.execute(f"UPDATE runs SET {changes} WHERE id = ?", (status, output, error, now, id))
-            await database.execute("DELETE FROM states WHERE run = ?", (id,))
-            await _write(database, id, _lines_of(notes))
-            if status == "failed":
-                owed = "INSERT INTO notices (run, due) SELECT id, ended FROM runs WHERE id = ? AND notifies"
-                await database.execute(owed, (id,))
-
-        await self._store.transaction(save)
+        run = "UPDATE runs SET status = ?, output = ?, error = ?, ended = ?, event = NULL WHERE id = ?"
+        changes: _Changes = {run: [status, output, error, time.time()], "DELETE FROM states WHERE run = ?": []}
+        if status == "failed":
+            changes["INSERT INTO notices (run, due) SELECT id, ended FROM runs WHERE notifies AND id = ?"] = []
+        await self._commit(id, changes, _lines_of(notes))
 
     async def save_report(self, id: str, report: TaskResult) -> None:
         await self._store.execute("UPDATE states SET report = ? WHERE run = ? AND report IS NULL", encode(report), id)
 
-    async def give_to(self, id: str, worker: str, note: str) -> None:
-        async def save(database: aiosqlite.Connection) -> None:
-            await database.execute("UPDATE runs SET worker = ? WHERE id = ?", (worker, id))
-            await _write(database, id, _lines_of([("barry", note)]))
-
-        await self._store.transaction(save)
+    async def save_worker(self, id: str, worker: str) -> None:
+        lines = _lines_of([("barry", f"the worker `{worker}` has taken it")])
+        await self._commit(id, {"UPDATE runs SET worker = ? WHERE id = ?": [worker]}, lines)
 
     async def mark_cancelling(self, id: str) -> None:
         await self._store.execute("UPDATE states SET cancelling = 1 WHERE run = ?", id)
 
     async def note_worktree(self, top: str, text: str, *, is_gone: bool) -> None:
-        """In the history of the run that has this worktree, if one does."""
+        """Add a line to the history of the run that has this worktree, if there is such a run."""
+        changes: _Changes = {"UPDATE runs SET worktree = NULL WHERE id = ?": []} if is_gone else {}
+        for (id,) in await self._store.query("SELECT id FROM runs WHERE worktree = ?", top):
+            await self._commit(id, changes, _lines_of([("barry", text)]))
 
+    async def note(self, id: str, text: str) -> None:
+        await self._commit(id, {}, _lines_of([("barry", text)]))
+
+    async def add_lines(self, id: str, lines: Sequence[Line], position: int, size: int) -> None:
+        """The position in the task's log commits together with the lines, so that no line is stored twice."""
+        await self._commit(id, {"UPDATE states SET folded = ?, logged = ? WHERE run = ?": [position, size]}, lines)
+
+    async def _commit(self, id: str, changes: _Changes, lines: Sequence[Line] = ()) -> None:
         async def save(database: aiosqlite.Connection) -> None:
-            for (id,) in await database.execute_fetchall("SELECT id FROM runs WHERE worktree = ?", (top,)):
-                await _write(database, id, _lines_of([("barry", text)]))
-            if is_gone:
-                await database.execute("UPDATE runs SET worktree = NULL WHERE worktree = ?", (top,))
-
-        await self._store.transaction(save)
-
-    async def note(self, id: str, *notes: Note) -> None:
-        await self._store.transaction(lambda database: _write(database, id, _lines_of(notes)))
-
-    async def add_lines(self, id: str, lines: Sequence[Line], folded: int, logged: int) -> None:
-        """How far the log has been read commits with its lines, so each is stored once."""
-
-        async def save(database: aiosqlite.Connection) -> None:
-            await _write(database, id, lines)
-            await database.execute("UPDATE states SET folded = ?, logged = ? WHERE run = ?", (folded, logged, id))
+            for statement, parameters in changes.items():
+                await database.execute(statement, (*parameters, id))
+            rows = [(id, line.time, line.source, str(line.text)) for line in lines]
+            await database.executemany("INSERT INTO lines (run, time, source, text) VALUES (?, ?, ?, ?)", rows)
 
         await self._store.transaction(save)
 
     async def lines(self, id: str, cursor: int) -> tuple[list[Line], int]:
-        rows = await self._store.query(
-            """SELECT id, time, source, text FROM lines JOIN (
-                SELECT id, sum(length(text)) OVER (ORDER BY id) - length(text) AS before
-                FROM lines WHERE run = ? AND id > ? ORDER BY id LIMIT ?
-            ) USING (id) WHERE before < ? ORDER BY id""",
-            *(id, cursor, _PAGE_LINES, _PAGE_BYTES),
-        )
+        query = """SELECT id, time, source, text FROM lines JOIN (
+            SELECT id, sum(length(text)) OVER (ORDER BY id) - length(text) AS before
+            FROM lines WHERE run = ? AND id > ? ORDER BY id LIMIT ?
+        ) USING (id) WHERE before < ? ORDER BY id"""
+        rows = await self._store.query(query, id, cursor, _PAGE_LINES, _PAGE_BYTES)
         return [Line(*row[1:]) for row in rows], rows[-1][0] if rows else cursor
 
     async def warnings(self, id: str) -> tuple[str, ...]:
@@ -168,18 +160,18 @@ class RunRecords:
         return tuple(text for (text,) in await self._store.query(query, id))
 
     async def find(self, name: str, session: str | None = None, parent: str | None = None) -> Run:
-        """With a `session`, only among those that it started, or that the run `parent` did."""
+        """By an id or its start. Given a `session`, only among the runs that it or the run `parent` started."""
         last = f"{name}\U0010ffff" if len(name) >= _SHORTEST_PREFIX else name
         query = f"""SELECT {_COLUMNS} FROM runs
         WHERE id BETWEEN ?1 AND ?2 AND (?3 IS NULL OR session = ?3 OR parent = ?4) LIMIT 5"""
-        found = [_run(row) for row in await self._store.query(query, name, last, session, parent)]
-        if len(found) > 1:
-            raise Refusal(f"`{name}` is the start of more than one id: {listed(run.id for run in found)}.")
-        if not found:
+        matches = [_run_from(row) for row in await self._store.query(query, name, last, session, parent)]
+        if len(matches) > 1:
+            raise Refusal(f"`{name}` is the start of more than one id: {listed(run.id for run in matches)}.")
+        if not matches:
             raise Refusal(f"there is no run `{name[:200]}`. `barry action runs` lists them.")
-        return found[0]
+        return matches[0]
 
-    async def page(self, wanted: ListRuns, session: str | None) -> RunPage:
+    async def page(self, request: ListRuns, session: str | None) -> RunPage:
         rows = await self._store.query(
             f"""SELECT place, {_COLUMNS.replace("output", "iif(?8, output, NULL)")} FROM runs JOIN (
                 SELECT rowid AS place, total(iif(?8, length(output), 0)) OVER (ORDER BY rowid DESC) AS size FROM runs
@@ -188,14 +180,21 @@ class RunRecords:
                 AND ifnull(ended, ?9) >= ?9
                 ORDER BY rowid DESC LIMIT ?6
             ) ON place = runs.rowid WHERE size - ifnull(length(output), 0) < ?7 ORDER BY place DESC""",
-            *(wanted.cursor or 2**62, session, wanted.identity, wanted.action, wanted.schedule, wanted.limit),
-            *(_PAGE_BYTES // 4, wanted.outputs, wanted.since),
+            request.cursor or 2**62,
+            session,
+            request.identity,
+            request.action,
+            request.schedule,
+            request.limit,
+            _PAGE_BYTES // 4,
+            request.outputs,
+            request.since,
         )
-        return RunPage([_run(row[1:]) for row in rows], rows[-1][0] if rows else None)
+        return RunPage([_run_from(row[1:]) for row in rows], rows[-1][0] if rows else None)
 
-    async def summaries(self, ids: Sequence[str]) -> list[Summary]:
+    async def statuses(self, ids: Sequence[str]) -> dict[str, Status]:
         query = "SELECT id, status FROM runs WHERE id IN (SELECT value FROM json_each(?))"
-        return [Summary(*row) for row in await self._store.query(query, msgspec.json.encode(ids).decode())]
+        return dict(await self._store.query(query, msgspec.json.encode(ids).decode()))
 
     async def worktrees(self) -> list[WorktreeRecord]:
         query = "SELECT worktree, checkout, identity, ended FROM runs WHERE worktree IS NOT NULL"
@@ -206,27 +205,28 @@ class RunRecords:
         return [workspace for (workspace,) in await self._store.query(query)]
 
     async def prune(self, ended_before: float) -> None:
-        """A run stays for as long as its worktree does, since nothing else may know of that."""
+        """A run is kept for as long as its worktree exists, since no other record names the worktree."""
         await self._store.execute(
             """DELETE FROM runs WHERE ended IS NOT NULL AND (ended < ? OR rowid <= (SELECT max(rowid) FROM runs) - ?)
             AND ifnull(worktree, '') NOT IN (SELECT value FROM json_each(?))""",
-            *(ended_before, _MOST_KEPT),
+            ended_before,
+            _MOST_KEPT,
             msgspec.json.encode([it.top for it in await self.worktrees() if Path(it.top).exists()]).decode(),
         )
 
 
-def _places(plan: Plan | None) -> tuple[str | None, ...]:
-    """Its workspace, its worktree, and that one's checkout."""
+def _folders_of(plan: Plan | None) -> tuple[str | None, ...]:
+    """The workspace, the worktree, and the checkout that the worktree was made from."""
     if not plan:
         return None, None, None
     return plan.selection.workspace, plan.worktree, plan.selection.checkouts[-1] if plan.worktree else None
 
 
-def _decoded(data: bytes | None, kind: type) -> Any:
+def _decode(data: bytes | None, kind: type) -> Any:
     return data and decode_with_bags(data, kind)
 
 
-def _run(row: Sequence[Any]) -> Run:
+def _run_from(row: Sequence[Any]) -> Run:
     fields: dict[str, Any] = dict(zip(Run.__struct_fields__, row, strict=True))
     fields |= {name: timestamp(fields[name]) for name in _TIMES if fields[name]}
     return Run(**fields)
@@ -236,6 +236,95 @@ def _lines_of(notes: Iterable[Note]) -> list[Line]:
     return [Line(time.time(), source, text) for source, text in notes]
 
 
-async def _write(database: aiosqlite.Connection, run: str, lines: Sequence[Line]) -> None:
-    rows = [(run, line.time, line.source, str(line.text)) for line in lines]
-    await database.executemany("INSERT INTO lines (run, time, source, text) VALUES (?, ?, ?, ?)", rows)
+class CallJournal:
+    """An agent's calls to write tools, recorded so that a retry of its run doesn't repeat them."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        self._store, self._run = store, run
+        self._call_closed = ChangeSignal()
+
+    async def open(
+        self, progress: Progress, tool: str, arguments: str, server_instance: str, result: str | None = None
+    ) -> Journalled:
+        """Record a call, or return the result of an earlier attempt's call to the same tool.
+
+        Each earlier call is used once in an attempt: one with the same arguments first, or else the oldest. Given a
+        `result`, the new call is recorded as done.
+        """
+        call = (self._run, progress.step, progress.attempt, tool, arguments)
+        for entry, recorded in await self._store.query(
+            """UPDATE calls SET attempt = ?3 WHERE id = (
+                SELECT id FROM calls WHERE run = ?1 AND step = ?2 AND attempt < ?3 AND tool = ?4 AND outcome = 'done'
+                ORDER BY arguments != ?5, id LIMIT 1
+            ) RETURNING id, result""",
+            *call,
+        ):
+            return Journalled(entry, recorded)
+        [[entry]] = await self._store.query(
+            """INSERT INTO calls (run, step, attempt, tool, arguments, relay, outcome, result)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+            *call,
+            server_instance,
+            "done" if result else "open",
+            result,
+        )
+        return Journalled(entry)
+
+    async def close(self, request: CloseCall) -> None:
+        change = "UPDATE calls SET outcome = ?, result = ? WHERE id = ? AND run = ?"
+        await self._store.execute(change, request.outcome, request.result, request.entry, self._run)
+        self._call_closed.ring()
+
+    async def earlier_writes(self, step: int) -> list[EarlierWrite]:
+        query = "SELECT tool, arguments, result FROM calls WHERE run = ? AND step = ? AND outcome = 'done' ORDER BY id"
+        rows = await self._store.query(query, self._run, step)
+        return [EarlierWrite(tool, arguments, _text_of(result)) for tool, arguments, result in rows]
+
+    async def unknown_outcome(self, server_instance: str | None = None) -> str | None:
+        """A message about a call whose outcome is unknown. A call that `server_instance` is still making is not."""
+        query = """SELECT tool, arguments FROM calls
+        WHERE run = ? AND (outcome = 'unknown' OR outcome = 'open' AND relay IS NOT ?) ORDER BY id LIMIT 1"""
+        for tool, arguments in await self._store.query(query, self._run, server_instance):
+            return (
+                f"its call to `{tool}` with {quote(arguments)} may or may not have taken effect, "
+                "so the run is not retried. Check that, before you start it again"
+            )
+        return None
+
+    async def wait_for_open_calls(self) -> None:
+        with trio.move_on_after(_OPEN_CALL_SECONDS):
+            while True:
+                closed = self._call_closed.next
+                if not await self._store.query("SELECT 1 FROM calls WHERE run = ? AND outcome = 'open'", self._run):
+                    return
+                await closed.wait()
+
+
+def _text_of(result: str) -> str:
+    match json.loads(result):
+        case {"content": list(parts)}:
+            return "".join(str(part.get("text", "")) for part in parts if isinstance(part, dict))
+    return result
+
+
+class RunLog:
+    """Copies a task's log into its run's record. `position` is how far the task's log has been copied."""
+
+    def __init__(self, records: RunRecords, run: str, changed: ChangeSignal) -> None:
+        self.position = self.size = 0
+        self._records, self._run, self._changed = records, run, changed
+
+    @property
+    def bytes_left(self) -> int:
+        return LONGEST_OUTPUT - self.size
+
+    async def copy_from(self, path: Path) -> None:
+        with suppress(FileNotFoundError):
+            for lines, end in read_from(path, self.position, Line):
+                await self.add(lines, end)
+
+    async def add(self, lines: Sequence[Line], position: int) -> None:
+        size = self.size + sum(len(line.text.encode()) for line in lines)
+        await self._records.add_lines(self._run, lines, position, size)
+        self.position, self.size = position, size
+        self._changed.ring()

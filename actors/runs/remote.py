@@ -1,6 +1,7 @@
-"""One attempt of a job on a linked worker.
+"""One attempt of a job on a linked worker, as the hub sees it.
 
-Temporal finds it a worker, and notices if that dies. Who holds it, and how it ended, are only what this store says.
+Temporal only delivers the task's id to a worker. The worker that claims the task holds a lease on it, which each of its
+requests renews. That lease alone decides whether the attempt is alive.
 """
 
 import math
@@ -11,24 +12,23 @@ from contextlib import suppress
 
 import trio
 
-from barry.actors.runs.log import RunLog
-from barry.actors.runs.records import RunRecords, RunState
+from barry.actors.runs.records import RunLog, RunRecords, RunState
 from barry.actors.runtime.router import Router
 from barry.protocol.actions import LONGEST_OUTPUT
 from barry.protocol.messages import Refusal, Unavailable
-from barry.protocol.runs import Line
+from barry.protocol.runs import Line, TaskResult
 from barry.protocol.secrets import RevealedSecrets
-from barry.protocol.workers import LEASE_SECONDS, Dispatch, ReportTask, Withdraw, WorkerJob
-from barry.runs.assembly import secrets_of, task_id
-from barry.runs.plans import Plan
-from barry.runs.progress import Progress, TaskResult
-from barry.runs.tasks import CUT
+from barry.protocol.workers import LEASE_SECONDS, OFFER_SECONDS, Dispatch, ReportTask, Withdraw, WorkerJob
+from barry.runs.contracts import CUT
+from barry.runs.plans import Plan, Progress
+from barry.runs.tasks import secrets_of, task_id
 from barry.secrets.masking import Mask
-from barry.workers.file_transfer import FileBundle, wrap
+from barry.workers.file_transfer import FileBundle, bundle_files
 
 NOT_HELD = "this worker doesn't hold that attempt, or it is over."
 
 _PREPARATION_SECONDS = 900  # for fetching files and building packages
+_SILENCE_SECONDS = LEASE_SECONDS + 2  # by then the worker's own lease has run out, and it has killed the job
 _LONGEST_CAUSE = 4000
 _NOTICE_BYTES = 1000  # beyond the log's limit, for the line which says that it was cut
 
@@ -50,126 +50,119 @@ class RemoteAttempt:
         self.task = task_id(run, state.progress)
         self.holder = state.worker
         self.cannot_travel = False
-        self._router, self._records, self._log, self._run, self._reveal = router, records, log, run, reveal
-        self._step, self._ending = state.plan.steps[-1], state.report
-        self._parcel: FileBundle | None = None
+        self._router, self._records, self._log, self._run, self._reveal_secrets = router, records, log, run, reveal
+        self._step, self._result = state.plan.steps[-1], state.report
+        self._bundle: FileBundle | None = None
         self._mask: Mask | None = None
-        self._heard = trio.current_time()
+        self._renewed = trio.current_time()
         self._is_over = False
-        self._turn = trio.Lock()
+        self._lock, self._claimed = trio.Lock(), trio.Event()
         self._waiting = trio.CancelScope()
 
-    async def outcome(self) -> TaskResult:
+    async def result(self) -> TaskResult:
         """Raises `Refusal` if the job could start nowhere."""
-        lost = TaskResult("interrupted", "its worker was lost")
         try:
-            with self._waiting:
-                if not self._ending:
-                    lost = await self._offer()
+            with self._waiting:  # cancelled when the worker's result has been stored
+                if not self._result:
+                    failure = await self._wait_for_failure()
         finally:
             with trio.CancelScope(shield=True):
-                async with self._turn:  # so that a claim or a report is either whole or refused
+                async with self._lock:  # so that a claim or a report is either stored whole or refused
                     self._is_over = True
-                if not self._ending:
+                if not self._result:
                     with suppress(Refusal):
                         await self._router.call(Withdraw(self.task))
-        if self._ending:
-            self.cannot_travel = self._ending.how == "unstarted"
-            return self._ending
+        if self._result:
+            self.cannot_travel = self._result.how == "unstarted"
+            return self._result
         if not self.holder:
-            return TaskResult("unstarted", lost.detail)
-        await trio.sleep_until(self._heard + LEASE_SECONDS + 0.5)  # by then its worker has killed it
-        return TaskResult(lost.how, f"{lost.detail}, on `{self.holder}`")
-
-    def disown(self) -> None:
-        """Its worker has been unlinked."""
-        self._waiting.cancel()
+            return TaskResult("unstarted", failure.detail)
+        await trio.sleep_until(self._renewed + _SILENCE_SECONDS)  # so that the next attempt can't overlap this one
+        return TaskResult(failure.how, f"{failure.detail}, on `{self.holder}`")
 
     async def claim(self, worker: str) -> WorkerJob:
         plan, step = self._plan, self._step
-        parcel, policy = await self._wrapped(), plan.granted.resolved.policy
-        secrets = secrets_of(step, policy, await self._reveal())
-        async with self._turn:
+        bundle, policy = await self._files(), plan.granted.resolved.policy
+        secrets = secrets_of(step, policy, await self._reveal_secrets())
+        async with self._lock:
             if not (self.holder or self._is_over):
-                await self._records.give_to(self._run, worker, f"the worker `{worker}` has taken it")
+                await self._records.save_worker(self._run, worker)
                 self.holder = worker
-            self._check(worker)
+                self._claimed.set()
+            self._renew_lease(worker)
         return WorkerJob(
             run=self._run,
             attempt=self._progress.attempt,
             action=step.action,
             inputs=step.inputs,
-            folder=parcel.folder,
-            files=parcel.files,
+            folder=bundle.folder,
+            files=bundle.files,
             dependencies=step.dependencies,
             secrets=secrets,
             bounds=policy.bounds,
             sandbox=plan.sandbox,
-            room=self._log.room,
+            room=self._log.bytes_left,
         )
 
     async def fetch(self, worker: str, digest: str, offset: int) -> bytes:
-        self._check(worker)
-        return await trio.to_thread.run_sync((await self._wrapped()).read, digest, offset)
+        self._renew_lease(worker)
+        return await trio.to_thread.run_sync((await self._files()).read, digest, offset)
 
-    async def take_report(self, worker: str, report: ReportTask) -> None:
-        """A worker is not trusted to mask, to keep to the log's limit, or to speak for Barry."""
-        self._check(worker)
-        mask = self._mask = self._mask or Mask((await self._reveal()).values)
-        async with self._turn:
-            self._check(worker)
-            if (end := report.first + len(report.lines)) > self._log.folded:
-                room, kept = self._log.room + _NOTICE_BYTES, []
-                for line in report.lines[max(self._log.folded - report.first, 0) :]:
+    async def accept_report(self, worker: str, report: ReportTask) -> None:
+        """A worker is not trusted to mask secrets, to keep to the log's limit, or to write lines in Barry's name."""
+        self._renew_lease(worker)
+        mask = self._mask = self._mask or Mask((await self._reveal_secrets()).values)
+        async with self._lock:
+            self._renew_lease(worker)
+            if (end := report.first + len(report.lines)) > self._log.position:
+                room, kept = self._log.bytes_left + _NOTICE_BYTES, []
+                for line in report.lines[max(self._log.position - report.first, 0) :]:
                     if line.text and (room := room - len(line.text.encode())) >= 0:
                         kept.append(Line(time.time(), "step" if line.source == "barry" else line.source, line.text))
                 await self._log.add(mask.value(kept), end)
-            if report.result and not self._ending:
+            if report.result and not self._result:
                 how, detail = report.result.how, mask.text(report.result.detail)
                 longest = LONGEST_OUTPUT + _NOTICE_BYTES if how == "finished" else _LONGEST_CAUSE
-                ending = TaskResult(
-                    how, detail if len(detail) <= longest else detail[:longest] + CUT * (how == "finished")
-                )
-                await self._records.save_report(self._run, ending)
-                self._ending = ending
+                cut = CUT if how == "finished" and len(detail) > longest else ""
+                result = TaskResult(how, detail[:longest] + cut)
+                await self._records.save_report(self._run, result)
+                self._result = result
                 self._waiting.cancel()
 
-    def _check(self, worker: str) -> None:
+    def _renew_lease(self, worker: str) -> None:
         if self._is_over or worker != self.holder:
             raise Refusal(NOT_HELD)
-        self._heard = trio.current_time()
+        self._renewed = trio.current_time()
 
-    async def _offer(self) -> TaskResult:
-        """Returns once there is no result to hope for."""
-        if not self.holder:
-            secrets_of(self._step, self._plan.granted.resolved.policy, await self._reveal())
-            try:
-                await self._wrapped()
-            except Refusal as error:
-                self.cannot_travel = True
-                return TaskResult("unstarted", str(error))
+    async def _wait_for_failure(self) -> TaskResult:
         seconds = math.ceil(sum(map(self._step.seconds_for, self._step.phases))) + _PREPARATION_SECONDS
+        cause = "" if self.holder else await self._offer(seconds)
         with trio.move_on_after(seconds):
-            cause = await self._until_temporal_gives_up(seconds)
-            # An outage of Temporal's times a job out too. One whose worker still renews its lease is adopted.
-            heard = None
-            while self.holder and heard != self._heard:
-                heard = self._heard
-                await trio.sleep_until(heard + LEASE_SECONDS)
-            return TaskResult("interrupted", cause)
+            while self.holder and trio.current_time() < (expiry := self._renewed + _SILENCE_SECONDS):  # noqa: ASYNC110
+                await trio.sleep_until(expiry)
+            return TaskResult("interrupted", "its worker was lost" if self.holder else cause)
         return TaskResult("overdue", f"it timed out after {seconds} s")
 
-    async def _until_temporal_gives_up(self, seconds: int) -> str:
+    async def _offer(self, seconds: int) -> str:
+        """Put the task in Temporal's queue, and wait for a worker to claim it. Returns the cause, for if none does."""
+        # A missing secret fails the run here, before any worker is asked.
+        secrets_of(self._step, self._plan.granted.resolved.policy, await self._reveal_secrets())
         try:
-            while not await self._router.call(Dispatch(self.task, seconds)) and self.holder:
-                pass
+            await self._files()
+        except Refusal as error:
+            self.cannot_travel = True
+            return str(error)
+        try:
+            await self._router.call(Dispatch(self.task, seconds))
         except Unavailable as error:
-            return "its worker was lost" if self.holder else str(error)
-        return "its worker was lost" if self.holder else "no worker took it"
+            return str(error)
+        with trio.move_on_after(OFFER_SECONDS):
+            await self._claimed.wait()
+        return "no worker took it"
 
-    async def _wrapped(self) -> FileBundle:
-        if not self._parcel:
+    async def _files(self) -> FileBundle:
+        if not self._bundle:
             program, folder = self._step.action.program, os.path.realpath(self._step.action.folder)
             needs, policy = program.needs if program else (), self._plan.granted.resolved.policy
-            self._parcel = await trio.to_thread.run_sync(wrap, folder, needs, policy)
-        return self._parcel
+            self._bundle = await trio.to_thread.run_sync(bundle_files, folder, needs, policy)
+        return self._bundle

@@ -1,10 +1,13 @@
-"""The `workflows.runtime` actor, with a child for each run that is going."""
+"""The `workflows.runtime` actor. It queues runs, starts a `Driver` for each, and passes messages to the drivers."""
 
+import itertools
 import time
 import uuid
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 import msgspec
 import trio
@@ -12,13 +15,12 @@ import trio
 from barry.actors.base import HomeActor, with_library
 from barry.actors.daemon.keeper_connection import connect_to_keeper
 from barry.actors.runs.driver import Driver, DriverContext
-from barry.actors.runs.notices import Notices
+from barry.actors.runs.notices import FailureNotices
 from barry.actors.runs.planner import Planner, RunRequest, StartingSession
-from barry.actors.runs.queue import Place, Queue
 from barry.actors.runs.records import RunHeader, RunRecords
 from barry.actors.runs.remote import NOT_HELD, RemoteAttempt
 from barry.actors.runtime.actor import handles, hears
-from barry.actors.runtime.children import Backoff, Child, Intensity, describe
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, describe
 from barry.actors.runtime.dynamic import DynamicSupervisor
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
@@ -32,11 +34,11 @@ from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Call, Tool
 from barry.protocol.secrets import Revoked
 from barry.protocol.sessions import FindLiveSession, FindResumable
-from barry.runs import following
+from barry.runs import keepers
 from barry.runs.contracts import read_inputs
+from barry.runs.keepers import KeeperPool
 from barry.runs.plans import Plan
-from barry.runs.pool import Pool
-from barry.runs.tasks import OF_A_WORKER, RUN_ID
+from barry.runs.tasks import RUN_ID, WORKER_TASK_PREFIX
 from barry.settings import RunSettings, read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
@@ -45,9 +47,72 @@ _WAIT_SECONDS = 20
 _PRUNE_SECONDS = 3600
 _MOST_QUEUED_SLOTS = 100
 _MOST_QUEUED_EVENTS = 1000
-_MOST_OF_A_SESSION = 50
-_DEEPEST = 4
+_MOST_PER_SESSION = 50
+_MOST_DEPTH = 4
 _NOT_INHERITED = ("BARRY_SECRET", SESSION_TOKEN)
+
+Place = Literal["local", "remote", "none"]
+"""`none` is for a run on this machine that doesn't count against the limit."""
+
+
+class RunQueue:
+    """First come, first served, and one run of a schedule at a time. Workers get a run only if this machine is full.
+
+    A run with unfinished child runs takes no place, or parents that held every place would wait for ever.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, RunHeader] = {}
+        self._running: dict[str, tuple[RunHeader, Place]] = {}
+        self._arrivals: dict[str, int] = {}
+        self._numbers = itertools.count()
+        self.count_by_schedule = Counter[str | None]()
+        self.count_by_session = Counter[str | None]()
+        self._count_by_parent = Counter[str | None]()
+
+    def add(self, run: RunHeader) -> None:
+        self._waiting[run.id], self._arrivals[run.id] = run, next(self._numbers)
+        self._count(run, 1)
+
+    def start(self, id: str, place: Place) -> bool:
+        """Returns whether the run was waiting."""
+        if run := self._waiting.pop(id, None):
+            self._running[id] = run, place
+        return bool(run)
+
+    def put_back(self, id: str) -> None:
+        """The run keeps its original position in the queue."""
+        self._waiting[id] = self._running.pop(id)[0]
+        self._waiting = dict(sorted(self._waiting.items(), key=lambda entry: self._arrivals[entry[0]]))
+
+    def remove(self, id: str) -> None:
+        del self._arrivals[id]
+        self._count(self._running.pop(id)[0], -1)
+
+    def ready_to_start(self, limits: Mapping[Place, int], can_travel: Callable[[str], bool]) -> dict[str, Place]:
+        free = Counter(limits)
+        free.subtract(place for id, (_, place) in self._running.items() if not self._count_by_parent[id])
+        busy = {run.schedule for run, _ in self._running.values() if run.schedule}
+        chosen: dict[str, Place] = {}
+        for run in self._waiting.values():
+            place: Place = "local" if free["local"] > 0 else "remote"
+            if free[place] <= 0:
+                break
+            if run.schedule not in busy and (place == "local" or can_travel(run.id)):
+                chosen[run.id] = place
+                free[place] -= 1
+            busy |= {run.schedule} if run.schedule else set()
+        return chosen
+
+    def _count(self, run: RunHeader, change: int) -> None:
+        for counter, key in (
+            (self.count_by_schedule, run.schedule),
+            (self.count_by_session, run.session),
+            (self._count_by_parent, run.parent),
+        ):
+            counter[key] += change
+            if not counter[key]:
+                del counter[key]
 
 
 class Runtime(HomeActor):
@@ -56,37 +121,41 @@ class Runtime(HomeActor):
     async def start(self) -> None:
         store = await self.resources.enter_async_context(open_store(self.home.stores / "runs.db", schemas.RUNS))
         self._records, self._planner = RunRecords(store), Planner(self.router, self.home)
-        pool = Pool(self.home, self.tasks)
-        self._means = DriverContext(self.home, self.router, store, self._records, pool, self._planner.plan_slot)
-        self._notices, self._queue, self._settings = Notices(self.router, self.home, store), Queue(), RunSettings()
-        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=100_000))
+        pool = KeeperPool(self.home, self.tasks)
+        self._context = DriverContext(self.home, self.router, store, self._records, pool, self._planner.plan_slot)
+        self._notices, self._queue = FailureNotices(self.router, self.home, store), RunQueue()
+        self._settings = RunSettings()
+        self._settings_stamp: tuple[int, ...] = ()
+        self._children = DynamicSupervisor(self.tasks, NEVER_GIVE_UP)
         self._drivers: dict[str, Driver] = {}
-        self._troubles: dict[str, str] = {}
-        self._remote_places = 0
+        self._problems: dict[str, str] = {}
+        self._worker_slots = 0
         unfinished = await self._records.unfinished()
-        ids = {heading.id for heading, _ in unfinished}
+        ids = {header.id for header, _ in unfinished}
         await trio.to_thread.run_sync(
-            following.sweep, self.home, lambda task: not (task.partition(".")[0] in ids or task.startswith(OF_A_WORKER))
+            keepers.sweep,
+            self.home,
+            lambda task: not (task.partition(".")[0] in ids or task.startswith(WORKER_TASK_PREFIX)),
         )
-        for heading, is_running in unfinished:
-            self._enqueue(heading)
-            state = await self._records.state(heading.id) if is_running or heading.session else None
+        for header, is_running in unfinished:
+            self._enqueue(header)
+            state = await self._records.state(header.id) if is_running or header.session else None
             if state and state.plan and state.plan.is_inline:
-                self._let_through(heading.id, "none")
+                self._start_driver(header.id, "none")
             elif state and state.progress and is_running:
-                self._let_through(heading.id, "remote" if state.progress.is_remote else "local")
-        self._admit()
+                self._start_driver(header.id, "remote" if state.progress.is_remote else "local")
+        self._start_ready_runs()
         self.tasks.start_soon(self._notices.deliver_forever)
         self.tasks.start_soon(self._prune_forever)
 
     def troubles(self) -> list[str]:
-        return [*filter(None, [self._notices.trouble]), *self._troubles.values()][:5]
+        return [*filter(None, [self._notices.problem]), *self._problems.values()][:5]
 
     # Starting
 
     @handles(runs.ListActions, concurrently=True)
     async def list_actions(self, request: runs.ListActions, sender: Sender) -> list[Action]:
-        identity = (await self._starter(sender.id)).policy.identity if sender.session else request.identity
+        identity = (await self._starting_session(sender.id)).policy.identity if sender.session else request.identity
 
         def read(library: Library) -> list[Action]:
             catalog = Catalog(library, library.packed(library.identity(identity)))
@@ -100,10 +169,10 @@ class Runtime(HomeActor):
 
     @handles(runs.StartRun, concurrently=True)
     async def start_run(self, request: runs.StartRun, sender: Sender) -> runs.Run:
-        starter = await self._starter(sender.id) if sender.session else None
+        starter = await self._starting_session(sender.id) if sender.session else None
         if starter and request.worktree:
             raise Refusal("a session may not make a worktree; run this outside the session.")
-        wanted = RunRequest(
+        run_request = RunRequest(
             partial(Catalog.find, name=request.action, or_job=not starter),
             read_inputs(request.inputs),
             request.selection,
@@ -112,12 +181,12 @@ class Runtime(HomeActor):
             starter,
             worktree=request.worktree,
         )
-        return await self._start(wanted, notifies=not request.watched, approved=False)
+        return await self._start(run_request, notifies=not request.watched, approved=False)
 
     @handles(runs.BeginAction, concurrently=True)
     async def begin(self, request: runs.BeginAction, sender: Sender) -> runs.Run:
-        starter = await self._starter(sender.id)
-        wanted = RunRequest(
+        starter = await self._starting_session(sender.id)
+        run_request = RunRequest(
             partial(Catalog.find, name=request.action),
             read_inputs(request.inputs),
             starter.selection,
@@ -126,56 +195,55 @@ class Runtime(HomeActor):
             starter,
             is_inline=not request.detached,
         )
-        return await self._start(wanted, notifies=request.detached, approved=sender.by_a_tool)
+        return await self._start(run_request, notifies=request.detached, approved=sender.by_a_tool)
 
     @handles(runs.StartSlots)
     async def start_slots(self, request: runs.StartSlots, sender: Sender) -> list[bool]:
-        started = {it.id for it in await self._records.summaries([slot.run for slot in request.slots])}
-        counts, headings = self._queue.of_schedule.copy(), []
+        started = await self._records.statuses([slot.run for slot in request.slots])
+        counts, headers = self._queue.count_by_schedule.copy(), []
         for slot in (slot for slot in request.slots if slot.run not in started):
-            if counts[slot.schedule] < (
-                1 if slot.overlap == "skip" else _MOST_QUEUED_EVENTS if slot.event else _MOST_QUEUED_SLOTS
-            ):
+            limit = 1 if slot.overlap == "skip" else _MOST_QUEUED_EVENTS if slot.event else _MOST_QUEUED_SLOTS
+            if counts[slot.schedule] < limit:
                 counts[slot.schedule] += 1
                 bag, _, action = slot.action.rpartition(":")
                 bag = bag or slot.schedule.rpartition("/")[0]
-                heading = RunHeader(slot.run, action, bag, slot.identity, True, slot.schedule, slot.time)
-                headings.append(heading._replace(event=slot.event))
-        await self._records.create([(heading, None) for heading in headings])
-        for heading in headings:
-            self._enqueue(heading)
-        self._admit()
+                header = RunHeader(slot.run, action, bag, slot.identity, True, slot.schedule, slot.time)
+                headers.append(header._replace(event=slot.event))
+        await self._records.create([(header, None) for header in headers])
+        for header in headers:
+            self._enqueue(header)
+        self._start_ready_runs()
         return [slot.run in started or slot.run in self._drivers for slot in request.slots]
 
-    async def _start(self, wanted: RunRequest, *, notifies: bool, approved: bool) -> runs.Run:
-        id, starter = str(uuid.uuid4()), wanted.starter
-        plan = await self._planner.plan(id, wanted)
+    async def _start(self, run_request: RunRequest, *, notifies: bool, approved: bool) -> runs.Run:
+        id, starter = str(uuid.uuid4()), run_request.starter
+        plan = await self._planner.plan(id, run_request)
         action, identity = plan.steps[-1].action, plan.granted.resolved.policy.identity
-        heading = RunHeader(id, str(action.name), str(action.bag), str(identity), notifies)
-        parent = self._drivers.get((starter and starter.policy.run) or wanted.environment.get(RUN_ID, ""))
+        header = RunHeader(id, str(action.name), str(action.bag), str(identity), notifies)
+        parent = self._drivers.get((starter and starter.policy.run) or run_request.environment.get(RUN_ID, ""))
         if starter:
-            await self._check_session_may(starter, plan, approved=approved)
-            heading = heading._replace(session=starter.id)
+            await self._authorize_start(starter, plan, approved=approved)
+            header = header._replace(session=starter.id)
         if parent:
-            heading = heading._replace(parent=parent.heading.id, depth=parent.heading.depth + 1)
-        if heading.depth > _DEEPEST:
-            raise Refusal(f"runs may start runs only {_DEEPEST} deep.")
+            header = header._replace(parent=parent.header.id, depth=parent.header.depth + 1)
+        if header.depth > _MOST_DEPTH:
+            raise Refusal(f"runs may start runs only {_MOST_DEPTH} deep.")
         with trio.CancelScope(shield=True):  # a run that is stored must be driven
             if parent and parent.task and not plan.needs_its_caller:
-                id = await parent.child_once(action.id, plan.steps[-1].inputs, id)
-                if await self._records.summaries([id]):
+                id = await parent.child_run_id(action.id, plan.steps[-1].inputs, id)
+                if await self._records.statuses([id]):
                     return await self._records.find(id)
-                heading = heading._replace(id=id)
-            await self._records.create([(heading, plan)])
-            self._enqueue(heading, plan, wanted.environment)
+                header = header._replace(id=id)
+            await self._records.create([(header, plan)])
+            self._enqueue(header, plan, run_request.environment)
             if plan.is_inline:
-                self._let_through(id, "none")
-            self._admit()
+                self._start_driver(id, "none")
+            self._start_ready_runs()
         return await self._records.find(id)
 
-    async def _check_session_may(self, starter: StartingSession, plan: Plan, *, approved: bool) -> None:
-        if self._queue.of_session[starter.id] >= _MOST_OF_A_SESSION:
-            raise Refusal(f"this session has {_MOST_OF_A_SESSION} unfinished runs, which is the limit.")
+    async def _authorize_start(self, starter: StartingSession, plan: Plan, *, approved: bool) -> None:
+        if self._queue.count_by_session[starter.id] >= _MOST_PER_SESSION:
+            raise Refusal(f"this session has {_MOST_PER_SESSION} unfinished runs, which is the limit.")
         writer = next((step.action.name for step in plan.steps if not step.action.prompt), None)
         call = Call(tool=Tool(BEGIN_ACTION.name, BEGIN_ACTION.namespace, "write" if writer else "read"))
         step = plan.steps[-1]
@@ -184,7 +252,7 @@ class Runtime(HomeActor):
         if decision.verdict != "allow":
             raise Refusal(f"Barry runs `{writer}` itself, which counts as a write. " * bool(writer) + decision.reason)
 
-    async def _starter(self, session: str) -> StartingSession:
+    async def _starting_session(self, session: str) -> StartingSession:
         if not (live := await self.router.call(FindLiveSession(session))):
             raise Refusal("the session has ended.")
         stored = await self.router.call(FindResumable(session))
@@ -196,45 +264,52 @@ class Runtime(HomeActor):
 
     # Driving
 
-    def _enqueue(self, heading: RunHeader, plan: Plan | None = None, environment: Mapping[str, str] = {}) -> None:
+    def _enqueue(self, header: RunHeader, plan: Plan | None = None, environment: Mapping[str, str] = {}) -> None:
         inherited = {name: it for name, it in environment.items() if name not in _NOT_INHERITED}
-        self._drivers[heading.id] = Driver(self._means, heading, plan, inherited)
-        self._queue.add(heading)
+        self._drivers[header.id] = Driver(self._context, header, plan, inherited)
+        self._queue.add(header)
 
-    def _let_through(self, id: str, place: Place) -> None:
-        if self._queue.let_through(id, place):
+    def _start_driver(self, id: str, place: Place) -> None:
+        if self._queue.start(id, place):
             drive = partial(self._drive, self._drivers[id], place)
             self._children.start_child(Child(f"{id} {uuid.uuid4()}", drive, "transient", Backoff()))
 
-    def _admit(self) -> None:
-        limits: dict[Place, int] = {"local": self._current_settings().concurrent, "remote": self._remote_places}
-        for id, place in self._queue.next_up(limits, lambda id: self._drivers[id].can_travel).items():
-            self._let_through(id, place)
+    def _start_ready_runs(self) -> None:
+        limits: dict[Place, int] = {"local": self._current_settings().concurrent, "remote": self._worker_slots}
+        for id, place in self._queue.ready_to_start(limits, lambda id: self._drivers[id].can_travel).items():
+            self._start_driver(id, place)
 
     async def _drive(self, driver: Driver, place: Place, *, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
-        id = driver.heading.id
-        self._troubles.pop(id, None)
+        id = driver.header.id
+        self._problems.pop(id, None)
         try:
             has_ended = await driver.drive(is_remote=place == "remote")
         except Exception as error:
-            self._troubles[id] = f"run {id} is held up: {describe(error)}"
+            self._problems[id] = f"run {id} is held up: {describe(error)}"
             raise
         if not has_ended:
             self._queue.put_back(id)
-            self._admit()
+            self._start_ready_runs()
             return
         del self._drivers[id]
         self._queue.remove(id)
         driver.is_recovered.set()
         driver.changed.ring()
-        if driver.heading.notifies:
-            self._notices.owed.ring()
-        self._admit()
+        if driver.header.notifies:
+            self._notices.added.ring()
+        self._start_ready_runs()
 
     def _current_settings(self) -> RunSettings:
-        with suppress(Refusal):  # `status` names the mistake, and the last good values hold
-            self._settings = read_settings(self.home).runs
+        """An edit applies to the next run that starts or ends, but the file is read only when it has changed."""
+        try:
+            status = self.home.settings.stat()
+            stamp: tuple[int, ...] = (status.st_ino, status.st_size, status.st_ctime_ns)
+        except OSError:
+            stamp = ()
+        if stamp != self._settings_stamp:
+            with suppress(Refusal):  # `barry status` names the mistake, and the last good values hold
+                self._settings, self._settings_stamp = read_settings(self.home).runs, stamp
         return self._settings
 
     async def _prune_forever(self) -> None:
@@ -245,9 +320,9 @@ class Runtime(HomeActor):
 
     @hears(Revoked)
     async def session_ended(self, event: Revoked) -> None:
-        for driver in self._drivers.values() if self._queue.of_session[event.holder] else ():
-            if driver.heading.session == event.holder:
-                driver.nudge()
+        for driver in self._drivers.values() if self._queue.count_by_session[event.holder] else ():
+            if driver.header.session == event.holder:
+                driver.wake()
 
     @handles(runs.CancelRun, concurrently=True)
     async def cancel(self, request: runs.CancelRun, sender: Sender) -> runs.Run:
@@ -257,10 +332,10 @@ class Runtime(HomeActor):
         family = [self._drivers[run.id]]
         for driver in family:
             await driver.cancel()
-            self._let_through(driver.heading.id, "none")
-            family += [it for it in self._drivers.values() if it.heading.parent == driver.heading.id]
+            self._start_driver(driver.header.id, "none")
+            family += [it for it in self._drivers.values() if it.header.parent == driver.header.id]
         for driver in family:
-            while driver.heading.id in self._drivers:
+            while driver.header.id in self._drivers:
                 await driver.changed.next.wait()
         return await self._records.find(run.id)
 
@@ -268,18 +343,18 @@ class Runtime(HomeActor):
 
     @handles(runs.CompleteAction, concurrently=True)
     async def complete(self, request: runs.CompleteAction, sender: Sender) -> runs.Completed:
-        policy = (await self._starter(sender.id)).policy
-        own = [it for it in self._drivers.values() if it.heading.session == sender.id and it.assignment]
+        policy = (await self._starting_session(sender.id)).policy
+        waiting = [it for it in self._drivers.values() if it.header.session == sender.id and it.assignment]
         if (working := await self._recovered(policy.run)) and policy.task and working.task == policy.task:
-            own.insert(0, working)
+            waiting.insert(0, working)
         if request.run:
-            own = [it for it in own if it.heading.id.startswith(request.run)]
-        if not own:
+            waiting = [it for it in waiting if it.header.id.startswith(request.run)]
+        if not waiting:
             raise Refusal("no such run waits for this session. begin_action starts one.")
-        if len(own) - (own[0] is working) > 1:
-            raise Refusal(f"more than one run is open; give `run_id`: {', '.join(it.heading.id for it in own)}.")
-        await own[-1].take_report(request.output, request.error)
-        return runs.Completed(own[-1].heading.id, own[-1] is not working)
+        if len(waiting) - (waiting[0] is working) > 1:
+            raise Refusal(f"more than one run is open; give `run_id`: {', '.join(it.header.id for it in waiting)}.")
+        await waiting[-1].accept_report(request.output, request.error)
+        return runs.Completed(waiting[-1].header.id, waiting[-1] is not working)
 
     @handles(runs.OpenCall, concurrently=True)
     async def open_call(self, request: runs.OpenCall, sender: Sender) -> runs.Journalled:
@@ -300,15 +375,9 @@ class Runtime(HomeActor):
     # What workers send
 
     @hears(workers.Capacity)
-    async def places_changed(self, event: workers.Capacity) -> None:
-        self._remote_places = event.count
-        self._admit()
-
-    @hears(workers.Unlinked)
-    async def worker_unlinked(self, event: workers.Unlinked) -> None:
-        for driver in self._drivers.values():
-            if driver.remote and driver.remote.holder == event.name:
-                driver.remote.disown()
+    async def capacity_changed(self, event: workers.Capacity) -> None:
+        self._worker_slots = event.count
+        self._start_ready_runs()
 
     @handles(workers.ClaimTask, concurrently=True)
     async def claim(self, request: workers.ClaimTask, sender: Sender) -> workers.WorkerJob:
@@ -320,7 +389,7 @@ class Runtime(HomeActor):
 
     @handles(workers.ReportTask, concurrently=True)
     async def report(self, request: workers.ReportTask, sender: Sender) -> None:
-        await (await self._attempt(request.task)).take_report(sender.id, request)
+        await (await self._attempt(request.task)).accept_report(sender.id, request)
 
     async def _attempt(self, task: str) -> RemoteAttempt:
         driver = await self._recovered(task.partition(".")[0])
@@ -332,10 +401,10 @@ class Runtime(HomeActor):
 
     @handles(runs.AwaitRun, concurrently=True)
     async def await_run(self, request: runs.AwaitRun, sender: Sender) -> runs.RunStatus:
-        driver = self._drivers.get(id := await self._reachable(request.run, sender))
+        driver = self._drivers.get(id := await self._find_id(request.run, sender))
 
         def assignment() -> str | None:
-            return driver.assignment if driver and driver.heading.session == sender.session else None
+            return driver.assignment if driver and driver.header.session == sender.session else None
 
         with trio.move_on_after(_WAIT_SECONDS):
             while driver and id in self._drivers and not assignment():
@@ -345,8 +414,8 @@ class Runtime(HomeActor):
 
     @handles(runs.ReadLog, concurrently=True)
     async def read_log(self, request: runs.ReadLog, sender: Sender) -> runs.LogPage:
-        """The run is read before the page, so that one which has ended comes with all of its lines."""
-        id = await self._reachable(request.run, sender)
+        """The run is read before its lines, so that a run which is reported as ended comes with all of them."""
+        id = await self._find_id(request.run, sender)
         with trio.move_on_after(_WAIT_SECONDS):
             while True:
                 changed = self._drivers[id].changed.next if request.wait and id in self._drivers else None
@@ -361,8 +430,8 @@ class Runtime(HomeActor):
         return await self._records.page(request, sender.session)
 
     @handles(runs.SummariseRuns, concurrently=True)
-    async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> list[runs.Summary]:
-        return await self._records.summaries(request.runs)
+    async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> dict[str, runs.Status]:
+        return await self._records.statuses(request.runs)
 
     @handles(runs.ListWorktrees)
     async def worktrees(self, request: runs.ListWorktrees, sender: Sender) -> runs.Worktrees:
@@ -373,8 +442,8 @@ class Runtime(HomeActor):
         text = f"its worktree, {request.top}, was pruned: {request.account}"
         await self._records.note_worktree(request.top, text, is_gone=request.is_gone)
 
-    async def _reachable(self, name: str, sender: Sender) -> str:
+    async def _find_id(self, name: str, sender: Sender) -> str:
         """A retried agent also reaches the runs that its earlier attempts started."""
         if not (session := sender.session):
             return name if name in self._drivers else (await self._records.find(name)).id
-        return (await self._records.find(name, session, (await self._starter(session)).policy.run)).id
+        return (await self._records.find(name, session, (await self._starting_session(session)).policy.run)).id

@@ -1,1 +1,1 @@
-"""`schedules.scheduler`: fires every schedule."""
+"""The `schedules.scheduler` service, which turns each due slot and GitHub event into a run."""

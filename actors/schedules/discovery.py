@@ -22,19 +22,19 @@ class LiveSchedules(NamedTuple):
     packs: list[Pack]
     """The earliest first."""
     bags: dict[str, Bag]
-    """Those of them that could be read."""
+    """The packed bags that could be read."""
     packer_ids: dict[str, int]
-    roll: IdentityIndex
+    identities: IdentityIndex
 
-    def followed(self, standing: ScheduleState) -> ScheduleState:
-        """With the present name and id of the identity that it is assigned to."""
-        if not standing.assigned:
-            return standing
-        name = self.roll.name_now(standing.assigned, standing.assigned_id)
-        return replace(standing, assigned=name, assigned_id=self.roll.ids.get(name, standing.assigned_id))
+    def with_current_assignee(self, state: ScheduleState) -> ScheduleState:
+        """The state, with the present name and id of the identity that the schedule is assigned to."""
+        if not state.assigned:
+            return state
+        name = self.identities.name_now(state.assigned, state.assigned_id)
+        return replace(state, assigned=name, assigned_id=self.identities.ids.get(name, state.assigned_id))
 
-    def joining(self, new: ScheduleState, known: Iterable[ScheduleState]) -> ScheduleState:
-        """A schedule added to a bag whose others have all left `base` goes where they went, to get the same bounds."""
+    def with_inherited_assignee(self, new: ScheduleState, known: Iterable[ScheduleState]) -> ScheduleState:
+        """If a bag of `base` has all its schedules assigned to one identity, a new one joins them, for its bounds."""
         bag = new.timing.bag
         if next((name for packed, name in self.packs if packed == bag), None) != BASE:
             return new
@@ -43,13 +43,13 @@ class LiveSchedules(NamedTuple):
         return replace(new, assigned=name, assigned_id=id)
 
 
-def take_survey(library: Library, before: Sequence[Pack], packer_ids: dict[str, int]) -> LiveSchedules:
-    """An identity whose files are saved half-edited keeps what it had, as does one with a new name."""
-    roll = index_identities(library)
-    before = [(bag, roll.name_now(name, packer_ids.get(name))) for bag, name in before]
-    by_age = sorted(library.identities, key=lambda found: found.path.stat().st_mtime_ns)
+def find_live_schedules(library: Library, before: Sequence[Pack], packer_ids: dict[str, int]) -> LiveSchedules:
+    """An identity keeps the bags that it packed `before` if its file is now broken, or if it was renamed."""
+    identities = index_identities(library)
+    before = [(bag, identities.name_now(name, packer_ids.get(name))) for bag, name in before]
+    by_age = sorted(library.identities, key=lambda identity: identity.path.stat().st_mtime_ns)
     packs, bags = list[Pack](), dict[str, Bag]()
-    for name in map(str, (BASE, *(found.name for found in by_age))):
+    for name in map(str, (BASE, *(identity.name for identity in by_age))):
         try:
             own = library.own_bags(name)
         except ManifestError:
@@ -57,16 +57,16 @@ def take_survey(library: Library, before: Sequence[Pack], packer_ids: dict[str, 
         else:
             packs += ((str(bag), name) for bag in own)
             bags |= own
-    now, ids = set(packs), packer_ids | roll.ids
-    ordered = list(dict.fromkeys([*(pack for pack in before if pack in now), *packs]))
-    return LiveSchedules(ordered, bags, {name: ids[name] for _, name in packs if name in ids}, roll)
+    current, ids = set(packs), packer_ids | identities.ids
+    ordered = list(dict.fromkeys([*(pack for pack in before if pack in current), *packs]))
+    return LiveSchedules(ordered, bags, {name: ids[name] for _, name in packs if name in ids}, identities)
 
 
-def problems_of(library: Library, identities: dict[str, str]) -> dict[str, str]:
+def problems_of(library: Library, identity_by_schedule: dict[str, str]) -> dict[str, str]:
     """What would keep each schedule from starting, as the identity that it runs as."""
     known: dict[str, tuple[dict[str, Bag], Definitions, Catalog]] = {}
     problems = {}
-    for id, identity in identities.items():
+    for id, identity in identity_by_schedule.items():
         try:
             if identity not in known:
                 bags, definitions = definitions_for(library, library.identity(identity))

@@ -24,7 +24,7 @@ class _Installation(msgspec.Struct):
     id: int
 
 
-class _Heading(msgspec.Struct):
+class _Envelope(msgspec.Struct):
     action: str | None = None
     installation: _Installation | None = None
 
@@ -37,23 +37,23 @@ class VerifiedDelivery(NamedTuple):
 
 
 async def verify(router: Router, home: Home, body: bytes, signature: str) -> VerifiedDelivery | None:
-    """Only the installation's id is read before the signature is checked, since that says whose secret applies."""
-    payload, heading = body, _Heading()
+    """Only the installation's id is used before the signature is checked, since it decides whose secret applies."""
+    payload, envelope = body, _Envelope()
     with suppress(ValueError, KeyError, RecursionError):
         payload = parse_qs(body.decode())["payload"][0].encode() if body.startswith(b"payload=") else body
-        heading = msgspec.json.decode(payload, type=_Heading)
-    installation = heading.installation.id if heading.installation else None
-    for identity in await with_library(home, lambda library: _answering_for(library, installation)):
+        envelope = msgspec.json.decode(payload, type=_Envelope)
+    installation = envelope.installation.id if envelope.installation else None
+    for identity in await with_library(home, lambda library: _identities_for(library, installation)):
         if secret := (await router.call(RevealSecrets(identity, (SECRET,)))).values.get(SECRET):
             expected = f"sha256={hmac.new(secret.encode(errors='replace'), body, hashlib.sha256).hexdigest()}"
             if hmac.compare_digest(expected.encode(), signature.encode()):
-                return VerifiedDelivery(identity if installation else None, heading.action, payload)
+                return VerifiedDelivery(identity if installation else None, envelope.action, payload)
     return None
 
 
-def _answering_for(library: Library, installation: int | None) -> list[str]:
-    """One that names the installation itself comes before its heirs."""
-    found, is_any_broken = [], False
+def _identities_for(library: Library, installation: int | None) -> list[str]:
+    """An identity that names the installation itself comes before those that inherit it."""
+    candidates, is_any_broken = [], False
     for name in (BASE, *(it.name for it in library.identities)):
         try:
             identity = library.identity(name)
@@ -61,7 +61,7 @@ def _answering_for(library: Library, installation: int | None) -> list[str]:
             is_any_broken = True
             continue
         if identity.github and installation in (None, identity.github.installation_id):
-            found.append((len(identity.lineage), str(name)))
-    if is_any_broken and not found:  # the sender is a stranger so far, and is told no more
+            candidates.append((len(identity.lineage), str(name)))
+    if is_any_broken and not candidates:  # the sender is not authenticated yet, so it gets no details
         raise Refusal("an identity's file has a mistake, so the event can't be checked. `barry doctor` names it.")
-    return [name for _, name in sorted(found)]
+    return [name for _, name in sorted(candidates)]

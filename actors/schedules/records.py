@@ -1,6 +1,5 @@
 """The scheduler's store. A slot commits with its schedule's next time, and waits here until the runtime has it."""
 
-import time
 from collections.abc import Iterable, Mapping, Sequence
 
 import aiosqlite
@@ -19,7 +18,7 @@ Pack = tuple[str, str]
 """A bag, and an identity that packs it itself."""
 
 
-class Row(msgspec.Struct):
+class SlotRow(msgspec.Struct):
     time: float
     outcome: str
     run: str | None
@@ -31,9 +30,9 @@ class ScheduleRecords:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def standings(self) -> dict[str, ScheduleState]:
+    async def states(self) -> dict[str, ScheduleState]:
         decode = msgspec.msgpack.Decoder(ScheduleState).decode
-        return {id: decode(standing) for id, standing in await self._store.query("SELECT id, standing FROM schedules")}
+        return {id: decode(state) for id, state in await self._store.query("SELECT id, standing FROM schedules")}
 
     async def packs(self) -> list[Pack]:
         return [(bag, name) for bag, name in await self._store.query("SELECT bag, identity FROM packs ORDER BY rowid")]
@@ -43,25 +42,25 @@ class ScheduleRecords:
 
     async def save(
         self,
-        standings: Mapping[str, ScheduleState | None],
+        states: Mapping[str, ScheduleState | None],
         *,
         packs: Sequence[Pack] | None = None,
         packer_ids: Mapping[str, int] = {},
         missed: Mapping[str, Missed] = {},
         slots: Sequence[Slot] = (),
-        delivery: str | None = None,
+        delivery: tuple[str, float] | None = None,
     ) -> None:
-        """A schedule that stands as None is forgotten."""
+        """A schedule whose state is None is deleted. `delivery` is the id of a GitHub delivery, and its time."""
 
         async def write(database: aiosqlite.Connection) -> None:
-            kept = [(id, encode(standing)) for id, standing in standings.items() if standing]
+            kept = [(id, encode(state)) for id, state in states.items() if state]
             await database.executemany("INSERT OR REPLACE INTO schedules VALUES (?, ?)", kept)
-            gone = [(id,) for id, standing in standings.items() if not standing]
+            gone = [(id,) for id, state in states.items() if not state]
             await database.executemany("DELETE FROM schedules WHERE id = ?", gone)
             await database.executemany("DELETE FROM slots WHERE schedule = ?", gone)
             if delivery:
-                await database.execute("DELETE FROM deliveries WHERE time < ?", (time.time() - _DELIVERY_SECONDS,))
-                await database.execute("INSERT INTO deliveries VALUES (?, ?)", (delivery, time.time()))
+                await database.execute("DELETE FROM deliveries WHERE time < ?", (delivery[1] - _DELIVERY_SECONDS,))
+                await database.execute("INSERT INTO deliveries VALUES (?, ?)", delivery)
             if packs is not None:
                 await database.execute("DELETE FROM packs")
                 rows = [(bag, name, packer_ids.get(name)) for bag, name in packs]
@@ -86,15 +85,15 @@ class ScheduleRecords:
         rows = await self._store.query("SELECT request FROM slots WHERE outcome = 'due' ORDER BY id LIMIT ?", _BATCH)
         return [msgspec.msgpack.decode(request, type=Slot) for (request,) in rows]
 
-    async def handed_over(self, outcomes: Iterable[tuple[Slot, bool]]) -> None:
+    async def save_outcomes(self, outcomes: Iterable[tuple[Slot, bool]]) -> None:
         change = "UPDATE slots SET outcome = iif(?1, 'started', 'skipped'), run = iif(?1, run, NULL), request = NULL"
         rows = [(has_started, slot.run) for slot, has_started in outcomes]
         await self._store.transaction(lambda database: database.executemany(f"{change} WHERE run = ?2", rows))
 
-    async def history(self, id: str) -> list[Row]:
+    async def history(self, id: str) -> list[SlotRow]:
         query = "SELECT time, outcome, run, since, count FROM slots WHERE schedule = ? ORDER BY id DESC"
-        return [Row(*row) for row in await self._store.query(query, id)]
+        return [SlotRow(*row) for row in await self._store.query(query, id)]
 
-    async def latest(self) -> dict[str, Row]:
+    async def latest(self) -> dict[str, SlotRow]:
         query = "SELECT schedule, time, outcome, run, since, count, max(id) FROM slots GROUP BY schedule"
-        return {row[0]: Row(*row[1:-1]) for row in await self._store.query(query)}
+        return {row[0]: SlotRow(*row[1:-1]) for row in await self._store.query(query)}

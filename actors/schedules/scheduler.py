@@ -1,7 +1,4 @@
-"""The `schedules.scheduler` actor.
-
-It wakes at least once a second and reads the wall clock, since trio's own stands still while the machine sleeps.
-"""
+"""The `schedules.scheduler` actor. It stores each slot that falls due, and then asks the runtime to start its run."""
 
 import math
 import subprocess
@@ -20,12 +17,14 @@ from msgspec.structs import replace
 from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import handles, hears
 from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.runtime.router import Router
 from barry.actors.schedules import github
-from barry.actors.schedules.discovery import LiveSchedules, problems_of, take_survey
-from barry.actors.schedules.records import Row, ScheduleRecords
+from barry.actors.schedules.discovery import LiveSchedules, find_live_schedules, problems_of
+from barry.actors.schedules.records import ScheduleRecords, SlotRow
 from barry.catalog.actions import Catalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import Scheduled, timings_of
+from barry.home import Home
 from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
@@ -48,8 +47,19 @@ _LONGEST_DELIVERY = 200
 _RESCAN_SECONDS = 5  # for manifests that are edited by hand
 
 
+class Clock:
+    """The wall clock. Trio's own clock won't do, since it stands still while the machine sleeps."""
+
+    def now(self) -> float:
+        return time.time()
+
+    async def wait_until(self, moment: float) -> None:
+        """Returns within a second at the latest, since the clock may be set or the machine may sleep meanwhile."""
+        await trio.sleep(min(max(moment - self.now(), 0), _TICK_SECONDS))
+
+
 def boot_id() -> str:
-    """Unlike the time of boot, it doesn't move when the clock is set."""
+    """Identifies this start of the machine. Unlike the time of boot, it doesn't change when the clock is set."""
     if sys.platform == "darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True)
     return Path("/proc/sys/kernel/random/boot_id").read_text()
@@ -62,24 +72,28 @@ def to_the_second(seconds: float) -> str:
 class Scheduler(HomeActor):
     address = schedules.ADDRESS
 
+    def __init__(self, router: Router, home: Home, clock: Clock | None = None) -> None:
+        super().__init__(router, home)
+        self._clock = clock or Clock()
+
     async def start(self) -> None:
         path = self.home.stores / "schedules.db"
         self._records = ScheduleRecords(await self.resources.enter_async_context(open_store(path, schemas.SCHEDULES)))
-        self._standings, self._packs = await self._records.standings(), await self._records.packs()
+        self._states, self._packs = await self._records.states(), await self._records.packs()
         self._owners, self._packer_ids = dict(reversed(self._packs)), await self._records.packer_ids()
-        self._read: dict[str, BagFile] = {}
-        self._awake_since, self._next = time.time(), 0.0
-        self._turn = trio.Lock()
-        """Held from reading a standing to storing its change."""
+        self._bag_files: dict[str, BagFile] = {}
+        self._awake_since, self._next_due = self._clock.now(), 0.0
+        self._lock = trio.Lock()
+        """Held from reading a schedule's state until its change is stored."""
         self._edited, self._slots_due = ChangeSignal(), ChangeSignal()
-        self._troubles: dict[str, str] = {}
-        self.tasks.start_soon(self._keep_time)
-        self.tasks.start_soon(self._hand_over_forever)
+        self._problems: dict[str, str] = {}
+        self.tasks.start_soon(self._fire_forever)
+        self.tasks.start_soon(self._start_runs_forever)
 
     def troubles(self) -> list[str]:
-        broken = [id for id, standing in self._standings.items() if standing.timing.problem and not standing.gone]
+        broken = [id for id, state in self._states.items() if state.timing.problem and not state.gone]
         never = [f"{counted(len(broken), 'schedule')} can't fire: {listed(broken[:5])}"] if broken else []
-        return [*self._troubles.values(), *never]
+        return [*self._problems.values(), *never]
 
     @hears(BagChanged)
     async def bag_changed(self, event: BagChanged) -> None:
@@ -87,14 +101,14 @@ class Scheduler(HomeActor):
 
     # Keeping time
 
-    async def _keep_time(self) -> None:
+    async def _fire_forever(self) -> None:
         await self._try("reading", self._rescan)
         await self._try("firing", partial(self._fire, partial(timetable.fire_at_login, boot=boot_id())))
         self.tasks.start_soon(self._rescan_forever)
         while True:
-            if time.time() >= self._next and not await self._try("firing", partial(self._fire, self._if_due)):
+            if self._clock.now() >= self._next_due and not await self._try("firing", partial(self._fire, self._if_due)):
                 await trio.sleep(_TICK_SECONDS)
-            await trio.sleep(min(max(self._next - time.time(), 0), _TICK_SECONDS))
+            await self._clock.wait_until(self._next_due)
 
     async def _rescan_forever(self) -> None:
         edited = self._edited.next
@@ -104,10 +118,10 @@ class Scheduler(HomeActor):
             edited = self._edited.next
             await self._try("reading", self._rescan)
 
-    async def _hand_over_forever(self) -> None:
+    async def _start_runs_forever(self) -> None:
         while True:
             due = self._slots_due.next
-            if await self._try("starting runs", self._hand_over):
+            if await self._try("starting runs", self._start_runs):
                 await due.wait()
             else:
                 await trio.sleep(_TICK_SECONDS)
@@ -116,70 +130,69 @@ class Scheduler(HomeActor):
         try:
             await work()
         except Refusal as error:
-            self._troubles[what] = f"{what} failed: {error}"
+            self._problems[what] = f"{what} failed: {error}"
             return False
-        self._troubles.pop(what, None)
+        self._problems.pop(what, None)
         return True
 
-    def _if_due(self, standing: ScheduleState, now: float) -> Firing | None:
-        is_due = standing.due is not None and standing.due <= now
-        return timetable.fire(standing, now, self._awake_since) if is_due else None
+    def _if_due(self, state: ScheduleState, now: float) -> Firing | None:
+        is_due = state.due is not None and state.due <= now
+        return timetable.fire(state, now, self._awake_since) if is_due else None
 
     async def _fire(self, rule: Callable[..., Firing | None]) -> None:
         def apply() -> dict[str, Firing]:
-            now = time.time()
-            return {id: firing for id, standing in self._standings.items() if (firing := rule(standing, now=now))}
+            now = self._clock.now()
+            return {id: firing for id, state in self._states.items() if (firing := rule(state, now=now))}
 
-        async with self._turn:
+        async with self._lock:
             firings = await trio.to_thread.run_sync(apply)
             await self._save(
-                {id: it.standing for id, it in firings.items()},
+                {id: it.state for id, it in firings.items()},
                 missed={id: it.missed for id, it in firings.items() if it.missed},
                 slots=[self._slot(id, it.slot) for id, it in firings.items() if it.slot],
             )
         self._slots_due.ring()
 
-    async def _hand_over(self) -> None:
+    async def _start_runs(self) -> None:
         while slots := await self._records.due():
-            await self._records.handed_over(zip(slots, await self.router.call(StartSlots(slots)), strict=True))
+            await self._records.save_outcomes(zip(slots, await self.router.call(StartSlots(slots)), strict=True))
 
     async def _rescan(self) -> None:
         def changes_in(library: Library) -> tuple[LiveSchedules, dict[str, ScheduleState | None]]:
-            survey, now = take_survey(library, self._packs, self._packer_ids), time.time()
+            live, now = find_live_schedules(library, self._packs, self._packer_ids), self._clock.now()
             # A manifest is the same object for as long as its file is the same.
-            edited = {name: bag for name, bag in survey.bags.items() if bag.file is not self._read.get(name)}
-            standings = {id: survey.followed(it) for id, it in self._standings.items()}
-            if not edited and (survey.packs, standings) == (self._packs, self._standings):
-                return survey, {}
-            untouched = {bag for bag, _ in survey.packs} - edited.keys()
+            edited = {name: bag for name, bag in live.bags.items() if bag.file is not self._bag_files.get(name)}
+            states = {id: live.with_current_assignee(it) for id, it in self._states.items()}
+            if not edited and (live.packs, states) == (self._packs, self._states):
+                return live, {}
+            untouched = {bag for bag, _ in live.packs} - edited.keys()
             changes: dict[str, ScheduleState | None] = {
-                id: it if it.timing.bag in untouched else timetable.without_timing(it, now)
-                for id, it in standings.items()
+                id: it if it.timing.bag in untouched else timetable.without_timing(it, now) for id, it in states.items()
             }
             for id, timing in (entry for bag in edited.values() for entry in timings_of(bag).items()):
-                standing = timetable.with_timing(standings.get(id), timing, now)
-                changes[id] = standing if id in standings else survey.joining(standing, standings.values())
-            return survey, {id: it for id, it in changes.items() if it != self._standings.get(id)}
+                state = timetable.with_timing(states.get(id), timing, now)
+                changes[id] = state if id in states else live.with_inherited_assignee(state, states.values())
+            return live, {id: it for id, it in changes.items() if it != self._states.get(id)}
 
-        async with self._turn:
-            survey, changes = await with_library(self.home, changes_in)
-            if changes or (survey.packs, survey.packer_ids) != (self._packs, self._packer_ids):
-                await self._save(changes, packs=survey.packs, packer_ids=survey.packer_ids)
-            self._packs, self._owners, self._packer_ids = survey.packs, dict(reversed(survey.packs)), survey.packer_ids
-            self._read = {name: bag.file for name, bag in survey.bags.items()}
+        async with self._lock:
+            live, changes = await with_library(self.home, changes_in)
+            if changes or (live.packs, live.packer_ids) != (self._packs, self._packer_ids):
+                await self._save(changes, packs=live.packs, packer_ids=live.packer_ids)
+            self._packs, self._owners, self._packer_ids = live.packs, dict(reversed(live.packs)), live.packer_ids
+            self._bag_files = {name: bag.file for name, bag in live.bags.items()}
 
-    async def _save(self, standings: Mapping[str, ScheduleState | None], **more: Any) -> None:
-        if standings or more.get("packs") is not None:
-            await self._records.save(standings, **more)
-        self._standings = {id: it for id, it in (self._standings | dict(standings)).items() if it}
-        self._next = min((it.due for it in self._standings.values() if it.due is not None), default=math.inf)
+    async def _save(self, states: Mapping[str, ScheduleState | None], **more: Any) -> None:
+        if states or more.get("packs") is not None:
+            await self._records.save(states, **more)
+        self._states = {id: it for id, it in (self._states | dict(states)).items() if it}
+        self._next_due = min((it.due for it in self._states.values() if it.due is not None), default=math.inf)
 
     def _identity_of(self, id: str) -> str:
-        standing = self._standings[id]
-        return standing.assigned or self._owners.get(standing.timing.bag, BASE)
+        state = self._states[id]
+        return state.assigned or self._owners.get(state.timing.bag, BASE)
 
     def _slot(self, id: str, moment: float | None, event: str | None = None) -> Slot:
-        timing = self._standings[id].timing
+        timing = self._states[id].timing
         return Slot(str(uuid.uuid4()), id, timing.action, self._identity_of(id), moment, timing.overlap, event)
 
     # Requests
@@ -191,29 +204,27 @@ class Scheduler(HomeActor):
     @handles(schedules.ShowSchedule)
     async def show(self, request: schedules.ShowSchedule, sender: Sender) -> schedules.Detail:
         id = await self._find(request.schedule, sender)
-        identity, timing = self._identity_of(id), self._standings[id].timing
-        [schedule], slots = await self._describe([id]), await self._past(await self._records.history(id))
+        identity, timing = self._identity_of(id), self._states[id].timing
+        [schedule], slots = await self._describe([id]), await self._past_slots(await self._records.history(id))
 
-        def particulars(library: Library) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
+        def details(library: Library) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
             with suppress(Refusal):
                 bags = library.packed(library.identity(identity))
                 scheduled = Scheduled.packed(Catalog(library, bags), bags, id, identity)
                 return scheduled.workspace, scheduled.traits, scheduled.bounds
             return None, (), ()
 
-        return schedules.Detail(
-            schedule, timing.missed, timing.overlap, *await with_library(self.home, particulars), slots
-        )
+        return schedules.Detail(schedule, timing.missed, timing.overlap, *await with_library(self.home, details), slots)
 
     @handles(schedules.NextSlots)
     async def next_slots(self, request: schedules.NextSlots, sender: Sender) -> list[str]:
-        standing = self._standings[await self._find(request.schedule, sender)]
-        if standing.timing.problem:
-            raise Refusal(standing.timing.problem)
-        after = time.time()
+        state = self._states[await self._find(request.schedule, sender)]
+        if state.timing.problem:
+            raise Refusal(state.timing.problem)
+        after = self._clock.now()
         if request.after is not None:
-            after = triggers.read_time(request.after, triggers.zone_named(standing.timing.timezone))
-        slots = await trio.to_thread.run_sync(timetable.upcoming, standing, after, request.count)
+            after = triggers.read_time(request.after, triggers.zone_named(state.timing.timezone))
+        slots = await trio.to_thread.run_sync(timetable.upcoming, state, after, request.count)
         return [to_the_second(slot) for slot in slots]
 
     @handles(schedules.RunSchedule)
@@ -221,7 +232,7 @@ class Scheduler(HomeActor):
         [schedule] = await self._describe([await self._find(request.schedule, sender)])
         if schedule.problem:
             raise Refusal(schedule.problem)
-        if (request.event is not None) != isinstance(self._standings[schedule.id].timing.trigger, triggers.OnGitHub):
+        if (request.event is not None) != isinstance(self._states[schedule.id].timing.trigger, triggers.OnGitHub):
             raise Refusal("a `github` schedule, and no other, is rehearsed with a payload: `--event FILE`.")
         slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event)))
         if not (await self.router.call(StartSlots([slot])))[0]:
@@ -230,44 +241,44 @@ class Scheduler(HomeActor):
 
     @handles(schedules.ReceiveEvent, concurrently=True)
     async def receive_event(self, request: schedules.ReceiveEvent, sender: Sender) -> schedules.Received:
-        if not (signed := await github.verify(self.router, self.home, request.body, request.signature)):
+        if not (delivery := await github.verify(self.router, self.home, request.body, request.signature)):
             return schedules.Received("unsigned")
         try:
-            event = as_json(payload := await trio.to_thread.run_sync(lambda: parse(signed.payload.decode())))
+            event = as_json(payload := await trio.to_thread.run_sync(lambda: parse(delivery.payload.decode())))
         except ValueError:
             return schedules.Received("malformed")
         if not (isinstance(payload, dict) and request.name and 0 < len(request.delivery) <= _LONGEST_DELIVERY):
             return schedules.Received("malformed")
         await self._rescan()
-        wanted = {triggers.OnGitHub(request.name), triggers.OnGitHub(f"{request.name}.{signed.action}")}
-        async with self._turn:
+        matching_triggers = {triggers.OnGitHub(request.name), triggers.OnGitHub(f"{request.name}.{delivery.action}")}
+        async with self._lock:
             if await self._records.has_delivery(request.delivery):
                 return schedules.Received("repeat")
-            ids = await self._listening_for(wanted, signed.identity) if signed.identity else []
+            ids = await self._listening_for(matching_triggers, delivery.identity) if delivery.identity else []
             if ids and len(event.encode()) > LONGEST_INPUTS:
                 return schedules.Received("too large")
-            slots = [replace(self._slot(id, time.time(), event), identity=signed.identity) for id in ids]
-            await self._records.save({}, slots=slots, delivery=request.delivery)
+            slots = [replace(self._slot(id, self._clock.now(), event), identity=delivery.identity) for id in ids]
+            await self._records.save({}, slots=slots, delivery=(request.delivery, self._clock.now()))
         self._slots_due.ring()
         return schedules.Received("accepted", [slot.run for slot in slots])
 
-    async def _listening_for(self, wanted: Collection[triggers.Trigger], identity: str) -> list[str]:
-        """If its bags can't be read, those that it owns still get their runs, which fail and say why."""
+    async def _listening_for(self, matching_triggers: Collection[triggers.Trigger], identity: str) -> list[str]:
+        """If the identity's bags can't be read, those it last packed still get their runs, which fail and say why."""
         bags: Collection[str] = {bag for bag, packer in self._packs if packer == identity}
         with suppress(Refusal):
             bags = await with_library(self.home, lambda library: library.packed(library.identity(identity)))
         return [
             id
-            for id, it in self._standings.items()
-            if it.timing.trigger in wanted and it.timing.bag in bags and it.assigned in (None, identity)
+            for id, it in self._states.items()
+            if it.timing.trigger in matching_triggers and it.timing.bag in bags and it.assigned in (None, identity)
             if not (it.paused or it.gone)
         ]
 
     @handles(schedules.PauseSchedule)
     async def pause(self, request: schedules.PauseSchedule, sender: Sender) -> schedules.Schedule:
         def change(it: ScheduleState) -> ScheduleState:
-            is_news = it.paused != request.paused
-            return timetable.from_now(replace(it, paused=request.paused), time.time()) if is_news else it
+            has_changed = it.paused != request.paused
+            return timetable.rescheduled(replace(it, paused=request.paused), self._clock.now()) if has_changed else it
 
         return await self._change(await self._find(request.schedule, sender), change)
 
@@ -283,8 +294,8 @@ class Scheduler(HomeActor):
                 )
             return str(identity.name), identity.id
 
-        name, its_id = await with_library(self.home, checked)
-        return await self._change(id, lambda it: replace(it, assigned=name, assigned_id=its_id))
+        name, identity_id = await with_library(self.home, checked)
+        return await self._change(id, lambda it: replace(it, assigned=name, assigned_id=identity_id))
 
     @handles(schedules.MoveFromBase)
     async def move_from_base(self, request: schedules.MoveFromBase, sender: Sender) -> schedules.Moved:
@@ -292,74 +303,74 @@ class Scheduler(HomeActor):
             identity = library.identity(request.identity)
             return identity, library.packed(identity), library.bags_of_shipped_base()
 
-        identity, its_bags, shipped = await with_library(self.home, read)
+        identity, packed_bags, shipped = await with_library(self.home, read)
         await self._rescan()
-        async with self._turn:
+        async with self._lock:
             as_base = {
                 id: it
-                for id, it in self._standings.items()
+                for id, it in self._states.items()
                 if self._identity_of(id) == BASE and not (it.gone or it.assigned or it.timing.bag in shipped)
             }
             moved = {
                 id: replace(it, assigned=str(identity.name), assigned_id=identity.id)
                 for id, it in as_base.items()
-                if it.timing.bag in its_bags
+                if it.timing.bag in packed_bags
             }
             await self._save(moved)
         return schedules.Moved(sorted(moved), sorted(as_base.keys() - moved.keys()))
 
     async def _change(self, id: str, change: Callable[[ScheduleState], ScheduleState]) -> schedules.Schedule:
-        async with self._turn:
-            if not self._standings[id].gone:
-                await self._save({id: change(self._standings[id])})
+        async with self._lock:
+            if not self._states[id].gone:
+                await self._save({id: change(self._states[id])})
         return (await self._describe([id]))[0]
 
     async def _visible_to(self, sender: Sender) -> list[str]:
         session = await self.router.call(FindSession(sender.id)) if sender.session else None
         await self._rescan()
-        live = (id for id, standing in sorted(self._standings.items()) if not standing.gone)
+        live = (id for id, state in sorted(self._states.items()) if not state.gone)
         return [id for id in live if not session or self._identity_of(id) == session.identity]
 
     async def _find(self, name: str, sender: Sender) -> str:
-        return self._named(name, await self._visible_to(sender))
-
-    def _named(self, name: str, ids: Collection[str]) -> str:
-        found = [id for id in ids if name in (id, id.rpartition("/")[2])]
-        if len(found) > 1:
-            raise Refusal(f"more than one bag has `{name}`. Choose from {listed(found)}.")
-        if not found:
+        ids = await self._visible_to(sender)
+        matches = [id for id in ids if name in (id, id.rpartition("/")[2])]
+        if len(matches) > 1:
+            raise Refusal(f"more than one bag has `{name}`. Choose from {listed(matches)}.")
+        if not matches:
             raise Refusal(f"no packed bag has the schedule `{name[:200]}`.{suggest(name, ids)}")
-        return found[0]
+        return matches[0]
 
     async def _describe(self, ids: Iterable[str]) -> list[schedules.Schedule]:
-        standings = {id: self._standings[id] for id in ids}
-        identities = {id: self._identity_of(id) for id in standings}
+        states = {id: self._states[id] for id in ids}
+        identities = {id: self._identity_of(id) for id in states}
         problems = await with_library(self.home, lambda library: problems_of(library, identities))
-        latest = {id: row for id, row in (await self._records.latest()).items() if id in standings}
-        last = dict(zip(latest, await self._past(list(latest.values())), strict=True))
+        latest = {id: row for id, row in (await self._records.latest()).items() if id in states}
+        last = dict(zip(latest, await self._past_slots(list(latest.values())), strict=True))
         return [
             schedules.Schedule(
-                *(id, it.timing.action, it.timing.words, it.timing.timezone, identities[id]),
-                state=_state_of(it, id in problems),
+                id,
+                it.timing.action,
+                it.timing.words,
+                it.timing.timezone,
+                identities[id],
+                state=_status_of(it, id in problems),
                 next=None if it.due is None else to_the_second(it.due),
                 last=last[id].time if id in last else None,
                 last_status=last[id].status if id in last else None,
                 description=it.timing.description,
                 problem=problems.get(id),
             )
-            for id, it in standings.items()
+            for id, it in states.items()
         ]
 
-    async def _past(self, rows: list[Row]) -> list[schedules.PastSlot]:
-        statuses: dict[str | None, Any] = {}
+    async def _past_slots(self, rows: list[SlotRow]) -> list[schedules.PastSlot]:
+        statuses: dict[str, Any] = {}
         with suppress(Refusal):
-            statuses = {
-                it.id: it.status for it in await self.router.call(SummariseRuns([it.run for it in rows if it.run]))
-            }
+            statuses = await self.router.call(SummariseRuns([it.run for it in rows if it.run]))
         return [
             schedules.PastSlot(
                 to_the_second(it.time),
-                statuses.get(it.run, "queued" if it.outcome == "due" else it.outcome),
+                statuses.get(it.run or "", "queued" if it.outcome == "due" else it.outcome),
                 it.run,
                 None if it.since is None else to_the_second(it.since),
                 it.count,
@@ -368,8 +379,8 @@ class Scheduler(HomeActor):
         ]
 
 
-def _state_of(standing: ScheduleState, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
-    if standing.paused or is_broken:
-        return "paused" if standing.paused else "broken"
-    has_no_time = isinstance(standing.timing.trigger, triggers.AtLogin | triggers.OnGitHub)
-    return "active" if standing.due or has_no_time else "done"
+def _status_of(state: ScheduleState, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
+    if state.paused or is_broken:
+        return "paused" if state.paused else "broken"
+    has_no_time = isinstance(state.timing.trigger, triggers.AtLogin | triggers.OnGitHub)
+    return "active" if state.due or has_no_time else "done"

@@ -1,4 +1,7 @@
-"""The `workers.hub` actor. With no worker linked it listens nowhere, and loads and starts nothing."""
+"""The `workers.hub` actor: links workers, counts their free slots, and offers tasks to them through Temporal.
+
+With no worker linked, it listens nowhere, and loads and starts nothing.
+"""
 
 import ipaddress
 import re
@@ -7,13 +10,14 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import msgspec
 import trio
 
 from barry.actors.base import HomeActor
 from barry.actors.daemon.listening import Endpoint, certificate_in, endpoint_of, listen_on, spelled
 from barry.actors.runtime.actor import handles
-from barry.actors.workers.links import LinkedWorker, read_links, save_links
 from barry.actors.workers.temporal_service import TemporalService, require_temporal
+from barry.home import Home, write_atomically
 from barry.manifests.bounds import NAME
 from barry.protocol import workers
 from barry.protocol.audit import timestamp
@@ -24,35 +28,51 @@ from barry.wording import suggest
 if TYPE_CHECKING:
     from barry.actors.workers.listener import WorkerListener
 
-_WAIT_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
 
 
-class _Presence(NamedTuple):
+class LinkedWorker(msgspec.Struct):
+    """Stored beside the vault and not in a store, so that `barry db restore` can't bring back an unlinked worker."""
+
+    token_hash: str
+    time: float
+    listen: Endpoint
+
+
+def read_links(home: Home) -> dict[str, LinkedWorker]:
+    try:
+        return msgspec.json.decode(home.links.read_bytes(), type=dict[str, LinkedWorker])
+    except FileNotFoundError:
+        return {}
+    except msgspec.DecodeError:
+        raise Refusal(f"{home.links} is damaged. Delete it, and link your workers again.") from None
+
+
+class _LastHeartbeat(NamedTuple):
     slots: int
     running: int
     time: float
-    lapses: float
+    expires: float
 
 
 class Hub(HomeActor):
     address = workers.ADDRESS
 
     async def start(self) -> None:
-        self._links, self._present = read_links(self.home), dict[str, _Presence]()
-        self._engine: TemporalService | None = None
-        self._door: WorkerListener | None = None
+        self._links, self._heartbeats = read_links(self.home), dict[str, _LastHeartbeat]()
+        self._service: TemporalService | None = None
+        self._listener: WorkerListener | None = None
         self._tls: ssl.SSLContext | None = None
         self._listening: set[Endpoint] = set()
-        self._deaf: dict[Endpoint, str] = {}
+        self._listen_errors: dict[Endpoint, str] = {}
         self._serving = trio.CancelScope()
         self.resources.callback(self.router.publish, workers.Capacity(0))
         if self._links:
-            self._open_up()
+            self._start_serving()
 
     def troubles(self) -> list[str]:
-        engine = [self._engine.trouble] if self._engine and self._engine.trouble else []
-        return [*engine, *self._deaf.values()] if self._links else []
+        service = [self._service.problem] if self._service and self._service.problem else []
+        return [*service, *self._listen_errors.values()] if self._links else []
 
     @handles(workers.LinkWorker)
     async def link(self, request: workers.LinkWorker, sender: Sender) -> workers.HubLink:
@@ -68,75 +88,62 @@ class Hub(HomeActor):
         with suppress(ValueError):
             if ipaddress.ip_address(reached[0]).is_unspecified:
                 raise Refusal(f"no worker can reach {reached[0]}. Give this machine's name with `--address`.")
-        token, pin = tokens.new_token(), self._pin()
+        token, pin = tokens.new_token(), self._load_certificate()
         listen = self._listen((host, port or next((it[1] for it in self._listening if it[0] == host), 0)))
         self._save(self._links | {request.name: LinkedWorker(tokens.token_hash(token), time.time(), listen)})
-        if not self._engine:
-            self._open_up()
+        if not self._service:
+            self._start_serving()
         return workers.HubLink(f"https://{spelled((reached[0], reached[1] or listen[1]))}{route.PATH}", pin, token)
 
     @handles(workers.UnlinkWorker)
     async def unlink(self, request: workers.UnlinkWorker, sender: Sender) -> None:
-        from barry.workers import route
-
         if request.name not in self._links:
             raise Refusal(f"no worker `{request.name[:200]}` is linked.{suggest(request.name, self._links)}")
         self._save({name: it for name, it in self._links.items() if name != request.name})
-        self._present.pop(request.name, None)
-        if self._door:
-            self._door.cut(request.name, route.CALLS, route.TEMPORAL)
+        self._heartbeats.pop(request.name, None)
+        if self._listener:
+            self._listener.disconnect(request.name)
         if not self._links:
             self._serving.cancel()
-            self._engine = None
-        self._announce()
-        self.router.publish(workers.Unlinked(request.name))
+            self._service = None
+        self._publish_capacity()
 
     @handles(workers.ListWorkers)
     async def list_workers(self, request: workers.ListWorkers, sender: Sender) -> workers.WorkerList:
-        return workers.WorkerList(
-            [self._describe(name, it) for name, it in sorted(self._links.items())], self.troubles()
-        )
+        linked = [self._describe(name, it) for name, it in sorted(self._links.items())]
+        return workers.WorkerList(linked, self.troubles())
 
     @handles(workers.Heartbeat)
-    async def greet(self, request: workers.Heartbeat, sender: Sender) -> workers.TemporalAddress:
-        lapses, before = trio.current_time() + workers.LEASE_SECONDS, self._places()
+    async def heartbeat(self, request: workers.Heartbeat, sender: Sender) -> workers.TemporalAddress:
+        expires, before = trio.current_time() + workers.LEASE_SECONDS, self._capacity()
         if sender.id in self._links:
-            self._present[sender.id] = _Presence(request.slots, request.running, time.time(), lapses)
-        if self._places() != before:
-            self._announce()
-        if not (self._engine and self._engine.directions):
+            self._heartbeats[sender.id] = _LastHeartbeat(request.slots, request.running, time.time(), expires)
+        if self._capacity() != before:
+            self._publish_capacity()
+        if not (self._service and self._service.address):
             raise Unavailable("; ".join(self.troubles()))
-        return self._engine.directions
+        return self._service.address
 
     @handles(workers.Dispatch, concurrently=True)
-    async def dispatch(self, request: workers.Dispatch, sender: Sender) -> bool:
-        if not ((engine := self._engine) and (temporal := engine.temporal)):
-            raise Unavailable(engine.trouble if engine else "no worker is linked")
-        lost, is_done = engine.changed.next, False
-
-        async def give_up(scope: trio.CancelScope) -> None:
-            with trio.move_on_after(_WAIT_SECONDS):
-                await lost.wait()
-            scope.cancel()
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(give_up, nursery.cancel_scope)
-            await temporal.dispatch(request.task, request.seconds)
-            is_done = True
-            nursery.cancel_scope.cancel()
-        return is_done
+    async def dispatch(self, request: workers.Dispatch, sender: Sender) -> None:
+        if not ((service := self._service) and (temporal := service.temporal)):
+            raise Unavailable(service.problem if service else "no worker is linked")
+        await temporal.dispatch(request.task, request.seconds)
 
     @handles(workers.Withdraw, concurrently=True)
     async def withdraw(self, request: workers.Withdraw, sender: Sender) -> None:
-        if self._engine and self._engine.temporal:
-            await self._engine.temporal.withdraw(request.task)
+        if self._service and self._service.temporal:
+            await self._service.temporal.withdraw(request.task)
 
     def _save(self, links: dict[str, LinkedWorker]) -> None:
-        save_links(self.home, links)
+        try:
+            write_atomically(self.home.links, msgspec.json.encode(links))
+        except OSError as error:
+            raise Refusal(f"{self.home.links} can't be written: {error.strerror}.") from None
         self._links = links
 
-    def _pin(self) -> str:
-        """Of the certificate as it is now, which is also the one that is served from now on."""
+    def _load_certificate(self) -> str:
+        """Serve the certificate as it is on disk now, and return its pin."""
         from barry.workers.route import pin_of
 
         try:
@@ -148,69 +155,64 @@ class Hub(HomeActor):
             raise Refusal(f"{self.home.certificate} can't be used ({error}). Delete it, and link again.") from None
         return pin
 
-    def _open_up(self) -> None:
-        # The pin tells this home's queue from those of others that share a service.
-        self._engine, self._serving = (
-            TemporalService(self.router, self.home, f"barry-{self._pin()[:16]}"),
-            trio.CancelScope(),
-        )
-        self.tasks.start_soon(self._serve, self._engine, self._serving)
+    def _start_serving(self) -> None:
+        queue = f"barry-{self._load_certificate()[:16]}"  # distinct from that of any other home on the same Temporal
+        self._service, self._serving = TemporalService(self.router, self.home, queue), trio.CancelScope()
+        self.tasks.start_soon(self._serve, self._service, self._serving)
 
-    async def _serve(self, engine: TemporalService, scope: trio.CancelScope) -> None:
-        from barry.workers import route
-
+    async def _serve(self, service: TemporalService, scope: trio.CancelScope) -> None:
         with scope:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(engine.run_forever)
+                nursery.start_soon(service.run_forever)
                 while True:
-                    changed, self._deaf = engine.changed.next, {}
+                    changed, self._listen_errors = service.changed.next, {}
                     for endpoint in {it.listen for it in self._links.values()}:
                         try:
                             self._listen(endpoint)
                         except Refusal as error:
-                            self._deaf[endpoint] = str(error)
-                    for name in (name for name in self._present if self._health_of(name) == "away"):
-                        if self._door:  # or Temporal would hand a job to a poll that leads nowhere
-                            self._door.cut(name, route.TEMPORAL)
-                    self._announce()
+                            self._listen_errors[endpoint] = str(error)
+                    for name in (name for name in self._heartbeats if self._health_of(name) == "away"):
+                        if self._listener:  # or Temporal would hand a job to the absent worker's open poll
+                            self._listener.close_tunnels(name)
+                    self._publish_capacity()
                     with trio.move_on_after(1):
                         await changed.wait()
 
     def _listen(self, endpoint: Endpoint) -> Endpoint:
-        """It goes on after the last worker there is unlinked, so that this one hears why, until the hub restarts."""
+        """The port stays open until the hub restarts, so that an unlinked worker is told that it was unlinked."""
         from barry.actors.workers.listener import WorkerListener
 
         if endpoint in self._listening:
             return endpoint
-        if not self._door:
+        if not self._listener:
             assert self._tls
-            self._door = WorkerListener(
-                self.router, self._tls, self._holder_of, lambda: self._engine.port if self._engine else None
+            self._listener = WorkerListener(
+                self.router, self._tls, self._worker_for, lambda: self._service.port if self._service else None
             )
         listener = listen_on(endpoint)
         self._listening.add(endpoint := (endpoint[0], listener.getsockname()[1]))
         listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
-        self.tasks.start_soon(trio.serve_listeners, self._door.serve, listeners)
+        self.tasks.start_soon(trio.serve_listeners, self._listener.serve, listeners)
         return endpoint
 
-    def _holder_of(self, authorization: str) -> str | None:
+    def _worker_for(self, authorization: str) -> str | None:
         token = tokens.bearer_in(authorization)
         return next((name for name, it in self._links.items() if token and tokens.matches(token, it.token_hash)), None)
 
     def _health_of(self, name: str) -> Literal["ok", "starting", "away", "not seen"]:
-        if not (presence := self._present.get(name)):
+        if not (heartbeat := self._heartbeats.get(name)):
             return "not seen"
-        return "away" if trio.current_time() > presence.lapses else "ok" if presence.slots else "starting"
+        return "away" if trio.current_time() > heartbeat.expires else "ok" if heartbeat.slots else "starting"
 
     def _describe(self, name: str, linked: LinkedWorker) -> workers.Worker:
-        health, it = self._health_of(name), self._present.get(name)
+        health, it = self._health_of(name), self._heartbeats.get(name)
         running, slots = (it.running, it.slots) if it and health == "ok" else (0, 0)
         seen = timestamp(it.time) if it else None
         return workers.Worker(name, health, running, slots, seen, timestamp(linked.time), spelled(linked.listen))
 
-    def _places(self) -> int:
-        slots = sum(it.slots for name, it in self._present.items() if self._health_of(name) == "ok")
-        return min(slots, workers.MOST_PLACES) if self._engine and self._engine.temporal else 0
+    def _capacity(self) -> int:
+        slots = sum(it.slots for name, it in self._heartbeats.items() if self._health_of(name) == "ok")
+        return min(slots, workers.MOST_PLACES) if self._service and self._service.temporal else 0
 
-    def _announce(self) -> None:
-        self.router.publish(workers.Capacity(self._places()))
+    def _publish_capacity(self) -> None:
+        self.router.publish(workers.Capacity(self._capacity()))

@@ -19,7 +19,7 @@ from barry.workers import route
 
 _HEAD_SECONDS = 10
 _SILENCE_SECONDS = 180
-_MOST_STRANGERS = 256
+_MOST_UNAUTHENTICATED = 256
 
 
 class WorkerListener:
@@ -27,39 +27,43 @@ class WorkerListener:
         self,
         router: Router,
         tls: ssl.SSLContext,
-        holder_of: Callable[[str], str | None],
-        port: Callable[[], int | None],
+        worker_for: Callable[[str], str | None],
+        temporal_port: Callable[[], int | None],
     ) -> None:
-        """`port` gives that of the Temporal which Barry supervises, while there is one."""
-        self._router, self._tls, self._holder_of, self._port = router, tls, holder_of, port
-        self._open: defaultdict[tuple[str, str], set[trio.CancelScope]] = defaultdict(set)
-        self._strangers: dict[trio.CancelScope, None] = {}
+        """`temporal_port` gives the port of the Temporal that Barry supervises, while that is running."""
+        self._router, self._tls, self._worker_for, self._temporal_port = router, tls, worker_for, temporal_port
+        self._connections: defaultdict[tuple[str, str], set[trio.CancelScope]] = defaultdict(set)
+        self._unauthenticated: dict[trio.CancelScope, None] = {}
 
-    def cut(self, worker: str, *protocols: str) -> None:
-        for protocol in protocols:
-            for scope in self._open.get((worker, protocol), ()):
-                scope.cancel()
+    def disconnect(self, worker: str) -> None:
+        for scope in self._connections[worker, route.CALLS]:
+            scope.cancel()
+        self.close_tunnels(worker)
+
+    def close_tunnels(self, worker: str) -> None:
+        for scope in self._connections[worker, route.TEMPORAL]:
+            scope.cancel()
 
     async def serve(self, plain: trio.SocketStream) -> None:
         stream = trio.SSLStream(plain, self._tls, server_side=True, https_compatible=True)
         with suppress(ProtocolError, *route.BROKEN), trio.move_on_after(_HEAD_SECONDS) as scope:
-            if admitted := await self._admit(stream, scope):
+            if connection := await self._authenticate(stream, scope):
                 try:
                     scope.deadline = float("inf")
-                    await self._switch(stream, *admitted)
+                    await self._upgrade(stream, *connection)
                 finally:
-                    self._open[admitted].discard(scope)
+                    self._connections[connection].discard(scope)
 
-    async def _admit(self, stream: route.Stream, scope: trio.CancelScope) -> tuple[str, str] | None:
-        """Among too many that have shown no credential, the oldest makes way."""
-        self._strangers[scope] = None
-        if len(self._strangers) > _MOST_STRANGERS:
-            next(it for it in self._strangers if not it.cancel_called).cancel()
+    async def _authenticate(self, stream: route.Stream, scope: trio.CancelScope) -> tuple[str, str] | None:
+        """Returns the worker and its protocol. Of too many unauthenticated connections, the oldest is closed."""
+        self._unauthenticated[scope] = None
+        if len(self._unauthenticated) > _MOST_UNAUTHENTICATED:
+            next(it for it in self._unauthenticated if not it.cancel_called).cancel()
         try:
             target, headers = await route.read_request(stream)
         finally:
-            del self._strangers[scope]
-        protocol, worker = headers.get("upgrade", ""), self._holder_of(headers.get("authorization", ""))
+            del self._unauthenticated[scope]
+        protocol, worker = headers.get("upgrade", ""), self._worker_for(headers.get("authorization", ""))
         if not worker:
             await route.answer(stream, HTTPStatus.UNAUTHORIZED, ("www-authenticate", "Bearer"))
         elif target != route.PATH:
@@ -67,17 +71,17 @@ class WorkerListener:
         elif protocol not in (route.CALLS, route.TEMPORAL):
             await route.answer(stream, HTTPStatus.UPGRADE_REQUIRED, ("upgrade", route.CALLS))
         else:
-            self._open[worker, protocol].add(scope)
+            self._connections[worker, protocol].add(scope)
             return worker, protocol
         return None
 
-    async def _switch(self, stream: route.Stream, worker: str, protocol: str) -> None:
+    async def _upgrade(self, stream: route.Stream, worker: str, protocol: str) -> None:
         switching = HTTPStatus.SWITCHING_PROTOCOLS, ("upgrade", protocol)
         if protocol == route.CALLS:
             await route.answer(stream, *switching)
             await self._answer_calls(FrameStream(stream), Sender("worker", worker))
-        elif port := self._port():
-            async with await trio.open_tcp_stream("127.0.0.1", port) as temporal:
+        elif temporal_port := self._temporal_port():
+            async with await trio.open_tcp_stream("127.0.0.1", temporal_port) as temporal:
                 await route.answer(stream, *switching)
                 await route.splice(stream, temporal)
         else:

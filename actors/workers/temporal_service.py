@@ -40,9 +40,9 @@ def require_temporal(home: Home) -> None:
 class TemporalService:
     def __init__(self, router: Router, home: Home, queue: str) -> None:
         self.temporal: Temporal | None = None
-        """None while it is unreachable, and then `trouble` says why."""
-        self.trouble = _STARTING
-        self.directions: TemporalAddress | None = None
+        """None while Temporal is unreachable, and then `problem` says why."""
+        self.problem = _STARTING
+        self.address: TemporalAddress | None = None
         self.port: int | None = None
         self.changed = ChangeSignal()
         self._router, self._home, self._queue = router, home, queue
@@ -53,23 +53,23 @@ class TemporalService:
                 require_temporal(self._home)
                 async with trio.open_nursery() as nursery:
                     settings = read_settings(self._home).temporal
-                    self.directions = await self._directions_to(settings)
+                    self.address = await self._address_from(settings)
                     if not settings:
                         nursery.start_soon(self._supervise)
-                    await self._stay_connected(self.directions, settings)
+                    await self._stay_connected(self.address, settings)
             except* (Refusal, OSError, ValueError) as errors:
-                self._set(None, str(first_of(errors)))
+                self._set_connection(None, str(first_of(errors)))
             await trio.sleep(_CHECK_SECONDS)
 
-    async def _directions_to(self, settings: TemporalSettings | None) -> TemporalAddress:
-        directions = TemporalAddress(queue=self._queue)
+    async def _address_from(self, settings: TemporalSettings | None) -> TemporalAddress:
+        address = TemporalAddress(queue=self._queue)
         if not settings:
-            return directions
+            return address
         files = (settings.ca_file, settings.cert_file, settings.key_file)
         authority, certificate, key = (it and (self._home.root / os.path.expanduser(it)).read_bytes() for it in files)
         item = settings.api_key
         return replace(
-            directions,
+            address,
             address=str(settings.address),
             namespace=str(settings.namespace),
             api_key=item and await self._router.call(GetItem(item.vault, item.item, "password")),
@@ -80,7 +80,7 @@ class TemporalService:
         )
 
     async def _supervise(self) -> None:
-        """On loopback alone, since it asks for no credential."""
+        """Temporal listens on loopback only, since it asks for no credential."""
         with socket.create_server(("127.0.0.1", 0)) as trial:
             port = trial.getsockname()[1]
         self._home.workers.mkdir(exist_ok=True)
@@ -96,37 +96,37 @@ class TemporalService:
                 self.port = None
             raise Unavailable(f"Temporal {describe_exit(await process.wait())}; see `barry service logs workers.hub`")
 
-    async def _stay_connected(self, directions: TemporalAddress, settings: TemporalSettings | None) -> None:
+    async def _stay_connected(self, address: TemporalAddress, settings: TemporalSettings | None) -> None:
         connect, temporal = (await load_temporal()).connect, None
-        give_up = trio.current_time() + (0 if settings else _START_SECONDS)
+        deadline = trio.current_time() + (0 if settings else _START_SECONDS)
         while not temporal:
             try:
-                temporal = await connect(directions, directions.address or f"127.0.0.1:{self.port}")
+                temporal = await connect(address, address.address or f"127.0.0.1:{self.port}")
                 await temporal.check()
             except Unavailable:
-                if trio.current_time() > give_up:
+                if trio.current_time() > deadline:
                     raise
                 temporal = None
                 await trio.sleep(0.2)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(temporal.serve_workflows)
-            while not await self._has_changed(directions):
+            while not await self._has_changed(address):
                 try:
                     await temporal.check()
-                    self._set(temporal, "")
+                    self._set_connection(temporal, "")
                 except Unavailable as error:
-                    self._set(None, str(error))
+                    self._set_connection(None, str(error))
                 await trio.sleep(_CHECK_SECONDS)
             raise Unavailable(_STARTING)
 
-    async def _has_changed(self, directions: TemporalAddress) -> bool:
-        """The settings, a key or a certificate. While they can't be read, the last good ones hold."""
+    async def _has_changed(self, address: TemporalAddress) -> bool:
+        """Whether the settings, a key or a certificate changed. While they can't be read, the last good ones hold."""
         with suppress(Refusal, OSError, ValueError):
-            return await self._directions_to(read_settings(self._home).temporal) != directions
+            return await self._address_from(read_settings(self._home).temporal) != address
         return False
 
-    def _set(self, temporal: "Temporal | None", trouble: str) -> None:
-        is_news = temporal is not self.temporal
-        self.temporal, self.trouble = temporal, trouble
-        if is_news:
+    def _set_connection(self, temporal: "Temporal | None", problem: str) -> None:
+        has_changed = temporal is not self.temporal
+        self.temporal, self.problem = temporal, problem
+        if has_changed:
             self.changed.ring()

@@ -1,4 +1,4 @@
-"""Barry judges each of these by what it does: a prompt is a read, and a program or a job is a write."""
+"""Tools that find and run actions. Barry judges a prompt as a read, and a program or a job as a write."""
 
 import json
 import time
@@ -6,7 +6,7 @@ from typing import Any
 
 from barry import Context, ToolError, tool
 
-PATIENCE_SECONDS = 90
+WAIT_SECONDS = 90
 LONGEST_OUTPUT = 100_000
 UNFINISHED = ("queued", "running")
 REPLAYED = (
@@ -43,11 +43,11 @@ def begin_action(
 
     With `detached`, it runs by itself in the background, on a fresh agent that `harness` and `model` may choose.
     """
-    launch_request = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
-    run = context.call({"type": "runs.begin", "action": name} | launch_request)
+    options = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
+    run = context.call({"type": "runs.begin", "action": name} | options)
     if run["session"] != context.session:
-        return _brief(run) | {"note": REPLAYED}
-    return _brief(run) if detached else _standing(run["id"], context)
+        return _summary(run) | {"note": REPLAYED}
+    return _summary(run) if detached else _wait_for(run["id"], context)
 
 
 @tool(access="write")
@@ -62,34 +62,34 @@ def complete_action(
     completed = context.call({"type": "runs.complete"} | report)
     if not completed["is_inline"]:
         return {"run_id": completed["run"], "next": "Barry has your report. End your turn now."}
-    return _standing(completed["run"], context)
+    return _wait_for(completed["run"], context)
 
 
 @tool(access="read")
 def get_action_run(run_id: str, context: Context) -> dict[str, Any]:
     """Wait a while for a run that this session started, and say how it stands."""
-    return _standing(run_id, context)
+    return _wait_for(run_id, context)
 
 
-def _standing(id: str, context: Context) -> dict[str, Any]:
-    give_up = time.monotonic() + PATIENCE_SECONDS
+def _wait_for(id: str, context: Context) -> dict[str, Any]:
+    deadline = time.monotonic() + WAIT_SECONDS
     while True:
-        standing = context.call({"type": "runs.await", "run": id})
-        run, instructions = standing["run"], standing["assignment"]
+        status = context.call({"type": "runs.await", "run": id})
+        run, instructions = status["run"], status["assignment"]
         if instructions:
             return {"run_id": run["id"], "status": run["status"], "instructions": instructions}
-        brief = _brief(run) | ({"warnings": standing["warnings"]} if standing["warnings"] else {})
+        summary = _summary(run) | ({"warnings": status["warnings"]} if status["warnings"] else {})
         if run["status"] == "failed":
-            raise ToolError(json.dumps(brief, ensure_ascii=False))
-        if run["status"] not in UNFINISHED or time.monotonic() > give_up:
-            return brief
+            raise ToolError(json.dumps(summary, ensure_ascii=False))
+        if run["status"] not in UNFINISHED or time.monotonic() > deadline:
+            return summary
         context.progress(0, message=f"`{run['action']}` is {run['status']}")
 
 
-def _brief(run: dict[str, Any]) -> dict[str, Any]:
-    brief = {"run_id": run["id"], "action": run["action"], "status": run["status"]}
+def _summary(run: dict[str, Any]) -> dict[str, Any]:
+    summary = {"run_id": run["id"], "action": run["action"], "status": run["status"]}
     if run["status"] in UNFINISHED:
-        return brief | {"next": "get_action_run waits for it."}
+        return summary | {"next": "get_action_run waits for it."}
     output = run["output"] or "null"
     shown = json.loads(output) if len(output) <= LONGEST_OUTPUT else f"{output[:LONGEST_OUTPUT]} [the rest was cut]"
-    return brief | {"output": shown, "error": run["error"]}
+    return summary | {"output": shown, "error": run["error"]}

@@ -48,8 +48,8 @@ def read(path: ReadPath, offset: Count = 1, limit: Count = 2000, numbered: bool 
                 first, total = total, total + _count_lines(block)
                 # Four bytes to a character is the most, so this keeps all that could be shown.
                 if total >= offset and len(lines) < limit and size <= 4 * MOST_CHARACTERS:
-                    wanted = _lines_in(block)[max(offset - 1 - first, 0) :][: limit - len(lines)]
-                    lines, size = lines + wanted, size + sum(map(len, wanted))
+                    in_range = _lines_in(block)[max(offset - 1 - first, 0) :][: limit - len(lines)]
+                    lines, size = lines + in_range, size + sum(map(len, in_range))
         except LineTooLong:
             raise ToolError(f"Line {total + 1} of {path} is over the limit of 64 MiB.") from None
     if offset > max(total, 1):
@@ -121,7 +121,7 @@ def glob(pattern: str, context: Context, path: ReadPath = Path("."), ignored: bo
     """
     skipped = Skipped(context)
     files = _readable_files(path, pattern, context, ignored, skipped)
-    return _listing((_shown(file, context) for file in files), skipped)
+    return _listing((_display_path(file, context) for file in files), skipped)
 
 
 @tool(access="read")
@@ -149,7 +149,7 @@ def grep(
     skipped = Skipped(context)
 
     def matches_in(path: Path) -> Iterator[str]:
-        name = _shown(path, context)
+        name = _display_path(path, context)
         with _open_file(path) as file:
             if _is_binary(file):
                 skipped.add("binary or UTF-16", path)
@@ -296,10 +296,10 @@ class Skipped:
         self._unnamed: Counter[str] = Counter()
 
     def add(self, cause: str, path: Path, *, is_folder: bool = False) -> None:
-        self._names.setdefault(cause, []).append(_shown(path, self._context) + "/" * is_folder)
+        self._names.setdefault(cause, []).append(_display_path(path, self._context) + "/" * is_folder)
 
     def count(self, cause: str) -> None:
-        """For a file that the guards deny or weren't asked about, and that a search therefore doesn't name."""
+        """Count a file without naming it, since the guards denied it or weren't asked about it."""
         self._names.setdefault(cause, [])
         self._unnamed[cause] += 1
 
@@ -371,24 +371,24 @@ def _readable_files(top: Path, pattern: str, context: Context, ignored: bool, sk
     if (pattern := pattern.removeprefix(inside).removeprefix("./")).startswith(("/", "../", "~/")):
         raise ToolError("A glob starts from `path`. Give the folder there, and the rest as the glob.")
     matcher = wildcards.compile(pattern, flags=GLOB_SYNTAX)
-    found = [] if top.is_dir() else [top]
-    for file, is_ignored in () if found else _files_under(top, context.workspace, ignored, skipped):
+    matches = [] if top.is_dir() else [top]
+    for file, is_ignored in () if matches else _files_under(top, context.workspace, ignored, skipped):
         if not matcher.match(file.removeprefix(inside)):
             continue
         if is_ignored:
             skipped.count(IN_GITIGNORE)
         else:
-            found.append(Path(file))
+            matches.append(Path(file))
     readable = []
-    for path, ruling in zip(found, context.check_all({"read": it} for it in found), strict=True):
-        if ruling.allowed:
+    for path, decision in zip(matches, context.check_all({"read": it} for it in matches), strict=True):
+        if decision.allowed:
             readable.append(path)
         else:
             skipped.count("denied by this session's bounds")
     return readable
 
 
-def _shown(file: Path, context: Context) -> str:
+def _display_path(file: Path, context: Context) -> str:
     """A name that isn't UTF-8 would fail the whole result."""
     path = file.relative_to(context.workspace) if file.is_relative_to(context.workspace) else file
     return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Only the owner can run or change a schedule, so these only read."""
+"""Tools that read an identity's schedules. Only the owner can run or change a schedule."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Barry decides which sessions the caller may see: none that lacked one of the caller's bounds."""
+"""Tools that read past sessions. Barry hides any session that lacked one of the caller's bounds."""
 
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ PAGE_CHARACTERS = 40_000
 @tool(access="read")
 def list_sessions(context: Context, limit: Annotated[int, Meta(ge=1, le=100)] = 20) -> list[dict[str, Any]]:
     """List this identity's sessions, the newest first."""
-    return [_brief(session, context) for session in context.call({"type": "sessions.list", "limit": limit})]
+    return [_summary(session, context) for session in context.call({"type": "sessions.list", "limit": limit})]
 
 
 @tool(access="read")
@@ -26,7 +26,10 @@ def get_session(session: str, context: Context, start: Annotated[int, Meta(ge=0)
         lines += [f"{SPEAKERS[event['type']]}: {event['text']}" for event in events if event["type"] in SPEAKERS]
         cursor = page["cursor"]
     text, end = "\n\n".join(lines), start + PAGE_CHARACTERS
-    return _brief(page["session"], context) | {"text": text[start:end], "next_start": end if end < len(text) else None}
+    return _summary(page["session"], context) | {
+        "text": text[start:end],
+        "next_start": end if end < len(text) else None,
+    }
 
 
 @tool(access="write")
@@ -36,5 +39,5 @@ def rename_session(title: Annotated[str, Meta(min_length=1, max_length=500)], co
     return f"This session is now `{renamed['title']}`."
 
 
-def _brief(session: dict[str, Any], context: Context) -> dict[str, Any]:
+def _summary(session: dict[str, Any], context: Context) -> dict[str, Any]:
     return {name: session[name] for name in SHOWN} | {"is_this_one": session["id"] == context.session}

@@ -14,7 +14,7 @@ MOST_REDIRECTS = 10
 MOST_BYTES = 5 << 20
 PAGE_CHARACTERS = 50_000
 TEXT_TYPES = re.compile(r"text/|json|xml|javascript|yaml|^$")
-UNSEEN = {"script", "style", "template", "svg"}
+HIDDEN_TAGS = {"script", "style", "template", "svg"}
 BLOCKS = {"p", "div", "br", "li", "tr", "pre", "title", "section", "article", "h1", "h2", "h3", "h4", "h5", "h6"}
 NO_PROXY_FOR_LOOPBACK = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")}
 
@@ -25,22 +25,22 @@ class PageText(HTMLParser):
     def __init__(self, base: str) -> None:
         super().__init__()
         self.parts: list[str] = []
-        self._base, self._link, self._unseen = base, "", 0
+        self._base, self._link, self._hidden_depth = base, "", 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._unseen += tag in UNSEEN
+        self._hidden_depth += tag in HIDDEN_TAGS
         self.parts.append("\n" * (tag in BLOCKS) + " " * (tag in ("td", "th")))
         if tag == "a":
             self._link = dict(attrs).get("href") or ""
 
     def handle_endtag(self, tag: str) -> None:
-        self._unseen -= tag in UNSEEN and self._unseen > 0
+        self._hidden_depth -= tag in HIDDEN_TAGS and self._hidden_depth > 0
         self.parts.append("\n" * (tag in BLOCKS))
         if tag == "a" and re.match(r"https?://\w|/?[\w.]+(/|$)|/$", self._link):
             self.parts.append(f" ({urljoin(self._base, self._link)})")
 
     def handle_data(self, data: str) -> None:
-        self.parts.append("" if self._unseen else data)
+        self.parts.append("" if self._hidden_depth else data)
 
 
 @tool(access="read")
@@ -59,8 +59,8 @@ def _follow(client: httpx.Client, url: str, context: Context, raw: bool) -> str:
     for _ in range(MOST_REDIRECTS + 1):
         # As httpx reads it, in case that differs from how it was written.
         request = client.build_request("GET", url)
-        if not (ruling := context.check({"url": str(request.url)})):
-            raise ToolError(f"The page redirects to {request.url}. {ruling.reason}")
+        if not (decision := context.check({"url": str(request.url)})):
+            raise ToolError(f"The page redirects to {request.url}. {decision.reason}")
         with client.stream("GET", request.url) as response:
             if not response.next_request:
                 return _text_of(response, raw)

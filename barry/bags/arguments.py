@@ -16,12 +16,12 @@ from barry.protocol.policy import Call, FileUse, NameFilter, Role
 _PATH = re.compile(
     r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|directory|directories|folders?)|sources?|src|destination|dest|dst"
 )
-_LEFT_ALONE = re.compile(r"(excluded?|ignored?|skip)_(paths|files|dirs|directories|folders)")
+_EXCLUSION_LIST = re.compile(r"(excluded?|ignored?|skip)_(paths|files|dirs|directories|folders)")
 _PATH_OR_CONTENT = ("source", "sources", "src", "file")
 _URL = re.compile(r"(.*_)?urls?")
 _URI = re.compile(r"(.*_)?uris?")
 _ONE_COMMAND = ("command", "cmd")
-_PLACES = ("repo_path", "cwd", "working_directory")
+_FOLDER_ARGUMENTS = ("repo_path", "cwd", "working_directory")
 _REVISIONS = ("revision", "target", "ref")
 _READS_FOLDERS = re.compile(r"grep|zip|archive|copy|upload|search.*(content|text|code)|in_files")
 _NETWORK_SCHEMES = re.compile(r"\s*(https?|wss?|ftps?|sftp|ssh|git):", re.IGNORECASE)
@@ -37,14 +37,14 @@ class Folders(NamedTuple):
     current: str | None = None
     """Where a local server runs."""
 
-    def readings(self, path: str) -> list[str]:
-        if _is_anchored(path):
+    def possible_paths(self, path: str) -> list[str]:
+        if _is_absolute(path):
             return [path]
-        found = [os.path.join(start, path) for start in self.roots or [self.workspace]]
-        # Only if it is there, or every `path` of a remote repository would count as a file in the bag.
+        paths = [os.path.join(start, path) for start in self.roots or [self.workspace]]
+        # Only if that file exists, or every `path` of a remote repository would count as a file in the bag.
         if self.current and not self.roots and path != "." and os.path.lexists(os.path.join(self.current, path)):
-            found.append(os.path.join(self.current, path))
-        return found
+            paths.append(os.path.join(self.current, path))
+        return paths
 
 
 class _Argument(NamedTuple):
@@ -66,40 +66,43 @@ def snake_case(name: str) -> str:
 
 
 def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> Call:
-    every = list(_arguments_in(arguments))
-    places = _places(spec, arguments, folders)
-    here = [folder for readings in places.values() for folder in readings]
-    others = [text for it in every if snake_case(it.name) in _PLACES for text in it.texts()]
-    starts = [*here, *(folder for text in others for folder in folders.readings(text))]
+    all_arguments = list(_arguments_in(arguments))
+    working_folders = _working_folders(spec, arguments, folders)
+    call_folders = [folder for paths in working_folders.values() for folder in paths]
+    others = [text for it in all_arguments if snake_case(it.name) in _FOLDER_ARGUMENTS for text in it.texts()]
+    starts = [*call_folders, *(folder for text in others for folder in folders.possible_paths(text))]
     # Git and its like work on a folder without handing over, or destroying, all that is in it.
-    takes_all = "repo_path" not in places and (spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name)))
+    takes_all = "repo_path" not in working_folders and (
+        spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name))
+    )
 
-    def readings(name: str, path: str) -> list[str]:
-        if name in _PLACES or _is_anchored(path):
-            return folders.readings(path)
-        return [*(os.path.join(start, path) for start in starts), *(() if here else folders.readings(path))]
+    def possible_paths(name: str, path: str) -> list[str]:
+        if name in _FOLDER_ARGUMENTS or _is_absolute(path):
+            return folders.possible_paths(path)
+        paths = [os.path.join(start, path) for start in starts]
+        return paths if call_folders else paths + folders.possible_paths(path)
 
     files, commands, urls = [], [], []
-    for argument in every:
+    for argument in all_arguments:
         name = snake_case(argument.name)
         if _is_command(spec, argument.name):
             commands += _command_lines(argument)
             continue
         for text in argument.texts():
-            role = _guess(name, text, spec.access) if spec.roles is None else spec.roles.get(argument.name)
+            role = _role_from_name(name, text, spec.access) if spec.roles is None else spec.roles.get(argument.name)
             local = local_path(text.strip())
             paths = [local] if role and local else []
             if role == "url" and not local:
                 urls.append(text)
             # To a server that takes no URL, `http:/../.env` is a path like any other.
             if (role in ("read", "write") and not local) or (role and _PATH.fullmatch(name) and "/../" in text):
-                paths += readings(name, text)
+                paths += possible_paths(name, text)
             use = role if role in ("read", "write") else spec.access
             files += [FileUse(path, use, NameFilter() if takes_all else None) for path in dict.fromkeys(paths)]
             if not role and name in _REVISIONS and ":" in text:
-                files += [FileUse(os.path.join(folder, text.partition(":")[2]), "mention") for folder in here]
+                files += [FileUse(os.path.join(folder, text.partition(":")[2]), "mention") for folder in call_folders]
     sent_to = tuple(destination(url.strip(), writes=True) for url in urls if spec.access == "write")
-    cwd = here[0] if commands and here else None
+    cwd = call_folders[0] if commands and call_folders else None
     return Call(cwd=cwd, files=tuple(files), commands=tuple(commands), urls=tuple(urls), network=sent_to)
 
 
@@ -120,17 +123,17 @@ def _arguments_in(value: Any) -> Iterator[_Argument]:
             yield from _arguments_in(item)
 
 
-def _places(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> dict[str, list[str]]:
+def _working_folders(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> dict[str, list[str]]:
     """The folders that the call says to work in. A server ignores one that its schema doesn't have."""
     known = spec.input_schema.get("properties") or arguments
     return {
-        snake_case(name): folders.readings(text)
+        snake_case(name): folders.possible_paths(text)
         for name, text in arguments.items()
-        if snake_case(name) in _PLACES and name in known and isinstance(text, str)
+        if snake_case(name) in _FOLDER_ARGUMENTS and name in known and isinstance(text, str)
     }
 
 
-def _is_anchored(path: str) -> bool:
+def _is_absolute(path: str) -> bool:
     return path == "~" or path.startswith(("/", "~/"))
 
 
@@ -138,8 +141,8 @@ def _is_command(spec: ToolSpec, name: str) -> bool:
     return snake_case(name) in (*_ONE_COMMAND, "commands") if spec.roles is None else spec.roles.get(name) == "shell"
 
 
-def _guess(name: str, text: str, access: Role) -> Role | None:
-    is_path = _PATH.fullmatch(name) and not _LEFT_ALONE.fullmatch(name)
+def _role_from_name(name: str, text: str, access: Role) -> Role | None:
+    is_path = _PATH.fullmatch(name) and not _EXCLUSION_LIST.fullmatch(name)
     if not text or not (is_path or _URL.fullmatch(name) or _URI.fullmatch(name)):
         return None
     if _NETWORK_SCHEMES.match(text) or local_path(text.strip()):

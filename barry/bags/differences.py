@@ -14,7 +14,9 @@ _LOOSENING = {
     ("removed", "hook"),
     ("changed", "hook"),
     # A server's `tools:` entry decides which arguments the guards see.
-    *((change, "tool entry") for change in ("added", "removed", "changed")),
+    ("added", "tool entry"),
+    ("removed", "tool entry"),
+    ("changed", "tool entry"),
 }
 _SANDBOX_STRENGTH = ("off", "auto", "required")
 
@@ -28,19 +30,19 @@ class Difference(NamedTuple):
 
 
 def differences(old: Outline, new: Outline) -> list[Difference]:
-    found = [
+    changes = [
         it
         for kind in sorted(old.parts | new.parts)
         for it in _parts(kind, old.parts.get(kind, {}), new.parts.get(kind, {}))
     ]
     for name in sorted(old.bounds | new.bounds):
         if name not in new.bounds:
-            found.append(Difference("removed", "bound", name, loosens=True))
+            changes.append(Difference("removed", "bound", name, loosens=True))
         elif name not in old.bounds:
-            found += [Difference("added", "bound", name), *_rules(Bound(name), new.bounds[name], is_new=True)]
+            changes += [Difference("added", "bound", name), *_rules(Bound(name), new.bounds[name], is_new=True)]
         else:
-            found += _rules(old.bounds[name], new.bounds[name], is_new=False)
-    return found
+            changes += _rules(old.bounds[name], new.bounds[name], is_new=False)
+    return changes
 
 
 def _parts(kind: str, old: dict[str, str], new: dict[str, str]) -> Iterator[Difference]:

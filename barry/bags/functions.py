@@ -68,7 +68,7 @@ class PythonTool:
 
 
 def _roles_in(hint: Any, *, guarded: bool, seen: list[Any]) -> Iterator[str | None]:
-    """None stands for a role inside a mapping or a class, where the guards wouldn't look for it."""
+    """Yields None for a role inside a mapping or a class, where the guards wouldn't look for it."""
     if isinstance(hint, Judged):
         yield hint.role if guarded else None
     origin = typing.get_origin(hint)
@@ -95,7 +95,7 @@ def load(path: Path, name: str) -> types.ModuleType:
 
 
 def describe_file(path: Path) -> list[dict[str, Any]]:
-    """As a host would list them. This runs the file."""
+    """The file's tools, as the host would list them. This runs the file."""
     tools = tools_in(load(path, f"bag_tools:{path}")).values()
     return msgspec.json.decode(msgspec.json.encode([tool.describe() for tool in tools]), type=list[dict[str, Any]])
 

@@ -1,4 +1,4 @@
-"""Bags from git. It runs in the user's own process, so their ssh agent and credential helpers work."""
+"""Fetches bags from git. Git runs in the user's own process, so their ssh agent and credential helpers work."""
 
 import os
 import re
@@ -27,12 +27,12 @@ class Address(NamedTuple):
 
 def parse_address(text: str) -> Address:
     """`URL[@REF][#SUBFOLDER]`, or `URL//SUBFOLDER[@REF]`."""
-    if not (found := _ADDRESS.fullmatch(text)) or (found["ref"] or "").startswith("-"):
+    if not (match := _ADDRESS.fullmatch(text)) or (match["ref"] or "").startswith("-"):
         raise Refusal(f"`{text}` is not a git address. Write URL, URL@REF or URL@REF#SUBFOLDER.")
-    if _CREDENTIAL.match(found["url"]):
+    if _CREDENTIAL.match(match["url"]):
         raise Refusal("that address holds a password, which Barry would store. Use ssh or a git credential helper.")
-    url = os.path.abspath(found["url"]) if os.path.exists(found["url"]) else found["url"]
-    return Address(url, found["ref"], (found["fragment"] or found["inner"] or "").strip("/"))
+    url = os.path.abspath(match["url"]) if os.path.exists(match["url"]) else match["url"]
+    return Address(url, match["ref"], (match["fragment"] or match["inner"] or "").strip("/"))
 
 
 def is_repository(url: str) -> bool:
@@ -77,11 +77,11 @@ def _git(*arguments: str, **variables: str) -> str:
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             ["git", *arguments], env=inherited | variables, capture_output=True, text=True, errors="replace"
         )
     except FileNotFoundError:
         raise Refusal("this needs `git`, which is not on your PATH.") from None
-    if done.returncode:
-        raise Refusal(f"git failed: {done.stderr.strip().partition(chr(10))[0].removeprefix('fatal: ')}")
-    return done.stdout.strip()
+    if process.returncode:
+        raise Refusal(f"git failed: {process.stderr.strip().partition(chr(10))[0].removeprefix('fatal: ')}")
+    return process.stdout.strip()

@@ -1,8 +1,9 @@
 """`python -m barry.bags.host BAG_AS_JSON`: serves one bag's Python tools, as an MCP server on stdio.
 
-To the daemon it is a server like any other, with an addition: during a call it may ask `barry/check` and `barry/call`.
+The daemon treats it like any other server, except that during a call it may send `barry/check` and `barry/call`.
 """
 
+import ast
 import inspect
 import itertools
 import os
@@ -45,19 +46,15 @@ class ToolServer:
         self._writing = threading.Lock()
         self._ids = itertools.count()
         self._calls: dict[jsonrpc.Id, Future[None]] = {}
-        self._questions: dict[jsonrpc.Id, Future[Any]] = {}
+        self._requests: dict[jsonrpc.Id, Future[Any]] = {}
 
-    def take(self, message: jsonrpc.RpcMessage) -> None:
+    def handle(self, message: jsonrpc.RpcMessage) -> None:
         params = message.parameters()
         match message.method, message.id:
             case "initialize", id if id is not None:
                 info = {"name": "barry-tool-host", "version": "1"}
-                answer = {
-                    "protocolVersion": params["protocolVersion"],
-                    "capabilities": {"tools": {}},
-                    "serverInfo": info,
-                }
-                self.send(jsonrpc.result(id, answer))
+                answer = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}}
+                self.send(jsonrpc.result(id, answer | {"serverInfo": info}))
             case "tools/list", id if id is not None:
                 self.send(jsonrpc.result(id, self._listing))
             case "tools/call", id if id is not None:
@@ -65,8 +62,8 @@ class ToolServer:
                 self._calls[id].add_done_callback(partial(self._calls.pop, id))
             case "notifications/cancelled", _ if call := self._calls.get(params["requestId"]):
                 call.cancel()
-            case None, id if id in self._questions:
-                self._questions.pop(id).set_result(message)
+            case None, id if id in self._requests:
+                self._requests.pop(id).set_result(message)
 
     def cancel_all(self) -> None:
         for call in list(self._calls.values()):
@@ -79,24 +76,16 @@ class ToolServer:
 
     def ask(self, method: str, params: dict[str, Any]) -> Any:
         id = next(self._ids)
-        self._questions[id] = question = Future[Any]()
+        self._requests[id] = reply = Future[Any]()
         self.send(jsonrpc.request(id, method, params))
-        answer = question.result()
+        answer = reply.result()
         if answer.error:
             raise ToolError(answer.error.message)
         return msgspec.json.decode(answer.result)
 
     async def _answer(self, id: jsonrpc.Id, params: dict[str, Any]) -> None:
         meta = params["_meta"]
-        context = CallContext(
-            self,
-            id,
-            meta["barry/session"],
-            meta["barry/identity"],
-            Path(meta["barry/workspace"]),
-            self.secrets,
-            self.stores,
-        )
+        context = CallContext(self, id, meta["barry/session"], meta["barry/identity"], Path(meta["barry/workspace"]))
         try:
             line = jsonrpc.result(id, await _run(self._tools[params["name"]], params["arguments"], context))
         except ToolError as error:
@@ -123,39 +112,44 @@ class CallContext:
     session: str | None
     identity: str
     workspace: Path
-    secrets: Mapping[str, str]
-    stores: Mapping[str, Database]
+
+    def __post_init__(self) -> None:
+        self.secrets, self.stores = self._host.secrets, self._host.stores
 
     def check(self, call: Mapping[str, str | Path]) -> CheckResult:
         return self.check_all([call])[0]
 
     def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:
         probes = ({kind: str(text).encode(errors="replace").decode() for kind, text in call.items()} for call in calls)
-        rulings: list[CheckResult] = []
+        results: list[CheckResult] = []
         while batch := list(itertools.islice(probes, _CHECKS_AT_ONCE)):
-            rulings += map(CheckResult._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
-        return rulings
+            results += map(CheckResult._make, self._host.ask("barry/check", {"call": self._call, "probes": batch}))
+        return results
 
     def call(self, message: Mapping[str, Any]) -> Any:
         return self._host.ask("barry/call", {"call": self._call, "message": message})
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        given = {"progressToken": self._call, "progress": done, "total": total, "message": message}
+        fields = {"progressToken": self._call, "progress": done, "total": total, "message": message}
         self._host.send(
-            jsonrpc.notification("notifications/progress", {k: v for k, v in given.items() if v is not None})
+            jsonrpc.notification("notifications/progress", {k: v for k, v in fields.items() if v is not None})
         )
 
 
 def load_tools(path: Path) -> ModuleType:
-    """It can import its neighbours."""
+    """The tools file can import the modules beside it."""
     sys.path.append(str(path.parent))
     return load(path, "bag_tools")
 
 
-def backend_of(module: ModuleType) -> str:
-    """Async tools run on asyncio, unless their file imports trio."""
-    homes = (getattr(value, "__module__", None) or getattr(value, "__name__", "") for value in vars(module).values())
-    return "trio" if any(str(home).partition(".")[0] == "trio" for home in homes) else "asyncio"
+def backend_of(tools_file: Path) -> str:
+    """Async tools run on asyncio, or on trio if their file imports it."""
+    for node in ast.walk(ast.parse(tools_file.read_bytes())):
+        modules = [it.name for it in node.names] if isinstance(node, ast.Import) else []
+        modules += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+        if any(name.partition(".")[0] == "trio" for name in modules):
+            return "trio"
+    return "asyncio"
 
 
 def main() -> None:
@@ -165,14 +159,14 @@ def main() -> None:
     os.dup2(2, 1)
     bag = msgspec.json.decode(sys.argv[1], type=PackedBag)
     sys.dont_write_bytecode = True  # the bag's folder is the user's
-    module = load_tools(Path(bag.folder, bag.tools_file or ""))
-    with anyio.from_thread.start_blocking_portal(backend_of(module)) as portal:
+    module = load_tools(tools_file := Path(bag.folder, bag.tools_file or ""))
+    with anyio.from_thread.start_blocking_portal(backend_of(tools_file)) as portal:
         host = ToolServer(bag, module, output, portal)
         with suppress(KeyboardInterrupt, ConnectionError):  # a daemon that is killed may reset the connection
-            # No sooner: a portal that is interrupted while it starts waits for its thread for ever.
+            # Only after the portal has started: one that is interrupted while it starts waits for its thread for ever.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             for line in requests:
-                host.take(jsonrpc.decode(line))
+                host.handle(jsonrpc.decode(line))
         # Async tools get a moment to clean up. A sync one can't be interrupted, and isn't waited for.
         threading.Timer(1, os._exit, [0]).start()
         host.cancel_all()

@@ -61,9 +61,9 @@ def granted_bags(compiled: CompiledPolicy, *, native_tools: bool) -> list[Packed
     return [bag for bag in compiled.policy.bags if bag.has_tools and bag.namespace in namespaces]
 
 
-def by_public_name(every: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
-    """Named before the bounds filter them, so that a bound never changes what another tool is called."""
-    enabled = [offered for offered in every if not offered.disabled]
+def by_public_name(all_tools: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
+    """Names are chosen before the bounds filter the tools, so that a bound never changes another tool's name."""
+    enabled = [offered for offered in all_tools if not offered.disabled]
     uses = Counter([*_RESERVED, *(offered.spec.name for offered in enabled)])
     in_bag = Counter((offered.bag.name, offered.spec.name) for offered in enabled)
     named: dict[str, OfferedTool] = {}
@@ -87,7 +87,7 @@ def prepare(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) 
     """The call to judge, and the arguments to pass on if it is allowed, which hold exactly what was judged."""
     if offered.spec.server:
         return replace(_upstream_effects(offered, arguments, policy), tool=offered.tool), dict(arguments)
-    found: dict[Role, list[str]] = {"read": [], "write": [], "shell": [], "url": []}
+    by_role: dict[Role, list[str]] = {"read": [], "write": [], "shell": [], "url": []}
 
     def visit(value: Any, role: Role) -> Any:
         if isinstance(value, list):
@@ -96,7 +96,7 @@ def prepare(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) 
             return value
         if role in ("read", "write"):
             value = normalise(absolute(value, cwd=policy.workspace, home=policy.user_home))
-        found[role].append(value)
+        by_role[role].append(value)
         return value
 
     judged = dict(arguments)
@@ -104,13 +104,18 @@ def prepare(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) 
         default = offered.spec.input_schema.get("properties", {}).get(name, {}).get("default")
         if name in judged or default is not None:
             judged[name] = visit(judged.get(name, default), role)
-    files = [*(FileUse(path, "read") for path in found["read"]), *(FileUse(path, "write") for path in found["write"])]
+    files = [FileUse(path, "read") for path in by_role["read"]]
+    files += [FileUse(path, "write") for path in by_role["write"]]
     # A write tool must be taken to send what it has to its URL.
-    sent_to = found["url"] if offered.spec.access == "write" else []
+    sent_to = by_role["url"] if offered.spec.access == "write" else []
     files += [FileUse(path, "write") for url in sent_to if (path := local_path(url.strip()))]
     network = tuple(destination(url.strip(), writes=True) for url in sent_to if not local_path(url.strip()))
     call = Call(
-        tool=offered.tool, files=tuple(files), commands=tuple(found["shell"]), urls=tuple(found["url"]), network=network
+        tool=offered.tool,
+        files=tuple(files),
+        commands=tuple(by_role["shell"]),
+        urls=tuple(by_role["url"]),
+        network=network,
     )
     return call, judged
 

@@ -1,4 +1,4 @@
-"""The command and the environment of each process that a bag runs."""
+"""The command and environment of each process that a bag runs, and checks that its scripts are not damaged."""
 
 import codecs
 import os
@@ -37,14 +37,14 @@ def command_of(bag: PackedBag, words: Sequence[str]) -> list[str]:
 
 def interpreter_of(script: Path) -> list[str]:
     """Raises `Refusal` for a script that would be misread."""
-    through = [] if os.access(script, os.X_OK) else [_INTERPRETERS.get(script.suffix, "sh")]
-    if through != ["node"] and (fault := windows_marks(script, for_a_shell=bool(through))):
-        raise Refusal(f"{script} {fault}")
-    return through
+    interpreter = [] if os.access(script, os.X_OK) else [_INTERPRETERS.get(script.suffix, "sh")]
+    if interpreter != ["node"] and (problem := windows_format_problem(script, for_a_shell=bool(interpreter))):
+        raise Refusal(f"{script} {problem}")
+    return interpreter
 
 
-def windows_marks(script: Path, *, for_a_shell: bool) -> str | None:
-    """A shell takes them as part of a word and goes on, so that a check such as `grep -qv DROP` always passes."""
+def windows_format_problem(script: Path, *, for_a_shell: bool) -> str | None:
+    """A shell reads a BOM or a CR as part of a word and goes on, so a check such as `grep -qv DROP` always passes."""
     first = b""
     with suppress(OSError), script.open("rb") as file:  # whoever runs it reports that
         first = file.readline(4096)
@@ -77,7 +77,7 @@ def uses_workspace(server: UpstreamServer) -> bool:
 
 def filled(text: str, bag: PackedBag, workspace: str | None, secrets: Mapping[str, str] = {}) -> str:
     places = {"bag": bag.folder, "workspace": workspace or bag.folder}
-    return PLACEHOLDER.sub(lambda found: places[found["place"]] if found["place"] else secrets[found["secret"]], text)
+    return PLACEHOLDER.sub(lambda match: places[match["place"]] if match["place"] else secrets[match["secret"]], text)
 
 
 def server_words(bag: PackedBag, server: UpstreamServer, workspace: str | None) -> list[str]:

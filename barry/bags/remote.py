@@ -1,7 +1,7 @@
-"""`python -m barry.bags.remote`: a streamable HTTP server, as a server on stdio.
+"""`python -m barry.bags.remote`: presents a streamable HTTP MCP server as a server on stdio.
 
-So the daemon treats every upstream alike, and neither waits on a network nor holds an OAuth client. Its settings
-come in a variable, since they hold credentials.
+This way the daemon treats every upstream server alike, and neither waits on a network nor holds an OAuth client. The
+settings come in an environment variable, since they hold credentials.
 """
 
 import ipaddress
@@ -31,19 +31,19 @@ class _Client(httpx2.AsyncClient):
     login_command = ""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """The SDK would report each of these as just an error, and go on making it."""
+        """Exits on a failure that would only recur. The SDK would report each as a plain error, and keep trying."""
         try:
             response = await super().send(request, **options)
         except AuthorizationRequiredError:
-            _give_up(f"it needs a login. Run `{self.login_command}`")
+            _exit_with(f"it needs a login. Run `{self.login_command}`")
         except httpx2.TransportError as error:
             if request.method != "POST":
                 raise
-            _give_up(f"{request.url.host} can't be reached: {str(error) or type(error).__name__}")
+            _exit_with(f"{request.url.host} can't be reached: {str(error) or type(error).__name__}")
         if request.method == "POST" and response.status_code == 404 and "mcp-session-id" in request.headers:
-            _give_up("the server has forgotten this connection. The next call opens a new one")
+            _exit_with("the server has forgotten this connection. The next call opens a new one")
         if request.method == "POST" and response.status_code == 401:
-            _give_up("the server wants credentials (401). Check its `headers`, or set `oauth: true`")
+            _exit_with("the server wants credentials (401). Check its `headers`, or set `oauth: true`")
         return response
 
 
@@ -52,7 +52,7 @@ def http_client(url: str) -> httpx2.AsyncClient:
 
 
 def _options_for(url: str) -> dict[str, Any]:
-    """A company's proxy can't reach this machine's loopback."""
+    """Loopback bypasses any upstream proxy, which couldn't reach it."""
     host = urlsplit(url).hostname or ""
     is_local = host == "localhost"
     with suppress(ValueError):
@@ -95,7 +95,7 @@ class Bridge:
                 if isinstance(reply.message, mcp_types.JSONRPCResponse):
                     self._version = self._version or reply.message.result.get("protocolVersion")
                 await daemon.send(SessionMessage(reply.message))
-        _give_up("the connection closed")
+        _exit_with("the connection closed")
 
     def _headers(self, request: SessionMessage) -> dict[str, str]:
         method, params = getattr(request.message, "method", ""), getattr(request.message, "params", None) or {}
@@ -107,7 +107,7 @@ class Bridge:
         )
 
 
-def _give_up(reason: str) -> NoReturn:
+def _exit_with(reason: str) -> NoReturn:
     print(reason, file=sys.stderr, flush=True)
     os._exit(1)  # a thread is still reading standard input
 
@@ -118,7 +118,7 @@ async def main() -> None:
         await Bridge(remote).run()
     except* Exception as errors:
         cause = first_of(errors)
-        _give_up(f"{urlsplit(remote.url).hostname} can't be used: {str(cause) or type(cause).__name__}")
+        _exit_with(f"{urlsplit(remote.url).hostname} can't be used: {str(cause) or type(cause).__name__}")
 
 
 if __name__ == "__main__":

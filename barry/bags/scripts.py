@@ -24,8 +24,11 @@ _SHELL_FUNCTION_START = re.compile(rb"\w+ ?\(\) ?\{")
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign)
 
 
-def lost_text(script: Path) -> str | None:
-    """The rest of a sentence that starts with the script's name, if it is blank or ends in NUL bytes."""
+def damage_of(script: Path) -> str | None:
+    """Says how a script is damaged, if it is blank or ends in NUL bytes, in words that follow its name.
+
+    Such a script would exit with 0, which a hook or a check takes for consent.
+    """
     if (data := _content(script)) is None:
         return None
     text = data.rstrip(b"\0")
@@ -45,8 +48,8 @@ def check_hook_scripts(folder: str | Path, event: HookEvent, run: str) -> None:
         scripts += [Path(folder, word[:255]) for word in words[1:] if not word.startswith("-")][:1]
     scripts += [Path(folder, word[-255:]) for word in words[1:] if word.endswith(_SCRIPT_SUFFIXES)][:1]
     for script in scripts:
-        if fault := lost_text(script):
-            raise Refusal(f"{script} {fault}")
+        if problem := damage_of(script):
+            raise Refusal(f"{script} {problem}")
         if (data := _content(script)) and _ends_before_any_check(script, data):
             raise Refusal(f"{script} ends before it checks anything, as if it was cut off. {RESTORE}.")
 

@@ -1,1 +1,1 @@
-"""Actions and their runs: what an action means, how a run goes on, and the keeper that does each task."""
+"""Runs: their plans, the checks on their inputs and outputs, and the keepers that carry out their tasks."""

@@ -1,4 +1,4 @@
-"""An action's inputs and output, held to its JSON Schemas. Nothing here reaches the network."""
+"""Checks an action's inputs and output against its JSON Schemas. Nothing here reaches the network."""
 
 import functools
 import json
@@ -9,10 +9,17 @@ from typing import Any, NoReturn
 import msgspec
 
 from barry.manifests.reader import MAX_DEPTH, ManifestError
-from barry.protocol.actions import LONGEST_INPUTS, Action, Json
+from barry.protocol.actions import LONGEST_INPUTS, LONGEST_OUTPUT, Action, Json
 from barry.protocol.messages import Refusal
+from barry.protocol.runs import TaskResult
+from barry.runs.paths import expected_file
+from barry.secrets.masking import Mask
+from barry.wording import in_bytes
+
+CUT = f"[the rest was cut, at the limit of {in_bytes(LONGEST_OUTPUT)}]"
 
 _QUOTED = 300
+_LONGEST_AS_JSON = 24 << 20  # so that an output fits in a frame, however much of it must be escaped
 
 
 def as_json(value: object) -> Json:
@@ -46,8 +53,8 @@ def parse(text: str) -> Any:
 def checked_schema(schema: dict[str, Any] | None, key: str, origin: str) -> Json | None:
     if schema is None:
         return None
-    if fault := _fault_in(text := as_json(schema)):
-        raise ManifestError(origin, f"`{key}` {fault}.")
+    if problem := _schema_problem(text := as_json(schema)):
+        raise ManifestError(origin, f"`{key}` {problem}.")
     return text
 
 
@@ -61,12 +68,14 @@ def mismatch(schema: Json | None, value: object) -> str | None:
         error = jsonschema.exceptions.best_match(_validator(schema).iter_errors(value))
     except RecursionError:
         return "the schema refers to itself without end"
-    except Exception as fault:  # a schema can be valid and still be one that the library can't apply
-        return f"the schema can't be applied ({str(fault)[:_QUOTED]})"
+    except Exception as problem:  # a schema can be valid and still be one that the library can't apply
+        return f"the schema can't be applied ({str(problem)[:_QUOTED]})"
     if error is None:
         return None
-    said = error.message
-    return f"at {error.json_path}: {said if len(said) <= 2 * _QUOTED else f'{said[:_QUOTED]}…{said[-_QUOTED:]}'}"
+    message = error.message
+    if len(message) > 2 * _QUOTED:
+        message = f"{message[:_QUOTED]}…{message[-_QUOTED:]}"
+    return f"at {error.json_path}: {message}"
 
 
 def read_inputs(text: Json) -> dict[str, Any]:
@@ -86,13 +95,13 @@ def properties_of(action: Action) -> dict[str, dict[str, Any]]:
     return {name: it if isinstance(it, dict) else {} for name, it in declared.items()}
 
 
-def accepted_inputs(action: Action, given: dict[str, Any]) -> dict[str, Any]:
-    """With the schema's defaults for those that are left out."""
-    inputs = given | {
-        name: it["default"] for name, it in properties_of(action).items() if "default" in it and name not in given
+def accepted_inputs(action: Action, supplied: dict[str, Any]) -> dict[str, Any]:
+    """The inputs, with the schema's defaults for those left out. Raises `Refusal` if they don't fit the schema."""
+    inputs = supplied | {
+        name: it["default"] for name, it in properties_of(action).items() if "default" in it and name not in supplied
     }
-    if wrong := mismatch(action.input_schema, inputs):
-        raise Refusal(f"the inputs don't fit the schema of `{action.name}`, {wrong}.")
+    if problem := mismatch(action.input_schema, inputs):
+        raise Refusal(f"the inputs don't fit the schema of `{action.name}`, {problem}.")
     return inputs
 
 
@@ -109,7 +118,7 @@ def _validator(text: Json) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _fault_in(text: Json) -> str | None:
+def _schema_problem(text: Json) -> str | None:
     import jsonschema
 
     try:
@@ -139,3 +148,50 @@ def _dangling_in(schema: dict[str, Any]) -> Iterator[str]:
                 if isinstance(resolver.lookup(reference).contents, dict | bool):
                     continue
             yield reference
+
+
+def text_output(text: str) -> TaskResult:
+    """A process's standard output, where no schema asks for more."""
+    while len((output := as_json(text.removesuffix("\n"))).encode()) > _LONGEST_AS_JSON:
+        text = text[: len(text) // 2] + CUT
+    return TaskResult("finished", output)
+
+
+def json_output(schema: Json | None, text: str, mask: Mask) -> TaskResult:
+    """Standard output that must be JSON."""
+    if text.endswith(CUT):
+        return TaskResult("failed", f"its output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
+    try:
+        return _checked_output(schema, parse(text), mask)
+    except ValueError as error:
+        return TaskResult("failed", f"it has an `output_schema`, and what it printed is not JSON: {error}")
+
+
+def agent_output(schema: Json | None, output: Json, mask: Mask) -> TaskResult:
+    """The output that an agent reported. Models often send an object as a string of JSON, which is accepted."""
+    if len(output.encode()) > LONGEST_OUTPUT:
+        return TaskResult("failed", f"the output is over the limit of {in_bytes(LONGEST_OUTPUT)}")
+    try:
+        value = parse(output)
+    except ValueError as error:
+        return TaskResult("failed", f"the output is not JSON: {error}")
+    if isinstance(value, str) and mismatch(schema, value):
+        with suppress(ValueError):
+            value = parse(value)
+    return _checked_output(schema, value, mask)
+
+
+def check_expected_files(action: Action, workspace: str) -> TaskResult | None:
+    """The result of `validate`, or None if its files exist and its command must still be run."""
+    assert action.validate
+    for written in action.validate.files:
+        if not expected_file(written, action.folder, workspace).exists():
+            return TaskResult("failed", f"`{written}` does not exist")
+    return None if action.validate.command else TaskResult("finished")
+
+
+def _checked_output(schema: Json | None, value: Any, mask: Mask) -> TaskResult:
+    """Secrets are masked after decoding, since JSON can spell a secret in many ways."""
+    if problem := mismatch(schema, value):
+        return TaskResult("failed", mask.text(f"the output doesn't fit the action's schema, {problem}"))
+    return TaskResult("finished", as_json(mask.value(value)))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from barry.bags.programs import windows_marks
-from barry.bags.scripts import lost_text
+from barry.bags.programs import windows_format_problem
+from barry.bags.scripts import damage_of
 from barry.manifests.action import RunEntry
 from barry.manifests.reader import Located, ManifestError, origin_of
 from barry.protocol.actions import Program
@@ -19,7 +19,7 @@ _TSX_LOADER = "tsx/dist/loader.mjs"
 
 
 def inside(folder: str, written: str) -> Path:
-    """With its links resolved. It need not exist."""
+    """The path `written` in `folder`, with links resolved. It need not exist, but must not lead out of `folder`."""
     top = os.path.realpath(folder)
     path = Path(os.path.realpath(os.path.join(top, written))) if "\0" not in written else None
     if not (path and path.is_relative_to(top)):
@@ -36,7 +36,7 @@ def file_in(folder: str, written: str, hint: str = "") -> Path:
 
 
 def expected_file(written: str, folder: str, workspace: str) -> Path:
-    """One of `validate.files_exist`."""
+    """The path that an entry of `validate.files_exist` names."""
     if not written.startswith(WORKSPACE):
         return inside(folder, written)
     return inside(workspace, Located(written.removeprefix(WORKSPACE).lstrip("/"), origin_of(written)))
@@ -63,20 +63,20 @@ def _command(command: str, folder: str, python: Callable[[], str]) -> Program:
 
 
 def _script(path: Path, written: str, folder: str, python: Callable[[], str], *, otherwise: tuple[str, ...]) -> Program:
-    if fault := lost_text(path):
-        raise ManifestError(origin_of(written), f"`{written}` {fault}")
+    if problem := damage_of(path):
+        raise ManifestError(origin_of(written), f"`{written}` {problem}")
     suffix = Path(written).suffix
     if suffix in _TYPESCRIPT:
         packages = _packages_with_tsx(path, written)
         return Program(("node", "--import", (packages / _TSX_LOADER).as_uri(), str(path)), folder, (str(packages),))
     if suffix == ".py":
         return Program((python(), "-B", "-u", str(path)), folder, is_python=True)
-    through = (_INTERPRETERS[suffix],) if suffix in _INTERPRETERS else otherwise
-    if not (through or os.access(path, os.X_OK)):
+    interpreter = (_INTERPRETERS[suffix],) if suffix in _INTERPRETERS else otherwise
+    if not (interpreter or os.access(path, os.X_OK)):
         raise ManifestError(origin_of(written), f"`{written}` is not executable. `chmod +x` makes it so.")
-    if "node" not in through and (fault := windows_marks(path, for_a_shell=bool(through))):
-        raise ManifestError(origin_of(written), f"`{written}` {fault}")
-    return Program((*through, str(path)), folder)
+    if "node" not in interpreter and (problem := windows_format_problem(path, for_a_shell=bool(interpreter))):
+        raise ManifestError(origin_of(written), f"`{written}` {problem}")
+    return Program((*interpreter, str(path)), folder)
 
 
 def _packages_with_tsx(script: Path, written: str) -> Path:

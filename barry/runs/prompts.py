@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from barry.runs.contracts import properties_of
-from barry.runs.plans import Plan, Step
-from barry.runs.progress import Progress
+from barry.runs.plans import Plan, Progress, Step
 
 _PLACEHOLDER = re.compile(r"\$\{(?:ACTION_DIR|CLAUDE_SKILL_ROOT|INPUT\.(?P<input>[^}\n]+))\}")
 _LONGEST_QUOTED = 2000
@@ -23,11 +22,11 @@ class EarlierWrite(NamedTuple):
 
 def assignment(run: str, plan: Plan, progress: Progress, done: Sequence[EarlierWrite] = ()) -> str:
     step = plan.steps[progress.step]
-    place = f", step {progress.step + 1} of {len(plan.steps)}" if len(plan.steps) > 1 else ""
-    alone = "" if plan.is_inline else " Nobody is watching, so nobody can answer a question or approve a call."
+    position = f", step {progress.step + 1} of {len(plan.steps)}" if len(plan.steps) > 1 else ""
+    unattended = "" if plan.is_inline else " Nobody is watching, so nobody can answer a question or approve a call."
     results = (f"### {plan.steps[child].action.name}\n{progress.results[child]}" for child in step.children)
     parts = [
-        f"Carry out the action `{step.action.name}` (run {run}{place}).{alone}",
+        f"Carry out the action `{step.action.name}` (run {run}{position}).{unattended}",
         step.preamble,
         *_prompt_and_inputs(step),
         _section("Results of its steps, as JSON", "\n\n".join(results)),
@@ -47,8 +46,8 @@ def _prompt_and_inputs(step: Step) -> Iterator[str]:
     inputs: dict[str, Any] = json.loads(step.inputs)
     placed = set()
 
-    def fill(found: re.Match[str]) -> str:
-        if not (name := found["input"]):
+    def fill(match: re.Match[str]) -> str:
+        if not (name := match["input"]):
             return step.action.folder
         placed.add(name)
         value = inputs.get(name, f"[`{name}`, which was not given]")

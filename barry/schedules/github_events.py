@@ -1,6 +1,7 @@
-"""The events that GitHub's webhooks send. It adds more, so one that isn't here is doubted and not refused."""
+"""The names of the events that GitHub's webhooks send."""
 
-_NAMES = """
+# GitHub adds events, so a name that isn't here gets a warning and is not refused.
+EVENTS = """
     branch_protection_configuration branch_protection_rule check_run check_suite code_scanning_alert commit_comment
     create custom_property custom_property_values delete dependabot_alert deploy_key deployment
     deployment_protection_rule deployment_review deployment_status discussion discussion_comment fork
@@ -12,5 +13,4 @@ _NAMES = """
     repository_import repository_ruleset repository_vulnerability_alert secret_scanning_alert
     secret_scanning_alert_location secret_scanning_scan security_advisory security_and_analysis sponsorship star status
     sub_issues team team_add watch workflow_dispatch workflow_job workflow_run
-"""
-EVENTS = frozenset(_NAMES.split())
+""".split()

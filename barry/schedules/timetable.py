@@ -1,6 +1,10 @@
-"""Where each schedule stands, and what becomes of its slots as time passes. Nothing here reads a clock."""
+"""When schedules fire: their triggers, and the state of each schedule as its slots pass.
+
+Nothing here reads a clock. Every time is in seconds since the epoch, since a local time can occur twice.
+"""
 
 import math
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -19,7 +23,7 @@ class Timing(Value):
     action: str
     words: str
     trigger: triggers.Trigger | None
-    """None if it makes no sense, and then `problem` says why."""
+    """None if the trigger is invalid, and then `problem` says why."""
     timezone: str | None
     missed: Literal["once", "skip"]
     overlap: Literal["skip", "queue"]
@@ -35,11 +39,11 @@ class ScheduleState(Value):
     paused: bool = False
     assigned: str | None = None
     boot: str | None = None
-    """For `at: login`: the start of the machine that it last fired for."""
+    """For `at: login`: the id of the boot that it last fired for."""
     gone: float | None = None
-    """Since when no packed bag has had it. A file that is away for a moment must not undo a pause."""
+    """When it vanished from the packed bags. The state is kept, or a briefly missing file would undo a pause."""
     assigned_id: int | None = None
-    """By which that identity is found under a new name."""
+    """The id of the `assigned` identity, by which it is found after a rename."""
 
 
 class Missed(Value):
@@ -49,57 +53,51 @@ class Missed(Value):
 
 
 class Firing(NamedTuple):
-    standing: ScheduleState
+    state: ScheduleState
     slot: float | None
-    """The one that gets a run."""
+    """The time of the slot that gets a run."""
     missed: Missed | None = None
 
 
 def with_timing(before: ScheduleState | None, timing: Timing, now: float) -> ScheduleState:
-    """A new trigger has no backlog."""
+    """The state of a schedule that was just read. A new or changed trigger gets no slots in the past."""
     if before and not before.gone and before.timing.trigger == timing.trigger:
         return replace(before, timing=timing)
     anchor = math.floor(now)
-    standing = (
-        replace(before, timing=timing, anchor=anchor, gone=None) if before else ScheduleState(timing, anchor, None)
-    )
-    return from_now(standing, now)
+    state = replace(before or ScheduleState(timing, anchor, None), timing=timing, anchor=anchor, gone=None)
+    return rescheduled(state, now)
 
 
-def without_timing(standing: ScheduleState, now: float) -> ScheduleState | None:
-    """None once it has been gone for long enough to forget."""
-    gone = standing.gone or now
-    return replace(standing, gone=gone, due=None) if now - gone < _REMEMBERED_SECONDS else None
+def without_timing(state: ScheduleState, now: float) -> ScheduleState | None:
+    """The state of a schedule that has vanished, or None once it has been gone long enough to forget."""
+    gone = state.gone or now
+    return replace(state, gone=gone, due=None) if now - gone < _REMEMBERED_SECONDS else None
 
 
-def from_now(standing: ScheduleState, now: float) -> ScheduleState:
-    return replace(standing, due=None if standing.paused else next(iter(upcoming(standing, now, 1)), None))
+def rescheduled(state: ScheduleState, now: float) -> ScheduleState:
+    return replace(state, due=None if state.paused else next(iter(upcoming(state, now, 1)), None))
 
 
-def upcoming(standing: ScheduleState, after: float, count: int) -> list[float]:
-    trigger = standing.timing.trigger
-    slots = triggers.slots_after(trigger, after, standing.anchor) if trigger else ()
-    return [slot for _, slot in zip(range(count), slots, strict=False)]
+def upcoming(state: ScheduleState, after: float, count: int) -> list[float]:
+    trigger = state.timing.trigger
+    slots = triggers.slots_after(trigger, after, state.anchor) if trigger else ()
+    return list(islice(slots, count))
 
 
-def fire(standing: ScheduleState, now: float, awake_since: float) -> Firing:
-    """For one that is due. Of the slots that have passed, only the last can still run."""
-    assert standing.timing.trigger
-    assert standing.due is not None
-    slots, count = triggers.passed(standing.timing.trigger, standing.due, now, standing.anchor)
+def fire(state: ScheduleState, now: float, awake_since: float) -> Firing:
+    """Fire a schedule that is due. Of the slots that have passed, only the last can still run."""
+    assert state.timing.trigger
+    assert state.due is not None
+    slots, count = triggers.passed_slots(state.timing.trigger, state.due, now, state.anchor)
     is_on_time = slots[-1] >= max(awake_since, now - _GRACE_SECONDS)
-    if not is_on_time and standing.timing.missed == "skip":
-        return Firing(from_now(standing, now), None, Missed(standing.due, slots[-1], count))
-    missed = Missed(standing.due, slots[-2], count and count - 1) if len(slots) > 1 else None
-    return Firing(from_now(standing, now), slots[-1], missed)
+    if not is_on_time and state.timing.missed == "skip":
+        return Firing(rescheduled(state, now), None, Missed(state.due, slots[-1], count))
+    missed = Missed(state.due, slots[-2], count and count - 1) if len(slots) > 1 else None
+    return Firing(rescheduled(state, now), slots[-1], missed)
 
 
-def fire_at_login(standing: ScheduleState, boot: str, now: float) -> Firing | None:
-    if (
-        not isinstance(standing.timing.trigger, triggers.AtLogin)
-        or standing.paused
-        or standing.gone
-        or standing.boot == boot
-    ):
+def fire_at_login(state: ScheduleState, boot: str, now: float) -> Firing | None:
+    is_active = not (state.paused or state.gone)
+    if not (is_active and isinstance(state.timing.trigger, triggers.AtLogin) and state.boot != boot):
         return None
-    return Firing(replace(standing, boot=boot), now)
+    return Firing(replace(state, boot=boot), now)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 from itertools import count, islice, takewhile
-from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from barry.manifests.action import seconds_in
@@ -16,10 +15,10 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import Value
 from barry.wording import suggest
 
-MOST_COUNTED = 100
+_MOST_COUNTED = 100
 _END_OF_CALENDAR = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
-_SPANS = (60, 24, 31, 12, 7)
-_NAMED = {
+_FIELD_SIZES = (60, 24, 31, 12, 7)
+_NUMBER_BY_NAME = {
     **{name: number for number, name in enumerate(("sun", "mon", "tue", "wed", "thu", "fri", "sat"))},
     **{name: number for number, name in enumerate(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), 1)},
 }
@@ -50,15 +49,6 @@ class OnGitHub(Value, tag="github"):
 Trigger = Every | Cron | Once | AtLogin | OnGitHub
 
 
-class Passed(NamedTuple):
-    """The slots from a due one up to now."""
-
-    latest: list[float]
-    """The last of them, in order."""
-    number: int | None
-    """None if there were more than `MOST_COUNTED`."""
-
-
 def trigger_of(entry: ScheduleEntry) -> Trigger:
     zone = zone_named(entry.timezone)
     if entry.github:
@@ -66,17 +56,23 @@ def trigger_of(entry: ScheduleEntry) -> Trigger:
     if entry.every is not None:
         return Every(seconds_in(entry.every))
     if entry.cron is not None:
-        if fault := _fault_in(expression := " ".join(entry.cron.split())):
-            raise ManifestError(origin_of(entry.cron), f"the cron expression `{expression[:200]}` {fault}.")
+        if problem := _cron_problem(expression := " ".join(entry.cron.split())):
+            raise ManifestError(origin_of(entry.cron), f"the cron expression `{expression[:200]}` {problem}.")
         return Cron(expression, entry.timezone and str(entry.timezone))
     return AtLogin() if entry.at == "login" else Once(read_time(entry.at or "", zone))
 
 
 def zone_named(name: str | None) -> tzinfo:
-    """The machine's, by default."""
+    """With no name, the machine's time zone."""
     try:
         return _local_zone() if name is None else ZoneInfo(str(name))
-    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError, RecursionError):  # it imports the name's folders
+    except (
+        ZoneInfoNotFoundError,
+        ValueError,
+        OSError,
+        TypeError,
+        RecursionError,
+    ):  # zoneinfo imports parts of the name
         if name is None:
             raise Refusal("the machine's time zone can't be found; give the schedule a `timezone`.") from None
         hint = suggest(name, available_timezones()) or " Use a name such as `Europe/Paris`."
@@ -104,8 +100,11 @@ def slots_after(trigger: Trigger, after: float, anchor: float) -> Iterator[float
             yield time
 
 
-def passed(trigger: Trigger, due: float, now: float, anchor: float) -> Passed:
-    """It looks back from now, further each time, so a year's sleep costs no more than a night's."""
+def passed_slots(trigger: Trigger, due: float, now: float, anchor: float) -> tuple[list[float], int | None]:
+    """The last two slots from `due` up to `now`, and how many there are, or None if too many to count.
+
+    It looks back from `now`, further each time, so a year's sleep costs no more than a night's.
+    """
     span = 60.0
     while True:
         start = max(due, now - span)
@@ -114,8 +113,8 @@ def passed(trigger: Trigger, due: float, now: float, anchor: float) -> Passed:
             if slot > now:
                 break
             latest.append(slot)
-        if start == due or len(latest) > MOST_COUNTED:
-            return Passed(latest[-2:], len(latest) if start == due else None)
+        if start == due or len(latest) > _MOST_COUNTED:
+            return latest[-2:], len(latest) if start == due else None
         span *= 4
 
 
@@ -141,17 +140,17 @@ def _cron_slots(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _fault_in(expression: str) -> str | None:
-    """croniter accepts much that other crons read differently."""
+def _cron_problem(expression: str) -> str | None:
+    """croniter accepts many expressions that other crons read differently, and Barry refuses those."""
     from croniter import CroniterError, croniter
 
     fields = expression.lower().split()
     if expression == "@reboot":
         return "is not for cron here; write `at: login`"
     if not expression.startswith("@"):
-        if len(fields) != len(_SPANS):
+        if len(fields) != len(_FIELD_SIZES):
             return f"needs five fields: {_FIELDS}"
-        for field, span in zip(fields, _SPANS, strict=True):
+        for field, span in zip(fields, _FIELD_SIZES, strict=True):
             if re.search(r"(^|,)[rh]($|[,(/])", field):
                 return "picks a time at random; name one"
             if any(len(step) > 2 or int(step) > span for step in re.findall(r"/0*(\d+)", field)):
@@ -168,5 +167,5 @@ def _fault_in(expression: str) -> str | None:
 
 
 def _is_one_value(low: str, high: str, span: int) -> bool:
-    first, last = (str(_NAMED.get(end, end)).lstrip("0") for end in (low, high))
+    first, last = (str(_NUMBER_BY_NAME.get(end, end)).lstrip("0") for end in (low, high))
     return first == last or (span, first, last) == (7, "7", "")  # both are Sunday

@@ -1,4 +1,4 @@
-"""Loads the optional SDK, which is slow to import and which most installs lack."""
+"""Loads Temporal's SDK, which is in the optional `workers` extra and is slow to import."""
 
 import importlib.util
 import pkgutil

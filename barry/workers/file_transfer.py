@@ -1,4 +1,4 @@
-"""A bag's files on their way to a worker, which keeps each by its content's hash."""
+"""Sends a bag's files to a worker: the hub lists them by hash, and the worker fetches those that it lacks."""
 
 import functools
 import hashlib
@@ -33,7 +33,7 @@ class FileBundle(NamedTuple):
     folder: str
     files: tuple[File, ...]
     paths: dict[str, str]
-    """By digest."""
+    """The path of each file, by its digest."""
 
     def read(self, digest: str, offset: int) -> bytes:
         if digest not in self.paths:
@@ -45,8 +45,8 @@ class FileBundle(NamedTuple):
             raise Refusal(f"{error.filename} can't be read: {error.strerror}.") from None
 
 
-def wrap(folder: str, needs: Iterable[str], policy: Policy) -> FileBundle:
-    """Raises `Refusal` if the bag can't travel. What the run may not read stays behind, as do links that lead out."""
+def bundle_files(folder: str, needs: Iterable[str], policy: Policy) -> FileBundle:
+    """Raises `Refusal` if the bag can't be sent. Files that the run may not read are left out, as are outward links."""
     for outside in (it for it in needs if not Path(it).resolve().is_relative_to(folder)):
         raise Refusal(f"it needs {outside}, which is outside its bag")
     files, paths, size, compiled = [], {}, 0, CompiledPolicy(policy)
@@ -77,7 +77,7 @@ def wrap(folder: str, needs: Iterable[str], policy: Policy) -> FileBundle:
 def _entries(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
     """Each folder before what is in it."""
     for place, folders, names in os.walk(folder):
-        folders[:], names = ([it for it in every if is_wanted(f"{place}/{it}")] for every in (folders, names))
+        folders[:], names = ([it for it in entries if is_wanted(f"{place}/{it}")] for entries in (folders, names))
         yield from (f"{place}/{name}" for name in (*folders, *names))
 
 

@@ -27,7 +27,7 @@ BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, h11.Proto
 
 
 class LinkRejected(Refusal):
-    """By the hub, or of the hub. Trying again won't help."""
+    """The hub rejected the worker, or the worker rejected the hub's certificate. Trying again won't help."""
 
 
 def pin_of(certificate: bytes) -> str:
@@ -48,13 +48,13 @@ async def read_request(stream: Stream) -> tuple[str, dict[str, str]]:
 
 
 async def answer(stream: Stream, status: HTTPStatus, *headers: tuple[str, str]) -> None:
-    ending = [("connection", "upgrade")] if status < 200 else [("connection", "close"), ("content-length", "0")]
-    lines = "".join(f"{name}: {value}\r\n" for name, value in (*headers, *ending))
+    framing = [("connection", "upgrade")] if status < 200 else [("connection", "close"), ("content-length", "0")]
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (*headers, *framing))
     await stream.send_all(f"HTTP/1.1 {status.value} {status.phrase}\r\n{lines}\r\n".encode())
 
 
 async def splice(one: trio.abc.Stream, other: trio.abc.Stream) -> None:
-    """Until either ends."""
+    """Copy in both directions, until either stream ends."""
 
     async def copy(source: trio.abc.Stream, sink: trio.abc.Stream) -> None:
         with suppress(*BROKEN):
@@ -72,7 +72,7 @@ async def connect(link: HubLink) -> Client:
 
 
 async def open_route(link: HubLink, protocol: str) -> tuple[Stream, bytes]:
-    """With whatever came after the answer. The credential is sent only once the certificate has matched its pin."""
+    """The stream, and any bytes already read from it. The credential is sent only if the certificate has the pin."""
     url, context = urlsplit(link.url), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the pin is the check
     try:

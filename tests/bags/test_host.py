@@ -6,7 +6,9 @@ import subprocess
 from contextlib import contextmanager
 
 import msgspec
+import pytest
 
+from barry import BagTester
 from barry.lifecycle import PYTHON
 from barry.protocol import jsonrpc
 from barry.protocol.policy import PackedBag
@@ -48,12 +50,37 @@ def host_of(folder, tools):
 
 
 def test_it_ends_with_a_daemon_that_had_not_read_everything(tmp_path):
-    about = {"barry/session": None, "barry/identity": "me", "barry/workspace": "/"}
+    meta = {"barry/session": None, "barry/identity": "me", "barry/workspace": "/"}
     with host_of(tmp_path, STUCK) as (host, daemon):
-        daemon.sendall(jsonrpc.request(1, "tools/call", {"name": "dawdle", "arguments": {}, "_meta": about}))
+        daemon.sendall(jsonrpc.request(1, "tools/call", {"name": "dawdle", "arguments": {}, "_meta": meta}))
         assert b"progress" in daemon.recv(1000, socket.MSG_PEEK)  # left unread, so closing is a reset
         daemon.close()
         assert host.wait(20) == 0
+
+
+@pytest.mark.parametrize(
+    ("top", "inside", "library"),
+    [
+        ("import asyncio  # not import trio", "", "asyncio"),
+        ("import trio.abc", "", "trio"),
+        ("from trio import sleep", "", "trio"),
+        ("", "import trio", "trio"),
+    ],
+)
+def test_an_async_tool_runs_on_trio_if_its_file_imports_that(tmp_path, top, inside, library):
+    tools = f"""
+        import sniffio
+        from barry import tool
+        {top}
+
+        @tool
+        async def library() -> str:
+            {inside}
+            return sniffio.current_async_library()
+    """
+    write(tmp_path / "tools.py", tools)
+    write(tmp_path / "bag.yaml", "name: it\ntools: tools.py")
+    assert BagTester(tmp_path, workspace=tmp_path).call("library") == library
 
 
 def test_it_can_be_stopped_while_it_starts(tmp_path):

@@ -11,8 +11,7 @@ from barry.catalog.library import Library
 from barry.home import Home
 from barry.protocol.messages import Refusal
 from barry.protocol.resolver import Selection
-from barry.runs.contracts import mismatch, read_inputs
-from barry.runs.outputs import printed
+from barry.runs.contracts import json_output, mismatch, read_inputs
 from barry.runs.plans import steps_of
 from barry.runs.tasks import with_folder
 from barry.secrets.masking import Mask
@@ -131,7 +130,7 @@ def test_a_schema_that_trips_the_library_breaks_nothing(bag):
 
 
 def test_an_output_is_masked_however_its_json_spells_a_secret():
-    assert printed("{}", '"\\u0061b\\/cdefg"', Mask({"KEY": "ab/cdefg"})).detail == '"[secret:KEY]"'
+    assert json_output("{}", '"\\u0061b\\/cdefg"', Mask({"KEY": "ab/cdefg"})).detail == '"[secret:KEY]"'
 
 
 BAD_INPUTS = {
@@ -176,9 +175,9 @@ def test_bag_check_finds_a_schedule_that_could_not_run(bag, entry, reason):
 
 def test_bag_check_warns_of_an_ask_that_nobody_could_answer(bag):
     write(bag / "bag.yaml", "name: ops\nschedules:\n  nightly: {action: good, every: 1h, bounds: [ask-push]}")
-    found = inspected(bag)
-    assert found.problems == []
-    assert ["`ask-push` asks for approval" in it for it in found.warnings] == [True]
+    inspection = inspected(bag)
+    assert inspection.problems == []
+    assert ["`ask-push` asks for approval" in it for it in inspection.warnings] == [True]
 
 
 @pytest.mark.parametrize("form", ["${ACTION_DIR}", '"${ACTION_DIR}"', "'${ACTION_DIR}'", '"$(echo "${ACTION_DIR}")"'])

@@ -1,11 +1,11 @@
-"""How a run goes on after each kind of ending, and what its agent is told."""
+"""How a run goes on after each outcome of a task, and what its agent is told."""
 
 import pytest
 from msgspec.structs import replace
 
 from barry.protocol.actions import Action, Check, Program
-from barry.runs.plans import Plan, Step
-from barry.runs.progress import TaskResult, advance, beginning
+from barry.protocol.runs import TaskResult
+from barry.runs.plans import Plan, Step, advance, initial_progress
 from barry.runs.prompts import EarlierWrite, assignment
 
 SCRIPT = Action(name="script", bag="ops", folder="/ops", program=Program(("true",), "/"))
@@ -16,15 +16,15 @@ def plan_of(*steps):
     return Plan(steps=steps, selection=None, granted=None, sandbox="auto", environment={})
 
 
-def after(plan, endings):
-    progress, tasks = beginning(plan, now=0)[0], []
-    for how in endings.split():
+def after(plan, outcomes):
+    progress, tasks = initial_progress(plan, now=0)[0], []
+    for how in outcomes.split():
         tasks.append(f"{progress.phase}{progress.attempt}")
         progress, _ = advance(plan, progress, TaskResult(how, "1"), now=0)
     return progress, " ".join(tasks)
 
 
-COURSES = {
+CASES = {
     "a failure is final": (SCRIPT, None, "failed", "work1", "failed"),
     "a time-out is a failure": (SCRIPT, None, "overdue", "work1", "failed"),
     "an interruption gets three attempts": (SCRIPT, None, "interrupted " * 3, "work1 work2 work3", "failed"),
@@ -36,20 +36,26 @@ COURSES = {
     "but not for ever": (SCRIPT, 5, "unstarted " * 11, " ".join(["work1"] * 11), "failed"),
     "preflight only advises": (CHECKED, None, "failed finished finished", "preflight1 work1 validate1", "succeeded"),
     "finished work outlasts its check": (
-        *(CHECKED, None, "finished finished interrupted finished"),
-        *("preflight1 work1 validate1 validate1", "succeeded"),
+        CHECKED,
+        None,
+        "finished finished interrupted finished",
+        "preflight1 work1 validate1 validate1",
+        "succeeded",
     ),
     "a failed check retries the work": (
-        *(CHECKED, 1, "finished finished failed finished failed"),
-        *("preflight1 work1 validate1 work2 validate2", "failed"),
+        CHECKED,
+        1,
+        "finished finished failed finished failed",
+        "preflight1 work1 validate1 work2 validate2",
+        "failed",
     ),
     "a cancellation is final": (SCRIPT, 5, "cancelled", "work1", "cancelled"),
 }
 
 
-@pytest.mark.parametrize(("action", "retries", "endings", "tasks", "status"), COURSES.values(), ids=list(COURSES))
-def test_course(action, retries, endings, tasks, status):
-    progress, taken = after(plan_of(Step(action, "{}", retries=retries)), endings)
+@pytest.mark.parametrize(("action", "retries", "outcomes", "tasks", "status"), CASES.values(), ids=list(CASES))
+def test_the_tasks_that_follow_from_each_outcome(action, retries, outcomes, tasks, status):
+    progress, taken = after(plan_of(Step(action, "{}", retries=retries)), outcomes)
     assert (taken, progress.status) == (tasks, status)
 
 

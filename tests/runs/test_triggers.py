@@ -22,7 +22,7 @@ def trigger(**keys):
     return triggers.trigger_of(ScheduleEntry(action="x", **keys))
 
 
-def standing(since, missed="once", **keys):
+def state(since, missed="once", **keys):
     return timetable.with_timing(None, Timing("bag", "x", "", trigger(**keys), None, missed, "skip", ""), since)
 
 
@@ -118,37 +118,37 @@ def test_other_mistakes_name_their_cause(keys, reason):
     ("missed", "slot", "until", "count"), [("once", "09:00", "08:00", 9), ("skip", None, "09:00", 10)]
 )
 def test_a_nights_sleep(missed, slot, until, count):
-    asleep = standing(at("2027-01-01T23:10"), missed, cron="0 * * * *", timezone="UTC")
+    asleep = state(at("2027-01-01T23:10"), missed, cron="0 * * * *", timezone="UTC")
     firing = timetable.fire(asleep, now=at("2027-01-02T09:12"), awake_since=0)
     assert firing.slot == (slot and at(f"2027-01-02T{slot}"))
     assert firing.missed == timetable.Missed(at("2027-01-02T00:00"), at(f"2027-01-02T{until}"), count)
-    assert firing.standing.due == at("2027-01-02T10:00")
+    assert firing.state.due == at("2027-01-02T10:00")
 
 
 def test_a_years_sleep_is_one_run_and_is_not_counted():
-    firing = timetable.fire(standing(at("2027-01-01"), cron="* * * * *"), now=at("2028-01-01T00:00:30"), awake_since=0)
+    firing = timetable.fire(state(at("2027-01-01"), cron="* * * * *"), now=at("2028-01-01T00:00:30"), awake_since=0)
     assert (firing.slot, firing.missed.count) == (at("2028-01-01"), None)
 
 
 def test_a_new_or_changed_trigger_has_no_backlog():
     now = at("2027-06-01")
-    assert standing(now, at="2027-01-01").due is None
-    old = standing(now - 7200, every="1h")
+    assert state(now, at="2027-01-01").due is None
+    old = state(now - 7200, every="1h")
     assert timetable.with_timing(old, old.timing, now).due == now - 3600
-    assert timetable.with_timing(old, standing(0, every="2h").timing, now).due == now + 7200
+    assert timetable.with_timing(old, state(0, every="2h").timing, now).due == now + 7200
 
 
 def test_login_fires_once_for_each_start_of_the_machine():
-    first = timetable.fire_at_login(standing(0, at="login"), "a", now=1)
+    first = timetable.fire_at_login(state(0, at="login"), "a", now=1)
     assert first.slot == 1
-    assert timetable.fire_at_login(first.standing, "a", now=2) is None
-    assert timetable.fire_at_login(first.standing, "b", now=3).slot == 3
+    assert timetable.fire_at_login(first.state, "a", now=2) is None
+    assert timetable.fire_at_login(first.state, "b", now=3).slot == 3
 
 
 @pytest.mark.parametrize("keys", [{"every": "7m"}, {"cron": "10,40 1-3 * * *", "timezone": NEW_YORK}], ids=str)
 def test_every_slot_is_run_or_missed_once_however_the_clock_jumps(keys):
     chance, now = random.Random(8), at("2027-11-04")
-    current, ran, accounted = standing(now, **keys), [], 0
+    current, ran, accounted = state(now, **keys), [], 0
     expected = timetable.upcoming(current, now, 2000)
     for _ in range(150):
         now += chance.choice((30, 600, 600, 20_000, -3000))
