@@ -77,7 +77,10 @@ def worker(hub, name, command, barry=BARRY):
     (hub.root / name).mkdir()
     machine = World(hub.root / name)
     words = [barry, *shlex.split(command)[1:], "--slots", "4"]
-    with (machine.root / "said").open("w") as said, subprocess.Popen(words, env=machine.environment, stderr=said) as it:
+    with (
+        (machine.root / "stderr").open("w") as stderr,
+        subprocess.Popen(words, env=machine.environment, stderr=stderr) as it,
+    ):
         machine.process = it
         try:
             yield machine
@@ -88,8 +91,8 @@ def worker(hub, name, command, barry=BARRY):
 
 def await_workers(world, *healths):
     def is_so():
-        roster = ask(world, ListWorkers())
-        return not roster.troubles and tuple(it.health for it in roster.workers) == healths
+        listing = ask(world, ListWorkers())
+        return not listing.troubles and tuple(it.health for it in listing.workers) == healths
 
     eventually(is_so, 60)
 
@@ -116,6 +119,7 @@ def test_200_jobs_outlast_a_killed_worker_a_cut_cable_and_a_restart(hub):
         start(hub, "block")
         submit(70)
         held = [eventually(lambda it=it: "".join(lines_in(it.user_home / "held"))).split() for it in workers]
+        eventually(lambda: any((it.worker, it.status) == ("w0", "succeeded") for it in every_run(hub)))
 
         workers[0].process.kill()
         killed = time.time()
@@ -162,33 +166,31 @@ def test_a_worker_runs_the_whole_contract_and_obeys_its_hub(hub):
         assert run_of(hub, "square", {"n": 3}).worker is None
         blocker, homely = start(hub, "block"), start(hub, "homely")
 
-        run = run_of(hub, "checked")
+        write(attic.user_home / ".ssh/id_rsa", "private")
+        peeks = [start(hub, "peek", bounds=it) for it in (("no-secrets",), ())]
+        slow, run = start(hub, "hang"), run_of(hub, "checked")
         assert (run.status, run.worker, run.output) == ("succeeded", "attic", '"a b"'), run.error
         assert "Never mind." in log_of(hub, run.id)
-        assert attic.files_holding("LEFT=behind") == []
-
-        slow = start(hub, "hang")
-        write(attic.user_home / ".ssh/id_rsa", "private")
-        assert [run_of(hub, "peek", bounds=it).output for it in ((), ("no-secrets",))] == ['"privatekey"', '""']
+        assert [ended(hub, it.id).output for it in peeks] == ['""', '"privatekey"']
         assert ended(hub, slow.id).error == "it timed out after 3 s"
 
-        endless = start(hub, "endless")
-        eventually(lambda: "hanging" in log_of(hub, endless.id))
-        eventually(lambda: [(it.running, it.slots) for it in ask(hub, ListWorkers()).workers] == [(1, 4)])
-        ask(hub, CancelRun(endless.id))
-        eventually(lambda: not any(map(is_alive, lines_in(pids))))
+        cancelled, orphan = start(hub, "endless"), start(hub, "endless")
+        eventually(lambda: len(lines_in(pids)) == 3 and "hanging" in log_of(hub, cancelled.id))
+        eventually(lambda: [(it.running, it.slots) for it in ask(hub, ListWorkers()).workers] == [(2, 4)])
+        assert attic.files_holding("LEFT=behind") == []
+        ask(hub, CancelRun(cancelled.id))
+        eventually(lambda: sum(map(is_alive, lines_in(pids))) == 1)
         assert [it.status for it in every_run(hub) if it.id == homely.id] == ["queued"]
 
-        orphan = start(hub, "endless")
-        eventually(lambda: len(lines_in(pids)) == 3)
         hub.run("worker", "unlink", "attic")
         assert attic.process.wait(30) == 1
-        assert "401" in (attic.root / "said").read_text()
-        eventually(lambda: not is_alive(lines_in(pids)[-1]))
+        assert "401" in (attic.root / "stderr").read_text()
+        eventually(lambda: not any(map(is_alive, lines_in(pids))))
         ask(hub, CancelRun(blocker.id))
         eventually(lambda: len(lines_in(pids)) == 4)
         moved = ask(hub, CancelRun(orphan.id))
         assert (moved.attempts, moved.worker) == (2, None)
+        assert "its worker was lost, on `attic`" in log_of(hub, orphan.id)
 
 
 def call(link, request):
@@ -218,9 +220,11 @@ def test_a_credential_opens_only_the_attempt_that_its_worker_holds(hub):
     def claim(attempt):
         """As a worker that has heard of the task from Temporal would."""
         call(holder, Heartbeat(1, 0))
+        if log_of(hub, run.id).count("offered") < attempt:
+            return None
         for task in (f"{run.id}.{serial}" for serial in range(1, 12, 2)):
             with suppress(Refusal):
-                if "offered" in log_of(hub, run.id) and (job := call(holder, ClaimTask(task))).attempt == attempt:
+                if (job := call(holder, ClaimTask(task))).attempt == attempt:
                     return task, job
         return None
 
@@ -261,7 +265,8 @@ def test_an_existing_service_is_used_over_tls_and_no_job_waits_for_it_while_it_i
         service["api_key"] = {"vault": "cloud", "item": "key"}
         write(hub.home.settings, json.dumps({"runs": {"concurrent": 1}, "temporal": service}))
         with worker(hub, "attic", hub.run("worker", "link", "attic").stdout):
-            eventually(lambda: "Temporal is unreachable" in hub.service("workers.hub")["health"])
+            eventually(lambda: "Temporal is unreachable" in str(ask(hub, ListWorkers()).troubles))
+            assert "Temporal is unreachable" in hub.service("workers.hub")["health"]
             first, second = (start(hub, "square", {"n": n}) for n in (1, 2))
             assert [(it.status, it.worker) for it in (ended(hub, first.id), ended(hub, second.id))] == [
                 ("succeeded", None)
