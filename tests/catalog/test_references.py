@@ -14,15 +14,7 @@ from barry.home import INSTALLATION
 from barry.manifests.legacy import RETIRED
 from barry.manifests.schemas import schema_for
 from barry.protocol.resolver import Probe
-
-
-def only_block(page, language):
-    [block] = re.findall(rf"```{language}\n(.*?)```", (INSTALLATION / "docs" / page).read_text(), re.DOTALL)
-    return block
-
-
-def documented(manifest):
-    return only_block(f"{manifest}-yaml.md", "yaml")
+from tests.support.manual import blocks_in, reference_for, text_of
 
 
 @pytest.fixture
@@ -31,10 +23,10 @@ def installed(catalog):
         catalog.write(
             catalog.bag(name, tools=True) / "bag.yaml", (INSTALLATION / f"examples/{name}/bag.yaml").read_text()
         )
-    catalog.write(catalog.bag("tracker", tools=True) / "bag.yaml", documented("bag"))
+    catalog.write(catalog.bag("tracker", tools=True) / "bag.yaml", reference_for("bag"))
     catalog.bag("tracker/search", tools=True)
     catalog.bag("notes", "stores: {default: }")
-    catalog.identity(documented("identity"), "work")
+    catalog.identity(reference_for("identity"), "work")
     return catalog
 
 
@@ -60,10 +52,10 @@ def keys_of(manifest):
 
 
 def test_the_references_name_every_key():
-    identity, bag = (set(re.findall(r"(\w+):", documented(manifest))) for manifest in ("identity", "bag"))
+    identity, bag = (set(re.findall(r"(\w+):", reference_for(manifest))) for manifest in ("identity", "bag"))
     assert keys_of("identity") - RETIRED.keys() - identity == set()
     # The fields of a bound are the same in both, and are spelled out once.
-    pages = "".join((INSTALLATION / f"docs/{it}.md").read_text() for it in ("action-yaml", "actions", "schedules"))
+    pages = text_of("actions.md") + text_of("schedules.md")
     elsewhere = set(re.findall(r"([\w-]+)[:`]", pages))
     assert keys_of("action") - elsewhere == set()
     assert keys_of("bag") - bag - elsewhere - keys_of("identity") == set()
@@ -71,7 +63,7 @@ def test_the_references_name_every_key():
 
 
 def test_the_documented_tools_run(catalog):
-    tools = runpy.run_path(str(catalog.write("tools.py", only_block("python-api.md", "python"))))
+    tools = runpy.run_path(str(catalog.write("tools.py", *blocks_in("bags.md", "python", "The Python API"))))
     for name in ("a.md", "b.md", "denied.md"):
         catalog.write(name, name)
     context = SimpleNamespace(workspace=catalog.root, check=lambda call: Path(call["read"]).stem != "denied")

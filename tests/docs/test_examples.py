@@ -1,6 +1,6 @@
 """The command line accepts each command in the manual, and Barry's own readers accept each piece of a file.
 
-test_guides.py and test_every_example.py run them, and test_references.py resolves the pages that list every key.
+test_guides.py and test_every_example.py run them, and test_references.py resolves the files that list every key.
 """
 
 import json
@@ -19,7 +19,7 @@ from barry.manifests.harnesses import ENTRY_POINTS
 from barry.manifests.identity import IdentityFile
 from barry.policy.shell.table import ProgramEntry, Spec
 from barry.settings import Settings
-from tests.support.manual import PAGES, blocks_in, lines_of
+from tests.support.manual import PAGES, blocks_in, lines_of, reference_for
 from tests.support.parsing import reached_by
 
 COMMANDS = [
@@ -38,16 +38,17 @@ PARTS = {
     "tools": (BagFile, "name: bag\nmcp:\n  server:\n    command: server\n"),
 }
 PAGE_PARTS = {
-    ("identity-yaml.md", "name"): (IdentityFile, ""),
-    ("action-yaml.md", "name"): (ActionFile, ""),
+    ("identities.md", "name"): (IdentityFile, ""),
+    ("actions.md", "name"): (ActionFile, ""),
     ("schedules.md", "secrets"): (IdentityFile, ""),
-    ("wrap-a-server.md", "secrets"): (BagFile, "name: bag\n"),
+    ("bags.md", "secrets"): (BagFile, "name: bag\n"),
 }
 FILES = [
     pytest.param(page, block, id=f"{page}: {block.split()[0]}")
     for page in PAGES
-    if page not in ("bag-yaml.md", "contributing.md")  # one needs other bags' constants, and one a new guard
+    if page not in ("tutorial.md", "contributing.md")  # test_guides.py writes and uses their files
     for block in blocks_in(page, "yaml")
+    if block != reference_for("bag")  # it needs other bags' constants
 ]
 
 
@@ -69,7 +70,7 @@ async def test_the_clients_settings_start_barry_mcp():
 
 
 def test_the_entry_for_a_program_loads():
-    [spec] = msgspec.convert(tomllib.loads(*blocks_in("shell.md", "toml")), dict[str, Spec]).values()
+    [spec] = msgspec.convert(tomllib.loads(*blocks_in("policy.md", "toml")), dict[str, Spec]).values()
     assert ProgramEntry("sort", spec, None, "getopt").options["--output"].roles == ("output",)
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import barry
-from tests.support.manual import BLOCK, PAGES
+from tests.support.manual import BLOCK, PAGES, text_of
 
 
 def prose_of(page):
@@ -40,7 +40,7 @@ def test_the_readme_lists_every_page():
 def test_the_public_api_is_as_listed():
     names, members = (
         set(re.findall(r"`(\w+)", " ".join(re.findall(r"^\| ([^|]*)", section, re.MULTILINE))))
-        for section in prose_of(PAGES["python-api.md"]).split("## Context")
+        for section in text_of("bags.md", "The Python API").split("### Context")
     )
     assert names == set(barry.__all__)
     assert all(hasattr(barry, name) for name in names)

@@ -1,6 +1,6 @@
 """Each page's `sh` blocks, typed in order.
 
-A page has a scene, which lays out what the page takes for granted. After its `yield` it looks at what came of it.
+Each page has a scene: a generator that sets up what the page assumes, and after its `yield` checks the results.
 """
 
 import json
@@ -13,8 +13,7 @@ import pytest
 
 from tests.support.manual import PAGES, blocks_in, lines_of
 from tests.support.network import only_loopback
-from tests.support.reader import Reader
-from tests.support.tiers import thorough
+from tests.support.reader import NOT_TYPED, Reader
 from tests.support.world import EXAMPLES, eventually, installed, write
 
 SCENES = {}
@@ -24,27 +23,22 @@ def scene(page):
     return lambda function: SCENES.setdefault(page, function)
 
 
+def lines_to_type(page):
+    lines = [line for block in blocks_in(page, "sh") for line in lines_of(block)]
+    return [line for line in lines if not line.startswith(tuple(NOT_TYPED))]
+
+
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(
-    "page", [page if page == "shell.md" else thorough(page) for page in PAGES if blocks_in(page, "sh")]
-)
+@pytest.mark.parametrize("page", list(filter(lines_to_type, PAGES)))
 def test_every_line_runs(world, model, page):
     if not only_loopback():
         pytest.skip("needs Linux, with the right to make a network namespace")
     reader = Reader(world, model)
-    course = SCENES[page](reader, world)
-    next(course)
-    for block in blocks_in(page, "sh"):
-        for line in lines_of(block):
-            reader.type(line)
-    next(course, None)
-
-
-def add_tracker(world):
-    folder = world.user_home / "src/tracker"
-    write(folder / "bag.yaml", "name: tracker\ntools: tools.py")
-    write(folder / "tools.py", *blocks_in("python-api.md", "python"))
-    return folder
+    page_scene = SCENES[page](reader, world)
+    next(page_scene)
+    for line in lines_to_type(page):
+        reader.type(line)
+    next(page_scene, None)
 
 
 def latest(world, *listing):
@@ -53,78 +47,78 @@ def latest(world, *listing):
 
 @scene("README.md")
 def readme(reader, world):
-    claude, _ = reader.install("claude-code"), reader.install("codex")
-    write(world.user_home / "src/app/README.md", "An app.")
-    reader.meanings = {"--harness codex": f"--harness codex --endpoint {reader.model.url} -m gpt-5"}
-    reader.statuses = {"policy check": 3}
-
-    def report_if_asked():
-        is_a_run = "complete_action" in " ".join(reader.model.turns[-1].prompts)
-        return claude.barry_tool("complete_action", {"output": "All is well."}) if is_a_run else "Done."
-
-    def with_the_rule():
-        world.identity(*blocks_in("README.md", "yaml"), name="personal")
-        return "terraform"
-
-    reader.model.script, reader.meanings["terraform"] = [report_if_asked], with_the_rule
-    yield
-    assert "All is well." in reader.saw("barry new action")
-    assert reader.saw("barry doctor").count("held") == 6
-
-
-@scene("api.md")
-def api(reader, world):
-    reader.meanings = {
-        "$TOKEN": lambda: reader.saw("barry token create").split()[0],
-        "$URL": lambda: world.json("status")["http"],
-    }
-    yield
-    assert reader.saw("curl").startswith("[]")
-
-
-@scene("bag-yaml.md")
-def bag_yaml(reader, world):
     claude = reader.install("claude-code")
-    add_tracker(world)
+    write(world.user_home / "src/app/.env", "API_KEY=hunter2-in-the-env-file")
+    write(world.user_home / "src/app/README.md", "A harmless sentence.")
+    reader.model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
+    reader.statuses = {"policy check": 3}
+    yield
+    assert "hunter2" not in reader.model.heard
+    assert "A harmless sentence." in reader.model.results[1].text
+    assert "cat .env" in reader.output_of("barry audit")
+
+
+@scene("actions.md")
+def actions(reader, world):
+    claude = reader.install("claude-code")
+    reader.model.script = [claude.barry_tool("complete_action", {"output": "All is well."})]
+    world.identity("")
+    yield
+    assert "All is well." in reader.output_of("barry new action")
+
+
+@scene("bags.md")
+def bags(reader, world):
+    claude = reader.install("claude-code")
+    write(world.user_home / "src/tracker/bag.yaml", "name: tracker\ntools: tools.py")
+    write(world.user_home / "src/tracker/tools.py", *blocks_in("bags.md", "python", "The Python API"))
+    world.identity("bounds: [no-secrets]")
+    reader.statuses = {"policy check": 3}
     yield
     assert claude.is_offered(claude.barry_tool("count_lines", {}))
+    assert "no-secrets" in reader.output_of("barry policy check")
 
 
 @scene("console.md")
 def console(reader, world):
     def once_the_phone_has_used_its_code():
-        code = re.search(r"code=([\w-]+)", reader.saw("barry device pair"))[1]
+        code = re.search(r"code=([\w-]+)", reader.output_of("barry device pair"))[1]
         httpx.post(f"{world.json('status')['http']}/api/pair", json={"code": code}, trust_env=False).raise_for_status()
         return "device list"
 
-    reader.meanings = {"device list": once_the_phone_has_used_its_code}
+    reader.substitutions = {
+        "device list": once_the_phone_has_used_its_code,
+        "$TOKEN": lambda: reader.output_of("barry token create").split()[0],
+        "$URL": lambda: world.json("status")["http"],
+    }
     yield
-    assert "phone" in reader.saw("barry device list")
+    assert "phone" in reader.output_of("barry device list")
     assert world.json("device", "list") == []
+    assert reader.output_of("curl").startswith("[]")
 
 
 @scene("harnesses.md")
 def harnesses(reader, world):
     reader.install("claude-code")
     yield
-    assert reader.saw("barry doctor").count("held") == 3
+    assert reader.output_of("barry doctor").count("held") == 3
 
 
 @scene("identities.md")
 def identities(reader, world):
     write(world.user_home / "src/cloned-identity/identity.yaml", "inherits: base")
     yield
-    assert "team (named on the command line)" in reader.saw("t policy show")
+    assert "team (named on the command line)" in reader.output_of("t policy show")
     assert {it["name"] for it in world.json("identity", "list")} == {"base", "personal", "b-goode", "cloned-identity"}
 
 
 @scene("operations.md")
 def operations(reader, world):
     world.run("exec", "--bound", "safe-git", "--", "git", "reset", "--hard", status=3)
-    reader.meanings = {"ID": latest(world, "db", "list"), "3fa2": latest(world, "session", "list")}
+    reader.substitutions = {"ID": latest(world, "db", "list"), "3fa2": latest(world, "session", "list")}
     yield
-    assert "safe-git" in reader.saw("barry audit --denied")
-    assert [it["verdict"] for it in json.loads(reader.saw("barry audit --session"))] == ["deny"]
+    assert "safe-git" in reader.output_of("barry audit --denied")
+    assert [it["verdict"] for it in json.loads(reader.output_of("barry audit --session"))] == ["deny"]
 
 
 @scene("policy.md")
@@ -139,22 +133,14 @@ def policy(reader, world):
         pushes.append(world.start("exec", "--bound", "ask-push", "--sandbox", "off", "--", "git", "push"))
         return eventually(lambda: world.json("approve"))[0]["id"]
 
-    reader.meanings, reader.statuses = {"3fa2c1": a_call_that_waits}, {"cat .env": 3}
+    reader.substitutions, reader.statuses = {"3fa2c1": a_call_that_waits}, {"policy check": 3}
     yield
     assert [push.wait(30) for push in pushes] == [0, 0, 3]
     [shown] = blocks_in("policy.md", "console")
     for part in ("deny: Denied by bound `no-secrets` (files.deny: *.env, at ", "Read an example file, or ask the user"):
         assert part in shown
-        assert part in reader.saw("barry policy check")
-
-
-@scene("python-api.md")
-def python_api(reader, world):
-    world.run("install", add_tracker(world))
-    world.identity("bags: [tracker]\nbounds: [no-secrets]")
-    reader.statuses = {"policy check": 3}
-    yield
-    assert "no-secrets" in reader.saw("barry policy check")
+        assert part in reader.output_of("barry policy check --bound no-secrets")
+    assert "git push --force" in reader.output_of("barry policy check --bound safe-git")
 
 
 @scene("sandbox.md")
@@ -164,17 +150,17 @@ def sandbox(reader, world):
     (world.bin / "python").symlink_to(sys.executable)
     world.environment["PATH"] += f":{installed('node/bin')}"
     yield
-    assert "\nit is masked" in reader.saw("barry exec --bound no-secrets")
-    assert "Serving HTTP" in reader.saw("barry exec --bound no-network")
+    assert "\nit is masked" in reader.output_of("barry exec --bound no-secrets")
+    assert "Serving HTTP" in reader.output_of("barry exec --bound no-network")
 
 
 @scene("schedules.md")
 def schedules(reader, world):
     shutil.copytree(EXAMPLES / "nightly", world.workspace / "nightly")
     world.identity(blocks_in("schedules.md", "yaml")[-1])
-    reader.meanings = {"&& barry secret set": "&& echo a-second-value | barry secret set"}
+    reader.substitutions = {"&& barry secret set": "&& echo a-second-value | barry secret set"}
     yield
-    assert "the schedule nightly/deps" in reader.saw("barry install")
+    assert "the schedule nightly/deps" in reader.output_of("barry install")
 
 
 @scene("secrets.md")
@@ -184,7 +170,7 @@ def secrets(reader, world):
     world.identity(*blocks_in("secrets.md", "yaml"), name="personal")
     write(world.workspace / "token.txt", "a-github-token\n")
     yield
-    assert reader.saw("barry vault get").strip() == "a-github-token"
+    assert reader.output_of("barry vault get").strip() == "a-github-token"
 
 
 @scene("sessions.md")
@@ -193,7 +179,7 @@ def sessions(reader, world):
         reader.install(harness)
     world.run("install", EXAMPLES / "octo")
     world.identity("bags: [octo]", name="work")
-    reader.meanings = {
+    reader.substitutions = {
         "--harness codex": f"--harness codex --endpoint {reader.model.url} -m gpt-5",
         "ollama": reader.model.url,
         "3f2a": latest(world, "session", "list"),
@@ -203,17 +189,10 @@ def sessions(reader, world):
     assert statuses == ["succeeded"] * 6
 
 
-@scene("shell.md")
-def shell(reader, world):
-    reader.statuses = {"policy check": 3}
-    yield
-    assert "git push --force" in reader.saw("barry policy check")
-
-
 @scene("workers.md")
 def workers(reader, world):
     (world.bin / "temporal").symlink_to(installed("temporal/bin/temporal"))
-    reader.meanings = {"192.168.1.10": "127.0.0.1"}
+    reader.substitutions = {"192.168.1.10": "127.0.0.1"}
     yield
-    assert "barry worker run" in reader.saw("barry worker link")
-    assert "attic" in reader.saw("barry worker list")
+    assert "barry worker run" in reader.output_of("barry worker link")
+    assert "attic" in reader.output_of("barry worker list")

@@ -1,20 +1,28 @@
-"""The guides in docs/, followed as written.
+"""The tutorial and the worked examples in docs/, followed as written.
 
-A block after a line that names a file is written there, or applied to it if it is a `diff`. In a `console` block each
-`$` line is run, and must print the lines beneath it. A `console teammate` block runs with a Barry home of its own.
+A block after a line that names a file is written to that file, or applied to it if the block is a `diff`. In a
+`console` block, each `$` line is run on a terminal, and must print the lines beneath it, in order. A `…` stands for
+any output. A `console teammate` block runs with a Barry home of its own.
 """
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 import venv
+from contextlib import suppress
 
-from tests.support.manual import BLOCK, blocks_in, lines_of
+from tests.support.manual import BLOCK, text_of
 from tests.support.reader import Reader
-from tests.support.world import PROJECT, installed, new_node, write
+from tests.support.world import PROJECT, eventually, installed, new_node, write
+
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+ID_OR_TIME = re.compile(r"\b[0-9a-f]{8}\b|\b\d{4}-\d\d-\d\dT[\d:.]+Z")
+SAMPLE_HOME = "/home/ada"
 
 
-def apply(path, diff):
+def apply_diff(path, diff):
     text = path.read_text()
     for hunk in diff.split("@@\n"):
         old, new = ("\n".join(line[1:] for line in hunk.splitlines() if line[:1] != other) for other in "+-")
@@ -23,74 +31,105 @@ def apply(path, diff):
     path.write_text(text)
 
 
-def follow(world, guide, **variables):
+def run_on_a_terminal(command, environment, folder):
+    """The exit status, and all that the command printed. The terminal is wide enough that no table wraps."""
+    screen, terminal = os.openpty()
+    streams = {"stdin": subprocess.DEVNULL, "stdout": terminal, "stderr": terminal}
+    with subprocess.Popen(
+        ["bash", "-c", command], env=environment | {"COLUMNS": "999"}, cwd=folder, **streams
+    ) as shell:
+        os.close(terminal)
+        output = b""
+        with open(screen, "rb", buffering=0) as stream, suppress(OSError):  # Linux ends a terminal's output with EIO
+            while chunk := stream.read(65536):
+                output += chunk
+    return shell.returncode, COLOUR.sub("", output.decode())
+
+
+def shows(output, expected):
+    def comparable(text):
+        return " ".join(ID_OR_TIME.sub("*", text).split())
+
+    pattern = ".*?".join(re.escape(comparable(piece)) for piece in re.split("[\n…]", expected) if piece.strip())
+    return re.search(pattern, comparable(output))
+
+
+def follow(world, guide, *, failing=(), awaited=(), **variables):
+    """Returns how many commands ran.
+
+    A command must exit with 3 if the guide shows a denial, and with 0 otherwise, unless it is one of `failing`.
+    Each of `awaited` is repeated until it prints what the guide shows.
+    """
     world.environment |= {"PATH": f"{os.path.dirname(sys.executable)}:{world.environment['PATH']}"} | variables
     homes = {"console": {}, "console teammate": {"BARRY_HOME": str(world.root / "teammate")}}
-    commands = 0
+    folder, commands = world.workspace, 0
+
+    def path_of(name):
+        return world.user_home / name[2:] if name.startswith("~/") else folder / name
+
+    def run(command, expected, environment):
+        if command in awaited:
+            eventually(lambda: shows(run_on_a_terminal(command, environment, folder)[1], expected))
+        status, output = run_on_a_terminal(command, environment, folder)
+        assert shows(output, expected), f"$ {command}\n{output}"
+        is_denial = expected.startswith(("deny", "Denied"))
+        assert status != 0 if command in failing else status == (3 if is_denial else 0), f"$ {command}\n{output}"
+
     try:
-        for block in BLOCK.finditer((PROJECT / "docs" / guide).read_text()):
+        for block in BLOCK.finditer(guide):
             if block["kind"] == "diff":
-                apply(world.workspace / block["file"], block["text"])
+                apply_diff(path_of(block["file"]), block["text"])
             elif block["file"]:
-                write(world.workspace / block["file"], block["text"])
-            for step in block["text"].split("$ ")[1:] if block["kind"] in homes else ():
-                command, *expected = step.splitlines()
-                status = 3 if "".join(expected).startswith("deny") else 0
-                done = world.run("-c", command, command="bash", env=homes[block["kind"]], status=status)
-                assert all(line in done.stdout + done.stderr for line in expected), done
+                write(path_of(block["file"]), block["text"])
+            for step in re.split(r"^\$ ", block["text"], flags=re.MULTILINE)[1:] if block["kind"] in homes else ():
+                command, _, expected = step.replace(SAMPLE_HOME, str(world.user_home)).partition("\n")
+                run(command, expected, world.environment | homes[block["kind"]])
+                if change := re.fullmatch(r"cd (\S+)", command):
+                    folder = path_of(change[1])
                 commands += 1
     finally:
-        world.run("down", env=homes["console teammate"])
+        if (world.root / "teammate").exists():
+            world.run("down", env=homes["console teammate"])
     return commands
 
 
-def test_the_readmes_five_minutes(world, model):
-    reader = Reader(world, model)
-    claude = reader.install("claude-code")
-    write(world.user_home / "src/app/.env", "API_KEY=hunter2-in-the-env-file")
-    write(world.user_home / "src/app/README.md", "A harmless sentence.")
-    model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
-    reader.statuses = {"policy check": 3}
-    _, first_steps, own_rule, *_ = map(lines_of, blocks_in("README.md", "sh"))
+def test_the_tutorial(world, model):
+    claude = Reader(world, model).install("claude-code")
+    model.script = [claude.shell("rm orders.csv")]
+    failing, awaited = ["barry exec -- sh clean.sh"], ["barry action runs --schedule reports/orders"]
 
-    for line in first_steps:
-        reader.type(line)
-    world.identity(*blocks_in("README.md", "yaml"), name="personal")
-    for line in own_rule:
-        reader.type(line)
+    assert follow(world, text_of("tutorial.md"), failing=failing, awaited=awaited) == 17
 
-    assert "hunter2" not in model.heard
-    assert "A harmless sentence." in model.results[1].text
-    assert "cat .env" in reader.saw("barry audit")
-    assert "Open a pull request instead" in reader.saw("barry policy check")
+    assert "Work on a copy with another name" in model.results[0].text
+    assert (world.user_home / "shop/orders.csv").read_text() == "tea\nmilk\nbread\n"
 
 
 def test_write_a_bag(world):
-    assert follow(world, "write-a-bag.md") == 6
+    assert follow(world, text_of("bags.md", "Write a bag")) == 6
 
 
 def test_actions(world):
-    assert follow(world, "actions.md") == 3
+    assert follow(world, text_of("actions.md")) == 3
 
 
 def test_wrap_a_server(world):
     (world.bin / "node").symlink_to(new_node())
     (world.bin / "mcp-server-filesystem").symlink_to(installed("node_modules/.bin/mcp-server-filesystem"))
-    assert follow(world, "wrap-a-server.md") == 5
+    assert follow(world, text_of("bags.md", "Wrap an MCP server")) == 5
 
 
 def test_share_a_policy(world):
     write(world.user_home / ".gitconfig", "[user]\nname = test\nemail = test")
     world.run("init", "--quiet", "--bare", "--initial-branch=main", world.root / "team.git", command="git")
-    assert follow(world, "share-a-policy.md", REPOSITORY=(world.root / "team.git").as_uri()) == 13
+    assert follow(world, text_of("bags.md", "Share a policy"), REPOSITORY=(world.root / "team.git").as_uri()) == 13
 
 
 def test_contributing(world):
     """In a copy of the source, under an environment that finds the copy first."""
     for package in ("actors", "bags", "barry", "protocol"):
-        shutil.copytree(PROJECT / package, world.workspace / package)
+        shutil.copytree(PROJECT / package, world.workspace / package, symlinks=True)
     venv.create(world.root / "venv", symlinks=True)
     [packages] = world.root.glob("venv/lib/*/site-packages")
     write(packages / "paths.pth", "\n".join([str(world.workspace), *sys.path]))
     write(world.bin / "barry", f'#!/bin/sh\nexec "{world.root}/venv/bin/python" -P -m barry "$@"').chmod(0o755)
-    assert follow(world, "contributing.md", PATH=world.environment["PATH"]) == 5
+    assert follow(world, text_of("contributing.md"), PATH=world.environment["PATH"]) == 5

@@ -7,14 +7,14 @@ from barry.launch.coverage import coverage_of
 from barry.manifests.harnesses import ALIASES, BUILT_IN
 from barry.protocol.policy import Bound
 from barry.protocol.resolver import Mode
-from tests.support.world import PROJECT
+from tests.support.manual import text_of
 
 ADAPTERS = {id: adapter_for(id) for id in BUILT_IN}
 BOUND = Bound(name="any", description="", rules={"deniedTools": (), "files.deny": ()})
 
 
 def rows_under(heading):
-    section = (PROJECT / "docs/harnesses.md").read_text().partition(f"{heading}\n")[2].partition("\n#")[0]
+    section = text_of("harnesses.md").partition(f"{heading}\n")[2].partition("\n#")[0]
     rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
     return rows[1:]
 
@@ -47,9 +47,10 @@ def test_the_harnesses():
 
 
 def test_each_point_in_each_mode():
-    modes = sorted(get_args(Mode), reverse=True)
-    assert rows_under("## What holds") == [points(id, mode) for id in ADAPTERS for mode in modes]
+    rows = rows_under("## What is enforced")
+    documented = [[id, mode, *cells] for id, modes, *cells in rows for mode in modes.split(", ")]
+    assert documented == [points(id, mode) for id in ADAPTERS for mode in sorted(get_args(Mode), reverse=True)]
 
 
 def test_the_gaps():
-    assert rows_under("## Past the gate") == [[it.title, "; ".join(it.gaps)] for it in ADAPTERS.values()]
+    assert rows_under("## What the gate doesn't see") == [[it.title, "; ".join(it.gaps)] for it in ADAPTERS.values()]

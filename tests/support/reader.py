@@ -23,26 +23,26 @@ INTERACTIVE = re.compile(r"\bbarry($| session resume \S+$| --(?!.*--no-ui|name \
 class Reader:
     def __init__(self, world, model):
         self.world, self.model = world, model
-        self.meanings = {}
-        """What to type for each word that a page makes up, or a function that gives it."""
+        self.substitutions = {}
+        """For each placeholder in a page, the text to type instead, or a function that returns that text."""
         self.statuses = {}
-        """By a part of each line that doesn't exit with 0."""
+        """The expected exit status of each line that contains the key. Any other line must exit with 0."""
         self.printed = {}
         (world.bin / "barry").symlink_to(BARRY)
         world.environment["PYTHONUNBUFFERED"] = "1"
 
     def install(self, harness):
-        found = Harness(harness, self.world, self.model)
+        installed = Harness(harness, self.world, self.model)
         if harness == "claude-code":
             self.world.environment |= {"ANTHROPIC_BASE_URL": self.model.url, "ANTHROPIC_API_KEY": "a-dummy-key"}
-        return found
+        return installed
 
     def type(self, line):
-        if line.startswith(tuple(NOT_TYPED)):
-            return
         typed = line
-        for word in (word for word in self.meanings if word in line):
-            typed = typed.replace(word, meaning() if callable(meaning := self.meanings[word]) else meaning)
+        for word in (word for word in self.substitutions if word in line):
+            typed = typed.replace(
+                word, substitute() if callable(substitute := self.substitutions[word]) else substitute
+            )
         # A session has no terminal here, so it gets one turn.
         if INTERACTIVE.search(typed):
             before, dashes, after = typed.partition(" -- ")
@@ -55,8 +55,8 @@ class Reader:
             done = self.world.run("-c", typed, command="bash", status=status, input="a-typed-value\n")
             self.printed[line] = done.stdout + done.stderr
 
-    def saw(self, start):
-        """What the last line that starts so printed."""
+    def output_of(self, start):
+        """The output of the latest line that begins with `start`."""
         return next(text for line, text in reversed(self.printed.items()) if line.startswith(start))
 
     def _first_line_of(self, line):
