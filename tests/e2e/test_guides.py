@@ -13,8 +13,10 @@ import sys
 import venv
 from contextlib import suppress
 
+import pytest
+
 from tests.support.manual import BLOCK, text_of
-from tests.support.reader import Reader
+from tests.support.reader import Reader, arguments_for
 from tests.support.world import PROJECT, eventually, installed, new_node, write
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -36,14 +38,14 @@ def run_on_a_terminal(command, environment, folder):
     screen, terminal = os.openpty()
     streams = {"stdin": subprocess.DEVNULL, "stdout": terminal, "stderr": terminal}
     with subprocess.Popen(
-        ["bash", "-c", command], env=environment | {"COLUMNS": "999"}, cwd=folder, **streams
-    ) as shell:
+        arguments_for(command, environment), env=environment | {"COLUMNS": "999"}, cwd=folder, **streams
+    ) as process:
         os.close(terminal)
         output = b""
         with open(screen, "rb", buffering=0) as stream, suppress(OSError):  # Linux ends a terminal's output with EIO
             while chunk := stream.read(65536):
                 output += chunk
-    return shell.returncode, COLOUR.sub("", output.decode())
+    return process.returncode, COLOUR.sub("", output.decode())
 
 
 def shows(output, expected):
@@ -93,6 +95,7 @@ def follow(world, guide, *, failing=(), awaited=(), **variables):
     return commands
 
 
+@pytest.mark.new_interpreters  # exactly as a new user runs it
 def test_the_tutorial(world, model):
     claude = Reader(world, model).install("claude-code")
     model.script = [claude.shell("rm orders.csv")]

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import shutil
 import signal
 import subprocess
 
@@ -18,6 +20,14 @@ NOT_TYPED = {
 }
 ENDLESS = re.compile(r"(logs .* -f|--follow|http\.server)$")
 INTERACTIVE = re.compile(r"\bbarry($| session resume \S+$| --(?!.*--no-ui|name \w+ vault))")
+PLAIN_BARRY_COMMAND = re.compile(r"barry( ([\w:./,=-]+|'[^']*'))*")
+
+
+def arguments_for(line, environment):
+    """A line that uses no feature of the shell starts without one, so that preloading.py can fork it."""
+    if PLAIN_BARRY_COMMAND.fullmatch(line):
+        return [os.path.realpath(shutil.which("barry", path=environment["PATH"])), *shlex.split(line)[1:]]
+    return ["bash", "-c", line]
 
 
 class Reader:
@@ -52,7 +62,8 @@ class Reader:
             assert self.printed[line], line
         else:
             status = next((status for part, status in self.statuses.items() if part in line), 0)
-            done = self.world.run("-c", typed, command="bash", status=status, input="a-typed-value\n")
+            program, *arguments = arguments_for(typed, self.world.environment)
+            done = self.world.run(*arguments, command=program, status=status, input="a-typed-value\n")
             self.printed[line] = done.stdout + done.stderr
 
     def output_of(self, start):
@@ -61,7 +72,9 @@ class Reader:
 
     def _first_line_of(self, line):
         options = {"env": self.world.environment, "cwd": self.world.workspace, "start_new_session": True}
-        with subprocess.Popen(["bash", "-c", f"exec {line}"], stdout=subprocess.PIPE, text=True, **options) as process:
+        with subprocess.Popen(
+            arguments_for(line, self.world.environment), stdout=subprocess.PIPE, text=True, **options
+        ) as process:
             try:
                 return process.stdout.readline()
             finally:
