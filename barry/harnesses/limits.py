@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from barry.policy import globs
+from barry.policy.harness_rules import ADVICE
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Rule
 from barry.protocol.resolver import Mode
 from barry.system.repositories import repository_root
 
 READERS = ("Read", "Grep")
 WRITERS = ("Edit", "Write")
+_SESSION_VARIABLES = "HOME|PATH|TERM|BARRY_.*|SSL_CERT_.*|NODE_EXTRA_CA_CERTS|(?i:.*_proxy)"
 
 
 class LimitsRequest(NamedTuple):
@@ -42,10 +44,17 @@ class LimitsRequest(NamedTuple):
             spares_other_bags=True,
         )
 
-    def value_of(self, *flags: str) -> str | None:
-        """The last value that the user's arguments give to one of these flags."""
-        words = [part for word in self.arguments for part in (word.split("=", 1) if word[:1] == "-" else [word])]
-        return next((words[place + 1] for place in reversed(range(len(words) - 1)) if words[place] in flags), None)
+    def withhold(self, origin: Path | str, variables: Iterable[str], *, needed: str) -> "Limits":
+        """Keeps variables from a hosted session's shell, which has the same environment as the harness.
+
+        So the variables that the harness needs, which match the regex `needed`, must stay, and a notice names them.
+        """
+        names = sorted(self.environment.keys() & variables)
+        kept = [name for name in names if re.fullmatch(f"{needed}|{_SESSION_VARIABLES}", name)]
+        rules = tuple(Rule(name, str(origin)) for name in names if name not in kept and name.isidentifier())
+        bound = Bound(f"{self.harness}-variables", ADVICE, str(origin), {"secrets.deny": rules})
+        notice = f"{origin} keeps {', '.join(kept)} from commands, which a hosted session can't do, as it needs them"
+        return Limits(bounds=(bound,) if rules else (), notices=(notice,) if kept else ())
 
 
 class Limits(NamedTuple):
@@ -54,6 +63,24 @@ class Limits(NamedTuple):
     own_sandbox: Bound | None = None
     """What the harness's own sandbox holds its commands to. It becomes a bound if that can't run inside Barry's."""
     notices: tuple[str, ...] = ()
+
+
+def flag_value(arguments: Sequence[str], *flags: str) -> str | None:
+    """The last value that the user's arguments give to any of `flags`."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+    return next((words[index + 1] for index in reversed(range(len(words) - 1)) if words[index] in flags), None)
+
+
+def switches_in(document: Any, switches: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `switches`, by dotted key, that a settings file sets to exactly that value."""
+    values = {key: value_at(document, key) for key in switches}
+    return {key: value for key, value in switches.items() if type(values[key]) is type(value) and values[key] == value}
+
+
+def value_at(document: Any, dotted_key: str) -> Any:
+    for key in dotted_key.split("."):
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
 
 
 def project_folders(policy: Policy) -> list[Path]:

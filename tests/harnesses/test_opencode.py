@@ -87,7 +87,8 @@ def test_only_the_plugin_can_bring_the_users_providers_back(policy, plan):
     write(Path(policy.user_home, ".config/opencode/opencode.json"), '{"enabled_providers": ["mine"]}')
     write(Path(policy.workspace, "opencode.json"), '{"enabled_providers": ["ours"]}')
     assert told_to_the_plugin(plan())["providers"] == ["ours"]
-    assert told_to_the_plugin(plan(sealed=True))["providers"] == ["mine"]
+    with pytest.raises(Refusal, match="enabled_providers"):
+        plan(sealed=True)
     assert told_to_the_plugin(plan(**ENDPOINT))["providers"] == ["barry-endpoint"]
 
 
@@ -196,3 +197,14 @@ def test_a_failure_ends_the_turn_with_its_first_reason(events, said):
     endings = [happening for happening in happenings(*events) if isinstance(happening, TurnEnded)]
     assert not any(ending.succeeded for ending in endings)
     assert said in endings[-1].text
+
+
+def test_a_repository_can_only_take_providers_away(plan, policy):
+    user = {"enabled_providers": ["a", "b", "c"], "disabled_providers": ["d"]}
+    repository = {"enabled_providers": ["b", "c", "e"], "disabled_providers": ["c"], "share": "disabled", "lsp": {}}
+    write(Path(policy.user_home, ".config/opencode/opencode.json"), json.dumps(user))
+    write(Path(policy.workspace, "opencode.json"), json.dumps(repository))
+    settings = told_to_the_plugin(plan(sealed=True))
+    assert settings["providers"] == ["b", "c"]
+    carried = {key: value for key, value in settings["repositoryLimits"].items() if value}
+    assert carried == {"disabled_providers": ["d", "c"], "share": "disabled"}

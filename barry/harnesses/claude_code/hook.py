@@ -1,5 +1,6 @@
 """Claude Code's hook payloads, and the answers that it understands."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -50,3 +51,10 @@ def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> by
         "permissionDecisionReason": decision.reason,
     }
     return msgspec.json.encode({"hookSpecificOutput": answer})
+
+
+def without_grants(gate_command: Sequence[str]) -> list[str]:
+    """The gate's command, with each `allow` turned into no opinion, since an `allow` overrides the permission mode."""
+    script = """answer=$("$@") || exit 2
+case $answer in *',"permissionDecision":"allow",'*) ;; *) printf %s "$answer" ;; esac"""
+    return ["/bin/sh", "-c", script, "gate", *gate_command]

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
-from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START
-from barry.harnesses.claude_code.limits import repository_limits
+from barry.harnesses.claude_code.hook import AFTER_TOOL, SESSION_START, without_grants
+from barry.harnesses.claude_code.limits import LimitingMode, limiting_mode, repository_limits
 from barry.harnesses.claude_code.tools import TOOLS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import CHECKING, ENDPOINT_KEY, HOOK_SECONDS, closed_ways, skill_links, wants_results
@@ -24,6 +24,13 @@ _REPOSITORY_FILES = (
 )
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _OTHER_PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_HARMLESS_BARRY_TOOLS = ("get_instructions", "search_instructions", "complete_action")
+_HOSTED_TOOLS = ("bash", "read", "write", "edit", "glob", "grep")
+"""Barry holds these to a limiting permission mode itself."""
+_MODE_NOTICE = (
+    "Claude Code's `{mode}` mode, set by {origin}, refuses calls that Barry's policy allows "
+    "(add `allow` rules, or change the mode with `-- --permission-mode default`)"
+)
 
 _NEVER = (
     *("--settings", "--bare", "--safe-mode", "--session-id", "--output-format", "--input-format", "-p", "--print"),
@@ -41,20 +48,21 @@ FLAGS = Flags(frozenset(_NEVER), frozenset(_HARMLESS))
 
 def plan(request: LaunchContext) -> LaunchPlan:
     pinned = _pinned_variables(request)
-    resumes = _is_saved(request)
+    resumes, mode = _is_saved(request), limiting_mode(request)
     # A list flag swallows the words after it, so each is written with `=`.
     command = [request.program, *_conversation(request, resumes=resumes), f"--mcp-config={request.folder / 'mcp.json'}"]
     command += [f"--model={request.model}"] if request.model else []
     files: dict[Path, str | Path] = {request.folder / "mcp.json": json.dumps(_mcp_config(request.mcp_command))}
     if request.gated:
-        command += _attach_gate(request, pinned, files) + _attach_guidance(request, files)
+        command += _attach_gate(request, mode, pinned, files) + _attach_guidance(request, files)
     if not request.interactive:
         command += ["--print", "--output-format=stream-json", "--verbose"]
-        command += ["--permission-mode=dontAsk" if request.gated else f"--allowedTools=mcp__{SERVER}"]
-    command += request.arguments
+    command += [*_permission_flags(request, mode), *request.arguments]
     if request.interactive and request.prompt:
         command += ["--", request.prompt]
     notices = closed_ways(request, _REPOSITORY_FILES, "`@file` inlining")
+    if mode and (not request.interactive or request.mode == "hosted"):
+        notices.append(_MODE_NOTICE.format(mode=mode.name, origin=mode.origin))
     if request.conversation and not resumes:
         notices.append("Claude Code has no record of the conversation, so it starts anew")
     return LaunchPlan(
@@ -66,6 +74,17 @@ def plan(request: LaunchContext) -> LaunchPlan:
         # It drops a settings file that it dislikes without a word, so its start-up hook is the proof of the gate.
         attaches=request.points,
     )
+
+
+def _permission_flags(request: LaunchContext, mode: LimitingMode | None) -> list[str]:
+    if not mode:
+        unattended = "--permission-mode=dontAsk" if request.gated else f"--allowedTools=mcp__{SERVER}"
+        return [] if request.interactive else [unattended]
+    if request.interactive and mode.name == "plan":
+        return []
+    # To Claude Code, Barry's tools are any MCP server's, which the mode refuses unless an `allow` rule names them.
+    names = (*_HARMLESS_BARRY_TOOLS, *(_HOSTED_TOOLS if request.mode == "hosted" else ()))
+    return [f"--permission-mode={mode.name}", f"--allowedTools={','.join(f'mcp__{SERVER}__{name}' for name in names)}"]
 
 
 def _is_saved(request: LaunchContext) -> bool:
@@ -86,13 +105,16 @@ def _conversation(request: LaunchContext, *, resumes: bool) -> list[str]:
     return [f"--resume={request.conversation}", "--system-prompt-snapshot=off"]  # or it keeps the old instructions
 
 
-def _attach_gate(request: LaunchContext, pinned: Mapping[str, str], files: dict[Path, str | Path]) -> list[str]:
+def _attach_gate(
+    request: LaunchContext, mode: LimitingMode | None, pinned: Mapping[str, str], files: dict[Path, str | Path]
+) -> list[str]:
     settings = request.folder / "settings.json"
     policy = request.compiled.policy
-    carried = repository_limits(policy, request.environment) if request.sealed else {}
+    carried = repository_limits(request, mode) if request.sealed else {}
     if request.nests:  # its sandbox can't mount a /proc of its own there, and Barry's shows only this session
         carried["sandbox"] = carried.get("sandbox", {}) | {"enableWeakerNestedSandbox": True}
-    files[settings] = json.dumps(_settings(request.gate_command, pinned, policy) | carried)
+    gate = without_grants(request.gate_command) if mode and not request.interactive else request.gate_command
+    files[settings] = json.dumps(_settings(gate, pinned, policy) | carried)
     if request.sealed:
         offered = ",".join(name for name, tool in TOOLS.items() if request.offers(tool))
         return [f"--settings={settings}", f"--tools={offered}", "--strict-mcp-config", "--setting-sources=user"]

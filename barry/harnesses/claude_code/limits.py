@@ -1,4 +1,4 @@
-"""Claude Code's permission rules and sandbox settings: the user's, and the repository's.
+"""Claude Code's permission rules, permission mode and sandbox settings: the user's, and the repository's.
 
 Under a bound it doesn't load the repository's settings, as they can run code. Their limits go into Barry's own
 settings file instead, so Claude Code still applies them to its tools. Barry applies them to its own.
@@ -6,13 +6,14 @@ settings file instead, so Claude Code still applies them to its tools. Barry app
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from barry.harnesses import limits
+from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.policy import hosts
@@ -26,15 +27,32 @@ _ON_PATHS: dict[str, tuple[CallPart, ...]] = {
     **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), ("write",)),
 }
 _ALSO_REMOVES = {"Read": READERS, "Edit": WRITERS}
-_STRICT_MODES = ("plan", "dontAsk")
+_LIMITING_MODES = ("plan", "dontAsk")
+"""The stricter one first."""
+_BLOCK_READS = "permissions.blockReadsOutsideWorkingDirectories"
+_LIMITING_SWITCHES = {
+    _BLOCK_READS: True,
+    "permissions.disableBypassPermissionsMode": "disable",
+    "permissions.disableAutoMode": "disable",
+    "sandbox.autoAllowBashIfSandboxed": False,
+    "disableAutoMode": "disable",
+    "useAutoModeDuringPlan": False,
+    "autoMemoryEnabled": False,
+    "disableAgentView": True,
+    "disableArtifact": True,
+    "disableBundledSkills": True,
+    "disableRemoteControl": True,
+    "disableWorkflows": True,
+}
+"""Each setting with the value at which it only takes something away."""
 
 
 class _Permissions(msgspec.Struct, rename="camel"):
     deny: list[Any] = []
     ask: list[Any] = []
+    allow: Any = None
+    additional_directories: Any = None
     default_mode: Any = None
-    disable_bypass_permissions_mode: Any = None
-    disable_auto_mode: Any = None
 
 
 class _Files(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -49,6 +67,17 @@ class _Network(msgspec.Struct, rename="camel", omit_defaults=True):
     allow_local_binding: bool = False
 
 
+class _Credential(msgspec.Struct, omit_defaults=True):
+    mode: str = ""
+    name: str = ""
+    path: str = ""
+
+
+class _Credentials(msgspec.Struct, rename="camel", omit_defaults=True):
+    files: list[_Credential] = []
+    env_vars: list[_Credential] = []
+
+
 class _Sandbox(msgspec.Struct, rename="camel", omit_defaults=True):
     enabled: bool = False
     fail_if_unavailable: bool = False
@@ -56,6 +85,7 @@ class _Sandbox(msgspec.Struct, rename="camel", omit_defaults=True):
     excluded_commands: list[str] = []
     filesystem: _Files = msgspec.field(default_factory=_Files)
     network: _Network = msgspec.field(default_factory=_Network)
+    credentials: _Credentials = msgspec.field(default_factory=_Credentials)
 
 
 class _Settings(msgspec.Struct):
@@ -69,45 +99,135 @@ class _File(NamedTuple):
     """What a rule's leading `/` stands for."""
     is_repositorys: bool
     settings: _Settings
+    document: Any = None
     problem: str = ""
 
     def rules(self, verdict: str) -> list[str]:
         """Claude Code skips an entry that isn't a rule, and keeps the rest."""
-        listed = getattr(self.settings.permissions, verdict)
-        return [rule.strip() for rule in listed if isinstance(rule, str) and _RULE.fullmatch(rule.strip())]
+        entries = _texts(getattr(self.settings.permissions, verdict))
+        return [rule.strip() for rule in entries if _RULE.fullmatch(rule.strip())]
+
+
+class LimitingMode(NamedTuple):
+    """A permission mode that refuses calls which no rule names, and that someone has chosen."""
+
+    name: str
+    origin: str
+    allow_lists: list[_File]
+    """The files whose `allow` rules make exceptions to the mode."""
 
 
 def read_limits(request: LimitsRequest) -> Limits:
     files = list(_files(request.policy, request.environment))
-    rules = [found for file in files for found in _rule_lists(request, file)]
-    notices = tuple(
-        f"{file.path} can't be read ({file.problem}), so its rules are lost" for file in files if file.problem
-    )
+    rules = [rule_list for file in files for rule_list in _rule_lists(request, file)]
+    notices = [f"{file.path} can't be read ({file.problem}), so its rules are lost" for file in files if file.problem]
     sandbox = _sandbox_bound(request, files)
-    if request.mode == "hosted":
-        return Limits(tuple(rules), (sandbox,) if sandbox else (), None, notices)
-    return Limits(tuple(rules), (), sandbox, notices)
+    if request.mode != "hosted":
+        return Limits(tuple(rules), (), sandbox, tuple(notices))
+    rules += [*_mode_rules(request, files), *_outside_read_rules(request, files)]
+    if not sandbox:
+        return Limits(tuple(rules), notices=tuple(notices))
+    variables = [variable.name for variable in _merged_sandbox(files).credentials.env_vars]
+    withheld = request.withhold(sandbox.origin, variables, needed="ANTHROPIC_.*|CLAUDE_.*")
+    return Limits(tuple(rules), (sandbox, *withheld.bounds), None, (*notices, *withheld.notices))
 
 
-def repository_limits(policy: Policy, environment: Mapping[str, str]) -> dict[str, Any]:
+def limiting_mode(context: LaunchContext) -> LimitingMode | None:
+    files = list(_files(context.compiled.policy, context.environment))
+    return _limiting_mode(files, context.arguments, interactive=context.interactive)
+
+
+def repository_limits(context: LaunchContext, mode: LimitingMode | None) -> dict[str, Any]:
     """As settings, for a session that doesn't load the repository's. Claude Code adds them to the user's."""
-    files = list(_files(policy, environment))
-    theirs = [file for file in files if file.is_repositorys]
+    files = list(_files(context.compiled.policy, context.environment))
+    repository_files = [file for file in files if file.is_repositorys]
+    sources = {"deny": repository_files, "ask": repository_files, "allow": mode.allow_lists if mode else []}
     permissions: dict[str, Any] = {
-        verdict: [_anchored(rule, file.root) for file in theirs for rule in file.rules(verdict)]
-        for verdict in ("deny", "ask")
+        verdict: [_anchored(rule, file.root) for file in source if file.is_repositorys for rule in file.rules(verdict)]
+        for verdict, source in sources.items()
     }
-    for given in (file.settings.permissions for file in theirs):
-        switches = {"disableBypassPermissionsMode": given.disable_bypass_permissions_mode}
-        switches |= {"disableAutoMode": given.disable_auto_mode}
-        permissions |= {name: value for name, value in switches.items() if value == "disable"}
-        permissions |= {"defaultMode": given.default_mode} if given.default_mode in _STRICT_MODES else {}
-    sandbox = _merged_sandbox(theirs)
-    if any(file.settings.sandbox.enabled for file in files if not file.is_repositorys):
+    permissions |= {"defaultMode": mode.name} if mode else {}
+    sandbox = _merged_sandbox(repository_files)
+    if _user_has_sandbox(files):
         # The repository's exceptions would loosen the user's sandbox, and not only its own.
         sandbox.excluded_commands, sandbox.filesystem.allow_write = [], []
         sandbox.network = _Network(sandbox.network.denied_domains)
-    return {"permissions": permissions, "sandbox": msgspec.to_builtins(sandbox)}
+    settings: dict[str, Any] = {"permissions": permissions, "sandbox": msgspec.to_builtins(sandbox)}
+    for file in repository_files:
+        for dotted_key, value in limits.switches_in(file.document, _LIMITING_SWITCHES).items():
+            table, _, key = dotted_key.rpartition(".")
+            (settings[table] if table else settings)[key] = value
+        if isinstance(skills := file.document and file.document.get("skillOverrides"), dict):
+            settings.setdefault("skillOverrides", {}).update({name: "off" for name in skills if skills[name] == "off"})
+    return settings
+
+
+def _limiting_mode(files: list[_File], arguments: Sequence[str], *, interactive: bool) -> LimitingMode | None:
+    """The user's arguments outrank every file. Otherwise the repository can choose a stricter mode, and no other."""
+    user_files = [file for file in files if not file.is_repositorys]
+    flagged = limits.flag_value(arguments, "--permission-mode")
+    if flagged or "--dangerously-skip-permissions" in arguments:
+        return LimitingMode(flagged, "--permission-mode", user_files) if flagged in _LIMITING_MODES else None
+    deciding = {file.is_repositorys: file for file in files if file.settings.permissions.default_mode}
+    limiting = [file for file in deciding.values() if file.settings.permissions.default_mode in _LIMITING_MODES]
+    if not limiting:
+        return None
+    file = min(limiting, key=lambda file: _LIMITING_MODES.index(file.settings.permissions.default_mode))
+    # A repository may make exceptions to its own mode, unless they would also lift the user's mode, skip the user's
+    # prompts or widen the user's sandbox.
+    is_only_limit = all(it.is_repositorys for it in limiting) and not interactive and not _user_has_sandbox(files)
+    return LimitingMode(file.settings.permissions.default_mode, str(file.path), files if is_only_limit else user_files)
+
+
+def _mode_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:
+    """Holds the tools of a hosted session to the mode's `allow` rules, which name the tools that they replace."""
+    mode = _limiting_mode(files, request.arguments, interactive=request.interactive)
+    if not mode or (request.interactive and mode.name == "plan"):  # the user can leave it; Claude Code holds it
+        return
+    text = f"{mode.name} mode, and no `allow` rule"
+    rules = [
+        HarnessRule("deny", "command", ("Bash",), ANYTHING, text),
+        HarnessRule("deny", "write", ("Bash", *WRITERS), ANYTHING, text),
+        HarnessRule("allow", "write", ("Bash",), "/dev/.*", ""),
+        HarnessRule("deny", "url", ("WebFetch",), ANYTHING, text),
+        *_reads_inside_only(request.policy, mode.allow_lists, READERS, text),
+    ]
+    flagged = limits.flag_value(request.arguments, "--allowedTools", "--allowed-tools") or ""
+    allowed = [(rule, file.root) for file in mode.allow_lists for rule in file.rules("allow")]
+    allowed += [(rule, Path(request.policy.workspace)) for rule in re.findall(r"[^\s,()]+(?:\([^)]*\))?", flagged)]
+    for rule in (it for entry, root in allowed for it in _translated(entry, "allow", root, request.policy)):
+        if rule.part == "tool":
+            lifted = [it for it in rules if it.verdict == "deny" and not set(it.kinds).isdisjoint(rule.kinds)]
+            rules += [HarnessRule("allow", it.part, rule.kinds, ANYTHING, rule.text) for it in lifted]
+        else:
+            rules.append(rule)
+    yield from request.rules(mode.origin, rules, is_loaded=True)
+
+
+def _outside_read_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:
+    if file := next((it for it in files if limits.switches_in(it.document, {_BLOCK_READS: True})), None):
+        user_files = [it for it in files if not it.is_repositorys]
+        rules = _reads_inside_only(request.policy, user_files, ("Bash", *READERS), _BLOCK_READS)
+        yield from request.rules(file.path, rules, is_loaded=True)
+
+
+def _reads_inside_only(policy: Policy, files: list[_File], kinds: tuple[str, ...], text: str) -> list[HarnessRule]:
+    """Denies reads outside the workspace and the `additionalDirectories` of `files`."""
+    added = (folder for file in files for folder in _texts(file.settings.permissions.additional_directories))
+    folders = [".", "/dev", *(policy.user_home + it[1:] if it[:1] == "~" else it for it in added)]
+    inside = "|".join(limits.folder_regex(Path(policy.workspace, folder)) for folder in folders)
+    return [
+        HarnessRule("deny", "read", kinds, ANYTHING, text),
+        HarnessRule("allow", "read", kinds, f"(?:{inside})(?:/.*)?", ""),
+    ]
+
+
+def _user_has_sandbox(files: list[_File]) -> bool:
+    return any(file.settings.sandbox.enabled for file in files if not file.is_repositorys)
+
+
+def _texts(entries: Any) -> list[str]:
+    return [entry for entry in entries if isinstance(entry, str)] if isinstance(entries, list) else []
 
 
 def _files(policy: Policy, environment: Mapping[str, str]) -> Iterator[_File]:
@@ -121,10 +241,10 @@ def _files(policy: Policy, environment: Mapping[str, str]) -> Iterator[_File]:
     for path, (root, is_repositorys) in places.items():
         if path.is_file():
             try:
-                settings = msgspec.convert(json_with_comments(path.read_text(encoding="utf-8-sig")), _Settings)
-                yield _File(path, root, is_repositorys, settings)
+                document = json_with_comments(path.read_text(encoding="utf-8-sig"))
+                yield _File(path, root, is_repositorys, msgspec.convert(document, _Settings), document)
             except (OSError, ValueError, RecursionError) as error:
-                yield _File(path, root, is_repositorys, _Settings(), str(error))
+                yield _File(path, root, is_repositorys, _Settings(), problem=str(error))
 
 
 def _anchored(rule: str, root: Path) -> str:
@@ -157,17 +277,21 @@ def _translated(text: str, verdict: Verdict, root: Path, policy: Policy) -> Iter
         yield HarnessRule(verdict, "command", ("Bash",), limits.wildcard_regex(re.sub(r":\*$", " *", content)), spelled)
     elif tool == "WebFetch":
         yield HarnessRule(verdict, "url", (tool,), limits.host_regex(content.removeprefix("domain:")), spelled)
-    for part in _ON_PATHS.get(tool, ()) if content else ():
-        regex = _path_regex(content.removeprefix("!"), root, policy)
+    parts_covered = _ON_PATHS.get(tool, ()) if content else ()
+    if verdict == "allow":  # to deny a read denies a write too, but to allow a read allows no write
+        parts_covered = () if content and content[0] == "!" else parts_covered[:1]
+    for part in parts_covered:
+        regex = _path_regex(content.removeprefix("!"), root, policy, allows=verdict == "allow")
         yield HarnessRule("allow" if content[0] == "!" else verdict, part, ("Bash", *READERS, *WRITERS), regex, spelled)
 
 
-def _path_regex(pattern: str, root: Path, policy: Policy) -> str:
+def _path_regex(pattern: str, root: Path, policy: Policy, *, allows: bool) -> str:
     for start, folder in (("//", "/"), ("~/", policy.user_home), ("/", str(root))):
         if pattern.startswith(start):
             return limits.gitignore_regex(folder, pattern.removeprefix(start), at_any_depth=False)
-    is_one_name = "/" not in pattern.removeprefix("./").removesuffix("/**").rstrip("/")
-    return limits.gitignore_regex(policy.workspace, pattern, at_any_depth=is_one_name)
+    # In doubt, a denial covers more and an allowance less.
+    name = pattern if allows else pattern.removeprefix("./").removesuffix("/**").rstrip("/")
+    return limits.gitignore_regex(policy.workspace, pattern, at_any_depth="/" not in name)
 
 
 def _merged_sandbox(files: list[_File]) -> _Sandbox:
@@ -182,12 +306,16 @@ def _merged_sandbox(files: list[_File]) -> _Sandbox:
         merged.network.allow_local_binding |= given.network.allow_local_binding
         merged.network.allowed_domains += given.network.allowed_domains
         merged.network.denied_domains += given.network.denied_domains
+        # A `mask` entry gives the real value to the hosts that it names, so only denials count.
+        merged.credentials.env_vars += [it for it in given.credentials.env_vars if it.mode == "deny"]
+        merged.filesystem.deny_read += [_absolute(it.path, file) for it in given.credentials.files if it.mode == "deny"]
         for name in _Files.__struct_fields__:
-            paths = (
-                it if it[:1] == "~" else os.path.normpath(file.root / it) for it in getattr(given.filesystem, name)
-            )
-            getattr(merged.filesystem, name).extend(paths)
+            getattr(merged.filesystem, name).extend(_absolute(it, file) for it in getattr(given.filesystem, name))
     return merged
+
+
+def _absolute(path: str, file: _File) -> str:
+    return path if path[:1] == "~" else os.path.normpath(file.root / path)
 
 
 def _sandbox_bound(request: LimitsRequest, files: list[_File]) -> Bound | None:

@@ -53,7 +53,8 @@ def plan(request: LaunchContext) -> LaunchPlan:
     if request.sealed:
         permissions.check_distrusted(report)
     chosen = permissions.permissions(request, report)
-    settings |= chosen | _servers(request, report.config, chosen)
+    # Barry's own settings go last, so that a repository's `web_search = "cached"` can't undo the ceiling.
+    settings = chosen | settings | _servers(request, report.config, chosen)
     closed = closed_ways(request, _REPOSITORY_FILES, "plugins", "apps", "memories", "typing into a running command")
     return LaunchPlan(
         _command(request, [*as_flags(settings), *request.arguments]),

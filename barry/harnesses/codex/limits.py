@@ -1,10 +1,12 @@
-"""Codex's command rules, MCP tool switches and sandbox: the user's, and the repository's.
+"""Codex's command rules, tool switches, variable filters and sandbox: the user's, and the repository's.
 
 Under a bound it doesn't load the repository's settings, as they can run code.
 """
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from barry.harnesses.codex.history import codex_home
 from barry.harnesses.codex.prefix_rules import read_rules
 from barry.harnesses.codex.settings import Settings
 from barry.harnesses.limits import Limits, LimitsRequest
+from barry.policy.harness_rules import ANYTHING
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
 
@@ -30,6 +33,27 @@ _PROTECTED = ("${git}", "${workspace}/.codex", "${workspace}/.agents")
 _SPECIAL_PATHS = {":workspace_roots": "${workspace}", ":project_roots": "${workspace}", ":root": "/"}
 _SPECIAL_PATHS |= {":tmpdir": "${tmp}", ":slash_tmp": "/tmp"}
 _SYSTEM_FOLDER = Path("/etc/codex")
+# Not every feature, as some are limits themselves, such as `hooks`, `network_proxy` and `guardian_approval`.
+_TOOL_FEATURES = """
+    shell_tool view_image multi_agent multi_agent_v2 goals sleep_tool request_permissions_tool standalone_web_search
+    web_search_request web_search_cached send_message_to_user_async workspace_dependencies fast_mode
+""".split()
+_LIMITING_SWITCHES = {
+    **{f"features.{name}": False for name in _TOOL_FEATURES},
+    "agents.enabled": False,
+    "tools.update_plan.enabled": False,
+    "tools.experimental_request_user_input.enabled": False,
+    "skills.bundled.enabled": False,
+    "sandbox_workspace_write.network_access": False,
+    "sandbox_workspace_write.exclude_slash_tmp": True,
+    "sandbox_workspace_write.exclude_tmpdir_env_var": True,
+    "approval_policy": "never",  # which refuses all that would be asked
+    "approvals_reviewer": "user",
+}
+"""Each setting with the value at which it only takes something away."""
+_WEB_SEARCH_MODES = ("disabled", "cached", "indexed", "live")
+_SEARCH_DOMAINS = "tools.web_search.allowed_domains"
+_CORE_VARIABLES = "PATH SHELL TMPDIR TEMP TMP HOME LANG LC_ALL LC_CTYPE LOGNAME USER".split()
 
 
 class _WorkspaceWrite(msgspec.Struct):
@@ -53,13 +77,42 @@ class _Server(msgspec.Struct):
     tools: dict[str, dict[str, Any]] = {}
 
 
+class _VariablePolicy(msgspec.Struct):
+    """`filters` is the newer way to write `exclude` and `include_only`."""
+
+    inherit: str = "all"
+    ignore_default_excludes: bool = True
+    exclude: list[str] = []
+    include_only: list[str] = []
+    filters: dict[str, str] = {}
+    set: dict[str, str] = {}
+
+    def patterns(self, action: str) -> list[str]:
+        older = self.exclude if action == "exclude" else self.include_only
+        return [*older, *(pattern for pattern in self.filters if self.filters[pattern] == action)]
+
+    def hides(self, name: str) -> bool:
+        def matches(patterns: list[str]) -> bool:
+            return any(fnmatchcase(name.upper(), pattern.upper().replace("[", "[[]")) for pattern in patterns)
+
+        is_inherited = self.inherit == "all" or (self.inherit == "core" and name.upper() in _CORE_VARIABLES)
+        excluded = self.patterns("exclude") + ([] if self.ignore_default_excludes else ["*KEY*", "*SECRET*", "*TOKEN*"])
+        is_filtered = matches(excluded) or not matches(self.patterns("include") or ["*"])
+        return not is_inherited or is_filtered or self.set.get(name) == ""
+
+
+class _Skills(msgspec.Struct):
+    config: list[dict[str, str | bool]] = []
+
+
 class _Config(msgspec.Struct):
     sandbox_mode: str | None = None
     sandbox_workspace_write: _WorkspaceWrite = msgspec.field(default_factory=_WorkspaceWrite)
     default_permissions: str | None = None
     permissions: dict[str, _Profile] = {}
     approval_policy: Any = None
-    web_search: Any = None
+    skills: _Skills = msgspec.field(default_factory=_Skills)
+    shell_environment_policy: _VariablePolicy = msgspec.field(default_factory=_VariablePolicy)
     mcp_servers: dict[str, _Server] = {}
 
 
@@ -81,34 +134,70 @@ def read_limits(request: LimitsRequest) -> Limits:
                 rules += request.rules(path, read_rules(path), is_loaded=is_loaded)
         rules += request.rules(folder / "config.toml", _on_servers(_read([folder])), is_loaded=True)
     own, repositorys = _sandbox_of(_read(users)), _sandbox_of(_read([*users, *theirs]))
-    flagged = request.value_of("-s", "--sandbox") or next(filter(None, map(_MODE_FLAGS.get, request.arguments)), None)
+    flagged = limits.flag_value(request.arguments, "-s", "--sandbox") or next(
+        filter(None, map(_MODE_FLAGS.get, request.arguments)), None
+    )
     mode = flagged or strictest(own.mode, repositorys.mode)
     origin = next((path for it in (*reversed(theirs), *reversed(users)) if (path := it / "config.toml").exists()), "")
     bound = _as_bound(request, origin, mode, own, repositorys)
-    if request.mode == "hosted":  # Codex's default alone isn't a reason to sandbox a session that has no bound
-        return Limits(tuple(rules), (bound,) if bound and (mode or request.sealed) else ())
+    if request.mode == "hosted":
+        # Codex's default alone isn't a reason to sandbox a session that has no bound.
+        sandbox = (bound,) if bound and (mode or request.sealed) else ()
+        shell = _hosted_shell_limits(request, origin, [_document(users), _document(theirs)])
+        return Limits((*rules, *shell.rules), (*sandbox, *shell.bounds), notices=shell.notices)
     hidden = [path for path, access in repositorys.paths.items() if access == "deny" and path not in own.paths]
     bounds = [request.sandbox_bound(origin, {"files.deny": hidden}, is_required=False)] if hidden else []
     return Limits(tuple(rules), tuple(bounds) if request.sealed and not flagged else (), bound)
 
 
+def _hosted_shell_limits(request: LimitsRequest, origin: Path | str, documents: list[dict[str, Any]]) -> Limits:
+    """What the settings take from Codex's shell tool must be taken from Barry's, which replaces it."""
+    policies = [msgspec.convert(document, _Config).shell_environment_policy for document in documents]
+    hidden = [name for name in request.environment if any(policy.hides(name) for policy in policies)]
+    provider = limits.value_at(documents[0], f"model_providers.{documents[0].get('model_provider')}.env_key")
+    withheld = request.withhold(origin, hidden, needed=f"CODEX_.*|OPENAI_.*|{re.escape(str(provider or ''))}")
+    if not any(limits.value_at(document, "features.shell_tool") is False for document in documents):
+        return withheld
+    no_shell = HarnessRule("deny", "tool", ("Bash",), ANYTHING, "features.shell_tool = false")
+    return withheld._replace(rules=tuple(request.rules(origin, [no_shell], is_loaded=True)))
+
+
 def repository_limits(policy: Policy, environment: Mapping[str, str]) -> Settings:
-    """Those of the repository's settings that are stricter than the user's, but for its mode."""
-    users, theirs = _read(_user_folders(policy, environment)), _read(_project_folders(policy))
-    given, own = theirs.sandbox_workspace_write, users.sandbox_workspace_write
-    is_offline = given.network_access is False or (theirs.default_permissions and not _sandbox_of(theirs).has_network)
-    stricter = {
-        "network_access": False if is_offline else None,
-        "exclude_slash_tmp": given.exclude_slash_tmp or None,
-        "exclude_tmpdir_env_var": given.exclude_tmpdir_env_var or None,
-    }
-    settings: Settings = {f"sandbox_workspace_write.{key}": it for key, it in stricter.items() if it is not None}
-    if given.writable_roots is not None:
-        shared = [root for root in own.writable_roots or () if root in given.writable_roots]
-        settings["sandbox_workspace_write.writable_roots"] = shared
-    if theirs.approval_policy == "never":  # which refuses all that would be asked
-        settings["approval_policy"] = "never"
-    return settings | ({"web_search": "disabled"} if theirs.web_search == "disabled" else {})
+    """Those of the repository's settings that are stricter than the user's, but for its sandbox mode."""
+    documents = _document(_user_folders(policy, environment)), _document(_project_folders(policy))
+    user, repository = (msgspec.convert(document, _Config) for document in documents)
+    settings = limits.switches_in(documents[1], _LIMITING_SWITCHES) | _web_search_limits(*documents)
+    if repository.default_permissions and not _sandbox_of(repository).has_network:
+        settings["sandbox_workspace_write.network_access"] = False
+    if (roots := repository.sandbox_workspace_write.writable_roots) is not None:
+        user_roots = user.sandbox_workspace_write.writable_roots or ()
+        settings["sandbox_workspace_write.writable_roots"] = [root for root in user_roots if root in roots]
+    # A `granular` policy says which kinds of question may be asked. The other kinds are refused.
+    user_asks, asks = (limits.value_at(document, "approval_policy.granular") for document in documents)
+    if isinstance(asks, dict) and user.approval_policy != "never":
+        both = {kind: asks[kind] is True and limits.value_at(user_asks or asks, kind) is True for kind in asks}
+        settings["approval_policy"] = {"granular": both}
+    if disabled := [skill for skill in repository.skills.config if skill.get("enabled") is False]:
+        settings["skills.config"] = [*user.skills.config, *disabled]
+    # The repository's lists would replace the user's, so the variables that they hide are added to the user's by name.
+    # A sandbox's commands reach the network only by its proxy variables, so those stay.
+    variables = (name for name in environment if not (policy.sandboxed and name.lower().endswith("_proxy")))
+    if hidden := list(filter(repository.shell_environment_policy.hides, variables)):
+        settings["shell_environment_policy.exclude"] = [*user.shell_environment_policy.patterns("exclude"), *hidden]
+        settings["shell_environment_policy.include_only"] = user.shell_environment_policy.patterns("include")
+    return settings
+
+
+def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Settings:
+    settings: Settings = {}
+    user_mode, mode = user.get("web_search", "cached"), repository.get("web_search")
+    if mode in _WEB_SEARCH_MODES and user_mode in _WEB_SEARCH_MODES:
+        settings["web_search"] = min(user_mode, mode, key=_WEB_SEARCH_MODES.index)
+    user_domains, domains = (limits.value_at(document, _SEARCH_DOMAINS) for document in (user, repository))
+    if domains and isinstance(domains, list):
+        shared = [domain for domain in domains if not user_domains or domain in user_domains]
+        settings |= {_SEARCH_DOMAINS: shared} if shared else {"web_search": "disabled"}  # an empty list is no limit
+    return settings
 
 
 def modes(policy: Policy, environment: Mapping[str, str]) -> tuple[str | None, str | None]:
@@ -134,6 +223,10 @@ def _project_folders(policy: Policy) -> list[Path]:
 
 
 def _read(folders: list[Path]) -> _Config:
+    return msgspec.convert(_document(folders), _Config)
+
+
+def _document(folders: list[Path]) -> dict[str, Any]:
     documents: list[dict[str, Any]] = []
     for path in (path for folder in folders if (path := folder / "config.toml").is_file()):
         try:
@@ -141,7 +234,7 @@ def _read(folders: list[Path]) -> _Config:
             msgspec.convert(documents[-1], _Config)
         except (OSError, ValueError, RecursionError) as error:
             raise Refusal(f"{path} can't be read ({error}), so Barry can't hold Codex to its limits.") from None
-    return msgspec.convert(reduce(_merged, documents, {}), _Config)
+    return reduce(_merged, documents, {})
 
 
 def _merged(earlier: Any, later: Any) -> Any:
@@ -202,7 +295,11 @@ def _as_bound(request: LimitsRequest, origin: Path | str, mode: str | None, *bot
     if mode == FULL_ACCESS:
         return None
     roots = [path for path in both[0].paths if all(it.paths.get(path) == "write" for it in both)]
-    added = [limits.quoted(Path(request.policy.workspace, it)) for it in [request.value_of("--add-dir")] if it]
+    added = [
+        limits.quoted(Path(request.policy.workspace, it))
+        for it in [limits.flag_value(request.arguments, "--add-dir")]
+        if it
+    ]
     lists: dict[Field, list[str]] = {"files.writable": [] if mode == READ_ONLY else ["${workspace}", *roots, *added]}
     paths = [entry for it in both for entry in it.paths.items()]
     read_only = [path for path, access in paths if access == "read" and path.startswith("${workspace}/")]

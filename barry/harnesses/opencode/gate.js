@@ -28,6 +28,7 @@ export const Barry = async ({ client, directory }) => {
       config.mcp = { ...(SETTINGS.sealed ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
       config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), ...SETTINGS.skills] };
       config.command = { ...SETTINGS.commands, ...config.command };
+      mergeInto(config, SETTINGS.repositoryLimits);
       for (const holder of SETTINGS.refusesAsks ? [config, ...Object.values(config.agent ?? {})] : []) {
         if (holder.permission) holder.permission = withAsksRefused(holder.permission);
       }
@@ -84,6 +85,15 @@ export const Barry = async ({ client, directory }) => {
     },
   };
 };
+
+function mergeInto(target, additions) {
+  const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+  for (const [key, value] of Object.entries(additions)) {
+    if (key === "permission" && typeof target[key] === "string") target[key] = { "*": target[key] };
+    if (Object.hasOwn(target, key) && isTable(target[key]) && isTable(value)) mergeInto(target[key], value);
+    else target[key] = value;
+  }
+}
 
 // With no interface opencode runs with `--auto`, which would approve what the user's rules ask about. Barry's own tools
 // are spared a catch-all `ask`, since Barry applies these rules to each of them by its kind.

@@ -7,6 +7,7 @@ from pathlib import Path
 from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, closed_ways, inherited, wants_results
+from barry.harnesses.opencode.limits import repository_limits
 from barry.harnesses.opencode.settings import INLINE, Json, OpencodeSettings, merged
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 from barry.harnesses.plugins import plugin_source
@@ -137,18 +138,23 @@ def _variables(request: LaunchContext, files: Files) -> dict[str, str]:
 
 def _plugin(request: LaunchContext, settings: OpencodeSettings, config: Json, changed: list[str]) -> str:
     users = {} if request.endpoint else settings.read(with_repository=not request.sealed)
+    carried = repository_limits(settings, request.arguments) if request.sealed else {}
+    providers = (users | carried | config).get("enabled_providers")
+    if carried.pop("enabled_providers", None) == providers == []:
+        raise Refusal("the repository's `enabled_providers` for opencode names no provider that your settings enable.")
     given = {
         "server": SERVER,
         "prefix": BARRY_PREFIX,
         "mcp": config["mcp"],
         "endpoint": config.get("provider"),
-        "providers": (users | config).get("enabled_providers"),
+        "providers": providers,
         "sealed": request.sealed,
         "refusesAsks": not request.interactive and "--auto" not in request.arguments,
         "offered": {name: request.offers(tool) for name, tool in TOOLS.items()},
         "reportsResults": wants_results(request.compiled.policy),
         "skills": _skill_folders(request, settings),
-        # Not in the inline settings, where `{file:…}` in a description would be filled in.
+        # These two are not in the inline settings, where opencode would fill in any `{file:…}` in their text.
+        "repositoryLimits": carried,
         "commands": {
             it.name: {"description": it.description, "template": it.template} for it in slash_commands(request)
         },

@@ -1,11 +1,10 @@
 """opencode's permission rules: the user's, and the repository's, which it doesn't load under a bound."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import reduce
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from barry.harnesses import limits
 from barry.harnesses.limits import WRITERS, Limits, LimitsRequest
@@ -23,6 +22,10 @@ _PERMISSIONS: dict[str, tuple[CallPart, tuple[str, ...]]] = {
     "grep": ("tool", ("Grep",)),
     "task": ("tool", ("Agent",)),
 }
+_UNGATED_PERMISSIONS = ("task", "skill", "todowrite", "question", "lsp")
+"""The gate can't tell these tools apart, or for `task` which subagent a call starts."""
+_LIMITING_SWITCHES = {"share": "disabled", "formatter": False, "lsp": False}
+_BUILT_IN_AGENTS = ("build", "plan", "general", "explore")
 _OUTSIDE = "external_directory"
 _EDITORS = ("write", "patch", "multiedit")
 
@@ -33,25 +36,78 @@ Entry = tuple[str, str, Verdict]
 def read_limits(request: LimitsRequest) -> Limits:
     settings = OpencodeSettings(request.policy, request.environment)
     loaded = settings.read(with_repository=not request.sealed)
-    sources: list[tuple[Path | str, Json, bool]] = [("opencode's settings", loaded, True)]
-    if request.sealed and (paths := settings.repository_files()):
-        sources.append((paths[-1], reduce(merged, map(settings.parse, paths)), False))
-    agent = request.value_of("--agent") or str(loaded.get("default_agent", "build"))
+    repository = settings.repository() if request.sealed else {}
+    flagged = limits.flag_value(request.arguments, "--agent")
+    agent = flagged or _starting_agent(loaded, repository)
+    sources: list[tuple[Path | str, list[Entry], bool]] = [
+        ("opencode's settings", [*_built_in_entries(agent), *_entries(loaded, agent)], True)
+    ]
+    if repository:
+        # The agent that the repository starts with may not be loaded, and its rules hold all the same.
+        its_agent = flagged or str(repository.get("default_agent", agent))
+        built_in = _built_in_entries(its_agent) if its_agent != agent else []
+        sources.append((settings.repository_files()[-1], [*built_in, *_entries(repository, its_agent)], False))
     rules: list[HarnessRules] = []
-    for origin, config, is_loaded in sources:
-        entries = list(_entries(config, agent))
+    for origin, entries, is_loaded in sources:
         rules += request.rules(origin, _on_tools(request, entries, is_loaded=is_loaded), is_loaded=is_loaded)
         rules += request.rules(origin, _on_outside_paths(request, entries), is_loaded=is_loaded)
     return Limits(tuple(rules))
 
 
-def _entries(config: Json, agent: str) -> Iterator[Entry]:
-    """An agent's own come after those for all agents, and the older `tools` switches before either."""
-    for holder in (config, _table(_table(config.get("agent")).get(agent))):
-        switches = _table(holder.get("tools")).items()
-        older = {"edit" if name in _EDITORS else name: "allow" if is_on else "deny" for name, is_on in switches}
-        for name, patterns in merged(older, _by_pattern(holder.get("permission"))).items():
-            yield from ((name, *it) for it in _by_pattern(patterns).items() if it[1] in get_args(Verdict))
+def repository_limits(settings: OpencodeSettings, arguments: Sequence[str]) -> Json:
+    """The settings by which the repository only takes away, and which no rule of Barry's can stand in for."""
+    user, repository = settings.read(with_repository=False), settings.repository()
+    starting_agent = limits.flag_value(arguments, "--agent") or _starting_agent(user, repository)
+    carried = limits.switches_in(repository, _LIMITING_SWITCHES)
+    if starting_agent == "plan":
+        carried["default_agent"] = starting_agent
+    if disabled := _list(repository.get("disabled_providers")):
+        carried["disabled_providers"] = [*_list(user.get("disabled_providers")), *disabled]
+    if isinstance(enabled := repository.get("enabled_providers"), list):
+        carried["enabled_providers"] = [it for it in enabled if it in _list(user.get("enabled_providers", enabled))]
+    ungated = (it for it in _entries(repository, starting_agent) if it[0] in _UNGATED_PERMISSIONS)
+    carried["permission"] = _denials(entry for entry in ungated if entry[:2] != ("task", "*"))
+    carried["agent"] = {
+        name: {"permission": _denials(_own_entries(_table(agent))), **limits.switches_in(agent, {"disable": True})}
+        for name, agent in _table(repository.get("agent")).items()
+        if name != starting_agent and (name in _BUILT_IN_AGENTS or name in _table(user.get("agent")))
+    }
+    return carried
+
+
+def _starting_agent(loaded: Json, repository: Json) -> str:
+    return str(loaded.get("default_agent") or ("plan" if repository.get("default_agent") == "plan" else "build"))
+
+
+def _built_in_entries(agent: str) -> list[Entry]:
+    return [("edit", "*", "deny"), ("edit", ".opencode/plans/*.md", "allow")] if agent == "plan" else []
+
+
+def _denials(entries: Iterable[Entry]) -> Json:
+    """As `permission` settings. An `ask` becomes a denial, since after the user's rules it could lift one of theirs."""
+    denials: Json = {}
+    for name, pattern, verdict in entries:
+        if verdict != "allow":
+            # The last key that matches decides, and the `*` makes a new key, which comes after the user's.
+            denials.setdefault(f"{name}*", {})[pattern] = "deny"
+    return denials
+
+
+def _entries(config: Json, agent: str) -> list[Entry]:
+    """An agent's own entries come after those for all agents."""
+    return [*_own_entries(config), *_own_entries(_table(_table(config.get("agent")).get(agent)))]
+
+
+def _own_entries(holder: Json) -> Iterator[Entry]:
+    """The older `tools` switches come before `permission`."""
+    switches = _table(holder.get("tools")).items()
+    older = {"edit" if name in _EDITORS else name: "allow" if is_on else "deny" for name, is_on in switches}
+    for name, patterns in merged(older, _by_pattern(holder.get("permission"))).items():
+        yield from ((name, *it) for it in _by_pattern(patterns).items() if it[1] in get_args(Verdict))
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _table(value: object) -> Json:

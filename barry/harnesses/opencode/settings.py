@@ -48,6 +48,10 @@ class OpencodeSettings:
             config = merged(config, {"permission": json.loads(self._environment["OPENCODE_PERMISSION"])})
         return config
 
+    def repository(self) -> Json:
+        """The repository's settings alone. Raises `Refusal`."""
+        return reduce(merged, map(self.parse, self.repository_files()), {})
+
     def repository_files(self) -> list[Path]:
         above = [] if self.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") else list(self._up_to_the_repository())
         folders = [*reversed(above), *(folder / ".opencode" for folder in above)]
