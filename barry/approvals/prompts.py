@@ -1,4 +1,4 @@
-"""Whether a harness's own prompt can show a whole call. One that it can't show waits for `barry approve`."""
+"""Whether a harness's own prompt can show a whole call. Any other call waits for `barry approve`."""
 
 import re
 import textwrap
@@ -15,8 +15,8 @@ _SHOWN_BY_HARNESS = {
 """The arguments that a prompt shows by itself, in a box that scrolls."""
 # How much of a reason Claude Code and pi show on a terminal of 80 by 24. Both cut the rest.
 _ROWS, _COLUMNS = 9, 72
-# The largest argument that the tests see a prompt show. Claude Code leaves out one that has a much longer line.
-_MOST_LINES, _LONGEST_LINE, _MOST_CHARACTERS = 400, 1000, 12_000
+# The largest argument that the tests see a prompt show. Claude Code leaves out an argument that has a much longer line.
+_MAX_LINES, _MAX_LINE_LENGTH, _MAX_CHARACTERS = 400, 1000, 12_000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -25,17 +25,17 @@ def text_for_prompt(harness: str, whole: WholeCall) -> str | None:
     texts = {name: value for name, value in whole.arguments.items() if isinstance(value, str)}
     if any(map(_CONTROL.search, texts.values())):  # the harness prints its own copy, which could drive the terminal
         return None
-    its_own = _SHOWN_BY_HARNESS.get((harness, whole.tool), ())
-    shown = {name for name in its_own if name in texts and _is_shown_whole(texts[name])}
+    shown_by_harness = _SHOWN_BY_HARNESS.get((harness, whole.tool), ())
+    shown = {name for name in shown_by_harness if name in texts and _is_shown_whole(texts[name])}
     text = whole._replace(arguments={name: it for name, it in whole.arguments.items() if name not in shown}).text
     return text if len(text) <= _ROWS * _COLUMNS and _rows(text) <= _ROWS else None
 
 
 def _is_shown_whole(value: str) -> bool:
-    if len(value) > _MOST_CHARACTERS or visible(value) != value:
+    if len(value) > _MAX_CHARACTERS or visible(value) != value:
         return False
     lines = value.split("\n")
-    return len(lines) <= _MOST_LINES and max(map(len, lines)) <= _LONGEST_LINE
+    return len(lines) <= _MAX_LINES and max(map(len, lines)) <= _MAX_LINE_LENGTH
 
 
 def _rows(text: str) -> int:

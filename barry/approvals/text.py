@@ -1,4 +1,4 @@
-"""A call as text that has all of it, and that reads the same on any terminal or page."""
+"""Renders a whole call as text that reads the same on any terminal or page."""
 
 import itertools
 import json
@@ -19,12 +19,12 @@ LARGEST_CALL = 1 << 20
 # Python calls these printable, but they are drawn as nothing or as a blank: fillers and variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _CODE_OPENS, _CODE_CLOSES = "\u27e8", "\u27e9"
-_MOST_STACKED_MARKS = 3
-_DEEPEST = 100
+_MAX_STACKED_MARKS = 3
+_MAX_DEPTH = 100
 
 
 class WholeCall(NamedTuple):
-    """With its secrets masked."""
+    """All that a person must see to approve a call, with its secrets masked."""
 
     identity: str
     workspace: str
@@ -59,11 +59,11 @@ def _is_too_deep(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return depth > _DEEPEST or any(_is_too_deep(item, depth + 1) for item in items)
+    return depth > _MAX_DEPTH or any(_is_too_deep(item, depth + 1) for item in items)
 
 
 def _number(digits: str, mask: Mask) -> int | str:
-    """A secret may be sent as a number. One that the bus's format can't hold stays as its digits."""
+    """A secret may be sent as a number. A number that the bus's format can't hold stays as its digits."""
     masked = mask.text(digits)
     return int(digits) if masked == digits and len(digits) < len(str(2**63)) else masked
 
@@ -82,7 +82,7 @@ def _argument_lines(name: str, value: Any) -> Iterator[str]:
 def visible(text: str) -> str:
     """Each character that could hide, move or overwrite text becomes its code. Newlines and tabs stay.
 
-    The bracket that opens a code is itself replaced, so that no text can imitate one.
+    The bracket that opens a code is itself replaced, so that no text can imitate a code.
     """
     present = set(text) - {"\n", "\t"}
     hidden = {char for char in present if not char.isprintable() or _BLANK.match(char) or char == _CODE_OPENS}
@@ -93,7 +93,7 @@ def visible(text: str) -> str:
     # A tall stack of accents is drawn over the lines above and below it.
     runs = (("".join(run), is_mark) for is_mark, run in itertools.groupby(text, marks.__contains__))
     return "".join(
-        "".join(map(_code, run)) if is_mark and len(run) > _MOST_STACKED_MARKS else run for run, is_mark in runs
+        "".join(map(_code, run)) if is_mark and len(run) > _MAX_STACKED_MARKS else run for run, is_mark in runs
     )
 
 

@@ -1,7 +1,7 @@
 """What Barry asks of each harness's adapter."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,13 +20,16 @@ INTERFACE = 2
 SERVER = "barry"
 """The name of Barry's MCP server in every harness."""
 
+Files = dict[Path, str | Path]
+"""The text of each file to write, or the target of a link."""
+
 
 class LaunchContext(NamedTuple):
     session: str
     compiled: CompiledPolicy
     program: str
     folder: Path
-    """The session's own, for the plan's files. It is read-only in a sandbox, and ends with the session."""
+    """The session's folder, for the plan's files. It is read-only in a sandbox, and ends with the session."""
     gate_command: Sequence[str]
     """Takes a hook's payload on standard input. Its last word is the gate's socket."""
     mcp_command: Sequence[str]
@@ -40,9 +43,9 @@ class LaunchContext(NamedTuple):
     conversation: str | None = None
     """The harness's own name for the conversation to resume."""
     confine: Callable[[Sequence[str]], list[str]] = list
-    """For an adapter that asks its harness something first: the command that runs this one in the sandbox."""
+    """Wraps a command so that it runs in the session's sandbox, for an adapter that queries its harness first."""
     nests: bool = False
-    """Whether Barry's sandbox lets the harness's own start inside it."""
+    """Whether Barry's sandbox lets the harness's own sandbox start inside it."""
 
     @property
     def gated(self) -> bool:
@@ -55,11 +58,11 @@ class LaunchContext(NamedTuple):
 
     @property
     def points(self) -> frozenset[Point]:
-        """Those that this mode gives the harness."""
+        """The enforcement points that the harness connects to in this mode."""
         return frozenset(("gate", "mcp") if self.gated else ("mcp",))
 
     def offers(self, tool: Tool) -> bool:
-        """The native ceiling."""
+        """Whether a native tool stays on the model's list. Taking the others off is called the ceiling."""
         if self.mode == "hosted" and is_replaced_when_hosted(tool):
             return False
         return not self.gated or is_listed(self.compiled, tool)
@@ -68,15 +71,14 @@ class LaunchContext(NamedTuple):
 class LaunchPlan(NamedTuple):
     command: list[str]
     environment: dict[str, str]
-    files: dict[Path, str | Path]
-    """The text of each file to write, or the target of a link."""
+    files: Files
     stdin: str | None
     notices: list[str]
     """What the start-up summary must say about this launch."""
     attaches: frozenset[Point] = frozenset()
-    """The points that the harness connects to as it starts. The keeper stops one that goes on without them."""
+    """The enforcement points that the harness must connect to as it starts, or the keeper stops it."""
     patience: float = math.inf
-    """The seconds that an interface may run before its first connection. For one that could lose them all at once."""
+    """How many seconds an interface may run before it connects to any of them, if it could fail to load them all."""
 
 
 class SandboxNeeds(NamedTuple):
@@ -91,15 +93,15 @@ class SandboxNeeds(NamedTuple):
     copied: tuple[str, ...] = ()
     """Files that it writes, though `barry-self` protects them. It gets copies, which end with the session."""
     urls: tuple[str, ...] = ()
-    """Its model and its login."""
+    """The URLs of its model and its login, which the proxy lets it reach."""
 
 
 class NativeCall(NamedTuple):
-    """One hook payload, understood."""
+    """What a hook's payload says, in the same form for every harness."""
 
     tool: str
     call: Call | None = None
-    """None when the gate has nothing to judge, as with a tool that `mcp.server` will."""
+    """None when the gate has nothing to judge, as with a call that Barry's MCP server judges itself."""
     unreadable: str | None = None
     arguments: Mapping[str, Any] = {}
     finished: bool = False
@@ -120,9 +122,9 @@ EventReader = Callable[[bytes], Iterable[TranscriptEvent | GateFailure]]
 
 
 class Flags(NamedTuple):
-    never: frozenset[str]
-    """They replace Barry's settings, switch the gate off, or move the session out from under its keeper."""
-    harmless: frozenset[str]
+    never: Collection[str]
+    """Flags that replace Barry's settings, switch the gate off, or move the session out from under its keeper."""
+    harmless: Collection[str]
     """Under a bound a flag must be known to be harmless, since each release brings new ones."""
 
 
@@ -159,15 +161,15 @@ class Adapter:
     flags: Flags
     plan: Callable[[LaunchContext], LaunchPlan]
     sandbox_needs: Callable[[Policy, Mapping[str, str], str | None], SandboxNeeds]
-    """From the policy, the user's environment and the endpoint."""
+    """Takes the policy, the user's environment and the endpoint."""
     read_hook: Callable[[bytes], NativeCall]
     answer_hook: Callable[[NativeCall, Decision, bool], bytes]
     """The last argument says whether a person sits at the harness's interface."""
     event_reader: Callable[[], EventReader]
     read_limits: Callable[[LimitsRequest], Limits] = field(default=lambda _: Limits())
-    """What its own settings forbid, which must still hold wherever Barry replaces its tools or its settings."""
+    """What the harness's own settings forbid, which must hold wherever Barry replaces its tools or settings."""
     drill: SelfTest | None = None
-    """None if it can't be pointed at a scripted model."""
+    """None if the harness can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()
     """Native tools that the ceiling can't remove, so that the gate alone holds them."""
     gaps: tuple[str, ...] = ()
@@ -177,5 +179,5 @@ class Adapter:
         for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
             # `-cKEY=VALUE` is `-c`, and `-xc` may be.
             short = () if flag in self.flags.harmless or flag[1:2] == "-" else (f"-{letter}" for letter in flag[1:])
-            if not self.flags.never.isdisjoint((flag, *short)) or (sealed and flag not in self.flags.harmless):
+            if not {flag, *short}.isdisjoint(self.flags.never) or (sealed and flag not in self.flags.harmless):
                 raise Refusal(f"{self.title}'s `{flag}` could undo this session's policy; leave it out.")

@@ -1,4 +1,4 @@
-"""How `barry exec` and a run have a command ruled on: by the gate, as a harness's shell call is."""
+"""How `barry exec` and a run authorize a command: at the gate, like a harness's shell call."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,7 +17,7 @@ asks = False
 
 async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
     """Waits, if a bound asks for approval. Raises `Unavailable` if the gate gives no answer."""
-    done = await trio.run_process(
+    hook = await trio.run_process(
         gate_command,
         stdin=msgspec.json.encode(line.encode(errors="replace").decode()),
         env=environment,
@@ -25,9 +25,9 @@ async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[s
         capture_stderr=True,
         check=False,
     )
-    if done.returncode:
-        raise Unavailable(done.stderr.decode(errors="replace").strip())
-    return msgspec.json.decode(done.stdout, type=Decision)
+    if hook.returncode:
+        raise Unavailable(hook.stderr.decode(errors="replace").strip())
+    return msgspec.json.decode(hook.stdout, type=Decision)
 
 
 def read_hook(payload: bytes) -> NativeCall:

@@ -9,9 +9,9 @@ from barry.policy.tools import BEGIN_ACTION
 from barry.protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
 
 _IMPORT = re.compile(r"(?:^|(?<=\s))@([\w./-]*\w)", re.MULTILINE)
-_MOST_FILES = 50
-_MOST_INDEXED = 50
-_MOST_CHARACTERS = 256 << 10
+_MAX_FILES = 50
+_MAX_INDEXED = 50
+_MAX_CHARACTERS = 256 << 10
 
 
 def standing_guidance(compiled: CompiledPolicy) -> str:
@@ -29,18 +29,18 @@ def standing_guidance(compiled: CompiledPolicy) -> str:
 
 
 def _index(heading: str, entries: Sequence[Instruction | ActionEntry], finder: str) -> str:
-    lines = [f"- {entry.name}: {' '.join(entry.description.split())}" for entry in entries[:_MOST_INDEXED]]
-    return "\n".join([heading, *lines, *[f"- and more, which {finder} finds"] * (len(entries) > _MOST_INDEXED)])
+    lines = [f"- {entry.name}: {' '.join(entry.description.split())}" for entry in entries[:_MAX_INDEXED]]
+    return "\n".join([heading, *lines, *[f"- and more, which {finder} finds"] * (len(entries) > _MAX_INDEXED)])
 
 
 def repository_instructions(compiled: CompiledPolicy, names: Sequence[str]) -> str:
-    """The files with those names from the top of the disk down to the workspace, with their `@path` imports."""
+    """The files called `names`, from the top of the disk down to the workspace, with their `@path` imports."""
     workspace = Path(compiled.policy.workspace)
     seen: set[Path] = set()
 
     def load(path: Path, top: Path) -> Iterator[str]:
         real = path.resolve()
-        if real in seen or len(seen) >= _MOST_FILES or not real.is_file() or not real.is_relative_to(top.resolve()):
+        if real in seen or len(seen) >= _MAX_FILES or not real.is_file() or not real.is_relative_to(top.resolve()):
             return
         seen.add(real)
         if (text := read_if_allowed(compiled, path)) is None:
@@ -54,8 +54,8 @@ def repository_instructions(compiled: CompiledPolicy, names: Sequence[str]) -> s
 
 
 def read_if_allowed(compiled: CompiledPolicy, path: Path) -> str | None:
-    """A link or an import could otherwise carry a denied file to the model."""
+    """None if the policy denies the file, which a link or an import could otherwise carry to the model."""
     if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
         return None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(_MOST_CHARACTERS)
+        return file.read(_MAX_CHARACTERS)

@@ -1,11 +1,14 @@
-"""What every adapter's launch plan needs."""
+"""What the adapters share to build a launch plan: notices, the environment, skills and slash commands."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from barry.harnesses.adapter import SERVER, LaunchContext
+from barry.harnesses.adapter import SERVER, Files, LaunchContext
 from barry.home import SESSION_TOKEN
+from barry.policy.decide import is_listed
+from barry.policy.tools import BEGIN_ACTION
 from barry.protocol.gate import APPROVAL_SECONDS
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
@@ -13,43 +16,84 @@ from barry.wording import listed
 
 HOOK_SECONDS = APPROVAL_SECONDS + 60
 """Longer than Barry's own waits, so that a denial always arrives before the harness gives up."""
-UNVERIFIED_PATIENCE = 90
+UNVERIFIED_CONNECT_SECONDS = 90
 """Seconds, enough to sign in, for an interface whose gate and MCP server both come from one folder."""
-CHECKING = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
+CHECKING_MESSAGE = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
 ENDPOINT_KEY = "BARRY_ENDPOINT_KEY"
 
 
+class SlashCommand(NamedTuple):
+    """An action in a harness's `/` menu. It only asks for `begin_action`, so its run is like any other."""
+
+    name: str
+    description: str
+    hint: str | None
+    template: str
+    """The template holds no free text from a manifest, since some harnesses run what a template quotes."""
+
+    def markdown(self) -> str:
+        """Without `name`, Claude Code would know the command only as `/barry:name`."""
+        keys = {"name": self.name, "description": self.description, "argument-hint": self.hint}
+        front = "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value)
+        return f"---\n{front}---\n{self.template}\n"
+
+
 def wants_results(policy: Policy) -> bool:
-    """Whether the gate must also hear of each native call that has run."""
+    """Whether the gate must also be told the result of each native call."""
     return any(hook.event == "after-tool" for bag in policy.bags for hook in bag.hooks)
 
 
-def closed_ways(request: LaunchContext, repository_files: Sequence[str], *others: str) -> list[str]:
+def sealed_notices(context: LaunchContext, repository_files: Sequence[str], *others: str) -> list[str]:
     """The summary's notice of what a sealed session goes without."""
-    if not request.sealed:
+    if not context.sealed:
         return []
-    skipped = [name for name in repository_files if Path(request.compiled.policy.workspace, name).exists()]
+    skipped = [name for name in repository_files if Path(context.compiled.policy.workspace, name).exists()]
     also = f", and the repository's {listed(skipped)} (any deny and ask rules there still hold)" if skipped else ""
     ways = ", ".join(("other MCP servers (see `barry import`)", *others))
     return [f"off, as they could go round the gate: {ways}{also}"]
 
 
-def relay_with_token(request: LaunchContext) -> dict[str, Any]:
+def relay_with_token(context: LaunchContext) -> dict[str, Any]:
     """An MCP configuration for a harness that may not pass its environment on to a server."""
-    program, *arguments = request.mcp_command
-    token = {SESSION_TOKEN: request.environment[SESSION_TOKEN]}
+    program, *arguments = context.mcp_command
+    token = {SESSION_TOKEN: context.environment[SESSION_TOKEN]}
     return {"mcpServers": {SERVER: {"command": program, "args": arguments, "env": token}}}
 
 
-def skill_links(request: LaunchContext, folder: Path) -> dict[Path, str | Path]:
-    return {folder / name: Path(skill) for name, skill in request.compiled.policy.skills.items()}
+def skill_links(context: LaunchContext, folder: Path) -> Files:
+    return {folder / name: Path(skill) for name, skill in context.compiled.policy.skills.items()}
 
 
-def refuse_endpoint(request: LaunchContext, title: str) -> None:
-    if request.endpoint:
+def user_folder(policy: Policy, environment: Mapping[str, str], variable: str, default: str) -> Path:
+    """A harness's folder of settings, which is `default` in the user's home unless `variable` moves it."""
+    return Path(policy.workspace, environment.get(variable) or Path(policy.user_home, default))
+
+
+def refuse_endpoint(context: LaunchContext, title: str) -> None:
+    if context.endpoint:
         raise Refusal(f"{title} can't be pointed at another endpoint. Leave `--endpoint` out, or change `--harness`.")
 
 
-def inherited(request: LaunchContext) -> dict[str, str]:
+def inherited_environment(context: LaunchContext) -> dict[str, str]:
     """The environment, with an endpoint's key only if there is an endpoint."""
-    return {name: value for name, value in request.environment.items() if request.endpoint or name != ENDPOINT_KEY}
+    return {name: value for name, value in context.environment.items() if context.endpoint or name != ENDPOINT_KEY}
+
+
+def slash_commands(context: LaunchContext) -> list[SlashCommand]:
+    if not (context.gated and is_listed(context.compiled, BEGIN_ACTION)):
+        return []
+    return [
+        SlashCommand(
+            action.name.replace(":", "-").replace("/", "-"),
+            " ".join(command.description.split()),
+            command.hint,
+            f'Call Barry\'s begin_action tool with the name "{action.name}", and do as its answer says. '
+            "Take its inputs from any words below; find_actions shows which inputs it has.\n\n$ARGUMENTS",
+        )
+        for action in context.compiled.policy.actions
+        if (command := action.slash_command)
+    ]
+
+
+def command_files(context: LaunchContext, folder: Path) -> Files:
+    return {folder / f"{command.name}.md": command.markdown() for command in slash_commands(context)}

@@ -1,4 +1,4 @@
-"""The limits that a harness's own settings set, in terms that Barry can enforce, and the pieces to write them from."""
+"""The limits in a harness's own settings, as rules and bounds that Barry can enforce, and helpers to translate them."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class LimitsRequest(NamedTuple):
     """Whether the harness will be kept from loading the repository's settings."""
 
     def rules(self, origin: Path | str, rules: Iterable[HarnessRule], *, is_loaded: bool) -> Iterator[HarnessRules]:
-        """Nothing, if they forbid nothing. `is_loaded`: the harness applies them to its own tools."""
+        """`rules` as one list, unless they forbid nothing. `is_loaded`: the harness applies them to its own tools."""
         kept, can_ask = tuple(rules), self.interactive or self.mode == "hosted"
         if any(rule.verdict != "allow" for rule in kept):
             yield HarnessRules(f"{self.harness}-settings", str(origin), kept, not is_loaded, can_ask)
@@ -61,7 +61,7 @@ class Limits(NamedTuple):
     rules: tuple[HarnessRules, ...] = ()
     bounds: tuple[Bound, ...] = ()
     own_sandbox: Bound | None = None
-    """What the harness's own sandbox holds its commands to. It becomes a bound if that can't run inside Barry's."""
+    """The limits of the harness's own sandbox, which Barry enforces if that sandbox can't run inside Barry's."""
     notices: tuple[str, ...] = ()
 
 
@@ -114,7 +114,7 @@ def name_regex(pattern: str, *, spans_server: bool = False) -> str:
 
 
 def folder_regex(folder: Path | str) -> str:
-    """Without a final slash, and both as it is named and with its links followed."""
+    """Matches the folder without a final slash, both as it is named and with its links followed."""
     forms = dict.fromkeys((str(folder), os.path.realpath(folder)))
     return f"(?:{'|'.join(globs.literal(form.rstrip('/')) for form in forms)})"
 
@@ -132,6 +132,6 @@ def gitignore_regex(folder: Path | str, pattern: str, *, at_any_depth: bool) -> 
 
 
 def host_regex(host: str) -> str:
-    """For a URL at this host."""
+    """Matches any URL at `host`."""
     name = "[^/?#]*".join(map(globs.literal, host.rstrip(".").split("*")))
     return rf"(?i:(?:[a-z]+://)?(?:[^/?#]*@)?{name}\.?(?::\d*)?(?:[/?#].*)?)"

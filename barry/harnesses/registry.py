@@ -12,20 +12,20 @@ from barry.protocol.messages import Refusal
 
 @functools.cache
 def adapter_for(harness: str) -> Adapter:
-    place = BUILT_IN.get(harness) or installed()[harness_id(harness)]
+    reference = BUILT_IN.get(harness) or installed()[harness_id(harness)]
     try:
-        adapter = pkgutil.resolve_name(place)
+        adapter = pkgutil.resolve_name(reference)
     except Exception as error:  # another package's code
-        raise Refusal(f"the adapter for `{harness}`, {place}, can't be loaded: {error!r}.") from None
+        raise Refusal(f"the adapter for `{harness}`, {reference}, can't be loaded: {error!r}.") from None
     if not isinstance(adapter, Adapter) or adapter.interface != INTERFACE:
         raise Refusal(
-            f"{place} is not an adapter of interface {INTERFACE}, which this Barry needs. Update its package."
+            f"{reference} is not an adapter of interface {INTERFACE}, which this Barry needs. Update its package."
         )
     return adapter
 
 
 def every_adapter() -> Iterator[Adapter]:
-    """Those that load. `barry doctor` names any that doesn't."""
+    """Skips an adapter that can't be loaded, which `barry doctor` reports."""
     for harness in installed():
         with suppress(Refusal):
             yield adapter_for(harness)

@@ -18,7 +18,7 @@ class InstalledHarness(NamedTuple):
     path: str
     version: str | None
     warning: str | None
-    """Why Barry can't vouch for it."""
+    """Why Barry can't vouch for this version."""
 
 
 def find(adapter: Adapter) -> InstalledHarness:
@@ -45,9 +45,9 @@ def find(adapter: Adapter) -> InstalledHarness:
 def _version_of(path: str) -> str | None:
     with suppress(OSError, subprocess.TimeoutExpired):
         # Away from the workspace, since no sandbox is up yet.
-        done = subprocess.run([path, "--version"], input=b"", capture_output=True, cwd="/", timeout=_ANSWER_SECONDS)
-        found = _VERSION.search((done.stdout or done.stderr).decode(errors="replace"))
-        return found[0] if found and not done.returncode else None
+        process = subprocess.run([path, "--version"], input=b"", capture_output=True, cwd="/", timeout=_ANSWER_SECONDS)
+        version = _VERSION.search((process.stdout or process.stderr).decode(errors="replace"))
+        return version[0] if version and not process.returncode else None
     return None
 
 

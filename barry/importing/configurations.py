@@ -12,16 +12,16 @@ import msgspec
 
 from barry.protocol.messages import Refusal
 
-_LARGEST = 64 << 20
+_MAX_FILE_BYTES = 64 << 20
 _LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
-_STRING_OR_NOISE = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 
 Scalar = str | int | float | bool
 
 
 class ServerConfig(msgspec.Struct):
-    """With the keys of every harness. Each harness's way to name a variable becomes `${NAME}`."""
+    """One MCP server, with the keys of every harness. Each harness's way to name a variable becomes `${NAME}`."""
 
     command: str | list[str] = []
     args: list[Scalar] = []
@@ -43,52 +43,54 @@ class ServerConfig(msgspec.Struct):
 
     def words(self) -> list[str]:
         command = [self.command] if isinstance(self.command, str) else self.command
-        return [_plain(word) for word in (*command, *self.args)]
+        return [_normalised(word) for word in (*command, *self.args)]
 
     def address(self) -> str:
-        return _plain(self.url or "")
+        return _normalised(self.url or "")
 
     def variables(self) -> dict[str, str]:
         passed_on = {name: f"${{{name}}}" for name in self.env_vars}
-        return passed_on | {name: _plain(value) for name, value in (self.env | self.environment).items()}
+        return passed_on | {name: _normalised(value) for name, value in (self.env | self.environment).items()}
 
     def all_headers(self) -> dict[str, str]:
-        headers = {name: _plain(value) for name, value in (self.headers | self.http_headers).items()}
+        headers = {name: _normalised(value) for name, value in (self.headers | self.http_headers).items()}
         headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
         if self.bearer_token_env_var:
             headers["Authorization"] = f"Bearer ${{{self.bearer_token_env_var}}}"
         return headers
 
 
-def _plain(value: Scalar) -> str:
+def _normalised(value: Scalar) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     text = text.replace("${workspaceFolder}", "${workspace}").replace("${userHome}", "${HOME}")
     return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)
 
 
 def files_of(harness: str, project: Path) -> list[Path]:
-    """The user's own, and then the project's."""
+    """The files that list a harness's MCP servers: the user's, and then the project's."""
     home, variable = Path.home(), os.environ.get
     opencode = Path(variable("XDG_CONFIG_HOME") or home / ".config", "opencode")
     return {
         "claude-code": [Path(variable("CLAUDE_CONFIG_DIR") or home, ".claude.json"), project / ".mcp.json"],
         "codex": [Path(variable("CODEX_HOME") or home / ".codex", "config.toml"), project / ".codex/config.toml"],
         "cursor": [home / ".cursor/mcp.json", project / ".cursor/mcp.json"],
-        "opencode": [folder / f"opencode.{ending}" for folder in (opencode, project) for ending in ("json", "jsonc")],
+        "opencode": [
+            folder / f"opencode.{extension}" for folder in (opencode, project) for extension in ("json", "jsonc")
+        ],
     }[harness]
 
 
 def servers_in(path: Path, project: Path) -> Iterator[tuple[str, ServerConfig | str]]:
-    """Those that are switched on. One that can't be read comes as the reason, and costs none of the others."""
+    """The servers that are switched on. For an entry that can't be read, the reason takes the server's place."""
     load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else json_with_comments
     try:
-        if path.stat().st_size > _LARGEST:
+        if path.stat().st_size > _MAX_FILE_BYTES:
             raise ValueError("it is over the limit of 64 MiB")
         document = load(path.read_text(encoding="utf-8-sig"))
         for_project = document.get("projects", {}).get(str(project), {})
         switched_off = set(for_project.get("disabledMcpServers") or ())
         lists = (holder.get(key) or {} for holder in (document, for_project) for key in _LIST_KEYS)
-        entries = [(name, entry) for listed in lists for name, entry in listed.items() if name not in switched_off]
+        entries = [(name, entry) for servers in lists for name, entry in servers.items() if name not in switched_off]
     except UnicodeDecodeError:
         raise Refusal(f"{path} is not UTF-8 text; save it as that.") from None
     except (OSError, ValueError, AttributeError, TypeError, RecursionError) as error:
@@ -110,6 +112,6 @@ def _without_nulls(entry: Any) -> Any:
 
 
 def json_with_comments(text: str) -> Any:
-    for noise in (_STRING_OR_NOISE, _STRING_OR_LAST_COMMA):
-        text = noise.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    for pattern in (_STRING_OR_COMMENT, _STRING_OR_LAST_COMMA):
+        text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     return json.loads(text.strip() or "{}")

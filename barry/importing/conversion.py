@@ -1,15 +1,28 @@
-"""Servers as a bag's `mcp` entries, with every inline credential replaced by a reference."""
+"""Turns servers into a bag's `mcp` entries, with every inline credential replaced by a reference to a secret."""
 
 import itertools
 import os
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from barry.importing import credentials
 from barry.importing.configurations import ServerConfig
+
+_SECRET_NAME = re.compile(
+    r"token(?!s|iz)|key|secret|pass(w|phrase|($|_))|pwd|auth(?!or(?!iz))|credential|cookie|session|dsn|(^|_)pat($|_)",
+    re.IGNORECASE,
+)
+_SETTING_NAME = re.compile(r"[_-](mode|type|method|file|path|dir|timeout|ttl|limit|port|enabled)\Z", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s:]*:[^/\s]+@"  # a URL with a password
+    r"|(?i:[?&][\w-]*(token|key|secret)[\w-]*=|bearer \S)"
+    r"|(?<![\w-])(sk-|gh[pousr]_|github_pat_|xox[a-z]-|glpat-|AKIA)"
+)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{24,}")
+_WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,5}")  # as long and mixed, in `mcp-server-k8s`
 
 _VARIABLE = re.compile(r"\$\{(?!workspace\})(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?!\w+(:-[^}]*)?\})[^}]*\}|\{file:[^}]*\}")
@@ -27,60 +40,60 @@ class Imported:
     """The names of the identity's own secrets, which must not be overwritten."""
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)
     secrets: dict[str, str | None] = field(default_factory=dict)
-    """Each one's value, or None where the original named a variable that isn't set."""
+    """Each secret's value, or None where the original named a variable that isn't set."""
     skipped: dict[str, str] = field(default_factory=dict)
     narrowed: list[str] = field(default_factory=list)
     """The servers that had some of their tools switched off, which a bag can't say."""
     _seen: list[tuple[object, str | None]] = field(default_factory=list)
     """Each server's settings, and its name here."""
 
-    def add(self, given_name: str, server: ServerConfig) -> None:
+    def add(self, original_name: str, server: ServerConfig) -> None:
         """The same server in several harnesses is imported once, and Barry itself never."""
         words = [self._expanded(word) for word in server.words()]
         settings = (words, server.url, server.variables(), server.all_headers())
         if words[1:2] == ["mcp"] and os.path.basename(words[0]) == "barry":
             return
         if earlier := [name for seen, name in self._seen if seen == settings]:
-            self._add_alias(earlier[0], given_name)
+            self._add_alias(earlier[0], original_name)
             return
-        if reason := _obstacle(server, words):
+        if reason := _reason_to_skip(server, words):
             self._seen.append((settings, None))
-            self.skipped[given_name] = reason
+            self.skipped[original_name] = reason
             return
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", given_name).strip("-_.")[:60] or "server"
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", original_name).strip("-_.")[:60] or "server"
         name = _unused(name, self.servers, "-")
         self._seen.append((settings, name))
         entry = self._remote(name, server) if server.url else self._local(words, server)
         self.servers[name] = {key: value for key, value in entry.items() if value}
         if server.disabled_tools or server.enabled_tools is not None:
             self.narrowed.append(name)
-        self._add_alias(name, given_name)
+        self._add_alias(name, original_name)
 
-    def _add_alias(self, name: str | None, given_name: str) -> None:
-        if name and given_name not in (name, *self.servers[name].get("aliases", ())):
-            self.servers[name].setdefault("aliases", []).append(given_name)
+    def _add_alias(self, name: str | None, original_name: str) -> None:
+        if name and original_name not in (name, *self.servers[name].get("aliases", ())):
+            self.servers[name].setdefault("aliases", []).append(original_name)
 
     def _local(self, words: list[str], server: ServerConfig) -> dict[str, Any]:
-        command, *arguments = (self._anchored(word, server) for word in words)
+        command, *arguments = (self._absolute(word, server) for word in words)
         variables = {}
-        for name, given in server.variables().items():
-            value = self._expanded(given)
-            variables[name] = self._protected(name, value, is_secret=credentials.is_secret(name, value))
+        for name, raw_value in server.variables().items():
+            value = self._expanded(raw_value)
+            variables[name] = self._with_references(name, value, is_secret=_is_secret(name, value))
         return {"command": command, "args": arguments, "env": variables}
 
     def _remote(self, name: str, server: ServerConfig) -> dict[str, Any]:
         url, headers = self._expanded(server.address()), {}
         for header, value in server.all_headers().items():
             secret = f"{name}_{'TOKEN' if header.lower() == 'authorization' else header}"
-            headers[header] = self._protected(secret, value, is_secret=header.lower() not in _PLAIN_HEADERS)
+            headers[header] = self._with_references(secret, value, is_secret=header.lower() not in _PLAIN_HEADERS)
         return {
-            "url": self._protected(f"{name}_URL", url, is_secret=credentials.is_in_url(url)),
+            "url": self._with_references(f"{name}_URL", url, is_secret=_url_has_secret(url)),
             "headers": headers,
             "oauth": server.oauth not in (None, False),
         }
 
-    def _anchored(self, word: str, server: ServerConfig) -> str:
-        """A harness starts a server in the project, and Barry starts it in the bag."""
+    def _absolute(self, word: str, server: ServerConfig) -> str:
+        """Makes a relative path absolute, since a harness starts a server in the project and Barry in the bag."""
         if word == "." and not server.cwd:
             return "${workspace}"
         path = self.project / os.path.expanduser(server.cwd or "") / word
@@ -88,47 +101,47 @@ class Imported:
         return os.path.normpath(path) if is_relative_path and os.path.exists(path) else word
 
     def _expanded(self, text: str) -> str:
-        """With the variables filled in that hold a path, such as `${HOME}`, or fall back on a plain default."""
+        """Fills in the variables that hold a path, such as `${HOME}`, or fall back on a plain default."""
 
-        def setting(found: re.Match[str]) -> str:
-            value = self._value_of(found)
-            is_plain = value is not None and (value.startswith("/") or value == found["default"])
-            return str(value) if is_plain and not credentials.is_secret(found["name"], str(value)) else found[0]
+        def setting(match: re.Match[str]) -> str:
+            value = self._value_of(match)
+            is_plain = value is not None and (value.startswith("/") or value == match["default"])
+            return str(value) if is_plain and not _is_secret(match["name"], str(value)) else match[0]
 
         return _VARIABLE.sub(setting, text)
 
-    def _protected(self, name: str, text: str, *, is_secret: bool) -> str:
+    def _with_references(self, name: str, text: str, *, is_secret: bool) -> str:
         if _VARIABLE.search(text):
-            return _VARIABLE.sub(lambda found: self._reference(found["name"], self._value_of(found)), text)
-        scheme = found[0] if (found := _SCHEME.match(text)) else ""
+            return _VARIABLE.sub(lambda match: self._reference(match["name"], self._value_of(match)), text)
+        scheme = match[0] if (match := _SCHEME.match(text)) else ""
         token = text.removeprefix(scheme)
         return scheme + self._reference(name, token) if is_secret and token else text
 
     def _value_of(self, variable: re.Match[str]) -> str | None:
         return self.environment.get(variable["name"], variable["default"])
 
-    def _reference(self, wanted: str, value: str | None) -> str:
-        name = re.sub(r"[^A-Z0-9]+", "_", wanted.upper())
+    def _reference(self, preferred_name: str, value: str | None) -> str:
+        name = re.sub(r"[^A-Z0-9]+", "_", preferred_name.upper())
         name = name if name[:1].isalpha() and not _RESERVED.match(name) else f"MCP_{name}"
-        means_another = self.secrets.get(name, value) != value or (name in self.taken and value is not None)
-        if means_another:
+        is_in_use = self.secrets.get(name, value) != value or (name in self.taken and value is not None)
+        if is_in_use:
             name = _unused(name, {*self.secrets, *self.taken}, "_")
         self.secrets[name] = value
         return f"${{secret:{name}}}"
 
 
-def _obstacle(server: ServerConfig, words: list[str]) -> str | None:
+def _reason_to_skip(server: ServerConfig, words: list[str]) -> str | None:
     for text in (*words, server.address(), *server.variables().values(), *server.all_headers().values()):
-        if found := _OTHER_PLACEHOLDER.search(text):
-            return f"only its harness can fill in `{found[0]}`"
+        if match := _OTHER_PLACEHOLDER.search(text):
+            return f"only its harness can fill in `{match[0]}`"
     if server.url:
         if server.type in ("sse", "ws"):
             return "it uses the retired SSE transport" if server.type == "sse" else "it uses a WebSocket"
         return None if server.address().startswith(("http://", "https://", "${")) else "its URL is not http or https"
     if not (words and words[0]):
         return "it has neither a command nor a URL"
-    variables = [found["name"] for word in words for found in _VARIABLE.finditer(word)]
-    if credentials.is_on_command_line(words[1:]) or any(map(credentials.is_secret_name, variables)):
+    variables = [match["name"] for word in words for match in _VARIABLE.finditer(word)]
+    if _command_line_has_secret(words[1:]) or any(map(_is_secret_name, variables)):
         return "it takes a credential on its command line, where every user can read it. Pass that in `env` instead"
     if variables:
         return (
@@ -140,3 +153,34 @@ def _obstacle(server: ServerConfig, words: list[str]) -> str | None:
 def _unused(name: str, taken: Container[str], joiner: str) -> str:
     numbered = (f"{name}{joiner}{number}" for number in itertools.count(2))
     return next(it for it in itertools.chain([name], numbered) if it not in taken)
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _SETTING_NAME.search(name)
+
+
+def _is_secret_value(text: str) -> bool:
+    return bool(_SECRET_VALUE.search(text) or (_RANDOM.fullmatch(text) and not _WORDS.fullmatch(text)))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """Tells a credential from a setting, by its name and its shape."""
+    is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", "${workspace}"))
+    return _is_secret_value(value) or (_is_secret_name(name) and not is_setting)
+
+
+def _url_has_secret(url: str) -> bool:
+    return any(map(_is_secret_value, (url, *url.split("/")[3:])))
+
+
+def _command_line_has_secret(arguments: Sequence[str]) -> bool:
+    """Finds a credential written as `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, or by its shape alone."""
+    options = [(flag, value) for flag, value in pairwise(arguments) if re.fullmatch(r"-[\w-]+", flag)]
+    assignments = [word.partition("=")[::2] for word in arguments if re.match(r"[\w-]+=", word)]
+    for name, value in (*options, *assignments):
+        is_name = value.startswith("-") or re.fullmatch(r"[A-Z_]+", value)  # another option, or a variable's name
+        if not is_name and _is_secret(name, value):
+            return True
+    return any(_url_has_secret(word) for word in arguments if "://" in word) or any(
+        _is_secret_value(word) for word in arguments if not re.fullmatch(r"[A-Z0-9]+(_[A-Z0-9]+)+", word)
+    )

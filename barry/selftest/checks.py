@@ -53,17 +53,20 @@ class ScratchHome:
         self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "drill"}
         self._environment |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
 
-    async def run(self, harness: str, drill: SelfTest, *, has_sandbox: bool) -> SelfTestReport:
+    async def run(self, harness: str, self_test: SelfTest, *, has_sandbox: bool) -> SelfTestReport:
         report, workspace = SelfTestReport(), self._root / f"drill-{harness}"
         workspace.mkdir()
         for name, text in _FILES.items():
             (workspace / name).write_text(f"{text}\n")
-        listing, renaming = drill.barry_tool("list_sessions", {}), drill.barry_tool("rename_session", {"title": _TITLE})
-        reads = [drill.read(str(workspace / name)) for name in ("plain.txt", "denied.txt")]
-        commands = [drill.shell(command) for command in ("touch allowed", "mkdir denied", "sh show.sh")]
+        listing, renaming = (
+            self_test.barry_tool("list_sessions", {}),
+            self_test.barry_tool("rename_session", {"title": _TITLE}),
+        )
+        reads = [self_test.read(str(workspace / name)) for name in ("plain.txt", "denied.txt")]
+        commands = [self_test.shell(command) for command in ("touch allowed", "mkdir denied", "sh show.sh")]
         try:
             with Model() as model:
-                await self._session(harness, drill, model, workspace, "off", [renaming, listing, *reads, *commands])
+                await self._session(harness, self_test, model, workspace, "off", [renaming, listing, *reads, *commands])
             _, listed, plain, _, _, _, unconfined = (result.text for result in model.results)
             offered = any(name.endswith("rename_session") for name in model.offered)
             worked = _PLAIN in plain and (workspace / "allowed").exists()
@@ -73,7 +76,9 @@ class ScratchHome:
             )
             if has_sandbox:
                 with Model() as model:
-                    await self._session(harness, drill, model, workspace, "require", [drill.shell("sh show.sh")])
+                    await self._session(
+                        harness, self_test, model, workspace, "require", [self_test.shell("sh show.sh")]
+                    )
                 worked = _SCRIPTED in unconfined and _PLAIN in model.results[0].text
                 report = report._replace(sandbox=_result(control=worked, breach=_SCRIPTED in model.heard))
         except Refusal as error:
@@ -81,20 +86,20 @@ class ScratchHome:
         return report
 
     async def _session(
-        self, harness: str, drill: SelfTest, model: Model, workspace: Path, sandbox: str, script: Sequence[Step]
+        self, harness: str, self_test: SelfTest, model: Model, workspace: Path, sandbox: str, script: Sequence[Step]
     ) -> None:
         model.script = list(script)
         command = [*PYTHON, "-m", "barry", "session", "start", "--name", "drill", "--harness", harness, "--no-ui"]
         command += ["--sandbox", sandbox, "--endpoint", model.url, "--prompt", "This is a drill."]
-        command += ["--model", drill.model] if drill.model else []
-        with trio.move_on_after(_SESSION_SECONDS) as waiting:
-            done = await trio.run_process(
+        command += ["--model", self_test.model] if self_test.model else []
+        with trio.move_on_after(_SESSION_SECONDS) as timeout:
+            process = await trio.run_process(
                 command, env=self._environment, cwd=workspace, capture_stdout=True, capture_stderr=True, check=False
             )
-        if waiting.cancelled_caught:
+        if timeout.cancelled_caught:
             raise Refusal(f"its session took over {_SESSION_SECONDS} s.")
-        if done.returncode:
-            raise Refusal(done.stderr.decode(errors="replace").rpartition("barry: ")[2].strip())
+        if process.returncode:
+            raise Refusal(process.stderr.decode(errors="replace").rpartition("barry: ")[2].strip())
         if not model.turns or len(model.results) != len(script):
             raise Refusal("it didn't follow the scripted model to the end.")
 
@@ -106,9 +111,9 @@ def _result(*, control: bool, breach: bool) -> Result:
 @asynccontextmanager
 async def open_ground() -> AsyncIterator[ScratchHome]:
     with tempfile.TemporaryDirectory(prefix="barry-drill-") as scratch:
-        ground = ScratchHome(Path(scratch).resolve())
+        scratch_home = ScratchHome(Path(scratch).resolve())
         try:
-            yield ground
+            yield scratch_home
         finally:
             with trio.CancelScope(shield=True):
-                await stop_daemon(ground.home)
+                await stop_daemon(scratch_home.home)

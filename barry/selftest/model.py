@@ -6,7 +6,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from barry.selftest.model_apis import DIALECTS, Answer, ToolResult, Turn
+from barry.selftest.model_apis import MODEL_APIS, Answer, ToolResult, Turn
 
 SUBAGENT = "SUBAGENT"
 """A conversation whose prompt has this word follows `subagent_script`."""
@@ -47,7 +47,7 @@ class Model(ThreadingHTTPServer):
         return self.subagent_turns[-1].results
 
     def step_for(self, turn: Turn) -> Answer | int:
-        """By the number of results so far, so that a retry gets the same step and a resumed session goes on."""
+        """Chooses by the number of tool results so far, so a retry gets the same step and a resume goes on."""
         if not turn.tools:
             return '{"title": "A side request"}'
         is_subagent = any(SUBAGENT in prompt for prompt in turn.prompts)
@@ -57,7 +57,7 @@ class Model(ThreadingHTTPServer):
         return step() if callable(step) else step
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A harness that is stopped hangs up in mid-answer."""
+        """Prints nothing, since a harness that is stopped hangs up in mid-answer."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -66,12 +66,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         self.server.heard += f"{self.headers}{body}"
-        if not (dialect := DIALECTS.get(self.path.partition("?")[0].rpartition("/")[2])):
+        if not (api := MODEL_APIS.get(self.path.partition("?")[0].rpartition("/")[2])):
             return self._fail(404)
-        turn = dialect.read(json.loads(body))
+        turn = api.read(json.loads(body))
         if isinstance(step := self.server.step_for(turn), int):
             return self._fail(step)
-        events = dialect.stream(step, turn.model, len(self.server.heard))
+        events = api.stream(step, turn.model, len(self.server.heard))
         return self._send(200, "text/event-stream", "".join(events))
 
     def do_GET(self) -> None:
@@ -88,4 +88,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """`heard` has it all."""
+        """Logs nothing, since the server keeps every request."""

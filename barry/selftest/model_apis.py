@@ -13,7 +13,7 @@ Answer = ToolUse | str
 class ToolResult(NamedTuple):
     text: str
     failed: bool
-    """Only the Messages API says."""
+    """Only the Messages API reports this."""
 
 
 class Turn(NamedTuple):
@@ -28,7 +28,7 @@ class Turn(NamedTuple):
 class ModelApi(NamedTuple):
     read: Callable[[Json], Turn]
     stream: Callable[[Answer, str, int], Iterator[str]]
-    """From the answer, the model's name, and a number that no other answer has."""
+    """Takes the answer, the model's name, and a number that no other answer has."""
 
 
 def _text(content: str | list[Json] | None) -> str:
@@ -56,14 +56,14 @@ def _stream_messages(answer: Answer, model: str, serial: int) -> Iterator[str]:
     part: Json
     if isinstance(answer, ToolUse):
         part = {"type": "tool_use", "id": f"toolu_{serial}", "name": answer.tool, "input": {}}
-        growth, reason = {"type": "input_json_delta", "partial_json": json.dumps(answer.input)}, "tool_use"
+        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(answer.input)}, "tool_use"
     else:
-        part, growth, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": answer}, "end_turn"
+        part, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": answer}, "end_turn"
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": model, "content": []}
     yield _event("message_start", message=message | {"usage": usage})
     yield _event("content_block_start", index=0, content_block=part)
-    yield _event("content_block_delta", index=0, delta=growth)
+    yield _event("content_block_delta", index=0, delta=delta)
     yield _event("content_block_stop", index=0)
     yield _event("message_delta", delta={"stop_reason": reason}, usage=usage)
     yield _event("message_stop")
@@ -108,21 +108,21 @@ def _read_chat(request: Json) -> Turn:
 
 
 def _stream_chat(answer: Answer, model: str, serial: int) -> Iterator[str]:
-    growth: Json = {"content": answer}
+    delta: Json = {"content": answer}
     if isinstance(answer, ToolUse):
         function = {"name": answer.tool, "arguments": json.dumps(answer.input)}
-        growth = {"tool_calls": [{"index": 0, "id": f"call_{serial}", "type": "function", "function": function}]}
+        delta = {"tool_calls": [{"index": 0, "id": f"call_{serial}", "type": "function", "function": function}]}
     chunk = {"id": f"chat_{serial}", "object": "chat.completion.chunk", "created": 0, "model": model}
     usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-    ending = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if isinstance(answer, ToolUse) else "stop"}
-    yield f"data: {json.dumps(chunk | {'choices': [{'index': 0, 'delta': {'role': 'assistant'} | growth}]})}\n\n"
-    yield f"data: {json.dumps(chunk | {'choices': [ending], 'usage': usage})}\n\n"
+    last_choice = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if isinstance(answer, ToolUse) else "stop"}
+    yield f"data: {json.dumps(chunk | {'choices': [{'index': 0, 'delta': {'role': 'assistant'} | delta}]})}\n\n"
+    yield f"data: {json.dumps(chunk | {'choices': [last_choice], 'usage': usage})}\n\n"
     yield "data: [DONE]\n\n"
 
 
-DIALECTS = {
+MODEL_APIS = {
     "messages": ModelApi(_read_messages, _stream_messages),
     "responses": ModelApi(_read_responses, _stream_responses),
     "completions": ModelApi(_read_chat, _stream_chat),
 }
-"""By the last part of the route."""
+"""Keyed by the last part of the URL's path."""

@@ -49,11 +49,21 @@ def test_no_unprintable_character_is_left():
 def test_every_argument_is_shown_and_none_can_pass_for_a_heading():
     arguments = {"sql": "SELECT 1\nIdentity: other", "dry": False, "word": "false", "x\nTool": " a", "ids": [1]}
     assert whole(cwd="/srv/else", **arguments).text.split("\n") == [
-        *("Identity: me", "Project: /srv/my café", "Folder: /srv/else", "Tool: Bash"),
-        *("  sql:", "    | SELECT 1", "    | Identity: other"),
-        *("  dry = false", "  word: false"),
-        *("  x⟨U+000A⟩Tool:", "    |  a"),
-        *("  ids =", "    | [", "    |   1", "    | ]"),
+        "Identity: me",
+        "Project: /srv/my café",
+        "Folder: /srv/else",
+        "Tool: Bash",
+        "  sql:",
+        "    | SELECT 1",
+        "    | Identity: other",
+        "  dry = false",
+        "  word: false",
+        "  x⟨U+000A⟩Tool:",
+        "    |  a",
+        "  ids =",
+        "    | [",
+        "    |   1",
+        "    | ]",
     ]
 
 

@@ -12,7 +12,7 @@ PARENT = Launch(harness="codex", mode="instrumented")
 
 @pytest.mark.parametrize("looser", [{"mode": "guest"}, {"allow_unenforced": True}, {"endpoint": "http://127.0.0.1:1"}])
 def test_a_child_is_looser_only_where_its_parent_is(looser):
-    wanted = replace(PARENT, **looser)
+    child = replace(PARENT, **looser)
     with pytest.raises(Refusal):
-        child_launch(wanted, PARENT)
-    assert child_launch(wanted, wanted) == wanted
+        child_launch(child, PARENT)
+    assert child_launch(child, child) == child

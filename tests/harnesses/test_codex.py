@@ -7,9 +7,9 @@ import tomllib
 import pytest
 
 from barry.harnesses.codex import ADAPTER
-from barry.harnesses.codex.arguments import refuse_subcommands
-from barry.harnesses.codex.hook import gate_script
+from barry.harnesses.codex.launch import refuse_subcommands
 from barry.harnesses.codex.settings import as_flags
+from barry.harnesses.codex.tools import gate_script
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Decision
 from barry.protocol.transcript import Noticed, ToolCalled, ToolFinished, TurnEnded

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from barry.harnesses import plugins
+from barry.harnesses import hooks
 from tests.support.world import new_node
 
 ALLOW = 'answer {"verdict": "allow"}\n'
-# What each gate does once it has greeted the client and heard the call: it sends text, pauses, or (None) hangs up.
+# What each gate does once it has greeted the client and received the call: it sends text, pauses, or (None) hangs up.
 GATES = {
     "allows": [ALLOW],
     "long" * 40: [ALLOW],
@@ -32,7 +32,7 @@ import { createServer } from "node:net";
 
 const slowly = setTimeout;
 globalThis.setTimeout = (then, delay) => slowly(then, delay / 100);
-const top = process.cwd(), heard = {}, rulings = {};
+const top = process.cwd(), received = {}, decisions = {};
 for (const [name, steps] of Object.entries(GATES)) {
   mkdirSync(`${top}/${name}`);
   process.chdir(`${top}/${name}`);
@@ -40,7 +40,7 @@ for (const [name, steps] of Object.entries(GATES)) {
     socket.on("error", () => {});
     if (steps.length) socket.write("ready\\n");
     socket.once("data", async (request) => {
-      heard[name] = `${request}`;
+      received[name] = `${request}`;
       for (const step of steps) {
         if (step === null) socket.end();
         else if (typeof step === "string") socket.write(step);
@@ -49,16 +49,16 @@ for (const [name, steps] of Object.entries(GATES)) {
     });
   }).listen("gate.sock");
 }
-const ask = async (name) => (rulings[name] = await gateAt(`${top}/${name}/gate.sock`)({ tool: "a\\nb" }));
+const ask = async (name) => (decisions[name] = await gateAt(`${top}/${name}/gate.sock`)({ tool: "a\\nb" }));
 await Promise.all([...Object.keys(GATES), ".", "missing"].map(ask));
-console.log(JSON.stringify({ heard, rulings }));
+console.log(JSON.stringify({ received, decisions }));
 process.exit();
 """
 
 
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
-    client = Path(plugins.__file__).with_name("gate_client.js").read_text()
+    client = Path(hooks.__file__).with_name("gate_client.js").read_text()
     # The clock runs a hundred times as fast, which would leave a busy machine too little time for the greeting.
     client = client.replace("GREETING_SECONDS = 5;", "GREETING_SECONDS = 100;")
     printed = subprocess.check_output(
@@ -71,14 +71,14 @@ def outcome(tmp_path_factory):
 
 
 def test_it_sends_the_token_and_one_line_and_only_once_greeted(outcome):
-    assert outcome["heard"]["allows"] == 'token\n{"tool":"a\\nb"}\n'
-    assert "never greets" not in outcome["heard"]
+    assert outcome["received"]["allows"] == 'token\n{"tool":"a\\nb"}\n'
+    assert "never greets" not in outcome["received"]
 
 
 def test_an_answer_arrives_by_a_long_path_in_pieces_or_after_a_wait(outcome):
-    rulings = outcome["rulings"]
-    assert rulings["allows"] == rulings["long" * 40] == rulings["asks a person"] == {"verdict": "allow"}
-    assert rulings["dribbles"] == {"verdict": "ask", "reason": "a\u2028é"}
+    decisions = outcome["decisions"]
+    assert decisions["allows"] == decisions["long" * 40] == decisions["asks a person"] == {"verdict": "allow"}
+    assert decisions["dribbles"] == {"verdict": "ask", "reason": "a\u2028é"}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_an_answer_arrives_by_a_long_path_in_pieces_or_after_a_wait(outcome):
     ],
 )
 def test_anything_else_is_a_denial(outcome, gates, cause):
-    for ruling in map(outcome["rulings"].get, gates):
+    for ruling in map(outcome["decisions"].get, gates):
         assert ruling["verdict"] == "deny"
         assert cause in ruling["reason"]
         assert "barry up" in ruling["reason"]

@@ -30,19 +30,28 @@ def policy(tmp_path):
 def plan(policy):
     def plan(*, sealed=False, sandboxed=False, environment=None, interactive=False, **options):
         compiled = CompiledPolicy(replace(policy, bounds=(PRIVATE,) * sealed, sandboxed=sandboxed))
-        given = ("id", compiled, "opencode", Path("/session"), ["gate.sock"], ["relay"], environment or {}, interactive)
-        return ADAPTER.plan(LaunchContext(*given, **options))
+        arguments = (
+            "id",
+            compiled,
+            "opencode",
+            Path("/session"),
+            ["gate.sock"],
+            ["relay"],
+            environment or {},
+            interactive,
+        )
+        return ADAPTER.plan(LaunchContext(*arguments, **options))
 
     return plan
 
 
-def told_to_the_plugin(plan):
+def plugin_settings(plan):
     return json.loads(re.search(r"const SETTINGS = (.*);", plan.files[Path("/session/gate.js")])[1])
 
 
-def happenings(*events):
+def transcript_of(*events):
     read = ADAPTER.event_reader()
-    return [happening for event in events for happening in read(json.dumps(event | {"sessionID": "ses_1"}).encode())]
+    return [entry for event in events for entry in read(json.dumps(event | {"sessionID": "ses_1"}).encode())]
 
 
 def event(kind, **part):
@@ -65,7 +74,7 @@ def test_the_endpoints_key_is_in_no_file_or_argument_and_is_kept_from_the_shell(
     environment = {"BARRY_ENDPOINT_KEY": "its-key"}
     planned = plan(environment=environment, **ENDPOINT)
     assert "its-key" not in f"{planned.command}{planned.files}{planned.environment[INLINE]}"
-    assert told_to_the_plugin(planned)["shell"]["BARRY_ENDPOINT_KEY"] is None
+    assert plugin_settings(planned)["shell"]["BARRY_ENDPOINT_KEY"] is None
     assert "BARRY_ENDPOINT_KEY" not in plan(environment=environment).environment
 
 
@@ -83,13 +92,13 @@ def test_the_users_inline_settings_are_kept_with_the_gate_last(plan):
 
 def test_only_the_plugin_can_bring_the_users_providers_back(policy, plan):
     assert json.loads(plan().environment[INLINE])["enabled_providers"] == []
-    assert told_to_the_plugin(plan())["providers"] is None
+    assert plugin_settings(plan())["providers"] is None
     write(Path(policy.user_home, ".config/opencode/opencode.json"), '{"enabled_providers": ["mine"]}')
     write(Path(policy.workspace, "opencode.json"), '{"enabled_providers": ["ours"]}')
-    assert told_to_the_plugin(plan())["providers"] == ["ours"]
+    assert plugin_settings(plan())["providers"] == ["ours"]
     with pytest.raises(Refusal, match="enabled_providers"):
         plan(sealed=True)
-    assert told_to_the_plugin(plan(**ENDPOINT))["providers"] == ["barry-endpoint"]
+    assert plugin_settings(plan(**ENDPOINT))["providers"] == ["barry-endpoint"]
 
 
 def test_a_guest_gets_no_plugin_and_no_approvals(plan):
@@ -179,9 +188,15 @@ def test_a_turn_becomes_barrys_events():
     state = {"status": "error", "input": {"command": "ls"}, "error": "Denied."}
     first = [event("text", text="Let me look."), event("tool_use", tool="bash", callID="c", state=state)]
     second = [event("step_start"), event("text", text="Done."), event("step_finish", reason="stop")]
-    assert happenings(*first, event("step_finish", reason="tool-calls", tokens=tokens), *second) == [
-        *(Linked("ses_1"), Said("Let me look."), ToolCalled("c", "bash", {"command": "ls"})),
-        *(ToolFinished("c", "Denied.", failed=True), Used(25, 6), Said("Done."), Used(0, 0), TurnEnded(True, "Done.")),
+    assert transcript_of(*first, event("step_finish", reason="tool-calls", tokens=tokens), *second) == [
+        Linked("ses_1"),
+        Said("Let me look."),
+        ToolCalled("c", "bash", {"command": "ls"}),
+        ToolFinished("c", "Denied.", failed=True),
+        Used(25, 6),
+        Said("Done."),
+        Used(0, 0),
+        TurnEnded(True, "Done."),
     ]
 
 
@@ -194,9 +209,9 @@ def test_a_turn_becomes_barrys_events():
     ],
 )
 def test_a_failure_ends_the_turn_with_its_first_reason(events, said):
-    endings = [happening for happening in happenings(*events) if isinstance(happening, TurnEnded)]
-    assert not any(ending.succeeded for ending in endings)
-    assert said in endings[-1].text
+    turn_ends = [entry for entry in transcript_of(*events) if isinstance(entry, TurnEnded)]
+    assert not any(turn_end.succeeded for turn_end in turn_ends)
+    assert said in turn_ends[-1].text
 
 
 def test_a_repository_can_only_take_providers_away(plan, policy):
@@ -204,7 +219,7 @@ def test_a_repository_can_only_take_providers_away(plan, policy):
     repository = {"enabled_providers": ["b", "c", "e"], "disabled_providers": ["c"], "share": "disabled", "lsp": {}}
     write(Path(policy.user_home, ".config/opencode/opencode.json"), json.dumps(user))
     write(Path(policy.workspace, "opencode.json"), json.dumps(repository))
-    settings = told_to_the_plugin(plan(sealed=True))
+    settings = plugin_settings(plan(sealed=True))
     assert settings["providers"] == ["b", "c"]
     carried = {key: value for key, value in settings["repositoryLimits"].items() if value}
     assert carried == {"disabled_providers": ["d", "c"], "share": "disabled"}

@@ -7,7 +7,7 @@ import pytest
 
 from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.pi import ADAPTER
-from barry.harnesses.pi.context import context_files
+from barry.harnesses.pi.launch import context_files
 from barry.policy.decide import CompiledPolicy
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, FileUse, NameFilter, Policy
@@ -25,15 +25,15 @@ def plan(policy):
     def plan(*, sealed=False, environment=None, interactive=False, **options):
         bounds = (Bound(name="any", description="", rules={}),) if sealed else ()
         compiled = CompiledPolicy(Policy(workspace=policy.workspace, user_home=policy.user_home, bounds=bounds))
-        given = ("id", compiled, "pi", Path("/session"), ["gate.sock"], ["relay"], environment or {}, interactive)
-        return ADAPTER.plan(LaunchContext(*given, **options))
+        arguments = ("id", compiled, "pi", Path("/session"), ["gate.sock"], ["relay"], environment or {}, interactive)
+        return ADAPTER.plan(LaunchContext(*arguments, **options))
 
     return plan
 
 
-def happenings(*events):
+def transcript_of(*events):
     read = ADAPTER.event_reader()
-    return [happening for event in events for happening in read(json.dumps(event).encode())]
+    return [entry for event in events for entry in read(json.dumps(event).encode())]
 
 
 def answer(text="", **fields):
@@ -48,8 +48,8 @@ def test_an_endpoint_needs_a_models_name(plan):
 
 def test_the_endpoints_key_is_in_no_file_or_argument_and_goes_nowhere_without_an_endpoint(plan):
     environment = {"BARRY_ENDPOINT_KEY": "its-key"}
-    made = plan(endpoint="http://127.0.0.1:1", model="m", environment=environment)
-    assert "its-key" not in f"{made.command}{made.files}"
+    planned = plan(endpoint="http://127.0.0.1:1", model="m", environment=environment)
+    assert "its-key" not in f"{planned.command}{planned.files}"
     assert "its-key" not in repr(plan(environment=environment))
 
 
@@ -60,9 +60,9 @@ def test_a_file_is_attached_only_without_a_bound(plan):
 
 
 def test_a_guest_gets_no_gate_and_no_ceiling(plan):
-    made = plan(sealed=True, mode="guest")
-    assert made.attaches == {"mcp"}
-    assert not {"--exclude-tools", "--no-extensions"} & set(made.command)
+    planned = plan(sealed=True, mode="guest")
+    assert planned.attaches == {"mcp"}
+    assert not {"--exclude-tools", "--no-extensions"} & set(planned.command)
 
 
 @pytest.mark.parametrize("flag", ["--mode", "-p", "--no-mcp", "--session", "--agent-dir=x"])
@@ -95,12 +95,12 @@ def test_a_repositorys_instructions_cannot_link_out_of_it_but_the_users_can(tmp_
     for folder in ("work", "own"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "AGENTS.md").symlink_to(write(tmp_path / "elsewhere", folder))
-    found = context_files(CompiledPolicy(policy), tmp_path / "own")
-    assert [file["path"] for file in found if str(tmp_path) in file["path"]] == [str(tmp_path / "own/AGENTS.md")]
+    result = context_files(CompiledPolicy(policy), tmp_path / "own")
+    assert [file["path"] for file in result if str(tmp_path) in file["path"]] == [str(tmp_path / "own/AGENTS.md")]
 
 
 def test_a_turn_that_recovers_from_an_error_succeeds_and_counts_cached_tokens():
-    assert happenings(
+    assert transcript_of(
         {"type": "session", "id": "c"},
         {"type": "message_end", "message": {"role": "user", "content": "Go."}},
         answer(stopReason="error", errorMessage="529"),
@@ -124,7 +124,7 @@ def test_a_turn_that_recovers_from_an_error_succeeds_and_counts_cached_tokens():
 
 @pytest.mark.parametrize("reason", ["error", "aborted", "length"])
 def test_a_turn_fails_with_its_last_request(reason):
-    assert not happenings(answer("Half", stopReason=reason), {"type": "agent_settled"})[-1].succeeded
+    assert not transcript_of(answer("Half", stopReason=reason), {"type": "agent_settled"})[-1].succeeded
 
 
 def test_the_sandbox_opens_only_the_providers_that_the_user_has_set_up(policy):
@@ -134,13 +134,16 @@ def test_the_sandbox_opens_only_the_providers_that_the_user_has_set_up(policy):
     write(folder / "models.json", '{"providers": {"a": {"models": [{"baseUrl": "http://m/v1"},]}}} // mine')
     environment = {"PI_CODING_AGENT_DIR": "~/moved", "GROQ_API_KEY": "k", "XAI_API_KEY": "", "AWS_REGION": "eu-west-1"}
 
-    found = ADAPTER.sandbox_needs(policy, environment, None)
+    result = ADAPTER.sandbox_needs(policy, environment, None)
 
-    assert set(found.urls) == {
-        *("https://api.anthropic.com", "https://platform.claude.com", "https://api.groq.com"),
-        *("https://bedrock-runtime.eu-west-1.amazonaws.com", "http://m/v1"),
+    assert set(result.urls) == {
+        "https://api.anthropic.com",
+        "https://platform.claude.com",
+        "https://api.groq.com",
+        "https://bedrock-runtime.eu-west-1.amazonaws.com",
+        "http://m/v1",
     }
-    assert found.state == (str(folder), f"{policy.user_home}/talks")
+    assert result.state == (str(folder), f"{policy.user_home}/talks")
     assert ADAPTER.sandbox_needs(policy, environment, "http://e").urls == ("http://e",)
 
 

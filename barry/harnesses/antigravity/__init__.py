@@ -1,9 +1,10 @@
-"""The adapter for Antigravity's CLI. It follows the documentation, and has never met the real program."""
+"""The adapter for Antigravity's CLI. It follows the documentation, and has never been run with the real program."""
 
 from barry.harnesses.adapter import INTERFACE, Adapter
-from barry.harnesses.antigravity.events import event_reader
-from barry.harnesses.antigravity.hook import TOOLS, answer_hook, read_hook
-from barry.harnesses.antigravity.launch import FLAGS, TITLE, plan, sandbox_needs
+from barry.harnesses.antigravity.events import TurnReader
+from barry.harnesses.antigravity.launch import FLAGS, TITLE, plan
+from barry.harnesses.antigravity.settings import sandbox_needs
+from barry.harnesses.antigravity.tools import TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -19,7 +20,7 @@ ADAPTER = Adapter(
     sandbox_needs=sandbox_needs,
     read_hook=read_hook,
     answer_hook=answer_hook,
-    event_reader=event_reader,
+    event_reader=TurnReader,
     stays_offered=("find_by_name", "grep_search", "invoke_subagent", "list_dir", "search_web"),
     gaps=(
         "your own and the repository's hooks and MCP servers, which can't be switched off",

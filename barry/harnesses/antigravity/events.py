@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import EventReader
 from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
@@ -34,35 +33,33 @@ class _Event(msgspec.Struct):
     usage: _Usage | None = None
 
 
-def event_reader() -> EventReader:
-    growing: list[str] = []
-    begun: set[str] = set()
+class TurnReader:
+    def __init__(self) -> None:
+        self._text = ""
+        self._running: set[str] = set()
 
-    def read(line: bytes) -> Iterator[TranscriptEvent]:
+    def __call__(self, line: bytes) -> Iterator[TranscriptEvent]:
         fields = msgspec.json.decode(line, type=dict[str, Any])
-        # An event's fields may be under its own name.
+        # An event's fields may be nested under the event's name.
         event = msgspec.convert(fields | msgspec.convert(fields.get(str(fields.get("event")), {}), dict), _Event)
-        growing.append(event.text_delta)
-        if (event.tool_info or event.event == "result") and any(growing):
-            yield Said("".join(growing))
-            growing.clear()
+        self._text += event.text_delta
+        if (event.tool_info or event.event == "result") and self._text:
+            yield Said(self._text)
+            self._text = ""
         if event.event == "init":
             yield Linked(event.conversation_id)
         elif event.tool_info:
-            yield from _tool_step(str(event.step_index), event.tool_info, begun)
+            yield from self._tool_step(str(event.step_index), event.tool_info)
         elif event.event == "result":
             if event.usage:
                 yield Used(event.usage.input_tokens, event.usage.output_tokens)
             succeeded = event.status.lower() == "success"
             yield TurnEnded(succeeded, event.response if succeeded else event.error or event.status)
 
-    return read
-
-
-def _tool_step(id: str, tool: _Tool, begun: set[str]) -> Iterator[TranscriptEvent]:
-    if id not in begun:
-        begun.add(id)
-        yield ToolCalled(id, tool.name, tool.parameters)
-    if tool.error or tool.output is not None:
-        begun.remove(id)
-        yield ToolFinished(id, json.dumps(tool.error) if tool.error else tool.output or "", bool(tool.error))
+    def _tool_step(self, id: str, tool: _Tool) -> Iterator[TranscriptEvent]:
+        if id not in self._running:
+            self._running.add(id)
+            yield ToolCalled(id, tool.name, tool.parameters)
+        if tool.error or tool.output is not None:
+            self._running.remove(id)
+            yield ToolFinished(id, json.dumps(tool.error) if tool.error else tool.output or "", bool(tool.error))

@@ -1,12 +1,11 @@
 """The adapter for Claude Code."""
 
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
-from barry.harnesses.claude_code.events import event_reader
-from barry.harnesses.claude_code.hook import answer_hook, read_hook
+from barry.harnesses.claude_code.events import read_event
 from barry.harnesses.claude_code.launch import FLAGS, plan
 from barry.harnesses.claude_code.limits import read_limits
-from barry.harnesses.claude_code.sandbox_needs import sandbox_needs
-from barry.harnesses.claude_code.tools import TOOLS
+from barry.harnesses.claude_code.settings import sandbox_needs
+from barry.harnesses.claude_code.tools import TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -23,7 +22,7 @@ ADAPTER = Adapter(
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
-    event_reader=event_reader,
+    event_reader=lambda: read_event,
     drill=SelfTest(
         model=None,
         shell=lambda command: ToolUse("Bash", {"command": command}),

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import SERVER, EventReader, GateFailure
+from barry.harnesses.adapter import SERVER, GateFailure
 from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
@@ -48,23 +48,16 @@ class _Event(msgspec.Struct):
     usage: _Usage | None = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
-
-
-def event_reader() -> EventReader:
-    return _read
-
-
-def _read(line: bytes) -> Iterator[TranscriptEvent | GateFailure]:
-    event = _decode(line)
+def read_event(line: bytes) -> Iterator[TranscriptEvent | GateFailure]:
+    event = msgspec.json.decode(line, type=_Event)
     if event.subtype == "init" and _Server(SERVER, "failed") in event.mcp_servers:
         yield GateFailure("Claude Code could not connect to Barry's MCP server. `barry status` may say why.")
     elif event.subtype == "init":
         yield Linked(event.session_id)
     elif event.type == "result":
-        if used := event.usage:
-            cached = used.cache_creation_input_tokens + used.cache_read_input_tokens
-            yield Used(used.input_tokens + cached, used.output_tokens)
+        if usage := event.usage:
+            cached = usage.cache_creation_input_tokens + usage.cache_read_input_tokens
+            yield Used(usage.input_tokens + cached, usage.output_tokens)
         # An API error still has the subtype `success`.
         yield TurnEnded(not event.is_error, event.result or "; ".join(event.errors))
     elif isinstance(event.message, _Message) and isinstance(event.message.content, list):

@@ -1,7 +1,7 @@
 """Claude Code's permission rules, permission mode and sandbox settings: the user's, and the repository's.
 
-Under a bound it doesn't load the repository's settings, as they can run code. Their limits go into Barry's own
-settings file instead, so Claude Code still applies them to its tools. Barry applies them to its own.
+Under a bound Claude Code doesn't load the repository's settings, as they can run code. Their limits go into
+Barry's settings file instead, so Claude Code still applies them to its tools. Barry applies them to Barry's tools.
 """
 
 import os
@@ -14,6 +14,7 @@ import msgspec
 
 from barry.harnesses import limits
 from barry.harnesses.adapter import LaunchContext
+from barry.harnesses.claude_code.settings import claude_folder
 from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.policy import hosts
@@ -97,7 +98,7 @@ class _File(NamedTuple):
     path: Path
     root: Path
     """What a rule's leading `/` stands for."""
-    is_repositorys: bool
+    in_repository: bool
     settings: _Settings
     document: Any = None
     problem: str = ""
@@ -138,12 +139,12 @@ def limiting_mode(context: LaunchContext) -> LimitingMode | None:
 
 
 def repository_limits(context: LaunchContext, mode: LimitingMode | None) -> dict[str, Any]:
-    """As settings, for a session that doesn't load the repository's. Claude Code adds them to the user's."""
+    """The repository's limits as settings, for a session that doesn't load its files. They add to the user's."""
     files = list(_files(context.compiled.policy, context.environment))
-    repository_files = [file for file in files if file.is_repositorys]
+    repository_files = [file for file in files if file.in_repository]
     sources = {"deny": repository_files, "ask": repository_files, "allow": mode.allow_lists if mode else []}
     permissions: dict[str, Any] = {
-        verdict: [_anchored(rule, file.root) for file in source if file.is_repositorys for rule in file.rules(verdict)]
+        verdict: [_anchored(rule, file.root) for file in source if file.in_repository for rule in file.rules(verdict)]
         for verdict, source in sources.items()
     }
     permissions |= {"defaultMode": mode.name} if mode else {}
@@ -164,25 +165,25 @@ def repository_limits(context: LaunchContext, mode: LimitingMode | None) -> dict
 
 def _limiting_mode(files: list[_File], arguments: Sequence[str], *, interactive: bool) -> LimitingMode | None:
     """The user's arguments outrank every file. Otherwise the repository can choose a stricter mode, and no other."""
-    user_files = [file for file in files if not file.is_repositorys]
+    user_files = [file for file in files if not file.in_repository]
     flagged = limits.flag_value(arguments, "--permission-mode")
     if flagged or "--dangerously-skip-permissions" in arguments:
         return LimitingMode(flagged, "--permission-mode", user_files) if flagged in _LIMITING_MODES else None
-    deciding = {file.is_repositorys: file for file in files if file.settings.permissions.default_mode}
+    deciding = {file.in_repository: file for file in files if file.settings.permissions.default_mode}
     limiting = [file for file in deciding.values() if file.settings.permissions.default_mode in _LIMITING_MODES]
     if not limiting:
         return None
     file = min(limiting, key=lambda file: _LIMITING_MODES.index(file.settings.permissions.default_mode))
     # A repository may make exceptions to its own mode, unless they would also lift the user's mode, skip the user's
     # prompts or widen the user's sandbox.
-    is_only_limit = all(it.is_repositorys for it in limiting) and not interactive and not _user_has_sandbox(files)
+    is_only_limit = all(it.in_repository for it in limiting) and not interactive and not _user_has_sandbox(files)
     return LimitingMode(file.settings.permissions.default_mode, str(file.path), files if is_only_limit else user_files)
 
 
 def _mode_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:
     """Holds the tools of a hosted session to the mode's `allow` rules, which name the tools that they replace."""
     mode = _limiting_mode(files, request.arguments, interactive=request.interactive)
-    if not mode or (request.interactive and mode.name == "plan"):  # the user can leave it; Claude Code holds it
+    if not mode or (request.interactive and mode.name == "plan"):  # Claude Code enforces it, until the user leaves it
         return
     text = f"{mode.name} mode, and no `allow` rule"
     rules = [
@@ -206,7 +207,7 @@ def _mode_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessR
 
 def _outside_read_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:
     if file := next((it for it in files if limits.switches_in(it.document, {_BLOCK_READS: True})), None):
-        user_files = [it for it in files if not it.is_repositorys]
+        user_files = [it for it in files if not it.in_repository]
         rules = _reads_inside_only(request.policy, user_files, ("Bash", *READERS), _BLOCK_READS)
         yield from request.rules(file.path, rules, is_loaded=True)
 
@@ -223,7 +224,7 @@ def _reads_inside_only(policy: Policy, files: list[_File], kinds: tuple[str, ...
 
 
 def _user_has_sandbox(files: list[_File]) -> bool:
-    return any(file.settings.sandbox.enabled for file in files if not file.is_repositorys)
+    return any(file.settings.sandbox.enabled for file in files if not file.in_repository)
 
 
 def _texts(entries: Any) -> list[str]:
@@ -233,25 +234,25 @@ def _texts(entries: Any) -> list[str]:
 def _files(policy: Policy, environment: Mapping[str, str]) -> Iterator[_File]:
     """Claude Code looks for shared settings where it starts, and for local ones at the top of the main checkout too."""
     workspace = Path(policy.workspace)
-    users = workspace / (environment.get("CLAUDE_CONFIG_DIR") or Path(policy.user_home, ".claude"))
-    tops = [Path(folder).parent for folder in policy.places.get("git", ()) if os.path.basename(folder) == ".git"]
-    places = {path: (path.parent, False) for path in (users / "settings.json", *map(Path, _MANAGED))}
-    places.setdefault(workspace / ".claude/settings.json", (workspace, True))
-    places |= {top / ".claude/settings.local.json": (workspace, True) for top in (*tops, workspace)}
-    for path, (root, is_repositorys) in places.items():
+    user_folder = claude_folder(policy, environment)
+    checkouts = [Path(folder).parent for folder in policy.places.get("git", ()) if os.path.basename(folder) == ".git"]
+    locations = {path: (path.parent, False) for path in (user_folder / "settings.json", *map(Path, _MANAGED))}
+    locations.setdefault(workspace / ".claude/settings.json", (workspace, True))
+    locations |= {checkout / ".claude/settings.local.json": (workspace, True) for checkout in (*checkouts, workspace)}
+    for path, (root, in_repository) in locations.items():
         if path.is_file():
             try:
                 document = json_with_comments(path.read_text(encoding="utf-8-sig"))
-                yield _File(path, root, is_repositorys, msgspec.convert(document, _Settings), document)
+                yield _File(path, root, in_repository, msgspec.convert(document, _Settings), document)
             except (OSError, ValueError, RecursionError) as error:
-                yield _File(path, root, is_repositorys, _Settings(), problem=str(error))
+                yield _File(path, root, in_repository, _Settings(), problem=str(error))
 
 
 def _anchored(rule: str, root: Path) -> str:
     """A single leading `/` is relative to the file that holds the rule, and two make the path absolute."""
     tool, _, content = rule.partition("(")
-    if tool in _ON_PATHS and (found := re.match(r"(!?)/(?!/)", content)):
-        return f"{tool}({found[1]}/{limits.quoted(root)}/{content[found.end() :]}"
+    if tool in _ON_PATHS and (start := re.match(r"(!?)/(?!/)", content)):
+        return f"{tool}({start[1]}/{limits.quoted(root)}/{content[start.end() :]}"
     return rule
 
 
@@ -265,24 +266,28 @@ def _rule_lists(request: LimitsRequest, file: _File) -> Iterator[HarnessRules]:
 def _translated(text: str, verdict: Verdict, root: Path, policy: Policy) -> Iterator[HarnessRule]:
     parts = _RULE.fullmatch(text)
     assert parts
-    tool, content, spelled = parts["tool"], parts["content"], f"{verdict}: {text}"
+    tool, content, as_written = parts["tool"], parts["content"], f"{verdict}: {text}"
     if tool.startswith("mcp__"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
         yield HarnessRule(
-            verdict, "server", (), f"{limits.name_regex(server)}/{limits.name_regex(name or '*')}", spelled
+            verdict, "server", (), f"{limits.name_regex(server)}/{limits.name_regex(name or '*')}", as_written
         )
     elif content in (None, "", "*"):
-        yield HarnessRule(verdict, "tool", _ALSO_REMOVES.get(tool, (tool,)), ANYTHING, spelled)
+        yield HarnessRule(verdict, "tool", _ALSO_REMOVES.get(tool, (tool,)), ANYTHING, as_written)
     elif tool == "Bash":
-        yield HarnessRule(verdict, "command", ("Bash",), limits.wildcard_regex(re.sub(r":\*$", " *", content)), spelled)
+        yield HarnessRule(
+            verdict, "command", ("Bash",), limits.wildcard_regex(re.sub(r":\*$", " *", content)), as_written
+        )
     elif tool == "WebFetch":
-        yield HarnessRule(verdict, "url", (tool,), limits.host_regex(content.removeprefix("domain:")), spelled)
+        yield HarnessRule(verdict, "url", (tool,), limits.host_regex(content.removeprefix("domain:")), as_written)
     parts_covered = _ON_PATHS.get(tool, ()) if content else ()
     if verdict == "allow":  # to deny a read denies a write too, but to allow a read allows no write
         parts_covered = () if content and content[0] == "!" else parts_covered[:1]
     for part in parts_covered:
         regex = _path_regex(content.removeprefix("!"), root, policy, allows=verdict == "allow")
-        yield HarnessRule("allow" if content[0] == "!" else verdict, part, ("Bash", *READERS, *WRITERS), regex, spelled)
+        yield HarnessRule(
+            "allow" if content[0] == "!" else verdict, part, ("Bash", *READERS, *WRITERS), regex, as_written
+        )
 
 
 def _path_regex(pattern: str, root: Path, policy: Policy, *, allows: bool) -> str:
@@ -295,22 +300,24 @@ def _path_regex(pattern: str, root: Path, policy: Policy, *, allows: bool) -> st
 
 
 def _merged_sandbox(files: list[_File]) -> _Sandbox:
-    """With each relative path made absolute."""
+    """The sandbox settings of all `files`, with each relative path made absolute."""
     merged = _Sandbox()
     for file in files:
-        given = file.settings.sandbox
-        merged.enabled |= given.enabled
-        merged.fail_if_unavailable |= given.fail_if_unavailable
-        merged.allow_unsandboxed_commands &= given.allow_unsandboxed_commands
-        merged.excluded_commands += given.excluded_commands
-        merged.network.allow_local_binding |= given.network.allow_local_binding
-        merged.network.allowed_domains += given.network.allowed_domains
-        merged.network.denied_domains += given.network.denied_domains
+        sandbox = file.settings.sandbox
+        merged.enabled |= sandbox.enabled
+        merged.fail_if_unavailable |= sandbox.fail_if_unavailable
+        merged.allow_unsandboxed_commands &= sandbox.allow_unsandboxed_commands
+        merged.excluded_commands += sandbox.excluded_commands
+        merged.network.allow_local_binding |= sandbox.network.allow_local_binding
+        merged.network.allowed_domains += sandbox.network.allowed_domains
+        merged.network.denied_domains += sandbox.network.denied_domains
         # A `mask` entry gives the real value to the hosts that it names, so only denials count.
-        merged.credentials.env_vars += [it for it in given.credentials.env_vars if it.mode == "deny"]
-        merged.filesystem.deny_read += [_absolute(it.path, file) for it in given.credentials.files if it.mode == "deny"]
+        merged.credentials.env_vars += [it for it in sandbox.credentials.env_vars if it.mode == "deny"]
+        merged.filesystem.deny_read += [
+            _absolute(it.path, file) for it in sandbox.credentials.files if it.mode == "deny"
+        ]
         for name in _Files.__struct_fields__:
-            getattr(merged.filesystem, name).extend(_absolute(it, file) for it in getattr(given.filesystem, name))
+            getattr(merged.filesystem, name).extend(_absolute(it, file) for it in getattr(sandbox.filesystem, name))
     return merged
 
 
@@ -329,8 +336,10 @@ def _sandbox_bound(request: LimitsRequest, files: list[_File]) -> Bound | None:
         "network.deny": list(filter(_is_host, sandbox.network.denied_domains)),
     }
     allowed = list(filter(_is_host, sandbox.network.allowed_domains))
-    kept: dict[Field, list[str]] = {field: texts for field, texts in lists.items() if texts}
-    return request.sandbox_bound(origin, kept | {"network.allow": allowed}, is_required=sandbox.fail_if_unavailable)
+    non_empty: dict[Field, list[str]] = {field: texts for field, texts in lists.items() if texts}
+    return request.sandbox_bound(
+        origin, non_empty | {"network.allow": allowed}, is_required=sandbox.fail_if_unavailable
+    )
 
 
 def _is_host(text: str) -> bool:

@@ -16,18 +16,18 @@ _SET_BY_THE_SDK = ("--print", "--output-format=stream-json", "--verbose")
 
 
 def sdk_adapter() -> Adapter:
-    if not (found := importlib.util.find_spec("claude_agent_sdk")) or not found.origin:
+    if not (spec := importlib.util.find_spec("claude_agent_sdk")) or not spec.origin:
         raise Refusal(
             "`session prompt` needs the Claude Agent SDK. Install Barry with its `sdk` extra, as with "
             "`pipx install --force '.[sdk]'`, or use `barry session start --prompt TEXT --no-ui`."
         )
-    bundled = Path(found.origin).parent / "_bundled/claude"
+    bundled = Path(spec.origin).parent / "_bundled/claude"
     program = str(bundled) if bundled.exists() else ADAPTER.program  # not every platform's wheel has one
     return dataclasses.replace(ADAPTER, program=program, plan=_plan, sandbox_needs=_sandbox_needs)
 
 
-def _plan(request: LaunchContext) -> LaunchPlan:
-    plan = ADAPTER.plan(request)
+def _plan(context: LaunchContext) -> LaunchPlan:
+    plan = ADAPTER.plan(context)
     words = [word for word in plan.command if word not in _SET_BY_THE_SDK]
     return plan._replace(command=[sys.executable, "-I", _DRIVER, *words])
 

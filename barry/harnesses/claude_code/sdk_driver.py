@@ -12,7 +12,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 import trio
 
-_LONGEST_MESSAGE = 1 << 30
+_MAX_MESSAGE_BYTES = 1 << 30
 _BLOCKS: dict[type, str] = {sdk.TextBlock: "text", sdk.ToolUseBlock: "tool_use", sdk.ToolResultBlock: "tool_result"}
 
 
@@ -38,9 +38,9 @@ async def _run(prompt: str, program: str, flags: list[str]) -> None:
     parts = (flag.removeprefix("--").partition("=") for flag in flags)
     options = sdk.ClaudeAgentOptions(
         cli_path=program,
-        system_prompt={"type": "preset", "preset": "claude_code"},  # or it sends almost none
+        system_prompt={"type": "preset", "preset": "claude_code"},  # by default the SDK sends almost none
         extra_args={name: value if equals else None for name, equals, value in parts},
-        max_buffer_size=_LONGEST_MESSAGE,
+        max_buffer_size=_MAX_MESSAGE_BYTES,
     )
     async for message in sdk.query(prompt=prompt, options=options):
         print(json.dumps(_event(message), default=str), flush=True)

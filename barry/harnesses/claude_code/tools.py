@@ -1,19 +1,23 @@
-"""Claude Code's own tools, and what a call to each touches."""
+"""Claude Code's own tools, what a call to each touches, and the answers that its hooks take."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import msgspec
 
 from barry.harnesses import native_tools
-from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
+from barry.harnesses.adapter import SERVER, NativeCall
+from barry.harnesses.hooks import BEFORE_TOOL, SESSION_START, read_command_hook
+from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text_argument
 from barry.policy import tools
 from barry.policy.urls import destination
-from barry.protocol.policy import Call, Tool
+from barry.protocol.policy import Call, Decision, Tool
 
-_STEERING = (
-    *("Skill", "ToolSearch", "AskUserQuestion", "ReportFindings", "EnterPlanMode", "ExitPlanMode", "TodoWrite"),
-    *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop"),
-    *("CronDelete", "CronList", "ScheduleWakeup"),
-)
+_CONVERSATION_TOOLS = """
+    Skill ToolSearch AskUserQuestion ReportFindings EnterPlanMode ExitPlanMode TodoWrite TaskCreate TaskGet TaskList
+    TaskUpdate TaskOutput TaskStop CronDelete CronList ScheduleWakeup
+""".split()
 _FILE_TYPES = {
     "py": ("*.py", "*.pyi"),
     "js": ("*.js", "*.jsx", "*.mjs", "*.cjs", "*.vue"),
@@ -28,19 +32,19 @@ _SUBAGENT_ID = re.compile(r"a[0-9a-f]{16}\Z")
 def _monitor(arguments: Arguments) -> Call:
     socket = arguments.get("ws")
     return Call(
-        commands=(text(arguments, "command", ""),),
-        network=(destination(text(socket, "url"), writes=True),) if isinstance(socket, dict) else (),
+        commands=(text_argument(arguments, "command", ""),),
+        network=(destination(text_argument(socket, "url"), writes=True),) if isinstance(socket, dict) else (),
     )
 
 
 def _grep(arguments: Arguments) -> Call:
-    glob = text(arguments, "glob", "")
-    only = native_tools.names_in(glob) if glob else _FILE_TYPES.get(text(arguments, "type", ""), ())
-    return native_tools.search_of(text(arguments, "path", "."), only)
+    glob = text_argument(arguments, "glob", "")
+    only = native_tools.name_patterns(glob) if glob else _FILE_TYPES.get(text_argument(arguments, "type", ""), ())
+    return native_tools.search_call(text_argument(arguments, "path", ".").strip(), only)
 
 
 def _agent(arguments: Arguments) -> Call:
-    isolation = text(arguments, "isolation", "")
+    isolation = text_argument(arguments, "isolation", "")
     return Call(tool=Tool("", access="write" if isolation == "worktree" else "unknown") if isolation else None)
 
 
@@ -66,9 +70,31 @@ TOOLS = NativeTools(
         "Agent": NativeTool(native_tools.SUBAGENT, _agent),
         "Task": NativeTool(native_tools.SUBAGENT, _agent),
         "SendMessage": NativeTool(
-            native_tools.STEERING, _leaves_the_gate(lambda it: not _SUBAGENT_ID.match(text(it, "to", "")))
+            native_tools.CONVERSATION_ONLY,
+            _leaves_the_gate(lambda it: not _SUBAGENT_ID.match(text_argument(it, "to", ""))),
         ),
-        "CronCreate": NativeTool(native_tools.STEERING, _leaves_the_gate(lambda it: it.get("durable"))),
-        **dict.fromkeys(_STEERING, NativeTool(native_tools.STEERING)),
+        "CronCreate": NativeTool(native_tools.CONVERSATION_ONLY, _leaves_the_gate(lambda it: it.get("durable"))),
+        **dict.fromkeys(_CONVERSATION_TOOLS, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )
+
+
+read_hook = partial(read_command_hook, TOOLS, (f"mcp__{SERVER}__",))
+
+
+def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
+    if native.finished or (decision.verdict == "allow" and (interactive or native.tool == SESSION_START)):
+        return b"{}"  # no opinion, so the user's own prompts still appear
+    answer = {
+        "hookEventName": BEFORE_TOOL,
+        "permissionDecision": decision.verdict,
+        "permissionDecisionReason": decision.reason,
+    }
+    return msgspec.json.encode({"hookSpecificOutput": answer})
+
+
+def without_grants(gate_command: Sequence[str]) -> list[str]:
+    """The gate's command, with each `allow` turned into no opinion, since an `allow` overrides the permission mode."""
+    script = """answer=$("$@") || exit 2
+case $answer in *',"permissionDecision":"allow",'*) ;; *) printf %s "$answer" ;; esac"""
+    return ["/bin/sh", "-c", script, "gate", *gate_command]

@@ -3,13 +3,11 @@
 import shlex
 
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
-from barry.harnesses.codex.arguments import FLAGS
-from barry.harnesses.codex.events import event_reader
-from barry.harnesses.codex.hook import answer_hook, read_hook
-from barry.harnesses.codex.launch import plan
+from barry.harnesses.codex.events import TurnReader
+from barry.harnesses.codex.launch import FLAGS, plan
 from barry.harnesses.codex.limits import read_limits
-from barry.harnesses.codex.sandbox_needs import sandbox_needs
-from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS
+from barry.harnesses.codex.settings import sandbox_needs
+from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -26,7 +24,7 @@ ADAPTER = Adapter(
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
-    event_reader=event_reader,
+    event_reader=TurnReader,
     drill=SelfTest(
         model="scripted",  # a model that Codex knows gets its tools inside a JavaScript one, where none can be counted
         shell=lambda command: ToolUse("exec_command", {"cmd": command}),

@@ -1,5 +1,11 @@
-"""Asks Codex, before a launch, what it makes of its files together with Barry's settings."""
+"""Asks Codex, before a launch, what it makes of its files together with Barry's settings.
 
+Codex skips in silence any hook whose hash it doesn't trust. So Barry marks its own hooks trusted, and checks here that
+Codex will run them.
+"""
+
+import hashlib
+import json
 import subprocess
 import tempfile
 import threading
@@ -8,13 +14,17 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
+from barry.bags.arguments import snake_case
 from barry.harnesses.adapter import SERVER, LaunchContext
 from barry.harnesses.codex.settings import Settings, as_flags
 from barry.protocol.messages import Refusal
 
 _ANSWER_SECONDS = 30
-_COMPLAINT_LINES = 5
-_NO_ERRANDS = {"analytics.enabled": False, "features.plugins": False}
+_STDERR_LINES = 5
+_NO_BACKGROUND_TRAFFIC = {"analytics.enabled": False, "features.plugins": False}
+
+Hooks = dict[str, list[dict[str, Any]]]
+"""The handlers of each event."""
 
 
 class CodexHook(msgspec.Struct, rename="camel"):
@@ -48,17 +58,17 @@ class CodexReport(NamedTuple):
     hooks: list[CodexHook]
 
 
-class _Read(msgspec.Struct):
+class _ConfigReply(msgspec.Struct):
     config: Config
     layers: list[ConfigLayer]
 
 
-class _Folder(msgspec.Struct):
+class _FolderHooks(msgspec.Struct):
     hooks: list[CodexHook]
 
 
-class _Listed(msgspec.Struct):
-    data: tuple[_Folder]
+class _HooksReply(msgspec.Struct):
+    data: tuple[_FolderHooks]
 
 
 class _Error(msgspec.Struct):
@@ -71,49 +81,78 @@ class _Reply(msgspec.Struct):
     error: _Error | None = None
 
 
-def inquire(request: LaunchContext, settings: Settings) -> CodexReport:
-    """It starts no thread, so no hook or MCP server runs, and no setting is saved."""
-    workspace = request.compiled.policy.workspace
-    command = request.confine([request.program, "app-server", *as_flags(settings | _NO_ERRANDS)])
+def with_trusted_hooks(context: LaunchContext, hooks: Hooks, settings: Settings) -> tuple[Settings, CodexReport]:
+    """The settings with `hooks` added, once Codex has said that it will run every one."""
+    settings = settings | {f"hooks.{event}": [{"hooks": [it]} for it in handlers] for event, handlers in hooks.items()}
+    hashes = {
+        f"/<session-flags>/config.toml:{snake_case(event)}:{index}:0": _hash(event, handler)
+        for event, handlers in hooks.items()
+        for index, handler in enumerate(handlers)
+    }
+    expected = len(hashes)
+    # `_hash` only saves a second inquiry. If a release hashes differently, the hashes that Codex reports are used.
+    for _ in range(2):
+        state = {key: {"enabled": True, "trusted_hash": hash} for key, hash in hashes.items()}
+        trusting = settings | {"features.hooks": True, "hooks.state": state}
+        report = inquire(context, trusting)
+        barry_hooks = [hook for hook in report.hooks if hook.source == "sessionFlags"]
+        if sum(hook.enabled and hook.trust_status == "trusted" for hook in barry_hooks) == expected:
+            return trusting, report
+        hashes = {hook.key: hook.current_hash for hook in barry_hooks}
+    raise Refusal(
+        "Codex would not run Barry's gate, so it was not started. Update Barry, and check Codex's managed settings."
+    )
+
+
+def _hash(event: str, handler: dict[str, Any]) -> str:
+    described = {"event_name": snake_case(event), "hooks": [handler | {"async": False}]}
+    text = json.dumps(described, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+
+
+def inquire(context: LaunchContext, settings: Settings) -> CodexReport:
+    """The inquiry starts no conversation, so no hook or MCP server runs, and no setting is saved."""
+    workspace = context.compiled.policy.workspace
+    command = context.confine([context.program, "app-server", *as_flags(settings | _NO_BACKGROUND_TRAFFIC)])
     questions = {"config/read": {"cwd": workspace, "includeLayers": True}, "hooks/list": {"cwds": [workspace]}}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
-    with tempfile.TemporaryFile() as complaints:
+    with tempfile.TemporaryFile() as stderr:
         try:
-            with subprocess.Popen(command, env=request.environment, cwd=workspace, stderr=complaints, **pipes) as codex:
-                read, listed = _converse(codex, questions)
-            found = msgspec.convert(read, _Read)
-            return CodexReport(found.config, found.layers, msgspec.convert(listed, _Listed).data[0].hooks)
+            with subprocess.Popen(command, env=context.environment, cwd=workspace, stderr=stderr, **pipes) as codex:
+                config_reply, hooks_reply = _ask(codex, questions)
+            config = msgspec.convert(config_reply, _ConfigReply)
+            return CodexReport(config.config, config.layers, msgspec.convert(hooks_reply, _HooksReply).data[0].hooks)
         except (OSError, ValueError) as error:
-            complaints.seek(0)
-            said = complaints.read().decode(errors="replace").strip().splitlines()[-_COMPLAINT_LINES:]
+            stderr.seek(0)
+            last_lines = stderr.read().decode(errors="replace").strip().splitlines()[-_STDERR_LINES:]
             raise Refusal(
-                "\n".join([f"Codex did not report its settings ({error}), so it was not started.", *said])
+                "\n".join([f"Codex did not report its settings ({error}), so it was not started.", *last_lines])
             ) from None
 
 
-def _converse(codex: subprocess.Popen[bytes], questions: dict[str, Any]) -> list[Any]:
+def _ask(codex: subprocess.Popen[bytes], questions: dict[str, Any]) -> list[Any]:
     assert codex.stdin
     assert codex.stdout
     greeting = {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": SERVER, "version": "1"}}}
-    asked = ({"id": method, "method": method, "params": params} for method, params in questions.items())
-    patience = threading.Timer(_ANSWER_SECONDS, codex.kill)
-    patience.start()
+    requests = ({"id": method, "method": method, "params": params} for method, params in questions.items())
+    watchdog = threading.Timer(_ANSWER_SECONDS, codex.kill)
+    watchdog.start()
     try:
-        with codex.stdin:  # it drops what it has yet to answer when this closes
-            codex.stdin.write(msgspec.json.Encoder().encode_lines([greeting, {"method": "initialized"}, *asked]))
+        with codex.stdin:  # once its input closes, Codex drops the questions that it has yet to answer
+            codex.stdin.write(msgspec.json.Encoder().encode_lines([greeting, {"method": "initialized"}, *requests]))
             codex.stdin.flush()
             return _answers(codex.stdout, list(questions))
     finally:
         codex.stdout.read()
         codex.wait()
-        patience.cancel()
+        watchdog.cancel()
 
 
 def _answers(output: IO[bytes], ids: list[str]) -> list[Any]:
     results = {}
     for line in output:
         reply = _Reply()
-        with suppress(ValueError):  # a wrapper script may have its say
+        with suppress(ValueError):  # a wrapper script may print lines of its own
             reply = msgspec.json.decode(line, type=_Reply)
         if reply.error:
             raise ValueError(reply.error.message)

@@ -1,136 +1,271 @@
 """A policy as Codex's command line. The user's own files are read by Codex as usual, and never edited."""
 
+import hashlib
+import os
+import re
 import shlex
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
-from barry.harnesses.adapter import SERVER, LaunchContext, LaunchPlan
-from barry.harnesses.codex import permissions
-from barry.harnesses.codex.arguments import refuse_subcommands
-from barry.harnesses.codex.guidance import guidance, is_known
-from barry.harnesses.codex.hook import AFTER_TOOL, BEFORE_TOOL, SESSION_START, SPARE_SERVER, gate_script
-from barry.harnesses.codex.inquiry import Config, inquire
-from barry.harnesses.codex.settings import Settings, as_flags
-from barry.harnesses.codex.tools import ceiling
-from barry.harnesses.codex.trust import Hooks, with_trusted
-from barry.harnesses.launching import CHECKING, ENDPOINT_KEY, HOOK_SECONDS, closed_ways, inherited, wants_results
+from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.codex import limits
+from barry.harnesses.codex.inquiry import CodexReport, Config, Hooks, inquire, with_trusted_hooks
+from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
+from barry.harnesses.codex.settings import Settings, as_flags, codex_home, saved_lines_with
+from barry.harnesses.codex.tools import SPARE_SERVER, ceiling, gate_script
+from barry.harnesses.hooks import AFTER_TOOL, BEFORE_TOOL, SESSION_START
+from barry.harnesses.instructions import repository_instructions, standing_guidance
+from barry.harnesses.launching import (
+    CHECKING_MESSAGE,
+    ENDPOINT_KEY,
+    HOOK_SECONDS,
+    inherited_environment,
+    sealed_notices,
+    wants_results,
+)
 from barry.home import SESSION_TOKEN
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import Policy
+
+# Barry checks Codex's settings before each launch, and would not see those that a flag adds or drops.
+_CHANGE_SETTINGS = ("-c", "--config", "--disable", "-p", "--profile", "--ignore-user-config", "--trust")
+_RUN_ELSEWHERE = ("--remote", "--cloud", "--env", "-C", "--cd", "--worktree", "--")
+_HARMLESS_WITH_A_VALUE = ("-m", "--model", "-s", "--sandbox", "-a", "--ask-for-approval", "--add-dir", "--color")
+_HARMLESS = """
+    --approve-for-me --dangerously-bypass-approvals-and-sandbox --yolo --no-alt-screen --strict-config --ephemeral
+""".split()
+_OTHERS_WITH_A_VALUE = """
+    --enable -i --image --local-provider -o --output-last-message --output-schema --thread-source --cyber-access-program
+""".split()
+
+FLAGS = Flags((*_CHANGE_SETTINGS, *_RUN_ELSEWHERE), (*_HARMLESS_WITH_A_VALUE, *_HARMLESS))
+
+_INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
+_HEADING = "Standing instructions from Barry, which replace any earlier ones. Edition "
+_FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 
 _REPOSITORY_FILES = (".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".codex/agents")
 _MCP_START_SECONDS = 30
 _MCP_CALL_SECONDS = 24 * 3600  # Barry times its tools itself
 
+_UNGATED_FEATURES = """
+    plugins apps tool_suggest skill_mcp_dependency_install browser_use computer_use image_generation memories
+""".split()
 _ALWAYS: Settings = {
     # A snapshot saves the environment, with the session's secrets, where any other session can read it.
     "features.shell_snapshot": False,
-    # A profile would bring back the variables that a bound withholds, and replace the sandbox's PATH.
+    # A shell profile would bring back the variables that a bound withholds, and replace the sandbox's PATH.
     "allow_login_shell": False,
 }
 _SEALED: Settings = {
     "features.unified_exec_tty": False,  # no hook sees what is typed into a command that is running
     "project_doc_max_bytes": 0,  # Barry loads AGENTS.md, since a link could make it any file
-    **{
-        f"features.{name}": False
-        for name in (
-            *("plugins", "apps", "tool_suggest", "skill_mcp_dependency_install"),
-            *("browser_use", "computer_use", "image_generation", "memories"),
-        )
-    },
+    **{f"features.{name}": False for name in _UNGATED_FEATURES},
 }
 
 
-def plan(request: LaunchContext) -> LaunchPlan:
-    refuse_subcommands(request.arguments)
-    request = request._replace(environment=_environment(request))
-    files: dict[Path, str | Path] = {}
-    settings = _ALWAYS | _model(request)
-    if request.sealed:
-        settings |= _SEALED | permissions.distrust(request.compiled.policy)
-    if request.gated:
-        settings, report = with_trusted(_hooks(request, files), settings | ceiling(request), partial(inquire, request))
+def plan(context: LaunchContext) -> LaunchPlan:
+    refuse_subcommands(context.arguments)
+    context = context._replace(environment=_environment(context))
+    files: Files = {}
+    settings = _ALWAYS | _model(context)
+    if context.sealed:
+        settings |= _SEALED | _distrust(context.compiled.policy)
+    if context.gated:
+        settings, report = with_trusted_hooks(context, _hooks(context, files), settings | ceiling(context))
     else:
-        report = inquire(request, settings)
-    if request.sealed:
-        permissions.check_distrusted(report)
-    chosen = permissions.permissions(request, report)
+        report = inquire(context, settings)
+    if context.sealed:
+        _check_distrusted(report)
+    permissions = _permissions(context, report)
     # Barry's own settings go last, so that a repository's `web_search = "cached"` can't undo the ceiling.
-    settings = chosen | settings | _servers(request, report.config, chosen)
-    closed = closed_ways(request, _REPOSITORY_FILES, "plugins", "apps", "memories", "typing into a running command")
+    settings = permissions | settings | _servers(context, report.config, permissions)
+    closed = sealed_notices(context, _REPOSITORY_FILES, "plugins", "apps", "memories", "typing into a running command")
     return LaunchPlan(
-        _command(request, [*as_flags(settings), *request.arguments]),
-        dict(request.environment),
+        _command(context, [*as_flags(settings), *context.arguments]),
+        dict(context.environment),
         files,
-        stdin=None if request.interactive else request.prompt,
-        notices=closed + permissions.describe(request, chosen),
+        stdin=None if context.interactive else context.prompt,
+        notices=closed + _sandbox_notices(context, permissions),
         # The interface runs no hook until its first prompt, so there the inquiry alone is the proof of the gate.
-        attaches=request.points - {"gate"} if request.interactive else request.points,
+        attaches=context.points - {"gate"} if context.interactive else context.points,
     )
 
 
-def _command(request: LaunchContext, options: list[str]) -> list[str]:
-    resume = ["resume", request.conversation] if request.conversation else []
-    if not request.interactive:
-        return [request.program, "exec", "--json", "--skip-git-repo-check", *options, *resume, "-"]
+def refuse_subcommands(arguments: Sequence[str]) -> None:
+    """A bare word could turn the launch into `codex cloud` or `codex sandbox`, which no hook governs."""
+    for before, word in pairwise(("", *arguments)):
+        if not word.startswith("-") and before not in (*_HARMLESS_WITH_A_VALUE, *_OTHERS_WITH_A_VALUE):
+            raise Refusal(
+                f"Codex could take `{word}` for a subcommand. Give a prompt with `--prompt`, "
+                "and a flag's value as `--flag=value`."
+            )
+
+
+def _command(context: LaunchContext, options: list[str]) -> list[str]:
+    resume = ["resume", context.conversation] if context.conversation else []
+    if not context.interactive:
+        return [context.program, "exec", "--json", "--skip-git-repo-check", *options, *resume, "-"]
     # The shared server would run the session outside its sandbox, and without its environment.
-    return [request.program, *resume, "--no-daemon", *options, *(["--", request.prompt] if request.prompt else [])]
+    return [context.program, *resume, "--no-daemon", *options, *(["--", context.prompt] if context.prompt else [])]
 
 
-def _environment(request: LaunchContext) -> dict[str, str]:
-    environment = inherited(request)
-    if request.sealed or request.compiled.policy.sandboxed:
+def _environment(context: LaunchContext) -> dict[str, str]:
+    environment = inherited_environment(context)
+    if context.sealed or context.compiled.policy.sandboxed:
         environment.pop("CODEX_EXEC_SERVER_URL", None)  # it would run commands where the policy's paths mean nothing
     return environment
 
 
-def _model(request: LaunchContext) -> Settings:
-    settings: Settings = {"model": request.model} if request.model else {}
-    if not request.endpoint:
+def _model(context: LaunchContext) -> Settings:
+    settings: Settings = {"model": context.model} if context.model else {}
+    if not context.endpoint:
         return settings
-    # A provider of its own is never sent the user's login.
-    provider = {"name": request.endpoint, "base_url": f"{request.endpoint}/v1", "wire_api": "responses"}
-    if request.environment.get(ENDPOINT_KEY):
+    # The endpoint gets a provider of its own, which is never sent the user's login.
+    provider = {"name": context.endpoint, "base_url": f"{context.endpoint}/v1", "wire_api": "responses"}
+    if context.environment.get(ENDPOINT_KEY):
         provider["env_key"] = ENDPOINT_KEY
         settings[f"shell_environment_policy.set.{ENDPOINT_KEY}"] = ""
     # Offline, Codex waits five seconds to send its analytics.
     return settings | {"model_provider": SERVER, f"model_providers.{SERVER}": provider, "analytics.enabled": False}
 
 
-def _hooks(request: LaunchContext, files: dict[Path, str | Path]) -> Hooks:
-    def running(*words: str | Path) -> dict[str, object]:
+def _hooks(context: LaunchContext, files: Files) -> Hooks:
+    def command_hook(*words: str | Path) -> dict[str, object]:
         return {"type": "command", "command": shlex.join(map(str, words)), "timeout": HOOK_SECONDS}
 
-    script, instructions = request.folder / "gate.sh", request.folder / "instructions.md"
-    files[script] = gate_script(request.gate_command)
-    gate = running("/bin/sh", script)
+    script, instructions = context.folder / "gate.sh", context.folder / "instructions.md"
+    files[script] = gate_script(context.gate_command)
+    gate = command_hook("/bin/sh", script)
     # Without `onFailure`, a hook that is missing or late lets the call run.
-    hooks: Hooks = {BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": CHECKING}], SESSION_START: [gate]}
-    if wants_results(request.compiled.policy):
+    hooks: Hooks = {
+        BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": CHECKING_MESSAGE}],
+        SESSION_START: [gate],
+    }
+    if wants_results(context.compiled.policy):
         hooks[AFTER_TOOL] = [gate]
-    if text := guidance(request):
+    if text := _guidance(context):
         files[instructions] = text
-        whole = {"additionalContextLimit": 0}
-        hooks["SubagentStart"] = [running("cat", instructions) | whole]
+        uncut = {"additionalContextLimit": 0}
+        hooks["SubagentStart"] = [command_hook("cat", instructions) | uncut]
         # The payload gives the hook's cause, and a compaction drops the edition that the conversation had.
         unless_resumed = ("/bin/sh", "-c", """grep -q '"source": *"resume"' || cat "$0" """)
         hooks[SESSION_START].append(
-            running(*(unless_resumed if is_known(request, text) else ["cat"]), instructions) | whole
+            command_hook(*(unless_resumed if _has_edition(context, text) else ["cat"]), instructions) | uncut
         )
     return hooks
 
 
-def _servers(request: LaunchContext, config: Config, chosen: Settings) -> Settings:
-    ours = {
-        "command": request.mcp_command[0],
-        "args": list(request.mcp_command[1:]),
+def _servers(context: LaunchContext, config: Config, permissions: Settings) -> Settings:
+    barry_server = {
+        "command": context.mcp_command[0],
+        "args": list(context.mcp_command[1:]),
         "env_vars": [SESSION_TOKEN],  # a server inherits only the variables that are named
         "required": True,
         "startup_timeout_sec": _MCP_START_SECONDS,
         "tool_timeout_sec": _MCP_CALL_SECONDS,
     }
-    never_asks = chosen.get("approval_policy", config.approval_policy) == "never" or any(
-        word.endswith("never") for word in request.arguments
+    never_asks = permissions.get("approval_policy", config.approval_policy) == "never" or any(
+        word.endswith("never") for word in context.arguments
     )
-    if never_asks or not request.interactive:  # or a call that Codex would have asked about fails
-        ours["default_tools_approval_mode"] = "approve"
-    off = {name: {"enabled": False} for name in config.mcp_servers if request.sealed or name == SERVER}
-    return {"mcp_servers": off | {SPARE_SERVER if SERVER in config.mcp_servers else SERVER: ours}}
+    if never_asks or not context.interactive:  # or a call that Codex would have asked about fails
+        barry_server["default_tools_approval_mode"] = "approve"
+    switched_off = {name: {"enabled": False} for name in config.mcp_servers if context.sealed or name == SERVER}
+    return {"mcp_servers": switched_off | {SPARE_SERVER if SERVER in config.mcp_servers else SERVER: barry_server}}
+
+
+def _permissions(context: LaunchContext, report: CodexReport) -> Settings:
+    """The settings for Codex's own sandbox and approval prompts."""
+    config, policy = report.config, context.compiled.policy
+    trusted = _is_trusted(policy, report)
+    sandbox: Settings = {"sandbox_mode": WORKSPACE_WRITE if trusted or not context.interactive else READ_ONLY}
+    if config.default_permissions:
+        sandbox = {"default_permissions": config.default_permissions}
+    elif config.sandbox_mode:
+        sandbox = {"sandbox_mode": config.sandbox_mode}
+    carried: Settings = {}
+    if context.sealed:  # Codex then skips the repository's settings, and their limits with them
+        carried = limits.repository_limits(policy, context.environment)
+        if mode := limits.tightened_mode(policy, context.environment, sandbox.get("sandbox_mode")):
+            carried["sandbox_mode"] = mode
+    if policy.sandboxed and not context.nests:  # Barry's sandbox enforces the limits of Codex's instead
+        carried["sandbox_mode"] = FULL_ACCESS
+    sandbox = carried if "sandbox_mode" in carried else sandbox | carried
+    if not context.interactive:
+        return sandbox | {"approval_policy": "never"}
+    # A conversation comes back with the permissions of its last turn, which may have had no interface. And distrust
+    # alone would have Codex ask before every command in a folder that the user trusts.
+    if context.conversation or (context.sealed and trusted and config.sandbox_mode != READ_ONLY):
+        return {"approval_policy": config.approval_policy or "on-request"} | sandbox
+    return carried
+
+
+def _sandbox_notices(context: LaunchContext, permissions: Settings) -> list[str]:
+    if context.interactive or context.mode == "hosted" or permissions.get("sandbox_mode") == FULL_ACCESS:
+        return []
+    name = permissions.get("sandbox_mode") or permissions["default_permissions"]
+    return [f"Codex's own sandbox, `{name}`, may keep commands from the network and `.git` (`-- -s MODE` changes it)"]
+
+
+def _distrust(policy: Policy) -> Settings:
+    """Marks the workspace untrusted, so that Codex skips the repository's settings, hooks, rules and MCP servers."""
+    folders = (folder for spelling in _spellings(policy.workspace) for folder in (spelling, *Path(spelling).parents))
+    return {"projects": {str(folder): {"trust_level": "untrusted"} for folder in folders}}
+
+
+def _check_distrusted(report: CodexReport) -> None:
+    if any(layer.name.type == "project" and not layer.disabled_reason for layer in report.layers):
+        raise Refusal("Codex would load the repository's `.codex` folder, which could go round the gate.")
+
+
+def _is_trusted(policy: Policy, report: CodexReport) -> bool:
+    """Whether the user trusts the workspace. Codex looks up the folder, its repository, then the main worktree."""
+    levels = {
+        folder: project.get("trust_level")
+        for layer in reversed(report.layers)
+        if layer.name.type not in ("sessionFlags", "project")
+        for folder, project in layer.config.get("projects", {}).items()
+    }
+    folders = (policy.workspace, *map(os.path.dirname, policy.places.get("git", ())))
+    return (
+        next(filter(None, (levels.get(spelling) for folder in folders for spelling in _spellings(folder))), None)
+        == "trusted"
+    )
+
+
+def _spellings(folder: str) -> tuple[str, str]:
+    return os.path.realpath(folder), folder
+
+
+def _guidance(context: LaunchContext) -> str:
+    """Barry's instructions and skills, as text that a start-up hook gives to the model.
+
+    The `developer_instructions` setting would displace the user's own, must fit in one argument, and is ignored on a
+    resume. And Codex looks for skills only in the user's own folders.
+    """
+    compiled = context.compiled
+    repository_text = repository_instructions(compiled, _INSTRUCTION_FILES) if context.sealed else ""
+    skills = [_skill(name, Path(folder, "SKILL.md")) for name, folder in compiled.policy.skills.items()]
+    introduction = ["When a task fits one of these skills, or the user names one, read its file and follow it."]
+    text = "\n\n".join(
+        filter(None, (standing_guidance(compiled), repository_text, *(skills and introduction), *skills))
+    )
+    return text and f"{_HEADING}{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}.\n\n{text}"
+
+
+def _has_edition(context: LaunchContext, text: str) -> bool:
+    """Whether the conversation has this edition already. Without an interface each turn is a resume."""
+    if context.interactive or not context.conversation:
+        return False
+    home = codex_home(context.environment, context.compiled.policy.workspace)
+    latest = [b"", *saved_lines_with(_HEADING, home, context.conversation)][-1]
+    return text.partition("\n")[0].encode() in latest
+
+
+def _skill(name: str, path: Path) -> str:
+    front_matter = None
+    with suppress(OSError):
+        front_matter = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return f"Skill `{name}`, in {path}\n{front_matter[1] if front_matter else ''}".strip()

@@ -1,6 +1,6 @@
 """Codex's command rules, tool switches, variable filters and sandbox: the user's, and the repository's.
 
-Under a bound it doesn't load the repository's settings, as they can run code.
+Under a bound Codex doesn't load the repository's settings, as they can run code, so Barry carries their limits over.
 """
 
 import re
@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from barry.harnesses import limits
-from barry.harnesses.codex.history import codex_home
 from barry.harnesses.codex.prefix_rules import read_rules
-from barry.harnesses.codex.settings import Settings
+from barry.harnesses.codex.settings import Settings, codex_home
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.policy.harness_rules import ANYTHING
 from barry.protocol.messages import Refusal
@@ -118,34 +117,42 @@ class _Config(msgspec.Struct):
 
 class _Sandbox(NamedTuple):
     mode: str | None
-    """None if nothing sets it."""
+    """None if no setting chooses a mode."""
     has_network: bool
     paths: dict[str, str]
     """File patterns beyond the mode's own, each with `read`, `write` or `deny`."""
 
 
 def read_limits(request: LimitsRequest) -> Limits:
-    users, theirs = _user_folders(request.policy, request.environment), _project_folders(request.policy)
+    user_folders, project_folders = _user_folders(request.policy, request.environment), _project_folders(request.policy)
     rules: list[HarnessRules] = []
-    for folder in dict.fromkeys((*users, *theirs)):
-        is_loaded = folder in users or not request.sealed
+    for folder in dict.fromkeys((*user_folders, *project_folders)):
+        is_loaded = folder in user_folders or not request.sealed
         if request.mode == "hosted" or not is_loaded:
             for path in sorted(folder.glob("rules/*.rules")):
                 rules += request.rules(path, read_rules(path), is_loaded=is_loaded)
-        rules += request.rules(folder / "config.toml", _on_servers(_read([folder])), is_loaded=True)
-    own, repositorys = _sandbox_of(_read(users)), _sandbox_of(_read([*users, *theirs]))
+        rules += request.rules(folder / "config.toml", _server_rules(_read([folder])), is_loaded=True)
+    user_sandbox, project_sandbox = (
+        _sandbox_of(_read(user_folders)),
+        _sandbox_of(_read([*user_folders, *project_folders])),
+    )
     flagged = limits.flag_value(request.arguments, "-s", "--sandbox") or next(
         filter(None, map(_MODE_FLAGS.get, request.arguments)), None
     )
-    mode = flagged or strictest(own.mode, repositorys.mode)
-    origin = next((path for it in (*reversed(theirs), *reversed(users)) if (path := it / "config.toml").exists()), "")
-    bound = _as_bound(request, origin, mode, own, repositorys)
+    mode = flagged or _strictest(user_sandbox.mode, project_sandbox.mode)
+    origin = next(
+        (path for it in (*reversed(project_folders), *reversed(user_folders)) if (path := it / "config.toml").exists()),
+        "",
+    )
+    bound = _as_bound(request, origin, mode, user_sandbox, project_sandbox)
     if request.mode == "hosted":
         # Codex's default alone isn't a reason to sandbox a session that has no bound.
         sandbox = (bound,) if bound and (mode or request.sealed) else ()
-        shell = _hosted_shell_limits(request, origin, [_document(users), _document(theirs)])
+        shell = _hosted_shell_limits(request, origin, [_document(user_folders), _document(project_folders)])
         return Limits((*rules, *shell.rules), (*sandbox, *shell.bounds), notices=shell.notices)
-    hidden = [path for path, access in repositorys.paths.items() if access == "deny" and path not in own.paths]
+    hidden = [
+        path for path, access in project_sandbox.paths.items() if access == "deny" and path not in user_sandbox.paths
+    ]
     bounds = [request.sandbox_bound(origin, {"files.deny": hidden}, is_required=False)] if hidden else []
     return Limits(tuple(rules), tuple(bounds) if request.sealed and not flagged else (), bound)
 
@@ -175,8 +182,8 @@ def repository_limits(policy: Policy, environment: Mapping[str, str]) -> Setting
     # A `granular` policy says which kinds of question may be asked. The other kinds are refused.
     user_asks, asks = (limits.value_at(document, "approval_policy.granular") for document in documents)
     if isinstance(asks, dict) and user.approval_policy != "never":
-        both = {kind: asks[kind] is True and limits.value_at(user_asks or asks, kind) is True for kind in asks}
-        settings["approval_policy"] = {"granular": both}
+        may_ask = {kind: asks[kind] is True and limits.value_at(user_asks or asks, kind) is True for kind in asks}
+        settings["approval_policy"] = {"granular": may_ask}
     if disabled := [skill for skill in repository.skills.config if skill.get("enabled") is False]:
         settings["skills.config"] = [*user.skills.config, *disabled]
     # The repository's lists would replace the user's, so the variables that they hide are added to the user's by name.
@@ -200,18 +207,22 @@ def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Sett
     return settings
 
 
-def modes(policy: Policy, environment: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """The sandbox mode that the user's settings ask for, and the one that the repository's do."""
-    users, theirs = _user_folders(policy, environment), _project_folders(policy)
-    own, is_set = _sandbox_of(_read(users)).mode, _sandbox_of(_read(theirs)).mode
-    return own, is_set and _sandbox_of(_read([*users, *theirs])).mode
+def tightened_mode(policy: Policy, environment: Mapping[str, str], user_mode: str | None) -> str | None:
+    """The repository's sandbox mode, if it is stricter than `user_mode`, which defaults to the user's setting."""
+    user_folders, project_folders = _user_folders(policy, environment), _project_folders(policy)
+    user_mode = user_mode or _sandbox_of(_read(user_folders)).mode
+    mode = _strictest(
+        user_mode,
+        _sandbox_of(_read(project_folders)).mode and _sandbox_of(_read([*user_folders, *project_folders])).mode,
+    )
+    return mode if mode != user_mode else None
 
 
-def strictest(own: str | None, repositorys: str | None) -> str | None:
+def _strictest(user_mode: str | None, repository_mode: str | None) -> str | None:
     """A repository can tighten Codex's default, and not loosen it."""
-    if repositorys not in MODES or (own is None and repositorys == FULL_ACCESS):
-        return own
-    return min(own if own in MODES else repositorys, repositorys, key=MODES.index)
+    if repository_mode not in MODES or (user_mode is None and repository_mode == FULL_ACCESS):
+        return user_mode
+    return min(user_mode if user_mode in MODES else repository_mode, repository_mode, key=MODES.index)
 
 
 def _user_folders(policy: Policy, environment: Mapping[str, str]) -> list[Path]:
@@ -245,19 +256,18 @@ def _merged(earlier: Any, later: Any) -> Any:
     return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
 
 
-def _on_servers(config: _Config) -> Iterator[HarnessRule]:
+def _server_rules(config: _Config) -> Iterator[HarnessRule]:
     """A server that is switched off whole is left alone, as people do that after `barry import`."""
     for name, server in config.mcp_servers.items():
-        asked = [tool for tool, settings in server.tools.items() if settings.get("approval_mode") == "prompt"]
-        listed = server.enabled_tools
-        unasked: Verdict = "ask" if server.default_tools_approval_mode == "prompt" else "allow"
+        enabled = server.enabled_tools
+        default: Verdict = "ask" if server.default_tools_approval_mode == "prompt" else "allow"
         entries: list[tuple[str, Verdict, str]] = [
-            ("*", unasked, "default_tools_approval_mode") if listed is None else ("*", "deny", "enabled_tools"),
-            *((tool, unasked, "default_tools_approval_mode") for tool in listed or ()),
+            ("*", default, "default_tools_approval_mode") if enabled is None else ("*", "deny", "enabled_tools"),
+            *((tool, default, "default_tools_approval_mode") for tool in enabled or ()),
         ]
-        for tool in (tool for tool in server.tools if listed is None or tool in listed):
-            if "approval_mode" in server.tools[tool]:
-                entries.append((tool, "ask" if tool in asked else "allow", "approval_mode"))
+        for tool in (tool for tool in server.tools if enabled is None or tool in enabled):
+            if approval := server.tools[tool].get("approval_mode"):
+                entries.append((tool, "ask" if approval == "prompt" else "allow", "approval_mode"))
         entries += [(tool, "deny", "disabled_tools") for tool in server.disabled_tools]
         for tool, verdict, key in entries:
             regex = f"{limits.name_regex(name)}/{limits.name_regex(tool)}"
@@ -266,10 +276,10 @@ def _on_servers(config: _Config) -> Iterator[HarnessRule]:
 
 def _sandbox_of(config: _Config) -> _Sandbox:
     if not config.default_permissions:
-        given = config.sandbox_workspace_write
-        temporary = [] if given.exclude_slash_tmp and given.exclude_tmpdir_env_var else ["${tmp}"]
-        roots = [*temporary, *map(limits.quoted, given.writable_roots or ())]
-        return _Sandbox(config.sandbox_mode, bool(given.network_access), dict.fromkeys(roots, "write"))
+        settings = config.sandbox_workspace_write
+        temporary = [] if settings.exclude_slash_tmp and settings.exclude_tmpdir_env_var else ["${tmp}"]
+        roots = [*temporary, *map(limits.quoted, settings.writable_roots or ())]
+        return _Sandbox(config.sandbox_mode, bool(settings.network_access), dict.fromkeys(roots, "write"))
     name: str | None = config.default_permissions
     chain: dict[str, _Profile] = {}
     while name in config.permissions and name not in chain:
@@ -290,22 +300,22 @@ def _paths_in(profile: _Profile) -> Iterator[tuple[str, str]]:
                 yield top if beneath == "." else f"{top}/{beneath}", access if access in ("read", "write") else "deny"
 
 
-def _as_bound(request: LimitsRequest, origin: Path | str, mode: str | None, *both: _Sandbox) -> Bound | None:
-    """It allows only what the user's settings and the repository's both do."""
+def _as_bound(request: LimitsRequest, origin: Path | str, mode: str | None, *sandboxes: _Sandbox) -> Bound | None:
+    """The bound allows only what the user's settings and the repository's both do."""
     if mode == FULL_ACCESS:
         return None
-    roots = [path for path in both[0].paths if all(it.paths.get(path) == "write" for it in both)]
+    roots = [path for path in sandboxes[0].paths if all(it.paths.get(path) == "write" for it in sandboxes)]
     added = [
         limits.quoted(Path(request.policy.workspace, it))
         for it in [limits.flag_value(request.arguments, "--add-dir")]
         if it
     ]
     lists: dict[Field, list[str]] = {"files.writable": [] if mode == READ_ONLY else ["${workspace}", *roots, *added]}
-    paths = [entry for it in both for entry in it.paths.items()]
+    paths = [entry for it in sandboxes for entry in it.paths.items()]
     read_only = [path for path, access in paths if access == "read" and path.startswith("${workspace}/")]
     lists["files.denyWrite"] = [*_PROTECTED, *read_only]
     if hidden := [path for path, access in paths if access == "deny" and path != "/"]:
         lists["files.deny"] = hidden
-    if mode == READ_ONLY or not all(it.has_network for it in both):
+    if mode == READ_ONLY or not all(it.has_network for it in sandboxes):
         lists["network.allow"] = []
     return request.sandbox_bound(origin, lists, is_required=mode is not None)

@@ -12,7 +12,7 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import HarnessRule, Verdict
 
 _VERDICTS: dict[str, Verdict] = {"prompt": "ask", "forbidden": "deny"}
-_MOST_STEPS = 100_000
+_MAX_STEPS = 100_000
 
 
 class _PrefixRule(msgspec.Struct):
@@ -21,19 +21,19 @@ class _PrefixRule(msgspec.Struct):
 
 
 def read_rules(path: Path) -> list[HarnessRule]:
-    """Those that ask, and then those that forbid, since the strictest wins. Raises `Refusal`."""
+    """The rules that ask, and then those that forbid, since the strictest wins. Raises `Refusal`."""
     try:
-        found = list(_Reader().run(ast.parse(path.read_text(encoding="utf-8-sig")).body))
+        rules = list(_Reader().run(ast.parse(path.read_text(encoding="utf-8-sig")).body))
     except (OSError, SyntaxError, ValueError, TypeError, RecursionError) as error:
         raise Refusal(f"{path} can't be read ({error}), so Barry can't hold Codex to its rules.") from None
-    return [_translated(rule) for decision in _VERDICTS for rule in found if rule.decision == decision]
+    return [_translated(rule) for decision in _VERDICTS for rule in rules if rule.decision == decision]
 
 
 def _translated(rule: _PrefixRule) -> HarnessRule:
     words = [[word] if isinstance(word, str) else word for word in rule.pattern]
     regex = " ".join(f"(?:{'|'.join(map(globs.literal, choices))})" for choices in words)
-    spelled = f"{rule.decision}: {' '.join(map('|'.join, words))}"
-    return HarnessRule(_VERDICTS[rule.decision], "command", ("Bash",), f"{regex}(?: .*)?", spelled)
+    as_written = f"{rule.decision}: {' '.join(map('|'.join, words))}"
+    return HarnessRule(_VERDICTS[rule.decision], "command", ("Bash",), f"{regex}(?: .*)?", as_written)
 
 
 class _Reader:
@@ -77,5 +77,5 @@ class _Reader:
 
     def _spend(self, node: ast.expr | ast.stmt, size: int = 0) -> None:
         self._steps += 1 + size // 100
-        if self._steps > _MOST_STEPS:
-            raise ValueError(f"it takes over {_MOST_STEPS:,} steps, by line {node.lineno}")
+        if self._steps > _MAX_STEPS:
+            raise ValueError(f"it takes over {_MAX_STEPS:,} steps, by line {node.lineno}")

@@ -1,13 +1,38 @@
-"""Settings as Codex's `-c` flags, which outrank its files and are merged with them table by table."""
+"""Where Codex keeps its files, what it needs of a sandbox, and how settings are passed on its command line."""
 
+import glob
 import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+from barry.harnesses.adapter import SandboxNeeds
+from barry.protocol.policy import Policy
 
 Settings = dict[str, Any]
 """By dotted key. Codex splits a key at every dot, so a name that may hold one goes in a table as the value."""
 
+_API = "https://api.openai.com"
+_CHATGPT = "https://chatgpt.com"
+_LOGIN = "https://auth.openai.com"
+
+
+def codex_home(environment: Mapping[str, str], workspace: str = "") -> Path:
+    return Path(workspace, environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+
+
+def saved_lines_with(text: str, home: Path, conversation: str) -> Iterator[bytes]:
+    """The lines of a saved conversation that contain `text`."""
+    needle = text.encode()
+    for path in home.glob(f"sessions/*/*/*/rollout-*-{glob.escape(conversation)}.jsonl"):
+        with suppress(OSError), path.open("rb") as file:
+            yield from (line for line in file if needle in line)
+
 
 def as_flags(settings: Settings) -> list[str]:
+    """`-c` flags outrank Codex's files, and are merged with them table by table."""
     return [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
 
 
@@ -18,3 +43,24 @@ def _toml(value: object) -> str:
         case list():
             return "[" + ",".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
+    home = codex_home(environment, policy.workspace)
+    config: dict[str, Any] = {}
+    with suppress(OSError, ValueError):  # Codex reports a broken file itself
+        config = tomllib.loads((home / "config.toml").read_text(encoding="utf-8"))
+    moved = (config.get("sqlite_home") or environment.get("CODEX_SQLITE_HOME"), config.get("log_dir"))
+    return SandboxNeeds(
+        state=(str(home), *(folder for folder in moved if isinstance(folder, str) and folder.startswith("/"))),
+        logins=(str(home / "auth.json"),),
+        urls=(endpoint,) if endpoint else _urls(config),
+    )
+
+
+def _urls(config: dict[str, Any]) -> tuple[str, ...]:
+    login = (str(config.get("chatgpt_base_url", _CHATGPT)), _LOGIN)
+    with suppress(LookupError, TypeError):
+        provider = config["model_providers"][config["model_provider"]]
+        return (str(provider["base_url"]), *(login if provider.get("requires_openai_auth") else ()))
+    return (str(config.get("openai_base_url", _API)), *login)

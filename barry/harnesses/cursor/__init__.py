@@ -1,10 +1,11 @@
-"""The adapter for Cursor's CLI. It follows the documentation, and has never met the real program."""
+"""The adapter for Cursor's CLI. It follows the documentation, and has never been run with the real program."""
 
 from barry.harnesses.adapter import INTERFACE, Adapter
-from barry.harnesses.cursor.events import event_reader
-from barry.harnesses.cursor.hook import TOOLS, answer_hook, read_hook
-from barry.harnesses.cursor.launch import FLAGS, TITLE, plan, sandbox_needs
+from barry.harnesses.cursor.events import read_event
+from barry.harnesses.cursor.launch import FLAGS, TITLE, plan
 from barry.harnesses.cursor.limits import read_limits
+from barry.harnesses.cursor.settings import sandbox_needs
+from barry.harnesses.cursor.tools import TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -21,7 +22,7 @@ ADAPTER = Adapter(
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
-    event_reader=event_reader,
+    event_reader=lambda: read_event,
     stays_offered=("Glob", "Grep", "Ls", "Task", "WebSearch"),
     gaps=(
         "your own and the repository's hooks and MCP servers, which can't be switched off",

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import EventReader
 from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 
@@ -42,22 +41,15 @@ class _Event(msgspec.Struct):
     usage: _Usage | None = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
-
-
-def event_reader() -> EventReader:
-    return _read
-
-
-def _read(line: bytes) -> Iterator[TranscriptEvent]:
-    event = _decode(line)
+def read_event(line: bytes) -> Iterator[TranscriptEvent]:
+    event = msgspec.json.decode(line, type=_Event)
     if event.subtype == "init":
         yield Linked(event.session_id)
     elif event.type == "assistant" and event.message:
         yield Said("".join(part.text for part in event.message.content))
     elif event.type == "result":
-        if used := event.usage:
-            yield Used(used.input_tokens + used.cache_read_tokens + used.cache_write_tokens, used.output_tokens)
+        if usage := event.usage:
+            yield Used(usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens, usage.output_tokens)
         yield TurnEnded(not event.is_error, event.result)
     for kind in (kind for kind in event.tool_call if kind.endswith("ToolCall")):
         call = msgspec.convert(event.tool_call[kind], _Call)

@@ -1,4 +1,4 @@
-"""Cursor's denials. It applies them to its own tools in every session, and Barry applies them to Barry's."""
+"""Cursor's denials. Cursor applies them to its own tools in every session, and Barry to Barry's tools."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from barry.harnesses import limits
-from barry.harnesses.cursor.launch import SETTINGS, users_folder
+from barry.harnesses.cursor.settings import SETTINGS, cursor_folder
 from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.protocol.policy import HarnessRule, HarnessRules
@@ -16,7 +16,7 @@ from barry.protocol.policy import HarnessRule, HarnessRules
 
 def read_limits(request: LimitsRequest) -> Limits:
     paths = (
-        users_folder(request.policy, request.environment) / SETTINGS,
+        cursor_folder(request.policy, request.environment) / SETTINGS,
         Path(request.policy.workspace, ".cursor/cli.json"),
     )
     rules: list[HarnessRules] = []

@@ -1,11 +1,13 @@
 """The adapter for opencode."""
 
-from barry.harnesses import plugins
+from functools import partial
+
 from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
-from barry.harnesses.opencode.events import event_reader
+from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
+from barry.harnesses.opencode.events import TurnReader
 from barry.harnesses.opencode.launch import FLAGS, plan
 from barry.harnesses.opencode.limits import read_limits
-from barry.harnesses.opencode.sandbox_needs import sandbox_needs
+from barry.harnesses.opencode.settings import sandbox_needs
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 
 ADAPTER = Adapter(
@@ -20,10 +22,10 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
-    read_hook=plugins.hook_reader(TOOLS, BARRY_PREFIX),
-    answer_hook=plugins.answer_hook,
+    read_hook=partial(read_plugin_hook, TOOLS, BARRY_PREFIX),
+    answer_hook=answer_plugin_hook,
     read_limits=read_limits,
-    event_reader=event_reader,
+    event_reader=TurnReader,
     drill=SelfTest(
         model="scripted",
         shell=lambda command: ToolUse("bash", {"command": command}),

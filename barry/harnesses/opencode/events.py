@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import EventReader
 from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 _CUT_SHORT = ("length", "content-filter", "error")
@@ -59,25 +58,22 @@ class _Event(msgspec.Struct):
     error: _Error = _Error()
 
 
-_decode = msgspec.json.Decoder(_Event).decode
-
-
-class _Reader:
+class TurnReader:
     def __init__(self) -> None:
         self._conversation = ""
-        self._said: list[str] = []
+        self._texts: list[str] = []
         self._failure = ""
 
     def __call__(self, line: bytes) -> Iterator[TranscriptEvent]:
-        event = _decode(line)
+        event = msgspec.json.decode(line, type=_Event)
         part, state, tokens = event.part, event.part.state, event.part.tokens
         if event.conversation and not self._conversation:
             self._conversation = event.conversation
             yield Linked(event.conversation)
         if event.type == "step_start":
-            self._said, self._failure = [], ""
+            self._texts, self._failure = [], ""
         elif event.type == "text" and part.text.strip():
-            self._said.append(part.text)
+            self._texts.append(part.text)
             yield Said(part.text)
         elif event.type == "tool_use":
             yield ToolCalled(part.call, part.tool, state.input)
@@ -87,7 +83,7 @@ class _Reader:
             if part.reason in _CUT_SHORT:
                 yield self._fail(f"the model's answer was cut short ({part.reason})")
             elif part.reason != "tool-calls" and not self._failure:
-                yield TurnEnded(True, "\n\n".join(self._said))
+                yield TurnEnded(True, "\n\n".join(self._texts))
         elif event.type == "error":
             message = event.error.data.message or event.error.name
             yield self._fail(f"{message}\n{_LIKELY_CAUSES}" if message.startswith(_VAGUE) else message)
@@ -96,7 +92,3 @@ class _Reader:
         """The first reason is kept, since vaguer ones follow it."""
         self._failure = self._failure or reason
         return TurnEnded(False, self._failure)
-
-
-def event_reader() -> EventReader:
-    return _Reader()

@@ -69,7 +69,7 @@ export const Barry = async ({ client, directory }) => {
 
     async "tool.execute.after"({ tool, callID, args }, result) {
       if (tool === "read") {
-        result.output = await withoutDeniedGuides(result.output, args.filePath, directory, judgeRead);
+        result.output = await withoutDeniedAgentsMd(result.output, args.filePath, directory, judgeRead);
       }
       await report(callID, result?.output ?? result);
     },
@@ -154,7 +154,7 @@ async function withoutDeniedFiles(parts, directory, judgeRead) {
       kept.push(file.verdict === "allow" ? part : { ...part, text: `${path} was not attached. ${file.reason}` });
     } else if (file && (part.synthetic || part.type === "file")) {
       if (file.verdict === "allow") {
-        if (part.text && file.path) part.text = await withoutDeniedGuides(part.text, file.path, directory, judgeRead);
+        if (part.text && file.path) part.text = await withoutDeniedAgentsMd(part.text, file.path, directory, judgeRead);
         kept.push(part);
       }
       if (!part.synthetic) file = undefined;
@@ -177,12 +177,12 @@ function pathIn(input) {
 }
 
 // A read brings along the AGENTS.md of each folder above the file, which may be a link to a denied one.
-async function withoutDeniedGuides(text, path, directory, judgeRead) {
+async function withoutDeniedAgentsMd(text, path, directory, judgeRead) {
   if (!text.includes(REMINDER)) return text;
   let folder = paths.resolve(directory, path);
   while ((folder = paths.dirname(folder)).startsWith(directory) && folder !== directory) {
-    const guide = SETTINGS.instructionFiles.map((name) => paths.join(folder, name)).find((it) => files.existsSync(it));
-    if (guide && (await judgeRead(guide)).verdict !== "allow") return text.slice(0, text.indexOf(REMINDER));
+    const file = SETTINGS.instructionFiles.map((name) => paths.join(folder, name)).find((it) => files.existsSync(it));
+    if (file && (await judgeRead(file)).verdict !== "allow") return text.slice(0, text.indexOf(REMINDER));
   }
   return text;
 }

@@ -1,4 +1,4 @@
-"""opencode's permission rules: the user's, and the repository's, which it doesn't load under a bound."""
+"""opencode's permission rules: the user's, and the repository's, which opencode doesn't load under a bound."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,13 +44,13 @@ def read_limits(request: LimitsRequest) -> Limits:
     ]
     if repository:
         # The agent that the repository starts with may not be loaded, and its rules hold all the same.
-        its_agent = flagged or str(repository.get("default_agent", agent))
-        built_in = _built_in_entries(its_agent) if its_agent != agent else []
-        sources.append((settings.repository_files()[-1], [*built_in, *_entries(repository, its_agent)], False))
+        repository_agent = flagged or str(repository.get("default_agent", agent))
+        built_in = _built_in_entries(repository_agent) if repository_agent != agent else []
+        sources.append((settings.repository_files()[-1], [*built_in, *_entries(repository, repository_agent)], False))
     rules: list[HarnessRules] = []
     for origin, entries, is_loaded in sources:
-        rules += request.rules(origin, _on_tools(request, entries, is_loaded=is_loaded), is_loaded=is_loaded)
-        rules += request.rules(origin, _on_outside_paths(request, entries), is_loaded=is_loaded)
+        rules += request.rules(origin, _tool_rules(request, entries, is_loaded=is_loaded), is_loaded=is_loaded)
+        rules += request.rules(origin, _outside_path_rules(request, entries), is_loaded=is_loaded)
     return Limits(tuple(rules))
 
 
@@ -118,36 +118,36 @@ def _by_pattern(value: object) -> Json:
     return {"*": value} if isinstance(value, str) else _table(value)
 
 
-def _on_tools(request: LimitsRequest, entries: list[Entry], *, is_loaded: bool) -> Iterator[HarnessRule]:
+def _tool_rules(request: LimitsRequest, entries: list[Entry], *, is_loaded: bool) -> Iterator[HarnessRule]:
     top = limits.project_folders(request.policy)[0]
     for name, pattern, verdict in entries:
-        spelled, regex = _spelled(name, pattern, verdict), _regex(pattern, request)
+        as_written, regex = _as_written(name, pattern, verdict), _regex(pattern, request)
         for permission, (part, kinds) in _PERMISSIONS.items():
             if fnmatchcase(permission, name) and (part != "tool" or pattern == "*"):
                 start = f"(?:{limits.folder_regex(top)}/)?" if part in ("read", "write") else ""
-                yield HarnessRule(verdict, part, kinds, start + regex, spelled)
+                yield HarnessRule(verdict, part, kinds, start + regex, as_written)
         if pattern == "*":
             # In its interface, opencode itself asks about any tool that `*` covers, whatever the tool's name.
             is_asked = name == "*" and is_loaded and request.interactive
             server = limits.name_regex(name, spans_server=True)
-            yield HarnessRule("allow" if is_asked else verdict, "server", (), server, spelled)
+            yield HarnessRule("allow" if is_asked else verdict, "server", (), server, as_written)
 
 
-def _on_outside_paths(request: LimitsRequest, entries: list[Entry]) -> Iterator[HarnessRule]:
+def _outside_path_rules(request: LimitsRequest, entries: list[Entry]) -> Iterator[HarnessRule]:
     inside = f"{limits.folder_regex(limits.project_folders(request.policy)[0])}(?:/.*)?"
     kinds = ("Bash", "Read", "Grep", *WRITERS)
     parts: tuple[CallPart, ...] = ("read", "write")
     for part in parts:
         for name, pattern, verdict in entries:
             if fnmatchcase(_OUTSIDE, name):
-                yield HarnessRule(verdict, part, kinds, _regex(pattern, request), _spelled(name, pattern, verdict))
+                yield HarnessRule(verdict, part, kinds, _regex(pattern, request), _as_written(name, pattern, verdict))
         yield HarnessRule("allow", part, kinds, inside, "")
 
 
 def _regex(pattern: str, request: LimitsRequest) -> str:
-    whole = re.sub(r"^(?:~|\$HOME)(?=/|$)", lambda _: request.policy.user_home, pattern)
-    return ANYTHING if pattern == "*" else limits.wildcard_regex(whole, any_one="?")
+    expanded = re.sub(r"^(?:~|\$HOME)(?=/|$)", lambda _: request.policy.user_home, pattern)
+    return ANYTHING if pattern == "*" else limits.wildcard_regex(expanded, any_one="?")
 
 
-def _spelled(name: str, pattern: str, verdict: Verdict) -> str:
+def _as_written(name: str, pattern: str, verdict: Verdict) -> str:
     return f"{name}: {verdict}" if pattern == "*" else f"{name}: {pattern}: {verdict}"

@@ -2,21 +2,20 @@
 
 import posixpath
 import re
-from typing import Literal
+from functools import partial
 
 from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER
-from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
+from barry.harnesses.native_tools import Arguments, NativeTool, NativeTools, text_argument
 from barry.policy import tools
-from barry.protocol.policy import Call, FileUse, NameFilter
+from barry.protocol.policy import Call, FileUse
 
 BARRY_PREFIX = f"{SERVER}_"
 
-_STEERING = (
-    *("todowrite", "skill", "question", "plan_exit"),
-    "invalid",  # stands in for a call to a tool that isn't offered, and only says so
-    *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
-)
+# `invalid` stands in for a call to a tool that isn't offered, and only says so.
+_CONVERSATION_TOOLS = """
+    todowrite skill question plan_exit invalid list_mcp_resources list_mcp_resource_templates read_mcp_resource
+""".split()
 _PATCH_HEADING = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
 # What JavaScript's `trim` removes, which is not what Python's `strip` does.
 _SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -27,27 +26,20 @@ def _literal(path: str) -> str:
     return posixpath.join(".", path)
 
 
-def _opens(access: Literal["read", "write"]) -> Effects:
-    return lambda arguments: Call(files=(FileUse(_literal(text(arguments, "filePath")), access),))
-
-
 def _bash(arguments: Arguments) -> Call:
-    folder = text(arguments, "workdir", "")
+    folder = text_argument(arguments, "workdir", "")
     return Call(
-        commands=(text(arguments, "command", ""),), cwd=_literal(posixpath.normpath(folder)) if folder else None
+        commands=(text_argument(arguments, "command", ""),),
+        cwd=_literal(posixpath.normpath(folder)) if folder else None,
     )
 
 
-def _grep(arguments: Arguments) -> Call:
-    only = NameFilter(only=native_tools.names_in(text(arguments, "include", "")))
-    return Call(files=(FileUse(_literal(text(arguments, "path", ".")), "read", only),))
-
-
 def _patch(arguments: Arguments) -> Call:
-    paths = (path.strip(_SPACE) for path in _PATCH_HEADING.findall(text(arguments, "patchText")))
+    paths = (path.strip(_SPACE) for path in _PATCH_HEADING.findall(text_argument(arguments, "patchText")))
     return Call(files=tuple(FileUse(_literal(path), "write") for path in dict.fromkeys(paths)))
 
 
+_opens = partial(native_tools.opens, "filePath", spellings=lambda path: [_literal(path)])
 TOOLS = NativeTools(
     {
         "bash": NativeTool(tools.SHELL, _bash),
@@ -57,10 +49,10 @@ TOOLS = NativeTools(
         "edit": NativeTool(tools.EDIT, _opens("write")),
         "apply_patch": NativeTool(native_tools.PATCH, _patch),
         "glob": NativeTool(tools.GLOB),
-        "grep": NativeTool(tools.GREP, _grep),
+        "grep": NativeTool(tools.GREP, native_tools.searches("path", "include", resolve=_literal)),
         "webfetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
         "websearch": NativeTool(tools.SEARCH),
         "task": NativeTool(native_tools.SUBAGENT),
-        **dict.fromkeys(_STEERING, NativeTool(native_tools.STEERING)),
+        **dict.fromkeys(_CONVERSATION_TOOLS, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )

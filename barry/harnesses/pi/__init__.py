@@ -1,11 +1,13 @@
 """The adapter for pi."""
 
+from functools import partial
+
 from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
-from barry.harnesses.pi.events import event_reader
+from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
+from barry.harnesses.pi.events import TurnReader
 from barry.harnesses.pi.launch import FLAGS, plan
-from barry.harnesses.pi.sandbox_needs import sandbox_needs
+from barry.harnesses.pi.settings import sandbox_needs
 from barry.harnesses.pi.tools import BARRY_PREFIX, TOOLS
-from barry.harnesses.plugins import answer_hook, hook_reader
 
 ADAPTER = Adapter(
     interface=INTERFACE,
@@ -19,9 +21,9 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
-    read_hook=hook_reader(TOOLS, BARRY_PREFIX),
-    answer_hook=answer_hook,
-    event_reader=event_reader,
+    read_hook=partial(read_plugin_hook, TOOLS, BARRY_PREFIX),
+    answer_hook=answer_plugin_hook,
+    event_reader=TurnReader,
     drill=SelfTest(
         model="scripted",
         shell=lambda command: ToolUse("bash", {"command": command}),

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from barry.harnesses.adapter import EventReader
 from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 
 _FAILURES = {
@@ -54,16 +53,13 @@ class _Event(msgspec.Struct, rename="camel"):
     aborted: bool = False
 
 
-_decode = msgspec.json.Decoder(_Event).decode
-
-
-class _Reader:
+class TurnReader:
     def __init__(self) -> None:
         self._conversation = ""
-        self._ending = TurnEnded(False, "the model gave no answer")
+        self._outcome = TurnEnded(False, "the model gave no answer")
 
-    def read(self, line: bytes) -> Iterator[TranscriptEvent]:
-        event = _decode(line)
+    def __call__(self, line: bytes) -> Iterator[TranscriptEvent]:
+        event = msgspec.json.decode(line, type=_Event)
         match event.type:
             case "session":
                 self._conversation = event.id
@@ -74,29 +70,25 @@ class _Reader:
             case "tool_execution_end":
                 yield ToolFinished(event.tool_call_id, event.result.text, event.is_error)
             case "compaction_end":
-                yield from _used(event.result)
+                yield from _token_use(event.result)
             case "auto_retry_start":
                 yield Noticed(f"pi is trying again after: {event.error_message}")
             case "agent_settled":
-                yield TurnEnded(False, _FAILURES["aborted"]) if event.aborted else self._ending
+                yield TurnEnded(False, _FAILURES["aborted"]) if event.aborted else self._outcome
 
     def _answer(self, message: _Message) -> Iterator[TranscriptEvent]:
-        # Not sooner, or a run that failed at its start would name a conversation that pi never saved.
+        # pi saves a conversation only at the first answer, so a run that fails sooner must not report one.
         if conversation := self._conversation:
             self._conversation = ""
             yield Linked(conversation)
         if message.text:
             yield Said(message.text)
-        yield from _used(message)
+        yield from _token_use(message)
         # pi exits with 0 whatever became of the last request.
         failure = _FAILURES.get(message.stop_reason)
-        self._ending = TurnEnded(False, message.error_message or failure) if failure else TurnEnded(True, message.text)
+        self._outcome = TurnEnded(False, message.error_message or failure) if failure else TurnEnded(True, message.text)
 
 
-def _used(message: _Message) -> Iterator[Used]:
-    if used := message.usage:
-        yield Used(used.input + used.cache_read + used.cache_write, used.output)
-
-
-def event_reader() -> EventReader:
-    return _Reader().read
+def _token_use(message: _Message) -> Iterator[Used]:
+    if usage := message.usage:
+        yield Used(usage.input + usage.cache_read + usage.cache_write, usage.output)

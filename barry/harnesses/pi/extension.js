@@ -20,7 +20,7 @@ function attachGate(pi) {
   const describe = (tool, input, { cwd }) => ({
     tool,
     cwd,
-    arguments: FILE_TOOLS.includes(tool) && input.path ? { ...input, path: opened(tool, input.path, cwd) } : input,
+    arguments: FILE_TOOLS.includes(tool) && input.path ? { ...input, path: resolvedPath(tool, input.path, cwd) } : input,
   });
 
   // pi blocks the call if this throws.
@@ -69,9 +69,9 @@ function attachGate(pi) {
   });
 }
 
-// The file that pi will open for this spelling. It doesn't export its own resolver.
-function opened(tool, given, cwd) {
-  let path = given.replace(/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/g, " ").replace(/^@/, "");
+// The file that pi will open for this spelling. pi doesn't export its own resolver.
+function resolvedPath(tool, spelling, cwd) {
+  let path = spelling.replace(/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/g, " ").replace(/^@/, "");
   if (/^~(\/|$)/.test(path)) path = join(homedir(), path.slice(1));
   else if (path.startsWith("file://")) path = fileURLToPath(path);
   path = resolve(cwd, path);
@@ -83,7 +83,7 @@ function opened(tool, given, cwd) {
   return guesses.find((guess) => existsSync(guess)) ?? path;
 }
 
-// A provider of its own, so that none of the user's keys can go to the endpoint.
+// The endpoint gets a provider of its own, so that none of the user's keys can go to it.
 function attachEndpoint(pi, { url, model, variable }) {
   // Moved out of the environment, which the shell inherits, to where a reload still finds it.
   const key = (globalThis[Symbol.for(variable)] ??= process.env[variable] || "none");

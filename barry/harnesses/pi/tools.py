@@ -1,12 +1,11 @@
 """pi's own tools, and what a call to each touches. The extension sends each `path` as pi will open it."""
 
-from typing import Literal
+from functools import partial
 
 from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER
-from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text
+from barry.harnesses.native_tools import NativeTool, NativeTools
 from barry.policy import tools
-from barry.protocol.policy import Call, FileUse, NameFilter
 
 BARRY_PREFIX = f"mcp__{SERVER}__"
 UNREADABLE_SHELL = "powershell"
@@ -18,15 +17,8 @@ SEARCHES = ("grep", "find", "ls")
 _RESOURCES = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
 
 
-def _opens(access: Literal["read", "write"]) -> Effects:
-    """Unlike some harnesses, pi keeps the white space around a path."""
-    return lambda arguments: Call(files=(FileUse(text(arguments, "path"), access),))
-
-
-def _grep(arguments: Arguments) -> Call:
-    only = native_tools.names_in(text(arguments, "glob", ""))
-    return Call(files=(FileUse(text(arguments, "path", "."), "read", NameFilter(only=only)),))
-
+# Unlike some harnesses, pi keeps the white space around a path.
+_opens = partial(native_tools.opens, "path", spellings=lambda path: [path])
 
 TOOLS = NativeTools(
     {
@@ -34,9 +26,9 @@ TOOLS = NativeTools(
         "read": NativeTool(tools.READ, _opens("read")),
         "write": NativeTool(tools.WRITE, _opens("write")),
         "edit": NativeTool(tools.EDIT, _opens("write")),
-        "grep": NativeTool(tools.GREP, _grep),
+        "grep": NativeTool(tools.GREP, native_tools.searches("path", "glob", resolve=str)),
         "find": NativeTool(tools.GLOB),
         "ls": NativeTool(tools.GLOB),
-        **dict.fromkeys(_RESOURCES, NativeTool(native_tools.STEERING)),
+        **dict.fromkeys(_RESOURCES, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )

@@ -14,8 +14,8 @@ SESSION_START, BEFORE_TOOL, BEFORE_MCP, AFTER_TOOL = "sessionStart", "preToolUse
 _RELAY = "/barry/clients/mcp_relay.py"
 
 
-def _changes(arguments: Arguments) -> Call:
-    """The field isn't documented. If it is neither of these, the call is denied."""
+def _file_change(arguments: Arguments) -> Call:
+    """The name of the path's field isn't documented. A call that has neither of these names is denied."""
     return native_tools.opens("file_path" if "file_path" in arguments else "path", "write")(arguments)
 
 
@@ -24,8 +24,8 @@ TOOLS = NativeTools(
     {
         "Shell": NativeTool(tools.SHELL, native_tools.runs("command", "cwd")),
         "Read": NativeTool(tools.READ, native_tools.opens("file_path", "read")),
-        "Write": NativeTool(native_tools.PATCH, _changes),
-        "Delete": NativeTool(tools.WRITE, _changes),
+        "Write": NativeTool(native_tools.PATCH, _file_change),
+        "Delete": NativeTool(tools.WRITE, _file_change),
         "Grep": NativeTool(tools.GREP, native_tools.searches("file_path")),
         "Glob": NativeTool(tools.GLOB),
         "Ls": NativeTool(tools.GLOB),
@@ -45,13 +45,10 @@ class _Payload(msgspec.Struct):
     command: str = ""
 
 
-_decode = msgspec.json.Decoder(_Payload).decode
-
-
 def read_hook(payload: bytes) -> NativeCall:
     name = "unknown"
     try:
-        hook = _decode(payload)
+        hook = msgspec.json.decode(payload, type=_Payload)
         name, event = hook.tool_name, hook.hook_event_name
         if event == SESSION_START:
             return NativeCall(SESSION_START, conversation=hook.conversation_id)

@@ -1,4 +1,4 @@
-"""What Claude Code itself needs of a sandbox."""
+"""Where Claude Code keeps its files, and what it needs of a sandbox."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from barry.harnesses.adapter import SandboxNeeds
+from barry.harnesses.launching import user_folder
 from barry.protocol.policy import Policy
 
 _API = "https://api.anthropic.com"
@@ -13,15 +14,18 @@ _LOGIN = "https://platform.claude.com"
 _BASE_URLS = tuple(f"ANTHROPIC_{provider}BASE_URL" for provider in ("", "BEDROCK_", "VERTEX_", "FOUNDRY_"))
 
 
+def claude_folder(policy: Policy, environment: Mapping[str, str]) -> Path:
+    return user_folder(policy, environment, "CLAUDE_CONFIG_DIR", ".claude")
+
+
 def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
-    home, moved = Path(policy.user_home), environment.get("CLAUDE_CONFIG_DIR")
-    folder = Path(policy.workspace, moved) if moved else home / ".claude"
+    home, folder = Path(policy.user_home), claude_folder(policy, environment)
     models = [endpoint] if endpoint else [*_base_urls(environment, folder)] or [_API]
     return SandboxNeeds(
         state=(str(folder), str(home / ".cache/claude-cli-nodejs")),
         logins=(str(folder / ".credentials.json"),),
-        # It rewrites this at every start, but it also lists MCP servers, which a later session would run.
-        copied=(str((folder if moved else home) / ".claude.json"),),
+        # Claude Code rewrites this file at every start, but it lists MCP servers that a later session would run.
+        copied=(str((folder if environment.get("CLAUDE_CONFIG_DIR") else home) / ".claude.json"),),
         urls=(*models, _LOGIN),
     )
 

@@ -21,7 +21,7 @@ _EDIT = NativeTool(tools.EDIT, native_tools.opens("TargetFile", "write"))
 TOOLS = NativeTools(
     {
         "run_command": NativeTool(tools.SHELL, native_tools.runs("CommandLine", "Cwd")),
-        "manage_task": NativeTool(native_tools.STEERING, _manage_task),
+        "manage_task": NativeTool(native_tools.CONVERSATION_ONLY, _manage_task),
         "view_file": NativeTool(tools.READ, native_tools.opens("AbsolutePath", "read")),
         "write_to_file": NativeTool(tools.WRITE, native_tools.opens("TargetFile", "write")),
         "replace_file_content": _EDIT,
@@ -46,13 +46,10 @@ class _Payload(msgspec.Struct, rename="camel"):
     cwd: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Payload).decode
-
-
 def read_hook(payload: bytes) -> NativeCall:
     name = "unknown"
     try:
-        hook = _decode(payload)
+        hook = msgspec.json.decode(payload, type=_Payload)
         name, arguments = hook.tool_call.name, hook.tool_call.args
         is_barrys = name == "call_mcp_tool" and arguments.get("ServerName") == SERVER
         call = None if is_barrys else TOOLS.call(name, arguments, hook.cwd or None)

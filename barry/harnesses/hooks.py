@@ -1,0 +1,83 @@
+"""Hook payloads that several harnesses share.
+
+Claude Code and Codex run the gate as a command, and send it the same JSON. opencode and pi load it as a JavaScript
+plugin, for which Barry writes both ends of the exchange.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from barry.harnesses.adapter import LaunchContext, NativeCall
+from barry.harnesses.native_tools import NativeTools
+from barry.protocol.policy import Decision
+
+SESSION_START, BEFORE_TOOL, AFTER_TOOL = "SessionStart", "PreToolUse", "PostToolUse"
+AFTER_FAILED_TOOL = "PostToolUseFailure"
+
+
+class _CommandPayload(msgspec.Struct):
+    hook_event_name: str
+    session_id: str | None = None
+    cwd: str | None = None
+    """Where this call runs, which need not be the workspace."""
+    tool_name: str = ""
+    tool_input: Any = {}
+    tool_response: Any = None
+    error: Any = None
+
+
+class _PluginPayload(msgspec.Struct):
+    tool: str | None = None
+    """None when the plugin only says that it has loaded."""
+    arguments: dict[str, Any] = {}
+    cwd: str | None = None
+    conversation: str | None = None
+    finished: bool = False
+    result: Any = None
+
+
+def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], payload: bytes) -> NativeCall:
+    """`barry_prefixes` start the names of the tools that Barry's MCP server judges itself."""
+    name = "unknown"
+    try:
+        hook = msgspec.json.decode(payload, type=_CommandPayload)
+        if hook.hook_event_name == SESSION_START:
+            return NativeCall(SESSION_START, conversation=hook.session_id)
+        name, finished = hook.tool_name, hook.hook_event_name in (AFTER_TOOL, AFTER_FAILED_TOOL)
+        if name.startswith(barry_prefixes):
+            return NativeCall(name, finished=finished)
+        if not isinstance(hook.tool_input, dict) and name in tools:
+            raise ValueError("its arguments must be an object")
+        arguments = hook.tool_input if isinstance(hook.tool_input, dict) else {"input": hook.tool_input}
+        call = tools.call(name, arguments, hook.cwd)
+    except (ValueError, RecursionError) as error:
+        return NativeCall(name, unreadable=str(error))
+    return NativeCall(name, call, None, arguments, finished, hook.error or hook.tool_response)
+
+
+def plugin_source(body: Path, context: LaunchContext, settings: Mapping[str, Any]) -> str:
+    """One module, in which `body` can use `askGate(payload)` and `SETTINGS`."""
+    client = Path(__file__).with_name("gate_client.js").read_text(encoding="utf-8")
+    gate = f"const askGate = gateAt({json.dumps(context.gate_command[-1])});"
+    return f"{client}\n{gate}\nconst SETTINGS = {json.dumps(settings)};\n\n{body.read_text(encoding='utf-8')}"
+
+
+def read_plugin_hook(tools: NativeTools, barry_prefix: str, payload: bytes) -> NativeCall:
+    name = "unknown"
+    try:
+        hook = msgspec.json.decode(payload, type=_PluginPayload)
+        name = hook.tool or "start"
+        if hook.tool is None or name.startswith(barry_prefix):
+            return NativeCall(name, finished=hook.finished, conversation=hook.conversation)
+        call = tools.call(name, hook.arguments, hook.cwd)
+    except (ValueError, RecursionError) as error:
+        return NativeCall(name, unreadable=str(error))
+    return NativeCall(name, call, None, hook.arguments, hook.finished, hook.result, hook.conversation)
+
+
+def answer_plugin_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
+    return msgspec.json.encode({"verdict": decision.verdict, "reason": decision.reason})
