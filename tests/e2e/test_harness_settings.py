@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from barry.harnesses.adapter import ToolUse
+from barry.harnesses.codex.limits import _LIMITING_SWITCHES
 from tests.support.confined import shell
 from tests.support.harnesses import CODEX_SETTINGS, Harness
 from tests.support.model import use
@@ -217,6 +218,20 @@ def test_the_tools_that_the_repository_switches_off_in_codex_stay_off(world, mod
     for how in ("bare", "instrumented", "hosted"):
         run(world, model, codex, how, [command(codex, how, "touch made.mark")])
         assert (take_marks(world), switched & model.offered) == (set(), set()), how
+
+
+def test_codex_accepts_every_setting_that_is_carried_over(world, model, codex):
+    """It exits on a key or a value that it doesn't know."""
+    write(world.user_home / ".codex/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: Ships it\n---\nGo.")
+    lines = [f"{key} = {json.dumps(value)}" for key, value in _LIMITING_SWITCHES.items()]
+    lines += [
+        'tools.web_search.allowed_domains = ["docs.test"]',
+        'skills.config = [{name = "deploy", enabled = false}]',
+    ]
+    configure_codex(world, repository="\n".join(lines))
+    run(world, model, codex, "instrumented", [])
+    assert "Ships it" not in model.heard
+    assert '"allowed_domains":["docs.test"]' in model.heard
 
 
 def test_a_repository_switches_off_neither_codexs_hooks_nor_the_ceiling(world, model, codex):

@@ -5,7 +5,7 @@ Under a bound Codex doesn't load the repository's settings, as they can run code
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
@@ -50,7 +50,7 @@ _LIMITING_SWITCHES = {
     "approvals_reviewer": "user",
 }
 """Each setting with the value at which it only takes something away."""
-_WEB_SEARCH_MODES = ("disabled", "cached", "indexed", "live")
+_WEB_SEARCH_MODES = ("disabled", "cached", "indexed", "live")  # the strictest first
 _SEARCH_DOMAINS = "tools.web_search.allowed_domains"
 _CORE_VARIABLES = "PATH SHELL TMPDIR TEMP TMP HOME LANG LC_ALL LC_CTYPE LOGNAME USER".split()
 
@@ -132,18 +132,11 @@ def read_limits(request: LimitsRequest) -> Limits:
             for path in sorted(folder.glob("rules/*.rules")):
                 rules += request.rules(path, read_rules(path), is_loaded=is_loaded)
         rules += request.rules(folder / "config.toml", _server_rules(_read([folder])), is_loaded=True)
-    user_sandbox, project_sandbox = (
-        _sandbox_of(_read(user_folders)),
-        _sandbox_of(_read([*user_folders, *project_folders])),
-    )
-    flagged = limits.flag_value(request.arguments, "-s", "--sandbox") or next(
-        filter(None, map(_MODE_FLAGS.get, request.arguments)), None
-    )
+    all_folders = [*user_folders, *project_folders]
+    user_sandbox, project_sandbox = _sandbox_of(_read(user_folders)), _sandbox_of(_read(all_folders))
+    flagged = _flagged_mode(request.arguments)
     mode = flagged or _strictest(user_sandbox.mode, project_sandbox.mode)
-    origin = next(
-        (path for it in (*reversed(project_folders), *reversed(user_folders)) if (path := it / "config.toml").exists()),
-        "",
-    )
+    origin = next((path for folder in reversed(all_folders) if (path := folder / "config.toml").exists()), "")
     bound = _as_bound(request, origin, mode, user_sandbox, project_sandbox)
     if request.mode == "hosted":
         # Codex's default alone isn't a reason to sandbox a session that has no bound.
@@ -155,6 +148,10 @@ def read_limits(request: LimitsRequest) -> Limits:
     ]
     bounds = [request.sandbox_bound(origin, {"files.deny": hidden}, is_required=False)] if hidden else []
     return Limits(tuple(rules), tuple(bounds) if request.sealed and not flagged else (), bound)
+
+
+def _flagged_mode(arguments: Sequence[str]) -> str | None:
+    return limits.flag_value(arguments, "-s", "--sandbox") or next(filter(None, map(_MODE_FLAGS.get, arguments)), None)
 
 
 def _hosted_shell_limits(request: LimitsRequest, origin: Path | str, documents: list[dict[str, Any]]) -> Limits:
@@ -198,8 +195,8 @@ def repository_limits(policy: Policy, environment: Mapping[str, str]) -> Setting
 def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Settings:
     settings: Settings = {}
     user_mode, mode = user.get("web_search", "cached"), repository.get("web_search")
-    if mode in _WEB_SEARCH_MODES and user_mode in _WEB_SEARCH_MODES:
-        settings["web_search"] = min(user_mode, mode, key=_WEB_SEARCH_MODES.index)
+    if user_mode in _WEB_SEARCH_MODES and mode in _WEB_SEARCH_MODES[: _WEB_SEARCH_MODES.index(user_mode) + 1]:
+        settings["web_search"] = mode
     user_domains, domains = (limits.value_at(document, _SEARCH_DOMAINS) for document in (user, repository))
     if domains and isinstance(domains, list):
         shared = [domain for domain in domains if not user_domains or domain in user_domains]
@@ -211,10 +208,9 @@ def tightened_mode(policy: Policy, environment: Mapping[str, str], user_mode: st
     """The repository's sandbox mode, if it is stricter than `user_mode`, which defaults to the user's setting."""
     user_folders, project_folders = _user_folders(policy, environment), _project_folders(policy)
     user_mode = user_mode or _sandbox_of(_read(user_folders)).mode
-    mode = _strictest(
-        user_mode,
-        _sandbox_of(_read(project_folders)).mode and _sandbox_of(_read([*user_folders, *project_folders])).mode,
-    )
+    if not _sandbox_of(_read(project_folders)).mode:
+        return None
+    mode = _strictest(user_mode, _sandbox_of(_read([*user_folders, *project_folders])).mode)
     return mode if mode != user_mode else None
 
 
