@@ -1,5 +1,4 @@
-"""The programs through which a harness reaches its session's sockets, those that run its sandbox, and the one
-that overwrites a file.
+"""Small standalone programs: a harness's ways to its session's sockets, the sandbox's helpers, and `overwrite.py`.
 
 They run as `python -IS <file> …`, so each is one file that uses only the standard library.
 """

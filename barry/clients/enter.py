@@ -1,7 +1,7 @@
-"""`enter.py DOOR COMMAND…`: has a sandbox's steward run a command, and stands in for it outside.
+"""`enter.py CONTROL_SOCKET COMMAND…`: has the sandbox init run a command, and represents that command outside.
 
-The command gets this process's streams, environment, folder and signals, and ends if it is killed. This process
-exits with the command's status.
+The command gets this process's streams, environment, folder and signals, and ends if this process is killed.
+This process exits with the command's status.
 """
 
 import marshal
@@ -13,24 +13,24 @@ import sys
 FAILED = 125
 
 
-def run_inside(door: str, command: list[str]) -> int:
+def run_inside(control_socket: str, command: list[str]) -> int:
     folder = os.getcwdb()
     # A command that shares the user's terminal stays in its foreground group, and gets Ctrl-C from there.
     detached = os.getsid(0) == os.getpid()
     request = marshal.dumps(([os.fsencode(word) for word in command], dict(os.environb), folder, detached))
-    steward = socket.socket(socket.AF_UNIX)
-    os.chdir(os.path.dirname(door))  # the whole path may be too long for a socket
-    steward.connect(os.path.basename(door))
-    socket.send_fds(steward, [b"r"], [0, 1, 2])
-    steward.sendall(len(request).to_bytes(4) + request)
+    init = socket.socket(socket.AF_UNIX)
+    os.chdir(os.path.dirname(control_socket))  # the whole path may be too long for a socket
+    init.connect(os.path.basename(control_socket))
+    socket.send_fds(init, [b"r"], [0, 1, 2])
+    init.sendall(len(request).to_bytes(4) + request)
 
-    def pass_on(number: int, _: object) -> None:
+    def forward_signal(number: int, _: object) -> None:
         if detached or number not in (signal.SIGINT, signal.SIGQUIT):
-            steward.send(bytes([number]))
+            init.send(bytes([number]))
 
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, pass_on)
-    if not (status := steward.recv(1)):
+        signal.signal(number, forward_signal)
+    if not (status := init.recv(1)):
         raise ConnectionError("it has ended")
     return status[0]
 

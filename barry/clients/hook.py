@@ -57,4 +57,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    posix._exit(main())  # an orderly exit would add a tenth
+    posix._exit(main())  # an orderly exit would add a tenth to the time that a call takes

@@ -17,12 +17,12 @@ GREETING_SECONDS = 10
 DRAIN_SECONDS = 30
 LONGEST_LINE = 32 << 20
 HANDSHAKE = ("initialize", "notifications/initialized")
-# The daemon starts every answer so, and a large result needn't be parsed to learn whose it is.
+# Every answer from the daemon starts like this, so its id can be read without parsing a large result.
 ANSWER = re.compile(rb'\{"jsonrpc":"2\.0","id":(-?[0-9]+|"(?:[^"\\]|\\.)*"),')
 
 
-def envelope(line: bytes) -> tuple[Any, Any]:
-    """A message's id and method. What isn't a message has neither, and the daemon says so."""
+def id_and_method(line: bytes) -> tuple[Any, Any]:
+    """A message's id and method. A line that isn't a message has neither, and the daemon reports the error."""
     with suppress(ValueError, RecursionError, AttributeError):
         message = json.loads(line)
         id = message.get("id")
@@ -41,7 +41,7 @@ class Relay:
         self._changed = threading.Condition()
 
     def forward(self, line: bytes) -> None:
-        id, method = envelope(line)
+        id, method = id_and_method(line)
         is_request = id is not None and method not in (None, "notifications/cancelled")
         try:
             if self._daemon is None and is_request:
@@ -90,9 +90,9 @@ class Relay:
             raise
         daemon.settimeout(None)
         self._daemon = daemon
-        threading.Thread(target=self._pump, args=(daemon, lines), daemon=True).start()
+        threading.Thread(target=self._relay_answers, args=(daemon, lines), daemon=True).start()
 
-    def _pump(self, daemon: socket.socket, lines: BinaryIO) -> None:
+    def _relay_answers(self, daemon: socket.socket, lines: BinaryIO) -> None:
         with suppress(OSError), daemon, lines:
             while (line := lines.readline()).endswith(b"\n"):
                 with self._changed:
@@ -134,4 +134,4 @@ def main() -> None:
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt, BrokenPipeError):
         main()
-    os._exit(0)  # the pump may hold a lock that a normal exit would wait for
+    os._exit(0)  # the thread that relays answers may hold a lock that a normal exit would wait for

@@ -1,8 +1,8 @@
-"""`sandbox_init.py LEASH DOOR RULESET WATCHER [PORT…]`: a sandbox's first process, which starts all the others.
+"""`sandbox_init.py KEEPER CONTROL RULESET WATCHER [PORT…]`: a sandbox's first process, which starts all the others.
 
-The first four are descriptors, and the last two of them may be -1. It puts itself, and so the whole sandbox, under
-the Landlock RULESET and the git WATCHER's filter. It listens on each PORT, sends those sockets out along the leash,
-and exits when the leash is dropped. Each caller at the door opens with one byte:
+The first four are descriptors, and the last two of them may be -1. This process puts itself, and so the whole sandbox,
+under the Landlock RULESET and the git WATCHER's filter. It listens on each PORT, sends those sockets to the KEEPER, and
+exits when the keeper's connection closes. Each caller on the CONTROL socket starts with one byte:
 
     4, 6   answered with a new TCP socket of that family, which belongs to the sandbox's network
     r      carries three standard streams, and is followed by a command (see `enter.py`). From then on each byte
@@ -38,14 +38,14 @@ class StartedCommand(NamedTuple):
 
 
 class SandboxInit:
-    def __init__(self, leash: socket.socket, door: socket.socket) -> None:
-        self.guests: dict[socket.socket, StartedCommand] = {}
+    def __init__(self, keeper: socket.socket, control: socket.socket) -> None:
+        self.commands: dict[socket.socket, StartedCommand] = {}
         self.events = selectors.DefaultSelector()
-        deaths, self.alarm = socket.socketpair()
-        self.alarm.setblocking(False)
-        signal.set_wakeup_fd(self.alarm.fileno(), warn_on_full_buffer=False)
+        child_exits, self.wakeup = socket.socketpair()
+        self.wakeup.setblocking(False)
+        signal.set_wakeup_fd(self.wakeup.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for source, handle in ((leash, self.leave), (door, self.admit), (deaths, self.reap)):
+        for source, handle in ((keeper, self.shut_down), (control, self.accept), (child_exits, self.reap)):
             self.events.register(source, selectors.EVENT_READ, handle)
 
     def serve(self) -> NoReturn:
@@ -54,19 +54,19 @@ class SandboxInit:
             with suppress(OSError, EOFError, ValueError, TypeError):  # a caller's mistake fails that caller
                 key.data(key.fileobj)
 
-    def leave(self, _: socket.socket) -> NoReturn:
-        for guest in self.guests.values():
-            guest.send_signal(signal.SIGKILL)
+    def shut_down(self, _: socket.socket) -> NoReturn:
+        for command in self.commands.values():
+            command.send_signal(signal.SIGKILL)
         os._exit(0)
 
-    def admit(self, door: socket.socket) -> None:
-        with door.accept()[0] as caller:
+    def accept(self, control: socket.socket) -> None:
+        with control.accept()[0] as caller:
             caller.settimeout(REQUEST_SECONDS)
             request, streams, _, _ = socket.recv_fds(caller, 1, 3)
             try:
                 if request in FAMILIES:
-                    with socket.socket(FAMILIES[request]) as made:
-                        socket.send_fds(caller, [request], [made.fileno()])
+                    with socket.socket(FAMILIES[request]) as new_socket:
+                        socket.send_fds(caller, [request], [new_socket.fileno()])
                 elif request == b"r":
                     self.start(caller, streams)
             finally:
@@ -74,39 +74,40 @@ class SandboxInit:
                     os.close(stream)
 
     def start(self, caller: socket.socket, streams: list[int]) -> None:
-        command, environment, folder, detached = marshal.loads(read(caller, int.from_bytes(read(caller, 4))))
+        size = int.from_bytes(read_exactly(caller, 4))
+        command, environment, folder, detached = marshal.loads(read_exactly(caller, size))
         if not (pid := os.fork()):
-            become(command, environment, folder, streams, detached=detached)
-        kept = caller.dup()
-        self.guests[kept] = StartedCommand(pid, detached)
-        self.events.register(kept, selectors.EVENT_READ, self.pass_signal)
+            exec_command(command, environment, folder, streams, detached=detached)
+        connection = caller.dup()
+        self.commands[connection] = StartedCommand(pid, detached)
+        self.events.register(connection, selectors.EVENT_READ, self.forward_signal)
 
-    def pass_signal(self, caller: socket.socket) -> None:
+    def forward_signal(self, caller: socket.socket) -> None:
         number = b""
         with suppress(OSError):
             number = caller.recv(1)
         if number:
-            self.guests[caller].send_signal(number[0])
+            self.commands[caller].send_signal(number[0])
         else:
-            self.dismiss(caller)
+            self.end_command(caller)
 
-    def reap(self, deaths: socket.socket) -> None:
-        """Orphans too, as any first process must."""
-        deaths.recv(4096)
+    def reap(self, child_exits: socket.socket) -> None:
+        """Reaps orphans too, as the first process of a namespace must."""
+        child_exits.recv(4096)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             status = os.waitstatus_to_exitcode(ended[1])
-            for caller in [caller for caller, guest in self.guests.items() if guest.pid == ended[0]]:
+            for caller in [caller for caller, command in self.commands.items() if command.pid == ended[0]]:
                 with suppress(OSError):
                     caller.send(bytes([status if status >= 0 else 128 - status]))
-                self.dismiss(caller)
+                self.end_command(caller)
 
-    def dismiss(self, caller: socket.socket) -> None:
-        self.guests.pop(caller).send_signal(signal.SIGKILL)
+    def end_command(self, caller: socket.socket) -> None:
+        self.commands.pop(caller).send_signal(signal.SIGKILL)
         self.events.unregister(caller)
         caller.close()
 
 
-def read(caller: socket.socket, size: int) -> bytes:
+def read_exactly(caller: socket.socket, size: int) -> bytes:
     data = b""
     while len(data) < size:
         if not (more := caller.recv(size - len(data))):
@@ -115,7 +116,7 @@ def read(caller: socket.socket, size: int) -> bytes:
     return data
 
 
-def become(
+def exec_command(
     command: list[bytes], environment: dict[bytes, bytes], folder: bytes, streams: list[int], *, detached: bool
 ) -> NoReturn:
     status = 126
@@ -124,8 +125,8 @@ def become(
             os.setsid()
         for number in IGNORED:
             signal.signal(number, signal.SIG_DFL)
-        for place, stream in enumerate(streams):
-            os.dup2(stream, place)
+        for descriptor, stream in enumerate(streams):
+            os.dup2(stream, descriptor)
             os.close(stream)
         os.chdir(folder)
         os.execvpe(command[0], command, environment)
@@ -136,13 +137,13 @@ def become(
         os._exit(status)
 
 
-def restrict(ruleset: int) -> None:
+def apply_landlock(ruleset: int) -> None:
     if ctypes.CDLL(None).syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) < 0:
         sys.exit("Landlock refused the ruleset")
     os.close(ruleset)
 
 
-def attach(watcher: socket.socket) -> bool:
+def attach_watcher(watcher: socket.socket) -> bool:
     """False if the watcher or the kernel declines. A process tree can have one listener, and WSL2 may have taken it."""
     with watcher, open("/proc/self/ns/mnt", "rb") as mounts, suppress(OSError, EOFError):
         socket.send_fds(watcher, [b"m"], [mounts.fileno()])
@@ -157,21 +158,21 @@ def attach(watcher: socket.socket) -> bool:
 
 
 def main() -> NoReturn:
-    leash, door = (socket.socket(fileno=int(word)) for word in sys.argv[1:3])
-    for own in (leash, door):
-        own.set_inheritable(False)
+    keeper, control = (socket.socket(fileno=int(word)) for word in sys.argv[1:3])
+    for connection in (keeper, control):
+        connection.set_inheritable(False)
     ruleset, watcher = map(int, sys.argv[3:5])
     if ruleset >= 0:
-        restrict(ruleset)
-    is_watched = watcher >= 0 and attach(socket.socket(fileno=watcher))
+        apply_landlock(ruleset)
+    is_watched = watcher >= 0 and attach_watcher(socket.socket(fileno=watcher))
     # The numbered ports first, so that the kernel doesn't choose one of them for port 0.
     ports = [int(word) for word in sys.argv[5:]]
     listeners = [socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN) for port in reversed(ports)]
-    steward = SandboxInit(leash, door)
-    socket.send_fds(leash, [b"w" if is_watched else b"!"], [listener.fileno() for listener in reversed(listeners)])
+    init = SandboxInit(keeper, control)
+    socket.send_fds(keeper, [b"w" if is_watched else b"!"], [listener.fileno() for listener in reversed(listeners)])
     for listener in listeners:
         listener.close()
-    steward.serve()
+    init.serve()
 
 
 if __name__ == "__main__":

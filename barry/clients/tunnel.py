@@ -20,7 +20,7 @@ def send_input(proxy: socket.socket) -> None:
         proxy.shutdown(socket.SHUT_WR)
 
 
-def join(proxy_port: str, host: str, port: str) -> str | None:
+def connect(proxy_port: str, host: str, port: str) -> str | None:
     """Returns the proxy's reason, if it refuses."""
     target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     proxy = socket.create_connection(("127.0.0.1", int(proxy_port)))
@@ -41,6 +41,6 @@ def join(proxy_port: str, host: str, port: str) -> str | None:
 
 if __name__ == "__main__":
     try:
-        sys.exit(join(*sys.argv[1:]))
+        sys.exit(connect(*sys.argv[1:]))
     except OSError as error:
         sys.exit(f"barry: the tunnel broke ({error}).")

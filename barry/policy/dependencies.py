@@ -11,7 +11,7 @@ _FOLDERS: dict[str, tuple[str, ...]] = {
     "deps": ("../mix.lock",),  # Mix
     "modules": ("modules.json",),  # Terraform
 }
-_CRATE_MARK = ".cargo-checksum.json"
+_CRATE_MARKER = ".cargo-checksum.json"
 
 
 def is_in_dependency(path: str, workspaces: list[str], disk: Disk) -> bool:
@@ -19,9 +19,9 @@ def is_in_dependency(path: str, workspaces: list[str], disk: Disk) -> bool:
     top = max((it.rstrip("/") for it in workspaces if path.startswith(f"{it.rstrip('/')}/")), key=len, default="")
     folder = top
     for name in path[len(top) :].split("/")[1:-1]:
-        is_crate = folder != top and folder.endswith("/vendor") and disk.exists(f"{folder}/{name}/{_CRATE_MARK}")
+        is_crate = folder != top and folder.endswith("/vendor") and disk.exists(f"{folder}/{name}/{_CRATE_MARKER}")
         folder = f"{folder}/{name}"
-        marks = _FOLDERS.get(name)
-        if is_crate or marks == () or any(disk.exists(f"{folder}/{mark}") for mark in marks or ()):
+        marker_files = _FOLDERS.get(name)
+        if is_crate or marker_files == () or any(disk.exists(f"{folder}/{marker}") for marker in marker_files or ()):
             return True
     return False

@@ -33,7 +33,7 @@ class Blob(NamedTuple):
         return run_git(self.repository, environment, "cat-file", "blob", self.id)
 
     def is_content_of(self, path: str) -> bool:
-        """Also if the file differs only by the CRLF line ends that `core.autocrlf` gives it."""
+        """True also if the file differs only by the CRLF line ends that `core.autocrlf` gives it."""
         with suppress(OSError):
             content = Path(path).read_bytes()
             return any(self._id_of(form) == self.id for form in (content, content.replace(b"\r\n", b"\n")))
@@ -44,12 +44,12 @@ class Blob(NamedTuple):
 
 
 def run_git(folder: Path, environment: Environment, *arguments: str) -> bytes | None:
-    """None if it fails, as where it sees no repository. Raises `Refusal` if it hangs."""
+    """Git's output, or None if git fails, as it does outside a repository. Raises `Refusal` if git hangs."""
     command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
-    quiet = {**environment, "GIT_NO_LAZY_FETCH": "1"}
+    offline = {**environment, "GIT_NO_LAZY_FETCH": "1"}
     try:
         return subprocess.run(
-            command, cwd=folder, env=quiet, input=b"", capture_output=True, timeout=_SECONDS, check=True
+            command, cwd=folder, env=offline, input=b"", capture_output=True, timeout=_SECONDS, check=True
         ).stdout
     except subprocess.TimeoutExpired:
         raise Refusal(f"`git {arguments[0]}` gave no answer in {folder} within {_SECONDS} seconds.") from None
@@ -76,10 +76,10 @@ def read_index(paths: Iterable[str], environment: Environment, *, with_filtered:
     for root, names in by_repository(paths):
         pathspecs = names if len(names) <= _MOST_PATHSPECS else [os.path.commonpath(names) or "."]
         listing = run_git(root, environment, "ls-files", "--stage", "-z", "--", *(magic + it for it in pathspecs))
-        wanted = set(map(Path, names))
+        requested = set(map(Path, names))
         for entry in filter(None, (listing or b"").split(b"\0")):
-            about, _, spelled = entry.partition(b"\t")
-            (mode, blob, _), name = about.split(), Path(os.fsdecode(spelled))
-            if mode.startswith(_REGULAR_FILE) and not wanted.isdisjoint((name, *name.parents)):
+            fields, _, raw_name = entry.partition(b"\t")
+            (mode, blob, _), name = fields.split(), Path(os.fsdecode(raw_name))
+            if mode.startswith(_REGULAR_FILE) and not requested.isdisjoint((name, *name.parents)):
                 blobs[str(root / name)] = Blob(root, blob.decode())
     return blobs

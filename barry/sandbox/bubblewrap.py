@@ -10,17 +10,16 @@ from barry.sandbox.layout import Layout, Mount
 MOST_MOUNTS = 2000
 """Bubblewrap takes 9,000 arguments, and its time grows with the square of the mounts."""
 
-_ISOLATION = (
-    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"),
-    *("--cap-drop", "ALL"),  # or root could unmount a mask
-    "--as-pid-1",  # which nothing inside can kill, not even `pkill python`
-    "--die-with-parent",
-)
-NO_NESTING = "--disable-userns"  # in a mount namespace of its own making, a process could shed the pins
+# Without `--cap-drop`, root could unmount a mask. Nothing inside can kill process 1, not even `pkill python`.
+_ISOLATION = """
+    --unshare-user --unshare-pid --unshare-ipc --unshare-cgroup-try --cap-drop ALL --as-pid-1 --die-with-parent
+""".split()
+NO_NESTING = "--disable-userns"  # in a mount namespace of its own making, a process could rename pinned folders
 _NESTING_AS_ROOT = ("--cap-add", "CAP_SETFCAP")  # which root needs in order to map itself in a new user namespace
 _KERNEL_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--ro-bind-try", "/sys", "/sys")
-# Codex's sandbox mounts over a folder of its own in each view of the disk, which it can do only beneath /dev.
-_PARKING = "/dev/shm"
+# Where `_pins` puts its second view of the disk. Codex's sandbox mounts over a folder of its own in each view, which
+# it can do only beneath /dev.
+_PIN_VIEW = "/dev/shm"
 
 
 def arguments(layout: Layout, *, nests: bool = False) -> list[str]:
@@ -31,7 +30,7 @@ def arguments(layout: Layout, *, nests: bool = False) -> list[str]:
     words += [*_mount(root), *_KERNEL_FOLDERS, *_pins(layout.pinned)]
     words += [word for mount in others for word in _mount(mount)]
     words += [word for link, target in layout.links.items() for word in ("--symlink", target, link)]
-    # Last, since the mounts inside such a folder need their places made in it.
+    # Last, since the mount points inside such a folder have to be made while it is writable.
     words += [word for it in layout.mounts if it.kind in ("empty", "hidden") for word in ("--remount-ro", it.path)]
     return words
 
@@ -52,10 +51,10 @@ def _pins(folders: tuple[str, ...]) -> Iterator[str]:
     become mount points in a second view of the disk, which is then covered up.
     """
     if folders:
-        yield from ("--ro-bind", "/", _PARKING)
+        yield from ("--ro-bind", "/", _PIN_VIEW)
         for folder in sorted(folders, reverse=True):
-            yield from ("--tmpfs", _PARKING + folder)
-        yield from ("--tmpfs", _PARKING)
+            yield from ("--tmpfs", _PIN_VIEW + folder)
+        yield from ("--tmpfs", _PIN_VIEW)
 
 
 # The number of `ioctl` under each calling convention, by the kernel's AUDIT_ARCH.
@@ -83,8 +82,8 @@ def terminal_filter() -> bytes:
     for architecture, ioctl in _IOCTL:
         for request in _TYPING:
             tests = ((_ARCHITECTURE, architecture), (_NUMBER, ioctl), (_SECOND_ARGUMENT, request))
-            for place, (field, value) in enumerate(tests, 1):
-                past_the_refusal = 2 * (len(tests) - place) + 1
+            for position, (field, value) in enumerate(tests, 1):
+                past_the_refusal = 2 * (len(tests) - position) + 1
                 program += [(_LOAD, 0, 0, field), (_JUMP_IF_EQUAL, 0, past_the_refusal, value)]
             program.append((_RETURN, 0, 0, _REFUSE))
     program.append((_RETURN, 0, 0, _ALLOW))

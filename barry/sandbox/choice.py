@@ -1,4 +1,4 @@
-"""Whether a session gets a sandbox: its bounds and the user say if one is wanted, and the machine if one works."""
+"""Decides whether a session gets a sandbox: whether its bounds or the user call for one, and whether one works."""
 
 import platform
 import shutil
@@ -36,26 +36,28 @@ class SandboxChoice(NamedTuple):
     wanted: bool = True
 
 
-def choose(policy: Policy, wish: str, obstacle: Callable[[], str | None]) -> SandboxChoice:
-    """`wish` is `auto`, `require` or `off`. Raises `Refusal` if a sandbox is required and there will be none."""
+def choose(policy: Policy, mode: str, find_problem: Callable[[], str | None]) -> SandboxChoice:
+    """`mode` is `auto`, `require` or `off`. Raises `Refusal` if a sandbox is required and there will be none."""
     requiring = [bound.name for bound in policy.bounds if bound.sandbox == "required"]
-    who = f"the bound {listed(requiring)}" if requiring else "`--sandbox require`" if wish == "require" else None
-    if wish == "off":
-        if who:
-            raise Refusal(f"{who} needs a sandbox, so `--sandbox off` is refused.")
+    required_by = (
+        f"the bound {listed(requiring)}" if requiring else "`--sandbox require`" if mode == "require" else None
+    )
+    if mode == "off":
+        if required_by:
+            raise Refusal(f"{required_by} needs a sandbox, so `--sandbox off` is refused.")
         return SandboxChoice(False, "it is turned off.", wanted=False)
-    if not (who or is_restricted(for_the_sandbox(policy))):
+    if not (required_by or is_restricted(for_the_sandbox(policy))):
         return SandboxChoice(False, "no bound calls for one.", wanted=False)
-    problem = obstacle()
-    if problem and who:
-        raise Refusal(f"{who} needs a sandbox, but {problem}")
+    problem = find_problem()
+    if problem and required_by:
+        raise Refusal(f"{required_by} needs a sandbox, but {problem}")
     if problem and policy.task and (needing := _bounds_that_need_a_sandbox(policy)):  # only a run's agent has a task
         raise Refusal(f"an unattended agent under {listed(needing)} needs a sandbox, but {problem}")
     return SandboxChoice(not problem, problem or "")
 
 
 def _bounds_that_need_a_sandbox(policy: Policy) -> list[str]:
-    """Those with rules on files or the network, which any script gets round where there are only the guards."""
+    """The bounds with file or network rules, which the guards alone can't hold against a script."""
     return [
         bound.name
         for bound in for_the_sandbox(policy).bounds
@@ -64,24 +66,26 @@ def _bounds_that_need_a_sandbox(policy: Policy) -> list[str]:
 
 
 def probe() -> str | None:
-    """Tries the smallest sandbox. Returns what is in the way, and how to remove it."""
+    """Tries the smallest sandbox. If that fails, returns the reason and the remedy."""
     layout = Layout((Mount("/", "read"),), pinned=(), proxied=True)
     if sys.platform == "darwin":
         profile = seatbelt.profile(layout, temporary="/dev", sockets=(), ports=())
-        said = _complaint([SANDBOX_EXEC, "-p", profile])
-        return said and f"Seatbelt refuses Barry's profile ({said}). Please report that."
+        failure = _failure_of([SANDBOX_EXEC, "-p", profile])
+        return failure and f"Seatbelt refuses Barry's profile ({failure}). Please report that."
     if sys.platform != "linux" or platform.machine() not in bubblewrap.MACHINES:
         return f"Barry has no sandbox for {sys.platform} on {platform.machine()}."
     if not (program := shutil.which("bwrap")):
         return f"bubblewrap is not installed. {_INSTALL}"
-    said = _complaint([program, *bubblewrap.arguments(layout)])
-    return said and f"bubblewrap can't start ({said}). {_INSTALL if 'Unknown option' in said else _NAMESPACES}"
+    if not (failure := _failure_of([program, *bubblewrap.arguments(layout)])):
+        return None
+    return f"bubblewrap can't start ({failure}). {_INSTALL if 'Unknown option' in failure else _NAMESPACES}"
 
 
 def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
     """Whether a harness's own sandbox can start inside Barry's. Seatbelt never allows it, and AppArmor may not.
 
-    It also makes mount points in /tmp and in each folder that it leaves writable, so the policy must allow that.
+    The harness's sandbox makes mount points in /tmp and in each folder that it leaves writable, so the policy must
+    let it write there.
     """
     rights, places = Rights(policy, SandboxNeeds(), Disk(sys.maxsize)), places_of(policy)
     roots = PathRules(own_sandbox.rules["files.writable"], places, Disk(sys.maxsize), permits=True).roots
@@ -89,13 +93,15 @@ def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
         return False
     outer = bubblewrap.arguments(Layout((Mount("/", "read"),), pinned=(), proxied=False), nests=True)
     inner = ("--unshare-user", "--unshare-net", bubblewrap.NO_NESTING, "--ro-bind", "/", "/")
-    return not _complaint([program, *outer, program, *inner])
+    return not _failure_of([program, *outer, program, *inner])
 
 
-def _complaint(wrapper: list[str]) -> str | None:
+def _failure_of(wrapper: list[str]) -> str | None:
     try:
-        done = subprocess.run([*wrapper, "/bin/sh", "-c", ":"], input=b"", capture_output=True, timeout=_PROBE_SECONDS)
+        process = subprocess.run(
+            [*wrapper, "/bin/sh", "-c", ":"], input=b"", capture_output=True, timeout=_PROBE_SECONDS
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-    return (said or f"status {done.returncode}") if done.returncode else None
+    failure = process.stderr.decode(errors="replace").strip().partition("\n")[0]
+    return (failure or f"status {process.returncode}") if process.returncode else None

@@ -1,4 +1,4 @@
-"""The two things that the world outside asks of a sandbox's steward: to run a command, and to reach a server."""
+"""The two uses of a sandbox's control socket: to run a command inside, and to connect to a server inside."""
 
 import os
 import socket
@@ -20,29 +20,29 @@ def door_of(home: Home, session: str) -> Path:
 
 
 def enter_command(home: Home, session: str) -> tuple[str, ...]:
-    """Put before a command, it runs it in the session's sandbox. With no sandbox there, the command doesn't run."""
+    """A prefix that runs a command in the session's sandbox. If there is no sandbox, the command doesn't run."""
     return (*client_command("enter.py"), str(door_of(home, session)))
 
 
-async def dial_inside(door: Path, port: int) -> socket.socket | None:
+async def dial_inside(control_socket: Path, port: int) -> socket.socket | None:
     """A connection to a server on the sandbox's own loopback, if there is one.
 
-    A socket stays in the network namespace that it was made in, so the steward makes one and has no more to do.
+    A socket stays in the network namespace that it was made in, so the sandbox init only has to make one.
     """
     with trio.move_on_after(_SECONDS):
         for address, (family, request) in _LOOPBACK.items():
             with suppress(OSError):
-                return await sockets.connect(await _socket_from(door, family, request), (address, port))
+                return await sockets.connect(await _socket_from(control_socket, family, request), (address, port))
     return None
 
 
-async def _socket_from(door: Path, family: socket.AddressFamily, request: bytes) -> socket.socket:
-    with socket.socket(socket.AF_UNIX) as steward, socket_address(door) as address:
-        await sockets.connect(steward, address)
-        await sockets.send_all(steward, request)
-        await trio.lowlevel.wait_readable(steward)
-        _, descriptors, _, _ = socket.recv_fds(steward, 1, 1)
+async def _socket_from(control_socket: Path, family: socket.AddressFamily, request: bytes) -> socket.socket:
+    with socket.socket(socket.AF_UNIX) as init, socket_address(control_socket) as address:
+        await sockets.connect(init, address)
+        await sockets.send_all(init, request)
+        await trio.lowlevel.wait_readable(init)
+        _, descriptors, _, _ = socket.recv_fds(init, 1, 1)
     if not descriptors:
-        raise ConnectionError("the steward gave no socket")
+        raise ConnectionError("the sandbox init gave no socket")
     os.set_inheritable(descriptors[0], False)
     return socket.socket(family, socket.SOCK_STREAM, fileno=descriptors[0])

@@ -30,11 +30,11 @@ def ruleset(reachable: Iterable[str]) -> BinaryIO:
     # Any ruleset stops files from moving between folders, unless it says otherwise.
     for path, right in (("/", _MOVE), *((path, _DIAL) for path in reachable)):
         with suppress(FileNotFoundError):
-            place = os.open(path, os.O_PATH)
+            target = os.open(path, os.O_PATH)
             try:
-                _call(_ADD_RULE, descriptor, _PATH_BENEATH, struct.pack("=Qi", right, place), 0)
+                _call(_ADD_RULE, descriptor, _PATH_BENEATH, struct.pack("=Qi", right, target), 0)
             finally:
-                os.close(place)
+                os.close(target)
     return os.fdopen(descriptor, "rb", buffering=0)
 
 

@@ -1,4 +1,4 @@
-"""The loopback ports that cross a sandbox's wall: published ones inwards, and forwarded ones outwards."""
+"""The loopback ports that lead into a sandbox (published) and out of it (forwarded)."""
 
 import errno
 import os
@@ -27,30 +27,30 @@ def open_published(port: int) -> socket.socket:
         raise Refusal(f"can't publish port {port}: {os.strerror(error.errno or 0).lower()}.") from None
 
 
-async def serve_published(listener: socket.socket, door: Path) -> None:
-    async def pass_in(visitor: socket.socket) -> None:
-        with visitor:
-            if server := await dial_inside(door, listener.getsockname()[1]):
+async def serve_published(listener: socket.socket, control_socket: Path) -> None:
+    async def relay_inwards(client: socket.socket) -> None:
+        with client:
+            if server := await dial_inside(control_socket, listener.getsockname()[1]):
                 with server:
-                    await sockets.relay(visitor, server)
+                    await sockets.relay(client, server)
 
     async with trio.open_nursery() as nursery:
         while True:
-            nursery.start_soon(pass_in, await sockets.accept(listener))
+            nursery.start_soon(relay_inwards, await sockets.accept(listener))
 
 
 def to_forward(policy: Policy) -> list[int]:
     """The loopback ports that a bound allows by number, for clients that know no proxy, such as a database's.
 
-    Only those in use: a free one is left for a server of the session's own.
+    Only ports in use are forwarded: a free one is left for a server of the session's own.
     """
     return [port for port in sorted(set(_allowed_on_loopback(policy))) if _is_taken(port)][: MOST_LISTENERS - 1]
 
 
 def _allowed_on_loopback(policy: Policy) -> Iterator[int]:
     for bound in for_the_sandbox(policy).bounds:
-        for covered, port in (parse_rule(rule.text) for rule in bound.rules.get("network.allow", ())):
-            if port and any(not isinstance(it, str) and it.is_loopback for it in covered):
+        for hosts, port in (parse_rule(rule.text) for rule in bound.rules.get("network.allow", ())):
+            if port and any(not isinstance(it, str) and it.is_loopback for it in hosts):
                 yield port
 
 

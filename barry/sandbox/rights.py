@@ -20,7 +20,7 @@ class Right(IntEnum):
 
 
 def for_the_sandbox(policy: Policy) -> Policy:
-    """Without the bounds that are left to the guards."""
+    """The policy without the bounds that are left to the guards."""
     return replace(policy, bounds=tuple(bound for bound in policy.bounds if bound.sandbox != "off"))
 
 
@@ -50,7 +50,7 @@ class Rights:
         return min(self.left_by_denials(path, is_committed=is_committed), Right.WRITE if may_write else Right.READ)
 
     def left_by_denials(self, path: str, *, is_committed: bool = False) -> Right:
-        # A harness must read its own login. Barry's bound still keeps it from every call that the guards can read.
+        # A harness must read its own login. The guards still deny it to every call that names the file.
         bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
         return min((bound.left_by_denials(path, is_committed=is_committed) for bound in bounds), default=Right.WRITE)
 
@@ -75,7 +75,7 @@ class _BoundRights:
             return Right.WRITE
         if self._deny.matching(path, self._disk):
             right = Right.NONE
-        elif (rule := self._deny_write.matching(path, self._disk)) and not self._is_stray(path, rule.text):
+        elif (rule := self._deny_write.matching(path, self._disk)) and not self._came_in_a_package(path, rule.text):
             right = Right.READ
         else:
             return Right.WRITE
@@ -85,10 +85,10 @@ class _BoundRights:
         unlisted = self._lists_writable and not self._writable.matching(path, self._disk)
         return not (self._read_only or unlisted)
 
-    def _is_stray(self, path: str, pattern: str) -> bool:
+    def _came_in_a_package(self, path: str, pattern: str) -> bool:
         """Packages ship their authors' harness settings by mistake, and a mount on one would fail `npm ci`."""
-        floats = not pattern.startswith(("$", "~", "/"))
-        return self.is_barrys_own and floats and is_in_dependency(path, self._workspaces, self._disk)
+        matches_anywhere = not pattern.startswith(("$", "~", "/"))
+        return self.is_barrys_own and matches_anywhere and is_in_dependency(path, self._workspaces, self._disk)
 
     def _is_public(self, path: str) -> bool:
         is_empty = os.path.isfile(path) and not os.path.getsize(path)

@@ -2,7 +2,7 @@
 
 A pattern that covers a folder covers all beneath it, so a match begins at a name that fits the pattern's last
 part. That is tested once for a folder's whole listing, which is what keeps a large workspace quick. The search may
-find too much: `Rights` has the last word.
+find too much: `Rights` decides what each path gets.
 """
 
 import math
@@ -33,7 +33,7 @@ class Candidates(NamedTuple):
 
 def candidates(policy: Policy) -> Candidates:
     places = places_of(policy)
-    found = Candidates(set(), set())
+    result = Candidates(set(), set())
     searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
     anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
     workspaces = [(workspace, math.inf) for workspace in in_each_checkout(policy.workspace, places)]
@@ -47,14 +47,14 @@ def candidates(policy: Policy) -> Candidates:
             continue
         fixed = list(takewhile(lambda part: not globs.has_wildcards(part), parts))
         roots = (os.path.normpath(os.path.join(base, *fixed)) for base in bases)
-        for root in (twin for named in roots for twin in in_each_checkout(named, places)):
-            found.paths.add(root)
+        for root in (copy for it in roots for copy in in_each_checkout(it, places)):
+            result.paths.add(root)
             if rest := parts[len(fixed) :]:
                 searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])
     for (root, depth), names in searches.items():
         if names:
-            found.paths.update(_search(os.path.normpath(root), depth, names, found.unlisted))
-    return found
+            result.paths.update(_search(os.path.normpath(root), depth, names, result.unlisted))
+    return result
 
 
 def _file_patterns(policy: Policy) -> set[str]:
@@ -62,7 +62,7 @@ def _file_patterns(policy: Policy) -> set[str]:
 
 
 def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str]) -> Iterator[str]:
-    wanted = globs.RegexSet([f"/{globs.name_regex(glob)}/" for glob in name_globs], ignore_case=True)
+    matcher = globs.RegexSet([f"/{globs.name_regex(glob)}/" for glob in name_globs], ignore_case=True)
     pending = [(top, depth)]
     while pending:
         folder, depth = pending.pop()
@@ -73,8 +73,8 @@ def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str
             if isinstance(error, PermissionError):
                 unlisted.add(folder)
             continue
-        if wanted.search(globs.subject(f"/{'/'.join([entry.name for entry in entries])}/")):
-            yield from (entry.path for entry in entries if wanted.search(globs.subject(f"/{entry.name}/")))
+        if matcher.search(globs.subject(f"/{'/'.join([entry.name for entry in entries])}/")):
+            yield from (entry.path for entry in entries if matcher.search(globs.subject(f"/{entry.name}/")))
         if depth > 1:
             pending += [
                 (entry.path, depth - 1)

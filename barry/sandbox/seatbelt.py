@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from barry.sandbox.layout import Layout, Mount
 
-# What would start a program outside the sandbox, or type into the user's shell.
-_OPENING = """(version 1)
+# These deny what would start a program outside the sandbox, or type into the user's shell.
+_BASE_RULES = """(version 1)
 (allow default)
 (deny appleevent-send lsopen job-creation)
 (deny file-ioctl (ioctl-command TIOCSTI))
@@ -24,13 +24,13 @@ def profile(layout: Layout, *, temporary: str, sockets: Sequence[str], ports: Se
 
     `sockets` are the Unix sockets, or folders of them, that may be dialled, and `ports` the open loopback ports.
     """
-    rules = [_OPENING, *(rule for mount in layout.mounts for rule in _file_rules(mount))]
+    rules = [_BASE_RULES, *(rule for mount in layout.mounts for rule in _file_rules(mount))]
     rules += [f"(allow file-read* file-write* (subpath {_quoted(folder)}))" for folder in ("/dev", temporary)]
     rules += [f"(deny file-write-unlink (literal {_quoted(folder)}))" for folder in layout.pinned]
     if layout.proxied:
         rules.append('(deny network-outbound (remote ip "*:*"))')
         rules += [f'(allow network-outbound (remote ip "localhost:{port}"))' for port in ports]
-    # A look-up of a name is a way out too.
+    # A DNS look-up can carry data out, so a proxied session doesn't get the system's resolver.
     reachable = (*sockets, temporary, *(() if layout.proxied else _SYSTEM_SOCKETS))
     rules += [f"(allow network-outbound (remote unix-socket (subpath {_quoted(path)})))" for path in reachable]
     return "\n".join(rules) + "\n"
