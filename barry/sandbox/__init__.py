@@ -1,14 +1,19 @@
 """Makes a policy's file and network rules hold in the kernel, for every process of a session.
 
+    choice      decides whether a session gets a sandbox
     rights      what the policy lets a process do with one path
-    survey      looks at the disk, for the paths whose rights may differ from their folder's
-    layout      rights and survey → mounts                                  (pure)
+    search      finds the paths that the policy's patterns may match
+    scan        looks at the machine, for the paths whose rights differ from their folder's
+    layout      scan → mounts                                               (pure)
     bubblewrap  layout → arguments, on Linux                                (pure)
     seatbelt    layout → profile, on macOS                                  (pure)
+    landlock    keeps a session from the Unix sockets of programs outside
     variables   the environment inside                                      (pure)
-    choice      whether a session gets a sandbox
-    opening     starts one, and ends it
+    start       starts a sandbox, and ends it
+    control     runs a command in a sandbox, or connects to a server there
+    ports       the loopback ports that lead in and out
+    git         keeps the mounts from changing what git does
 
-A session has one sandbox. Its first process is the steward (`barry/clients/sandbox_init.py`), which runs whatever is
-sent in through the sandbox's `door`: the harness from the keeper, and Barry's shell and file tools from the daemon.
+A session has one sandbox. Its first process is the sandbox init (`barry/clients/sandbox_init.py`), which runs whatever
+is sent to the control socket: the harness from the keeper, and Barry's shell and file tools from the daemon.
 """

@@ -8,10 +8,10 @@ from barry.sandbox.rights import Right, ancestors
 Kind = Literal["write", "read", "mask", "empty", "private", "hidden"]
 """`write` and `read` show a path. `mask` makes a file unreadable and `empty` empties a folder, by a rule.
 
-`private` and `hidden` veil a folder whatever the rules say, behind a writable or a read-only empty one.
+`private` and `hidden` cover a folder whatever the rules say, with a writable or a read-only empty one.
 """
 
-_VEILS = ("private", "hidden")
+_COVERS = ("private", "hidden")
 _SHOWN: dict[Right, Kind] = {Right.WRITE: "write", Right.READ: "read"}
 
 
@@ -21,7 +21,7 @@ class Place(NamedTuple):
     right: Right
     is_folder: bool
     needed: bool = False
-    """Whether it is shown even from beneath a veil."""
+    """Whether it gets a mount even inside a covered or emptied folder."""
     stand_in: str | None = None
     """A file to show in its place."""
 
@@ -29,7 +29,8 @@ class Place(NamedTuple):
 class MachineScan(NamedTuple):
     places: Mapping[str, Place]
     """`/`, and wherever the rights may differ from the enclosing folder's."""
-    veils: Mapping[str, Kind]
+    covered: Mapping[str, Kind]
+    """The folders that are `private` or `hidden`."""
     links: Mapping[str, str] = {}
     """The links on the way to each needed place, with their targets."""
 
@@ -48,33 +49,34 @@ class Layout(NamedTuple):
     proxied: bool
     """Whether the proxy is the only way out."""
     links: Mapping[str, str] = {}
-    """Those to make again, since a private folder covers them."""
+    """The links to make again, since a private folder covers them."""
 
 
-def lay_out(survey: MachineScan, *, proxied: bool) -> Layout:
+def lay_out(scan: MachineScan, *, proxied: bool) -> Layout:
     """The fewest mounts that give each place its rights."""
     mounts: dict[str, Mount] = {}
 
     def enclosing(path: str) -> Kind | None:
         return next((mounts[folder].kind for folder in ancestors(path) if folder in mounts), None)
 
-    for path in sorted({*survey.places, *survey.veils}, key=lambda path: path.split("/")):
-        if veil := survey.veils.get(path):
-            mounts[path] = Mount(path, veil)
-        elif kind := _change(survey.places[path], enclosing(path)):
-            mounts[path] = Mount(path, kind, survey.places[path].stand_in)
+    for path in sorted({*scan.places, *scan.covered}, key=lambda path: path.split("/")):
+        if cover := scan.covered.get(path):
+            mounts[path] = Mount(path, cover)
+        elif kind := _mount_kind(scan.places[path], enclosing(path)):
+            mounts[path] = Mount(path, kind, scan.places[path].stand_in)
     protected = (mount.path for mount in mounts.values() if mount.kind != "write" or mount.stand_in)
     parents = {folder for path in protected for folder in ancestors(path)} - mounts.keys()
     pinned = sorted(folder for folder in parents if enclosing(folder) == "write")
-    links = {link: target for link, target in survey.links.items() if enclosing(link) == "private"}
+    links = {link: target for link, target in scan.links.items() if enclosing(link) == "private"}
     return Layout(tuple(mounts.values()), tuple(pinned), proxied, links)
 
 
-def _change(place: Place, enclosing: Kind | None) -> Kind | None:
-    """None if the place is as it should be already."""
-    if enclosing in _VEILS and not place.needed:
+def _mount_kind(place: Place, enclosing: Kind | None) -> Kind | None:
+    """None if the enclosing mount already gives the place its rights."""
+    if enclosing in _COVERS and not place.needed:
         return None
     if place.right == Right.NONE:
-        return None if enclosing in (*_VEILS, "empty") else "empty" if place.is_folder else "mask"
+        is_out_of_sight = enclosing in _COVERS or (enclosing == "empty" and (place.is_folder or not place.needed))
+        return None if is_out_of_sight else "empty" if place.is_folder else "mask"
     kind = _SHOWN[place.right]
     return kind if kind != enclosing or place.stand_in else None

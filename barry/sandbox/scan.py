@@ -29,11 +29,15 @@ _SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}
 
 
 class ScanResult(NamedTuple):
-    survey: MachineScan
+    machine: MachineScan
     masked: list[str]
     """The workspace's denied paths that can't be read."""
     tracked: list[str]
-    """Those that can, as git has them."""
+    """The workspace's denied files that git tracks, and so has to be able to read."""
+    stand_ins: dict[str, str]
+    """For those of them that are covered by a copy of the index's version, the path of that copy."""
+    locked: list[str]
+    """Those of them whose committed content is denied too. The git watcher keeps their copies unreadable."""
     sockets: list[str]
     """The sockets of outside programs that the session may dial: ssh-agent's, and those in the workspace."""
     may_write_tmp: bool
@@ -43,10 +47,10 @@ def take_survey(
     policy: Policy, sandbox_needs: SandboxNeeds, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
 ) -> ScanResult:
     """`folder` is the session's own, and receives the stand-ins."""
-    return _Surveyor(for_the_sandbox(policy), sandbox_needs, environment, folder, has_landlock=has_landlock).survey()
+    return _Scanner(for_the_sandbox(policy), sandbox_needs, environment, folder, has_landlock=has_landlock).scan()
 
 
-class _Surveyor:
+class _Scanner:
     def __init__(
         self,
         policy: Policy,
@@ -63,24 +67,27 @@ class _Surveyor:
         self._links: dict[str, str] = {}
         self._serials = count()
 
-    def survey(self) -> ScanResult:
-        veils, found = self._veils(), candidates(self._policy)
+    def scan(self) -> ScanResult:
+        covered, matches = self._covered_folders(), candidates(self._policy)
         self._make_missing_folders()
-        for path in ("/", *found.paths, *self._sandbox_needs.logins):
-            # A folder that a rule opens by name is wanted, even if it is beneath a veil.
+        for path in ("/", *matches.paths, *self._sandbox_needs.logins):
+            # A folder that a rule opens by name is shown even inside a covered folder.
             self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
-        for path in self._needed(veils):
+        for path in self._needed(covered):
             self._note(path, needed=True)
             self._note_links(path)
-        self._mask_unlisted(found.unlisted)
+        self._mask_unlisted(matches.unlisted)
         self._show_ca_bundles()
         tracked = self._show_tracked()
+        stand_ins = {path: stand_in for path in tracked if (stand_in := self._places[path].stand_in)}
+        locked = [path for path in stand_ins if self._rights.to(path, is_committed=True) == Right.NONE]
         masked = self._denied_in_workspace()
-        sockets = self._sort_sockets()
+        sockets = self._reachable_sockets()
         self._show_barry()
         self._copy_in()
         may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
-        return ScanResult(MachineScan(self._places, veils, self._links), masked, tracked, sockets, may_write_tmp)
+        machine = MachineScan(self._places, covered, self._links)
+        return ScanResult(machine, masked, tracked, stand_ins, locked, sockets, may_write_tmp)
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
@@ -100,8 +107,8 @@ class _Surveyor:
                     self._links[link] = os.readlink(link)
                     self._note_links(os.path.join(folder, self._links[link]))
 
-    def _veils(self) -> dict[str, Kind]:
-        """The folders where other programs keep their sockets, and Barry's homes."""
+    def _covered_folders(self) -> dict[str, Kind]:
+        """The folders that are covered whatever the rules say: those with other programs' sockets, and Barry's."""
         policy = self._policy
         runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"]
         if sys.platform == "linux" and not self._has_landlock:
@@ -110,30 +117,29 @@ class _Surveyor:
             runtime += _SOCKET_FOLDERS
         shared = set(map(os.path.realpath, runtime)) - set(self._temporary)
         in_use = (os.path.realpath(policy.user_home), "/")
-        veils: dict[str, Kind] = {
+        covered: dict[str, Kind] = {
             folder: "private" for folder in shared if folder not in in_use and not self._is_in_workspace(folder)
         }
         for home in (*policy.places.get("barry-home", ()), os.path.join(policy.user_home, ".barry")):
-            veils[os.path.realpath(home)] = "hidden"
-        return {folder: kind for folder, kind in veils.items() if os.path.isdir(folder)}
+            covered[os.path.realpath(home)] = "hidden"
+        return {folder: kind for folder, kind in covered.items() if os.path.isdir(folder)}
 
     @property
     def _temporary(self) -> list[str]:
         return [os.path.realpath(folder) for folder in self._policy.places.get("tmp", ())]
 
-    def _needed(self, veils: Mapping[str, Kind]) -> Iterator[str]:
-        """What the session's work is made of, which may happen to be beneath a veil."""
+    def _needed(self, covered: Mapping[str, Kind]) -> Iterator[str]:
+        """The paths that the session can't work without, which may happen to be in a covered folder."""
         policy, environment = self._policy, self._environment
         programs = [os.path.realpath(program) for program in self._sandbox_needs.programs]
         yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf", *self._temporary])
-        for path in (
-            *(policy.workspace, policy.user_home, *policy.places.get("git", ()), *self._sandbox_needs.state),
-            *(*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs),
-            *filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep)),
-            *filter(None, map(environment.get, _CA_VARIABLES)),
-        ):
-            veil = next((folder for folder in ancestors(os.path.realpath(path)) if folder in veils), None)
-            if veil is None or veils[veil] == "private" or path == policy.workspace:
+        paths = [policy.workspace, policy.user_home, *policy.places.get("git", ()), *self._sandbox_needs.state]
+        paths += [*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs]
+        paths += filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep))
+        paths += filter(None, map(environment.get, _CA_VARIABLES))
+        for path in paths:
+            cover = next((folder for folder in ancestors(os.path.realpath(path)) if folder in covered), None)
+            if cover is None or covered[cover] == "private" or path == policy.workspace:
                 yield path
 
     def _make_missing_folders(self) -> None:
@@ -148,7 +154,7 @@ class _Surveyor:
                     os.makedirs(folder, exist_ok=True)
 
     def _mask_unlisted(self, folders: Iterable[str]) -> None:
-        """Such a folder may hold a denied file, which a script could open by name, or find after a `chmod`."""
+        """A folder that can't be listed may hold a denied file, which a script could open by name or after `chmod`."""
         if any("files.deny" in bound.rules for bound in self._policy.bounds if bound.name != SELF_BOUND):
             for folder in map(os.path.realpath, folders):
                 with suppress(OSError):
@@ -156,7 +162,7 @@ class _Surveyor:
                         self._places[folder] = Place(Right.NONE, is_folder=True)
 
     def _show_ca_bundles(self) -> None:
-        """`*.pem` is meant for keys, and without these nothing could check a certificate."""
+        """`*.pem` is meant for keys, and without the bundles nothing could check a certificate."""
         named = {os.path.realpath(path) for path in map(self._environment.get, _CA_VARIABLES) if path}
         for path, place in self._places.items():
             if place.right != Right.NONE or not os.path.isfile(path):
@@ -169,21 +175,28 @@ class _Surveyor:
                         self._places[path] = place._replace(right=self._rights.to(os.path.dirname(path)))
 
     def _show_tracked(self) -> list[str]:
-        """As the index has them, since what the user has written there since may be a real secret."""
-        blobs = read_index(self._denied_in_workspace(), self._environment, with_filtered=False)
+        """Makes the denied files that git tracks look unchanged to git, and returns them.
+
+        A file is shown as the index has it, since what the user has written there since may be a real secret.
+        """
+        denied = self._denied_in_workspace()
+        blobs = read_index(denied, self._environment, with_filtered=False)
         shown = []
-        for path, blob in sorted(blobs.items()):
+        for path in sorted(read_index(denied, self._environment, with_filtered=True)):
             if not os.path.isfile(path) or os.path.realpath(path) != path:
                 continue
-            is_denied = self._right_to(path) == Right.NONE
-            if blob.is_content_of(path) or not is_denied:
-                place = Place(max(Right.READ, self._rights.to(path, is_committed=True)), is_folder=False)
-            elif (content := blob.content(self._environment)) is not None:
-                place = Place(Right.READ, is_folder=False, stand_in=self._stand_in(path, content))
-            else:
-                continue
-            shown += [path] * is_denied
-            self._places[path] = place
+            blob, committed_right = blobs.get(path), self._rights.to(path, is_committed=True)
+            if self._right_to(path) != Right.NONE:
+                self._places[path] = Place(max(Right.READ, committed_right), is_folder=False)
+            elif not blob:
+                # Git must fail on a file that it can't compare. In an emptied folder, it would record a deletion.
+                self._places[path] = Place(Right.NONE, is_folder=False, needed=path not in denied)
+            elif (is_unchanged := blob.is_content_of(path)) and committed_right != Right.NONE:
+                self._places[path] = Place(committed_right, is_folder=False)
+                shown.append(path)
+            elif (content := Path(path).read_bytes() if is_unchanged else blob.content(self._environment)) is not None:
+                self._places[path] = Place(Right.READ, is_folder=False, stand_in=self._stand_in(path, content))
+                shown.append(path)
         return shown
 
     def _right_to(self, path: str) -> Right:
@@ -197,8 +210,8 @@ class _Surveyor:
     def _is_in_workspace(self, path: str) -> bool:
         return is_within(path, self._policy.workspace)
 
-    def _sort_sockets(self) -> list[str]:
-        """Returns those that may be dialled. Where Landlock can't refuse the others, they are masked.
+    def _reachable_sockets(self) -> list[str]:
+        """The outside sockets that may be dialled. Where Landlock can't refuse the others, they are masked.
 
         A socket takes connections even on a read-only mount, and the server behind it runs outside.
         """
@@ -213,13 +226,14 @@ class _Surveyor:
         return self._is_in_workspace(path) or is_within(path, os.path.realpath(self._folder))
 
     def _show_barry(self) -> None:
-        """Its clients and tools run inside, whatever a rule says of the folders that they are in."""
+        """Barry's clients and tools run inside, whatever a rule says of the folders that they are in."""
         bags = (folder for bag in self._policy.bags for folder in (bag.folder, bag.environment) if folder)
         for path in map(os.path.realpath, (str(INSTALLATION), sys.prefix, sys.base_prefix, str(self._folder), *bags)):
             if os.path.isdir(path):
                 self._places[path] = Place(max(self._rights.to(path), Right.READ), is_folder=True, needed=True)
 
     def _copy_in(self) -> None:
+        """Gives the session throwaway copies of the files that it must own or rewrite."""
         for path in map(os.path.realpath, (*self._sandbox_needs.copied, *_ssh_includes())):
             with suppress(OSError):
                 if self._rights.to(path) != Right.NONE:

@@ -1,4 +1,4 @@
-"""Starts a session's sandbox, with the steward in it, and ends it with everything that it holds."""
+"""Starts a session's sandbox, with the sandbox init in it, and ends it with everything that it holds."""
 
 import os
 import shlex
@@ -18,19 +18,20 @@ from barry.clients import client_command
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import SANDBOXED, Home
 from barry.ipc.wire import listen
+from barry.policy.tracked import by_repository
 from barry.protocol.keeper import MOST_LISTENERS
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
-from barry.sandbox import bubblewrap, git, landlock, ports, seatbelt, variables
+from barry.sandbox import bubblewrap, landlock, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
 from barry.sandbox.control import door_of, enter_command
+from barry.sandbox.git.start import excludes, plan_watch, run_watcher
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.scan import ScanResult, take_survey
-from barry.system.repositories import repository_root
 
-# The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for its guest.
-_DEAF = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
+# The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for the harness.
+_IGNORING_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _EXIT_SECONDS = 2
 _OWN_TMP = "/dev/shm"  # bubblewrap makes one for each sandbox
@@ -47,10 +48,10 @@ class SandboxRequest(NamedTuple):
 
 class Sandbox(NamedTuple):
     enter_command: tuple[str, ...]
-    """Goes before any command that is to run in it."""
+    """Goes before any command that is to run in the sandbox."""
     variables: dict[str, str]
     listeners: list[socket.socket]
-    """The proxy's, and then one for each forwarded port. None, if the session shares the host's network."""
+    """The proxy's, and then one for each forwarded port. Empty if the session shares the host's network."""
     masked: list[str]
     tracked: list[str]
     stuck: list[str]
@@ -58,57 +59,62 @@ class Sandbox(NamedTuple):
 
 
 class _Wrapper(NamedTuple):
-    """One platform's way to confine the steward."""
+    """One platform's way to confine the sandbox init."""
 
     command: list[str]
     descriptors: list[int]
     variables: dict[str, str]
     ports_inside: list[int]
-    """For the steward to listen on; 0 is any."""
+    """For the sandbox init to listen on. 0 means any free port."""
     listeners_outside: list[socket.socket]
-    ruleset: BinaryIO | None = None
-    watcher: socket.socket | None = None
 
 
 @asynccontextmanager
 async def open_sandbox(
-    home: Home, session: str, policy: Policy, sandbox_request: SandboxRequest, environment: Mapping[str, str]
+    home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
 ) -> AsyncIterator[Sandbox]:
-    folder, door = home.sessions / session, door_of(home, session)
-    has_landlock = landlock.is_available() and not sandbox_request.nests  # under Landlock, nothing can mount
-    found = take_survey(policy, sandbox_request.sandbox_needs, environment, folder, has_landlock=has_landlock)
-    layout = lay_out(found.survey, proxied=restricts_network(policy))
+    folder, control_socket = home.sessions / session, door_of(home, session)
+    has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
+    scan = take_survey(policy, request.sandbox_needs, environment, folder, has_landlock=has_landlock)
+    layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
-    protected = git.in_gits_way(layout, str(repository_root(workspace) or workspace), environment)
+    watch_plan, excludes_file = plan_watch(layout, scan, workspace, environment), folder / "excludes"
+    added_variables = {SANDBOXED: "1"}
+    if any(by_repository(scan.masked)) or (watch_plan and watch_plan.untracked):
+        excludes_file.write_bytes(excludes(scan.masked, workspace, environment))
+        added_variables |= variables.with_git_setting(environment, "core.excludesFile", str(excludes_file))
     with ExitStack() as stack:
+        ruleset = watcher = None
         if sys.platform == "darwin":
             dialled = [str(folder), policy.workspace, *filter(None, [environment.get("SSH_AUTH_SOCK")])]
-            wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *sandbox_request.published])
+            wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *request.published])
         else:
-            wrapper = _with_bubblewrap(stack, layout, forwarded, nests=sandbox_request.nests)._replace(
-                variables={} if found.may_write_tmp else {"TMPDIR": _OWN_TMP},
-                ruleset=stack.enter_context(_socket_ruleset(layout, found, folder, workspace))
-                if has_landlock
-                else None,
-                watcher=stack.enter_context(git.watching_git(protected)) if any(protected) else None,
-            )
-        published = set(
-            sandbox_request.published if wrapper.ports_inside else ()
-        )  # otherwise they are the host's anyway
-        visited = [stack.enter_context(ports.open_published(port)) for port in published]
-        listeners_inside, is_watched = await _start_steward(stack, wrapper, door)
-        listeners, stuck = wrapper.listeners_outside + listeners_inside, [] if is_watched else protected.read_only
-        given = {SANDBOXED: "1"} | wrapper.variables | _hide_from_git(found.masked, policy, environment, folder)
-        added_arguments = {"bwrap": ["--unshare-user", bubblewrap.NO_NESTING]} if sandbox_request.nests else {}
+            wrapper = _with_bubblewrap(stack, layout, forwarded, nests=request.nests)
+            if not scan.may_write_tmp:
+                added_variables["TMPDIR"] = _OWN_TMP
+            if has_landlock:
+                ruleset = stack.enter_context(_socket_ruleset(layout, scan, folder, workspace))
+            if watch_plan:
+                watcher = stack.enter_context(run_watcher(watch_plan, control_socket, excludes_file))
+        published_ports = set(request.published if wrapper.ports_inside else ())  # the host's network needs no relay
+        published = [stack.enter_context(ports.open_published(port)) for port in published_ports]
+        listeners_inside, is_watched = await _start_init(stack, wrapper, control_socket, ruleset, watcher)
+        listeners = wrapper.listeners_outside + listeners_inside
+        added_variables |= wrapper.variables
+        added_arguments = {"bwrap": ["--unshare-user", bubblewrap.NO_NESTING]} if request.nests else {}
         if listeners:
             port = listeners[0].getsockname()[1]
-            given |= variables.through_proxy(port)
+            added_variables |= variables.through_proxy(port)
             added_arguments |= dict.fromkeys(_SSH_PROGRAMS, _ssh_through(port))
-        given |= _wrap_programs(added_arguments, environment, folder) if added_arguments else {}
+        if added_arguments:
+            added_variables |= _wrap_programs(added_arguments, environment, folder)
+        locked = set(scan.locked if is_watched else ())
+        masked, tracked = sorted({*scan.masked, *locked}), [path for path in scan.tracked if path not in locked]
+        stuck = watch_plan.liftable if watch_plan and not is_watched else []
         async with trio.open_nursery() as nursery:
-            for listener in visited:
-                nursery.start_soon(ports.serve_published, listener, door)
-            yield Sandbox(enter_command(home, session), given, listeners, found.masked, found.tracked, stuck)
+            for listener in published:
+                nursery.start_soon(ports.serve_published, listener, control_socket)
+            yield Sandbox(enter_command(home, session), added_variables, listeners, masked, tracked, stuck)
             nursery.cancel_scope.cancel()
 
 
@@ -130,10 +136,10 @@ def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int],
     return _Wrapper(command, [rules.fileno()], {}, [0, *forwarded] if layout.proxied else [], [])
 
 
-def _socket_ruleset(layout: Layout, found: ScanResult, folder: Path, workspace: Path) -> BinaryIO:
+def _socket_ruleset(layout: Layout, scan: ScanResult, folder: Path, workspace: Path) -> BinaryIO:
     # Landlock would stop a rename or a hard link into a folder that has a rule. Into a mount, both fail anyway.
-    whole = [mount.path for mount in layout.mounts if mount.path == str(workspace)]
-    return landlock.ruleset([str(folder), *found.sockets, *whole])
+    mounted_workspace = [mount.path for mount in layout.mounts if mount.path == str(workspace)]
+    return landlock.ruleset([str(folder), *scan.sockets, *mounted_workspace])
 
 
 def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], open_ports: Sequence[int]) -> _Wrapper:
@@ -144,46 +150,42 @@ def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], ope
     return _Wrapper([SANDBOX_EXEC, "-p", profile], [], {"TMPDIR": temporary}, [], listeners)
 
 
-async def _start_steward(stack: ExitStack, wrapper: _Wrapper, door: Path) -> tuple[list[socket.socket], bool]:
-    """Returns the sockets that it listens on inside, and whether the git watcher is attached."""
-    leash, its_end = socket.socketpair()
-    stack.enter_context(leash)
-    with its_end, listen(door) as doorway:
-        own = [it.fileno() if it else -1 for it in (its_end, doorway, wrapper.ruleset, wrapper.watcher)]
-        # Not trio's way, which starts it from a passing thread: bubblewrap dies with the thread that started it.
+async def _start_init(
+    stack: ExitStack, wrapper: _Wrapper, control_socket: Path, ruleset: BinaryIO | None, watcher: socket.socket | None
+) -> tuple[list[socket.socket], bool]:
+    """Returns the sockets that the sandbox init listens on inside, and whether the git watcher is attached."""
+    connection, init_end = socket.socketpair()
+    stack.enter_context(connection)
+    with init_end, listen(control_socket) as control_listener:
+        descriptors = [it.fileno() if it else -1 for it in (init_end, control_listener, ruleset, watcher)]
+        init = [*client_command("sandbox_init.py"), *map(str, descriptors + wrapper.ports_inside)]
+        # Trio would start it from a short-lived thread, and bubblewrap dies with the thread that started it.
         process = subprocess.Popen(  # noqa: ASYNC220
-            [*_DEAF, *wrapper.command, *client_command("sandbox_init.py"), *map(str, (*own, *wrapper.ports_inside))],
+            [*_IGNORING_SIGNALS, *wrapper.command, *init],
             env={},
             cwd="/",
             stdin=subprocess.DEVNULL,
-            # bubblewrap makes a terminal the console. A pipe must close when the keeper closes it.
+            # Bubblewrap makes a terminal the console. A pipe isn't passed on, so that it closes with the keeper's end.
             stdout=None if os.isatty(1) else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            pass_fds=[*(it for it in own if it >= 0), *wrapper.descriptors],
+            pass_fds=[*(it for it in descriptors if it >= 0), *wrapper.descriptors],
         )
     stack.enter_context(process)
-    stack.callback(_dismiss, process, leash)
-    await trio.lowlevel.wait_readable(leash)
-    ready, descriptors, _, _ = socket.recv_fds(leash, 1, MOST_LISTENERS)
+    stack.callback(_stop_init, process, connection)
+    await trio.lowlevel.wait_readable(connection)
+    ready, listeners, _, _ = socket.recv_fds(connection, 1, MOST_LISTENERS)
     if not ready:
-        said = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        raise Refusal(f"the sandbox could not start ({said or 'it gave no reason'}). `barry doctor` checks it.")
-    return [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors], ready == b"w"
+        reason = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        raise Refusal(f"the sandbox could not start ({reason or 'it gave no reason'}). `barry doctor` checks it.")
+    return [stack.enter_context(socket.socket(fileno=listener)) for listener in listeners], ready == b"w"
 
 
-def _dismiss(process: subprocess.Popen[bytes], leash: socket.socket) -> None:
-    """When the steward exits, the kernel kills all else in its namespace."""
-    leash.close()
+def _stop_init(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
+    """When the sandbox init exits, the kernel kills all else in its namespace."""
+    connection.close()
     with suppress(subprocess.TimeoutExpired):
         process.wait(_EXIT_SECONDS)
     process.kill()
-
-
-def _hide_from_git(masked: list[str], policy: Policy, environment: Mapping[str, str], folder: Path) -> dict[str, str]:
-    if not (masked and (excludes := git.excludes(masked, policy.workspace, environment))):
-        return {}
-    (folder / "excludes").write_bytes(excludes)
-    return variables.with_git_setting(environment, "core.excludesFile", str(folder / "excludes"))
 
 
 def _ssh_through(port: int) -> list[str]:

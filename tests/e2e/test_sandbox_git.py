@@ -75,12 +75,12 @@ def test_only_git_may_write_the_protected_files_before_and_after(world):
     assert worked(by_exec(world, *DEFAULT, "--sandbox", "off", commands=["try.py"])[0]) == attempts
 
 
-def test_an_uncommitted_secret_in_a_tracked_file_stays_hidden_and_stops_a_switch_as_it_would_bare(world):
+def test_an_uncommitted_secret_in_a_tracked_file_stays_hidden_and_stops_a_switch(world):
     write(world.workspace / ".env.development", SECRET)
     steps = "git switch feature; echo status=$?; git switch -qc other; echo b > a.txt; git commit -qam work; cat .env*"
     [output] = by_exec(world, *DEFAULT, commands=[script(world, steps)])
-    assert "status=1" in output
-    assert "would be overwritten" in output
+    assert "status=128" in output
+    assert "has uncommitted edits" in output
     assert SECRET not in output
     assert shell(world, "git show --format=%D --name-only").split() == ["HEAD", "->", "other", "a.txt"]
     assert (world.workspace / ".env.development").read_text() == SECRET

@@ -21,6 +21,8 @@ _CHANGE_THE_REPOSITORY = re.compile(
     "add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|re(?:set|store|vert)|switch"
 )
 _GLOB_ON_A_NAME = re.compile(r"\*[\w.-]+")
+_FOLDER_OF_A_GLOB = re.compile(r"([^:*?\[]*/)[^/]*[*?\[]")
+_FROM_THE_TOP = re.compile(r"^:(?:/(?![!^])|\(top\))")
 _PATH_IN_OBJECT = re.compile(r"(?::[0-3]|[^:]*):(.+)")
 
 
@@ -39,22 +41,26 @@ def git(call: Invocation) -> None:
     elif subcommand == "clean" and "dry-run" in call.marks:
         call.options.pop("-f", None)
     elif subcommand == "grep":
-        _search(call)
+        _search(call, operands[0 if call.options.keys() & {"-e", "-f"} else 1 :], default=".")
+    elif subcommand in ("log", "whatchanged") and "-p" in call.options and call.options.keys() & {"-S", "-G"}:
+        _search(call, operands, default=_top_level(call))
     elif subcommand == "config" and len(operands) == 2 and operands[0].lower().startswith("alias."):
         call.findings.git_aliases[operands[0][6:].lower()] = operands[1]
     elif not subcommand and operands and operands[0].lower() in call.findings.git_aliases:
         _alias(call, operands[0])
 
 
-def _search(call: Invocation) -> None:
-    """An operand after the pattern is a path, a glob or a revision. Only paths and simple globs narrow the search."""
-    operands = call.reading.operands[0 if call.options.keys() & {"-e", "-f"} else 1 :]
+def _search(call: Invocation, operands: list[str], *, default: str) -> None:
+    """Each operand is a path, a glob or a revision. Only paths and simple globs narrow the search."""
+    operands = [_FROM_THE_TOP.sub(lambda _: f"{_top_level(call)}/", word) for word in operands]
     paths = [word for word in operands if call.findings.exists(call.path(word))]
+    # A glob such as `../*.csv` reaches whatever is in the folder before its first wildcard.
+    paths += [match[1] for word in operands if (match := _FOLDER_OF_A_GLOB.match(word))]
     globs = tuple(word for word in operands if _GLOB_ON_A_NAME.fullmatch(word))
     tracked_only = "recursive" not in call.marks
     searches = dict.fromkeys(paths, NameFilter(tracked_only=tracked_only))
     if globs or not paths:
-        searches.setdefault(".", NameFilter(only=globs, tracked_only=tracked_only))
+        searches.setdefault(default, NameFilter(only=globs, tracked_only=tracked_only))
     for path, names in searches.items():
         call.findings.add_file(FileUse(call.path(path), "read", names))
 

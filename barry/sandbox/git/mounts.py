@@ -1,0 +1,189 @@
+"""The sandbox's mounts as the git watcher sees them: which paths git can't change, and what is eased while it runs.
+
+A stand-in is a copy of the index's version of a denied file, mounted over that file so that git sees no change.
+"""
+
+import ctypes
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+Access = Literal["write", "read", "hidden"]
+
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_EMPTY_PATH, _CLONE, _BOTH_EMPTY_PATHS, _READ_ONLY, _DETACH_UNFOLLOWED = 0x1000, 1, 0x44, 1, 2 | 8
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+class WatchPlan(NamedTuple):
+    """What the keeper tells the watcher about a sandbox."""
+
+    access: dict[str, Access]
+    """By mount point."""
+    liftable: list[str]
+    """The tracked mount points whose protection may come off while git changes commits."""
+    stand_ins: dict[str, str]
+    """Each stand-in's own path, by the path that it is mounted on."""
+    locked: list[str]
+    """The paths whose stand-ins are unreadable unless git is comparing the work tree with its index."""
+    untracked: list[str]
+    """The read-only paths that git doesn't track, which `git stash -u` must leave in place."""
+    untracked_patterns: bytes
+    """The same, as lines of an excludes file."""
+
+
+class Easing(NamedTuple):
+    """What the git commands that are running need."""
+
+    unlock: bool = False
+    ignore_untracked: bool = False
+    lift: bool = False
+
+
+def checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def require_mount_api() -> None:
+    """Raises `OSError` before Linux 5.12. The call changes nothing."""
+    checked(libc.syscall(_MOUNT_SETATTR, -1, b"", 0, bytes(32), 32))
+
+
+class Mounts:
+    """Is made outside the sandbox, to keep a way to the real files, and is then used in its mount namespace."""
+
+    def __init__(self, plan: WatchPlan, excludes_file: str) -> None:
+        self.plan = plan
+        self._host_root = os.open("/", os.O_PATH)
+        self._folders = set(filter(os.path.isdir, plan.access))
+        self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.stand_ins.items()}
+        self._excludes_file, self._excludes = excludes_file, self._read_outside(excludes_file) or b""
+        self._easing = Easing(unlock=True)
+        self._lifted: list[str] = []
+        self._comparisons: dict[str, tuple[int, bool]] = {}
+        """By path, when the real file last changed and whether it differs from its stand-in. It may be large."""
+
+    def affects(self, work_tree: str) -> bool:
+        has_mount = any(path.startswith(f"{work_tree}/") for path in self.plan.access)
+        return has_mount or self.blocked_path(work_tree, lifting=False) is not None
+
+    def blocked_path(self, path: str, *, lifting: bool) -> str | None:
+        """`path`, if git can't change it. With a final `/` it is a whole folder, and a mount inside blocks it too."""
+        access, whole_folder, path = self.plan.access, path.endswith("/"), os.path.normpath(path)
+        nearest = next(it for it in (path, *map(str, PurePosixPath(path).parents)) if self._is_in_force(it))
+        if access[nearest] == "write" and nearest in self._folders:
+            inside = (it for it in access if it.startswith(f"{path}/") and os.path.lexists(it))
+            return next(filter(self._is_in_force, inside), None) if whole_folder else None
+        return None if lifting and self._can_lift(nearest) else path
+
+    def hidden_edits(self) -> list[str]:
+        """The files that differ from the stand-ins that cover them."""
+        return list(filter(self._has_hidden_edit, self.plan.stand_ins))
+
+    def update_stand_in(self, path: str, content: bytes) -> None:
+        if content != self._read_outside(self.plan.stand_ins[path]):
+            self._write_outside(self.plan.stand_ins[path], content)
+            self._comparisons.pop(path, None)
+
+    def ease(self, easing: Easing) -> None:
+        before, self._easing = self._easing, easing
+        if easing.lift and not before.lift:
+            self._lift()
+        elif before.lift and not easing.lift:
+            self._restore()
+        if easing.ignore_untracked != before.ignore_untracked and self.plan.untracked:
+            patterns = self.plan.untracked_patterns if easing.ignore_untracked else b""
+            self._write_outside(self._excludes_file, self._excludes + patterns)
+        for path, stand_in in self.plan.stand_ins.items() if easing != before else ():
+            mode = 0 if path in self.plan.locked and not easing.unlock else self._modes[path]
+            os.chmod(stand_in.lstrip("/"), mode, dir_fd=self._host_root)
+
+    def _can_lift(self, path: str) -> bool:
+        return path in self.plan.liftable and not self._has_hidden_edit(path)
+
+    def _is_in_force(self, path: str) -> bool:
+        """A masked file that the user has since removed is no longer in git's way."""
+        is_a_mask = self.plan.access.get(path) == "hidden" and path not in self.plan.stand_ins
+        return path in self.plan.access and not (is_a_mask and self._is_uncovered(path))
+
+    def _has_hidden_edit(self, path: str) -> bool:
+        if path not in self.plan.stand_ins or self._is_uncovered(path):
+            return False
+        changed_at = os.lstat(path.lstrip("/"), dir_fd=self._host_root).st_ctime_ns
+        if path not in self._comparisons or self._comparisons[path][0] != changed_at:
+            differs = self._read_outside(path) != self._read_outside(self.plan.stand_ins[path])
+            self._comparisons[path] = changed_at, differs
+        return self._comparisons[path][1]
+
+    def _lift(self) -> None:
+        """A folder keeps its mount, and so the masks inside it."""
+        self._lifted = list(filter(self._can_lift, self.plan.liftable))
+        for path in self._lifted:
+            if path in self._folders:
+                with suppress(OSError), _opened(path) as folder:
+                    _set_read_only(folder, read_only=False)
+            else:
+                libc.umount2(os.fsencode(path), _DETACH_UNFOLLOWED)
+
+    def _restore(self) -> None:
+        for path in self._lifted:
+            with suppress(OSError), _opened(path) as target:  # the new commit may lack the path
+                mode = os.fstat(target).st_mode
+                if stat.S_ISDIR(mode):
+                    _set_read_only(target, read_only=True)
+                elif stat.S_ISREG(mode):
+                    if path in self.plan.stand_ins:
+                        self._modes[path] = stat.S_IMODE(mode)
+                        self.update_stand_in(path, _read(path) or b"")
+                    _mount_read_only(self.plan.stand_ins.get(path, path), target)
+
+    def _is_uncovered(self, path: str) -> bool:
+        """A mount is gone while it is lifted, and after its file has been deleted or replaced from outside."""
+        try:
+            return os.path.samestat(os.lstat(path), os.lstat(path.lstrip("/"), dir_fd=self._host_root))
+        except OSError:
+            return True
+
+    def _read_outside(self, path: str) -> bytes | None:
+        return _read(path.lstrip("/"), self._host_root)
+
+    def _write_outside(self, path: str, content: bytes) -> None:
+        with open(os.open(path.lstrip("/"), os.O_WRONLY, dir_fd=self._host_root), "wb") as file:
+            file.write(content)
+            file.truncate()
+
+
+def _read(path: str, folder: int | None = None) -> bytes | None:
+    """Follows no link and waits for no pipe, since a commit or a script may have put either there."""
+    with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+        return file.read()
+    return None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _mount_read_only(source: str, target: int) -> None:
+    with _opened(source) as file, ExitStack() as stack:
+        mount = checked(libc.syscall(_OPEN_TREE, file, b"", _EMPTY_PATH | _CLONE))
+        stack.callback(os.close, mount)
+        _set_read_only(mount, read_only=True)
+        checked(libc.syscall(_MOVE_MOUNT, mount, b"", target, b"", _BOTH_EMPTY_PATHS))
+
+
+def _set_read_only(mount: int, *, read_only: bool) -> None:
+    change = struct.pack("4Q", _READ_ONLY * read_only, _READ_ONLY * (not read_only), 0, 0)
+    checked(libc.syscall(_MOUNT_SETATTR, mount, b"", _EMPTY_PATH, change, len(change)))

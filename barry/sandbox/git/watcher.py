@@ -1,0 +1,351 @@
+"""`python -m barry.sandbox.git.watcher INIT CONTROL_SOCKET EXCLUDES_FILE`: holds each git command as it starts.
+
+A command that would change a path that git can't change in this sandbox is refused before it changes anything. For
+any other, the mounts are eased as far as it needs, until it exits. Standard input is a pickled `WatchPlan`. INIT is a
+descriptor, on which the sandbox init sends its mount namespace, gets a seccomp filter, and sends the filter's listener.
+
+Git is held at its first `getcwd`, which it calls to find the repository. At `execve` would be too early: a parent may
+wait for that call to return before it writes the patch that the preview has to read.
+"""
+
+import errno
+import fcntl
+import marshal
+import os
+import pickle
+import select
+import socket
+import stat
+import struct
+import sys
+import threading
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple
+
+from barry.sandbox.git.mounts import Easing, Mounts, checked, libc, require_mount_api
+from barry.sandbox.git.preview import PREVIEWS, GitCommand, Preview, parse
+
+# Like the subcommands that have a preview, these compare the work tree with the index, and so read the stand-ins.
+_COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull sparse-checkout".split()
+_PATHS_NAMED = 5
+_PREVIEW_SECONDS = 120
+# For a git that a harness runs in a sandbox of its own: a repository's settings can make the preview start programs.
+_READ_ONLY_SANDBOX = "bwrap --unshare-user --unshare-net --disable-userns --cap-drop ALL --ro-bind / / --dev /dev"
+
+
+class Machine(NamedTuple):
+    """The kernel's name for a calling convention, and its numbers for four system calls."""
+
+    architecture: int
+    seccomp: int
+    execve: int
+    exit_group: int
+    getcwd: int
+
+
+_MACHINES = {
+    "x86_64": Machine(0xC000003E, 317, 59, 231, 79),
+    "aarch64": Machine(0xC00000B7, 277, 221, 94, 17),
+    "riscv64": Machine(0xC00000F3, 277, 221, 94, 17),
+}
+_GET_USER_NAMESPACE, _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xB701, 0xC0502100, 0xC0182101, 0x40182103
+_CONTINUE, _AT_THIS_NUMBER, _PIDFD_GETFD = 1, 1, 438
+_NOTIFICATION = struct.Struct("QIIi60x")
+_SMALL_BUFFER = 256  # git first offers `getcwd` 129 bytes. Other programs offer more, and so are not slowed
+
+
+def _seccomp_filter(machine: Machine) -> bytes:
+    load, jump_if_equal, jump_if_greater, return_, allow, notify = 0x20, 0x15, 0x25, 0x06, 0x7FFF0000, 0x7FC00000
+    call, architecture, second_argument = 0, 4, 24
+    program = (
+        (load, 0, 0, architecture),
+        (jump_if_equal, 0, 6, machine.architecture),
+        (load, 0, 0, call),
+        (jump_if_equal, 5, 0, machine.execve),
+        (jump_if_equal, 4, 0, machine.exit_group),
+        (jump_if_equal, 0, 2, machine.getcwd),
+        (load, 0, 0, second_argument),
+        (jump_if_greater, 0, 1, _SMALL_BUFFER),
+        (return_, 0, 0, allow),
+        (return_, 0, 0, notify),
+    )
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
+
+
+class Host(NamedTuple):
+    """What the watcher opens before it enters the sandbox's mount namespace, where it would be out of reach."""
+
+    proc: int
+    control_socket: str
+    """Its name in the session's folder, which is the watcher's working directory."""
+
+    def read(self, pid: int, name: str) -> bytes:
+        with open(os.open(f"{pid}/{name}", os.O_RDONLY, dir_fd=self.proc), "rb") as file:
+            return file.read()
+
+    def link(self, pid: int | str, name: str) -> str:
+        return os.readlink(f"{pid}/{name}", dir_fd=self.proc)
+
+
+class GitProcess:
+    """A git command, from its first `getcwd` until it exits."""
+
+    def __init__(self, host: Host, listener: int, pid: int, folder: str, command: GitCommand) -> None:
+        self._host, self._listener, self.folder, self.command = host, listener, folder, command
+        variables = (entry.partition(b"=") for entry in host.read(pid, "environ").split(b"\0") if entry)
+        self._environment = {name: value for name, _, value in variables} | {b"LC_ALL": b"C"}
+        self.parent = int(host.read(pid, "stat").rpartition(b")")[2].split()[1])
+        self.is_nested = host.link(pid, "ns/mnt") != host.link("self", "ns/mnt")
+        """Whether it runs in a harness's own sandbox, which has its own copies of the mounts."""
+        self.pidfd = os.pidfd_open(pid)
+        """Shows when it is killed, and so never calls `exit_group`."""
+        self.easing = Easing(unlock=command.subcommand != "push")
+        self.notification: int | None = None
+        """The call that it is held in, until its preview ends."""
+        self.is_refused = False
+
+    def run_beside(self, argv: list[str], stdin: bytes = b"") -> str | None:
+        """The sandbox init runs it, as for `clients/enter.py`, so that it has only the session's own authority."""
+        words, environment = [*map(os.fsencode, argv)], self._environment
+        if self.is_nested:
+            assignments = map(b"=".join, environment.items())
+            words = [*_READ_ONLY_SANDBOX.encode().split(), b"env", b"-i", *assignments, *words]
+            environment = {b"PATH": os.environb[b"PATH"]}
+        request = marshal.dumps((words, environment, os.fsencode(self.folder), True))
+        with socket.socket(socket.AF_UNIX) as init, _in_memory(stdin) as source, _in_memory() as output:
+            init.settimeout(_PREVIEW_SECONDS)
+            init.connect(self._host.control_socket)
+            with _in_memory() as errors:
+                socket.send_fds(init, [b"r"], [source.fileno(), output.fileno(), errors.fileno()])
+            init.sendall(len(request).to_bytes(4) + request)
+            succeeded = init.recv(1) == b"\0"
+            output.seek(0)
+            return os.fsdecode(output.read()) if succeeded else None
+
+    def indexed_content(self, path: str) -> bytes | None:
+        """What the index of the file's own repository holds, whichever index this command is using."""
+        unset = ("env", "-u", "GIT_DIR", "-u", "GIT_WORK_TREE", "-u", "GIT_INDEX_FILE")
+        folder, name = os.path.split(path)
+        content = self.run_beside([*unset, self.command.prefix[0], "-C", folder, "cat-file", "blob", f":./{name}"])
+        return None if content is None else os.fsencode(content)
+
+    def peek(self, descriptor: int) -> bytes:
+        with open(self._borrow(descriptor), "rb", buffering=0) as stream:
+            if stream.isatty():
+                return b""
+            if stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
+                return os.pread(stream.fileno(), status.st_size, stream.tell())
+            content = stream.readall() or b""
+        self._replace(descriptor, content)
+        return content
+
+    def notify(self, message: str) -> None:
+        with suppress(OSError), open(self._borrow(2), "wb") as stderr:
+            stderr.write(os.fsencode(f"barry: {message}\n"))
+
+    def refuse(self, message: str) -> None:
+        """Git exits with 128 when `getcwd` fails. What it says of that would mislead, and so is thrown away."""
+        self.is_refused = True
+        self.notify(message)
+        self._replace(2, b"")
+
+    def _borrow(self, descriptor: int) -> int:
+        return checked(libc.syscall(_PIDFD_GETFD, self.pidfd, descriptor, 0))
+
+    def _replace(self, descriptor: int, content: bytes) -> None:
+        with _in_memory(content) as file:
+            request = struct.pack("QIIII", self.notification, _AT_THIS_NUMBER, file.fileno(), descriptor, 0)
+            fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+
+
+def _in_memory(content: bytes = b"") -> BinaryIO:
+    file = open(os.memfd_create("barry"), "w+b")  # noqa: SIM115 (the caller closes it)
+    file.write(content)
+    file.seek(0)
+    return file
+
+
+class Watcher:
+    def __init__(self, listener: int, machine: Machine, host: Host, mounts: Mounts) -> None:
+        self._listener, self._machine, self._host, self._mounts = listener, machine, host, mounts
+        self._start_folders: dict[int, str] = {}
+        """By pid. Some versions of git have followed `-C` by the time that they call `getcwd`, and some have not."""
+        self._running: dict[int, GitProcess] = {}
+        self._lock = threading.RLock()
+
+    def serve(self) -> None:
+        """Until the sandbox has no process left."""
+        self._ease()
+        while True:
+            sources = select.poll()
+            for source in (self._listener, *(git.pidfd for git in self._running.values())):
+                sources.register(source, select.POLLIN)
+            ready = dict(sources.poll())
+            for pid in [pid for pid, git in self._running.items() if git.pidfd in ready]:
+                self._on_exit(pid)
+            if ready.get(self._listener, 0) & select.POLLHUP:
+                return
+            if self._listener in ready:
+                with suppress(OSError):  # the caller was interrupted
+                    self._receive()
+
+    def _receive(self) -> None:
+        received = fcntl.ioctl(self._listener, _RECEIVE, bytes(_NOTIFICATION.size))
+        notification, pid, _, call = _NOTIFICATION.unpack(received)
+        with suppress(OSError):
+            if call == self._machine.execve:
+                self._start_folders[pid] = self._host.link(pid, "cwd")
+            elif call == self._machine.exit_group:
+                self._on_exit(pid)
+            elif pid in self._running:
+                self._answer_again(self._running[pid], notification)
+                return
+            elif (git := self._on_start(pid)) and (self._needs_a_preview(git) or self._hidden_edits()):
+                git.notification = notification
+                # In a thread, since the preview's own commands wait for this loop too.
+                threading.Thread(target=self._admit, args=(git,), daemon=True).start()
+                return
+        self._answer(notification, refused=False)
+
+    def _answer(self, notification: int, *, refused: bool) -> None:
+        error, flags = (-errno.EPERM, 0) if refused else (0, _CONTINUE)
+        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", notification, 0, error, flags))
+
+    def _answer_again(self, git: GitProcess, notification: int) -> None:
+        with self._lock:
+            if git.notification is None:
+                self._answer(notification, refused=git.is_refused)
+            else:  # a signal restarted the call that is being held
+                git.notification = notification
+
+    def _on_start(self, pid: int) -> GitProcess | None:
+        """None unless the process is a git command that reads or changes the work tree."""
+        folder = self._start_folders.pop(pid, None)
+        if not folder or os.path.basename(program := self._host.link(pid, "exe")) != "git":
+            return None
+        name, *arguments = os.fsdecode(self._host.read(pid, "cmdline")).split("\0")[:-1]
+        dashed = os.path.basename(name).split("-", 1)[1:]  # as in `git-apply`
+        command = parse([program, *dashed, *arguments])
+        lists_changes = command.subcommand == "ls-files" and command.has("-m", "--modified")
+        if not (command.subcommand in _COMPARING or command.subcommand in PREVIEWS or lists_changes):
+            return None
+        with self._lock:
+            git = self._running[pid] = GitProcess(self._host, self._listener, pid, folder, command)
+            self._ease()
+        return git
+
+    def _on_exit(self, pid: int) -> None:
+        self._start_folders.pop(pid, None)
+        with self._lock:
+            if git := self._running.pop(pid, None):
+                os.close(git.pidfd)
+                self._ease()
+
+    def _needs_a_preview(self, git: GitProcess) -> bool:
+        """A step of a command that was admitted, such as the `git reset` in `git stash`, must not stop it halfway."""
+        parent = self._running.get(git.parent)
+        is_a_step = parent is not None and parent.command.subcommand in ("stash", "rebase", "merge", "am")
+        return git.command.subcommand in PREVIEWS and not is_a_step
+
+    def _hidden_edits(self) -> list[str]:
+        with self._lock:
+            return self._mounts.hidden_edits()
+
+    def _ease(self, git: GitProcess | None = None, **needs: bool) -> None:
+        with self._lock, suppress(OSError):
+            if git:
+                git.easing = git.easing._replace(**needs)
+            easings = [it.easing for it in self._running.values()]
+            self._mounts.ease(Easing(*map(any, zip(*easings, strict=True))))
+
+    def _admit(self, git: GitProcess) -> None:
+        try:
+            refusal = self._prepare_for(git)
+        except Exception as error:  # to let git go on unprepared could lose work
+            refusal = f"`git {git.command.subcommand}` was refused, since its effect can't be previewed ({error!r})."
+        with suppress(OSError):  # git was killed meanwhile
+            if refusal:
+                git.refuse(refusal)
+        with self._lock, suppress(OSError):
+            notification, git.notification = git.notification, None
+            self._answer(notification or 0, refused=git.is_refused)
+
+    def _prepare_for(self, git: GitProcess) -> str | None:
+        """Eases the mounts for the command, or returns the reason to refuse it."""
+        for path in self._hidden_edits():
+            # If the user has committed the edit since, an old stand-in would look like a change that reverts it.
+            if (content := git.indexed_content(path)) is not None:
+                with self._lock:
+                    self._mounts.update_stand_in(path, content)
+        preview = Preview(git.command, git)
+        if not (self._needs_a_preview(git) and preview.top):
+            return None
+        if git.command.subcommand not in ("push", "worktree") and not self._mounts.affects(preview.top):
+            return None
+        left_out = self._leave_out_of_stash(git, preview) if preview.saves_a_stash else []
+        changes = preview.changes()
+        lifting = changes.from_commits and not git.is_nested
+        with self._lock:
+            blocked = {self._mounts.blocked_path(path, lifting=lifting) for path in changes.paths}
+        if paths := sorted(filter(None, blocked)):
+            return self._explain(preview, paths)
+        if left_out and not changes.paths and not preview.store_empty_stash():
+            return self._explain(preview, left_out)
+        self._ease(git, lift=lifting)
+        if left_out and not git.command.has("-q", "--quiet"):
+            entry = "" if changes.paths else " An empty entry is saved, for `git stash pop` to take."
+            git.notify(f"the stash leaves out {_named(left_out, preview.top)}, which the bounds protect.{entry}")
+        return None
+
+    def _leave_out_of_stash(self, git: GitProcess, preview: Preview) -> list[str]:
+        """Returns the paths that a bare `git stash` would take, and this one won't."""
+        untracked = preview.would_stash(self._mounts.plan.untracked, tracked=False)
+        self._ease(git, ignore_untracked=True)
+        return preview.would_stash(self._hidden_edits(), tracked=True) + untracked
+
+    def _explain(self, preview: Preview, paths: list[str]) -> str:
+        subcommand = preview.command.subcommand
+        if edited := [path for path in self._hidden_edits() if path in paths]:
+            paths, reason = edited, "has uncommitted edits that this session can't see"
+            advice = "Ask the user to commit or stash those edits outside the session; a stash in here leaves them."
+        else:
+            reason = "this session's bounds protect"
+            advice = {
+                "push": "Push without `-u`, and name the remote and the branch each time",
+                "clean": "Leave that out with `-e PATTERN`",
+                "apply": "Leave that out with `--exclude=PATH`",
+                "am": "Leave that out with `--exclude=PATH`",
+            }.get(subcommand, "Use a command that leaves that alone")
+            advice += ", or ask the user to run this outside the session."
+        return (
+            f"`git {subcommand}` was refused and changed nothing: it would change {_named(paths, preview.top)}, "
+            f"which {reason}.\n{advice}"
+        )
+
+
+def _named(paths: list[str], top: str) -> str:
+    names = ", ".join(os.path.relpath(path, top) for path in paths[:_PATHS_NAMED])
+    return f"{names} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else names
+
+
+def main() -> None:
+    """If any step here fails, the sandbox init goes on without a filter, and the mounts stay as they are."""
+    init_descriptor, control_socket, excludes_file = sys.argv[1:]
+    mounts = Mounts(pickle.load(sys.stdin.buffer), excludes_file)
+    session_folder, socket_name = os.path.split(control_socket)
+    host = Host(os.open("/proc", os.O_PATH), socket_name)
+    session_descriptor = os.open(session_folder, os.O_PATH)
+    machine = _MACHINES[os.uname().machine]
+    with socket.socket(fileno=int(init_descriptor)) as init:
+        _, [namespace], _, _ = socket.recv_fds(init, 1, 1)
+        checked(libc.setns(fcntl.ioctl(namespace, _GET_USER_NAMESPACE), 0))
+        checked(libc.setns(namespace, 0))
+        os.fchdir(session_descriptor)  # the control socket's whole path may be too long to connect to
+        require_mount_api()
+        init.send(marshal.dumps((machine.seccomp, _seccomp_filter(machine))))
+        _, [listener], _, _ = socket.recv_fds(init, 1, 1)
+    Watcher(listener, machine, host, mounts).serve()
+
+
+if __name__ == "__main__":
+    main()
