@@ -22,7 +22,6 @@ import pickle
 import pkgutil
 import runpy
 import select
-import signal
 import socket
 import struct
 import subprocess
@@ -176,21 +175,38 @@ def running_server():
 def _serve(listener):
     """Returns only in a fork, with the connection on which the fork was asked for."""
     fork_from(listener.getsockname())
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps the server's children
-    is_preloaded = False
-    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
-        if not is_preloaded:  # only now, since a run of unit tests may never ask
-            _preload()
-            is_preloaded = True
-        connection, _ = listener.accept()
-        if not os.fork():
-            listener.close()
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            if pid := os.fork():
+    # Not before the first request, since a run of unit tests may make none.
+    if listener in select.select([sys.stdin, listener], [], [])[0]:
+        _preload()
+    running = {}  # each fork's id and connection, by a descriptor that becomes readable when the fork ends
+    ended = {}  # each fork's id, by its connection. It is reaped once that closes, so its id can't be reused sooner.
+    while sys.stdin not in (ready := select.select([sys.stdin, listener, *running, *ended], [], [])[0]):
+        for source in ready:
+            if source in running:
+                pid, connection = running.pop(source)
+                os.close(source)
                 _report_exit(pid, connection)
-            return connection
-        connection.close()
+                ended[connection] = pid
+            elif source in ended:
+                os.waitpid(ended.pop(source), 0)
+                source.close()
+            else:
+                connection, _ = listener.accept()
+                if not (pid := os.fork()):
+                    for descriptor, (_, other) in running.items():
+                        os.close(descriptor)
+                        other.close()
+                    for other in (listener, *ended):
+                        other.close()
+                    return connection
+                running[os.pidfd_open(pid)] = pid, connection
     os._exit(0)
+
+
+def _report_exit(pid, connection):
+    result = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    with suppress(ConnectionError):
+        connection.sendall(_NUMBER.pack(result.si_status << 8 if result.si_code == os.CLD_EXITED else result.si_status))
 
 
 def _preload():
@@ -218,16 +234,6 @@ def _subclasses_of(base):
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses_of(subclass)
-
-
-def _report_exit(pid, connection):
-    """The fork stays a zombie until its status has been read, as a child would, so that its id isn't reused."""
-    with suppress(OSError):
-        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        connection.sendall(_NUMBER.pack(ended.si_status << 8 if ended.si_code == os.CLD_EXITED else ended.si_status))
-        connection.recv(1)
-    os.waitpid(pid, 0)
-    os._exit(0)
 
 
 # The fork.
