@@ -12,6 +12,11 @@ NPM_INSTALL := npm install --before=2026-12-26 --no-package-lock --no-audit --no
 fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
+# A seventh of pip's time. It takes a mirror from UV_DEFAULT_INDEX, and not from pip's settings.
+UV_INSTALL := $(BIN)/uv pip install --quiet
+
+# uv compiles nothing, so each module must be compiled and saved when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test installs test-all soak lint fuzz docs bench bench-rest tools peers
 
@@ -21,9 +26,9 @@ demo: .venv/.installed
 test: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m 'not thorough'
 
-# Also the slowest tests, the larger sizes of others, and the remaining rows of their matrices.
+# Also the slowest tests and the remaining rows of matrices. Every process is a new interpreter, as it is for a user.
 test-all: .venv/.developing tools
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal --new-interpreters
 
 # Ten minutes under faults. SOAK takes options, such as `--isolate --seed 2`.
 soak: .venv/.developing
@@ -75,9 +80,12 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.developing: .venv/.installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
-	@touch $@
+.venv/bin/uv: | .venv/bin/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.developing: pyproject.toml | .venv/bin/uv
+	$(UV_INSTALL) --python .venv --editable '.[dev]'
+	@touch .venv/.installed $@
 
 .venv/.measuring: .venv/.developing
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
@@ -105,6 +113,6 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 .tools/temporal: | .tools/node
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge --override-channels temporalio-cli
 
-.tools/git-server:
-	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet --disable-pip-version-check --no-compile $(GIT_SERVER) || (rm -rf $@; false)
+.tools/git-server: | .venv/bin/uv
+	$(PYTHON) -m venv --without-pip $@
+	$(UV_INSTALL) --python $@ $(GIT_SERVER) || (rm -rf $@; false)
