@@ -1,11 +1,30 @@
 """A real harness from the project's own install, on the scratch user's PATH, and talking to the scripted model."""
 
+import shlex
+import subprocess
+import tempfile
+from functools import cache
+
 from barry.harnesses.registry import adapter_for
 from tests.support.world import installed, new_node, write
 
 REAL = ("claude-code", "codex", "opencode", "pi")
 # Codex's own sandbox makes a passing `.git` in each folder that it may write. One in /tmp would reach other tests.
 CODEX_SETTINGS = "sandbox_workspace_write.exclude_slash_tmp = true\n"
+# opencode's launches are the costliest part of the suite. Each asks for its version, which takes a second, and its
+# JavaScript engine spends another on optimising code, which a short turn doesn't repay.
+OPENCODE_WRAPPER = """
+#!/bin/sh
+[ "$*" != --version ] || exec echo {version}
+export BUN_JSC_useDFGJIT=0
+exec {program} "$@"
+"""
+
+
+@cache
+def _version_of(program):
+    with tempfile.TemporaryDirectory() as home:
+        return shlex.quote(subprocess.check_output([program, "--version"], env={"HOME": home}, text=True).strip())
 
 
 class Harness:
@@ -15,7 +34,12 @@ class Harness:
         drill = self.adapter.drill
         self.shell, self.read, self.barry_tool = drill.shell, drill.read, drill.barry_tool
         self.options = ["--harness", id, "--endpoint", model.url, *(["-m", drill.model] if drill.model else [])]
-        (world.bin / self.adapter.program).symlink_to(installed(f"node_modules/.bin/{self.adapter.program}"))
+        program = installed(f"node_modules/.bin/{self.adapter.program}")
+        if id == "opencode":
+            script = OPENCODE_WRAPPER.format(program=shlex.quote(str(program)), version=_version_of(program))
+            write(world.bin / program.name, script).chmod(0o755)
+        else:
+            (world.bin / program.name).symlink_to(program)
         if id in ("codex", "pi") and not (world.bin / "node").exists():
             (world.bin / "node").symlink_to(new_node())
         if id == "codex":
