@@ -124,7 +124,6 @@ def test_the_repositorys_instructions_load_but_not_a_denied_import(world, model,
     assert SECRET not in model.heard
 
 
-@pytest.mark.thorough
 def test_every_call_is_denied_while_an_isolated_daemon_is_away(world, model, turn):
     world.run("up", "--isolate")
     world.run("install", EXAMPLES / "octo")

@@ -17,10 +17,10 @@ from barry.protocol.messages import Unavailable
 from barry.protocol.schedules import PauseSchedule, ShowSchedule
 from tests.support.harnesses import Harness
 from tests.support.runs import add_action, add_script, ask, ended, every_run, lines_in, start
-from tests.support.tiers import thorough
 from tests.support.world import eventually
 
 SEED = int(os.environ.get("SEED", 8))
+KILLS = 50
 STEP = """
 note() { echo "$1 $BARRY_RUN_ID $BARRY_STEP" >> "$BARRY_WORKSPACE/effects"; }
 note began; sleep 0.$((RANDOM % 6)); echo "$BARRY_STEP"; note finished
@@ -50,18 +50,17 @@ def seconds(text):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("kills", [12, thorough(50)])
-def test_no_run_or_slot_is_lost_or_doubled(world, model, kills):
+def test_no_run_or_slot_is_lost_or_doubled(world, model):
     harness, chance = Harness("claude-code", world, model), random.Random(SEED)
     model.script = [harness.barry_tool("complete_action", {"output": "combined"})]
-    common = {"workspace": str(world.workspace), "endpoint": model.url, "retries": kills}
+    common = {"workspace": str(world.workspace), "endpoint": model.url, "retries": KILLS}
     entries = {
         "tick": {"action": "a", "every": 1, "overlap": "queue"} | common,
         "tock": {"action": "b", "every": 2, "missed": "skip"} | common,
         "whole": {"action": "composite", "every": 5} | common,
     }
     bag = world.bag(
-        "ops", f"schedules: {json.dumps(entries)}\njobs: {{patient: {{action: composite, retries: {kills}}}}}"
+        "ops", f"schedules: {json.dumps(entries)}\njobs: {{patient: {{action: composite, retries: {KILLS}}}}}"
     )
     for name in "abc":
         add_script(bag, name, STEP, "validate: {command: 'true'}" * (name == "b"))
@@ -69,7 +68,7 @@ def test_no_run_or_slot_is_lost_or_doubled(world, model, kills):
     world.identity("bags: [ops]")
 
     accepted, start_up = [], 1.0
-    for kill in range(kills):
+    for kill in range(KILLS):
         began = time.monotonic()
         with doomed_daemon(world) as daemon:
             if kill % 5 == 4:  # while it recovers
@@ -91,7 +90,7 @@ def test_no_run_or_slot_is_lost_or_doubled(world, model, kills):
     runs = [ended(world, run.id) for run in every_run(world)]
     assert [(run.action, run.error) for run in runs if run.status != "succeeded"] == []
     assert set(accepted) <= {run.id for run in runs}
-    assert sum(run.action == "composite" for run in runs) > kills // 15
+    assert sum(run.action == "composite" for run in runs) > KILLS // 15
 
     steps = [(run.id, step) for run in runs for step in ("123" if run.action == "composite" else "1")]
     expected = Counter(f"{what} {id} {step}" for id, step in steps for what in ("began", "finished"))

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.harnesses import Harness
 from tests.support.mcp_session import mcp_session
-from tests.support.tiers import thorough
 from tests.support.world import write
 
 TOUCH = ("exec", "--sandbox", "off", "--", "touch", "made")
@@ -43,7 +42,7 @@ def test_each_emptied_file_of_a_policy_stops_a_session_and_is_named(world):
     assert not (world.workspace / "made").exists()
 
 
-@pytest.mark.parametrize("name", ["audit", "schedules", thorough("sessions"), thorough("runs")])
+@pytest.mark.parametrize("name", ["audit", "schedules", "sessions", "runs"])
 def test_an_emptied_store_keeps_the_daemon_down_until_it_is_restored(world, name):
     world.run(*TOUCH)
     snapshot = world.run("db", "snapshot").stdout.strip()

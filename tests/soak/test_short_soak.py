@@ -7,20 +7,11 @@ import pytest
 
 from barry.sandbox.choice import probe
 from tests.support.network import only_loopback
-from tests.support.tiers import thorough
 from tests.support.world import PROJECT, program
-
-# Each kill costs a new interpreter.
-RUNS = [
-    pytest.param("--seed 1 --victims 4", id="shared"),
-    pytest.param("--seed 2 --victims 3 --isolate", id="isolated"),
-    thorough("--seed 3", id="shared, every victim"),
-    thorough("--seed 4 --isolate", id="isolated, every victim"),
-]
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("options", RUNS)
+@pytest.mark.parametrize("options", ["--seed 3", "--seed 4 --isolate"], ids=["shared", "isolated"])
 def test_nothing_is_violated(options):
     if not only_loopback() or probe():
         pytest.skip("needs Linux, with bubblewrap and the right to make namespaces")

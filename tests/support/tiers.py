@@ -1,6 +1,7 @@
-"""The cases that `make test` leaves to `make test-all`, so that CI stays under a quarter of an hour on two cores.
+"""The cases that `make test` leaves to `make test-all`, so that CI stays under seven minutes on two cores.
 
-They are the larger sizes of a test, further rows of its matrix, and the slowest tests of features that have others.
+They are further rows of a test's matrix, and the slowest tests of features that have others. A test of a promise, such
+as an upgrade, crash safety or the manual's commands, is never among them.
 A whole test takes `@pytest.mark.thorough`, and a row is wrapped in `thorough`.
 """
 
