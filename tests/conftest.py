@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -37,6 +38,10 @@ def pytest_configure_node(node):
 def pytest_collection_modifyitems(items):
     """The longest go first, or the run would end with one of them alone."""
     items.sort(key=lambda item: item.path.name not in LONGEST)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection of garbage would visit every module and test
 
 
 @pytest.hookimpl(wrapper=True)

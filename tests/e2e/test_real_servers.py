@@ -104,9 +104,7 @@ def with_credential(served):
             headers = {name: value.strip() for name, value in self.headers.items()} | served["headers"]
             with (
                 suppress(OSError, httpx.HTTPError),
-                httpx.stream(
-                    self.command, served["url"], content=body, headers=headers, trust_env=False, timeout=60
-                ) as answer,
+                client.stream(self.command, served["url"], content=body, headers=headers) as answer,
             ):
                 self.send_response(answer.status_code)
                 self.send_header("content-type", answer.headers.get("content-type", "text/plain"))
@@ -119,7 +117,8 @@ def with_credential(served):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
+    client = httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
+    with client, ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{relay.server_port}/mcp"
         relay.shutdown()
