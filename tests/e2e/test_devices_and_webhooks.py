@@ -137,7 +137,7 @@ def test_a_signed_event_starts_each_matching_schedule_once_as_its_installations_
 
 def test_the_manual_gives_each_route_its_scopes_and_only_real_fields():
     rows = re.findall(
-        r"^\| `(GET|POST) (\S+)` \|(.*?)\|(.*?)\|", (INSTALLATION / "docs/api.md").read_text(), re.MULTILINE
+        r"^\| `(GET|POST) (\S+)` \|(.*?)\|(.*?)\|", (INSTALLATION / "docs/console.md").read_text(), re.MULTILINE
     )
     documented = {(method, path): (scopes, fields) for method, path, scopes, fields in rows}
     for (method, path), kind in API.items():

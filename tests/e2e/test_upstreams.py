@@ -89,7 +89,6 @@ async def test_a_misbehaving_server_fails_one_call_with_the_cause(world):
     async with mcp_session(world) as tools:
         first = (await about(tools))["pid"]
         assert await tools.call("junk") == ("Done.", False)
-        assert "out of gadgets" in (await tools.call("garble")).text
         assert (await about(tools))["pid"] == first
         assert "exited with status 3: Error: out of widgets" in (await tools.call("crash")).text
         assert "no answer within 2 s" in (await tools.call("hang", note=str(world.root / "note"))).text

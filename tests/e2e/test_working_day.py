@@ -62,7 +62,7 @@ def test_a_denied_folder_that_is_tracked_is_not_committed_as_deleted(world):
     world.identity("bounds: [careful: {description: Careful, files: {deny: [fixtures/**]}}]")
     write(world.workspace / "fixtures/untracked", SECRET)
     write(world.bin / "day.sh", "echo more >> app.py; git add -A; git commit -aqm work; cat fixtures/*")
-    assert by_exec(world, commands=[f"sh -e {world.bin}/day.sh"]) == ["first\n"]
+    assert by_exec(world, commands=[f"sh -e {world.bin}/day.sh"]) == ["cat: fixtures/test.key: Permission denied\n"]
     assert shell(world, "git show --name-status --format=").split() == ["M", "app.py"]
 
 

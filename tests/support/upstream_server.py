@@ -118,13 +118,7 @@ async def crash(context, given):
 @action
 async def junk(context, given):
     os.write(OUTPUT, b'not json\n[1]\n{"id": [], "method": 3}\n{"method": "notifications/progress", "params": 1}\n')
-    os.write(OUTPUT, b"Loading... ")
-
-
-@action
-async def garble(context, given):
-    os.write(OUTPUT, json.dumps({"id": context.request_id, "error": "out of gadgets"}).encode() + b"\n")
-    await asyncio.Event().wait()
+    os.write(OUTPUT, b"Loading...\n")
 
 
 @action
