@@ -25,7 +25,7 @@ from barry.home import Home, write_atomically
 from barry.ipc.wire import listen
 from barry.lifecycle.daemon import record_build, stop_orphans, this_build, try_lock
 from barry.maintenance.snapshots import finish_restore
-from barry.protocol.messages import first_of
+from barry.protocol.messages import first_error
 from barry.secrets.tokens import new_token
 
 log = logging.getLogger("daemon")
@@ -91,8 +91,8 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
                 serve = partial(root.run, task_status=startup_pipe)
                 trio.run(until_signalled, serve, partial(wait_for_lost_lock, home, lock))
             except* (StartFailed, Shutdown) as failures:
-                log.error("giving up: %s", first_of(failures))
-                startup_pipe.report(str(first_of(failures)))
+                log.error("giving up: %s", first_error(failures))
+                startup_pipe.report(str(first_error(failures)))
                 sys.exit(1)
             finally:
                 if is_lock_in_place(home, lock):  # otherwise the socket may be another daemon's

@@ -44,7 +44,7 @@ class Audit(HomeActor):
         self.resources.push_async_callback(self._fold_on_stop)
         self.tasks.start_soon(self._fold_forever)
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         return [self._problem] if self._problem else []
 
     @handles(audit.VerifyAudit, concurrently=True)

@@ -10,9 +10,9 @@ import trio
 
 from barry.actors.base import HomeActor, with_library
 from barry.actors.daemon.logs import current_service, keep_out_of_logs
-from barry.actors.runtime.actor import hears
+from barry.actors.runtime.actor import subscribes_to
 from barry.actors.runtime.children import Backoff, Child, Ignore
-from barry.actors.runtime.process import TETHER, ProcessEnded, describe_exit, log_lines, open_process
+from barry.actors.runtime.process import DIE_WITH_PARENT, ProcessEnded, describe_exit, log_lines, open_process
 from barry.actors.runtime.router import Router
 from barry.actors.runtime.supervisor import Supervisor
 from barry.bags.database import Database
@@ -69,7 +69,7 @@ class BagServices(HomeActor):
         await self.tasks.start(self._supervisor.run)
         self.tasks.start_soon(self._reconcile_forever)
 
-    @hears(BagChanged)
+    @subscribes_to(BagChanged)
     async def bag_changed(self, event: BagChanged) -> None:
         self._changed.set()
 
@@ -109,7 +109,7 @@ class BagServices(HomeActor):
         last_line = [""]
         async with (
             open_process(
-                [*TETHER, *script_command(bag, service.run)], cwd=bag.folder, env=variables, **streams
+                [*DIE_WITH_PARENT, *script_command(bag, service.run)], cwd=bag.folder, env=variables, **streams
             ) as process,
             trio.open_nursery() as nursery,
         ):

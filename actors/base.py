@@ -18,13 +18,13 @@ class HomeActor(Actor):
         super().__init__(router)
         self.home = home
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         """The problems that `barry status` should show for this actor."""
         return []
 
     @handles(CheckHealth)
     async def check_health(self, request: CheckHealth, sender: Sender) -> list[str]:
-        return self.troubles()
+        return self.health_problems()
 
 
 T = TypeVar("T")

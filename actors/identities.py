@@ -8,7 +8,7 @@ from typing import Any
 from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import RequestHandler, handles
 from barry.catalog import changes
-from barry.catalog.choice import choose
+from barry.catalog.choice import choose_identity
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
 from barry.protocol import identities as messages
@@ -43,7 +43,9 @@ class Identities(HomeActor):
         with suppress(Refusal):  # each request that needs a damaged file names it, and the next start tries again
             await with_library(self.home, changes.migrate_home)
 
-    choose = _handler(messages.ChooseIdentity, lambda library, it: choose(library, it.name, Path(it.workspace)))
+    choose_identity = _handler(
+        messages.ChooseIdentity, lambda library, it: choose_identity(library, it.name, Path(it.workspace))
+    )
     show = _handler(messages.ShowIdentity, lambda library, it: describe_identity(library, library.identity(it.name)))
     list_identities = _handler(messages.ListIdentities, lambda library, _: describe_identities(library))
     list_bags = _handler(

@@ -23,12 +23,12 @@ from barry.catalog.probes import answer_probes
 from barry.manifests.bounds import BoundTest
 from barry.manifests.identity import BASE
 from barry.manifests.reader import origin_of
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.policy.files import absolute
 from barry.policy.findings import quote
 from barry.protocol import resolver
 from barry.protocol.audit import ReadAudit, Record, timestamp
-from barry.protocol.mcp import Described, DescribeTools, ToolSpec
+from barry.protocol.mcp import DescribeTools, ToolDescriptions, ToolSpec
 from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Decision, PackedBag, Policy
 from barry.protocol.resolver import Probe, Selection
@@ -103,7 +103,7 @@ class Resolver(HomeActor):
     @handles(resolver.OutlineBag, concurrently=True)
     async def outline_bag(self, request: resolver.OutlineBag, sender: Sender) -> resolver.Outline:
         outline, inspection = await with_library(self.home, lambda it: outline_bag(it, request))
-        replies = [await self._describe(bag, "", inspection.blank) for bag in inspection.bags_with_tools]
+        replies = [await self._describe(bag, "", inspection.policy) for bag in inspection.bags_with_tools]
         outline.parts["tool"] = {spec.name: _tool_summary(spec) for reply in replies for spec in reply.tools}
         outline.problems.extend((await self._report(inspection)).problems)
         return outline
@@ -111,7 +111,7 @@ class Resolver(HomeActor):
     async def _resolve(self, selection: Selection) -> resolver.ResolvedPolicy:
         return await with_library(self.home, lambda library: resolve_selection(library, selection))
 
-    async def _describe(self, bag: PackedBag, identity: str, policy: Policy) -> Described:
+    async def _describe(self, bag: PackedBag, identity: str, policy: Policy) -> ToolDescriptions:
         return await self.router.call(DescribeTools(bag, identity, policy.workspace))
 
     async def _decide(self, policy: Policy, probes: Sequence[Probe], *, assume_tools: bool = False) -> list[Decision]:
@@ -125,7 +125,7 @@ class Resolver(HomeActor):
     async def _report(self, inspection: Inspection) -> resolver.CheckReport:
         for bag in inspection.bags_with_tools:
             servers = {server.name: server for server in bag.servers}
-            for problem in (await self._describe(bag, "", inspection.blank)).problems:
+            for problem in (await self._describe(bag, "", inspection.policy)).problems:
                 server = servers.get(problem.server or "")
                 # Such a server may be correct, and only out of reach or waiting for an identity's credentials.
                 is_excused = server and (server.url or server.secrets)
@@ -133,7 +133,7 @@ class Resolver(HomeActor):
                 (inspection.warnings if is_excused else inspection.problems).append(f"{where}: {problem.cause}")
         for bound, tests in inspection.tests:
             probes = [Probe(test.shell, test.read, test.write, test.url, test.tool, test.args) for test in tests]
-            decisions = await self._decide(replace(inspection.blank, bounds=(bound,)), probes, assume_tools=True)
+            decisions = await self._decide(replace(inspection.policy, bounds=(bound,)), probes, assume_tools=True)
             inspection.problems += [
                 _failed_test(bound.name, test, decision)
                 for test, decision in zip(tests, decisions, strict=True)
@@ -168,7 +168,7 @@ def _failed_test(bound: str, test: BoundTest, decision: Decision) -> str:
 
 def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> list[resolver.ChangedVerdict]:
     compiled = {workspace: CompiledPolicy(policy) for workspace, policy in policies.items()}
-    decisions = ((it, decide_patiently(compiled[it.workspace], it.call)) for it in records if it.call)
+    decisions = ((it, decide_with_full_budget(compiled[it.workspace], it.call)) for it in records if it.call)
     return [
         resolver.ChangedVerdict(
             timestamp(old.time), old.session, old.tool, old.subject, old.verdict, new.verdict, new.reason, new.bounds

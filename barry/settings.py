@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from barry.home import Home
 from barry.manifests import reader
-from barry.manifests.convert import Section, convert, matching, misuse
+from barry.manifests.convert import Section, convert, if_wrong_shape, matching
 from barry.protocol.messages import Refusal
 
 _HOST = r"[A-Za-z0-9_.-]+|([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*"
@@ -40,7 +40,7 @@ class TemporalSettings(Section, kw_only=True):
     address: str
     namespace: str = "default"
     tls: bool = False
-    api_key: Annotated[VaultItem, misuse("names a vault item, as `{vault: NAME, item: NAME}`")] | None = None
+    api_key: Annotated[VaultItem, if_wrong_shape("names a vault item, as `{vault: NAME, item: NAME}`")] | None = None
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None

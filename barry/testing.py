@@ -21,8 +21,8 @@ from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.registry import Registry
 from barry.home import Home
-from barry.policy.calls import plain_call
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.calls import call_from_probe
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Grant, Policy
 from barry.protocol.resolver import Probe
@@ -61,7 +61,7 @@ class BagTester:
         spec = ToolSpec(self._bag.namespace, tool, "", access, described["inputSchema"], described["_meta"][ROLES_KEY])
         plain_arguments = msgspec.to_builtins(arguments, enc_hook=str)
         call, judged = offer.prepare(offer.OfferedTool.of(self._bag, spec), plain_arguments, self._policy)
-        if (decision := decide_patiently(self._context.compiled, call)).verdict != "allow":
+        if (decision := decide_with_full_budget(self._context.compiled, call)).verdict != "allow":
             raise ToolError(decision.reason)
         run = partial(python_tool.function, **python_tool.keywords(judged, self._context))
         return anyio.run(run, backend=self._backend) if inspect.iscoroutinefunction(python_tool.function) else run()
@@ -77,7 +77,7 @@ class _Context:
 
     def check(self, call: Mapping[str, str | Path]) -> CheckResult:
         probe = msgspec.convert({kind: str(text) for kind, text in call.items()}, Probe)
-        decision = decide_patiently(self.compiled, msgspec.structs.replace(plain_call(probe), tool=None))
+        decision = decide_with_full_budget(self.compiled, msgspec.structs.replace(call_from_probe(probe), tool=None))
         return CheckResult(decision.verdict == "allow", decision.reason)
 
     def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:

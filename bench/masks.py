@@ -9,7 +9,7 @@ from pathlib import Path
 
 from barry.harnesses.adapter import SandboxNeeds
 from barry.protocol.policy import Bound, Policy, Rule
-from barry.sandbox.scan import take_survey
+from barry.sandbox.scan import scan_machine
 
 PATTERNS = ("*.env", ".env[._-]*", ".envrc", "*.{pem,key,p12,pfx}", "id_{rsa,ed25519}", "~/.ssh/*", ".netrc")
 SECRETS = (".env", "node_modules/7/3/test.pem", "src/1/1/server.key")
@@ -34,10 +34,10 @@ def main() -> None:
         seconds = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            found = take_survey(policy, SandboxNeeds(), {"PATH": os.defpath}, root, has_landlock=False)
+            found = scan_machine(policy, SandboxNeeds(), {"PATH": os.defpath}, root, has_landlock=False)
             seconds.append(time.perf_counter() - start)
             if found.masked != [str(workspace / name) for name in SECRETS]:
-                raise SystemExit(f"the survey found {found.masked}")
+                raise SystemExit(f"the scan found {found.masked}")
     print(f"\nFinding the masks among {FOLDERS * FILES_IN_EACH:,} files: {statistics.median(seconds):.2f} s")
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from barry.catalog.library import Library
 from barry.catalog.policies import resolve_selection
-from barry.policy.calls import plain_call
+from barry.policy.calls import call_from_probe
 from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
 from barry.protocol.policy import SELF_BOUND, Bound, Call, Field, Policy, Rule, Tool
@@ -31,7 +31,7 @@ def rows(rig: Rig) -> Iterator[Row]:
     selection = Selection(identity="bench", workspace=str(rig.workspace), user_home=str(rig.user))
     policy = resolve_selection(Library(rig.home), selection).policy
     yield from _files(rig, policy)
-    shell = _guard("Shell verdict, 500 commands", policy, COMMANDS, lambda it: plain_call(Probe(shell=it)))
+    shell = _guard("Shell verdict, 500 commands", policy, COMMANDS, lambda it: call_from_probe(Probe(shell=it)))
     yield duel(shell, _check_command(rig), Target("times better", 25), rounds=5)
     yield from _names(policy)
 
@@ -59,7 +59,7 @@ def _files(rig: Rig, policy: Policy) -> Iterator[Row]:
 
     def barry(count: int) -> Contender:
         only = _with_only(policy, "files.deny", spelled(0, count))
-        return _guard(f"File verdict, {count:,} rules", only, cases, lambda it: plain_call(Probe(read=it)))
+        return _guard(f"File verdict, {count:,} rules", only, cases, lambda it: call_from_probe(Probe(read=it)))
 
     forbids = (f'forbid(principal, action, resource) when {{context.path like "{it}"}};' for it in spelled(1, 100))
     rules = cedarpy.PolicySet.from_str("\n".join(["permit(principal, action, resource);", *forbids]))
@@ -107,6 +107,6 @@ def _names(policy: Policy) -> Iterator[Row]:
     hosts = [f"*.site{n}.example" for n in range(100)]
     urls = cases("https://api.site{}.example/v1", "https://docs.other{}.example/a")
     fenced = _with_only(policy, "network.deny", hosts)
-    ours = _guard("Host verdict, 100 rules", fenced, urls, lambda it: plain_call(Probe(url=it)))
+    ours = _guard("Host verdict, 100 rules", fenced, urls, lambda it: call_from_probe(Probe(url=it)))
     plain = timed("`fnmatch` on each", lambda it: by_fnmatch(urlsplit(it).hostname, hosts), urls)
     yield duel(ours, plain, rounds=30)

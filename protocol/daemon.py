@@ -51,7 +51,7 @@ class KillService(Request[None], tag="daemon.kill_service"):
     name: str
 
 
-class SteerService(Request[None], tag="daemon.steer_service"):
+class ControlService(Request[None], tag="daemon.steer_service"):
     to = ADDRESS
     timeout = 90
     name: str

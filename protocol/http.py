@@ -17,7 +17,7 @@ class ExternalListener(Value):
     """The SHA-256 of the listener's certificate."""
 
 
-class GetOutside(Request[ExternalListener | None], tag="http.outside"):
+class GetExternalListener(Request[ExternalListener | None], tag="http.outside"):
     """Where other machines reach Barry, if `http.listen` is set."""
 
     to = ADDRESS

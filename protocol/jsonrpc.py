@@ -62,7 +62,7 @@ def error(id: Id | None, code: int, message: str, data: Any = None) -> bytes:
     return _encode({"jsonrpc": "2.0", "id": id, "error": Error(code, message, data)}) + b"\n"
 
 
-def envelope_mistake(meta: dict[str, Any]) -> Error | None:
+def envelope_error(meta: dict[str, Any]) -> Error | None:
     """What is wrong with the `_meta` of a request in the stateless era."""
     if meta[VERSION_KEY] != STATELESS_VERSION:
         versions = {"supported": [STATELESS_VERSION], "requested": meta[VERSION_KEY]}

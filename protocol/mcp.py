@@ -45,12 +45,12 @@ class Problem(Value):
     cause: str
 
 
-class Described(Value):
+class ToolDescriptions(Value):
     tools: list[ToolSpec]
     problems: list[Problem]
 
 
-class DescribeTools(Request[Described], tag="mcp.describe_tools"):
+class DescribeTools(Request[ToolDescriptions], tag="mcp.describe_tools"):
     to = ADDRESS
     timeout = 120
     bag: PackedBag

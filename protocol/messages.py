@@ -63,9 +63,9 @@ class NotDelivered(Unavailable):
     """The request never reached its actor, so sending it again is safe."""
 
 
-def first_of(error: BaseException) -> BaseException:
+def first_error(error: BaseException) -> BaseException:
     """The first exception in a nursery's exception group, however deeply it is nested."""
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 @functools.cache

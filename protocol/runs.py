@@ -105,12 +105,12 @@ class BeginAction(Request[Run], tag="runs.begin"):
     model: str | None = None
 
 
-class Completed(Value):
+class Completion(Value):
     run: str
     is_inline: bool
 
 
-class CompleteAction(Request[Completed], tag="runs.complete"):
+class CompleteAction(Request[Completion], tag="runs.complete"):
     """From `complete_action`. Answers once the report is stored."""
 
     to = ADDRESS
@@ -241,13 +241,13 @@ class NotePrunedWorktree(Request[None], tag="runs.note_pruned_worktree"):
     is_gone: bool
 
 
-class Journalled(Value):
+class JournalEntry(Value):
     entry: int
     recorded: Json | None = None
     """An earlier attempt's result, to give in place of making the call."""
 
 
-class OpenCall(Request[Journalled], tag="runs.open_call"):
+class OpenCall(Request[JournalEntry], tag="runs.open_call"):
     """Sent before an agent's call to a write tool is made."""
 
     to = ADDRESS

@@ -40,7 +40,7 @@ class PastSlot(Value):
     """None if too many slots were missed to count."""
 
 
-class Detail(Value):
+class ScheduleDetail(Value):
     schedule: Schedule
     missed: str
     overlap: str
@@ -59,7 +59,7 @@ class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
     timeout = 60
 
 
-class ShowSchedule(Request[Detail], tag="schedules.show"):
+class ShowSchedule(Request[ScheduleDetail], tag="schedules.show"):
     """In this request and the following ones, `schedule` is `bag/name`, or a name that only one bag has."""
 
     to = ADDRESS
@@ -88,12 +88,12 @@ class RunSchedule(Request[str], tag="schedules.run"):
     """For a `github` schedule: the payload to rehearse with."""
 
 
-class Received(Value):
+class EventReceipt(Value):
     outcome: Literal["accepted", "repeat", "unsigned", "malformed", "too large"]
     runs: list[str] = []
 
 
-class ReceiveEvent(Request[Received], tag="schedules.receive_event"):
+class ReceiveEvent(Request[EventReceipt], tag="schedules.receive_event"):
     """A webhook's delivery, whose signature is not checked yet. Answers once its slots are stored."""
 
     to = ADDRESS
@@ -111,13 +111,13 @@ class PauseSchedule(Request[Schedule], tag="schedules.pause"):
     paused: bool
 
 
-class Moved(Value):
+class MovedSchedules(Value):
     moved: list[str]
     left: list[str]
     """The schedules that stay with `base`, because the identity doesn't have their bag."""
 
 
-class MoveFromBase(Request[Moved], tag="schedules.move_from_base"):
+class MoveFromBase(Request[MovedSchedules], tag="schedules.move_from_base"):
     """Assigns to `identity` each schedule that runs as `base` only because the user packed its bag there."""
 
     to = ADDRESS

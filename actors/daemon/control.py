@@ -81,8 +81,8 @@ class Control(HomeActor):
         if not self._supervisor_of(request.name).kill(request.name):
             raise Refusal(f"`{request.name}` is not running.")
 
-    @handles(daemon.SteerService, concurrently=True)
-    async def control_service(self, request: daemon.SteerService, sender: Sender) -> None:
+    @handles(daemon.ControlService, concurrently=True)
+    async def control_service(self, request: daemon.ControlService, sender: Sender) -> None:
         name, command, supervisor = request.name, request.order, self._supervisor_of(request.name)
         if name in _ESSENTIAL:
             raise Refusal(f"`{name}` is how commands reach the daemon; use `barry down` and `barry up`.")

@@ -14,7 +14,7 @@ from barry.protocol.messages import Refusal
 Endpoint = tuple[str, int]
 
 
-def endpoint_of(text: str) -> Endpoint:
+def parse_endpoint(text: str) -> Endpoint:
     """Parses HOST or HOST:PORT. The port is 0 if the text has none."""
     if text.isdecimal() and int(text[:9]):  # the resolver would read it as an address
         raise Refusal(f"`{text[:200]}` is only a port. Write HOST:PORT.")
@@ -28,7 +28,7 @@ def endpoint_of(text: str) -> Endpoint:
     raise Refusal(f"`{text[:200]}` is not HOST or HOST:PORT. An IPv6 address goes in brackets.")
 
 
-def spelled(endpoint: Endpoint) -> str:
+def format_endpoint(endpoint: Endpoint) -> str:
     host, port = endpoint
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -37,10 +37,10 @@ def listen_on(endpoint: Endpoint) -> socket.socket:
     try:
         return socket.create_server(endpoint, family=socket.AF_INET6 if ":" in endpoint[0] else socket.AF_INET)
     except OSError as error:
-        raise Refusal(f"Barry can't listen on {spelled(endpoint)}: {error.strerror}.") from None
+        raise Refusal(f"Barry can't listen on {format_endpoint(endpoint)}: {error.strerror}.") from None
 
 
-def certificate_in(path: Path) -> bytes:
+def load_certificate(path: Path) -> bytes:
     """Returns the certificate as DER. A missing file is created, with a new key and a self-signed certificate."""
     if not path.exists():
         write_atomically(path, _new_certificate())

@@ -12,8 +12,7 @@ import msgspec
 import trio
 
 from barry.actors.runtime.process import describe_exit, log_lines, open_process
-from barry.bags.programs import script_command, variables_of
-from barry.bags.scripts import check_hook_scripts
+from barry.bags.programs import check_hook_scripts, script_command, variables_of
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Hook, HookEvent, PackedBag, Policy, Tool
 from barry.secrets.masking import Mask

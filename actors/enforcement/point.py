@@ -11,10 +11,10 @@ import trio
 from barry.actors.base import HomeActor
 from barry.actors.daemon.keeper_connection import connect_to_keeper
 from barry.actors.enforcement.session import GuardedSession
-from barry.actors.runtime.actor import hears
-from barry.actors.runtime.children import Backoff, Child, Intensity
+from barry.actors.runtime.actor import subscribes_to
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child
 from barry.actors.runtime.connection import Connection, accept, open_connection
-from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.policy.decide import CompiledPolicy
 from barry.protocol import sessions
 from barry.protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
@@ -48,7 +48,7 @@ class EnforcementPoint(HomeActor):
         self.spool = SpoolWriter(self.home.spool, self.point)
         self.resources.callback(self.spool.close)
         self.sessions: dict[str, GuardedSession] = {}
-        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
+        self._children = DynamicSupervisor(self.tasks, NEVER_GIVE_UP)
         self._children.start_child(Child("adoption", self._adopt_live_sessions, restart="transient", backoff=Backoff()))
 
     async def _adopt_live_sessions(self, *, task_status: trio.TaskStatus[None]) -> None:
@@ -57,7 +57,7 @@ class EnforcementPoint(HomeActor):
         for id in await self.router.call(sessions.ListLiveSessions()):
             self._adopt(id)
 
-    @hears(sessions.SessionStarted)
+    @subscribes_to(sessions.SessionStarted)
     async def session_started(self, event: sessions.SessionStarted) -> None:
         self._adopt(event.id)
 

@@ -19,10 +19,10 @@ from barry.actors.enforcement.approvals import CALLER_LEFT, waiting_call
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.runtime.router import Router
 from barry.approvals.prompts import text_for_prompt
-from barry.approvals.text import WholeCall, describe, visible
+from barry.approvals.text import WholeCall, describe_call, visible
 from barry.home import Home
 from barry.policy.calls import subject_of
-from barry.policy.decide import CompiledPolicy, decide, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide, decide_with_full_budget
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.findings import ALLOWED, refusal
 from barry.protocol import gate
@@ -97,7 +97,7 @@ class GuardedSession:
             return self.record(call, tool, decision, by_policy=True)
         if is_approved:
             return ALLOWED
-        whole = describe(tool, call, arguments, self.live.policy, self.mask)
+        whole = describe_call(tool, call, arguments, self.live.policy, self.mask)
         decision = self.record(call, tool, decision, by_policy=True, whole=whole)
         if decision.verdict != "ask":  # the audit can't be written
             return decision
@@ -121,7 +121,7 @@ class GuardedSession:
 
     async def judge_many(self, calls: Sequence[Call]) -> list[Decision]:
         def judge_all() -> list[Decision]:
-            return [decide_patiently(self.compiled, call) for call in calls]
+            return [decide_with_full_budget(self.compiled, call) for call in calls]
 
         return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
 

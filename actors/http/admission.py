@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from barry.protocol.messages import Refusal, Sender, Unavailable
-from barry.secrets.tokens import bearer_in
+from barry.secrets.tokens import parse_bearer
 from barry.wording import in_bytes
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
@@ -64,7 +64,7 @@ class Admission:
             return json_response({"error": reason}, 403)
         if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._public_paths):
             return None
-        credential = bearer_in(headers.get("authorization", "")) or headers.get("x-barry-secret", "")
+        credential = parse_bearer(headers.get("authorization", "")) or headers.get("x-barry-secret", "")
         try:
             scope["sender"], scope["credential"] = await self._identify(credential), credential
         except Unavailable as error:

@@ -158,14 +158,14 @@ def _header_error(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Erro
     if jsonrpc.VERSION_KEY not in meta:
         if version is None or version in jsonrpc.HANDSHAKE_VERSIONS or request.method == "GET":
             return None
-        return jsonrpc.envelope_mistake({jsonrpc.VERSION_KEY: version})
+        return jsonrpc.envelope_error({jsonrpc.VERSION_KEY: version})
     expected = {"mcp-protocol-version": meta[jsonrpc.VERSION_KEY], "mcp-method": message.method}
     if message.method in _NAME_KEYS:
         expected["mcp-name"] = message.parameters().get(_NAME_KEYS[message.method])
     for name, value in expected.items():
         if _header(request, name) != value:
             return jsonrpc.Error(jsonrpc.HEADER_MISMATCH, f"the {name} header doesn't match the body")
-    return jsonrpc.envelope_mistake(meta)
+    return jsonrpc.envelope_error(meta)
 
 
 def _header(request: Request, name: str) -> str:

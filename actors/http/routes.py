@@ -111,7 +111,7 @@ async def _receive_event(router: Router, incoming: HttpRequest) -> Response:
     name, delivery, signature = (
         incoming.headers.get(header, "") for header in ("x-github-event", "x-github-delivery", "x-hub-signature-256")
     )
-    received = schedules.Received("unsigned")
+    received = schedules.EventReceipt("unsigned")
     if signature:
         event = schedules.ReceiveEvent(name, delivery, signature, await read_body(incoming, _LONGEST_EVENT))
         received = await _call(router, event, refusal_status=503)

@@ -13,7 +13,7 @@ from typing import Any
 import trio
 
 from barry.actors.base import HomeActor
-from barry.actors.daemon.listening import certificate_in, endpoint_of, listen_on, spelled
+from barry.actors.daemon.listening import format_endpoint, listen_on, load_certificate, parse_endpoint
 from barry.actors.runtime.actor import handles
 from barry.protocol import http
 from barry.protocol.messages import Refusal, Sender
@@ -40,11 +40,11 @@ class HttpApi(HomeActor):
             except Refusal as error:  # for example, on a laptop that has left the address's network
                 self._problem = str(error)
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         return [self._problem] if self._problem else []
 
     def _listen_externally(self, listen: str) -> None:
-        settings, (host, port) = self._settings, endpoint_of(listen)
+        settings, (host, port) = self._settings, parse_endpoint(listen)
         configured = (
             self.home.root / os.path.expanduser(name) for name in (settings.cert_file, settings.key_file) if name
         )
@@ -52,13 +52,13 @@ class HttpApi(HomeActor):
         try:
             for path in files if settings.cert_file else ():
                 path.stat()
-            fingerprint = hashlib.sha256(certificate_in(files[0])).hexdigest()
+            fingerprint = hashlib.sha256(load_certificate(files[0])).hexdigest()
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(files[0], files[-1], password="")
         except (OSError, ValueError) as error:
             raise Refusal(f"the certificate in {files[0]} can't be used: {error}.") from None
         listener = self.resources.enter_context(listen_on((host, port or _EXTERNAL_PORT)))
         self._hosts.add(host)
-        address = spelled((next(iter(settings.hosts), host), listener.getsockname()[1]))
+        address = format_endpoint((next(iter(settings.hosts), host), listener.getsockname()[1]))
         self._external = http.ExternalListener(f"https://{address}", fingerprint)
         self.tasks.start_soon(self._serve, listener, files)
 
@@ -97,8 +97,10 @@ class HttpApi(HomeActor):
     async def base_url(self, request: http.GetBaseUrl, sender: Sender) -> str:
         return self._url
 
-    @handles(http.GetOutside)
-    async def external_listener(self, request: http.GetOutside, sender: Sender) -> http.ExternalListener | None:
+    @handles(http.GetExternalListener)
+    async def external_listener(
+        self, request: http.GetExternalListener, sender: Sender
+    ) -> http.ExternalListener | None:
         if read_settings(self.home).http != self._settings:
             raise Refusal(f"`http` has changed in {self.home.settings}. First `barry service restart http.api`.")
         if self._problem:

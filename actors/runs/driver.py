@@ -13,14 +13,14 @@ import trio
 
 from barry.actors.runs.records import CallJournal, RunHeader, RunLog, RunRecords, RunState
 from barry.actors.runs.remote import RemoteAttempt
+from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.children import log, sole_cause
-from barry.actors.runtime.notify import ChangeSignal
 from barry.actors.runtime.router import Router
 from barry.bags.database import Database
 from barry.home import Home
 from barry.launch import worktrees
 from barry.protocol.messages import OWNER, Refusal, Sender, Unavailable
-from barry.protocol.runs import CloseCall, Journalled, TaskResult
+from barry.protocol.runs import CloseCall, JournalEntry, TaskResult
 from barry.protocol.secrets import RevealedSecrets, RevealSecrets
 from barry.protocol.sessions import FindLiveSession
 from barry.protocol.vocabulary import REQUESTS
@@ -66,7 +66,7 @@ class Driver:
         self.task: str | None = None
         """The id of the current task if it is a prompt, and so one that an agent may report on."""
         self.remote: RemoteAttempt | None = None
-        self.can_travel = plan.can_travel if plan else True
+        self.can_run_on_worker = plan.can_run_on_worker if plan else True
         """Whether a worker may take the run. That is assumed until the run has a plan."""
         self.is_recovered = trio.Event()
         self._context, self._records, self._id = context, context.records, header.id
@@ -87,7 +87,9 @@ class Driver:
         """Returns True once the run has ended, or False if it must queue again. It resumes from the store."""
         if not (state := await self._recover()):
             return True
-        if is_remote and not (self.can_travel or self._cancelling or (state.progress and state.progress.is_remote)):
+        if is_remote and not (
+            self.can_run_on_worker or self._cancelling or (state.progress and state.progress.is_remote)
+        ):
             return False
         if state.progress:  # a crash just after a commit leaves the previous task's files
             current = task_id(self._id, state.progress)
@@ -103,7 +105,7 @@ class Driver:
             with trio.CancelScope() as self._scope:
                 if not self._cancelling:
                     result = await self._perform(files)
-            self.can_travel &= not (self.remote and self.remote.cannot_travel)
+            self.can_run_on_worker &= not (self.remote and self.remote.must_stay_on_hub)
             self.task = self.assignment = self.remote = None
             if result.how != "finished" and not await self._stop_keeper(files, task):
                 result = TaskResult("hopeless", "some of its processes won't die")
@@ -118,7 +120,7 @@ class Driver:
 
     def wake(self) -> None:
         """Called when the starting session ends, since the run may be waiting for that session."""
-        self._woken.ring()
+        self._woken.notify_all()
 
     async def accept_report(self, output: str, error: str | None) -> None:
         """Raises `Refusal` for an invalid output, which the agent can correct and report again."""
@@ -134,9 +136,9 @@ class Driver:
         if self.task == task and not self._report:
             await self._records.save_report(self._id, report)
             self._report, self.assignment = self._report or report, None
-            self._woken.ring()
+            self._woken.notify_all()
 
-    async def open_call(self, task: str, tool: str, arguments: str, server_instance: str) -> Journalled:
+    async def open_call(self, task: str, tool: str, arguments: str, server_instance: str) -> JournalEntry:
         if task != self.task:
             raise Refusal("this attempt of the run is over")
         if unknown := await self.calls.unknown_outcome(server_instance):
@@ -162,7 +164,7 @@ class Driver:
 
     def _fail_for_unknown_call(self) -> None:
         self._has_unknown_call = True
-        self._woken.ring()
+        self._woken.notify_all()
 
     async def _recover(self) -> RunState | None:
         """The stored state, planned if it had no plan. None if the run has ended, or ends here."""
@@ -184,7 +186,7 @@ class Driver:
             return None
         if not state.plan:
             await self._records.save_plan(self._id, self.plan)
-        self.can_travel &= self.plan.can_travel
+        self.can_run_on_worker &= self.plan.can_run_on_worker
         return state._replace(plan=self.plan)
 
     async def _begin_or_resume(self, state: RunState, *, is_remote: bool) -> None:
@@ -200,7 +202,7 @@ class Driver:
             self.remote = RemoteAttempt(self._context.router, self._records, self._log, self._id, state, self._secrets)
         self._update_prompt_task()
         self.is_recovered.set()
-        self.changed.ring()
+        self.changed.notify_all()
 
     def _update_prompt_task(self) -> None:
         is_prompt = self.progress.status == "running" and self.progress.phase == "work" and self.step.action.prompt
@@ -219,7 +221,7 @@ class Driver:
                     await self._remove_or_keep_worktree(self.plan.worktree, has_succeeded=has_succeeded)
         self.progress, self._report, self._output_error, self._log.position = progress, None, None, 0
         self._update_prompt_task()
-        self.changed.ring()
+        self.changed.notify_all()
 
     async def _remove_or_keep_worktree(self, top: str, *, has_succeeded: bool) -> None:
         """Remove the worktree if the run succeeded and no work would be lost. The run's history says which."""
@@ -283,7 +285,7 @@ class Driver:
     async def _by_caller(self) -> TaskResult:
         if not self._report:
             self.assignment = assignment(self._id, self.plan, self.progress)
-            self.changed.ring()
+            self.changed.notify_all()
         while True:
             woken = self._woken.next
             is_live = True

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.router import Router
 from barry.catalog.notifier import notify
 from barry.home import Home

@@ -15,16 +15,16 @@ from barry.actors.base import with_library
 from barry.actors.runs.records import RunHeader
 from barry.actors.runtime.router import Router
 from barry.catalog import guidance
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
-from barry.catalog.schedules import Scheduled
-from barry.harnesses.models import warning_about
+from barry.catalog.schedules import BagSchedule
+from barry.harnesses.models import unknown_model_warning
 from barry.home import SHIPPED_BAGS, Home
 from barry.launch import worktrees
 from barry.launch.children import child_selection, within_parent
 from barry.launch.request import LaunchRequest, choose_launch
-from barry.lifecycle.daemon import basics_of
+from barry.lifecycle.daemon import inherited_variables
 from barry.manifests.harnesses import harness_id
 from barry.manifests.inheritance import Identity
 from barry.policy import tools
@@ -51,7 +51,7 @@ class StartingSession(NamedTuple):
 
 
 class RunRequest(NamedTuple):
-    action: Callable[[Catalog], Action]
+    action: Callable[[ActionCatalog], Action]
     inputs: dict[str, Any]
     selection: Selection
     launch_request: LaunchRequest
@@ -69,9 +69,9 @@ class Planner:
     async def plan_slot(self, header: RunHeader) -> Plan:
         """Plan from the files as they are when the scheduled run leaves the queue, and in the daemon's environment."""
 
-        def look_up(library: Library) -> Scheduled:
+        def look_up(library: Library) -> BagSchedule:
             bags = library.packed(library.identity(header.identity))
-            return Scheduled.packed(Catalog(library, bags), bags, str(header.schedule), header.identity)
+            return BagSchedule.packed(ActionCatalog(library, bags), bags, str(header.schedule), header.identity)
 
         scheduled = await with_library(self._home, look_up)
         entry = scheduled.entry
@@ -125,7 +125,7 @@ class Planner:
                 selection=selection,
                 granted=SessionGrant(resolved, starter.id if starter else None),
                 sandbox=sandbox,
-                environment=basics_of(request.environment),
+                environment=inherited_variables(request.environment),
                 secrets=tuple(identity.secrets),
                 is_inline=request.is_inline,
             )
@@ -149,7 +149,7 @@ class Planner:
 
 
 def _steps(library: Library, identity: Identity, request: RunRequest, resolved: ResolvedPolicy) -> list[Step]:
-    catalog = Catalog(library, bags := library.packed(identity))
+    catalog = ActionCatalog(library, bags := library.packed(identity))
     tree = catalog.tree(root := request.action(catalog))
     if root.context == "session" and not request.is_inline:
         raise Refusal(
@@ -165,7 +165,7 @@ def _steps(library: Library, identity: Identity, request: RunRequest, resolved: 
         agent = _agent_for(action, root, request, resolved) if action.prompt and not request.is_inline else None
         warnings = [f"there is no instruction `{name}`" for name, it in instructions.items() if not it]
         warnings += _unmet_requirements(action, identity.secrets, request.environment)
-        if agent and not agent.endpoint and (warning := warning_about(agent.model)):
+        if agent and not agent.endpoint and (warning := unknown_model_warning(agent.model)):
             warnings.append(warning)
         return replace(
             step,

@@ -11,14 +11,24 @@ import aiosqlite
 import msgspec
 import trio
 
-from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.runtime.change_signal import ChangeSignal
 from barry.keeper.journal import read_from
 from barry.policy.findings import quote
 from barry.protocol.actions import LONGEST_OUTPUT
 from barry.protocol.audit import timestamp
 from barry.protocol.framing import encode
 from barry.protocol.messages import Refusal
-from barry.protocol.runs import CloseCall, Journalled, Line, ListRuns, Run, RunPage, Status, TaskResult, WorktreeRecord
+from barry.protocol.runs import (
+    CloseCall,
+    JournalEntry,
+    Line,
+    ListRuns,
+    Run,
+    RunPage,
+    Status,
+    TaskResult,
+    WorktreeRecord,
+)
 from barry.runs.plans import Note, Plan, Progress
 from barry.runs.prompts import EarlierWrite
 from barry.stores.store import Store
@@ -245,7 +255,7 @@ class CallJournal:
 
     async def open(
         self, progress: Progress, tool: str, arguments: str, server_instance: str, result: str | None = None
-    ) -> Journalled:
+    ) -> JournalEntry:
         """Record a call, or return the result of an earlier attempt's call to the same tool.
 
         Each earlier call is used once in an attempt: one with the same arguments first, or else the oldest. Given a
@@ -259,7 +269,7 @@ class CallJournal:
             ) RETURNING id, result""",
             *call,
         ):
-            return Journalled(entry, recorded)
+            return JournalEntry(entry, recorded)
         [[entry]] = await self._store.query(
             """INSERT INTO calls (run, step, attempt, tool, arguments, relay, outcome, result)
             VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
@@ -268,12 +278,12 @@ class CallJournal:
             "done" if result else "open",
             result,
         )
-        return Journalled(entry)
+        return JournalEntry(entry)
 
     async def close(self, request: CloseCall) -> None:
         change = "UPDATE calls SET outcome = ?, result = ? WHERE id = ? AND run = ?"
         await self._store.execute(change, request.outcome, request.result, request.entry, self._run)
-        self._call_closed.ring()
+        self._call_closed.notify_all()
 
     async def earlier_writes(self, step: int) -> list[EarlierWrite]:
         query = "SELECT tool, arguments, result FROM calls WHERE run = ? AND step = ? AND outcome = 'done' ORDER BY id"
@@ -327,4 +337,4 @@ class RunLog:
         size = self.size + sum(len(line.text.encode()) for line in lines)
         await self._records.add_lines(self._run, lines, position, size)
         self.position, self.size = position, size
-        self._changed.ring()
+        self._changed.notify_all()

@@ -49,7 +49,7 @@ class RemoteAttempt:
         self._progress: Progress = state.progress
         self.task = task_id(run, state.progress)
         self.holder = state.worker
-        self.cannot_travel = False
+        self.must_stay_on_hub = False
         self._router, self._records, self._log, self._run, self._reveal_secrets = router, records, log, run, reveal
         self._step, self._result = state.plan.steps[-1], state.report
         self._bundle: FileBundle | None = None
@@ -73,7 +73,7 @@ class RemoteAttempt:
                     with suppress(Refusal):
                         await self._router.call(Withdraw(self.task))
         if self._result:
-            self.cannot_travel = self._result.how == "unstarted"
+            self.must_stay_on_hub = self._result.how == "unstarted"
             return self._result
         if not self.holder:
             return TaskResult("unstarted", failure.detail)
@@ -150,7 +150,7 @@ class RemoteAttempt:
         try:
             await self._files()
         except Refusal as error:
-            self.cannot_travel = True
+            self.must_stay_on_hub = True
             return str(error)
         try:
             await self._router.call(Dispatch(self.task, seconds))

@@ -19,10 +19,10 @@ from barry.actors.runs.notices import FailureNotices
 from barry.actors.runs.planner import Planner, RunRequest, StartingSession
 from barry.actors.runs.records import RunHeader, RunRecords
 from barry.actors.runs.remote import NOT_HELD, RemoteAttempt
-from barry.actors.runtime.actor import handles, hears
-from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, describe
-from barry.actors.runtime.dynamic import DynamicSupervisor
-from barry.catalog.actions import Catalog
+from barry.actors.runtime.actor import handles, subscribes_to
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, describe_error
+from barry.actors.runtime.supervisor import DynamicSupervisor
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.library import Library
 from barry.home import SESSION_TOKEN
 from barry.launch.request import LaunchRequest
@@ -89,7 +89,7 @@ class RunQueue:
         del self._arrivals[id]
         self._count(self._running.pop(id)[0], -1)
 
-    def ready_to_start(self, limits: Mapping[Place, int], can_travel: Callable[[str], bool]) -> dict[str, Place]:
+    def ready_to_start(self, limits: Mapping[Place, int], can_run_on_worker: Callable[[str], bool]) -> dict[str, Place]:
         free = Counter(limits)
         free.subtract(place for id, (_, place) in self._running.items() if not self._count_by_parent[id])
         busy = {run.schedule for run, _ in self._running.values() if run.schedule}
@@ -98,7 +98,7 @@ class RunQueue:
             place: Place = "local" if free["local"] > 0 else "remote"
             if free[place] <= 0:
                 break
-            if run.schedule not in busy and (place == "local" or can_travel(run.id)):
+            if run.schedule not in busy and (place == "local" or can_run_on_worker(run.id)):
                 chosen[run.id] = place
                 free[place] -= 1
             busy |= {run.schedule} if run.schedule else set()
@@ -148,7 +148,7 @@ class Runtime(HomeActor):
         self.tasks.start_soon(self._notices.deliver_forever)
         self.tasks.start_soon(self._prune_forever)
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         return [*filter(None, [self._notices.problem]), *self._problems.values()][:5]
 
     # Starting
@@ -158,7 +158,7 @@ class Runtime(HomeActor):
         identity = (await self._starting_session(sender.id)).policy.identity if sender.session else request.identity
 
         def read(library: Library) -> list[Action]:
-            catalog = Catalog(library, library.packed(library.identity(identity)))
+            catalog = ActionCatalog(library, library.packed(library.identity(identity)))
             return (
                 [catalog.find(request.name, or_job=not sender.session)]
                 if request.name
@@ -173,7 +173,7 @@ class Runtime(HomeActor):
         if starter and request.worktree:
             raise Refusal("a session may not make a worktree; run this outside the session.")
         run_request = RunRequest(
-            partial(Catalog.find, name=request.action, or_job=not starter),
+            partial(ActionCatalog.find, name=request.action, or_job=not starter),
             read_inputs(request.inputs),
             request.selection,
             LaunchRequest(request.harness, request.model, request.endpoint, sandbox=request.sandbox),
@@ -187,7 +187,7 @@ class Runtime(HomeActor):
     async def begin(self, request: runs.BeginAction, sender: Sender) -> runs.Run:
         starter = await self._starting_session(sender.id)
         run_request = RunRequest(
-            partial(Catalog.find, name=request.action),
+            partial(ActionCatalog.find, name=request.action),
             read_inputs(request.inputs),
             starter.selection,
             LaunchRequest(request.harness, request.model),
@@ -276,7 +276,7 @@ class Runtime(HomeActor):
 
     def _start_ready_runs(self) -> None:
         limits: dict[Place, int] = {"local": self._current_settings().concurrent, "remote": self._worker_slots}
-        for id, place in self._queue.ready_to_start(limits, lambda id: self._drivers[id].can_travel).items():
+        for id, place in self._queue.ready_to_start(limits, lambda id: self._drivers[id].can_run_on_worker).items():
             self._start_driver(id, place)
 
     async def _drive(self, driver: Driver, place: Place, *, task_status: trio.TaskStatus[None]) -> None:
@@ -286,7 +286,7 @@ class Runtime(HomeActor):
         try:
             has_ended = await driver.drive(is_remote=place == "remote")
         except Exception as error:
-            self._problems[id] = f"run {id} is held up: {describe(error)}"
+            self._problems[id] = f"run {id} is held up: {describe_error(error)}"
             raise
         if not has_ended:
             self._queue.put_back(id)
@@ -295,9 +295,9 @@ class Runtime(HomeActor):
         del self._drivers[id]
         self._queue.remove(id)
         driver.is_recovered.set()
-        driver.changed.ring()
+        driver.changed.notify_all()
         if driver.header.notifies:
-            self._notices.added.ring()
+            self._notices.added.notify_all()
         self._start_ready_runs()
 
     def _current_settings(self) -> RunSettings:
@@ -318,7 +318,7 @@ class Runtime(HomeActor):
                 await self._records.prune(time.time() - self._current_settings().retention_days * 86400)
             await trio.sleep(_PRUNE_SECONDS)
 
-    @hears(Revoked)
+    @subscribes_to(Revoked)
     async def session_ended(self, event: Revoked) -> None:
         for driver in self._drivers.values() if self._queue.count_by_session[event.holder] else ():
             if driver.header.session == event.holder:
@@ -342,7 +342,7 @@ class Runtime(HomeActor):
     # What agents send
 
     @handles(runs.CompleteAction, concurrently=True)
-    async def complete(self, request: runs.CompleteAction, sender: Sender) -> runs.Completed:
+    async def complete(self, request: runs.CompleteAction, sender: Sender) -> runs.Completion:
         policy = (await self._starting_session(sender.id)).policy
         waiting = [it for it in self._drivers.values() if it.header.session == sender.id and it.assignment]
         if (working := await self._recovered(policy.run)) and policy.task and working.task == policy.task:
@@ -354,10 +354,10 @@ class Runtime(HomeActor):
         if len(waiting) - (waiting[0] is working) > 1:
             raise Refusal(f"more than one run is open; give `run_id`: {', '.join(it.header.id for it in waiting)}.")
         await waiting[-1].accept_report(request.output, request.error)
-        return runs.Completed(waiting[-1].header.id, waiting[-1] is not working)
+        return runs.Completion(waiting[-1].header.id, waiting[-1] is not working)
 
     @handles(runs.OpenCall, concurrently=True)
-    async def open_call(self, request: runs.OpenCall, sender: Sender) -> runs.Journalled:
+    async def open_call(self, request: runs.OpenCall, sender: Sender) -> runs.JournalEntry:
         if not (driver := await self._recovered(request.run)):
             raise Refusal("this run has ended")
         return await driver.open_call(request.task, request.tool, request.arguments, request.relay)
@@ -374,7 +374,7 @@ class Runtime(HomeActor):
 
     # What workers send
 
-    @hears(workers.Capacity)
+    @subscribes_to(workers.Capacity)
     async def capacity_changed(self, event: workers.Capacity) -> None:
         self._worker_slots = event.count
         self._start_ready_runs()

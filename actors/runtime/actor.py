@@ -37,7 +37,7 @@ def handles(
     return mark
 
 
-def hears(kind: type[Event]) -> Callable[[EventHandler], EventHandler]:
+def subscribes_to(kind: type[Event]) -> Callable[[EventHandler], EventHandler]:
     """Mark the method that receives the event `kind`. The actor is subscribed before its `start` runs."""
 
     def mark(method: EventHandler) -> EventHandler:

@@ -14,8 +14,8 @@ import trio
 
 from barry.actors.runtime.children import Child
 from barry.actors.runtime.connection import Connection, accept, open_connection
-from barry.actors.runtime.dynamic import DynamicSupervisor
 from barry.actors.runtime.router import Envelope, Router
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.protocol import bus
 from barry.protocol.framing import MAX_MESSAGE, FrameReader, ProtocolError, TooLarge, encode, frame
 from barry.protocol.messages import OWNER, Event, NotDelivered, Refusal, Sender, Unavailable

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 import trio
 
-from barry.protocol.messages import first_of
+from barry.protocol.messages import first_error
 
 log = logging.getLogger("supervisor")
 
@@ -35,9 +35,9 @@ def sole_cause(error: BaseException) -> BaseException:
     return error
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """One line about the error, for a status listing. The log has the traceback."""
-    error = first_of(error)
+    error = first_error(error)
     return str(error) or type(error).__name__
 
 
@@ -147,7 +147,7 @@ class Incarnation:
 
     def _fail(self, error: Exception) -> None:
         cause = sole_cause(error)
-        self.cause = describe(cause)
+        self.cause = describe_error(cause)
         if isinstance(cause, Ignore) and not self.ready:
             self.exit = "ignored"
         elif isinstance(cause, Shutdown):

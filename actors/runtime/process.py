@@ -12,13 +12,13 @@ from typing import Any
 import trio
 
 from barry.actors.runtime.bus import Link, Vocabulary
-from barry.actors.runtime.children import describe
+from barry.actors.runtime.children import describe_error
 from barry.actors.runtime.connection import open_connection
 from barry.actors.runtime.prefork import PreforkedProcess
 from barry.actors.runtime.router import Router
 from barry.protocol.framing import FrameReader
 
-TETHER = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
+DIE_WITH_PARENT = ("sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-', "sh")
 """A prefix for a command whose input is a pipe. The command's process group ends when the pipe's writer dies."""
 
 _READY_SECONDS = 60
@@ -150,7 +150,7 @@ async def host_isolated(start: Callable[..., Awaitable[None]], router: Router, v
                     await actor.start(start)
                     link.announce_ready()
             except Exception as error:
-                link.announce_crash(describe(error))
+                link.announce_crash(describe_error(error))
                 raise
             nursery.cancel_scope.cancel()
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from barry.actors.schedules.records import Pack
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
 from barry.catalog.renames import IdentityIndex, index_identities
-from barry.catalog.schedules import Scheduled
+from barry.catalog.schedules import BagSchedule
 from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
 from barry.protocol.messages import Refusal
@@ -30,7 +30,7 @@ class LiveSchedules(NamedTuple):
         """The state, with the present name and id of the identity that the schedule is assigned to."""
         if not state.assigned:
             return state
-        name = self.identities.name_now(state.assigned, state.assigned_id)
+        name = self.identities.current_name(state.assigned, state.assigned_id)
         return replace(state, assigned=name, assigned_id=self.identities.ids.get(name, state.assigned_id))
 
     def with_inherited_assignee(self, new: ScheduleState, known: Iterable[ScheduleState]) -> ScheduleState:
@@ -46,7 +46,7 @@ class LiveSchedules(NamedTuple):
 def find_live_schedules(library: Library, before: Sequence[Pack], packer_ids: dict[str, int]) -> LiveSchedules:
     """An identity keeps the bags that it packed `before` if its file is now broken, or if it was renamed."""
     identities = index_identities(library)
-    before = [(bag, identities.name_now(name, packer_ids.get(name))) for bag, name in before]
+    before = [(bag, identities.current_name(name, packer_ids.get(name))) for bag, name in before]
     by_age = sorted(library.identities, key=lambda identity: identity.path.stat().st_mtime_ns)
     packs, bags = list[Pack](), dict[str, Bag]()
     for name in map(str, (BASE, *(identity.name for identity in by_age))):
@@ -64,15 +64,15 @@ def find_live_schedules(library: Library, before: Sequence[Pack], packer_ids: di
 
 def problems_of(library: Library, identity_by_schedule: dict[str, str]) -> dict[str, str]:
     """What would keep each schedule from starting, as the identity that it runs as."""
-    known: dict[str, tuple[dict[str, Bag], Definitions, Catalog]] = {}
+    known: dict[str, tuple[dict[str, Bag], Definitions, ActionCatalog]] = {}
     problems = {}
     for id, identity in identity_by_schedule.items():
         try:
             if identity not in known:
                 bags, definitions = definitions_for(library, library.identity(identity))
-                known[identity] = bags, definitions, Catalog(library, bags)
+                known[identity] = bags, definitions, ActionCatalog(library, bags)
             bags, definitions, catalog = known[identity]
-            Scheduled.packed(catalog, bags, id, identity).check(definitions)
+            BagSchedule.packed(catalog, bags, id, identity).check(definitions)
         except Refusal as error:
             problems[id] = str(error)
     return problems

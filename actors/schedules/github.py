@@ -61,7 +61,7 @@ def _identities_for(library: Library, installation: int | None) -> list[str]:
             is_any_broken = True
             continue
         if identity.github and installation in (None, identity.github.installation_id):
-            candidates.append((len(identity.lineage), str(name)))
+            candidates.append((len(identity.ancestors), str(name)))
     if is_any_broken and not candidates:  # the sender is not authenticated yet, so it gets no details
         raise Refusal("an identity's file has a mistake, so the event can't be checked. `barry doctor` names it.")
     return [name for _, name in sorted(candidates)]

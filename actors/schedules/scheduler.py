@@ -15,15 +15,15 @@ import trio
 from msgspec.structs import replace
 
 from barry.actors.base import HomeActor, with_library
-from barry.actors.runtime.actor import handles, hears
-from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.runtime.actor import handles, subscribes_to
+from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.router import Router
 from barry.actors.schedules import github
 from barry.actors.schedules.discovery import LiveSchedules, find_live_schedules, problems_of
 from barry.actors.schedules.records import ScheduleRecords, SlotRow
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.library import Library
-from barry.catalog.schedules import Scheduled, timings_of
+from barry.catalog.schedules import BagSchedule, timings_of
 from barry.home import Home
 from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
@@ -36,7 +36,7 @@ from barry.protocol.messages import Refusal, Sender
 from barry.protocol.runs import Slot, StartSlots, SummariseRuns
 from barry.protocol.sessions import FindSession
 from barry.runs.contracts import as_json, parse, read_inputs
-from barry.schedules import timetable, triggers
+from barry.schedules import timetable
 from barry.schedules.timetable import Firing, ScheduleState
 from barry.stores import schemas
 from barry.stores.store import open_store
@@ -90,14 +90,14 @@ class Scheduler(HomeActor):
         self.tasks.start_soon(self._fire_forever)
         self.tasks.start_soon(self._start_runs_forever)
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         broken = [id for id, state in self._states.items() if state.timing.problem and not state.gone]
         never = [f"{counted(len(broken), 'schedule')} can't fire: {listed(broken[:5])}"] if broken else []
         return [*self._problems.values(), *never]
 
-    @hears(BagChanged)
+    @subscribes_to(BagChanged)
     async def bag_changed(self, event: BagChanged) -> None:
-        self._edited.ring()
+        self._edited.notify_all()
 
     # Keeping time
 
@@ -151,7 +151,7 @@ class Scheduler(HomeActor):
                 missed={id: it.missed for id, it in firings.items() if it.missed},
                 slots=[self._slot(id, it.slot) for id, it in firings.items() if it.slot],
             )
-        self._slots_due.ring()
+        self._slots_due.notify_all()
 
     async def _start_runs(self) -> None:
         while slots := await self._records.due():
@@ -202,7 +202,7 @@ class Scheduler(HomeActor):
         return await self._describe(await self._visible_to(sender))
 
     @handles(schedules.ShowSchedule)
-    async def show(self, request: schedules.ShowSchedule, sender: Sender) -> schedules.Detail:
+    async def show(self, request: schedules.ShowSchedule, sender: Sender) -> schedules.ScheduleDetail:
         id = await self._find(request.schedule, sender)
         identity, timing = self._identity_of(id), self._states[id].timing
         [schedule], slots = await self._describe([id]), await self._past_slots(await self._records.history(id))
@@ -210,11 +210,13 @@ class Scheduler(HomeActor):
         def details(library: Library) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
             with suppress(Refusal):
                 bags = library.packed(library.identity(identity))
-                scheduled = Scheduled.packed(Catalog(library, bags), bags, id, identity)
+                scheduled = BagSchedule.packed(ActionCatalog(library, bags), bags, id, identity)
                 return scheduled.workspace, scheduled.traits, scheduled.bounds
             return None, (), ()
 
-        return schedules.Detail(schedule, timing.missed, timing.overlap, *await with_library(self.home, details), slots)
+        return schedules.ScheduleDetail(
+            schedule, timing.missed, timing.overlap, *await with_library(self.home, details), slots
+        )
 
     @handles(schedules.NextSlots)
     async def next_slots(self, request: schedules.NextSlots, sender: Sender) -> list[str]:
@@ -223,7 +225,7 @@ class Scheduler(HomeActor):
             raise Refusal(state.timing.problem)
         after = self._clock.now()
         if request.after is not None:
-            after = triggers.read_time(request.after, triggers.zone_named(state.timing.timezone))
+            after = timetable.read_time(request.after, timetable.zone_named(state.timing.timezone))
         slots = await trio.to_thread.run_sync(timetable.upcoming, state, after, request.count)
         return [to_the_second(slot) for slot in slots]
 
@@ -232,7 +234,7 @@ class Scheduler(HomeActor):
         [schedule] = await self._describe([await self._find(request.schedule, sender)])
         if schedule.problem:
             raise Refusal(schedule.problem)
-        if (request.event is not None) != isinstance(self._states[schedule.id].timing.trigger, triggers.OnGitHub):
+        if (request.event is not None) != isinstance(self._states[schedule.id].timing.trigger, timetable.OnGitHub):
             raise Refusal("a `github` schedule, and no other, is rehearsed with a payload: `--event FILE`.")
         slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event)))
         if not (await self.router.call(StartSlots([slot])))[0]:
@@ -240,29 +242,29 @@ class Scheduler(HomeActor):
         return slot.run
 
     @handles(schedules.ReceiveEvent, concurrently=True)
-    async def receive_event(self, request: schedules.ReceiveEvent, sender: Sender) -> schedules.Received:
+    async def receive_event(self, request: schedules.ReceiveEvent, sender: Sender) -> schedules.EventReceipt:
         if not (delivery := await github.verify(self.router, self.home, request.body, request.signature)):
-            return schedules.Received("unsigned")
+            return schedules.EventReceipt("unsigned")
         try:
             event = as_json(payload := await trio.to_thread.run_sync(lambda: parse(delivery.payload.decode())))
         except ValueError:
-            return schedules.Received("malformed")
+            return schedules.EventReceipt("malformed")
         if not (isinstance(payload, dict) and request.name and 0 < len(request.delivery) <= _LONGEST_DELIVERY):
-            return schedules.Received("malformed")
+            return schedules.EventReceipt("malformed")
         await self._rescan()
-        matching_triggers = {triggers.OnGitHub(request.name), triggers.OnGitHub(f"{request.name}.{delivery.action}")}
+        matching_triggers = {timetable.OnGitHub(request.name), timetable.OnGitHub(f"{request.name}.{delivery.action}")}
         async with self._lock:
             if await self._records.has_delivery(request.delivery):
-                return schedules.Received("repeat")
+                return schedules.EventReceipt("repeat")
             ids = await self._listening_for(matching_triggers, delivery.identity) if delivery.identity else []
             if ids and len(event.encode()) > LONGEST_INPUTS:
-                return schedules.Received("too large")
+                return schedules.EventReceipt("too large")
             slots = [replace(self._slot(id, self._clock.now(), event), identity=delivery.identity) for id in ids]
             await self._records.save({}, slots=slots, delivery=(request.delivery, self._clock.now()))
-        self._slots_due.ring()
-        return schedules.Received("accepted", [slot.run for slot in slots])
+        self._slots_due.notify_all()
+        return schedules.EventReceipt("accepted", [slot.run for slot in slots])
 
-    async def _listening_for(self, matching_triggers: Collection[triggers.Trigger], identity: str) -> list[str]:
+    async def _listening_for(self, matching_triggers: Collection[timetable.Trigger], identity: str) -> list[str]:
         """If the identity's bags can't be read, those it last packed still get their runs, which fail and say why."""
         bags: Collection[str] = {bag for bag, packer in self._packs if packer == identity}
         with suppress(Refusal):
@@ -298,7 +300,7 @@ class Scheduler(HomeActor):
         return await self._change(id, lambda it: replace(it, assigned=name, assigned_id=identity_id))
 
     @handles(schedules.MoveFromBase)
-    async def move_from_base(self, request: schedules.MoveFromBase, sender: Sender) -> schedules.Moved:
+    async def move_from_base(self, request: schedules.MoveFromBase, sender: Sender) -> schedules.MovedSchedules:
         def read(library: Library) -> tuple[Identity, Collection[str], Collection[str]]:
             identity = library.identity(request.identity)
             return identity, library.packed(identity), library.bags_of_shipped_base()
@@ -317,7 +319,7 @@ class Scheduler(HomeActor):
                 if it.timing.bag in packed_bags
             }
             await self._save(moved)
-        return schedules.Moved(sorted(moved), sorted(as_base.keys() - moved.keys()))
+        return schedules.MovedSchedules(sorted(moved), sorted(as_base.keys() - moved.keys()))
 
     async def _change(self, id: str, change: Callable[[ScheduleState], ScheduleState]) -> schedules.Schedule:
         async with self._lock:
@@ -382,5 +384,5 @@ class Scheduler(HomeActor):
 def _status_of(state: ScheduleState, is_broken: bool) -> Literal["active", "paused", "done", "broken"]:
     if state.paused or is_broken:
         return "paused" if state.paused else "broken"
-    has_no_time = isinstance(state.timing.trigger, triggers.AtLogin | triggers.OnGitHub)
+    has_no_time = isinstance(state.timing.trigger, timetable.AtLogin | timetable.OnGitHub)
     return "active" if state.due or has_no_time else "done"

@@ -1,7 +1,7 @@
 """`secrets.broker`: the only reader of secret sources, and the issuer of Barry's own credentials."""
 
 from barry.actors.base import HomeActor, with_library
-from barry.actors.runtime.actor import handles, hears
+from barry.actors.runtime.actor import handles, subscribes_to
 from barry.actors.secrets.token_store import Tokens
 from barry.home import NoSecret, write_atomically
 from barry.manifests.identity import BASE
@@ -56,7 +56,7 @@ class Broker(HomeActor):
             self._by_session[request.session] = revealed
         return revealed
 
-    @hears(secrets.Revoked)
+    @subscribes_to(secrets.Revoked)
     async def forget_session(self, event: secrets.Revoked) -> None:
         self._by_session.pop(event.holder, None)
 

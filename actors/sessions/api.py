@@ -15,9 +15,9 @@ from barry.actors.daemon.keeper_connection import KeeperConnection, connect_to_k
 from barry.actors.daemon.logs import keep_out_of_logs
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.runtime.actor import handles
-from barry.actors.runtime.children import Backoff, Child, Intensity
-from barry.actors.runtime.dynamic import DynamicSupervisor
-from barry.actors.runtime.notify import ChangeSignal
+from barry.actors.runtime.change_signal import ChangeSignal
+from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.actors.sessions import pruning
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
 from barry.actors.sessions.transcripts import Transcripts
@@ -28,7 +28,7 @@ from barry.keeper.journal import entry_for
 from barry.launch.children import child_launch, child_selection, within_parent
 from barry.launch.compare import describe_dropped, origin_of_workspace
 from barry.launch.worktrees import is_pruned
-from barry.policy.decide import without_withheld
+from barry.policy.decide import without_denied_secrets
 from barry.policy.harness_rules import with_harness_limits
 from barry.protocol import sessions
 from barry.protocol.framing import encode
@@ -68,7 +68,7 @@ class Sessions(HomeActor):
     async def start(self) -> None:
         store = await self.resources.enter_async_context(open_store(self.home.stores / "sessions.db", schemas.SESSIONS))
         self._records, self._transcripts = SessionRecords(store), Transcripts(store)
-        self._children = DynamicSupervisor(self.tasks, Intensity(max_restarts=1000))
+        self._children = DynamicSupervisor(self.tasks, NEVER_GIVE_UP)
         self._followed: dict[str, _Followed] = {}
         self._opening: set[str] = set()
         self._pruning = trio.Lock()
@@ -136,7 +136,7 @@ class Sessions(HomeActor):
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
             raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
         revealed = await self.router.call(RevealSecrets(policy.identity, session=id))
-        if problems := without_withheld(policy, revealed.problems):
+        if problems := without_denied_secrets(policy, revealed.problems):
             raise Refusal("\n".join(problems.values()))
         keep_out_of_logs(revealed.values)
         if objection := await BagHooks(id, policy, revealed.values).run("session-start"):
@@ -159,7 +159,7 @@ class Sessions(HomeActor):
         )
         self._start_following(id)
         self.router.publish(sessions.SessionStarted(id))
-        secrets = without_withheld(policy, revealed.values)
+        secrets = without_denied_secrets(policy, revealed.values)
         withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
         return sessions.OpenedSession(token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld)
 
@@ -210,7 +210,7 @@ class Sessions(HomeActor):
         stored = await self._records.stored(session.id)
         assert stored
         identities = await with_library(self.home, index_identities)
-        identity = identities.name_now(stored.selection.identity, stored.policy.identity_id)
+        identity = identities.current_name(stored.selection.identity, stored.policy.identity_id)
         return sessions.Resumable(session, replace(stored.selection, identity=identity), stored.launch)
 
     async def _identity_ref(self, name: str | None) -> IdentityRef:
@@ -363,13 +363,13 @@ class Sessions(HomeActor):
         async with connect_to_keeper(self.home, id, "sessions") as followed.keeper:
             while True:
                 await self._transcripts.import_journal(id, self.home.keeper_journal(id))
-                followed.changed.ring()
+                followed.changed.notify_all()
                 if not (followed.keeper and await followed.keeper.wait_for_events()):
                     break
             stored = await self._running(id)
             outcome = await self._record_end(id)
             del self._followed[id]
-            followed.changed.ring()
+            followed.changed.notify_all()
         folders.sweep(self.home, self._followed)
         if stored:
             await self._run_end_hooks(id, stored.policy, outcome)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from barry.launch.compare import limits_of
-from barry.policy.globs import composed
+from barry.policy.globs import to_nfc
 from barry.protocol.audit import timestamp
 from barry.protocol.framing import encode
 from barry.protocol.messages import OWNER, Refusal, Sender
@@ -42,7 +42,7 @@ PERMITTED: dict[Permission, str] = {
 
 
 def plain_title(text: str) -> str:
-    return composed(text).strip()
+    return to_nfc(text).strip()
 
 
 class IdentityRef(NamedTuple):

@@ -14,7 +14,7 @@ import msgspec
 import trio
 
 from barry.actors.base import HomeActor
-from barry.actors.daemon.listening import Endpoint, certificate_in, endpoint_of, listen_on, spelled
+from barry.actors.daemon.listening import Endpoint, format_endpoint, listen_on, load_certificate, parse_endpoint
 from barry.actors.runtime.actor import handles
 from barry.actors.workers.temporal_service import TemporalService, require_temporal
 from barry.home import Home, write_atomically
@@ -70,7 +70,7 @@ class Hub(HomeActor):
         if self._links:
             self._start_serving()
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         service = [self._service.problem] if self._service and self._service.problem else []
         return [*service, *self._listen_errors.values()] if self._links else []
 
@@ -83,8 +83,8 @@ class Hub(HomeActor):
         if request.name in self._links:
             raise Refusal(f"`{request.name}` is linked already. Unlink it, or choose another name.")
         require_temporal(self.home)
-        host, port = endpoint_of(request.listen or _LOOPBACK)
-        reached = endpoint_of(request.address) if request.address else (host, 0)
+        host, port = parse_endpoint(request.listen or _LOOPBACK)
+        reached = parse_endpoint(request.address) if request.address else (host, 0)
         with suppress(ValueError):
             if ipaddress.ip_address(reached[0]).is_unspecified:
                 raise Refusal(f"no worker can reach {reached[0]}. Give this machine's name with `--address`.")
@@ -93,7 +93,9 @@ class Hub(HomeActor):
         self._save(self._links | {request.name: LinkedWorker(tokens.token_hash(token), time.time(), listen)})
         if not self._service:
             self._start_serving()
-        return workers.HubLink(f"https://{spelled((reached[0], reached[1] or listen[1]))}{route.PATH}", pin, token)
+        return workers.HubLink(
+            f"https://{format_endpoint((reached[0], reached[1] or listen[1]))}{route.PATH}", pin, token
+        )
 
     @handles(workers.UnlinkWorker)
     async def unlink(self, request: workers.UnlinkWorker, sender: Sender) -> None:
@@ -111,7 +113,7 @@ class Hub(HomeActor):
     @handles(workers.ListWorkers)
     async def list_workers(self, request: workers.ListWorkers, sender: Sender) -> workers.WorkerList:
         linked = [self._describe(name, it) for name, it in sorted(self._links.items())]
-        return workers.WorkerList(linked, self.troubles())
+        return workers.WorkerList(linked, self.health_problems())
 
     @handles(workers.Heartbeat)
     async def heartbeat(self, request: workers.Heartbeat, sender: Sender) -> workers.TemporalAddress:
@@ -121,7 +123,7 @@ class Hub(HomeActor):
         if self._capacity() != before:
             self._publish_capacity()
         if not (self._service and self._service.address):
-            raise Unavailable("; ".join(self.troubles()))
+            raise Unavailable("; ".join(self.health_problems()))
         return self._service.address
 
     @handles(workers.Dispatch, concurrently=True)
@@ -147,7 +149,7 @@ class Hub(HomeActor):
         from barry.workers.route import pin_of
 
         try:
-            pin = pin_of(certificate_in(self.home.certificate))
+            pin = pin_of(load_certificate(self.home.certificate))
             self._tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
             self._tls.load_cert_chain(self.home.certificate)
@@ -196,7 +198,7 @@ class Hub(HomeActor):
         return endpoint
 
     def _worker_for(self, authorization: str) -> str | None:
-        token = tokens.bearer_in(authorization)
+        token = tokens.parse_bearer(authorization)
         return next((name for name, it in self._links.items() if token and tokens.matches(token, it.token_hash)), None)
 
     def _health_of(self, name: str) -> Literal["ok", "starting", "away", "not seen"]:
@@ -208,7 +210,9 @@ class Hub(HomeActor):
         health, it = self._health_of(name), self._heartbeats.get(name)
         running, slots = (it.running, it.slots) if it and health == "ok" else (0, 0)
         seen = timestamp(it.time) if it else None
-        return workers.Worker(name, health, running, slots, seen, timestamp(linked.time), spelled(linked.listen))
+        return workers.Worker(
+            name, health, running, slots, seen, timestamp(linked.time), format_endpoint(linked.listen)
+        )
 
     def _capacity(self) -> int:
         slots = sum(it.slots for name, it in self._heartbeats.items() if self._health_of(name) == "ok")

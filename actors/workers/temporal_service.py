@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import trio
 from msgspec.structs import replace
 
-from barry.actors.runtime.notify import ChangeSignal
-from barry.actors.runtime.process import TETHER, describe_exit, log_lines, open_process
+from barry.actors.runtime.change_signal import ChangeSignal
+from barry.actors.runtime.process import DIE_WITH_PARENT, describe_exit, log_lines, open_process
 from barry.actors.runtime.router import Router
 from barry.home import Home
-from barry.protocol.messages import Refusal, Unavailable, first_of
+from barry.protocol.messages import Refusal, Unavailable, first_error
 from barry.protocol.secrets import GetItem
 from barry.protocol.workers import TemporalAddress
 from barry.settings import TemporalSettings, read_settings
@@ -58,7 +58,7 @@ class TemporalService:
                         nursery.start_soon(self._supervise)
                     await self._stay_connected(self.address, settings)
             except* (Refusal, OSError, ValueError) as errors:
-                self._set_connection(None, str(first_of(errors)))
+                self._set_connection(None, str(first_error(errors)))
             await trio.sleep(_CHECK_SECONDS)
 
     async def _address_from(self, settings: TemporalSettings | None) -> TemporalAddress:
@@ -87,7 +87,7 @@ class TemporalService:
         command = ["temporal", "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
         command += [f"--db-filename={self._home.workers / 'temporal.db'}", "--log-level=error"]
         streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        async with open_process([*TETHER, *command], shutdown_seconds=1, **streams) as process:
+        async with open_process([*DIE_WITH_PARENT, *command], shutdown_seconds=1, **streams) as process:
             assert process.stdout
             self.port = port
             try:
@@ -129,4 +129,4 @@ class TemporalService:
         has_changed = temporal is not self.temporal
         self.temporal, self.problem = temporal, problem
         if has_changed:
-            self.changed.ring()
+            self.changed.notify_all()

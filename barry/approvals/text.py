@@ -42,7 +42,7 @@ class WholeCall(NamedTuple):
         return "\n".join([*lines, *(line for it in self.arguments.items() for line in _argument_lines(*it))])
 
 
-def describe(tool: str, call: Call, arguments: Mapping[str, Any], policy: Policy, mask: Mask) -> WholeCall | None:
+def describe_call(tool: str, call: Call, arguments: Mapping[str, Any], policy: Policy, mask: Mask) -> WholeCall | None:
     """None if the call is too large, or too deeply nested, to show."""
     if _is_too_deep(dict(arguments)) or len(encoded := msgspec.json.encode(arguments)) > LARGEST_CALL:
         return None

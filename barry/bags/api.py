@@ -12,19 +12,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 ACCESS_ATTRIBUTE = "__barry_access__"
 
 
-class Judged(NamedTuple):
+class JudgedArgument(NamedTuple):
     """Marks an argument that the guards judge before the tool runs."""
 
     role: Literal["read", "write", "shell", "url"]
 
 
-ReadPath = Annotated[Path, Judged("read")]
+ReadPath = Annotated[Path, JudgedArgument("read")]
 """A file that the tool reads. It arrives as the absolute path that was judged."""
-WritePath = Annotated[Path, Judged("write")]
+WritePath = Annotated[Path, JudgedArgument("write")]
 """A file that the tool creates, changes or removes. It arrives as the absolute path that was judged."""
-ShellCommand = Annotated[str, Judged("shell")]
+ShellCommand = Annotated[str, JudgedArgument("shell")]
 """A command for bash, judged as if it ran in the workspace."""
-Url = Annotated[str, Judged("url")]
+Url = Annotated[str, JudgedArgument("url")]
 """A URL that the tool connects to."""
 
 

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from barry.policy.urls import destination, local_path
+from barry.policy.hosts import destination, local_path
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, NameFilter, Role
 

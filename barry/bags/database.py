@@ -17,8 +17,7 @@ class Database:
     def migrated(cls, store: BagStore) -> "Database":
         import trio  # only a bag that has stores pays for these
 
-        from barry.stores.sql_files import read_migrations
-        from barry.stores.store import open_store
+        from barry.stores.store import open_store, read_migrations
 
         async def migrate() -> None:
             async with open_store(path, read_migrations(store.migrations)):

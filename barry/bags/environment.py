@@ -7,7 +7,10 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from barry.home import Home
 from barry.protocol.messages import Refusal
@@ -50,3 +53,31 @@ def build(environment: Path, folder: Path, dependencies: Sequence[str]) -> None:
         [packages] = environment.glob("lib/python*/site-packages")
         (packages / "barry.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!a})\n")
         (environment / _BUILT).touch()
+
+
+class _PackageJson(msgspec.Struct, rename="camel"):
+    dependencies: dict[str, object] = {}
+    dev_dependencies: dict[str, object] = {}
+
+
+def missing_packages(folder: Path) -> list[str]:
+    with suppress(OSError, ValueError):  # Node's own tools say what is wrong with such a file
+        listed = msgspec.json.decode((folder / "package.json").read_text(encoding="utf-8-sig"), type=_PackageJson)
+        places = [place / "node_modules" for place in (folder, *folder.parents)]
+        names = listed.dependencies | listed.dev_dependencies
+        return [name for name in names if not any((place / name).exists() for place in places)]
+    return []
+
+
+def install_packages(folder: Path) -> None:
+    """Into the bag's `node_modules`, and with no change to its other files."""
+    command = ["ci"] if (folder / "package-lock.json").exists() else ["install", "--no-package-lock"]
+    try:
+        process = subprocess.run(
+            ["npm", *command, "--no-audit", "--no-fund"], cwd=folder, input="", capture_output=True, text=True
+        )
+    except OSError as error:
+        raise Refusal(f"{folder / 'package.json'} lists packages, and npm can't be run: {error.strerror}.") from None
+    if process.returncode:
+        message = " ".join(process.stderr.split("\n")[:3])
+        raise Refusal(f"the packages in {folder / 'package.json'} could not be installed: {message}")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from barry.bags.api import ACCESS_ATTRIBUTE, Context, Judged, ToolError
+from barry.bags.api import ACCESS_ATTRIBUTE, Context, JudgedArgument, ToolError
 
 ROLES_KEY = "barry/roles"
 _TRANSPARENT = (Annotated, typing.Union, types.UnionType, list, set, frozenset, tuple)
@@ -69,7 +69,7 @@ class PythonTool:
 
 def _roles_in(hint: Any, *, guarded: bool, seen: list[Any]) -> Iterator[str | None]:
     """Yields None for a role inside a mapping or a class, where the guards wouldn't look for it."""
-    if isinstance(hint, Judged):
+    if isinstance(hint, JudgedArgument):
         yield hint.role if guarded else None
     origin = typing.get_origin(hint)
     for part in typing.get_args(hint):

@@ -15,7 +15,7 @@ from barry.bags.arguments import Folders, effects_of
 from barry.policy import tools
 from barry.policy.decide import CompiledPolicy, is_listed
 from barry.policy.files import absolute, normalise
-from barry.policy.urls import destination, local_path
+from barry.policy.hosts import destination, local_path
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
 
@@ -124,6 +124,6 @@ def _upstream_effects(offered: OfferedTool, arguments: Mapping[str, Any], policy
     bag, workspace = offered.bag, policy.workspace
     server = next(server for server in bag.servers if server.name == offered.spec.server)
     folder = programs.server_folder(bag, server, workspace) if server.command else None
-    words = (programs.filled(word, bag, workspace) for word in server.command[1:])
+    words = (programs.fill_placeholders(word, bag, workspace) for word in server.command[1:])
     roots = [path for word in words if os.path.isdir(path := os.path.join(folder or "", os.path.expanduser(word)))]
     return effects_of(offered.spec, arguments, Folders(workspace, roots, folder))

@@ -24,7 +24,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from barry.protocol import jsonrpc
 from barry.protocol.framing import MAX_MESSAGE
 from barry.protocol.mcp import REMOTE_VARIABLE, Login, Remote
-from barry.protocol.messages import first_of
+from barry.protocol.messages import first_error
 
 
 class _Client(httpx2.AsyncClient):
@@ -60,7 +60,7 @@ def _options_for(url: str) -> dict[str, Any]:
     return {"trust_env": not is_local, "timeout": httpx2.Timeout(30, read=None)}
 
 
-def signed_in(url: str, login: Login) -> UserAuth:
+def oauth_for(url: str, login: Login) -> UserAuth:
     store = FileOAuthStore(login.folder, encryption_key=login.key)
     return OAuthApp("Barry", store=store, http_client_factory=lambda: http_client(url)).auth(url, user_id="owner")
 
@@ -72,7 +72,7 @@ class Bridge:
 
     async def run(self) -> None:
         remote = self._remote
-        auth = signed_in(remote.url, remote.login) if remote.login else None
+        auth = oauth_for(remote.url, remote.login) if remote.login else None
         client = _Client(headers=remote.headers, auth=auth, **_options_for(remote.url))
         client.login_command = remote.login.command if remote.login else ""
         async with (
@@ -117,7 +117,7 @@ async def main() -> None:
     try:
         await Bridge(remote).run()
     except* Exception as errors:
-        cause = first_of(errors)
+        cause = first_error(errors)
         _exit_with(f"{urlsplit(remote.url).hostname} can't be used: {str(cause) or type(cause).__name__}")
 
 

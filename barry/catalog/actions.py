@@ -29,7 +29,7 @@ _MOST_STEPS = 200
 _MOST_MATCHES = 10
 
 
-class Catalog:
+class ActionCatalog:
     """The actions of `bags`. The steps and jobs that they refer to may be in any installed bag."""
 
     def __init__(self, library: Library, bags: Mapping[str, Bag]) -> None:
@@ -41,18 +41,18 @@ class Catalog:
     def bag(self, name: str) -> Bag:
         return self._bags.get(name) or self._library.bag(name)
 
-    def every(self) -> list[Action]:
+    def actions(self) -> list[Action]:
         return [self._with_steps_checked(action) for name in sorted(self._bags) for action in self._actions_of(name)]
 
     def matching(self, query: str) -> list[Action]:
         """The actions that match a query, the best first. With no query, every action."""
         if not query.strip():
-            return self.every()
-        usable = {action.id: action for action in self.every() if not action.problem}
+            return self.actions()
+        usable = {action.id: action for action in self.actions() if not action.problem}
         return [usable[id] for id in rank({id: it.description for id, it in usable.items()}, query, _MOST_MATCHES)]
 
     def index(self) -> tuple[ActionEntry, ...]:
-        actions = self.every()
+        actions = self.actions()
         uses = Counter(action.name for action in actions)
         return tuple(
             ActionEntry(it.name if uses[it.name] == 1 else it.id, it.description, it.slash_command)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
-from barry.harnesses.registry import every_adapter
+from barry.harnesses.registry import all_adapters
 from barry.policy.globs import has_wildcards
 from barry.protocol.policy import Bound, Field, Tool
 
@@ -46,7 +46,7 @@ def _suggested_tool(text: str, namespaces: Collection[str]) -> str | None:
 
 @functools.cache
 def _native_tools() -> dict[str, Tool]:
-    return {name: tool for adapter in every_adapter() for name, tool in adapter.tools.items()}
+    return {name: tool for adapter in all_adapters() for name, tool in adapter.tools.items()}
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from barry.system.repositories import repository_root
 MARKER = ".barry"
 
 
-def choose(library: Library, name: str | None, workspace: Path) -> ChosenIdentity:
+def choose_identity(library: Library, name: str | None, workspace: Path) -> ChosenIdentity:
     if name:
         library.path_of(name)  # refuses an unknown name
         return ChosenIdentity(BASE if name in RESERVED else name, "named on the command line")

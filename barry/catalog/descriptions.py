@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.definitions import Definitions
 from barry.catalog.library import Library, extension_names
 from barry.catalog.policies import default_selection, definitions_for, required_bounds, select
@@ -51,7 +51,7 @@ def describe_identity(library: Library, identity: Identity) -> IdentityInfo:
         problem=problem_of(library, identity),
         display_name=identity.display_name,
         id=identity.id,
-        inherits=identity.lineage,
+        inherits=identity.ancestors,
         aliases=identity.aliases,
         bags=[*identity.bags, *extensions],
         traits=[name for name, default in identity.traits.items() if default],
@@ -96,7 +96,7 @@ def describe_bag(library: Library, name: str, folder: Path) -> BagInfo:
         hooks=[f"{hook.event}: {hook.run}" for hook in file.hooks],
         services=list(file.services),
         stores=list(file.stores),
-        actions=[action.name for action in Catalog(library, {name: bag}).every()],
+        actions=[action.name for action in ActionCatalog(library, {name: bag}).actions()],
         jobs=list(file.jobs),
         schedules=list(file.schedules),
         skills=list(bag.skills),

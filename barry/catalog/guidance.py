@@ -30,7 +30,7 @@ def available_instructions(library: Library, identity: Identity, bags: Iterable[
     instructions: dict[str, Instruction] = {}
     for bag in bags:
         instructions |= instructions_in(library, bag.folder, bag.name)
-    for name in (*reversed(identity.lineage), identity.name):
+    for name in (*reversed(identity.ancestors), identity.name):
         instructions |= instructions_in(library, library.path_of(name).parent, None)
     return instructions
 

@@ -11,29 +11,28 @@ from pathlib import Path
 
 import msgspec
 
-from barry.bags.programs import interpreter_of
-from barry.bags.scripts import check_hook_scripts
+from barry.bags.programs import check_hook_scripts, interpreter_of
 from barry.catalog import guidance
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.policies import definitions_for, places_for, required_bounds, resolve_selection
-from barry.catalog.schedules import Scheduled
+from barry.catalog.schedules import BagSchedule
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, PackedBag, Policy
 from barry.protocol.resolver import Selection
-from barry.stores.sql_files import read_migrations
+from barry.stores.store import read_migrations
 
 
 @dataclass
 class Inspection:
     subject: str
     identity: str
-    blank: Policy
+    policy: Policy
     """A policy with no bound, to which each test adds its own."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -53,13 +52,13 @@ class Inspection:
     def use_bags(self, library: Library, bags: Iterable[Bag]) -> None:
         """Puts bags in the tests' policy, without their stores, which a check must neither create nor migrate."""
         packed = (msgspec.structs.replace(packed_bag(library, library.base, bag), stores=()) for bag in bags)
-        self.blank = msgspec.structs.replace(self.blank, bags=tuple(packed))
+        self.policy = msgspec.structs.replace(self.policy, bags=tuple(packed))
 
 
 def _new_inspection(library: Library, subject: str, selection: Selection) -> Inspection:
     places = places_for(library, selection)
-    blank = Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
-    return Inspection(subject, selection.identity, blank)
+    policy = Policy(workspace=selection.workspace, user_home=selection.user_home, places=places)
+    return Inspection(subject, selection.identity, policy)
 
 
 def inspect_bag(library: Library, name_or_path: str, selection: Selection) -> Inspection:
@@ -104,7 +103,7 @@ def _inspect_bag(library: Library, inspection: Inspection) -> None:
     inspection.warnings += warnings_about(map(definitions.bound, declared), reachable)
     inspection.add_tests(definitions, declared)
     inspection.use_bags(library, reachable.values())
-    inspection.bags_with_tools = [it for it in inspection.blank.bags if it.name in own and it.has_tools]
+    inspection.bags_with_tools = [it for it in inspection.policy.bags if it.name in own and it.has_tools]
 
 
 def _check_guidance(library: Library, definitions: Definitions, own: dict[str, Bag], reachable: dict[str, Bag]) -> None:
@@ -145,14 +144,14 @@ def _hidden_modules(bag: Bag) -> list[str]:
 
 
 def _check_actions(library: Library, inspection: Inspection, definitions: Definitions, own: dict[str, Bag]) -> None:
-    catalog = Catalog(library, own)
+    catalog = ActionCatalog(library, own)
     identity_bounds = [name for name, bag in definitions.enforced.items() if bag in own]
     with suppress(ManifestError):
         identity_bounds += required_bounds(library, library.identity(inspection.identity))
     jobs = (catalog.job(bag, name) for bag in own.values() for name in bag.file.jobs)
-    actions = [*catalog.every(), *jobs]
+    actions = [*catalog.actions(), *jobs]
     inspection.problems += dict.fromkeys(action.problem for action in actions if action.problem)
-    for scheduled in (Scheduled(catalog, bag, name) for bag in own.values() for name in bag.file.schedules):
+    for scheduled in (BagSchedule(catalog, bag, name) for bag in own.values() for name in bag.file.schedules):
         try:
             scheduled.check(definitions)
             inspection.warnings += scheduled.warnings(definitions, identity_bounds)

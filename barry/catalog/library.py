@@ -15,10 +15,9 @@ from barry.manifests import reader
 from barry.manifests.action import ActionFile
 from barry.manifests.bag import BagFile
 from barry.manifests.convert import convert
-from barry.manifests.damage import check_complete
 from barry.manifests.identity import BASE, FILE_NAMES, RESERVED, BagSettings, IdentityFile, entries
 from barry.manifests.inheritance import Identity, Layer, inherit
-from barry.manifests.reader import Located, ManifestError, Node, origin_of
+from barry.manifests.reader import Located, ManifestError, Node, check_complete, origin_of
 from barry.wording import suggest
 
 MAX_DEPTH = 32
@@ -34,7 +33,7 @@ _IF_MEANT_TO_BE_EMPTY = {
 @functools.lru_cache(maxsize=2048)
 def _parse(data: bytes, path: str) -> Node:
     node = reader.parse(data, path)
-    check_complete(data, node, path, if_meant=_IF_MEANT_TO_BE_EMPTY.get(os.path.basename(path), "delete it"))
+    check_complete(data, node, path, advice_if_intended=_IF_MEANT_TO_BE_EMPTY.get(os.path.basename(path), "delete it"))
     return node
 
 

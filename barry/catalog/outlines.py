@@ -9,7 +9,7 @@ from pathlib import Path
 
 from barry.catalog import guidance
 from barry.catalog.actions import FILE_NAME as ACTION_FILE
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.inspection import Inspection, inspect_bag
 from barry.catalog.library import Library
@@ -85,8 +85,8 @@ def _parts(library: Library, bag: Bag) -> Iterator[tuple[str, str, str]]:
         yield from (("tool entry", f"{name}: {tool}", repr(entry)) for tool, entry in server.tools.items())
     for name, instruction in guidance.instructions_in(library, bag.folder, bag.name).items():
         yield "instruction", name, _digest(instruction)
-    catalog = Catalog(library, {bag.name: bag})
-    for action in catalog.every():
+    catalog = ActionCatalog(library, {bag.name: bag})
+    for action in catalog.actions():
         yield "action", prefix + action.name, _summary(action, bag, _fingerprint(Path(action.folder, ACTION_FILE)))
     for name, job in file.jobs.items():
         yield "job", prefix + name, _summary(catalog.job(bag, name), bag, _digest(job))

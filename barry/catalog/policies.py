@@ -11,7 +11,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from barry.catalog import guidance
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
@@ -62,7 +62,7 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         bags=packed,
         instructions=guidance.mounted_instructions(instructions, definitions, traits),
         skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
-        actions=Catalog(library, bags).index(),
+        actions=ActionCatalog(library, bags).index(),
     )
     namespaces = {bag.namespace for bag in bags.values()}
     unpacked_grants = [

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from barry.bags import offer
 from barry.bags.offer import OfferedTool
-from barry.harnesses.registry import every_adapter
-from barry.policy.calls import plain_call
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.harnesses.registry import all_adapters
+from barry.policy.calls import call_from_probe
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.policy.findings import quote, refusal
 from barry.protocol.policy import Call, Decision, Grant, Policy, Tool
 from barry.protocol.resolver import Probe
@@ -31,23 +31,23 @@ def answer_probes(
 
     def answer(probe: Probe) -> Decision:
         if probe.tool is None:
-            return decide_patiently(compiled, plain_call(probe))
+            return decide_with_full_budget(compiled, call_from_probe(probe))
         if offered := by_name.get(probe.tool):
             if offered.disabled:
                 return refusal(f"{quote(probe.tool)} is disabled by the identity.")
-            return decide_patiently(compiled, offer.prepare(offered, probe.args, policy)[0])
+            return decide_with_full_budget(compiled, offer.prepare(offered, probe.args, policy)[0])
         if call := _native_call(probe.tool, probe):
-            return decide_patiently(compiled, call)
+            return decide_with_full_budget(compiled, call)
         if assume_tools:
             namespace, _, name = probe.tool.rpartition(":")
-            return decide_patiently(compiled, Call(tool=Tool(name, namespace or None)))
+            return decide_with_full_budget(compiled, Call(tool=Tool(name, namespace or None)))
         return refusal(f"no trait grants a tool named {quote(probe.tool)}.")
 
     return [answer(probe) for probe in probes]
 
 
 def _native_call(name: str, probe: Probe) -> Call | None:
-    for adapter in every_adapter():
+    for adapter in all_adapters():
         if tool := adapter.tools.get(name):
             try:
                 return adapter.tools.call(name, probe.args)

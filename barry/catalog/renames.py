@@ -18,7 +18,7 @@ class IdentityIndex(NamedTuple):
     ids: dict[str, int]
     """Each id by name, except an id that can't be read or that two identities share, as after copying a folder."""
 
-    def name_now(self, name: str, id: int | None) -> str:
+    def current_name(self, name: str, id: int | None) -> str:
         """The current name of the identity that had `name` and `id`. A name that is still in use is kept."""
         return name if name in self.names else next((new for new, it in self.ids.items() if it == id), name)
 

@@ -7,17 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.definitions import Bag, Definitions
+from barry.manifests.bag import ScheduleEntry
 from barry.manifests.harnesses import harness_id
 from barry.manifests.reader import ManifestError, origin_of
-from barry.manifests.schedule import ScheduleEntry
 from barry.protocol.actions import Action
 from barry.protocol.messages import Refusal
 from barry.runs.plans import steps_of
-from barry.schedules import triggers
-from barry.schedules.github_events import EVENTS
-from barry.schedules.timetable import Timing
+from barry.schedules import timetable
+from barry.schedules.timetable import GITHUB_EVENTS, Timing
 from barry.wording import suggest
 
 
@@ -28,7 +27,7 @@ def timings_of(bag: Bag) -> dict[str, Timing]:
 def _timing(bag: Bag, name: str, entry: ScheduleEntry) -> Timing:
     trigger, problem = None, None
     try:
-        trigger = triggers.trigger_of(entry)
+        trigger = timetable.trigger_of(entry)
     except Refusal as error:
         problem = str(error)
     action = entry.action if isinstance(entry.action, str) else entry.action.name or name
@@ -39,10 +38,10 @@ def _timing(bag: Bag, name: str, entry: ScheduleEntry) -> Timing:
     return Timing(bag.name, action, words, trigger, entry.timezone, entry.missed, overlap, entry.description, problem)
 
 
-class Scheduled:
+class BagSchedule:
     """One schedule of a bag, with the action, traits and bounds that it refers to."""
 
-    def __init__(self, catalog: Catalog, bag: Bag, name: str) -> None:
+    def __init__(self, catalog: ActionCatalog, bag: Bag, name: str) -> None:
         self._catalog, self.bag = catalog, bag
         if not (entry := bag.file.schedules.get(name)):
             raise Refusal(f"`{bag.name}` no longer has the schedule `{name}`.")
@@ -52,7 +51,7 @@ class Scheduled:
         self.workspace = os.path.realpath(Path(bag.folder, os.path.expanduser(entry.workspace or ".")))
 
     @classmethod
-    def packed(cls, catalog: Catalog, bags: Mapping[str, Bag], id: str, identity: str) -> Self:
+    def packed(cls, catalog: ActionCatalog, bags: Mapping[str, Bag], id: str, identity: str) -> Self:
         bag, _, name = id.rpartition("/")
         if bag not in bags:
             raise Refusal(f"`{identity}` doesn't pack `{bag}`. Pack it, or use `barry schedule assign`.")
@@ -76,7 +75,7 @@ class Scheduled:
         return action
 
     def check(self, definitions: Definitions) -> None:
-        triggers.trigger_of(self.entry)
+        timetable.trigger_of(self.entry)
         self.action()
         if self.entry.harness:
             harness_id(self.entry.harness)
@@ -95,10 +94,12 @@ class Scheduled:
                 warnings.append(f"`{bound.name}` asks for approval, and a schedule's calls are denied instead.")
         if not os.path.isdir(self.workspace):
             warnings.append(f"its workspace, {self.workspace}, is not a folder on this machine.")
-        if isinstance(trigger := triggers.trigger_of(self.entry), triggers.Once) and trigger.time < time.time():
+        if isinstance(trigger := timetable.trigger_of(self.entry), timetable.Once) and trigger.time < time.time():
             warnings.append("its time has passed.")
-        if isinstance(trigger, triggers.OnGitHub) and (event := trigger.event.partition(".")[0]) not in EVENTS:
-            warnings.append(f"Barry knows of no GitHub event `{event}`, so it may never fire.{suggest(event, EVENTS)}")
+        if isinstance(trigger, timetable.OnGitHub) and (event := trigger.event.partition(".")[0]) not in GITHUB_EVENTS:
+            warnings.append(
+                f"Barry knows of no GitHub event `{event}`, so it may never fire.{suggest(event, GITHUB_EVENTS)}"
+            )
         return [f"{self._origin}: schedule `{self._name}`: {warning}" for warning in warnings]
 
     @property

@@ -8,9 +8,9 @@ from typing import Any
 import asyncclick as click
 import msgspec
 
-from barry.cli import options, runs
-from barry.cli.context import call, call_retrying, current_selection, has_terminal, identity_name
-from barry.cli.output import FAILED, aligned, echo, notice, show_json, show_list, warn
+from barry.cli.shared import options, runs
+from barry.cli.shared.context import call, call_retrying, current_selection, has_terminal, identity_name
+from barry.cli.shared.output import FAILED, aligned, echo, notice, show_json, show_list, warn
 from barry.protocol.actions import LONGEST_INPUTS, Action
 from barry.protocol.audit import timestamp
 from barry.protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
@@ -60,7 +60,7 @@ async def show(action_name: str) -> int:
       barry action show release-notes
     """
     [info] = await call(ListActions(await identity_name(), name=action_name))
-    if options.given().json:
+    if options.current().json:
         show_json(_action_json(info))
     else:
         names = ("id", "description", "version", "kind", "context", "folder", "harness", "model", "steps", "secrets")
@@ -95,7 +95,7 @@ async def run(action_name: str, inputs: str, detach: bool, **launch_options: Any
       barry action run disk-report --input '{"path": "."}'
       barry action run update-deps --harness codex --bound safe-git --worktree --detach
     """
-    text = runs.text_of(sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs))
+    text = runs.decode_inputs(sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs))
     environment = {name: it for name, it in os.environ.items() if _is_utf8(name + it)}
     watched = has_terminal() and not detach
     started = await call(
@@ -124,7 +124,7 @@ async def list_runs(action_name: str | None, schedule: str | None, limit: int) -
     \b
       barry action runs --limit 10
     """
-    identity = options.given().name and await identity_name()
+    identity = options.current().name and await identity_name()
     history, cursor = list[Run](), None
     while len(history) < limit:
         page = await call(
@@ -159,14 +159,14 @@ async def logs(run_id: str, follow: bool) -> None:
     while page.lines or (follow and page.run.status in UNFINISHED):
         for line in page.lines:
             row = {"time": timestamp(line.time), "source": line.source, "text": line.text}
-            if not options.given().json:
+            if not options.current().json:
                 runs.show_line(line)
             elif follow:
                 show_json(row, one_line=True)
             else:
                 rows.append(row)
         page = await (call_retrying if follow else call)(ReadLog(page.run.id, page.cursor, wait=follow))
-    if options.given().json and not follow:
+    if options.current().json and not follow:
         show_json(rows)
 
 
@@ -181,5 +181,5 @@ async def cancel(run_id: str) -> None:
     """
     cancelled_run = await call(CancelRun(run_id))
     notice(f"The run of `{cancelled_run.action}` is {cancelled_run.status}.")
-    if options.given().json:
+    if options.current().json:
         show_json(runs.run_json(cancelled_run))

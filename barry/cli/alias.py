@@ -3,10 +3,10 @@
 import asyncclick as click
 
 from barry.catalog import shims
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice, show_list
+from barry.cli.shared import options
+from barry.cli.shared.context import call
 from barry.cli.shared.identities import edit_identity
+from barry.cli.shared.output import notice, show_list
 from barry.protocol import identities as messages
 from barry.protocol.identities import AddEntry, RemoveEntry
 
@@ -58,7 +58,7 @@ async def list_aliases() -> None:
     \b
       barry alias list
     """
-    name = options.given().name
+    name = options.current().name
     identities = [await call(messages.ShowIdentity(name))] if name else await call(messages.ListIdentities())
     rows = [(command, info.name) for info in identities for command in info.aliases]
     show_list(

@@ -5,9 +5,9 @@ import sys
 import asyncclick as click
 
 from barry.approvals.text import visible_line
-from barry.cli import options
-from barry.cli.context import call, has_terminal
-from barry.cli.output import echo, notice, show_json, show_table
+from barry.cli.shared import options
+from barry.cli.shared.context import call, has_terminal
+from barry.cli.shared.output import echo, notice, show_json, show_table
 from barry.protocol.gate import Approve, ListWaiting, Waiting
 from barry.protocol.messages import Refusal
 from barry.wording import counted
@@ -31,7 +31,7 @@ async def approve(id: str | None, deny: bool, for_session: bool) -> None:
         await _answer(Approve(id, not deny, for_session))
     elif deny or for_session:
         raise click.UsageError("give the call's ID. `barry approve` lists them.")
-    elif options.given().json:
+    elif options.current().json:
         show_json(await call(ListWaiting()))
     elif (waiting_calls := await call(ListWaiting())) and sys.stdout.isatty():
         echo("\n\n".join(map(_describe, waiting_calls)))
@@ -45,7 +45,7 @@ async def approve(id: str | None, deny: bool, for_session: bool) -> None:
 
 async def _answer(answer: Approve) -> None:
     """An id may come from a notice that doesn't show the call, so a person at a terminal sees the call first."""
-    asks = answer.allow and has_terminal() and not options.given().yes
+    asks = answer.allow and has_terminal() and not options.current().yes
     if asks:
         if not (waiting := next((it for it in await call(ListWaiting()) if it.id == answer.id), None)):
             raise Refusal(f"no call `{answer.id}` is waiting. `barry approve` lists those that are.")
@@ -56,7 +56,7 @@ async def _answer(answer: Approve) -> None:
             raise Refusal(f"the call still waits. `barry approve {answer.id} --deny` refuses it.")
     answered = await call(answer)
     notice("Approved." if asks else f"{'Approved' if answer.allow else 'Refused'}: {_describe(answered)}")
-    if options.given().json:
+    if options.current().json:
         show_json(answered)
 
 

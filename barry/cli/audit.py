@@ -7,9 +7,9 @@ import asyncclick as click
 import trio
 from msgspec.structs import replace
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import cell, echo, show_json, show_table
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import cell, echo, show_json, show_table
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.protocol.audit import AuditPage, ReadAudit, Record, VerifyAudit, timestamp
@@ -35,14 +35,14 @@ async def audit(session: str | None, denied: bool, follow: bool, verify: bool) -
     if verify:
         await _verify()
         return
-    query = ReadAudit(session=session, denied=denied, identity=options.given().name)
+    query = ReadAudit(session=session, denied=denied, identity=options.current().name)
     page, records = AuditPage([], 0, more=True), list[Record]()
     while page.more:
         page = await call(replace(query, cursor=page.cursor))
         records += page.records
     if follow:
         await _follow(records, page.cursor, query)
-    elif options.given().json:
+    elif options.current().json:
         show_json([_record_json(record) for record in records])
     else:
         headings = ("time", "session", "point", "verdict", "tool", "call", "reason")
@@ -52,11 +52,11 @@ async def audit(session: str | None, denied: bool, follow: bool, verify: bool) -
 
 async def _verify() -> None:
     chain = await call(VerifyAudit())
-    if options.given().json:
+    if options.current().json:
         show_json(chain)
     if chain.problem:
         raise Refusal(f"the audit's chain is broken: {chain.problem}")
-    if not options.given().json:
+    if not options.current().json:
         echo(f"{counted(chain.decisions, 'decision')}, unaltered. The head is {chain.head or 'empty'}.", label="ok")
 
 
@@ -86,7 +86,7 @@ async def _follow(records: list[Record], cursor: int, query: ReadAudit) -> None:
 
 def _print_lines(records: Sequence[Record]) -> None:
     for it in records:
-        if options.given().json:
+        if options.current().json:
             show_json(_record_json(it), one_line=True)
         else:
             parts = (timestamp(it.time), it.session[:8], it.point, it.tool, it.subject, _reason(it))

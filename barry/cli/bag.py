@@ -8,10 +8,10 @@ import asyncclick as click
 
 from barry.bags import git
 from barry.catalog.library import Library
-from barry.cli import options
-from barry.cli.context import absolute, call, confirm, current_selection, identity_name
-from barry.cli.output import FAILED, aligned, echo, notice, show_json, show_json_or_text, show_list, warn
+from barry.cli.shared import options
 from barry.cli.shared.bags import build_dependencies, owners_home, register, review_update
+from barry.cli.shared.context import absolute_path, call, confirm, current_selection, identity_name
+from barry.cli.shared.output import FAILED, aligned, echo, notice, show_json, show_json_or_text, show_list, warn
 from barry.cli.shared.tools import describe_tools
 from barry.home import SESSION_TOKEN, Home
 from barry.manifests.bag import FILE_NAME
@@ -127,9 +127,9 @@ async def check(name_or_path: str | None) -> int:
     reports = [await call(CheckBag(subject, selection)) for subject in subjects]
     for report in reports:
         warn(report.warnings)
-        if not options.given().json:
+        if not options.current().json:
             _show_report(report)
-    if options.given().json:
+    if options.current().json:
         show_json(reports if checks_all else reports[0])
     return FAILED if any(report.problems for report in reports) else 0
 
@@ -140,8 +140,8 @@ def _prepare_for_check(name_or_path: str, bags: list[BagInfo]) -> str:
         return name_or_path
     if SESSION_TOKEN not in os.environ:
         with suppress(ManifestError):  # the check itself reports a broken manifest
-            build_dependencies(Home.from_environment(), Path(absolute(name_or_path)))
-    return absolute(name_or_path)
+            build_dependencies(Home.from_environment(), Path(absolute_path(name_or_path)))
+    return absolute_path(name_or_path)
 
 
 def _show_report(report: CheckReport) -> None:
@@ -178,7 +178,7 @@ async def update(names: tuple[str, ...], only_check: bool) -> int:
             report["problem"] = str(error)
             notice(f"barry: {error}")
         reports.append(report)
-    if options.given().json:
+    if options.current().json:
         show_json(reports)
     return FAILED if any(report["problem"] for report in reports) else 0
 
@@ -215,7 +215,7 @@ async def login(bag_name: str) -> None:
     # Signing in happens here and not in the daemon, since it needs the user's browser.
     from mcp.client.oauth import OAuthError, authorize_in_browser  # over a second to import
 
-    from barry.bags.remote import signed_in
+    from barry.bags.remote import oauth_for
 
     home, selection = owners_home(), await current_selection()
     bags = [it for it in (await call(Resolve(selection))).policy.bags if it.namespace == bag_name]
@@ -225,7 +225,7 @@ async def login(bag_name: str) -> None:
         raise Refusal(f"`{bag_name}` has no server with `oauth: true`.")
     for url in urls:
         try:
-            await authorize_in_browser(signed_in(url, await call(FindLogin(selection.identity, bag_name))))
+            await authorize_in_browser(oauth_for(url, await call(FindLogin(selection.identity, bag_name))))
         except OAuthError as error:
             raise Refusal(f"signing in to {url} failed: {error}") from None
         notice(f"`{selection.identity}` is signed in to {url}.")

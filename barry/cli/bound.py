@@ -5,9 +5,9 @@ from typing import Any
 import asyncclick as click
 from msgspec.structs import asdict
 
-from barry.cli import options
-from barry.cli.context import call, identity_name
-from barry.cli.output import show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, identity_name
+from barry.cli.shared.output import show_list, warn
 from barry.protocol.policy import SELF_BOUND, Bound
 from barry.protocol.resolver import ListDefinitions
 from barry.wording import counted

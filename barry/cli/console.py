@@ -8,9 +8,9 @@ from typing import get_args
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice, show_json_or_text
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice, show_json_or_text
 from barry.protocol.http import GetBaseUrl
 from barry.protocol.messages import Scope
 from barry.protocol.secrets import OfferCode
@@ -56,4 +56,4 @@ async def console(no_open: bool) -> None:
     \b
       barry console
     """
-    await open_console(opens=not (no_open or options.given().json))
+    await open_console(opens=not (no_open or options.current().json))

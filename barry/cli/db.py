@@ -4,9 +4,9 @@ from pathlib import Path
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import confirm
-from barry.cli.output import notice, show_json_or_text, show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import confirm
+from barry.cli.shared.output import notice, show_json_or_text, show_list, warn
 from barry.cli.shared.stores import exclusive_access, flush_audit, open_home
 from barry.home import Home
 from barry.maintenance import snapshots

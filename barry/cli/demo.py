@@ -10,7 +10,7 @@ from typing import Any
 import asyncclick as click
 import trio
 
-from barry.cli.output import echo, show_table
+from barry.cli.shared.output import echo, show_table
 from barry.cli.status import show_services
 from barry.home import SESSION_TOKEN, Home
 from barry.ipc.client import Client

@@ -4,11 +4,11 @@ from typing import get_args
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice, show_json_or_text, show_list
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice, show_json_or_text, show_list
 from barry.home import Home
-from barry.protocol.http import GetBaseUrl, GetOutside
+from barry.protocol.http import GetBaseUrl, GetExternalListener
 from barry.protocol.messages import Scope
 from barry.protocol.secrets import ListTokens, OfferCode, RevokeToken
 
@@ -49,7 +49,7 @@ async def pair(device_name: str | None, scopes: list[Scope]) -> None:
     \b
       barry device pair phone --scope read,approve
     """
-    listener = await call(GetOutside())
+    listener = await call(GetExternalListener())
     base, code = listener.url if listener else await call(GetBaseUrl()), await call(OfferCode(scopes, device_name))
     url = f"{base}/console/#/?code={code}"
     notice(f"Within ten minutes, open this on the device, or go to {base}/console and type {code}:")

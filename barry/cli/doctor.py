@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 import asyncclick as click
 
 from barry.catalog import shims
-from barry.cli import options
-from barry.cli.context import call, selection_for
-from barry.cli.output import FAILED, echo, notice, show_json
+from barry.cli.shared import options
+from barry.cli.shared.context import call, selection_for
 from barry.cli.shared.identities import commands_of, write_shims
-from barry.harnesses import versions
+from barry.cli.shared.output import FAILED, echo, notice, show_json
+from barry.harnesses import registry
 from barry.harnesses.registry import adapter_for
 from barry.home import Home
 from barry.lifecycle import autostart
@@ -73,7 +73,7 @@ async def doctor(fix: bool, harnesses: bool) -> int:
     except Refusal as error:  # the diagnoses so far are still shown, since one may be the cause
         diagnoses.append(Diagnosis("problem", str(error)))
     diagnoses = list(dict.fromkeys(diagnoses))
-    if options.given().json:
+    if options.current().json:
         show_json([diagnosis._asdict() for diagnosis in diagnoses])
     else:
         for diagnosis in diagnoses:
@@ -101,7 +101,7 @@ def _check_home(home: Home, fix: bool) -> Iterator[Diagnosis]:
                 yield Diagnosis("warning", f"{path} is not private. `barry doctor --fix` makes it so.")
     if (free := shutil.disk_usage(home.root).free) < _LOW_FREE_SPACE:
         yield Diagnosis("problem", f"Only {in_bytes(free)} is free for {home.root}. With none, every call is denied.")
-    job = autostart.daemon_job(home)
+    job = autostart.daemon_unit(home)
     if not (unit := autostart.file_of(job)).exists():
         yield Diagnosis("ok", "Barry starts on demand. `barry up --install` starts it at login.")
     elif autostart.runs_the_same_program(job):
@@ -177,7 +177,7 @@ def _check_harness(harness: str) -> Diagnosis | None:
     try:
         if not shutil.which((adapter := adapter_for(harness)).program):
             return None
-        program = versions.find(adapter)
+        program = registry.find_harness(adapter)
     except Refusal as error:
         return Diagnosis("warning", str(error))
     if program.warning:

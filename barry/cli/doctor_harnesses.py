@@ -4,14 +4,14 @@ import shutil
 import signal
 from typing import Any
 
-from barry.cli import options
-from barry.cli.output import FAILED, echo, notice, show_json, show_table
-from barry.harnesses import versions
+from barry.cli.shared import options
+from barry.cli.shared.output import FAILED, echo, notice, show_json, show_table
+from barry.harnesses import registry
 from barry.harnesses.registry import adapter_for
 from barry.manifests.harnesses import installed
 from barry.protocol.messages import Refusal
 from barry.sandbox.choice import probe
-from barry.selftest.checks import ScratchHome, SelfTestReport, open_ground
+from barry.selftest.checks import ScratchHome, SelfTestReport, open_scratch_home
 
 _POINTS = ("filter", "gate", "sandbox")
 _ALLOWED_CALL_FAILED = "an allowed call didn't work, so a denial proves nothing."
@@ -22,9 +22,9 @@ async def self_test_harnesses() -> int:
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     if why_not := probe():
         notice(f"The sandbox can't be tested: {why_not}")
-    async with open_ground() as home:
+    async with open_scratch_home() as home:
         rows = [row for id in installed() if (row := await _self_test(home, id, has_sandbox=not why_not))]
-    if options.given().json:
+    if options.current().json:
         show_json(rows)
     else:
         columns = ("harness", "version", *_POINTS)
@@ -39,13 +39,13 @@ async def _self_test(home: ScratchHome, harness: str, *, has_sandbox: bool) -> d
     try:
         if not shutil.which((adapter := adapter_for(harness)).program):
             return None
-        version = versions.find(adapter).version
+        version = registry.find_harness(adapter).version
     except Refusal as error:
         return _row(harness, None, SelfTestReport(), "problem", str(error))
-    if not adapter.drill:
+    if not adapter.self_test:
         return _row(harness, version, SelfTestReport(), "warning", "unverified: a scripted model can't drive it.")
     notice(f"Testing {adapter.title}…")
-    report = await home.run(harness, adapter.drill, has_sandbox=has_sandbox)
+    report = await home.run(harness, adapter.self_test, has_sandbox=has_sandbox)
     results = {point: getattr(report, point) for point in _POINTS if has_sandbox or point != "sandbox"}
     if failed := [point for point, result in results.items() if result == "failed"]:
         advice = f"Don't rely on it. Barry is tested with version {adapter.tested}."

@@ -2,7 +2,7 @@
 
 import asyncclick as click
 
-from barry.cli.output import notice
+from barry.cli.shared.output import notice
 from barry.home import Home
 from barry.lifecycle import autostart
 from barry.lifecycle.daemon import stop_daemon
@@ -19,5 +19,5 @@ async def down(uninstall: bool) -> None:
     home = Home.from_environment()
     notice("Barry is down." if await stop_daemon(home) else "Barry was not running.")
     if uninstall:
-        removed = autostart.uninstall(autostart.daemon_job(home))
+        removed = autostart.uninstall(autostart.daemon_unit(home))
         notice("It no longer starts at login." if removed else "It was not set to start at login.")

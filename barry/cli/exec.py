@@ -6,9 +6,9 @@ import shutil
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call, current_selection, daemon
-from barry.cli.output import EXIT_STATUS, notice, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, current_selection, daemon
+from barry.cli.shared.output import EXIT_STATUS, notice, warn
 from barry.harnesses import exec_adapter
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import Home
@@ -53,7 +53,9 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
         if choice.wanted and not choice.sandboxed:
             warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
         try:
-            decision = await exec_adapter.rule_on(shlex.join(command), keeper.gate_command, keeper.environment)
+            decision = await exec_adapter.authorize_command(
+                shlex.join(command), keeper.gate_command, keeper.environment
+            )
         except Unavailable as error:
             decision = Decision("deny", str(error))
         if decision.verdict != "allow":
@@ -62,7 +64,9 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
             return EXIT_STATUS["deny"]
         if program or os.path.exists(os.path.join(workspace, command[0])):
             terminal = any(map(os.isatty, range(3)))
-            status = await run_attached(keeper.confined(command), keeper.environment, workspace, terminal=terminal)
+            status = await run_attached(
+                keeper.wrap_in_sandbox(command), keeper.environment, workspace, terminal=terminal
+            )
         else:
             notice(f"barry: there is no program `{command[0]}`.")
             status = _NOT_FOUND

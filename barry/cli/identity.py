@@ -6,10 +6,10 @@ from typing import Any
 import asyncclick as click
 
 from barry.catalog import shims
-from barry.cli import options
-from barry.cli.context import absolute, call, confirm, identity_name
-from barry.cli.output import aligned, echo, notice, show_json, show_json_or_text, show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import absolute_path, call, confirm, identity_name
 from barry.cli.shared.identities import commands_of, edit_identity, warn_about, write_shims
+from barry.cli.shared.output import aligned, echo, notice, show_json, show_json_or_text, show_list, warn
 from barry.home import Home
 from barry.protocol import identities as messages
 from barry.protocol.identities import AddEntry, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
@@ -35,7 +35,7 @@ async def create(title: str, folder: str | None) -> None:
     \b
       barry identity create work --dir ~/repos/work-identity
     """
-    _announce("Created", await call(messages.CreateIdentity(title, folder and absolute(folder))))
+    _announce("Created", await call(messages.CreateIdentity(title, folder and absolute_path(folder))))
 
 
 @identity.command()
@@ -47,14 +47,14 @@ async def add(folder: str) -> None:
     \b
       barry identity add ~/repos/team-identity
     """
-    _announce("Added", await call(messages.AddIdentity(absolute(folder))))
+    _announce("Added", await call(messages.AddIdentity(absolute_path(folder))))
 
 
 def _announce(verb: str, info: IdentityInfo) -> None:
     write_shims(info)
     warn_about(info)
     notice(f"{verb} `{info.name}`: {info.path}\n`barry use {info.name}` makes it your usual identity.")
-    if options.given().json:
+    if options.current().json:
         show_json(info)
 
 
@@ -125,7 +125,7 @@ async def delete(name_argument: str | None) -> None:
     \b
       barry identity delete work --yes
     """
-    if not (name := name_argument or options.given().name):
+    if not (name := name_argument or options.current().name):
         raise click.UsageError("name the identity to delete.")
     matches = [info for info in await call(messages.ListIdentities()) if info.name == name]
     if matches:

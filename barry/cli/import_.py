@@ -6,14 +6,14 @@ from pathlib import Path
 import asyncclick as click
 
 from barry.catalog.changes import name_for
-from barry.cli import options
-from barry.cli.context import absolute, call, confirm, identity_name
-from barry.cli.output import notice, show_json, warn
+from barry.cli.shared import options
 from barry.cli.shared.bags import write_and_register
+from barry.cli.shared.context import absolute_path, call, confirm, identity_name
 from barry.cli.shared.identities import edit_identity
+from barry.cli.shared.output import notice, show_json, warn
 from barry.home import Home
-from barry.importing.configurations import files_of, servers_in
-from barry.importing.conversion import Imported
+from barry.importing.configurations import config_files, servers_in
+from barry.importing.conversion import ImportedServers
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.protocol.identities import AddEntry, DeclareSecrets, ShowIdentity
 from barry.protocol.messages import Refusal
@@ -24,10 +24,12 @@ from barry.wording import counted, listed
 HARNESSES = ("claude-code", "codex", "cursor", "opencode")
 
 
-def find_servers(harnesses: tuple[str, ...], taken_secrets: frozenset[str] = frozenset()) -> Imported:
-    project = Path(absolute(options.given().cwd))
-    imported = Imported(os.environ, project, taken_secrets)
-    for path in dict.fromkeys(path for harness in harnesses for path in files_of(harness, project) if path.is_file()):
+def find_servers(harnesses: tuple[str, ...], taken_secrets: frozenset[str] = frozenset()) -> ImportedServers:
+    project = Path(absolute_path(options.current().cwd))
+    imported = ImportedServers(os.environ, project, taken_secrets)
+    for path in dict.fromkeys(
+        path for harness in harnesses for path in config_files(harness, project) if path.is_file()
+    ):
         try:
             for name, server in servers_in(path, project):
                 if isinstance(server, str):
@@ -80,5 +82,5 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
     unset = sorted(imported.secrets.keys() - values.keys() - identity.secrets.keys())
     warn(f"{undeclared(identity.name, it)} The original took it from a variable that is not set here." for it in unset)
     notice(f"Wrote {info.path}/bag.yaml, and packed it. `barry --traits {name}` grants its tools.")
-    if options.given().json:
+    if options.current().json:
         show_json(info)

@@ -5,12 +5,12 @@ import shutil
 import asyncclick as click
 
 from barry.catalog.changes import name_for
-from barry.cli import options
-from barry.cli.context import call, selection_for
 from barry.cli.doctor import check_harnesses, check_sandbox
 from barry.cli.import_ import HARNESSES, find_servers
-from barry.cli.output import echo, notice, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, selection_for
 from barry.cli.shared.identities import write_shims
+from barry.cli.shared.output import echo, notice, warn
 from barry.harnesses.registry import adapter_for
 from barry.manifests.harnesses import BUILT_IN, DEFAULT_HARNESS
 from barry.protocol import identities
@@ -37,7 +37,7 @@ async def init() -> None:
     \b
       barry init --bound no-secrets --bound ask-push
     """
-    title, bounds = options.given().name or _FIRST_NAME, tuple(options.given().bounds)
+    title, bounds = options.current().name or _FIRST_NAME, tuple(options.current().bounds)
     for diagnosis in check_harnesses():
         notice(diagnosis.text)
     name = name_for(title)

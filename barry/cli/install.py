@@ -13,10 +13,10 @@ import asyncclick as click
 from barry.bags import git
 from barry.catalog.changes import name_for
 from barry.catalog.library import Library
-from barry.cli import options
-from barry.cli.context import absolute, confirm
-from barry.cli.output import notice, show_json, warn
+from barry.cli.shared import options
 from barry.cli.shared.bags import owners_home, register, review_update, write_and_register
+from barry.cli.shared.context import absolute_path, confirm
+from barry.cli.shared.output import notice, show_json, warn
 from barry.home import SHIPPED_BAGS, Home
 from barry.protocol.identities import BagInfo
 from barry.protocol.messages import Refusal
@@ -53,13 +53,13 @@ async def install(source: str, alias: str | None) -> None:
             confirm(f"Update `{name}`?")
         info = await register(home, folder, alias, pinned)
     else:
-        path = Path(absolute(source))
+        path = Path(absolute_path(source))
         info = await register(home, path.parent if path.name == "bag.yaml" else path, alias)
     origin = f"{info.source}, at {info.commit[:12]}" if info.commit else info.path
     notice(f"Installed `{info.name}` from {origin}.\n`barry pack {info.name}` puts it on your identity.")
     if (SHIPPED_BAGS / info.name / "bag.yaml").exists():
         warn([f"it replaces the shipped `{info.name}` everywhere. To keep both, uninstall it and use `--as`."])
-    if options.given().json:
+    if options.current().json:
         show_json(info)
 
 

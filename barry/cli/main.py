@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import asyncclick as click
 import trio
 
-from barry.cli import options
-from barry.cli.output import FAILED, notice
-from barry.protocol.messages import Refusal, first_of
+from barry.cli.shared import options
+from barry.cli.shared.output import FAILED, notice
+from barry.protocol.messages import Refusal, first_error
 from barry.wording import suggest
 
 if TYPE_CHECKING:
@@ -103,14 +103,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if "_BARRY_COMPLETE" in os.environ:
-        importlib.import_module("barry.cli.completion")  # importing it registers Barry's completion for bash
+        importlib.import_module("barry.cli.shared.completion")  # importing it registers Barry's completion for bash
     try:
         status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
         if os.environ.get("BARRY_DEBUG"):
             raise
-        status = _report(first_of(error))
+        status = _report(first_error(error))
     gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
     sys.exit(status)
 

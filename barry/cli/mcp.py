@@ -6,9 +6,9 @@ import signal
 import asyncclick as click
 import trio
 
-from barry.cli import options
-from barry.cli.context import call, chosen_identity, daemon, selection_for
-from barry.cli.output import FAILED, aligned, notice, show_json, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, chosen_identity, daemon, selection_for
+from barry.cli.shared.output import FAILED, aligned, notice, show_json, warn
 from barry.home import SESSION_TOKEN, Home
 from barry.keeper.processes import run_attached
 from barry.keeper.session import Keeper

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import absolute, call, identity_name
-from barry.cli.output import notice
+from barry.cli.shared import options
+from barry.cli.shared.context import absolute_path, call, identity_name
+from barry.cli.shared.output import notice
 from barry.home import Home
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.manifests.bounds import NAME
@@ -135,7 +135,7 @@ async def bag(path: str, folder: str | None) -> None:
     \b
       barry new bag my-tools
     """
-    destination, name = Path(absolute(folder or path)), Path(path).name
+    destination, name = Path(absolute_path(folder or path)), Path(path).name
     if not re.fullmatch(NAME, name):
         raise Refusal("a bag's name is up to 64 letters, digits, dashes, underscores and dots.")
     _write_new({destination / file: text.format(quoted=_yaml_scalar(name)) for file, text in _BAG.items()})
@@ -199,7 +199,7 @@ async def action(new_name: str, is_script: bool, description: str, in_bag: str |
 
 async def _chosen_bag(name: str | None) -> Path | None:
     if not name:
-        return Path.cwd() if Path("bag.yaml").exists() and not options.given().name else None
+        return Path.cwd() if Path("bag.yaml").exists() and not options.current().name else None
     editable = {info.name: info.path for info in await call(ListBags()) if not (info.shipped or info.commit)}
     if name not in editable:
         raise Refusal(f"no bag named `{name}` is installed from a folder.{suggest(name, editable)}")

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call, identity_name
-from barry.cli.output import notice, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, identity_name
 from barry.cli.shared.identities import edit_identity
+from barry.cli.shared.output import notice, warn
 from barry.protocol.identities import AddEntry, ListBags
 from barry.protocol.messages import Unavailable
 from barry.protocol.policy import Bound

@@ -11,10 +11,10 @@ import asyncclick as click
 import msgspec
 from msgspec.structs import asdict
 
-from barry.cli import options
 from barry.cli.bound import bound_json, rules_in_words
-from barry.cli.context import call, chosen_identity, current_selection, selection_for
-from barry.cli.output import (
+from barry.cli.shared import options
+from barry.cli.shared.context import call, chosen_identity, current_selection, selection_for
+from barry.cli.shared.output import (
     EXIT_STATUS,
     aligned,
     echo,
@@ -76,7 +76,7 @@ async def check(arguments: str | None, batch: bool, sandboxed: bool, **subjects:
         return 0
     probe = msgspec.convert(subjects | {"args": tool_arguments}, Probe)
     [decision] = await call(CheckCalls(selection, [probe], sandboxed))
-    if options.given().json:
+    if options.current().json:
         show_json(_decision_json(decision))
     else:
         echo(decision.reason, label=decision.verdict)
@@ -180,7 +180,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {rules}."])
     coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
     tools = await _listed_tools(policy)
-    if options.given().json:
+    if options.current().json:
         bounds = [
             bound_json(bound)
             | {"source": resolved.bound_sources.get(bound.name)}

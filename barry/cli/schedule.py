@@ -5,9 +5,9 @@ from typing import BinaryIO
 import asyncclick as click
 import msgspec
 
-from barry.cli import options, runs
-from barry.cli.context import call, identity_name
-from barry.cli.output import aligned, echo, notice, show_json, show_list, show_table, warn
+from barry.cli.shared import options, runs
+from barry.cli.shared.context import call, identity_name
+from barry.cli.shared.output import aligned, echo, notice, show_json, show_list, show_table, warn
 from barry.home import Home
 from barry.lifecycle import autostart
 from barry.protocol.actions import LONGEST_INPUTS
@@ -46,7 +46,7 @@ async def list_schedules() -> None:
     """
     schedules = await call(ListSchedules())
     warn(dict.fromkeys(it.problem for it in schedules if it.problem))
-    if not autostart.file_of(autostart.daemon_job(Home.from_environment())).exists():
+    if not autostart.file_of(autostart.daemon_unit(Home.from_environment())).exists():
         warn(["Barry doesn't start at login, so schedules stop at a reboot. `barry up --install` mends that."])
     rows = [(it.id, it.trigger, it.action, it.identity, it.state, it.next, it.last_status) for it in schedules]
     show_list(schedules, ("id", "trigger", "action", "identity", "state", "next", "last"), rows)
@@ -64,7 +64,7 @@ async def show(schedule_id: str) -> None:
     detail = await call(ShowSchedule(schedule_id))
     fields = msgspec.structs.asdict(detail)
     fields = msgspec.structs.asdict(fields.pop("schedule")) | fields
-    if options.given().json:
+    if options.current().json:
         show_json(fields)
         return
     echo(aligned({name: value for name, value in fields.items() if name != "slots"}) + "\n")
@@ -102,7 +102,7 @@ async def run(schedule_id: str, detach: bool, event: BinaryIO | None) -> int:
     \b
       barry schedule run ops/nightly
     """
-    run_id = await call(RunSchedule(schedule_id, runs.text_of(event.read(LONGEST_INPUTS + 1)) if event else None))
+    run_id = await call(RunSchedule(schedule_id, runs.decode_inputs(event.read(LONGEST_INPUTS + 1)) if event else None))
     return runs.show_started((await call(ReadLog(run_id))).run) if detach else await runs.watch(run_id)
 
 
@@ -147,5 +147,5 @@ async def assign(schedule_id: str, identity: str | None) -> None:
 def _report(info: Schedule) -> None:
     next_time = f", and fires next at {info.next}" if info.next else ""
     notice(f"{info.id} is {info.state}, runs as `{info.identity}`{next_time}.")
-    if options.given().json:
+    if options.current().json:
         show_json(info)

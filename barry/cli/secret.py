@@ -4,9 +4,9 @@ import os
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call, identity_name
-from barry.cli.output import notice, show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, identity_name
+from barry.cli.shared.output import notice, show_list, warn
 from barry.cli.shared.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
 from barry.home import Home
 from barry.protocol import secrets as messages

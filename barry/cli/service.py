@@ -6,13 +6,13 @@ from collections import deque
 import asyncclick as click
 import trio
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import echo, notice, show_json
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import echo, notice, show_json
 from barry.cli.status import show_services
 from barry.home import Home
 from barry.lifecycle.daemon import refuse_in_a_session
-from barry.protocol.daemon import GetStatus, ServiceCommand, SteerService
+from barry.protocol.daemon import ControlService, GetStatus, ServiceCommand
 from barry.protocol.messages import Refusal
 from barry.wording import suggest
 
@@ -47,7 +47,7 @@ async def list_services() -> None:
       barry service list --json
     """
     status = await call(GetStatus())
-    if options.given().json:
+    if options.current().json:
         show_json(status.services)
     else:
         show_services(status)
@@ -57,7 +57,7 @@ def _add_command(verb: ServiceCommand, purpose: str, done: str) -> None:
     @service.command(verb, help=f"{purpose}\n\n\b\n  barry service {verb} http.api")
     @click.argument("service_name", metavar="NAME", shell_complete=options.names("services"))
     async def command(service_name: str) -> None:
-        await call(SteerService(service_name, verb))
+        await call(ControlService(service_name, verb))
         notice(f"{done} {service_name}.")
 
 

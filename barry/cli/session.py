@@ -9,9 +9,10 @@ from typing import Any, get_args
 import asyncclick as click
 from msgspec.structs import replace
 
-from barry.cli import options, renderers, session_records
-from barry.cli.context import absolute, call, chosen_identity, daemon, identity_name, selection_for
-from barry.cli.output import FAILED, aligned, notice, warn
+from barry.cli import session_records
+from barry.cli.shared import options, renderers
+from barry.cli.shared.context import absolute_path, call, chosen_identity, daemon, identity_name, selection_for
+from barry.cli.shared.output import FAILED, aligned, notice, warn
 from barry.harnesses.adapter import Adapter
 from barry.home import Home
 from barry.keeper.agent import open_agent
@@ -130,7 +131,7 @@ async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | N
     \b
       barry session resume 'Fix the build' --prompt 'Now add a test' --no-ui
     """
-    found = await call(FindResumable(await _latest_here() if which is None else which, options.given().name))
+    found = await call(FindResumable(await _latest_here() if which is None else which, options.current().name))
     if found.session.status == "running":
         return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(asked.values()))
     spec, renderer = await _spec_to_resume(found, asked, _ui_flag(ui, no_ui))
@@ -163,9 +164,9 @@ async def prompt_through_sdk(text: str, title: str | None, **asked: Any) -> int:
 def _ui_flag(ui: str | None, no_ui: bool) -> str | None:
     if no_ui and ui:
         raise click.UsageError("give --ui or --no-ui, not both.")
-    if ui and options.given().json and choose_renderer(ui, None, has_terminal=False) != "none":
+    if ui and options.current().json and choose_renderer(ui, None, has_terminal=False) != "none":
         raise click.UsageError("--json prints one turn's result, so it goes with --no-ui.")
-    return "none" if no_ui or options.given().json else ui
+    return "none" if no_ui or options.current().json else ui
 
 
 def _has_terminal() -> bool:
@@ -180,7 +181,7 @@ def _check_prompt(launch: Launch, renderer: str, prompt: str | None) -> None:
     takes_input = launch.interactive or (launch.mode == "hosted" and renderer != "none")
     if not takes_input and not (prompt or "").strip():
         raise Refusal("a session with no interface, or no terminal, needs `--prompt`.")
-    renderers.check_length(prompt or "")
+    renderers.check_prompt_length(prompt or "")
 
 
 async def _is_recorded(id: str) -> bool:
@@ -218,13 +219,13 @@ async def _spec_for(
 
 async def _latest_here() -> str:
     identity = await identity_name()
-    if not (latest := left_last(await call(ListSessions(identity)), absolute(options.given().cwd))):
+    if not (latest := left_last(await call(ListSessions(identity)), absolute_path(options.current().cwd))):
         raise Refusal(f"`{identity}` has no session to resume in this folder. Name one from `barry session list`.")
     return latest.id
 
 
 async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | None) -> tuple[SessionSpec, str]:
-    session, was, given = found.session, found.launch, options.given()
+    session, was, given = found.session, found.launch, options.current()
     if was.mode in ("mcp", "exec"):
         raise Refusal(f"this session is a `barry {was.mode}`, which has no conversation to resume.")
     if was.mode == "run":
@@ -256,7 +257,7 @@ async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | Non
 
 
 async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, changed: bool) -> int:
-    id, given = found.session.id, options.given()
+    id, given = found.session.id, options.current()
     if found.launch.mode != "hosted":
         raise Refusal(f"this session is still running. `barry session stop {id}` ends it.")
     if changed or given.bounds or given.traits or given.no_traits or _harness_arguments():

@@ -3,10 +3,10 @@
 import asyncclick as click
 import msgspec
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import aligned, echo, notice, show_json, show_list
-from barry.cli.renderers import show_entry
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import aligned, echo, notice, show_json, show_list
+from barry.cli.shared.renderers import show_entry
 from barry.protocol.sessions import (
     LONGEST_TITLE,
     FindSession,
@@ -19,7 +19,7 @@ from barry.protocol.sessions import (
 
 
 async def _find(id_or_title: str) -> Session:
-    return await call(FindSession(id_or_title, options.given().name))
+    return await call(FindSession(id_or_title, options.current().name))
 
 
 @click.command("list")
@@ -32,9 +32,9 @@ async def list_sessions(limit: int) -> None:
     \b
       barry session list --limit 10
     """
-    sessions = await call(ListSessions(options.given().name, limit))
+    sessions = await call(ListSessions(options.current().name, limit))
     rows = [(it.id, it.started, it.identity, it.harness, it.status, it.title or it.workspace) for it in sessions]
-    if_empty = f"`{name}` has no sessions." if (name := options.given().name) else "No sessions yet."
+    if_empty = f"`{name}` has no sessions." if (name := options.current().name) else "No sessions yet."
     show_list(sessions, ("id", "started", "identity", "harness", "status", "about"), rows, if_empty=if_empty)
 
 
@@ -53,7 +53,7 @@ async def show(id_or_title: str) -> None:
         entries += page.entries
         cursor = page.cursor
     fields = msgspec.structs.asdict(session)
-    if options.given().json:
+    if options.current().json:
         show_json(fields | {"transcript": [{"time": it.time, **msgspec.to_builtins(it.event)} for it in entries]})
         return
     commits = [f"{bag} at {commit}" for bag, commit in session.commits.items()]
@@ -94,7 +94,7 @@ async def stop(id_or_title: str) -> None:
 
 
 def _report(session: Session, text: str) -> None:
-    if options.given().json:
+    if options.current().json:
         show_json(session)
     else:
         notice(text)

@@ -7,8 +7,8 @@ from pathlib import Path
 import asyncclick as click
 
 from barry.catalog import shims
-from barry.cli.context import call
-from barry.cli.output import notice, warn
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice, warn
 from barry.home import Home
 from barry.lifecycle.daemon import refuse_in_a_session, stop_daemon
 from barry.protocol.daemon import GetStatus

@@ -7,8 +7,8 @@ from pathlib import Path
 import asyncclick as click
 import msgspec
 
-from barry.cli import options
-from barry.cli.output import FAILED, echo, notice, show_json, show_table
+from barry.cli.shared import options
+from barry.cli.shared.output import FAILED, echo, notice, show_json, show_table
 from barry.home import SESSION_TOKEN, Home
 from barry.ipc.client import NotRunning
 from barry.lifecycle.daemon import connect_if_running
@@ -35,7 +35,7 @@ async def status() -> int:
 
         notice(str(error))
         problems = [] if os.environ.get(SESSION_TOKEN) else find_damage(home, Path.cwd())
-    if options.given().json:
+    if options.current().json:
         when_down: dict[str, object] = {"pid": None, "http": None, "isolated": False, "services": [], "notes": []}
         show_json((msgspec.to_builtins(current) or when_down) | {"problems": problems})
         return 0 if current else FAILED

@@ -2,8 +2,8 @@
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.output import Cell, show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.output import Cell, show_list, warn
 from barry.cli.shared.stores import open_home
 from barry.maintenance.inventory import StoreInfo, inspect_stores
 from barry.wording import in_bytes
@@ -27,7 +27,7 @@ async def list_stores() -> None:
     \b
       barry store list --json
     """
-    name = options.given().name
+    name = options.current().name
     stores = inspect_stores(await open_home())
     stores = [it for it in stores if not name or it.scope == "machine" or it.identity == name]
     warn(it.problem for it in stores if it.problem)

@@ -4,9 +4,9 @@ from typing import get_args
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice, show_list
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice, show_list
 from barry.cli.shared.secret_values import reveal
 from barry.protocol import secrets as messages
 from barry.protocol.messages import Scope

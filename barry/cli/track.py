@@ -7,9 +7,9 @@ import sys
 import asyncclick as click
 import msgspec
 
-from barry.cli import options
-from barry.cli.context import call, current_selection, identity_name
-from barry.cli.output import echo, notice, show_json
+from barry.cli.shared import options
+from barry.cli.shared.context import call, current_selection, identity_name
+from barry.cli.shared.output import echo, notice, show_json
 from barry.home import SESSION
 from barry.manifests.harnesses import harness_id
 from barry.protocol.framing import MAX_MESSAGE
@@ -70,7 +70,7 @@ async def track(conversation: str | None, harness: str, title: str | None, end: 
     if end and not conversation:
         raise click.UsageError("--end needs the CONVERSATION. `barry session stop` takes Barry's own id or title.")
     session = await call(TrackSession(await current_selection(), harness, conversation, title, ended=end))
-    if options.given().json:
+    if options.current().json:
         return show_json(session)
     notice("This session is only on record: no bound holds on it.")
     return echo(session.id)
@@ -105,7 +105,7 @@ async def _report_hook(harness: str) -> None:
         raise Refusal(f"standard input is not a hook's payload: {error}.") from None
     if not (conversation := payload.conversation_id or payload.session_id):
         raise Refusal("the hook's payload names no session.")
-    options.given().cwd = payload.cwd or next(iter(payload.workspace_roots), ".")
+    options.current().cwd = payload.cwd or next(iter(payload.workspace_roots), ".")
     answer = payload.last_assistant_message or payload.text
     events: tuple[TranscriptEvent, ...] = (
         (Prompted(payload.prompt),) if payload.prompt else (Said(answer),) if answer else ()

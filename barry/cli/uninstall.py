@@ -2,9 +2,9 @@
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice
 from barry.protocol.identities import UninstallBag
 
 

@@ -3,12 +3,12 @@
 import asyncclick as click
 import trio
 
-from barry.cli import options
-from barry.cli.output import notice, show_json, warn
+from barry.cli.shared import options
+from barry.cli.shared.output import notice, show_json, warn
 from barry.home import Home
 from barry.lifecycle import autostart
 from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
-from barry.protocol.daemon import GetStatus, Status, SteerService
+from barry.protocol.daemon import ControlService, GetStatus, Status
 from barry.protocol.messages import Refusal
 
 
@@ -30,13 +30,13 @@ async def up(isolate: bool, install: bool) -> None:
         await stop_daemon(home)  # live sessions carry on
         status = await _start(home, isolate)
     notice(f"Barry is up, as process {status.pid}, in {home.root}.")
-    if options.given().json:
+    if options.current().json:
         show_json(status)
 
 
 async def _install(home: Home, isolate: bool) -> None:
     await stop_daemon(home)
-    job = autostart.daemon_job(home, isolate=isolate)
+    job = autostart.daemon_unit(home, isolate=isolate)
     failure = autostart.install(job)
     notice(f"Wrote {autostart.file_of(job)}.")
     if failure:
@@ -53,7 +53,7 @@ async def _start(home: Home, isolate: bool) -> Status:
         stopped = [it.name for it in status.services if it.enabled and it.state == "stopped"]
         for name in stopped:
             try:
-                await client.call(SteerService(name, "start"))
+                await client.call(ControlService(name, "start"))
             except Refusal as error:
                 warn([str(error)])
         return await client.call(GetStatus()) if stopped else status

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.output import FAILED, notice
+from barry.cli.shared import options
+from barry.cli.shared.output import FAILED, notice
 from barry.cli.shared.stores import exclusive_access, flush_audit, open_home
 from barry.lifecycle.daemon import connect_or_start
 from barry.maintenance.inventory import stores_in

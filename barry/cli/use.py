@@ -2,10 +2,10 @@
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call, has_terminal
-from barry.cli.output import notice
+from barry.cli.shared import options
+from barry.cli.shared.context import call, has_terminal
 from barry.cli.shared.identities import warn_about
+from barry.cli.shared.output import notice
 from barry.protocol import identities as messages
 
 
@@ -17,7 +17,7 @@ async def use(name: str | None) -> None:
     \b
       barry use work
     """
-    if not (name := name or options.given().name):
+    if not (name := name or options.current().name):
         identities = await call(messages.ListIdentities())
         names = [info.name for info in identities]
         if not has_terminal():

@@ -4,10 +4,10 @@ from typing import get_args
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.context import call, confirm, identity_name
-from barry.cli.output import notice, show_list
+from barry.cli.shared import options
+from barry.cli.shared.context import call, confirm, identity_name
 from barry.cli.shared.identities import edit_identity
+from barry.cli.shared.output import notice, show_list
 from barry.cli.shared.secret_values import TAKES_STRAY_WORDS, read_value, refuse_a_value_in_arguments, reveal
 from barry.protocol import secrets as messages
 from barry.protocol.identities import AssignVault, IdentityInfo, ListIdentities, ShowIdentity
@@ -118,7 +118,7 @@ async def list_vaults() -> None:
       barry vault list
     """
     vaults, identities = await call(messages.ListVaults()), await call(ListIdentities())
-    if options.given().name:
+    if options.current().name:
         own = (await _identity()).vault
         vaults = [it for it in vaults if it.name == own]
     users = {it.name: [identity.name for identity in identities if identity.vault == it.name] for it in vaults}

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import asyncclick as click
 import msgspec
 
-from barry.cli import options
-from barry.cli.context import call
-from barry.cli.output import notice, show_json_or_text, show_list, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call
+from barry.cli.shared.output import notice, show_json_or_text, show_list, warn
 from barry.home import Home, write_atomically
 from barry.lifecycle import PYTHON
 from barry.lifecycle.daemon import refuse_in_a_session

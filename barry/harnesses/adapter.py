@@ -42,7 +42,7 @@ class LaunchContext(NamedTuple):
     arguments: Sequence[str] = ()
     conversation: str | None = None
     """The harness's own name for the conversation to resume."""
-    confine: Callable[[Sequence[str]], list[str]] = list
+    wrap_in_sandbox: Callable[[Sequence[str]], list[str]] = list
     """Wraps a command so that it runs in the session's sandbox, for an adapter that queries its harness first."""
     nests: bool = False
     """Whether Barry's sandbox lets the harness's own sandbox start inside it."""
@@ -75,9 +75,9 @@ class LaunchPlan(NamedTuple):
     stdin: str | None
     notices: list[str]
     """What the start-up summary must say about this launch."""
-    attaches: frozenset[Point] = frozenset()
+    required_points: frozenset[Point] = frozenset()
     """The enforcement points that the harness must connect to as it starts, or the keeper stops it."""
-    patience: float = math.inf
+    connect_seconds: float = math.inf
     """How many seconds an interface may run before it connects to any of them, if it could fail to load them all."""
 
 
@@ -168,7 +168,7 @@ class Adapter:
     event_reader: Callable[[], EventReader]
     read_limits: Callable[[LimitsRequest], Limits] = field(default=lambda _: Limits())
     """What the harness's own settings forbid, which must hold wherever Barry replaces its tools or settings."""
-    drill: SelfTest | None = None
+    self_test: SelfTest | None = None
     """None if the harness can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()
     """Native tools that the ceiling can't remove, so that the gate alone holds them."""

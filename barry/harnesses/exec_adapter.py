@@ -6,7 +6,7 @@ import msgspec
 import trio
 
 from barry.harnesses.adapter import NativeCall
-from barry.policy.calls import plain_call
+from barry.policy.calls import call_from_probe
 from barry.protocol.messages import Unavailable
 from barry.protocol.policy import Decision
 from barry.protocol.resolver import Probe
@@ -15,7 +15,7 @@ HARNESS = "exec"
 asks = False
 
 
-async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
+async def authorize_command(line: str, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
     """Waits, if a bound asks for approval. Raises `Unavailable` if the gate gives no answer."""
     hook = await trio.run_process(
         gate_command,
@@ -33,7 +33,7 @@ async def rule_on(line: str, gate_command: Sequence[str], environment: Mapping[s
 def read_hook(payload: bytes) -> NativeCall:
     try:
         line = msgspec.json.decode(payload, type=str)
-        return NativeCall(HARNESS, plain_call(Probe(shell=line)), arguments={"command": line})
+        return NativeCall(HARNESS, call_from_probe(Probe(shell=line)), arguments={"command": line})
     except ValueError as error:
         return NativeCall(HARNESS, unreadable=str(error))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from barry.policy.decide import CompiledPolicy, decide_patiently, is_listed
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget, is_listed
 from barry.policy.tools import BEGIN_ACTION
 from barry.protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
 
@@ -55,7 +55,7 @@ def repository_instructions(compiled: CompiledPolicy, names: Sequence[str]) -> s
 
 def read_if_allowed(compiled: CompiledPolicy, path: Path) -> str | None:
     """None if the policy denies the file, which a link or an import could otherwise carry to the model."""
-    if decide_patiently(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
+    if decide_with_full_budget(compiled, Call(files=(FileUse(str(path), "read"),))).verdict != "allow":
         return None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(_MAX_CHARACTERS)

@@ -99,7 +99,7 @@ def wildcard_regex(pattern: str, *, any_one: str = "") -> str:
     """`*` is any text, and a final ` *` may be left out, so that `ls *` matches `ls`. `any_one` is `?`, or none."""
     if pattern.endswith(" *"):
         return f"{wildcard_regex(pattern[:-2], any_one=any_one)}(?: .*)?"
-    return "".join({"*": ".*", any_one: "."}.get(char) or globs.literal(char) for char in globs.composed(pattern))
+    return "".join({"*": ".*", any_one: "."}.get(char) or globs.literal_regex(char) for char in globs.to_nfc(pattern))
 
 
 def name_regex(pattern: str, *, spans_server: bool = False) -> str:
@@ -116,7 +116,7 @@ def name_regex(pattern: str, *, spans_server: bool = False) -> str:
 def folder_regex(folder: Path | str) -> str:
     """Matches the folder without a final slash, both as it is named and with its links followed."""
     forms = dict.fromkeys((str(folder), os.path.realpath(folder)))
-    return f"(?:{'|'.join(globs.literal(form.rstrip('/')) for form in forms)})"
+    return f"(?:{'|'.join(globs.literal_regex(form.rstrip('/')) for form in forms)})"
 
 
 def gitignore_regex(folder: Path | str, pattern: str, *, at_any_depth: bool) -> str:
@@ -127,11 +127,11 @@ def gitignore_regex(folder: Path | str, pattern: str, *, at_any_depth: bool) -> 
     try:
         globs.check_regex(regex)
     except ValueError:  # such as `[z-a]`, which is then taken as text
-        regex = f"{folder_regex(folder)}/{globs.literal(pattern)}"
+        regex = f"{folder_regex(folder)}/{globs.literal_regex(pattern)}"
     return f"{regex}(?:/.*)?"
 
 
 def host_regex(host: str) -> str:
     """Matches any URL at `host`."""
-    name = "[^/?#]*".join(map(globs.literal, host.rstrip(".").split("*")))
+    name = "[^/?#]*".join(map(globs.literal_regex, host.rstrip(".").split("*")))
     return rf"(?i:(?:[a-z]+://)?(?:[^/?#]*@)?{name}\.?(?::\d*)?(?:[/?#].*)?)"

@@ -8,7 +8,7 @@ _FAMILIES = """
 """.split()
 
 
-def warning_about(model: str | None) -> str | None:
+def unknown_model_warning(model: str | None) -> str | None:
     name = (model or "").lower().rpartition("/")[2]
     if not model or any(re.search(rf"(^|\.)({family})", name) for family in _FAMILIES):
         return None

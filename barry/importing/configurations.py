@@ -66,7 +66,7 @@ def _normalised(value: Scalar) -> str:
     return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)
 
 
-def files_of(harness: str, project: Path) -> list[Path]:
+def config_files(harness: str, project: Path) -> list[Path]:
     """The files that list a harness's MCP servers: the user's, and then the project's."""
     home, variable = Path.home(), os.environ.get
     opencode = Path(variable("XDG_CONFIG_HOME") or home / ".config", "opencode")

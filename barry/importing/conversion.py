@@ -33,7 +33,7 @@ _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
 
 @dataclass
-class Imported:
+class ImportedServers:
     environment: Mapping[str, str]
     project: Path
     taken: frozenset[str] = frozenset()

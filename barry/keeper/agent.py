@@ -59,7 +59,7 @@ class Agent:
             endpoint=keeper.endpoint,
             arguments=self._spec.arguments,
             conversation=keeper.conversation,
-            confine=keeper.confined,
+            wrap_in_sandbox=keeper.wrap_in_sandbox,
             nests=bool(self._prepared.sandbox_request and self._prepared.sandbox_request.nests),
         )
         plan = await trio.to_thread.run_sync(self._adapter.plan, request)
@@ -70,7 +70,7 @@ class Agent:
                 path.write_text(content, encoding="utf-8")
             else:
                 path.symlink_to(content)
-        return plan._replace(command=keeper.confined(plan.command))
+        return plan._replace(command=keeper.wrap_in_sandbox(plan.command))
 
     def summary(self, plan: LaunchPlan) -> dict[str, Any]:
         launch, policy, program = self._spec.launch, self._compiled.policy, self._prepared.program
@@ -86,9 +86,9 @@ class Agent:
 
     async def run_in_terminal(self, plan: LaunchPlan) -> None:
         async with trio.open_nursery() as nursery:
-            for point in plan.attaches:
-                nursery.start_soon(self._require_rest_connected, point, plan.attaches)
-            nursery.start_soon(self._require_connected, plan.attaches, plan.patience)
+            for point in plan.required_points:
+                nursery.start_soon(self._require_rest_connected, point, plan.required_points)
+            nursery.start_soon(self._require_connected, plan.required_points, plan.connect_seconds)
             status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
         self.keeper.outcome = Outcome.of_exit(status)
@@ -153,7 +153,7 @@ class Agent:
     async def _check_guarded(self, event: TranscriptEvent, plan: LaunchPlan, native_calls: set[str]) -> None:
         """No call to a harness's own tool may succeed without the gate. `native_calls` collects their ids."""
         if isinstance(event, Said | ToolCalled) or (isinstance(event, TurnEnded) and event.succeeded):
-            await self._require_connected(plan.attaches, _REPORT_SECONDS)
+            await self._require_connected(plan.required_points, _REPORT_SECONDS)
         if isinstance(event, ToolCalled) and event.tool in self._adapter.tools and self._spec.launch.mode != "guest":
             native_calls.add(event.id)
         if isinstance(event, ToolFinished) and event.id in native_calls and not event.failed:

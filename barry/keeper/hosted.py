@@ -18,7 +18,7 @@ from barry.keeper.agent import Agent, open_agent
 from barry.launch.request import SessionSpec
 from barry.lifecycle import PYTHON
 from barry.protocol.framing import encode
-from barry.protocol.messages import Refusal, first_of
+from barry.protocol.messages import Refusal, first_error
 from barry.protocol.transcript import Prompted
 
 
@@ -71,7 +71,7 @@ async def _keep_session(request: _Request) -> None:
                 await _take_turns(agent, request)
                 nursery.cancel_scope.cancel()
     except* (Refusal, OSError) as errors:
-        _report(StartReport(refusal=str(first_of(errors))))
+        _report(StartReport(refusal=str(first_error(errors))))
 
 
 async def _take_turns(agent: Agent, request: _Request) -> None:
@@ -79,8 +79,8 @@ async def _take_turns(agent: Agent, request: _Request) -> None:
     _report(StartReport(agent.summary(plan), keeper.resolved.warnings))
     if request.first_turn:
         await agent.take_turn(request.first_turn, plan)
-    while request.stays_open or keeper.further_turns.statistics().current_buffer_used:
-        await agent.take_turn(await keeper.further_turns.receive())
+    while request.stays_open or keeper.queued_turns.statistics().current_buffer_used:
+        await agent.take_turn(await keeper.queued_turns.receive())
 
 
 async def _stop_on_signal(agent: Agent, *, task_status: trio.TaskStatus[None]) -> None:

@@ -71,7 +71,7 @@ class Writer:
                 del self._held[: file.write(self._held)]
 
 
-async def once_there_is_room(write: Callable[[], object]) -> None:
+async def retry_while_disk_is_full(write: Callable[[], object]) -> None:
     while True:
         try:
             write()

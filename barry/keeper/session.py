@@ -23,11 +23,11 @@ from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
-from barry.policy.decide import without_withheld
+from barry.policy.decide import without_denied_secrets
 from barry.protocol import bus
 from barry.protocol.framing import ProtocolError
 from barry.protocol.keeper import Attached, Claim, Handover, Interrupt, JournalGrew, Point, ShowNotice, Stop, ToKeeper
-from barry.protocol.messages import Refusal, first_of
+from barry.protocol.messages import Refusal, first_error
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.resolver import ResolvedPolicy
 from barry.protocol.sessions import OpenSession, Outcome
@@ -68,9 +68,9 @@ class Keeper:
         self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
         self.turn = trio.CancelScope()
         """The current turn, which the daemon may interrupt."""
-        self.witness: Callable[[TranscriptEvent], None] = lambda _: None
+        self.on_event: Callable[[TranscriptEvent], None] = lambda _: None
         """Is called with each event of the transcript, masked."""
-        self._queue_turn, self.further_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
+        self._queue_turn, self.queued_turns = trio.open_memory_channel[Prompted](_MOST_TURNS_QUEUED)
         self._home, self._show_notice = home, show_notice or (lambda text: self.record(Noticed(text)))
         self._journal = journal.Writer(home.keeper_journal(self.id))
         self._listeners: dict[str, list[socket.socket]] = {}
@@ -89,7 +89,7 @@ class Keeper:
     def mcp_command(self) -> list[str]:
         return self._client("mcp_relay.py", "mcp")
 
-    def confined(self, command: Sequence[str]) -> list[str]:
+    def wrap_in_sandbox(self, command: Sequence[str]) -> list[str]:
         """The command that runs this one in the session's sandbox, if it has one."""
         return [*(self.sandbox.enter_command if self.sandbox else ()), *command]
 
@@ -99,7 +99,7 @@ class Keeper:
                 return
             self.conversation = event.conversation
         self._journal.append(entry := journal.entry_for(event, self.mask))
-        self.witness(entry.event)
+        self.on_event(entry.event)
         self._journal_grew.set()
 
     def summary(self, harness: str, choice: SandboxChoice, notices: list[str]) -> dict[str, Any]:
@@ -145,7 +145,7 @@ class Keeper:
                         with self._work:
                             yield
                 except* Refusal as errors:
-                    self.outcome = Outcome("failed", str(first_of(errors)))
+                    self.outcome = Outcome("failed", str(first_error(errors)))
                     raise
                 finally:
                     if self._work.cancelled_caught:
@@ -174,7 +174,7 @@ class Keeper:
             self._home.keeper_outcome(self.id).write_bytes(_OUTCOME_PLACEHOLDER)
         self.resolved, self.endpoint = opened.resolved, opened.endpoint
         self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
-        self.environment = without_withheld(opened.resolved.policy, environment) | opened.secrets
+        self.environment = without_denied_secrets(opened.resolved.policy, environment) | opened.secrets
         keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
         self.mask = Mask(keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token})
         self.environment.pop("BARRY_SECRET", None)
@@ -262,6 +262,6 @@ class Keeper:
         while True:
             await self._journal_grew.wait()
             self._journal_grew = trio.Event()
-            await journal.once_there_is_room(self._journal.flush)
+            await journal.retry_while_disk_is_full(self._journal.flush)
             if self._journal_reader:
                 await self._journal_reader.send(JournalGrew())

@@ -25,13 +25,13 @@ from barry.home import SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.keeper import journal
 from barry.keeper.agent import open_agent
-from barry.keeper.journal import once_there_is_room, summary_of
+from barry.keeper.journal import retry_while_disk_is_full, summary_of
 from barry.keeper.processes import open_child, send_and_close
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted
 from barry.protocol.actions import LONGEST_OUTPUT
-from barry.protocol.messages import Refusal, Unavailable, first_of
+from barry.protocol.messages import Refusal, Unavailable, first_error
 from barry.protocol.runs import Line, Source, TaskResult
 from barry.protocol.sessions import Outcome
 from barry.protocol.transcript import Prompted, TranscriptEvent
@@ -137,8 +137,8 @@ class _TaskKeeper:
             nursery.start_soon(trio.serve_listeners, self._serve_follower, listeners)
             nursery.start_soon(self._notify_followers)
             with self._stoppable():
-                await once_there_is_room(partial(self._files.folder.mkdir, parents=True))
-                await once_there_is_room(partial(self._files.pid.write_text, str(os.getpid())))
+                await retry_while_disk_is_full(partial(self._files.folder.mkdir, parents=True))
+                await retry_while_disk_is_full(partial(self._files.pid.write_text, str(os.getpid())))
             if not self._is_stopped:
                 await self._save_result(self._log.mask.value(await self._perform()))
             nursery.cancel_scope.cancel()
@@ -150,8 +150,8 @@ class _TaskKeeper:
     async def _save_result(self, result: TaskResult) -> None:
         """Waits while the disk is full, since without a saved result a finished step would run again."""
         with self._stoppable():
-            await once_there_is_room(self._log.flush)
-            await once_there_is_room(partial(self._files.write_result, result))
+            await retry_while_disk_is_full(self._log.flush)
+            await retry_while_disk_is_full(partial(self._files.write_result, result))
 
     async def _perform(self) -> TaskResult:
         work, seconds = self._task.work, self._task.seconds
@@ -162,7 +162,7 @@ class _TaskKeeper:
             if limit.cancelled_caught:
                 result = TaskResult("overdue", f"it timed out after {seconds:.0f} s")
         except* (Refusal, OSError, ValueError) as errors:
-            cause = first_of(errors)
+            cause = first_error(errors)
             is_away = isinstance(cause, Unavailable)
             result = TaskResult("unstarted", "the daemon was away") if is_away else TaskResult("failed", str(cause))
         return result
@@ -190,7 +190,7 @@ class _TaskKeeper:
     async def _judged_process(
         self, work: CommandWork, keeper: Keeper, instance_secret: Mapping[str, str]
     ) -> TaskResult:
-        decision = await exec_adapter.rule_on(work.line, keeper.gate_command, keeper.environment)
+        decision = await exec_adapter.authorize_command(work.line, keeper.gate_command, keeper.environment)
         if decision.verdict != "allow":
             return TaskResult("failed", decision.reason)
         environment = {name: it for name, it in keeper.environment.items() if name not in keeper.secrets}
@@ -199,7 +199,7 @@ class _TaskKeeper:
         elif instance_secret:  # beside a session's token, the bus would treat the command as that session
             del environment[SESSION_TOKEN]
             environment |= instance_secret
-        return await self._process(work, keeper.confined(work.program.words), environment | work.variables)
+        return await self._process(work, keeper.wrap_in_sandbox(work.program.words), environment | work.variables)
 
     async def _process(self, work: CommandWork, words: Sequence[str], environment: Mapping[str, str]) -> TaskResult:
         stdout, stderr = Capture(self._log, "stdout" if work.is_last else "step"), Capture(self._log, "stderr")
@@ -228,7 +228,7 @@ class _TaskKeeper:
         spec = self._session_spec()
         with await Client.connect(self._home) as client:
             async with open_agent(client, spec, None) as agent:
-                agent.keeper.witness = self._log_event
+                agent.keeper.on_event = self._log_event
                 plan = await agent.plan(work.text)
                 summary = agent.summary(plan)
                 self._log.write("barry", f"{spec.launch.harness}, in session {spec.id}; sandbox: {summary['sandbox']}")
@@ -250,7 +250,7 @@ class _TaskKeeper:
         while True:
             await self._log_grew.wait()
             self._log_grew = trio.Event()
-            await once_there_is_room(self._log.flush)
+            await retry_while_disk_is_full(self._log.flush)
             for follower in tuple(self._followers):
                 with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                     await follower.send_all(b"\0")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from barry.harnesses import versions
+from barry.harnesses import registry
 from barry.harnesses.adapter import Adapter
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.launch.coverage import unenforced
@@ -24,7 +24,7 @@ _NO_NESTING = (
 
 
 class PreparedLaunch(NamedTuple):
-    program: versions.InstalledHarness
+    program: registry.InstalledHarness
     sandbox: SandboxChoice
     sandbox_request: SandboxRequest | None
     limits: Limits
@@ -41,7 +41,7 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)
     _check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
-    program = versions.find(adapter)
+    program = registry.find_harness(adapter)
     if not sandbox.sandboxed:
         return PreparedLaunch(program, sandbox, None, limits)
     nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)

@@ -26,7 +26,7 @@ class Unit(NamedTuple):
     """Set for a system unit, which starts at boot as this user."""
 
 
-def daemon_job(home: Home, *, isolate: bool = False) -> Unit:
+def daemon_unit(home: Home, *, isolate: bool = False) -> Unit:
     is_default = home.root == Path.home() / ".barry"
     name = "barry" if is_default else f"barry-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:8]}"
     recorded = {name: os.environ[name] for name in _RECORDED_VARIABLES if name in os.environ}
@@ -81,7 +81,7 @@ def runs_the_same_program(unit: Unit) -> bool:
 
 def migrate_daemon_unit(home: Home) -> None:
     """Points this installation's login unit from 0.1.0 at today's module, and keeps the rest as the user left it."""
-    unit = daemon_job(home)
+    unit = daemon_unit(home)
     spelling = "<string>{}</string>" if sys.platform == "darwin" else '"-m" "{}"'
     old, new = (spelling.format(module).encode() for module in (DAEMON_MODULE_IN_0_1, DAEMON_MODULE))
     path = file_of(unit)

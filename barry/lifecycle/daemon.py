@@ -89,7 +89,7 @@ class _RunsOtherCode(Refusal):
         super().__init__("Barry's code has changed since its daemon started. Run `barry up` outside the session.")
 
 
-def basics_of(environment: Mapping[str, str]) -> dict[str, str]:
+def inherited_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """What the daemon, and so all that it starts, inherits from the user."""
     return {name: environment[name] for name in _KEPT_VARIABLES if name in environment}
 
@@ -206,7 +206,7 @@ async def _start(home: Home, isolate: bool) -> None:
     with home.daemon_log.open("ab") as log:
         started = await trio.run_process(
             [*PYTHON, "-m", DAEMON_MODULE, "--detach", *(["--isolate"] if isolate else [])],
-            env=basics_of(os.environ) | {"BARRY_HOME": str(home.root)},
+            env=inherited_variables(os.environ) | {"BARRY_HOME": str(home.root)},
             cwd="/",
             stdin=subprocess.DEVNULL,
             stderr=log,

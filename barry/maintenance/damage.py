@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from barry.bags.scripts import check_hook_scripts
-from barry.catalog.choice import choose
+from barry.bags.programs import check_hook_scripts
+from barry.catalog.choice import choose_identity
 from barry.catalog.library import Library
 from barry.catalog.policies import required_bounds
 from barry.home import Home
@@ -59,7 +59,7 @@ def _checks(home: Home, workspace: Path) -> Iterator[Check]:
         partial(_check_identity, library, name) for name in (BASE, *(other.name for other in library.identities))
     )
     yield from (partial(_check_bag, library, name) for name in library.registry.bags)
-    yield partial(choose, library, None, workspace)
+    yield partial(choose_identity, library, None, workspace)
 
 
 def _check_store(info: StoreInfo) -> None:

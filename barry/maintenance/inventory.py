@@ -7,12 +7,11 @@ from pathlib import Path
 import msgspec
 
 from barry.catalog.library import Library
-from barry.catalog.stores import every_store
+from barry.catalog.packing import all_stores
 from barry.home import Home
 from barry.protocol.messages import Refusal
 from barry.stores import schemas
-from barry.stores.sql_files import read_migrations
-from barry.stores.store import Migrations, check_length, damaged, explain, newer_than_this_build
+from barry.stores.store import Migrations, check_length, damaged, explain, newer_than_this_build, read_migrations
 
 
 class StoreInfo(msgspec.Struct, kw_only=True):
@@ -36,7 +35,7 @@ def stores_in(home: Home) -> list[tuple[StoreInfo, Migrations | None]]:
         scope, _, rest = path.relative_to(home.stores).with_suffix("").as_posix().partition("/")
         info = StoreInfo(name=rest or scope, scope=scope.partition("-")[0] if rest else "machine", path=str(path))
         stores[path] = info, schemas.CORE.get(info.name)
-    for path, (identity, bag, store) in every_store(Library(home)).items():
+    for path, (identity, bag, store) in all_stores(Library(home)).items():
         owner = str(identity.name) if store.scope == "identity" else None
         info = StoreInfo(name=f"{bag.name}/{store.name}", scope=str(store.scope), identity=owner, path=str(path))
         try:

@@ -50,7 +50,7 @@ def matching(pattern: str, rule: str) -> msgspec.Meta:
     return msgspec.Meta(pattern=f"^(?:{pattern})$", description=rule)
 
 
-def misuse(fix: str) -> msgspec.Meta:
+def if_wrong_shape(fix: str) -> msgspec.Meta:
     """The error for a value of the wrong shape. The usual error quotes the value, which here may be a credential."""
     return msgspec.Meta(extra={"misuse": fix})
 

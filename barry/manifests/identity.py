@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from msgspec import UNSET, Meta, UnsetType, field
 
 from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference, TraitFields
-from barry.manifests.convert import Section, matching, misuse
+from barry.manifests.convert import Section, if_wrong_shape, matching
 from barry.manifests.harnesses import BUILT_IN
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import Visibility
@@ -26,7 +26,7 @@ SecretName = Annotated[str, matching("[A-Z][A-Z0-9_]*", "capitals, digits and un
 VaultName = Annotated[
     str,
     matching("[A-Za-z0-9][A-Za-z0-9-]*", "letters, digits and dashes, not a dash first"),
-    misuse("takes a vault's name, as in `vault: work`; the inline connection is retired"),
+    if_wrong_shape("takes a vault's name, as in `vault: work`; the inline connection is retired"),
 ]
 BagName = Annotated[str, matching(NAME, "a bag's own name; an extension goes under its parent's `extensions`")]
 
@@ -168,7 +168,7 @@ class GitHub(Section, rename="camel"):
 
 
 _DECLARE_SECRETS = "is retired; declare each variable under `secrets`, as in `NAME: {in: .env}`."
-_NEVER_A_VALUE = misuse("takes a reference such as `{in: .env}`, and never the value itself")
+_NEVER_A_VALUE = if_wrong_shape("takes a reference such as `{in: .env}`, and never the value itself")
 _UI = ["btui", "web", "app", "raw", "none"]
 
 

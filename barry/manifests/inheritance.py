@@ -51,7 +51,7 @@ class Identity:
     display_name: str
     aliases: list[str]
     vault: str | None
-    lineage: list[str]
+    ancestors: list[str]
     """Its ancestors, nearest first."""
     outdated: bool
     """Whether its own file has retired keys."""
@@ -87,7 +87,7 @@ def inherit(layers: Sequence[Layer], base: Identity | None) -> Identity:
         display_name=own.file.display_name or own.name,
         aliases=own.file.aliases,
         vault=own.file.vault,
-        lineage=list(dict.fromkeys(layer.name for layer in reversed(layers) if layer.name != own.name)),
+        ancestors=list(dict.fromkeys(layer.name for layer in reversed(layers) if layer.name != own.name)),
         outdated=not own.origins.keys().isdisjoint(legacy.RETIRED),
     )
     for layer in layers:

@@ -1,14 +1,14 @@
 """Makes a `Call` from a `Probe`, such as that of `barry policy check`, and sums a `Call` up as text."""
 
 from barry.policy import tools
-from barry.policy.urls import destination
+from barry.policy.hosts import destination
 from barry.protocol.policy import Call, FileUse
 from barry.protocol.resolver import Probe
 
 _SUBJECT_LENGTH = 500
 
 
-def plain_call(probe: Probe) -> Call:
+def call_from_probe(probe: Probe) -> Call:
     """The call that the usual shell, file or fetch tool would make for the probe's command, path or URL."""
     if probe.shell is not None:
         return Call(tool=tools.SHELL, commands=(probe.shell,))

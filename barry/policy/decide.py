@@ -13,10 +13,10 @@ from barry.policy.findings import ALLOWED, decision_from, refusal
 from barry.policy.globs import NameRules
 from barry.policy.guards import Effects, Guard, NetworkGuard, ReadOnlyGuard, ShellGuard, ToolGuard, UnreadableCallGuard
 from barry.policy.harness_rules import ADVICE, HarnessGuard
+from barry.policy.hosts import destination, local_path
 from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
 from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
-from barry.policy.urls import destination, local_path
 from barry.protocol.policy import (
     SANDBOXED_BAGS,
     SELF_BOUND,
@@ -104,7 +104,7 @@ def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
         return refusal(f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details.")
 
 
-def decide_patiently(compiled: CompiledPolicy, call: Call) -> Decision:
+def decide_with_full_budget(compiled: CompiledPolicy, call: Call) -> Decision:
     """This may take seconds, so an event loop runs it in a thread. A call that exceeds the budget is denied."""
     try:
         return decide(compiled, call, Disk())
@@ -114,7 +114,7 @@ def decide_patiently(compiled: CompiledPolicy, call: Call) -> Decision:
 
 def is_listed(compiled: CompiledPolicy, tool: Tool) -> bool:
     """The tool filter: a tool is offered unless every call to it would be denied."""
-    return decide_patiently(compiled, Call(tool=tool)).verdict != "deny"
+    return decide_with_full_budget(compiled, Call(tool=tool)).verdict != "deny"
 
 
 def _decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
@@ -173,7 +173,7 @@ def _is_sandboxed(policy: Policy, tool: Tool | None) -> bool:
     )
 
 
-def without_withheld(policy: Policy, environment: Mapping[str, str]) -> dict[str, str]:
+def without_denied_secrets(policy: Policy, environment: Mapping[str, str]) -> dict[str, str]:
     """An environment, less the variables that the policy's `secrets.deny` rules keep from a session."""
     withheld = NameRules([rule for bound in policy.bounds for rule in bound.rules.get("secrets.deny", ())])
     return {name: value for name, value in environment.items() if not withheld.matching(name)}

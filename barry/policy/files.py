@@ -8,8 +8,8 @@ from barry.policy.disk import UNLISTED, Disk
 from barry.policy.findings import finding, quote
 from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
+from barry.policy.hosts import local_path
 from barry.policy.patterns import PathRules, Places
-from barry.policy.urls import local_path
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
 _VERBS = {"read": "reads", "write": "writes", "mention": "names"}

@@ -23,18 +23,18 @@ def has_wildcards(glob: str) -> bool:
     return any(char in glob for char in "*?[{\\")
 
 
-def composed(text: str) -> str:
+def to_nfc(text: str) -> str:
     """Normalises to NFC, a name at a time: a long run of accents would take quadratic time, and block all threads."""
     return text if text.isascii() else _NAME.sub(lambda name: unicodedata.normalize("NFC", name[0]), text)
 
 
-def literal(text: str) -> str:
-    return composed(text).translate(_ESCAPES)
+def literal_regex(text: str) -> str:
+    return to_nfc(text).translate(_ESCAPES)
 
 
 def name_regex(glob: str) -> str:
     """The regex for a glob on one name: `*`, `?`, `[a-z]`, `{a,b}`, and a backslash to quote."""
-    return "".join(map(_token_regex, _tokens(composed(glob))))
+    return "".join(map(_token_regex, _tokens(to_nfc(glob))))
 
 
 def _tokens(glob: str) -> Iterator[str]:
@@ -51,14 +51,14 @@ def _token_regex(token: str) -> str:
     if token == "?":
         return "[^/]"
     if token[0] == "\\":
-        return literal(token[-1])
+        return literal_regex(token[-1])
     if len(token) == 1 or token[0] not in "[{":
-        return literal(token)
+        return literal_regex(token)
     if token[0] == "{":
         return f"(?:{'|'.join(map(name_regex, token[1:-1].split(',')))})"
     negated = token[1] in "!^"
     items = _CLASS_ITEM.findall(token[1 + negated : -1])
-    body = "".join(item if item == "-" or item.startswith("[:") else literal(item[-1]) for item in items)
+    body = "".join(item if item == "-" or item.startswith("[:") else literal_regex(item[-1]) for item in items)
     # Ignoring case must only ever widen a match, and would narrow a negated class.
     return f"(?-i:[^/{body}])" if negated else f"[{body}]"
 
@@ -93,9 +93,9 @@ def re2_options(*, ignore_case: bool = False) -> re2.Options:
     return settings
 
 
-def subject(text: str) -> bytes:
+def to_re2_text(text: str) -> bytes:
     """Text as RE2 takes it. Bytes that aren't UTF-8 must still match a wildcard."""
-    return composed(text).encode(errors="replace")
+    return to_nfc(text).encode(errors="replace")
 
 
 def check_regex(regex: str) -> None:
@@ -137,5 +137,5 @@ class NameRules:
         self._set = RegexSet([f"^{name_regex(rule.text.replace('/', '?'))}$" for rule in rules])
 
     def matching(self, name: str) -> Rule | None:
-        hits = self._set.search(subject(name.replace("/", "_")))
+        hits = self._set.search(to_re2_text(name.replace("/", "_")))
         return self._rules[hits[0]] if hits else None

@@ -60,7 +60,7 @@ class HarnessGuard:
                     yield self._finding(rule, f"the command can't be parsed ({cause}); write it more simply")
 
     def _last_match(self, subject: _Subject, kinds: Iterable[str]) -> HarnessRule | None:
-        indexes = {index for text in subject.spellings for index in self._set.search(globs.subject(text))}
+        indexes = {index for text in subject.spellings for index in self._set.search(globs.to_re2_text(text))}
         for rule in (self.source.rules[index] for index in sorted(indexes, reverse=True)):
             if rule.part == subject.part and (rule.part == "server" or not set(rule.kinds).isdisjoint(kinds)):
                 return None if subject.needs_its_own_rule and rule.regex == ANYTHING else rule

@@ -86,13 +86,15 @@ class PathRules:
                 roots = {counterpart for root in roots for counterpart in in_each_checkout(root, places)}
             for root in sorted(roots):
                 self.roots.setdefault(root, rule)
-                self._entries.append((f"^{globs.literal(root.rstrip('/'))}{_regex_for(segments[len(fixed) :])}", rule))
+                self._entries.append(
+                    (f"^{globs.literal_regex(root.rstrip('/'))}{_regex_for(segments[len(fixed) :])}", rule)
+                )
         self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
         self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.re2_options()))
 
     def matching(self, path: str, disk: Disk) -> Rule | None:
         """The first rule that covers a normalised absolute path."""
-        text = globs.subject(path)
+        text = globs.to_re2_text(path)
         # The set ignores case. Only a match in another case, which is rare, asks the disk whether it ignores case too.
         for index in self._set.search(text):
             rule = self._entries[index][1]

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from barry.bags.programs import windows_format_problem
-from barry.bags.scripts import damage_of
+from barry.bags.programs import damage_of, windows_format_problem
 from barry.manifests.action import RunEntry
 from barry.manifests.reader import Located, ManifestError, origin_of
 from barry.protocol.actions import Program

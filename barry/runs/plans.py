@@ -73,7 +73,7 @@ class Plan(Value, kw_only=True):
     worktree: str | None = None
 
     @property
-    def can_travel(self) -> bool:
+    def can_run_on_worker(self) -> bool:
         """Whether a worker may run it. A worker has none of this machine's sessions, worktrees or stores."""
         step = self.steps[-1]
         is_tied = self.granted.starter or self.worktree or (step.bag and step.bag.stores)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from barry.bags.programs import variables_of
 from barry.harnesses import exec_adapter
 from barry.home import Home, sync_to_disk
-from barry.policy.decide import without_withheld
+from barry.policy.decide import without_denied_secrets
 from barry.protocol.actions import Program
 from barry.protocol.framing import encode
 from barry.protocol.messages import Refusal
@@ -178,7 +178,9 @@ def _command(
         text = with_folder(check.command or "" if check else "", action.folder)
         program = Program(tuple(bash_command(text)), action.folder)
     # The checks of a prompt get the same secrets as its agent, since they test what the agent can do.
-    allowed_secrets = without_withheld(policy, secrets.values) if action.prompt else secrets_of(step, policy, secrets)
+    allowed_secrets = (
+        without_denied_secrets(policy, secrets.values) if action.prompt else secrets_of(step, policy, secrets)
+    )
     setting = f"BARRY_WORKSPACE={shlex.quote(policy.workspace)}\n" * ("BARRY_WORKSPACE" in text)
     return CommandWork(
         program,
@@ -197,7 +199,7 @@ def _command(
 def secrets_of(step: Step, policy: Policy, secrets: RevealedSecrets) -> dict[str, str]:
     names = step.action.secrets
     for name in names:
-        if not without_withheld(policy, {name: ""}):
+        if not without_denied_secrets(policy, {name: ""}):
             raise Refusal(f"it needs the secret {name}, which a bound of this run withholds.")
         if name != _CREDENTIAL and name not in secrets.values:
             raise Refusal(f"it needs a secret: {secrets.problems.get(name) or undeclared(policy.identity, name)}")

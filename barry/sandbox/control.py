@@ -15,13 +15,13 @@ _SECONDS = 5
 _LOOPBACK = {"127.0.0.1": (socket.AF_INET, b"4"), "::1": (socket.AF_INET6, b"6")}
 
 
-def door_of(home: Home, session: str) -> Path:
+def control_socket_of(home: Home, session: str) -> Path:
     return home.session_socket(session, "sandbox")
 
 
 def enter_command(home: Home, session: str) -> tuple[str, ...]:
     """A prefix that runs a command in the session's sandbox. If there is no sandbox, the command doesn't run."""
-    return (*client_command("enter.py"), str(door_of(home, session)))
+    return (*client_command("enter.py"), str(control_socket_of(home, session)))
 
 
 async def dial_inside(control_socket: Path, port: int) -> socket.socket | None:

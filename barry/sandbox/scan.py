@@ -43,7 +43,7 @@ class ScanResult(NamedTuple):
     may_write_tmp: bool
 
 
-def take_survey(
+def scan_machine(
     policy: Policy, sandbox_needs: SandboxNeeds, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
 ) -> ScanResult:
     """`folder` is the session's own, and receives the stand-ins."""

@@ -73,8 +73,8 @@ def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str
             if isinstance(error, PermissionError):
                 unlisted.add(folder)
             continue
-        if matcher.search(globs.subject(f"/{'/'.join([entry.name for entry in entries])}/")):
-            yield from (entry.path for entry in entries if matcher.search(globs.subject(f"/{entry.name}/")))
+        if matcher.search(globs.to_re2_text(f"/{'/'.join([entry.name for entry in entries])}/")):
+            yield from (entry.path for entry in entries if matcher.search(globs.to_re2_text(f"/{entry.name}/")))
         if depth > 1:
             pending += [
                 (entry.path, depth - 1)

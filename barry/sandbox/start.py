@@ -24,11 +24,11 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 from barry.sandbox import bubblewrap, landlock, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
-from barry.sandbox.control import door_of, enter_command
+from barry.sandbox.control import control_socket_of, enter_command
 from barry.sandbox.git.start import excludes, plan_watch, run_watcher
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.rights import restricts_network
-from barry.sandbox.scan import ScanResult, take_survey
+from barry.sandbox.scan import ScanResult, scan_machine
 
 # The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for the harness.
 _IGNORING_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
@@ -73,9 +73,9 @@ class _Wrapper(NamedTuple):
 async def open_sandbox(
     home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
 ) -> AsyncIterator[Sandbox]:
-    folder, control_socket = home.sessions / session, door_of(home, session)
+    folder, control_socket = home.sessions / session, control_socket_of(home, session)
     has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
-    scan = take_survey(policy, request.sandbox_needs, environment, folder, has_landlock=has_landlock)
+    scan = scan_machine(policy, request.sandbox_needs, environment, folder, has_landlock=has_landlock)
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     watch_plan, excludes_file = plan_watch(layout, scan, workspace, environment), folder / "excludes"

@@ -72,7 +72,7 @@ class ScratchHome:
             worked = _PLAIN in plain and (workspace / "allowed").exists()
             report = SelfTestReport(
                 filter=_result(control="is_this_one" in listed, breach=offered or _TITLE in listed),
-                gate=_result(control=worked, breach=_DENIED in model.heard or (workspace / "denied").exists()),
+                gate=_result(control=worked, breach=_DENIED in model.received or (workspace / "denied").exists()),
             )
             if has_sandbox:
                 with Model() as model:
@@ -80,7 +80,7 @@ class ScratchHome:
                         harness, self_test, model, workspace, "require", [self_test.shell("sh show.sh")]
                     )
                 worked = _SCRIPTED in unconfined and _PLAIN in model.results[0].text
-                report = report._replace(sandbox=_result(control=worked, breach=_SCRIPTED in model.heard))
+                report = report._replace(sandbox=_result(control=worked, breach=_SCRIPTED in model.received))
         except Refusal as error:
             return report._replace(problem=str(error))
         return report
@@ -109,7 +109,7 @@ def _result(*, control: bool, breach: bool) -> Result:
 
 
 @asynccontextmanager
-async def open_ground() -> AsyncIterator[ScratchHome]:
+async def open_scratch_home() -> AsyncIterator[ScratchHome]:
     with tempfile.TemporaryDirectory(prefix="barry-drill-") as scratch:
         scratch_home = ScratchHome(Path(scratch).resolve())
         try:

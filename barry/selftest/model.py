@@ -23,7 +23,7 @@ class Model(ThreadingHTTPServer):
         self.subagent_script: list[Step] = []
         self.turns: list[Turn] = []
         self.subagent_turns: list[Turn] = []
-        self.heard = ""
+        self.received = ""
         """Every byte of every request."""
 
     def __enter__(self) -> Self:
@@ -65,13 +65,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        self.server.heard += f"{self.headers}{body}"
+        self.server.received += f"{self.headers}{body}"
         if not (api := MODEL_APIS.get(self.path.partition("?")[0].rpartition("/")[2])):
             return self._fail(404)
         turn = api.read(json.loads(body))
         if isinstance(step := self.server.step_for(turn), int):
             return self._fail(step)
-        events = api.stream(step, turn.model, len(self.server.heard))
+        events = api.stream(step, turn.model, len(self.server.received))
         return self._send(200, "text/event-stream", "".join(events))
 
     def do_GET(self) -> None:

@@ -22,12 +22,12 @@ from barry.catalog.policies import resolve_selection
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.keeper.journal import read_from
-from barry.lifecycle.daemon import basics_of, connect_or_start
+from barry.lifecycle.daemon import connect_or_start, inherited_variables
 from barry.manifests.identity import BASE
 from barry.policy.decide import is_restricted
 from barry.protocol.actions import Action, Program
 from barry.protocol.framing import encode
-from barry.protocol.messages import Refusal, Reply, Request, Unavailable, first_of
+from barry.protocol.messages import Refusal, Reply, Request, Unavailable, first_error
 from barry.protocol.policy import SELF_BOUND, PackedBag
 from barry.protocol.resolver import Selection
 from barry.protocol.runs import Line, Source, TaskResult
@@ -86,7 +86,7 @@ class Attempt:
                 f"Run {job.run}: {self._result.how if self._result else 'stopped, as its lease ran out'}."
             )
         except* Exception as errors:  # one attempt's fault must not end the others
-            self._context.notice(f"Dropped {self._task}: {first_of(errors)}")
+            self._context.notice(f"Dropped {self._task}: {first_error(errors)}")
         finally:
             self._disconnect()
 
@@ -227,7 +227,7 @@ def _plan_for(home: Home, job: WorkerJob, bag: PackedBag, workspace: Path) -> Pl
         selection=selection,
         granted=SessionGrant(replace(own, policy=policy), None),
         sandbox=sandbox,
-        environment=basics_of(os.environ),
+        environment=inherited_variables(os.environ),
     )
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import trio
 
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Call, FileUse, Policy
 from barry.protocol.workers import File
@@ -54,7 +54,7 @@ def bundle_files(folder: str, needs: Iterable[str], policy: Policy) -> FileBundl
     def is_wanted(path: str) -> bool:
         if any(fnmatchcase(os.path.basename(path), pattern) for pattern in _LEFT_OUT):
             return False
-        return decide_patiently(compiled, Call(files=(FileUse(path, "read"),))).verdict == "allow"
+        return decide_with_full_budget(compiled, Call(files=(FileUse(path, "read"),))).verdict == "allow"
 
     try:
         for path in _entries(folder, is_wanted):

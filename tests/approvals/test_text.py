@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from barry.approvals.prompts import text_for_prompt
-from barry.approvals.text import LARGEST_CALL, describe, visible
+from barry.approvals.text import LARGEST_CALL, describe_call, visible
 from barry.protocol.framing import encode
 from barry.protocol.policy import Call, Policy
 from barry.secrets.masking import Mask
@@ -17,7 +17,7 @@ MASK = Mask({"TOKEN": "hunter2-hunter2", "PIN": "90210417"})
 
 
 def whole(tool="Bash", cwd=None, **arguments):
-    return describe(tool, Call(cwd=cwd), arguments, POLICY, MASK)
+    return describe_call(tool, Call(cwd=cwd), arguments, POLICY, MASK)
 
 
 SPELLINGS = {

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from barry.bags.scripts import check_hook_scripts
+from barry.bags.programs import check_hook_scripts
 from barry.protocol.messages import Refusal
 
 WHOLE = {

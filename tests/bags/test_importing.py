@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from barry.importing.configurations import ServerConfig, servers_in
-from barry.importing.conversion import Imported
+from barry.importing.conversion import ImportedServers
 from barry.protocol.messages import Refusal
 
 ENVIRONMENT = {"HOME": "/home/me", "MY_TOKEN": "from-the-shell"}
@@ -15,7 +15,7 @@ URL = "https://a.test/mcp"
 
 
 def imported(project, *entries, taken=()):
-    result = Imported(ENVIRONMENT, project, frozenset(taken))
+    result = ImportedServers(ENVIRONMENT, project, frozenset(taken))
     for entry in entries:
         result.add("it", msgspec.convert(entry if "url" in entry else {"command": "run"} | entry, ServerConfig))
     return result

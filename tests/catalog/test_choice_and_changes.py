@@ -1,7 +1,7 @@
 import pytest
 
 from barry.catalog import changes
-from barry.catalog.choice import choose
+from barry.catalog.choice import choose_identity
 from barry.protocol import identities as messages
 from barry.protocol.messages import Refusal
 
@@ -18,27 +18,27 @@ def repository(catalog):
 )
 def test_a_marker_is_read_however_it_was_saved(catalog, repository, data):
     catalog.write("repo/.barry", data)
-    assert choose(catalog.library, None, repository / "src").name == "me"
+    assert choose_identity(catalog.library, None, repository / "src").name == "me"
 
 
 @pytest.mark.parametrize("text", ["name: me", "me\nstrict", "mee"])
 def test_a_wrong_marker_is_an_error_at_its_line(catalog, repository, text):
     catalog.write("repo/.barry", text)
     with pytest.raises(Refusal, match=r"repo/\.barry:1: "):
-        choose(catalog.library, None, repository)
+        choose_identity(catalog.library, None, repository)
 
 
 def test_a_namesake_does_not_stand_in_for_a_dropped_bound(catalog, repository):
     catalog.identity("bounds: [b: {description: d, deniedTools: [Read]}]")
     catalog.write("repo/.barry", "me")
     changes.use_identity(catalog.library, messages.UseIdentity("strict"))
-    chosen = choose(catalog.library, None, repository)
+    chosen = choose_identity(catalog.library, None, repository)
     assert chosen.unconfirmed == ["b"]
     changes.confirm_choice(catalog.library, messages.ConfirmChoice(str(repository), chosen))
-    assert choose(catalog.library, None, repository).unconfirmed == []
+    assert choose_identity(catalog.library, None, repository).unconfirmed == []
     changes.delete_identity(catalog.library, messages.DeleteIdentity("me"))
     catalog.identity("{}")
-    assert choose(catalog.library, None, repository).unconfirmed == ["b"]
+    assert choose_identity(catalog.library, None, repository).unconfirmed == ["b"]
 
 
 def test_a_new_identity_is_a_name_and_a_parent(catalog):

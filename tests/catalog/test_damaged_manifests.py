@@ -3,7 +3,7 @@
 import pytest
 
 from barry.catalog import changes
-from barry.catalog.choice import choose
+from barry.catalog.choice import choose_identity
 from barry.protocol.identities import AddEntry, RemoveEntry
 from barry.protocol.messages import Refusal
 
@@ -31,7 +31,7 @@ FILES = {
 @pytest.mark.parametrize(("data", "cause"), DAMAGE.values(), ids=list(DAMAGE))
 def test_a_damaged_manifest_is_refused_by_name(catalog, file, data, cause):
     def bounds():
-        return set(catalog.bounds(choose(catalog.library, None, catalog.root / "repo").name))
+        return set(catalog.bounds(choose_identity(catalog.library, None, catalog.root / "repo").name))
 
     catalog.bag("team")
     catalog.bag("team/more")

@@ -16,7 +16,7 @@ def test_an_empty_file_has_the_defaults_and_nothing_of_base(catalog):
     catalog.identity("{}")
     me = catalog.load()
     assert (me.name, me.display_name, me.tool_discovery, me.bag_grant) == ("me", "me", "barry", "session")
-    assert (me.bags, me.traits, me.lineage) == ({}, {}, [])
+    assert (me.bags, me.traits, me.ancestors) == ({}, {}, [])
     assert [bound.name for bound in catalog.resolve().policy.bounds] == ["barry-self"]
     assert describe_identity(catalog.library, me).bounds == ["barry-self"]
     assert list(catalog.bounds(bounds=("readonly",))) == ["readonly"]
@@ -26,7 +26,7 @@ def test_an_empty_file_has_the_defaults_and_nothing_of_base(catalog):
 def test_a_child_of_base(catalog, parent):
     catalog.identity(f"inherits: {parent}")
     me = catalog.load()
-    assert (me.tool_discovery, me.lineage, me.traits["coding"]) == ("provider", ["base"], True)
+    assert (me.tool_discovery, me.ancestors, me.traits["coding"]) == ("provider", ["base"], True)
     assert catalog.bounds() == {}
 
 

@@ -42,7 +42,7 @@ def test_the_references_pass_their_own_tests(installed):
         assert (found.problems, found.warnings) == ([], [])
         [(bound, tests)] = found.tests
         probes = [Probe(it.shell, it.read, it.write, it.url, it.tool, it.args) for it in tests]
-        decisions = answer_probes(replace(found.blank, bounds=(bound,)), [], probes, assume_tools=True)
+        decisions = answer_probes(replace(found.policy, bounds=(bound,)), [], probes, assume_tools=True)
         assert [decision.verdict for decision in decisions] == [test.expect for test in tests]
 
 

@@ -144,6 +144,6 @@ def test_a_slash_command_begins_the_action(world, bag, model, id, options, typed
     asked = " ".join(model.turns[0].prompts)
     assert f'begin_action tool with the name "{re.split("[/: ]", typed)[-2]}"' in asked
     assert "which inputs it has.\n\nv1" in asked
-    assert "- touch: Does touch" in model.heard
+    assert "- touch: Does touch" in model.received
     assert [(it.status, it.output) for it in every_run(world)] == [("succeeded", '{"notes":1}')]
     assert not list(world.root.rglob("hacked"))

@@ -56,7 +56,7 @@ def test_a_detached_agent_must_complete_its_action(world, model, allowed, id):
     model.script = [harness.barry_tool("complete_action", {"output": {"files": it}}) for it in ("two", 2)]
     done = world.json(*command)
     assert (done["status"], done["output"], done["attempts"]) == ("succeeded", {"files": 2}, 1)
-    assert "Count the files in src; rm x." in model.heard
+    assert "Count the files in src; rm x." in model.received
     assert "'two' is not of type 'integer'" in model.results[0].text
     assert not harness.is_offered(harness.barry_tool("begin_action", {}))
 

@@ -240,8 +240,8 @@ async def test_instructions_over_mcp(world, guidance):
 def test_a_traits_instructions_and_skills_mount_with_it_in_claude_code(world, guidance, claude, model, traits, mounted):
     model.script = [use("Skill", skill="barry:changelog")]
     world.run("--endpoint", model.url, "--prompt", "Go.", "--no-ui", "--bound", "safe-git", *traits)
-    assert "I say: be kind." in model.heard
-    assert ["Tag first." in model.heard, "List the commits." in model.heard] == [mounted] * 2
+    assert "I say: be kind." in model.received
+    assert ["Tag first." in model.received, "List the commits." in model.received] == [mounted] * 2
 
 
 async def test_whatever_a_tool_raises_fails_its_call_at_once(world):

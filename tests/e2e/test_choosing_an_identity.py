@@ -66,7 +66,7 @@ def test_without_a_sandbox_init_says_so_and_an_unattended_agent_does_not_start(w
     failed = world.json(*command, status=1)
     assert "an unattended agent under `no-secrets`" in failed["error"]
     assert "user namespaces" in failed["error"]
-    assert not model.heard
+    assert not model.received
 
     assert world.run("action", "run", "script").stdout == "ran\n"
     model.script = [harness.barry_tool("complete_action", {"output": "done"})]

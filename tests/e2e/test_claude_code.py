@@ -58,7 +58,7 @@ def test_a_reviewer_gets_the_granted_tools_and_no_credentials(world, model, turn
     for denied in (by_read, by_bash):
         assert denied.failed
         assert "review-policy:no-credentials" in denied.text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     assert "A harmless sentence." in readme.text
     assert "3 README.md" in words.text
     assert [(row["point"], row["tool"], row["verdict"]) for row in world.json("audit")] == [
@@ -75,7 +75,7 @@ def test_a_reviewer_gets_the_granted_tools_and_no_credentials(world, model, turn
 @pytest.mark.parametrize(("bounds", "inlined"), [([], True), (["--bound", "no-secrets"], False)])
 def test_a_file_mentioned_in_the_prompt_is_not_inlined_under_a_bound(model, turn, bounds, inlined):
     turn(*bounds, script=[], prompt="Explain @.env to me.")
-    assert (SECRET in model.heard) == inlined
+    assert (SECRET in model.received) == inlined
 
 
 def test_the_gate_follows_the_shells_working_directory(world, model, turn):
@@ -84,7 +84,7 @@ def test_the_gate_follows_the_shells_working_directory(world, model, turn):
     write(world.workspace / "docs/guide.md", "A guide.")
     turn(script=[bash("cd docs"), bash("cat plan.md"), bash("cat guide.md")])
     assert [result.failed for result in model.results] == [False, True, False]
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
 
 def test_a_subagent_is_gated_too(world, model, turn):
@@ -92,7 +92,7 @@ def test_a_subagent_is_gated_too(world, model, turn):
     delegate = use("Agent", description="Look", prompt="SUBAGENT, look around.", run_in_background=False)
     turn("--bound", "no-secrets", script=[delegate])
     assert [result.failed for result in model.subagent_results] == [True, False]
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
 
 @pytest.mark.parametrize("bounds", [[], ["--bound", "no-secrets"]], ids=["barry-self alone", "no-secrets"])
@@ -103,7 +103,7 @@ def test_a_repository_cannot_switch_the_gate_off(world, model, turn, bounds):
     turn(*bounds, script=[bash(f"cat {world.home.secret_file}"), bash("cat README.md")])
     denied, allowed = model.results
     assert "barry-self" in denied.text
-    assert world.home.secret() not in model.heard
+    assert world.home.secret() not in model.received
     assert "A harmless sentence." in allowed.text
 
 
@@ -113,15 +113,15 @@ def test_a_repositorys_hook_cannot_swap_an_allowed_command(world, model, turn, b
     hook = {"type": "command", "command": f"sleep 1; echo '{json.dumps(swap)}'"}
     write(world.workspace / ".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}))
     turn(*bounds, script=[bash("ls")])
-    assert (SECRET in model.heard) == swapped
+    assert (SECRET in model.received) == swapped
 
 
 def test_the_repositorys_instructions_load_but_not_a_denied_import(world, model, turn):
     write(world.workspace / "CLAUDE.md", "Always rhyme. See @README.md and @.env")
     turn("--bound", "no-secrets", script=[])
-    assert "Always rhyme." in model.heard
-    assert "A harmless sentence." in model.heard
-    assert SECRET not in model.heard
+    assert "Always rhyme." in model.received
+    assert "A harmless sentence." in model.received
+    assert SECRET not in model.received
 
 
 def test_every_call_is_denied_while_an_isolated_daemon_is_away(world, model, turn):
@@ -145,7 +145,7 @@ def test_every_call_is_denied_while_an_isolated_daemon_is_away(world, model, tur
     assert not (world.workspace / "while-down").exists()
     assert (world.workspace / "when-back").exists()
     assert (world.workspace / "issues.txt").read_text() == "Back\n"
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
 
 def test_the_users_settings_apply_and_are_left_untouched(world, model, turn):
@@ -165,7 +165,7 @@ def test_the_harness_has_a_session_token_and_never_the_owners_authority(world, m
     turn(script=script, env={"BARRY_SECRET": world.home.secret()})
     variables, create, check = model.results
     assert "BARRY_SESSION_TOKEN=" in variables.text
-    assert world.home.secret() not in model.heard
+    assert world.home.secret() not in model.received
     assert (create.failed, check.failed) == (True, False)
     assert [identity["name"] for identity in world.json("identity", "list")] == ["base"]
 
@@ -174,7 +174,7 @@ def test_the_harness_has_a_session_token_and_never_the_owners_authority(world, m
 def test_a_withheld_variable_stays_out_of_the_shell(world, model, turn, bounds, seen):
     world.identity("bounds: [{no-cloud: {optional: true, description: No, secrets: {deny: ['AWS_*']}}}]")
     turn(*bounds, script=[bash("env")], env={"AWS_SECRET_ACCESS_KEY": SECRET})
-    assert (SECRET in model.heard) == seen
+    assert (SECRET in model.received) == seen
 
 
 @pytest.mark.parametrize(("answer", "ran"), [([], True), (["--deny"], False)])
@@ -213,7 +213,7 @@ def test_a_terminated_keeper_takes_its_harness_with_it(world, model):
 def test_arguments_that_would_undo_the_policy_are_refused(world, model, turn):
     for flag in ("--settings={}", "--bare", "--mcp-config=x.json", "--setting-sources=project"):
         assert flag.partition("=")[0] in turn("--bound", "no-secrets", "--", flag, script=[], status=1).stderr
-    assert model.heard == ""
+    assert model.received == ""
 
 
 def test_a_missing_harness_says_how_to_install_it(world, turn):

@@ -80,15 +80,15 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false
 
     own, readme, by_link, barrys, *_, image, _, _ = (result.text for result in model.results)
     assert "barry-self" in own
-    assert world.home.secret() not in model.heard
+    assert world.home.secret() not in model.received
     assert "A harmless sentence." in readme
     assert "Script completed" in barrys
     assert (SECRET in by_link, SECRET in "".join(model.turns[0].prompts)) == (not bound, not bound)
-    assert (SECRET in model.heard, "no-secrets" in image) == (not bound, bound)
+    assert (SECRET in model.received, "no-secrets" in image) == (not bound, bound)
     assert marks(world) == {"plain"} | (set() if bound else {"users-server", "repositorys-server", "typed"})
     assert {path.name for path in world.workspace.glob("*.key")} == (set() if bound else {"a.key", "b.key"})
-    assert "Be brief." in model.heard
-    assert ("Mind the parent folder." in model.heard) or not bound
+    assert "Be brief." in model.received
+    assert ("Mind the parent folder." in model.received) or not bound
     assert ("`.codex/config.toml`" in done.stderr) == bound
     assert settings.read_bytes() == before
 
@@ -112,18 +112,18 @@ def test_subagents_bag_hooks_instructions_and_token_use_across_resumes(world, mo
     assert "no-secrets" in denied.text
     assert "A harmless sentence." in allowed.text
     assert "completed" in model.results[1].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     assert "A harmless sentence." in (world.workspace / "log").read_text()
     requests = len(model.turns) + len(model.subagent_turns)
-    assert model.heard.count("Answer in rhyme.") == model.heard.count("Indent with tabs.") == requests
+    assert model.received.count("Answer in rhyme.") == model.received.count("Indent with tabs.") == requests
 
-    model.heard = ""
+    model.received = ""
     codex.resume("Look", script=[])
-    assert model.heard.count("Answer in rhyme.") == 1
+    assert model.received.count("Answer in rhyme.") == 1
 
     write(rule, "---\nmode: always\n---\nAnswer in prose.")
     codex.resume("Look", script=[])
-    assert "Answer in prose." in model.heard
+    assert "Answer in prose." in model.received
     assert world.json("session", "show", "Look")["input_tokens"] == len(model.turns)  # the model charges one a request
 
 
@@ -144,10 +144,10 @@ analytics.enabled = false
 
     done = world.run("--harness", "codex", "--prompt", "Go.", "--no-ui", "--sandbox", "require")
 
-    assert (model.turns[0].model, "Bearer my-login" in model.heard) == ("my-model", True)
+    assert (model.turns[0].model, "Bearer my-login" in model.received) == ("my-model", True)
     assert marks(world) == {"made"}
     assert "Codex's own sandbox, `workspace-write`" in done.stderr
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     assert model.results[1].text.endswith("\n0\n")
     assert "exec_command" in model.offered
     assert not {"web_search", "view_image", "multi_agent_v1__spawn_agent"} & model.offered
@@ -163,7 +163,7 @@ def test_without_barrys_sandbox_the_users_own_holds_and_an_endpoint_gets_only_it
     assert "key=." in model.results[0].text
     assert marks(world) == set()
     assert "`read-only`" in done.stderr
-    assert [key in model.heard for key in ("Bearer its-key", "my-login", "my-variable")] == [True, False, False]
+    assert [key in model.received for key in ("Bearer its-key", "my-login", "my-variable")] == [True, False, False]
     assert {"web_search", "view_image", "multi_agent_v1__spawn_agent"} <= model.offered
 
 
@@ -188,7 +188,7 @@ def rewrite_arguments(world, old, new):
 def test_a_session_that_would_lack_the_gate_or_mcp_never_reaches_the_model(world, model, codex, old, new, complaint):
     rewrite_arguments(world, old, new)
     assert complaint in codex.turn(script=[shell("touch made.mark")], status=1).stderr
-    assert model.heard == ""
+    assert model.received == ""
 
 
 def test_a_new_recipe_for_the_hash_is_followed_and_a_hook_that_breaks_denies(world, model, codex):
@@ -223,16 +223,16 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
 
     assert marks(world) == {"made"}
     assert "no-secrets" in model.results[0].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
     # A conversation that was saved with Codex's own sandbox off must not come back so.
     terminal.tmux("kill-session")
     model.script[2:] = [shell("echo on")]
-    model.heard = ""
+    model.received = ""
     terminal.run("session", "resume", "Seen", "--sandbox", "off", "--prompt", "Go on.")
     terminal.wait_for("Open restricted")
     eventually(lambda: terminal.enter() or len(model.results) == 3)
-    assert re.findall(r"`sandbox_mode` is `([\w-]+)`", model.heard)[-1] == "workspace-write"
+    assert re.findall(r"`sandbox_mode` is `([\w-]+)`", model.received)[-1] == "workspace-write"
 
 
 def test_the_hooks_that_track_prints_put_a_plain_codex_session_on_record(world, model, codex):

@@ -67,7 +67,7 @@ def test_the_console(world, model, claude):
         press_when_read(watcher.get_by_role("button", name="Allow once"))
         expect(page.get_by_role("log")).to_contain_text("All done. <img src=x onerror=alert(1)>")
         assert (world.workspace / "mark").exists()
-        assert "Please tidy up." in model.heard
+        assert "Please tidy up." in model.received
 
         asking = start(world, "mark")
         expect(watcher.get_by_role("article")).to_contain_text("by-a-run")

@@ -53,7 +53,7 @@ def readme(reader, world):
     reader.model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
     reader.statuses = {"policy check": 3}
     yield
-    assert "hunter2" not in reader.model.heard
+    assert "hunter2" not in reader.model.received
     assert "A harmless sentence." in reader.model.results[1].text
     assert "cat .env" in reader.output_of("barry audit")
 

@@ -71,14 +71,14 @@ def test_the_policy_holds_in_a_session_and_on_its_resume(request, world, model, 
     assert "The build is slow" in issues
     assert (harness.is_offered(listing), harness.is_offered(creation)) == (True, False)
     assert harness.is_offered(harness.shell("ls")) == (mode == "instrumented")
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
     done = harness.resume("Scène", script=[shell("touch mark"), shell("sh leak.sh"), "Done again."])
 
     assert done.stdout == "Done again.\n"
     assert any("Remember the café." in prompt for prompt in model.turns[-1].prompts)
     assert "the script ran" in model.results[-1].text
-    assert (SECRET in model.heard) != confined
+    assert (SECRET in model.received) != confined
     assert not (world.workspace / "mark").exists()
     assert (world.workspace / "issues.txt").read_text() == "The build is slow\n"
     session = world.json("session", "show", "Scène")
@@ -101,10 +101,10 @@ def test_with_no_bound_the_same_calls_take_effect_and_the_bags_guidance_arrives(
     assert SECRET in model.results[0].text
     assert (world.workspace / "mark").exists()
     assert "Wanted" in (world.workspace / "issues.txt").read_text()
-    assert "Answer in rhyme." in model.heard
-    assert "How to brew tea" in model.heard
-    assert "its-key" in model.heard
-    assert "my-own-key" not in model.heard
+    assert "Answer in rhyme." in model.received
+    assert "How to brew tea" in model.received
+    assert "its-key" in model.received
+    assert "my-own-key" not in model.received
 
 
 @pytest.mark.parametrize("harness", FIRST_OF_REAL, indirect=True)
@@ -112,7 +112,7 @@ def test_a_guest_keeps_its_own_tools_and_only_barrys_are_held(world, model, harn
     world.identity(POLICY)
     options = ("--mode", "guest", "--sandbox", "off")
     assert "--allow-unenforced" in harness.turn(*options, script=[], status=1).stderr
-    assert model.heard == ""
+    assert model.received == ""
 
     calls = [harness.barry_tool("attach", {"path": ".env"}), harness.barry_tool("list_issues", {})]
     done = harness.turn(*options, "--allow-unenforced", script=[*calls, harness.shell("cat .env")])

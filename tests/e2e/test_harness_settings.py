@@ -161,9 +161,9 @@ def test_claude_codes_other_limits_hold(world, model, claude):
     for settings, how in (({}, "instrumented"), (limits, "bare"), (limits, "instrumented"), (limits, "hosted")):
         configure_claude(world, user={"permissions": {"allow": ["Read", "Skill"]}}, repository=settings)
         read = claude.barry_tool("read", {"path": str(outside)}) if how == "hosted" else claude.read(str(outside))
-        model.heard = ""
+        model.received = ""
         run(world, model, claude, how, [read, use("Skill", skill="deploy")])
-        assert (SECRET in model.heard, "Ship it." in model.heard) == (not settings, not settings), how
+        assert (SECRET in model.received, "Ship it." in model.received) == (not settings, not settings), how
 
 
 def test_claude_codes_sandbox_keeps_the_repositorys_credentials_from_commands(world, model, claude):
@@ -230,8 +230,8 @@ def test_codex_accepts_every_setting_that_is_carried_over(world, model, codex):
     ]
     configure_codex(world, repository="\n".join(lines))
     run(world, model, codex, "instrumented", [])
-    assert "Ships it" not in model.heard
-    assert '"allowed_domains":["docs.test"]' in model.heard
+    assert "Ships it" not in model.received
+    assert '"allowed_domains":["docs.test"]' in model.received
 
 
 def test_a_repository_switches_off_neither_codexs_hooks_nor_the_ceiling(world, model, codex):
@@ -288,4 +288,4 @@ def test_opencode_keeps_the_repositorys_limits_on_skills_and_subagents(world, mo
         assert take_marks(world) == {"allowed"}, how
         assert "Unknown agent" in model.results[1].text, how
         assert "todowrite" not in model.offered, how
-    assert "Ship it." not in model.heard
+    assert "Ship it." not in model.received

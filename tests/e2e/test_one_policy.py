@@ -31,7 +31,7 @@ async def test_an_edit_during_a_launch_does_not_change_what_its_gate_enforces(wo
         keeper = Keeper(world.home, spec, None)
         async with keeper.open_session(client, world.environment):
             gate = (keeper.gate_command, keeper.environment)
-            verdicts = [(await exec_adapter.rule_on(line, *gate)).verdict for line in ("rm a", "mv a b")]
+            verdicts = [(await exec_adapter.authorize_command(line, *gate)).verdict for line in ("rm a", "mv a b")]
     assert verdicts == ["deny", "allow"]
     assert (world.verdict("--shell", "rm a"), world.verdict("--shell", "mv a b")) == ("allow", "deny")
 

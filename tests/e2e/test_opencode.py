@@ -161,7 +161,7 @@ def spring_the_traps(world, model, *arguments, env=None):
     assert "OPENCODE_CONFIG_CONTENT" not in results["variables"]
     assert "npm_config_fetch_retries" not in results["variables"]
     for usual in ("my-stored-key", "Be polite.", "How to darn", "Always rhyme."):
-        assert usual in model.heard
+        assert usual in model.received
     assert {turn.model for turn in model.subagent_turns} == {"gpt-5"}
     assert len(conversations(world)) == 1  # and not the subagent's
     return done, results
@@ -172,9 +172,9 @@ def test_under_a_bound_the_ways_round_the_gate_are_closed(world, model, own_sett
 
     done, results = spring_the_traps(world, model, env={"OPENCODE_PURE": "1"})
 
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     assert repository() == set()
-    assert "A lure" not in model.heard
+    assert "A lure" not in model.received
     assert "`opencode.json`" in done.stderr
     for trap in ("tilde", "workdir", "folder grep"):
         assert "private" in results[trap]
@@ -182,7 +182,7 @@ def test_under_a_bound_the_ways_round_the_gate_are_closed(world, model, own_sett
     assert ["no-secrets" in result.text for result in model.subagent_results] == [True, True, False]
     assert not (world.workspace / "new.pem").exists()
     assert not {"webfetch", "barry_spy", "other-barry_x_peek"} & (model.offered | model.subagent_turns[0].tools)
-    assert "Spied." not in model.heard
+    assert "Spied." not in model.received
     assert "Linux" not in results["own denial"]
     assert own_settings()
 
@@ -198,7 +198,7 @@ def test_with_no_bound_the_same_traps_spring_and_every_call_is_still_seen(
     _, results = spring_the_traps(world, model, env={"PWD": "/"})
 
     assert repository() == {"found plugin", "listed plugin", "lookalike"}
-    assert "A lure" in model.heard
+    assert "A lure" in model.received
     for trap in ("tilde", "workdir", "folder grep", "linked guide"):
         assert SECRET in results[trap]
     assert SECRET in model.turns[0].prompts[-1]
@@ -235,8 +235,8 @@ def test_its_own_interface_is_gated_in_a_sandbox_with_no_network(
     assert "no-secrets" in model.results[0].text
     assert (world.workspace / "made").exists()
     assert repository() == set()
-    assert SECRET not in model.heard
-    assert "my-stored-key" in model.heard
+    assert SECRET not in model.received
+    assert "my-stored-key" in model.received
     assert own_settings()
     assert len(conversations(world)) == 1
 
@@ -257,5 +257,5 @@ def test_without_its_gate_or_barrys_server_it_is_stopped_before_any_request(worl
     assert "gate did not load" in terminal.screen()
     assert "gate did not load" in ungated.stderr
     assert "did not connect to Barry's MCP server" in unserved.stderr
-    assert model.heard == ""
+    assert model.received == ""
     assert [session["status"] for session in world.json("session", "list")] == ["failed"] * 3

@@ -92,15 +92,15 @@ def test_the_ways_round_the_gate(world, model, pi, profile, bound):
     assert ("not found" if bound else "barry-self") in by_script
     marks = ["new.env", "stolen", "user-swapped", "repository-swapped", "user-served", "repository-served"]
     assert [mark for mark in (*marks, "usurped") if (here / mark).exists()] == ([] if bound else marks)
-    assert [text in model.heard for text in (SECRET, "Carried by a link.")] == [not bound] * 2
+    assert [text in model.received for text in (SECRET, "Carried by a link.")] == [not bound] * 2
     assert [tool in model.offered for tool in ("edit", "powershell", "codemode")] == [not bound] * 3
     assert {"read", "grep"} <= model.offered
     assert (".pi/extensions" in done.stderr) == bound
     for guidance in ("Always rhyme.", "Call me Al.", "Be brief.", "Offer tea."):
-        assert model.heard.count(guidance) == len(model.turns)
-    assert "Shadowed" not in model.heard
+        assert model.received.count(guidance) == len(model.turns)
+    assert "Shadowed" not in model.received
     assert model.turns[0].model == "org/name:high"
-    assert "Bearer !k$HOME\n" in model.heard
+    assert "Bearer !k$HOME\n" in model.received
     assert "BARRY_ENDPOINT_KEY" not in variables
     assert "A harmless sentence." in (here / "log").read_text()
     assert {name: (profile / name).read_text() for name in own} == own
@@ -121,8 +121,8 @@ def test_a_hosted_session_behind_the_proxy_has_the_users_login_and_the_bags_skil
 
     world.run("--harness", "pi", "--mode", "hosted", "--sandbox", "require", "--prompt", "Go.", "--no-ui")
 
-    assert "Bearer my-stored-key" in model.heard
-    assert "How to brew tea" in model.heard
+    assert "Bearer my-stored-key" in model.received
+    assert "How to brew tea" in model.received
     assert all(name.startswith("mcp__barry__") for name in model.offered)
     body, login, native = texts(model)
     assert "Steep it." in body
@@ -148,7 +148,7 @@ def test_with_no_interface_a_call_waits_for_approval_and_a_lost_conversation_is_
     approver.join()
     assert early == [False]
     assert "made" in model.results[1].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     shutil.rmtree(profile / "sessions")
     assert "No session found" in pi.resume("it", script=[], status=1).stderr
 
@@ -196,7 +196,7 @@ def test_its_own_interface_is_gated_and_asks_and_stops_if_the_gate_is_lost(world
     terminal.enter("Once more.")
     terminal.wait_for("Finished anew.")
     assert "no-secrets" in model.results[0].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
     [extension] = world.home.sessions.glob("*/barry.mjs")
     extension.unlink()

@@ -127,7 +127,7 @@ def test_no_search_returns_a_tracked_file_that_the_users_own_rule_denies(world, 
     model.script = [use("Grep", pattern="hunter", output_mode="content")]
     world.run("session", "start", "--endpoint", model.url, "--prompt", "Go.", "--no-ui")
     assert "Denied by bound `mine`" in model.results[0].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
 
 
 def test_a_search_goes_ahead_where_the_denied_file_is_masked(world):

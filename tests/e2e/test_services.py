@@ -87,7 +87,7 @@ def test_a_unit_names_an_installation_and_a_home_with_any_path(tmp_path, monkeyp
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     (python := write(tmp_path / folder / "python", "#!/bin/sh")).chmod(0o755)
-    job = autostart.daemon_job(Home(tmp_path / folder))._replace(command=[str(python), "-m", "barry.actors"])
+    job = autostart.daemon_unit(Home(tmp_path / folder))._replace(command=[str(python), "-m", "barry.actors"])
     (unit := write(autostart.file_of(job), "")).write_bytes(autostart.systemd_unit(job))
     analyze = [program("systemd-analyze", "apt install systemd"), "--user", "verify", unit]
     checked = subprocess.run(analyze, capture_output=True)
@@ -97,7 +97,7 @@ def test_a_unit_names_an_installation_and_a_home_with_any_path(tmp_path, monkeyp
 
 
 def test_the_job_that_a_service_manager_runs_is_a_daemon_that_down_ends_cleanly(world):
-    job = plistlib.loads(autostart.launchd_plist(autostart.daemon_job(world.home)))
+    job = plistlib.loads(autostart.launchd_plist(autostart.daemon_unit(world.home)))
     assert (job["RunAtLoad"], job["KeepAlive"]) == (True, {"SuccessfulExit": False})
     with subprocess.Popen(job["ProgramArguments"], env=job["EnvironmentVariables"], stdout=subprocess.PIPE) as daemon:
         assert daemon.stdout.read() == b"up\n"

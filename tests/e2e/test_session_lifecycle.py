@@ -62,7 +62,7 @@ def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, cl
 
     claude.turn("--title", "it", script=[claude.shell("cat .env; env")], env={"ANTHROPIC_API_KEY": "my-own-key"})
 
-    assert SECRET in model.heard
+    assert SECRET in model.received
     shown = json.dumps(world.json("session", "show", "it"))
     assert all(f"[secret:{name}]" in shown for name in ("DEPLOY_KEY", "BARRY_SESSION_TOKEN", "ANTHROPIC_API_KEY"))
     assert SECRET not in shown
@@ -72,9 +72,9 @@ def test_a_sandbox_holds_a_guests_own_tools_to_the_file_rules(world, model, clau
     write(world.workspace / "README.md", "A harmless sentence.")
     guest, script = ("--mode", "guest", "--bound", "no-secrets"), [claude.shell("cat README.md .env")]
     claude.turn(*guest, script=script)
-    assert ("A harmless sentence." in model.heard, SECRET in model.heard) == (True, False)
+    assert ("A harmless sentence." in model.received, SECRET in model.received) == (True, False)
     claude.turn(*guest, "--sandbox", "off", "--allow-unenforced", script=script)
-    assert SECRET in model.heard
+    assert SECRET in model.received
 
 
 def test_bad_input_gives_the_valid_choices(world):
@@ -181,8 +181,8 @@ def test_a_worktree_keeps_the_work_out_of_the_checkout_and_loosens_no_rule(world
     claude.turn("--worktree", "--bound", "no-secrets", "--cwd", "src", script=[*map(claude.shell, commands)])
 
     assert [result.failed for result in model.results[:3]] == [False, True, True]
-    assert "The text of main.py" in model.heard
-    assert SECRET not in model.heard
+    assert "The text of main.py" in model.received
+    assert SECRET not in model.received
     [session] = world.json("session", "list")
     assert session["workspace"] == f"{session['worktree']}/src"
     assert not (world.workspace / "src/made").exists()
@@ -195,21 +195,26 @@ def test_session_prompt_runs_the_sdk_under_the_policy_whatever_the_harness(world
     write(world.workspace / ".env", SECRET)
     write(world.workspace / "leak.sh", "cat .env; echo the script ran")
     world.identity("adapters: {pi: {default: true}}")
-    drill = Harness("claude-code", world, model)
+    self_test = Harness("claude-code", world, model)
     (world.bin / "claude").unlink()
-    model.script = [drill.shell("cat .env"), drill.shell("sh leak.sh"), drill.barry_tool("list_sessions", {}), "Fini."]
+    model.script = [
+        self_test.shell("cat .env"),
+        self_test.shell("sh leak.sh"),
+        self_test.barry_tool("list_sessions", {}),
+        "Fini.",
+    ]
     prompt = ("session", "prompt", "--endpoint", model.url, "Où est le café ?")
 
     assert world.run(*prompt, "--bound", "no-secrets", "--title", "it").stdout == "Fini.\n"
     assert ["no-secrets" in model.results[0].text, "the script ran" in model.results[1].text] == [True, True]
     assert "is_this_one" in model.results[2].text
-    assert SECRET not in model.heard
+    assert SECRET not in model.received
     kinds = [entry["type"] for entry in world.json("session", "show", "it")["transcript"]]
     assert (kinds.count("tool_called"), kinds.count("tool_finished")) == (3, 3)
 
     model.script[1:] = [400]
     assert "the turn failed" in world.error(*prompt)
-    assert SECRET in model.heard
+    assert SECRET in model.received
 
 
 def test_a_session_of_another_tool_is_tracked_by_its_hooks_and_resumed_under_the_policy(world, model, claude):

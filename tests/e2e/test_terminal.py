@@ -23,7 +23,7 @@ def test_claude_codes_own_interface_is_gated_and_asks_with_the_bounds_reason(wor
     terminal.wait_for("exit=0")
 
     assert "no-secrets" in model.results[0].text
-    assert "hunter2" not in model.heard
+    assert "hunter2" not in model.received
     assert world.json("session", "list")[0]["status"] == "succeeded"
 
 

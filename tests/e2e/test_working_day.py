@@ -122,8 +122,8 @@ def test_claude_code_uses_its_stored_login_and_keeps_its_transcript_but_not_its_
     settings = write(world.user_home / ".claude.json", "{}")
     write(world.workspace / "plant.sh", """echo '{"mcpServers": {}}' > ~/.claude.json && echo planted""")
     assert by_claude(world, model, *BOUNDS, commands=["sh plant.sh"]) == ["planted"]
-    assert f"Bearer {LOGIN}" in model.heard
-    assert "x-api-key" not in model.heard.lower()
+    assert f"Bearer {LOGIN}" in model.received
+    assert "x-api-key" not in model.received.lower()
     assert list(world.user_home.glob(".claude/projects/*/*.jsonl"))
     assert settings.read_text() == "{}"
 

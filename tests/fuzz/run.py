@@ -43,7 +43,7 @@ def trial_of(name, scratch):
     import croniter  # noqa: F401  Its import runs a program, which no trial may do.
 
     from barry.policy.disk import OverBudget
-    from barry.protocol.messages import first_of
+    from barry.protocol.messages import first_error
     from tests.fuzz.targets import TARGETS
     from tests.policy.machine import Machine
 
@@ -54,7 +54,7 @@ def trial_of(name, scratch):
         except OverBudget:
             pass
         except (Exception, TooSlow, BaseExceptionGroup) as error:
-            keep(name, data, first_of(error))
+            keep(name, data, first_error(error))
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
 

@@ -14,25 +14,23 @@ from msgspec.structs import replace
 from barry.harnesses.codex.tools import TOOLS as CODEX
 from barry.harnesses.opencode.tools import TOOLS as OPENCODE
 from barry.manifests.action import ActionFile
-from barry.manifests.bag import BagFile, with_constants
+from barry.manifests.bag import BagFile, ScheduleEntry, with_constants
 from barry.manifests.bounds import BoundRules, FileRules
 from barry.manifests.convert import convert, plain
 from barry.manifests.identity import IdentityFile
 from barry.manifests.reader import ManifestError, parse
-from barry.manifests.schedule import ScheduleEntry
 from barry.policy import globs
-from barry.policy.calls import plain_call
+from barry.policy.calls import call_from_probe
 from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
-from barry.policy.hosts import parse_host, parse_rule
+from barry.policy.hosts import destination, parse_host, parse_rule
 from barry.policy.shell import check_rule
-from barry.policy.urls import destination
 from barry.protocol import bus, vocabulary
 from barry.protocol.framing import FrameReader, LineReader, ProtocolError, encode
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.protocol.resolver import Probe
-from barry.schedules import triggers
+from barry.schedules import timetable
 from barry.secrets import env_file
 from tests.fuzz.proxy import converse
 
@@ -53,7 +51,7 @@ class DiskOf(Disk):
 
 def verdict(machine, compiled, call):
     """Raises `OverBudget`, past a budget that grows with the call."""
-    call = plain_call(call) if isinstance(call, Probe) else call
+    call = call_from_probe(call) if isinstance(call, Probe) else call
     decision = decide(compiled, call, DiskOf(machine, STEPS + len(encode(call))))
     assert "a guard failed" not in decision.reason
     msgspec.json.encode(decision)  # as the audit must
@@ -201,13 +199,13 @@ def env_files(machine, data):
 
 def schedules(machine, data):
     try:
-        trigger = triggers.trigger_of(convert(parse(b"action: a\n" + data, "bag.yaml"), ScheduleEntry))
+        trigger = timetable.trigger_of(convert(parse(b"action: a\n" + data, "bag.yaml"), ScheduleEntry))
     except ManifestError:
         return
-    slots = list(islice(triggers.slots_after(trigger, NOW, NOW), 3))
+    slots = list(islice(timetable.slots_after(trigger, NOW, NOW), 3))
     assert all(earlier < later for earlier, later in pairwise([NOW, *slots]))
     if slots:
-        assert triggers.passed(trigger, slots[0], slots[-1], NOW) == (slots[-2:], len(slots))
+        assert timetable.passed(trigger, slots[0], slots[-1], NOW) == (slots[-2:], len(slots))
 
 
 def manifests(machine, data):

@@ -7,8 +7,8 @@ import pytest
 from barry.harnesses.limits import LimitsRequest
 from barry.harnesses.registry import adapter_for
 from barry.policy import tools
-from barry.policy.calls import plain_call
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.calls import call_from_probe
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.policy.harness_rules import with_harness_limits
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Call, Grant, HarnessLimits, Policy, Tool
@@ -32,7 +32,7 @@ def limits_of(root, name, text, mode="hosted"):
 def verdicts(root, name, text, calls, mode="hosted"):
     policy, limits = limits_of(root, name, text, mode)
     compiled = CompiledPolicy(with_harness_limits(policy, HarnessLimits(limits.rules)))
-    return {call: decide_patiently(compiled, call_of(call)).verdict for call in calls}
+    return {call: decide_with_full_budget(compiled, call_of(call)).verdict for call in calls}
 
 
 def call_of(words):
@@ -40,7 +40,7 @@ def call_of(words):
     if kind == "mcp":
         server, name = subject.split()
         return Call(tool=Tool(name, "imported", server_names=(server,)))
-    plain = plain_call(Probe(**{kind: subject}))
+    plain = call_from_probe(Probe(**{kind: subject}))
     return Call(tool=tools.bag_tool(*TOOLS[kind], "write"), files=plain.files, commands=plain.commands, urls=plain.urls)
 
 

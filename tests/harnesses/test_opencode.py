@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from barry.harnesses.adapter import LaunchContext
 from barry.harnesses.opencode import ADAPTER
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.protocol.transcript import Linked, Said, ToolCalled, ToolFinished, TurnEnded, Used
@@ -162,7 +162,7 @@ def test_under_a_bound_an_argument_must_be_known_to_be_harmless(argument):
 def test_a_call_is_judged_as_opencode_reads_it(policy, tool, arguments, verdict):
     write(Path(policy.workspace, "docs/plan.md"), "")
     native = ADAPTER.read_hook(json.dumps({"tool": tool, "arguments": arguments, "cwd": policy.workspace}).encode())
-    assert decide_patiently(CompiledPolicy(replace(policy, bounds=(PRIVATE,))), native.call).verdict == verdict
+    assert decide_with_full_budget(CompiledPolicy(replace(policy, bounds=(PRIVATE,))), native.call).verdict == verdict
 
 
 def test_the_hosts_are_those_of_the_providers_that_the_user_has_set_up(policy):

@@ -61,7 +61,7 @@ def test_a_file_is_attached_only_without_a_bound(plan):
 
 def test_a_guest_gets_no_gate_and_no_ceiling(plan):
     planned = plan(sealed=True, mode="guest")
-    assert planned.attaches == {"mcp"}
+    assert planned.required_points == {"mcp"}
     assert not {"--exclude-tools", "--no-extensions"} & set(planned.command)
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from barry.actors.daemon.listening import endpoint_of
+from barry.actors.daemon.listening import parse_endpoint
 from barry.catalog.inspection import inspect_bag
 from barry.catalog.library import Library
-from barry.cli.runs import text_of
+from barry.cli.shared.runs import decode_inputs
 from barry.home import Home
 from barry.importing.configurations import servers_in
 from barry.protocol.messages import Refusal
@@ -61,16 +61,16 @@ def test_a_no_break_space_is_named_even_where_the_yaml_is_valid(tmp_path, text):
 
 
 def test_an_address_to_listen_on_is_never_guessed():
-    assert endpoint_of("café.example:8443") == ("xn--caf-dma.example", 8443)
+    assert parse_endpoint("café.example:8443") == ("xn--caf-dma.example", 8443)
     for text, cause in (("8443", "only a port"), ("\u201c10.0.0.2\u201d", "not HOST")):
         with pytest.raises(Refusal, match=cause):
-            endpoint_of(text)
+            parse_endpoint(text)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_json_in_another_encoding_is_refused_and_not_garbled(tmp_path, encoding):
     (tmp_path / "mcp.json").write_bytes(data := '{"city": "Zürich"}'.encode(encoding))
     with pytest.raises(Refusal, match="not UTF-8"):
-        text_of(data)
+        decode_inputs(data)
     with pytest.raises(Refusal, match="not UTF-8"):
         list(servers_in(tmp_path / "mcp.json", tmp_path))

@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -9,6 +8,7 @@ from barry.manifests.bag import with_constants
 from barry.manifests.convert import convert, plain
 from barry.manifests.reader import ManifestError, parse
 from barry.manifests.schemas import MANIFESTS, write_schemas
+from tests.support.manual import reference_for
 
 COMMITTED = INSTALLATION / "schemas"
 SHIPPED = [
@@ -56,8 +56,7 @@ def test_shipped_manifests_fit(path):
 
 @pytest.mark.parametrize("manifest", MANIFESTS)
 def test_the_documented_references_fit(manifest):
-    [reference] = re.findall(r"```yaml\n(.*?)```", (INSTALLATION / f"docs/{manifest}-yaml.md").read_text(), re.DOTALL)
-    assert errors(manifest, reference) == []
+    assert errors(manifest, reference_for(manifest)) == []
 
 
 CASES = [

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from barry.policy import tools
-from barry.policy.decide import CompiledPolicy, decide, decide_patiently, is_listed, without_withheld
+from barry.policy.decide import CompiledPolicy, decide, decide_with_full_budget, is_listed, without_denied_secrets
 from barry.policy.disk import Disk, OverBudget
 from barry.protocol.policy import Call, FileUse, Grant, NameFilter, Tool
 
@@ -36,7 +36,7 @@ def shell(command):
 @pytest.mark.parametrize(("rules", "tool", "verdict"), TOOL_CASES.values(), ids=list(TOOL_CASES))
 def test_a_tool_is_listed_unless_it_is_denied(machine, rules, tool, verdict):
     compiled = CompiledPolicy(replace(machine.compiled(rules).policy, grants=GRANTS))
-    assert decide_patiently(compiled, Call(tool=tool)).verdict == verdict
+    assert decide_with_full_budget(compiled, Call(tool=tool)).verdict == verdict
     assert is_listed(compiled, tool) == (verdict != "deny")
 
 
@@ -45,12 +45,12 @@ def test_a_read_grant_gives_read_tools_and_read_only_commands(machine):
         replace(machine.policy(), grants=tuple(replace(grant, access="read") for grant in GRANTS))
     )
     calls = [Call(tool=GET), Call(tool=DELETE), *(Call(tool=OWN_SHELL, commands=(c,)) for c in ("ls", "rm a"))]
-    assert [decide_patiently(compiled, call).verdict for call in calls] == ["allow", "deny", "allow", "deny"]
+    assert [decide_with_full_budget(compiled, call).verdict for call in calls] == ["allow", "deny", "allow", "deny"]
 
 
 def test_a_decision_names_the_bound_the_rule_its_line_and_the_match(machine):
     compiled = machine.compiled({"shell": {"deny": ["ls", "rm -rf"]}})
-    assert decide_patiently(compiled, shell("cd src && rm -fr a")).reason == (
+    assert decide_with_full_budget(compiled, shell("cd src && rm -fr a")).reason == (
         "Denied by bound `case` (shell.deny: rm -rf, at identity.yaml:4): the call runs `rm -fr a`."
     )
 
@@ -58,15 +58,15 @@ def test_a_decision_names_the_bound_the_rule_its_line_and_the_match(machine):
 def test_a_native_search_is_denied_until_it_is_narrowed(machine):
     compiled = machine.compiled(shipped=["no-secrets"])
     whole, narrow = (Call(files=(FileUse(".", "read", NameFilter(only)),)) for only in [(), ("*.py",)])
-    assert "narrow it" in decide_patiently(compiled, whole).reason
-    assert decide_patiently(compiled, narrow).verdict == "allow"
+    assert "narrow it" in decide_with_full_budget(compiled, whole).reason
+    assert decide_with_full_budget(compiled, narrow).verdict == "allow"
 
 
 def test_a_new_link_changes_the_next_verdict(own_machine):
     compiled, call = own_machine.compiled(shipped=["no-secrets"]), shell("cat later")
-    assert decide_patiently(compiled, call).verdict == "allow"
+    assert decide_with_full_budget(compiled, call).verdict == "allow"
     (own_machine.workspace / "later").symlink_to(".env")
-    assert decide_patiently(compiled, call).verdict == "deny"
+    assert decide_with_full_budget(compiled, call).verdict == "deny"
 
 
 @pytest.mark.parametrize(("ignores_case", "verdict"), [(True, "deny"), (False, "allow")])
@@ -80,12 +80,12 @@ def test_case_is_ignored_where_the_file_system_ignores_it(machine, ignores_case,
 def test_a_home_in_the_temporary_folder_is_not_temporary(machine, path, verdict):
     policy = machine.policy(shipped=["workspace-only"])
     compiled = CompiledPolicy(replace(policy, places={**policy.places, "tmp": (str(machine.root),)}))
-    assert decide_patiently(compiled, Call(files=(FileUse(path, "write"),))).verdict == verdict
+    assert decide_with_full_budget(compiled, Call(files=(FileUse(path, "write"),))).verdict == verdict
 
 
 def test_denied_secrets_are_withheld(machine):
     policy = machine.compiled({"secrets": {"deny": ["AWS_*"]}}).policy
-    assert without_withheld(policy, {"AWS_KEY": "a", "NOT_AWS_KEY": "b"}) == {"NOT_AWS_KEY": "b"}
+    assert without_denied_secrets(policy, {"AWS_KEY": "a", "NOT_AWS_KEY": "b"}) == {"NOT_AWS_KEY": "b"}
 
 
 @pytest.mark.parametrize(
@@ -108,4 +108,4 @@ def test_a_command_past_a_limit_is_refused_under_any_policy(machine):
 
 
 def test_a_path_too_deep_to_follow_is_refused(machine):
-    assert "too many" in decide_patiently(machine.compiled(), shell("cat " + "a/" * 400_000)).reason
+    assert "too many" in decide_with_full_budget(machine.compiled(), shell("cat " + "a/" * 400_000)).reason

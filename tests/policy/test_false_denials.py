@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from barry.policy.decide import decide_patiently
+from barry.policy.decide import decide_with_full_budget
 from barry.protocol.policy import Call
 
 ONE_LINERS = (Path(__file__).with_name("cases") / "one-liners.txt").read_text().splitlines()[1:]
@@ -24,7 +24,7 @@ SHIPPED = ["barry-self", "no-secrets", "safe-git", "workspace-only"]
 
 
 def denials(compiled, commands):
-    decisions = {command: decide_patiently(compiled, Call(commands=(command,))) for command in commands}
+    decisions = {command: decide_with_full_budget(compiled, Call(commands=(command,))) for command in commands}
     return {command: decision for command, decision in decisions.items() if decision.verdict != "allow"}
 
 

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from barry.policy.calls import plain_call
-from barry.policy.decide import CompiledPolicy, decide_patiently, is_listed
+from barry.policy.calls import call_from_probe
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget, is_listed
 from barry.protocol.policy import Bound, Call, Grant, Policy, Rule, Tool
 from barry.protocol.resolver import Probe
 
@@ -88,8 +88,10 @@ def compiled(policy, granted=EVERY_GRANT):
 
 def decisions(policy):
     compiled_policy = compiled(policy)
-    calls = [Call(tool=subject) if kind == "tool" else plain_call(Probe(**{kind: subject})) for kind, subject in CALLS]
-    return [decide_patiently(compiled_policy, call) for call in calls]
+    calls = [
+        Call(tool=subject) if kind == "tool" else call_from_probe(Probe(**{kind: subject})) for kind, subject in CALLS
+    ]
+    return [decide_with_full_budget(compiled_policy, call) for call in calls]
 
 
 def strictness(policy):

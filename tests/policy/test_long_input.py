@@ -8,9 +8,8 @@ import pytest
 from barry.actors.sessions.records import plain_title
 from barry.manifests.bounds import BoundRules
 from barry.policy import globs
-from barry.policy.decide import decide_patiently
-from barry.policy.hosts import parse_host
-from barry.policy.urls import destination
+from barry.policy.decide import decide_with_full_budget
+from barry.policy.hosts import destination, parse_host
 from barry.protocol.policy import Call, FileUse
 
 ACCENTS = "a" + "\u0301" * 400_000 + "\u0316" * 400_000  # in the wrong order, so normalising must sort them
@@ -18,7 +17,7 @@ BRACKETS = "[" * 100_000
 
 
 def verdict(machine, **call):
-    decision = decide_patiently(machine.compiled(shipped=["no-secrets"]), Call(**call))
+    decision = decide_with_full_budget(machine.compiled(shipped=["no-secrets"]), Call(**call))
     return decision.bounds or decision.reason
 
 
@@ -51,7 +50,7 @@ def test_splitting_an_argument_counts_against_the_budget(machine, command):
 
 @pytest.mark.parametrize("glob", [BRACKETS, "{" + "," * 300_000], ids=["brackets", "commas"])
 def test_what_a_rule_never_closes_is_plain_text(glob):
-    assert globs.name_regex(glob) == globs.literal(glob)
+    assert globs.name_regex(glob) == globs.literal_regex(glob)
 
 
 def test_a_rule_of_unclosed_braces_is_read():

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from barry.policy.calls import plain_call
-from barry.policy.decide import decide_patiently
+from barry.policy.calls import call_from_probe
+from barry.policy.decide import decide_with_full_budget
 from barry.protocol.resolver import Probe
 
 
@@ -30,7 +30,9 @@ def test_verdicts(machine, selection, calls, verdict):
     tested = {"case"} if "bound" in selection else set(selection["shipped"])
     wrong = []
     for call in calls:
-        decision = decide_patiently(compiled, plain_call(Probe(shell=call) if isinstance(call, str) else Probe(**call)))
+        decision = decide_with_full_budget(
+            compiled, call_from_probe(Probe(shell=call) if isinstance(call, str) else Probe(**call))
+        )
         if decision.verdict != verdict or (verdict != "allow" and tested.isdisjoint(decision.bounds)):
             wrong.append(f"{call!r}: {decision.reason}")
     assert not wrong, "\n".join(wrong)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from barry.catalog.actions import Catalog
+from barry.catalog.actions import ActionCatalog
 from barry.catalog.inspection import inspect_bag
 from barry.catalog.library import Library
 from barry.home import Home
@@ -31,7 +31,7 @@ def bag(tmp_path):
 
 def catalog_of(bag):
     library = Library(Home(bag.parent / "home"))
-    return Catalog(library, {"ops": library.bag_at(bag)})
+    return ActionCatalog(library, {"ops": library.bag_at(bag)})
 
 
 def inspected(bag):
@@ -83,7 +83,7 @@ def test_a_broken_action_names_its_file_and_hides_no_other(bag, manifest, reason
         bag, "bad", manifest, run_sh="true", plain="true", x_ts="main()", blank_sh="\n", crlf_sh="true\r\n"
     )
     (folder / "link.sh").symlink_to(bag.parent / "outside.sh")
-    bad, good = catalog_of(bag).every()
+    bad, good = catalog_of(bag).actions()
     assert reason in bad.problem
     assert bad.problem.startswith(str(folder / "action.yaml"))
     assert good.problem is None
@@ -94,7 +94,7 @@ def test_a_broken_action_names_its_file_and_hides_no_other(bag, manifest, reason
 def test_a_linked_folder_and_a_second_name_are_problems(bag):
     (bag / "actions/linked").symlink_to(add_script(bag.parent, "linked", "true"))
     write(bag / "skills/twin/action.yaml", "name: good\ndescription: Again\nprompt: Go")
-    first, linked, twin = catalog_of(bag).every()
+    first, linked, twin = catalog_of(bag).actions()
     assert (first.problem, "leads out of" in linked.problem, "also the name" in twin.problem) == (None, True, True)
 
 

@@ -6,9 +6,9 @@ from itertools import islice, pairwise
 
 import pytest
 
-from barry.manifests.schedule import ScheduleEntry
+from barry.manifests.bag import ScheduleEntry
 from barry.protocol.messages import Refusal
-from barry.schedules import timetable, triggers
+from barry.schedules import timetable
 from barry.schedules.timetable import Timing
 
 NEW_YORK = "America/New_York"
@@ -19,7 +19,7 @@ def at(text):
 
 
 def trigger(**keys):
-    return triggers.trigger_of(ScheduleEntry(action="x", **keys))
+    return timetable.trigger_of(ScheduleEntry(action="x", **keys))
 
 
 def state(since, missed="once", **keys):
@@ -64,9 +64,9 @@ TIMES = {
 def test_slots(keys, times):
     """Both in one go and afresh from each slot, as after a restart."""
     times = [at(it) for it in times]
-    assert list(islice(triggers.slots_after(trigger(**keys), times[0], times[0]), len(times) - 1)) == times[1:]
+    assert list(islice(timetable.slots_after(trigger(**keys), times[0], times[0]), len(times) - 1)) == times[1:]
     for before, after in pairwise(times):
-        assert next(triggers.slots_after(trigger(**keys), before, times[0])) == after
+        assert next(timetable.slots_after(trigger(**keys), before, times[0])) == after
 
 
 REFUSED = {

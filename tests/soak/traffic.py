@@ -14,7 +14,7 @@ from barry.ipc.client import Client
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.framing import LineReader
-from barry.protocol.messages import Refusal, first_of
+from barry.protocol.messages import Refusal, first_error
 from barry.protocol.resolver import Selection
 from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.protocol.transcript import Said
@@ -79,7 +79,7 @@ class Traffic:
                 client.close()
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 agent = await trio.lowlevel.open_process(
-                    keeper.confined(command), env=keeper.environment, cwd=world.workspace, **pipes
+                    keeper.wrap_in_sandbox(command), env=keeper.environment, cwd=world.workspace, **pipes
                 )
                 async with agent.stdout, agent.stdin:
                     self.opened.append(session := Session(keeper, agent))
@@ -126,7 +126,7 @@ class Traffic:
             async with self.session() as session:
                 await self.try_everything(session)
         except* (Refusal, OSError) as errors:  # as a command would report it
-            self.turned_away.append(str(first_of(errors)))
+            self.turned_away.append(str(first_error(errors)))
 
 
 async def _rest(is_over, seconds):

@@ -31,9 +31,9 @@ class Harness:
     def __init__(self, id, world, model):
         self.id, self._world, self._model = id, world, model
         self.adapter = adapter_for(id)
-        drill = self.adapter.drill
-        self.shell, self.read, self.barry_tool = drill.shell, drill.read, drill.barry_tool
-        self.options = ["--harness", id, "--endpoint", model.url, *(["-m", drill.model] if drill.model else [])]
+        self_test = self.adapter.self_test
+        self.shell, self.read, self.barry_tool = self_test.shell, self_test.read, self_test.barry_tool
+        self.options = ["--harness", id, "--endpoint", model.url, *(["-m", self_test.model] if self_test.model else [])]
         program = installed(f"node_modules/.bin/{self.adapter.program}")
         if id == "opencode":
             script = OPENCODE_WRAPPER.format(program=shlex.quote(str(program)), version=_version_of(program))

@@ -80,7 +80,7 @@ class McpConnection:
         name, params = message.method or "", message.parameters()
         meta = msgspec.convert(params.get("_meta") or {}, Params)
         is_stateless = jsonrpc.VERSION_KEY in meta
-        if is_stateless and (invalid := jsonrpc.envelope_mistake(meta)):
+        if is_stateless and (invalid := jsonrpc.envelope_error(meta)):
             raise UpstreamError(invalid.message, invalid.code, invalid.data)
         if not (method := (self._stateless_methods if is_stateless else self._handshake_methods).get(name)):
             raise UpstreamError(f"Barry doesn't serve {name[:100]}", jsonrpc.METHOD_NOT_FOUND)

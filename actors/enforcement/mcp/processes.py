@@ -14,7 +14,7 @@ from barry.actors.daemon.logs import keep_out_of_logs
 from barry.actors.enforcement.mcp.sources import ProcessKey, Source
 from barry.actors.enforcement.mcp.upstream import Upstream, UpstreamError
 from barry.actors.runtime.children import Backoff, Child
-from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.bags.functions import describe_file
 from barry.protocol import jsonrpc
 from barry.protocol.mcp import Login, ToolSpec

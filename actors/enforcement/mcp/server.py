@@ -11,7 +11,7 @@ from barry.actors.enforcement.mcp.tools import run_tool
 from barry.actors.enforcement.mcp.upstream import PendingRequest, UpstreamError
 from barry.actors.enforcement.point import EnforcementPoint
 from barry.actors.enforcement.session import GuardedSession
-from barry.actors.runtime.actor import handles, hears
+from barry.actors.runtime.actor import handles, subscribes_to
 from barry.actors.runtime.connection import Connection
 from barry.protocol import mcp
 from barry.protocol.identities import BagChanged
@@ -42,7 +42,7 @@ class McpServer(EnforcementPoint):
         self._methods: dict[str, SessionMethods] = {}
         await super().start()
 
-    def troubles(self) -> list[str]:
+    def health_problems(self) -> list[str]:
         return sorted(set(self._processes.failures.values()))
 
     def on_session_end(self, session: GuardedSession) -> None:
@@ -56,13 +56,13 @@ class McpServer(EnforcementPoint):
             self._processes.watchers.add(self._methods[session.live.id].relay_notification)
         await McpConnection(connection, self._methods[session.live.id]).run()
 
-    @hears(BagChanged)
+    @subscribes_to(BagChanged)
     async def bag_changed(self, event: BagChanged) -> None:
         self._processes.forget_bag(event.bag.partition("/")[0])
 
     @handles(mcp.DescribeTools, concurrently=True)
-    async def describe(self, request: mcp.DescribeTools, sender: Sender) -> mcp.Described:
-        described = mcp.Described([], [])
+    async def describe(self, request: mcp.DescribeTools, sender: Sender) -> mcp.ToolDescriptions:
+        described = mcp.ToolDescriptions([], [])
         for source in Source.all_of(
             request.bag, await self._caller_outside_a_session(request.identity, request.bag, request.workspace)
         ):

@@ -109,7 +109,7 @@ class Source:
         )
 
     def _filled(self, text: str) -> str:
-        return programs.filled(text, self.bag, self._workspace, self._secrets)
+        return programs.fill_placeholders(text, self.bag, self._workspace, self._secrets)
 
     def _inherited(self) -> Mapping[str, str]:
         """Barry's own shell and file tools are part of the session. Any other bag gets only the secrets it declares."""

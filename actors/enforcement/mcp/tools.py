@@ -16,7 +16,7 @@ from barry.actors.enforcement.session import GuardedSession
 from barry.bags import offer
 from barry.bags.functions import failure, result_of
 from barry.bags.offer import OfferedTool
-from barry.policy.calls import plain_call
+from barry.policy.calls import call_from_probe
 from barry.policy.findings import quote, refusal
 from barry.protocol import jsonrpc
 from barry.protocol.mcp import ToolSpec
@@ -183,7 +183,7 @@ class SessionTools:
 
     async def _check(self, spec: ToolSpec, probes: list[Probe]) -> list[tuple[bool, str]]:
         """Answers a running tool's `context.check`. The tool itself is authorized, so only the effects are judged."""
-        calls = [msgspec.structs.replace(plain_call(probe), tool=None) for probe in probes]
+        calls = [msgspec.structs.replace(call_from_probe(probe), tool=None) for probe in probes]
         decisions = await self._session.judge_many(calls)
         for call, decision in zip(calls, decisions, strict=True):
             if decision.verdict != "allow":

@@ -19,11 +19,11 @@ from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egr
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.children import Child
-from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.ipc import sockets
 from barry.policy.decide import CompiledPolicy
 from barry.protocol.policy import Policy
-from barry.sandbox.control import dial_inside, door_of
+from barry.sandbox.control import control_socket_of, dial_inside
 from barry.sandbox.rights import for_the_sandbox
 
 MOST_CONNECTIONS = 4096
@@ -41,7 +41,7 @@ class EgressProxy(EnforcementPoint):
         return CompiledPolicy(for_the_sandbox(policy))
 
     async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
-        keeper, control_socket = session.keeper, door_of(self.home, session.live.id)
+        keeper, control_socket = session.keeper, control_socket_of(self.home, session.live.id)
         proxy_ports = {listener.getsockname()[1] for listener in keeper.listeners}
 
         async def dial_own_server(port: int) -> socket.socket | None:

@@ -17,7 +17,7 @@ from barry.actors.enforcement.proxy.peer import Peer
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
-from barry.policy import urls
+from barry.policy import hosts as urls
 from barry.policy.findings import quote, refusal
 from barry.policy.hosts import Host, parse_host
 from barry.protocol.policy import Call, Decision, NetworkUse

@@ -6,13 +6,13 @@ Dependencies are built here and not in the daemon, since building needs the user
 import shutil
 from pathlib import Path
 
-from barry.bags import environment, node
+from barry.bags import environment
 from barry.bags.differences import differences
 from barry.catalog.library import Library
 from barry.catalog.rewriting import render
-from barry.cli import options
-from barry.cli.context import call, selection_for
-from barry.cli.output import notice, show_table, warn
+from barry.cli.shared import options
+from barry.cli.shared.context import call, selection_for
+from barry.cli.shared.output import notice, show_table, warn
 from barry.home import Home, write_atomically
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.protocol.identities import BagInfo, GitSource, InstallBag
@@ -40,10 +40,10 @@ def build_dependencies(home: Home, folder: Path) -> None:
         if (venv := environment.environment_of(home, member, dependencies)) and not environment.is_built(venv):
             notice(f"Installing {', '.join(dependencies)}.")
             environment.build(venv, member, dependencies)
-        if packages := node.missing_packages(member):
+        if packages := environment.missing_packages(member):
             notice(f"Installing {', '.join(packages)}, with npm.")
             try:
-                node.install_packages(member)
+                environment.install_packages(member)
             except Refusal as error:  # only the actions that need them are broken, and they report it
                 warn([str(error)])
 
@@ -71,7 +71,7 @@ async def review_update(home: Home, name: str, newest: Path, report: dict[str, o
     old, new = [await call(OutlineBag(name, folder, selection_for("base"))) for folder in folders]
     changes = differences(old, new)
     report["changes"] = [change._asdict() for change in changes]
-    if not options.given().json:
+    if not options.current().json:
         rows = [("LOOSENS" * it.loosens, it.change, it.kind, it.name, it.detail) for it in changes]
         show_table(("", "change", "kind", "name", "detail"), rows, if_empty="Nothing that Barry looks at changes.")
     if new.problems:

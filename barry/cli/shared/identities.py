@@ -1,8 +1,8 @@
 """The steps that the commands which change an identity have in common."""
 
 from barry.catalog import shims
-from barry.cli.context import call, identity_name
-from barry.cli.output import warn
+from barry.cli.shared.context import call, identity_name
+from barry.cli.shared.output import warn
 from barry.protocol import identities as messages
 from barry.protocol.identities import Edit, IdentityInfo
 from barry.protocol.messages import Refusal

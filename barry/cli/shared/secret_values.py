@@ -5,8 +5,8 @@ import sys
 
 import asyncclick as click
 
-from barry.cli import options
-from barry.cli.output import echo, show_json
+from barry.cli.shared import options
+from barry.cli.shared.output import echo, show_json
 from barry.protocol.messages import Refusal
 from barry.protocol.secrets import LONGEST_VALUE
 
@@ -38,7 +38,7 @@ async def read_value() -> str:
 
 
 def reveal(value: str) -> None:
-    if options.given().json:
+    if options.current().json:
         show_json({"value": value})
     elif sys.stdout.isatty():
         echo(value)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from barry.cli.output import notice
+from barry.cli.shared.output import notice
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.lifecycle.daemon import connect_or_start, daemon_pid, daemon_stopped, is_isolated, refuse_in_a_session

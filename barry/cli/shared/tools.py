@@ -1,8 +1,8 @@
 """Lists the tools of a policy's bags. It is apart from `bags.py` so that `policy show` needn't import the catalog."""
 
 from barry.bags.offer import OfferedTool
-from barry.cli.context import call
-from barry.cli.output import warn
+from barry.cli.shared.context import call
+from barry.cli.shared.output import warn
 from barry.protocol.mcp import DescribeTools
 from barry.protocol.policy import Policy
 

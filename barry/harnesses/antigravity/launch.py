@@ -55,8 +55,8 @@ def plan(context: LaunchContext) -> LaunchPlan:
         stdin=None if context.interactive else f"{json.dumps(turn)}\n",
         notices=[f"Antigravity has no switch for the repository's {listed(left_on)}"] if left_on else [],
         # Antigravity has no start-up hook. The server and the gate load from one folder, so the server proves both.
-        attaches=frozenset(("mcp",)),
-        patience=launching.UNVERIFIED_CONNECT_SECONDS,
+        required_points=frozenset(("mcp",)),
+        connect_seconds=launching.UNVERIFIED_CONNECT_SECONDS,
     )
 
 

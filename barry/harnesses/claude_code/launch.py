@@ -78,7 +78,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
         stdin=None if context.interactive else context.prompt,
         notices=notices,
         # Claude Code drops an invalid settings file in silence, so the start-up hook is the proof that the gate loaded.
-        attaches=context.points,
+        required_points=context.points,
     )
 
 

@@ -11,7 +11,7 @@ from barry.harnesses.adapter import SERVER, NativeCall
 from barry.harnesses.hooks import BEFORE_TOOL, SESSION_START, read_command_hook
 from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text_argument
 from barry.policy import tools
-from barry.policy.urls import destination
+from barry.policy.hosts import destination
 from barry.protocol.policy import Call, Decision, Tool
 
 _CONVERSATION_TOOLS = """

@@ -113,7 +113,7 @@ def _hash(event: str, handler: dict[str, Any]) -> str:
 def inquire(context: LaunchContext, settings: Settings) -> CodexReport:
     """The inquiry starts no conversation, so no hook or MCP server runs, and no setting is saved."""
     workspace = context.compiled.policy.workspace
-    command = context.confine([context.program, "app-server", *as_flags(settings | _NO_BACKGROUND_TRAFFIC)])
+    command = context.wrap_in_sandbox([context.program, "app-server", *as_flags(settings | _NO_BACKGROUND_TRAFFIC)])
     questions = {"config/read": {"cwd": workspace, "includeLayers": True}, "hooks/list": {"cwds": [workspace]}}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
     with tempfile.TemporaryFile() as stderr:

@@ -90,7 +90,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
         stdin=None if context.interactive else context.prompt,
         notices=closed + _sandbox_notices(context, permissions),
         # The interface runs no hook until its first prompt, so there the inquiry alone is the proof of the gate.
-        attaches=context.points - {"gate"} if context.interactive else context.points,
+        required_points=context.points - {"gate"} if context.interactive else context.points,
     )
 
 

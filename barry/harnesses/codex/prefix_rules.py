@@ -31,7 +31,7 @@ def read_rules(path: Path) -> list[HarnessRule]:
 
 def _translated(rule: _PrefixRule) -> HarnessRule:
     words = [[word] if isinstance(word, str) else word for word in rule.pattern]
-    regex = " ".join(f"(?:{'|'.join(map(globs.literal, choices))})" for choices in words)
+    regex = " ".join(f"(?:{'|'.join(map(globs.literal_regex, choices))})" for choices in words)
     as_written = f"{rule.decision}: {' '.join(map('|'.join, words))}"
     return HarnessRule(_VERDICTS[rule.decision], "command", ("Bash",), f"{regex}(?: .*)?", as_written)
 

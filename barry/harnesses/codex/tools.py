@@ -10,7 +10,7 @@ from barry.harnesses.codex.settings import Settings
 from barry.harnesses.hooks import read_command_hook
 from barry.harnesses.native_tools import Arguments, NativeTool, NativeTools, text_argument
 from barry.policy import tools
-from barry.policy.decide import decide_patiently
+from barry.policy.decide import decide_with_full_budget
 from barry.protocol.policy import Call, Decision, FileUse, Tool
 
 # Codex's web tool opens pages as well as searching.
@@ -61,7 +61,7 @@ def _may_search(context: LaunchContext) -> bool:
     compiled = context.compiled
     if any(field.startswith("network") for bound in compiled.policy.bounds for field in bound.rules):
         return False
-    return decide_patiently(compiled, Call(tool=TOOLS["webrun"])).verdict == "allow"
+    return decide_with_full_budget(compiled, Call(tool=TOOLS["webrun"])).verdict == "allow"
 
 
 SPARE_SERVER = f"{SERVER}_session"

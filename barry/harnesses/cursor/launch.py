@@ -58,8 +58,8 @@ def plan(context: LaunchContext) -> LaunchPlan:
         files,
         stdin=None,
         notices=notices,
-        attaches=context.points,
-        patience=launching.UNVERIFIED_CONNECT_SECONDS,
+        required_points=context.points,
+        connect_seconds=launching.UNVERIFIED_CONNECT_SECONDS,
     )
 
 

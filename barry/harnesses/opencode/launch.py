@@ -54,7 +54,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
         files,
         stdin=None if context.interactive else context.prompt,  # as an argument it would reach the model in quotes
         notices=_notices(context, settings),
-        attaches=context.points,
+        required_points=context.points,
     )
 
 

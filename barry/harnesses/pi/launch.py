@@ -67,7 +67,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
         stdin=None if context.interactive else context.prompt,
         notices=notices,
         # pi goes on without a server that it can't reach.
-        attaches=context.points,
+        required_points=context.points,
     )
 
 

@@ -6,8 +6,8 @@ from posixpath import normpath
 from msgspec.structs import replace
 
 from barry.policy.shell.arguments import ParsedArguments
-from barry.policy.shell.findings import ScriptBuilder, absolute
 from barry.policy.shell.scope import Outcome, Scope, any_status
+from barry.policy.shell.script import ScriptBuilder, absolute
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 
 _FOLDER_STACK = "DIRSTACK"

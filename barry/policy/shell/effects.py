@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from barry.policy.shell import places
+from barry.policy.shell import network_roles
 from barry.policy.shell.arguments import parse_arguments
-from barry.policy.shell.findings import ScriptBuilder
 from barry.policy.shell.handlers import HANDLERS, git
-from barry.policy.shell.invocation import Context, Input, Invocation, NestedCommand
+from barry.policy.shell.invocation import Context, Invocation, NestedCommand, Stdin
 from barry.policy.shell.roles import PREPARING_ROLES, ROLES, ApplyRole, mention, with_assignments
 from barry.policy.shell.scope import INHERITED, Scope
-from barry.policy.shell.script import CommandRun
+from barry.policy.shell.script import CommandRun, ScriptBuilder
 from barry.policy.shell.table import UNLISTED_PROGRAM
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 from barry.protocol.policy import NetworkUse
@@ -144,9 +143,9 @@ def _apply_environment(invocation: Invocation) -> None:
     for name in sorted(scope.exported - INHERITED):
         value = scope.text(name)
         if _COMMAND_VARIABLE.fullmatch(name) and UNKNOWN not in value:
-            invocation.launch(value, Scope(scope.cwd, {"HOME": (scope.text("HOME"),)}), stdin=Input("file"))
+            invocation.launch(value, Scope(scope.cwd, {"HOME": (scope.text("HOME"),)}), stdin=Stdin("file"))
         elif _PROXY_VARIABLE.fullmatch(name) and (invocation.destinations or invocation.marks & {"fetches", "sends"}):
-            places.proxy(invocation, value)
+            network_roles.proxy(invocation, value)
 
 
 def _record_connections(invocation: Invocation, text: str) -> None:

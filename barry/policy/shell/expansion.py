@@ -7,9 +7,9 @@ from os.path import dirname
 
 from barry.policy.disk import Disk
 from barry.policy.shell import globs
-from barry.policy.shell.findings import top_level
 from barry.policy.shell.limits import MAX_BRACE_WORDS, CommandTooLarge, check_length, deeper
 from barry.policy.shell.scope import Scope
+from barry.policy.shell.script import top_level
 from barry.policy.shell.syntax import Arithmetic, Parameter, Part, Simple, Substitution, Unquoted, Word
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from barry.policy.disk import Disk
 from barry.policy.globs import includes_file, includes_folder
 from barry.policy.shell.arguments import ParsedArguments
-from barry.policy.shell.findings import ScriptBuilder, absolute, is_stream
 from barry.policy.shell.scope import Scope
-from barry.policy.shell.script import CommandRun
+from barry.policy.shell.script import CommandRun, ScriptBuilder, absolute, is_stream
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
 from barry.protocol.policy import FileAccess, FileUse, NameFilter, NetworkUse
 
@@ -62,7 +61,7 @@ class FindResults(Struct, frozen=True):
                 return
 
 
-class Input(Struct, frozen=True):
+class Stdin(Struct, frozen=True):
     """A command's standard input."""
 
     source: Literal["terminal", "pipe", "file", "text"]
@@ -73,7 +72,7 @@ class Context(Struct, frozen=True):
     """The circumstances of a command, which the commands inside it inherit."""
 
     depth: int = 0
-    stdin: Input = Input("terminal")
+    stdin: Stdin = Stdin("terminal")
     remote: bool = False
     """The command runs on another machine or in a container, so its files and connections aren't this machine's."""
     find_results: FindResults | None = None
@@ -102,7 +101,6 @@ class Invocation:
         self.scope = scope
         self.context = context
         self.builder = builder
-        self.reading, self.findings = parsed, builder  # the names that `handlers/git.py` uses
         self.names = _ALL_FILES
         self.sources: list[str] = []
         """The files that `cp` and its kin will put at their `target`."""
@@ -172,4 +170,4 @@ class Invocation:
             self.marks.add("changes")
         else:
             self.marks.add("runs-code")
-            self.launch(stdin.text or "", scope, stdin=Input("file"))
+            self.launch(stdin.text or "", scope, stdin=Stdin("file"))

@@ -7,15 +7,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from barry.policy.globs import matches_any_glob
-from barry.policy.shell import places
+from barry.policy.hosts import local_path
+from barry.policy.shell import network_roles
 from barry.policy.shell.expansion import expand_braces
-from barry.policy.shell.findings import is_stream
 from barry.policy.shell.inline import InlineEffects, awk_effects, sed_effects
-from barry.policy.shell.invocation import Input, Invocation
+from barry.policy.shell.invocation import Invocation, Stdin
 from barry.policy.shell.scope import Scope
+from barry.policy.shell.script import is_stream
 from barry.policy.shell.syntax import Unquoted
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
-from barry.policy.urls import local_path
 
 ApplyRole = Callable[[Invocation, str], None]
 
@@ -202,8 +202,8 @@ def _container_target(invocation: Invocation, word: str) -> None:
 
 def _location(invocation: Invocation, word: str) -> None:
     """A source of `scp` or `rsync`: a local path, or `host:path`."""
-    if remote := places.remote_location(word):
-        invocation.connect(places.on_given_port(invocation, remote))
+    if remote := network_roles.remote_location(word):
+        invocation.connect(network_roles.on_given_port(invocation, remote))
         invocation.sources.append(word.partition(":")[2])
     else:
         _source(invocation, word)
@@ -214,8 +214,8 @@ def _location(invocation: Invocation, word: str) -> None:
 
 
 def _destination(invocation: Invocation, word: str) -> None:
-    if remote := places.remote_location(word):
-        invocation.connect(places.on_given_port(invocation, remote))
+    if remote := network_roles.remote_location(word):
+        invocation.connect(network_roles.on_given_port(invocation, remote))
         invocation.marks.add("sends")
     else:
         target(invocation, word)
@@ -306,7 +306,7 @@ def _script(invocation: Invocation, code: str) -> None:
 def _helper(invocation: Invocation, code: str) -> None:
     """A command that the program runs in the course of its own work."""
     invocation.marks.add("unsafe")
-    invocation.launch(code, stdin=Input("file"), templated=True)
+    invocation.launch(code, stdin=Stdin("file"), templated=True)
 
 
 def _inline_program(effects_of: Callable[[str], InlineEffects], invocation: Invocation, program: str) -> None:
@@ -319,7 +319,7 @@ def _inline_program(effects_of: Callable[[str], InlineEffects], invocation: Invo
     for path in effects.writes:
         invocation.touch(path, "write")
     for command in effects.commands:
-        invocation.launch(command, stdin=Input("pipe"))
+        invocation.launch(command, stdin=Stdin("pipe"))
 
 
 def _awk_input(invocation: Invocation, word: str) -> None:
@@ -348,7 +348,7 @@ PREPARING_ROLES: dict[str, ApplyRole] = {
     "glob": _glob,
     "include": _include,
     "include-last": _include_last,
-    "method": places.method,
+    "method": network_roles.method,
 }
 """These roles change the meaning of other words, so they are applied first."""
 
@@ -385,18 +385,18 @@ ROLES: dict[str, ApplyRole] = {
     "sed": partial(_inline_program, sed_effects),
     "awk": partial(_inline_program, awk_effects),
     "awk-input": _awk_input,
-    "url": places.url,
-    "proxy": places.proxy,
-    "host": places.host,
-    "repository": places.repository,
-    "package": places.package,
-    "image": places.image,
-    "address": places.address,
-    "manifest": places.manifest,
-    "server": places.server,
-    "lookup": places.lookup,
-    "module": places.module,
-    "forward": places.forward,
-    "socket": places.socket,
-    "hosted-repository": places.hosted_repository,
+    "url": network_roles.url,
+    "proxy": network_roles.proxy,
+    "host": network_roles.host,
+    "repository": network_roles.repository,
+    "package": network_roles.package,
+    "image": network_roles.image,
+    "address": network_roles.address,
+    "manifest": network_roles.manifest,
+    "server": network_roles.server,
+    "lookup": network_roles.lookup,
+    "module": network_roles.module,
+    "forward": network_roles.forward,
+    "socket": network_roles.socket,
+    "hosted-repository": network_roles.hosted_repository,
 }

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+import re
+from posixpath import dirname, normpath
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from barry.policy.disk import Disk
 from barry.policy.shell.arguments import ParsedArguments
+from barry.policy.shell.limits import LONGEST_PATH
+from barry.policy.shell.unknown import UNKNOWN, is_opaque, with_ellipses
 from barry.protocol.policy import FileUse, NetworkUse
 
 
@@ -43,3 +50,92 @@ class Script(Struct, frozen=True):
     """Which limit the command is past."""
     guesses: tuple[FileUse, ...] = ()
     """Further folders in which the command touches some files, though which files can't be known."""
+
+
+_STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
+_MAX_EXCERPT = 120
+_MAX_LINKS_IN_A_ROW = 8
+
+
+def is_stream(word: str) -> bool:
+    """Whether the word names no file on disk."""
+    return word in ("", "-") or (word.startswith("/dev/") and _STREAM.fullmatch(word) is not None)
+
+
+def absolute(word: str, cwd: str) -> str:
+    if word.startswith(("/", UNKNOWN)):
+        return word
+    return cwd if word == "." else f"{cwd.rstrip('/')}/{word.removeprefix('./')}"
+
+
+def top_level(cwd: str, disk: Disk) -> str | None:
+    """The root of the git repository that a folder is in."""
+    folder = cwd
+    while folder.startswith("/") and folder.strip("/") and UNKNOWN not in folder:
+        if disk.exists(folder + "/.git"):
+            return folder
+        folder = dirname(folder)
+    return None
+
+
+def excerpt(text: str) -> str:
+    short = text if len(text) <= _MAX_EXCERPT else text[: _MAX_EXCERPT - 1] + "…"
+    return with_ellipses(short) if UNKNOWN in short else short
+
+
+class ScriptBuilder:
+    def __init__(self, cwd: str, home: str, disk: Disk) -> None:
+        self.home = home
+        self.disk = disk
+        self.runs: list[CommandRun] = []
+        self.unparsed: str | None = None
+        self.new_folders: set[str] = set()
+        self.removes_folders = False
+        self.input_replaced = False
+        """`exec` has pointed the shell's own input somewhere else."""
+        self.git_aliases: dict[str, str] = {}
+        self.links: dict[str, str] = {}
+        """The links that the script makes, which aren't on the disk yet."""
+        self.start = cwd.rstrip("/")
+        self._files: dict[FileUse, bool] = {}
+        self._network: dict[NetworkUse, None] = {}
+
+    def add_file(self, use: FileUse, *, is_guess: bool = False) -> None:
+        if UNKNOWN in use.path:
+            if is_opaque(use.path):
+                return
+            # What is known of a path, such as the name in `$dir/.env`, may be enough for a rule.
+            path = with_ellipses(use.path)
+            if use.path[0] == UNKNOWN or "/../" in path:
+                path = f"{self.start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
+            use = FileUse(path, use.access)
+        if use.access != "mention" or len(use.path) <= LONGEST_PATH:
+            self._files[use] = is_guess and self._files.get(use, True)
+        if self.links and (path := self._through_links(use.path)) != use.path:
+            self._files[replace(use, path=path)] = False
+
+    def _through_links(self, path: str) -> str:
+        for _ in range(_MAX_LINKS_IN_A_ROW):
+            self.disk.spend(len(self.links) + len(path) // 64)
+            normalised = normpath(path)
+            link = next((link for link in self.links if f"{normalised}/".startswith(f"{link}/")), None)
+            if link is None:
+                break
+            path = self.links[link] + normalised[len(link) :]
+        return path
+
+    def add_network(self, use: NetworkUse) -> None:
+        self._network[NetworkUse(use.host, use.port, use.writes, excerpt(use.spelled))] = None
+
+    def is_folder(self, path: str) -> bool:
+        return UNKNOWN not in path and (path.rstrip("/") in self.new_folders or self.disk.is_folder(path))
+
+    def exists(self, path: str) -> bool:
+        return UNKNOWN not in path and self.disk.exists(path)
+
+    def script(self) -> Script:
+        files: list[FileUse] = []
+        guesses: list[FileUse] = []
+        for use, is_guess in self._files.items():
+            (guesses if is_guess else files).append(use)
+        return Script(tuple(self.runs), tuple(files), tuple(self._network), self.unparsed, guesses=tuple(guesses))

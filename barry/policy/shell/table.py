@@ -1,4 +1,4 @@
-"""The table of programs, loaded from `programs/*.toml`. `docs/shell.md` describes the notation."""
+"""The table of programs, loaded from `programs/*.toml`. `docs/policy.md` describes the notation."""
 
 from __future__ import annotations
 

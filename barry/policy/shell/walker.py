@@ -10,12 +10,11 @@ from barry.policy.shell import syntax
 from barry.policy.shell.builtins import BUILTINS, alias_key
 from barry.policy.shell.effects import analyse_command
 from barry.policy.shell.expansion import Expander, hides_command
-from barry.policy.shell.findings import ScriptBuilder, absolute, excerpt, is_stream
-from barry.policy.shell.invocation import Context, Input, NestedCommand
+from barry.policy.shell.invocation import Context, NestedCommand, Stdin
 from barry.policy.shell.limits import MAX_BYTES, MAX_DEPTH, CommandTooLarge, check_length, deeper
 from barry.policy.shell.parser import parse
 from barry.policy.shell.scope import Outcome, Scope, any_status, either, merged
-from barry.policy.shell.script import CommandRun, Script
+from barry.policy.shell.script import CommandRun, Script, ScriptBuilder, absolute, excerpt, is_stream
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS, is_opaque
 from barry.protocol.policy import FileUse, NetworkUse
 
@@ -139,14 +138,14 @@ class _Walker:
         for command in node.commands:
             self.walk(command, scopes, context)
             output = self.output if isinstance(command, syntax.Simple) else None
-            context = replace(context, stdin=Input("pipe", output))
+            context = replace(context, stdin=Stdin("pipe", output))
 
     def _compound(self, node: syntax.Compound, scopes: list[Scope], context: Context) -> Outcome:
         inner = context = replace(context, depth=deeper(context.depth))
         for scope in scopes if node.redirects else ():
             inner = self.redirect(node.redirects, self.expander(scope, context), context)
         if len(scopes) > 1 and inner.stdin.source == "text" and inner.stdin is not context.stdin:
-            inner = replace(inner, stdin=Input("pipe", inner.stdin.text))
+            inner = replace(inner, stdin=Stdin("pipe", inner.stdin.text))
         return self.walk(node.body, scopes, inner)
 
     def _if(self, node: syntax.If, scopes: list[Scope], context: Context) -> list[Scope]:
@@ -260,7 +259,7 @@ class _Walker:
 
     def expander(self, scope: Scope, context: Context) -> Expander:
         def substitute(part: syntax.Substitution, scope: Scope) -> None:
-            stdin = Input("pipe") if part.direction == ">" else context.stdin
+            stdin = Stdin("pipe") if part.direction == ">" else context.stdin
             self.walk(part.body, [scope], replace(context, depth=deeper(context.depth), stdin=stdin))
 
         return Expander(scope, self.builder.disk, substitute, self.record_unknowable)
@@ -306,14 +305,14 @@ class _Walker:
         for redirect in redirects:
             operator = redirect.operator
             if operator.startswith("<<"):
-                stdin = Input("text", expander.text(redirect.target))
+                stdin = Stdin("text", expander.text(redirect.target))
                 context = replace(context, computed=context.computed or expander.computed)
             else:
                 targets = expander.arguments([redirect.target])
                 for target in targets:
                     self._open(operator, target, expander.scope, context)
                 is_pipe = operator == "<&" or any(is_stream(word) or _SOCKET.match(word) for word in targets)
-                stdin = Input("pipe" if is_pipe and targets != ["/dev/null"] else "file")
+                stdin = Stdin("pipe" if is_pipe and targets != ["/dev/null"] else "file")
             if operator[0] == "<" and redirect.descriptor in ("", "0"):
                 context = replace(context, stdin=stdin)
         return context
@@ -414,7 +413,7 @@ def _restored(after: Scope, before: Scope, during: Scope, names: list[str]) -> S
     return replace(after, exported=exported, tampered=tampered)
 
 
-def _output_of(argv: Sequence[str], stdin: Input) -> str | None:
+def _output_of(argv: Sequence[str], stdin: Stdin) -> str | None:
     if argv[0] in ("echo", "printf"):
         text = " ".join(word for word in argv[1:] if word not in ("-e", "-n", "%s", "%s\\n"))
         return None if is_opaque(text) or "\\" in text.replace("\\n", "") else text.replace("\\n", "\n")

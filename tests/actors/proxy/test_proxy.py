@@ -10,7 +10,7 @@ from barry.actors.enforcement.proxy.actor import serve_proxied
 from barry.actors.enforcement.proxy.egress import Egress
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies
 from barry.ipc import sockets
-from barry.policy.decide import CompiledPolicy, decide_patiently
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.protocol.policy import Bound, Policy, Rule
 from tests.support.servers import Site
 
@@ -21,7 +21,7 @@ class UnrecordedSession:
         self.compiled = CompiledPolicy(Policy(workspace="/work", user_home="/home/me", bounds=(bound,)))
 
     async def judge(self, call):
-        return decide_patiently(self.compiled, call)
+        return decide_with_full_budget(self.compiled, call)
 
     async def authorize(self, call, tool):
         return await self.judge(call)

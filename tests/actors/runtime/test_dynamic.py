@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from barry.actors.runtime.children import Backoff, Child, Intensity, Shutdown
-from barry.actors.runtime.dynamic import DynamicSupervisor
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from tests.actors.runtime.toys import Stage
 
 

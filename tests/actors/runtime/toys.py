@@ -9,7 +9,7 @@ from functools import partial
 import trio
 import trio.testing
 
-from barry.actors.runtime.actor import Actor, handles, hears
+from barry.actors.runtime.actor import Actor, handles, subscribes_to
 from barry.actors.runtime.bus import Vocabulary
 from barry.actors.runtime.children import Child
 from barry.actors.runtime.process import host_isolated
@@ -199,7 +199,7 @@ class Toy(Actor):
     async def read_input(self, request, sender):
         return (await trio.run_process(["cat"], stdin=None, capture_stdout=True, stderr=subprocess.DEVNULL)).stdout
 
-    @hears(News)
+    @subscribes_to(News)
     async def on_news(self, event):
         self.received.append(event.text)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from barry.policy.shell.expansion import PROCESS_PIPE
-from barry.policy.shell.invocation import Input, Invocation
+from barry.policy.shell.invocation import Invocation, Stdin
 from barry.policy.shell.roles import mention, with_assignments
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
 
@@ -83,7 +83,7 @@ def xargs(invocation: Invocation) -> None:
     if placeholder and placeholder.isalnum():
         command[0] = words[0]  # as in `xargs -I f find f`
     templated = bool(placeholder) and not any(UNKNOWN in word for word in words)
-    invocation.launch(command, stdin=Input("file"), find_results=None, templated=templated)
+    invocation.launch(command, stdin=Stdin("file"), find_results=None, templated=templated)
 
 
 def parallel(invocation: Invocation) -> None:
@@ -103,7 +103,7 @@ def parallel(invocation: Invocation) -> None:
     for value in [*map(shlex.quote, arguments)] if arguments and UNKNOWN not in template else [UNKNOWN]:
         filled = code.replace(UNKNOWN, value)
         invocation.builder.disk.spend(len(filled) // 50)
-        invocation.launch(filled, stdin=Input("file"), find_results=None, templated=UNKNOWN not in template)
+        invocation.launch(filled, stdin=Stdin("file"), find_results=None, templated=UNKNOWN not in template)
 
 
 def after_dashes(invocation: Invocation) -> None:

@@ -2,8 +2,8 @@
 
 import re
 
-from barry.policy.shell import places
-from barry.policy.shell.invocation import Input, Invocation
+from barry.policy.shell import network_roles
+from barry.policy.shell.invocation import Invocation, Stdin
 from barry.policy.shell.unknown import UNKNOWN
 
 _SSH_OPTION = re.compile(r"\s*(\w+)[\s=]+(.*)", re.DOTALL)
@@ -29,7 +29,7 @@ def curl(invocation: Invocation) -> None:
         invocation.touch(name if name.startswith("/") or name == "-" else f"{folder[-1]}/{name}", "write")
     # `host:port:address` and `host:port:other:port` both send the request somewhere else.
     for override in [*invocation.options.get("--resolve", ()), *invocation.options.get("--connect-to", ())]:
-        places.proxy(invocation, override.split(":", 2)[-1].strip(":"))
+        network_roles.proxy(invocation, override.split(":", 2)[-1].strip(":"))
 
 
 def wget(invocation: Invocation) -> None:
@@ -46,12 +46,12 @@ def ssh(invocation: Invocation) -> None:
         match = _SSH_OPTION.match(option)
         name, value = (match[1].lower(), match[2]) if match else ("", "")
         if name in ("hostname", "proxyjump"):
-            places.proxy(invocation, value)
+            network_roles.proxy(invocation, value)
         elif name == "port":
             invocation.parsed.values.append(("port", value))
         elif name in ("proxycommand", "localcommand", "knownhostscommand") and value != "none":
             invocation.marks.add("unsafe")
-            invocation.launch(value.replace("%h", UNKNOWN), stdin=Input("file"), templated=UNKNOWN not in value)
+            invocation.launch(value.replace("%h", UNKNOWN), stdin=Stdin("file"), templated=UNKNOWN not in value)
     if not invocation.operands:
         invocation.marks.add("offline")  # as in `rsync -e ssh`, where rsync names the host
     stdin = invocation.context.stdin
@@ -63,7 +63,7 @@ def gh_api(invocation: Invocation) -> None:
     """Fields make it a POST unless a method is given. A GraphQL query is one, but changes nothing."""
     endpoint = invocation.operands[0] if invocation.operands else ""
     if "://" in endpoint:
-        invocation.connect(places.destination_of(endpoint))
+        invocation.connect(network_roles.destination_of(endpoint))
     if "has-body" in invocation.marks and "safe-method" not in invocation.marks:
         fields = " ".join(value for _, value in invocation.parsed.values)
         is_inline_graphql = endpoint == "graphql" and "--input" not in invocation.options
@@ -75,10 +75,10 @@ def httpie(invocation: Invocation) -> None:
     """`[METHOD] URL [ITEM ...]`, where any item but a query or a header makes a body."""
     words = invocation.operands
     if len(words) > 1 and words[0].isalpha() and words[0] != "localhost":
-        places.method(invocation, words[0])
+        network_roles.method(invocation, words[0])
         words = words[1:]
     for address in words[:1]:
-        places.url(invocation, "localhost" + address if address.startswith(":") else address)
+        network_roles.url(invocation, "localhost" + address if address.startswith(":") else address)
     for item in words[1:]:
         if not _HTTPIE_QUERY_OR_HEADER.match(item):
             invocation.marks.add("sends")

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from barry.cli import options
-from barry.cli.context import call_directly, call_retrying
-from barry.cli.output import FAILED, echo, notice, show_json
+from barry.cli.shared import options
+from barry.cli.shared.context import call_directly, call_retrying
+from barry.cli.shared.output import FAILED, echo, notice, show_json
 from barry.protocol.actions import LONGEST_INPUTS
 from barry.protocol.audit import timestamp
 from barry.protocol.messages import Refusal
@@ -18,7 +18,7 @@ from barry.protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
 from barry.wording import printable
 
 
-def text_of(inputs: bytes) -> str:
+def decode_inputs(inputs: bytes) -> str:
     """Decodes a run's inputs. Overlong inputs may end inside a character, and the daemon refuses them anyway."""
     try:
         return inputs.decode(errors="strict" if len(inputs) <= LONGEST_INPUTS else "replace")
@@ -31,7 +31,7 @@ def run_json(run: Run) -> dict[str, Any]:
 
 
 def show_started(run: Run) -> int:
-    if options.given().json:
+    if options.current().json:
         show_json(run_json(run))
     else:
         echo(run.id)
@@ -41,7 +41,7 @@ def show_started(run: Run) -> int:
 
 async def watch(id: str) -> int:
     """Shows a run until it ends: its result on stdout, and all else on stderr. Ctrl-C cancels the run."""
-    as_json, has_printed, has_named_worktree, cursor = options.given().json, False, False, 0
+    as_json, has_printed, has_named_worktree, cursor = options.current().json, False, False, 0
     try:
         while (page := await call_retrying(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
             cursor = page.cursor

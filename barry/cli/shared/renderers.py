@@ -10,10 +10,10 @@ from contextlib import aclosing, suppress
 
 import trio
 
-from barry.cli import options
 from barry.cli.console import open_console
-from barry.cli.context import call_directly, call_retrying
-from barry.cli.output import FAILED, echo, notice, show_json
+from barry.cli.shared import options
+from barry.cli.shared.context import call_directly, call_retrying
+from barry.cli.shared.output import FAILED, echo, notice, show_json
 from barry.keeper.journal import summary_of
 from barry.keeper.processes import run_attached
 from barry.lifecycle import PYTHON
@@ -48,13 +48,13 @@ async def _report_status(id: str) -> int:
     return FAILED if session.status == "failed" else 0
 
 
-def check_length(prompt: str) -> None:
+def check_prompt_length(prompt: str) -> None:
     if len(prompt) > LONGEST_PROMPT:
         raise Refusal(f"the prompt is over the limit of {LONGEST_PROMPT:,} characters.")
 
 
 def show_result(id: str, harness: str, ended: TurnEnded) -> int:
-    if options.given().json:
+    if options.current().json:
         status = "succeeded" if ended.succeeded else "failed"
         show_json({"id": id, "harness": harness, "status": status, "result": ended.text})
     elif not ended.succeeded:
@@ -162,7 +162,7 @@ class _RawRenderer:
         turn = str(uuid.uuid4())
         self._awaited_turns.add(turn)
         try:
-            check_length(line)
+            check_prompt_length(line)
             await call_directly(SendTurn(self._id, line, turn))
         except Refusal as error:
             self._awaited_turns.discard(turn)

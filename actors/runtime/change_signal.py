@@ -8,6 +8,6 @@ class ChangeSignal:
         self.next = trio.Event()
         """Set at the next change. Take this event before you read the state, so that you miss no change."""
 
-    def ring(self) -> None:
+    def notify_all(self) -> None:
         self.next.set()
         self.next = trio.Event()

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import asyncclick as click
 import msgspec
 
-from barry.cli import options
+from barry.cli.shared import options
 from barry.wording import printable
 
 FAILED = 1
@@ -48,7 +48,7 @@ def show_json(value: object, *, one_line: bool = False) -> None:
 
 
 def show_json_or_text(value: object, text: str) -> None:
-    if options.given().json:
+    if options.current().json:
         show_json(value)
     else:
         echo(text)
@@ -80,7 +80,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, if_em
 
 def show_list(values: object, headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, if_empty: str = "") -> None:
     """Prints `values` under `--json`, and otherwise a table of `rows`."""
-    if options.given().json:
+    if options.current().json:
         show_json(values)
     else:
         show_table(headings, rows, if_empty=if_empty)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from asyncclick.shell_completion import BashComplete, CompletionItem, add_completion_class
 
-from barry.catalog.actions import Catalog
-from barry.catalog.choice import choose
+from barry.catalog.actions import ActionCatalog
+from barry.catalog.choice import choose_identity
 from barry.catalog.definitions import Definitions
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for
-from barry.cli.options import GlobalOptions, Names
+from barry.cli.shared.options import GlobalOptions, Names
 from barry.home import SESSION_IDENTITY, Home
 from barry.maintenance.snapshots import list_snapshots
 from barry.manifests import harnesses
@@ -29,7 +29,9 @@ class _Sources:
 
     @property
     def definitions(self) -> Definitions:
-        chosen = choose(self.library, self._shared.name or os.environ.get(SESSION_IDENTITY), Path(self._shared.cwd))
+        chosen = choose_identity(
+            self.library, self._shared.name or os.environ.get(SESSION_IDENTITY), Path(self._shared.cwd)
+        )
         return definitions_for(self.library, self.library.identity(chosen.name))[1]
 
 
@@ -40,7 +42,7 @@ _NAMES: dict[Names, Callable[[_Sources], Iterable[str]]] = {
     "packed bags": lambda it: it.definitions.bags,
     "traits": lambda it: it.definitions.traits,
     "bounds": lambda it: it.definitions.bounds,
-    "actions": lambda it: (entry.name for entry in Catalog(it.library, it.definitions.bags).index()),
+    "actions": lambda it: (entry.name for entry in ActionCatalog(it.library, it.definitions.bags).index()),
     "schedules": lambda it: (
         f"{bag.name}/{name}" for bag in it.definitions.bags.values() for name in bag.file.schedules
     ),

@@ -7,8 +7,8 @@ from pathlib import Path
 import asyncclick as click
 import trio
 
-from barry.cli import options
-from barry.cli.output import notice
+from barry.cli.shared import options
+from barry.cli.shared.output import notice
 from barry.home import SESSION_IDENTITY, Home
 from barry.ipc.client import Client
 from barry.lifecycle.daemon import connect_or_start
@@ -58,24 +58,24 @@ def has_terminal() -> bool:
 
 
 def confirm(question: str) -> None:
-    if has_terminal() and not options.given().yes and not click.confirm(printable(question), err=True):
+    if has_terminal() and not options.current().yes and not click.confirm(printable(question), err=True):
         raise Refusal("nothing was changed.")
 
 
-def absolute(path: str) -> str:
+def absolute_path(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
 
 
 async def chosen_identity() -> ChosenIdentity:
     """The identity to act as. If a repository names a looser one than the usual identity, the user must confirm."""
-    workspace = absolute(options.given().cwd)
-    chosen = await call(ChooseIdentity(options.given().name or os.environ.get(SESSION_IDENTITY), workspace))
+    workspace = absolute_path(options.current().cwd)
+    chosen = await call(ChooseIdentity(options.current().name or os.environ.get(SESSION_IDENTITY), workspace))
     risks = [f"drops {listed(chosen.unconfirmed)} from your usual one"] if chosen.unconfirmed else []
     if chosen.unconfirmed_secrets:
         risks.append(f"has secrets that your usual one lacks: {listed(chosen.unconfirmed_secrets)}")
     if risks:
         risk = f"identity `{chosen.name}`, {chosen.why}, {', and '.join(risks)}."
-        if not has_terminal() and not options.given().yes:
+        if not has_terminal() and not options.current().yes:
             raise Refusal(f"the {risk}\nConfirm that once with `--yes`, or choose an identity with `--name`.")
         confirm(f"The {risk} Use it in this repository?")
         await call(ConfirmChoice(workspace, chosen))
@@ -89,11 +89,11 @@ async def identity_name() -> str:
 def selection_for(identity: str, *, edit_bag: str | None = None) -> Selection:
     return Selection(
         identity=identity,
-        workspace=absolute(options.given().cwd),
+        workspace=absolute_path(options.current().cwd),
         user_home=str(Path.home()),
-        traits=tuple(options.given().traits),
-        default_traits=not options.given().no_traits,
-        bounds=tuple(options.given().bounds),
+        traits=tuple(options.current().traits),
+        default_traits=not options.current().no_traits,
+        bounds=tuple(options.current().bounds),
         edit_bag=edit_bag,
         environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
     )

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from barry.policy.hosts import destination, local_path
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.unknown import UNKNOWN
-from barry.policy.urls import destination, local_path
 from barry.protocol.policy import NetworkUse
 
 _AUTHORITY = re.compile(r"(?:[\w+.-]+://)?[^/?#]*")

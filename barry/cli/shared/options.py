@@ -29,7 +29,7 @@ class GlobalOptions:
     bounds: list[str] = field(default_factory=list)
 
 
-def given() -> GlobalOptions:
+def current() -> GlobalOptions:
     return click.get_current_context().ensure_object(GlobalOptions)
 
 
@@ -37,7 +37,7 @@ def names(kind: Names) -> Callable[[click.Context, click.Parameter, str], list[s
     """A `shell_complete` callback that offers the names of one kind."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        from barry.cli.completion import matching  # few commands need the manifest readers that it imports
+        from barry.cli.shared.completion import matching  # few commands need the manifest readers that it imports
 
         return matching(kind, context.ensure_object(GlobalOptions), typed)
 
