@@ -1,4 +1,4 @@
-"""`python -m bench [SUITE…]`: Barry beside its peers. With no suite named, it runs all and redraws the chart."""
+"""`python -m bench [SUITE…]`: Barry beside its peers. With no suite named, it runs all."""
 
 import argparse
 import os
@@ -6,13 +6,11 @@ import pkgutil
 import resource
 import socket
 import sys
-from pathlib import Path
 
 from bench import report
 from bench.rig import ORIGIN, open_rig
 
 SUITES = ("verdicts", "gate", "gateway", "bus", "tunnels", "commands", "scale")
-CHART = Path(__file__).resolve().parents[1] / "docs/performance.svg"
 
 
 def leave_the_network() -> None:
@@ -33,14 +31,10 @@ def main() -> None:
     leave_the_network()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     print(report.HEADING)
-    rows = []
     for suite in named or SUITES:
         with open_rig() as rig:
             for row in pkgutil.resolve_name(f"bench.{suite}:rows")(rig):
                 print(report.line(row), flush=True)
-                rows.append(row)
-    if not named:
-        report.draw(rows, CHART)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,8 @@
-"""Rows as a Markdown table, and as a chart."""
-
-from collections.abc import Sequence
-from pathlib import Path
+"""Rows as a Markdown table."""
 
 from bench.measure import Figure, Row, Target
 
 HEADING = "| Path | p50 | p99 | Against | p50 | p99 | Ratio | Target |\n|---|--:|--:|---|--:|--:|--:|---|"
-_OURS, _THEIRS, _INK = "#1f6feb", "#b6bec8", "#24292f"
 
 
 def line(row: Row) -> str:
@@ -37,26 +33,3 @@ def _demand(target: Target, figure: Figure) -> str:
         "p50": f"at most {target.limit:g}",
         "p99": f"p99 under {target.limit:g} {figure.unit}",
     }[target.kind]
-
-
-def draw(rows: Sequence[Row], path: Path) -> None:
-    """Each path on which Barry has a peer to beat: its advantage as a bar, and its target as a mark."""
-    import matplotlib
-    from matplotlib.figure import Figure as Chart
-
-    raced = [(it, it.theirs, it.target) for it in rows if it.theirs and it.target and it.target.kind == "times better"]
-    raced = [entry for entry in reversed(raced) if entry[2].limit >= 1]
-    chart = Chart(figsize=(9, 0.42 * len(raced) + 1), layout="constrained")
-    axes = chart.add_subplot(xscale="log", xlim=(0.5, 1000), xlabel="times faster than the peer, at the median")
-    labels = [f"{row.ours.name}\nagainst {peer.name}".replace("`", "") for row, peer, _ in raced]
-    colours = [_OURS if row.is_met else _THEIRS for row, _, _ in raced]
-    axes.barh(labels, [row.advantage - 1 for row, _, _ in raced], left=1, height=0.6, color=colours)
-    axes.scatter([target.limit for _, _, target in raced], labels, marker="|", s=260, color=_INK, label="target")
-    for place, (row, _, target) in enumerate(raced):
-        axes.text(max(row.advantage, target.limit) * 1.08, place, f"{_number(row.advantage)}x", va="center")
-    axes.set_xticks([1, 10, 100, 1000], ["1", "10", "100", "1,000"])
-    axes.tick_params(axis="y", labelsize=8, length=0)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "barry"}):
-        chart.savefig(path, metadata={"Date": None, "Creator": None})

@@ -30,7 +30,7 @@ _NOT_FOUND = 127
 @options.selection
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...]) -> int:
-    """Check a command against a policy, and run it in that policy's sandbox.
+    """Run a command under a policy, in that policy's sandbox.
 
     Exits with 3 if the command is denied, and otherwise with the command's own status.
 

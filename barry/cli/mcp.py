@@ -26,7 +26,7 @@ from barry.sandbox.start import SandboxRequest
 @options.publish
 @options.selection
 async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
-    """Serve a session's tools on standard input and output, for any MCP client.
+    """Serve a session's tools to any MCP client. It uses standard input and output.
 
     \b
       barry mcp --name work --bound no-secrets

@@ -17,9 +17,8 @@ from barry.actors.enforcement.proxy.peer import Peer
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
-from barry.policy import hosts as urls
 from barry.policy.findings import quote, refusal
-from barry.policy.hosts import Host, parse_host
+from barry.policy.hosts import Host, destination, parse_host
 from barry.protocol.policy import Call, Decision, NetworkUse
 
 HEAD_SECONDS = 30
@@ -63,7 +62,7 @@ class Egress:
     ) -> None:
         """`endpoints` are the URLs of the harness's model and login, which no rule can deny."""
         self._session, self._upstream_proxies, self._dial_own_server = session, upstream_proxies, dial_own_server
-        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(urls.destination, endpoints)}
+        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(destination, endpoints)}
 
     async def open(self, method: str, destination: Destination, *, tunnelled: bool = False) -> Outbound:
         """Raises `ProxyError`. The caller closes the socket."""
