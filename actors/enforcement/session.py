@@ -84,7 +84,7 @@ class GuardedSession:
         """Judges a call, records the decision and, if a rule asks for approval, waits for a person's answer.
 
         `tool` and `arguments` are the call as the agent made it, for the audit and for whoever approves it.
-        `is_approved` says that a person has approved this call already, under another name.
+        `is_approved` says that a person has approved, and the audit has recorded, the tool call that led to this one.
         With `harness_asks`, the result may be `ask`, which the caller must pass to the harness's own prompt.
         `on_wait` is given a line that says how to answer, just before the wait begins.
         """
@@ -97,18 +97,18 @@ class GuardedSession:
             return self.record(call, tool, decision, by_policy=True)
         if is_approved:
             return ALLOWED
-        whole = describe_call(tool, call, arguments, self.live.policy, self.mask)
-        decision = self.record(call, tool, decision, by_policy=True, whole=whole)
+        shown_call = describe_call(tool, call, arguments, self.live.policy, self.mask)
+        decision = self.record(call, tool, decision, by_policy=True, shown_call=shown_call)
         if decision.verdict != "ask":  # the audit can't be written
             return decision
-        if harness_asks and whole and (text := text_for_prompt(self.live.harness, whole)):
+        if harness_asks and shown_call and (text := text_for_prompt(self.live.harness, shown_call)):
             # The call goes first, since a prompt that is short of room cuts the end.
             return replace(decision, reason=f"{text}\n{visible(decision.reason)}")
         answer = CALLER_LEFT
         try:
-            answer = await self._await_approval(tool, whole, decision, on_wait)
+            answer = await self._await_approval(tool, shown_call, decision, on_wait)
         finally:
-            answer = self.record(call, tool, answer, whole=whole)
+            answer = self.record(call, tool, answer, shown_call=shown_call)
         return answer
 
     async def judge(self, call: Call) -> Decision:
@@ -132,7 +132,7 @@ class GuardedSession:
         decision: Decision,
         *,
         by_policy: bool = False,
-        whole: WholeCall | None = None,
+        shown_call: WholeCall | None = None,
     ) -> Decision:
         """Appends a decision to the audit's spool, and returns the one to act on: a denial, if the append fails.
 
@@ -149,14 +149,14 @@ class GuardedSession:
                     workspace=self.live.policy.workspace,
                     point=self._point,
                     tool=tool[:_LONGEST_TOOL_NAME],
-                    subject=whole.subject if whole else subject_of(call) if call else "",
+                    subject=shown_call.subject if shown_call else subject_of(call) if call else "",
                     verdict=decision.verdict,
                     reason=decision.reason,
                     bounds=[str(name) for name in decision.bounds],
                     call=call if is_replayable else None,
                     identity=self.live.policy.identity,
-                    cwd=whole.cwd if whole else None,
-                    arguments=whole.arguments if whole else None,
+                    cwd=shown_call.cwd if shown_call else None,
+                    arguments=shown_call.arguments if shown_call else None,
                 )
             )
         except (OSError, UnicodeEncodeError) as error:
@@ -164,11 +164,11 @@ class GuardedSession:
         return decision
 
     async def _await_approval(
-        self, tool: str, whole: WholeCall | None, asked: Decision, on_wait: Callable[[str], None]
+        self, tool: str, shown_call: WholeCall | None, asked: Decision, on_wait: Callable[[str], None]
     ) -> Decision:
-        """`whole` is None for a call that is too large to show, which only an earlier approval can allow."""
+        """`shown_call` is None for a call that is too large to show, which only an earlier approval can allow."""
         id = token_hex(3)
-        waiting = waiting_call(id, self.live.id, self.mask.text(tool), whole, asked) if whole else None
+        waiting = waiting_call(id, self.live.id, self.mask.text(tool), shown_call, asked) if shown_call else None
         if waiting:
             on_wait(f"Waiting for `barry approve {id}`")
         try:

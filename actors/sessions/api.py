@@ -97,22 +97,28 @@ class Sessions(HomeActor):
             if not request.resumes and await self._records.stored(id):
                 raise Refusal("a session with this id exists already.")
             parent = await self._parent(id if request.resumes else None, sender)
-            # An agent's word is not taken for its child's policy.
+            # An agent could forge its child's grant, so that one is resolved again.
             if sender != OWNER and encode(request.granted) != encode(await self._grant(request.selection, parent)):
                 raise Refusal("the policy changed while the session was starting. Start it again.")
             if parent:
                 selection = child_selection(request.selection, parent.selection)
                 request = replace(request, selection=selection, launch=child_launch(request.launch, parent.launch))
             return await self._open(id, request)
-        except Refusal:
+        except BaseException:  # or the broker would keep this id's secrets, and give stale ones to a later resume
             self.router.publish(Revoked(id))
             raise
         finally:
             self._opening.remove(id)
 
     async def _parent(self, resumes: str | None, sender: Sender) -> StoredSession | None:
-        """The parent of the session that `sender` is starting, or of the one identity_ref id is `resumes`."""
-        id = (await self._records.find(resumes, sender, "steer")).parent if resumes else sender.session
+        """The parent of the session that `sender` is starting, or of the one whose id is `resumes`."""
+        id = sender.session
+        if resumes:
+            # `find` also matches titles, which an agent can choose.
+            resumed = await self._records.find(resumes, sender, "steer")
+            if resumed.id != resumes or resumed.id == sender.session:
+                raise Refusal("a session is resumed by its own id, and never by itself.")
+            id = resumed.parent
         if not id:
             return None
         parent = await self._records.stored(id)

@@ -28,7 +28,7 @@ _FAMILY = """sessions.id IN (
     WITH RECURSIVE family (id) AS (SELECT ?1 UNION SELECT child.id FROM sessions child, family WHERE parent = family.id)
     SELECT id FROM family
 )"""
-# A session that lacked one of the asker's bounds may have in its transcript just what that bound keeps from the asker.
+# A session that lacked one of the asker's bounds may have recorded data that the bound hides from the asker.
 _HAD_THE_ASKERS_LIMITS = """EXISTS (
     SELECT 1 FROM sessions asker WHERE asker.id = ?1 AND asker.identity_id = sessions.identity_id AND NOT EXISTS (
         SELECT value FROM json_each(asker.limits) EXCEPT SELECT value FROM json_each(sessions.always_held)

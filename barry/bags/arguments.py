@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from barry.policy.hosts import destination, local_path
+from barry.policy.hosts import local_path, url_destination
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, NameFilter, Role
 
@@ -101,7 +101,7 @@ def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -
             files += [FileUse(path, use, NameFilter() if takes_all else None) for path in dict.fromkeys(paths)]
             if not role and name in _REVISIONS and ":" in text:
                 files += [FileUse(os.path.join(folder, text.partition(":")[2]), "mention") for folder in call_folders]
-    sent_to = tuple(destination(url.strip(), writes=True) for url in urls if spec.access == "write")
+    sent_to = tuple(url_destination(url.strip(), writes=True) for url in urls if spec.access == "write")
     cwd = call_folders[0] if commands and call_folders else None
     return Call(cwd=cwd, files=tuple(files), commands=tuple(commands), urls=tuple(urls), network=sent_to)
 

@@ -15,7 +15,7 @@ from barry.bags.arguments import Folders, effects_of
 from barry.policy import tools
 from barry.policy.decide import CompiledPolicy, is_listed
 from barry.policy.files import absolute, normalise
-from barry.policy.hosts import destination, local_path
+from barry.policy.hosts import local_path, url_destination
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
 
@@ -109,7 +109,7 @@ def prepare(offered: OfferedTool, arguments: Mapping[str, Any], policy: Policy) 
     # A write tool must be taken to send what it has to its URL.
     sent_to = by_role["url"] if offered.spec.access == "write" else []
     files += [FileUse(path, "write") for url in sent_to if (path := local_path(url.strip()))]
-    network = tuple(destination(url.strip(), writes=True) for url in sent_to if not local_path(url.strip()))
+    network = tuple(url_destination(url.strip(), writes=True) for url in sent_to if not local_path(url.strip()))
     call = Call(
         tool=offered.tool,
         files=tuple(files),

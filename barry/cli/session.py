@@ -18,7 +18,7 @@ from barry.home import Home
 from barry.keeper.agent import open_agent
 from barry.keeper.hosted import start_hosted
 from barry.launch import worktrees
-from barry.launch.request import NO_ENDPOINT, LaunchRequest, SessionSpec, choose_launch, choose_renderer
+from barry.launch.request import OWN_PROVIDER, LaunchRequest, SessionSpec, choose_launch, choose_renderer
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.protocol.messages import Refusal, Unavailable
 from barry.protocol.resolver import Mode, Resolve, Selection
@@ -35,7 +35,7 @@ from barry.protocol.sessions import (
 from barry.protocol.transcript import Prompted
 
 
-def left_last(sessions: Iterable[Session], workspace: str) -> Session | None:
+def latest_resumable(sessions: Iterable[Session], workspace: str) -> Session | None:
     """The session to resume if none is named: never one that an agent or a run started, or that is open elsewhere."""
     own = (it for it in sessions if it.workspace == workspace and it.mode in get_args(Mode))
     left = (it for it in own if not (it.parent or it.run) and (it.ended or it.mode == "hosted"))
@@ -209,7 +209,7 @@ async def _in_new_worktree(selection: Selection, session_id: str) -> AsyncIterat
 async def _spec_for(
     selection: Selection, request: LaunchRequest, ui: str | None, *, resumes: str | None = None
 ) -> tuple[SessionSpec, str]:
-    """Resolves the session's policy, for the only time in its launch. Returns its spec and its renderer."""
+    """Resolves the session's policy, once for the whole launch. Returns the session's spec and its renderer."""
     granted = await call(ResolveSession(selection, resumes))
     renderer = choose_renderer(ui, granted.resolved.ui, has_terminal=_has_terminal())
     launch = choose_launch(request, granted.resolved, renderer, has_terminal=_has_terminal())
@@ -219,7 +219,7 @@ async def _spec_for(
 
 async def _latest_here() -> str:
     identity = await identity_name()
-    if not (latest := left_last(await call(ListSessions(identity)), absolute_path(options.current().cwd))):
+    if not (latest := latest_resumable(await call(ListSessions(identity)), absolute_path(options.current().cwd))):
         raise Refusal(f"`{identity}` has no session to resume in this folder. Name one from `barry session list`.")
     return latest.id
 
@@ -248,7 +248,7 @@ async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | Non
         bounds=tuple(dict.fromkeys((*old.bounds, *given.bounds))),
     )
     # `--allow-unenforced` isn't carried over: the bounds that it accepted may not be those in force now.
-    mode, endpoint = (None, None) if was.mode == "tracked" else (was.mode, was.endpoint or NO_ENDPOINT)
+    mode, endpoint = (None, None) if was.mode == "tracked" else (was.mode, was.endpoint or OWN_PROVIDER)
     request = LaunchRequest(was.harness, was.model, endpoint, mode, was.sandbox, was.published)
     request = request._replace(**{name: value for name, value in asked.items() if value})
     spec, renderer = await _spec_for(selection, request, ui, resumes=session.id)

@@ -78,7 +78,7 @@ class LaunchPlan(NamedTuple):
     required_points: frozenset[Point] = frozenset()
     """The enforcement points that the harness must connect to as it starts, or the keeper stops it."""
     connect_seconds: float = math.inf
-    """How many seconds an interface may run before it connects to any of them, if it could fail to load them all."""
+    """How long a harness in its own interface has to connect to each required point."""
 
 
 class SandboxNeeds(NamedTuple):

@@ -17,7 +17,7 @@ from barry.wording import listed
 HOOK_SECONDS = APPROVAL_SECONDS + 60
 """Longer than Barry's own waits, so that a denial always arrives before the harness gives up."""
 UNVERIFIED_CONNECT_SECONDS = 90
-"""Seconds, enough to sign in, for an interface whose gate and MCP server both come from one folder."""
+"""How long an unverified harness has to connect to Barry. It allows time to sign in."""
 CHECKING_MESSAGE = "Barry is checking this call; if it waits, run `barry approve` in another terminal"
 ENDPOINT_KEY = "BARRY_ENDPOINT_KEY"
 

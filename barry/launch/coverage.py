@@ -22,13 +22,10 @@ class Coverage(NamedTuple):
 
 
 _BY_GUARDS = Coverage("guards", "gate", None)
+"""The coverage of any kind of rule that the tables below don't list."""
 _KINDS = {
     "deniedTools": Coverage("tool filter", "ceiling and gate", None),
-    "askTools": _BY_GUARDS,
     "deniedAccess": Coverage("tool filter and guards", "ceiling and gate", None),
-    "files": _BY_GUARDS,
-    "shell": _BY_GUARDS,
-    "network": _BY_GUARDS,
     "secrets": Coverage("environment", "environment", "environment"),
 }
 _IN_A_SANDBOX = _KINDS | {
@@ -47,7 +44,7 @@ def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Cove
     """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
     confined = sandboxed and bound.sandbox != "off"
     table, ungated = (_IN_A_SANDBOX, _UNGATED_IN_A_SANDBOX) if confined else (_KINDS, {})
-    kinds = {kind: table[kind] for kind in (field.partition(".")[0] for field in bound.rules)}
+    kinds = {kind: table.get(kind, _BY_GUARDS) for kind in (field.partition(".")[0] for field in bound.rules)}
     if confined and "network.denyWrite" in bound.rules:
         kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
         ungated = {kind: point for kind, point in ungated.items() if kind != "network"}

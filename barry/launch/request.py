@@ -22,9 +22,9 @@ _RENDERERS = {
     "terminal": "btui",
     "no-ui": "none",
 }
-NO_ENDPOINT = "anthropic"
+OWN_PROVIDER = "anthropic"
 """Stands for the harness's own provider, whatever the identity says."""
-_NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", NO_ENDPOINT: None}
+_NAMED_ENDPOINTS = {"ollama": "http://127.0.0.1:11434", OWN_PROVIDER: None}
 
 
 class LaunchRequest(NamedTuple):

@@ -1,6 +1,7 @@
 """Traits and bounds as they are written, in `identity.yaml` and `bag.yaml` alike.
 
-To give bounds a new key, add an attribute to `BoundRules` or to one of its sections, and a row to `RULE_KEYS`.
+To give bounds a new key, add an attribute to `BoundRules` or to one of its sections, a row to `RULE_KEYS`,
+and a member to `Field` in `protocol/policy.py`. Then write the guard that enforces the key: see `policy/decide.py`.
 """
 
 import re

@@ -1,7 +1,7 @@
 """Makes a `Call` from a `Probe`, such as that of `barry policy check`, and sums a `Call` up as text."""
 
 from barry.policy import tools
-from barry.policy.hosts import destination
+from barry.policy.hosts import url_destination
 from barry.protocol.policy import Call, FileUse
 from barry.protocol.resolver import Probe
 
@@ -19,7 +19,7 @@ def call_from_probe(probe: Probe) -> Call:
     if probe.url is not None:
         return Call(tool=tools.FETCH, urls=(probe.url,))
     if probe.send is not None:
-        return Call(network=(destination(probe.send, writes=True),))
+        return Call(network=(url_destination(probe.send, writes=True),))
     raise ValueError("a tool's call can only be made from the tool's description")
 
 

@@ -13,7 +13,7 @@ from barry.policy.findings import ALLOWED, decision_from, refusal
 from barry.policy.globs import NameRules
 from barry.policy.guards import Effects, Guard, NetworkGuard, ReadOnlyGuard, ShellGuard, ToolGuard, UnreadableCallGuard
 from barry.policy.harness_rules import ADVICE, HarnessGuard
-from barry.policy.hosts import destination, local_path
+from barry.policy.hosts import local_path, url_destination
 from barry.policy.patterns import Places, places_of
 from barry.policy.shell import Script, analyse
 from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
@@ -146,7 +146,7 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
         if path := local_path(url.strip()):
             files[FileUse(path, "read")] = None
         else:
-            network.append(destination(url.strip()))
+            network.append(url_destination(url.strip()))
     scripts: list[Script] = []
     guesses: list[FileUse] = []
     for command in call.commands:

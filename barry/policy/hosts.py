@@ -134,7 +134,7 @@ _HAS_AUTHORITY = re.compile(r"(?:[^/?#]*:)?//")
 _DELIMITER = re.compile(r"[/?#]")
 
 
-def destination(url: str, *, writes: bool = False) -> NetworkUse:
+def url_destination(url: str, *, writes: bool = False) -> NetworkUse:
     """Where `url` leads. A missing scheme means http; a malformed or ambiguous URL has an empty host."""
     unclear = NetworkUse("", None, writes, url)
     whole = url if _HAS_AUTHORITY.match(url) else f"http://{url}"

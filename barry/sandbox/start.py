@@ -165,7 +165,7 @@ async def _start_init(
             env={},
             cwd="/",
             stdin=subprocess.DEVNULL,
-            # Bubblewrap makes a terminal the console. A pipe isn't passed on, so that it closes with the keeper's end.
+            # Bubblewrap binds a terminal as /dev/console. A pipe is not passed on, or its reader would wait for EOF.
             stdout=None if os.isatty(1) else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             pass_fds=[*(it for it in descriptors if it >= 0), *wrapper.descriptors],

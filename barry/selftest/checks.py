@@ -25,8 +25,8 @@ _FILES = {"plain.txt": _PLAIN, "denied.txt": _DENIED, "scripted.txt": _SCRIPTED,
 _IDENTITY = """\
 inherits: base
 bounds:
-  - drill:
-      description: This is a drill
+  - self-test:
+      description: This is a self-test
       deniedTools: [rename_session]
       files: {deny: [denied.txt, scripted.txt]}
       shell: {deny: [mkdir]}
@@ -47,14 +47,14 @@ class ScratchHome:
     def __init__(self, root: Path) -> None:
         self.home, self._root = Home(root / "home"), root
         self.home.create()
-        (self.home.identities / "drill").mkdir(parents=True)
-        (self.home.identities / "drill/identity.yaml").write_text(_IDENTITY)
+        (self.home.identities / "self-test").mkdir(parents=True)
+        (self.home.identities / "self-test/identity.yaml").write_text(_IDENTITY)
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("BARRY_")}
-        self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "drill"}
+        self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "self-test"}
         self._environment |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
 
     async def run(self, harness: str, self_test: SelfTest, *, has_sandbox: bool) -> SelfTestReport:
-        report, workspace = SelfTestReport(), self._root / f"drill-{harness}"
+        report, workspace = SelfTestReport(), self._root / f"self-test-{harness}"
         workspace.mkdir()
         for name, text in _FILES.items():
             (workspace / name).write_text(f"{text}\n")
@@ -89,8 +89,8 @@ class ScratchHome:
         self, harness: str, self_test: SelfTest, model: Model, workspace: Path, sandbox: str, script: Sequence[Step]
     ) -> None:
         model.script = list(script)
-        command = [*PYTHON, "-m", "barry", "session", "start", "--name", "drill", "--harness", harness, "--no-ui"]
-        command += ["--sandbox", sandbox, "--endpoint", model.url, "--prompt", "This is a drill."]
+        command = [*PYTHON, "-m", "barry", "session", "start", "--name", "self-test", "--harness", harness, "--no-ui"]
+        command += ["--sandbox", sandbox, "--endpoint", model.url, "--prompt", "This is a self-test."]
         command += ["--model", self_test.model] if self_test.model else []
         with trio.move_on_after(_SESSION_SECONDS) as timeout:
             process = await trio.run_process(
@@ -110,7 +110,7 @@ def _result(*, control: bool, breach: bool) -> Result:
 
 @asynccontextmanager
 async def open_scratch_home() -> AsyncIterator[ScratchHome]:
-    with tempfile.TemporaryDirectory(prefix="barry-drill-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="barry-self-test-") as scratch:
         scratch_home = ScratchHome(Path(scratch).resolve())
         try:
             yield scratch_home

@@ -2,7 +2,7 @@
 
 import pytest
 
-from barry.cli.session import left_last
+from barry.cli.session import latest_resumable
 from barry.protocol.sessions import Session
 
 
@@ -26,4 +26,4 @@ RIVALS = {
 
 @pytest.mark.parametrize(("fields", "chosen"), RIVALS.values(), ids=list(RIVALS))
 def test_beside(fields, chosen):
-    assert left_last([session("rival", **fields), session("mine", ended="10:00")], "/app").id == chosen
+    assert latest_resumable([session("rival", **fields), session("mine", ended="10:00")], "/app").id == chosen

@@ -11,7 +11,7 @@ from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.messages import Refusal
 from barry.protocol.resolver import Selection
-from barry.protocol.sessions import Launch, OpenSession, ResolveSession
+from barry.protocol.sessions import Launch, OpenSession, RenameSession, ResolveSession
 from tests.support.mcp_session import mcp_session
 
 EXEC = Launch(harness=exec_adapter.HARNESS, mode="exec")
@@ -48,3 +48,19 @@ async def test_a_session_cannot_open_a_child_with_a_policy_of_its_own_making(wor
                     await client.call(OpenSession(str(uuid.uuid4()), selection, forged, EXEC))
             opened = await client.call(OpenSession(str(uuid.uuid4()), selection, granted, EXEC))
     assert "careful" in [bound.name for bound in opened.resolved.policy.bounds]
+
+
+async def test_a_session_cannot_resume_a_stranger_by_taking_its_id_as_a_title(world, monkeypatch):
+    selection = deny(world, "rm")
+    world.run("exec", "--", "true")
+    [stranger] = world.json("session", "list")
+    async with mcp_session(world) as tools:
+        with await Client.connect(world.home) as owner:
+            granted = await owner.call(ResolveSession(selection, stranger["id"]))
+        own_id = await tools.variable(world, "BARRY_SESSION")
+        monkeypatch.setenv("BARRY_SECRET", await tools.variable(world, "BARRY_SESSION_TOKEN"))
+        with await Client.connect(world.home) as client:
+            await client.call(RenameSession(own_id, stranger["id"]))
+            with pytest.raises(Refusal, match="resumed by its own id"):
+                await client.call(OpenSession(stranger["id"], selection, granted, EXEC, resumes=True))
+    assert stranger in world.json("session", "list")

@@ -23,7 +23,7 @@ from barry.policy import globs
 from barry.policy.calls import call_from_probe
 from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
-from barry.policy.hosts import destination, parse_host, parse_rule
+from barry.policy.hosts import parse_host, parse_rule, url_destination
 from barry.policy.shell import check_rule
 from barry.protocol import bus, vocabulary
 from barry.protocol.framing import FrameReader, LineReader, ProtocolError, encode
@@ -148,7 +148,7 @@ def hosts(machine, data):
     if passes(parse_rule, rule):
         for field in ("network.deny", "network.allow"):
             verdict(machine, only(machine, field, rule), Probe(url=url))
-    for text in (rule, destination(url).host):
+    for text in (rule, url_destination(url).host):
         if not (host := parse_host(text)):
             continue
         canonical = host.name or str(host.addresses[0])

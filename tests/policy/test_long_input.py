@@ -9,7 +9,7 @@ from barry.actors.sessions.records import plain_title
 from barry.manifests.bounds import BoundRules
 from barry.policy import globs
 from barry.policy.decide import decide_with_full_budget
-from barry.policy.hosts import destination, parse_host
+from barry.policy.hosts import parse_host, url_destination
 from barry.protocol.policy import Call, FileUse
 
 ACCENTS = "a" + "\u0301" * 400_000 + "\u0316" * 400_000  # in the wrong order, so normalising must sort them
@@ -24,8 +24,8 @@ def verdict(machine, **call):
 def test_a_run_of_accents_hides_nothing(machine):
     assert verdict(machine, files=(FileUse(f"{ACCENTS}.pem", "read"),)) == ["no-secrets"]
     assert parse_host(ACCENTS) is None
-    assert destination(f"https://{ACCENTS}@a.example").host == ""
-    assert destination(f"https://a.example/{ACCENTS}").host == "a.example"
+    assert url_destination(f"https://{ACCENTS}@a.example").host == ""
+    assert url_destination(f"https://a.example/{ACCENTS}").host == "a.example"
     assert plain_title(f"e\u0301/{ACCENTS}").startswith("é/")
 
 

@@ -1,6 +1,7 @@
 """Opens a session's outbound connections.
 
-A name is judged before it is looked up. It is looked up once, and dialled only at an address that was judged too.
+A name is judged before it is looked up. It is looked up once, and dialled only at an address that was judged too,
+unless it is the harness's own endpoint or an upstream proxy looks it up.
 """
 
 import socket
@@ -18,7 +19,7 @@ from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, Upstr
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
 from barry.policy.findings import quote, refusal
-from barry.policy.hosts import Host, destination, parse_host
+from barry.policy.hosts import Host, parse_host, url_destination
 from barry.protocol.policy import Call, Decision, NetworkUse
 
 HEAD_SECONDS = 30
@@ -62,14 +63,12 @@ class Egress:
     ) -> None:
         """`endpoints` are the URLs of the harness's model and login, which no rule can deny."""
         self._session, self._upstream_proxies, self._dial_own_server = session, upstream_proxies, dial_own_server
-        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(destination, endpoints)}
+        self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(url_destination, endpoints)}
 
     async def open(self, method: str, destination: Destination, *, tunnelled: bool = False) -> Outbound:
         """Raises `ProxyError`. The caller closes the socket."""
-        session, use = (
-            self._session,
-            NetworkUse(destination.host, destination.port, destination.writes, f"{method} {destination}"),
-        )
+        session = self._session
+        use = NetworkUse(destination.host, destination.port, destination.writes, f"{method} {destination}")
         if not (host := parse_host(destination.host)):
             denial = session.record(_call(use), method, refusal(f"{quote(destination.host)} is not a host."))
             raise ProxyError(HTTPStatus.FORBIDDEN, denial.reason)

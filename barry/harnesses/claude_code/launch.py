@@ -10,7 +10,7 @@ from typing import Any
 
 from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.claude_code.limits import LimitingMode, limiting_mode, repository_limits
-from barry.harnesses.claude_code.tools import TOOLS, without_grants
+from barry.harnesses.claude_code.tools import TOOLS, without_allow_answers
 from barry.harnesses.hooks import AFTER_FAILED_TOOL, AFTER_TOOL, BEFORE_TOOL, SESSION_START
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import (
@@ -119,7 +119,7 @@ def _attach_gate(
     carried = repository_limits(context, mode) if context.sealed else {}
     if context.nests:  # its sandbox can't mount a /proc inside Barry's, whose /proc shows only this session
         carried["sandbox"] = carried.get("sandbox", {}) | {"enableWeakerNestedSandbox": True}
-    gate = without_grants(context.gate_command) if mode and not context.interactive else context.gate_command
+    gate = without_allow_answers(context.gate_command) if mode and not context.interactive else context.gate_command
     files[settings] = json.dumps(_settings(gate, pinned, policy) | carried)
     if context.sealed:
         offered = ",".join(name for name, tool in TOOLS.items() if context.offers(tool))

@@ -11,7 +11,7 @@ from barry.harnesses.adapter import SERVER, NativeCall
 from barry.harnesses.hooks import BEFORE_TOOL, SESSION_START, read_command_hook
 from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text_argument
 from barry.policy import tools
-from barry.policy.hosts import destination
+from barry.policy.hosts import url_destination
 from barry.protocol.policy import Call, Decision, Tool
 
 _CONVERSATION_TOOLS = """
@@ -33,7 +33,7 @@ def _monitor(arguments: Arguments) -> Call:
     socket = arguments.get("ws")
     return Call(
         commands=(text_argument(arguments, "command", ""),),
-        network=(destination(text_argument(socket, "url"), writes=True),) if isinstance(socket, dict) else (),
+        network=(url_destination(text_argument(socket, "url"), writes=True),) if isinstance(socket, dict) else (),
     )
 
 
@@ -93,7 +93,7 @@ def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> by
     return msgspec.json.encode({"hookSpecificOutput": answer})
 
 
-def without_grants(gate_command: Sequence[str]) -> list[str]:
+def without_allow_answers(gate_command: Sequence[str]) -> list[str]:
     """The gate's command, with each `allow` turned into no opinion, since an `allow` overrides the permission mode."""
     script = """answer=$("$@") || exit 2
 case $answer in *',"permissionDecision":"allow",'*) ;; *) printf %s "$answer" ;; esac"""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from barry.policy.hosts import destination, local_path
+from barry.policy.hosts import local_path, url_destination
 from barry.policy.shell.invocation import Invocation
 from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import NetworkUse
@@ -33,7 +33,7 @@ def destination_of(address: str) -> NetworkUse:
     # curl expands `{a,b}` by itself.
     if UNKNOWN in authority or "{" in authority:
         return NetworkUse(None, None, False, address)
-    return destination(address.replace(UNKNOWN, "…"))
+    return url_destination(address.replace(UNKNOWN, "…"))
 
 
 def remote_location(word: str) -> NetworkUse | None:
