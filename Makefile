@@ -53,7 +53,7 @@ docs: .venv/.installed
 	$(BIN)/python -m barry.cli.reference docs/commands.md
 	$(BIN)/python -m barry.manifests.schemas schemas
 
-# SUITES names some of those that bench/__main__.py lists. With none, all run and the chart is drawn.
+# SUITES names some of those that bench/__main__.py lists. With none, all run.
 bench: peers
 	@$(BIN)/python -m bench $(SUITES)
 

@@ -88,7 +88,7 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false
     assert marks(world) == {"plain"} | (set() if bound else {"users-server", "repositorys-server", "typed"})
     assert {path.name for path in world.workspace.glob("*.key")} == (set() if bound else {"a.key", "b.key"})
     assert "Be brief." in model.received
-    assert ("Mind the parent folder." in model.received) or not bound
+    assert ("Mind the parent folder." in model.received) == bound
     assert ("`.codex/config.toml`" in done.stderr) == bound
     assert settings.read_bytes() == before
 

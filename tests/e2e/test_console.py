@@ -68,6 +68,7 @@ def test_the_console(world, model, claude):
         expect(page.get_by_role("log")).to_contain_text("All done. <img src=x onerror=alert(1)>")
         assert (world.workspace / "mark").exists()
         assert "Please tidy up." in model.received
+        assert "Answer with" not in page.get_by_role("log").inner_text()
 
         asking = start(world, "mark")
         expect(watcher.get_by_role("article")).to_contain_text("by-a-run")

@@ -205,7 +205,7 @@ def schedules(machine, data):
     slots = list(islice(timetable.slots_after(trigger, NOW, NOW), 3))
     assert all(earlier < later for earlier, later in pairwise([NOW, *slots]))
     if slots:
-        assert timetable.passed(trigger, slots[0], slots[-1], NOW) == (slots[-2:], len(slots))
+        assert timetable.passed_slots(trigger, slots[0], slots[-1], NOW) == (slots[-2:], len(slots))
 
 
 def manifests(machine, data):
