@@ -242,6 +242,7 @@ class _Scanner:
 
     def _stand_in(self, original: str, content: bytes) -> str:
         path = self._folder / f"stand-in-{next(self._serials)}"
+        path.unlink(missing_ok=True)  # a start that failed may have left it, read-only
         path.write_bytes(content)
         shutil.copymode(original, path)
         return str(path)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -33,6 +33,7 @@ from barry.sandbox.scan import ScanResult, scan_machine
 # The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for the harness.
 _IGNORING_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
+_STARTS = 3
 _EXIT_SECONDS = 2
 _OWN_TMP = "/dev/shm"  # bubblewrap makes one for each sandbox
 
@@ -69,8 +70,28 @@ class _Wrapper(NamedTuple):
     listeners_outside: list[socket.socket]
 
 
+class _StartFailed(Refusal):
+    pass
+
+
 @asynccontextmanager
 async def open_sandbox(
+    home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
+) -> AsyncIterator[Sandbox]:
+    """A start fails if another program removes a path between the scan and its mount, so a failure gets a new scan."""
+    async with AsyncExitStack() as stack:
+        for retries_left in reversed(range(_STARTS)):
+            try:
+                sandbox = await stack.enter_async_context(_scan_and_start(home, session, policy, request, environment))
+                break
+            except _StartFailed:
+                if not retries_left:
+                    raise
+        yield sandbox
+
+
+@asynccontextmanager
+async def _scan_and_start(
     home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
 ) -> AsyncIterator[Sandbox]:
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
@@ -176,7 +197,7 @@ async def _start_init(
     ready, listeners, _, _ = socket.recv_fds(connection, 1, MOST_LISTENERS)
     if not ready:
         reason = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        raise Refusal(f"the sandbox could not start ({reason or 'it gave no reason'}). `barry doctor` checks it.")
+        raise _StartFailed(f"the sandbox could not start ({reason or 'it gave no reason'}). `barry doctor` checks it.")
     return [stack.enter_context(socket.socket(fileno=listener)) for listener in listeners], ready == b"w"
 
 

@@ -89,6 +89,8 @@ async def test_a_misbehaving_server_fails_one_call_with_the_cause(world):
     async with mcp_session(world) as tools:
         first = (await about(tools))["pid"]
         assert await tools.call("junk") == ("Done.", False)
+        eventually(lambda: "can't apply the schema of the tool `junk`" in (world.root / "mcp.stderr").read_text())
+        assert "printed a line that is not MCP" in world.home.log("mcp.server").read_text()
         assert (await about(tools))["pid"] == first
         assert "exited with status 3: Error: out of widgets" in (await tools.call("crash")).text
         assert "no answer within 2 s" in (await tools.call("hang", note=str(world.root / "note"))).text

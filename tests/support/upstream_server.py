@@ -131,7 +131,7 @@ async def grow(context, given):
 async def list_tools(context, params):
     """A page at a time."""
     names, start = [*CONTENT, *ACTIONS], int((params and params.cursor) or 0)
-    schemas = {"json_schema_2020_12_tool": SCHEMA_2020}
+    schemas = {"json_schema_2020_12_tool": SCHEMA_2020, "junk": {"type": "object", "$ref": "urn:elsewhere"}}
     tools = [
         types.Tool(name=name, description=name, input_schema=schemas.get(name, {"type": "object"})) for name in names
     ]

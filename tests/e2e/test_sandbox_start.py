@@ -1,0 +1,45 @@
+"""Starting a sandbox while other programs change the disk."""
+
+import shutil
+import subprocess
+
+import pytest
+import trio
+
+from barry.ipc.client import Client
+from barry.keeper.session import Keeper
+from barry.launch.request import SessionSpec
+from barry.protocol.messages import Refusal
+from barry.protocol.resolver import Selection
+from barry.protocol.sessions import Launch, ResolveSession
+from barry.sandbox import start
+from tests.support.world import write
+
+
+async def test_a_folder_that_vanishes_after_the_scan_does_not_stop_the_launch(world, sandbox, monkeypatch):
+    world.identity("bounds: [no-secrets]")
+    world.run("up")
+    write(world.workspace / ".env", "KEY=kept")
+    scan_machine = start.scan_machine
+
+    def scan_and_then_remove(*arguments, **options):
+        scan = scan_machine(*arguments, **options)
+        shutil.rmtree(world.workspace / "build", ignore_errors=True)
+        return scan
+
+    async def read_the_secret():
+        write(world.workspace / "build/.env", "KEY=temporary")
+        selection = Selection(identity="me", workspace=str(world.workspace), user_home=str(world.user_home))
+        with await Client.connect(world.home) as client:
+            granted, launch = await client.call(ResolveSession(selection)), Launch(harness="exec", mode="exec")
+            keeper = Keeper(world.home, SessionSpec(selection=selection, granted=granted, launch=launch), None)
+            async with keeper.open_session(client, world.environment, start.SandboxRequest()):
+                command = keeper.wrap_in_sandbox(["sh", "-c", "cat .env; echo ran"])
+                options = {"env": keeper.environment, "cwd": world.workspace, "stderr": subprocess.DEVNULL}
+                return (await trio.run_process(command, capture_stdout=True, **options)).stdout
+
+    monkeypatch.setattr(start, "scan_machine", scan_and_then_remove)
+    assert await read_the_secret() == b"ran\n"
+    monkeypatch.setattr(start, "_STARTS", 1)
+    with pytest.RaisesGroup(pytest.RaisesExc(Refusal, match="could not start"), flatten_subgroups=True):
+        await read_the_secret()
