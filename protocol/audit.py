@@ -45,7 +45,6 @@ class AuditPage(Value):
 class ReadAudit(Request[AuditPage], tag="audit.read"):
     """Records in order, from after `cursor`. It covers every decision answered before it was sent."""
 
-    to = ADDRESS
     open_to = frozenset({"owner", "read"})
     timeout = 60
     cursor: int = 0
@@ -74,7 +73,6 @@ class AuditEntry(Value):
 class ReadLatest(Request[list[AuditEntry]], tag="audit.latest"):
     """The latest decisions, newest first."""
 
-    to = ADDRESS
     open_to = frozenset({"owner", "read"})
     timeout = 60
     session: str | None = None
@@ -94,5 +92,4 @@ class Verification(Value):
 
 
 class VerifyAudit(Request[Verification], tag="audit.verify"):
-    to = ADDRESS
     timeout = 600

@@ -31,7 +31,6 @@ class Status(Value):
 
 
 class GetStatus(Request[Status], tag="daemon.status"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION | {"read"}
     timeout = 20
 
@@ -39,7 +38,6 @@ class GetStatus(Request[Status], tag="daemon.status"):
 class FindDamage(Request[list[str]], tag="daemon.find_damage"):
     """The files that Barry would refuse, each with its repair. `workspace` is where to look for a `.barry` file."""
 
-    to = ADDRESS
     timeout = 60
     workspace: str
 
@@ -47,12 +45,10 @@ class FindDamage(Request[list[str]], tag="daemon.find_damage"):
 class KillService(Request[None], tag="daemon.kill_service"):
     """Crash a service, to see its supervisor bring it back."""
 
-    to = ADDRESS
     name: str
 
 
 class ControlService(Request[None], tag="daemon.steer_service"):
-    to = ADDRESS
     timeout = 90
     name: str
     order: ServiceCommand

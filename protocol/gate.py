@@ -30,7 +30,6 @@ class Waiting(Value):
 class AwaitApproval(Request[Decision], tag="gate.await_approval"):
     """Turns an `ask` into an `allow` or a `deny`."""
 
-    to = ADDRESS
     timeout = APPROVAL_SECONDS + 5
     session: str
     waiting: Waiting | None
@@ -43,7 +42,6 @@ class AwaitApproval(Request[Decision], tag="gate.await_approval"):
 class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
     """Authorizes something that a session has asked of another actor, such as starting a run."""
 
-    to = ADDRESS
     timeout = APPROVAL_SECONDS + 10
     session: str
     label: str
@@ -56,7 +54,6 @@ class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
 class WithdrawCall(Request[None], tag="gate.withdraw_call"):
     """Ends the wait for approval of a call whose caller has gone."""
 
-    to = ADDRESS
     timeout = 1
     id: str
 
@@ -67,12 +64,10 @@ class ListWaiting(Request[list[Waiting]], tag="gate.list_waiting"):
     From a token with the `approve` scope, it also says that someone stands by to answer.
     """
 
-    to = ADDRESS
     open_to = frozenset({"owner", "read", "approve"})
 
 
 class Approve(Request[Waiting], tag="gate.approve"):
-    to = ADDRESS
     open_to = frozenset({"owner", "approve"})
     id: str
     allow: bool

@@ -7,7 +7,6 @@ ADDRESS = "http.api"
 
 
 class GetBaseUrl(Request[str], tag="http.base_url"):
-    to = ADDRESS
     timeout = 2
 
 
@@ -19,5 +18,3 @@ class ExternalListener(Value):
 
 class GetExternalListener(Request[ExternalListener | None], tag="http.outside"):
     """Where other machines reach Barry, if `http.listen` is set."""
-
-    to = ADDRESS

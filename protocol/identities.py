@@ -47,7 +47,6 @@ class ChosenIdentity(Value):
 
 
 class ChooseIdentity(Request[ChosenIdentity], tag="identities.choose"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     name: str | None
@@ -55,26 +54,22 @@ class ChooseIdentity(Request[ChosenIdentity], tag="identities.choose"):
 
 
 class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
-    to = ADDRESS
     workspace: str
     chosen: ChosenIdentity
 
 
 class ListIdentities(Request[list[IdentityInfo]], tag="identities.list"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
 
 
 class ShowIdentity(Request[IdentityInfo], tag="identities.show"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     name: str
 
 
 class CreateIdentity(Request[IdentityInfo], tag="identities.create"):
-    to = ADDRESS
     title: str
     folder: str | None = None
     bounds: tuple[str, ...] = ()
@@ -82,19 +77,16 @@ class CreateIdentity(Request[IdentityInfo], tag="identities.create"):
 
 
 class AddIdentity(Request[IdentityInfo], tag="identities.add"):
-    to = ADDRESS
     folder: str
 
 
 class DeleteIdentity(Request[str], tag="identities.delete"):
     """Answered with the folder that the identity's files are now in."""
 
-    to = ADDRESS
     name: str
 
 
 class UseIdentity(Request[IdentityInfo], tag="identities.use"):
-    to = ADDRESS
     name: str
 
 
@@ -140,7 +132,6 @@ Edit = AddEntry | RemoveEntry | SetKeys | SetAdapter | AssignVault | DeclareSecr
 
 
 class EditIdentity(Request[IdentityInfo], tag="identities.edit"):
-    to = ADDRESS
     timeout = 60
     name: str
     edit: Edit
@@ -180,7 +171,6 @@ class BagInfo(Value, kw_only=True):
 
 
 class InstallBag(Request[BagInfo], tag="identities.install_bag"):
-    to = ADDRESS
     timeout = 60
     folder: str
     name: str | None = None
@@ -188,13 +178,11 @@ class InstallBag(Request[BagInfo], tag="identities.install_bag"):
 
 
 class UninstallBag(Request[None], tag="identities.uninstall_bag"):
-    to = ADDRESS
     timeout = 60
     name: str
 
 
 class ListBags(Request[list[BagInfo]], tag="identities.list_bags"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
 

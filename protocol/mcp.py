@@ -51,7 +51,6 @@ class ToolDescriptions(Value):
 
 
 class DescribeTools(Request[ToolDescriptions], tag="mcp.describe_tools"):
-    to = ADDRESS
     timeout = 120
     bag: PackedBag
     identity: str
@@ -67,7 +66,6 @@ class ToolOutput(Value):
 class CallTool(Request[ToolOutput], tag="mcp.call_tool"):
     """Runs a tool on the owner's authority, outside any session."""
 
-    to = ADDRESS
     timeout = 60
     bag: PackedBag
     identity: str

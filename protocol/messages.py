@@ -1,6 +1,7 @@
 """The kinds of message, who may send them, and the ways in which a call can fail."""
 
 import functools
+import sys
 from typing import Any, ClassVar, Generic, Literal, TypeVar, dataclass_transform, get_args
 
 import msgspec
@@ -18,9 +19,15 @@ class Request(Message, Generic[Reply]):
     """Goes to one actor, which answers with one `Reply`."""
 
     to: ClassVar[str]
+    """The actor's address. By default it is the `ADDRESS` of the module that declares the request."""
     open_to: ClassVar[frozenset[str]] = frozenset({"owner"})
     """The kinds of sender, and the scopes, that may ask. By default only the owner may."""
     timeout: ClassVar[float] = 10
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not hasattr(cls, "to"):
+            cls.to = sys.modules[cls.__module__].ADDRESS
 
 
 class Event(Message):

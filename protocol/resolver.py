@@ -65,7 +65,6 @@ class ResolvedPolicy(Value):
 
 
 class Resolve(Request[ResolvedPolicy], tag="resolver.resolve"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     selection: Selection
@@ -83,7 +82,6 @@ class DefinitionList(Value):
 class ListDefinitions(Request[DefinitionList], tag="resolver.list_definitions"):
     """The traits and bounds of an identity, and of every installed bag."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     identity: str
@@ -107,7 +105,6 @@ class Probe(Value):
 
 
 class CheckCalls(Request[list[Decision]], tag="resolver.check_calls"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 120
     selection: Selection
@@ -133,7 +130,6 @@ class PolicyOverview(Value):
 class ShowPolicy(Request[PolicyOverview], tag="resolver.show_policy"):
     """Asks for the policy of a session that selects nothing. With no `identity`, the usual identity is used."""
 
-    to = ADDRESS
     open_to = frozenset({"owner", "read"})
     timeout = 60
     identity: str | None = None
@@ -148,7 +144,6 @@ class TryResult(Value):
 class TryCall(Request[TryResult], tag="resolver.try_call"):
     """Judges a call under the policy that `ShowPolicy` gives, with no sandbox. The default workspace is `~`."""
 
-    to = ADDRESS
     open_to = frozenset({"owner", "read"})
     timeout = 60
     kind: Literal["shell", "read", "write", "url"]
@@ -176,7 +171,6 @@ class ReplayPage(Value):
 
 
 class Replay(Request[ReplayPage], tag="resolver.replay"):
-    to = ADDRESS
     timeout = 120
     selection: Selection
     session: str | None = None
@@ -194,7 +188,6 @@ class CheckReport(Value):
 class CheckBag(Request[CheckReport], tag="resolver.check_bag"):
     """`bag` is an installed bag's name, or an absolute path."""
 
-    to = ADDRESS
     timeout = 120
     bag: str
     selection: Selection
@@ -211,7 +204,6 @@ class Outline(Value):
 class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
     """Outlines the version of an installed bag that is in `folder`, with what moving to that version would break."""
 
-    to = ADDRESS
     timeout = 240
     bag: str
     folder: str
@@ -219,6 +211,5 @@ class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
 
 
 class CheckIdentity(Request[CheckReport], tag="resolver.check_identity"):
-    to = ADDRESS
     timeout = 120
     selection: Selection

@@ -62,7 +62,6 @@ class TaskResult(Value):
 class ListActions(Request[list[Action]], tag="runs.list_actions"):
     """The actions of an identity's bags, broken ones too. A session gets those of its own identity."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 60
     identity: str = ""
@@ -75,7 +74,6 @@ class ListActions(Request[list[Action]], tag="runs.list_actions"):
 class StartRun(Request[Run], tag="runs.start"):
     """If a session sends this, the run is that session's child, and is allowed no more than the session is."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 180
     action: str
@@ -95,7 +93,6 @@ class StartRun(Request[Run], tag="runs.start"):
 class BeginAction(Request[Run], tag="runs.begin"):
     """From `begin_action`. Unless the run is detached, the asking session carries out its prompts."""
 
-    to = ADDRESS
     open_to = _SESSIONS
     timeout = 60
     action: str
@@ -113,7 +110,6 @@ class Completion(Value):
 class CompleteAction(Request[Completion], tag="runs.complete"):
     """From `complete_action`. Answers once the report is stored."""
 
-    to = ADDRESS
     open_to = _SESSIONS
     timeout = 60
     run: str | None = None
@@ -135,7 +131,6 @@ class AwaitRun(Request[RunStatus], tag="runs.await"):
     In this request and the following ones, a session reaches only the runs that it started.
     """
 
-    to = ADDRESS
     open_to = _READERS
     timeout = 40
     run: str
@@ -150,7 +145,6 @@ class RunPage(Value):
 class ListRuns(Request[RunPage], tag="runs.list"):
     """The newest first."""
 
-    to = ADDRESS
     open_to = _READERS
     identity: str | None = None
     action: str | None = None
@@ -169,7 +163,6 @@ class LogPage(Value):
 
 
 class ReadLog(Request[LogPage], tag="runs.read_log"):
-    to = ADDRESS
     open_to = _READERS
     timeout = 40
     run: str
@@ -181,7 +174,6 @@ class ReadLog(Request[LogPage], tag="runs.read_log"):
 class CancelRun(Request[Run], tag="runs.cancel"):
     """Answers once the run's processes are dead."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION | {"steer"}
     timeout = 60
     run: str
@@ -202,7 +194,6 @@ class Slot(Value):
 class StartSlots(Request[list[bool]], tag="runs.start_slots"):
     """Answers, for each slot, True if it has its run, or False if it is skipped because earlier runs are unfinished."""
 
-    to = ADDRESS
     timeout = 60
     slots: list[Slot]
 
@@ -210,7 +201,6 @@ class StartSlots(Request[list[bool]], tag="runs.start_slots"):
 class SummariseRuns(Request[dict[str, Status]], tag="runs.summarise"):
     """The status of each of these runs that is still kept."""
 
-    to = ADDRESS
     runs: list[str]
 
 
@@ -229,13 +219,12 @@ class Worktrees(Value):
 
 
 class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
-    to = ADDRESS
+    pass
 
 
 class NotePrunedWorktree(Request[None], tag="runs.note_pruned_worktree"):
     """Adds `account` to the history of the run that had this worktree, if a run did."""
 
-    to = ADDRESS
     top: str
     account: str
     is_gone: bool
@@ -250,7 +239,6 @@ class JournalEntry(Value):
 class OpenCall(Request[JournalEntry], tag="runs.open_call"):
     """Sent before an agent's call to a write tool is made."""
 
-    to = ADDRESS
     run: str
     task: str
     tool: str
@@ -260,7 +248,6 @@ class OpenCall(Request[JournalEntry], tag="runs.open_call"):
 
 
 class CloseCall(Request[None], tag="runs.close_call"):
-    to = ADDRESS
     timeout = 60
     run: str
     entry: int

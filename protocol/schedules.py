@@ -54,7 +54,6 @@ class ScheduleDetail(Value):
 class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
     """In this request and the following ones, a session sees only the schedules that run as its identity."""
 
-    to = ADDRESS
     open_to = _READERS
     timeout = 60
 
@@ -62,14 +61,12 @@ class ListSchedules(Request[list[Schedule]], tag="schedules.list"):
 class ShowSchedule(Request[ScheduleDetail], tag="schedules.show"):
     """In this request and the following ones, `schedule` is `bag/name`, or a name that only one bag has."""
 
-    to = ADDRESS
     open_to = _READERS
     timeout = 60
     schedule: str
 
 
 class NextSlots(Request[list[str]], tag="schedules.next"):
-    to = ADDRESS
     open_to = _READERS
     timeout = 60
     schedule: str
@@ -81,7 +78,6 @@ class NextSlots(Request[list[str]], tag="schedules.next"):
 class RunSchedule(Request[str], tag="schedules.run"):
     """Starts a run as a slot would, and answers with its id."""
 
-    to = ADDRESS
     timeout = 120
     schedule: str
     event: Json | None = None
@@ -96,7 +92,6 @@ class EventReceipt(Value):
 class ReceiveEvent(Request[EventReceipt], tag="schedules.receive_event"):
     """A webhook's delivery, whose signature is not checked yet. Answers once its slots are stored."""
 
-    to = ADDRESS
     timeout = 9  # GitHub waits for 10 s
     name: str
     delivery: str
@@ -105,7 +100,6 @@ class ReceiveEvent(Request[EventReceipt], tag="schedules.receive_event"):
 
 
 class PauseSchedule(Request[Schedule], tag="schedules.pause"):
-    to = ADDRESS
     timeout = 60
     schedule: str
     paused: bool
@@ -120,13 +114,11 @@ class MovedSchedules(Value):
 class MoveFromBase(Request[MovedSchedules], tag="schedules.move_from_base"):
     """Assigns to `identity` each schedule that runs as `base` only because the user packed its bag there."""
 
-    to = ADDRESS
     timeout = 60
     identity: str
 
 
 class AssignSchedule(Request[Schedule], tag="schedules.assign"):
-    to = ADDRESS
     timeout = 60
     schedule: str
     identity: str

@@ -20,7 +20,6 @@ class RevealedSecrets(Value):
 
 
 class RevealSecrets(Request[RevealedSecrets], tag="secrets.reveal"):
-    to = ADDRESS
     timeout = _SLOW
     identity: str
     names: tuple[str, ...] | None = None
@@ -37,7 +36,6 @@ class SecretInfo(Value):
 
 
 class ListSecrets(Request[list[SecretInfo]], tag="secrets.list"):
-    to = ADDRESS
     timeout = _SLOW
     identity: str
 
@@ -45,7 +43,6 @@ class ListSecrets(Request[list[SecretInfo]], tag="secrets.list"):
 class SetSecret(Request[SecretInfo], tag="secrets.set"):
     """Writes to whichever source the identity names."""
 
-    to = ADDRESS
     timeout = _SLOW
     identity: str
     name: str
@@ -59,24 +56,20 @@ class VaultInfo(Value):
 
 
 class ListVaults(Request[list[VaultInfo]], tag="secrets.list_vaults"):
-    to = ADDRESS
     timeout = _SLOW
 
 
 class CreateVault(Request[None], tag="secrets.create_vault"):
-    to = ADDRESS
     timeout = _SLOW
     vault: str
 
 
 class DeleteVault(Request[None], tag="secrets.delete_vault"):
-    to = ADDRESS
     timeout = _SLOW
     vault: str
 
 
 class SetItem(Request[None], tag="secrets.set_item"):
-    to = ADDRESS
     timeout = _SLOW
     vault: str
     item: str
@@ -85,7 +78,6 @@ class SetItem(Request[None], tag="secrets.set_item"):
 
 
 class GetItem(Request[str], tag="secrets.get_item"):
-    to = ADDRESS
     timeout = _SLOW
     vault: str
     item: str
@@ -93,7 +85,6 @@ class GetItem(Request[str], tag="secrets.get_item"):
 
 
 class DeleteItem(Request[None], tag="secrets.delete_item"):
-    to = ADDRESS
     timeout = _SLOW
     vault: str
     item: str
@@ -101,14 +92,13 @@ class DeleteItem(Request[None], tag="secrets.delete_item"):
 
 
 class FindLogin(Request[Login], tag="secrets.find_login"):
-    to = ADDRESS
     timeout = _SLOW
     identity: str
     bag: str
 
 
 class RotateSecret(Request[None], tag="secrets.rotate"):
-    to = ADDRESS
+    pass
 
 
 class TokenInfo(Value):
@@ -119,13 +109,11 @@ class TokenInfo(Value):
 
 
 class IssueToken(Request[str], tag="secrets.issue_token"):
-    to = ADDRESS
     name: str
     scopes: list[Scope]
 
 
 class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
-    to = ADDRESS
     devices: bool = False
     """List the tokens of paired devices, in place of the tokens from `barry token create`."""
 
@@ -133,7 +121,6 @@ class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
 class OfferCode(Request[str], tag="secrets.offer_code"):
     """Makes a short-lived code that can be exchanged once for a device's token."""
 
-    to = ADDRESS
     scopes: list[Scope]
     name: str | None = None
     for_console: bool = False
@@ -147,24 +134,20 @@ class DeviceToken(Value):
 
 
 class RedeemCode(Request[DeviceToken], tag="secrets.redeem_code"):
-    to = ADDRESS
     code: str
 
 
 class RevokeToken(Request[None], tag="secrets.revoke_token"):
-    to = ADDRESS
     name: str
 
 
 class SignOut(Request[None], tag="secrets.sign_out"):
     """A device ends its own token."""
 
-    to = ADDRESS
     open_to = frozenset({"read", "approve", "steer"})
 
 
 class FindToken(Request[Sender | None], tag="secrets.find_token"):
-    to = ADDRESS
     token: str
 
 

@@ -102,7 +102,6 @@ class SessionGrant(Value):
 class ResolveSession(Request[SessionGrant], tag="sessions.resolve"):
     """The first step of a launch. If a session sends it, the answer is for a child of that session."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 70
     selection: Selection
@@ -113,7 +112,6 @@ class ResolveSession(Request[SessionGrant], tag="sessions.resolve"):
 class OpenSession(Request[OpenedSession], tag="sessions.open"):
     """Sent by a keeper that is listening already. If a session sends it, it opens a child of that session."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 120
     id: str
@@ -130,7 +128,6 @@ class OpenSession(Request[OpenedSession], tag="sessions.open"):
 class ListSessions(Request[list[Session]], tag="sessions.list"):
     """A session sees its descendants, and those sessions of its identity that had all of its own bounds."""
 
-    to = ADDRESS
     open_to = _READERS
     identity: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 1000
@@ -139,7 +136,6 @@ class ListSessions(Request[list[Session]], tag="sessions.list"):
 class FindSession(Request[Session], tag="sessions.find"):
     """Here and below, `session` is an id, the start of one, or a title."""
 
-    to = ADDRESS
     open_to = _READERS
     session: str
     identity: str | None = None
@@ -154,14 +150,12 @@ class Resumable(Value):
 class FindResumable(Request[Resumable], tag="sessions.find_resumable"):
     """A session may resume, rename, stop and prompt only itself and its descendants."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     session: str
     identity: str | None = None
 
 
 class RenameSession(Request[Session], tag="sessions.rename"):
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     session: str
     title: Title
@@ -170,7 +164,6 @@ class RenameSession(Request[Session], tag="sessions.rename"):
 class StopSession(Request[Session], tag="sessions.stop"):
     """Answers once the session has ended."""
 
-    to = ADDRESS
     open_to = _STEERERS
     timeout = 30
     session: str
@@ -179,7 +172,6 @@ class StopSession(Request[Session], tag="sessions.stop"):
 class SendTurn(Request[None], tag="sessions.send_turn"):
     """For a live hosted session, which takes its turns in order."""
 
-    to = ADDRESS
     open_to = _STEERERS
     session: str
     text: Annotated[str, Meta(min_length=1, max_length=LONGEST_PROMPT)]
@@ -187,7 +179,6 @@ class SendTurn(Request[None], tag="sessions.send_turn"):
 
 
 class InterruptTurn(Request[None], tag="sessions.interrupt_turn"):
-    to = ADDRESS
     open_to = _STEERERS
     session: str
 
@@ -200,7 +191,6 @@ class Transcript(Value):
 
 
 class ReadTranscript(Request[Transcript], tag="sessions.read_transcript"):
-    to = ADDRESS
     open_to = _READERS
     timeout = 40
     session: str
@@ -219,7 +209,6 @@ class Match(Value):
 class SearchTranscripts(Request[list[Match]], tag="sessions.search"):
     """Searches what people asked and agents said, the best match first."""
 
-    to = ADDRESS
     open_to = _READERS
     query: str
     limit: Annotated[int, Meta(ge=1, le=100)] = 10
@@ -228,7 +217,6 @@ class SearchTranscripts(Request[list[Match]], tag="sessions.search"):
 class TrackSession(Request[Session], tag="sessions.track"):
     """Records a session that another tool started. Nothing is enforced on it."""
 
-    to = ADDRESS
     timeout = 60
     selection: Selection
     harness: str
@@ -241,7 +229,6 @@ class TrackSession(Request[Session], tag="sessions.track"):
 class ReapSessions(Request[list[str]], tag="sessions.reap"):
     """Ends the hosted and tracked sessions in which nothing has happened for a while, and answers with their ids."""
 
-    to = ADDRESS
     timeout = 120
     idle_hours: Annotated[float, Meta(ge=0)] = 24
 
@@ -255,7 +242,6 @@ class Pruned(Value):
 class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
     """Prunes the worktrees of ended sessions and runs. A session prunes only its own identity's."""
 
-    to = ADDRESS
     open_to = OWNER_OR_SESSION
     timeout = 600
     older_than_days: Annotated[float, Meta(ge=0)] = 0
@@ -266,28 +252,24 @@ class PruneWorktrees(Request[Pruned], tag="sessions.prune_worktrees"):
 class MakeRoomForWorktree(Request[None], tag="sessions.make_room_for_worktree"):
     """Prunes the worktrees of all but the latest runs. Refused if what remains of them takes too much disk space."""
 
-    to = ADDRESS
     timeout = 600
 
 
 class ListInstructions(Request[list[Instruction]], tag="sessions.instructions"):
     """The instructions that the asking session started with."""
 
-    to = ADDRESS
     open_to = frozenset({"session"})
 
 
 class ListLiveSessions(Request[list[str]], tag="sessions.list_live"):
-    to = ADDRESS
+    pass
 
 
 class FindLiveSession(Request[LiveSession | None], tag="sessions.find_live"):
-    to = ADDRESS
     id: str
 
 
 class FindTokenHolder(Request[str | None], tag="sessions.find_token_holder"):
-    to = ADDRESS
     token: str
 
 

@@ -30,7 +30,6 @@ class HubLink(Value):
 
 
 class LinkWorker(Request[HubLink], tag="workers.link"):
-    to = ADDRESS
     name: str
     listen: str | None = None
     """`HOST` or `HOST:PORT`. Loopback, by default."""
@@ -39,7 +38,6 @@ class LinkWorker(Request[HubLink], tag="workers.link"):
 
 
 class UnlinkWorker(Request[None], tag="workers.unlink"):
-    to = ADDRESS
     name: str
 
 
@@ -59,7 +57,6 @@ class WorkerList(Value):
 
 
 class ListWorkers(Request[WorkerList], tag="workers.list"):
-    to = ADDRESS
     open_to = frozenset({"owner", "read"})
 
 
@@ -78,7 +75,6 @@ class TemporalAddress(Value, kw_only=True):
 class Heartbeat(Request[TemporalAddress], tag="workers.greet"):
     """Sent every second, so that the hub knows its capacity. `slots` is 0 until the worker is polling Temporal."""
 
-    to = ADDRESS
     open_to = _WORKERS
     timeout = LEASE_SECONDS
     slots: Annotated[int, Meta(ge=0, le=MOST_PLACES)]
@@ -95,14 +91,12 @@ class Capacity(Event, tag="workers.places"):
 class Dispatch(Request[None], tag="workers.dispatch"):
     """Puts a task in Temporal's queue. Sending it again changes nothing."""
 
-    to = ADDRESS
     timeout = 30
     task: str
     seconds: float
 
 
 class Withdraw(Request[None], tag="workers.withdraw"):
-    to = ADDRESS
     timeout = 2
     task: str
 
