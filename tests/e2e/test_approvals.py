@@ -173,7 +173,8 @@ def test_claude_codes_prompt_gets_only_a_call_that_it_can_show(world, claude, mo
     eventually(lambda: terminal.enter() or (world.workspace / "first").exists())
     for question, end in (("Do you want to create", "first"), ("Do you want to make this edit", "later")):
         terminal.wait_for(question)
-        assert f"touch{end}" in re.sub(r"[\s+]", "", terminal.screen().rpartition("www")[2])
+        # The prompt's first frame shows the top of the change, and the next scrolls to its end.
+        eventually(lambda end=end: f"touch{end}" in re.sub(r"[\s+]", "", terminal.screen().rpartition("www")[2]))
         assert "cannot be shown" not in terminal.screen()
         eventually(lambda end=end: (file.exists() and file.read_text().endswith(end)) or terminal.enter())
 
