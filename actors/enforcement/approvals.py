@@ -13,15 +13,12 @@ from dataclasses import dataclass, field
 import trio
 
 from barry.approvals.text import LARGEST_CALL, WholeCall, visible, visible_line
-from barry.policy.findings import refusal
 from barry.protocol import gate
 from barry.protocol.audit import timestamp
 from barry.protocol.framing import MAX_MESSAGE, encode
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Decision
 from barry.wording import in_bytes
-
-CALLER_LEFT = refusal("the caller stopped waiting for approval.")
 
 _ATTENDANCE_SECONDS = 15
 _APPROVED_FOR_THE_SESSION = "The user approved this rule for the whole session."

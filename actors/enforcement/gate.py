@@ -10,7 +10,7 @@ from functools import partial
 
 import trio
 
-from barry.actors.enforcement.approvals import CALLER_LEFT, Approvals
+from barry.actors.enforcement.approvals import Approvals
 from barry.actors.enforcement.point import EnforcementPoint
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.actor import handles
@@ -99,19 +99,12 @@ async def _decision_on(
         await session.bag_hooks.after_tool(call.tool, native.arguments, native.result)
         return ALLOWED
     checks = [partial(session.bag_hooks.before_tool, call.tool, native.arguments)] if call.tool else []
-    decision = CALLER_LEFT
-    async with trio.open_nursery() as nursery:
-
-        async def cancel_when_the_hook_exits() -> None:
-            await hook.receive()
-            nursery.cancel_scope.cancel()
-
-        def on_wait(_: str) -> None:
-            hook.send(_WAIT)
-            nursery.start_soon(cancel_when_the_hook_exits)
-
-        decision = await session.authorize(
-            call, native.tool, native.arguments, checks=checks, harness_asks=harness_asks, on_wait=on_wait
-        )
-        nursery.cancel_scope.cancel()
-    return decision
+    return await session.authorize(
+        call,
+        native.tool,
+        native.arguments,
+        checks=checks,
+        harness_asks=harness_asks,
+        on_wait=lambda _: hook.send(_WAIT),
+        caller_leaves=hook.receive,  # a hook sends nothing while it waits, so this returns only when the hook exits
+    )

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from barry.actors.daemon.keeper_connection import KeeperConnection
 from barry.actors.daemon.logs import keep_out_of_logs
-from barry.actors.enforcement.approvals import CALLER_LEFT, waiting_call
+from barry.actors.enforcement.approvals import waiting_call
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.runtime.router import Router
 from barry.approvals.prompts import text_for_prompt
@@ -38,6 +38,7 @@ from barry.stores.spool import SpoolWriter
 _INLINE_STEPS = 1500  # a few milliseconds at the worst; a call that needs more is judged in a thread
 _LONGEST_REPLAYED = 1 << 20
 _LONGEST_TOOL_NAME = 200
+_CALLER_LEFT = refusal("the caller stopped waiting for approval.")
 
 Check = Callable[[], Awaitable[str | None]]
 """A test of a call beyond the policy. It returns its objection, or None. It can deny a call, and never allow one."""
@@ -80,13 +81,15 @@ class GuardedSession:
         is_approved: bool = False,
         harness_asks: bool = False,
         on_wait: Callable[[str], None] = lambda _: None,
+        caller_leaves: Callable[[], Awaitable[object]] = trio.sleep_forever,
     ) -> Decision:
         """Judges a call, records the decision and, if a rule asks for approval, waits for a person's answer.
 
         `tool` and `arguments` are the call as the agent made it, for the audit and for whoever approves it.
         `is_approved` says that a person has approved, and the audit has recorded, the tool call that led to this one.
         With `harness_asks`, the result may be `ask`, which the caller must pass to the harness's own prompt.
-        `on_wait` is given a line that says how to answer, just before the wait begins.
+        `on_wait` is given a line that says how to answer, just before the wait begins. The wait ends in a denial if
+        `caller_leaves` returns.
         """
         decision = await self.judge(call)
         if decision.verdict != "deny":
@@ -104,9 +107,12 @@ class GuardedSession:
         if harness_asks and shown_call and (text := text_for_prompt(self.live.harness, shown_call)):
             # The call goes first, since a prompt that is short of room cuts the end.
             return replace(decision, reason=f"{text}\n{visible(decision.reason)}")
-        answer = CALLER_LEFT
+        answer = _CALLER_LEFT
         try:
-            answer = await self._await_approval(tool, shown_call, decision, on_wait)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_cancel_after, caller_leaves, nursery.cancel_scope)
+                answer = await self._await_approval(tool, shown_call, decision, on_wait)
+                nursery.cancel_scope.cancel()
         finally:
             answer = self.record(call, tool, answer, shown_call=shown_call)
         return answer
@@ -179,3 +185,8 @@ class GuardedSession:
             with trio.CancelScope(shield=True), suppress(Refusal):
                 await self.router.call(gate.WithdrawCall(id))
             raise
+
+
+async def _cancel_after(event: Callable[[], Awaitable[object]], scope: trio.CancelScope) -> None:
+    await event()
+    scope.cancel()
