@@ -216,7 +216,7 @@ class _Scanner:
         A socket takes connections even on a read-only mount, and the server behind it runs outside.
         """
         agent = [os.path.realpath(path) for path in [self._environment.get("SSH_AUTH_SOCK")] if path]
-        bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_socket(path)]
+        bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_reachable_socket(path)]
         reachable = [*agent, *filter(self._is_own, bound)]
         if not self._has_landlock:
             self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
@@ -254,10 +254,19 @@ def _bound_sockets() -> Iterable[str]:
     return ()
 
 
-def _is_socket(path: str) -> bool:
+def _is_reachable_socket(path: str) -> bool:
     with suppress(OSError):
-        return stat.S_ISSOCK(os.stat(path).st_mode)
+        return stat.S_ISSOCK(os.stat(path).st_mode) and all(map(_can_be_entered_inside, Path(path).parents))
     return False
+
+
+def _can_be_entered_inside(folder: Path) -> bool:
+    """Root may enter another user's private folder here. In a sandbox it can't, so it can't mount a mask there."""
+    status = folder.stat()
+    is_member = status.st_gid in (os.getegid(), *os.getgroups())
+    return (
+        os.geteuid() != 0 or status.st_uid == 0 or bool(status.st_mode & (stat.S_IXGRP if is_member else stat.S_IXOTH))
+    )
 
 
 def _ssh_includes() -> list[str]:
