@@ -20,7 +20,6 @@ from barry.bags.programs import script_command, variables_of
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.home import Home
-from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
 from barry.protocol.identities import BagChanged
 from barry.protocol.messages import Refusal
@@ -44,7 +43,7 @@ def declared_services(library: Library) -> tuple[dict[str, BagService], set[str]
     """
     declared: dict[str, BagService] = {}
     broken = set()
-    for name in (BASE, *(other.name for other in library.identities)):
+    for name in library.identity_names:
         try:
             identity = library.identity(name)
             with_services = (bag for bag in library.packed(identity).values() if bag.file.services)

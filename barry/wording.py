@@ -1,6 +1,6 @@
 """Small pieces of the sentences that Barry says to people."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _CHOICES_SHOWN = 12
@@ -8,6 +8,11 @@ _CHOICES_SHOWN = 12
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -12,7 +12,6 @@ from barry.actors.base import with_library
 from barry.actors.runtime.router import Router
 from barry.catalog.library import Library
 from barry.home import Home
-from barry.manifests.identity import BASE
 from barry.manifests.reader import ManifestError
 from barry.protocol.messages import Refusal
 from barry.protocol.secrets import RevealSecrets
@@ -54,7 +53,7 @@ async def verify(router: Router, home: Home, body: bytes, signature: str) -> Ver
 def _identities_for(library: Library, installation: int | None) -> list[str]:
     """An identity that names the installation itself comes before those that inherit it."""
     candidates, is_any_broken = [], False
-    for name in (BASE, *(it.name for it in library.identities)):
+    for name in library.identity_names:
         try:
             identity = library.identity(name)
         except ManifestError:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from barry.policy.patterns import split_pattern
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.protocol.resolver import Selection
-from barry.wording import listed
+from barry.wording import first_few
 
 _ALLOW_LISTS = ("files.writable", "shell.allow", "network.allow")
 _RULES_NAMED = 3
@@ -37,8 +37,8 @@ def dropped_limits(before: Policy, now: Policy) -> list[str]:
     dropped = [f"`{bound.name}`" for bound in earlier if bound.name not in kept]
     for bound in (bound for bound in earlier if bound.name in kept):
         if rules := list(_dropped_rules(bound, kept[bound.name])):
-            more = f" and {len(rules) - _RULES_NAMED:,} more" if len(rules) > _RULES_NAMED else ""
-            dropped.append(f"{listed(rules[:_RULES_NAMED])}{more} from `{bound.name}`")
+            quoted = [f"`{rule}`" for rule in rules]
+            dropped.append(f"{first_few(quoted, _RULES_NAMED)} from `{bound.name}`")
     return dropped + sorted(_denying_hooks(before) - _denying_hooks(now))
 
 

@@ -9,6 +9,7 @@ from barry.protocol.resolver import ResolvedPolicy
 from barry.sandbox.choice import NAME, SandboxChoice
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.start import Sandbox
+from barry.wording import first_few
 
 _PATHS_NAMED = 12
 
@@ -106,5 +107,4 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
 
 
 def _some(paths: list[str], workspace: str) -> str:
-    named = ", ".join(os.path.relpath(path, workspace) for path in paths[:_PATHS_NAMED])
-    return f"{named} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else named
+    return first_few([os.path.relpath(path, workspace) for path in paths], _PATHS_NAMED)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from barry.home import Home
 from barry.launch.worktree_files import Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
-from barry.wording import listed, printable
+from barry.wording import first_few, listed, printable
 
 _GITLINK = "160000 "
 _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c", "commit.gpgSign=false")
@@ -173,8 +173,7 @@ class _Repository:
 
 
 def _first_few(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return printable(", ".join(names[:_NAMES_SHOWN])) + more
+    return printable(first_few(names, _NAMES_SHOWN))
 
 
 def _target_of(link: Path) -> Path:

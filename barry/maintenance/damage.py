@@ -14,7 +14,6 @@ from barry.catalog.library import Library
 from barry.catalog.policies import required_bounds
 from barry.home import Home
 from barry.maintenance.inventory import StoreInfo, inspect_store, stores_in
-from barry.manifests.identity import BASE
 from barry.protocol.messages import Refusal
 from barry.secrets.vault import SystemVault, read_key_file
 from barry.settings import read_settings
@@ -55,9 +54,7 @@ def _checks(home: Home, workspace: Path) -> Iterator[Check]:
         yield from (partial(_check_store, StoreInfo(name="", scope="", path=str(db))) for db in core if db.exists())
         return
     yield from (partial(_check_store, info) for info, _ in stores)
-    yield from (
-        partial(_check_identity, library, name) for name in (BASE, *(other.name for other in library.identities))
-    )
+    yield from (partial(_check_identity, library, name) for name in library.identity_names)
     yield from (partial(_check_bag, library, name) for name in library.registry.bags)
     yield partial(choose_identity, library, None, workspace)
 

@@ -24,6 +24,7 @@ from typing import BinaryIO, NamedTuple
 
 from barry.sandbox.git.mounts import Easing, Mounts, checked, libc, require_mount_api
 from barry.sandbox.git.preview import PREVIEWS, GitCommand, Preview, parse
+from barry.wording import first_few
 
 # Like the subcommands that have a preview, these compare the work tree with the index, and so read the stand-ins.
 _COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull sparse-checkout".split()
@@ -324,8 +325,7 @@ class Watcher:
 
 
 def _named(paths: list[str], top: str) -> str:
-    names = ", ".join(os.path.relpath(path, top) for path in paths[:_PATHS_NAMED])
-    return f"{names} and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else names
+    return first_few([os.path.relpath(path, top) for path in paths], _PATHS_NAMED)
 
 
 def main() -> None:
