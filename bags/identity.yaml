@@ -25,6 +25,7 @@ bounds:
           - "${barry-home}/secret"
           - "${barry-home}/stores"
           - "${barry-home}/snapshots"
+          - "${barry-home}/checkpoints"
           - "${barry-home}/spool"
           - "${stores}"
           - "${barry-home}/vault"

@@ -42,6 +42,7 @@ class Home:
         self.checkouts = root / "checkouts"
         self.environments = root / "environments"
         self.snapshots = root / "snapshots"
+        self.checkpoints = root / "checkpoints"
         self.restore_journal = root / "restore.json"
         self.vault = root / "vault"
         self.vault_key = self.vault / "key"

@@ -31,6 +31,20 @@ class RunSettings(Section):
     old_worktrees_gib: Annotated[float, Meta(gt=0)] = 10
 
 
+class CheckpointSettings(Section):
+    retention_days: Annotated[float, Meta(gt=0, le=36500)] = 14
+    total_gib: Annotated[float, Meta(gt=0, le=1e6)] = 2
+    largest_file_mib: Annotated[float, Meta(gt=0, le=2047)] = 50
+
+    @property
+    def most_bytes(self) -> int:
+        return int(self.total_gib * 2**30)
+
+    @property
+    def largest_file(self) -> int:
+        return int(self.largest_file_mib * 2**20)
+
+
 class VaultItem(Section):
     vault: str
     item: str
@@ -48,6 +62,7 @@ class TemporalSettings(Section, kw_only=True):
 
 class Settings(Section):
     audit: AuditSettings = AuditSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
     http: HttpSettings = HttpSettings()
     runs: RunSettings = RunSettings()
     temporal: TemporalSettings | None = None

@@ -8,6 +8,7 @@ stays open: when the keeper closes it, or dies, the session is over.
 from typing import Literal
 
 from barry.protocol.messages import Message
+from barry.protocol.policy import FileUse
 from barry.protocol.transcript import Prompted
 
 Point = Literal["sessions", "gate", "mcp", "proxy", "runs"]
@@ -53,4 +54,26 @@ class JournalGrew(Message, tag="keeper.wrote"):
     """From the keeper: its journal has grown."""
 
 
-ToKeeper = ShowNotice | Attached | Stop | Interrupt | Prompted
+class TakeCheckpoint(Message, tag="keeper.take_checkpoint"):
+    kind: Literal["turn", "call", "idle"]
+    cause: str
+    discards: tuple[FileUse, ...] = ()
+    """The paths that the call is meant to destroy."""
+    irreversible: tuple[str, ...] = ()
+    id: int = 0
+
+    @classmethod
+    def at_turn(cls, moment: Literal["start", "end"]) -> "TakeCheckpoint":
+        return cls("turn", "a new turn") if moment == "start" else cls("idle", "the end of a turn")
+
+
+class CheckpointTaken(Message, tag="keeper.checkpoint_taken"):
+    """From the keeper, whether or not the checkpoint succeeded."""
+
+    id: int
+    objection: str | None
+    """A clause that says what the call would destroy for good."""
+
+
+ToKeeper = ShowNotice | Attached | Stop | Interrupt | Prompted | TakeCheckpoint
+FromKeeper = JournalGrew | CheckpointTaken

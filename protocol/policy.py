@@ -215,6 +215,10 @@ class Policy(Value, kw_only=True):
     task: str | None = None
     """For that run's agent: the task that it can complete."""
     harness_rules: tuple[HarnessRules, ...] = ()
+    checkpoints: bool = False
+    """Whether the session's keeper takes checkpoints."""
+    attended: bool = True
+    """False if nobody is there to ask, as with `barry exec` in a script. Barry then denies what it would ask."""
 
 
 class Tool(Value):

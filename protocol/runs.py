@@ -170,6 +170,11 @@ class ReadLog(Request[LogPage], tag="runs.read_log"):
     wait: bool = False
     """Hold an empty page of an unfinished run back for a while, until there is more."""
 
+    @classmethod
+    def of_the_run_alone(cls, run: str) -> "ReadLog":
+        """Its page has the run, and no lines."""
+        return cls(run, 2**62)
+
 
 class CancelRun(Request[Run], tag="runs.cancel"):
     """Answers once the run's processes are dead."""

@@ -122,6 +122,7 @@ class OpenSession(Request[OpenedSession], tag="sessions.open"):
     sandboxed: bool = False
     """The keeper's promise to run nothing of the session's outside a sandbox."""
     resumes: bool = False
+    attended: bool = True
     harness_limits: HarnessLimits = HarnessLimits()
 
 

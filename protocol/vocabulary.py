@@ -6,6 +6,7 @@ from typing import Any
 
 from barry.protocol import (
     audit,
+    checkpoints,
     daemon,
     gate,
     http,
@@ -20,7 +21,21 @@ from barry.protocol import (
 )
 from barry.protocol.messages import Event, Request
 
-_MODULES = (audit, daemon, gate, http, identities, mcp, resolver, runs, schedules, secrets, sessions, workers)
+_MODULES = (
+    audit,
+    checkpoints,
+    daemon,
+    gate,
+    http,
+    identities,
+    mcp,
+    resolver,
+    runs,
+    schedules,
+    secrets,
+    sessions,
+    workers,
+)
 
 
 def _kinds_of(base: type) -> list[Any]:

@@ -1,15 +1,30 @@
 """The daemon's end of its connection to a session's keeper. `barry/protocol/keeper.py` describes the exchange."""
 
 import array
+import itertools
 import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
+import trio
+from msgspec.structs import replace
+
 from barry.home import Home
 from barry.ipc.wire import FrameStream, dial
 from barry.protocol import bus
-from barry.protocol.keeper import MOST_LISTENERS, Attached, Claim, Handover, Point, ShowNotice, ToKeeper
+from barry.protocol.keeper import (
+    MOST_LISTENERS,
+    Attached,
+    CheckpointTaken,
+    Claim,
+    FromKeeper,
+    Handover,
+    Point,
+    ShowNotice,
+    TakeCheckpoint,
+    ToKeeper,
+)
 
 
 class KeeperConnection:
@@ -19,6 +34,8 @@ class KeeperConnection:
         self.secrets = handover.secrets
         self._stream = stream
         self._reported: Attached | None = None
+        self._request_ids = itertools.count()
+        self._awaited: dict[int, trio.MemorySendChannel[CheckpointTaken]] = {}
 
     async def wait_closed(self) -> None:
         """Returns when the session is over."""
@@ -26,8 +43,24 @@ class KeeperConnection:
             pass
 
     async def wait_for_events(self) -> bool:
-        """True when the keeper's journal has grown, and False when the session is over."""
-        return await self._stream.receive() is not None
+        """True when the keeper has sent something, such as word that its journal has grown. False when it is gone."""
+        if (body := await self._stream.receive()) is None:
+            return False
+        message = bus.decode(body, bus.decoder(FromKeeper))
+        if isinstance(message, CheckpointTaken) and message.id in self._awaited:
+            self._awaited[message.id].send_nowait(message)
+        return True
+
+    async def take_checkpoint(self, request: TakeCheckpoint) -> str | None:
+        """Returns the keeper's objection to the call. Another task must be in `wait_closed`, to receive that."""
+        id = next(self._request_ids)
+        self._awaited[id], replies = trio.open_memory_channel[CheckpointTaken](1)
+        try:
+            with trio.CancelScope(shield=True):  # half a frame would ruin the connection
+                await self.send(replace(request, id=id))
+            return (await replies.receive()).objection
+        finally:
+            del self._awaited[id]
 
     async def send(self, message: ToKeeper) -> None:
         await self._stream.send(message)

@@ -47,6 +47,8 @@ class Gate(EnforcementPoint):
             native = adapter.read_hook(payload)
             if native.conversation:
                 await session.keeper.report_attached(native.conversation)
+            if native.turn:
+                await session.checkpoints.at_turn(native.turn)
             decision = await _decision_on(native, session, hook, harness_asks=live.interactive and adapter.asks)
             hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
 

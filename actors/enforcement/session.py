@@ -17,14 +17,16 @@ from barry.actors.daemon.keeper_connection import KeeperConnection
 from barry.actors.daemon.logs import keep_out_of_logs
 from barry.actors.enforcement.approvals import waiting_call
 from barry.actors.enforcement.bag_hooks import BagHooks
+from barry.actors.enforcement.checkpoints import CheckpointRequests, with_objection
 from barry.actors.runtime.router import Router
 from barry.approvals.prompts import text_for_prompt
 from barry.approvals.text import WholeCall, describe_call, visible
 from barry.home import Home
 from barry.policy.calls import subject_of
-from barry.policy.decide import CompiledPolicy, decide, decide_with_full_budget
+from barry.policy.decide import CompiledPolicy, OnEffects, decide, decide_with_full_budget
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.findings import ALLOWED, refusal
+from barry.policy.guards import Effects
 from barry.protocol import gate
 from barry.protocol.audit import Record
 from barry.protocol.keeper import Point
@@ -68,6 +70,7 @@ class GuardedSession:
         for values in known:
             keep_out_of_logs(values)
         self.bag_hooks = BagHooks(live.id, live.policy, secrets.values)
+        self.checkpoints = CheckpointRequests(live.policy, keeper, self.mask)
         self._point, self._spool = point, spool
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
 
@@ -83,25 +86,30 @@ class GuardedSession:
         on_wait: Callable[[str], None] = lambda _: None,
         caller_leaves: Callable[[], Awaitable[object]] = trio.sleep_forever,
     ) -> Decision:
-        """Judges a call, records the decision and, if a rule asks for approval, waits for a person's answer.
+        """Judges a call, saves what it may destroy, records the decision and, if need be, waits for a person's answer.
 
         `tool` and `arguments` are the call as the agent made it, for the audit and for whoever approves it.
         `is_approved` says that a person has approved, and the audit has recorded, the tool call that led to this one.
         With `harness_asks`, the result may be `ask`, which the caller must pass to the harness's own prompt.
-        `on_wait` is given a line that says how to answer, just before the wait begins. The wait ends in a denial if
+        `on_wait` is given a line that says what a long wait is for. A wait for approval ends in a denial if
         `caller_leaves` returns.
         """
-        decision = await self.judge(call)
+        effects: list[Effects] = []
+        decision, by_policy = await self.judge(call, effects.append), True
         if decision.verdict != "deny":
             for check in checks:
                 if objection := await check():
                     return self.record(call, tool, refusal(objection))
+            if effects and (
+                loss := await self.checkpoints.before_call(effects[-1], lambda: subject_of(call) or tool, on_wait)
+            ):
+                decision, by_policy = with_objection(decision, loss, attended=self.live.policy.attended), False
         if decision.verdict != "ask":
-            return self.record(call, tool, decision, by_policy=True)
+            return self.record(call, tool, decision, by_policy=by_policy)
         if is_approved:
             return ALLOWED
         shown_call = describe_call(tool, call, arguments, self.live.policy, self.mask)
-        decision = self.record(call, tool, decision, by_policy=True, shown_call=shown_call)
+        decision = self.record(call, tool, decision, by_policy=by_policy, shown_call=shown_call)
         if decision.verdict != "ask":  # the audit can't be written
             return decision
         if harness_asks and shown_call and (text := text_for_prompt(self.live.harness, shown_call)):
@@ -117,17 +125,17 @@ class GuardedSession:
             answer = self.record(call, tool, answer, shown_call=shown_call)
         return answer
 
-    async def judge(self, call: Call) -> Decision:
+    async def judge(self, call: Call, on_effects: OnEffects | None = None) -> Decision:
         """The policy's decision, which is not recorded. Use `authorize` for a call that is to take effect."""
         try:
-            return decide(self.compiled, call, Disk(_INLINE_STEPS))
+            return decide(self.compiled, call, Disk(_INLINE_STEPS), on_effects)
         except OverBudget:
-            [decision] = await self.judge_many([call])
+            [decision] = await self.judge_many([call], on_effects)
             return decision
 
-    async def judge_many(self, calls: Sequence[Call]) -> list[Decision]:
+    async def judge_many(self, calls: Sequence[Call], on_effects: OnEffects | None = None) -> list[Decision]:
         def judge_all() -> list[Decision]:
-            return [decide_with_full_budget(self.compiled, call) for call in calls]
+            return [decide_with_full_budget(self.compiled, call, on_effects) for call in calls]
 
         return await trio.to_thread.run_sync(judge_all, limiter=self._one_thread, abandon_on_cancel=True)
 

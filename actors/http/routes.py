@@ -22,7 +22,7 @@ from barry.actors.http.admission import Admission, json_response, read_body
 from barry.actors.http.mcp import McpEndpoint
 from barry.actors.runtime.router import Router
 from barry.home import Home
-from barry.protocol import audit, gate, resolver, runs, schedules, sessions
+from barry.protocol import audit, checkpoints, gate, resolver, runs, schedules, sessions
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
 from barry.protocol.secrets import DeviceToken, RedeemCode, SignOut
@@ -31,6 +31,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("GET", "/api/status"): GetStatus,
     ("GET", "/api/sessions"): sessions.ListSessions,
     ("GET", "/api/sessions/{session}"): sessions.ReadTranscript,
+    ("GET", "/api/sessions/{session}/diff"): checkpoints.ReadSessionDiff,
     ("POST", "/api/sessions/{session}/turns"): sessions.SendTurn,
     ("POST", "/api/sessions/{session}/interrupt"): sessions.InterruptTurn,
     ("POST", "/api/sessions/{session}/stop"): sessions.StopSession,
@@ -41,6 +42,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("POST", "/api/policy/check"): resolver.TryCall,
     ("GET", "/api/runs"): runs.ListRuns,
     ("GET", "/api/runs/{run}"): runs.ReadLog,
+    ("GET", "/api/runs/{run}/diff"): checkpoints.ReadRunDiff,
     ("POST", "/api/runs/{run}/cancel"): runs.CancelRun,
     ("GET", "/api/schedules"): schedules.ListSchedules,
     ("GET", "/api/schedules/{schedule:path}"): schedules.ShowSchedule,

@@ -18,10 +18,11 @@ from barry.actors.runtime.actor import handles
 from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child
 from barry.actors.runtime.supervisor import DynamicSupervisor
-from barry.actors.sessions import pruning
+from barry.actors.sessions import checkpoints, pruning
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
 from barry.actors.sessions.transcripts import Transcripts
 from barry.catalog.renames import index_identities
+from barry.checkpoints import retention
 from barry.home import SESSION
 from barry.keeper import folders
 from barry.keeper.journal import entry_for
@@ -31,12 +32,13 @@ from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_denied_secrets
 from barry.policy.harness_rules import with_harness_limits
 from barry.protocol import sessions
+from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff
 from barry.protocol.framing import encode
 from barry.protocol.keeper import Interrupt, Stop, ToKeeper
 from barry.protocol.messages import OWNER, Refusal, Sender
 from barry.protocol.policy import Instruction, Policy
 from barry.protocol.resolver import Resolve, Selection
-from barry.protocol.runs import ListWorktrees, NotePrunedWorktree, WorktreeRecord, Worktrees
+from barry.protocol.runs import ListWorktrees, NotePrunedWorktree, ReadLog, WorktreeRecord, Worktrees
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
 from barry.protocol.transcript import Prompted
@@ -50,6 +52,7 @@ from barry.wording import listed
 
 _KEEPER_DIED = Outcome("failed", "its keeper was killed")
 _FOLLOW_SECONDS = 20
+_in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 @dataclass
@@ -137,7 +140,8 @@ class Sessions(HomeActor):
     async def _open(self, id: str, request: sessions.OpenSession) -> sessions.OpenedSession:
         selection, launch = request.selection, request.launch
         resolved, parent = request.granted.resolved, request.granted.starter
-        policy = with_harness_limits(replace(resolved.policy, sandboxed=request.sandboxed), request.harness_limits)
+        policy = replace(resolved.policy, sandboxed=request.sandboxed, attended=request.attended)
+        policy = with_harness_limits(policy, request.harness_limits)
         token = tokens.new_token()
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
             raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
@@ -277,12 +281,24 @@ class Sessions(HomeActor):
     async def search(self, request: sessions.SearchTranscripts, sender: Sender) -> list[sessions.Match]:
         return await self._transcripts.search(request.query, request.limit, sender)
 
+    @handles(ReadSessionDiff, concurrently=True)
+    async def session_diff(self, request: ReadSessionDiff, sender: Sender) -> Diff:
+        session = await self._records.find(request.session, sender)
+        return await _in_thread(checkpoints.read_diff, self.home, session.workspace, session.id)
+
+    @handles(ReadRunDiff, concurrently=True)
+    async def run_diff(self, request: ReadRunDiff, sender: Sender) -> Diff:
+        run = (await self.router.call(ReadLog.of_the_run_alone(request.run))).run
+        return await _in_thread(checkpoints.read_diff, self.home, run.workspace, run.id)
+
     @handles(sessions.ReapSessions, concurrently=True)
     async def reap(self, request: sessions.ReapSessions, sender: Sender) -> list[str]:
         idle = await self._records.idle_since(time.time() - request.idle_hours * 3600)
         for id in idle:
             await self.stop(sessions.StopSession(id), sender)
-        await self._records.forget_processes(time.time() - read_settings(self.home).runs.retention_days * 86400)
+        settings = read_settings(self.home)
+        await self._records.forget_processes(time.time() - settings.runs.retention_days * 86400)
+        await _in_thread(retention.expire, self.home, settings.checkpoints)
         return idle
 
     @handles(sessions.PruneWorktrees, concurrently=True)
@@ -377,6 +393,8 @@ class Sessions(HomeActor):
             del self._followed[id]
             followed.changed.notify_all()
         folders.sweep(self.home, self._followed)
+        if stored and outcome is _KEEPER_DIED:
+            await _in_thread(checkpoints.save_end_of_killed, self.home, stored.policy.workspace, id)
         if stored:
             await self._run_end_hooks(id, stored.policy, outcome)
 

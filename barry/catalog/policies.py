@@ -58,6 +58,7 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         grants=tuple(Grant(namespace, trait.access, trait.name) for trait in traits for namespace in trait.namespaces),
         bounds=bounds,
         tool_discovery=identity.tool_discovery,
+        checkpoints=identity.checkpoints,
         places=places,
         bags=packed,
         instructions=guidance.mounted_instructions(instructions, definitions, traits),

@@ -22,7 +22,19 @@ if TYPE_CHECKING:
 
 # The sections of `barry --help` and of docs/commands.md. A new command needs its name here.
 GROUPS = {
-    "Daily work": ("session", "approve", "audit", "policy", "exec", "use", "console", "status"),
+    "Daily work": (
+        "session",
+        "diff",
+        "undo",
+        "checkpoints",
+        "approve",
+        "audit",
+        "policy",
+        "exec",
+        "use",
+        "console",
+        "status",
+    ),
     "Get started": ("init", "demo", "import", "setup"),
     "Choose what agents may do": ("identity", "bound", "trait", "alias"),
     "Add tools and rules": ("install", "uninstall", "pack", "unpack", "bag", "new"),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.harnesses.native_tools import NativeTools, is_replaced_when_hosted
@@ -55,6 +55,11 @@ class LaunchContext(NamedTuple):
     def sealed(self) -> bool:
         """Whether the ways round the gate must be closed."""
         return self.gated and self.compiled.restricted
+
+    @property
+    def reports_turns(self) -> bool:
+        """Whether the harness must tell the gate of each turn. Without an interface, the keeper sees turns itself."""
+        return self.interactive and self.compiled.policy.checkpoints
 
     @property
     def points(self) -> frozenset[Point]:
@@ -109,6 +114,8 @@ class NativeCall(NamedTuple):
     result: Any = None
     conversation: str | None = None
     """The harness's own name for the main conversation, if the payload gives it."""
+    turn: Literal["start", "end"] | None = None
+    """Set if the payload says that the user has sent a prompt, or that the agent has finished with one."""
 
 
 class GateFailure(NamedTuple):

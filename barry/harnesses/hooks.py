@@ -7,7 +7,7 @@ plugin, for which Barry writes both ends of the exchange.
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,6 +17,7 @@ from barry.protocol.policy import Decision
 
 SESSION_START, BEFORE_TOOL, AFTER_TOOL = "SessionStart", "PreToolUse", "PostToolUse"
 AFTER_FAILED_TOOL = "PostToolUseFailure"
+TURN_EVENTS: dict[str, Literal["start", "end"]] = {"UserPromptSubmit": "start", "Stop": "end"}
 
 
 class _CommandPayload(msgspec.Struct):
@@ -38,6 +39,7 @@ class _PluginPayload(msgspec.Struct):
     conversation: str | None = None
     finished: bool = False
     result: Any = None
+    turn: Literal["start", "end"] | None = None
 
 
 def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], payload: bytes) -> NativeCall:
@@ -47,6 +49,8 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
         hook = msgspec.json.decode(payload, type=_CommandPayload)
         if hook.hook_event_name == SESSION_START:
             return NativeCall(SESSION_START, conversation=hook.session_id)
+        if turn := TURN_EVENTS.get(hook.hook_event_name):
+            return NativeCall(hook.hook_event_name, turn=turn)
         name, finished = hook.tool_name, hook.hook_event_name in (AFTER_TOOL, AFTER_FAILED_TOOL)
         if name.startswith(barry_prefixes):
             return NativeCall(name, finished=finished)
@@ -60,9 +64,12 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
 
 
 def plugin_source(body: Path, context: LaunchContext, settings: Mapping[str, Any]) -> str:
-    """One module, in which `body` can use `askGate(payload)` and `SETTINGS`."""
+    """One module, in which `body` can use `askGate(payload)`, `reportTurn(moment)` and `SETTINGS`."""
     client = Path(__file__).with_name("gate_client.js").read_text(encoding="utf-8")
     gate = f"const askGate = gateAt({json.dumps(context.gate_command[-1])});"
+    # A checkpoint that is missed must not stop the turn.
+    turns = "(turn) => askGate({ turn }).catch(() => {})" if context.reports_turns else "async () => {}"
+    gate += f"\nconst reportTurn = {turns};"
     return f"{client}\n{gate}\nconst SETTINGS = {json.dumps(settings)};\n\n{body.read_text(encoding='utf-8')}"
 
 
@@ -72,7 +79,7 @@ def read_plugin_hook(tools: NativeTools, barry_prefix: str, payload: bytes) -> N
         hook = msgspec.json.decode(payload, type=_PluginPayload)
         name = hook.tool or "start"
         if hook.tool is None or name.startswith(barry_prefix):
-            return NativeCall(name, finished=hook.finished, conversation=hook.conversation)
+            return NativeCall(name, finished=hook.finished, conversation=hook.conversation, turn=hook.turn)
         call = tools.call(name, hook.arguments, hook.cwd)
     except (ValueError, RecursionError) as error:
         return NativeCall(name, unreadable=str(error))

@@ -38,6 +38,11 @@ class SlashCommand(NamedTuple):
         return f"---\n{front}---\n{self.template}\n"
 
 
+def never_blocking(gate_command: Sequence[str]) -> list[str]:
+    """For a hook on a turn. If the gate can't be reached, its status would drop the prompt, or keep the turn going."""
+    return ["/bin/sh", "-c", '"$@" >/dev/null 2>&1; exit 0', "sh", *gate_command]
+
+
 def wants_results(policy: Policy) -> bool:
     """Whether the gate must also be told the result of each native call."""
     return any(hook.event == "after-tool" for bag in policy.bags for hook in bag.hooks)

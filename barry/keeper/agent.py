@@ -109,6 +109,7 @@ class Agent:
         """A turn succeeds only if the harness both says so and exits with 0. Raises `Refusal` if it ran unguarded."""
         keeper, ended = self.keeper, TurnEnded(False, "the turn was interrupted")
         keeper.record(prompt)
+        keeper.checkpoint_turn("start")
         with trio.CancelScope() as keeper.turn:
             try:
                 plan = plan or await self.plan(prompt.text)
@@ -116,6 +117,7 @@ class Agent:
                 ended = TurnEnded(False, str(error))
             else:
                 ended = await self._run_turn(plan)
+        keeper.checkpoint_turn("end")
         ended = keeper.mask.value(ended)
         keeper.record(ended)
         keeper.outcome = Outcome("succeeded") if ended.succeeded else Outcome("failed", ended.text)

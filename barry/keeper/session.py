@@ -10,7 +10,7 @@ import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import trio
@@ -21,12 +21,25 @@ from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
+from barry.keeper.checkpoints import Checkpoints
 from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
 from barry.policy.decide import without_denied_secrets
 from barry.protocol import bus
 from barry.protocol.framing import ProtocolError
-from barry.protocol.keeper import Attached, Claim, Handover, Interrupt, JournalGrew, Point, ShowNotice, Stop, ToKeeper
+from barry.protocol.keeper import (
+    Attached,
+    CheckpointTaken,
+    Claim,
+    Handover,
+    Interrupt,
+    JournalGrew,
+    Point,
+    ShowNotice,
+    Stop,
+    TakeCheckpoint,
+    ToKeeper,
+)
 from barry.protocol.messages import Refusal, first_error
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.resolver import ResolvedPolicy
@@ -57,6 +70,7 @@ class Keeper:
     mask: Mask
     environment: dict[str, str]
     """The harness's variables: the user's, the identity's secrets, and the session's token in place of Barry's own."""
+    _tasks: trio.Nursery
 
     def __init__(self, home: Home, spec: SessionSpec, show_notice: Callable[[str], None] | None) -> None:
         """Without `show_notice`, the daemon's notices go to the transcript."""
@@ -80,6 +94,7 @@ class Keeper:
         self._journal_reader: FrameStream | None = None
         self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
+        self._checkpoints: Checkpoints | None = None
 
     @property
     def gate_command(self) -> list[str]:
@@ -109,6 +124,11 @@ class Keeper:
         """Makes `open_session` raise `Stopped`."""
         self._work.cancel()
 
+    def checkpoint_turn(self, moment: Literal["start", "end"]) -> None:
+        """In the background. A session that isn't hosted ends with its one turn, and so stays at work until then."""
+        if self._checkpoints and (moment == "start" or self._spec.launch.mode == "hosted"):
+            self._tasks.start_soon(self._checkpoints.take, TakeCheckpoint.at_turn(moment))
+
     def _client(self, program: str, point: str) -> list[str]:
         return [*client_command(program), str(self._home.session_socket(self.id, point))]
 
@@ -130,17 +150,21 @@ class Keeper:
             title=spec.title,
             sandboxed=sandbox_request is not None,
             resumes=spec.resumes,
+            attended=_is_attended(spec),
             harness_limits=harness_limits,
         )
         with ExitStack() as stack:
             with folders.claiming(self._home):
                 control = self._listen(stack)
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(trio.serve_listeners, self._serve_actor, [control])
-                nursery.start_soon(self._announce_journal)
+            async with trio.open_nursery() as self._tasks:
+                self._tasks.start_soon(trio.serve_listeners, self._serve_actor, [control])
+                self._tasks.start_soon(self._announce_journal)
                 await self._open(client, request, environment)
                 try:
-                    async with self._sandboxed(sandbox_request, environment) if sandbox_request else nullcontext():
+                    async with (
+                        self._with_checkpoints() if self.resolved.policy.checkpoints else nullcontext(),
+                        self._sandboxed(sandbox_request, environment) if sandbox_request else nullcontext(),
+                    ):
                         self._opened.set()
                         with self._work:
                             yield
@@ -151,7 +175,7 @@ class Keeper:
                     if self._work.cancelled_caught:
                         self.outcome = Outcome("stopped")
                     await self._end()
-                    nursery.cancel_scope.cancel()
+                    self._tasks.cancel_scope.cancel()
         if self._work.cancelled_caught:
             raise Stopped
 
@@ -185,6 +209,18 @@ class Keeper:
             "BARRY_HOME": str(self._home.root),
         }
         self._environments |= {"mcp": self.environment, "runs": environment}
+
+    @asynccontextmanager
+    async def _with_checkpoints(self) -> AsyncIterator[None]:
+        launch = self._spec.launch
+        is_gated = launch.mode not in ("guest", "mcp")
+        self._checkpoints = checkpoints = Checkpoints(self._home, self.id, self.resolved.policy, self._show_notice)
+        async with checkpoints.around_session(
+            waits_for_a_prompt=is_gated and (launch.interactive or launch.mode == "hosted")
+        ):
+            if not is_gated:  # no call would wait for it
+                await checkpoints.start_is_saved.wait()
+            yield
 
     @asynccontextmanager
     async def _sandboxed(
@@ -236,9 +272,18 @@ class Keeper:
                     self._journal_reader = connection
                     self._journal_grew.set()
                 while (body := await connection.receive()) is not None:
-                    self._handle(claim.point, bus.decode(body, bus.decoder(ToKeeper)))
+                    message = bus.decode(body, bus.decoder(ToKeeper))
+                    if isinstance(message, TakeCheckpoint):
+                        self._tasks.start_soon(self._answer_checkpoint, connection, message)
+                    else:
+                        self._handle(claim.point, message)
             finally:
                 self._connections.discard(connection)
+
+    async def _answer_checkpoint(self, connection: FrameStream, request: TakeCheckpoint) -> None:
+        objection = await self._checkpoints.take(request) if self._checkpoints else None
+        is_owners_command = self._spec.launch.mode == "run"  # written in a manifest, and not by an agent
+        await connection.send(CheckpointTaken(request.id, None if is_owners_command else objection))
 
     def _handle(self, point: Point, message: ToKeeper) -> None:
         match message:
@@ -265,3 +310,13 @@ class Keeper:
             await journal.retry_while_disk_is_full(self._journal.flush)
             if self._journal_reader:
                 await self._journal_reader.send(JournalGrew())
+
+
+def _is_attended(spec: SessionSpec) -> bool:
+    """A hosted session's questions reach its renderer, and a run's reach a console if one is watching."""
+    return (
+        spec.launch.interactive
+        or spec.launch.mode == "hosted"
+        or bool(spec.granted.resolved.policy.run)
+        or os.isatty(2)
+    )

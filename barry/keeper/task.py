@@ -10,8 +10,8 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from barry.home import SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.keeper import journal
 from barry.keeper.agent import open_agent
+from barry.keeper.checkpoints import Checkpoints
 from barry.keeper.journal import retry_while_disk_is_full, summary_of
 from barry.keeper.processes import open_child, send_and_close
 from barry.keeper.session import Keeper
@@ -67,6 +68,9 @@ class TaskLog:
         if self._bytes_left < 0:
             self._journal.append(Line(time.time(), "warning", CUT))
         self._on_write()
+
+    def write_notice(self, text: str) -> None:
+        self.write("warning" if text.startswith("warning") else "barry", text)
 
     def flush(self) -> None:
         self._journal.flush()
@@ -173,11 +177,14 @@ class _TaskKeeper:
         choice = choose(policy, task.launch.sandbox, probe)
         instance_secret = {"BARRY_SECRET": self._home.secret()} if work.wants_credential else {}
         if not (choice.sandboxed or is_restricted(policy) or task.granted.starter):
-            return await self._process(work, work.program.words, task.environment | work.variables | instance_secret)
+            async with self._with_checkpoints() if policy.checkpoints else nullcontext():
+                return await self._process(
+                    work, work.program.words, task.environment | work.variables | instance_secret
+                )
         if choice.wanted and not choice.sandboxed:
             self._log.write("warning", f"there is no sandbox, so only the command line is checked: {choice.why_not}")
         needs = SandboxNeeds(programs=(*filter(os.path.isabs, work.program.words[:1]), *work.program.needs))
-        keeper = Keeper(self._home, self._session_spec(), lambda text: self._log.write("warning", text))
+        keeper = Keeper(self._home, self._session_spec(), self._log.write_notice)
         with await Client.connect(self._home) as client:
             async with keeper.open_session(
                 client, task.environment, SandboxRequest(needs) if choice.sandboxed else None
@@ -186,6 +193,15 @@ class _TaskKeeper:
                 result = await self._judged_process(work, keeper, instance_secret)
                 keeper.outcome = Outcome("succeeded") if result.how == "finished" else Outcome("failed", result.detail)
         return result
+
+    @asynccontextmanager
+    async def _with_checkpoints(self) -> AsyncIterator[None]:
+        """For a command that has no session, whose keeper would take them."""
+        policy = self._task.granted.resolved.policy
+        checkpoints = Checkpoints(self._home, self._task.id, policy, self._log.write_notice)
+        async with checkpoints.around_session(waits_for_a_prompt=False):
+            await checkpoints.start_is_saved.wait()
+            yield
 
     async def _judged_process(
         self, work: CommandWork, keeper: Keeper, instance_secret: Mapping[str, str]

@@ -203,6 +203,8 @@ class IdentityFile(Section):
     """Who finds deferred tools: Barry, which is the default, or the harness's provider."""
     bag_grant: Annotated[str, Meta(examples=["session", "identity"])] | None = None
     """With `session`, the default, a session selects a bag's trait. With `identity`, packing a bag grants it."""
+    checkpoints: bool | None = None
+    """With `false`, Barry saves no copy of the workspace, and `barry undo` has nothing to put back."""
     status_notify: Notifier | None = None
     """The tool that delivers status notices."""
     ui: Annotated[str, Meta(examples=_UI)] | None = None

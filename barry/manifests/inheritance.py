@@ -68,6 +68,7 @@ class Identity:
     secrets: dict[str, Secret] = field(default_factory=dict)
     tool_discovery: str = "barry"
     bag_grant: str = "session"
+    checkpoints: bool = True
     status_notify: Notifier | None = None
     ui: str | None = None
     github: GitHub | None = None
@@ -179,6 +180,7 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     identity.secrets |= {name: Secret(reference, layer.path.parent) for name, reference in file.secrets.items()}
     identity.tool_discovery = file.tool_discovery or identity.tool_discovery
     identity.ui = file.ui or identity.ui
+    identity.checkpoints = identity.checkpoints if file.checkpoints is None else file.checkpoints
     identity.github = file.github or identity.github
     if file.status_notify and file.status_notify.tool:
         identity.status_notify = file.status_notify

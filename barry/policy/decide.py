@@ -5,7 +5,7 @@ It works out the `Effects` of a call, has each bound's guards judge them, and gi
 
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.files import FileGuard, absolute, locate
@@ -42,6 +42,9 @@ _GUARDS: tuple[type[Guard], ...] = (
 )
 _MAX_ASKS = 32
 _READ_ONLY: dict[Field, tuple[Rule, ...]] = {"deniedAccess": (Rule("write"),)}
+
+OnEffects = Callable[[Effects], object]
+"""Is given all that the call would do, for a caller that needs more than the decision."""
 
 
 class CompiledBound:
@@ -90,13 +93,13 @@ def is_restricted(policy: Policy) -> bool:
     return any(bound.name != SELF_BOUND for bound in policy.bounds)
 
 
-def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
+def decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffects | None = None) -> Decision:
     """Each bound judges the call alone, and the strictest verdict wins.
 
     A fault in a guard is a denial. Only `OverBudget` escapes, for the caller to retry with a larger budget.
     """
     try:
-        return _decide(compiled, call, disk)
+        return _decide(compiled, call, disk, on_effects)
     except OverBudget:
         raise
     except Exception as error:
@@ -104,10 +107,10 @@ def decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
         return refusal(f"a guard failed on this call ({type(error).__name__}). The daemon's log has the details.")
 
 
-def decide_with_full_budget(compiled: CompiledPolicy, call: Call) -> Decision:
+def decide_with_full_budget(compiled: CompiledPolicy, call: Call, on_effects: OnEffects | None = None) -> Decision:
     """This may take seconds, so an event loop runs it in a thread. A call that exceeds the budget is denied."""
     try:
-        return decide(compiled, call, Disk())
+        return decide(compiled, call, Disk(), on_effects)
     except OverBudget:
         return refusal("the call covers too many files or words to check. Narrow it, or split it up.")
 
@@ -117,7 +120,7 @@ def is_listed(compiled: CompiledPolicy, tool: Tool) -> bool:
     return decide_with_full_budget(compiled, Call(tool=tool)).verdict != "deny"
 
 
-def _decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
+def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffects | None) -> Decision:
     bounds, tool = compiled.bounds, call.tool
     if compiled.policy.task and call == Call(tool=COMPLETE_ACTION):  # a run's agent can always say how it went
         return ALLOWED
@@ -126,6 +129,8 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk) -> Decision:
     if tool and tool.access == "varies" and tool.namespace in compiled.read_grant_bounds:
         bounds = [*bounds, compiled.read_grant_bounds[tool.namespace]]
     effects = _effects(compiled.policy, call, disk)
+    if on_effects:
+        on_effects(effects)
     for script in effects.scripts:
         if script.too_large:
             return refusal(f"{script.too_large.rstrip('.')}.")

@@ -220,7 +220,8 @@ def _plan_for(home: Home, job: WorkerJob, bag: PackedBag, workspace: Path) -> Pl
     selection = Selection(identity=BASE, workspace=str(workspace), user_home=str(Path.home()), default_traits=False)
     own = resolve_selection(Library(home), selection)
     bounds = (*own.policy.bounds, *(bound for bound in job.bounds if bound.name != SELF_BOUND))
-    policy = replace(own.policy, bounds=bounds, bags=(), actions=(), instructions=())
+    # The workspace is a scratch folder, which holds nobody's work.
+    policy = replace(own.policy, bounds=bounds, bags=(), actions=(), instructions=(), checkpoints=False)
     sandbox = "require" if job.sandbox == "auto" and is_restricted(for_the_sandbox(policy)) else job.sandbox
     return Plan(
         steps=(Step(_relocated(job, bag), job.inputs, bag=bag),),

@@ -23,7 +23,9 @@ def claude(world, model):
     harness = Harness("claude-code", world, model)
     write(world.workspace / ".env", "hidden")
     bag = world.bag("ops", "schedules: {nightly: {action: backup, every: 1h}}")
-    add_script(bag, "backup", f"echo '{MARKUP}'; echo 'the disk is full' >&2; exit 1")
+    add_script(
+        bag, "backup", f"echo '{MARKUP}' | tee \"$BARRY_WORKSPACE/backup.txt\"; echo 'the disk is full' >&2; exit 1"
+    )
     add_action(bag, "mark", f"run: {{command: touch, args: [{world.root}/by-a-run]}}")
     world.identity(f"bags: [ops]\nbounds: [{{careful: {CAREFUL}}}]")
     world.run("up")
@@ -67,6 +69,8 @@ def test_the_console(world, model, claude):
         press_when_read(watcher.get_by_role("button", name="Allow once"))
         expect(page.get_by_role("log")).to_contain_text("All done. <img src=x onerror=alert(1)>")
         assert (world.workspace / "mark").exists()
+        page.get_by_role("button", name="Show the changes so far").click()
+        expect(page.get_by_role("listitem")).to_have_text("added mark")
         assert "Please tidy up." in model.received
         assert "Answer with" not in page.get_by_role("log").inner_text()
 
@@ -81,6 +85,10 @@ def test_the_console(world, model, claude):
         page.get_by_role("link", name="backup", exact=True).click()
         expect(page.get_by_role("log")).to_contain_text("the disk is full")
         expect(page.get_by_role("log")).to_contain_text("<img src=x onerror=alert(1)> [bold]x[/bold] \\u001b]0;owned")
+        page.get_by_text("The diff").click()
+        expect(page.locator(".changes pre")).to_contain_text(
+            "+<img src=x onerror=alert(1)> [bold]x[/bold] \\u001b]0;owned"
+        )
         assert page.locator("main img").count() == 0
 
         page.get_by_role("link", name="Policy").click()

@@ -11,6 +11,7 @@ import sys
 import httpx
 import pytest
 
+from tests.support.confined import GIT_SETTINGS, shell
 from tests.support.manual import PAGES, blocks_in, lines_of
 from tests.support.network import only_loopback
 from tests.support.reader import NOT_TYPED, Reader
@@ -77,6 +78,15 @@ def bags(reader, world):
     yield
     assert claude.is_offered(claude.barry_tool("count_lines", {}))
     assert "no-secrets" in reader.output_of("barry policy check")
+
+
+@scene("checkpoints.md")
+def checkpoints(reader, world):
+    write(world.user_home / ".gitconfig", GIT_SETTINGS)
+    shell(world, "git init -q; git commit -q --allow-empty -m first; git branch idea; echo mine > notes.txt")
+    yield
+    assert "notes.txt" in reader.output_of("barry diff")
+    assert shell(world, "cat notes.txt; git branch --list idea") == "mine\n  idea\n"
 
 
 @scene("console.md")

@@ -1,12 +1,13 @@
 """A real harness from the project's own install, on the scratch user's PATH, and talking to the scripted model."""
 
+import json
 import shlex
 import subprocess
 import tempfile
 from functools import cache
 
 from barry.harnesses.registry import adapter_for
-from tests.support.world import installed, new_node, write
+from tests.support.world import eventually, installed, new_node, write
 
 REAL = ("claude-code", "codex", "opencode", "pi")
 # Codex's own sandbox makes a passing `.git` in each folder that it may write. One in /tmp would reach other tests.
@@ -53,6 +54,17 @@ class Harness:
     def turn(self, *arguments, script, prompt="Go.", **options):
         self._model.script = script
         return self._world.run("session", "start", *self.options, "--prompt", prompt, "--no-ui", *arguments, **options)
+
+    def open_interface(self, terminal, *arguments):
+        """Starts the harness in its own interface, and gets past its greetings as far as the model's first turn."""
+        world = self._world
+        welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
+        trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
+        permissions = {"defaultMode": "default", "allow": ["Bash"]}
+        write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
+        write(world.user_home / ".claude/settings.json", json.dumps({"permissions": permissions}))
+        terminal.run(*self.options, *arguments)
+        eventually(lambda: self._model.turns or (self.id == "codex" and terminal.enter()), seconds=60)
 
     def resume(self, session, *arguments, script, prompt="Go on.", **options):
         """The model takes its next step by the number of results so far, which the conversation brings back."""

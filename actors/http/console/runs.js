@@ -1,6 +1,7 @@
 // Runs and schedules: a timeline of them all, one schedule's slots, and one run's log.
 
 import { act, get, live, may, post } from "./api.js";
+import { changes } from "./changes.js";
 import { badge, choice, counted, duration, empty, facts, fill, h, heading, prose } from "./dom.js";
 import { sessionLink, table, timeText, toneOf, when } from "./dom.js";
 
@@ -125,6 +126,7 @@ export function schedule(signal, id) {
 export function run(signal, id) {
   const path = `runs/${encodeURIComponent(id)}`;
   const [top, log] = [h("div"), h("div.card.log", { role: "log" })];
+  const [changed, showChanges] = changes(path, id);
   let cursor = 0;
   async function load() {
     for (;;) {
@@ -155,6 +157,7 @@ export function run(signal, id) {
       }),
       it.output != null && output !== "" && [h("h2", {}, "Output"), h("pre", {}, output.slice(0, 100_000))],
     );
+    showChanges(Boolean(it.ended));
   });
-  return [top, h("h2", {}, "Log"), log];
+  return [top, changed, h("h2", {}, "Log"), log];
 }

@@ -2,6 +2,7 @@
 
 import { act, get, live, may, post } from "./api.js";
 import { waitingCalls } from "./approvals.js";
+import { changes } from "./changes.js";
 import { call } from "./decisions.js";
 import { badge, empty, facts, fill, h, heading, prose, table, when } from "./dom.js";
 
@@ -28,6 +29,7 @@ export function sessions(signal) {
 export function session(signal, id) {
   const path = `sessions/${encodeURIComponent(id)}`;
   const [top, transcript, form] = [h("div"), h("div.transcript", { role: "log" }), turnForm(path)];
+  const [changed, showChanges] = changes(path, id);
   let [cursor, lastDecision, isFirst] = [0, 0, true];
   // A call that waits is shown as its verdict and its card, so a notice that repeats the verdict's reason is left out.
   const askReasons = new Set();
@@ -70,9 +72,10 @@ export function session(signal, id) {
         Error: it.error && prose(it.error),
       }),
     );
+    showChanges(Boolean(it.ended));
     form.hidden = !(isSteerable && it.mode === "hosted");
   });
-  return [top, transcript, waitingCalls(signal, id), form];
+  return [top, changed, transcript, waitingCalls(signal, id), form];
 }
 
 const firstLine = (text) => text.trim().split("\n")[0].slice(0, 160) || "(nothing)";

@@ -80,10 +80,13 @@ def bounds(command: F) -> F:
     return _shared("--bound", "bounds", metavar="NAME", multiple=True, help=text, shell_complete=complete)(command)
 
 
+def folder(command: F) -> F:
+    existing = click.Path(exists=True, file_okay=False)
+    return _shared("--cwd", type=existing, help="The workspace, if not this folder.")(command)
+
+
 def selection(command: F) -> F:
-    folder = click.Path(exists=True, file_okay=False)
-    command = _shared("--cwd", type=folder, help="The workspace, if not this folder.")(command)
-    command = bounds(command)
+    command = bounds(folder(command))
     command = _shared("--no-traits", is_flag=True, help="Drop the identity's default traits.")(command)
     text = "Add traits to the defaults."
     command = _shared("--traits", metavar="A,B", multiple=True, help=text, shell_complete=names("traits"))(command)

@@ -26,9 +26,13 @@ _COLOURS = {
 Cell = str | int | Sequence[str] | None
 
 
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
 def echo(text: str = "", *, label: str = "") -> None:
     """`label` is a verdict or a state, to go before the text."""
-    if label in _COLOURS and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+    if label in _COLOURS and wants_colour():
         label = click.style(label, fg=_COLOURS[label], bold=True)
     print(f"{label}: {printable(text)}" if label else printable(text), flush=True)
 

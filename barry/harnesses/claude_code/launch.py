@@ -11,18 +11,18 @@ from typing import Any
 from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.claude_code.limits import LimitingMode, limiting_mode, repository_limits
 from barry.harnesses.claude_code.tools import TOOLS, without_allow_answers
-from barry.harnesses.hooks import AFTER_FAILED_TOOL, AFTER_TOOL, BEFORE_TOOL, SESSION_START
+from barry.harnesses.hooks import AFTER_FAILED_TOOL, AFTER_TOOL, BEFORE_TOOL, SESSION_START, TURN_EVENTS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import (
     CHECKING_MESSAGE,
     ENDPOINT_KEY,
     HOOK_SECONDS,
     command_files,
+    never_blocking,
     sealed_notices,
     skill_links,
     wants_results,
 )
-from barry.protocol.policy import Policy
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _REPOSITORY_FILES = """
@@ -115,12 +115,11 @@ def _attach_gate(
     context: LaunchContext, mode: LimitingMode | None, pinned: Mapping[str, str], files: Files
 ) -> list[str]:
     settings = context.folder / "settings.json"
-    policy = context.compiled.policy
     carried = repository_limits(context, mode) if context.sealed else {}
     if context.nests:  # its sandbox can't mount a /proc inside Barry's, whose /proc shows only this session
         carried["sandbox"] = carried.get("sandbox", {}) | {"enableWeakerNestedSandbox": True}
     gate = without_allow_answers(context.gate_command) if mode and not context.interactive else context.gate_command
-    files[settings] = json.dumps(_settings(gate, pinned, policy) | carried)
+    files[settings] = json.dumps(_settings(gate, pinned, context) | carried)
     if context.sealed:
         offered = ",".join(name for name, tool in TOOLS.items() if context.offers(tool))
         return [f"--settings={settings}", f"--tools={offered}", "--strict-mcp-config", "--setting-sources=user"]
@@ -173,9 +172,11 @@ def _may_be_logged_in(environment: Mapping[str, str], folders: Sequence[str]) ->
     return has_stored_login or any(environment.get(name) for name in _CREDENTIALS)
 
 
-def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) -> dict[str, Any]:
+def _settings(gate: Sequence[str], pinned: Mapping[str, str], context: LaunchContext) -> dict[str, Any]:
     # Without `onFailure`, a hook that is missing or late lets the call run.
     hook = {"type": "command", "command": gate[0], "args": gate[1:], "timeout": HOOK_SECONDS}
+    shell, *arguments = never_blocking(context.gate_command)
+    on_turn = hook | {"command": shell, "args": arguments}
     return {
         "disableAllHooks": False,
         "disableSkillShellExecution": True,
@@ -188,8 +189,9 @@ def _settings(gate: Sequence[str], pinned: Mapping[str, str], policy: Policy) ->
             **{
                 event: [{"matcher": "*", "hooks": [hook]}]
                 for event in (AFTER_TOOL, AFTER_FAILED_TOOL)
-                if wants_results(policy)
+                if wants_results(context.compiled.policy)
             },
+            **{event: [{"hooks": [on_turn]}] for event in TURN_EVENTS if context.reports_turns},
         },
     }
 

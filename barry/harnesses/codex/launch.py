@@ -15,13 +15,14 @@ from barry.harnesses.codex.inquiry import CodexReport, Config, Hooks, inquire, w
 from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
 from barry.harnesses.codex.settings import Settings, as_flags, codex_home, saved_lines_with
 from barry.harnesses.codex.tools import SPARE_SERVER, ceiling, gate_script
-from barry.harnesses.hooks import AFTER_TOOL, BEFORE_TOOL, SESSION_START
+from barry.harnesses.hooks import AFTER_TOOL, BEFORE_TOOL, SESSION_START, TURN_EVENTS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import (
     CHECKING_MESSAGE,
     ENDPOINT_KEY,
     HOOK_SECONDS,
     inherited_environment,
+    never_blocking,
     sealed_notices,
     wants_results,
 )
@@ -146,6 +147,8 @@ def _hooks(context: LaunchContext, files: Files) -> Hooks:
     }
     if wants_results(context.compiled.policy):
         hooks[AFTER_TOOL] = [gate]
+    if context.reports_turns:
+        hooks |= {event: [command_hook(*never_blocking(context.gate_command))] for event in TURN_EVENTS}
     if text := _guidance(context):
         files[instructions] = text
         uncut = {"additionalContextLimit": 0}

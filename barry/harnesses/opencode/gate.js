@@ -45,9 +45,12 @@ export const Barry = async ({ client, directory }) => {
     async "chat.message"({ sessionID }, { parts }) {
       parts.splice(0, parts.length, ...(await withoutDeniedFiles(parts, directory, judgeRead)));
       if (importable) allowProviders(importable, await ask((options) => client.config.providers(options)));
-      if (sessionID === conversation) return;
-      const session = await ask((options) => client.session.get({ ...options, path: { id: sessionID } }));
-      if (!session.parentID) await askGate({ conversation: (conversation = sessionID) });
+      if (sessionID !== conversation) {
+        const session = await ask((options) => client.session.get({ ...options, path: { id: sessionID } }));
+        if (session.parentID) return;
+        await askGate({ conversation: (conversation = sessionID) });
+      }
+      await reportTurn("start");
     },
 
     async "chat.params"({ message }) {
@@ -74,8 +77,9 @@ export const Barry = async ({ client, directory }) => {
       await report(callID, result?.output ?? result);
     },
 
-    // No hook follows a call that fails.
     async event({ event }) {
+      if (event.type === "session.idle" && event.properties.sessionID === conversation) await reportTurn("end");
+      // No hook follows a call that fails.
       const part = event.properties?.part;
       if (part?.state?.status === "error") await report(part.callID, part.state.error);
     },

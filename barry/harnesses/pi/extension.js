@@ -47,6 +47,8 @@ function attachGate(pi) {
   };
   pi.on("session_start", report);
   pi.on("agent_end", report);
+  pi.on("agent_start", async () => void (await reportTurn("start")));
+  pi.on("agent_end", async () => void (await reportTurn("end")));
 
   if (SETTINGS.sealed) {
     const isKnown = (name) => SETTINGS.knownTools.includes(name) || name.startsWith(`mcp__${SETTINGS.name}__`);

@@ -18,6 +18,7 @@ from barry.policy.shell.unknown import UNKNOWN, is_opaque
 from barry.protocol.policy import FileAccess, FileUse, NameFilter, NetworkUse
 
 _ALL_FILES = NameFilter()
+_WORK_TREE_FILES = NameFilter(skip=(".git",))
 _MAX_ENTRIES_LISTED = 5_000
 """`FindResults.folders` runs under any policy, so it stops after so many entries rather than crawl a machine."""
 
@@ -137,10 +138,20 @@ class Invocation:
             self.touch_find_results(self.context.find_results, access, whole=whole)
         else:
             contents = self.names if whole else None
-            self.builder.add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
+            self._add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
+
+    def discard(self, word: str) -> None:
+        """Destroy uncommitted work at or beneath a path, in a way that file rules leave to the sandbox."""
+        if not self.context.remote and "dry-run" not in self.marks:
+            self.builder.discards[FileUse(self.path(word), "write", _WORK_TREE_FILES)] = None
+
+    def _add_file(self, use: FileUse, *, is_guess: bool = False) -> None:
+        self.builder.add_file(use, is_guess=is_guess)
+        if use.access == "write" and "discards" in self.marks:
+            self.builder.discards[use] = None
 
     def touch_find_results(self, results: FindResults, access: FileAccess, *, whole: bool) -> None:
-        add = self.builder.add_file
+        add = self._add_file
         for root in results.roots:
             if results.kind in ("", "f"):
                 add(FileUse(root, access, results.names, results.follows_links), is_guess=results.is_guess)

@@ -50,6 +50,8 @@ class Script(Struct, frozen=True):
     """Which limit the command is past."""
     guesses: tuple[FileUse, ...] = ()
     """Further folders in which the command touches some files, though which files can't be known."""
+    discards: tuple[FileUse, ...] = ()
+    """The paths whose content the command is meant to destroy, as those of `rm` or `git restore`."""
 
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
@@ -96,6 +98,7 @@ class ScriptBuilder:
         self.git_aliases: dict[str, str] = {}
         self.links: dict[str, str] = {}
         """The links that the script makes, which aren't on the disk yet."""
+        self.discards: dict[FileUse, None] = {}
         self.start = cwd.rstrip("/")
         self._files: dict[FileUse, bool] = {}
         self._network: dict[NetworkUse, None] = {}
@@ -138,4 +141,11 @@ class ScriptBuilder:
         guesses: list[FileUse] = []
         for use, is_guess in self._files.items():
             (guesses if is_guess else files).append(use)
-        return Script(tuple(self.runs), tuple(files), tuple(self._network), self.unparsed, guesses=tuple(guesses))
+        return Script(
+            tuple(self.runs),
+            tuple(files),
+            tuple(self._network),
+            self.unparsed,
+            guesses=tuple(guesses),
+            discards=tuple(use for use in self.discards if UNKNOWN not in use.path),
+        )

@@ -39,6 +39,7 @@ MARKS = {
     "reads-input": "searches its input, if it has any, rather than the working directory",
     "packs": "puts its operands in an archive",
     "slash-copies-contents": "copies what is in `folder/` rather than the folder",
+    "discards": "is meant to destroy what the files that it writes hold",
     "moves": "removes its sources",
     "deletes": "removes what is already at its destination",
     # The network

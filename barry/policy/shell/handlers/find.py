@@ -85,7 +85,7 @@ class _Expression:
         elif word in _WRITE_ACTIONS:
             invocation.touch(next(self._words, ""), "write")
         elif word == "-delete":
-            invocation.marks.add("changes")
+            invocation.marks.update(("changes", "discards"))
             if not invocation.context.remote:
                 invocation.touch_find_results(self._results(selection), "write", whole=False)
         elif UNKNOWN in word:

@@ -36,6 +36,8 @@ def git(invocation: Invocation) -> None:
     operands = parsed.operands
     for path in _written(invocation, subcommand):
         invocation.touch(path, "write")
+    for path in _discarded(invocation):
+        invocation.discard(path)
     if subcommand == "push":
         _refspecs(invocation)
     elif subcommand == "clean" and "dry-run" in invocation.marks:
@@ -82,6 +84,29 @@ def _written(invocation: Invocation, subcommand: str) -> list[str]:
         cwd, start = normpath(invocation.scope.cwd) + "/", invocation.builder.start + "/"
         paths += [] if cwd.startswith(start) or start.startswith(cwd) or UNKNOWN in cwd else ["."]
     return paths
+
+
+def _discarded(invocation: Invocation) -> list[str]:
+    """The paths at which a subcommand throws away what isn't committed. Branches and the stash are in `.git`."""
+    options, operands = invocation.options, invocation.operands
+    match invocation.parsed.subcommands:
+        case ["restore"] if "-W" in options or "-S" not in options:
+            return operands
+        case ["rm"] if "-f" in options and "--cached" not in options:
+            return operands
+        case ["checkout"] if paths := [word for word in operands if invocation.builder.exists(invocation.path(word))]:
+            return paths
+        case ["clean"]:
+            return operands or ["."]
+        case ["checkout" | "switch"] if "-f" in options:
+            return [_top_level(invocation)]
+        case ["reset"] if "--hard" in options:
+            return [_top_level(invocation)]
+        case ["stash", "drop" | "clear"]:
+            return [f"{_top_level(invocation)}/.git"]
+        case ["branch"] if "-f" in options:
+            return [f"{_top_level(invocation)}/.git"]
+    return []
 
 
 def _settings_written(invocation: Invocation) -> list[str]:

@@ -1,0 +1,36 @@
+// What a session or a run changed in its workspace, from its checkpoints.
+
+import { act, get } from "./api.js";
+import { badge, counted, fill, h, prose } from "./dom.js";
+
+const TONES = { "+": "good", "-": "bad", "@": "busy" };
+
+// Returns the element, and a function to call with whether the session or run has ended.
+// While it is running, the diff is read only on request, since reading it walks the whole workspace.
+export function changes(path, id) {
+  const section = h("section.changes");
+  const load = () => act(async () => fill(section, h("h2", {}, "Changes"), diff(await get(`${path}/diff`), id), again));
+  const again = h("button.plain", { onclick: load }, "Show the changes so far");
+  let wasEnded;
+  const update = (isEnded) => {
+    if (isEnded === wasEnded) return;
+    wasEnded = again.hidden = isEnded;
+    if (isEnded) load();
+    else fill(section, again);
+  };
+  return [section, update];
+}
+
+function diff({ files, patch, notes }, id) {
+  const row = (it) => h("li", {}, badge(it.change), " ", h("span.mono", {}, it.path));
+  const line = (text) => h(`span.${TONES[text[0]] ?? "context"}`, {}, text);
+  return [
+    files.length > 0 && [
+      h("ul", {}, files.map(row)),
+      patch && h("details", {}, h("summary", {}, "The diff"), h("pre", {}, patch.split(/(?<=\n)/).map(line))),
+      h("p.reason", {}, prose(`\`barry undo ${id.slice(0, 8)}\` puts back ${counted(files.length, "file")}.`)),
+    ],
+    !files.length && !notes.length && h("p.reason", {}, "No file was changed."),
+    notes.map((note) => h("p.reason", {}, prose(note))),
+  ];
+}

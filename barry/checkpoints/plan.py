@@ -1,0 +1,161 @@
+"""Decides what an undo puts back and what it leaves, and says so in words. Nothing here touches the disk."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from barry.checkpoints.timeline import Event, Timeline
+from barry.checkpoints.values import (
+    HEAD,
+    REASONS,
+    REMOTE_REFS,
+    REPOSITORY,
+    STASH,
+    File,
+    Folder,
+    Key,
+    LeftOut,
+    Ref,
+    Stash,
+    Version,
+)
+
+_REF_NOUNS = {b"refs/heads/": "branch", b"refs/tags/": "tag"}
+
+
+class Step(NamedTuple):
+    key: Key
+    current: Version
+    target: Version
+
+
+class UndoPlan(NamedTuple):
+    steps: list[Step]
+    left: dict[Key, str]
+    """What someone else has changed too, with the reason. `--force` would put these back."""
+    lost: dict[Key, str]
+    """What can't be put back, with the reason."""
+    shared: dict[str, list[Key]]
+    """By another session that was at work at the time, the steps that may undo that session's changes."""
+    moved_remote_refs: list[Step]
+
+
+def plan_undo(
+    timeline: Timeline, number: int, *, selects: Callable[[Key], bool], force: bool, everyones: bool
+) -> UndoPlan:
+    """With `everyones`, the plan also covers what the session never touched."""
+    plan, start = UndoPlan([], {}, {}, defaultdict(list), []), timeline.position_of(number)
+    # An undo that was cut off has left changes that nobody is known to have made.
+    is_redo = timeline.checkpoints[number - 1].kind == "undo"
+    for key, events in sorted(timeline.events.items()):
+        later = [event for event in events if event.position > start]
+        own = [event for event in later if event.source in ("own", "undo")]
+        is_touched = any(event.source != "outside" for event in (events if is_redo else later))
+        if not (later and selects(key) and (is_touched or everyones)):
+            continue
+        # A change that another made before the session first touched the file is not the session's to take back.
+        step = Step(key, later[-1].after, (own if own and not (everyones or is_redo) else later)[0].before)
+        if key.name.startswith(REMOTE_REFS) and key.kind == "ref":
+            plan.moved_remote_refs.extend(Step(key, it.after, it.before) for it in own)
+            continue
+        if key == STASH and not everyones:
+            step = step._replace(target=_merged_stash(step, own))
+        if step.current == step.target or _is_not_undone(step):
+            continue
+        if reason := _why_lost(step):
+            if own or everyones:
+                plan.lost[key] = reason
+        elif key != STASH and not force and (foreign := _foreign_change(events, step)):
+            plan.left[key] = _why_left(foreign)
+        else:
+            plan.steps.append(step)
+            for other in {id for event in later if event.source != "outside" for id in event.other_sessions}:
+                plan.shared[other].append(key)
+    _keep_branch_of_head(plan, timeline)
+    return plan
+
+
+def _foreign_change(events: Sequence[Event], step: Step) -> Event | None:
+    """The change by someone else that the step would take back. Each version remembers the last one that it holds."""
+    holds: dict[Version, Event | None] = {events[0].before: None}
+    for event in events:
+        inherited = holds.get(event.before)
+        holds.setdefault(event.after, inherited if event.source in ("own", "undo") else event)
+        if event.source == "own" and isinstance(event.before, Folder) != isinstance(event.after, Folder):
+            holds.setdefault(None, inherited)  # an undo has to remove the one before it can make the other
+    foreign, in_target = holds[step.current], holds.get(step.target)
+    return None if foreign is in_target else foreign
+
+
+def _why_left(foreign: Event) -> str:
+    if foreign.other_sessions:
+        return f"it was changed while the session {foreign.other_sessions[0][:8]} was at work"
+    return "it was changed between turns" if foreign.source == "meanwhile" else "it was changed after the session"
+
+
+def _is_not_undone(step: Step) -> bool:
+    """Build output comes and goes, and a folder's own entry says nothing about the files in it."""
+    ignored = [isinstance(it, LeftOut) and it.reason in ("ignored", "state") for it in (step.current, step.target)]
+    return (ignored[0] and step.target is None) or (ignored[1] and isinstance(step.current, Folder))
+
+
+def _why_lost(step: Step) -> str | None:
+    if step.key == REPOSITORY:
+        return None if step.current is None else "the session made or replaced it, and an undo deletes no repository"
+    if isinstance(step.target, LeftOut):
+        happened = "deleted" if step.current is None else "changed"
+        return f"it was {happened}, and there is no copy ({REASONS[step.target.reason]})"
+    if isinstance(step.current, LeftOut):
+        return f"there is no copy of what is there now ({REASONS[step.current.reason]})"
+    return None
+
+
+def _merged_stash(step: Step, own: Sequence[Event]) -> Stash | None:
+    """The stash as it was, with the entries that others have added since, and without those that they have dropped."""
+
+    def entries(version: Version) -> Sequence[tuple[str, bytes]]:
+        return version.entries if isinstance(version, Stash) else ()
+
+    touched = {entry for event in own for entry in set(entries(event.before)) ^ set(entries(event.after))}
+    target, current = entries(step.target), entries(step.current)
+    merged = [entry for entry in target if entry in current or entry in touched]
+    merged += [entry for entry in current if entry not in target and entry not in touched]
+    return Stash(tuple(dict.fromkeys(merged))) if merged else None
+
+
+def _keep_branch_of_head(plan: UndoPlan, timeline: Timeline) -> None:
+    if HEAD in plan.left and isinstance(head := timeline.events[HEAD][-1].after, Ref):
+        for step in [it for it in plan.steps if it.key == Key("ref", head.target.encode()) and it.target is None]:
+            plan.steps.remove(step)
+            plan.left[step.key] = "HEAD is on it"
+
+
+def name_of(key: Key) -> str:
+    name = os.fsdecode(key.name)
+    for prefix, noun in _REF_NOUNS.items() if key.kind == "ref" else ():
+        if key.name.startswith(prefix):
+            return f"the {noun} {name[len(prefix) :]}"
+    fixed = {"stash": "the stash", "settings": "the repository's settings", "repository": "the repository"}
+    return f"the staged version of {name}" if key.kind == "staged" else fixed.get(key.kind, name)
+
+
+def describe(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
+    """A verb and its object for each step. A folder is named only if no file in it is."""
+    parents = {os.path.dirname(step.key.name) for step in steps if step.key.kind == "file"}
+    staged = [step for step in steps if step.key.kind == "staged"]
+    for step in steps:
+        name = name_of(step.key)
+        if step.key.kind == "file" and not any(isinstance(it, File) for it in (step.current, step.target)):
+            if step.key.name in parents:
+                continue
+            name += "/"
+        if isinstance(step.target, Ref):
+            place = (
+                step.target.target.removeprefix("refs/heads/") if step.target.is_symbolic else step.target.target[:8]
+            )
+            name += f", to {place}"
+        if step.key.kind != "staged":
+            yield "remove" if step.target is None else "restore", name
+    if staged:
+        yield "restore", name_of(staged[0].key) if len(staged) == 1 else f"the staged versions of {len(staged):,} files"

@@ -1,0 +1,172 @@
+"""Reads what a checkpoint holds of the workspace's repository: HEAD, branches, tags, the stash, the index, settings."""
+
+import os
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from barry.checkpoints.git import Git
+from barry.checkpoints.objects import SaveBlob
+from barry.checkpoints.scan import is_settled, stamp_of
+from barry.checkpoints.values import (
+    HEAD,
+    REPOSITORY,
+    SETTINGS,
+    STASH,
+    Change,
+    CheckpointFailed,
+    File,
+    Key,
+    Ref,
+    Repository,
+    Staged,
+    Stash,
+    Stored,
+)
+from barry.system.repositories import repository_root
+
+_REF_FORMAT = "--format=%(refname)%00%(objectname)%00%(symref)%00%(worktreepath)%00"
+
+
+class RepositoryState(Stored):
+    repository: Repository | None = None
+    refs: dict[bytes, Ref] = {}
+    """HEAD, branches, tags and remote-tracking branches."""
+    in_other_worktrees: frozenset[bytes] = frozenset()
+    """The branches that other worktrees are on. What happens to those is no doing of this workspace's sessions."""
+    stash: Stash | None = None
+    settings: File | None = None
+    index: bytes = b""
+    """As `git ls-files --stage -z` prints it."""
+    refs_stamp: int | None = None
+    index_stamp: int | None = None
+
+
+def git_in(repository: Repository, user_home: str) -> Git:
+    top = repository.top
+    return Git(top, {"HOME": user_home, "GIT_DIR": repository.git_folder, "GIT_WORK_TREE": top})
+
+
+def find_repository(workspace: str, user_home: str) -> Repository | None:
+    """None too if git can't read the repository, or if the repository ignores the whole workspace."""
+    if not (root := repository_root(Path(workspace))):
+        return None
+    top = os.fsencode(root)
+    git = Git(top, {"HOME": user_home, "GIT_DIR": top + b"/.git", "GIT_WORK_TREE": top})
+    with suppress(CheckpointFailed, ValueError):
+        output = git.run("rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+        git_folder, common_folder, object_format = output.splitlines()
+        if root == Path(workspace) or not ignored_among(git, [os.fsencode(os.path.relpath(workspace, root))]):
+            return Repository(
+                top, git_folder, os.path.realpath(os.path.join(top, common_folder)), object_format.decode()
+            )
+    return None
+
+
+def ignored_among(git: Git, paths: Collection[bytes]) -> set[bytes]:
+    """The paths, from git's working directory, that an ignore rule matches, whether or not git tracks them."""
+    asked = b"".join(b"./%b\0" % path for path in paths)  # so that a leading colon is no pathspec magic
+    matched = git.run("check-ignore", "--no-index", "--stdin", "-z", input=asked, succeeds_with=(0, 1))
+    return {path[2:] for path in matched.split(b"\0")[:-1]}
+
+
+def read_state(
+    workspace: str, user_home: str, old: RepositoryState, save: SaveBlob, is_denied: Callable[[bytes], bool]
+) -> RepositoryState:
+    """Gives `old` itself if git's files are as they were, and then starts no process."""
+    began, repository = time.time_ns(), old.repository
+    if repository and old.refs_stamp is not None and _refs_stamp(repository, began) == old.refs_stamp:
+        new = old
+    elif repository := find_repository(workspace, user_home):
+        stamp = _refs_stamp(repository, began)
+        new = _with_refs(replace(old, repository=repository, refs_stamp=stamp), git_in(repository, user_home))
+        settings = repository.common_folder + b"/config"
+        new = replace(new, settings=None if is_denied(settings) else _saved(settings, save))
+    else:
+        return RepositoryState() if old.repository else old
+    stamp = _stamp([repository.git_folder + b"/index"], began)
+    if stamp is None or stamp != old.index_stamp:
+        new = replace(new, index=git_in(repository, user_home).run("ls-files", "--stage", "-z"), index_stamp=stamp)
+    return new
+
+
+def _with_refs(state: RepositoryState, git: Git) -> RepositoryState:
+    refs, checked_out = {}, set()
+    listing = git.run("for-each-ref", _REF_FORMAT, "refs/heads", "refs/tags", "refs/remotes", "refs/stash")
+    for name, target, symbolic, worktree in (row.split(b"\0") for row in listing.split(b"\0\n")[:-1]):
+        if not symbolic:
+            refs[name] = Ref(target.decode())
+        if worktree:
+            checked_out.add(name)
+    head = git.run("symbolic-ref", "--quiet", "HEAD", succeeds_with=(0, 1)) or git.run("rev-parse", "HEAD")
+    refs[HEAD.name] = Ref(head.strip().decode(errors="replace"))
+    stash = read_stash(git) if refs.pop(b"refs/stash", None) else None
+    return replace(state, refs=refs, in_other_worktrees=frozenset(checked_out - {head.strip()}), stash=stash)
+
+
+def read_stash(git: Git) -> Stash | None:
+    log = git.run("log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", "refs/stash", "--")
+    entries = [line.partition(b" ") for line in reversed(log.splitlines())]
+    return Stash(tuple((commit.decode(), message) for commit, _, message in entries)) if entries else None
+
+
+def _saved(path: bytes, save: SaveBlob) -> File | None:
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if stat.S_ISREG(mode := os.fstat(file.fileno()).st_mode):
+            return File(mode, save(file.read()))
+    return None
+
+
+def _refs_stamp(repository: Repository, began: int) -> int | None:
+    common = repository.common_folder
+    paths = [repository.git_folder + b"/HEAD", repository.git_folder + b"/reftable"]
+    paths += [common + b"/" + name for name in (b"config", b"packed-refs", b"reftable", b"logs/refs/stash")]
+    paths += [folder for folder, _, _ in os.walk(common + b"/refs")]  # git writes a ref by renaming a file
+    if repository.git_folder != repository.top + b"/.git":
+        paths.append(repository.top + b"/.git")
+    return _stamp(paths, began)
+
+
+def _stamp(paths: list[bytes], began: int) -> int | None:
+    """None if a path has changed too lately for its stamp to be relied on."""
+    stamps = []
+    for path in paths:
+        try:
+            status = os.lstat(path)
+        except OSError:
+            stamps.append(0)
+            continue
+        if not is_settled(status, began):
+            return None
+        stamps.append(stamp_of(status))
+    return hash(tuple(stamps))
+
+
+def changes_between(old: RepositoryState, new: RepositoryState) -> Iterator[Change]:
+    names = (old.refs.keys() | new.refs.keys()) - old.in_other_worktrees - new.in_other_worktrees
+    candidates = [
+        Change(REPOSITORY, old.repository, new.repository),
+        Change(SETTINGS, old.settings, new.settings),
+        Change(STASH, old.stash, new.stash),
+        *(Change(Key("ref", name), old.refs.get(name), new.refs.get(name)) for name in sorted(names)),
+    ]
+    yield from (change for change in candidates if change.before != change.after)
+    if old.index != new.index:
+        old_lines, new_lines = set(old.index.split(b"\0")), set(new.index.split(b"\0"))
+        paths = {line.partition(b"\t")[2] for line in old_lines ^ new_lines}
+        before, after = staged_in(old.index, paths), staged_in(new.index, paths)
+        yield from (Change(Key("staged", path), before.get(path), after.get(path)) for path in sorted(paths))
+
+
+def staged_in(index: bytes, paths: Collection[bytes] | None = None) -> dict[bytes, Staged]:
+    stages = defaultdict(list)
+    for line in index.split(b"\0")[:-1]:
+        stage, _, path = line.partition(b"\t")
+        if paths is None or path in paths:
+            stages[path].append(stage.decode())
+    return {path: Staged(tuple(found)) for path, found in stages.items()}

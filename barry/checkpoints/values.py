@@ -1,0 +1,118 @@
+"""What a checkpoint records. These values are stored, so a field may be added at the end, with a default, and no more.
+
+Names are bytes, since a file's name need not be text.
+"""
+
+from typing import Literal, NamedTuple, dataclass_transform
+
+from msgspec import Struct
+
+from barry.protocol.messages import Refusal
+
+Reason = Literal["ignored", "large", "denied", "unreadable", "repository", "state"]
+REASONS: dict[Reason, str] = {
+    "ignored": "ignored by git",
+    "large": "too large",
+    "denied": "denied by the policy",
+    "unreadable": "not readable",
+    "repository": "the history of a nested repository",
+    "state": "Barry's or a harness's own data",
+}
+
+
+class CheckpointFailed(Refusal):
+    """Its text is a clause that gives the cause."""
+
+
+@dataclass_transform(frozen_default=True)
+class Stored(Struct, frozen=True, array_like=True, gc=False):
+    """Encoded by position, which takes half the room of field names."""
+
+
+class File(Stored, tag="file"):
+    """A regular file, or a link, whose blob is its target."""
+
+    mode: int
+    blob: str
+
+
+class Folder(Stored, tag="folder"):
+    mode: int
+
+
+class LeftOut(Stored, tag="left out"):
+    """Something that exists, and of which there is no copy."""
+
+    reason: Reason
+    edition: int = 0
+    """Changes when a file's content does. It is 0 for a folder, whose contents are not looked at."""
+
+
+class Staged(Stored, tag="staged"):
+    """One path in git's index."""
+
+    stages: tuple[str, ...]
+    """Each as `MODE OBJECT STAGE`. A path in conflict has several."""
+
+
+class Ref(Stored, tag="ref"):
+    target: str
+    """An object's id or, for a HEAD that is on a branch, the branch's full name."""
+
+    @property
+    def is_symbolic(self) -> bool:
+        return self.target.startswith("refs/")
+
+
+class Stash(Stored, tag="stash"):
+    entries: tuple[tuple[str, bytes], ...]
+    """Each entry's commit and message, the oldest first."""
+
+
+class Repository(Stored, tag="repository"):
+    top: bytes
+    git_folder: bytes
+    common_folder: bytes
+    """Differs from `git_folder` in a linked worktree."""
+    object_format: str
+
+
+Version = File | Folder | LeftOut | Staged | Ref | Stash | Repository | None
+"""None means that the thing doesn't exist."""
+
+
+class Key(NamedTuple):
+    """Something that a checkpoint follows."""
+
+    kind: Literal["file", "staged", "ref", "stash", "settings", "repository"]
+    name: bytes = b""
+    """For `file`, a path from the workspace. For `staged`, one from the repository's top. For `ref`, its full name."""
+
+
+HEAD, STASH, SETTINGS, REPOSITORY = Key("ref", b"HEAD"), Key("stash"), Key("settings"), Key("repository")
+REMOTE_REFS = b"refs/remotes/"
+
+
+class Change(Stored):
+    key: Key
+    before: Version
+    after: Version
+
+
+Kind = Literal["start", "turn", "call", "end", "undo", "idle", "look", "undone"]
+"""`idle` follows a turn, `look` is taken to show a diff, and `undone` follows an undo. Those three aren't listed."""
+LISTED: tuple[Kind, ...] = ("start", "turn", "call", "end", "undo")
+
+
+class Checkpoint(Stored):
+    time: float
+    session: str
+    """The session that it was taken for. A run's process that has no session goes by its task's id."""
+    kind: Kind
+    cause: str
+    changes: tuple[Change, ...] = ()
+    """What has changed since the workspace's previous checkpoint, whichever session took that."""
+    authors: tuple[str, ...] = ()
+    """The sessions that were at work in that time. The first acted last, and is taken to have made the changes."""
+    irreversible: tuple[str, ...] = ()
+    """What the call that follows does beyond the workspace."""

@@ -1,0 +1,167 @@
+"""A keeper's side of checkpoints: when to take one, what to say if it fails, and the line that ends a session."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from barry.checkpoints.recorder import Recorder
+from barry.checkpoints.scan import TooLarge
+from barry.checkpoints.timeline import Timeline, is_file_change
+from barry.checkpoints.values import REASONS, REMOTE_REFS, CheckpointFailed
+from barry.home import Home
+from barry.policy.findings import quote
+from barry.policy.globs import includes_file
+from barry.protocol.keeper import TakeCheckpoint
+from barry.protocol.messages import Refusal
+from barry.protocol.policy import FileUse, Policy
+from barry.settings import CheckpointSettings, read_settings
+from barry.wording import counted
+
+# What git ignores can mostly be made again, and the guards and the sandbox protect what the policy denies.
+_WORK_WITHOUT_A_COPY = ("large", "repository", "unreadable")
+
+T = TypeVar("T")
+
+
+class Checkpoints:
+    def __init__(self, home: Home, session: str, policy: Policy, show_notice: Callable[[str], None]) -> None:
+        settings = CheckpointSettings()
+        with suppress(Refusal):  # `barry status` names the mistake
+            settings = read_settings(home).checkpoints
+        self.start_is_saved = trio.Event()
+        """Set too if the first checkpoint has failed."""
+        self._recorder, self._show_notice = Recorder(home, session, policy, settings), show_notice
+        self._one_at_a_time = trio.Lock()
+        self._acts_from_the_start = self._has_started = self._has_ended = self._has_warned = False
+        self._lasting_failure: CheckpointFailed | None = None
+        self._unsaved_at_start: list[bytes] = []
+
+    @asynccontextmanager
+    async def around_session(self, *, waits_for_a_prompt: bool) -> AsyncIterator[None]:
+        """The first checkpoint is taken while the session starts. A call that may change files waits for it."""
+        self._acts_from_the_start = not waits_for_a_prompt
+        with closing(self._recorder.store):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._save_start)
+                try:
+                    yield
+                finally:
+                    with trio.CancelScope(shield=True):
+                        await self._save_end()
+
+    async def take(self, request: TakeCheckpoint) -> str | None:
+        """Returns a clause that says what the call would destroy for good, if it would."""
+        await self.start_is_saved.wait()
+        try:
+            await self._in_thread(partial(self._take, request))
+        except CheckpointFailed as error:
+            relied_on = await trio.to_thread.run_sync(self._unignored, request.discards)
+            return (
+                f"{_would_destroy(relied_on[0])}, and the checkpoint before it failed ({error})" if relied_on else None
+            )
+        return self._first_unsaved(request.discards)
+
+    def _take(self, request: TakeCheckpoint) -> None:
+        if self._has_started and not self._has_ended:
+            with self._recorder.locked():
+                is_wanted = bool(request.discards)
+                self._recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=is_wanted)
+
+    async def _save_start(self) -> None:
+        with trio.CancelScope(shield=True), suppress(CheckpointFailed):
+            await self._in_thread(lambda: None)
+        self.start_is_saved.set()
+
+    async def _save_end(self) -> None:
+        # If the start isn't saved yet, no call has been let through that could change a file.
+        self._recorder.is_stopped = not self.start_is_saved.is_set()
+        await self.start_is_saved.wait()
+        with suppress(CheckpointFailed, OSError):  # `OSError`: the terminal is gone
+            if self._has_started and (line := await self._in_thread(self._end)):
+                self._show_notice(line)
+        self._has_ended = True
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        """Saves the start first, if that has yet to succeed. Tells the user of the first failure."""
+
+        def start_and_work() -> T:
+            if not (self._has_started or self._has_ended) and self._recorder.start(acts=self._acts_from_the_start):
+                self._has_started = True
+                self._unsaved_at_start = [
+                    path for path, it in self._recorder.left_out() if it.reason in _WORK_WITHOUT_A_COPY
+                ]
+            return work()
+
+        async with self._one_at_a_time:
+            if self._lasting_failure:
+                raise self._lasting_failure
+            try:
+                return await trio.to_thread.run_sync(start_and_work)
+            except CheckpointFailed as error:
+                self._on_failure(error)
+                raise
+
+    def _on_failure(self, error: CheckpointFailed) -> None:
+        # A workspace that was small enough at the start may shrink again, as when a build cleans up.
+        if isinstance(error, TooLarge) and not self._has_started:
+            self._lasting_failure = error
+        if not self._has_warned:
+            self._has_warned = True
+            with suppress(OSError):
+                self._show_notice(
+                    f"warning: a checkpoint failed, so `barry undo` may not restore all that this session changes: "
+                    f"{error}. A command that deletes or discards files needs approval until one succeeds."
+                )
+
+    def _end(self) -> str | None:
+        recorder, self._has_ended = self._recorder, True
+        with recorder.locked():
+            recorder.record("end", "the end")
+            recorder.store.commit()
+            timeline = Timeline(recorder.store.checkpoints_since([recorder.session]), [recorder.session])
+        changes = list(timeline.changes())
+        files = sum(is_file_change(change.key, change) for change in changes)
+        if not files and all(it.key.kind == "file" or it.key.name.startswith(REMOTE_REFS) for it in changes):
+            return None
+        id = (recorder.policy.run or recorder.session)[:8]
+        changed = f"{counted(files, 'file')} changed" + ("" if files else ", but git's branches, stash or index did")
+        return f"{changed}. `barry diff {id}` shows the changes, and `barry undo {id}` takes them back."
+
+    def _first_unsaved(self, discards: Sequence[FileUse]) -> str | None:
+        """Only what was there at the start counts, so a session may delete a large file of its own making."""
+        for use in discards if self._unsaved_at_start else ():
+            target = self._from_workspace(use)
+            for path in self._unsaved_at_start:
+                if target and _reaches(use, target, path) and (entry := self._recorder.left_out_at(path)):
+                    return f"{_would_destroy(path)}, which no checkpoint holds ({REASONS[entry.reason]})"
+        return None
+
+    def _unignored(self, discards: Sequence[FileUse]) -> list[bytes]:
+        paths = [path for use in discards if os.path.lexists(use.path) and (path := self._from_workspace(use))]
+        return self._recorder.unignored(paths) if paths else []
+
+    def _from_workspace(self, use: FileUse) -> bytes | None:
+        """None if the path is outside the workspace. A folder that holds the workspace is `.`."""
+        folder, name = os.path.split(use.path)
+        path, workspace = (
+            os.path.normpath(os.path.join(os.path.realpath(folder), name)),
+            self._recorder.policy.workspace,
+        )
+        if (common := os.path.commonpath([path, workspace])) == path:
+            return b"."
+        return os.fsencode(os.path.relpath(path, workspace)) if common == workspace else None
+
+
+def _reaches(use: FileUse, target: bytes, path: bytes) -> bool:
+    """`target` is the use's own path. It and `path` start from the workspace."""
+    if use.contents is None or not (target == b"." or path.startswith(target + b"/")):
+        return path == target
+    return includes_file(os.path.basename(os.fsdecode(path)), use.contents)
+
+
+def _would_destroy(path: bytes) -> str:
+    return f"the call would destroy {'files in the workspace' if path == b'.' else quote(os.fsdecode(path))}"

@@ -1,0 +1,36 @@
+"""Messages that read what a session or a run changed. `sessions.api` answers them from the workspace's checkpoints."""
+
+from typing import Literal
+
+from barry.protocol import sessions
+from barry.protocol.messages import Request
+from barry.protocol.policy import Value
+
+ADDRESS = sessions.ADDRESS
+LONGEST_PATCH = 1 << 20
+MOST_FILES_LISTED = 5000
+_READERS = frozenset({"owner", "read"})
+
+
+class FileChange(Value):
+    path: str
+    change: Literal["added", "modified", "deleted"]
+
+
+class Diff(Value):
+    files: list[FileChange] = []
+    patch: str = ""
+    notes: list[str] = []
+    """What the patch doesn't show, or why there is none."""
+
+
+class ReadSessionDiff(Request[Diff], tag="checkpoints.session_diff"):
+    open_to = _READERS
+    timeout = 60
+    session: str
+
+
+class ReadRunDiff(Request[Diff], tag="checkpoints.run_diff"):
+    open_to = _READERS
+    timeout = 60
+    run: str
