@@ -28,7 +28,8 @@ OPEN_TO = {
     """.split(),
     "read": """
         GetStatus ReadAudit ListWaiting ListSessions FindSession ReadTranscript SearchTranscripts AwaitRun ListRuns
-        ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut
+        ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut ReadSessionDiff
+        ReadRunDiff
     """.split(),
     "approve": ["ListWaiting", "Approve", "SignOut"],
     "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"],

@@ -52,7 +52,7 @@ def readme(reader, world):
     write(world.user_home / "src/app/.env", "API_KEY=hunter2-in-the-env-file")
     write(world.user_home / "src/app/README.md", "A harmless sentence.")
     reader.model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
-    reader.statuses = {"policy check": 3}
+    reader.statuses, reader.substitutions = {"policy check": 3}, {"barry diff": "cd ~/src/app && barry diff"}
     yield
     assert "hunter2" not in reader.model.received
     assert "A harmless sentence." in reader.model.results[1].text

@@ -45,8 +45,10 @@ def test_a_step_and_a_session_that_end_on_a_full_disk_have_still_succeeded(world
     world.run(*apart, "bash", "-c", SCENE, world.barry, world.home.root, command="unshare", env=small)
 
     assert lines_in(world.workspace / "steps") == ["began"]
-    last_words = [line.split()[-1] for line in lines_in(world.workspace / "log")]
+    log = lines_in(world.workspace / "log")
+    last_words = [line.split()[-1] for line in log if "a checkpoint failed" not in line]
     assert last_words == ["`step`", *map(str, range(1, 5001)), "succeeded"]
+    assert len(log) == len(last_words) + 1
     [session] = json.loads((world.workspace / "sessions").read_text())
     assert (session["status"], session["error"]) == ("succeeded", None)
 

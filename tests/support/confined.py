@@ -1,6 +1,7 @@
 """Runs shell commands in a sandboxed session, by any of the three ways in."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -45,7 +46,12 @@ def worked(output):
 
 def by_exec(world, *options, commands):
     done = [world.run("exec", *options, "--", "bash", "-c", command, status=None) for command in commands]
-    return [it.stdout + it.stderr for it in done]
+    return [it.stdout + without_closing_line(it.stderr) for it in done]
+
+
+def without_closing_line(text):
+    """A session that has changed something ends with a line that says how to undo that."""
+    return re.sub(r"\d+ files? changed.* takes them back\.\n?", "", text)
 
 
 def shell(world, script, cwd=None):
