@@ -48,7 +48,8 @@ class Resolver(HomeActor):
     @handles(resolver.CheckCalls, concurrently=True)
     async def check_calls(self, request: resolver.CheckCalls, sender: Sender) -> list[Decision]:
         policy = (await self._resolve(request.selection)).policy
-        return await self._decide(replace(policy, sandboxed=request.sandboxed), request.probes)
+        policy = replace(policy, sandboxed=request.sandboxed, watched=request.sandboxed and policy.allows_watcher)
+        return await self._decide(policy, request.probes)
 
     @handles(resolver.ShowPolicy, concurrently=True)
     async def show_policy(self, request: resolver.ShowPolicy, sender: Sender) -> resolver.PolicyOverview:

@@ -187,6 +187,7 @@ bounds:
           - "${git}/config.worktree"
           - "${git}/worktrees/*/config.worktree"
           - "${git}/modules/*/{config,hooks}" # those of submodules
+        exceptGitSettings: true
       tests:
         - {write: src/new.py, expect: allow}
         - {write: /etc/hosts, expect: deny}

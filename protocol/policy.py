@@ -25,6 +25,7 @@ Field = Literal[
     "files.denyWrite",
     "files.except",
     "files.exceptPublic",
+    "files.exceptGitSettings",
     "files.writable",
     "shell.deny",
     "shell.ask",
@@ -215,6 +216,10 @@ class Policy(Value, kw_only=True):
     task: str | None = None
     """For that run's agent: the task that it can complete."""
     harness_rules: tuple[HarnessRules, ...] = ()
+    watched: bool = False
+    """Whether the program watcher judges each program that the session starts."""
+    allows_watcher: bool = True
+    """False if the identity has switched the program watcher off."""
     checkpoints: bool = False
     """Whether the session's keeper takes checkpoints."""
     attended: bool = True
@@ -255,6 +260,8 @@ class FileUse(Value):
     """Set when, if the path is a folder, the files beneath it are touched too."""
     follows_links: bool = False
     """Whether that walk reads through the links that it meets."""
+    sets_inert_git_setting: bool = False
+    """The path is a git configuration file, and the write changes only a setting that can't start a program."""
 
 
 class NetworkUse(Value):
@@ -271,6 +278,15 @@ class NetworkUse(Value):
     """An IP address that the host's name resolved to."""
 
 
+class ProgramStart(Value):
+    """A program that the program watcher holds as it starts."""
+
+    argv: tuple[str, ...]
+    """The first word is the program's path."""
+    caller: tuple[str, ...] = ()
+    """The command line of the process that is starting it."""
+
+
 class Call(Value, kw_only=True):
     """What an enforcement point saw, in terms that don't depend on the harness."""
 
@@ -281,6 +297,8 @@ class Call(Value, kw_only=True):
     commands: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
     network: tuple[NetworkUse, ...] = ()
+    program: ProgramStart | None = None
+    """Such a call has nothing else but `cwd`, and only `shell.deny` and `shell.ask` apply to it."""
 
 
 class Finding(Value):

@@ -59,6 +59,7 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         bounds=bounds,
         tool_discovery=identity.tool_discovery,
         checkpoints=identity.checkpoints,
+        allows_watcher=identity.program_watcher,
         places=places,
         bags=packed,
         instructions=guidance.mounted_instructions(instructions, definitions, traits),

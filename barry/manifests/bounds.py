@@ -27,7 +27,7 @@ _CURLY_QUOTES = tuple("\u2018\u2019\u201c\u201d\u201e")
 _TYPOGRAPHIC_DASH = re.compile(r" [\u2013\u2014]\w")
 
 
-class FileRules(Section, rename={"deny_write": "denyWrite", "except_": "except", "except_public": "exceptPublic"}):
+class FileRules(Section, rename="camel"):
     deny: Rules = UNSET
     """Patterns of files that can be neither read nor written. They read like gitignore's."""
     deny_write: Rules = UNSET
@@ -36,6 +36,8 @@ class FileRules(Section, rename={"deny_write": "denyWrite", "except_": "except",
     """Patterns that this bound's own `deny` and `denyWrite` don't apply to."""
     except_public: bool = False
     """For rules that guess where secrets are: leaves alone dependencies, and files that are committed or empty."""
+    except_git_settings: bool = False
+    """Lets git change those settings of a protected configuration file that can't start a program."""
     writable: Rules = UNSET
     """If present, the only places that can be written."""
 
@@ -156,6 +158,7 @@ RULE_KEYS: dict[Field, RuleKey] = {
     "files.denyWrite": RuleKey("files.deny_write", patterns.check_pattern),
     "files.except": RuleKey("files.except_", patterns.check_pattern),
     "files.exceptPublic": RuleKey("files.except_public", kept_if_empty=False),
+    "files.exceptGitSettings": RuleKey("files.except_git_settings", kept_if_empty=False),
     "files.writable": RuleKey("files.writable", patterns.check_pattern),
     "shell.deny": RuleKey("shell.deny", shell.check_rule, kept_if_empty=False),
     "shell.ask": RuleKey("shell.ask", shell.check_rule, kept_if_empty=False),

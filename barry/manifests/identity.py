@@ -205,6 +205,8 @@ class IdentityFile(Section):
     """With `session`, the default, a session selects a bag's trait. With `identity`, packing a bag grants it."""
     checkpoints: bool | None = None
     """With `false`, Barry saves no copy of the workspace, and `barry undo` has nothing to put back."""
+    program_watcher: bool | None = None
+    """With `false`, shell rules apply only to the text of a call, and not to the programs that it goes on to start."""
     status_notify: Notifier | None = None
     """The tool that delivers status notices."""
     ui: Annotated[str, Meta(examples=_UI)] | None = None

@@ -69,6 +69,7 @@ class Identity:
     tool_discovery: str = "barry"
     bag_grant: str = "session"
     checkpoints: bool = True
+    program_watcher: bool = True
     status_notify: Notifier | None = None
     ui: str | None = None
     github: GitHub | None = None
@@ -181,6 +182,7 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     identity.tool_discovery = file.tool_discovery or identity.tool_discovery
     identity.ui = file.ui or identity.ui
     identity.checkpoints = identity.checkpoints if file.checkpoints is None else file.checkpoints
+    identity.program_watcher = identity.program_watcher if file.program_watcher is None else file.program_watcher
     identity.github = file.github or identity.github
     if file.status_notify and file.status_notify.tool:
         identity.status_notify = file.status_notify

@@ -1,5 +1,7 @@
 """Makes a `Call` from a `Probe`, such as that of `barry policy check`, and sums a `Call` up as text."""
 
+import shlex
+
 from barry.policy import tools
 from barry.policy.hosts import url_destination
 from barry.protocol.policy import Call, FileUse
@@ -25,6 +27,8 @@ def call_from_probe(probe: Probe) -> Call:
 
 def parts_of(call: Call) -> list[str]:
     """The call's commands, paths and addresses."""
+    if call.program:
+        return [shlex.join(call.program.argv)]
     return [*call.commands, *(use.path for use in call.files), *call.urls, *(use.spelled for use in call.network)]
 
 

@@ -15,7 +15,7 @@ from barry.policy.guards import Effects, Guard, NetworkGuard, ReadOnlyGuard, She
 from barry.policy.harness_rules import ADVICE, HarnessGuard
 from barry.policy.hosts import local_path, url_destination
 from barry.policy.patterns import Places, places_of
-from barry.policy.shell import Script, analyse
+from barry.policy.shell import Script, analyse, analyse_program
 from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
 from barry.protocol.policy import (
     SANDBOXED_BAGS,
@@ -60,7 +60,7 @@ class CompiledBound:
             return []
         asks: dict[str, Finding] = {}
         for guard in self._guards:
-            for finding in guard.judge(effects, disk):
+            for finding in guard.judge(effects, disk) if guard.judges_program_starts or not effects.program else ():
                 if finding.verdict == "deny":
                     return [finding]
                 if len(asks) < _MAX_ASKS:
@@ -137,7 +137,7 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffe
     findings = []
     for bound in bounds:
         findings += bound.judge(effects, disk)
-    for guard in compiled.harness_guards:
+    for guard in () if call.program else compiled.harness_guards:
         findings += guard.judge(call, effects)
     return decision_from(findings, compiled.descriptions) if findings else ALLOWED
 
@@ -145,6 +145,9 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffe
 def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
     home, barry_homes = policy.user_home, policy.places.get("barry-home")
     cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
+    if call.program:
+        script = analyse_program(call.program.argv, cwd=cwd, home=home, disk=disk)
+        return Effects(None, [script], [], [], policy.sandboxed, watched=True, program=call.program)
     files, network = dict.fromkeys(call.files), list(call.network)
     for url in call.urls:
         disk.spend(len(url) // 64)
@@ -165,14 +168,15 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
     for use in guesses:
         targets.append(locate(use, cwd=cwd, home=home, disk=disk, is_guess=True))
     targets = [target for target in targets if target.paths != ("/dev/null",)]
-    return Effects(call.tool, scripts, targets, network, _is_sandboxed(policy, call.tool))
+    is_inside = _runs_inside_the_session(policy, call.tool)
+    return Effects(call.tool, scripts, targets, network, policy.sandboxed and is_inside, policy.watched and is_inside)
 
 
-def _is_sandboxed(policy: Policy, tool: Tool | None) -> bool:
-    """Of bags' tools, only those of `SANDBOXED_BAGS` run in the sandbox. An extension of such a bag runs outside."""
+def _runs_inside_the_session(policy: Policy, tool: Tool | None) -> bool:
+    """Of bags' tools, only those of `SANDBOXED_BAGS` are sandboxed and watched. An extension of such a bag isn't."""
     namespace = tool.namespace if tool else None
-    if not policy.sandboxed or namespace is None:
-        return policy.sandboxed
+    if namespace is None:
+        return True
     return namespace in SANDBOXED_BAGS and all(
         bag.name == namespace for bag in policy.bags if bag.namespace == namespace
     )

@@ -16,7 +16,7 @@ from barry.policy.globs import NameRules
 from barry.policy.hosts import Host, HostRules, parse_host
 from barry.policy.patterns import Places
 from barry.policy.shell import CommandRules, Script
-from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NetworkUse, Rule, Tool
+from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NetworkUse, ProgramStart, Rule, Tool
 
 _ANY_HOST = Host(None)
 
@@ -42,11 +42,16 @@ class Effects(Struct, frozen=True):
     network: list[NetworkUse]
     sandboxed: bool
     """Whether the call would run in the session's sandbox."""
+    watched: bool = False
+    """Whether the program watcher would judge each program that the call starts."""
+    program: ProgramStart | None = None
+    """Set if this is the program watcher's own question. `scripts` then has that program, and there are no files."""
 
 
 class Guard(ABC):
     keys: ClassVar[tuple[str, ...]]
     """The top-level keys of a bound that hold this guard's rules."""
+    judges_program_starts: ClassVar[bool] = False
 
     @classmethod
     def applies_to(cls, bound: Bound) -> bool:
@@ -125,6 +130,7 @@ class ReadOnlyGuard(Guard):
 
 class ShellGuard(Guard):
     keys = ("shell",)
+    judges_program_starts = True
 
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         super().__init__(bound, places, disk)
@@ -135,6 +141,9 @@ class ShellGuard(Guard):
         for script in effects.scripts:
             for run in script.runs:
                 for field, rules in self._lists.items():
+                    # What an allowed program starts is part of that program's work.
+                    if effects.program and (field == "shell.allow" or run.unknowable):
+                        continue
                     if run.unknowable:
                         yield self._unknowable(field, None, run.text)
                     elif field == "shell.allow":

@@ -15,7 +15,7 @@ END
 echo $port > port
 {python} -m http.server --bind 127.0.0.1 $port >/dev/null 2>&1 &
 until curl -s -o /dev/null 127.0.0.1:$port; do sleep 0.05; done
-try() {{ echo $(ada {barry} exec --bound no-secrets --bound workspace-only --bound no-network "$@" 2>&1 | grep -v undo); }}
+try() {{ echo $(ada {barry} exec --bound no-secrets,workspace-only,no-network "$@" 2>&1 | grep -v undo); }}
 report confined try --sandbox require -- sh try.sh
 report control try --sandbox off -- sh try.sh
 report git try --sandbox require -- sh -c 'git add -A && git ls-files'

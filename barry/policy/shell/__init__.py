@@ -7,6 +7,6 @@ result is a `Script`, whose commands `rules` matches against a bound's lists.
 
 from barry.policy.shell.rules import CommandRules, check_rule
 from barry.policy.shell.script import CommandRun, Script
-from barry.policy.shell.walker import analyse
+from barry.policy.shell.walker import analyse, analyse_program
 
-__all__ = ["CommandRules", "CommandRun", "Script", "analyse", "check_rule"]
+__all__ = ["CommandRules", "CommandRun", "Script", "analyse", "analyse_program", "check_rule"]

@@ -48,9 +48,22 @@ def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | 
     return builder.script()
 
 
+def analyse_program(argv: Sequence[str], *, cwd: str, home: str, disk: Disk) -> Script:
+    """Find what one program that is starting would do. Its local shell code is left alone, since the program watcher
+    will see each program in that code as it starts. Raises only `OverBudget`.
+    """
+    builder = ScriptBuilder(cwd, home, disk)
+    command = NestedCommand(argv, Scope(cwd, {"HOME": (home,), "PWD": (cwd,)}), Context(stdin=Stdin("file")))
+    try:
+        _Walker(builder, only_what_is_certain=True).launch(command)
+    except (CommandTooLarge, RecursionError) as limit:
+        return Script(too_large=str(limit))
+    return replace(builder.script(), unparsed=None)
+
+
 class _Walker:
-    def __init__(self, builder: ScriptBuilder) -> None:
-        self.builder = builder
+    def __init__(self, builder: ScriptBuilder, *, only_what_is_certain: bool = False) -> None:
+        self.builder, self._only_what_is_certain = builder, only_what_is_certain
         self.jumps: list[Scope] = []
         """The scopes in which a `break`, `continue` or `return` was reached."""
         self.locals: list[str] = []
@@ -389,11 +402,17 @@ class _Walker:
                 return self.run_code(str(launch.command), scope, replace(inner, computed=True))
             if name in ("builtin", "command"):
                 return self._builtin_or_program(launch.command, text, scope, inner)
-            self._launch(replace(launch, context=inner))
+            self.launch(replace(launch, context=inner))
         return any_status(scope)
 
-    def _launch(self, launch: NestedCommand) -> None:
+    def launch(self, launch: NestedCommand) -> None:
         command, context = launch.command, launch.context
+        if (
+            self._only_what_is_certain
+            and not context.remote
+            and (isinstance(command, str) or UNKNOWN in "".join(command))
+        ):
+            return
         if isinstance(command, str):
             self.run_code(command, launch.scope, context)
             return
@@ -401,7 +420,7 @@ class _Walker:
         run, launches = analyse_command(command, text, launch.scope, context, self.builder)
         self.builder.runs.append(run)
         for inner in launches:
-            self._launch(replace(inner, context=replace(inner.context, depth=deeper(context.depth), wrapper=run)))
+            self.launch(replace(inner, context=replace(inner.context, depth=deeper(context.depth), wrapper=run)))
 
 
 def _restored(after: Scope, before: Scope, during: Scope, names: list[str]) -> Scope:

@@ -5,6 +5,7 @@ import shlex
 from posixpath import normpath
 
 from barry.policy.shell import network_roles
+from barry.policy.shell.handlers.git_config import record_settings_written
 from barry.policy.shell.invocation import Invocation, Stdin
 from barry.policy.shell.script import top_level
 from barry.policy.shell.unknown import UNKNOWN
@@ -38,6 +39,8 @@ def git(invocation: Invocation) -> None:
         invocation.touch(path, "write")
     for path in _discarded(invocation):
         invocation.discard(path)
+    if subcommand == "config":
+        record_settings_written(invocation, _top_level(invocation))
     if subcommand == "push":
         _refspecs(invocation)
     elif subcommand == "clean" and "dry-run" in invocation.marks:
@@ -72,8 +75,6 @@ def _search(invocation: Invocation, operands: list[str], *, default: str) -> Non
 def _written(invocation: Invocation, subcommand: str) -> list[str]:
     """What a subcommand writes without naming it as an operand of its own kind."""
     argv, operands = invocation.parsed.argv, invocation.operands
-    if subcommand == "config":
-        return _settings_written(invocation)
     if subcommand == "init" and not operands:
         return ["."]
     if subcommand == "clone" and len(operands) == 1:
@@ -107,16 +108,6 @@ def _discarded(invocation: Invocation) -> list[str]:
         case ["branch"] if "-f" in options:
             return [f"{_top_level(invocation)}/.git"]
     return []
-
-
-def _settings_written(invocation: Invocation) -> list[str]:
-    parsed, options = invocation.parsed, invocation.options
-    assigns = len(parsed.subcommands) == 1 and len(parsed.operands) > 1 and "--get" not in options
-    if not assigns and "changes" not in invocation.marks and "read-only" in invocation.marks:
-        return []
-    if "--global" in options:
-        return [invocation.scope.text("HOME") + "/.gitconfig"]
-    return options.get("-f") or ["/etc/gitconfig" if "--system" in options else _top_level(invocation) + "/.git/config"]
 
 
 def _configure(invocation: Invocation, name: str, value: str) -> None:
