@@ -207,6 +207,24 @@ bounds:
         - {shell: git clean -fdx, expect: deny}
         - {shell: git clean -n, expect: allow}
 
+  - ask-irreversible:
+      optional: true
+      description: This can't be undone, so the user confirms it
+      shell:
+        ask:
+          - npm publish
+          - cargo publish
+          - twine upload
+          - gh repo delete
+          - gh release delete
+          - gh pr merge
+          - terraform destroy
+          - dropdb
+          - docker volume prune
+      tests:
+        - {shell: npm publish, expect: ask}
+        - {shell: terraform plan, expect: allow}
+
   - ask-push:
       optional: true
       description: The user confirms each push

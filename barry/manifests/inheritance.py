@@ -26,6 +26,9 @@ from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import SELF_BOUND, Bound
 from barry.wording import listed
 
+_SHIPPED_LATER = ("ask-irreversible",)
+"""Shipped bounds whose names an identity may have taken before there were such bounds. Its own then wins."""
+
 
 class Layer(NamedTuple):
     """The file of an identity, or of one of its ancestors."""
@@ -96,7 +99,7 @@ def inherit(layers: Sequence[Layer], base: Identity | None) -> Identity:
         shipped = base if base and layer.name != base.name else None
         _add_bags(identity, layer.file)
         _add_traits(identity, layer.file, shipped)
-        _add_bounds(identity, layer, shipped)
+        _add_bounds(identity, layer, shipped, _replaceable(identity, layers))
         _add_adapters(identity, layer)
         _add_settings(identity, layer)
     if base:
@@ -141,8 +144,19 @@ def _add_traits(identity: Identity, file: IdentityFile, base: Identity | None) -
         identity.traits[name] = not entry.optional
 
 
-def _add_bounds(identity: Identity, layer: Layer, base: Identity | None) -> None:
-    taken = {*identity.bounds, *((SELF_BOUND, *base.bounds) if base else ())}
+def _replaceable(identity: Identity, layers: Sequence[Layer]) -> set[str]:
+    """Of `_SHIPPED_LATER`, those that no earlier layer has required or defined for itself."""
+    shipped = f"{layers[0].path}:" if layers[0].name == "base" else ()
+    return {
+        name
+        for name in _SHIPPED_LATER
+        if not identity.bounds.get(name)
+        and (name not in identity.own_bounds or identity.own_bounds[name].origin.startswith(shipped))
+    }
+
+
+def _add_bounds(identity: Identity, layer: Layer, base: Identity | None, replaceable: set[str]) -> None:
+    taken = {*identity.bounds, *((SELF_BOUND, *base.bounds) if base else ())} - replaceable
     for name, entry in entries(layer.file.bounds, BoundEntry()):
         if entry.description:
             _check_new_name("bound", name, taken)

@@ -216,3 +216,23 @@ def test_additions_to_base_reach_only_its_children(catalog):
 def test_base_has_no_parent(catalog):
     catalog.identity("inherits: me", "base")
     assert catalog.refusal("base") == "base/identity.yaml:1: the base identity has no parent; remove `inherits`."
+
+
+OWN_BOUND = "bounds: [ask-irreversible: {description: Mine, shell: {deny: [ls]}}]"
+
+
+@pytest.mark.parametrize(
+    ("owner", "child"),
+    [("me", "inherits: base"), ("me", ""), ("parent", "inherits: parent"), ("base", "inherits: base")],
+)
+def test_an_own_bound_wins_over_one_that_was_shipped_later(catalog, owner, child):
+    catalog.identity(child or "{}")
+    catalog.identity(f"{child if owner == 'me' else ''}\n{OWN_BOUND}", owner)
+    assert catalog.bounds() == {"ask-irreversible": {"shell.deny": ["ls"]}}
+
+
+@pytest.mark.parametrize("parent", [OWN_BOUND, "bounds: [ask-irreversible]"])
+def test_a_child_cannot_replace_such_a_bound_of_its_parent(catalog, parent):
+    catalog.identity(f"inherits: base\n{parent}", "parent")
+    catalog.identity(f"inherits: parent\n{OWN_BOUND}")
+    assert "exists already" in catalog.refusal()
