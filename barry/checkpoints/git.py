@@ -69,6 +69,8 @@ def _as_failure() -> Iterator[None]:
 
 
 def failure(errors: bytes, status: int) -> CheckpointFailed:
+    if b"Out of diskspace" in errors or b"No space left on device" in errors:
+        return CheckpointFailed("the disk is full")
     lines = [line for line in errors.decode(errors="replace").splitlines() if line.startswith(("fatal:", "error:"))]
     return CheckpointFailed(f"git says: {lines[0].rstrip('.')}" if lines else f"git ended with status {status}")
 

@@ -37,7 +37,10 @@ def _is_kept_elsewhere(name: bytes, state: RepositoryState) -> bool:
 
 
 def commits_to_skip(git: Git, state: RepositoryState, workspace: bytes) -> set[str]:
-    """A small repository inside the workspace is copied whole. Of any other, what exists elsewhere too is skipped."""
+    """A small repository inside the workspace is copied whole. Of any other, what exists elsewhere too is skipped.
+
+    If nothing does, all that HEAD leads to is skipped, since copying it would hold the session up for too long.
+    """
     assert state.repository
     if state.repository.common_folder.startswith(workspace + b"/"):
         sizes = dict(line.split(b": ", 1) for line in git.run("count-objects", "-v").splitlines())
@@ -45,7 +48,7 @@ def commits_to_skip(git: Git, state: RepositoryState, workspace: bytes) -> set[s
             return set()
     elsewhere = {ref.target for name, ref in state.refs.items() if _is_kept_elsewhere(name, state)}
     head = state.refs[HEAD.name]
-    return elsewhere or set(commits_in(state.refs.get(head.target.encode(), head)))
+    return elsewhere or set(commits_in(state.refs.get(head.branch, head)))
 
 
 def reachable(git: Git, tips: Collection[str], excluded: Iterable[str] = ()) -> dict[str, bytes]:

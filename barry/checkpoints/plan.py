@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from barry.checkpoints.timeline import Event, Timeline
@@ -12,12 +12,14 @@ from barry.checkpoints.values import (
     REMOTE_REFS,
     REPOSITORY,
     STASH,
+    UNFINISHED,
     File,
     Folder,
     Key,
     LeftOut,
     Ref,
     Stash,
+    Unfinished,
     Version,
 )
 
@@ -42,29 +44,29 @@ class UndoPlan(NamedTuple):
 
 
 def plan_undo(
-    timeline: Timeline, number: int, *, selects: Callable[[Key], bool], force: bool, everyones: bool
+    timeline: Timeline, number: int, *, selects: Callable[[Key], bool], force: bool, by_anyone: bool
 ) -> UndoPlan:
-    """With `everyones`, the plan also covers what the session never touched."""
+    """With `by_anyone`, the plan also covers what the session never touched."""
     plan, start = UndoPlan([], {}, {}, defaultdict(list), []), timeline.position_of(number)
-    # An undo that was cut off has left changes that nobody is known to have made.
+    # Taking an undo back covers all later changes: if it was cut off, none of them is recorded as its own.
     is_redo = timeline.checkpoints[number - 1].kind == "undo"
     for key, events in sorted(timeline.events.items()):
         later = [event for event in events if event.position > start]
         own = [event for event in later if event.source in ("own", "undo")]
         is_touched = any(event.source != "outside" for event in (events if is_redo else later))
-        if not (later and selects(key) and (is_touched or everyones)):
+        if not (later and selects(key) and (is_touched or by_anyone)):
             continue
         # A change that another made before the session first touched the file is not the session's to take back.
-        step = Step(key, later[-1].after, (own if own and not (everyones or is_redo) else later)[0].before)
+        step = Step(key, later[-1].after, (own if own and not (by_anyone or is_redo) else later)[0].before)
         if key.name.startswith(REMOTE_REFS) and key.kind == "ref":
             plan.moved_remote_refs.extend(Step(key, it.after, it.before) for it in own)
             continue
-        if key == STASH and not everyones:
+        if key == STASH and not by_anyone:
             step = step._replace(target=_merged_stash(step, own))
         if step.current == step.target or _is_not_undone(step):
             continue
         if reason := _why_lost(step):
-            if own or everyones:
+            if own or by_anyone:
                 plan.lost[key] = reason
         elif key != STASH and not force and (foreign := _foreign_change(events, step)):
             plan.left[key] = _why_left(foreign)
@@ -77,14 +79,15 @@ def plan_undo(
 
 
 def _foreign_change(events: Sequence[Event], step: Step) -> Event | None:
-    """The change by someone else that the step would take back. Each version remembers the last one that it holds."""
-    holds: dict[Version, Event | None] = {events[0].before: None}
+    """The change by someone else that the step would take back. None if there is none."""
+    # For each version, the latest change by someone else that it builds on.
+    builds_on: dict[Version, Event | None] = {events[0].before: None}
     for event in events:
-        inherited = holds.get(event.before)
-        holds.setdefault(event.after, inherited if event.source in ("own", "undo") else event)
+        inherited = builds_on.get(event.before)
+        builds_on.setdefault(event.after, inherited if event.source in ("own", "undo") else event)
         if event.source == "own" and isinstance(event.before, Folder) != isinstance(event.after, Folder):
-            holds.setdefault(None, inherited)  # an undo has to remove the one before it can make the other
-    foreign, in_target = holds[step.current], holds.get(step.target)
+            builds_on.setdefault(None, inherited)  # an undo has to remove the one before it can make the other
+    foreign, in_target = builds_on[step.current], builds_on.get(step.target)
     return None if foreign is in_target else foreign
 
 
@@ -95,7 +98,9 @@ def _why_left(foreign: Event) -> str:
 
 
 def _is_not_undone(step: Step) -> bool:
-    """Build output comes and goes, and a folder's own entry says nothing about the files in it."""
+    """What isn't worth a line in the plan: new build output, or a folder that git has only stopped ignoring."""
+    if step.key == UNFINISHED:
+        return step.target is None  # the undo ends with a note on this
     ignored = [isinstance(it, LeftOut) and it.reason in ("ignored", "state") for it in (step.current, step.target)]
     return (ignored[0] and step.target is None) or (ignored[1] and isinstance(step.current, Folder))
 
@@ -103,11 +108,16 @@ def _is_not_undone(step: Step) -> bool:
 def _why_lost(step: Step) -> str | None:
     if step.key == REPOSITORY:
         return None if step.current is None else "the session made or replaced it, and an undo deletes no repository"
+    if isinstance(step.target, Unfinished):
+        return f"git was in the middle of a {step.target.command}, and an undo doesn't take that up again"
     if isinstance(step.target, LeftOut):
         happened = "deleted" if step.current is None else "changed"
         return f"it was {happened}, and there is no copy ({REASONS[step.target.reason]})"
+    if isinstance(step.current, LeftOut) and step.target is None:
+        return f"it is new, and an undo deletes nothing of which it has no copy ({REASONS[step.current.reason]})"
     if isinstance(step.current, LeftOut):
-        return f"there is no copy of what is there now ({REASONS[step.current.reason]})"
+        remedy = "; make it readable, and use `--force`" if step.current.reason == "unreadable" else ""
+        return f"there is no copy of what is there now ({REASONS[step.current.reason]}){remedy}"
     return None
 
 
@@ -124,11 +134,16 @@ def _merged_stash(step: Step, own: Sequence[Event]) -> Stash | None:
     return Stash(tuple(dict.fromkeys(merged))) if merged else None
 
 
+def set_aside(plan: UndoPlan, keys: Collection[Key], into: dict[Key, str], reason: str) -> None:
+    """Takes these steps out of the plan. `into` is its `left` or its `lost`."""
+    into |= {step.key: reason for step in plan.steps if step.key in keys}
+    plan.steps[:] = [step for step in plan.steps if step.key not in keys]
+
+
 def _keep_branch_of_head(plan: UndoPlan, timeline: Timeline) -> None:
     if HEAD in plan.left and isinstance(head := timeline.events[HEAD][-1].after, Ref):
-        for step in [it for it in plan.steps if it.key == Key("ref", head.target.encode()) and it.target is None]:
-            plan.steps.remove(step)
-            plan.left[step.key] = "HEAD is on it"
+        deleted = {step.key for step in plan.steps if step.target is None}
+        set_aside(plan, deleted & {Key("ref", head.branch)}, plan.left, "HEAD is on it")
 
 
 def name_of(key: Key) -> str:
@@ -137,6 +152,7 @@ def name_of(key: Key) -> str:
         if key.name.startswith(prefix):
             return f"the {noun} {name[len(prefix) :]}"
     fixed = {"stash": "the stash", "settings": "the repository's settings", "repository": "the repository"}
+    fixed["unfinished"] = "the merge or rebase in progress"
     return f"the staged version of {name}" if key.kind == "staged" else fixed.get(key.kind, name)
 
 

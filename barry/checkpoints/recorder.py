@@ -17,22 +17,36 @@ from barry.checkpoints.repository import (
     read_state,
     staged_in,
 )
-from barry.checkpoints.scan import Listing, Scan, Selection, split_path
+from barry.checkpoints.scan import Listing, Scan, Selection
 from barry.checkpoints.store import Store, folder_for
-from barry.checkpoints.values import Change, Checkpoint, CheckpointFailed, File, Kind, LeftOut, Repository
+from barry.checkpoints.values import (
+    REASONS,
+    REMOTE_REFS,
+    Change,
+    Checkpoint,
+    CheckpointFailed,
+    File,
+    Kind,
+    LeftOut,
+    Repository,
+)
 from barry.home import Home
 from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.protocol.policy import Call, FileUse, Policy
 from barry.settings import CheckpointSettings
 
 REPOSITORY_ROW, SKIPPED_COMMITS_ROW = b"/repository", b"/skipped commits"
-KEEPER_DIED = "the end, noticed after its keeper was killed"
+LATE_END = "the end, saved late"
 # A folder that is no repository has no ignore rules of its own.
 _IGNORED_WITHOUT_A_REPOSITORY = (b"node_modules", b"__pycache__", b".venv", b".cache")
 _FEW_OBJECTS = 5000
 _STATE_PLACES = ("barry-home", "claude", "codex", "pi", "xdg-data")
 _KEPT_EVEN_IF_UNCHANGED: tuple[Kind, ...] = ("start", "turn", "end", "undo")
 _LEAVES_SESSION_AT_WORK: dict[Kind, bool] = {"turn": True, "call": True, "idle": False}
+# However much a session has written, its end must be saved, and its damage can be seen and undone.
+_NEVER_TOO_LARGE: tuple[Kind, ...] = ("end", "look", "undo", "undone")
+# What git ignores can mostly be made again, and the guards and the sandbox protect what the policy denies.
+_WORK_WITHOUT_A_COPY = ("large", "repository", "unreadable")
 
 
 class _Stopped(Exception):
@@ -91,7 +105,7 @@ class Recorder:
         at_work = sorted((it for it in others if it.acted), key=lambda it: -(it.acted or 0))
         authors = (self.session,) if kind == "undone" else tuple(it.id for it in at_work)
         for dead in (it.id for it in others if not store.is_alive(it.id)):
-            store.add(Checkpoint(time.time(), dead, "end", KEEPER_DIED, tuple(changes), authors))
+            store.add(Checkpoint(time.time(), dead, "end", LATE_END, tuple(changes), authors))
             store.end_session(dead)
             changes = []
         if changes or irreversible or always or kind in _KEPT_EVEN_IF_UNCHANGED:
@@ -101,13 +115,23 @@ class Recorder:
         elif (acts := _LEAVES_SESSION_AT_WORK.get(kind)) is not None and (not acts or authors[:1] != (self.session,)):
             store.set_acting(self.session, acts=acts)
 
-    def left_out(self) -> Iterator[tuple[bytes, LeftOut]]:
-        return left_out_of(self.folders)
+    def unsaved_work(self) -> dict[bytes, str]:
+        """For use inside `locked`. What would be lost for good if it were deleted now, with the reason."""
+        found = {
+            path: REASONS[it.reason] for path, it in left_out_of(self.folders) if it.reason in _WORK_WITHOUT_A_COPY
+        }
+        if os.path.isdir(self._workspace + b"/.git"):
+            has_remote = any(name.startswith(REMOTE_REFS) for name in self.state.refs)
+            skipped = self.store.latest(SKIPPED_COMMITS_ROW, set[str])
+            if self.state.in_other_worktrees:
+                found[b".git"] = "other worktrees keep their commits in it"
+            elif skipped and not has_remote:
+                found[b".git"] = "too large, and no remote has its commits"
+        return found
 
-    def left_out_at(self, path: bytes) -> LeftOut | None:
-        folder, name = split_path(path)
-        entry = self.folders[folder].entries.get(name) if folder in self.folders else None
-        return entry if isinstance(entry, LeftOut) else None
+    def tracked(self) -> list[bytes]:
+        """From the workspace, the paths that git's index had at the last checkpoint."""
+        return self._tracked_in(self.state)
 
     def unignored(self, paths: Collection[bytes]) -> list[bytes]:
         """Works without the store, since it tells which files a checkpoint that has failed would have held."""
@@ -128,7 +152,7 @@ class Recorder:
         old = self.state
         with store.objects.saving() as save:
             new = read_state(policy.workspace, policy.user_home, old, save, self._is_denied)
-            scan = Scan(self._workspace, self.folders, self._selection(new, also), self._check_stop)
+            scan = Scan(self._workspace, self.folders, self._selection(kind, new, also), self._check_stop)
             reconsiders = kind in ("start", "undo") or bool(also)
             scan.run(save, reconsiders=reconsiders, lists_all=kind not in _LEAVES_SESSION_AT_WORK)
         changes = [*scan.changes, *changes_between(old, new)] if new is not old else scan.changes
@@ -163,13 +187,15 @@ class Recorder:
             largest_file=self._settings.largest_file,
         )
 
-    def _selection(self, state: RepositoryState, also: Collection[bytes]) -> Selection:
+    def _tracked_in(self, state: RepositoryState) -> list[bytes]:
+        inside = self._workspace.removeprefix(state.repository.top).lstrip(b"/") if state.repository else b""
+        prefix = inside + b"/" if inside else b""
+        return [path.removeprefix(prefix) for path in staged_in(state.index) if path.startswith(prefix)]
+
+    def _selection(self, kind: Kind, state: RepositoryState, also: Collection[bytes]) -> Selection:
         @cache
         def held_despite_ignore_rules() -> set[bytes]:
-            inside = self._workspace.removeprefix(state.repository.top).lstrip(b"/") if state.repository else b""
-            prefix = inside + b"/" if inside else b""
-            tracked = [path.removeprefix(prefix) for path in staged_in(state.index) if path.startswith(prefix)]
-            return with_folders([*tracked, *also])
+            return with_folders([*self._tracked_in(state), *also])
 
         def ignored(paths: Collection[bytes]) -> set[bytes]:
             matched = self._ignored(state.repository, paths)
@@ -181,6 +207,7 @@ class Recorder:
             state_folders=self._state_folders,
             largest_file=self._settings.largest_file,
             most_bytes=self._settings.most_bytes // 2,  # which leaves room for the changes to it
+            leaves_out_excess=kind in _NEVER_TOO_LARGE,
         )
 
     def _ignored(self, repository: Repository | None, paths: Collection[bytes]) -> set[bytes]:

@@ -18,6 +18,7 @@ from barry.checkpoints.values import (
     REPOSITORY,
     SETTINGS,
     STASH,
+    UNFINISHED,
     Change,
     CheckpointFailed,
     File,
@@ -27,10 +28,13 @@ from barry.checkpoints.values import (
     Staged,
     Stash,
     Stored,
+    Unfinished,
 )
 from barry.system.repositories import repository_root
 
 _REF_FORMAT = "--format=%(refname)%00%(objectname)%00%(symref)%00%(worktreepath)%00"
+_MARKERS = {b"rebase-merge": "rebase", b"rebase-apply": "rebase", b"MERGE_HEAD": "merge"}
+_MARKERS |= {b"CHERRY_PICK_HEAD": "cherry-pick", b"REVERT_HEAD": "revert"}
 
 
 class RepositoryState(Stored):
@@ -42,9 +46,10 @@ class RepositoryState(Stored):
     stash: Stash | None = None
     settings: File | None = None
     index: bytes = b""
-    """As `git ls-files --stage -z` prints it."""
+    """As `git ls-files --stage -v -z` prints it."""
     refs_stamp: int | None = None
     index_stamp: int | None = None
+    unfinished: Unfinished | None = None
 
 
 def git_in(repository: Repository, user_home: str) -> Git:
@@ -91,8 +96,15 @@ def read_state(
         return RepositoryState() if old.repository else old
     stamp = _stamp([repository.git_folder + b"/index"], began)
     if stamp is None or stamp != old.index_stamp:
-        new = replace(new, index=git_in(repository, user_home).run("ls-files", "--stage", "-z"), index_stamp=stamp)
-    return new
+        index = git_in(repository, user_home).run("ls-files", "--stage", "-v", "-z")
+        new = replace(new, index=index, index_stamp=stamp)
+    unfinished = unfinished_in(repository)
+    return new if unfinished == new.unfinished else replace(new, unfinished=unfinished)
+
+
+def unfinished_in(repository: Repository) -> Unfinished | None:
+    found = (command for marker, command in _MARKERS.items() if os.path.exists(repository.git_folder + b"/" + marker))
+    return next(map(Unfinished, found), None)
 
 
 def _with_refs(state: RepositoryState, git: Git) -> RepositoryState:
@@ -104,7 +116,7 @@ def _with_refs(state: RepositoryState, git: Git) -> RepositoryState:
         if worktree:
             checked_out.add(name)
     head = git.run("symbolic-ref", "--quiet", "HEAD", succeeds_with=(0, 1)) or git.run("rev-parse", "HEAD")
-    refs[HEAD.name] = Ref(head.strip().decode(errors="replace"))
+    refs[HEAD.name] = Ref(head.strip().decode(errors="backslashreplace"))
     stash = read_stash(git) if refs.pop(b"refs/stash", None) else None
     return replace(state, refs=refs, in_other_worktrees=frozenset(checked_out - {head.strip()}), stash=stash)
 
@@ -127,6 +139,9 @@ def _refs_stamp(repository: Repository, began: int) -> int | None:
     paths = [repository.git_folder + b"/HEAD", repository.git_folder + b"/reftable"]
     paths += [common + b"/" + name for name in (b"config", b"packed-refs", b"reftable", b"logs/refs/stash")]
     paths += [folder for folder, _, _ in os.walk(common + b"/refs")]  # git writes a ref by renaming a file
+    paths.append(common + b"/HEAD")  # this and the next say which branches the other worktrees are on
+    with suppress(OSError):
+        paths += [b"%b/worktrees/%b/HEAD" % (common, name) for name in os.listdir(common + b"/worktrees")]
     if repository.git_folder != repository.top + b"/.git":
         paths.append(repository.top + b"/.git")
     return _stamp(paths, began)
@@ -148,11 +163,14 @@ def _stamp(paths: list[bytes], began: int) -> int | None:
 
 
 def changes_between(old: RepositoryState, new: RepositoryState) -> Iterator[Change]:
-    names = (old.refs.keys() | new.refs.keys()) - old.in_other_worktrees - new.in_other_worktrees
+    # A branch that is deleted along with its worktree still counts: that is done from outside the worktree.
+    theirs = (old.in_other_worktrees | new.in_other_worktrees) & new.refs.keys()
+    names = (old.refs.keys() | new.refs.keys()) - theirs
     candidates = [
         Change(REPOSITORY, old.repository, new.repository),
         Change(SETTINGS, old.settings, new.settings),
         Change(STASH, old.stash, new.stash),
+        Change(UNFINISHED, old.unfinished, new.unfinished),
         *(Change(Key("ref", name), old.refs.get(name), new.refs.get(name)) for name in sorted(names)),
     ]
     yield from (change for change in candidates if change.before != change.after)
@@ -164,9 +182,11 @@ def changes_between(old: RepositoryState, new: RepositoryState) -> Iterator[Chan
 
 
 def staged_in(index: bytes, paths: Collection[bytes] | None = None) -> dict[bytes, Staged]:
-    stages = defaultdict(list)
+    """Each line starts with a letter. It is S for skip-worktree, and in lower case for assume-unchanged."""
+    stages, letters = defaultdict(list), {}
     for line in index.split(b"\0")[:-1]:
         stage, _, path = line.partition(b"\t")
         if paths is None or path in paths:
-            stages[path].append(stage.decode())
-    return {path: Staged(tuple(found)) for path, found in stages.items()}
+            stages[path].append(stage[2:].decode())
+            letters[path] = stage[:1]
+    return {path: Staged(tuple(stages[path]), it in b"Ss", it.islower()) for path, it in letters.items()}

@@ -7,20 +7,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
-from barry.checkpoints.plan import Step, UndoPlan, describe, plan_undo
-from barry.checkpoints.recorder import KEEPER_DIED, Recorder, left_out_of, with_folders
+from barry.checkpoints.plan import Step, UndoPlan, describe, name_of, plan_undo, set_aside
+from barry.checkpoints.recorder import LATE_END, Recorder, left_out_of, with_folders
 from barry.checkpoints.repository import git_in
-from barry.checkpoints.scan import Listing
+from barry.checkpoints.scan import Listing, TooLarge
 from barry.checkpoints.store import SessionRow, Store, folder_for
 from barry.checkpoints.timeline import Timeline, change_word, is_file, is_file_change
 from barry.checkpoints.undo import Undo
 from barry.checkpoints.values import (
+    HEAD,
     REASONS,
     REMOTE_REFS,
     REPOSITORY,
     Change,
     CheckpointFailed,
     File,
+    Folder,
     Key,
     LeftOut,
     Reason,
@@ -28,12 +30,14 @@ from barry.checkpoints.values import (
     Version,
 )
 from barry.home import Home
+from barry.protocol.audit import timestamp
 from barry.protocol.checkpoints import FileChange
 from barry.protocol.messages import Refusal
 from barry.settings import read_settings
 from barry.wording import first_few
 
 _PATHS_NAMED = 8
+_FILE_CLOCK_SECONDS = 2  # the coarsest tick of a file system's clock
 
 
 class NoCheckpoints(Refusal):
@@ -64,6 +68,8 @@ def open_review(home: Home, workspace: str, id: str) -> Iterator["Review"]:
         recorder = Recorder(home, rows[0].id, policy, read_settings(home).checkpoints)
         with closing(recorder.store):
             yield Review(id, recorder, rows)
+    except TooLarge as error:
+        raise Refusal(f"{error}. Move some files away, or have git ignore them, and try again.") from None
     except CheckpointFailed as error:
         raise Refusal(f"the checkpoints can't be used: {error}.") from None
 
@@ -109,10 +115,13 @@ class Review:
 
     def notes(self, since: int = 1) -> list[str]:
         """What the patch doesn't show."""
+        uncopied = defaultdict(list)
+        for change in self._file_changes(since):
+            if left_out := _left_out_in(change):
+                uncopied[change_word(change), left_out.reason].append(os.fsdecode(change.key.name))
         notes = [
-            f"{os.fsdecode(change.key.name)} was {change_word(change)}, and has no copy ({REASONS[left_out.reason]})."
-            for change in self._file_changes(since)
-            if (left_out := _left_out_in(change))
+            f"{word.capitalize()}, with no copy to show ({REASONS[reason]}): {first_few(paths, _PATHS_NAMED)}."
+            for (word, reason), paths in uncopied.items()
         ]
         if in_git := _git_changes_among(self.timeline.changes(since)):
             notes.append(f"In git, it changed {first_few(in_git, _PATHS_NAMED)}.")
@@ -123,8 +132,11 @@ class Review:
 
     def _warnings(self) -> list[str]:
         warnings = ["The session is still running."] if self.is_running else []
-        if any(checkpoint.cause == KEEPER_DIED for checkpoint in self.timeline.checkpoints):
-            warnings.append("The session was killed, so changes made soon after that may be taken for its own.")
+        if late := [it.time for it in self.timeline.checkpoints if it.cause == LATE_END]:
+            warnings.append(
+                "The session was killed, or its last checkpoint failed, "
+                f"so all that changed here until {timestamp(late[-1])} is taken for its work."
+            )
         return warnings
 
     def _file_changes(self, since: int) -> list[Change]:
@@ -166,7 +178,26 @@ class Review:
     def beyond_reach(self, plan: UndoPlan, number: int) -> list[str]:
         """What the session did outside the workspace, and warnings about the plan."""
         actions = [*self.timeline.irreversible(number), *self._pushes(plan.moved_remote_refs)]
-        return [f"This can't be undone: {action}." for action in actions] + self._warnings()
+        warnings = [f"This can't be undone: {action}." for action in actions]
+        if nested := first_few(self._nested_repositories(plan), _PATHS_NAMED):
+            warnings.append(f"In a nested repository only files are put back, not HEAD, branches or index: {nested}.")
+        if shared := first_few(self._shared_with_other_worktrees(plan), _PATHS_NAMED):
+            warnings.append(f"warning: someone at work in another worktree may have changed {shared}.")
+        return warnings + self._warnings()
+
+    def _nested_repositories(self, plan: UndoPlan) -> list[str]:
+        folders, known = with_folders(it.key.name for it in plan.steps if it.key.kind == "file"), self._recorder.folders
+        return sorted(os.fsdecode(it) for it in folders if it + b"/" in known and b".git" in known[it + b"/"].entries)
+
+    def _shared_with_other_worktrees(self, plan: UndoPlan) -> list[str]:
+        """The worktrees of a repository have one stash, and the same branches, tags and settings."""
+        state = self._recorder.state
+        if not state.in_other_worktrees:
+            return []
+        own = (HEAD, Key("ref", state.refs[HEAD.name].branch))
+        return [
+            name_of(it.key) for it in plan.steps if it.key.kind in ("ref", "stash", "settings") and it.key not in own
+        ]
 
     def _saved_files(self, number: int) -> list[bytes]:
         """The session may have made git ignore a file before it overwrote that file."""
@@ -181,21 +212,49 @@ class Review:
     def _plan(self, number: int, paths: Sequence[bytes], *, force: bool) -> UndoPlan:
         self.timeline = self._read_timeline()
         is_wiped_out = not self._recorder.folders[b""].entries
-        everyones = force and (bool(paths) or is_wiped_out)
-        plan = plan_undo(self.timeline, number, selects=self._selector(paths), force=force, everyones=everyones)
+        by_anyone = force and (bool(paths) or is_wiped_out)
+        plan = plan_undo(self.timeline, number, selects=self._selector(paths), force=force, by_anyone=by_anyone)
+        set_aside(
+            plan, self._branches_of_other_worktrees(plan), plan.lost, "another worktree is on it, or has moved it"
+        )
+        if not force:
+            reason = "it may have been moved here from a place of which there is no copy"
+            set_aside(plan, self._maybe_the_only_copies(plan, number), plan.left, reason)
+        _keep_folders_in_use(plan)
         if paths:
             return plan
         # The states of two different repositories can't be compared. One that is gone is put back as a whole.
         if REPOSITORY in plan.lost:
             return _only(plan, lambda key: key.kind == "file" or key == REPOSITORY)
         if (events := self.timeline.events.get(REPOSITORY)) and events[-1].after is None:
-            whole = plan_undo(self.timeline, number, selects=lambda key: key.kind != "file", force=True, everyones=True)
+            whole = plan_undo(self.timeline, number, selects=lambda key: key.kind != "file", force=True, by_anyone=True)
             plan = _only(plan, lambda key: key.kind == "file")
             if force or events[-1].source == "own":
                 plan.steps.extend(whole.steps)
             elif whole.steps:
                 plan.left[REPOSITORY] = "it was deleted after the session"
         return plan
+
+    def _branches_of_other_worktrees(self, plan: UndoPlan) -> set[Key]:
+        """The journal doesn't follow a branch while another worktree is on it, so it may hold commits with no copy."""
+        state, refs = self._recorder.state, (step for step in plan.steps if step.key.kind == "ref")
+        return {
+            key for key, seen, _ in refs if key.name in state.in_other_worktrees or state.refs.get(key.name) != seen
+        }
+
+    def _maybe_the_only_copies(self, plan: UndoPlan, number: int) -> set[Key]:
+        """After `mv data data.old`, with `data` ignored, the new files are the user's. A move keeps their times."""
+        last_events = (self.timeline.events[key][-1] for key in plan.lost)
+        if not any(isinstance(it.before, LeftOut) and it.after is None for it in last_events):
+            return set()
+        began, found = self.timeline.checkpoints[number - 1].time - _FILE_CLOCK_SECONDS, set()
+        restored = {step.target.blob for step in plan.steps if isinstance(step.target, File)}
+        for key, current, _ in plan.steps:
+            if key.kind == "file" and isinstance(current, File) and current.blob not in restored:
+                with suppress(OSError):
+                    if os.lstat(os.path.join(os.fsencode(self.workspace), key.name)).st_mtime < began:
+                        found.add(key)
+        return found
 
     def _selector(self, paths: Sequence[bytes]) -> Callable[[Key], bool]:
         repository, parents = self._recorder.state.repository, with_folders(paths)
@@ -228,6 +287,14 @@ class Review:
 def _git_changes_among(changes: Iterator[Change]) -> list[str]:
     own = (it for it in changes if it.key.kind != "file" and not it.key.name.startswith(REMOTE_REFS))
     return [name for _, name in describe([Step(change.key, change.before, None) for change in own])]
+
+
+def _keep_folders_in_use(plan: UndoPlan) -> None:
+    """A folder that holds something which stays can't be removed, so the plan mustn't say that it will be."""
+    in_use = with_folders(key.name for key in (*plan.left, *plan.lost) if key.kind == "file")
+    plan.steps[:] = [
+        it for it in plan.steps if not (isinstance(it.current, Folder) and it.target is None and it.key.name in in_use)
+    ]
 
 
 def _only(plan: UndoPlan, keeps: Callable[[Key], bool]) -> UndoPlan:

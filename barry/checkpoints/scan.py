@@ -48,6 +48,8 @@ class Selection(NamedTuple):
     state_folders: Collection[bytes]
     largest_file: int
     most_bytes: int
+    leaves_out_excess: bool
+    """Past `most_bytes`, new files are left out. Otherwise the scan fails."""
 
 
 class _Unread(NamedTuple):
@@ -106,12 +108,24 @@ class Scan:
                 for folder, stamps in found.items()
                 for subfolder, was_left_out in self._compare(folder, stamps, level[folder], ignored, reconsiders)
             }
-        if (size := sum(file.status.st_size for file in self._unread)) > (most := self._selection.most_bytes):
+        most = self._selection.most_bytes
+        if self._selection.leaves_out_excess and self._unread_bytes() > most:
+            self._leave_out_new_files()
+        if (size := self._unread_bytes()) > most:
             raise TooLarge(f"it would take {in_bytes(size)} to copy the workspace, and the limit is {in_bytes(most)}")
         for file in self._unread:
             if size > _FEW_BYTES or self._count > _FEW_FILES:
                 self._check_stop()
             self._set(file.path, file.before, self._read(file, save))
+
+    def _unread_bytes(self) -> int:
+        return sum(file.status.st_size for file in self._unread)
+
+    def _leave_out_new_files(self) -> None:
+        for file in self._unread:
+            if not isinstance(file.before, File):
+                self._set(file.path, file.before, _left_out("large", file.status))
+        self._unread = [file for file in self._unread if isinstance(file.before, File)]
 
     def _stamps_in(self, folder: bytes) -> dict[bytes, int]:
         if self._count > _FEW_FILES:

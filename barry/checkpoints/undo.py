@@ -9,7 +9,7 @@ from barry.checkpoints import history
 from barry.checkpoints.git import NO_USER_SETTINGS, Git
 from barry.checkpoints.objects import Objects
 from barry.checkpoints.plan import Step
-from barry.checkpoints.repository import find_repository, git_in, read_stash
+from barry.checkpoints.repository import find_repository, git_in, read_stash, unfinished_in
 from barry.checkpoints.scan import UNDO_DRAFT
 from barry.checkpoints.values import (
     HEAD,
@@ -28,8 +28,6 @@ from barry.checkpoints.values import (
 
 _REFLOG_MESSAGE = "barry undo"
 _OWNER_ACCESS = 0o700
-_UNFINISHED = {b"MERGE_HEAD": "merge", b"rebase-merge": "rebase", b"CHERRY_PICK_HEAD": "cherry-pick"}
-_UNFINISHED |= {b"REVERT_HEAD": "revert", b"rebase-apply": "rebase"}
 # Writing the index can run a filter, and newer versions of git take hooks from their settings.
 _SWITCHED_OFF = {b"filter": (b"clean=", b"smudge=", b"process=", b"required=false"), b"hook": (b"enabled=false",)}
 
@@ -117,9 +115,9 @@ class Undo:
         staged = [step for step in steps if step.key.kind == "staged"]
         with self._failing(*(step.key for step in staged)):
             self._set_index(git, staged)
-        for marker, command in _UNFINISHED.items():
-            if os.path.exists(repository.git_folder + b"/" + marker):
-                self.notes.append(f"Git is still in the middle of a {command}. `git {command} --quit` forgets it.")
+        if unfinished := unfinished_in(repository):
+            command = unfinished.command
+            self.notes.append(f"Git is still in the middle of a {command}. `git {command} --quit` forgets it.")
 
     def _make_again(self, lost: Repository) -> None:
         marker = lost.top + b"/.git"
@@ -146,7 +144,7 @@ class Undo:
             if step.key != HEAD:
                 git.run("update-ref", "--no-deref", "-d", step.key.name)
         elif step.target.is_symbolic:
-            git.run("symbolic-ref", "-m", _REFLOG_MESSAGE, step.key.name, step.target.target)
+            git.run("symbolic-ref", "-m", _REFLOG_MESSAGE, step.key.name, step.target.branch)
         else:
             self._bring_back(git, [step.target.target])
             git.run("update-ref", "--no-deref", "-m", _REFLOG_MESSAGE, step.key.name, step.target.target)
@@ -179,16 +177,24 @@ class Undo:
                     git.run("hash-object", "--no-filters", "-w", "--", paths[blob])
                     missing.remove(blob)
         removal = b"0 %b\t" % (b"0" * len(self._objects.id_of(b"")))
-        removals, additions = [], []
+        removals, additions, restored = [], [], {}
         for step in steps:
             if missing.intersection(history.staged_blobs_in(step.target)):
                 self.failures[step.key] = "there is no copy of it"
                 continue
             removals.append(removal + step.key.name)
-            stages = step.target.stages if isinstance(step.target, Staged) else ()
-            additions += [b"%b\t%b" % (stage.encode(), step.key.name) for stage in stages]
-        if removals:
-            git.run("update-index", "-z", "--index-info", input=b"".join(it + b"\0" for it in removals + additions))
+            if isinstance(step.target, Staged):
+                additions += [b"%b\t%b" % (stage.encode(), step.key.name) for stage in step.target.stages]
+                restored[step.key.name] = step.target
+        _update_index(git, removals + additions, "--index-info")
+        _update_index(git, [path for path, it in restored.items() if it.skip_worktree], "--skip-worktree", "--stdin")
+        unchanged = [path for path, it in restored.items() if it.assume_unchanged]
+        _update_index(git, unchanged, "--assume-unchanged", "--stdin")
+
+
+def _update_index(git: Git, lines: Sequence[bytes], *options: str) -> None:
+    if lines:
+        git.run("update-index", "-z", *options, input=b"".join(line + b"\0" for line in lines))
 
 
 def _drop_stash_entry(git: Git, entries: list[tuple[str, bytes]], place: int) -> None:

@@ -3,6 +3,7 @@
 Names are bytes, since a file's name need not be text.
 """
 
+import re
 from typing import Literal, NamedTuple, dataclass_transform
 
 from msgspec import Struct
@@ -53,20 +54,34 @@ class Staged(Stored, tag="staged"):
 
     stages: tuple[str, ...]
     """Each as `MODE OBJECT STAGE`. A path in conflict has several."""
+    skip_worktree: bool = False
+    """Set for a path that a sparse checkout leaves out."""
+    assume_unchanged: bool = False
 
 
 class Ref(Stored, tag="ref"):
     target: str
-    """An object's id or, for a HEAD that is on a branch, the branch's full name."""
+    """An object's id or, for a HEAD that is on a branch, the branch's full name, with `\\xff` for a stray byte."""
 
     @property
     def is_symbolic(self) -> bool:
         return self.target.startswith("refs/")
 
+    @property
+    def branch(self) -> bytes:
+        """The name as git has it. No ref's own name holds a backslash."""
+        return re.sub(rb"\\x(..)", lambda escape: bytes([int(escape[1], 16)]), self.target.encode())
+
 
 class Stash(Stored, tag="stash"):
     entries: tuple[tuple[str, bytes], ...]
     """Each entry's commit and message, the oldest first."""
+
+
+class Unfinished(Stored, tag="unfinished"):
+    """A merge, rebase or the like that git is in the middle of. A checkpoint has no copy of git's notes on it."""
+
+    command: str
 
 
 class Repository(Stored, tag="repository"):
@@ -77,19 +92,20 @@ class Repository(Stored, tag="repository"):
     object_format: str
 
 
-Version = File | Folder | LeftOut | Staged | Ref | Stash | Repository | None
+Version = File | Folder | LeftOut | Staged | Ref | Stash | Unfinished | Repository | None
 """None means that the thing doesn't exist."""
 
 
 class Key(NamedTuple):
     """Something that a checkpoint follows."""
 
-    kind: Literal["file", "staged", "ref", "stash", "settings", "repository"]
+    kind: Literal["file", "staged", "ref", "stash", "settings", "unfinished", "repository"]
     name: bytes = b""
     """For `file`, a path from the workspace. For `staged`, one from the repository's top. For `ref`, its full name."""
 
 
 HEAD, STASH, SETTINGS, REPOSITORY = Key("ref", b"HEAD"), Key("stash"), Key("settings"), Key("repository")
+UNFINISHED = Key("unfinished")
 REMOTE_REFS = b"refs/remotes/"
 
 

@@ -11,7 +11,7 @@ import trio
 from barry.checkpoints.recorder import Recorder
 from barry.checkpoints.scan import TooLarge
 from barry.checkpoints.timeline import Timeline, is_file_change
-from barry.checkpoints.values import REASONS, REMOTE_REFS, CheckpointFailed
+from barry.checkpoints.values import REMOTE_REFS, CheckpointFailed
 from barry.home import Home
 from barry.policy.findings import quote
 from barry.policy.globs import includes_file
@@ -20,9 +20,6 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import FileUse, Policy
 from barry.settings import CheckpointSettings, read_settings
 from barry.wording import counted
-
-# What git ignores can mostly be made again, and the guards and the sandbox protect what the policy denies.
-_WORK_WITHOUT_A_COPY = ("large", "repository", "unreadable")
 
 T = TypeVar("T")
 
@@ -38,7 +35,8 @@ class Checkpoints:
         self._one_at_a_time = trio.Lock()
         self._acts_from_the_start = self._has_started = self._has_ended = self._has_warned = False
         self._lasting_failure: CheckpointFailed | None = None
-        self._unsaved_at_start: list[bytes] = []
+        self._users_unsaved_work: dict[bytes, str] = {}
+        """Only what was there at the start or came between turns: a session may delete a large file that it made."""
 
     @asynccontextmanager
     async def around_session(self, *, waits_for_a_prompt: bool) -> AsyncIterator[None]:
@@ -68,8 +66,15 @@ class Checkpoints:
     def _take(self, request: TakeCheckpoint) -> None:
         if self._has_started and not self._has_ended:
             with self._recorder.locked():
-                is_wanted = bool(request.discards)
-                self._recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=is_wanted)
+                recorder, is_wanted = self._recorder, bool(request.discards)
+                before = recorder.unsaved_work() if request.kind == "turn" else None
+                recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=is_wanted)
+                if is_wanted or before is not None:
+                    self._users_unsaved_work = {
+                        path: reason
+                        for path, reason in recorder.unsaved_work().items()
+                        if path in self._users_unsaved_work or (before is not None and path not in before)
+                    }
 
     async def _save_start(self) -> None:
         with trio.CancelScope(shield=True), suppress(CheckpointFailed):
@@ -91,9 +96,8 @@ class Checkpoints:
         def start_and_work() -> T:
             if not (self._has_started or self._has_ended) and self._recorder.start(acts=self._acts_from_the_start):
                 self._has_started = True
-                self._unsaved_at_start = [
-                    path for path, it in self._recorder.left_out() if it.reason in _WORK_WITHOUT_A_COPY
-                ]
+                with self._recorder.locked():
+                    self._users_unsaved_work = self._recorder.unsaved_work()
             return work()
 
         async with self._one_at_a_time:
@@ -128,16 +132,16 @@ class Checkpoints:
         if not files and all(it.key.kind == "file" or it.key.name.startswith(REMOTE_REFS) for it in changes):
             return None
         id = (recorder.policy.run or recorder.session)[:8]
-        changed = f"{counted(files, 'file')} changed" + ("" if files else ", but git's branches, stash or index did")
+        changed = f"{counted(files, 'file')} changed" if files else "No file changed, but the repository did"
         return f"{changed}. `barry diff {id}` shows the changes, and `barry undo {id}` takes them back."
 
     def _first_unsaved(self, discards: Sequence[FileUse]) -> str | None:
-        """Only what was there at the start counts, so a session may delete a large file of its own making."""
-        for use in discards if self._unsaved_at_start else ():
+        for use in discards if self._users_unsaved_work else ():
             target = self._from_workspace(use)
-            for path in self._unsaved_at_start:
-                if target and _reaches(use, target, path) and (entry := self._recorder.left_out_at(path)):
-                    return f"{_would_destroy(path)}, which no checkpoint holds ({REASONS[entry.reason]})"
+            tracked = set(self._recorder.tracked()) if use.contents and use.contents.tracked_only else None
+            for path, reason in self._users_unsaved_work.items():
+                if target and _reaches(use, target, path) and (tracked is None or path in tracked):
+                    return f"{_would_destroy(path)}, which no checkpoint holds ({reason})"
         return None
 
     def _unignored(self, discards: Sequence[FileUse]) -> list[bytes]:
@@ -158,9 +162,10 @@ class Checkpoints:
 
 def _reaches(use: FileUse, target: bytes, path: bytes) -> bool:
     """`target` is the use's own path. It and `path` start from the workspace."""
-    if use.contents is None or not (target == b"." or path.startswith(target + b"/")):
+    if use.contents is None:
         return path == target
-    return includes_file(os.path.basename(os.fsdecode(path)), use.contents)
+    is_within = target in (b".", path) or path.startswith(target + b"/")
+    return is_within and includes_file(os.path.basename(os.fsdecode(path)), use.contents)
 
 
 def _would_destroy(path: bytes) -> str:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from barry.checkpoints import scan
+from barry.checkpoints.git import Git
 from barry.checkpoints.values import CheckpointFailed
 from barry.settings import CheckpointSettings
 from tests.support.workspaces import names, take
@@ -178,6 +179,12 @@ def test_a_workspace_past_a_limit_is_refused_before_any_file_is_copied(folder, m
     with pytest.raises(CheckpointFailed, match="over 4 files"), folder.open_session():
         pass
     assert folder.stored_bytes() == b""
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_called_that():
+    with open("/dev/full", "wb") as full, pytest.raises(CheckpointFailed, match=r"^the disk is full$"):
+        Git("/", {}).run("version", stdout=full)
 
 
 def test_a_checkpoint_that_finds_nothing_starts_no_process(repository, monkeypatch):

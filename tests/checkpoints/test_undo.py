@@ -5,6 +5,7 @@ import os
 import pytest
 
 from barry.checkpoints import undo
+from barry.settings import CheckpointSettings
 from tests.support.workspaces import names, take
 
 
@@ -140,3 +141,25 @@ def test_an_undo_that_is_cut_off_can_be_run_again_or_taken_back(repository, monk
     assert repository.state() == start
     repository.undo(id, to=4)
     assert repository.state() == end
+
+
+def test_what_the_session_moved_out_of_an_ignored_place_is_left(repository):
+    repository.shell("mkdir data.log; echo mine > data.log/x; touch -t 202001010000 data.log/x a.txt")
+    id = repository.session("mv data.log data; mv a.txt b.txt; echo new > c")
+
+    plan = repository.undo(id)
+
+    assert (names(plan.left), names(plan.lost)) == (["data/x"], ["data.log"])
+    assert names(step.key for step in plan.steps) == ["a.txt", "b.txt", "c"]
+    assert repository.shell("cat data/x") == "mine\n"
+
+
+def test_a_session_that_wrote_more_than_fits_can_still_be_undone(repository):
+    repository.settings = CheckpointSettings(total_gib=0.0001)
+    repository.home.settings.write_text("checkpoints: {total_gib: 0.0001}")
+    id = repository.session("echo two > a.txt; for n in 1 2; do yes $n | head -c 50000 > out$n; done")
+
+    with repository.review(id) as review:
+        assert review.notes() == ["Added, with no copy to show (too large): out1, out2."]
+    assert names(repository.undo(id).lost) == ["out1", "out2"]
+    assert repository.shell("cat a.txt") == "one\n"

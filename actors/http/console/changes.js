@@ -1,9 +1,10 @@
 // What a session or a run changed in its workspace, from its checkpoints.
 
 import { act, get } from "./api.js";
-import { badge, counted, fill, h, prose } from "./dom.js";
+import { badge, fill, h, prose } from "./dom.js";
 
 const TONES = { "+": "good", "-": "bad", "@": "busy" };
+const FILE_HEADER = /^(diff --git |(---|\+\+\+) ("?[ab]\/|\/dev\/null))/;
 
 // Returns the element, and a function to call with whether the session or run has ended.
 // While it is running, the diff is read only on request, since reading it walks the whole workspace.
@@ -23,12 +24,12 @@ export function changes(path, id) {
 
 function diff({ files, patch, notes }, id) {
   const row = (it) => h("li", {}, badge(it.change), " ", h("span.mono", {}, it.path));
-  const line = (text) => h(`span.${TONES[text[0]] ?? "context"}`, {}, text);
+  const line = (text) => h(`span.${FILE_HEADER.test(text) ? "file" : (TONES[text[0]] ?? "context")}`, {}, text);
   return [
     files.length > 0 && [
       h("ul", {}, files.map(row)),
       patch && h("details", {}, h("summary", {}, "The diff"), h("pre", {}, patch.split(/(?<=\n)/).map(line))),
-      h("p.reason", {}, prose(`\`barry undo ${id.slice(0, 8)}\` puts back ${counted(files.length, "file")}.`)),
+      h("p.reason", {}, prose(`\`barry undo ${id.slice(0, 8)}\` shows what it can put back, and asks first.`)),
     ],
     !files.length && !notes.length && h("p.reason", {}, "No file was changed."),
     notes.map((note) => h("p.reason", {}, prose(note))),

@@ -1,0 +1,80 @@
+"""Undo in repositories that have worktrees, submodules, a sparse checkout, or a merge in progress."""
+
+import pytest
+
+from tests.support.workspaces import names
+
+
+def warnings_of(workspace, id):
+    with workspace.review(id) as review:
+        return "\n".join(review.beyond_reach(review.plan(1, (), force=False), 1))
+
+
+@pytest.mark.parametrize("then", [":", "git worktree remove ../other"])
+def test_a_branch_that_was_taken_up_in_another_worktree_is_kept_even_by_force(repository, then):
+    id = repository.session("git branch made")
+    repository.shell("git worktree add -q ../other made; git -C ../other commit -q --allow-empty -m mine")
+    repository.session(":")
+    repository.shell(then)
+
+    assert names(repository.undo(id, force=True).lost) == ["refs/heads/made"]
+    assert repository.shell("git log -1 --format=%s made") == "mine\n"
+
+
+def test_a_branch_that_is_deleted_along_with_its_worktree_comes_back(repository):
+    repository.shell("git worktree add -q -b other ../other; git -C ../other commit -q --allow-empty -m mine")
+
+    repository.undo(repository.session("git worktree remove ../other; git branch -D other"))
+
+    assert repository.shell("git log -1 --format=%s other") == "mine\n"
+
+
+def test_an_undo_warns_of_what_worktrees_share(repository):
+    repository.shell("git worktree add -q -b other ../other")
+    id = repository.session("git commit -q --allow-empty -m own; cd ../other; echo mine > a.txt; git stash -q")
+
+    assert warnings_of(repository, id).endswith("another worktree may have changed the stash.")
+
+
+def test_head_goes_back_to_a_branch_whose_name_is_not_text(repository):
+    repository.shell(r"""git switch -qc "$(printf 'caf\351')" """)
+
+    repository.undo(repository.session("git switch -q main"))
+
+    assert (repository.path / ".git/HEAD").read_bytes() == b"ref: refs/heads/caf\xe9\n"
+
+
+def test_the_index_comes_back_with_its_marks(repository):
+    repository.shell("""
+        mkdir docs; echo 1 > docs/x; git add -A; git commit -qm 2
+        git switch -qc side; echo 2 > docs/x; git commit -qam 3; git switch -q main
+        git sparse-checkout set src; git update-index --assume-unchanged a.txt
+    """)
+
+    repository.undo(repository.session("git merge -q side; git rm -q --cached a.txt"))
+
+    assert repository.shell("git ls-files -v; git status --short") == "H .gitignore\nh a.txt\nS docs/x\n"
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
+def test_an_undo_says_that_it_does_not_resume_what_the_session_aborted(repository, command):
+    repository.shell(f"""
+        git switch -qc side; echo 2 > a.txt; git commit -qam 2; git switch -q main; echo 3 > a.txt; git commit -qam 3
+        git {command} side || echo half resolved >> a.txt
+    """)
+    before = repository.state()
+
+    plan = repository.undo(repository.session(f"git {command} --abort"))
+
+    assert [f"in the middle of a {command}" in reason for reason in plan.lost.values()] == [True]
+    assert repository.state() == before
+
+
+def test_an_undo_says_that_it_leaves_a_submodules_head(repository):
+    repository.shell("""
+        git clone -q . ../library; cd ../library; echo 2 > a.txt; git commit -qam 2; cd -
+        git -c protocol.file.allow=always submodule -q add ../library lib
+    """)
+    id = repository.session("git -C lib checkout -q HEAD~")
+
+    assert warnings_of(repository, id).endswith("not HEAD, branches or index: lib.")
