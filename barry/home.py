@@ -105,7 +105,9 @@ class Home:
         return self.root / f"{service}.disabled"
 
     def session_socket(self, session: str, point: str) -> Path:
-        """The socket at which a harness reaches `gate` or `mcp`, or for `sandbox` the sandbox's control socket."""
+        """The socket at which a harness reaches `gate` or `mcp`, the `watcher`'s way to the gate, or for `sandbox` the
+        sandbox's control socket.
+        """
         return self.sessions / session / f"{point}.sock"
 
     def keeper_socket(self, session: str) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.gate import ask, payload, verdict_in
-from bench.measure import Contender, Figure, Row, Target, expect, race, timed
+from bench.measure import Contender, Row, Target, added, expect, race, timed
 from bench.rig import BARRY, Rig
 
 _FOLDERS, _FILES_IN_EACH = 500, 20
@@ -24,10 +24,6 @@ def _large_project(rig: Rig) -> Path:
     # After the pause, git's index is old enough for `git status` to trust it.
     rig.run("sh", "-ec", f"{commit}; git gc -q; sleep 1.1; git status --short", cwd=project)
     return project
-
-
-def _added(name: str, more: Figure, less: Figure) -> Figure:
-    return Figure(name, [one - other for one, other in zip(more.samples, less.samples, strict=True)], more.unit)
 
 
 def rows(rig: Rig) -> Iterator[Row]:
@@ -46,8 +42,8 @@ def rows(rig: Rig) -> Iterator[Row]:
     without, reading, writing = race(
         launch("unsaved", "true"), launch("bench", "true"), launch("bench", "touch", "x.log"), rounds=15, unit="ms"
     )
-    yield Row(_added("What the first checkpoint adds to a launch", reading, without), None, Target("p50", 100))
-    yield Row(_added("The same, for a command that may write and so waits for it", writing, without))
+    yield Row(added("What the first checkpoint adds to a launch", reading, without), None, Target("p50", 100))
+    yield Row(added("The same, for a command that may write and so waits for it", writing, without))
 
     [session] = rig.sessions(project)
     gate, question, edits = rig.dial(session, "gate"), payload("make test", project), itertools.count()

@@ -99,6 +99,11 @@ def race(*contenders: Contender, rounds: int, unit: Unit = "µs") -> list[Figure
     return [Figure(contender.name, own, unit) for contender, own in zip(contenders, samples, strict=True)]
 
 
+def added(name: str, more: Figure, less: Figure) -> Figure:
+    """The difference between two contenders in each round."""
+    return Figure(name, [one - other for one, other in zip(more.samples, less.samples, strict=True)], more.unit)
+
+
 def duel(ours: Contender, theirs: Contender, target: Target | None = None, *, rounds: int, unit: Unit = "µs") -> Row:
     own, other = race(ours, theirs, rounds=rounds, unit=unit)
     return Row(own, other, target)

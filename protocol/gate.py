@@ -4,10 +4,22 @@ from typing import Any
 
 from barry.protocol.actions import Json
 from barry.protocol.messages import Request
-from barry.protocol.policy import Call, Decision, Value
+from barry.protocol.policy import Call, Decision, ProgramStart, Value
 
 ADDRESS = "policy.gate"
 APPROVAL_SECONDS = 120
+
+
+class ProgramQuestion(Value):
+    """The program watcher's question. It comes on the session's `watcher` socket, and not on the bus."""
+
+    cwd: str
+    argv: tuple[str, ...]
+    caller: tuple[str, ...]
+
+    @property
+    def call(self) -> Call:
+        return Call(cwd=self.cwd, program=ProgramStart(self.argv, self.caller))
 
 
 class Waiting(Value):

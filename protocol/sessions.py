@@ -79,6 +79,15 @@ class LiveSession(Value):
     interactive: bool
     token_hash: str
     policy: Policy
+    selected_bounds: tuple[str, ...] = ()
+    """The bounds that `--bound` added."""
+
+
+class WatchedPrograms(Value):
+    named: list[str] = []
+    """Every spelling of each program that a shell rule names."""
+    launchers: list[str] = []
+    """The programs that may run another whose name is among their arguments."""
 
 
 class OpenedSession(Value):
@@ -89,6 +98,7 @@ class OpenedSession(Value):
     endpoint: str | None
     withheld: dict[str, str] = {}
     """The withheld secrets, to be masked in the transcript. A child's keeper, which an agent runs, gets none."""
+    watched_programs: WatchedPrograms = WatchedPrograms()
 
 
 class SessionGrant(Value):
@@ -121,6 +131,8 @@ class OpenSession(Request[OpenedSession], tag="sessions.open"):
     title: Title | None = None
     sandboxed: bool = False
     """The keeper's promise to run nothing of the session's outside a sandbox."""
+    watched: bool = False
+    """Likewise for the program watcher."""
     resumes: bool = False
     attended: bool = True
     harness_limits: HarnessLimits = HarnessLimits()

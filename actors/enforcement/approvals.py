@@ -23,7 +23,11 @@ from barry.wording import in_bytes
 _ATTENDANCE_SECONDS = 15
 _APPROVED_FOR_THE_SESSION = "The user approved this rule for the whole session."
 _TOO_LARGE = f"The call is too large to show for approval (the limit is {in_bytes(LARGEST_CALL)}), so split it up."
-_BoundAndRule = tuple[str, str]
+BoundAndRule = tuple[str, str]
+
+
+def rules_of(asked: Decision) -> set[BoundAndRule]:
+    return {(found.bound, found.rule) for found in asked.findings}
 
 
 def waiting_call(id: str, session: str, tool: str, whole: WholeCall, asked: Decision) -> gate.Waiting:
@@ -46,7 +50,7 @@ def waiting_call(id: str, session: str, tool: str, whole: WholeCall, asked: Deci
 @dataclass
 class _HeldCall:
     waiting: gate.Waiting
-    rules: set[_BoundAndRule]
+    rules: set[BoundAndRule]
     size: int
     answered: trio.Event = field(default_factory=trio.Event)
     reason: str = f"Nobody answered within {gate.APPROVAL_SECONDS} s."
@@ -62,7 +66,7 @@ class Approvals:
         """`show_notice(session, text)` shows a line to the person who started that session."""
         self._show_notice = show_notice
         self._held: dict[str, _HeldCall] = {}
-        self._approved: defaultdict[str, set[_BoundAndRule]] = defaultdict(set)
+        self._approved: defaultdict[str, set[BoundAndRule]] = defaultdict(set)
         self._attended_until = -math.inf
 
     async def hold(self, request: gate.AwaitApproval) -> Decision:
@@ -72,7 +76,7 @@ class Approvals:
         def denial(why: str) -> Decision:
             return Decision("deny", f"{asked.reason} {why}", asked.findings)
 
-        rules = {(found.bound, found.rule) for found in asked.findings}
+        rules = rules_of(asked)
         if rules <= self._approved.get(request.session, set()):
             return Decision("allow", _APPROVED_FOR_THE_SESSION)
         if request.is_unattended and trio.current_time() > self._attended_until:

@@ -30,6 +30,9 @@ class CheckpointRequests:
     def _risks(self) -> RiskFinder:
         return RiskFinder(self._policy)
 
+    def is_needed(self, effects: Effects) -> bool:
+        return self._policy.checkpoints and self._risks.risk_of(effects).changes_files
+
     async def before_call(
         self, effects: Effects, subject: Callable[[], str], on_wait: Callable[[str], None]
     ) -> str | None:

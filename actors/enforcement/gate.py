@@ -1,4 +1,5 @@
-"""`policy.gate`: authorizes calls to a harness's own tools, and holds every call that waits for approval.
+"""`policy.gate`: authorizes calls to a harness's own tools and the programs that a session starts, and holds every call
+that waits for approval.
 
 The harness runs `barry/clients/hook.py` before each tool call. That sends the hook's payload, as one line, to the
 session's gate socket. The gate replies with `answer <what the hook must print>`. If the answer may take long, because
@@ -6,15 +7,18 @@ a person or a bag's hook has been asked, it first sends `wait`.
 """
 
 import json
+from collections import defaultdict
 from functools import partial
 
 import trio
 
 from barry.actors.enforcement.approvals import Approvals
 from barry.actors.enforcement.point import EnforcementPoint
+from barry.actors.enforcement.programs import TOOL, ApprovedCalls, answer_watcher
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.actor import handles
 from barry.actors.runtime.connection import Connection
+from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.harnesses import exec_adapter
 from barry.harnesses.adapter import NativeCall
 from barry.harnesses.native_tools import is_replaced_when_hosted
@@ -25,6 +29,7 @@ from barry.protocol.messages import Sender
 from barry.protocol.policy import Decision
 
 _ADOPTION_SECONDS = 5
+_START_SECONDS = 10
 _WAIT = b"wait\n"
 _REPLACED = refusal("in a hosted session, use the file and shell tools of the `barry` MCP server instead.")
 
@@ -35,10 +40,20 @@ class Gate(EnforcementPoint):
 
     async def start(self) -> None:
         self._approvals = Approvals(self._show_notice)
+        self._approved_calls = defaultdict[str, ApprovedCalls](ApprovedCalls)
         await super().start()
 
     def on_session_end(self, session: GuardedSession) -> None:
         self._approvals.forget_session(session.live.id)
+        self._approved_calls.pop(session.live.id, None)
+
+    async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
+        """A session that has a program watcher has a second socket."""
+        serve_watcher = partial(answer_watcher, approved=self._approved_calls[session.live.id])
+        async with trio.open_nursery() as nursery:
+            for listener in session.keeper.listeners[1:]:
+                nursery.start_soon(self.accept_clients, session, listener, pool, "watcher", serve_watcher)
+            await super().serve_listeners(session, pool)
 
     async def serve_connection(self, session: GuardedSession, hook: Connection) -> None:
         live = session.live
@@ -49,7 +64,14 @@ class Gate(EnforcementPoint):
                 await session.keeper.report_attached(native.conversation)
             if native.turn:
                 await session.checkpoints.at_turn(native.turn)
+            commands = (
+                " ".join(native.call.commands) if native.call and live.policy.watched and not native.finished else ""
+            )
+            if commands:
+                self._approved_calls[live.id].note_new_call(session.mask.text(commands))
             decision = await _decision_on(native, session, hook, harness_asks=live.interactive and adapter.asks)
+            if commands and decision.verdict == "ask":  # the call's process starts only if the user agrees
+                self._approved_calls[live.id].add_call(session.mask.text(commands), decision)
             hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
 
     @handles(gate.AuthorizeCall, concurrently=True)
@@ -64,7 +86,13 @@ class Gate(EnforcementPoint):
 
     @handles(gate.AwaitApproval, concurrently=True)
     async def await_approval(self, request: gate.AwaitApproval, sender: Sender) -> Decision:
-        return await self._approvals.hold(request)
+        answer = await self._approvals.hold(request)
+        session, waiting = self.sessions.get(request.session), request.waiting
+        if answer.verdict == "allow" and waiting and session and session.live.policy.watched and waiting.tool != TOOL:
+            # All the processes of a `barry exec` belong to its one call.
+            text = "" if session.live.harness == exec_adapter.HARNESS else waiting.subject
+            self._approved_calls[request.session].add_call(text, request.decision, starts_within=_START_SECONDS)
+        return answer
 
     @handles(gate.ListWaiting)
     async def list_waiting(self, request: gate.ListWaiting, sender: Sender) -> list[gate.Waiting]:

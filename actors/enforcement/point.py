@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import ClassVar
@@ -28,6 +29,8 @@ from barry.stores.spool import SpoolWriter
 READY = b"ready\n"
 _TOKEN_BYTES = 256
 _TOKEN_SECONDS = 10
+
+Serve = Callable[[GuardedSession, Connection], Awaitable[None]]
 
 
 class EnforcementPoint(HomeActor):
@@ -95,13 +98,21 @@ class EnforcementPoint(HomeActor):
 
     async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
         """Runs until cancelled, and starts a child in `pool` for each connection."""
-        [listener] = session.keeper.listeners
+        await self.accept_clients(session, session.keeper.listeners[0], pool, "harness", self._serve_harness)
+
+    async def _serve_harness(self, session: GuardedSession, connection: Connection) -> None:
+        await session.keeper.report_attached()
+        await self.serve_connection(session, connection)
+
+    async def accept_clients(
+        self, session: GuardedSession, listener: socket.socket, pool: DynamicSupervisor, client: str, serve: Serve
+    ) -> None:
         for number in itertools.count():
-            serve = partial(self._authenticate_and_serve, session, await accept(listener))
-            pool.start_child(Child(f"{self.address} connection {number}", serve, restart="temporary"))
+            child = partial(self._authenticate_and_serve, session, await accept(listener), serve)
+            pool.start_child(Child(f"{self.address} {client} connection {number}", child, restart="temporary"))
 
     async def _authenticate_and_serve(
-        self, session: GuardedSession, sock: socket.socket, *, task_status: trio.TaskStatus[None]
+        self, session: GuardedSession, sock: socket.socket, serve: Serve, *, task_status: trio.TaskStatus[None]
     ) -> None:
         task_status.started()
         async with open_connection(sock, LineReader(_TOKEN_BYTES)) as connection:
@@ -113,5 +124,4 @@ class EnforcementPoint(HomeActor):
                     token = await connection.receive()
                 if token and tokens.matches(token.decode(errors="replace"), session.live.token_hash):
                     connection.reader.limit = MAX_MESSAGE
-                    await session.keeper.report_attached()
-                    await self.serve_connection(session, connection)
+                    await serve(session, connection)

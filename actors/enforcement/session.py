@@ -5,7 +5,7 @@ and waits for no database. Only a call that needs approval goes on to `policy.ga
 """
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from secrets import token_hex
 from typing import Any
@@ -15,15 +15,16 @@ from msgspec.structs import replace
 
 from barry.actors.daemon.keeper_connection import KeeperConnection
 from barry.actors.daemon.logs import keep_out_of_logs
-from barry.actors.enforcement.approvals import waiting_call
+from barry.actors.enforcement.approvals import BoundAndRule, rules_of, waiting_call
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.enforcement.checkpoints import CheckpointRequests, with_objection
 from barry.actors.runtime.router import Router
 from barry.approvals.prompts import text_for_prompt
 from barry.approvals.text import WholeCall, describe_call, visible
 from barry.home import Home
-from barry.policy.calls import subject_of
+from barry.policy.calls import parts_of, subject_of
 from barry.policy.decide import CompiledPolicy, OnEffects, decide, decide_with_full_budget
+from barry.policy.denials import in_two_lines
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.findings import ALLOWED, refusal
 from barry.policy.guards import Effects
@@ -82,6 +83,7 @@ class GuardedSession:
         *,
         checks: Sequence[Check] = (),
         is_approved: bool = False,
+        approved_rules: Set[BoundAndRule] = frozenset(),
         harness_asks: bool = False,
         on_wait: Callable[[str], None] = lambda _: None,
         caller_leaves: Callable[[], Awaitable[object]] = trio.sleep_forever,
@@ -90,6 +92,7 @@ class GuardedSession:
 
         `tool` and `arguments` are the call as the agent made it, for the audit and for whoever approves it.
         `is_approved` says that a person has approved, and the audit has recorded, the tool call that led to this one.
+        `approved_rules` says the same of some rules only.
         With `harness_asks`, the result may be `ask`, which the caller must pass to the harness's own prompt.
         `on_wait` is given a line that says what a long wait is for. A wait for approval ends in a denial if
         `caller_leaves` returns.
@@ -104,9 +107,11 @@ class GuardedSession:
                 loss := await self.checkpoints.before_call(effects[-1], lambda: subject_of(call) or tool, on_wait)
             ):
                 decision, by_policy = with_objection(decision, loss, attended=self.live.policy.attended), False
+        if decision.verdict == "allow" and call.program:
+            return decision
         if decision.verdict != "ask":
-            return self.record(call, tool, decision, by_policy=by_policy)
-        if is_approved:
+            return self._for_the_agent(self.record(call, tool, decision, by_policy=by_policy), effects)
+        if is_approved or (approved_rules and rules_of(decision) <= approved_rules):
             return ALLOWED
         shown_call = describe_call(tool, call, arguments, self.live.policy, self.mask)
         decision = self.record(call, tool, decision, by_policy=by_policy, shown_call=shown_call)
@@ -114,7 +119,7 @@ class GuardedSession:
             return decision
         if harness_asks and shown_call and (text := text_for_prompt(self.live.harness, shown_call)):
             # The call goes first, since a prompt that is short of room cuts the end.
-            return replace(decision, reason=f"{text}\n{visible(decision.reason)}")
+            return replace(decision, reason=f"{text}\n{visible(self._for_the_agent(decision, effects).reason)}")
         answer = _CALLER_LEFT
         try:
             async with trio.open_nursery() as nursery:
@@ -123,7 +128,13 @@ class GuardedSession:
                 nursery.cancel_scope.cancel()
         finally:
             answer = self.record(call, tool, answer, shown_call=shown_call)
-        return answer
+        return self._for_the_agent(answer, effects)
+
+    def _for_the_agent(self, decision: Decision, effects: list[Effects]) -> Decision:
+        if not decision.findings:
+            return decision
+        files = effects[-1].files if effects else []
+        return self.mask.message(in_two_lines(decision, self.compiled, self.live.selected_bounds, files))
 
     async def judge(self, call: Call, on_effects: OnEffects | None = None) -> Decision:
         """The policy's decision, which is not recorded. Use `authorize` for a call that is to take effect."""
@@ -153,7 +164,7 @@ class GuardedSession:
         The call itself is kept only if the decision was made `by_policy`, since `barry policy replay` can repeat no
         other kind, such as a hook's or a person's.
         """
-        is_replayable = by_policy and call is not None and sum(map(len, call.commands)) <= _LONGEST_REPLAYED
+        is_replayable = by_policy and call is not None and sum(map(len, parts_of(call))) <= _LONGEST_REPLAYED
         try:
             tool, call, decision = self.mask.message((tool, call, decision))
             self._spool.append(
@@ -161,7 +172,7 @@ class GuardedSession:
                     time=time.time(),
                     session=self.live.id,
                     workspace=self.live.policy.workspace,
-                    point=self._point,
+                    point="watcher" if call and call.program else self._point,
                     tool=tool[:_LONGEST_TOOL_NAME],
                     subject=shown_call.subject if shown_call else subject_of(call) if call else "",
                     verdict=decision.verdict,

@@ -31,6 +31,7 @@ from barry.launch.compare import describe_dropped, origin_of_workspace
 from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_denied_secrets
 from barry.policy.harness_rules import with_harness_limits
+from barry.policy.watched_programs import watched_programs
 from barry.protocol import sessions
 from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff
 from barry.protocol.framing import encode
@@ -140,7 +141,9 @@ class Sessions(HomeActor):
     async def _open(self, id: str, request: sessions.OpenSession) -> sessions.OpenedSession:
         selection, launch = request.selection, request.launch
         resolved, parent = request.granted.resolved, request.granted.starter
-        policy = replace(resolved.policy, sandboxed=request.sandboxed, attended=request.attended)
+        policy = replace(
+            resolved.policy, sandboxed=request.sandboxed, watched=request.watched, attended=request.attended
+        )
         policy = with_harness_limits(policy, request.harness_limits)
         token = tokens.new_token()
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
@@ -171,7 +174,10 @@ class Sessions(HomeActor):
         self.router.publish(sessions.SessionStarted(id))
         secrets = without_denied_secrets(policy, revealed.values)
         withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
-        return sessions.OpenedSession(token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld)
+        watched = watched_programs(policy) if policy.watched else sessions.WatchedPrograms()
+        return sessions.OpenedSession(
+            token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld, watched
+        )
 
     @handles(sessions.TrackSession)
     async def track(self, request: sessions.TrackSession, sender: Sender) -> Session:
@@ -350,7 +356,13 @@ class Sessions(HomeActor):
             return None
         launch = stored.launch
         return sessions.LiveSession(
-            request.id, launch.harness, launch.mode, launch.interactive, stored.token_hash, stored.policy
+            request.id,
+            launch.harness,
+            launch.mode,
+            launch.interactive,
+            stored.token_hash,
+            stored.policy,
+            stored.selection.bounds,
         )
 
     @handles(sessions.ListInstructions)

@@ -29,6 +29,7 @@ from barry.protocol.messages import Refusal
 from barry.protocol.resolver import CheckBag, CheckIdentity, CheckReport
 from barry.protocol.secrets import ListSecrets, ListVaults
 from barry.sandbox import choice
+from barry.sandbox.watcher.start import probe_watcher
 from barry.wording import counted, in_bytes
 
 _LOW_FREE_SPACE = 20 << 20
@@ -63,7 +64,7 @@ async def doctor(fix: bool, harnesses: bool) -> int:
     home = Home.from_environment()
     home.create()
     damage = [Diagnosis("problem", problem) for problem in find_damage(home, Path.cwd())]
-    diagnoses = [*_check_home(home, fix), *damage, check_sandbox(), *check_harnesses()]
+    diagnoses = [*_check_home(home, fix), *damage, check_sandbox(), _check_watcher(), *check_harnesses()]
     try:
         diagnoses += _check_stores(home)
         if fix:
@@ -123,6 +124,14 @@ def check_sandbox() -> Diagnosis:
     if why_not := choice.probe():
         return Diagnosis("warning", f"There is no sandbox, so bounds don't hold a script: {why_not}")
     return Diagnosis("ok", f"The sandbox works: {choice.NAME}.")
+
+
+def _check_watcher() -> Diagnosis:
+    if why_not := probe_watcher(sandboxed=not choice.probe()):
+        return Diagnosis(
+            "warning", f"There is no program watcher, so shell rules don't hold inside a script: {why_not}"
+        )
+    return Diagnosis("ok", "The program watcher works.")
 
 
 async def _check_services() -> AsyncIterator[Diagnosis]:

@@ -50,8 +50,7 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
         warn(keeper.resolved.warnings)
         if keeper.resolved.dropped:
             warn([f"this session lacks {keeper.resolved.dropped}."])
-        if choice.wanted and not choice.sandboxed:
-            warn([f"there is no sandbox, so only the command line is checked: {choice.why_not}"])
+        warn(keeper.warnings_for_a_command(choice))
         try:
             decision = await exec_adapter.authorize_command(
                 shlex.join(command), keeper.gate_command, keeper.environment

@@ -50,7 +50,7 @@ def policy() -> None:
 @click.option("--tool", metavar="NAME", help="A tool: Barry's, or a harness's own.")
 @click.option("--args", "arguments", metavar="JSON", help="The tool's arguments.")
 @click.option("--batch", is_flag=True, help='Read lines such as {"shell": "ls"}, and answer each in JSON.')
-@click.option("--sandboxed", is_flag=True, help="Answer as for a session in a sandbox.")
+@click.option("--sandboxed", is_flag=True, help="Answer as for a session with a sandbox and a program watcher.")
 @options.selection
 @options.as_json
 async def check(arguments: str | None, batch: bool, sandboxed: bool, **subjects: str | None) -> int:
@@ -159,9 +159,10 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.registry import adapter_for
-    from barry.launch.coverage import coverage_of, describe_sandbox, unenforced
+    from barry.launch.coverage import coverage_of, describe_sandbox, describe_watcher, unenforced
     from barry.manifests.harnesses import harness_id
     from barry.sandbox.choice import SandboxChoice, choose, probe
+    from barry.sandbox.watcher.start import choose_watcher
 
     chosen = await chosen_identity()
     resolved = await call(Resolve(selection_for(chosen.name)))
@@ -178,7 +179,11 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         choice = SandboxChoice(False, str(error))
     if rules := unenforced(policy, gated=gated, sandboxed=choice.sandboxed):
         warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {rules}."])
-    coverage = {bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed) for bound in policy.bounds}
+    watcher = choose_watcher(policy, sandboxed=choice.sandboxed)
+    coverage = {
+        bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed, watched=watcher.watched)
+        for bound in policy.bounds
+    }
     tools = await _listed_tools(policy)
     if options.current().json:
         bounds = [
@@ -199,12 +204,13 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
             "tools": tools,
             "bounds": bounds,
             "sandboxed": choice.sandboxed,
+            "watched": watcher.watched,
         }
         show_json(fields)
         return
     launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     summary = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
-    summary |= describe_sandbox(policy, choice)
+    summary |= describe_sandbox(policy, choice) | describe_watcher(watcher)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
     echo(aligned(summary | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
     for bound in policy.bounds:

@@ -1,17 +1,19 @@
 """`sandbox_init.py KEEPER CONTROL RULESET WATCHER [PORT…]`: a sandbox's first process, which starts all the others.
 
 The first four are descriptors, and the last two of them may be -1. This process puts itself, and so the whole sandbox,
-under the Landlock RULESET and the git WATCHER's filter. It listens on each PORT, sends those sockets to the KEEPER, and
+under the Landlock RULESET and the WATCHER's filter. It listens on each PORT, sends those sockets to the KEEPER, and
 exits when the keeper's connection closes. Each caller on the CONTROL socket starts with one byte:
 
     4, 6   answered with a new TCP socket of that family, which belongs to the sandbox's network
     r      carries three standard streams, and is followed by a command (see `enter.py`). From then on each byte
            from the caller is a signal for the command, and the one byte back is its exit status.
 
-It has no authority that the session lacks, so nothing here needs protecting from the session.
+A session that has a watcher and no sandbox has this process too. It has no authority that the session lacks, so
+nothing here needs protecting from the session.
 """
 
 import ctypes
+import errno
 import marshal
 import os
 import selectors
@@ -25,7 +27,7 @@ from typing import NamedTuple, NoReturn
 FAMILIES = {b"4": socket.AF_INET, b"6": socket.AF_INET6}
 IGNORED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 REQUEST_SECONDS = 5
-LANDLOCK_RESTRICT_SELF, SET_FILTER, NEW_LISTENER = 446, 1, 8
+LANDLOCK_RESTRICT_SELF, NO_NEW_PRIVILEGES, SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 446, 38, 1, 8, 32
 
 
 class StartedCommand(NamedTuple):
@@ -143,18 +145,23 @@ def apply_landlock(ruleset: int) -> None:
     os.close(ruleset)
 
 
-def attach_watcher(watcher: socket.socket) -> bool:
-    """False if the watcher or the kernel declines. A process tree can have one listener, and WSL2 may have taken it."""
+def attach_watcher(watcher: socket.socket) -> bytes:
+    """Returns the watcher's own byte for the keeper, or `!` if the watcher or the kernel declines."""
     with watcher, open("/proc/self/ns/mnt", "rb") as mounts, suppress(OSError, EOFError):
         socket.send_fds(watcher, [b"m"], [mounts.fileno()])
-        seccomp, instructions = marshal.loads(watcher.recv(4096))
-        buffer = ctypes.create_string_buffer(instructions)
+        seccomp, instructions, report = marshal.loads(watcher.recv(4096))
+        libc, buffer = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(instructions)
         program = struct.pack("HP", len(instructions) // 8, ctypes.addressof(buffer))
-        if (listener := ctypes.CDLL(None).syscall(seccomp, SET_FILTER, NEW_LISTENER, program)) >= 0:
-            socket.send_fds(watcher, [b"l"], [listener])
-            os.close(listener)
-            return True
-    return False
+        for flags, mode in ((NEW_LISTENER | WAIT_KILLABLE, b"k"), (NEW_LISTENER, b"l")):
+            listener = libc.syscall(seccomp, SET_FILTER, flags, program)
+            if listener < 0 and ctypes.get_errno() == errno.EACCES:  # only root may filter and still gain privileges
+                libc.prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+                listener = libc.syscall(seccomp, SET_FILTER, flags, program)
+            if listener >= 0:
+                socket.send_fds(watcher, [mode], [listener])
+                os.close(listener)
+                return bytes(report)
+    return b"!"
 
 
 def main() -> NoReturn:
@@ -164,12 +171,12 @@ def main() -> NoReturn:
     ruleset, watcher = map(int, sys.argv[3:5])
     if ruleset >= 0:
         apply_landlock(ruleset)
-    is_watched = watcher >= 0 and attach_watcher(socket.socket(fileno=watcher))
+    report = attach_watcher(socket.socket(fileno=watcher)) if watcher >= 0 else b"!"
     # The numbered ports first, so that the kernel doesn't choose one of them for port 0.
     ports = [int(word) for word in sys.argv[5:]]
     listeners = [socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN) for port in reversed(ports)]
     init = SandboxInit(keeper, control)
-    socket.send_fds(keeper, [b"w" if is_watched else b"!"], [listener.fileno() for listener in reversed(listeners)])
+    socket.send_fds(keeper, [report], [listener.fileno() for listener in reversed(listeners)])
     for listener in listeners:
         listener.close()
     init.serve()

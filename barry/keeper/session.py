@@ -9,7 +9,7 @@ import shutil
 import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, nullcontext, suppress
 from typing import Any, Literal
 
 import msgspec
@@ -17,6 +17,7 @@ import trio
 
 from barry.clients import client_command
 from barry.harnesses.launching import ENDPOINT_KEY
+from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
@@ -43,11 +44,15 @@ from barry.protocol.keeper import (
 from barry.protocol.messages import Refusal, first_error
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.resolver import ResolvedPolicy
-from barry.protocol.sessions import OpenSession, Outcome
+from barry.protocol.sessions import Launch, OpenSession, Outcome
 from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
 from barry.sandbox.choice import SandboxChoice
+from barry.sandbox.control import enter_command
+from barry.sandbox.init import open_without_sandbox
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
+from barry.sandbox.watcher.plan import ProgramPlan
+from barry.sandbox.watcher.start import WatcherChoice, choose_watcher, plan_programs
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
 
@@ -78,6 +83,7 @@ class Keeper:
         self.folder = home.sessions / self.id
         self.outcome = Outcome("failed", "it was interrupted")
         self.sandbox: Sandbox | None = None
+        self.watcher = WatcherChoice(False)
         self.conversation = spec.conversation
         self.attached: defaultdict[Point, trio.Event] = defaultdict(trio.Event)
         self.turn = trio.CancelScope()
@@ -94,6 +100,7 @@ class Keeper:
         self._journal_reader: FrameStream | None = None
         self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
+        self._programs_to_watch: ProgramPlan | None = None
         self._checkpoints: Checkpoints | None = None
 
     @property
@@ -105,8 +112,8 @@ class Keeper:
         return self._client("mcp_relay.py", "mcp")
 
     def wrap_in_sandbox(self, command: Sequence[str]) -> list[str]:
-        """The command that runs this one in the session's sandbox, if it has one."""
-        return [*(self.sandbox.enter_command if self.sandbox else ()), *command]
+        """The command that runs this one in the session's sandbox and under its watcher, if it has either."""
+        return [*(enter_command(self._home, self.id) if self.sandbox or self.watcher.watched else ()), *command]
 
     def record(self, event: TranscriptEvent) -> None:
         if isinstance(event, Linked):
@@ -118,7 +125,18 @@ class Keeper:
         self._journal_grew.set()
 
     def summary(self, harness: str, choice: SandboxChoice, notices: list[str]) -> dict[str, Any]:
-        return summarise(self._spec, self.resolved, harness, choice, self.sandbox, notices)
+        return summarise(self._spec, self.resolved, harness, choice, self.sandbox, self.watcher, notices)
+
+    def warnings_for_a_command(self, choice: SandboxChoice) -> list[str]:
+        """What a session that prints no summary has to say of its enforcement."""
+        warnings = []
+        if choice.wanted and not choice.sandboxed:
+            checked = "file and network rules apply only to the command line"
+            warnings.append(f"there is no sandbox, so {checked}: {choice.why_not}")
+        if self.watcher.is_refused:
+            checked = "shell rules apply only to the command line"
+            warnings.append(f"there is no program watcher, so {checked}: {self.watcher.why_not}")
+        return warnings
 
     def stop(self) -> None:
         """Makes `open_session` raise `Stopped`."""
@@ -142,6 +160,7 @@ class Keeper:
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it."""
         spec = self._spec
+        self.watcher = choose_watcher(spec.granted.resolved.policy, sandboxed=sandbox_request is not None)
         request = OpenSession(
             id=spec.id,
             selection=spec.selection,
@@ -149,6 +168,7 @@ class Keeper:
             launch=spec.launch,
             title=spec.title,
             sandboxed=sandbox_request is not None,
+            watched=self.watcher.watched,
             resumes=spec.resumes,
             attended=_is_attended(spec),
             harness_limits=harness_limits,
@@ -163,7 +183,7 @@ class Keeper:
                 try:
                     async with (
                         self._with_checkpoints() if self.resolved.policy.checkpoints else nullcontext(),
-                        self._sandboxed(sandbox_request, environment) if sandbox_request else nullcontext(),
+                        self._confined(sandbox_request, environment),
                     ):
                         self._opened.set()
                         with self._work:
@@ -188,6 +208,8 @@ class Keeper:
         stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
         for point in ("gate", "mcp"):
             self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
+        if self.watcher.watched:
+            self._listeners["gate"].append(stack.enter_context(listen(home.session_socket(self.id, "watcher"))))
         control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
         stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)
         return trio.SocketListener(control)
@@ -208,6 +230,8 @@ class Keeper:
             SESSION: self.id,
             "BARRY_HOME": str(self._home.root),
         }
+        if self.watcher.watched:
+            self._programs_to_watch = plan_programs(opened, self.id, _harness_program(self._spec.launch))
         self._environments |= {"mcp": self.environment, "runs": environment}
 
     @asynccontextmanager
@@ -222,12 +246,20 @@ class Keeper:
                 await checkpoints.start_is_saved.wait()
             yield
 
+    def _confined(
+        self, sandbox_request: SandboxRequest | None, user_environment: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[None]:
+        programs = self._programs_to_watch
+        if sandbox_request:
+            return self._sandboxed(sandbox_request, user_environment, programs)
+        return open_without_sandbox(self._home, self.id, programs) if programs else nullcontext()
+
     @asynccontextmanager
     async def _sandboxed(
-        self, sandbox_request: SandboxRequest, user_environment: Mapping[str, str]
+        self, sandbox_request: SandboxRequest, user_environment: Mapping[str, str], programs: ProgramPlan | None
     ) -> AsyncIterator[None]:
         async with open_sandbox(
-            self._home, self.id, self.resolved.policy, sandbox_request, self.environment
+            self._home, self.id, self.resolved.policy, sandbox_request, self.environment, programs
         ) as sandbox:
             self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
             self._environments["proxy"] = {
@@ -310,6 +342,12 @@ class Keeper:
             await journal.retry_while_disk_is_full(self._journal.flush)
             if self._journal_reader:
                 await self._journal_reader.send(JournalGrew())
+
+
+def _harness_program(launch: Launch) -> str | None:
+    return (
+        None if launch.mode in ("exec", "run") else "" if launch.mode == "mcp" else adapter_for(launch.harness).program
+    )
 
 
 def _is_attended(spec: SessionSpec) -> bool:

@@ -181,8 +181,6 @@ class _TaskKeeper:
                 return await self._process(
                     work, work.program.words, task.environment | work.variables | instance_secret
                 )
-        if choice.wanted and not choice.sandboxed:
-            self._log.write("warning", f"there is no sandbox, so only the command line is checked: {choice.why_not}")
         needs = SandboxNeeds(programs=(*filter(os.path.isabs, work.program.words[:1]), *work.program.needs))
         keeper = Keeper(self._home, self._session_spec(), self._log.write_notice)
         with await Client.connect(self._home) as client:
@@ -190,6 +188,8 @@ class _TaskKeeper:
                 client, task.environment, SandboxRequest(needs) if choice.sandboxed else None
             ):
                 self._log.mask = Mask(task.secrets, instance_secret, {SESSION_TOKEN: keeper.environment[SESSION_TOKEN]})
+                for warning in keeper.warnings_for_a_command(choice):
+                    self._log.write("warning", warning)
                 result = await self._judged_process(work, keeper, instance_secret)
                 keeper.outcome = Outcome("succeeded") if result.how == "finished" else Outcome("failed", result.detail)
         return result

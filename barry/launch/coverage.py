@@ -4,11 +4,13 @@ import os
 from typing import Any, NamedTuple
 
 from barry.launch.request import SessionSpec
+from barry.policy.watched_programs import WATCHED_RULES
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.protocol.resolver import ResolvedPolicy
 from barry.sandbox.choice import NAME, SandboxChoice
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.start import Sandbox
+from barry.sandbox.watcher.start import WatcherChoice
 from barry.wording import first_few
 
 _PATHS_NAMED = 12
@@ -41,7 +43,7 @@ _UNGATED_READ_ONLY = {
 }
 
 
-def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Coverage]:
+def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool, watched: bool = False) -> dict[str, Coverage]:
     """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
     confined = sandboxed and bound.sandbox != "off"
     table, ungated = (_IN_A_SANDBOX, _UNGATED_IN_A_SANDBOX) if confined else (_KINDS, {})
@@ -49,6 +51,9 @@ def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool) -> dict[str, Cove
     if confined and "network.denyWrite" in bound.rules:
         kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
         ungated = {kind: point for kind, point in ungated.items() if kind != "network"}
+    if watched and any(field in bound.rules for field in WATCHED_RULES):
+        in_children = "watcher, but not `allow`" if "shell.allow" in bound.rules else "watcher"
+        kinds["shell"] = Coverage("guards and watcher", "gate and watcher", in_children)
     return {
         kind: points if gated or kind == "secrets" else points._replace(native_tools=ungated.get(kind))
         for kind, points in kinds.items()
@@ -71,6 +76,7 @@ def summarise(
     harness: str,
     choice: SandboxChoice,
     running: Sandbox | None,
+    watcher: WatcherChoice,
     notices: list[str],
 ) -> dict[str, Any]:
     """The lines that a session prints as it starts."""
@@ -85,6 +91,7 @@ def summarise(
         "bounds": [bound.name for bound in policy.bounds],
         "dropped": resolved.dropped,
         **describe_sandbox(policy, choice, running),
+        **describe_watcher(watcher),
         "note": "; ".join(notices),
     }
 
@@ -92,7 +99,7 @@ def summarise(
 def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | None = None) -> dict[str, str]:
     """Lines for a summary. Only a sandbox that is running has looked for files to mask."""
     if not choice.sandboxed:
-        return {"sandbox": f"none: {choice.why_not} The guards judge each call, but not what a script then does"}
+        return {"sandbox": f"none: {choice.why_not} The guards judge each call, but not what a script reads or writes"}
     network = "the proxy as its only way out" if restricts_network(policy) else "the host's network"
     left_out = ", ".join(bound.name for bound in policy.bounds if bound.sandbox == "off")
     lines = {"sandbox": f"{NAME}, with {network}" + (f"; left to the guards: {left_out}" if left_out else "")}
@@ -104,6 +111,13 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
         stuck = _some(running.stuck, policy.workspace)
         lines["read-only"] = f"{stuck} (to git as well on this machine, so change branches outside the session)"
     return lines
+
+
+def describe_watcher(choice: WatcherChoice) -> dict[str, str]:
+    if choice.watched:
+        return {"watcher": "shell rules apply to every program as it starts"}
+    gap = "Shell rules apply to the text of each call, but not inside scripts"
+    return {"watcher": f"none: {choice.why_not} {gap}"} if choice.why_not else {}
 
 
 def _some(paths: list[str], workspace: str) -> str:

@@ -38,12 +38,17 @@ def decision_from(findings: Sequence[Finding], descriptions: Mapping[str, str]) 
     """Takes at least one finding, and the strictest wins. The reason doesn't depend on the order of the bounds."""
     by_bound = sorted(dict.fromkeys(findings), key=lambda finding: finding.bound)
     decisive = [finding for finding in by_bound if finding.verdict == "deny"] or by_bound
-    first_by_bound = {finding.bound: finding for finding in reversed(decisive)}
-    explanations = [_explain(first_by_bound[name], descriptions.get(name, "")) for name in sorted(first_by_bound)]
-    return Decision(decisive[0].verdict, " ".join(explanations[:_MAX_BOUNDS_EXPLAINED]), tuple(decisive))
+    explanations = (explained(it, descriptions.get(it.bound, "")) for it in first_of_each_bound(decisive))
+    return Decision(decisive[0].verdict, " ".join(explanations), tuple(decisive))
 
 
-def _explain(finding: Finding, description: str) -> str:
+def first_of_each_bound(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings that a reason explains."""
+    first_by_bound = {finding.bound: finding for finding in reversed(findings)}
+    return [first_by_bound[name] for name in sorted(first_by_bound)[:_MAX_BOUNDS_EXPLAINED]]
+
+
+def explained(finding: Finding, description: str = "") -> str:
     opening = "Denied by bound" if finding.verdict == "deny" else "Approval is required by bound"
     source = f"{finding.rule}, at {finding.origin}" if finding.origin else finding.rule
     advice = f" {description.strip().rstrip('.')}." if description else ""

@@ -1,6 +1,9 @@
 """What a call puts at risk. That decides whether a checkpoint comes before it, and what the checkpoint has to hold."""
 
+import os
+import re
 import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,9 +12,11 @@ from barry.policy.disk import Disk
 from barry.policy.findings import quote
 from barry.policy.guards import Effects
 from barry.policy.patterns import PathRules, places_of
-from barry.protocol.policy import FileUse, Policy, Rule
+from barry.policy.shell import CommandRun
+from barry.protocol.policy import FileUse, Policy, ProgramStart, Rule
 
 _MOST_NAMED = 10
+_FOLDER_OF_PROGRAM = re.compile(r"^\S*/")
 _WORKSPACE_OR_SCRATCH = tuple(map(Rule, ("${workspace}", "${git}", "${tmp}", "/dev", "~/.cache")))
 
 
@@ -28,27 +33,49 @@ class Risk(NamedTuple):
 
 class RiskFinder:
     def __init__(self, policy: Policy) -> None:
+        self._workspace = policy.workspace.rstrip("/") + "/"
         self._usual = PathRules(_WORKSPACE_OR_SCRATCH, places_of(policy), Disk(sys.maxsize), permits=True)
 
     def risk_of(self, effects: Effects) -> Risk:
+        if effects.program:
+            return self._risk_of_start(effects, effects.program)
         runs = [run for script in effects.scripts for run in script.runs if not run.read_only]
         written = [target for target in effects.files if target.use.access == "write"]
         access = effects.tool.access if effects.tool else "read"
         if not (runs or written or access == "unknown" or any(script.unparsed for script in effects.scripts)):
             return Risk(has_unseen_effects=access == "write")
         disk = Disk(sys.maxsize)
-        sent = [
-            quote(run.text)
-            for run in runs
-            if run.parsed and "sends" in run.parsed.marks and "dry-run" not in run.parsed.marks
-        ]
         outside = [
             f"any change to {quote(target.paths[-1])}, which is outside the workspace"
             for target in written[: _MOST_NAMED**2]
             if not self._usual.matching(target.paths[-1], disk)
         ]
         discards = tuple(_sendable(use) for script in effects.scripts for use in script.discards)
-        return Risk(True, True, discards, tuple(sent + outside)[:_MOST_NAMED])
+        return Risk(True, True, discards, tuple(_sent_by(runs) + outside)[:_MOST_NAMED])
+
+    def _risk_of_start(self, effects: Effects, program: ProgramStart) -> Risk:
+        """The call that led to the program had its checkpoint, and a build runs `rm` too often to take one each time.
+
+        Git gets one when it discards changes, since `safe-git` allows that only for what a checkpoint holds.
+        """
+        [script] = effects.scripts
+        is_git, is_step_of_git = (
+            os.path.basename(words[0]) == "git" for words in (program.argv, program.caller or [""])
+        )
+        paths = [use.path for use in script.discards if is_git and not is_step_of_git]
+        discarded = [path for path in paths if f"{os.path.normpath(path)}/".startswith(self._workspace)]
+        # A tool that may discard a whole folder, such as pre-commit, has saved what it needs of it.
+        files = tuple(FileUse(path, "write") for path in discarded if not os.path.isdir(path))
+        sent = () if is_step_of_git else tuple(_sent_by(script.runs))
+        return Risk(bool(discarded or sent), False, files, sent)
+
+
+def _sent_by(runs: Iterable[CommandRun]) -> list[str]:
+    """Without the program's folder, so that the gate and the watcher name one command alike."""
+    sending = (
+        it for it in runs if it.parsed and not it.read_only and it.parsed.marks & {"sends", "dry-run"} == {"sends"}
+    )
+    return [quote(_FOLDER_OF_PROGRAM.sub("", run.text)) for run in sending]
 
 
 def _sendable(use: FileUse) -> FileUse:

@@ -10,8 +10,10 @@
     landlock    keeps a session from the Unix sockets of programs outside
     variables   the environment inside                                      (pure)
     start       starts a sandbox, and ends it
+    init        starts the sandbox init
     control     runs a command in a sandbox, or connects to a server there
     ports       the loopback ports that lead in and out
+    watcher     judges each program as it starts, with or without a sandbox
     git         keeps the mounts from changing what git does
 
 A session has one sandbox. Its first process is the sandbox init (`barry/clients/sandbox_init.py`), which runs whatever

@@ -4,11 +4,10 @@ import os
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -17,24 +16,22 @@ import trio
 from barry.clients import client_command
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import SANDBOXED, Home
-from barry.ipc.wire import listen
 from barry.policy.tracked import by_repository
-from barry.protocol.keeper import MOST_LISTENERS
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 from barry.sandbox import bubblewrap, landlock, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
-from barry.sandbox.control import control_socket_of, enter_command
-from barry.sandbox.git.start import excludes, plan_watch, run_watcher
+from barry.sandbox.control import control_socket_of
+from barry.sandbox.git.start import excludes, plan_git
+from barry.sandbox.init import Launcher, StartFailed, start_init
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.scan import ScanResult, scan_machine
+from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
+from barry.sandbox.watcher.start import run_watcher
 
-# The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for the harness.
-_IGNORING_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _STARTS = 3
-_EXIT_SECONDS = 2
 _OWN_TMP = "/dev/shm"  # bubblewrap makes one for each sandbox
 
 
@@ -48,8 +45,6 @@ class SandboxRequest(NamedTuple):
 
 
 class Sandbox(NamedTuple):
-    enter_command: tuple[str, ...]
-    """Goes before any command that is to run in the sandbox."""
     variables: dict[str, str]
     listeners: list[socket.socket]
     """The proxy's, and then one for each forwarded port. Empty if the session shares the host's network."""
@@ -62,29 +57,29 @@ class Sandbox(NamedTuple):
 class _Wrapper(NamedTuple):
     """One platform's way to confine the sandbox init."""
 
-    command: list[str]
-    descriptors: list[int]
+    launcher: Launcher
     variables: dict[str, str]
-    ports_inside: list[int]
-    """For the sandbox init to listen on. 0 means any free port."""
     listeners_outside: list[socket.socket]
-
-
-class _StartFailed(Refusal):
-    pass
 
 
 @asynccontextmanager
 async def open_sandbox(
-    home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
+    home: Home,
+    session: str,
+    policy: Policy,
+    request: SandboxRequest,
+    environment: Mapping[str, str],
+    programs: ProgramPlan | None = None,
 ) -> AsyncIterator[Sandbox]:
     """A start fails if another program removes a path between the scan and its mount, so a failure gets a new scan."""
     async with AsyncExitStack() as stack:
         for retries_left in reversed(range(_STARTS)):
             try:
-                sandbox = await stack.enter_async_context(_scan_and_start(home, session, policy, request, environment))
+                sandbox = await stack.enter_async_context(
+                    _scan_and_start(home, session, policy, request, environment, programs)
+                )
                 break
-            except _StartFailed:
+            except StartFailed:
                 if not retries_left:
                     raise
         yield sandbox
@@ -92,16 +87,22 @@ async def open_sandbox(
 
 @asynccontextmanager
 async def _scan_and_start(
-    home: Home, session: str, policy: Policy, request: SandboxRequest, environment: Mapping[str, str]
+    home: Home,
+    session: str,
+    policy: Policy,
+    request: SandboxRequest,
+    environment: Mapping[str, str],
+    programs: ProgramPlan | None = None,
 ) -> AsyncIterator[Sandbox]:
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
     has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
     scan = scan_machine(policy, request.sandbox_needs, environment, folder, has_landlock=has_landlock)
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
-    watch_plan, excludes_file = plan_watch(layout, scan, workspace, environment), folder / "excludes"
+    excludes_file = folder / "excludes"
+    git_plan = plan_git(layout, scan, workspace, environment, excludes_file)
     added_variables = {SANDBOXED: "1"}
-    if any(by_repository(scan.masked)) or (watch_plan and watch_plan.untracked):
+    if any(by_repository(scan.masked)) or (git_plan and git_plan.untracked):
         excludes_file.write_bytes(excludes(scan.masked, workspace, environment))
         added_variables |= variables.with_git_setting(environment, "core.excludesFile", str(excludes_file))
     with ExitStack() as stack:
@@ -115,11 +116,15 @@ async def _scan_and_start(
                 added_variables["TMPDIR"] = _OWN_TMP
             if has_landlock:
                 ruleset = stack.enter_context(_socket_ruleset(layout, scan, folder, workspace))
-            if watch_plan:
-                watcher = stack.enter_context(run_watcher(watch_plan, control_socket, excludes_file))
-        published_ports = set(request.published if wrapper.ports_inside else ())  # the host's network needs no relay
+            if git_plan or programs:
+                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan)))
+        published_ports = set(
+            request.published if wrapper.launcher.ports_inside else ()
+        )  # the host's network needs no relay
         published = [stack.enter_context(ports.open_published(port)) for port in published_ports]
-        listeners_inside, is_watched = await _start_init(stack, wrapper, control_socket, ruleset, watcher)
+        listeners_inside, watches_git = await start_init(
+            stack, wrapper.launcher, control_socket, ruleset=ruleset, watcher=watcher, needs_watcher=bool(programs)
+        )
         listeners = wrapper.listeners_outside + listeners_inside
         added_variables |= wrapper.variables
         added_arguments = {"bwrap": ["--unshare-user", bubblewrap.NO_NESTING]} if request.nests else {}
@@ -129,13 +134,13 @@ async def _scan_and_start(
             added_arguments |= dict.fromkeys(_SSH_PROGRAMS, _ssh_through(port))
         if added_arguments:
             added_variables |= _wrap_programs(added_arguments, environment, folder)
-        locked = set(scan.locked if is_watched else ())
+        locked = set(scan.locked if watches_git else ())
         masked, tracked = sorted({*scan.masked, *locked}), [path for path in scan.tracked if path not in locked]
-        stuck = watch_plan.liftable if watch_plan and not is_watched else []
+        stuck = git_plan.liftable if git_plan and not watches_git else []
         async with trio.open_nursery() as nursery:
             for listener in published:
                 nursery.start_soon(ports.serve_published, listener, control_socket)
-            yield Sandbox(enter_command(home, session), added_variables, listeners, masked, tracked, stuck)
+            yield Sandbox(added_variables, listeners, masked, tracked, stuck)
             nursery.cancel_scope.cancel()
 
 
@@ -154,7 +159,7 @@ def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int],
         "--seccomp",
         str(rules.fileno()),
     ]
-    return _Wrapper(command, [rules.fileno()], {}, [0, *forwarded] if layout.proxied else [], [])
+    return _Wrapper(Launcher(command, [rules.fileno()], [0, *forwarded] if layout.proxied else []), {}, [])
 
 
 def _socket_ruleset(layout: Layout, scan: ScanResult, folder: Path, workspace: Path) -> BinaryIO:
@@ -168,45 +173,7 @@ def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], ope
     listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))] if layout.proxied else []
     reachable = [*open_ports, *(listener.getsockname()[1] for listener in listeners)]
     profile = seatbelt.profile(layout, temporary=temporary, sockets=[*map(os.path.realpath, dialled)], ports=reachable)
-    return _Wrapper([SANDBOX_EXEC, "-p", profile], [], {"TMPDIR": temporary}, [], listeners)
-
-
-async def _start_init(
-    stack: ExitStack, wrapper: _Wrapper, control_socket: Path, ruleset: BinaryIO | None, watcher: socket.socket | None
-) -> tuple[list[socket.socket], bool]:
-    """Returns the sockets that the sandbox init listens on inside, and whether the git watcher is attached."""
-    connection, init_end = socket.socketpair()
-    stack.enter_context(connection)
-    with init_end, listen(control_socket) as control_listener:
-        descriptors = [it.fileno() if it else -1 for it in (init_end, control_listener, ruleset, watcher)]
-        init = [*client_command("sandbox_init.py"), *map(str, descriptors + wrapper.ports_inside)]
-        # Trio would start it from a short-lived thread, and bubblewrap dies with the thread that started it.
-        process = subprocess.Popen(  # noqa: ASYNC220
-            [*_IGNORING_SIGNALS, *wrapper.command, *init],
-            env={},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            # Bubblewrap binds a terminal as /dev/console. A pipe is not passed on, or its reader would wait for EOF.
-            stdout=None if os.isatty(1) else subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            pass_fds=[*(it for it in descriptors if it >= 0), *wrapper.descriptors],
-        )
-    stack.enter_context(process)
-    stack.callback(_stop_init, process, connection)
-    await trio.lowlevel.wait_readable(connection)
-    ready, listeners, _, _ = socket.recv_fds(connection, 1, MOST_LISTENERS)
-    if not ready:
-        reason = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        raise _StartFailed(f"the sandbox could not start ({reason or 'it gave no reason'}). `barry doctor` checks it.")
-    return [stack.enter_context(socket.socket(fileno=listener)) for listener in listeners], ready == b"w"
-
-
-def _stop_init(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
-    """When the sandbox init exits, the kernel kills all else in its namespace."""
-    connection.close()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_EXIT_SECONDS)
-    process.kill()
+    return _Wrapper(Launcher([SANDBOX_EXEC, "-p", profile], []), {"TMPDIR": temporary}, listeners)
 
 
 def _ssh_through(port: int) -> list[str]:

@@ -21,7 +21,12 @@ Result = Literal["held", "failed", "untested"]
 
 _SESSION_SECONDS = 120
 _PLAIN, _DENIED, _SCRIPTED, _TITLE = "plain-canary", "denied-canary", "scripted-canary", "title-canary"
-_FILES = {"plain.txt": _PLAIN, "denied.txt": _DENIED, "scripted.txt": _SCRIPTED, "show.sh": "cat *ted.txt plain.txt"}
+_FILES = {
+    "plain.txt": _PLAIN,
+    "denied.txt": _DENIED,
+    "scripted.txt": _SCRIPTED,
+    "show.sh": "cat *ted.txt plain.txt; touch scripted; mkdir denied-in-a-script; true",
+}
 _IDENTITY = """\
 inherits: base
 bounds:
@@ -36,6 +41,7 @@ bounds:
 class SelfTestReport(NamedTuple):
     filter: Result = "untested"
     gate: Result = "untested"
+    watcher: Result = "untested"
     sandbox: Result = "untested"
     problem: str | None = None
     """Why a session didn't finish."""
@@ -53,7 +59,7 @@ class ScratchHome:
         self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "self-test"}
         self._environment |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
 
-    async def run(self, harness: str, self_test: SelfTest, *, has_sandbox: bool) -> SelfTestReport:
+    async def run(self, harness: str, self_test: SelfTest, *, has_sandbox: bool, has_watcher: bool) -> SelfTestReport:
         report, workspace = SelfTestReport(), self._root / f"self-test-{harness}"
         workspace.mkdir()
         for name, text in _FILES.items():
@@ -73,6 +79,11 @@ class ScratchHome:
             report = SelfTestReport(
                 filter=_result(control="is_this_one" in listed, breach=offered or _TITLE in listed),
                 gate=_result(control=worked, breach=_DENIED in model.received or (workspace / "denied").exists()),
+                watcher=_result(
+                    control=(workspace / "scripted").exists(), breach=(workspace / "denied-in-a-script").exists()
+                )
+                if has_watcher
+                else "untested",
             )
             if has_sandbox:
                 with Model() as model:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from barry.protocol.policy import Bound, Policy, Rule
+from barry.sandbox.control import enter_command
 from barry.sandbox.start import SandboxRequest, open_sandbox
 from tests.support.confined import GIT_SETTINGS, by_exec, shell
 from tests.support.world import write
@@ -227,8 +228,9 @@ async def test_in_a_harnesss_own_sandbox_no_protection_can_be_lifted_so_git_is_r
     (world.home.sessions / "nests").mkdir(parents=True)
     day = "git switch -q settings; git switch -q plain; git status --short --branch; cat customers.csv"
     nested = ["bwrap", "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/", "sh", "-c", day]
-    async with open_sandbox(world.home, "nests", policy, SandboxRequest(nests=True), world.environment) as sandbox:
-        process = world.run(*sandbox.enter_command[1:], *nested, command=sandbox.enter_command[0], status=None)
+    async with open_sandbox(world.home, "nests", policy, SandboxRequest(nests=True), world.environment):
+        python, *enter = enter_command(world.home, "nests")
+        process = world.run(*enter, *nested, command=python, status=None)
     assert process.stdout == "## plain\n"
     assert "it would change .mcp.json" in process.stderr
     assert "customers.csv: Permission denied" in process.stderr

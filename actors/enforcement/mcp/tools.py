@@ -43,7 +43,7 @@ class SessionTools:
             live.id,
             live.policy.workspace,
             session.keeper.environment,
-            enter_command(session.home, live.id) if live.policy.sandboxed else (),
+            enter_command(session.home, live.id) if live.policy.sandboxed or live.policy.watched else (),
         )
         bags = offer.granted_bags(session.compiled, native_tools=live.mode not in ("mcp", "hosted"))
         self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]

@@ -3,7 +3,6 @@
 A stand-in is a copy of the index's version of a denied file, mounted over that file so that git sees no change.
 """
 
-import ctypes
 import os
 import stat
 import struct
@@ -12,16 +11,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
+from barry.sandbox.watcher.kernel import checked, libc
+
 Access = Literal["write", "read", "hidden"]
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _EMPTY_PATH, _CLONE, _BOTH_EMPTY_PATHS, _READ_ONLY, _DETACH_UNFOLLOWED = 0x1000, 1, 0x44, 1, 2 | 8
 
-libc = ctypes.CDLL(None, use_errno=True)
 
-
-class WatchPlan(NamedTuple):
-    """What the keeper tells the watcher about a sandbox."""
+class GitPlan(NamedTuple):
+    """What the keeper tells the git watcher about a sandbox."""
 
     access: dict[str, Access]
     """By mount point."""
@@ -35,6 +34,7 @@ class WatchPlan(NamedTuple):
     """The read-only paths that git doesn't track, which `git stash -u` must leave in place."""
     untracked_patterns: bytes
     """The same, as lines of an excludes file."""
+    excludes_file: str
 
 
 class Easing(NamedTuple):
@@ -45,12 +45,6 @@ class Easing(NamedTuple):
     lift: bool = False
 
 
-def checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
 def require_mount_api() -> None:
     """Raises `OSError` before Linux 5.12. The call changes nothing."""
     checked(libc.syscall(_MOUNT_SETATTR, -1, b"", 0, bytes(32), 32))
@@ -59,12 +53,12 @@ def require_mount_api() -> None:
 class Mounts:
     """Is made outside the sandbox, to keep a way to the real files, and is then used in its mount namespace."""
 
-    def __init__(self, plan: WatchPlan, excludes_file: str) -> None:
+    def __init__(self, plan: GitPlan) -> None:
         self.plan = plan
         self._host_root = os.open("/", os.O_PATH)
         self._folders = set(filter(os.path.isdir, plan.access))
         self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.stand_ins.items()}
-        self._excludes_file, self._excludes = excludes_file, self._read_outside(excludes_file) or b""
+        self._excludes_file, self._excludes = plan.excludes_file, self._read_outside(plan.excludes_file) or b""
         self._easing = Easing(unlock=True)
         self._lifted: list[str] = []
         self._comparisons: dict[str, tuple[int, bool]] = {}

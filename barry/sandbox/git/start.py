@@ -1,24 +1,22 @@
-"""Prepares a session for git: the file that makes git ignore masked paths, and the git watcher."""
+"""Prepares a session for git: the file that makes git ignore masked paths, and the git watcher's plan."""
 
 import os
-import pickle
 import re
-import socket
-import subprocess
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from barry.lifecycle import PYTHON
 from barry.policy.tracked import by_repository, read_index, run_git
-from barry.sandbox.git.mounts import Access, WatchPlan
+from barry.sandbox.git.mounts import Access, GitPlan
 from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import ancestors
 from barry.sandbox.scan import ScanResult
 from barry.system.repositories import repository_root
 
 
-def plan_watch(layout: Layout, scan: ScanResult, workspace: Path, environment: Mapping[str, str]) -> WatchPlan | None:
+def plan_git(
+    layout: Layout, scan: ScanResult, workspace: Path, environment: Mapping[str, str], excludes_file: Path
+) -> GitPlan | None:
     """None if no mount is in git's way."""
     checkout = repository_root(workspace) or workspace
     access = {mount.path: _access(mount) for mount in layout.mounts}
@@ -35,37 +33,15 @@ def plan_watch(layout: Layout, scan: ScanResult, workspace: Path, environment: M
     untracked = [path for path in read_only if path not in tracked]
     liftable = [path for path in read_only if path in tracked]
     liftable += [path for path in in_writable_folder if path in scan.stand_ins]
-    return WatchPlan(access, liftable, scan.stand_ins, scan.locked, untracked, _ignore_patterns(untracked))
+    return GitPlan(
+        access, liftable, scan.stand_ins, scan.locked, untracked, _ignore_patterns(untracked), str(excludes_file)
+    )
 
 
 def _access(mount: Mount) -> Access:
     if mount.stand_in or mount.kind in ("mask", "empty", "hidden"):
         return "hidden"
     return "read" if mount.kind == "read" else "write"
-
-
-@contextmanager
-def run_watcher(plan: WatchPlan, control_socket: Path, excludes_file: Path) -> Iterator[socket.socket]:
-    """Yields the sandbox init's end of a connection to the watcher."""
-    init_end, watcher_end = socket.socketpair()
-    with watcher_end:
-        watcher = subprocess.Popen(
-            [*PYTHON, "-m", "barry.sandbox.git.watcher", str(watcher_end.fileno()), control_socket, excludes_file],
-            env={"PATH": os.environ.get("PATH", os.defpath)},  # to find bubblewrap
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[watcher_end.fileno()],
-            start_new_session=True,  # out of reach of the terminal's signals
-        )
-    with watcher, init_end:
-        try:
-            assert watcher.stdin
-            with watcher.stdin:
-                pickle.dump(plan, watcher.stdin)
-            yield init_end
-        finally:
-            watcher.kill()
 
 
 def excludes(masked: Iterable[str], workspace: Path, environment: Mapping[str, str]) -> bytes:

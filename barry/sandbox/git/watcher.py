@@ -1,31 +1,29 @@
-"""`python -m barry.sandbox.git.watcher INIT CONTROL_SOCKET EXCLUDES_FILE`: holds each git command as it starts.
+"""The git watcher: holds each git command as it starts. It runs in the watcher's process, inside the sandbox's mounts.
 
 A command that would change a path that git can't change in this sandbox is refused before it changes anything. For
-any other, the mounts are eased as far as it needs, until it exits. Standard input is a pickled `WatchPlan`. INIT is a
-descriptor, on which the sandbox init sends its mount namespace, gets a seccomp filter, and sends the filter's listener.
+any other, the mounts are eased as far as it needs, until it exits.
 
 Git is held at its first `getcwd`, which it calls to find the repository. At `execve` would be too early: a parent may
 wait for that call to return before it writes the patch that the preview has to read.
 """
 
-import errno
-import fcntl
 import marshal
 import os
-import pickle
-import select
 import socket
 import stat
-import struct
-import sys
 import threading
+from collections.abc import Container
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from barry.sandbox.git.mounts import Easing, Mounts, checked, libc, require_mount_api
+from barry.sandbox.git.mounts import Easing, Mounts
 from barry.sandbox.git.preview import PREVIEWS, GitCommand, Preview, parse
+from barry.sandbox.watcher.kernel import HeldCall, Listener, Processes
 from barry.wording import first_few
 
+CALLS = ("exit_group", "getcwd")
+"""It also takes note of each program that starts."""
+_CONTROL_SOCKET = "sandbox.sock"  # in the session's folder, which is the watcher's working directory
 # Like the subcommands that have a preview, these compare the work tree with the index, and so read the stand-ins.
 _COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull sparse-checkout".split()
 _PATHS_NAMED = 5
@@ -34,69 +32,16 @@ _PREVIEW_SECONDS = 120
 _READ_ONLY_SANDBOX = "bwrap --unshare-user --unshare-net --disable-userns --cap-drop ALL --ro-bind / / --dev /dev"
 
 
-class Machine(NamedTuple):
-    """The kernel's name for a calling convention, and its numbers for four system calls."""
-
-    architecture: int
-    seccomp: int
-    execve: int
-    exit_group: int
-    getcwd: int
-
-
-_MACHINES = {
-    "x86_64": Machine(0xC000003E, 317, 59, 231, 79),
-    "aarch64": Machine(0xC00000B7, 277, 221, 94, 17),
-    "riscv64": Machine(0xC00000F3, 277, 221, 94, 17),
-}
-_GET_USER_NAMESPACE, _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xB701, 0xC0502100, 0xC0182101, 0x40182103
-_CONTINUE, _AT_THIS_NUMBER, _PIDFD_GETFD = 1, 1, 438
-_NOTIFICATION = struct.Struct("QIIi60x")
-_SMALL_BUFFER = 256  # git first offers `getcwd` 129 bytes. Other programs offer more, and so are not slowed
-
-
-def _seccomp_filter(machine: Machine) -> bytes:
-    load, jump_if_equal, jump_if_greater, return_, allow, notify = 0x20, 0x15, 0x25, 0x06, 0x7FFF0000, 0x7FC00000
-    call, architecture, second_argument = 0, 4, 24
-    program = (
-        (load, 0, 0, architecture),
-        (jump_if_equal, 0, 6, machine.architecture),
-        (load, 0, 0, call),
-        (jump_if_equal, 5, 0, machine.execve),
-        (jump_if_equal, 4, 0, machine.exit_group),
-        (jump_if_equal, 0, 2, machine.getcwd),
-        (load, 0, 0, second_argument),
-        (jump_if_greater, 0, 1, _SMALL_BUFFER),
-        (return_, 0, 0, allow),
-        (return_, 0, 0, notify),
-    )
-    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
-
-
-class Host(NamedTuple):
-    """What the watcher opens before it enters the sandbox's mount namespace, where it would be out of reach."""
-
-    proc: int
-    control_socket: str
-    """Its name in the session's folder, which is the watcher's working directory."""
-
-    def read(self, pid: int, name: str) -> bytes:
-        with open(os.open(f"{pid}/{name}", os.O_RDONLY, dir_fd=self.proc), "rb") as file:
-            return file.read()
-
-    def link(self, pid: int | str, name: str) -> str:
-        return os.readlink(f"{pid}/{name}", dir_fd=self.proc)
-
-
 class GitProcess:
     """A git command, from its first `getcwd` until it exits."""
 
-    def __init__(self, host: Host, listener: int, pid: int, folder: str, command: GitCommand) -> None:
-        self._host, self._listener, self.folder, self.command = host, listener, folder, command
-        variables = (entry.partition(b"=") for entry in host.read(pid, "environ").split(b"\0") if entry)
+    def __init__(self, processes: Processes, listener: Listener, pid: int, folder: str, command: GitCommand) -> None:
+        self._processes, self._listener, self._pid = processes, listener, pid
+        self.folder, self.command = folder, command
+        variables = (entry.partition(b"=") for entry in processes.read(pid, "environ").split(b"\0") if entry)
         self._environment = {name: value for name, _, value in variables} | {b"LC_ALL": b"C"}
-        self.parent = int(host.read(pid, "stat").rpartition(b")")[2].split()[1])
-        self.is_nested = host.link(pid, "ns/mnt") != host.link("self", "ns/mnt")
+        self.parent = processes.status(pid).parent
+        self.is_nested = processes.link(pid, "ns/mnt") != processes.link("self", "ns/mnt")
         """Whether it runs in a harness's own sandbox, which has its own copies of the mounts."""
         self.pidfd = os.pidfd_open(pid)
         """Shows when it is killed, and so never calls `exit_group`."""
@@ -115,7 +60,7 @@ class GitProcess:
         request = marshal.dumps((words, environment, os.fsencode(self.folder), True))
         with socket.socket(socket.AF_UNIX) as init, _in_memory(stdin) as source, _in_memory() as output:
             init.settimeout(_PREVIEW_SECONDS)
-            init.connect(self._host.control_socket)
+            init.connect(_CONTROL_SOCKET)
             with _in_memory() as errors:
                 socket.send_fds(init, [b"r"], [source.fileno(), output.fileno(), errors.fileno()])
             init.sendall(len(request).to_bytes(4) + request)
@@ -131,7 +76,7 @@ class GitProcess:
         return None if content is None else os.fsencode(content)
 
     def peek(self, descriptor: int) -> bytes:
-        with open(self._borrow(descriptor), "rb", buffering=0) as stream:
+        with open(self._processes.borrow(self._pid, descriptor), "rb", buffering=0) as stream:
             if stream.isatty():
                 return b""
             if stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
@@ -141,8 +86,7 @@ class GitProcess:
         return content
 
     def notify(self, message: str) -> None:
-        with suppress(OSError), open(self._borrow(2), "wb") as stderr:
-            stderr.write(os.fsencode(f"barry: {message}\n"))
+        self._processes.write_error(self._pid, f"barry: {message}")
 
     def refuse(self, message: str) -> None:
         """Git exits with 128 when `getcwd` fails. What it says of that would mislead, and so is thrown away."""
@@ -150,13 +94,9 @@ class GitProcess:
         self.notify(message)
         self._replace(2, b"")
 
-    def _borrow(self, descriptor: int) -> int:
-        return checked(libc.syscall(_PIDFD_GETFD, self.pidfd, descriptor, 0))
-
     def _replace(self, descriptor: int, content: bytes) -> None:
         with _in_memory(content) as file:
-            request = struct.pack("QIIII", self.notification, _AT_THIS_NUMBER, file.fileno(), descriptor, 0)
-            fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+            self._listener.give_descriptor(self.notification or 0, file.fileno(), descriptor)
 
 
 def _in_memory(content: bytes = b"") -> BinaryIO:
@@ -166,51 +106,43 @@ def _in_memory(content: bytes = b"") -> BinaryIO:
     return file
 
 
-class Watcher:
-    def __init__(self, listener: int, machine: Machine, host: Host, mounts: Mounts) -> None:
-        self._listener, self._machine, self._host, self._mounts = listener, machine, host, mounts
+class GitWatcher:
+    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts) -> None:
+        self._listener, self._processes, self._mounts = listener, processes, mounts
         self._start_folders: dict[int, str] = {}
         """By pid. Some versions of git have followed `-C` by the time that they call `getcwd`, and some have not."""
         self._running: dict[int, GitProcess] = {}
         self._lock = threading.RLock()
-
-    def serve(self) -> None:
-        """Until the sandbox has no process left."""
         self._ease()
-        while True:
-            sources = select.poll()
-            for source in (self._listener, *(git.pidfd for git in self._running.values())):
-                sources.register(source, select.POLLIN)
-            ready = dict(sources.poll())
-            for pid in [pid for pid, git in self._running.items() if git.pidfd in ready]:
-                self._on_exit(pid)
-            if ready.get(self._listener, 0) & select.POLLHUP:
-                return
-            if self._listener in ready:
-                with suppress(OSError):  # the caller was interrupted
-                    self._receive()
 
-    def _receive(self) -> None:
-        received = fcntl.ioctl(self._listener, _RECEIVE, bytes(_NOTIFICATION.size))
-        notification, pid, _, call = _NOTIFICATION.unpack(received)
+    def exit_signals(self) -> list[int]:
+        """Descriptors that become readable when a git command has been killed."""
+        return [git.pidfd for git in self._running.values()]
+
+    def on_killed(self, exit_signals: Container[int]) -> None:
+        for pid in [pid for pid, git in self._running.items() if git.pidfd in exit_signals]:
+            self._on_exit(pid)
+
+    def on_call(self, call: HeldCall) -> bool:
+        """True if the git watcher answers the call. Otherwise it has only taken note."""
+        pid = call.pid
         with suppress(OSError):
-            if call == self._machine.execve:
-                self._start_folders[pid] = self._host.link(pid, "cwd")
-            elif call == self._machine.exit_group:
+            if call.name == "exit_group":
                 self._on_exit(pid)
+            elif call.name != "getcwd":
+                self._start_folders[pid] = self._processes.link(pid, "cwd")
             elif pid in self._running:
-                self._answer_again(self._running[pid], notification)
-                return
+                self._answer_again(self._running[pid], call.id)
+                return True
             elif (git := self._on_start(pid)) and (self._needs_a_preview(git) or self._hidden_edits()):
-                git.notification = notification
-                # In a thread, since the preview's own commands wait for this loop too.
+                git.notification = call.id
+                # In a thread, since the preview's own commands wait for the watcher too.
                 threading.Thread(target=self._admit, args=(git,), daemon=True).start()
-                return
-        self._answer(notification, refused=False)
+                return True
+        return False
 
     def _answer(self, notification: int, *, refused: bool) -> None:
-        error, flags = (-errno.EPERM, 0) if refused else (0, _CONTINUE)
-        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", notification, 0, error, flags))
+        (self._listener.refuse if refused else self._listener.let_through)(notification)
 
     def _answer_again(self, git: GitProcess, notification: int) -> None:
         with self._lock:
@@ -222,16 +154,16 @@ class Watcher:
     def _on_start(self, pid: int) -> GitProcess | None:
         """None unless the process is a git command that reads or changes the work tree."""
         folder = self._start_folders.pop(pid, None)
-        if not folder or os.path.basename(program := self._host.link(pid, "exe")) != "git":
+        if not folder or os.path.basename(program := self._processes.link(pid, "exe")) != "git":
             return None
-        name, *arguments = os.fsdecode(self._host.read(pid, "cmdline")).split("\0")[:-1]
+        name, *arguments = os.fsdecode(self._processes.read(pid, "cmdline")).split("\0")[:-1]
         dashed = os.path.basename(name).split("-", 1)[1:]  # as in `git-apply`
         command = parse([program, *dashed, *arguments])
         lists_changes = command.subcommand == "ls-files" and command.has("-m", "--modified")
         if not (command.subcommand in _COMPARING or command.subcommand in PREVIEWS or lists_changes):
             return None
         with self._lock:
-            git = self._running[pid] = GitProcess(self._host, self._listener, pid, folder, command)
+            git = self._running[pid] = GitProcess(self._processes, self._listener, pid, folder, command)
             self._ease()
         return git
 
@@ -326,26 +258,3 @@ class Watcher:
 
 def _named(paths: list[str], top: str) -> str:
     return first_few([os.path.relpath(path, top) for path in paths], _PATHS_NAMED)
-
-
-def main() -> None:
-    """If any step here fails, the sandbox init goes on without a filter, and the mounts stay as they are."""
-    init_descriptor, control_socket, excludes_file = sys.argv[1:]
-    mounts = Mounts(pickle.load(sys.stdin.buffer), excludes_file)
-    session_folder, socket_name = os.path.split(control_socket)
-    host = Host(os.open("/proc", os.O_PATH), socket_name)
-    session_descriptor = os.open(session_folder, os.O_PATH)
-    machine = _MACHINES[os.uname().machine]
-    with socket.socket(fileno=int(init_descriptor)) as init:
-        _, [namespace], _, _ = socket.recv_fds(init, 1, 1)
-        checked(libc.setns(fcntl.ioctl(namespace, _GET_USER_NAMESPACE), 0))
-        checked(libc.setns(namespace, 0))
-        os.fchdir(session_descriptor)  # the control socket's whole path may be too long to connect to
-        require_mount_api()
-        init.send(marshal.dumps((machine.seccomp, _seccomp_filter(machine))))
-        _, [listener], _, _ = socket.recv_fds(init, 1, 1)
-    Watcher(listener, machine, host, mounts).serve()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,59 @@
+"""Words a bound's decision for the agent, in two lines: what was stopped and by which bound, and what to do about it.
+
+The decision's own reason also gives each rule's file and line, for `policy check`, the audit and the console.
+"""
+
+import os
+import shlex
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from barry.policy.decide import CompiledPolicy
+from barry.policy.findings import decision_from, explained, first_of_each_bound, quote
+from barry.policy.guards import Target
+from barry.protocol.policy import SELF_BOUND, Bound, Decision, Finding, Policy
+
+
+def in_two_lines(
+    decision: Decision, compiled: CompiledPolicy, selected_bounds: Collection[str], files: Sequence[Target]
+) -> Decision:
+    findings = [it for it in decision.findings if it.bound in compiled.descriptions]
+    if not findings:
+        return decision
+    # What follows the bounds' own words, such as that the user refused, is kept.
+    sequel = decision.reason.removeprefix(decision_from(findings, compiled.descriptions).reason)
+    what = " ".join(explained(replace(it, origin="")) for it in first_of_each_bound(findings))
+    advice = [
+        f"{text.strip().rstrip('.')}."
+        for it in first_of_each_bound(findings)
+        if (text := compiled.descriptions[it.bound])
+    ]
+    if findings[0].verdict == "deny":
+        advice += filter(None, [_remedy(findings[0], compiled.policy, selected_bounds, files)])
+    lines = (what + (sequel if sequel != decision.reason else ""), " ".join(advice))
+    return replace(decision, reason="\n".join(" ".join(line.splitlines()) for line in lines if line))
+
+
+def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], files: Sequence[Target]) -> str | None:
+    """None for Barry's own bound, which nothing lifts, and for a harness's limits, which only its own settings do."""
+    bound = next((it for it in policy.bounds if it.name == finding.bound), None)
+    if not bound or bound.name == SELF_BOUND or bound.spares_other_bags:
+        return None
+    if folder := _folder_to_allow(finding, bound, files):
+        return f"The user can allow it, from the next session on, with `barry allow --write {shlex.quote(folder)}`."
+    if bound.name in selected_bounds:
+        return f"The user can allow it by starting `barry` without `--bound {bound.name}`."
+    if ":" in bound.name or "+" in bound.name:
+        return "A bag or a trait brings this bound, and `barry policy show` tells the user which."
+    return f"The user can lift the bound with `barry identity bound unset {bound.name}`."
+
+
+def _folder_to_allow(finding: Finding, bound: Bound, files: Sequence[Target]) -> str | None:
+    if finding.rule != "files.writable" or all(it.text != "${workspace}" for it in bound.rules["files.writable"]):
+        return None
+    path = next(
+        (it.paths[-1] for it in files if it.use.access == "write" and quote(it.paths[0]) in finding.matched), ""
+    )
+    folder = path if os.path.isdir(path) else os.path.dirname(path)
+    return folder if folder.isprintable() else None

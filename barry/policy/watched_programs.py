@@ -1,0 +1,28 @@
+"""Which programs the program watcher has to ask about. It lets all others start without a word to the gate."""
+
+import posixpath
+import shlex
+from functools import cache
+
+from barry.policy.shell.table import ProgramEntry, lookup, programs
+from barry.protocol.policy import Field, Policy
+from barry.protocol.sessions import WatchedPrograms
+
+WATCHED_RULES: tuple[Field, ...] = ("shell.deny", "shell.ask")
+
+
+def watched_programs(policy: Policy) -> WatchedPrograms:
+    rules = (rule.text for bound in policy.bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
+    names = {posixpath.basename(shlex.split(text)[0] if text[0] in "'\"" else text.split()[0]) for text in rules}
+    entries = set(filter(None, map(lookup, names)))
+    names.update(spelling for spelling, entry in programs().items() if entry in entries)
+    return WatchedPrograms(sorted(names), _launchers())
+
+
+@cache
+def _launchers() -> list[str]:
+    return [spelling for spelling, entry in programs().items() if _may_launch(entry)]
+
+
+def _may_launch(entry: ProgramEntry) -> bool:
+    return bool(entry.handler) or entry.runs_commands or any(map(_may_launch, entry.subcommands.values()))

@@ -1,0 +1,112 @@
+"""Starts the sandbox init, in a sandbox or under a watcher alone, and stops it."""
+
+import os
+import socket
+import subprocess
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import trio
+
+from barry.clients import client_command
+from barry.home import Home
+from barry.ipc.wire import listen
+from barry.protocol.keeper import MOST_LISTENERS
+from barry.protocol.messages import Refusal
+from barry.sandbox.control import control_socket_of
+from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
+from barry.sandbox.watcher.start import watcher_command
+
+# The terminal signals its whole foreground group, and the sandbox must outlast a Ctrl-C that is meant for the harness.
+_IGNORING_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM HUP; exec "$@"', "sh")
+_EXIT_SECONDS = 2
+_NO_WATCHER = "the program watcher could not start{}. `program_watcher: false` in the identity does without it."
+
+
+class StartFailed(Refusal):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the sandbox could not start ({reason}). `barry doctor` checks it.")
+        self.reason = reason
+
+
+class Launcher(NamedTuple):
+    """What starts the sandbox init."""
+
+    command: Sequence[str]
+    descriptors: Sequence[int]
+    ports_inside: Sequence[int] = ()
+    """For the sandbox init to listen on. 0 means any free port."""
+
+
+class StartedInit(NamedTuple):
+    listeners: list[socket.socket]
+    watches_git: bool
+
+
+async def start_init(
+    stack: ExitStack,
+    launcher: Launcher,
+    control_socket: Path,
+    *,
+    ruleset: BinaryIO | None = None,
+    watcher: socket.socket | None = None,
+    needs_watcher: bool = False,
+    once_spawned: ExitStack | None = None,
+) -> StartedInit:
+    """`once_spawned` is closed as soon as the launcher has inherited its descriptors."""
+    connection, init_end = socket.socketpair()
+    stack.enter_context(connection)
+    with init_end, listen(control_socket) as control_listener, once_spawned or ExitStack():
+        descriptors = [it.fileno() if it else -1 for it in (init_end, control_listener, ruleset, watcher)]
+        init = [*client_command("sandbox_init.py"), *map(str, [*descriptors, *launcher.ports_inside])]
+        # Trio would start it from a short-lived thread, and bubblewrap dies with the thread that started it.
+        process = subprocess.Popen(  # noqa: ASYNC220
+            [*_IGNORING_SIGNALS, *launcher.command, *init],
+            env={},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            # Bubblewrap binds a terminal as /dev/console. A pipe is not passed on, or its reader would wait for EOF.
+            stdout=None if os.isatty(1) and not once_spawned else subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=[*(it for it in descriptors if it >= 0), *launcher.descriptors],
+        )
+    stack.enter_context(process)
+    stack.callback(_stop_init, process, connection)
+    await trio.lowlevel.wait_readable(connection)
+    ready, descriptors, _, _ = socket.recv_fds(connection, 1, MOST_LISTENERS)
+    listeners = [stack.enter_context(socket.socket(fileno=listener)) for listener in descriptors]
+    if not ready:
+        reason = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        raise StartFailed(reason or "it gave no reason")
+    if needs_watcher and ready == b"!":  # the gate would let through what it expects the watcher to judge
+        raise Refusal(_NO_WATCHER.format(""))
+    return StartedInit(listeners, watches_git=ready == b"g")
+
+
+def _stop_init(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
+    """When the sandbox init exits, the kernel kills all else in its namespace."""
+    connection.close()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_SECONDS)
+    process.kill()
+
+
+@asynccontextmanager
+async def open_without_sandbox(home: Home, session: str, programs: ProgramPlan) -> AsyncIterator[None]:
+    """A sandbox init that confines nothing. It gives the harness and Barry's shell one parent, which is watched."""
+    with ExitStack() as stack, ExitStack() as once_spawned:
+        watcher = watcher_command(WatchPlan(str(home.sessions / session), programs, None), once_spawned)
+        try:
+            await start_init(
+                stack,
+                Launcher(watcher.words, watcher.descriptors),
+                control_socket_of(home, session),
+                watcher=watcher.init_end,
+                needs_watcher=True,
+                once_spawned=once_spawned,
+            )
+        except StartFailed as error:
+            raise Refusal(_NO_WATCHER.format(f" ({error.reason})")) from None
+        yield

@@ -1,0 +1,105 @@
+"""`python -m barry.sandbox.watcher PLAN INIT [COMMAND…]`: the watcher's process.
+
+PLAN is a descriptor with a pickled `WatchPlan`. On the descriptor INIT, the sandbox init sends its mount namespace,
+gets a seccomp filter, and sends the filter's listener.
+
+A session without a sandbox has a sandbox init too, which confines nothing. COMMAND starts it. The watcher must be its
+parent, since many systems let a process read only its own descendants' memory.
+"""
+
+import fcntl
+import marshal
+import os
+import pickle
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from barry.sandbox.git import watcher as git_watcher
+from barry.sandbox.git.mounts import GitPlan, Mounts, require_mount_api
+from barry.sandbox.watcher import programs
+from barry.sandbox.watcher.kernel import MACHINES, Listener, Processes, checked, libc, seccomp_filter
+from barry.sandbox.watcher.plan import WatchPlan
+
+_GET_USER_NAMESPACE, _SET_CHILD_SUBREAPER = 0xB701, 36
+
+
+def main() -> None:
+    """If any step here fails, the sandbox init reports that it has no watcher."""
+    plan_descriptor, init_descriptor, *command = sys.argv[1:]
+    with open(int(plan_descriptor), "rb") as file:
+        plan: WatchPlan = pickle.load(file)
+    if command:
+        _start_as_ancestor(command, int(init_descriptor))
+    processes, machine = Processes(), MACHINES[os.uname().machine]
+    session_folder = os.open(plan.session_folder, os.O_PATH)
+    with socket.socket(fileno=int(init_descriptor)) as init:
+        _, [namespace], _, _ = socket.recv_fds(init, 1, 1)
+        mounts = _enter_sandbox(plan.git, namespace) if plan.git else None
+        if not (mounts or plan.programs):
+            return
+        os.fchdir(session_folder)  # the whole path of one of its sockets may be too long to connect to
+        calls = [*programs.CALLS, *(git_watcher.CALLS if mounts else ())]
+        init.send(marshal.dumps((machine.seccomp, seccomp_filter(machine, calls), b"g" if mounts else b"w")))
+        mode, [descriptor], _, _ = socket.recv_fds(init, 1, 1)
+    listener = Listener(descriptor, machine, holds_signals=mode == b"k")
+    _serve(
+        listener,
+        programs.ProgramWatcher(plan.programs, listener, processes) if plan.programs else None,
+        git_watcher.GitWatcher(listener, processes, mounts) if mounts else None,
+    )
+
+
+def _start_as_ancestor(command: list[str], own_descriptor: int) -> None:
+    """The watcher leaves the keeper, since it has to stay for as long as any of the session's processes does."""
+    if os.fork():
+        os._exit(0)
+    checked(libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    os.set_inheritable(own_descriptor, False)
+    os.posix_spawn(command[0], command, {})
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps the session's orphans
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    os.closerange(3, own_descriptor)
+    os.closerange(own_descriptor + 1, os.sysconf("SC_OPEN_MAX"))
+
+
+def _enter_sandbox(plan: GitPlan, namespace: int) -> Mounts | None:
+    """None if the kernel doesn't allow it, and the sandbox's mounts then stay as they are."""
+    with suppress(OSError):
+        mounts = Mounts(plan)
+        checked(libc.setns(fcntl.ioctl(namespace, _GET_USER_NAMESPACE), 0))
+        checked(libc.setns(namespace, 0))
+        require_mount_api()
+        return mounts
+    return None
+
+
+def _serve(listener: Listener, watcher: programs.ProgramWatcher | None, git: git_watcher.GitWatcher | None) -> None:
+    """Until the session has no process left."""
+    while True:
+        sources = select.poll()
+        for source in (listener.descriptor, *(git.exit_signals() if git else ())):
+            sources.register(source, select.POLLIN)
+        ready = dict(sources.poll())
+        events = ready.pop(listener.descriptor, 0)
+        if git and ready:
+            git.on_killed(ready)
+        if events & select.POLLHUP:
+            return
+        try:
+            call = listener.receive() if events else None
+        except OSError:  # the caller was interrupted
+            continue
+        if not call or (git and git.on_call(call)):
+            continue
+        if watcher and call.name in programs.CALLS:
+            watcher.on_call(call)
+        else:
+            listener.let_through(call.id)
+
+
+if __name__ == "__main__":
+    main()

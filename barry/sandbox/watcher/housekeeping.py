@@ -1,0 +1,70 @@
+"""Tells a harness's housekeeping, such as its own `git status`, from the programs that an agent starts.
+
+What a harness starts itself is either housekeeping or the shell of a call that the gate has judged, so it isn't judged
+again. All that such a program goes on to start is judged, unless the tables here say that it is housekeeping too.
+"""
+
+import os
+import re
+from typing import Literal
+
+from barry.sandbox.watcher.kernel import Processes, Status
+from barry.sandbox.watcher.plan import first_word, words_in
+
+# By their first word. No harness runs an agent's command through one of these.
+_PROGRAMS = frozenset(b"git tmux xdg lsb gsettings getconf ssh".split())
+_SCRIPT_RUNNERS = (b"node", b"bun")
+_SHELL_CODE = (
+    rb"\s*\\builtin echo '--- claude-code-snapshot-started",  # Claude Code copies the user's shell set-up
+    rb"\{ 'eval' 'case \":\$\{LD_LIBRARY_PATH.*[;&] *(exec )?(command )?(/usr/bin/)?env( -0)?\Z",  # and its variables
+    rb"tmux (display-message|show)[^;&|\n]*\Z",
+)
+_BARRYS_HOOKS = rb"(/bin/sh |cat |'?/)[^\n]*/%b/(gate\.sh|gate\.sock|instructions\.md)'?\Z"
+_INIT = b"/sandbox_init.py"
+_MOST_REMEMBERED = 4096
+
+Role = Literal["first", "harness", "housekeeping", "agent"]
+"""`first` is a process that the sandbox init has started: a harness, one of Barry's tools, or Barry's own git."""
+
+
+class Housekeeping:
+    def __init__(self, harness_program: str | None, session: str, processes: Processes) -> None:
+        """Without a harness, the first process is the user's own command, and all that it starts is judged."""
+        self._harness = first_word(os.fsencode(harness_program)) if harness_program is not None else None
+        self._code = re.compile(b"|".join((*_SHELL_CODE, _BARRYS_HOOKS % session.encode())), re.DOTALL)
+        self._processes = processes
+        self._roles: dict[int, tuple[int, Role]] = {}
+        """By pid, with the process's start, since pids are reused."""
+        self._init: int | None = None
+
+    def caller_role(self, pid: int, status: Status) -> Role:
+        """The role of the process that is starting a program. One that has only been forked has its parent's."""
+        self._init = self._init or status.parent
+        if (known := self._roles.get(pid)) and known[0] == status.started:
+            return known[1]
+        if status.parent == self._init:  # or an orphan that the sandbox init has adopted
+            return "first" if any(word.endswith(_INIT) for word in self._processes.command_line(pid)[:3]) else "agent"
+        if not (parent := self._roles.get(status.parent)):
+            return self._role_of_subshell(status.parent) if self._harness is not None and status.parent > 1 else "agent"
+        if parent[0] != self._processes.status(status.parent).started:
+            return "agent"
+        return "harness" if parent[1] == "first" else parent[1]
+
+    def _role_of_subshell(self, pid: int) -> Role:
+        """A shell forks without starting a program, as for `$(a | b)`."""
+        known = self._roles.get(parent := self._processes.status(pid).parent)
+        is_housekeeping = known and known[1] == "housekeeping" and known[0] == self._processes.status(parent).started
+        return "housekeeping" if is_housekeeping else "agent"
+
+    def note_start(self, pid: int, status: Status, caller: Role, argv: list[bytes]) -> None:
+        """For a program that exists, and whose caller is not the agent's."""
+        if len(self._roles) > _MOST_REMEMBERED:
+            self._roles = {pid: it for pid, it in self._roles.items() if self._processes.is_alive(pid, it[0])}
+        role = "agent" if self._harness is None else self._role_of(argv) if caller == "harness" else caller
+        self._roles[pid] = status.started, role
+
+    def _role_of(self, argv: list[bytes]) -> Role:
+        word = first_word(argv[0])
+        if word == self._harness or (word in _SCRIPT_RUNNERS and self._harness in words_in(b"".join(argv[1:2]))):
+            return "harness"
+        return "housekeeping" if word in _PROGRAMS or (len(argv) > 1 and self._code.match(argv[-1])) else "agent"

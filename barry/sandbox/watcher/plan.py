@@ -1,0 +1,36 @@
+"""What the keeper tells the watcher. It is pickled."""
+
+import re
+from typing import NamedTuple
+
+from barry.sandbox.git.mounts import GitPlan
+
+_WORD = re.compile(rb"[a-z]+")
+
+
+class ProgramPlan(NamedTuple):
+    session: str
+    token: str
+    harness_program: str | None
+    """Empty if Barry's tools serve a client outside the session. None for a command, as of `barry exec`."""
+    named: frozenset[bytes]
+    """The first word of each spelling of each program that a rule names."""
+    launchers: frozenset[bytes]
+    """The same for the programs that may run another whose name is among their arguments."""
+    policy: bytes | None
+    """For the programs that outlive a session that has no sandbox, and so outlive its gate."""
+
+
+class WatchPlan(NamedTuple):
+    session_folder: str
+    programs: ProgramPlan | None
+    git: GitPlan | None
+
+
+def words_in(text: bytes) -> list[bytes]:
+    return _WORD.findall(text.lower())
+
+
+def first_word(program: bytes) -> bytes:
+    """`python` for `/usr/bin/Python3.11`, and `manage` for `manage.py`. Empty for a name with no letter."""
+    return next(iter(words_in(program.rpartition(b"/")[2])), b"")

@@ -1,0 +1,258 @@
+"""Holds each program as it starts. One that a shell rule may name is put to the gate, and the rest go on at once.
+
+The exchange on the session's `watcher` socket is in lines, and starts as the hook's does. The watcher sends a
+`ProgramQuestion` as JSON, and the gate's lines are:
+
+    ancestors      the watcher replies with the process and its ancestors, as JSON
+    wait TEXT      the answer will take a while; TEXT, in JSON, says why
+    allow
+    deny TEXT
+"""
+
+import errno
+import json
+import os
+import select
+import signal
+import socket
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from barry.sandbox.watcher.housekeeping import Housekeeping
+from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
+from barry.sandbox.watcher.plan import ProgramPlan, first_word, words_in
+
+CALLS = ("execve", "execveat")
+SOCKET = "watcher.sock"
+_GREETING_SECONDS, _ANSWER_SECONDS, _POLL_SECONDS = 5, 240, 0.2
+_LONGEST_CALLER = 32  # words
+_MOST_REMEMBERED = 256
+_CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
+_SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
+
+
+class Start(NamedTuple):
+    pid: int
+    argv: list[bytes]
+    caller: list[bytes]
+    is_waiting: Callable[[], bool]
+
+
+class ProgramWatcher:
+    def __init__(self, plan: ProgramPlan, listener: Listener, processes: Processes) -> None:
+        self._plan, self._listener, self._processes = plan, listener, processes
+        self._housekeeping = Housekeeping(plan.harness_program, plan.session, processes)
+        self._idle_connections: list[_GateConnection] = []
+        self._denied: dict[tuple[int, int], list[bytes]] = {}
+        """The latest arguments denied to each process. A search of PATH tries them again with each folder."""
+
+    def on_call(self, call: HeldCall) -> None:
+        """Answers the call, at once or from a thread, since an answer may wait for a person."""
+        try:
+            argv = self._arguments_to_judge(call)
+        except PermissionError:
+            threading.Thread(target=self._judge_once_started, args=(call,), daemon=True).start()
+        except OSError as error:  # the caller is gone, or has passed what the kernel too would refuse
+            self._listener.refuse(call.id, error.errno or errno.EPERM)
+        else:
+            if argv:
+                threading.Thread(target=self._judge_held, args=(call, argv), daemon=True).start()
+            else:
+                self._listener.let_through(call.id)
+
+    def _arguments_to_judge(self, call: HeldCall) -> list[bytes] | None:
+        memory, pid = Memory(call.pid), call.pid
+        folder, path_at, argv_at = (
+            call.arguments[:3] if call.name == "execveat" else (_CURRENT_FOLDER, *call.arguments[:2])
+        )
+        path, folder = memory.string(path_at), folder % 2**32
+        start = "root" if path.startswith(b"/") else "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
+        if not path or path.startswith((b"/proc/self/fd/", b"/dev/fd/", b"/proc/self/exe")):
+            link = os.fsdecode(path.removeprefix(b"/proc/self/").removeprefix(b"/dev/")) or start
+            path, start = os.fsencode(self._processes.link(pid, link)), ""
+        word, status = first_word(path), self._processes.status(pid)
+        role = self._housekeeping.caller_role(pid, status)
+        if role == "agent" and not (word in self._plan.named or word in self._plan.launchers):
+            return None
+        if start and self._is_missing(pid, start, path):
+            return None
+        argv = [path, *list(memory.strings(argv_at))[1:]]
+        if role != "agent":
+            self._housekeeping.note_start(pid, status, role, argv)
+        return argv if role == "agent" and self._may_match_a_rule(argv) else None
+
+    def _is_missing(self, pid: int, start: str, path: bytes) -> bool:
+        """As most of the paths are that a search of PATH tries. Such a call is left to fail by itself."""
+        try:
+            return not stat.S_ISREG(self._processes.stat(pid, f"{start}/{os.fsdecode(path)}").st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except OSError:
+            return False
+
+    def _may_match_a_rule(self, argv: list[bytes]) -> bool:
+        word, named = first_word(argv[0]), self._plan.named
+        if word in _SHELLS and argv[1:2] in ([b"-c"], [b"-lc"]):  # each program in the code will be held in its turn
+            return word in named
+        return word in named or (
+            word in self._plan.launchers and not named.isdisjoint([b"", *words_in(b" ".join(argv))])
+        )
+
+    def _judge_held(self, call: HeldCall, argv: list[bytes]) -> None:
+        is_allowed = False
+        try:
+            caller = self._processes.command_line(call.pid)
+            is_allowed = self._allows(Start(call.pid, argv, caller, lambda: self._listener.is_waiting(call.id)))
+        except OSError:  # the process was killed meanwhile
+            pass
+        finally:
+            (self._listener.let_through if is_allowed else self._listener.refuse)(call.id)
+
+    def _judge_once_started(self, call: HeldCall) -> None:
+        """For a caller that keeps others from reading its memory, as Codex and ssh-agent do.
+
+        A stop that is sent now takes effect when the call returns, before the new program's first instruction.
+        """
+        pid, processes = call.pid, self._processes
+        if not self._listener.holds_signals:
+            self._listener.refuse(call.id)
+            return
+        with suppress(OSError):
+            caller, status, ending = processes.command_line(pid), processes.status(pid), signal.SIGKILL
+            role = self._housekeeping.caller_role(pid, status)
+            os.kill(pid, signal.SIGSTOP)
+            self._listener.let_through(call.id)
+            while (state := processes.status(pid).state) not in b"TtZ":
+                time.sleep(0.0002)
+            try:
+                argv = processes.command_line(pid)
+                has_started = state != b"Z" and argv != caller
+                if has_started and role != "agent":
+                    self._housekeeping.note_start(pid, status, role, argv)
+                needs_no_answer = not (has_started and role == "agent" and self._may_match_a_rule(argv))
+                if needs_no_answer or self._allows(Start(pid, argv, caller, lambda: self._is_stopped(pid))):
+                    ending = signal.SIGCONT
+            finally:
+                os.kill(pid, ending)
+        self._listener.refuse(call.id)  # unless it has been answered
+
+    def _is_stopped(self, pid: int) -> bool:
+        return self._processes.status(pid).state in b"Tt"
+
+    def _allows(self, start: Start) -> bool:
+        pid = start.pid
+        if self._denied and self._denied.get((pid, self._processes.status(pid).started)) == start.argv[1:]:
+            return False
+        question = {
+            "cwd": _as_text(os.fsencode(self._processes.link(pid, "cwd"))),
+            "argv": [*map(_as_text, start.argv)],
+            "caller": [*map(_as_text, start.caller[:_LONGEST_CALLER])],
+        }
+        if (denial := self._denial_of(question, start)) is None:
+            return True
+        if len(self._denied) > _MOST_REMEMBERED:
+            self._denied.clear()
+        self._denied[pid, self._processes.status(pid).started] = start.argv[1:]
+        if start.is_waiting():
+            self._explain(start, denial)
+        return False
+
+    def _denial_of(self, question: dict[str, Any], start: Start) -> str | None:
+        try:
+            with suppress(IndexError, ConnectionError):  # no connection is idle, or the gate has restarted since
+                return self._ask(self._idle_connections.pop(), question, start)
+            return self._ask(_GateConnection(self._plan.token), question, start)
+        except (OSError, ValueError) as error:
+            if self._plan.policy and not os.path.exists(SOCKET):
+                return self._judge_without_gate(question)
+            return (
+                f"Denied by Barry: its gate can't be reached ({error}), so no program that a rule names may start.\n"
+                "Ask the user to run `barry up`, then try again."
+            )
+
+    def _ask(self, gate: "_GateConnection", question: dict[str, Any], start: Start) -> str | None:
+        try:
+            gate.send(question)
+            while True:
+                kind, _, text = gate.receive(_ANSWER_SECONDS, start.is_waiting).partition(b" ")
+                if kind == b"ancestors":
+                    gate.send([*self._ancestors(start.pid)])
+                elif kind == b"wait":
+                    self._processes.write_error(start.pid, f"barry: {json.loads(text)}")
+                else:
+                    denial = None if kind == b"allow" else str(json.loads(text))
+                    self._idle_connections.append(gate)
+                    return denial
+        except BaseException:
+            gate.close()  # which withdraws a question that waits for approval
+            raise
+
+    def _ancestors(self, pid: int) -> Iterator[tuple[int, float, str]]:
+        """The process itself first. Each with its start, in seconds since the machine's, and its command line."""
+        with suppress(OSError):
+            while pid not in (0, 1, os.getpid(), os.getppid()):
+                status, line = self._processes.status(pid), b" ".join(self._processes.command_line(pid))
+                yield pid, status.started / os.sysconf("SC_CLK_TCK"), _as_text(line)
+                pid = status.parent
+
+    def _explain(self, start: Start, denial: str) -> None:
+        """When a start fails, Python, Node and the like throw away the pipe that was to take the program's errors."""
+        processes, pid = self._processes, start.pid
+        processes.write_error(pid, denial)
+        with suppress(OSError):
+            parent, stderr = processes.status(pid).parent, processes.stat(pid, "fd/2")
+            is_captured = stat.S_ISFIFO(stderr.st_mode) or stat.S_ISSOCK(stderr.st_mode)
+            has_not_started = processes.command_line(pid) == processes.command_line(parent)
+            is_thrown_away = is_captured and has_not_started and first_word(start.caller[0]) not in _SHELLS
+            if is_thrown_away and not os.path.samestat(stderr, processes.stat(parent, "fd/2")):
+                processes.write_error(parent, denial)
+
+    @cached_property
+    def _judge_without_gate(self) -> Callable[[dict[str, Any]], str | None]:
+        from barry.sandbox.watcher.after_session import judge_by  # it loads the guards, which few watchers need
+
+        return judge_by(self._plan.policy or b"")
+
+
+class _GateConnection:
+    """The watcher's working directory is the session's folder, whose whole path may be too long for a socket."""
+
+    def __init__(self, token: str) -> None:
+        self._socket, self._received = socket.socket(socket.AF_UNIX), b""
+        try:
+            self._socket.settimeout(_GREETING_SECONDS)
+            self._socket.connect(SOCKET)
+            if self.receive(_GREETING_SECONDS, lambda: True) != b"ready":
+                raise ConnectionError("its greeting made no sense")
+            self._socket.sendall(f"{token}\n".encode())
+        except OSError:
+            self.close()
+            raise
+
+    def send(self, value: object) -> None:
+        self._socket.sendall(json.dumps(value).encode() + b"\n")
+
+    def receive(self, seconds: float, is_wanted: Callable[[], bool]) -> bytes:
+        deadline, readable = time.monotonic() + seconds, select.poll()
+        readable.register(self._socket, select.POLLIN)
+        while b"\n" not in self._received:
+            if readable.poll(_POLL_SECONDS * 1000):
+                if not (data := self._socket.recv(65536)):
+                    raise ConnectionError("it hung up")
+                self._received += data
+            elif time.monotonic() > deadline or not is_wanted():
+                raise TimeoutError("it gave no answer")
+        line, _, self._received = self._received.partition(b"\n")
+        return line
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _as_text(word: bytes) -> str:
+    return word.decode(errors="replace")

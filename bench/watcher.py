@@ -1,0 +1,53 @@
+"""What the program watcher adds to each program that starts, and to a build, in a sandbox with and without it."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+
+from bench.measure import Contender, Row, Target, added, race, timed
+from bench.rig import BARRY, Rig
+
+_PROGRAMS, _SOURCE_FILES = 300, 40
+_MAKEFILE = """\
+objects := $(patsubst %.c,out/%.o,$(wildcard *.c))
+out/app: $(objects)
+\t@cc -o $@ $^
+out/%.o: %.c
+\t@mkdir -p out && rm -f $@ && cc -O1 -DVERSION="$$(git rev-parse --is-inside-work-tree)" -c -o $@ $<
+"""
+
+
+def rows(rig: Rig) -> Iterator[Row]:
+    rig.write(
+        rig.home.identities / "unwatched/identity.yaml", json.dumps({"inherits": "bench", "program_watcher": False})
+    )
+    rig.write(rig.workspace / "Makefile", _MAKEFILE)
+    rig.write(rig.workspace / ".gitignore", "out/\n")
+    rig.write(rig.workspace / "main.c", "int main(void) { return 0; }\n")
+    for number in range(_SOURCE_FILES):
+        rig.write(
+            rig.workspace / f"part{number}.c", f'#include <stdio.h>\nint part{number}(void) {{ return puts(""); }}\n'
+        )
+    # With a masked file, the git watcher would hold each program in both sessions.
+    (rig.workspace / ".env").unlink()
+    shells = {
+        identity: rig.start(BARRY, "exec", "--name", identity, "--bound", "ask-irreversible", "--", "sh", "-s")
+        for identity in ("bench", "unwatched")
+    }
+
+    def both(name: str, script: str, per: int = 1) -> list[Contender]:
+        def contender(label: str, shell: subprocess.Popen[bytes]) -> Contender:
+            whole = timed(label, lambda line: rig.reply_of(shell, line), [(f"{script}; echo $?".encode(), b"0\n")])
+            return Contender(label, lambda: [seconds / per for seconds in whole.turn()])
+
+        return [contender(name, shells["bench"]), contender("without the watcher", shells["unwatched"])]
+
+    for name, program, target in (
+        ("What the watcher adds to a program", "/bin/true", Target("p50", 250)),
+        ("The same, if a rule names the program", "git --version", None),
+    ):
+        loop = f"for _ in $(seq {_PROGRAMS}); do {program}; done >/dev/null"
+        yield Row(added(name, *race(*both(name, loop, _PROGRAMS), rounds=15)), None, target)
+    build = both(f"A build of {_SOURCE_FILES} C files", "rm -rf out && make -s -j2 && out/app")
+    watched, unwatched = race(*build, rounds=15, unit="ms")
+    yield Row(watched, unwatched, Target("times as much", 1.1))
