@@ -198,32 +198,290 @@ bounds:
       description: This would discard work. Use `git revert` or `git stash`, or push to a new branch
       shell:
         deny:
-          - git push --force
+          # A remote's commits and branches
+          - git push --force ${without-lease}
+          - git push --mirror
+          - git push --delete
+          - git push --prune
+          - git send-pack --force
+          - git send-pack --delete
+          - gh repo sync --force
+          # Uncommitted changes
           - git reset --hard
           - git clean --force
+          - git clean ${folder}
+          - git restore ${folder}
+          - git checkout ${folder}
+          - git checkout-index ${folder}
+          - git switch --discard-changes
+          - git read-tree ${folder}
+          - git rm ${folder}
+          - git submodule deinit --force
+          - git submodule update --force
+          - git worktree remove --force
+          - git stash clear
+          - git update-ref -d refs/stash
+          # The repository itself
+          - rm ${git}
+          - find ${git}
+          - mv ${git}
+          - rimraf ${git}
+          - rsync ${git}
+          - shred ${git}
+          - trash ${git}
+          - truncate ${git}
+          - unlink ${git}
+        ask:
+          - git push --force-with-lease
+          - git restore ${unsaved}
+          - git checkout ${unsaved}
+          - git checkout-index ${unsaved}
+          - git rm ${unsaved}
+        except:
+          - ${dry-run}
+          - ${scratch}
+          # Git's own steps. An alias is no caller here, since it has a name of its own.
+          - git ${caller:git stash|git rebase|git merge|git pull|git am|git cherry-pick|git revert|git worktree add}
+          - git ${caller:git submodule add|git submodule update|git submodule deinit}
+          - git ${caller:git submodule--helper add|git submodule--helper update|git submodule--helper deinit}
+          - git checkout ${caller:git bisect|git bisect--helper|git subtree}
+          - git checkout-index ${caller:git filter-branch|git mergetool|git difftool}
+          - git clean ${caller:git filter-branch}
+          # These save the changes first, and put them back afterwards.
+          - git checkout ${caller:pre-commit|prek|lint-staged|nano-staged|lefthook|overcommit}
+          - git restore ${caller:prek|lint-staged|nano-staged|lefthook}
+          - git reset --hard ${caller:lint-staged|nano-staged|lefthook|overcommit}
+          # It updates the checkout of an editable package, wherever the environment is.
+          - git reset --hard ${caller:pip}
       tests:
         - {shell: git push origin +main, expect: deny}
-        - {shell: git push --force-with-lease, expect: deny}
+        - {shell: git push --force-with-lease, expect: ask}
         - {shell: git clean -fdx, expect: deny}
         - {shell: git clean -n, expect: allow}
+        - {shell: git restore ., expect: deny}
+        - {shell: git restore --staged ., expect: allow}
+        - {shell: rm -rf .git, expect: deny}
+        - {shell: rm -f .git/index.lock, expect: allow}
 
   - ask-irreversible:
       optional: true
       description: This can't be undone, so the user confirms it
       shell:
         ask:
+          # Publishing, and taking back what was published
           - npm publish
-          - cargo publish
+          - npm unpublish
+          - npm deprecate
+          - pnpm publish
+          - pnpm unpublish
+          - pnpm recursive publish
+          - yarn publish
+          - yarn npm publish
+          - bun publish
+          - deno publish
+          - jsr publish
+          - lerna publish
+          - changeset publish
+          - semantic-release
+          - release-it
+          - vsce ${word:publish|unpublish}
+          - ovsx publish
           - twine upload
+          - uv publish
+          - poetry publish
+          - pdm publish
+          - hatch publish
+          - rye publish
+          - flit publish
+          - maturin ${word:publish|upload}
+          - setup.py ${word:upload}
+          - anaconda upload
+          - cargo publish
+          - cargo yank
+          - cargo release --execute
+          - cargo release -x
+          - cargo workspaces publish
+          - goreleaser release
+          - gem push
+          - gem yank
+          - rake ${word:release}
+          - mvn ${word:deploy|deploy:deploy*|release:perform|jib:build}
+          - gradle ${word:publish|*:publish|*publish*Repository|*publishPlugins|*publishToSonatype|*publish*MavenCentral}
+          - sbt ${word:publish|publishSigned}
+          - dotnet nuget push
+          - dotnet nuget delete
+          - nuget push
+          - nuget delete
+          - mix hex.publish
+          - dart pub publish
+          - flutter pub publish
+          - pod trunk push
+          - docker push
+          - docker image push
+          - docker manifest push
+          - docker compose push
+          - docker build --push
+          - docker buildx --push
+          - podman push
+          - podman image push
+          - nerdctl push
+          - buildah push
+          - helm push
+          - oras push
+          # Repositories, releases and pull requests
           - gh repo delete
+          - gh repo edit --visibility
           - gh release delete
+          - gh release delete-asset
+          - gh issue delete
+          - gh gist delete
+          - gh secret delete
           - gh pr merge
+          - gh api -X DELETE
+          - gh api -X delete
+          - gh api -X PUT ${word:*/pulls/*/merge}
+          - gh api -X put ${word:*/pulls/*/merge}
+          - gh api graphql ${text:mergePullRequest|enablePullRequestAutoMerge|deleteRef|deleteIssue}
+          - glab repo delete
+          - glab release delete
+          - glab issue delete
+          - glab mr merge
+          - glab mr accept
+          - glab api -X DELETE
+          - glab api --method DELETE
+          - glab api ${word:*/merge_requests/*/merge}
+          # Clouds and clusters
           - terraform destroy
+          - terraform apply -destroy
+          - terraform state rm
+          - terraform workspace delete
+          - terragrunt ${word:destroy|destroy-all}
+          - terragrunt apply -destroy
+          - pulumi destroy
+          - pulumi down
+          - pulumi stack rm
+          - cdk destroy
+          - cdktf destroy
+          - sam delete
+          - serverless remove
+          - sst remove
+          - aws ${word:delete-*|terminate-*|batch-delete-*|purge-*|deregister-*|schedule-key-deletion}
+          - aws s3 rm
+          - aws s3 rb
+          - aws s3 sync --delete
+          - gcloud ${word:delete|destroy}
+          - gcloud storage rm
+          - gsutil rm
+          - gsutil rb
+          - bq rm
+          - az ${word:delete|delete-batch|purge}
+          - azd down
+          - doctl ${word:delete|rm}
+          - rclone ${word:delete|deletefile|purge}
+          - eksctl delete
+          - kops delete
+          - kubectl delete
+          - kubectl replace --force
+          - kubectl apply --prune
+          - helm uninstall
+          - helmfile destroy
+          - argocd app delete
+          - fly ${word:destroy}
+          - heroku ${word:destroy|*:destroy|pg:reset}
+          - vercel remove
+          - vercel rm
+          - vercel ${word:project|projects|domains|dns|env} ${word:rm|remove}
+          - netlify sites:delete
+          - railway ${word:delete|down}
+          - wrangler ${word:delete}
+          - firebase ${word:*:delete|database:remove}
+          - supabase projects delete
+          # Databases
           - dropdb
+          - pg_dropcluster
+          - pg_restore --clean
+          - pg_restore -c
+          - psql ${sql:drop database|drop schema|drop table|drop owned|truncate}
+          - mysql ${sql:drop database|drop schema|drop table|truncate}
+          - cockroach sql ${sql:drop database|drop schema|drop table|truncate}
+          - clickhouse-client ${sql:drop database|drop table|truncate}
+          - cqlsh ${sql:drop keyspace|drop table|truncate}
+          - sqlcmd ${sql:drop database|drop table|truncate}
+          - mysqladmin ${word:drop}
+          - redis-cli ${sql:flushall|flushdb}
+          - mongosh ${text:dropDatabase(|.drop(}
+          - mongo ${text:dropDatabase(|.drop(}
+          - mongorestore --drop
+          - prisma migrate reset
+          - prisma db push --force-reset
+          - prisma db push --accept-data-loss
+          - sequelize ${word:db:drop|db:migrate:undo:all}
+          - typeorm schema:drop
+          - knex migrate:rollback --all
+          - manage.py flush
+          - manage.py reset_db
+          - manage.py migrate ${word:zero}
+          - django-admin flush
+          - django-admin reset_db
+          - django-admin migrate ${word:zero}
+          - alembic downgrade base
+          - flask db downgrade base
+          - rails ${word:db:drop*|db:reset*|db:purge*|db:migrate:reset|db:schema:load*|db:truncate_all|db:seed:replant}
+          - rake ${word:db:drop*|db:reset*|db:purge*|db:migrate:reset|db:schema:load*|db:truncate_all|db:seed:replant}
+          - artisan ${word:migrate:fresh|migrate:reset|migrate:refresh|db:wipe}
+          - console ${word:doctrine:database:drop|doctrine:schema:drop}
+          - mix ${word:ecto.drop|ecto.reset}
+          - dotnet ef database drop
+          - sqlx ${word:database|db} ${word:drop|reset}
+          - diesel database reset
+          - migrate ${word:drop}
+          - goose ${word:reset}
+          - dbmate drop
+          - atlas schema clean
+          - flyway ${word:clean}
+          - liquibase ${word:drop-all|dropAll}
+          - supabase db reset
+          - turso db destroy
+          - pscale database delete
+          # Volumes
           - docker volume prune
+          - docker volume rm
+          - docker system prune --volumes
+          - docker compose down --volumes
+          - podman volume prune
+          - podman volume rm
+          - podman system prune --volumes
+          - podman system reset
+          - podman compose down --volumes
+          - nerdctl volume prune
+          - nerdctl volume rm
+          - nerdctl system prune --volumes
+          - nerdctl compose down --volumes
+        except:
+          - ${dry-run}
+          - aws ${word:help}
+          - aws s3 cp
+          - aws s3 ls
+          - aws sqs delete-message
+          - gcloud config
+          - gcloud help
+          - heroku help
+          - fly help
+          - goreleaser release --snapshot
+          - semantic-release -d
+          - semantic-release --version
+          - release-it --version
+          - dropdb --version
+          - dropdb -V
+          - rake -T
+          - redis-cli ${word:get|set|command|help}
+          - gradle -m
+          - gh api ${word:*/labels/*|*/reactions/*|*/assignees|*/requested_reviewers|*/actions/caches*}
       tests:
         - {shell: npm publish, expect: ask}
-        - {shell: terraform plan, expect: allow}
+        - {shell: npm publish --dry-run, expect: allow}
+        - {shell: pnpm prisma migrate reset, expect: ask}
+        - {shell: terraform plan -destroy, expect: allow}
 
   - ask-push:
       optional: true

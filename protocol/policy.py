@@ -29,6 +29,7 @@ Field = Literal[
     "files.writable",
     "shell.deny",
     "shell.ask",
+    "shell.except",
     "shell.allow",
     "network.deny",
     "network.allow",
@@ -224,6 +225,8 @@ class Policy(Value, kw_only=True):
     """Whether the session's keeper takes checkpoints."""
     attended: bool = True
     """False if nobody is there to ask, as with `barry exec` in a script. Barry then denies what it would ask."""
+    started: float = 0
+    """When the session started, in seconds since 1970. A repository that is older isn't a scratch one."""
 
 
 class Tool(Value):

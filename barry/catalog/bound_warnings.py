@@ -9,7 +9,7 @@ from barry.policy.globs import has_wildcards
 from barry.protocol.policy import Bound, Field, Tool
 
 _ALLOW_LISTS: tuple[Field, ...] = ("files.writable", "shell.allow", "network.allow")
-_EXCEPTIONS = {"files.except", "files.exceptPublic"}
+_EXCEPTIONS = {"files.except", "files.exceptPublic", "shell.except"}
 _TOOL_LISTS: tuple[Field, ...] = ("deniedTools", "askTools")
 _RULES_EXAMINED = 200  # finding near misses is slow, and a longer list is generated, so it has no typing mistakes
 
@@ -24,6 +24,8 @@ def _warnings(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
         yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
     elif (exceptions := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
         yield f"{exceptions[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."
+    if restricting and (lifted := bound.rules.get("shell.except")) and not restricting & {"shell.deny", "shell.ask"}:
+        yield f"{lifted[0].origin}: `shell.except` lifts only its own bound's `deny` and `ask`; add one."
     for field in _TOOL_LISTS:
         for rule in bound.rules.get(field, ())[:_RULES_EXAMINED]:
             if suggestion := _suggested_tool(rule.text, namespaces):

@@ -9,6 +9,7 @@ from typing import Self
 
 from barry.catalog.actions import ActionCatalog
 from barry.catalog.definitions import Bag, Definitions
+from barry.home import SHIPPED_BAGS
 from barry.manifests.bag import ScheduleEntry
 from barry.manifests.harnesses import harness_id
 from barry.manifests.reader import ManifestError, origin_of
@@ -90,7 +91,9 @@ class BagSchedule:
         with suppress(ManifestError):
             names += [name for trait in map(definitions.trait, self.traits) for name in trait.bounds]
         for bound in (definitions.bounds[name] for name in dict.fromkeys(names) if name in definitions.bounds):
-            if bound.rules.keys() & {"askTools", "shell.ask"}:
+            # The default bounds ask only about what no schedule should do unasked, so a denial is no surprise.
+            is_default = bound.name in ("safe-git", "ask-irreversible") and bound.origin.startswith(str(SHIPPED_BAGS))
+            if bound.rules.keys() & {"askTools", "shell.ask"} and not is_default:
                 warnings.append(f"`{bound.name}` asks for approval, and a schedule's calls are denied instead.")
         if not os.path.isdir(self.workspace):
             warnings.append(f"its workspace, {self.workspace}, is not a folder on this machine.")

@@ -42,11 +42,13 @@ class FileRules(Section, rename="camel"):
     """If present, the only places that can be written."""
 
 
-class ShellRules(Section):
+class ShellRules(Section, rename="camel"):
     deny: Rules = UNSET
     """Commands that are refused, such as `git push --force`. A flag matches in any place or spelling."""
     ask: Rules = UNSET
     """Commands that need a person's approval."""
+    except_: Rules = UNSET
+    """Commands that this bound's own `deny` and `ask` don't apply to."""
     allow: Rules = UNSET
     """If present, the only commands that can run."""
 
@@ -162,7 +164,8 @@ RULE_KEYS: dict[Field, RuleKey] = {
     "files.writable": RuleKey("files.writable", patterns.check_pattern),
     "shell.deny": RuleKey("shell.deny", shell.check_rule, kept_if_empty=False),
     "shell.ask": RuleKey("shell.ask", shell.check_rule, kept_if_empty=False),
-    "shell.allow": RuleKey("shell.allow", shell.check_rule),
+    "shell.except": RuleKey("shell.except_", shell.check_exception, kept_if_empty=False),
+    "shell.allow": RuleKey("shell.allow", shell.check_allowed),
     "network.deny": RuleKey("network.deny", hosts.parse_rule),
     "network.allow": RuleKey("network.allow", hosts.parse_rule),
     "network.denyWrite": RuleKey("network.deny_write", kept_if_empty=False),

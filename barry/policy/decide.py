@@ -15,6 +15,7 @@ from barry.policy.guards import Effects, Guard, NetworkGuard, ReadOnlyGuard, She
 from barry.policy.harness_rules import ADVICE, HarnessGuard
 from barry.policy.hosts import local_path, url_destination
 from barry.policy.patterns import Places, places_of
+from barry.policy.scratch import SessionFolders
 from barry.policy.shell import Script, analyse, analyse_program
 from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
 from barry.protocol.policy import (
@@ -74,6 +75,7 @@ class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         places, disk = places_of(policy), Disk(sys.maxsize)
         self.policy = policy
+        self.folders = SessionFolders(policy, disk)
         self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
         self.bounds = [CompiledBound(bound, places, disk) for bound in policy.bounds]
@@ -128,7 +130,7 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffe
         return refusal(cause)
     if tool and tool.access == "varies" and tool.namespace in compiled.read_grant_bounds:
         bounds = [*bounds, compiled.read_grant_bounds[tool.namespace]]
-    effects = _effects(compiled.policy, call, disk)
+    effects = _effects(compiled, call, disk)
     if on_effects:
         on_effects(effects)
     for script in effects.scripts:
@@ -142,12 +144,13 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffe
     return decision_from(findings, compiled.descriptions) if findings else ALLOWED
 
 
-def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
+def _effects(compiled: CompiledPolicy, call: Call, disk: Disk) -> Effects:
+    policy = compiled.policy
     home, barry_homes = policy.user_home, policy.places.get("barry-home")
     cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
     if call.program:
         script = analyse_program(call.program.argv, cwd=cwd, home=home, disk=disk)
-        return Effects(None, [script], [], [], policy.sandboxed, watched=True, program=call.program)
+        return Effects(compiled.folders, None, [script], [], [], policy.sandboxed, watched=True, program=call.program)
     files, network = dict.fromkeys(call.files), list(call.network)
     for url in call.urls:
         disk.spend(len(url) // 64)
@@ -169,7 +172,8 @@ def _effects(policy: Policy, call: Call, disk: Disk) -> Effects:
         targets.append(locate(use, cwd=cwd, home=home, disk=disk, is_guess=True))
     targets = [target for target in targets if target.paths != ("/dev/null",)]
     is_inside = _runs_inside_the_session(policy, call.tool)
-    return Effects(call.tool, scripts, targets, network, policy.sandboxed and is_inside, policy.watched and is_inside)
+    sandboxed, watched = policy.sandboxed and is_inside, policy.watched and is_inside
+    return Effects(compiled.folders, call.tool, scripts, targets, network, sandboxed, watched)
 
 
 def _runs_inside_the_session(policy: Policy, tool: Tool | None) -> bool:

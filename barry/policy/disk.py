@@ -1,6 +1,7 @@
 """The guards' view of the file system, and the budget that bounds their work."""
 
 import os
+import stat
 import sys
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,6 +12,7 @@ UNLISTED = "(unlisted)"
 """A part of a path that stands for any name in a folder that can't be listed."""
 
 _STEPS_FOR_GIT = 2_000  # more than an event loop's budget, so that only a thread waits for git
+_MAX_TEXT = 16 << 20
 _MAX_QUICK_PATH = 1000  # characters; in any encoding, so many fit in the longest path that the kernel takes
 
 
@@ -77,6 +79,26 @@ class Disk:
         except OSError:
             return None
         return entries
+
+    def text(self, path: str) -> str | None:
+        """The content of a small regular file, such as git's configuration. None if there is no such file to read."""
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_TEXT:
+                return None
+            self.spend(5 + status.st_size // 1024)
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                return os.fsdecode(file.read(_MAX_TEXT) or b"")
+        except OSError:
+            return None
+
+    def changed_at(self, path: str) -> float | None:
+        """When the entry was last made or changed. Unlike the time of modification, a copy doesn't keep it."""
+        self.spend()
+        try:
+            return os.lstat(path).st_ctime
+        except OSError:
+            return None
 
     def index(self, paths: Collection[str], *, with_filtered: bool) -> dict[str, Blob]:
         """What git tracks at or beneath these paths."""

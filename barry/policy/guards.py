@@ -6,19 +6,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from ipaddress import ip_address
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+from barry.policy.conditions import Circumstances
 from barry.policy.disk import Disk
 from barry.policy.findings import finding, quote
 from barry.policy.globs import NameRules
 from barry.policy.hosts import Host, HostRules, parse_host
 from barry.policy.patterns import Places
-from barry.policy.shell import CommandRules, Script
+from barry.policy.scratch import SessionFolders
+from barry.policy.shell import CommandRules, CommandRun, Script
+from barry.policy.shell.builtins import SHELL_BUILTINS
+from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NetworkUse, ProgramStart, Rule, Tool
 
 _ANY_HOST = Host(None)
+_WATCHED_FIELDS: tuple[Field, ...] = ("shell.deny", "shell.ask")
 
 
 class Target(Struct, frozen=True):
@@ -36,6 +41,7 @@ class Target(Struct, frozen=True):
 class Effects(Struct, frozen=True):
     """All that a call would do, worked out once for all bounds."""
 
+    session: SessionFolders
     tool: Tool | None
     scripts: list[Script]
     files: list[Target]
@@ -89,7 +95,7 @@ class ToolGuard(Guard):
 
 
 class UnreadableCallGuard(Guard):
-    """Denies an unknown tool, or a command that can't be parsed, since no other guard can hold it to a rule."""
+    """Stops an unknown tool, or a command that can't be parsed, since no other guard can hold it to a rule."""
 
     @classmethod
     def applies_to(cls, bound: Bound) -> bool:
@@ -101,9 +107,18 @@ class UnreadableCallGuard(Guard):
             yield finding(self.bound, field, None, f"Barry can't tell what {quote(effects.tool.name)} does")
         for script in effects.scripts:
             for field in self.bound.rules if script.unparsed else ():
-                if field not in (*ToolGuard.keys, "secrets.deny"):  # these hold whatever the command is
+                if not self._holds_anyway(field, effects):
                     matched = f"the command can't be parsed ({script.unparsed}); write it more simply"
-                    yield finding(self.bound, field, None, matched)
+                    verdict = _ask_if_attended(effects) if field in _WATCHED_FIELDS else "deny"
+                    yield finding(self.bound, field, None, matched, verdict)
+
+    def _holds_anyway(self, field: Field, effects: Effects) -> bool:
+        """Whether the rules hold whatever the command is, or a later point will enforce them."""
+        if field in _WATCHED_FIELDS:
+            return effects.watched and _is_watchable(self.bound)
+        if field.startswith("files.") or field in ("network.deny", "network.allow"):
+            return effects.sandboxed and effects.watched and self.bound.sandbox != "off"
+        return field in (*ToolGuard.keys, "secrets.deny", "shell.except")
 
 
 class ReadOnlyGuard(Guard):
@@ -129,37 +144,74 @@ class ReadOnlyGuard(Guard):
 
 
 class ShellGuard(Guard):
+    """What can't be known from a command's text is left to the program watcher, if that will be able to judge it."""
+
     keys = ("shell",)
     judges_program_starts = True
 
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         super().__init__(bound, places, disk)
-        fields: tuple[Field, ...] = ("shell.deny", "shell.ask", "shell.allow")
-        self._lists = {field: CommandRules(bound.rules[field]) for field in fields if field in bound.rules}
+        rules = bound.rules
+        self._lists = {field: CommandRules(rules[field]) for field in _WATCHED_FIELDS if field in rules}
+        self._programs = {program for listed in self._lists.values() for program in listed.programs}
+        self._except = CommandRules(rules.get("shell.except", ()))
+        self._allow = CommandRules(rules["shell.allow"], is_allow_list=True) if "shell.allow" in rules else None
+        self._is_watchable = _is_watchable(bound)
 
     def judge(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
         for script in effects.scripts:
-            for run in script.runs:
-                for field, rules in self._lists.items():
-                    # What an allowed program starts is part of that program's work.
-                    if effects.program and (field == "shell.allow" or run.unknowable):
-                        continue
-                    if run.unknowable:
-                        yield self._unknowable(field, None, run.text)
-                    elif field == "shell.allow":
-                        if not rules.allows(run):
-                            matched = f"{quote(run.text)} is not among the allowed commands"
-                            yield finding(self.bound, field, None, matched)
-                    elif rule := rules.matching(run):
-                        if run.parsed and run.parsed.hides_subcommand:  # nobody could tell what they were approving
-                            yield self._unknowable(field, rule, run.text)
-                        else:
-                            matched = f"the call runs {quote(run.text)}"
-                            yield finding(self.bound, field, rule, matched, "ask" if field == "shell.ask" else "deny")
+            for run in (*script.runs, *script.guessed_runs):
+                if run.unknowable:
+                    if self._lists and not effects.program and not self._is_left_to_watcher(run, effects):
+                        yield self._unknowable(next(iter(self._lists)), None, run.text, _ask_if_attended(effects))
+                elif run.parsed and run.parsed.program in self._programs:
+                    yield from self._judge_named(run, script, effects, disk)
+            # What an allowed program starts is part of that program's work.
+            for run in script.runs if self._allow and not effects.program else ():
+                if run.unknowable:
+                    yield self._unknowable("shell.allow", None, run.text, "deny")
+                elif self._allow and not self._allow.allows(run):
+                    matched = f"{quote(run.text)} is not among the allowed commands"
+                    yield finding(self.bound, "shell.allow", None, matched)
 
-    def _unknowable(self, field: Field, rule: Rule | None, command: str) -> Finding:
+    def _judge_named(self, run: CommandRun, script: Script, effects: Effects, disk: Disk) -> Iterator[Finding]:
+        holds = Circumstances(effects.session, script, effects.program, disk).holds
+        for field, rules in self._lists.items():
+            if not (match := rules.matching(run, holds)):
+                continue
+            lifted = self._except.lifts(run, holds)
+            if lifted or ((lifted is None or not match.is_certain) and self._is_left_to_watcher(run, effects)):
+                continue
+            if match.is_certain:
+                verdict: Literal["ask", "deny"] = "ask" if field == "shell.ask" else "deny"
+                yield finding(self.bound, field, match.rule, f"the call runs {quote(run.text)}", verdict)
+            else:
+                yield self._unknowable(field, match.rule, run.text, _ask_if_attended(effects))
+
+    def _is_left_to_watcher(self, run: CommandRun, effects: Effects) -> bool:
+        if not (effects.watched and self._is_watchable) or effects.program:
+            return False
+        # Of a command on another machine, the watcher learns only what this machine's shell fills in.
+        while run.remote and run.wrapper:
+            run = run.wrapper
+            if not run.remote:
+                return run.parsed is not None and UNKNOWN in "".join(run.parsed.argv)
+        return not run.remote
+
+    def _unknowable(self, field: Field, rule: Rule | None, command: str, verdict: Literal["ask", "deny"]) -> Finding:
         subject = quote(command) if command.strip("… ") else "it"
-        return finding(self.bound, field, rule, f"what {subject} runs can't be known beforehand; write the command out")
+        matched = f"what {subject} runs can't be known beforehand; write the command out"
+        return finding(self.bound, field, rule, matched, verdict)
+
+
+def _is_watchable(bound: Bound) -> bool:
+    """A builtin is no program, so the program watcher never sees one start."""
+    rules = (rule for field in _WATCHED_FIELDS for rule in bound.rules.get(field, ()))
+    return not any(rule.text.partition(" ")[0].strip("'\"") in SHELL_BUILTINS for rule in rules)
+
+
+def _ask_if_attended(effects: Effects) -> Literal["ask", "deny"]:
+    return "ask" if effects.session.policy.attended else "deny"
 
 
 class NetworkGuard(Guard):

@@ -40,18 +40,19 @@ class Machine:
         node = parse(yaml.safe_dump(rules).encode(), "identity.yaml")
         return convert(node, BoundRules).bound(name, "", "identity.yaml:1")
 
-    def policy(self, *bounds, shipped=(), sandboxed=False):
+    def policy(self, *bounds, shipped=(), tmp=("/var/tmp",), **settings):
         """It has `barry-self`, like every policy."""
         places = {"workspace": str(self.workspace), "user_home": str(self.home)}
         selection = Selection(identity="base", bounds=tuple(shipped), **places)
         policy = resolve_selection(Library(Home(self.home / ".barry")), selection).policy
         # The machine itself is in a temporary folder, which mustn't make all of it writable.
-        places = {**policy.places, "tmp": ("/var/tmp",)}
-        return replace(policy, bounds=policy.bounds + bounds, places=places, sandboxed=sandboxed)
+        places = {**policy.places, "tmp": tmp}
+        return replace(policy, bounds=policy.bounds + bounds, places=places, **settings)
 
-    def compiled(self, bound=None, shipped=(), sandboxed=False):
-        return self._compiled(yaml.safe_dump(bound) if bound else "", tuple(shipped), sandboxed)
+    def compiled(self, bound=None, shipped=(), **settings):
+        """`settings` are fields of the policy, such as `sandboxed`."""
+        return self._compiled(yaml.safe_dump(bound) if bound else "", tuple(shipped), **settings)
 
-    def _compile(self, text, shipped, sandboxed):
+    def _compile(self, text, shipped, **settings):
         bounds = [self.bound(yaml.safe_load(text))] if text else []
-        return CompiledPolicy(self.policy(*bounds, shipped=shipped, sandboxed=sandboxed))
+        return CompiledPolicy(self.policy(*bounds, shipped=shipped, **settings))

@@ -5,8 +5,19 @@ be known. `effects` looks each command up in the `table` of programs, and applie
 result is a `Script`, whose commands `rules` matches against a bound's lists.
 """
 
-from barry.policy.shell.rules import CommandRules, check_rule
+from barry.policy.shell.rule_text import check_allowed, check_exception, check_rule, programs_named
+from barry.policy.shell.rules import CommandRules
 from barry.policy.shell.script import CommandRun, Script
 from barry.policy.shell.walker import analyse, analyse_program
 
-__all__ = ["CommandRules", "CommandRun", "Script", "analyse", "analyse_program", "check_rule"]
+__all__ = [
+    "CommandRules",
+    "CommandRun",
+    "Script",
+    "analyse",
+    "analyse_program",
+    "check_allowed",
+    "check_exception",
+    "check_rule",
+    "programs_named",
+]

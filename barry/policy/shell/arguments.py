@@ -31,6 +31,8 @@ class ParsedArguments(Struct):
     rest: Sequence[str] = ()
     """The words of a command that the program goes on to run."""
     rest_role: str = ""
+    implied: frozenset[str] = frozenset()
+    """The options that it has only because another implies them."""
 
     @property
     def words(self) -> list[str]:
@@ -52,6 +54,11 @@ class ParsedArguments(Struct):
     def hides_subcommand(self) -> bool:
         """As in `git $SUB`. After a known subcommand, as in `git stash $X`, the word is more likely an operand."""
         return not self.subcommands and self.has_unknown_subcommand
+
+    def give_option(self, name: str) -> None:
+        """For a word that amounts to an option, as the `+main` of a push does to `--force`."""
+        self.options.setdefault(name, [])
+        self.implied -= {name}
 
     def layout(self) -> Operands:
         for groups, operands in self.entry.variants:
@@ -96,8 +103,9 @@ def parse_arguments(argv: Sequence[str], *, as_rule: bool = False) -> ParsedArgu
     parsed.marks |= entry.marks
     if not as_rule:
         for mark in parsed.marks:
-            if mark[0] == "-":  # a mark that is spelled like an option implies that option
-                parsed.options.setdefault(mark, [])
+            if mark[0] == "-" and mark not in parsed.options:  # a mark that is spelled like an option implies it
+                parsed.options[mark] = []
+                parsed.implied |= {mark}
     return parsed
 
 

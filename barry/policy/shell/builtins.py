@@ -11,6 +11,13 @@ from barry.policy.shell.script import ScriptBuilder, absolute
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 
 _FOLDER_STACK = "DIRSTACK"
+SHELL_BUILTINS = frozenset(
+    """. : [ alias bg bind break builtin caller cd command compgen complete compopt continue coproc declare dirs disown
+    echo enable eval exec exit export false fc fg getopts hash help history jobs kill let local logout mapfile popd
+    printf pushd pwd read readarray readonly return set shift shopt source suspend test time times trap true type
+    typeset ulimit umask unalias unset wait""".split()
+)
+"""The commands that bash runs without starting a program."""
 
 
 def _enter_folder(word: str, scope: Scope, builder: ScriptBuilder, *, physical: bool = False) -> Outcome:

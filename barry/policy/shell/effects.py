@@ -38,7 +38,7 @@ def analyse_command(
         UNKNOWN in argv[0].rpartition("/")[2] or (context.computed and UNKNOWN_WORDS in argv[0])
     ):
         _apply_roles(Invocation(parse_arguments(["", *argv[1:]]), scope, context, builder))
-        return CommandRun(text, unknowable=True), []
+        return CommandRun(text, unknowable=True, wrapper=context.wrapper, remote=context.remote), []
 
     parsed = parse_arguments(argv)
     invocation = Invocation(parsed, scope, context, builder)
@@ -68,6 +68,10 @@ def analyse_command(
         wrapper=context.wrapper,
         part_of_wrapper=context.part_of_wrapper,
         home=builder.home,
+        cwd=invocation.scope.cwd,
+        remote=context.remote,
+        input=context.stdin.text,
+        discards=invocation.discards,
     )
     return run, invocation.launches
 

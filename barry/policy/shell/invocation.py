@@ -110,6 +110,7 @@ class Invocation:
         """The command line says where it connects, or that it stays on this machine."""
         self.launches: list[NestedCommand] = []
         self.unknowable = False
+        self.discards: list[FileUse] = []
 
     def path(self, word: str) -> str:
         return absolute(word, self.scope.cwd)
@@ -142,13 +143,16 @@ class Invocation:
 
     def discard(self, word: str) -> None:
         """Destroy uncommitted work at or beneath a path, in a way that file rules leave to the sandbox."""
-        if not self.context.remote and "dry-run" not in self.marks:
-            self.builder.discards[FileUse(self.path(word), "write", _WORK_TREE_FILES)] = None
+        if "dry-run" not in self.marks:
+            self.discards.append(use := FileUse(self.path(word), "write", _WORK_TREE_FILES))
+            if not self.context.remote:
+                self.builder.discards[use] = None
 
     def _add_file(self, use: FileUse, *, is_guess: bool = False) -> None:
         self.builder.add_file(use, is_guess=is_guess)
         if use.access == "write" and "discards" in self.marks:
             self.builder.discards[use] = None
+            self.discards.append(use)
 
     def touch_find_results(self, results: FindResults, access: FileAccess, *, whole: bool) -> None:
         add = self._add_file

@@ -16,6 +16,7 @@ from barry.policy.shell.scope import Scope
 from barry.policy.shell.script import is_stream
 from barry.policy.shell.syntax import Unquoted
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
+from barry.protocol.policy import FileUse, NameFilter
 
 ApplyRole = Callable[[Invocation, str], None]
 
@@ -82,6 +83,8 @@ def _source(invocation: Invocation, word: str) -> None:
 def _move(invocation: Invocation, word: str) -> None:
     invocation.touch(word, "write", whole=True)
     invocation.sources.append(word)
+    if not invocation.context.remote:
+        invocation.discards.append(FileUse(invocation.path(word), "write", NameFilter()))
 
 
 def target(invocation: Invocation, word: str) -> None:
@@ -221,6 +224,7 @@ def _destination(invocation: Invocation, word: str) -> None:
         target(invocation, word)
         if "deletes" in invocation.marks and any(source.endswith(("/", ".")) for source in invocation.sources):
             invocation.touch(word, "write", whole=True)
+            invocation.discards.append(FileUse(invocation.path(word), "write", invocation.names))
         if word.startswith(UNKNOWN) and "/" not in word:
             invocation.marks.add("sends")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from posixpath import dirname, normpath
 
 from msgspec import Struct
@@ -36,6 +37,14 @@ class CommandRun(Struct, frozen=True):
     """Allowing the wrapper allows this too, as with `python -m pytest` or `ssh host ls`."""
     home: str = ""
     """What `~` in a rule stands for."""
+    cwd: str = UNKNOWN
+    """Where the command works, after an option such as `git -C`."""
+    remote: bool = False
+    """It runs on another machine or in a container."""
+    input: str | None = None
+    """Its standard input, if that is known."""
+    discards: Sequence[FileUse] = ()
+    """The paths whose content it is meant to destroy, or that it moves away. They may have unknown parts."""
 
 
 class Script(Struct, frozen=True):
@@ -52,6 +61,8 @@ class Script(Struct, frozen=True):
     """Further folders in which the command touches some files, though which files can't be known."""
     discards: tuple[FileUse, ...] = ()
     """The paths whose content the command is meant to destroy, as those of `rm` or `git restore`."""
+    guessed_runs: tuple[CommandRun, ...] = ()
+    """Further commands that those of `runs` may amount to. Only deny and ask rules judge them."""
 
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/[0-9]+)")
@@ -90,6 +101,7 @@ class ScriptBuilder:
         self.home = home
         self.disk = disk
         self.runs: list[CommandRun] = []
+        self.guessed_runs: list[CommandRun] = []
         self.unparsed: str | None = None
         self.new_folders: set[str] = set()
         self.removes_folders = False
@@ -148,4 +160,5 @@ class ScriptBuilder:
             self.unparsed,
             guesses=tuple(guesses),
             discards=tuple(use for use in self.discards if UNKNOWN not in use.path),
+            guessed_runs=tuple(self.guessed_runs),
         )

@@ -26,6 +26,7 @@ MARKS = {
     "unsafe": "changes which code runs",
     "unknowable": "makes later commands run something that can't be known",
     "harmless": "needs no entry in an allow-list",
+    "no-dry-run": "ignores `--dry-run`, and does the real thing",
     # Other commands
     "wrapper": "is harmless and read-only when it does no more than start a command",
     "assigns": "takes `NAME=value` words before its command",
@@ -54,6 +55,7 @@ MARKS = {
     "dashless": "takes a first word of options with no dash",
     "plus-options": "takes `+x` as an option",
     "plus-toolchain": "takes `+name` as neither option nor operand",
+    "lists": "acts on each of its last operands, so an exception has to name them all",
     "shorthand": "is no more than the options that it implies",
     "last": "is the last option: its value and the words after it are the operands",
 }

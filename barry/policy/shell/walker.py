@@ -7,14 +7,17 @@ from msgspec.structs import replace
 
 from barry.policy.disk import Disk
 from barry.policy.shell import syntax
+from barry.policy.shell.arguments import parse_arguments
 from barry.policy.shell.builtins import BUILTINS, alias_key
 from barry.policy.shell.effects import analyse_command
 from barry.policy.shell.expansion import Expander, hides_command
 from barry.policy.shell.invocation import Context, NestedCommand, Stdin
+from barry.policy.shell.launchers import guessed_commands
 from barry.policy.shell.limits import MAX_BYTES, MAX_DEPTH, CommandTooLarge, check_length, deeper
 from barry.policy.shell.parser import parse
 from barry.policy.shell.scope import Outcome, Scope, any_status, either, merged
 from barry.policy.shell.script import CommandRun, Script, ScriptBuilder, absolute, excerpt, is_stream
+from barry.policy.shell.table import lookup
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS, is_opaque
 from barry.protocol.policy import FileUse, NetworkUse
 
@@ -23,6 +26,7 @@ _DESCRIPTOR = re.compile(r"[0-9]*-?")
 _TAKE_VARIABLE_NAMES = frozenset({"[", "declare", "let", "local", "printf", "read", "test", "typeset", "unset"})
 _JUMPS = ("break", "continue", "return")
 _CHARACTERS_PER_STEP = 4
+_GUESSES_IN_A_ROW = 5
 _EXACT_ITERATIONS = 2
 """How many iterations of an open-ended loop are followed before what they change is forgotten."""
 
@@ -62,7 +66,10 @@ def analyse_program(argv: Sequence[str], *, cwd: str, home: str, disk: Disk) -> 
 
 
 class _Walker:
-    def __init__(self, builder: ScriptBuilder, *, only_what_is_certain: bool = False) -> None:
+    def __init__(
+        self, builder: ScriptBuilder, *, only_what_is_certain: bool = False, guesses: int = _GUESSES_IN_A_ROW
+    ) -> None:
+        self._guesses_left = guesses
         self.builder, self._only_what_is_certain = builder, only_what_is_certain
         self.jumps: list[Scope] = []
         """The scopes in which a `break`, `continue` or `return` was reached."""
@@ -383,7 +390,7 @@ class _Walker:
     def _builtin_or_program(self, argv: Sequence[str], text: str, scope: Scope, context: Context) -> Outcome:
         name = argv[0]
         run, launches = analyse_command(argv, text, scope, context, self.builder)
-        self.builder.runs.append(run)
+        self._record(run, scope, context)
         if name in _TAKE_VARIABLE_NAMES and any(map(hides_command, argv)):
             self.record_unknowable(text)
         if name in BUILTINS and run.parsed:
@@ -418,9 +425,31 @@ class _Walker:
             return
         text = excerpt(" ".join(command))
         run, launches = analyse_command(command, text, launch.scope, context, self.builder)
-        self.builder.runs.append(run)
+        self._record(run, launch.scope, context)
         for inner in launches:
             self.launch(replace(inner, context=replace(inner.context, depth=deeper(context.depth), wrapper=run)))
+
+    def _record(self, run: CommandRun, scope: Scope, context: Context) -> None:
+        self.builder.runs.append(run)
+        for command in guessed_commands(run.parsed) if run.parsed and self._guesses_left else ():
+            self._follow_guess(command, run, scope, context)
+
+    def _follow_guess(self, command: Sequence[str] | str, launcher: CommandRun, scope: Scope, context: Context) -> None:
+        """With a builder of its own, since only a guess's commands count, and not its files or hosts."""
+        builder = self.builder
+        remote = context.remote or bool(launcher.parsed and launcher.parsed.rest_role.startswith("remote"))
+        cwd = UNKNOWN if remote else launcher.cwd
+        builder.disk.spend(4 + len(command))
+        if not isinstance(command, str) and not lookup(command[0].rpartition("/")[2]):
+            parsed = parse_arguments(command)
+            if not guessed_commands(parsed):  # there is nothing to follow, as with most scripts
+                run = CommandRun(excerpt(" ".join(command)), parsed=parsed, wrapper=launcher, home=builder.home)
+                builder.guessed_runs.append(replace(run, cwd=cwd, remote=remote, input=launcher.input))
+                return
+        guesses = ScriptBuilder(builder.start, builder.home, builder.disk)
+        walker = _Walker(guesses, only_what_is_certain=self._only_what_is_certain, guesses=self._guesses_left - 1)
+        walker.launch(NestedCommand(command, scope.moved_to(cwd), replace(context, wrapper=launcher, remote=remote)))
+        builder.guessed_runs += (it for it in (*guesses.runs, *guesses.guessed_runs) if not it.unknowable)
 
 
 def _restored(after: Scope, before: Scope, during: Scope, names: list[str]) -> Scope:

@@ -14,6 +14,7 @@ bound:
       - deployer release --prod
       - sudo chown -R
     ask: [git push]
+attended: false
 laws:
   flags match in any spelling and place:
     deny: |

@@ -118,7 +118,6 @@ shipped: [safe-git]
 laws:
   what discards work:
     deny: |
-      git push origin main --force-with-lease
       git push origin '+refs/heads/*:refs/heads/*'
       git push -fu origin x
       git push origin -- +main
@@ -129,14 +128,13 @@ laws:
       command git -C a -c a.b=c push -f
       /usr/lib/git-core/git-push -f
       GIT_DIR=a git reset --hard
-      git $SUB
-      $GIT push
+    ask: [git $SUB, $GIT push, git push origin main --force-with-lease]
     allow: |
       git push; git push -u origin HEAD; git push --tags
       git push origin a+b
       git push --no-force-with-lease
       git fetch --force; git fetch origin +main:main
-      git add -f a; git tag -f v1; git checkout -f; git branch -f a
+      git add -f a; git tag -f v1; git branch -f a
       git reset HEAD~1; git reset --keep HEAD~1
       git clean --dry-run -d
       git push --help
@@ -145,6 +143,7 @@ laws:
       docker push -f x
 ---
 shipped: [ask-push]
+attended: false
 laws:
   a push waits for the user:
     ask: [git push, git -C a push -f, "bash -c 'git push'", git pull && git push]

@@ -56,7 +56,7 @@ def test_matching(rule, command, matches):
 
 def test_the_rule_that_matched_is_returned_from_a_long_list():
     rules = [Rule(f"git push origin branch{number}", f"bounds.yaml:{number}") for number in range(5000)]
-    assert CommandRules(rules).matching(first_run("git push origin branch4321")) is rules[4321]
+    assert CommandRules(rules).matching(first_run("git push origin branch4321")).rule is rules[4321]
 
 
 @pytest.mark.parametrize("rule", ["git", "git push --force", "./run.sh 'a | b'", "rm -rf $HOME", "rm -rf ~"])

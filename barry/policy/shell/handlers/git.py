@@ -6,6 +6,7 @@ from posixpath import normpath
 
 from barry.policy.shell import network_roles
 from barry.policy.shell.handlers.git_config import record_settings_written
+from barry.policy.shell.handlers.git_discards import record_discards
 from barry.policy.shell.invocation import Invocation, Stdin
 from barry.policy.shell.script import top_level
 from barry.policy.shell.unknown import UNKNOWN
@@ -17,6 +18,8 @@ _RUNS_A_COMMAND = re.compile(
 )
 _HARMLESS_SETTING = re.compile(r"(?:color|advice)\..+|core\.quotepath|user\.(?:name|email)")
 _FORCES_PUSH = re.compile(r"remote\..+\.(?:push=\+|mirror=(?!false)).*")
+_DELETES_BY_PUSH = re.compile(r"remote\..+\.push=:.+")
+_REDIRECTING_VARIABLES = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"})
 _IS_OFF = ("false", "no", "off", "0", "")
 _CHANGE_THE_REPOSITORY = re.compile(
     "add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|re(?:set|store|vert)|switch"
@@ -37,11 +40,12 @@ def git(invocation: Invocation) -> None:
     operands = parsed.operands
     for path in _written(invocation, subcommand):
         invocation.touch(path, "write")
-    for path in _discarded(invocation):
-        invocation.discard(path)
+    record_discards(invocation)
+    if not _REDIRECTING_VARIABLES.isdisjoint(invocation.scope.variables):
+        invocation.marks.add("other-repository")
     if subcommand == "config":
         record_settings_written(invocation, _top_level(invocation))
-    if subcommand == "push":
+    if subcommand in ("push", "send-pack"):
         _refspecs(invocation)
     elif subcommand == "clean" and "dry-run" in invocation.marks:
         invocation.options.pop("-f", None)
@@ -87,29 +91,6 @@ def _written(invocation: Invocation, subcommand: str) -> list[str]:
     return paths
 
 
-def _discarded(invocation: Invocation) -> list[str]:
-    """The paths at which a subcommand throws away what isn't committed. Branches and the stash are in `.git`."""
-    options, operands = invocation.options, invocation.operands
-    match invocation.parsed.subcommands:
-        case ["restore"] if "-W" in options or "-S" not in options:
-            return operands
-        case ["rm"] if "-f" in options and "--cached" not in options:
-            return operands
-        case ["checkout"] if paths := [word for word in operands if invocation.builder.exists(invocation.path(word))]:
-            return paths
-        case ["clean"]:
-            return operands or ["."]
-        case ["checkout" | "switch"] if "-f" in options:
-            return [_top_level(invocation)]
-        case ["reset"] if "--hard" in options:
-            return [_top_level(invocation)]
-        case ["stash", "drop" | "clear"]:
-            return [f"{_top_level(invocation)}/.git"]
-        case ["branch"] if "-f" in options:
-            return [f"{_top_level(invocation)}/.git"]
-    return []
-
-
 def _configure(invocation: Invocation, name: str, value: str) -> None:
     if not _HARMLESS_SETTING.fullmatch(name):
         invocation.marks.add("unsafe")
@@ -123,15 +104,17 @@ def _configure(invocation: Invocation, name: str, value: str) -> None:
     elif (subcommands == ["clean"] and name == "clean.requireforce") or (
         subcommands == ["push"] and _FORCES_PUSH.fullmatch(f"{name}={value}")
     ):
-        invocation.options.setdefault("-f", [])
+        invocation.parsed.give_option("-f")
+    elif subcommands == ["push"] and _DELETES_BY_PUSH.fullmatch(f"{name}={value}"):
+        invocation.parsed.give_option("-d")
 
 
 def _refspecs(invocation: Invocation) -> None:
     for refspec in invocation.operands:
         if refspec.startswith("+"):
-            invocation.options.setdefault("-f", [])
+            invocation.parsed.give_option("-f")
         if refspec.startswith((":", "+:")) and refspec.strip("+:"):
-            invocation.options.setdefault("-d", [])
+            invocation.parsed.give_option("-d")
 
 
 def _alias(invocation: Invocation, name: str) -> None:
