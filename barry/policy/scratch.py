@@ -85,7 +85,7 @@ class SessionFolders:
         repositories = [find_repository(folder, disk) for folder in folders]
         if repositories[0] and all(it and self.is_scratch(it, disk) for it in repositories):
             return self._pushes_to_scratch(run, repositories[0], disk) if sends else True
-        if not makes_repositories or any(repository_at(disk.resolve(folder), disk) for folder in folders):
+        if not makes_repositories or any(it and disk.exists(at) for it, at in zip(repositories, folders, strict=True)):
             return False
         if not all(self.is_scratch(Repository(top, f"{top}/.git"), disk) for top in map(disk.resolve, folders)):
             return False

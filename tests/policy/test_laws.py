@@ -21,7 +21,7 @@ TOOLS = [Tool(name, space, access) for space in "xy" for name, access in [("get"
 ENTRIES = {
     **dict.fromkeys(["files.deny", "files.denyWrite"], ("*.pem", "src", "docs/**", "src/*.py")),
     **dict.fromkeys(["files.except", "files.writable"], ("a.pem", "src", "docs/**", "*.md")),
-    **dict.fromkeys(["shell.deny", "shell.ask", "shell.allow"], ("git", *COMMANDS)),
+    **dict.fromkeys(["shell.deny", "shell.ask", "shell.except", "shell.allow"], ("git", *COMMANDS)),
     **dict.fromkeys(["network.deny", "network.allow"], ("*", "*.example.com", *HOSTS)),
     **dict.fromkeys(["deniedTools", "askTools"], ("drop", "x:*", "y:g*")),
     "deniedAccess": ("write",),
@@ -74,8 +74,9 @@ def reference(rules, kind, subject):
     else:
         # A push connects to a host that it does not name.
         has_host_rule = "*" in rules.get("network.deny", ()) or "*" not in rules.get("network.allow", ["*"])
-        denies = hit("shell.deny") or outside("shell.allow") or (read_only and subject not in READ_ONLY)
-        denies, asks = denies or ("push" in subject and has_host_rule), hit("shell.ask")
+        applies = not hit("shell.except")
+        denies = (applies and hit("shell.deny")) or outside("shell.allow") or (read_only and subject not in READ_ONLY)
+        denies, asks = denies or ("push" in subject and has_host_rule), applies and hit("shell.ask")
     return "deny" if denies else "ask" if asks else "allow"
 
 
@@ -133,6 +134,12 @@ def test_allow_lists_intersect(field, data):
 @given(policies, lists["files.except"])
 def test_except_cannot_weaken_another_bound(policy, excepted):
     assert strictness([*policy, {"files.except": excepted}]) == strictness(policy)
+
+
+@deterministic
+@given(policies, lists["shell.except"])
+def test_nor_can_an_exception_to_shell_rules(policy, excepted):
+    assert strictness([*policy, {"shell.except": excepted}]) == strictness(policy)
 
 
 @deterministic

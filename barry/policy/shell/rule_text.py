@@ -57,7 +57,9 @@ def check_rule(text: str) -> None:
     """Raise `ValueError`, with the cause and the fix, for a rule that could never match."""
     command, conditions = _without_conditions(text)
     _check_conditions(conditions)
-    _check_command(command.strip() if conditions else command)
+    if conditions and text.lstrip().startswith("${"):
+        raise ValueError(f"`{text}` doesn't start with a program; put the program's name first")
+    _check_command(command)
 
 
 def check_exception(text: str) -> None:

@@ -168,4 +168,5 @@ laws:
       git -C "$dir" reset --hard
       git restore "$dir/"
       git init /var/tmp/new; git reset --hard
+      log=$(mktemp); cd src && git checkout .
       git clone https://example.com/a /var/tmp/new && cd /var/tmp/new && git push -f

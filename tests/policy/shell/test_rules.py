@@ -1,7 +1,7 @@
 import pytest
 
 from barry.policy.disk import Disk
-from barry.policy.shell import CommandRules, analyse, check_rule
+from barry.policy.shell import CommandRules, analyse, check_allowed, check_rule, programs_named
 from barry.protocol.policy import Rule
 
 
@@ -59,7 +59,9 @@ def test_the_rule_that_matched_is_returned_from_a_long_list():
     assert CommandRules(rules).matching(first_run("git push origin branch4321")).rule is rules[4321]
 
 
-@pytest.mark.parametrize("rule", ["git", "git push --force", "./run.sh 'a | b'", "rm -rf $HOME", "rm -rf ~"])
+@pytest.mark.parametrize(
+    "rule", ["git", "git push --force", "./run.sh 'a | b'", "rm -rf $HOME", "rm -rf ~", "a ${word:b*|c}"]
+)
 def test_a_sound_rule_passes(rule):
     check_rule(rule)
 
@@ -75,8 +77,29 @@ def test_a_sound_rule_passes(rule):
         ("A=1 make", "doesn't start with a program"),
         ("--force", "doesn't start with a program"),
         ("git push:*", "no wildcards"),
+        ("${folder} git restore", "doesn't start with a program"),
+        ("git restore ${folders}", "not a condition"),
+        ("aws ${word:}", "not a condition"),
+        ("git ${caller:--force}", "doesn't start with a program"),
     ],
 )
 def test_a_rule_that_could_never_match_is_refused(rule, cause):
     with pytest.raises(ValueError, match=cause):
         check_rule(rule)
+
+
+def test_an_allow_list_takes_no_condition():
+    with pytest.raises(ValueError, match="conditions"):
+        check_allowed("git ${dry-run}")
+
+
+@pytest.mark.parametrize(
+    ("rule", "names"),
+    [
+        ("bin/rm ${git}", {"rm"}),
+        ("python manage.py flush", {"python", "manage.py"}),
+        ("cdk destroy", {"cdk", "aws-cdk"}),
+    ],
+)
+def test_the_programs_that_a_rule_names(rule, names):
+    assert programs_named(rule) == names
