@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import UNLISTED, Disk
 from barry.policy.findings import finding, quote
+from barry.policy.git_settings import is_config_file
 from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
 from barry.policy.hosts import local_path
@@ -55,6 +56,8 @@ class FileGuard(Guard):
         self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
         self._except = path_rules("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
+        git_folders = places.get("git", ()) if "files.exceptGitSettings" in bound.rules else ()
+        self._excepted_git_folders = [form for folder in git_folders for form in (folder, disk.resolve(folder))]
         self._writable = path_rules("files.writable", permits=True)
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
         self._write_rules = [(field, rules) for field in fields if (rules := path_rules(field))]
@@ -91,7 +94,10 @@ class FileGuard(Guard):
 
     def _denying_rule(self, path: str, target: Target, disk: Disk) -> tuple[Field, Rule | None] | None:
         writes = target.use.access == "write"
-        for field, rules in self._write_rules if writes else self._read_rules:
+        is_inert = target.use.sets_inert_git_setting and any(
+            is_config_file(path, it) for it in self._excepted_git_folders
+        )
+        for field, rules in self._write_rules if writes and not is_inert else self._read_rules:
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
         if writes and self._writable and not self._writable.matching(path, disk):

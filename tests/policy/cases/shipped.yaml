@@ -70,6 +70,13 @@ laws:
     allow: |
       git add -A && git commit -m x && git push -u origin HEAD
       git config user.name; git config --global --list
+      git config user.name "$NAME" && git config --local user.email a@example.com
+      git config set --all pull.rebase true; git config --bool rerere.enabled true
+      git -C src config "branch.$BRANCH.remote" origin
+      git config --unset user.name; git config unset remote.origin.pushurl
+      git config --add remote.origin.fetch '+refs/pull/*/head:refs/remotes/origin/pr/*'
+      git config -f .git/config --remove-section submodule.a
+      git config alias.st 'status -sb'
       git -C ../other log
       git -C src commit -m x
       git clone https://example.com/a.git /var/tmp/a
@@ -103,7 +110,17 @@ laws:
       git config core.hooksPath hooks
       git config set core.hooksPath hooks
       git config --global user.name x
-      git config --unset user.name
+      git config --unset core.hooksPath
+      git config alias.x '!make'
+      git config alias.x "log $MORE"
+      git config remote.origin.url "$URL"
+      git config "$KEY" x
+      git config --comment user.name core.hooksPath x
+      git config --rename-section user core
+      git config --remove-section core
+      git config --edit
+      git config -f .git/hooks/pre-commit user.name x
+      git config user.name x; echo x >> .git/config
       git config -f ../other/x a.b c
       git -C ../other commit -m x
       cd ../other && git reset --hard
