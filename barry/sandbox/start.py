@@ -22,7 +22,7 @@ from barry.protocol.policy import Policy
 from barry.sandbox import bubblewrap, landlock, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
 from barry.sandbox.control import control_socket_of
-from barry.sandbox.git.start import excludes, plan_git
+from barry.sandbox.git.start import excludes, plan_git, plan_settings
 from barry.sandbox.init import Launcher, StartFailed, start_init
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.rights import restricts_network
@@ -51,7 +51,7 @@ class Sandbox(NamedTuple):
     masked: list[str]
     tracked: list[str]
     stuck: list[str]
-    """Tracked paths that git can't update, since this machine can't run the git watcher."""
+    """Configurations and tracked paths that git can't update, since this machine can't run the git watcher."""
 
 
 class _Wrapper(NamedTuple):
@@ -100,7 +100,7 @@ async def _scan_and_start(
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     excludes_file = folder / "excludes"
-    git_plan = plan_git(layout, scan, workspace, environment, excludes_file)
+    git_plan = plan_git(layout, scan, plan_settings(policy, layout), workspace, environment, excludes_file)
     added_variables = {SANDBOXED: "1"}
     if any(by_repository(scan.masked)) or (git_plan and git_plan.untracked):
         excludes_file.write_bytes(excludes(scan.masked, workspace, environment))
@@ -136,7 +136,7 @@ async def _scan_and_start(
             added_variables |= _wrap_programs(added_arguments, environment, folder)
         locked = set(scan.locked if watches_git else ())
         masked, tracked = sorted({*scan.masked, *locked}), [path for path in scan.tracked if path not in locked]
-        stuck = git_plan.liftable if git_plan and not watches_git else []
+        stuck = [*git_plan.settings.files, *git_plan.liftable] if git_plan and not watches_git else []
         async with trio.open_nursery() as nursery:
             for listener in published:
                 nursery.start_soon(ports.serve_published, listener, control_socket)

@@ -49,7 +49,8 @@ def test_a_change_of_commit_ends_as_it_does_without_barry(world, move):
     day = f"set -e; {move}; echo edited > a.txt; git commit -qam work"
     shell(world, "cp -a . ../twin")
     shell(world, day, cwd=world.root / "twin")
-    assert by_exec(world, *DEFAULT, commands=[script(world, day)]) == [""]
+    bounds = ("--bound", "no-secrets") if "--hard" in move else DEFAULT  # `safe-git` denies it, in a script too
+    assert by_exec(world, *bounds, commands=[script(world, day)]) == [""]
     assert shell(world, SHOW) == shell(world, SHOW, cwd=world.root / "twin")
 
 

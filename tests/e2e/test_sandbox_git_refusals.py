@@ -167,6 +167,7 @@ def test_a_patch_from_a_parent_that_waits_for_git_to_start_is_previewed_even_out
 def test_a_push_that_could_not_save_its_upstream_is_refused_before_it_pushes(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
     shell(world, "git init -q --bare ../tmp/remote.git; git remote add origin ../tmp/remote.git")
+    world.identity("bounds: [mine: {description: Mine, files: {denyWrite: [.git/config]}}]")
     [output] = by_exec(world, "--bound", "workspace-only", commands=["git push -u origin plain; git push origin main"])
     assert "Push without `-u`" in output
     assert os.listdir(world.root / "tmp/remote.git/refs/heads") == ["main"]

@@ -3,6 +3,7 @@
 A stand-in is a copy of the index's version of a denied file, mounted over that file so that git sees no change.
 """
 
+import errno
 import os
 import stat
 import struct
@@ -17,6 +18,19 @@ Access = Literal["write", "read", "hidden"]
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _EMPTY_PATH, _CLONE, _BOTH_EMPTY_PATHS, _READ_ONLY, _DETACH_UNFOLLOWED = 0x1000, 1, 0x44, 1, 2 | 8
+
+
+class SettingsPlan(NamedTuple):
+    """Where inert git settings may change. Each path has the name of the bound that protects the other settings."""
+
+    files: dict[str, str]
+    """The configurations that are mount points."""
+    folders: dict[str, str]
+    """The git folders, in which further configurations may appear."""
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.files or self.folders)
 
 
 class GitPlan(NamedTuple):
@@ -35,6 +49,7 @@ class GitPlan(NamedTuple):
     untracked_patterns: bytes
     """The same, as lines of an excludes file."""
     excludes_file: str
+    settings: SettingsPlan
 
 
 class Easing(NamedTuple):
@@ -57,6 +72,9 @@ class Mounts:
         self.plan = plan
         self._host_root = os.open("/", os.O_PATH)
         self._folders = set(filter(os.path.isdir, plan.access))
+        protected = (PurePosixPath(path) for path, access in plan.access.items() if access != "write")
+        self._fixed_folders = self._folders | {str(folder) for path in protected for folder in path.parents}
+        """The kernel won't remove these, even while protection is lifted."""
         self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.stand_ins.items()}
         self._excludes_file, self._excludes = plan.excludes_file, self._read_outside(plan.excludes_file) or b""
         self._easing = Easing(unlock=True)
@@ -71,6 +89,8 @@ class Mounts:
     def blocked_path(self, path: str, *, lifting: bool) -> str | None:
         """`path`, if git can't change it. With a final `/` it is a whole folder, and a mount inside blocks it too."""
         access, whole_folder, path = self.plan.access, path.endswith("/"), os.path.normpath(path)
+        if not whole_folder and path in self._fixed_folders:  # git would have to put a file or a link in its place
+            return path
         nearest = next(it for it in (path, *map(str, PurePosixPath(path).parents)) if self._is_in_force(it))
         if access[nearest] == "write" and nearest in self._folders:
             inside = (it for it in access if it.startswith(f"{path}/") and os.path.lexists(it))
@@ -85,6 +105,31 @@ class Mounts:
         if content != self._read_outside(self.plan.stand_ins[path]):
             self._write_outside(self.plan.stand_ins[path], content)
             self._comparisons.pop(path, None)
+
+    def overwrite(self, path: str, content: bytes) -> None:
+        """Writes the real file beneath a read-only mount. It must be in place, since a new file would have no mount."""
+        with open(os.open(path.lstrip("/"), os.O_RDWR | os.O_NOFOLLOW, dir_fd=self._host_root), "r+b", 0) as file:
+            if not os.path.samestat(os.fstat(file.fileno()), os.lstat(path)):
+                raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
+            old = file.readall()
+            # With the padding, a reader never sees the end of the old content after the new.
+            padded, kept = content.ljust(len(old), b"\n"), old
+            try:
+                if os.pwrite(file.fileno(), padded, 0) < len(padded):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                kept = content
+            except OSError:
+                os.pwrite(file.fileno(), old, 0)
+                raise
+            finally:
+                file.truncate(len(kept))
+
+    def protect_again(self, path: str) -> None:
+        with suppress(OSError):
+            if not os.statvfs(path).f_flag & os.ST_RDONLY:
+                with _opened(path) as target:
+                    if stat.S_ISREG(os.fstat(target).st_mode):
+                        _mount_read_only(path, target)
 
     def ease(self, easing: Easing) -> None:
         before, self._easing = self._easing, easing
@@ -130,8 +175,10 @@ class Mounts:
         for path in self._lifted:
             with suppress(OSError), _opened(path) as target:  # the new commit may lack the path
                 mode = os.fstat(target).st_mode
-                if stat.S_ISDIR(mode):
+                if path in self._folders:
                     _set_read_only(target, read_only=True)
+                elif stat.S_ISDIR(mode):  # the new commit has a folder in the file's place
+                    _mount_read_only(path, target)
                 elif stat.S_ISREG(mode):
                     if path in self.plan.stand_ins:
                         self._modes[path] = stat.S_IMODE(mode)

@@ -362,7 +362,15 @@ class Preview:
 
     def _worktree(self) -> Changes:
         words = self.command.words
-        return Changes({f"{self._absolute(word)}/" for word in words[1:]} if words[:1] == ["remove"] else set())
+        trees = [self._absolute(word) for word in words[1:]] if words[:1] == ["remove"] else []
+        git_folders = (
+            self._line("-C", it, "rev-parse", "--absolute-git-dir") for it in trees if os.path.isfile(f"{it}/.git")
+        )
+        return Changes({f"{folder}/" for folder in (*trees, *git_folders) if folder})
+
+    def _sparse_checkout(self) -> Changes:
+        """Git leaves in place a file that it can't remove, and says so, so no path is a reason to refuse."""
+        return Changes(from_commits=self.command.words[:1] in (["init"], ["set"], ["add"], ["reapply"], ["disable"]))
 
     def _push(self) -> Changes:
         if not self.command.has("-u", "--set-upstream") or self.command.has("-n", "--dry-run"):
@@ -386,6 +394,7 @@ PREVIEWS: dict[str, Callable[[Preview], Changes]] = {
     "restore": Preview._restore,
     "revert": Preview._pick,
     "rm": Preview._rm,
+    "sparse-checkout": Preview._sparse_checkout,
     "stash": Preview._stash,
     "switch": Preview._switch,
     "worktree": Preview._worktree,

@@ -2,27 +2,39 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from barry.harnesses.adapter import SandboxNeeds
+from barry.policy.disk import Disk
+from barry.policy.git_settings import is_config_file
 from barry.policy.tracked import by_repository, read_index, run_git
-from barry.sandbox.git.mounts import Access, GitPlan
+from barry.protocol.policy import Bound, Policy
+from barry.sandbox.git.mounts import Access, GitPlan, SettingsPlan
 from barry.sandbox.layout import Layout, Mount
-from barry.sandbox.rights import ancestors
+from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox
 from barry.sandbox.scan import ScanResult
 from barry.system.repositories import repository_root
 
 
 def plan_git(
-    layout: Layout, scan: ScanResult, workspace: Path, environment: Mapping[str, str], excludes_file: Path
+    layout: Layout,
+    scan: ScanResult,
+    settings: SettingsPlan,
+    workspace: Path,
+    environment: Mapping[str, str],
+    excludes_file: Path,
 ) -> GitPlan | None:
     """None if no mount is in git's way."""
     checkout = repository_root(workspace) or workspace
     access = {mount.path: _access(mount) for mount in layout.mounts}
     in_checkout = [path for path in access if str(checkout) in ancestors(path)]
     # A linked worktree's configuration is in another checkout.
-    if not (in_checkout or any(path.endswith("/.git/config") for path in access)):
+    if not (in_checkout or settings.is_needed or any(path.endswith("/.git/config") for path in access)):
         return None
     in_writable_folder = [
         path for path in in_checkout if next(access[it] for it in ancestors(path) if it in access) == "write"
@@ -34,8 +46,44 @@ def plan_git(
     liftable = [path for path in read_only if path in tracked]
     liftable += [path for path in in_writable_folder if path in scan.stand_ins]
     return GitPlan(
-        access, liftable, scan.stand_ins, scan.locked, untracked, _ignore_patterns(untracked), str(excludes_file)
+        access,
+        liftable,
+        scan.stand_ins,
+        scan.locked,
+        untracked,
+        _ignore_patterns(untracked),
+        str(excludes_file),
+        settings,
     )
+
+
+def plan_settings(policy: Policy, layout: Layout) -> SettingsPlan:
+    """The configurations that only the `denyWrite` of a bound with `exceptGitSettings` protects."""
+
+    def rights_under(bounds: Iterable[Bound]) -> Rights:
+        return Rights(replace(policy, bounds=tuple(bounds)), SandboxNeeds(), Disk(sys.maxsize))
+
+    bounds = for_the_sandbox(policy).bounds
+    excepting = {it.name: rights_under([it]) for it in bounds if "files.exceptGitSettings" in it.rules}
+    if not excepting:
+        return SettingsPlan({}, {})
+    strict = rights_under(_without_deny_write(it) if it.name in excepting else it for it in bounds)
+
+    def bound_on(path: str) -> str | None:
+        names = (name for name, rights in excepting.items() if rights.left_by_denials(path) == Right.READ)
+        return next(names, None) if strict.to(path) == Right.WRITE else None
+
+    git_folders = [os.path.realpath(folder) for folder in policy.places.get("git", ())]
+    read_only = (mount.path for mount in layout.mounts if mount.kind == "read" and not mount.stand_in)
+    configs = [
+        path for path in read_only if any(is_config_file(path, it) for it in git_folders) and os.path.isfile(path)
+    ]
+    files = {path: bound for path in configs if (bound := bound_on(path))}
+    return SettingsPlan(files, {it: bound for it in git_folders if (bound := bound_on(f"{it}/config"))})
+
+
+def _without_deny_write(bound: Bound) -> Bound:
+    return replace(bound, rules={field: rules for field, rules in bound.rules.items() if field != "files.denyWrite"})
 
 
 def _access(mount: Mount) -> Access:

@@ -25,7 +25,7 @@ CALLS = ("exit_group", "getcwd")
 """It also takes note of each program that starts."""
 _CONTROL_SOCKET = "sandbox.sock"  # in the session's folder, which is the watcher's working directory
 # Like the subcommands that have a preview, these compare the work tree with the index, and so read the stand-ins.
-_COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull sparse-checkout".split()
+_COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull".split()
 _PATHS_NAMED = 5
 _PREVIEW_SECONDS = 120
 # For a git that a harness runs in a sandbox of its own: a repository's settings can make the preview start programs.
@@ -218,8 +218,9 @@ class GitWatcher:
         left_out = self._leave_out_of_stash(git, preview) if preview.saves_a_stash else []
         changes = preview.changes()
         lifting = changes.from_commits and not git.is_nested
+        saved = () if git.is_nested else self._mounts.plan.settings.files  # by `settings.py`
         with self._lock:
-            blocked = {self._mounts.blocked_path(path, lifting=lifting) for path in changes.paths}
+            blocked = {self._mounts.blocked_path(path, lifting=lifting) for path in changes.paths if path not in saved}
         if paths := sorted(filter(None, blocked)):
             return self._explain(preview, paths)
         if left_out and not changes.paths and not preview.store_empty_stash():

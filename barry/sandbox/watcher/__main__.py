@@ -17,6 +17,7 @@ import socket
 import sys
 from contextlib import suppress
 
+from barry.sandbox.git import settings as git_settings
 from barry.sandbox.git import watcher as git_watcher
 from barry.sandbox.git.mounts import GitPlan, Mounts, require_mount_api
 from barry.sandbox.watcher import programs
@@ -42,6 +43,8 @@ def main() -> None:
             return
         os.fchdir(session_folder)  # the whole path of one of its sockets may be too long to connect to
         calls = [*programs.CALLS, *(git_watcher.CALLS if mounts else ())]
+        saves_settings = mounts is not None and mounts.plan.settings.is_needed
+        calls += git_settings.CALLS if saves_settings else ()
         init.send(marshal.dumps((machine.seccomp, seccomp_filter(machine, calls), b"g" if mounts else b"w")))
         mode, [descriptor], _, _ = socket.recv_fds(init, 1, 1)
     listener = Listener(descriptor, machine, holds_signals=mode == b"k")
@@ -49,6 +52,7 @@ def main() -> None:
         listener,
         programs.ProgramWatcher(plan.programs, listener, processes) if plan.programs else None,
         git_watcher.GitWatcher(listener, processes, mounts) if mounts else None,
+        git_settings.SettingsWatcher(listener, processes, mounts) if mounts and saves_settings else None,
     )
 
 
@@ -77,7 +81,12 @@ def _enter_sandbox(plan: GitPlan, namespace: int) -> Mounts | None:
     return None
 
 
-def _serve(listener: Listener, watcher: programs.ProgramWatcher | None, git: git_watcher.GitWatcher | None) -> None:
+def _serve(
+    listener: Listener,
+    watcher: programs.ProgramWatcher | None,
+    git: git_watcher.GitWatcher | None,
+    settings: git_settings.SettingsWatcher | None,
+) -> None:
     """Until the session has no process left."""
     while True:
         sources = select.poll()
@@ -93,6 +102,11 @@ def _serve(listener: Listener, watcher: programs.ProgramWatcher | None, git: git
             call = listener.receive() if events else None
         except OSError:  # the caller was interrupted
             continue
+        if call and settings:
+            settings.keep_protected()
+            if call.name in git_settings.CALLS:
+                settings.on_call(call)
+                continue
         if not call or (git and git.on_call(call)):
             continue
         if watcher and call.name in programs.CALLS:

@@ -28,10 +28,11 @@ class Machine(NamedTuple):
     calls: dict[str, int]
 
 
-_GENERIC_CALLS = {"execve": 221, "execveat": 281, "exit_group": 94, "getcwd": 17}
+_GENERIC_CALLS = {"execve": 221, "execveat": 281, "exit_group": 94, "getcwd": 17, "renameat2": 276}
+_X86_CALLS = {"execve": 59, "execveat": 322, "exit_group": 231, "getcwd": 79}
 MACHINES = {
-    "x86_64": Machine(0xC000003E, 317, {"execve": 59, "execveat": 322, "exit_group": 231, "getcwd": 79}),
-    "aarch64": Machine(0xC00000B7, 277, _GENERIC_CALLS),
+    "x86_64": Machine(0xC000003E, 317, _X86_CALLS | {"rename": 82, "renameat": 264, "renameat2": 316}),
+    "aarch64": Machine(0xC00000B7, 277, _GENERIC_CALLS | {"renameat": 38}),
     "riscv64": Machine(0xC00000F3, 277, _GENERIC_CALLS),
 }
 

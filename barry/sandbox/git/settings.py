@@ -1,0 +1,167 @@
+"""Saves changes to inert git settings in a configuration that the sandbox keeps read-only.
+
+Git writes the whole new file beside the old one, and renames it over that, which fails on a mount point. The watcher
+holds the rename. If only inert settings differ, it writes the new content into the real file from outside the mount,
+and the rename seems to have succeeded. So the file is never writable inside.
+"""
+
+import errno
+import os
+import stat
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from barry.policy.git_settings import CONFIG_NAMES, is_config_file, parse_config, protected_changes
+from barry.sandbox.git.mounts import Mounts
+from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
+from barry.wording import first_few, printable
+
+CALLS = ("rename", "renameat", "renameat2")
+_CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
+_NAMES = tuple(map(os.fsencode, CONFIG_NAMES))
+_LARGEST_FILE = 4 << 20
+_SETTINGS_NAMED = 3
+_SECONDS_BETWEEN_CHECKS = 0.02
+
+
+class SettingsWatcher:
+    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts) -> None:
+        self._listener, self._processes, self._mounts = listener, processes, mounts
+        self._plan = mounts.plan.settings
+        self._lock = threading.Lock()
+        self._next_check = 0.0
+
+    def keep_protected(self) -> None:
+        """A mount goes when its file is replaced from outside, as by the user's own `git config`."""
+        if (now := time.monotonic()) >= self._next_check:
+            self._next_check = now + _SECONDS_BETWEEN_CHECKS
+            for path in self._plan.files:
+                self._mounts.protect_again(path)
+
+    def on_call(self, call: HeldCall) -> None:
+        """A rename that is let through meets the mounts, so that is the safe answer when in doubt."""
+        with suppress(OSError):
+            if Memory(call.pid).string(call.arguments[1 if call.name == "rename" else 3]).endswith(_NAMES):
+                # In a thread, since a message may have to wait for its reader.
+                threading.Thread(target=self._answer, args=(call,), daemon=True).start()
+                return
+        self._listener.let_through(call.id)
+
+    def _answer(self, call: HeldCall) -> None:
+        error: int | None = errno.EIO
+        try:
+            error = self._rename(call)
+        except OSError as failure:
+            error = failure.errno or errno.EIO
+        finally:
+            if error is None:
+                self._listener.let_through(call.id)
+            else:
+                self._listener.refuse(call.id, error)
+
+    def _rename(self, call: HeldCall) -> int | None:
+        """The call's result, or None to leave the call to the kernel."""
+        if not (paths := self._paths_of(call)) or not (bound := self._bound_on(paths[1])):
+            return None
+        source, target = paths
+        with self._lock:
+            is_mounted = target in self._plan.files
+            if is_mounted and call.name == "renameat2" and call.arguments[4] % 2**32:  # as `mv` first tries
+                return None
+            try:
+                content = self._vetted_content(source, target)
+            except ValueError as objection:
+                reason = printable(str(objection))
+            else:
+                if not is_mounted:  # it has appeared since the launch
+                    return None
+                if not self._listener.is_waiting(call.id):  # a signal has restarted the call
+                    return errno.EINTR
+                self._mounts.protect_again(target)
+                self._mounts.overwrite(target, content)
+                os.unlink(source)
+                return 0
+        self._processes.write_error(
+            call.pid,
+            f"Denied by bound `{bound}`: {printable(target)} was left as it is, since {reason}.\n"
+            "Ask the user to make this change outside the session.",
+        )
+        return errno.EPERM
+
+    def _paths_of(self, call: HeldCall) -> tuple[str, str] | None:
+        """The source and the target. None in a harness's own sandbox, whose limits Barry must not lift."""
+        first, second, third, fourth, *_ = call.arguments
+        if call.name == "rename":
+            first, second, third, fourth = _CURRENT_FOLDER, first, _CURRENT_FOLDER, second
+        with suppress(OSError):
+            if self._processes.link(call.pid, "ns/mnt") == self._processes.link("self", "ns/mnt"):
+                return self._path(call.pid, first, second), self._path(call.pid, third, fourth)
+        return None
+
+    def _path(self, pid: int, descriptor: int, address: int) -> str:
+        path, descriptor = os.fsdecode(Memory(pid).string(address)), descriptor % 2**32
+        if not os.path.isabs(path):
+            start = self._processes.link(pid, "cwd" if descriptor == _CURRENT_FOLDER else f"fd/{descriptor}")
+            path = os.path.join(start, path)
+        folder, name = os.path.split(path)
+        return os.path.join(os.path.realpath(folder), name)
+
+    def _bound_on(self, path: str) -> str | None:
+        """The bound that protects this file's settings, unless another rule has made it read-only altogether."""
+        if path in self._plan.files:
+            return self._plan.files[path]
+        if self._mounts.blocked_path(path, lifting=False) or _is_named_after_a_branch(path):
+            return None
+        return next((bound for folder, bound in self._plan.folders.items() if is_config_file(path, folder)), None)
+
+    def _vetted_content(self, source: str, target: str) -> bytes:
+        """Raises `ValueError` with the objection."""
+        if os.path.dirname(source) != os.path.dirname(target) or source == target:
+            raise ValueError("only `git config` and other git commands may change it")
+        content = _read_plain_file(source)
+        try:
+            before = parse_config(_read_plain_file(target)) if os.path.lexists(target) else []
+            after = parse_config(content)
+        except ValueError as error:
+            raise ValueError(f"its settings can't be compared ({error})") from None
+        folder = os.path.dirname(target)
+        is_own_work_tree = partial(_leads_back, folder) if _is_a_submodules(folder) else None
+        if names := protected_changes(before, after, is_own_work_tree):
+            named = first_few([f"`{name}`" for name in names], _SETTINGS_NAMED)
+            raise ValueError(f"a change to {named} might make git run a program or use other files")
+        return content
+
+
+def _read_plain_file(path: str) -> bytes:
+    status = os.lstat(path)
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_FILE:
+        raise ValueError(f"{os.path.basename(path)} is not a plain file of a usual size")
+    with open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(_LARGEST_FILE) or b""
+
+
+def _git_folders_above(path: str, child: str) -> list[str]:
+    """The git folders in whose subfolder `child` the path lies."""
+    parts = path.split("/")
+    folders = ("/".join(parts[:position]) for position, part in enumerate(parts[:-1]) if part == child)
+    return [folder for folder in folders if os.path.isfile(f"{folder}/HEAD")]
+
+
+def _is_named_after_a_branch(path: str) -> bool:
+    """A branch may be called `config`."""
+    return any(_git_folders_above(path, child) for child in ("refs", "logs"))
+
+
+def _is_a_submodules(git_folder: str) -> bool:
+    return bool(_git_folders_above(git_folder, "modules"))
+
+
+def _leads_back(git_folder: str, work_tree: str) -> bool:
+    """Git gives a submodule's work tree its `.git` file before it sets `core.worktree`."""
+    folder = os.path.join(git_folder, work_tree)
+    with suppress(OSError, ValueError):
+        named = os.fsdecode(_read_plain_file(f"{folder}/.git")).removeprefix("gitdir: ").rstrip("\n")
+        return os.path.samefile(os.path.join(folder, named), git_folder)
+    return False
