@@ -63,6 +63,14 @@ class AuthorizeCall(Request[Decision], tag="gate.authorize_call"):
     """Whether any `ask` has been answered already."""
 
 
+class RecordSetAside(Request[None], tag="gate.record_set_aside"):
+    """From a keeper, for the audit: a protected file has appeared in its session."""
+
+    session: str
+    path: str
+    outcome: str
+
+
 class WithdrawCall(Request[None], tag="gate.withdraw_call"):
     """Ends the wait for approval of a call whose caller has gone."""
 

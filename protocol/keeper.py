@@ -60,6 +60,8 @@ class TakeCheckpoint(Message, tag="keeper.take_checkpoint"):
     discards: tuple[FileUse, ...] = ()
     """The paths that the call is meant to destroy."""
     irreversible: tuple[str, ...] = ()
+    is_listed: bool = False
+    """Whether `barry checkpoints` lists it even if nothing has changed."""
     id: int = 0
 
     @classmethod

@@ -44,10 +44,12 @@ class CheckpointRequests:
         if not (risk.changes_files or (risk.has_unseen_effects and not self._has_one)):
             return None
         cause, irreversible = f"before {quote(self._mask.text(subject()))}", self._mask.message(risk.irreversible)
+        # A program has had the checkpoint of the call that started it.
+        request = TakeCheckpoint("call", cause, risk.discards, irreversible, bool(risk.discards) and not effects.program)
         objection = _TOO_SLOW if risk.discards else None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_announce_wait, on_wait, nursery.cancel_scope)
-            objection = await self._keeper.take_checkpoint(TakeCheckpoint("call", cause, risk.discards, irreversible))
+            objection = await self._keeper.take_checkpoint(request)
             self._has_one = True
             nursery.cancel_scope.cancel()
         return objection

@@ -26,7 +26,7 @@ from barry.harnesses.registry import adapter_for
 from barry.policy.findings import ALLOWED, refusal
 from barry.protocol import gate
 from barry.protocol.messages import Sender
-from barry.protocol.policy import Decision
+from barry.protocol.policy import Call, Decision, FileUse
 
 _ADOPTION_SECONDS = 5
 _START_SECONDS = 10
@@ -83,6 +83,14 @@ class Gate(EnforcementPoint):
             return refusal("the session has ended.")
         arguments = json.loads(request.arguments)
         return await session.authorize(request.call, request.label, arguments, is_approved=request.approved)
+
+    @handles(gate.RecordSetAside, concurrently=True)
+    async def record_set_aside(self, request: gate.RecordSetAside, sender: Sender) -> None:
+        if session := self.sessions.get(request.session):
+            call = Call(files=(FileUse(request.path, "write"),))
+            judged = await session.judge(call)
+            reason = f"This protected file appeared during the session. {request.outcome}"
+            session.record(call, "set-aside", Decision("deny", reason, judged.findings))
 
     @handles(gate.AwaitApproval, concurrently=True)
     async def await_approval(self, request: gate.AwaitApproval, sender: Sender) -> Decision:

@@ -66,10 +66,10 @@ class Checkpoints:
     def _take(self, request: TakeCheckpoint) -> None:
         if self._has_started and not self._has_ended:
             with self._recorder.locked():
-                recorder, is_wanted = self._recorder, bool(request.discards)
+                recorder = self._recorder
                 before = recorder.unsaved_work() if request.kind == "turn" else None
-                recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=is_wanted)
-                if is_wanted or before is not None:
+                recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=request.is_listed)
+                if request.discards or before is not None:
                     self._users_unsaved_work = {
                         path: reason
                         for path, reason in recorder.unsaved_work().items()

@@ -23,9 +23,10 @@ from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.keeper.checkpoints import Checkpoints
+from barry.keeper.set_aside import SetAside
 from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
-from barry.policy.decide import without_denied_secrets
+from barry.policy.decide import is_restricted, without_denied_secrets
 from barry.protocol import bus
 from barry.protocol.framing import ProtocolError
 from barry.protocol.keeper import (
@@ -101,6 +102,7 @@ class Keeper:
         self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
         self._programs_to_watch: ProgramPlan | None = None
+        self._set_aside: SetAside | None = None
         self._checkpoints: Checkpoints | None = None
 
     @property
@@ -144,8 +146,13 @@ class Keeper:
 
     def checkpoint_turn(self, moment: Literal["start", "end"]) -> None:
         """In the background. A session that isn't hosted ends with its one turn, and so stays at work until then."""
-        if self._checkpoints and (moment == "start" or self._spec.launch.mode == "hosted"):
-            self._tasks.start_soon(self._checkpoints.take, TakeCheckpoint.at_turn(moment))
+        if moment == "start" or self._spec.launch.mode == "hosted":
+            self._tasks.start_soon(self._take_checkpoint, TakeCheckpoint.at_turn(moment))
+
+    async def _take_checkpoint(self, request: TakeCheckpoint) -> str | None:
+        if self._set_aside and request.kind == "idle":
+            await self._set_aside.sweep()
+        return await self._checkpoints.take(request) if self._checkpoints else None
 
     def _client(self, program: str, point: str) -> list[str]:
         return [*client_command(program), str(self._home.session_socket(self.id, point))]
@@ -183,6 +190,7 @@ class Keeper:
                 try:
                     async with (
                         self._with_checkpoints() if self.resolved.policy.checkpoints else nullcontext(),
+                        self._setting_aside(sandbox_request) if is_restricted(self.resolved.policy) else nullcontext(),
                         self._confined(sandbox_request, environment),
                     ):
                         self._opened.set()
@@ -245,6 +253,10 @@ class Keeper:
             if not is_gated:  # no call would wait for it
                 await checkpoints.start_is_saved.wait()
             yield
+
+    def _setting_aside(self, sandbox_request: SandboxRequest | None) -> AbstractAsyncContextManager[None]:
+        self._set_aside = SetAside(self._home, self.id, self._show_notice)
+        return self._set_aside.around_session(self.resolved.policy, (sandbox_request or SandboxRequest()).sandbox_needs)
 
     def _confined(
         self, sandbox_request: SandboxRequest | None, user_environment: Mapping[str, str]
@@ -313,7 +325,7 @@ class Keeper:
                 self._connections.discard(connection)
 
     async def _answer_checkpoint(self, connection: FrameStream, request: TakeCheckpoint) -> None:
-        objection = await self._checkpoints.take(request) if self._checkpoints else None
+        objection = await self._take_checkpoint(request)
         is_owners_command = self._spec.launch.mode == "run"  # written in a manifest, and not by an agent
         await connection.send(CheckpointTaken(request.id, None if is_owners_command else objection))
 

@@ -4,6 +4,7 @@
     rights      what the policy lets a process do with one path
     search      finds the paths that the policy's patterns may match
     scan        looks at the machine, for the paths whose rights differ from their folder's
+    new_files   finds the protected files that have appeared since, which no mount covers
     layout      scan → mounts                                               (pure)
     bubblewrap  layout → arguments, on Linux                                (pure)
     seatbelt    layout → profile, on macOS                                  (pure)

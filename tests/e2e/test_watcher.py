@@ -100,7 +100,8 @@ def test_a_harnesss_housekeeping_does_not_trip_the_broadest_rules(world, model, 
     model.script = [harness.shell("ls -a"), harness.shell("sh ../push.sh"), "All finished."]
 
     harness.open_interface(terminal, "--prompt", "Go.")
-    eventually(lambda: "All finished." in terminal.screen() or time.sleep(0.5) or terminal.enter())  # Codex asks first
+    # Codex asks before each command, and only once no key has been pressed for a second.
+    eventually(lambda: "All finished." in terminal.screen() or time.sleep(1.2) or terminal.enter())
 
     assert ".git" in model.results[0].text
     assert watcher_rows(world) == [("deny", FORCE)]
