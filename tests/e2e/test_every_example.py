@@ -199,6 +199,13 @@ def sessions(reader, world):
     assert statuses == ["succeeded"] * 6
 
 
+@scene("watcher.md")
+def watcher(reader, world):
+    reader.statuses = {"barry exec": 126}
+    yield
+    assert "safe-git" in reader.output_of("barry exec")
+
+
 @scene("workers.md")
 def workers(reader, world):
     (world.bin / "temporal").symlink_to(installed("temporal/bin/temporal"))
