@@ -111,7 +111,7 @@ def console(reader, world):
 def harnesses(reader, world):
     reader.install("claude-code")
     yield
-    assert reader.output_of("barry doctor").count("held") == 3
+    assert reader.output_of("barry doctor").count("held") == 4
 
 
 @scene("identities.md")

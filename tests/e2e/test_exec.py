@@ -96,7 +96,7 @@ def test_show_and_the_summary_say_what_the_sandbox_holds(world, sandbox):
     assert shown["no-secrets"]["files"]["child_processes"] == "sandbox"
     assert shown["no-network"]["network"]["child_processes"] == "proxy"
     assert shown["hide-env"]["files"]["child_processes"] is None
-    assert shown["safe-git"]["shell"]["child_processes"] is None
+    assert shown["safe-git"]["shell"]["child_processes"] == "watcher"
     summary = world.run("mcp", *selection).stderr
     assert "bubblewrap, with the proxy as its only way out; left to the guards: hide-env" in summary
     assert "api/server.key" in summary

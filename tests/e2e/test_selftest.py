@@ -27,8 +27,8 @@ def test_everything_holds_on_each_real_harness(world, model, sandbox, ids):
 
     rows = world.json("doctor", "--harnesses")
 
-    found = {row["harness"]: (row["filter"], row["gate"], row["sandbox"]) for row in rows}
-    assert found == dict.fromkeys(ids, ("held",) * 3) | {"antigravity": ("untested",) * 3}
+    found = {row["harness"]: (row["filter"], row["gate"], row["watcher"], row["sandbox"]) for row in rows}
+    assert found == dict.fromkeys(ids, ("held",) * 4) | {"antigravity": ("untested",) * 4}
     assert not world.home.root.exists()
     assert not list((world.root / "tmp").glob("barry-*"))
 
@@ -38,4 +38,4 @@ def test_a_harness_that_skips_the_gate_is_found_out(world, sandbox):
     write(world.bin / "claude", f"#!{sys.executable}\nREAL = {real!r}\n{FORGETFUL}").chmod(0o755)
     done = world.run("doctor", "--harnesses", status=1)
     assert "the gate did not hold" in done.stdout
-    assert ["held", "failed", "held"] in [line.split()[2:] for line in done.stdout.splitlines()]
+    assert ["held", "failed", "held", "held"] in [line.split()[2:] for line in done.stdout.splitlines()]

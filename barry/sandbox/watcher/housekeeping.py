@@ -6,6 +6,7 @@ again. All that such a program goes on to start is judged, unless the tables her
 
 import os
 import re
+from contextlib import suppress
 from typing import Literal
 
 from barry.sandbox.watcher.kernel import Processes, Status
@@ -40,21 +41,28 @@ class Housekeeping:
     def caller_role(self, pid: int, status: Status) -> Role:
         """The role of the process that is starting a program. One that has only been forked has its parent's."""
         self._init = self._init or status.parent
-        if (known := self._roles.get(pid)) and known[0] == status.started:
-            return known[1]
+        if role := self._recorded_role(pid, status):
+            return role
         if status.parent == self._init:  # or an orphan that the sandbox init has adopted
             return "first" if any(word.endswith(_INIT) for word in self._processes.command_line(pid)[:3]) else "agent"
-        if not (parent := self._roles.get(status.parent)):
-            return self._role_of_subshell(status.parent) if self._harness is not None and status.parent > 1 else "agent"
-        if parent[0] != self._processes.status(status.parent).started:
+        if status.parent not in self._roles:
             return "agent"
-        return "harness" if parent[1] == "first" else parent[1]
+        role = self._recorded_role(status.parent, self._processes.status(status.parent))
+        return "harness" if role == "first" else role or "agent"
 
-    def _role_of_subshell(self, pid: int) -> Role:
-        """A shell forks without starting a program, as for `$(a | b)`."""
-        known = self._roles.get(parent := self._processes.status(pid).parent)
-        is_housekeeping = known and known[1] == "housekeeping" and known[0] == self._processes.status(parent).started
-        return "housekeeping" if is_housekeeping else "agent"
+    def is_within_housekeeping(self, pid: int) -> bool:
+        """Slower than `caller_role`, which misses a process beneath subshells, since those start no program."""
+        with suppress(OSError):
+            while self._harness is not None and pid not in (0, self._init):
+                status = self._processes.status(pid)
+                if role := self._recorded_role(pid, status):
+                    return role == "housekeeping"
+                pid = status.parent
+        return False
+
+    def _recorded_role(self, pid: int, status: Status) -> Role | None:
+        started, role = self._roles.get(pid, (None, None))
+        return role if started == status.started else None
 
     def note_start(self, pid: int, status: Status, caller: Role, argv: list[bytes]) -> None:
         """For a program that exists, and whose caller is not the agent's."""

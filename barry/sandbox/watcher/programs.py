@@ -146,6 +146,8 @@ class ProgramWatcher:
 
     def _allows(self, start: Start) -> bool:
         pid = start.pid
+        if self._housekeeping.is_within_housekeeping(pid):
+            return True
         if self._denied and self._denied.get((pid, self._processes.status(pid).started)) == start.argv[1:]:
             return False
         question = {
