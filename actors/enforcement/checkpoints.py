@@ -45,7 +45,9 @@ class CheckpointRequests:
             return None
         cause, irreversible = f"before {quote(self._mask.text(subject()))}", self._mask.message(risk.irreversible)
         # A program has had the checkpoint of the call that started it.
-        request = TakeCheckpoint("call", cause, risk.discards, irreversible, bool(risk.discards) and not effects.program)
+        request = TakeCheckpoint(
+            "call", cause, risk.discards, irreversible, bool(risk.discards) and not effects.program
+        )
         objection = _TOO_SLOW if risk.discards else None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_announce_wait, on_wait, nursery.cancel_scope)

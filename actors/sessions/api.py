@@ -142,7 +142,11 @@ class Sessions(HomeActor):
         selection, launch = request.selection, request.launch
         resolved, parent = request.granted.resolved, request.granted.starter
         policy = replace(
-            resolved.policy, sandboxed=request.sandboxed, watched=request.watched, attended=request.attended
+            resolved.policy,
+            sandboxed=request.sandboxed,
+            watched=request.watched,
+            attended=request.attended,
+            started=time.time(),
         )
         policy = with_harness_limits(policy, request.harness_limits)
         token = tokens.new_token()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from barry.protocol.policy import Bound
 from barry.protocol.resolver import Outline
 
-_PERMITTING_LISTS = ("files.except", "files.writable", "shell.allow", "network.allow")
+_PERMITTING_LISTS = ("files.except", "files.writable", "shell.except", "shell.allow", "network.allow")
 _LOOSENING = {
     ("added", "grant"),
     ("removed", "enforced bound"),
@@ -63,7 +63,7 @@ def _rules(old: Bound, new: Bound, *, is_new: bool) -> Iterator[Difference]:
     for field in sorted(old.rules | new.rules):
         before, after = ({rule.text for rule in bound.rules.get(field, ())} for bound in (old, new))
         permits, name = field in _PERMITTING_LISTS, f"{new.name} {field}"
-        is_allow_list = permits and field != "files.except"
+        is_allow_list = permits and not field.endswith(".except")
         if is_allow_list and (field in old.rules) != (field in new.rules):
             change: Literal["added", "removed"] = "added" if field in new.rules else "removed"
             yield Difference(change, "allow-list", name, ", ".join(sorted(before | after)), change == "removed")

@@ -68,7 +68,9 @@ class Checkpoints:
             with self._recorder.locked():
                 recorder = self._recorder
                 before = recorder.unsaved_work() if request.kind == "turn" else None
-                recorder.record(request.kind, request.cause, irreversible=request.irreversible, always=request.is_listed)
+                recorder.record(
+                    request.kind, request.cause, irreversible=request.irreversible, always=request.is_listed
+                )
                 if request.discards or before is not None:
                     self._users_unsaved_work = {
                         path: reason

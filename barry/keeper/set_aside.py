@@ -43,7 +43,9 @@ class SetAside:
         async with self._one_at_a_time:
             for path, outcome in await trio.to_thread.run_sync(self._move_new_files):
                 with suppress(OSError):  # the terminal is gone
-                    self._show_notice(printable(f"warning: the protected file {path} appeared in this session. {outcome}"))
+                    self._show_notice(
+                        printable(f"warning: the protected file {path} appeared in this session. {outcome}")
+                    )
                 with suppress(Refusal), trio.move_on_after(_AUDIT_SECONDS), await Client.connect(self._home) as client:
                     await client.call(RecordSetAside(self._session, printable(path), printable(outcome)))
 

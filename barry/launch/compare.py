@@ -6,6 +6,7 @@ off between two lines. And a session may read another's transcript only if that 
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 
 from barry.policy.patterns import split_pattern
@@ -13,6 +14,7 @@ from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.protocol.resolver import Selection
 from barry.wording import first_few
 
+_SHIPPED_ORIGIN = re.compile(r"/(shipped_)?bags/identity\.yaml:\d+\Z")
 _ALLOW_LISTS = ("files.writable", "shell.allow", "network.allow")
 _RULES_NAMED = 3
 
@@ -35,18 +37,23 @@ def dropped_limits(before: Policy, now: Policy) -> list[str]:
     # A bound that stands in for a harness's own sandbox comes and goes with the harness and its mode.
     earlier = [bound for bound in before.bounds if bound.name != SELF_BOUND and not bound.spares_other_bags]
     dropped = [f"`{bound.name}`" for bound in earlier if bound.name not in kept]
-    for bound in (bound for bound in earlier if bound.name in kept):
+    for bound in (bound for bound in earlier if bound.name in kept and not _is_shipped(bound, kept[bound.name])):
         if rules := list(_dropped_rules(bound, kept[bound.name])):
             quoted = [f"`{rule}`" for rule in rules]
             dropped.append(f"{first_few(quoted, _RULES_NAMED)} from `{bound.name}`")
     return dropped + sorted(_denying_hooks(before) - _denying_hooks(now))
 
 
+def _is_shipped(*editions: Bound) -> bool:
+    """A new release may spell a shipped bound's rules otherwise, and no edit of the user's has dropped them."""
+    return all(_SHIPPED_ORIGIN.search(bound.origin) for bound in editions)
+
+
 def _dropped_rules(before: Bound, now: Bound) -> Iterator[str]:
     for field, rules in before.rules.items():
         if field in _ALLOW_LISTS:  # a shorter list is stricter, and only no list at all is looser
             yield from [field] if field not in now.rules else []
-        elif not field.startswith("files.except"):
+        elif not field.startswith(("files.except", "shell.except")):
             kept = {rule.text for rule in now.rules.get(field, ())}
             yield from (f"{field}: {rule.text}" for rule in rules if rule.text not in kept)
 

@@ -1,9 +1,8 @@
 """Which programs the program watcher has to ask about. It lets all others start without a word to the gate."""
 
-import posixpath
-import shlex
 from functools import cache
 
+from barry.policy.shell import programs_named
 from barry.policy.shell.table import ProgramEntry, lookup, programs
 from barry.protocol.policy import Field, Policy
 from barry.protocol.sessions import WatchedPrograms
@@ -13,7 +12,7 @@ WATCHED_RULES: tuple[Field, ...] = ("shell.deny", "shell.ask")
 
 def watched_programs(policy: Policy) -> WatchedPrograms:
     rules = (rule.text for bound in policy.bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
-    names = {posixpath.basename(shlex.split(text)[0] if text[0] in "'\"" else text.split()[0]) for text in rules}
+    names = {name for text in rules for name in programs_named(text)}
     entries = set(filter(None, map(lookup, names)))
     names.update(spelling for spelling, entry in programs().items() if entry in entries)
     return WatchedPrograms(sorted(names), _launchers())

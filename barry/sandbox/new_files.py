@@ -105,7 +105,9 @@ class NewProtectedFiles:
         except OSError as error:
             return isinstance(error, FileNotFoundError)
         if any(is_within(path, folder) for folder in self._policy.places.get("git", ())):
-            return name.endswith(".sample") or (name.startswith("config") and bool(content and is_inert_config(content)))
+            return name.endswith(".sample") or (
+                name.startswith("config") and bool(content and is_inert_config(content))
+            )
         is_a_harnesss = os.path.dirname(path) in (*self._harness_folders, *self._opencode_folders)
         return is_a_harnesss and content is not None and _holds_only_preferences(name, content)
 
@@ -149,7 +151,11 @@ def _write_rules(policy: Policy) -> Iterator[Bound]:
 
 
 def _has_content(path: str, blob: Blob, environment: Mapping[str, str]) -> bool:
-    return os.fsencode(os.readlink(path)) == blob.content(environment) if os.path.islink(path) else blob.is_content_of(path)
+    return (
+        os.fsencode(os.readlink(path)) == blob.content(environment)
+        if os.path.islink(path)
+        else blob.is_content_of(path)
+    )
 
 
 def _holds_only_preferences(name: str, content: bytes) -> bool:

@@ -40,7 +40,9 @@ def test_new_settings_are_set_aside_reported_and_audited(world, confinement):
 
     assert world.json("diff") == [{"path": ".claude/notes.md", "change": "added"}]
     rows = world.json("audit", "--denied")
-    assert [(row["subject"], row["bounds"]) for row in rows] == [(f"{world.workspace}/{it}", ["barry-self"]) for it in PLANTED]
+    assert [(row["subject"], row["bounds"]) for row in rows] == [
+        (f"{world.workspace}/{it}", ["barry-self"]) for it in PLANTED
+    ]
     shell(world, rows[1]["reason"].partition("then run: ")[2])
     assert (world.workspace / ".claude/settings.json").read_text() == f"{HOOK}\n"
     assert set_aside_by(world, "touch other") == []
