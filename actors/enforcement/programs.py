@@ -1,4 +1,4 @@
-"""The gate's answers to the program watcher. `barry/sandbox/watcher/programs.py` describes the exchange."""
+"""The gate's answers to the program watcher. `barry/sandbox/watcher/gate_connection.py` describes the exchange."""
 
 import math
 import re

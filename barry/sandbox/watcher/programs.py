@@ -1,20 +1,9 @@
-"""Holds each program as it starts. One that a shell rule may name is put to the gate, and the rest go on at once.
-
-The exchange on the session's `watcher` socket is in lines, and starts as the hook's does. The watcher sends a
-`ProgramQuestion` as JSON, and the gate's lines are:
-
-    ancestors      the watcher replies with the process and its ancestors, as JSON
-    wait TEXT      the answer will take a while; TEXT, in JSON, says why
-    allow
-    deny TEXT
-"""
+"""Holds each program as it starts. One that a shell rule may name is put to the gate, and the rest go on at once."""
 
 import errno
 import json
 import os
-import select
 import signal
-import socket
 import stat
 import threading
 import time
@@ -23,13 +12,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from barry.sandbox.watcher.gate_connection import SOCKET, GateConnection
 from barry.sandbox.watcher.housekeeping import Housekeeping
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
 from barry.sandbox.watcher.plan import ProgramPlan, first_word, words_in
 
 CALLS = ("execve", "execveat")
-SOCKET = "watcher.sock"
-_GREETING_SECONDS, _ANSWER_SECONDS, _POLL_SECONDS = 5, 240, 0.2
+_ANSWER_SECONDS = 240  # longer than a checkpoint and an approval together
+_MOST_IDLE_CONNECTIONS = 8
 _LONGEST_CALLER = 32  # words
 _MOST_REMEMBERED = 256
 _CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
@@ -37,33 +27,55 @@ _SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
 
 
 class Start(NamedTuple):
+    """A program that is being held."""
+
     pid: int
+    folder: bytes
     argv: list[bytes]
     caller: list[bytes]
     is_waiting: Callable[[], bool]
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """A `ProgramQuestion`."""
+        caller = self.caller[:_LONGEST_CALLER]
+        return {"cwd": _as_text(self.folder), "argv": [*map(_as_text, self.argv)], "caller": [*map(_as_text, caller)]}
 
 
 class ProgramWatcher:
     def __init__(self, plan: ProgramPlan, listener: Listener, processes: Processes) -> None:
         self._plan, self._listener, self._processes = plan, listener, processes
         self._housekeeping = Housekeeping(plan.harness_program, plan.session, processes)
-        self._idle_connections: list[_GateConnection] = []
-        self._denied: dict[tuple[int, int], list[bytes]] = {}
-        """The latest arguments denied to each process. A search of PATH tries them again with each folder."""
+        self._idle_connections: list[GateConnection] = []
+        self._denied: dict[int, tuple[int, list[bytes]]] = {}
+        """By pid, the process's start and the arguments last denied to it."""
 
     def on_call(self, call: HeldCall) -> None:
         """Answers the call, at once or from a thread, since an answer may wait for a person."""
         try:
             argv = self._arguments_to_judge(call)
+            start = self._start_of(call.pid, argv, lambda: self._listener.is_waiting(call.id)) if argv else None
+            if not start:
+                self._listener.let_through(call.id)
+            elif self._was_just_denied(start):  # a search of PATH has gone on to the next folder
+                self._listener.refuse(call.id)
+            else:
+                self._ask(call, start)
         except PermissionError:
             threading.Thread(target=self._judge_once_started, args=(call,), daemon=True).start()
         except OSError as error:  # the caller is gone, or has passed what the kernel too would refuse
             self._listener.refuse(call.id, error.errno or errno.EPERM)
+
+    def _ask(self, call: HeldCall, start: Start) -> None:
+        """Most questions get a prompt `allow`, and starting a thread for each would take as long as the answer."""
+        gate = self._idle_connections.pop() if self._idle_connections else None
+        if gate and not gate.try_to_send(start.question):
+            gate = None
+        if gate and gate.takes_prompt_allow():
+            self._listener.let_through(call.id)
+            self._idle_connections.append(gate)
         else:
-            if argv:
-                threading.Thread(target=self._judge_held, args=(call, argv), daemon=True).start()
-            else:
-                self._listener.let_through(call.id)
+            threading.Thread(target=self._judge_held, args=(call, start, gate), daemon=True).start()
 
     def _arguments_to_judge(self, call: HeldCall) -> list[bytes] | None:
         memory, pid = Memory(call.pid), call.pid
@@ -103,13 +115,20 @@ class ProgramWatcher:
             word in self._plan.launchers and not named.isdisjoint([b"", *words_in(b" ".join(argv))])
         )
 
-    def _judge_held(self, call: HeldCall, argv: list[bytes]) -> None:
+    def _start_of(
+        self, pid: int, argv: list[bytes], is_waiting: Callable[[], bool], caller: list[bytes] | None = None
+    ) -> Start | None:
+        """None if it is housekeeping after all."""
+        if self._housekeeping.is_within_housekeeping(pid):
+            return None
+        folder = os.fsencode(self._processes.link(pid, "cwd"))
+        return Start(pid, folder, argv, caller or self._processes.command_line(pid), is_waiting)
+
+    def _judge_held(self, call: HeldCall, start: Start, asked: GateConnection | None) -> None:
         is_allowed = False
         try:
-            caller = self._processes.command_line(call.pid)
-            is_allowed = self._allows(Start(call.pid, argv, caller, lambda: self._listener.is_waiting(call.id)))
-        except OSError:  # the process was killed meanwhile
-            pass
+            with suppress(OSError):  # the process was killed meanwhile
+                is_allowed = self._allows(start, asked)
         finally:
             (self._listener.let_through if is_allowed else self._listener.refuse)(call.id)
 
@@ -134,8 +153,10 @@ class ProgramWatcher:
                 has_started = state != b"Z" and argv != caller
                 if has_started and role != "agent":
                     self._housekeeping.note_start(pid, status, role, argv)
-                needs_no_answer = not (has_started and role == "agent" and self._may_match_a_rule(argv))
-                if needs_no_answer or self._allows(Start(pid, argv, caller, lambda: self._is_stopped(pid))):
+                start = None
+                if has_started and role == "agent" and self._may_match_a_rule(argv):
+                    start = self._start_of(pid, argv, lambda: self._is_stopped(pid), caller)
+                if not start or self._allows(start):
                     ending = signal.SIGCONT
             finally:
                 os.kill(pid, ending)
@@ -144,42 +165,37 @@ class ProgramWatcher:
     def _is_stopped(self, pid: int) -> bool:
         return self._processes.status(pid).state in b"Tt"
 
-    def _allows(self, start: Start) -> bool:
-        pid = start.pid
-        if self._housekeeping.is_within_housekeeping(pid):
-            return True
-        if self._denied and self._denied.get((pid, self._processes.status(pid).started)) == start.argv[1:]:
-            return False
-        question = {
-            "cwd": _as_text(os.fsencode(self._processes.link(pid, "cwd"))),
-            "argv": [*map(_as_text, start.argv)],
-            "caller": [*map(_as_text, start.caller[:_LONGEST_CALLER])],
-        }
-        if (denial := self._denial_of(question, start)) is None:
+    def _was_just_denied(self, start: Start) -> bool:
+        denied = self._denied.get(start.pid)
+        return denied is not None and denied == (self._processes.status(start.pid).started, start.argv[1:])
+
+    def _allows(self, start: Start, asked: GateConnection | None = None) -> bool:
+        """`asked` is a connection on which the question has been sent already."""
+        if (denial := self._denial_of(start, asked)) is None:
             return True
         if len(self._denied) > _MOST_REMEMBERED:
             self._denied.clear()
-        self._denied[pid, self._processes.status(pid).started] = start.argv[1:]
+        self._denied[start.pid] = self._processes.status(start.pid).started, start.argv[1:]
         if start.is_waiting():
             self._explain(start, denial)
         return False
 
-    def _denial_of(self, question: dict[str, Any], start: Start) -> str | None:
+    def _denial_of(self, start: Start, asked: GateConnection | None) -> str | None:
         try:
-            with suppress(IndexError, ConnectionError):  # no connection is idle, or the gate has restarted since
-                return self._ask(self._idle_connections.pop(), question, start)
-            return self._ask(_GateConnection(self._plan.token), question, start)
+            if asked:
+                with suppress(ConnectionError):  # the gate has restarted since that connection was last used
+                    return self._await_answer(asked, start)
+            return self._await_answer(GateConnection(self._plan.token, start.question), start)
         except (OSError, ValueError) as error:
             if self._plan.policy and not os.path.exists(SOCKET):
-                return self._judge_without_gate(question)
+                return self._judge_without_gate(start.question)
             return (
                 f"Denied by Barry: its gate can't be reached ({error}), so no program that a rule names may start.\n"
                 "Ask the user to run `barry up`, then try again."
             )
 
-    def _ask(self, gate: "_GateConnection", question: dict[str, Any], start: Start) -> str | None:
+    def _await_answer(self, gate: GateConnection, start: Start) -> str | None:
         try:
-            gate.send(question)
             while True:
                 kind, _, text = gate.receive(_ANSWER_SECONDS, start.is_waiting).partition(b" ")
                 if kind == b"ancestors":
@@ -187,12 +203,16 @@ class ProgramWatcher:
                 elif kind == b"wait":
                     self._processes.write_error(start.pid, f"barry: {json.loads(text)}")
                 else:
-                    denial = None if kind == b"allow" else str(json.loads(text))
-                    self._idle_connections.append(gate)
-                    return denial
+                    break
+            denial = None if kind == b"allow" else str(json.loads(text))
         except BaseException:
             gate.close()  # which withdraws a question that waits for approval
             raise
+        if len(self._idle_connections) < _MOST_IDLE_CONNECTIONS:
+            self._idle_connections.append(gate)
+        else:
+            gate.close()
+        return denial
 
     def _ancestors(self, pid: int) -> Iterator[tuple[int, float, str]]:
         """The process itself first. Each with its start, in seconds since the machine's, and its command line."""
@@ -219,41 +239,6 @@ class ProgramWatcher:
         from barry.sandbox.watcher.after_session import judge_by  # it loads the guards, which few watchers need
 
         return judge_by(self._plan.policy or b"")
-
-
-class _GateConnection:
-    """The watcher's working directory is the session's folder, whose whole path may be too long for a socket."""
-
-    def __init__(self, token: str) -> None:
-        self._socket, self._received = socket.socket(socket.AF_UNIX), b""
-        try:
-            self._socket.settimeout(_GREETING_SECONDS)
-            self._socket.connect(SOCKET)
-            if self.receive(_GREETING_SECONDS, lambda: True) != b"ready":
-                raise ConnectionError("its greeting made no sense")
-            self._socket.sendall(f"{token}\n".encode())
-        except OSError:
-            self.close()
-            raise
-
-    def send(self, value: object) -> None:
-        self._socket.sendall(json.dumps(value).encode() + b"\n")
-
-    def receive(self, seconds: float, is_wanted: Callable[[], bool]) -> bytes:
-        deadline, readable = time.monotonic() + seconds, select.poll()
-        readable.register(self._socket, select.POLLIN)
-        while b"\n" not in self._received:
-            if readable.poll(_POLL_SECONDS * 1000):
-                if not (data := self._socket.recv(65536)):
-                    raise ConnectionError("it hung up")
-                self._received += data
-            elif time.monotonic() > deadline or not is_wanted():
-                raise TimeoutError("it gave no answer")
-        line, _, self._received = self._received.partition(b"\n")
-        return line
-
-    def close(self) -> None:
-        self._socket.close()
 
 
 def _as_text(word: bytes) -> str:
