@@ -8,13 +8,27 @@ from bench.measure import Contender, Row, Target, added, race, timed
 from bench.rig import BARRY, Rig
 
 _PROGRAMS, _SOURCE_FILES = 300, 40
+_FUNCTIONS_IN_A_FILE = 20
+_FUNCTION = """
+int function_{name}(const char *text, int count) {{
+    int sum = {number};
+    for (int index = 0; index < count; index++)
+        sum += strlen(text + index) % ({number} + 3) ? text[index] : printf("%d", sum);
+    return sum;
+}}
+"""
 _MAKEFILE = """\
-objects := $(patsubst %.c,out/%.o,$(wildcard *.c))
-out/app: $(objects)
+version := $(shell git rev-parse --is-inside-work-tree)
+out/app: $(patsubst %.c,out/%.o,$(wildcard *.c))
 \t@cc -o $@ $^
 out/%.o: %.c
-\t@mkdir -p out && rm -f $@ && cc -O1 -DVERSION="$$(git rev-parse --is-inside-work-tree)" -c -o $@ $<
+\t@mkdir -p out && rm -f $@ && cc $(FLAGS) -DVERSION=$(version) -c -o $@ $<
 """
+
+
+def _source_file(file: int) -> str:
+    functions = (_FUNCTION.format(name=f"{file}_{number}", number=number) for number in range(_FUNCTIONS_IN_A_FILE))
+    return f"#include <stdio.h>\n#include <string.h>\n#ifndef EMPTY\n{''.join(functions)}#endif\n"
 
 
 def rows(rig: Rig) -> Iterator[Row]:
@@ -25,9 +39,7 @@ def rows(rig: Rig) -> Iterator[Row]:
     rig.write(rig.workspace / ".gitignore", "out/\n")
     rig.write(rig.workspace / "main.c", "int main(void) { return 0; }\n")
     for number in range(_SOURCE_FILES):
-        rig.write(
-            rig.workspace / f"part{number}.c", f'#include <stdio.h>\nint part{number}(void) {{ return puts(""); }}\n'
-        )
+        rig.write(rig.workspace / f"part{number}.c", _source_file(number))
     # With a masked file, the git watcher would hold each program in both sessions.
     (rig.workspace / ".env").unlink()
     shells = {
@@ -48,6 +60,11 @@ def rows(rig: Rig) -> Iterator[Row]:
     ):
         loop = f"for _ in $(seq {_PROGRAMS}); do {program}; done >/dev/null"
         yield Row(added(name, *race(*both(name, loop, _PROGRAMS), rounds=15)), None, target)
-    build = both(f"A build of {_SOURCE_FILES} C files", "rm -rf out && make -s -j2 && out/app")
-    watched, unwatched = race(*build, rounds=15, unit="ms")
-    yield Row(watched, unwatched, Target("times as much", 1.1))
+    for name, flags, target in (
+        (f"`make -j2` of {_SOURCE_FILES} C files", "-O2", Target("times as much", 1.1)),
+        ("The same with empty files", "-DEMPTY", None),
+    ):
+        watched, unwatched = race(
+            *both(name, f"rm -rf out && make -s -j2 FLAGS={flags} && out/app"), rounds=11, unit="ms"
+        )
+        yield Row(watched, unwatched, target)

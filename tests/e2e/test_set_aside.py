@@ -84,7 +84,8 @@ def test_a_users_own_rule_a_missing_hooks_folder_and_the_home_folder(world):
     shell(world, "rm -r .git/hooks")
     steps = "mkdir -p .github/workflows .git/hooks; echo x | tee .github/workflows/a.yml .git/hooks/pre-commit"
     assert set_aside_by(world, steps) == [".git/hooks/pre-commit", ".github/workflows/a.yml"]
-    steps = f"mkdir ~/.claude ~/.codex; echo '{HOOK}' > ~/.claude/settings.json; echo 'model = \"x\"' > ~/.codex/config.toml"
+    steps = f"mkdir ~/.claude ~/.codex; echo '{HOOK}' > ~/.claude/settings.json"
+    steps += "; echo 'model = \"x\"' > ~/.codex/config.toml"
     assert set_aside_by(world, steps, "--sandbox", "off") == ["~/.claude/settings.json"]
 
 
