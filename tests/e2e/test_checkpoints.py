@@ -11,7 +11,8 @@ import pytest
 from barry.checkpoints.store import Store, folder_for
 from tests.support.confined import GIT_SETTINGS, shell
 from tests.support.harnesses import REAL, Harness
-from tests.support.runs import add_script
+from tests.support.mcp_session import mcp_session
+from tests.support.runs import add_action, add_script
 from tests.support.tiers import thorough
 from tests.support.workspaces import GIT_STATE, tree_of
 from tests.support.world import eventually, write
@@ -220,6 +221,42 @@ def test_a_run_has_checkpoints_with_or_without_a_session(world, bounds):
     assert world.json("diff", run[:8]) == world.json("diff") == CHANGES
     world.run("undo", run[:8])
     assert state(world) == before
+
+
+async def test_the_changes_of_an_mcp_client_and_of_its_own_tools_are_undone(world):
+    before = state(world)
+    async with mcp_session(world) as tools:
+        await tools.call("write", path="app.py", content="by Barry's tool")
+        (world.workspace / "notes.txt").unlink()
+    eventually(lambda: world.json("session", "list")[0]["ended"])
+
+    assert world.json("diff") == CHANGES
+    world.run("undo")
+    assert state(world) == before
+
+
+def test_an_agents_run_in_a_worktree_has_one_diff_and_is_undone_there_alone(world, model):
+    pi = Harness("pi", world, model)
+    add_action(
+        world.bag("ops"),
+        "tidy",
+        "context: none\nprompt: Go.\nvalidate: {command: 'touch \"$BARRY_WORKSPACE/checked\"'}",
+    )
+    world.identity("bags: [ops]\nbounds: [safe-git]")
+    model.script = [pi.shell("rm app.py; git commit -qam gone"), pi.barry_tool("complete_action", {"output": "Done."})]
+    before = tree_of(world.workspace)
+
+    run = world.json("action", "run", "tidy", "--worktree", *pi.options)
+
+    assert world.json("diff", run["id"]) == [
+        {"path": "app.py", "change": "deleted"},
+        {"path": "checked", "change": "added"},
+    ]
+    world.run("undo", run["id"])
+    assert (
+        shell(world, "git log --format=%s; git status --short; cat app.py", cwd=run["worktree"]) == "first\ncommitted\n"
+    )
+    assert tree_of(world.workspace) == before
 
 
 def test_the_reaper_expires_checkpoints(world):
