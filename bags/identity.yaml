@@ -186,7 +186,10 @@ bounds:
           - "${git}/config"
           - "${git}/config.worktree"
           - "${git}/worktrees/*/config.worktree"
-          - "${git}/modules/*/{config,hooks}" # those of submodules
+          - "${git}/commondir" # it would point git at another folder's config and hooks
+          - "${git}/modules/*/**/{config,config.worktree,hooks}" # those of submodules, whose names may hold slashes
+          - "${git}/worktrees/*/modules/*/**/{config,config.worktree,hooks}"
+        except: ["${git}/**/refs/{heads,remotes,tags}"] # a branch may be called `config`
         exceptGitSettings: true
       tests:
         - {write: src/new.py, expect: allow}
@@ -240,13 +243,6 @@ bounds:
         except:
           - ${dry-run}
           - ${scratch}
-          # Git's own steps. An alias is no caller here, since it has a name of its own.
-          - git ${caller:git stash|git rebase|git merge|git pull|git am|git cherry-pick|git revert|git worktree add}
-          - git ${caller:git submodule add|git submodule update|git submodule deinit}
-          - git ${caller:git submodule--helper add|git submodule--helper update|git submodule--helper deinit}
-          - git checkout ${caller:git bisect|git bisect--helper|git subtree}
-          - git checkout-index ${caller:git filter-branch|git mergetool|git difftool}
-          - git clean ${caller:git filter-branch}
           # These save the changes first, and put them back afterwards.
           - git checkout ${caller:pre-commit|prek|lint-staged|nano-staged|lefthook|overcommit}
           - git restore ${caller:prek|lint-staged|nano-staged|lefthook}

@@ -43,6 +43,7 @@ class Home:
         self.environments = root / "environments"
         self.snapshots = root / "snapshots"
         self.checkpoints = root / "checkpoints"
+        self.set_aside = root / "set-aside"
         self.restore_journal = root / "restore.json"
         self.vault = root / "vault"
         self.vault_key = self.vault / "key"

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from barry.protocol.policy import Bound
 from barry.protocol.resolver import Outline
 
-_PERMITTING_LISTS = ("files.except", "files.writable", "shell.except", "shell.allow", "network.allow")
+_EXCEPTIONS = ("files.except", "files.exceptPublic", "files.exceptGitSettings", "shell.except")
+_ALLOW_LISTS = ("files.writable", "shell.allow", "network.allow")
 _LOOSENING = {
     ("added", "grant"),
     ("removed", "enforced bound"),
@@ -62,9 +63,8 @@ def _rules(old: Bound, new: Bound, *, is_new: bool) -> Iterator[Difference]:
     """By their text, so a rule that is replaced by a wider one still shows as a loosening, to be read."""
     for field in sorted(old.rules | new.rules):
         before, after = ({rule.text for rule in bound.rules.get(field, ())} for bound in (old, new))
-        permits, name = field in _PERMITTING_LISTS, f"{new.name} {field}"
-        is_allow_list = permits and not field.endswith(".except")
-        if is_allow_list and (field in old.rules) != (field in new.rules):
+        permits, name = field in _EXCEPTIONS + _ALLOW_LISTS, f"{new.name} {field}"
+        if field in _ALLOW_LISTS and (field in old.rules) != (field in new.rules):
             change: Literal["added", "removed"] = "added" if field in new.rules else "removed"
             yield Difference(change, "allow-list", name, ", ".join(sorted(before | after)), change == "removed")
             continue

@@ -63,7 +63,7 @@ class SetAside:
 
     def _move(self, path: str) -> str:
         """On a full disk, the file stays in its folder, under a name that no program looks for."""
-        folder, name = self._home.root / "set-aside" / self._session[:8], os.path.basename(path)
+        folder, name = self._home.set_aside / self._session[:8], os.path.basename(path)
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             places = (str(folder / f"{number}-{name}") for number in count(1))

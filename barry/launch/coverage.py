@@ -109,7 +109,7 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
         lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
     if running and running.stuck:
         stuck = _some(running.stuck, policy.workspace)
-        lines["read-only"] = f"{stuck} (to git as well on this machine, so change branches outside the session)"
+        lines["read-only"] = f"{stuck} (to git as well here, so change branches and remotes outside the session)"
     return lines
 
 

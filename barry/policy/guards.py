@@ -24,6 +24,17 @@ from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, Ne
 
 _ANY_HOST = Host(None)
 _WATCHED_FIELDS: tuple[Field, ...] = ("shell.deny", "shell.ask")
+_GITS_OWN_STEPS = (
+    Rule("git ${caller:git stash|git rebase|git merge|git pull|git am|git cherry-pick|git revert|git worktree add}"),
+    Rule("git ${caller:git submodule add|git submodule update|git submodule deinit}"),
+    Rule("git ${caller:git submodule--helper add|git submodule--helper update|git submodule--helper deinit}"),
+    Rule("git checkout ${caller:git bisect|git bisect--helper|git subtree}"),
+    Rule("git checkout-index ${caller:git filter-branch|git mergetool|git difftool}"),
+    Rule("git clean ${caller:git filter-branch}"),
+)
+"""Exceptions that every bound has: a rule on `git reset --hard` doesn't mean the one inside `git stash`. An alias is no
+caller here, since it has a name of its own.
+"""
 
 
 class Target(Struct, frozen=True):
@@ -154,7 +165,7 @@ class ShellGuard(Guard):
         rules = bound.rules
         self._lists = {field: CommandRules(rules[field]) for field in _WATCHED_FIELDS if field in rules}
         self._programs = {program for listed in self._lists.values() for program in listed.programs}
-        self._except = CommandRules(rules.get("shell.except", ()))
+        self._except = CommandRules([*rules.get("shell.except", ()), *_GITS_OWN_STEPS])
         self._allow = CommandRules(rules["shell.allow"], is_allow_list=True) if "shell.allow" in rules else None
         self._is_watchable = _is_watchable(bound)
 

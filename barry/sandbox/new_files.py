@@ -46,6 +46,8 @@ class NewProtectedFiles:
         """Notes what exists now, so it must be made before the session starts anything."""
         self._policy = replace(policy, bounds=tuple(_write_rules(policy)), places=policy.places | {"checkouts": ()})
         self._protection = Rights(self._policy, SandboxNeeds(), Disk(sys.maxsize))
+        own_bound = tuple(bound for bound in self._policy.bounds if bound.name == SELF_BOUND)
+        self._own_protection = Rights(replace(self._policy, bounds=own_bound), SandboxNeeds(), Disk(sys.maxsize))
         self._sandbox = Rights(policy, sandbox_needs, Disk(sys.maxsize)) if policy.sandboxed else None
         self._harness_folders = [folder for place in _HARNESS_PLACES for folder in policy.places.get(place, ())]
         self._opencode_folders = [f"{folder}/opencode" for folder in policy.places.get("xdg-config", ())]
@@ -106,7 +108,7 @@ class NewProtectedFiles:
             return isinstance(error, FileNotFoundError)
         if any(is_within(path, folder) for folder in self._policy.places.get("git", ())):
             return name.endswith(".sample") or (
-                name.startswith("config") and bool(content and is_inert_config(content))
+                name.startswith("config") and bool(content and is_inert_config(content, path))
             )
         is_a_harnesss = os.path.dirname(path) in (*self._harness_folders, *self._opencode_folders)
         return is_a_harnesss and content is not None and _holds_only_preferences(name, content)
@@ -119,13 +121,17 @@ class NewProtectedFiles:
         return in_opencodes or any(name in _HARNESS_MADE for name in first_names_in(self._harness_folders))
 
     def _came_with_a_commit(self, path: str) -> bool:
-        """With one that the repository had at the start, or has fetched since. A script can commit too."""
+        """A script can commit too, so a file that configures a harness or Barry must come from a commit that the
+        repository had at the start, or has fetched since. Any other may be the result of the session's own merge.
+        """
         if not (root := repository_root(Path(path).parent)):
             return False
         name = f":(literal){os.path.relpath(path, root)}"
         staged = self._git(root, "ls-files", "--stage", "--", name)
         if not (staged and _has_content(path, Blob(root, staged[1]), self._git_environment)):
             return False
+        if self._own_protection.left_by_denials(path) == Right.WRITE:
+            return staged[1] in self._git(root, "ls-tree", "HEAD", "--", name)
         tips = [*(self._commits_at_start if root == self._repository else ()), *self._fetched_commits(root)]
         search = ("log", "-1", "--format=%H", "--full-history", "-m", "--no-patch", f"--find-object={staged[1]}")
         return bool(tips and self._git(root, *search, "--ignore-missing", *dict.fromkeys(tips), "--", name))

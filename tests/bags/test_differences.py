@@ -42,6 +42,12 @@ CASES = {
         [("added", "rule", True)],
     ),
     "a new allow-list": (DENY, bound("{shell: {deny: [rm], allow: [ls]}}"), [("added", "allow-list", False)]),
+    "a new exception": (DENY, bound("{shell: {deny: [rm], except: [rm x]}}"), [("added", "rule", True)]),
+    "git's settings opened": (
+        bound("{files: {denyWrite: [.git]}}"),
+        bound("{files: {denyWrite: [.git], exceptGitSettings: true}}"),
+        [("added", "rule", True)],
+    ),
     "no longer enforced": (f"{DENY}\nenforce: [b]", DENY, [("removed", "enforced bound", True)]),
     "one of two like hooks dropped": (hooks("Bash", "Read"), hooks("Read"), [("removed", "hook", True)]),
     "an argument hidden from the guards": (server("{}"), server("{cat: {reads: []}}"), [("added", "tool entry", True)]),

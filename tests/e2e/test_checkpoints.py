@@ -198,6 +198,16 @@ def test_deleting_work_that_is_too_large_to_save_is_asked_about(world, terminal)
     assert os.listdir(world.workspace / "data") == []
 
 
+def test_an_untracked_file_that_is_too_large_matters_only_to_git_commands_that_may_reach_it(world):
+    world.home.create()
+    write(world.home.settings, "checkpoints: {largest_file_mib: 0.001}")
+    shell(world, "yes | head -n 9999 > survey.csv")
+
+    execute(world, "git restore .; git checkout -- .; git checkout -f; git reset --hard")
+    for command in ("git clean -f", "git restore --source idea .", "git checkout -f idea", "git reset --hard idea"):
+        assert "`survey.csv`, which no checkpoint holds" in execute(world, command, status=3).stderr
+
+
 def test_a_killed_sessions_changes_can_be_undone_and_later_edits_are_not_taken_for_them(world):
     session = world.start("exec", "--", "sh", "-c", "rm notes.txt; echo ready; sleep 60")
     assert session.stdout.readline() == "ready\n"

@@ -92,6 +92,16 @@ def test_without_the_watcher_the_same_push_goes_through(world, command):
     assert on_the_remote(world) == "mine"
 
 
+def test_a_users_rule_does_not_stop_a_step_that_git_takes_by_itself(world):
+    world.identity("bounds: [mine: {description: Keep my work, shell: {deny: [git reset --hard]}}]")
+    shell(world, "echo one > file; git add file; git commit -qm file; echo two > file")
+
+    world.run("exec", "--", *script(world, "git stash && git stash pop; git reset --hard; true"))
+
+    assert (world.workspace / "file").read_text() == "two\n"
+    assert watcher_rows(world) == [("deny", "git reset --hard")]
+
+
 @pytest.mark.parametrize("id", ["claude-code", "codex", *map(thorough, REAL[2:])])
 def test_a_harnesss_housekeeping_does_not_trip_the_broadest_rules(world, model, terminal, id):
     programs = "git, python, node, cat, env, id, rg, grep, sed, awk, cut, tr, touch, mkdir, mv, rm, tmux, ssh"
@@ -268,4 +278,4 @@ def test_it_holds_for_an_ordinary_user_whose_program_hides_its_memory():
     seen = with_an_ordinary_user(ORDINARY_USER)
     assert seen["unconfined"] == "Denied by bound `safe-git` -9 1 2"
     assert seen["confined"].startswith("Denied by bound `safe-git`")
-    assert seen["confined"].endswith("Operation not permitted: 'git' 2")
+    assert seen["confined"].endswith("Operation canceled: 'git' 2")

@@ -18,7 +18,6 @@ from barry.policy.shell.unknown import UNKNOWN, is_opaque
 from barry.protocol.policy import FileAccess, FileUse, NameFilter, NetworkUse
 
 _ALL_FILES = NameFilter()
-_WORK_TREE_FILES = NameFilter(skip=(".git",))
 _MAX_ENTRIES_LISTED = 5_000
 """`FindResults.folders` runs under any policy, so it stops after so many entries rather than crawl a machine."""
 
@@ -141,10 +140,11 @@ class Invocation:
             contents = self.names if whole else None
             self._add_file(FileUse(self.path(word), access, contents, whole and "follows" in self.marks))
 
-    def discard(self, word: str) -> None:
+    def discard(self, word: str, *, tracked_only: bool) -> None:
         """Destroy uncommitted work at or beneath a path, in a way that file rules leave to the sandbox."""
         if "dry-run" not in self.marks:
-            self.discards.append(use := FileUse(self.path(word), "write", _WORK_TREE_FILES))
+            names = NameFilter(skip=(".git",), tracked_only=tracked_only)
+            self.discards.append(use := FileUse(self.path(word), "write", names))
             if not self.context.remote:
                 self.builder.discards[use] = None
 

@@ -7,8 +7,8 @@
     gate_connection  the exchange with the gate
     housekeeping     tells what a harness starts for itself from what an agent starts
     after_session    judges the programs that outlive their session
-    __main__         the process, which serves `programs` and `git/watcher.py`
+    __main__         the process, which serves `programs`, `git/watcher.py` and `git/settings.py`
 
-One process serves both, because a process tree can have only one seccomp listener. If the process dies, no program in
+One process serves all three, because a process tree can have only one seccomp listener. If the process dies, no program in
 the session can start. It starts with most sessions, so it loads only the standard library.
 """

@@ -23,6 +23,8 @@ _MOST_IDLE_CONNECTIONS = 8
 _LONGEST_CALLER = 32  # words
 _MOST_REMEMBERED = 256
 _CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
+_DENIED = errno.ECANCELED
+"""Not `EPERM`: Codex takes that error's text for its own sandbox's doing, and runs the whole command again outside it."""
 _SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
 
 
@@ -58,7 +60,7 @@ class ProgramWatcher:
             if not start:
                 self._listener.let_through(call.id)
             elif self._was_just_denied(start):  # a search of PATH has gone on to the next folder
-                self._listener.refuse(call.id)
+                self._listener.refuse(call.id, _DENIED)
             else:
                 self._ask(call, start)
         except PermissionError:
@@ -130,7 +132,10 @@ class ProgramWatcher:
             with suppress(OSError):  # the process was killed meanwhile
                 is_allowed = self._allows(start, asked)
         finally:
-            (self._listener.let_through if is_allowed else self._listener.refuse)(call.id)
+            if is_allowed:
+                self._listener.let_through(call.id)
+            else:
+                self._listener.refuse(call.id, _DENIED)
 
     def _judge_once_started(self, call: HeldCall) -> None:
         """For a caller that keeps others from reading its memory, as Codex and ssh-agent do.

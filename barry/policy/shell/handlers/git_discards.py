@@ -35,14 +35,14 @@ def record_discards(invocation: Invocation) -> None:
         case ["read-tree"] if "--reset" in options and "-u" in options:
             _discard_tree(invocation)
         case ["stash", "drop" | "clear"]:  # the stash and the branches are in `.git`
-            invocation.discard(f"{_top_level(invocation)}/.git")
+            invocation.discard(f"{_top_level(invocation)}/.git", tracked_only=False)
         case ["branch"] if "-f" in options:
-            invocation.discard(f"{_top_level(invocation)}/.git")
+            invocation.discard(f"{_top_level(invocation)}/.git", tracked_only=False)
 
 
 def _discard_tree(invocation: Invocation) -> None:
     invocation.marks.add("discards-folder")
-    invocation.discard(_top_level(invocation))
+    invocation.discard(_top_level(invocation), tracked_only=_spares_untracked_files(invocation))
 
 
 def _discard_paths(invocation: Invocation, pathspecs: list[str]) -> None:
@@ -57,7 +57,17 @@ def _discard_paths(invocation: Invocation, pathspecs: list[str]) -> None:
             continue
         if _covers_many(invocation, path):
             invocation.marks.add("discards-folder")
-        invocation.discard(path)
+        invocation.discard(path, tracked_only=_spares_untracked_files(invocation))
+
+
+def _spares_untracked_files(invocation: Invocation) -> bool:
+    """A command that names another commit may bring a file of the same name as an untracked one."""
+    subcommand, operands = invocation.parsed.subcommands[0], invocation.operands
+    if subcommand == "checkout":
+        return operands in (paths := _checked_out_paths(invocation), ["HEAD", *paths])
+    if subcommand == "reset":
+        return operands in ([], ["HEAD"])
+    return subcommand in ("rm", "checkout-index") or (subcommand == "restore" and "-s" not in invocation.options)
 
 
 def _covers_many(invocation: Invocation, path: str) -> bool:
