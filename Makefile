@@ -5,6 +5,7 @@ NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai
 	@earendil-works/pi-coding-agent@1.10.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 tsx@4.23.16
 NPM_HOOK_RUNNERS := lint-staged@15.5.2 lefthook@2.3.3
+PNPM := pnpm@12.30.1
 PRE_COMMIT := pre-commit==4.7.0
 GIT_SERVER := mcp-server-git==2026.10.19
 NPM_PEERS := cc-safety-net@2.4.5 supergateway@4.0.0 @anthropic-ai/sandbox-runtime@0.0.78
@@ -69,7 +70,7 @@ bench-rest: .venv/.developing tools
 # Other people's programs, for the tests to drive. Where one can't be had, its tests skip and say so.
 # pi and the conformance suite need Node 22 or newer, which micromamba supplies if the machine's is older.
 # It supplies Temporal too, afterwards, since two at once would contend for its cache.
-tools: $(if $(shell command -v npm),.tools/.installed .tools/hook-runners) $(if $(shell command -v micromamba),.tools/node .tools/temporal) .tools/git-server .tools/pre-commit
+tools: $(if $(shell command -v npm),.tools/.installed .tools/hook-runners .tools/pnpm) $(if $(shell command -v micromamba),.tools/node .tools/temporal) .tools/git-server .tools/pre-commit
 
 # What Barry is measured against. The two Python gateways need different versions of the MCP SDK.
 peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
@@ -122,6 +123,9 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 .tools/pre-commit: | .venv/bin/uv
 	$(PYTHON) -m venv --without-pip $@
 	$(UV_INSTALL) --python $@ $(PRE_COMMIT) || (rm -rf $@; false)
+
+.tools/pnpm:
+	$(NPM_INSTALL) --prefix $@ $(PNPM) || (rm -rf $@; false)
 
 .tools/hook-runners:
 	$(NPM_INSTALL) --ignore-scripts --prefix $@ $(NPM_HOOK_RUNNERS) || (rm -rf $@; false)

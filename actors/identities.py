@@ -8,6 +8,7 @@ from typing import Any
 from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import RequestHandler, handles
 from barry.catalog import changes
+from barry.catalog.allowances import allowances_in, change_allowances
 from barry.catalog.choice import choose_identity
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
@@ -51,6 +52,11 @@ class Identities(HomeActor):
     list_bags = _handler(
         messages.ListBags, lambda library, _: [describe_bag(library, *bag) for bag in library.bag_folders.items()]
     )
+    list_allowances = _handler(
+        messages.ListAllowances,
+        lambda library, it: allowances_in(library, it.workspace) if it.workspace else library.registry.allowances,
+    )
+    allow = _handler(messages.ChangeAllowances, change_allowances)
     confirm = _handler(messages.ConfirmChoice, changes.confirm_choice)
     create = _handler(messages.CreateIdentity, changes.create_identity)
     add = _handler(messages.AddIdentity, changes.add_identity)

@@ -174,13 +174,7 @@ bounds:
           - "${workspace}"
           - "${git}"
           - "${tmp}"
-          - ~/.cache
-          - ~/Library/Caches
-          - ~/.npm
-          - ~/.cargo/registry
-          - ~/.gradle/caches
-          - ~/.m2/repository
-          - ~/go/pkg/mod
+          - "${caches}"
         denyWrite:
           - "${git}/hooks"
           - "${git}/config"

@@ -1,6 +1,6 @@
 """Messages for `identities.identities`, the only writer of identity files and of the registry."""
 
-from typing import Any
+from typing import Any, Literal
 
 from barry.protocol.messages import OWNER_OR_SESSION, Event, Message, Request
 from barry.protocol.policy import Value
@@ -56,6 +56,31 @@ class ChooseIdentity(Request[ChosenIdentity], tag="identities.choose"):
 class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
     workspace: str
     chosen: ChosenIdentity
+
+
+class Allowance(Value):
+    """One thing that the owner has opened with `barry allow`."""
+
+    kind: Literal["write"]
+    value: str
+    repository: str | None
+    """The main checkout, or a folder that is in no repository. None stands for everywhere."""
+
+    @property
+    def where(self) -> str:
+        return f"in {self.repository}" if self.repository else "everywhere"
+
+
+class ChangeAllowances(Request[list[Allowance]], tag="identities.change_allowances"):
+    workspace: str
+    write: list[str]
+    everywhere: bool = False
+    remove: bool = False
+
+
+class ListAllowances(Request[list[Allowance]], tag="identities.list_allowances"):
+    workspace: str | None
+    """None lists those of every repository."""
 
 
 class ListIdentities(Request[list[IdentityInfo]], tag="identities.list"):

@@ -38,6 +38,8 @@ Field = Literal[
 ]
 
 SELF_BOUND = "barry-self"
+DEFAULT_BOUNDS = ("no-secrets", "safe-git", "workspace-only", "ask-irreversible")
+"""Those of the identity that `barry init` makes."""
 SANDBOXED_BAGS = ("bash", "files")
 """The shipped bags whose tools run in a session's sandbox, if it has one."""
 
@@ -66,6 +68,12 @@ class Bound(Value):
     sandbox: Literal["auto", "required", "off"] = "auto"
     spares_other_bags: bool = False
     """Only native tools and `SANDBOXED_BAGS` are judged. Set on a bound that stands in for a harness's sandbox."""
+
+    @property
+    def opens_the_workspace(self) -> bool:
+        """Whether `files.writable` lists the whole workspace, so that `barry allow --write` can add to it."""
+        listed = (rule.text.removesuffix("**").rstrip("/") for rule in self.rules.get("files.writable", ()))
+        return "${workspace}" in listed
 
 
 class HarnessRule(Value):

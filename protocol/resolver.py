@@ -6,14 +6,6 @@ from barry.protocol.messages import OWNER_OR_SESSION, Request
 from barry.protocol.policy import Access, Bound, Decision, Grant, Policy, Value, Verdict
 
 ADDRESS = "policy.resolver"
-PLACE_VARIABLES = (
-    "TMPDIR",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "PI_CODING_AGENT_DIR",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-)
 
 Mode = Literal["instrumented", "hosted", "guest"]
 
@@ -27,7 +19,7 @@ class Selection(Value, kw_only=True):
     bounds: tuple[str, ...] = ()
     edit_bag: str | None = None
     environment: dict[str, str] = {}
-    """The user's values of the `PLACE_VARIABLES`, where set."""
+    """The user's values of the variables that move a place, from `place_variables`."""
     checkouts: tuple[str, ...] = ()
     """For a session in a worktree of its own: that worktree's top, and the top of the checkout that it came from."""
 

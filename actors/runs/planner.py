@@ -33,10 +33,11 @@ from barry.protocol.actions import Action
 from barry.protocol.mcp import DescribeTools
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
-from barry.protocol.resolver import PLACE_VARIABLES, Resolve, ResolvedPolicy, Selection
+from barry.protocol.resolver import Resolve, ResolvedPolicy, Selection
 from barry.protocol.sessions import Launch, MakeRoomForWorktree, SessionGrant
 from barry.runs.contracts import as_json, read_inputs
 from barry.runs.plans import Plan, Step, steps_of
+from barry.system.place_variables import place_variables
 
 _NATIVE_TOOLS = {it.name: it for it in tools.KINDS}
 
@@ -83,7 +84,7 @@ class Planner:
             user_home=str(Path.home()),
             traits=scheduled.traits,
             bounds=scheduled.bounds,
-            environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
+            environment=place_variables(),
         )
         inputs = read_inputs(as_json(json.loads(header.event or "{}") | entry.inputs))
         launch_request = LaunchRequest(entry.harness, entry.model, entry.endpoint)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from barry.catalog import guidance
 from barry.catalog.actions import ActionCatalog
+from barry.catalog.allowances import allowances_in, with_allowed_folders
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
@@ -22,7 +23,8 @@ from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import SELF_BOUND, Bound, Grant, Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
-from barry.system.repositories import repository_root
+from barry.system.caches import cache_folders
+from barry.system.repositories import git_folders
 
 MAX_RULES = 100_000
 _CODE_FOLDERS = [PACKAGE, *sorted(path.resolve() for path in PACKAGE.iterdir() if path.is_symlink())]
@@ -44,6 +46,8 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
     traits, bound_sources = select(identity, definitions, selection)
     bounds = tuple(map(definitions.bound, sorted(bound_sources)))
     _check_rule_count(bounds)
+    if places["allowed"]:
+        bounds = tuple(map(with_allowed_folders, bounds))
     packed = tuple(packed_bag(library, identity, bags[name]) for name in sorted(bags))
     if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
         problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
@@ -153,8 +157,12 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
     home, variables = Path(selection.user_home), selection.environment
     editable = library.bag(selection.edit_bag).name if selection.edit_bag else None
     own_environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    allowed = [Path(allowance.value) for allowance in allowances_in(library, selection.workspace)]
     places = {
-        "git": _git_folders(Path(selection.workspace)),
+        "git": git_folders(Path(selection.workspace)),
+        "allowed": allowed,
+        "allowed-git": [it for folder in allowed if (folder / ".git").exists() for it in git_folders(folder)],
+        "caches": [Path(folder) for folder in cache_folders(selection.user_home, variables)],
         "tmp": [Path(folder) for folder in ("/tmp", "/var/tmp", variables.get("TMPDIR")) if folder],
         "checkouts": [Path(top) for top in selection.checkouts],
         "barry-home": [library.home.root],
@@ -179,18 +187,3 @@ def _outside_stores(library: Library) -> Iterator[str]:
         with suppress(ManifestError):
             for settings in library.identity(name).bags.values():
                 yield from filter(None, (options.path() for options in settings.stores.values()))
-
-
-def _git_folders(workspace: Path) -> list[Path]:
-    """The workspace's `.git`, and for a linked worktree or a submodule the folders with its index and its objects."""
-    marker = (repository_root(workspace) or workspace) / ".git"
-    folders = [marker]
-    with suppress(OSError, ValueError):
-        if marker.is_file():
-            git_folder = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
-            # A repository could name any folder here, to make it writable, so it must look like git's own.
-            if (git_folder / "HEAD").is_file():
-                folders.append(git_folder)
-                common = git_folder / (git_folder / "commondir").read_text().strip()
-                folders += [common] if (common / "HEAD").is_file() else []
-    return folders

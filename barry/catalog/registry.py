@@ -3,7 +3,7 @@
 import msgspec
 
 from barry.home import Home, write_atomically
-from barry.protocol.identities import GitSource
+from barry.protocol.identities import Allowance, GitSource
 from barry.protocol.messages import Refusal
 
 FORMAT = 2
@@ -27,6 +27,7 @@ class Registry(msgspec.Struct):
     """By `<identity> <repository>`: the bounds that its `.barry` file has been allowed to drop."""
     confirmed_secrets: dict[str, list[str]] = {}
     """By the same key: the secrets and logins that it has been allowed to gain."""
+    allowances: list[Allowance] = []
 
     @classmethod
     def load(cls, home: Home) -> "Registry":

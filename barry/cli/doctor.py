@@ -26,11 +26,12 @@ from barry.protocol.audit import VerifyAudit
 from barry.protocol.daemon import GetStatus
 from barry.protocol.identities import IdentityInfo
 from barry.protocol.messages import Refusal
+from barry.protocol.policy import DEFAULT_BOUNDS
 from barry.protocol.resolver import CheckBag, CheckIdentity, CheckReport
 from barry.protocol.secrets import ListSecrets, ListVaults
 from barry.sandbox import choice
 from barry.sandbox.watcher.start import probe_watcher
-from barry.wording import counted, in_bytes
+from barry.wording import counted, in_bytes, listed
 
 _LOW_FREE_SPACE = 20 << 20
 
@@ -169,7 +170,7 @@ async def _check_identities_and_bags() -> AsyncIterator[Diagnosis]:
         report = await call(CheckIdentity(selection_for(info.name)))
         secrets = await call(ListSecrets(info.name)) if info.secrets else []
         report.problems.extend(secret.problem for secret in secrets if secret.problem)
-        for diagnosis in (*_from_report("identity", report), *_missing_commands(info)):
+        for diagnosis in (*_from_report("identity", report), *_missing_commands(info), *_suggested_bounds(info)):
             yield diagnosis
     for bag in (bag for bag in await call(identities.ListBags()) if not bag.shipped):
         for diagnosis in _from_report("bag", await call(CheckBag(bag.name, selection_for("base")))):
@@ -200,6 +201,14 @@ def _from_report(kind: str, report: CheckReport) -> Iterator[Diagnosis]:
     if not report.problems:
         tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
         yield Diagnosis("ok", f"The {kind} `{report.subject}` is sound{tests}.")
+
+
+def _suggested_bounds(info: IdentityInfo) -> Iterator[Diagnosis]:
+    """An identity with none of the default bounds has gone its own way, and one with some may predate the rest."""
+    missing = [name for name in DEFAULT_BOUNDS if name not in info.bounds]
+    if 0 < len(missing) < len(DEFAULT_BOUNDS):
+        command = f"barry --name {info.name} identity bound set {' '.join(missing)}"
+        yield Diagnosis("ok", f"A new identity has {listed(missing)}, which `{info.name}` lacks. To add: `{command}`.")
 
 
 def _missing_commands(info: IdentityInfo) -> Iterator[Diagnosis]:

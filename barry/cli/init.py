@@ -15,13 +15,13 @@ from barry.harnesses.registry import adapter_for
 from barry.manifests.harnesses import BUILT_IN, DEFAULT_HARNESS
 from barry.protocol import identities
 from barry.protocol.messages import Refusal
+from barry.protocol.policy import DEFAULT_BOUNDS
 from barry.protocol.resolver import CheckCalls, Probe
 from barry.protocol.schedules import MoveFromBase
 from barry.wording import listed
 
 _FIRST_NAME = "personal"
-_FIRST_BOUNDS = ("no-secrets", "safe-git")
-_SAMPLES = ("git status", "cat .env", "git push --force")
+_SAMPLES = ("git status", "cat .env", "git push --force", "rm -rf ~/Documents", "npm publish")
 
 
 @click.command()
@@ -30,9 +30,9 @@ _SAMPLES = ("git status", "cat .env", "git push --force")
 async def init() -> None:
     """Create and select your first identity.
 
-    It is called `personal` unless --name says otherwise, and carries `no-secrets` and `safe-git` unless --bound names
-    others. If it exists already, it only gains the bounds that you name. Schedules that were packed on `base` move to
-    it. Three sample verdicts show its policy.
+    It is called `personal` unless --name says otherwise, and carries `no-secrets`, `safe-git`, `workspace-only` and
+    `ask-irreversible` unless --bound names others. If it exists already, it only gains the bounds that you name.
+    Schedules that were packed on `base` move to it. Sample verdicts show its policy.
 
     \b
       barry init --bound no-secrets --bound ask-push
@@ -45,7 +45,7 @@ async def init() -> None:
         for bound in bounds:
             await call(identities.EditIdentity(name, identities.AddEntry("bounds", bound)))
     else:
-        created = await call(identities.CreateIdentity(title, bounds=bounds or _FIRST_BOUNDS))
+        created = await call(identities.CreateIdentity(title, bounds=bounds or DEFAULT_BOUNDS))
         if not created.harness and (harness := _first_harness_on_path()) != DEFAULT_HARNESS:
             await call(identities.EditIdentity(name, identities.SetAdapter(harness, {"default": True})))
             notice(f"Sessions will run {harness}. `barry identity adapters set HARNESS --default` changes that.")

@@ -159,7 +159,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.registry import adapter_for
-    from barry.launch.coverage import coverage_of, describe_sandbox, describe_watcher, unenforced
+    from barry.launch.coverage import coverage_of, describe_allowed, describe_sandbox, describe_watcher, unenforced
     from barry.manifests.harnesses import harness_id
     from barry.sandbox.choice import SandboxChoice, choose, probe
     from barry.sandbox.watcher.start import choose_watcher
@@ -210,7 +210,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         return
     launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     summary = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
-    summary |= describe_sandbox(policy, choice) | describe_watcher(watcher)
+    summary |= describe_allowed(policy) | describe_sandbox(policy, choice) | describe_watcher(watcher)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
     echo(aligned(summary | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
     for bound in policy.bounds:

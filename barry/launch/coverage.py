@@ -90,6 +90,7 @@ def summarise(
         "traits": list(policy.traits) or "none",
         "bounds": [bound.name for bound in policy.bounds],
         "dropped": resolved.dropped,
+        **describe_allowed(policy),
         **describe_sandbox(policy, choice, running),
         **describe_watcher(watcher),
         "note": "; ".join(notices),
@@ -111,6 +112,11 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
         stuck = _some(running.stuck, policy.workspace)
         lines["read-only"] = f"{stuck} (to git as well here, so change branches and remotes outside the session)"
     return lines
+
+
+def describe_allowed(policy: Policy) -> dict[str, str]:
+    folders = policy.places.get("allowed") if any(bound.opens_the_workspace for bound in policy.bounds) else None
+    return {"allowed": f"writes in {first_few(list(folders), _PATHS_NAMED)} (by `barry allow`)"} if folders else {}
 
 
 def describe_watcher(choice: WatcherChoice) -> dict[str, str]:

@@ -50,7 +50,7 @@ def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], 
 
 
 def _folder_to_allow(finding: Finding, bound: Bound, files: Sequence[Target]) -> str | None:
-    if finding.rule != "files.writable" or all(it.text != "${workspace}" for it in bound.rules["files.writable"]):
+    if finding.rule != "files.writable" or not bound.opens_the_workspace:
         return None
     path = next(
         (it.paths[-1] for it in files if it.use.access == "write" and quote(it.paths[0]) in finding.matched), ""

@@ -10,7 +10,7 @@ from barry.policy.git_settings import is_config_file
 from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
 from barry.policy.hosts import local_path
-from barry.policy.patterns import PathRules, Places
+from barry.policy.patterns import PathRules, Places, git_folders_of, working_folders
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
 _VERBS = {"read": "reads", "write": "writes", "mention": "names"}
@@ -53,10 +53,10 @@ class FileGuard(Guard):
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
         super().__init__(bound, places, disk)
-        self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
+        self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
         self._except = path_rules("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
-        git_folders = places.get("git", ()) if "files.exceptGitSettings" in bound.rules else ()
+        git_folders = git_folders_of(places) if "files.exceptGitSettings" in bound.rules else ()
         self._excepted_git_folders = [form for folder in git_folders for form in (folder, disk.resolve(folder))]
         self._writable = path_rules("files.writable", permits=True)
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")

@@ -16,7 +16,9 @@ from barry.policy import globs
 from barry.policy.disk import Disk
 from barry.protocol.policy import Policy, Rule
 
-_PLACES = "workspace git tmp barry-home barry-code identities bags stores claude codex pi xdg-config xdg-data".split()
+_PLACES = """
+    workspace git tmp caches barry-home barry-code identities bags stores claude codex pi xdg-config xdg-data
+""".split()
 """The names that a pattern may start with, as `${name}`. Each stands for some folders."""
 
 _PLACE_PREFIX = re.compile(r"(?P<place>~|\$\{[^}/]*\})(?:/|\Z)")
@@ -25,6 +27,16 @@ Places = Mapping[str, Sequence[str]]
 
 def places_of(policy: Policy) -> Places:
     return {**policy.places, "workspace": (policy.workspace,), "~": (policy.user_home,)}
+
+
+def working_folders(places: Places) -> list[str]:
+    """The workspace, and the folders that `barry allow --write` has added to it."""
+    return [*places["workspace"], *places.get("allowed", ())]
+
+
+def git_folders_of(places: Places) -> list[str]:
+    """Those of all the working folders."""
+    return [*places.get("git", ()), *places.get("allowed-git", ())]
 
 
 def check_pattern(pattern: str) -> None:

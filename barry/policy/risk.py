@@ -17,7 +17,7 @@ from barry.protocol.policy import FileUse, Policy, ProgramStart, Rule
 
 _MOST_NAMED = 10
 _FOLDER_OF_PROGRAM = re.compile(r"^\S*/")
-_WORKSPACE_OR_SCRATCH = tuple(map(Rule, ("${workspace}", "${git}", "${tmp}", "/dev", "~/.cache")))
+_WORKSPACE_OR_SCRATCH = tuple(map(Rule, ("${workspace}", "${allowed}", "${git}", "${tmp}", "/dev", "~/.cache")))
 
 
 class Risk(NamedTuple):

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_inert_config
+from barry.policy.patterns import git_folders_of, places_of, working_folders
 from barry.policy.tracked import Blob, run_git
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
@@ -64,7 +65,8 @@ class NewProtectedFiles:
 
     def _matches(self) -> Iterator[str]:
         policy = self._policy
-        tops = [policy.workspace, *policy.places.get("git", ()), *self._harness_folders, *self._opencode_folders]
+        tops = [*working_folders(places_of(policy)), *git_folders_of(policy.places)]
+        tops += [*self._harness_folders, *self._opencode_folders]
         for path in sorted(candidates(policy).paths):
             is_within_reach = any(is_within(path, top) for top in tops) and os.path.lexists(path)
             if is_within_reach and self._protection.left_by_denials(path) < Right.WRITE:
@@ -106,7 +108,7 @@ class NewProtectedFiles:
             content = Path(path).read_bytes() if status.st_size <= _LARGEST_SETTINGS else None
         except OSError as error:
             return isinstance(error, FileNotFoundError)
-        if any(is_within(path, folder) for folder in self._policy.places.get("git", ())):
+        if any(is_within(path, folder) for folder in git_folders_of(self._policy.places)):
             return name.endswith(".sample") or (
                 name.startswith("config") and bool(content and is_inert_config(content, path))
             )

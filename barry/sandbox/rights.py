@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
-from barry.policy.patterns import PathRules, Places, places_of
+from barry.policy.patterns import PathRules, Places, places_of, working_folders
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
 
 
@@ -65,7 +65,7 @@ class _BoundRights:
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
         self._except = compiled("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
-        self._workspaces = [form for folder in places["workspace"] for form in (folder, disk.resolve(folder))]
+        self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
         self._writable = compiled("files.writable", permits=True)
         self._lists_writable = "files.writable" in bound.rules
         self._read_only = "deniedAccess" in bound.rules

@@ -15,16 +15,17 @@ from typing import NamedTuple
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
+from barry.policy.patterns import places_of, working_folders
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.layout import Kind, MachineScan, Place
 from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
 from barry.sandbox.search import candidates
+from barry.system.caches import missing_cache_folders
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
 _CA_FOLDERS = ("/etc/ssl", "/etc/pki", "/usr/lib/ssl", "/usr/share/ca-certificates", "/private/etc/ssl")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
-_CACHES = (".cache", ".npm")
 _SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
 
 
@@ -133,7 +134,8 @@ class _Scanner:
         policy, environment = self._policy, self._environment
         programs = [os.path.realpath(program) for program in self._sandbox_needs.programs]
         yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf", *self._temporary])
-        paths = [policy.workspace, policy.user_home, *policy.places.get("git", ()), *self._sandbox_needs.state]
+        paths = [*working_folders(places_of(policy)), policy.user_home, *policy.places.get("git", ())]
+        paths += self._sandbox_needs.state
         paths += [*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs]
         paths += filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep))
         paths += filter(None, map(environment.get, _CA_VARIABLES))
@@ -147,7 +149,9 @@ class _Scanner:
         home, workspace = self._policy.user_home, self._policy.workspace
         rules = (rule.text for bound in self._policy.bounds for rule in bound.rules.get("files.writable", ()))
         named = (re.fullmatch(r"(?:\$\{workspace\}/)?([^*?\[{\\~$/][^*?\[{\\]*)/\*\*", text) for text in rules)
-        folders = [*(f"{home}/{name}" for name in _CACHES), *(f"{workspace}/{it[1]}" for it in named if it)]
+        folders = [f"{workspace}/{it[1]}" for it in named if it]
+        if any("files.writable" in bound.rules for bound in self._policy.bounds):
+            folders += missing_cache_folders(home, workspace, self._environment)
         for folder in map(os.path.normpath, (*folders, *self._sandbox_needs.state)):
             if self._rights.to(folder) == Right.WRITE > self._rights.to(os.path.dirname(folder)):
                 with suppress(OSError):
@@ -203,9 +207,9 @@ class _Scanner:
         return self._places[path].right if path in self._places else self._rights.to(path)
 
     def _denied_in_workspace(self) -> list[str]:
-        return sorted(
-            path for path in filter(self._is_in_workspace, self._places) if self._right_to(path) == Right.NONE
-        )
+        folders = working_folders(places_of(self._policy))
+        inside = (path for path in self._places if any(is_within(path, folder) for folder in folders))
+        return sorted(path for path in inside if self._right_to(path) == Right.NONE)
 
     def _is_in_workspace(self, path: str) -> bool:
         return is_within(path, self._policy.workspace)

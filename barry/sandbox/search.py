@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from barry.policy import globs
-from barry.policy.patterns import in_each_checkout, places_of, split_pattern
+from barry.policy.patterns import in_each_checkout, places_of, split_pattern, working_folders
 from barry.protocol.policy import Field, Policy
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
@@ -36,7 +36,7 @@ def candidates(policy: Policy) -> Candidates:
     result = Candidates(set(), set())
     searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
     anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
-    workspaces = [(workspace, math.inf) for workspace in in_each_checkout(policy.workspace, places)]
+    workspaces = [(copy, math.inf) for folder in working_folders(places) for copy in in_each_checkout(folder, places)]
     for pattern in _file_patterns(policy):
         bases, parts = split_pattern(pattern, places)
         while parts and parts[-1] == "**":

@@ -19,7 +19,7 @@ from barry.home import SANDBOXED, Home
 from barry.policy.tracked import by_repository
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
-from barry.sandbox import bubblewrap, landlock, ports, seatbelt, variables
+from barry.sandbox import bubblewrap, landlock, pnpm, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
 from barry.sandbox.control import control_socket_of
 from barry.sandbox.git.start import excludes, plan_git, plan_settings
@@ -112,6 +112,7 @@ async def _scan_and_start(
             wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *request.published])
         else:
             wrapper = _with_bubblewrap(stack, layout, forwarded, nests=request.nests)
+            added_variables |= pnpm.store_variables(layout, workspace, Path(policy.user_home), environment)
             if not scan.may_write_tmp:
                 added_variables["TMPDIR"] = _OWN_TMP
             if has_landlock:

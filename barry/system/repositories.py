@@ -1,8 +1,34 @@
 """Finds a git repository without running git."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
 def repository_root(folder: Path) -> Path | None:
     return next((place for place in (folder, *folder.parents) if os.path.lexists(place / ".git")), None)
+
+
+def git_folders(workspace: Path) -> list[Path]:
+    """The workspace's `.git`, and for a linked worktree or a submodule the folders with its index and its objects."""
+    marker = (repository_root(workspace) or workspace) / ".git"
+    folders = [marker]
+    with suppress(OSError, ValueError):
+        if marker.is_file():
+            git_folder = marker.parent / marker.read_text().removeprefix("gitdir:").strip()
+            # A repository could name any folder here, to make it writable, so it must look like git's own.
+            if (git_folder / "HEAD").is_file():
+                folders.append(git_folder)
+                common = git_folder / (git_folder / "commondir").read_text().strip()
+                folders += [common] if (common / "HEAD").is_file() else []
+    return folders
+
+
+def main_checkout(folder: Path) -> Path | None:
+    """The same for all of a repository's worktrees. Any folder can claim to be one, so the repository must agree."""
+    with suppress(OSError, ValueError):
+        marker, own, common = git_folders(folder)
+        is_listed = own.resolve().parent == common.resolve() / "worktrees"
+        if is_listed and (own / (own / "gitdir").read_text().strip()).samefile(marker):
+            return common.resolve().parent if common.resolve().name == ".git" else common
+    return repository_root(folder)

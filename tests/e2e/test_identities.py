@@ -1,5 +1,7 @@
 """The commands that make, choose and change identities."""
 
+import re
+
 import pytest
 import yaml
 
@@ -163,12 +165,20 @@ def test_a_broken_identity_is_named_and_spoils_no_other(world):
 
 
 @pytest.mark.parametrize(
-    ("bounds", "verdicts"), [([], ["allow", "deny", "deny"]), (["--bound", "ask-push"], ["allow", "allow", "ask"])]
+    ("bounds", "verdicts"), [([], "allow deny deny deny ask"), (["--bound", "ask-push"], "allow allow ask allow allow")]
 )
 def test_init_selects_an_identity_and_shows_its_verdicts(world, bounds, verdicts):
     for _ in range(2):
-        assert [line.partition(":")[0] for line in world.run("init", *bounds).stdout.splitlines()] == verdicts
+        assert [line.partition(":")[0] for line in world.run("init", *bounds).stdout.splitlines()] == verdicts.split()
     assert world.json("identity", "show")["name"] == "personal"
+
+
+def test_doctor_suggests_the_default_bounds_that_an_older_identity_lacks(world):
+    world.run("init", "--bound", "no-secrets,safe-git")
+    command = re.search("`barry (--name personal .*)`", world.run("doctor").stdout)[1]
+    world.run(*command.split())
+    assert {"workspace-only", "ask-irreversible"} <= set(world.json("identity", "show")["bounds"])
+    assert "lacks" not in world.run("doctor").stdout
 
 
 def test_init_chooses_a_harness_that_the_user_has(world):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+import time
 
 import pytest
 
@@ -200,8 +201,8 @@ def test_its_own_interface_is_gated_and_asks_and_stops_if_the_gate_is_lost(world
 
     [extension] = world.home.sessions.glob("*/barry.mjs")
     extension.unlink()
-    terminal.enter("/reload")
-    terminal.wait_for("exit=1")
+    # pi refuses to reload until the turn's checkpoint is taken.
+    eventually(lambda: "exit=1" in terminal.screen() or terminal.enter("/reload") or time.sleep(1))
     assert "gate can't be loaded again" in terminal.screen()
     [session] = world.json("session", "list")
     [saved] = [path for path in world.user_home.rglob("*.jsonl") if session["conversation"] in path.name]

@@ -51,6 +51,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_GET  # noqa: N815
 
+    def do_HEAD(self):
+        self.send_response(200)
+        self.end_headers()
+
     def do_CONNECT(self):
         self.server.requests.append(f"CONNECT {self.path}")
         self.server.headers.append(self.headers)

@@ -14,7 +14,8 @@ from barry.ipc.client import Client
 from barry.lifecycle.daemon import connect_or_start
 from barry.protocol.identities import ChooseIdentity, ChosenIdentity, ConfirmChoice
 from barry.protocol.messages import Refusal, Reply, Request, Unavailable
-from barry.protocol.resolver import PLACE_VARIABLES, Selection
+from barry.protocol.resolver import Selection
+from barry.system.place_variables import place_variables
 from barry.wording import listed, printable
 
 _CLIENT = "barry.ipc.client"
@@ -95,7 +96,7 @@ def selection_for(identity: str, *, edit_bag: str | None = None) -> Selection:
         default_traits=not options.current().no_traits,
         bounds=tuple(options.current().bounds),
         edit_bag=edit_bag,
-        environment={name: os.environ[name] for name in PLACE_VARIABLES if os.environ.get(name)},
+        environment=place_variables(),
     )
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_config_file
+from barry.policy.patterns import git_folders_of
 from barry.policy.tracked import by_repository, read_index, run_git
 from barry.protocol.policy import Bound, Policy
 from barry.sandbox.git.mounts import Access, GitPlan, SettingsPlan
@@ -73,7 +74,7 @@ def plan_settings(policy: Policy, layout: Layout) -> SettingsPlan:
         names = (name for name, rights in excepting.items() if rights.left_by_denials(path) == Right.READ)
         return next(names, None) if strict.to(path) == Right.WRITE else None
 
-    git_folders = [os.path.realpath(folder) for folder in policy.places.get("git", ())]
+    git_folders = [os.path.realpath(folder) for folder in git_folders_of(policy.places)]
     read_only = (mount.path for mount in layout.mounts if mount.kind == "read" and not mount.stand_in)
     configs = [
         path for path in read_only if any(is_config_file(path, it) for it in git_folders) and os.path.isfile(path)

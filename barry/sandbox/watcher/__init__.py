@@ -9,6 +9,6 @@
     after_session    judges the programs that outlive their session
     __main__         the process, which serves `programs`, `git/watcher.py` and `git/settings.py`
 
-One process serves all three, because a process tree can have only one seccomp listener. If the process dies, no program in
-the session can start. It starts with most sessions, so it loads only the standard library.
+One process serves all three, because a process tree can have only one seccomp listener. If the process dies, no
+program in the session can start. It starts with most sessions, so it loads only the standard library.
 """

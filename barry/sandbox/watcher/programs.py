@@ -24,7 +24,7 @@ _LONGEST_CALLER = 32  # words
 _MOST_REMEMBERED = 256
 _CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
 _DENIED = errno.ECANCELED
-"""Not `EPERM`: Codex takes that error's text for its own sandbox's doing, and runs the whole command again outside it."""
+"""Not `EPERM`: Codex takes that error's text for its own sandbox's doing, and reruns the whole command outside it."""
 _SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
 
 
