@@ -175,6 +175,12 @@ bounds:
           - "${git}"
           - "${tmp}"
           - "${caches}"
+          - /dev/shm
+          # Where a harness has its agent write plans and memory
+          - "${claude}/{plans,agent-memory}"
+          - "${claude}/projects/*/memory"
+          - "${codex}/memories"
+          - "${xdg-data}/opencode/plans"
         denyWrite:
           - "${git}/hooks"
           - "${git}/config"
@@ -188,6 +194,7 @@ bounds:
       tests:
         - {write: src/new.py, expect: allow}
         - {write: /etc/hosts, expect: deny}
+        - {write: ~/.claude/plans/next.md, expect: allow}
         - {write: .git/hooks/pre-commit, expect: deny}
 
   - safe-git:
