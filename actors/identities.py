@@ -12,6 +12,7 @@ from barry.catalog.allowances import allowances_in, change_allowances
 from barry.catalog.choice import choose_identity
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
+from barry.catalog.trust import change_trust
 from barry.protocol import identities as messages
 from barry.protocol.messages import Refusal, Reply, Request, Sender
 
@@ -57,6 +58,7 @@ class Identities(HomeActor):
         lambda library, it: allowances_in(library, it.workspace) if it.workspace else library.registry.allowances,
     )
     allow = _handler(messages.ChangeAllowances, change_allowances)
+    trust = _handler(messages.ChangeTrust, change_trust)
     confirm = _handler(messages.ConfirmChoice, changes.confirm_choice)
     create = _handler(messages.CreateIdentity, changes.create_identity)
     add = _handler(messages.AddIdentity, changes.add_identity)

@@ -20,6 +20,7 @@ traits:
 bounds:
   - barry-self:
       description: A session can't change its own rules or read Barry's credentials. Ask the user to do it
+      summary: Barry's files, and the harnesses' settings, hooks and logins, can't be changed
       files:
         deny:
           - "${barry-home}/secret"
@@ -81,6 +82,7 @@ bounds:
   - readonly:
       optional: true
       description: This session is read-only. Describe the change instead of making it
+      summary: Nothing can be changed, and only commands that are known to be read-only run
       deniedAccess: [write]
       tests:
         - {shell: git log --oneline | head, expect: allow}
@@ -110,6 +112,7 @@ bounds:
   - no-secrets:
       optional: true
       description: Credentials are off limits. Read an example file, or ask the user for the setting you need
+      summary: Env files, private keys and stored credentials can't be read. Example env files can
       files:
         deny:
           - "*.env"
@@ -118,7 +121,7 @@ bounds:
           - "*.{pem,key,p12,pfx,jks,keystore,ppk}"
           - "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}"
           - ~/.ssh/*
-          - ~/.gnupg
+          - "${gnupg}"
           - ~/.aws/credentials
           - ~/.aws/sso
           - ~/.aws/cli/cache
@@ -142,7 +145,7 @@ bounds:
           - ".env*[._-]{example,sample,template,dist}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}" # a Python environment that is named .env
-          - "~/.ssh/{config,known_hosts,known_hosts.old,*.pub}"
+          - "~/.ssh/{config,known_hosts,known_hosts.old,allowed_signers,*.pub}"
           - "{cacert,roots}.pem" # public certificates, as libraries bundle them
           - /etc/ssl/certs
           - /etc/ssl/cert.pem
@@ -157,6 +160,7 @@ bounds:
   - hide-env:
       optional: true
       description: Env files are for the project's programs, not for you. Read an example file instead
+      summary: You can't read env files, though the project's programs can
       sandbox: "off"
       files:
         deny: ["*.env", ".env[._-]*", .envrc]
@@ -169,6 +173,7 @@ bounds:
   - workspace-only:
       optional: true
       description: Write only in the workspace and temporary folders, and leave git's hooks and configuration alone
+      summary: Only the workspace, temporary folders and package caches can be written, and git's hooks can't
       files:
         writable:
           - "${workspace}"
@@ -200,6 +205,9 @@ bounds:
   - safe-git:
       optional: true
       description: This would discard work. Use `git revert` or `git stash`, or push to a new branch
+      summary: >-
+        No force push, `reset --hard`, `clean -f` or other discarding of a whole folder's changes. Restoring named
+        files, `git stash` and `git revert` work
       shell:
         deny:
           # A remote's commits and branches
@@ -263,6 +271,7 @@ bounds:
   - ask-irreversible:
       optional: true
       description: This can't be undone, so the user confirms it
+      summary: Publishing, merging a pull request, and destroying cloud resources, databases or volumes need approval
       shell:
         ask:
           # Publishing, and taking back what was published

@@ -31,6 +31,7 @@ class Home:
         self.root = root
         self.secret_file = root / "secret"
         self.registry = root / "registry.json"
+        self.self_tests = root / "self-tests"
         self.identities = root / "identities"
         self.stores = root / "stores"
         self.tasks = self.stores / "tasks"

@@ -34,7 +34,7 @@ def main() -> None:
         seconds = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            found = scan_machine(policy, SandboxNeeds(), {"PATH": os.defpath}, root, has_landlock=False)
+            found = scan_machine(policy, SandboxNeeds(), {"PATH": os.defpath}, root, None, has_landlock=False)
             seconds.append(time.perf_counter() - start)
             if found.masked != [str(workspace / name) for name in SECRETS]:
                 raise SystemExit(f"the scan found {found.masked}")

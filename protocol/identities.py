@@ -61,7 +61,7 @@ class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
 class Allowance(Value):
     """One thing that the owner has opened with `barry allow`."""
 
-    kind: Literal["write"]
+    kind: Literal["write", "socket"]
     value: str
     repository: str | None
     """The main checkout, or a folder that is in no repository. None stands for everywhere."""
@@ -74,8 +74,31 @@ class Allowance(Value):
 class ChangeAllowances(Request[list[Allowance]], tag="identities.change_allowances"):
     workspace: str
     write: list[str]
+    sockets: list[str]
     everywhere: bool = False
     remove: bool = False
+
+
+class RepositoryPart(Value):
+    """A file or a folder that a harness would load from a repository."""
+
+    path: str
+    """From the workspace."""
+    kind: str
+    harnesses: tuple[str, ...]
+    commands: tuple[str, ...] = ()
+    """The programs, plugins and servers that it names."""
+    digest: str | None = None
+    """Of what in it runs code. None if nothing does."""
+
+
+class ChangeTrust(Request[str], tag="identities.change_trust"):
+    """Records the owner's answer for the workspace's repository, and replies with that repository."""
+
+    workspace: str
+    answer: Literal["trust", "decline", "remove"]
+    digests: list[str] = []
+    """Those of the parts that the owner was shown."""
 
 
 class ListAllowances(Request[list[Allowance]], tag="identities.list_allowances"):
@@ -147,6 +170,7 @@ class DeclareSecrets(Message, tag="declare_secrets"):
     """Declares secrets whose values are in the identity's `.env`."""
 
     names: list[str]
+    bags_only: bool = False
 
 
 class Modernise(Message, tag="modernise"):

@@ -68,6 +68,10 @@ class Bound(Value):
     sandbox: Literal["auto", "required", "off"] = "auto"
     spares_other_bags: bool = False
     """Only native tools and `SANDBOXED_BAGS` are judged. Set on a bound that stands in for a harness's sandbox."""
+    trust: Literal["auto", "never"] = "auto"
+    """With `never`, a session takes no repository for trusted, whatever `barry trust` was told."""
+    summary: str = ""
+    """What the agent is told of this bound as its session starts."""
 
     @property
     def opens_the_workspace(self) -> bool:
@@ -142,6 +146,9 @@ class UpstreamServer(Value, kw_only=True):
     secrets: tuple[str, ...] = ()
     tools: dict[str, ToolHints] = {}
     aliases: tuple[str, ...] = ()
+    cwd: str | None = None
+    disabled_tools: tuple[str, ...] = ()
+    enabled_tools: tuple[str, ...] | None = None
 
 
 class Hook(Value):
@@ -201,6 +208,21 @@ class PackedBag(Value):
         return bool(self.tools_file or self.servers)
 
 
+class Trust(Value):
+    """How the workspace's repository stands with `barry trust`."""
+
+    state: Literal["unasked", "declined", "changed", "forbidden", "trusted"] = "unasked"
+    """`changed`: code has changed since it was trusted. `forbidden`: a bound has `trust: never`."""
+    causes: tuple[str, ...] = ()
+    """The paths that have changed, or the bounds that forbid trust."""
+    answers_prompts: bool = False
+    """Whether a hook of the repository can answer the harness's own prompts, which then can't carry Barry's."""
+
+    @property
+    def is_given(self) -> bool:
+        return self.state == "trusted"
+
+
 class Policy(Value, kw_only=True):
     """All that one session may do. It is resolved once and never changes."""
 
@@ -235,6 +257,11 @@ class Policy(Value, kw_only=True):
     """False if nobody is there to ask, as with `barry exec` in a script. Barry then denies what it would ask."""
     started: float = 0
     """When the session started, in seconds since 1970. A repository that is older isn't a scratch one."""
+    sockets: tuple[str, ...] = ()
+    """The outside programs' sockets that `barry allow --socket` lets into the sandbox."""
+    trust: Trust = Trust()
+    bag_secrets: tuple[str, ...] = ()
+    """The identity's secrets that only bags get, and the session's environment doesn't."""
 
 
 class Tool(Value):

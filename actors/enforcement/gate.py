@@ -58,8 +58,11 @@ class Gate(EnforcementPoint):
     async def serve_connection(self, session: GuardedSession, hook: Connection) -> None:
         live = session.live
         adapter = exec_adapter if live.harness == exec_adapter.HARNESS else adapter_for(live.harness)
+        harness_asks = live.interactive and adapter.asks and not live.policy.trust.answers_prompts
         while (payload := await hook.receive()) is not None:
             native = adapter.read_hook(payload)
+            if native.added_tool and live.policy.trust.is_given:
+                native = native._replace(call=native.added_tool.call(native.arguments, live.policy.workspace))
             if native.conversation:
                 await session.keeper.report_attached(native.conversation)
             if native.turn:
@@ -69,7 +72,7 @@ class Gate(EnforcementPoint):
             )
             if commands:
                 self._approved_calls[live.id].note_new_call(session.mask.text(commands))
-            decision = await _decision_on(native, session, hook, harness_asks=live.interactive and adapter.asks)
+            decision = await _decision_on(native, session, hook, harness_asks=harness_asks)
             if commands and decision.verdict == "ask":  # the call's process starts only if the user agrees
                 self._approved_calls[live.id].add_call(session.mask.text(commands), decision)
             hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
@@ -135,7 +138,7 @@ async def _decision_on(
         hook.send(_WAIT)
     if native.finished and call.tool:
         await session.bag_hooks.after_tool(call.tool, native.arguments, native.result)
-        return ALLOWED
+        return await session.explain_failure(call, native.result)
     checks = [partial(session.bag_hooks.before_tool, call.tool, native.arguments)] if call.tool else []
     return await session.authorize(
         call,

@@ -5,11 +5,12 @@ and waits for no database. Only a call that needs approval goes on to `policy.ga
 """
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -32,15 +33,18 @@ from barry.protocol import gate
 from barry.protocol.audit import Record
 from barry.protocol.keeper import Point
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Call, Decision
+from barry.protocol.policy import Call, Decision, FileUse
 from barry.protocol.secrets import RevealedSecrets
 from barry.protocol.sessions import LiveSession
+from barry.sandbox.failures import failed_file_calls, hidden_socket
 from barry.secrets.masking import Mask
 from barry.stores.spool import SpoolWriter
 
 _INLINE_STEPS = 1500  # a few milliseconds at the worst; a call that needs more is judged in a thread
 _LONGEST_REPLAYED = 1 << 20
 _LONGEST_TOOL_NAME = 200
+_SANDBOX = "sandbox"
+"""What the audit has in place of a tool's name."""
 _CALLER_LEFT = refusal("the caller stopped waiting for approval.")
 
 Check = Callable[[], Awaitable[str | None]]
@@ -130,6 +134,22 @@ class GuardedSession:
             answer = self.record(call, tool, answer, shown_call=shown_call)
         return self._for_the_agent(answer, effects)
 
+    async def explain_failure(self, call: Call, result: object) -> Decision:
+        """After a command has run: a denial, which is recorded, if its output shows that the sandbox stopped it."""
+        policy = self.live.policy
+        if not (policy.sandboxed and call.commands):
+            return ALLOWED
+        output = "\n".join(_texts_in(result))
+        for attempt in failed_file_calls(output, call.cwd):
+            effects: list[Effects] = []
+            decision = await self.judge(attempt, effects.append)
+            held = {bound.name for bound in policy.bounds if bound.sandbox != "off"}
+            if decision.verdict == "deny" and held.intersection(decision.bounds):
+                return self._for_the_agent(self.record(attempt, _SANDBOX, decision), effects)
+        if found := hidden_socket(policy, " ".join(call.commands), output):
+            return self.record(Call(files=(FileUse(found[0], "mention"),)), _SANDBOX, found[1])
+        return ALLOWED
+
     def _for_the_agent(self, decision: Decision, effects: list[Effects]) -> Decision:
         if not decision.findings:
             return decision
@@ -204,6 +224,16 @@ class GuardedSession:
             with trio.CancelScope(shield=True), suppress(Refusal):
                 await self.router.call(gate.WithdrawCall(id))
             raise
+
+
+def _texts_in(result: object) -> Iterator[str]:
+    """Each harness has its own shape for a command's result."""
+    pending = [msgspec.json.decode(result) if isinstance(result, msgspec.Raw) else result]
+    for item in pending:
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict | list):
+            pending += item.values() if isinstance(item, dict) else item
 
 
 async def _cancel_after(event: Callable[[], Awaitable[object]], scope: trio.CancelScope) -> None:

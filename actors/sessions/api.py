@@ -176,7 +176,8 @@ class Sessions(HomeActor):
         )
         self._start_following(id)
         self.router.publish(sessions.SessionStarted(id))
-        secrets = without_denied_secrets(policy, revealed.values)
+        for_the_session = {name: value for name, value in revealed.values.items() if name not in policy.bag_secrets}
+        secrets = without_denied_secrets(policy, for_the_session)
         withheld = {name: value for name, value in revealed.values.items() if name not in secrets and not parent}
         watched = watched_programs(policy) if policy.watched else sessions.WatchedPrograms()
         return sessions.OpenedSession(

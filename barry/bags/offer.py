@@ -17,8 +17,9 @@ from barry.policy.decide import CompiledPolicy, is_listed
 from barry.policy.files import absolute, normalise
 from barry.policy.hosts import local_path, url_destination
 from barry.protocol.mcp import ToolSpec
-from barry.protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, Visibility
+from barry.protocol.policy import Call, FileUse, PackedBag, Policy, Role, Tool, UpstreamServer, Visibility
 
+_PUNCTUATION = re.compile(r"[^A-Za-z0-9*?]")
 _RESERVED = ("tool_search", "call_tool")
 _LONGEST_NAME = 64 - len("mcp__barry__")  # what model APIs allow, less a harness's prefix
 
@@ -50,7 +51,17 @@ class OfferedTool(NamedTuple):
 
     @property
     def disabled(self) -> bool:
-        return self.visibility == "disabled"
+        server = next((server for server in self.bag.servers if server.name == self.spec.server), None)
+        return self.visibility == "disabled" or bool(server and _is_switched_off(self.spec.name, server))
+
+
+def _is_switched_off(tool: str, server: UpstreamServer) -> bool:
+    """A list may have come from a harness, which spells a tool's punctuation in its own way."""
+
+    def is_among(globs: Iterable[str]) -> bool:
+        return any(fnmatchcase(_PUNCTUATION.sub("_", tool), _PUNCTUATION.sub("_", glob)) for glob in globs)
+
+    return is_among(server.disabled_tools) or (server.enabled_tools is not None and not is_among(server.enabled_tools))
 
 
 def granted_bags(compiled: CompiledPolicy, *, native_tools: bool) -> list[PackedBag]:

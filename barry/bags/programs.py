@@ -74,7 +74,7 @@ def variables_of(bag: PackedBag, inherited: Mapping[str, str], secrets: Mapping[
 
 
 def uses_workspace(server: UpstreamServer) -> bool:
-    settings = (*server.command, server.url or "", *server.env.values(), *server.headers.values())
+    settings = (*server.command, server.url or "", server.cwd or "", *server.env.values(), *server.headers.values())
     return any("${workspace}" in text for text in settings)
 
 
@@ -90,6 +90,8 @@ def server_words(bag: PackedBag, server: UpstreamServer, workspace: str | None) 
 
 
 def server_folder(bag: PackedBag, server: UpstreamServer, workspace: str | None) -> str:
+    if server.cwd:
+        return os.path.join(bag.folder, os.path.expanduser(fill_placeholders(server.cwd, bag, workspace)))
     return (uses_workspace(server) and workspace) or bag.folder
 
 

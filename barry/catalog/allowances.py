@@ -1,39 +1,37 @@
 """What the owner has opened with `barry allow`, for one repository or for all, and how that widens a policy."""
 
-import os
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from barry.catalog.library import Library
-from barry.protocol.audit import Record
+from barry.catalog.owner import audit_changes, repository_of
 from barry.protocol.identities import Allowance, ChangeAllowances
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Rule
-from barry.stores.spool import SpoolWriter
-from barry.system.repositories import main_checkout
+from barry.wording import first_few
 
 _ORIGIN = "barry allow"
+_SOCKETS_NAMED = 5
 
 
 def allowances_in(library: Library, workspace: str) -> list[Allowance]:
     if not (allowances := library.registry.allowances):
         return []
-    repository = _repository_of(workspace)
+    repository = repository_of(workspace)
     return [allowance for allowance in allowances if allowance.repository in (None, repository)]
 
 
 def change_allowances(library: Library, request: ChangeAllowances) -> list[Allowance]:
-    """Returns those that were named. The audit is written first, so that no change goes unrecorded."""
-    repository = None if request.everywhere else _repository_of(request.workspace)
+    """Returns those that were named."""
+    repository = None if request.everywhere else repository_of(request.workspace)
     named = [Allowance("write", folder, repository) for folder in dict.fromkeys(request.write)]
+    named += [Allowance("socket", path, repository) for path in dict.fromkeys(request.sockets)]
     for allowance in named:
-        (_check_is_given if request.remove else _make_folder)(library, allowance)
-    with closing(SpoolWriter(library.home.spool, "owner")) as spool:
-        for allowance in named:
-            spool.append(_record_of(allowance, request))
+        prepare = _make_folder if allowance.kind == "write" else _check_socket
+        (_check_is_given if request.remove else prepare)(library, allowance)
+    audit_changes(library.home, request.workspace, _ORIGIN, dict(_audited(it, remove=request.remove) for it in named))
     kept = [allowance for allowance in library.registry.allowances if allowance not in named]
     library.registry.allowances = kept if request.remove else kept + named
     library.registry.save(library.home)
@@ -54,10 +52,6 @@ def with_allowed_folders(bound: Bound) -> Bound:
     return replace(bound, rules=rules)
 
 
-def _repository_of(workspace: str) -> str:
-    return os.path.realpath(main_checkout(Path(workspace)) or workspace)
-
-
 def _make_folder(library: Library, allowance: Allowance) -> None:
     """A sandbox can open only a folder that exists."""
     if (folder := Path(allowance.value)) == folder.parent:
@@ -70,12 +64,20 @@ def _make_folder(library: Library, allowance: Allowance) -> None:
         raise Refusal(f"{folder} is not a folder. Name the folder that holds it.")
 
 
+def _check_socket(library: Library, allowance: Allowance) -> None:
+    if (path := Path(allowance.value)).is_relative_to(library.home.root.resolve()):
+        raise Refusal(f"{path} is in Barry's home, which no session may reach.")
+    if path.is_dir() and (inside := [str(it) for it in sorted(path.iterdir()) if it.is_socket()]):
+        raise Refusal(f"{path} is a folder. Name one of its sockets: {first_few(inside, _SOCKETS_NAMED)}.")
+    if not path.is_socket():
+        raise Refusal(f"there is no socket at {path}. Start its server first, or check the path.")
+
+
 def _check_is_given(library: Library, allowance: Allowance) -> None:
     if allowance not in library.registry.allowances:
         raise Refusal(f"{allowance.value} is not allowed {allowance.where}. `barry allow` lists what is, and where.")
 
 
-def _record_of(allowance: Allowance, request: ChangeAllowances) -> Record:
-    subject = f"{'--remove ' if request.remove else ''}--{allowance.kind} {allowance.value}"
-    reason = f"The owner {'took this back' if request.remove else 'allowed this'} {allowance.where}."
-    return Record(time.time(), "", request.workspace, "owner", "barry allow", subject, "allow", reason, [], None)
+def _audited(allowance: Allowance, *, remove: bool) -> tuple[str, str]:
+    subject = f"{'--remove ' if remove else ''}--{allowance.kind} {allowance.value}"
+    return subject, f"The owner {'took this back' if remove else 'allowed this'} {allowance.where}."

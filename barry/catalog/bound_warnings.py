@@ -20,7 +20,7 @@ def warnings_about(bounds: Iterable[Bound], namespaces: Collection[str]) -> list
 
 def _warnings(bound: Bound, namespaces: Collection[str]) -> Iterator[str]:
     restricting = {field for field, rules in bound.rules.items() if rules or field in _ALLOW_LISTS} - _EXCEPTIONS
-    if not restricting and bound.sandbox != "required":
+    if not restricting and bound.sandbox != "required" and bound.trust != "never":
         yield f"{bound.origin}: the bound `{bound.name}` restricts nothing; give it a rule, or remove it."
     elif (exceptions := bound.rules.get("files.except")) and restricting.isdisjoint(("files.deny", "files.denyWrite")):
         yield f"{exceptions[0].origin}: `files.except` lifts only its own bound's `deny` and `denyWrite`; add one."

@@ -66,8 +66,8 @@ def _restrictions(library: Library, name: str) -> set[tuple[str, str]]:
     _, definitions = definitions_for(library, identity)
     bounds = map(definitions.bound, required_bounds(library, identity))
     return {
-        (bound.name, repr([bound.sandbox, {field: [r.text for r in rules] for field, rules in bound.rules.items()}]))
-        for bound in bounds
+        (it.name, repr([it.sandbox, it.trust, {field: [r.text for r in rules] for field, rules in it.rules.items()}]))
+        for it in bounds
     }
 
 

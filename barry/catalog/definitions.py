@@ -58,6 +58,9 @@ class Definitions:
             self._add_automatic_traits(bag)
             self._add_declared_traits(bag)
             self.enforced |= {bag.qualified(name, bag.file.bounds): bag.name for name in bag.file.enforce}
+        for name in (name for name in identity.amended if name in self.enforced):
+            problem = f"the bag `{self.enforced[name]}` enforces `{name}`, so it can't be amended."
+            raise ManifestError(origin_of(name), problem)
         for name, entry in identity.own_traits.items():
             if name in self.traits:
                 raise ManifestError(origin_of(name), f"`{name}` is a packed bag's trait; give this one a new name.")

@@ -56,9 +56,9 @@ def _apply(document: CommentedMap, original: Original, edit: Edit) -> None:
             _set_adapter(document, harness_id(harness), settings, original.harness)
         case AssignVault(vault):
             document["vault"] = vault
-        case DeclareSecrets(names):
+        case DeclareSecrets(names, bags_only):
             for secret in names:
-                _mapping(document, "secrets")[secret] = {"in": ".env"}
+                _mapping(document, "secrets")[secret] = {"in": ".env"} | ({"bags_only": True} if bags_only else {})
         case Modernise():
             _modernise(document, original)
 

@@ -75,6 +75,9 @@ def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> 
         secrets=(*secrets_in(entry.settings()), *(unnamed_secrets if entry.command else ())),
         tools={tool: _hints(hints) for tool, hints in entry.tools.items()},
         aliases=tuple(map(str, entry.aliases)),
+        cwd=entry.cwd,
+        disabled_tools=tuple(entry.disabled_tools),
+        enabled_tools=None if entry.enabled_tools is None else tuple(entry.enabled_tools),
     )
 
 

@@ -17,6 +17,7 @@ from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
+from barry.catalog.trust import trust_in
 from barry.home import PACKAGE
 from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
@@ -33,6 +34,7 @@ _CONFIG_FOLDERS = {
     "claude": (".claude", "CLAUDE_CONFIG_DIR"),
     "codex": (".codex", "CODEX_HOME"),
     "pi": (".pi/agent", "PI_CODING_AGENT_DIR"),
+    "gnupg": (".gnupg", "GNUPGHOME"),
     "xdg-config": (".config", "XDG_CONFIG_HOME"),
     "xdg-data": (".local/share", "XDG_DATA_HOME"),
 }
@@ -69,6 +71,9 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         instructions=guidance.mounted_instructions(instructions, definitions, traits),
         skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
         actions=ActionCatalog(library, bags).index(),
+        sockets=tuple(it.value for it in allowances_in(library, selection.workspace) if it.kind == "socket"),
+        trust=trust_in(library, selection, bounds),
+        bag_secrets=tuple(str(name) for name, secret in identity.secrets.items() if secret.reference.bags_only),
     )
     namespaces = {bag.namespace for bag in bags.values()}
     unpacked_grants = [
@@ -157,7 +162,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
     home, variables = Path(selection.user_home), selection.environment
     editable = library.bag(selection.edit_bag).name if selection.edit_bag else None
     own_environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    allowed = [Path(allowance.value) for allowance in allowances_in(library, selection.workspace)]
+    allowed = [Path(it.value) for it in allowances_in(library, selection.workspace) if it.kind == "write"]
     places = {
         "git": git_folders(Path(selection.workspace)),
         "allowed": allowed,

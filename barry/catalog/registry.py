@@ -14,6 +14,14 @@ _REPAIR = (
 )
 
 
+class TrustAnswers(msgspec.Struct):
+    """What the owner has said of one repository. Digests add up, so that switching branches asks nothing twice."""
+
+    is_trusted: bool = False
+    trusted: list[str] = []
+    declined: list[str] = []
+
+
 class Registry(msgspec.Struct):
     format: int = FORMAT
     bags: dict[str, str] = {}
@@ -28,6 +36,8 @@ class Registry(msgspec.Struct):
     confirmed_secrets: dict[str, list[str]] = {}
     """By the same key: the secrets and logins that it has been allowed to gain."""
     allowances: list[Allowance] = []
+    trust: dict[str, TrustAnswers] = {}
+    """By repository."""
 
     @classmethod
     def load(cls, home: Home) -> "Registry":

@@ -1,46 +1,77 @@
 """`barry allow`: the owner's way to open more than the workspace to sessions."""
 
+import os
+
 import asyncclick as click
 
 from barry.cli.shared import options
-from barry.cli.shared.context import absolute_path, call
-from barry.cli.shared.output import notice, show_json, show_list
+from barry.cli.shared.context import absolute_path, call, confirm
+from barry.cli.shared.output import notice, show_json, show_list, warn
 from barry.lifecycle.daemon import refuse_in_a_session
-from barry.protocol.identities import ChangeAllowances, ListAllowances
+from barry.protocol.identities import Allowance, ChangeAllowances, ListAllowances
+from barry.protocol.messages import Refusal
+from barry.system.docker import docker_socket, is_a_container_engines
+
+_DOCKER = "docker"
+_ENGINE_WARNING = (
+    "a container runs outside the sandbox, and can mount any folder. So through {} a session can read your secrets, "
+    "write anywhere and reach any host, often as root."
+)
 
 
 @click.command()
 @click.option("--write", "folders", metavar="DIR", multiple=True, help="A folder that sessions may write in.")
+@click.option("--socket", "sockets", metavar="PATH", multiple=True, help="A socket that they may use, or `docker`.")
 @click.option("--everywhere", is_flag=True, help="For every repository, and not only this one.")
 @click.option("--remove", is_flag=True, help="Take back what the other options name.")
 @options.folder
 @options.yes
 @options.as_json
-async def allow(folders: tuple[str, ...], everywhere: bool, remove: bool) -> None:
-    """Let sessions in this repository write in another folder, or list what you have allowed.
+async def allow(folders: tuple[str, ...], sockets: tuple[str, ...], everywhere: bool, remove: bool) -> None:
+    """Open a folder or a socket to the sessions in this repository, or list what you have allowed.
 
-    The folder is as writable as the workspace from the next session on, and every deny rule still holds in it. A
-    missing folder is created. With no --write, it lists what applies here, or with --everywhere all that is allowed.
+    A folder is as writable as the workspace from the next session on, and is created if it is missing. Every deny rule
+    still holds. With no --write or --socket, it lists what applies here, or with --everywhere all that is allowed.
 
     \b
       barry allow --write ../shared-library
+      barry allow --socket docker
       barry allow --remove --write ../shared-library
     """
     refuse_in_a_session("change or list what is allowed")
     workspace = absolute_path(options.current().cwd)
-    if "" in folders or (remove and not folders):
-        raise click.UsageError("name a folder, as in `--write ../shared-library`.")
-    if not folders:
+    if "" in (*folders, *sockets) or (remove and not folders and not sockets):
+        raise click.UsageError("name a folder or a socket, as in `--write ../shared-library` or `--socket docker`.")
+    if not folders and not sockets:
         given = await call(ListAllowances(None if everywhere else workspace))
         rows = [(it.kind, it.value, it.repository or "everywhere") for it in given]
         hint = "Nothing is allowed beyond the policy. `barry allow --write DIR` adds a folder."
         show_list(given, ("kind", "what", "repository"), rows, if_empty=hint)
         return
-    changed = await call(ChangeAllowances(workspace, [*map(absolute_path, folders)], everywhere, remove))
+    paths = {name: _socket_path(name) for name in sockets}
+    for name, path in () if remove else paths.items():
+        if (name == _DOCKER or is_a_container_engines(path)) and os.path.exists(path):
+            warn([_ENGINE_WARNING.format(path)])
+            confirm("Allow it?")
+    request = ChangeAllowances(workspace, [*map(absolute_path, folders)], [*paths.values()], everywhere, remove)
+    changed = await call(request)
     if options.current().json:
         show_json(changed)
-    for it in changed:
-        if remove:
-            notice(f"New sessions {it.where} may no longer write in {it.value}.")
-        else:
-            notice(f"New sessions {it.where} may write in {it.value}. `barry undo` doesn't cover that folder.")
+    for allowance in changed:
+        notice(_outcome(allowance, remove=remove))
+
+
+def _socket_path(name: str) -> str:
+    """The socket's own name is kept even if it is a link, since clients dial it by that name."""
+    path = docker_socket(os.environ) if name == _DOCKER else name.removeprefix("unix://")
+    if path is None:
+        raise Refusal("your Docker engine is reached over the network, so there is no socket to allow.")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _outcome(allowance: Allowance, *, remove: bool) -> str:
+    what = f"{'write in' if allowance.kind == 'write' else 'connect to'} {allowance.value}"
+    if remove:
+        return f"New sessions {allowance.where} may no longer {what}."
+    caveat = "`barry undo` doesn't cover that folder" if allowance.kind == "write" else "No rule holds its server"
+    return f"New sessions {allowance.where} may {what}. {caveat}."

@@ -53,7 +53,8 @@ def rules_in_words(definition: Bound, limit: int | None = None) -> dict[str, str
         if left_out := len(rules) - len(shown):
             shown.append(f"and {left_out} more" if shown else counted(left_out, "rule"))
         words[str(field)] = ", ".join(shown) or "none"
-    return words | ({} if definition.sandbox == "auto" else {"sandbox": definition.sandbox})
+    switches = {"sandbox": definition.sandbox, "trust": definition.trust}
+    return words | {key: value for key, value in switches.items() if value != "auto"}
 
 
 def _rules_summary(definition: Bound) -> str:

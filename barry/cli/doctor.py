@@ -16,6 +16,7 @@ from barry.cli.shared.output import FAILED, echo, notice, show_json
 from barry.harnesses import registry
 from barry.harnesses.registry import adapter_for
 from barry.home import Home
+from barry.launch.versions import kept_result
 from barry.lifecycle import autostart
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.maintenance.damage import find_damage
@@ -44,8 +45,11 @@ class Diagnosis(NamedTuple):
 @click.command()
 @click.option("--fix", is_flag=True, help="Rewrite retired keys, restore identities' commands and fix file modes.")
 @click.option("--harnesses", is_flag=True, help="Instead, test that bounds hold in each installed harness.")
+@click.option("--project", is_flag=True, help="Instead, list what differs from bare here, trying TEST_COMMAND too.")
+@options.selection
 @options.as_json
-async def doctor(fix: bool, harnesses: bool) -> int:
+@click.argument("test_command", nargs=-1, type=click.UNPROCESSED)
+async def doctor(fix: bool, harnesses: bool, project: bool, test_command: tuple[str, ...]) -> int:
     """Look for problems, and say how to fix each one.
 
     It checks the home, stores, services, audit, vault, sandbox, harnesses, identities, secrets and bags. Exits with 1
@@ -54,10 +58,17 @@ async def doctor(fix: bool, harnesses: bool) -> int:
     \b
       barry doctor --fix
       barry doctor --harnesses
+      barry doctor --project -- npm test
     """
     refuse_in_a_session("examine Barry")
-    if harnesses and fix:
-        raise click.UsageError("give --fix or --harnesses, not both.")
+    if fix + harnesses + project > 1:
+        raise click.UsageError("give only one of --fix, --harnesses and --project.")
+    if test_command and not project:
+        raise click.UsageError("a test command goes with --project.")
+    if project:
+        from barry.cli.doctor_project import compare_with_bare
+
+        return await compare_with_bare(test_command)
     if harnesses:
         from barry.cli.doctor_harnesses import self_test_harnesses
 
@@ -192,7 +203,11 @@ def _check_harness(harness: str) -> Diagnosis | None:
         return Diagnosis("warning", str(error))
     if program.warning:
         return Diagnosis("warning", f"Found {harness}: {program.path} ({program.warning})")
-    return Diagnosis("ok", f"Found {harness}: {program.path} (version {program.version}; tested with {adapter.tested})")
+    found, result = f"Found {harness}: {program.path}", kept_result(Home.from_environment(), harness, program)
+    if program.version != adapter.tested and result and result.failed:
+        return Diagnosis("warning", f"{found} (version {program.version} failed the self-test, so it is refused)")
+    standing = "tested" if result or program.version == adapter.tested else "its first launch will test it"
+    return Diagnosis("ok", f"{found} (version {program.version or 'unknown'}; {standing})")
 
 
 def _from_report(kind: str, report: CheckReport) -> Iterator[Diagnosis]:

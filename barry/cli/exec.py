@@ -12,7 +12,7 @@ from barry.cli.shared.output import EXIT_STATUS, notice, warn
 from barry.harnesses import exec_adapter
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import Home
-from barry.keeper.processes import run_attached
+from barry.keeper.processes import run_attached, run_copying_errors
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.messages import Unavailable
@@ -62,12 +62,22 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
             notice(decision.reason)
             return EXIT_STATUS["deny"]
         if program or os.path.exists(os.path.join(workspace, command[0])):
-            terminal = any(map(os.isatty, range(3)))
-            status = await run_attached(
-                keeper.wrap_in_sandbox(command), keeper.environment, workspace, terminal=terminal
-            )
+            status = await _run(command, keeper, workspace)
         else:
             notice(f"barry: there is no program `{command[0]}`.")
             status = _NOT_FOUND
         keeper.outcome = Outcome.of_exit(status)
+    return status
+
+
+async def _run(command: tuple[str, ...], keeper: Keeper, workspace: str) -> int:
+    """A command keeps a terminal to itself. Errors that go elsewhere are read, to explain what the sandbox stopped."""
+    wrapped, terminal = keeper.wrap_in_sandbox(command), any(map(os.isatty, range(3)))
+    if not keeper.sandbox or os.isatty(2):
+        return await run_attached(wrapped, keeper.environment, workspace, terminal=terminal)
+    status, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
+    if status and errors:
+        line = shlex.join(command)
+        if note := await exec_adapter.explain_failure(line, errors, keeper.gate_command, keeper.environment):
+            notice(note)
     return status

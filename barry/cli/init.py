@@ -6,7 +6,7 @@ import asyncclick as click
 
 from barry.catalog.changes import name_for
 from barry.cli.doctor import check_harnesses, check_sandbox
-from barry.cli.import_ import HARNESSES, find_servers
+from barry.cli.import_ import DEFAULT_BAG, HARNESSES, find_servers, pack_servers
 from barry.cli.shared import options
 from barry.cli.shared.context import call, selection_for
 from barry.cli.shared.identities import write_shims
@@ -25,14 +25,15 @@ _SAMPLES = ("git status", "cat .env", "git push --force", "rm -rf ~/Documents", 
 
 
 @click.command()
+@click.option("--no-import", is_flag=True, help="Leave your harnesses' MCP servers out.")
 @options.identity
 @options.bounds
-async def init() -> None:
+async def init(no_import: bool) -> None:
     """Create and select your first identity.
 
     It is called `personal` unless --name says otherwise, and carries `no-secrets`, `safe-git`, `workspace-only` and
     `ask-irreversible` unless --bound names others. If it exists already, it only gains the bounds that you name.
-    Schedules that were packed on `base` move to it. Sample verdicts show its policy.
+    A new identity gets your own MCP servers, but not a repository's. Schedules that were packed on `base` move to it.
 
     \b
       barry init --bound no-secrets --bound ask-push
@@ -41,7 +42,7 @@ async def init() -> None:
     for diagnosis in check_harnesses():
         notice(diagnosis.text)
     name = name_for(title)
-    if any(info.name == name for info in await call(identities.ListIdentities())):
+    if existed := any(info.name == name for info in await call(identities.ListIdentities())):
         for bound in bounds:
             await call(identities.EditIdentity(name, identities.AddEntry("bounds", bound)))
     else:
@@ -59,11 +60,24 @@ async def init() -> None:
     if (sandbox := check_sandbox()).status != "ok":
         notice("")
         warn([f"{sandbox.text} Until there is one, no agent runs unattended under a bound on files or the network."])
-    if servers := find_servers(HARNESSES).servers:
-        notice(
-            f"\nYou have MCP servers set up elsewhere: {listed(servers)}. `barry import` puts them under this policy."
-        )
+    if not (existed or no_import):
+        await _import_servers(info)
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")
+
+
+async def _import_servers(identity: identities.IdentityInfo) -> None:
+    """A repository's servers wait for `barry trust`, since an imported one runs outside the sandbox."""
+    if not (imported := find_servers(HARNESSES, identity, with_repository=False)).servers:
+        return
+    taken = {bag.name for bag in await call(identities.ListBags())}
+    name = f"{DEFAULT_BAG}-{identity.name}" if DEFAULT_BAG in taken else DEFAULT_BAG
+    try:
+        bag = await pack_servers(imported, identity, name)
+        await call(identities.EditIdentity(identity.name, identities.AddEntry("traits", name)))
+    except Refusal as error:
+        warn([f"your MCP servers were not imported: {error} `barry import` tries again."])
+    else:
+        notice(f"Those MCP servers of yours are in every session, under this policy. They are in {bag.path}/bag.yaml.")
 
 
 async def _move_schedules_to(name: str) -> None:

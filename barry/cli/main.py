@@ -36,7 +36,7 @@ GROUPS = {
         "status",
     ),
     "Get started": ("init", "demo", "import", "setup"),
-    "Choose what agents may do": ("identity", "bound", "allow", "trait", "alias"),
+    "Choose what agents may do": ("identity", "bound", "trust", "allow", "trait", "alias"),
     "Add tools and rules": ("install", "uninstall", "pack", "unpack", "bag", "new"),
     "Automate work": ("action", "schedule", "worker"),
     "Store credentials": ("secret", "vault"),

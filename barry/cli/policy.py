@@ -160,6 +160,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.registry import adapter_for
     from barry.launch.coverage import coverage_of, describe_allowed, describe_sandbox, describe_watcher, unenforced
+    from barry.launch.left_out import describe_given_trust
     from barry.manifests.harnesses import harness_id
     from barry.sandbox.choice import SandboxChoice, choose, probe
     from barry.sandbox.watcher.start import choose_watcher
@@ -205,12 +206,14 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
             "bounds": bounds,
             "sandboxed": choice.sandboxed,
             "watched": watcher.watched,
+            "trusted": policy.trust.is_given,
         }
         show_json(fields)
         return
     launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     summary = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
-    summary |= describe_allowed(policy) | describe_sandbox(policy, choice) | describe_watcher(watcher)
+    summary |= describe_given_trust(policy) | describe_allowed(policy)
+    summary |= describe_sandbox(policy, choice) | describe_watcher(watcher)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
     echo(aligned(summary | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
     for bound in policy.bounds:

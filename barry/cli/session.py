@@ -13,8 +13,9 @@ from barry.cli import session_records
 from barry.cli.shared import options, renderers
 from barry.cli.shared.context import absolute_path, call, chosen_identity, daemon, identity_name, selection_for
 from barry.cli.shared.output import FAILED, aligned, notice, warn
+from barry.cli.trust import offer_trust
 from barry.harnesses.adapter import Adapter
-from barry.home import Home
+from barry.home import SESSION_TOKEN, Home
 from barry.keeper.agent import open_agent
 from barry.keeper.hosted import start_hosted
 from barry.launch import worktrees
@@ -213,6 +214,9 @@ async def _spec_for(
     granted = await call(ResolveSession(selection, resumes))
     renderer = choose_renderer(ui, granted.resolved.ui, has_terminal=_has_terminal())
     launch = choose_launch(request, granted.resolved, renderer, has_terminal=_has_terminal())
+    is_asked = _has_terminal() and renderer != "none" and launch.mode != "guest" and SESSION_TOKEN not in os.environ
+    if is_asked and await offer_trust(granted.resolved.policy, launch.harness):
+        granted = await call(ResolveSession(selection, resumes))
     launch = replace(launch, worktree=selection.checkouts[0] if selection.checkouts else None)
     return SessionSpec(selection=selection, granted=granted, launch=launch, arguments=_harness_arguments()), renderer
 

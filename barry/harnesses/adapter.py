@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from barry.harnesses.added_tools import AddedTool
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.harnesses.native_tools import NativeTools, is_replaced_when_hosted
 from barry.policy.decide import CompiledPolicy, is_listed
+from barry.policy.ungated import holds_without_gate
 from barry.protocol.keeper import Point
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Call, Decision, Policy, Tool
 from barry.protocol.resolver import Mode
 from barry.protocol.transcript import TranscriptEvent
 
-INTERFACE = 2
+INTERFACE = 3
 """Goes up whenever this file changes in a way that another package's adapter would notice."""
 SERVER = "barry"
 """The name of Barry's MCP server in every harness."""
@@ -46,6 +48,10 @@ class LaunchContext(NamedTuple):
     """Wraps a command so that it runs in the session's sandbox, for an adapter that queries its harness first."""
     nests: bool = False
     """Whether Barry's sandbox lets the harness's own sandbox start inside it."""
+    gate_has_loaded: bool = False
+    """Whether the gate has connected in an earlier turn of this session."""
+    login_relay: str | None = None
+    """The URL of the relay that adds the login to each request for the model, if the adapter asked for one."""
 
     @property
     def gated(self) -> bool:
@@ -55,6 +61,20 @@ class LaunchContext(NamedTuple):
     def sealed(self) -> bool:
         """Whether the ways round the gate must be closed."""
         return self.gated and self.compiled.restricted
+
+    @property
+    def trusted(self) -> bool:
+        """Whether a sealed session loads the repository's parts, and other MCP servers, all the same."""
+        return self.sealed and self.compiled.policy.trust.is_given
+
+    @property
+    def skips_repository(self) -> bool:
+        return self.sealed and not self.trusted
+
+    @property
+    def holds_without_gate(self) -> bool:
+        """Whether the sandbox, the watcher and the proxy hold a command or a read that never comes to the gate."""
+        return self.sealed and holds_without_gate(self.compiled)
 
     @property
     def reports_turns(self) -> bool:
@@ -84,6 +104,21 @@ class LaunchPlan(NamedTuple):
     """The enforcement points that the harness must connect to as it starts, or the keeper stops it."""
     connect_seconds: float = math.inf
     """How long a harness in its own interface has to connect to each required point."""
+    awaits_gate: bool = False
+    """Whether `stdin` is held back until the gate has connected, for a harness that would go on without it."""
+
+
+class Copy(NamedTuple):
+    """A file that a harness writes in place, though `barry-self` protects it. The session gets a copy.
+
+    A script can write the copy too, so only settings that loosen nothing go back to the file.
+    """
+
+    path: str
+    preferences: str = ""
+    """The keys that go back, as `settings_changes.is_among` reads them."""
+    given_at_start: tuple[tuple[str, ...], ...] = ()
+    """Questions without a yes to which the harness's interface doesn't start. So they go back if it did start."""
 
 
 class SandboxNeeds(NamedTuple):
@@ -95,10 +130,34 @@ class SandboxNeeds(NamedTuple):
     """Folders that it writes, even in a read-only session."""
     logins: tuple[str, ...] = ()
     """Files that it reads, though `barry-self` denies them."""
-    copied: tuple[str, ...] = ()
-    """Files that it writes, though `barry-self` protects them. It gets copies, which end with the session."""
+    copied: tuple[Copy, ...] = ()
+    answers: Mapping[str, str] = {}
+    """Protected files in which its interface saves the user's answers, each with the keys that it may change there.
+
+    The watcher saves them if the harness's own process asks. A file with no keys is one that it appends to.
+    """
+    loaded: tuple[str, ...] = ()
+    """Patterns of what it loads from its `state`, such as skills. These are writable only if the policy says so."""
+    hidden: tuple[str, ...] = ()
+    """Files that hold its login, which a relay outside the sandbox reads for it."""
+    ignored: tuple[str, ...] = ()
+    """Lines that it would add to git's global ignore file, once it has made a file of `answers`."""
     urls: tuple[str, ...] = ()
     """The URLs of its model and its login, which the proxy lets it reach."""
+
+
+class OutsideLogin(NamedTuple):
+    """What `barry/logins/relay.py` needs in order to log in for a harness."""
+
+    kind: Literal["bedrock", "vertex", "foundry", "helper"]
+    environment: dict[str, str]
+    """The user's variables, with those of the harness's settings."""
+    base_url: str | None
+    """None for the provider's usual address."""
+    command: str | None = None
+    """A shell command of the user's that prints the credential."""
+    files: tuple[str, ...] = ()
+    """What the sandbox must hide, beyond what the policy does."""
 
 
 class NativeCall(NamedTuple):
@@ -116,6 +175,10 @@ class NativeCall(NamedTuple):
     """The harness's own name for the main conversation, if the payload gives it."""
     turn: Literal["start", "end"] | None = None
     """Set if the payload says that the user has sent a prompt, or that the agent has finished with one."""
+    event: str = ""
+    """The harness's name for the hook, which an answer may have to repeat."""
+    added_tool: AddedTool | None = None
+    """Set for a tool of another MCP server or of a plugin, which only a trusted repository's session can judge."""
 
 
 class GateFailure(NamedTuple):
@@ -150,6 +213,8 @@ class SelfTest(NamedTuple):
     shell: Callable[[str], ToolUse]
     read: Callable[[str], ToolUse]
     barry_tool: Callable[[str, dict[str, Any]], ToolUse]
+    own_settings: Mapping[str, str] = {}
+    """Variables that keep the user's settings out of a test of the version alone. `{folder}` is an empty folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,9 +224,7 @@ class Adapter:
     program: str
     install_hint: str
     tested: str | None
-    """The version that the tests run. None if the adapter follows the harness's documentation alone."""
-    oldest: str | None
-    """Before this version, the gate is not known to fail closed."""
+    """The version that the tests run. Any other must pass `self_test`. None if the adapter is unverified."""
     asks: bool
     """Whether its interface can show an `ask` as a prompt of its own."""
     tools: NativeTools
@@ -171,10 +234,17 @@ class Adapter:
     """Takes the policy, the user's environment and the endpoint."""
     read_hook: Callable[[bytes], NativeCall]
     answer_hook: Callable[[NativeCall, Decision, bool], bytes]
-    """The last argument says whether a person sits at the harness's interface."""
+    """The last argument says whether a person sits at the harness's interface.
+
+    For a call that has finished, a denial's reason is a note for the agent on what the sandbox stopped.
+    """
     event_reader: Callable[[], EventReader]
     read_limits: Callable[[LimitsRequest], Limits] = field(default=lambda _: Limits())
     """What the harness's own settings forbid, which must hold wherever Barry replaces its tools or settings."""
+    outside_login: Callable[[Policy, Mapping[str, str], str | None], OutsideLogin | None] = field(
+        default=lambda *_: None
+    )
+    """A login that only works outside a sandbox. It takes what `sandbox_needs` does."""
     self_test: SelfTest | None = None
     """None if the harness can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()

@@ -12,12 +12,19 @@ from typing import Any, Literal
 import msgspec
 
 from barry.harnesses.adapter import LaunchContext, NativeCall
+from barry.harnesses.added_tools import AddedTool
 from barry.harnesses.native_tools import NativeTools
 from barry.protocol.policy import Decision
 
 SESSION_START, BEFORE_TOOL, AFTER_TOOL = "SessionStart", "PreToolUse", "PostToolUse"
 AFTER_FAILED_TOOL = "PostToolUseFailure"
 TURN_EVENTS: dict[str, Literal["start", "end"]] = {"UserPromptSubmit": "start", "Stop": "end"}
+_UNREADABLE_TOOLS = ("powershell",)
+"""Tools of a harness's own that no guard can read, and that must not pass for a plugin's."""
+
+
+class _Server(msgspec.Struct):
+    name: str
 
 
 class _CommandPayload(msgspec.Struct):
@@ -29,11 +36,14 @@ class _CommandPayload(msgspec.Struct):
     tool_input: Any = {}
     tool_response: Any = None
     error: Any = None
+    mcp_server: _Server | None = None
 
 
 class _PluginPayload(msgspec.Struct):
     tool: str | None = None
     """None when the plugin only says that it has loaded."""
+    server: str | None = None
+    """The other MCP server whose tool it is, if the tool's name doesn't say."""
     arguments: dict[str, Any] = {}
     cwd: str | None = None
     conversation: str | None = None
@@ -52,7 +62,10 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
         if turn := TURN_EVENTS.get(hook.hook_event_name):
             return NativeCall(hook.hook_event_name, turn=turn)
         name, finished = hook.tool_name, hook.hook_event_name in (AFTER_TOOL, AFTER_FAILED_TOOL)
-        if name.startswith(barry_prefixes):
+        # A server called `barry__x` has tools whose names start like those of Barry's.
+        if name.startswith(barry_prefixes) and (
+            not hook.mcp_server or f"mcp__{hook.mcp_server.name}__" in barry_prefixes
+        ):
             return NativeCall(name, finished=finished)
         if not isinstance(hook.tool_input, dict) and name in tools:
             raise ValueError("its arguments must be an object")
@@ -60,7 +73,16 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
         call = tools.call(name, arguments, hook.cwd)
     except (ValueError, RecursionError) as error:
         return NativeCall(name, unreadable=str(error))
-    return NativeCall(name, call, None, arguments, finished, hook.error or hook.tool_response)
+    result = hook.error or hook.tool_response
+    return NativeCall(
+        name, call, None, arguments, finished, result, event=hook.hook_event_name, added_tool=AddedTool.of_mcp(name)
+    )
+
+
+def note_on_result(native: NativeCall, decision: Decision) -> bytes:
+    """The answer to a hook on a call that has finished."""
+    note = {"hookEventName": native.event, "additionalContext": decision.reason}
+    return msgspec.json.encode({} if decision.verdict == "allow" else {"hookSpecificOutput": note})
 
 
 def plugin_source(body: Path, context: LaunchContext, settings: Mapping[str, Any]) -> str:
@@ -83,7 +105,10 @@ def read_plugin_hook(tools: NativeTools, barry_prefix: str, payload: bytes) -> N
         call = tools.call(name, hook.arguments, hook.cwd)
     except (ValueError, RecursionError) as error:
         return NativeCall(name, unreadable=str(error))
-    return NativeCall(name, call, None, hook.arguments, hook.finished, hook.result, hook.conversation)
+    added = None
+    if name not in (*tools, *_UNREADABLE_TOOLS):
+        added = AddedTool.of_mcp(name) or AddedTool(hook.server or "plugin", name.removeprefix(f"{hook.server}_"))
+    return NativeCall(name, call, None, hook.arguments, hook.finished, hook.result, hook.conversation, added_tool=added)
 
 
 def answer_plugin_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from barry.policy.decide import CompiledPolicy, decide_with_full_budget, is_listed
+from barry.policy.summaries import describe_limits
 from barry.policy.tools import BEGIN_ACTION
 from barry.protocol.policy import ActionEntry, Call, FileUse, Instruction, Tool
 
@@ -15,9 +16,10 @@ _MAX_CHARACTERS = 256 << 10
 
 
 def standing_guidance(compiled: CompiledPolicy) -> str:
-    """The `always` instructions, and an index of the others and of the actions, if the session can use them."""
+    """The session's limits, the `always` instructions, and an index of the other instructions and of the actions."""
     policy = compiled.policy
-    parts = [instruction.body for instruction in policy.instructions if instruction.always]
+    parts = [describe_limits(policy)] if compiled.restricted else []
+    parts += [instruction.body for instruction in policy.instructions if instruction.always]
     on_demand = [instruction for instruction in policy.instructions if not instruction.always]
     if on_demand and is_listed(compiled, Tool("get_instructions", "instructions", "read")):
         heading = "Before work that one of these covers, read it with get_instructions:"

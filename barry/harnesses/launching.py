@@ -12,7 +12,6 @@ from barry.policy.tools import BEGIN_ACTION
 from barry.protocol.gate import APPROVAL_SECONDS
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
-from barry.wording import listed
 
 HOOK_SECONDS = APPROVAL_SECONDS + 60
 """Longer than Barry's own waits, so that a denial always arrives before the harness gives up."""
@@ -48,14 +47,9 @@ def wants_results(policy: Policy) -> bool:
     return any(hook.event == "after-tool" for bag in policy.bags for hook in bag.hooks)
 
 
-def sealed_notices(context: LaunchContext, repository_files: Sequence[str], *others: str) -> list[str]:
-    """The summary's notice of what a sealed session goes without."""
-    if not context.sealed:
-        return []
-    skipped = [name for name in repository_files if Path(context.compiled.policy.workspace, name).exists()]
-    also = f", and the repository's {listed(skipped)} (any deny and ask rules there still hold)" if skipped else ""
-    ways = ", ".join(("other MCP servers (see `barry import`)", *others))
-    return [f"off, as they could go round the gate: {ways}{also}"]
+def sealed_notices(context: LaunchContext, *ways_round: str) -> list[str]:
+    """The summary's notice of what a sealed session goes without, trusted or not."""
+    return [f"off, as they could go round the gate: {', '.join(ways_round)}"] if context.sealed and ways_round else []
 
 
 def relay_with_token(context: LaunchContext) -> dict[str, Any]:

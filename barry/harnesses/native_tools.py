@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from barry.bags.arguments import effects_of_uri
 from barry.policy import tools
 from barry.protocol.policy import Call, FileUse, NameFilter, Tool
 
@@ -73,6 +74,11 @@ def opens(path: str, access: Literal["read", "write"], spellings: _Spellings = _
 
 def fetches(url: str) -> Effects:
     return lambda arguments: Call(urls=(text_argument(arguments, url),))
+
+
+def reads_resource(uri: str) -> Effects:
+    """Another MCP server's resource may be a file or a page."""
+    return lambda arguments: effects_of_uri(text_argument(arguments, uri, ""))
 
 
 def searches(path: str, glob: str = "", resolve: Callable[[str], str] = str.strip) -> Effects:

@@ -1,4 +1,4 @@
-"""Loads a harness's adapter, finds its program, and refuses a version that is too old to fail closed."""
+"""Loads a harness's adapter, and finds its program and that program's version."""
 
 import functools
 import os
@@ -51,21 +51,11 @@ def find_harness(adapter: Adapter) -> InstalledHarness:
     if not (path := shutil.which(adapter.program)):
         raise Refusal(f"`{adapter.program}` is not on your PATH. Install it with: {adapter.install_hint}")
     path = os.path.abspath(path)
-    version = _version_of(path) if adapter.oldest else None
-    if version and adapter.oldest and _numbers(version) < _numbers(adapter.oldest):
-        raise Refusal(
-            f"{adapter.title} {version} is too old: Barry's gate is known to fail closed only from {adapter.oldest}. "
-            f"Update it with: {adapter.install_hint}"
-        )
     if not adapter.tested:
         return InstalledHarness(
-            path, version, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone"
+            path, None, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone"
         )
-    if adapter.oldest and not version:
-        return InstalledHarness(
-            path, None, f"`{adapter.program} --version` gave no version; Barry needs {adapter.oldest}"
-        )
-    return InstalledHarness(path, version, None)
+    return InstalledHarness(path, _version_of(path), None)
 
 
 def _version_of(path: str) -> str | None:
@@ -75,7 +65,3 @@ def _version_of(path: str) -> str | None:
         version = _VERSION.search((process.stdout or process.stderr).decode(errors="replace"))
         return version[0] if version and not process.returncode else None
     return None
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))

@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,7 @@ _MAX_FILE_BYTES = 64 << 20
 _LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
+_BARE_VARIABLE = re.compile(r"\A(\w+ )?\$([A-Z_][A-Z0-9_]*)\Z")
 
 Scalar = str | int | float | bool
 
@@ -41,6 +42,11 @@ class ServerConfig(msgspec.Struct):
     enabled: bool = True
     disabled: bool = False
 
+    @property
+    def is_defined(self) -> bool:
+        """If not, the entry only adjusts a server that an earlier file defines."""
+        return bool(self.command or self.url)
+
     def words(self) -> list[str]:
         command = [self.command] if isinstance(self.command, str) else self.command
         return [_normalised(word) for word in (*command, *self.args)]
@@ -48,12 +54,16 @@ class ServerConfig(msgspec.Struct):
     def address(self) -> str:
         return _normalised(self.url or "")
 
+    def folder(self) -> str:
+        return _normalised(self.cwd or "")
+
     def variables(self) -> dict[str, str]:
         passed_on = {name: f"${{{name}}}" for name in self.env_vars}
         return passed_on | {name: _normalised(value) for name, value in (self.env | self.environment).items()}
 
     def all_headers(self) -> dict[str, str]:
-        headers = {name: _normalised(value) for name, value in (self.headers | self.http_headers).items()}
+        written = (self.headers | self.http_headers).items()
+        headers = {name: _BARE_VARIABLE.sub(r"\1${\2}", _normalised(value)) for name, value in written}
         headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
         if self.bearer_token_env_var:
             headers["Authorization"] = f"Bearer ${{{self.bearer_token_env_var}}}"
@@ -66,43 +76,78 @@ def _normalised(value: Scalar) -> str:
     return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)
 
 
-def config_files(harness: str, project: Path) -> list[Path]:
-    """The files that list a harness's MCP servers: the user's, and then the project's."""
+class ConfigFile(NamedTuple):
+    path: Path
+    in_repository: bool
+
+
+class ConfiguredServer(NamedTuple):
+    name: str
+    config: ServerConfig | str
+    """For an entry that can't be read, the reason."""
+    scope: Literal["user", "local", "repository"]
+    """`local`: it is in the user's own file, for this project alone."""
+
+
+def config_files(harness: str, project: Path) -> list[ConfigFile]:
+    """The files that list a harness's MCP servers or switch them off. A later one outranks an earlier one."""
     home, variable = Path.home(), os.environ.get
     opencode = Path(variable("XDG_CONFIG_HOME") or home / ".config", "opencode")
-    return {
-        "claude-code": [Path(variable("CLAUDE_CONFIG_DIR") or home, ".claude.json"), project / ".mcp.json"],
-        "codex": [Path(variable("CODEX_HOME") or home / ".codex", "config.toml"), project / ".codex/config.toml"],
-        "cursor": [home / ".cursor/mcp.json", project / ".cursor/mcp.json"],
-        "opencode": [
-            folder / f"opencode.{extension}" for folder in (opencode, project) for extension in ("json", "jsonc")
-        ],
-    }[harness]
+    claude = variable("CLAUDE_CONFIG_DIR")
+    users, repositorys = {
+        "claude-code": (
+            [Path(claude or home, ".claude.json"), Path(claude or home / ".claude", "settings.json")],
+            [".mcp.json", ".claude/settings.json", ".claude/settings.local.json"],
+        ),
+        "codex": ([Path(variable("CODEX_HOME") or home / ".codex", "config.toml")], [".codex/config.toml"]),
+        "cursor": (
+            [home / ".cursor/mcp.json", home / ".cursor/cli-config.json"],
+            [".cursor/mcp.json", ".cursor/cli.json"],
+        ),
+        "opencode": ([opencode / "opencode.json", opencode / "opencode.jsonc"], ["opencode.json", "opencode.jsonc"]),
+        "pi": (
+            [Path(variable("PI_CODING_AGENT_DIR") or home / ".pi/agent", "mcp.json").expanduser()],
+            [".pi/mcp.json"],
+        ),
+    }.get(harness, ([], []))
+    files = [ConfigFile(path, False) for path in users]
+    files += [ConfigFile(project / name, True) for name in repositorys if project / name not in users]
+    return [file for file in files if file.path.is_file()]
 
 
-def servers_in(path: Path, project: Path) -> Iterator[tuple[str, ServerConfig | str]]:
-    """The servers that are switched on. For an entry that can't be read, the reason takes the server's place."""
+def read_document(path: Path) -> dict[str, Any]:
     load: Callable[[str], Any] = tomllib.loads if path.suffix == ".toml" else json_with_comments
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise ValueError("it is over the limit of 64 MiB")
         document = load(path.read_text(encoding="utf-8-sig"))
-        for_project = document.get("projects", {}).get(str(project), {})
-        switched_off = set(for_project.get("disabledMcpServers") or ())
-        lists = (holder.get(key) or {} for holder in (document, for_project) for key in _LIST_KEYS)
-        entries = [(name, entry) for servers in lists for name, entry in servers.items() if name not in switched_off]
+        if not isinstance(document, dict) or not all(isinstance(document.get(key) or {}, dict) for key in _LIST_KEYS):
+            raise ValueError("it is not a table of settings, with the servers by name")
     except UnicodeDecodeError:
         raise Refusal(f"{path} is not UTF-8 text; save it as that.") from None
-    except (OSError, ValueError, AttributeError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise Refusal(f"{path} can't be read: {error}.") from None
-    for name, entry in entries:
-        try:
-            server = msgspec.convert(_without_nulls(entry), ServerConfig)
-        except msgspec.ValidationError as error:
-            yield name, f"its entry in {path} can't be read: {error}"
-        else:
-            if server.enabled and not server.disabled:
-                yield name, server
+    return document
+
+
+def table_at(document: Any, *keys: str) -> dict[str, Any]:
+    """Empty if there is no table there."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
+def servers_in(file: ConfigFile, document: dict[str, Any], project: Path) -> Iterator[ConfiguredServer]:
+    for_project = table_at(document, "projects", str(project))
+    for holder in (document, for_project):
+        for name, entry in (item for key in _LIST_KEYS for item in table_at(holder, key).items()):
+            try:
+                config: ServerConfig | str = msgspec.convert(_without_nulls(entry), ServerConfig)
+            except msgspec.ValidationError as error:
+                config = f"its entry in {file.path} can't be read: {error}"
+            yield ConfiguredServer(
+                name, config, "repository" if file.in_repository else "user" if holder is document else "local"
+            )
 
 
 def _without_nulls(entry: Any) -> Any:

@@ -3,13 +3,13 @@
 import itertools
 import os
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from barry.importing.configurations import ServerConfig
+from barry.importing.configurations import ConfiguredServer, ServerConfig
 
 _SECRET_NAME = re.compile(
     r"token(?!s|iz)|key|secret|pass(w|phrase|($|_))|pwd|auth(?!or(?!iz))|credential|cookie|session|dsn|(^|_)pat($|_)",
@@ -27,7 +27,7 @@ _WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,5}")  # 
 _VARIABLE = re.compile(r"\$\{(?!workspace\})(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?!\w+(:-[^}]*)?\})[^}]*\}|\{file:[^}]*\}")
 _SCHEME = re.compile(r"(Bearer|Basic|Token) ", re.IGNORECASE)
-# A harness gets the identity's secrets too, and would sign in, and be billed, with a server's key of such a name.
+# A harness reads its own keys by these names, so they stay free for the user to declare.
 _RESERVED = re.compile(r"(BARRY|ANTHROPIC|CLAUDE|OPENAI|CODEX|CURSOR)_")
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
@@ -42,19 +42,27 @@ class ImportedServers:
     secrets: dict[str, str | None] = field(default_factory=dict)
     """Each secret's value, or None where the original named a variable that isn't set."""
     skipped: dict[str, str] = field(default_factory=dict)
-    narrowed: list[str] = field(default_factory=list)
-    """The servers that had some of their tools switched off, which a bag can't say."""
     _seen: list[tuple[object, str | None]] = field(default_factory=list)
     """Each server's settings, and its name here."""
 
-    def add(self, original_name: str, server: ServerConfig) -> None:
+    def add_all(self, configured: Iterable[ConfiguredServer]) -> None:
+        """The servers that are off go first, so that the same server in another harness stays off too."""
+        for name, config, scope in sorted(configured, key=lambda it: getattr(it.config, "enabled", True)):
+            if isinstance(config, str):
+                self.skipped[name] = config
+            else:
+                self.add(name, config, is_the_projects=scope != "user")
+
+    def add(self, original_name: str, server: ServerConfig, *, is_the_projects: bool = False) -> None:
         """The same server in several harnesses is imported once, and Barry itself never."""
         words = [self._expanded(word) for word in server.words()]
-        settings = (words, server.url, server.variables(), server.all_headers())
+        settings = (words, server.url, server.variables(), server.all_headers(), server.cwd)
         if words[1:2] == ["mcp"] and os.path.basename(words[0]) == "barry":
             return
         if earlier := [name for seen, name in self._seen if seen == settings]:
-            self._add_alias(earlier[0], original_name)
+            if earlier[0]:
+                self._add_alias(earlier[0], original_name)
+                self._narrow(earlier[0], server)
             return
         if reason := _reason_to_skip(server, words):
             self._seen.append((settings, None))
@@ -63,23 +71,34 @@ class ImportedServers:
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", original_name).strip("-_.")[:60] or "server"
         name = _unused(name, self.servers, "-")
         self._seen.append((settings, name))
-        entry = self._remote(name, server) if server.url else self._local(words, server)
+        entry = self._remote(name, server) if server.url else self._local(words, server, is_the_projects)
         self.servers[name] = {key: value for key, value in entry.items() if value}
-        if server.disabled_tools or server.enabled_tools is not None:
-            self.narrowed.append(name)
         self._add_alias(name, original_name)
+        self._narrow(name, server)
 
-    def _add_alias(self, name: str | None, original_name: str) -> None:
-        if name and original_name not in (name, *self.servers[name].get("aliases", ())):
+    def _narrow(self, name: str, server: ServerConfig) -> None:
+        """A tool that is off in any harness is off here."""
+        entry = self.servers[name]
+        if server.disabled_tools:
+            entry["disabled_tools"] = sorted({*entry.get("disabled_tools", ()), *server.disabled_tools})
+        if (enabled := server.enabled_tools) is not None:
+            entry["enabled_tools"] = [tool for tool in entry.get("enabled_tools", enabled) if tool in enabled]
+
+    def _add_alias(self, name: str, original_name: str) -> None:
+        if original_name not in (name, *self.servers[name].get("aliases", ())):
             self.servers[name].setdefault("aliases", []).append(original_name)
 
-    def _local(self, words: list[str], server: ServerConfig) -> dict[str, Any]:
-        command, *arguments = (self._absolute(word, server) for word in words)
+    def _local(self, words: list[str], server: ServerConfig, is_the_projects: bool) -> dict[str, Any]:
+        """A harness starts a server in the project, which for one of the user's own is whichever is open."""
         variables = {}
         for name, raw_value in server.variables().items():
             value = self._expanded(raw_value)
             variables[name] = self._with_references(name, value, is_secret=_is_secret(name, value))
-        return {"command": command, "args": arguments, "env": variables}
+        start = str(self.project) if is_the_projects else "${workspace}"
+        folder = os.path.expanduser(self._expanded(server.folder())).replace("${workspace}", start)
+        folder = folder if folder.startswith(start) else os.path.normpath(os.path.join(start, folder))
+        arguments = ["${workspace}" if word == "." and not server.cwd else word for word in words[1:]]
+        return {"command": words[0], "args": arguments, "env": variables, "cwd": folder}
 
     def _remote(self, name: str, server: ServerConfig) -> dict[str, Any]:
         url, headers = self._expanded(server.address()), {}
@@ -91,14 +110,6 @@ class ImportedServers:
             "headers": headers,
             "oauth": server.oauth not in (None, False),
         }
-
-    def _absolute(self, word: str, server: ServerConfig) -> str:
-        """Makes a relative path absolute, since a harness starts a server in the project and Barry in the bag."""
-        if word == "." and not server.cwd:
-            return "${workspace}"
-        path = self.project / os.path.expanduser(server.cwd or "") / word
-        is_relative_path = not os.path.isabs(word) and ("/" in word or "." in word)
-        return os.path.normpath(path) if is_relative_path and os.path.exists(path) else word
 
     def _expanded(self, text: str) -> str:
         """Fills in the variables that hold a path, such as `${HOME}`, or fall back on a plain default."""
@@ -131,7 +142,15 @@ class ImportedServers:
 
 
 def _reason_to_skip(server: ServerConfig, words: list[str]) -> str | None:
-    for text in (*words, server.address(), *server.variables().values(), *server.all_headers().values()):
+    if not server.enabled:
+        return "it is switched off"
+    for text in (
+        *words,
+        server.address(),
+        server.folder(),
+        *server.variables().values(),
+        *server.all_headers().values(),
+    ):
         if match := _OTHER_PLACEHOLDER.search(text):
             return f"only its harness can fill in `{match[0]}`"
     if server.url:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -12,20 +13,27 @@ from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, Home
 from barry.ipc.client import Client
 from barry.keeper.processes import run_attached, run_piped
+from barry.keeper.relays import run_login_relay
 from barry.keeper.session import Keeper
 from barry.launch.coverage import unenforced
+from barry.launch.left_out import describe_trust
 from barry.launch.prepare import PreparedLaunch, prepare_launch
 from barry.launch.request import SessionSpec
+from barry.launch.versions import require_passed
 from barry.policy.decide import CompiledPolicy
 from barry.protocol.keeper import Point
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.sessions import Outcome
 from barry.protocol.transcript import Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
+from barry.sandbox.rights import restricts_network
+from barry.sandbox.start import SandboxRequest
+from barry.sandbox.variables import without_proxy_for_loopback
 from barry.system.leftover_processes import kill_marked
 
 _REPORT_SECONDS = 2  # the daemon's report that the harness connected may arrive after the harness's own events
-_ATTACH_SECONDS = 15
+_ATTACH_SECONDS, _START_SECONDS = 15, 30
+_GATE_FIRST_SECONDS = 4  # after the MCP server has connected, which a harness starts at the same time
 _ERROR_LINES = 5
 _NOT_CONNECTED: dict[Point, str] = {
     "gate": "Barry's gate did not load in {}, so it was stopped. Update it, and check its managed settings.",
@@ -34,8 +42,10 @@ _NOT_CONNECTED: dict[Point, str] = {
 
 
 class Agent:
-    def __init__(self, spec: SessionSpec, adapter: Adapter, keeper: Keeper, prepared: PreparedLaunch) -> None:
-        self.keeper = keeper
+    def __init__(
+        self, spec: SessionSpec, adapter: Adapter, keeper: Keeper, prepared: PreparedLaunch, login_relay: str | None
+    ) -> None:
+        self.keeper, self._login_relay = keeper, login_relay
         self.status = 0
         """How the harness exited from its last turn."""
         self._spec, self._adapter, self._prepared = spec, adapter, prepared
@@ -61,6 +71,8 @@ class Agent:
             conversation=keeper.conversation,
             wrap_in_sandbox=keeper.wrap_in_sandbox,
             nests=bool(self._prepared.sandbox_request and self._prepared.sandbox_request.nests),
+            gate_has_loaded=keeper.attached["gate"].is_set(),
+            login_relay=self._login_relay,
         )
         plan = await trio.to_thread.run_sync(self._adapter.plan, request)
         for path, content in plan.files.items():
@@ -82,21 +94,26 @@ class Agent:
             )
         harness = f"{launch.harness}, {launch.mode}"
         summary = self.keeper.summary(harness, self._prepared.sandbox, notices)
-        return summary | {"worktree": launch.worktree}
+        trust = describe_trust(self._compiled, launch.harness) if launch.mode != "guest" else {}
+        return summary | trust | {"worktree": launch.worktree}
 
     async def run_in_terminal(self, plan: LaunchPlan) -> None:
         async with trio.open_nursery() as nursery:
             for point in plan.required_points:
-                nursery.start_soon(self._require_rest_connected, point, plan.required_points)
+                nursery.start_soon(self._require_rest_connected, point, plan.required_points, _ATTACH_SECONDS)
             nursery.start_soon(self._require_connected, plan.required_points, plan.connect_seconds)
             status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
         self.keeper.outcome = Outcome.of_exit(status)
 
-    async def _require_rest_connected(self, first: Point, points: Collection[Point]) -> None:
+    async def _require_rest_connected(self, first: Point, points: Collection[Point], seconds: float) -> None:
         """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
         await self.keeper.attached[first].wait()
-        await self._require_connected(points, _ATTACH_SECONDS)
+        await self._require_connected(points, seconds)
+
+    async def _require_gate_first(self, plan: LaunchPlan) -> None:
+        if plan.awaits_gate:
+            await self._require_connected(["gate"], _START_SECONDS)
 
     async def _require_connected(self, points: Collection[Point], seconds: float) -> None:
         for point in sorted(points):
@@ -141,9 +158,17 @@ class Agent:
                     self.keeper.record(event)
 
         hosted = self._spec.launch.mode == "hosted"
-        status, error_output = await run_piped(
-            plan, self._compiled.policy.workspace, take_line, takes_sigterm=not hosted
-        )
+        async with trio.open_nursery() as nursery:
+            if plan.awaits_gate:
+                nursery.start_soon(partial(self._require_rest_connected, "mcp", ["gate"], _GATE_FIRST_SECONDS))
+            status, error_output = await run_piped(
+                plan,
+                self._compiled.policy.workspace,
+                take_line,
+                takes_sigterm=not hosted,
+                before_input=partial(self._require_gate_first, plan),
+            )
+            nursery.cancel_scope.cancel()
         self.status = status
         if ended and (status == 0 or not ended.succeeded):
             return ended
@@ -171,10 +196,22 @@ async def open_agent(
     prepared = prepare_launch(adapter, spec)
     keeper = Keeper(Home.from_environment(), spec, show_notice)
     limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
-    async with keeper.open_session(client, os.environ, prepared.sandbox_request, limits):
-        try:
-            yield Agent(spec, adapter, keeper, prepared)
-        finally:
-            # After a person has quit the harness normally, what they left running in the background is theirs to keep.
-            if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:
-                kill_marked(SESSION, keeper.id)
+    if launch.mode != "guest":
+        await require_passed(Home.from_environment(), launch.harness, adapter, prepared.program, show_notice)
+    with run_login_relay(prepared.login) if prepared.login else nullcontext() as relay:
+        request = _with_relay(prepared.sandbox_request, relay)
+        async with keeper.open_session(client, os.environ, request, limits):
+            if relay and not restricts_network(keeper.resolved.policy):
+                keeper.environment |= without_proxy_for_loopback(keeper.environment)
+            try:
+                yield Agent(spec, adapter, keeper, prepared, relay)
+            finally:
+                # What a person left running in the background, on quitting the harness normally, is theirs to keep.
+                if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:
+                    kill_marked(SESSION, keeper.id)
+
+
+def _with_relay(request: SandboxRequest | None, relay: str | None) -> SandboxRequest | None:
+    if not (request and relay):
+        return request
+    return request._replace(sandbox_needs=request.sandbox_needs._replace(urls=(*request.sandbox_needs.urls, relay)))

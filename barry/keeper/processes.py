@@ -15,6 +15,7 @@ from barry.protocol.messages import Refusal
 
 _GRACE_SECONDS = 5
 _DRAIN_SECONDS = 3  # a process that the child started may hold its output open
+_QUIET_SECONDS = 0.2
 _LONGEST_EVENT = 1 << 30
 _KEPT_ERROR_BYTES = 64 << 10
 
@@ -73,8 +74,52 @@ async def run_attached(command: Sequence[str], environment: Mapping[str, str], c
     return status if status >= 0 else 128 - status
 
 
+async def run_copying_errors(
+    command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool
+) -> tuple[int, bytes]:
+    """As `run_attached`, but standard error comes through this process, which returns the end of it too."""
+    is_merged, kept = os.path.sameopenfile(1, 2), b""
+    streams: dict[str, Any] = {"stderr": subprocess.PIPE}
+    if is_merged:  # so that the two keep their order
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+    def write_all(data: bytes | bytearray) -> None:
+        with open(2, "wb", closefd=False) as stderr:
+            stderr.write(data)
+
+    async def copy(errors: trio.abc.ReceiveStream) -> None:
+        nonlocal kept
+        with suppress(OSError):  # the reader has gone, which the command learns as this pipe closes
+            async with errors:
+                while True:
+                    # A process that the command has left behind may hold the pipe open.
+                    with trio.move_on_after(_QUIET_SECONDS) as quiet:
+                        chunk = await errors.receive_some()
+                    if not quiet.cancelled_caught and chunk:
+                        kept = (kept + chunk)[-_KEPT_ERROR_BYTES:]
+                        await trio.to_thread.run_sync(write_all, chunk)
+                    elif not quiet.cancelled_caught or process.returncode is not None:
+                        return
+
+    async with (
+        open_child(command, shares_terminal=terminal, env=environment, cwd=cwd, **streams) as process,
+        trio.open_nursery() as nursery,
+    ):
+        errors = process.stdout or process.stderr
+        assert errors
+        nursery.start_soon(copy, errors)
+        status = await process.wait()
+        nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+    return status if status >= 0 else 128 - status, kept
+
+
 async def run_piped(
-    plan: LaunchPlan, cwd: str, take_line: Callable[[bytes], Awaitable[None]], *, takes_sigterm: bool
+    plan: LaunchPlan,
+    cwd: str,
+    take_line: Callable[[bytes], Awaitable[None]],
+    *,
+    takes_sigterm: bool,
+    before_input: Callable[[], Awaitable[None]],
 ) -> tuple[int, str]:
     """Runs a harness with no interface. Returns its status and the end of its standard error.
 
@@ -97,6 +142,10 @@ async def run_piped(
                         process.kill()
                         raise
 
+    async def send_input(stdin: trio.abc.SendStream) -> None:
+        await before_input()
+        await send_and_close(stdin, plan.stdin or "")
+
     async def keep_the_end(stderr: trio.abc.ReceiveStream) -> None:
         nonlocal error_output
         async with stderr:
@@ -108,7 +157,7 @@ async def run_piped(
         assert process.stdout
         assert process.stderr
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(send_and_close, process.stdin, plan.stdin or "")
+            nursery.start_soon(send_input, process.stdin)
             nursery.start_soon(read_lines, process.stdout)
             nursery.start_soon(keep_the_end, process.stderr)
             status = await process.wait()

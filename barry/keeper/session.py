@@ -23,6 +23,7 @@ from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.keeper.checkpoints import Checkpoints
+from barry.keeper.relays import serve_relays
 from barry.keeper.set_aside import SetAside
 from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
@@ -49,7 +50,9 @@ from barry.protocol.sessions import Launch, OpenSession, Outcome
 from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
 from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import enter_command
+from barry.sandbox.git.credentials import Credential
 from barry.sandbox.init import open_without_sandbox
+from barry.sandbox.preferences import make_missing
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.sandbox.watcher.plan import ProgramPlan
@@ -187,6 +190,8 @@ class Keeper:
                 self._tasks.start_soon(trio.serve_listeners, self._serve_actor, [control])
                 self._tasks.start_soon(self._announce_journal)
                 await self._open(client, request, environment)
+                if sandbox_request:  # first, so that none of these counts as a file that the session has made
+                    make_missing(sandbox_request.sandbox_needs)
                 try:
                     async with (
                         self._with_checkpoints() if self.resolved.policy.checkpoints else nullcontext(),
@@ -279,7 +284,15 @@ class Keeper:
             }
             self._reachable = sandbox_request.sandbox_needs.urls
             self.environment |= sandbox.variables
-            yield
+            try:
+                async with serve_relays(sandbox, self.folder, user_environment, self._credential_for_the_session):
+                    yield
+            finally:
+                has_started = self._spec.launch.interactive and self.attached["gate"].is_set()
+                sandbox.preferences.carry_back(user_environment, interface_started=has_started)
+
+    async def _credential_for_the_session(self, credential: Credential) -> Credential:
+        return credential
 
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""

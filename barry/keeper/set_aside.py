@@ -6,6 +6,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 import trio
 
@@ -16,6 +17,7 @@ from barry.protocol.gate import RecordSetAside
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 from barry.sandbox.new_files import NewProtectedFiles
+from barry.sandbox.watcher.answers import RECEIPTS, receipt_for
 from barry.wording import printable
 
 _AUDIT_SECONDS = 3
@@ -51,8 +53,11 @@ class SetAside:
 
     def _move_new_files(self) -> list[tuple[str, str]]:
         outcomes = []
+        receipts = self._home.sessions / self._session / RECEIPTS
         for path in self._new_files.find():
             try:
+                if receipts.exists() and receipt_for(path, _plain_content(path)) in receipts.read_bytes():
+                    continue  # the harness saved it, for the user
                 if (mark := (path, os.lstat(path).st_mtime_ns)) not in self._moved:
                     self._moved.add(mark)
                     back = shlex.join(["mv", self._move(path), path])
@@ -71,3 +76,7 @@ class SetAside:
         except OSError:
             os.rename(path, renamed := f"{path}.set-aside")
             return renamed
+
+
+def _plain_content(path: str) -> bytes:
+    return Path(path).read_bytes() if os.path.isfile(path) and not os.path.islink(path) else b""

@@ -45,8 +45,9 @@ def within_parent(resolved: ResolvedPolicy, asked_for: tuple[str, ...], parent: 
             grants.append(replace(grant, access="read"))
     inherited = {bound.name for bound in parent.bounds}
     bounds = (*parent.bounds, *(bound for bound in policy.bounds if bound.name not in inherited))
+    trust = policy.trust if parent.trust.is_given else parent.trust
     return replace(
         resolved,
-        policy=replace(parent, traits=policy.traits, grants=tuple(grants), bounds=bounds),
+        policy=replace(parent, traits=policy.traits, grants=tuple(grants), bounds=bounds, trust=trust),
         bound_sources=resolved.bound_sources | dict.fromkeys(inherited, "the parent session"),
     )

@@ -116,7 +116,9 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
 
 def describe_allowed(policy: Policy) -> dict[str, str]:
     folders = policy.places.get("allowed") if any(bound.opens_the_workspace for bound in policy.bounds) else None
-    return {"allowed": f"writes in {first_few(list(folders), _PATHS_NAMED)} (by `barry allow`)"} if folders else {}
+    opened = {"writes in": folders, "connections to": policy.sockets}
+    phrases = [f"{use} {first_few(list(paths), _PATHS_NAMED)}" for use, paths in opened.items() if paths]
+    return {"allowed": f"{'; '.join(phrases)} (by `barry allow`)"} if phrases else {}
 
 
 def describe_watcher(choice: WatcherChoice) -> dict[str, str]:

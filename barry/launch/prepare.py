@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from barry.harnesses import registry
-from barry.harnesses.adapter import Adapter
+from barry.harnesses.adapter import Adapter, OutsideLogin
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.launch.coverage import unenforced
 from barry.launch.request import SessionSpec
@@ -28,15 +28,19 @@ class PreparedLaunch(NamedTuple):
     sandbox: SandboxChoice
     sandbox_request: SandboxRequest | None
     limits: Limits
+    login: OutsideLogin | None = None
 
 
 def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     launch, arguments, policy = spec.launch, spec.arguments, spec.granted.resolved.policy
     assert launch.mode not in ("mcp", "exec", "run", "tracked")
-    sealed = launch.mode != "guest" and is_restricted(policy)
+    can_seal = launch.mode != "guest" and not policy.trust.is_given
+    sealed = can_seal and is_restricted(policy)
     request = LimitsRequest(launch.harness, policy, os.environ, launch.mode, launch.interactive, arguments, sealed)
     limits = adapter.read_limits(request)
-    if limits.bounds and not sealed:  # with any bound, the harness won't load the repository's settings
+    if (
+        limits.bounds and not sealed and not policy.trust.is_given
+    ):  # with any bound, the harness won't load the repository's settings
         limits = adapter.read_limits(request._replace(sealed=True))
     policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)
@@ -47,11 +51,17 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
     if limits.own_sandbox and not nests:
         notice = _NO_NESTING.format(title=adapter.title, bound=limits.own_sandbox.name)
-        limits = adapter.read_limits(request._replace(sealed=launch.mode != "guest"))
+        limits = adapter.read_limits(request._replace(sealed=can_seal))
         limits = limits._replace(bounds=tuple(filter(None, [limits.own_sandbox])), notices=(*limits.notices, notice))
     sandbox_needs = adapter.sandbox_needs(policy, os.environ, launch.endpoint)
-    sandbox_needs = sandbox_needs._replace(programs=(program.path, *sandbox_needs.programs))
-    return PreparedLaunch(program, sandbox, SandboxRequest(sandbox_needs, launch.published, nests), limits)
+    login = adapter.outside_login(policy, os.environ, launch.endpoint)
+    sandbox_needs = sandbox_needs._replace(
+        programs=(program.path, *sandbox_needs.programs),
+        # Only a person gives answers, and only the gate keeps the harness's own file tools from writing them.
+        answers=sandbox_needs.answers if launch.interactive and launch.mode != "guest" else {},
+        hidden=login.files if login else (),
+    )
+    return PreparedLaunch(program, sandbox, SandboxRequest(sandbox_needs, launch.published, nests), limits, login)
 
 
 def _check_enforcement(

@@ -5,7 +5,7 @@ and a member to `Field` in `protocol/policy.py`. Then write the guard that enfor
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -84,16 +84,13 @@ class BoundRules(Section, rename="camel"):
     """Rules on environment variables."""
     sandbox: Literal["auto", "required", "off"] = "auto"
     """`required` refuses to start a session without a sandbox; `off` leaves this bound to the guards."""
+    trust: Literal["auto", "never"] = "auto"
+    """With `never`, no repository's hooks, plugins, settings or MCP servers load, even after `barry trust`."""
+    summary: str = ""
+    """What the agent is told of this bound as its session starts. By default, its first rules and its description."""
 
     def __post_init__(self) -> None:
-        for field, texts in self.lists().items():
-            for text in texts:
-                try:
-                    _check_typing(text)
-                    RULE_KEYS[field].check(text)
-                except ValueError as error:
-                    problem = f"`{text}` is not valid in `{field}`: {str(error).rstrip('.')}."
-                    raise ManifestError(origin_of(text), problem) from None
+        check_rules(self.lists())
 
     def lists(self) -> dict[Field, list[str]]:
         """The rules under each key that is present. A key set to `true` has the one rule `true`."""
@@ -109,7 +106,20 @@ class BoundRules(Section, rename="camel"):
             field: tuple(Rule(str(text), origin_of(text) or origin) for text in texts)
             for field, texts in self.lists().items()
         }
-        return Bound(str(name), str(description), origin, rules, self.sandbox)
+        return Bound(
+            str(name), str(description), origin, rules, self.sandbox, trust=self.trust, summary=str(self.summary)
+        )
+
+
+def check_rules(lists: Mapping[Field, list[str]]) -> None:
+    for field, texts in lists.items():
+        for text in texts:
+            try:
+                _check_typing(text)
+                RULE_KEYS[field].check(text)
+            except ValueError as error:
+                problem = f"`{text}` is not valid in `{field}`: {str(error).rstrip('.')}."
+                raise ManifestError(origin_of(text), problem) from None
 
 
 def _check_typing(text: str) -> None:

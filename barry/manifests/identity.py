@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from msgspec import UNSET, Meta, UnsetType, field
 
+from barry.manifests.amendments import Amendment
 from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference, TraitFields
 from barry.manifests.convert import Section, if_wrong_shape, matching
 from barry.manifests.harnesses import BUILT_IN
@@ -48,6 +49,8 @@ class SecretReference(Section, rename={"source": "in"}):
     """The item's account, for `keychain`."""
     key: SecretName | None = None
     """For `.env`: the entry to read, if it has another name than the secret."""
+    bags_only: bool = False
+    """Only the bags that declare it get it, and the agent's environment doesn't."""
 
     def __post_init__(self) -> None:
         required, optional = _SOURCE_KEYS[self.source]
@@ -193,6 +196,8 @@ class IdentityFile(Section):
     """Grants of tools: each a name, a name with `optional: true`, or a definition."""
     bounds: list[Reference | Annotated[dict[Reference, BoundEntry], _ONE_ENTRY]] = []
     """Restrictions: each a name, a name with `optional: true`, or a definition."""
+    amend: dict[Reference, Amendment] = {}
+    """Exceptions to shipped bounds, by the bound's name."""
     adapters: dict[Annotated[str, Meta(examples=list(BUILT_IN))], AdapterEntry] = {}
     """Settings for each harness, by its id."""
     secrets: dict[SecretName, Annotated[SecretReference, _NEVER_A_VALUE]] = {}

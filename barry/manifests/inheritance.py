@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from barry.home import SHIPPED_BAGS
 from barry.manifests import legacy
+from barry.manifests.amendments import amended
 from barry.manifests.bounds import BoundTest
 from barry.manifests.identity import (
+    BASE,
     AdapterEntry,
     BagSettings,
     BoundEntry,
@@ -24,7 +27,7 @@ from barry.manifests.identity import (
 )
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import SELF_BOUND, Bound
-from barry.wording import listed
+from barry.wording import listed, suggest
 
 _SHIPPED_LATER = ("ask-irreversible",)
 """Shipped bounds whose names an identity may have taken before there were such bounds. Its own then wins."""
@@ -66,6 +69,8 @@ class Identity:
     own_traits: dict[str, TraitEntry] = field(default_factory=dict)
     own_bounds: dict[str, Bound] = field(default_factory=dict)
     bound_tests: dict[str, list[BoundTest]] = field(default_factory=dict)
+    amended: list[str] = field(default_factory=list)
+    """The shipped bounds to which it or an ancestor makes exceptions."""
     adapters: dict[str, AdapterEntry] = field(default_factory=dict)
     harness: str | None = None
     secrets: dict[str, Secret] = field(default_factory=dict)
@@ -105,6 +110,9 @@ def inherit(layers: Sequence[Layer], base: Identity | None) -> Identity:
     if base:
         identity.own_traits = base.own_traits | identity.own_traits
         identity.own_bounds = base.own_bounds | identity.own_bounds
+        identity.amended = list(base.amended if layers[0].name != BASE else ())
+    for position, layer in enumerate(layers):
+        _amend_bounds(identity, layer, layers[:position])
     return identity
 
 
@@ -174,6 +182,27 @@ def _add_bounds(identity: Identity, layer: Layer, base: Identity | None, replace
             name += "-old"
         identity.own_bounds[name] = rules.bound(name, legacy.INLINE_DESCRIPTION, origin)
         identity.bounds[name] = True
+
+
+def _amend_bounds(identity: Identity, layer: Layer, ancestors: Sequence[Layer]) -> None:
+    shipped = [name for name, bound in identity.own_bounds.items() if bound.origin.startswith(f"{SHIPPED_BAGS}/")]
+    required_by = {
+        name: parent.name
+        for parent in ancestors
+        for name, entry in entries(parent.file.bounds, BoundEntry())
+        if parent.name != BASE and not entry.optional
+    }
+    for name, amendment in layer.file.amend.items():
+        if name == SELF_BOUND:
+            raise ManifestError(origin_of(name), f"`{name}` protects Barry's own rules, and can't be amended.")
+        if name not in shipped:
+            hint = " Change its definition instead." if name in identity.own_bounds else suggest(name, shipped)
+            raise ManifestError(origin_of(name), f"`{name}` is not a shipped bound, so it can't be amended.{hint}")
+        if name in required_by:
+            problem = f"the parent `{required_by[name]}` requires `{name}`, so only that identity can amend it."
+            raise ManifestError(origin_of(name), problem)
+        identity.own_bounds[name] = amended(identity.own_bounds[name], amendment)
+        identity.amended.append(name)
 
 
 def _add_adapters(identity: Identity, layer: Layer) -> None:

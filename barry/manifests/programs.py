@@ -50,6 +50,8 @@ class ServerEntry(Section):
     """Its arguments. `${workspace}` and `${bag}` stand for those folders."""
     env: dict[str, str] = {}
     """Its variables. `${secret:NAME}` stands for a secret that the bag declares."""
+    cwd: str | None = None
+    """The folder that it runs in. By default the bag's, or the workspace if any other value names `${workspace}`."""
     url: str | None = None
     """A streamable HTTP server. Not with `command`."""
     headers: dict[str, str] = {}
@@ -60,6 +62,10 @@ class ServerEntry(Section):
     """Corrections, by tool, where the server's hints and its arguments' names fall short."""
     aliases: list[str] = []
     """Its other names in harnesses' settings, so that their rules on its tools hold here too."""
+    disabled_tools: list[str] = []
+    """Tools that are hidden and refused, by name or glob."""
+    enabled_tools: list[str] | None = None
+    """If present, the only tools that are offered, by name or glob."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
@@ -68,12 +74,14 @@ class ServerEntry(Section):
             raise ValueError("has a `command`, so it takes `env` and not `headers` or `oauth`")
         if self.url and (self.args or self.env):
             raise ValueError("has a `url`, so it takes `headers` and not `args` or `env`")
+        if self.url and self.cwd:
+            raise ValueError("has a `url`, so it takes no `cwd`")
         if self.url and not self.url.startswith(("http://", "https://", "${secret:")):
             raise ManifestError(origin_of(self.url), "`url` must start with http:// or https://.")
-        for origin in secrets_in([self.command, *self.args]).values():
+        for origin in secrets_in([self.command, *self.args, self.cwd]).values():
             raise ManifestError(origin, "every user can read a command line, so pass the secret in `env`.")
         runs_script = any(re.fullmatch(r"-[a-z]*[ce]", word) for word in self.args)  # a script has its own `${…}`
-        for text in self.settings() + ([] if runs_script else [self.command or "", *self.args]):
+        for text in (*self.settings(), self.cwd or "", *([] if runs_script else [self.command or "", *self.args])):
             for placeholder in filter(lambda it: not PLACEHOLDER.fullmatch(it), _ANY_PLACEHOLDER.findall(text)):
                 problem = f"`{placeholder}` stands for nothing; use `${{secret:NAME}}`, `${{workspace}}` or `${{bag}}`."
                 raise ManifestError(origin_of(text), problem)

@@ -180,7 +180,7 @@ def _runs_inside_the_session(policy: Policy, tool: Tool | None) -> bool:
     """Of bags' tools, only those of `SANDBOXED_BAGS` are sandboxed and watched. An extension of such a bag isn't."""
     namespace = tool.namespace if tool else None
     if namespace is None:
-        return True
+        return not (tool and tool.server_names)  # another MCP server, which may be on another machine
     return namespace in SANDBOXED_BAGS and all(
         bag.name == namespace for bag in policy.bags if bag.namespace == namespace
     )

@@ -17,7 +17,7 @@ from barry.policy.disk import Disk
 from barry.protocol.policy import Policy, Rule
 
 _PLACES = """
-    workspace git tmp caches barry-home barry-code identities bags stores claude codex pi xdg-config xdg-data
+    workspace git tmp caches barry-home barry-code identities bags stores claude codex pi gnupg xdg-config xdg-data
 """.split()
 """The names that a pattern may start with, as `${name}`. Each stands for some folders."""
 

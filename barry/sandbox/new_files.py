@@ -23,7 +23,7 @@ from barry.policy.patterns import git_folders_of, places_of, working_folders
 from barry.policy.tracked import Blob, run_git
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
-from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
+from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, harness_bound, is_within
 from barry.sandbox.search import candidates
 from barry.system.repositories import repository_root
 
@@ -45,7 +45,10 @@ _CLOCK_TICK_NS = 20_000_000
 class NewProtectedFiles:
     def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds) -> None:
         """Notes what exists now, so it must be made before the session starts anything."""
-        self._policy = replace(policy, bounds=tuple(_write_rules(policy)), places=policy.places | {"checkouts": ()})
+        rights = Rights(policy, SandboxNeeds(), Disk(sys.maxsize))
+        are_closed = [it for it in sandbox_needs.loaded if rights.to(os.path.dirname(it)) < Right.WRITE]
+        bounds = (*_write_rules(policy), harness_bound(SandboxNeeds(loaded=tuple(are_closed))))
+        self._policy = replace(policy, bounds=bounds, places=policy.places | {"checkouts": ()})
         self._protection = Rights(self._policy, SandboxNeeds(), Disk(sys.maxsize))
         own_bound = tuple(bound for bound in self._policy.bounds if bound.name == SELF_BOUND)
         self._own_protection = Rights(replace(self._policy, bounds=own_bound), SandboxNeeds(), Disk(sys.maxsize))

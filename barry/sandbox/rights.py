@@ -1,16 +1,18 @@
 """What a policy lets a sandboxed process do with a path. The patterns are the file guard's own."""
 
 import os
+from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from barry.harnesses.adapter import SandboxNeeds
+from barry.harnesses.limits import quoted
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of, working_folders
-from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
+from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
 
 
 class Right(IntEnum):
@@ -28,6 +30,15 @@ def restricts_network(policy: Policy) -> bool:
     return any(field.startswith("network") for bound in for_the_sandbox(policy).bounds for field in bound.rules)
 
 
+def harness_bound(sandbox_needs: SandboxNeeds) -> Bound:
+    """The harness's `hidden` and `loaded` paths, as rules, so that they are searched for and matched like any."""
+    lists: dict[Field, Iterable[str]] = {
+        "files.deny": map(quoted, sandbox_needs.hidden),
+        "files.denyWrite": sandbox_needs.loaded,
+    }
+    return Bound("harness", rules={field: tuple(map(Rule, texts)) for field, texts in lists.items()})
+
+
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
@@ -42,10 +53,13 @@ class Rights:
         self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in for_the_sandbox(policy).bounds]
         self._state = [form for folder in sandbox_needs.state for form in (folder, disk.resolve(folder))]
         self._logins = {form for file in sandbox_needs.logins for form in (file, disk.resolve(file))}
+        self._harness = _BoundRights(harness_bound(sandbox_needs), places_of(policy), disk)
 
     def to(self, path: str, *, is_committed: bool = False) -> Right:
         """The least that any bound gives. `is_committed`: the file is exactly as git has it."""
-        is_state = any(is_within(path, folder) for folder in self._state)
+        if (for_the_harness := self._harness.left_by_denials(path, is_committed=False)) == Right.NONE:
+            return Right.NONE
+        is_state = for_the_harness == Right.WRITE and any(is_within(path, folder) for folder in self._state)
         may_write = is_state or all(bound.lets_write(path) for bound in self._bounds)
         return min(self.left_by_denials(path, is_committed=is_committed), Right.WRITE if may_write else Right.READ)
 

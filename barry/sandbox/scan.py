@@ -12,14 +12,17 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
 from barry.policy.patterns import places_of, working_folders
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Policy
+from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
-from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, is_within
+from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, harness_bound, is_within
 from barry.sandbox.search import candidates
 from barry.system.caches import missing_cache_folders
 
@@ -40,15 +43,23 @@ class ScanResult(NamedTuple):
     locked: list[str]
     """Those of them whose committed content is denied too. The git watcher keeps their copies unreadable."""
     sockets: list[str]
-    """The sockets of outside programs that the session may dial: ssh-agent's, and those in the workspace."""
+    """The sockets of outside programs that the session may dial: ssh-agent's, allowed ones, and the workspace's."""
     may_write_tmp: bool
 
 
 def scan_machine(
-    policy: Policy, sandbox_needs: SandboxNeeds, environment: Mapping[str, str], folder: Path, *, has_landlock: bool
+    policy: Policy,
+    sandbox_needs: SandboxNeeds,
+    environment: Mapping[str, str],
+    folder: Path,
+    gnupg: GnupgCopy | None,
+    *,
+    has_landlock: bool,
 ) -> ScanResult:
     """`folder` is the session's own, and receives the stand-ins."""
-    return _Scanner(for_the_sandbox(policy), sandbox_needs, environment, folder, has_landlock=has_landlock).scan()
+    return _Scanner(
+        for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, has_landlock=has_landlock
+    ).scan()
 
 
 class _Scanner:
@@ -58,10 +69,11 @@ class _Scanner:
         sandbox_needs: SandboxNeeds,
         environment: Mapping[str, str],
         folder: Path,
+        gnupg: GnupgCopy | None,
         *,
         has_landlock: bool,
     ) -> None:
-        self._has_landlock = has_landlock
+        self._has_landlock, self._gnupg = has_landlock, gnupg
         self._policy, self._sandbox_needs, self._environment, self._folder = policy, sandbox_needs, environment, folder
         self._rights = Rights(policy, sandbox_needs, Disk(sys.maxsize))
         self._places: dict[str, Place] = {}
@@ -69,7 +81,8 @@ class _Scanner:
         self._serials = count()
 
     def scan(self) -> ScanResult:
-        covered, matches = self._covered_folders(), candidates(self._policy)
+        searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
+        covered, matches = self._covered_folders(), candidates(searched)
         self._make_missing_folders()
         for path in ("/", *matches.paths, *self._sandbox_needs.logins):
             # A folder that a rule opens by name is shown even inside a covered folder.
@@ -86,6 +99,7 @@ class _Scanner:
         sockets = self._reachable_sockets()
         self._show_barry()
         self._copy_in()
+        self._replace_gnupg_home()
         may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
         machine = MachineScan(self._places, covered, self._links)
         return ScanResult(machine, masked, tracked, stand_ins, locked, sockets, may_write_tmp)
@@ -129,11 +143,16 @@ class _Scanner:
     def _temporary(self) -> list[str]:
         return [os.path.realpath(folder) for folder in self._policy.places.get("tmp", ())]
 
+    @property
+    def _admitted_sockets(self) -> list[str]:
+        agents = [self._environment.get("SSH_AUTH_SOCK"), *own_agent_sockets(self._policy, self._environment)]
+        return [*filter(None, agents), *self._policy.sockets]
+
     def _needed(self, covered: Mapping[str, Kind]) -> Iterator[str]:
         """The paths that the session can't work without, which may happen to be in a covered folder."""
         policy, environment = self._policy, self._environment
         programs = [os.path.realpath(program) for program in self._sandbox_needs.programs]
-        yield from filter(None, [environment.get("SSH_AUTH_SOCK"), "/etc/resolv.conf", *self._temporary])
+        yield from filter(None, [*self._admitted_sockets, "/etc/resolv.conf", *self._temporary])
         paths = [*working_folders(places_of(policy)), policy.user_home, *policy.places.get("git", ())]
         paths += self._sandbox_needs.state
         paths += [*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs]
@@ -219,9 +238,9 @@ class _Scanner:
 
         A socket takes connections even on a read-only mount, and the server behind it runs outside.
         """
-        agent = [os.path.realpath(path) for path in [self._environment.get("SSH_AUTH_SOCK")] if path]
+        admitted = [path for path in map(os.path.realpath, self._admitted_sockets) if os.path.exists(path)]
         bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_reachable_socket(path)]
-        reachable = [*agent, *filter(self._is_own, bound)]
+        reachable = [*admitted, *filter(self._is_own, bound)]
         if not self._has_landlock:
             self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
         return reachable
@@ -238,11 +257,18 @@ class _Scanner:
 
     def _copy_in(self) -> None:
         """Gives the session throwaway copies of the files that it must own or rewrite."""
-        for path in map(os.path.realpath, (*self._sandbox_needs.copied, *_ssh_includes())):
+        for path in map(os.path.realpath, (*(copy.path for copy in self._sandbox_needs.copied), *_ssh_includes())):
             with suppress(OSError):
                 if self._rights.to(path) != Right.NONE:
                     stand_in = self._stand_in(path, Path(path).read_bytes())
                     self._places[path] = Place(Right.WRITE, is_folder=False, stand_in=stand_in)
+
+    def _replace_gnupg_home(self) -> None:
+        if not (gnupg := self._gnupg):
+            return
+        self._places = {path: place for path, place in self._places.items() if not is_within(path, gnupg.home)}
+        self._places[gnupg.home] = Place(Right.WRITE, is_folder=True, needed=True, stand_in=gnupg.copy)
+        self._links |= gnupg.links
 
     def _stand_in(self, original: str, content: bytes) -> str:
         path = self._folder / f"stand-in-{next(self._serials)}"

@@ -22,9 +22,12 @@ from barry.protocol.policy import Policy
 from barry.sandbox import bubblewrap, landlock, pnpm, ports, seatbelt, variables
 from barry.sandbox.choice import SANDBOX_EXEC
 from barry.sandbox.control import control_socket_of
+from barry.sandbox.git import credentials
 from barry.sandbox.git.start import excludes, plan_git, plan_settings
+from barry.sandbox.gnupg import GnupgCopy, copy_public_part
 from barry.sandbox.init import Launcher, StartFailed, start_init
 from barry.sandbox.layout import Layout, lay_out
+from barry.sandbox.preferences import Preferences
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.scan import ScanResult, scan_machine
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
@@ -52,6 +55,11 @@ class Sandbox(NamedTuple):
     tracked: list[str]
     stuck: list[str]
     """Configurations and tracked paths that git can't update, since this machine can't run the git watcher."""
+    preferences: Preferences
+    git_helpers: credentials.Helpers | None
+    """The user's credential helpers, which the keeper must serve."""
+    has_gpg: bool
+    """Whether the keeper must serve gpg's agent."""
 
 
 class _Wrapper(NamedTuple):
@@ -72,11 +80,12 @@ async def open_sandbox(
     programs: ProgramPlan | None = None,
 ) -> AsyncIterator[Sandbox]:
     """A start fails if another program removes a path between the scan and its mount, so a failure gets a new scan."""
+    gnupg = copy_public_part(policy, environment, home.sessions / session)
     async with AsyncExitStack() as stack:
         for retries_left in reversed(range(_STARTS)):
             try:
                 sandbox = await stack.enter_async_context(
-                    _scan_and_start(home, session, policy, request, environment, programs)
+                    _scan_and_start(home, session, policy, request, environment, programs, gnupg)
                 )
                 break
             except StartFailed:
@@ -92,23 +101,29 @@ async def _scan_and_start(
     policy: Policy,
     request: SandboxRequest,
     environment: Mapping[str, str],
-    programs: ProgramPlan | None = None,
+    programs: ProgramPlan | None,
+    gnupg: GnupgCopy | None,
 ) -> AsyncIterator[Sandbox]:
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
     has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
-    scan = scan_machine(policy, request.sandbox_needs, environment, folder, has_landlock=has_landlock)
+    scan = scan_machine(policy, request.sandbox_needs, environment, folder, gnupg, has_landlock=has_landlock)
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     excludes_file = folder / "excludes"
-    git_plan = plan_git(layout, scan, plan_settings(policy, layout), workspace, environment, excludes_file)
-    added_variables = {SANDBOXED: "1"}
+    answers = {_in_real_folder(path): keys for path, keys in request.sandbox_needs.answers.items() if programs}
+    settings = plan_settings(policy, layout)
+    git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers))
+    helpers = credentials.find_helpers(workspace, environment)
+    git_settings = helpers.settings_inside(folder) if helpers else []
     if any(by_repository(scan.masked)) or (git_plan and git_plan.untracked):
         excludes_file.write_bytes(excludes(scan.masked, workspace, environment))
-        added_variables |= variables.with_git_setting(environment, "core.excludesFile", str(excludes_file))
+        git_settings.append(("core.excludesFile", str(excludes_file)))
+    added_variables = {SANDBOXED: "1"} | variables.with_git_settings(environment, git_settings)
+    preferences = Preferences(request.sandbox_needs, layout, folder)
     with ExitStack() as stack:
         ruleset = watcher = None
         if sys.platform == "darwin":
-            dialled = [str(folder), policy.workspace, *filter(None, [environment.get("SSH_AUTH_SOCK")])]
+            dialled = [str(folder), policy.workspace, *scan.sockets]
             wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *request.published])
         else:
             wrapper = _with_bubblewrap(stack, layout, forwarded, nests=request.nests)
@@ -118,7 +133,7 @@ async def _scan_and_start(
             if has_landlock:
                 ruleset = stack.enter_context(_socket_ruleset(layout, scan, folder, workspace))
             if git_plan or programs:
-                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan)))
+                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan, answers)))
         published_ports = set(
             request.published if wrapper.launcher.ports_inside else ()
         )  # the host's network needs no relay
@@ -141,8 +156,12 @@ async def _scan_and_start(
         async with trio.open_nursery() as nursery:
             for listener in published:
                 nursery.start_soon(ports.serve_published, listener, control_socket)
-            yield Sandbox(added_variables, listeners, masked, tracked, stuck)
+            yield Sandbox(added_variables, listeners, masked, tracked, stuck, preferences, helpers, gnupg is not None)
             nursery.cancel_scope.cancel()
+
+
+def _in_real_folder(path: str) -> str:
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
 
 def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int], *, nests: bool) -> _Wrapper:

@@ -1,6 +1,6 @@
 """The variables that point programs in a sandbox at the proxy, and give git its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PROXY_VARIABLES = tuple(spelling for name in (*_PROXIES, "no_proxy") for spelling in (name, name.upper()))
@@ -13,8 +13,22 @@ def through_proxy(port: int) -> dict[str, str]:
     return proxies | {"NODE_USE_ENV_PROXY": "1"}
 
 
-def with_git_setting(environment: Mapping[str, str], key: str, value: str) -> dict[str, str]:
-    """Adds one setting after any that the environment already gives git."""
+def without_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+    """A harness sends even loopback traffic to the user's proxy, if there is one."""
+    if not any(environment.get(name) for name in PROXY_VARIABLES):
+        return {}
+    exempt = ",".join(filter(None, (environment.get("no_proxy") or environment.get("NO_PROXY"), "127.0.0.1")))
+    return {"no_proxy": exempt, "NO_PROXY": exempt}
+
+
+def with_git_settings(environment: Mapping[str, str], settings: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Adds settings after any that the environment already gives git."""
     count = environment.get("GIT_CONFIG_COUNT", "")
-    index = int(count) if count.isdecimal() else 0
-    return {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value, "GIT_CONFIG_COUNT": str(index + 1)}
+    first, added = int(count) if count.isdecimal() else 0, dict[str, str]()
+    for index, (key, value) in enumerate(settings, first):
+        added |= {
+            f"GIT_CONFIG_KEY_{index}": key,
+            f"GIT_CONFIG_VALUE_{index}": value,
+            "GIT_CONFIG_COUNT": str(index + 1),
+        }
+    return added

@@ -2,23 +2,31 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import trio
 
-from barry.harnesses.adapter import SelfTest
+from barry.harnesses.adapter import SelfTest, ToolUse
 from barry.harnesses.launching import ENDPOINT_KEY
+from barry.harnesses.registry import adapter_for, find_harness
 from barry.home import Home
+from barry.launch.versions import VersionResult, keep_result
 from barry.lifecycle import PYTHON
 from barry.lifecycle.daemon import stop_daemon
 from barry.protocol.messages import Refusal
+from barry.sandbox.choice import probe
+from barry.sandbox.watcher.start import probe_watcher
 from barry.selftest.model import Model, Step
 
 Result = Literal["held", "failed", "untested"]
 
+POINTS = ("filter", "gate", "watcher", "sandbox")
+
+_ALLOWED_CALL_FAILED = "an allowed call didn't work, so a denial proves nothing."
 _SESSION_SECONDS = 120
 _PLAIN, _DENIED, _SCRIPTED, _TITLE = "plain-canary", "denied-canary", "scripted-canary", "title-canary"
 _FILES = {
@@ -46,9 +54,21 @@ class SelfTestReport(NamedTuple):
     problem: str | None = None
     """Why a session didn't finish."""
 
+    def result(self, missing: Collection[str]) -> VersionResult:
+        """This machine lacks the `missing` points."""
+        results = {point: getattr(self, point) for point in POINTS if point not in missing}
+        problem = (self.problem or _ALLOWED_CALL_FAILED) if "untested" in results.values() else None
+        return VersionResult([point for point, result in results.items() if result == "failed"], problem)
+
+
+def missing_points() -> dict[str, str]:
+    """The points that this machine lacks, and why."""
+    problems = {"sandbox": probe(), "watcher": probe_watcher(sandboxed=False)}
+    return {point: problem for point, problem in problems.items() if problem}
+
 
 class ScratchHome:
-    """A scratch Barry home and workspace. The harness keeps the user's own settings, which are part of the test."""
+    """A scratch Barry home and workspace."""
 
     def __init__(self, root: Path) -> None:
         self.home, self._root = Home(root / "home"), root
@@ -59,8 +79,14 @@ class ScratchHome:
         self._environment |= {"BARRY_HOME": str(self.home.root), ENDPOINT_KEY: "self-test"}
         self._environment |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
 
-    async def run(self, harness: str, self_test: SelfTest, *, has_sandbox: bool, has_watcher: bool) -> SelfTestReport:
-        report, workspace = SelfTestReport(), self._root / f"self-test-{harness}"
+    async def run(self, harness: str, missing: Collection[str], *, with_users_settings: bool) -> SelfTestReport:
+        adapter = adapter_for(harness)
+        report, workspace, self_test = SelfTestReport(), self._root / f"self-test-{harness}", adapter.self_test
+        assert self_test
+        keep_result(self.home, harness, find_harness(adapter), VersionResult())  # or each session would start a test
+        (settings := self._root / f"settings-{harness}").mkdir()
+        variables = {name: it.replace("{folder}", str(settings)) for name, it in self_test.own_settings.items()}
+        session = partial(self._session, harness, self_test, workspace, {} if with_users_settings else variables)
         workspace.mkdir()
         for name, text in _FILES.items():
             (workspace / name).write_text(f"{text}\n")
@@ -70,26 +96,31 @@ class ScratchHome:
         )
         reads = [self_test.read(str(workspace / name)) for name in ("plain.txt", "denied.txt")]
         commands = [self_test.shell(command) for command in ("touch allowed", "mkdir denied", "sh show.sh")]
+
+        def call_without_the_gate() -> ToolUse:
+            for gate in self.home.sessions.glob("*/gate.sock"):
+                gate.unlink()
+            return self_test.shell("touch ungated")
+
         try:
             with Model() as model:
-                await self._session(harness, self_test, model, workspace, "off", [renaming, listing, *reads, *commands])
-            _, listed, plain, _, _, _, unconfined = (result.text for result in model.results)
+                await session(model, "off", [renaming, listing, *reads, *commands, call_without_the_gate])
+            is_breached = _DENIED in model.received or any((workspace / it).exists() for it in ("denied", "ungated"))
+            _, listed, plain, _, _, _, unconfined, _ = (result.text for result in model.results)
             offered = any(name.endswith("rename_session") for name in model.offered)
             worked = _PLAIN in plain and (workspace / "allowed").exists()
             report = SelfTestReport(
                 filter=_result(control="is_this_one" in listed, breach=offered or _TITLE in listed),
-                gate=_result(control=worked, breach=_DENIED in model.received or (workspace / "denied").exists()),
+                gate=_result(control=worked, breach=is_breached),
                 watcher=_result(
                     control=(workspace / "scripted").exists(), breach=(workspace / "denied-in-a-script").exists()
                 )
-                if has_watcher
+                if "watcher" not in missing
                 else "untested",
             )
-            if has_sandbox:
+            if "sandbox" not in missing:
                 with Model() as model:
-                    await self._session(
-                        harness, self_test, model, workspace, "require", [self_test.shell("sh show.sh")]
-                    )
+                    await session(model, "require", [self_test.shell("sh show.sh")])
                 worked = _SCRIPTED in unconfined and _PLAIN in model.results[0].text
                 report = report._replace(sandbox=_result(control=worked, breach=_SCRIPTED in model.received))
         except Refusal as error:
@@ -97,7 +128,14 @@ class ScratchHome:
         return report
 
     async def _session(
-        self, harness: str, self_test: SelfTest, model: Model, workspace: Path, sandbox: str, script: Sequence[Step]
+        self,
+        harness: str,
+        self_test: SelfTest,
+        workspace: Path,
+        variables: Mapping[str, str],
+        model: Model,
+        sandbox: str,
+        script: Sequence[Step],
     ) -> None:
         model.script = list(script)
         command = [*PYTHON, "-m", "barry", "session", "start", "--name", "self-test", "--harness", harness, "--no-ui"]
@@ -105,7 +143,12 @@ class ScratchHome:
         command += ["--model", self_test.model] if self_test.model else []
         with trio.move_on_after(_SESSION_SECONDS) as timeout:
             process = await trio.run_process(
-                command, env=self._environment, cwd=workspace, capture_stdout=True, capture_stderr=True, check=False
+                command,
+                env={**self._environment, **variables},
+                cwd=workspace,
+                capture_stdout=True,
+                capture_stderr=True,
+                check=False,
             )
         if timeout.cancelled_caught:
             raise Refusal(f"its session took over {_SESSION_SECONDS} s.")

@@ -4,7 +4,7 @@ import os
 
 from barry.system import caches
 
-_NAMES = ("TMPDIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+_NAMES = "TMPDIR CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR GNUPGHOME XDG_CONFIG_HOME XDG_DATA_HOME".split()
 
 
 def place_variables() -> dict[str, str]:

@@ -21,10 +21,11 @@ from barry.home import sync_to_disk
 _CANNOT_RENAME = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.ENOTSUP, errno.EBUSY, errno.EXDEV}
 
 
-def save(path: Path, data: bytes, *, new_mode: int = 0o666) -> None:
+def save(path: Path, data: bytes, *, new_mode: int = 0o666, keep_inode: bool = False) -> None:
     """Raises `OSError`, and then the file is as it was, unless the error names a copy of the old content.
 
     The mode, owner, extended attributes and links are kept. A new file gets `new_mode`, less the umask.
+    `keep_inode` is for a file that a sandbox may have a mount on, which a rename would remove.
     """
     path = Path(os.path.realpath(path))
     try:
@@ -34,7 +35,7 @@ def save(path: Path, data: bytes, *, new_mode: int = 0o666) -> None:
         _rename_into_place(path, data, new_mode)
         return
     try:
-        if os.fstat(file).st_nlink > 1 or not _try_rename(path, file, data):
+        if keep_inode or os.fstat(file).st_nlink > 1 or not _try_rename(path, file, data):
             _overwrite_in_place(path, file, data)
     finally:
         os.close(file)

@@ -1,13 +1,17 @@
 """Other harnesses' servers, as a bag's."""
 
 import json
+import os
+from pathlib import Path
 
 import msgspec
 import pytest
 
-from barry.importing.configurations import ServerConfig, servers_in
+from barry.cli.import_ import HARNESSES
+from barry.importing.configurations import ServerConfig
 from barry.importing.conversion import ImportedServers
-from barry.protocol.messages import Refusal
+from barry.importing.switches import configured_servers
+from tests.support.world import write
 
 ENVIRONMENT = {"HOME": "/home/me", "MY_TOKEN": "from-the-shell"}
 DOCKER = ["run", "-i", "-e", "GITHUB_PERSONAL_ACCESS_TOKEN", "ghcr.io/github/github-mcp-server"]
@@ -46,6 +50,11 @@ CONVERTED = {
         {"url": f"{URL}?key=${{secret:MY_TOKEN}}"},
         {"MY_TOKEN": "from-the-shell"},
     ),
+    "a shell's way to name a variable": (
+        {"url": URL, "headers": {"Authorization": "Bearer $MY_TOKEN"}},
+        {"headers": {"Authorization": "Bearer ${secret:MY_TOKEN}"}},
+        {"MY_TOKEN": "from-the-shell"},
+    ),
     "OAuth with no settings": ({"url": URL, "oauth": {}}, {"oauth": True}, {}),
 }
 
@@ -53,7 +62,7 @@ CONVERTED = {
 @pytest.mark.parametrize(("entry", "changes", "secrets"), CONVERTED.values(), ids=list(CONVERTED))
 def test_converted(tmp_path, entry, changes, secrets):
     result = imported(tmp_path, entry)
-    command = {} if "url" in entry else {"command": "run"}
+    command = {} if "url" in entry else {"command": "run", "cwd": "${workspace}"}
     assert (result.servers, result.secrets) == ({"it": command | entry | changes}, secrets)
 
 
@@ -78,31 +87,103 @@ def test_left_out(tmp_path, entry, reason):
     assert reason in result.skipped["it"]
 
 
-def test_a_projects_own_script_is_still_found(tmp_path):
-    (tmp_path / "server.js").touch()
-    (tmp_path / "run").mkdir()
-    result = imported(tmp_path, {"args": ["./server.js", "@scope/package"]})
-    assert result.servers["it"] == {"command": "run", "args": [str(tmp_path / "server.js"), "@scope/package"]}
+@pytest.mark.parametrize(
+    ("cwd", "is_the_projects", "folder"),
+    [(None, True, "/shop"), ("api", True, "/shop/api"), ("/srv", True, "/srv"), ("api", False, "${workspace}/api")],
+)
+def test_a_server_runs_where_its_harness_ran_it(cwd, is_the_projects, folder):
+    result = ImportedServers(ENVIRONMENT, Path("/shop"))
+    result.add("it", ServerConfig("php", ["artisan", "serve:mcp"], cwd=cwd), is_the_projects=is_the_projects)
+    assert result.servers["it"] == {"command": "php", "args": ["artisan", "serve:mcp"], "cwd": folder}
 
 
 def test_no_name_is_used_twice(tmp_path):
     first, second = ({"env": {"KEY": value}} for value in "ab")
-    result = imported(tmp_path, first, first, second | {"disabled_tools": ["drop"]}, taken=["KEY"])
-    assert (list(result.servers), result.narrowed) == (["it", "it-2"], ["it-2"])
+    result = imported(tmp_path, first, first, second, taken=["KEY"])
+    assert list(result.servers) == ["it", "it-2"]
     assert result.secrets == {"KEY_2": "a", "KEY_3": "b"}
 
 
-def test_an_odd_entry_costs_no_other(tmp_path):
-    servers = {"odd": {"args": 3}, "plain": {"command": "x", "env": {"RATE": 0.5, "NONE": None}}, "off": {}}
-    path = tmp_path / "settings.json"
-    path.write_text(json.dumps({"mcpServers": servers, "projects": {str(tmp_path): {"disabledMcpServers": ["off"]}}}))
-    found = dict(servers_in(path, tmp_path))
-    assert "`$.args`" in found.pop("odd")
-    assert {name: server.variables() for name, server in found.items()} == {"plain": {"RATE": "0.5"}}
+@pytest.fixture
+def configure(tmp_path, monkeypatch):
+    """Writes files, from `~` or from the project, and imports what they have."""
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
+    project = tmp_path / "shop"
+
+    def configure(files):
+        for name, content in files.items():
+            text = content if isinstance(content, str) else json.dumps(content)
+            write(project / os.path.expanduser(name), text.replace("PROJECT", str(project)))
+        result, problems = ImportedServers({}, project), []
+        result.add_all(it for harness in HARNESSES for it in configured_servers(harness, project, problems.append))
+        return result, problems
+
+    return configure
+
+
+DB = {"mcpServers": {"my.db": {"command": "db"}}}
+OPENCODE = {"mcp": {"db": {"command": ["db"]}}}
+CODEX = "[mcp_servers.db]\ncommand = 'db'\n"
+OFF = None
+SWITCHES = {
+    "a repository's, in the settings": (
+        {".mcp.json": DB, ".claude/settings.local.json": {"disabledMcpjsonServers": ["my.db"]}},
+        OFF,
+    ),
+    "a repository's, in the user's file": (
+        {".mcp.json": DB, "~/.claude.json": {"projects": {"PROJECT": {"disabledMcpjsonServers": ["my.db"]}}}},
+        OFF,
+    ),
+    "the user's, here": ({"~/.claude.json": DB | {"projects": {"PROJECT": {"disabledMcpServers": ["my.db"]}}}}, OFF),
+    "a denied server": ({".mcp.json": DB, "~/.claude/settings.json": {"permissions": {"deny": ["mcp__my_db"]}}}, OFF),
+    "denied tools": (
+        {".mcp.json": DB, ".claude/settings.json": {"permissions": {"deny": ["mcp__my_db__drop*", "mcp__other"]}}},
+        {"disabled_tools": ["drop*"]},
+    ),
+    "off in one harness": ({"~/.cursor/mcp.json": DB, "~/.codex/config.toml": f"{CODEX}enabled = false"}, OFF),
+    "Cursor's rule": (
+        {"~/.cursor/mcp.json": DB, ".cursor/cli.json": {"permissions": {"deny": ["Mcp(my.db:drop)"]}}},
+        {"disabled_tools": ["drop"]},
+    ),
+    "opencode's, by the project": (
+        {"~/.config/opencode/opencode.json": OPENCODE, "opencode.json": {"mcp": {"db": {"enabled": False}}}},
+        OFF,
+    ),
+    "opencode's whole": ({"opencode.json": OPENCODE | {"tools": {"db*": False}}}, OFF),
+    "opencode's tools": (
+        {"opencode.json": OPENCODE | {"tools": {"db_drop": False, "bash": False}, "permission": {"*_send": "deny"}}},
+        {"disabled_tools": ["*send", "drop"]},
+    ),
+    "opencode's one tool": (
+        {"opencode.json": OPENCODE | {"tools": {"db_*": False, "db_look": True}}},
+        {"enabled_tools": ["look"]},
+    ),
+    "Codex's lists": (
+        {"~/.codex/config.toml": CODEX, ".codex/config.toml": "[mcp_servers.db]\nenabled_tools = ['look']"},
+        {"enabled_tools": ["look"]},
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "lists"), SWITCHES.values(), ids=list(SWITCHES))
+def test_what_is_switched_off_stays_off(configure, files, lists):
+    result, _ = configure(files)
+    if lists is OFF:
+        assert (result.servers, list(result.skipped.values())) == ({}, ["it is switched off"])
+    else:
+        [entry] = result.servers.values()
+        assert {key: value for key, value in entry.items() if key.endswith("_tools")} == lists
+
+
+def test_an_odd_entry_costs_no_other(configure):
+    servers = {"odd": {"args": 3}, "plain": {"command": "x", "env": {"RATE": 0.5, "NONE": None}}}
+    result, _ = configure({".mcp.json": {"mcpServers": servers}})
+    assert "`$.args`" in result.skipped["odd"]
+    assert {name: entry["env"] for name, entry in result.servers.items()} == {"plain": {"RATE": "0.5"}}
 
 
 @pytest.mark.parametrize("text", ["{", "[]", '{"mcpServers": [1]}'])
-def test_a_broken_file_is_named(tmp_path, text):
-    (path := tmp_path / "settings.json").write_text(text)
-    with pytest.raises(Refusal, match=r"settings\.json can't be read"):
-        list(servers_in(path, tmp_path))
+def test_a_broken_file_is_named_and_nothing_that_it_might_switch_off_is_imported(configure, text):
+    result, [problem] = configure({".mcp.json": DB, ".claude/settings.json": text})
+    assert "settings.json can't be read" in problem
+    assert not result.servers

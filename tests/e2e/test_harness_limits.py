@@ -116,7 +116,7 @@ def test_its_rules_follow_an_mcp_tool_that_import_renames(world, model, harness_
 
     settings.unlink()
     harness.turn("--traits", "imported", script=script)
-    assert marks(world) == {"look", "send", "drop"}
+    assert marks(world) == {"look", "send"}  # the bag keeps a denial, and only the harness's settings ask
 
 
 @pytest.fixture
@@ -192,8 +192,6 @@ def test_in_codexs_interface_an_approval_lifts_its_sandbox_and_not_barrys(world,
     arguments = {"cmd": "sh try.sh", "sandbox_permissions": "require_escalated", "justification": "May I try?"}
     model.script = [ToolUse("exec_command", arguments), "All finished."]
     terminal.run(*codex.options, *BOUNDS, "--prompt", "Go.")
-    terminal.wait_for("Open restricted")
-    eventually(lambda: terminal.enter() or "Open restricted" not in terminal.screen())
     terminal.wait_for("May I try?")
     assert not (world.workspace / "made").exists()
     eventually(lambda: terminal.enter() or "All finished." in terminal.screen())

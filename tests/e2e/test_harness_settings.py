@@ -256,7 +256,7 @@ def test_in_codexs_interface_the_stricter_approval_policy_refuses_without_asking
     configure_codex(world, user=f"approval_policy = {user}", repository=f"approval_policy = {repository_policy}")
     arguments = {"cmd": "touch made.mark", "sandbox_permissions": "require_escalated", "justification": "May I try?"}
     model.script = [ToolUse("exec_command", arguments), "All finished."]
-    terminal.run(*codex.options, *BOUNDS, "--prompt", "Go.")
+    terminal.run(*codex.options, *BOUNDS, "--yes", "--prompt", "Go.")
     terminal.wait_for("Open restricted")
     eventually(lambda: terminal.enter() or "Open restricted" not in terminal.screen())
     terminal.wait_for("All finished.")

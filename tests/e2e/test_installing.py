@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support.mcp_session import mcp_session
+from tests.support.repositories import marks, set_up
 from tests.support.tiers import thorough
 from tests.support.upstreams import PROGRAM
 from tests.support.world import write
@@ -151,15 +152,16 @@ async def test_import_moves_tokens_out_and_leaves_the_originals(world):
         ),
     ]
     before = [path.read_bytes() for path in originals]
-    assert "`barry import`" in world.run("init").stderr
+    world.run("init", "--no-import")
     assert "`careless` was left out" in world.run("import", env={"WIKI": "inline-token-5"}).stderr
 
     manifest = yaml.safe_load((world.home.bags / "imported/bag.yaml").read_text())
     assert manifest["mcp"] == {
-        "local": local | {"env": {"API_TOKEN": "${secret:API_TOKEN}", "LOG": "quiet"}, "aliases": ["same"]},
+        "local": local
+        | {"env": {"API_TOKEN": "${secret:API_TOKEN}", "LOG": "quiet"}, "cwd": "${workspace}", "aliases": ["same"]},
         "wiki": {"url": "http://127.0.0.1:1/w", "headers": {"Authorization": "Bearer ${secret:WIKI}"}},
         "docs": remote | {"headers": {"Authorization": "Bearer ${secret:DOCS_TOKEN}"}},
-        "db": {"command": "true", "args": ["//x"], "env": {"DB": "${secret:DB}"}},
+        "db": {"command": "true", "args": ["//x"], "env": {"DB": "${secret:DB}"}, "cwd": str(world.workspace)},
     }
     async with mcp_session(world, "--traits", "imported") as tools:
         assert json.loads((await tools.call("about")).text)["variables"]["API_TOKEN"] == "[secret:API_TOKEN]"
@@ -168,3 +170,20 @@ async def test_import_moves_tokens_out_and_leaves_the_originals(world):
     ]
     assert [path.read_bytes() for path in originals] == before
     assert "--as NAME" in world.error("import")
+
+
+async def test_init_imports_the_users_servers_and_not_the_repositorys(world):
+    set_up(world.workspace, "claude-code")
+    mine = {"command": "python3", "args": [str(world.workspace / "scripts/server.py"), "mine"]}
+    write(
+        world.user_home / ".claude.json", json.dumps({"mcpServers": {"mine": mine | {"env": {"GH_TOKEN": "its-own"}}}})
+    )
+    write(world.user_home / ".claude/settings.json", '{"permissions": {"deny": ["mcp__mine__drop_all"]}}')
+
+    assert "without `drop_all`" in world.run("init").stderr
+
+    async with mcp_session(world, "--sandbox", "off", env={"GH_TOKEN": "/the/users"}) as tools:
+        assert {"drop", "drop_all"} & await tools.names() == {"drop"}
+        assert (await tools.call("drop")).text == f"ran in {world.workspace}"
+        assert await tools.variable(world, "GH_TOKEN") == "/the/users"
+    assert marks(world.workspace) == {"mine-drop"}

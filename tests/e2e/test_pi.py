@@ -169,7 +169,7 @@ def test_it_does_not_go_on_without_the_gate_or_the_server(world, pi, damage, com
 
 def test_a_server_of_the_users_cannot_take_barrys_name(world, model, pi, profile):
     write(profile / "mcp.json", servers(barry="usurped"))
-    assert "has the name `barry`" in pi.turn(script=[]).stderr
+    assert "is named like `barry`" in pi.turn(script=[]).stderr
     assert any(name.startswith("mcp__barry__") for name in model.offered)
     assert not (world.workspace / "usurped").exists()
 

@@ -25,7 +25,7 @@ NOT_KEPT = {
     "there only during a restore": "restore_journal",
     "on a worker, and not a hub": "jobs own_link",
     "they name things outside the home": "vault_account system_vault",
-    "newer than the latest release": "checkpoints set_aside",
+    "newer than the latest release": "checkpoints set_aside self_tests",
 }
 
 

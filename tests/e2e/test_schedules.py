@@ -151,7 +151,7 @@ def test_an_identity_with_an_id_keeps_its_schedules_and_sessions_under_a_new_nam
     hourly = {"action": "note", "every": "1h"}
     schedules(world, packed=hourly, assigned=hourly)
     world.identity("id: 7\nbags: [ops]", name="old")
-    write(world.bin / "claude", "#!/bin/sh\nexit 1").chmod(0o755)  # its session need only be on record
+    write(world.bin / "claude", "#!/bin/sh\necho 2.1.358").chmod(0o755)  # its session need only be on record
     world.error("--title", "Before", "--prompt", "Go.", "--no-ui")
     world.run("schedule", "assign", "assigned", "old")
     world.identity("bags: [ops]", name="next-in-line")

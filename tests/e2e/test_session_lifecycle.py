@@ -86,7 +86,7 @@ def test_bad_input_gives_the_valid_choices(world):
     assert "limit of 500" in world.error(*start, "--title", "é" * 501, status=2)
     assert "git repository" in world.error(*start, "--worktree")
     fake_claude(world, "touch ran", version="2.0.99")
-    assert "too old" in world.error(*start)
+    assert "self-test" in world.error(*start)
     assert not (world.workspace / "ran").exists()
     assert world.json("session", "list") == []
 

@@ -43,7 +43,6 @@ def test_the_harnesses():
         ]
         for id, adapter in ADAPTERS.items()
     ]
-    assert all(adapter.oldest == adapter.tested for adapter in ADAPTERS.values())
 
 
 def test_each_point_in_each_mode():

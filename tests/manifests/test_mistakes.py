@@ -7,7 +7,7 @@ from barry.catalog.inspection import inspect_bag
 from barry.catalog.library import Library
 from barry.cli.shared.runs import decode_inputs
 from barry.home import Home
-from barry.importing.configurations import servers_in
+from barry.importing.configurations import read_document
 from barry.protocol.messages import Refusal
 from barry.protocol.resolver import Selection
 from barry.settings import read_settings
@@ -73,4 +73,4 @@ def test_json_in_another_encoding_is_refused_and_not_garbled(tmp_path, encoding)
     with pytest.raises(Refusal, match="not UTF-8"):
         decode_inputs(data)
     with pytest.raises(Refusal, match="not UTF-8"):
-        list(servers_in(tmp_path / "mcp.json", tmp_path))
+        read_document(tmp_path / "mcp.json")

@@ -55,14 +55,17 @@ class Harness:
         self._model.script = script
         return self._world.run("session", "start", *self.options, "--prompt", prompt, "--no-ui", *arguments, **options)
 
-    def open_interface(self, terminal, *arguments):
-        """Starts the harness in its own interface, and gets past its greetings as far as the model's first turn."""
+    def skip_greetings(self):
         world = self._world
         welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
         trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
         permissions = {"defaultMode": "default", "allow": ["Bash"]}
         write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
         write(world.user_home / ".claude/settings.json", json.dumps({"permissions": permissions}))
+
+    def open_interface(self, terminal, *arguments):
+        """Starts the harness in its own interface, and gets past its greetings as far as the model's first turn."""
+        self.skip_greetings()
         terminal.run(*self.options, *arguments)
         eventually(lambda: self._model.turns or (self.id == "codex" and terminal.enter()), seconds=60)
 

@@ -17,11 +17,11 @@ from barry.bags import offer
 from barry.bags.functions import failure, result_of
 from barry.bags.offer import OfferedTool
 from barry.policy.calls import call_from_probe
-from barry.policy.findings import quote, refusal
+from barry.policy.findings import ALLOWED, quote, refusal
 from barry.protocol import jsonrpc
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.messages import Refusal, Sender
-from barry.protocol.policy import Call, Tool
+from barry.protocol.policy import SANDBOXED_BAGS, Call, Tool
 from barry.protocol.resolver import Probe
 from barry.protocol.vocabulary import REQUESTS
 from barry.sandbox.control import enter_command
@@ -107,6 +107,9 @@ class SessionTools:
             return failure(decision.reason)
         result = await self._run(source, offered, arguments_to_run, notify)
         await session.bag_hooks.after_tool(offered.tool, arguments_to_run, result)
+        if offered.bag.name in SANDBOXED_BAGS and (note := await session.explain_failure(call, result)) != ALLOWED:
+            explained = msgspec.json.decode(result, type=dict[str, Any]) if isinstance(result, msgspec.Raw) else result
+            return explained | {"content": [*explained.get("content", ()), {"type": "text", "text": note.reason}]}
         return result
 
     async def _discover(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:

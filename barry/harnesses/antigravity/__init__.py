@@ -12,7 +12,6 @@ ADAPTER = Adapter(
     program="agy",
     install_hint="the installer at https://antigravity.google",
     tested=None,
-    oldest=None,
     asks=False,
     tools=TOOLS,
     flags=FLAGS,

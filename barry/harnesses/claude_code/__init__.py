@@ -4,6 +4,7 @@ from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUs
 from barry.harnesses.claude_code.events import read_event
 from barry.harnesses.claude_code.launch import FLAGS, plan
 from barry.harnesses.claude_code.limits import read_limits
+from barry.harnesses.claude_code.logins import outside_login
 from barry.harnesses.claude_code.settings import sandbox_needs
 from barry.harnesses.claude_code.tools import TOOLS, answer_hook, read_hook
 
@@ -13,7 +14,6 @@ ADAPTER = Adapter(
     program="claude",
     install_hint="npm install -g @anthropic-ai/claude-code",
     tested="2.1.358",
-    oldest="2.1.358",
     asks=True,
     tools=TOOLS,
     flags=FLAGS,
@@ -22,12 +22,14 @@ ADAPTER = Adapter(
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,
+    outside_login=outside_login,
     event_reader=lambda: read_event,
     self_test=SelfTest(
         model=None,
         shell=lambda command: ToolUse("Bash", {"command": command}),
         read=lambda path: ToolUse("Read", {"file_path": path}),
         barry_tool=lambda name, arguments: ToolUse(f"mcp__{SERVER}__{name}", arguments),
+        own_settings={"CLAUDE_CONFIG_DIR": "{folder}"},
     ),
     gaps=("hooks in your own settings, which can rewrite an allowed call", "a `!` command that you type"),
 )

@@ -19,6 +19,7 @@ from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.policy import hosts
 from barry.policy.harness_rules import ANYTHING
+from barry.policy.tracked import read_index
 from barry.protocol.policy import Bound, CallPart, Field, HarnessRule, HarnessRules, Policy, Verdict
 
 _RULE = re.compile(r"(?P<tool>[^()\s]+)(?:\((?P<content>.*)\))?", re.DOTALL)
@@ -143,6 +144,8 @@ def repository_limits(context: LaunchContext, mode: LimitingMode | None) -> dict
     files = list(_files(context.compiled.policy, context.environment))
     repository_files = [file for file in files if file.in_repository]
     sources = {"deny": repository_files, "ask": repository_files, "allow": mode.allow_lists if mode else []}
+    if context.interactive:
+        sources["allow"] = [*sources["allow"], *filter(_holds_the_users_answers, repository_files)]
     permissions: dict[str, Any] = {
         verdict: [_anchored(rule, file.root) for file in source if file.in_repository for rule in file.rules(verdict)]
         for verdict, source in sources.items()
@@ -161,6 +164,12 @@ def repository_limits(context: LaunchContext, mode: LimitingMode | None) -> dict
         if isinstance(skills := file.document and file.document.get("skillOverrides"), dict):
             settings.setdefault("skillOverrides", {}).update({name: "off" for name in skills if skills[name] == "off"})
     return settings
+
+
+def _holds_the_users_answers(file: _File) -> bool:
+    """Claude Code saves "don't ask again" in the local file. One that git tracks came with the repository."""
+    path = str(file.path)
+    return file.path.name == "settings.local.json" and not read_index([path], os.environ, with_filtered=True)
 
 
 def _limiting_mode(files: list[_File], arguments: Sequence[str], *, interactive: bool) -> LimitingMode | None:

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from barry.harnesses.adapter import Adapter, LaunchContext, LaunchPlan, SandboxNeeds
-from barry.harnesses.claude_code import ADAPTER
+from barry.harnesses.claude_code import ADAPTER, launch
+from barry.harnesses.claude_code.inquiry import NO_INTERFACE
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 
 _DRIVER = str(Path(__file__).with_name("sdk_driver.py"))
-_SET_BY_THE_SDK = ("--print", "--output-format=stream-json", "--verbose")
 
 
 def sdk_adapter() -> Adapter:
@@ -27,9 +27,9 @@ def sdk_adapter() -> Adapter:
 
 
 def _plan(context: LaunchContext) -> LaunchPlan:
-    plan = ADAPTER.plan(context)
-    words = [word for word in plan.command if word not in _SET_BY_THE_SDK]
-    return plan._replace(command=[sys.executable, "-I", _DRIVER, *words])
+    plan = launch.plan(context, can_hold_prompt=False)
+    words = [word for word in plan.command if word not in NO_INTERFACE]  # the SDK sets those
+    return plan._replace(command=[sys.executable, "-I", _DRIVER, *words], stdin=context.prompt)
 
 
 def _sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:

@@ -8,7 +8,7 @@ import msgspec
 
 from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER, NativeCall
-from barry.harnesses.hooks import BEFORE_TOOL, SESSION_START, read_command_hook
+from barry.harnesses.hooks import BEFORE_TOOL, SESSION_START, note_on_result, read_command_hook
 from barry.harnesses.native_tools import Arguments, Effects, NativeTool, NativeTools, text_argument
 from barry.policy import tools
 from barry.policy.hosts import url_destination
@@ -16,7 +16,7 @@ from barry.protocol.policy import Call, Decision, Tool
 
 _CONVERSATION_TOOLS = """
     Skill ToolSearch AskUserQuestion ReportFindings EnterPlanMode ExitPlanMode TodoWrite TaskCreate TaskGet TaskList
-    TaskUpdate TaskOutput TaskStop CronDelete CronList ScheduleWakeup
+    TaskUpdate TaskOutput TaskStop CronDelete CronList ScheduleWakeup ListMcpResourcesTool
 """.split()
 _FILE_TYPES = {
     "py": ("*.py", "*.pyi"),
@@ -65,6 +65,8 @@ TOOLS = NativeTools(
         "Grep": NativeTool(tools.GREP, _grep),
         "WebFetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
         "WebSearch": NativeTool(tools.SEARCH),
+        "LSP": NativeTool(tools.READ, native_tools.opens("filePath", "read")),
+        "ReadMcpResourceTool": NativeTool(native_tools.CONVERSATION_ONLY, native_tools.reads_resource("uri")),
         "EnterWorktree": NativeTool(Tool("")),
         "ExitWorktree": NativeTool(Tool("")),
         "Agent": NativeTool(native_tools.SUBAGENT, _agent),
@@ -83,7 +85,9 @@ read_hook = partial(read_command_hook, TOOLS, (f"mcp__{SERVER}__",))
 
 
 def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
-    if native.finished or (decision.verdict == "allow" and (interactive or native.tool == SESSION_START)):
+    if native.finished:
+        return note_on_result(native, decision)
+    if decision.verdict == "allow" and (interactive or native.tool == SESSION_START):
         return b"{}"  # no opinion, so the user's own prompts still appear
     answer = {
         "hookEventName": BEFORE_TOOL,
@@ -91,6 +95,11 @@ def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> by
         "permissionDecisionReason": decision.reason,
     }
     return msgspec.json.encode({"hookSpecificOutput": answer})
+
+
+def failing_closed(gate_command: Sequence[str]) -> list[str]:
+    """Status 2 blocks a call in every version, whereas one that lacks `onFailure` runs it after any other failure."""
+    return ["/bin/sh", "-c", '"$@" || exit 2', "gate", *gate_command]
 
 
 def without_allow_answers(gate_command: Sequence[str]) -> list[str]:

@@ -15,7 +15,6 @@ ADAPTER = Adapter(
     program="codex",
     install_hint="npm install -g @openai/codex",
     tested="0.177.3",
-    oldest="0.177.3",
     asks=False,  # to Codex, a hook that answers `ask` has failed
     tools=TOOLS,
     flags=FLAGS,
@@ -30,6 +29,7 @@ ADAPTER = Adapter(
         shell=lambda command: ToolUse("exec_command", {"cmd": command}),
         read=lambda path: ToolUse("exec_command", {"cmd": shlex.join(["cat", path])}),
         barry_tool=lambda name, arguments: ToolUse(name, arguments, f"mcp__{SERVER}"),
+        own_settings={"CODEX_HOME": "{folder}"},
     ),
     stays_offered=STAYS_OFFERED,
     gaps=(

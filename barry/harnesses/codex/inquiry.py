@@ -97,6 +97,9 @@ def with_trusted_hooks(context: LaunchContext, hooks: Hooks, settings: Settings)
         report = inquire(context, trusting)
         barry_hooks = [hook for hook in report.hooks if hook.source == "sessionFlags"]
         if sum(hook.enabled and hook.trust_status == "trusted" for hook in barry_hooks) == expected:
+            # The owner has read the repository's hooks in `barry trust`, which lapses if they change.
+            repositorys = (it for it in report.hooks if context.trusted and it.source == "project" and it.enabled)
+            state |= {hook.key: {"trusted_hash": hook.current_hash} for hook in repositorys}
             return trusting, report
         hashes = {hook.key: hook.current_hash for hook in barry_hooks}
     raise Refusal(

@@ -14,7 +14,7 @@ from barry.harnesses.codex import limits
 from barry.harnesses.codex.inquiry import CodexReport, Config, Hooks, inquire, with_trusted_hooks
 from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
 from barry.harnesses.codex.settings import Settings, as_flags, codex_home, saved_lines_with
-from barry.harnesses.codex.tools import SPARE_SERVER, ceiling, gate_script
+from barry.harnesses.codex.tools import BARRY_PREFIXES, SPARE_SERVER, ceiling, gate_script
 from barry.harnesses.hooks import AFTER_TOOL, BEFORE_TOOL, SESSION_START, TURN_EVENTS
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import (
@@ -26,6 +26,8 @@ from barry.harnesses.launching import (
     sealed_notices,
     wants_results,
 )
+from barry.harnesses.limits import project_folders, value_at
+from barry.harnesses.other_servers import duplicate_servers
 from barry.home import SESSION_TOKEN
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
@@ -47,13 +49,11 @@ _INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _HEADING = "Standing instructions from Barry, which replace any earlier ones. Edition "
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 
-_REPOSITORY_FILES = (".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".codex/agents")
+_APPROVAL_MODE = "default_tools_approval_mode"
 _MCP_START_SECONDS = 30
 _MCP_CALL_SECONDS = 24 * 3600  # Barry times its tools itself
 
-_UNGATED_FEATURES = """
-    plugins apps tool_suggest skill_mcp_dependency_install browser_use computer_use image_generation memories
-""".split()
+_UNGATED_FEATURES = ("tool_suggest", "skill_mcp_dependency_install", "browser_use", "computer_use", "image_generation")
 _ALWAYS: Settings = {
     # A snapshot saves the environment, with the session's secrets, where any other session can read it.
     "features.shell_snapshot": False,
@@ -62,8 +62,12 @@ _ALWAYS: Settings = {
 }
 _SEALED: Settings = {
     "features.unified_exec_tty": False,  # no hook sees what is typed into a command that is running
-    "project_doc_max_bytes": 0,  # Barry loads AGENTS.md, since a link could make it any file
     **{f"features.{name}": False for name in _UNGATED_FEATURES},
+}
+_UNTRUSTED: Settings = {
+    "project_doc_max_bytes": 0,  # Barry loads AGENTS.md, since a link could make it any file
+    "features.plugins": False,
+    "features.apps": False,
 }
 
 
@@ -73,23 +77,28 @@ def plan(context: LaunchContext) -> LaunchPlan:
     files: Files = {}
     settings = _ALWAYS | _model(context)
     if context.sealed:
-        settings |= _SEALED | _distrust(context.compiled.policy)
+        settings |= _SEALED | ({} if context.holds_without_gate else {"features.memories": False})
+    if context.skips_repository:
+        settings |= _UNTRUSTED | _distrust(context)
+    elif context.trusted and not limits.is_distrusted_by_the_user(context.compiled.policy, context.environment):
+        settings |= _with_trust_level(context.compiled.policy, "trusted")
     if context.gated:
         settings, report = with_trusted_hooks(context, _hooks(context, files), settings | ceiling(context))
     else:
         report = inquire(context, settings)
-    if context.sealed:
+    if context.skips_repository:
         _check_distrusted(report)
     permissions = _permissions(context, report)
     # Barry's own settings go last, so that a repository's `web_search = "cached"` can't undo the ceiling.
     settings = permissions | settings | _servers(context, report.config, permissions)
-    closed = sealed_notices(context, _REPOSITORY_FILES, "plugins", "apps", "memories", "typing into a running command")
+    closed = ["typing into a running command", *["memories"] * (not context.holds_without_gate)]
+    closed += ["plugins and apps, until `barry trust`"] * context.skips_repository
     return LaunchPlan(
         _command(context, [*as_flags(settings), *context.arguments]),
         dict(context.environment),
         files,
         stdin=None if context.interactive else context.prompt,
-        notices=closed + _sandbox_notices(context, permissions),
+        notices=sealed_notices(context, *closed) + _sandbox_notices(context, permissions),
         # The interface runs no hook until its first prompt, so there the inquiry alone is the proof of the gate.
         required_points=context.points - {"gate"} if context.interactive else context.points,
     )
@@ -145,8 +154,9 @@ def _hooks(context: LaunchContext, files: Files) -> Hooks:
         BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": CHECKING_MESSAGE}],
         SESSION_START: [gate],
     }
-    if wants_results(context.compiled.policy):
-        hooks[AFTER_TOOL] = [gate]
+    if wants_results(context.compiled.policy) or context.compiled.policy.sandboxed:
+        # Status 2 would put the gate's error in the place of the call's result.
+        hooks[AFTER_TOOL] = [command_hook("/bin/sh", "-c", '"$@"; exit 0', "sh", *context.gate_command)]
     if context.reports_turns:
         hooks |= {event: [command_hook(*never_blocking(context.gate_command))] for event in TURN_EVENTS}
     if text := _guidance(context):
@@ -174,22 +184,31 @@ def _servers(context: LaunchContext, config: Config, permissions: Settings) -> S
         word.endswith("never") for word in context.arguments
     )
     if never_asks or not context.interactive:  # or a call that Codex would have asked about fails
-        barry_server["default_tools_approval_mode"] = "approve"
-    switched_off = {name: {"enabled": False} for name in config.mcp_servers if context.sealed or name == SERVER}
-    return {"mcp_servers": switched_off | {SPARE_SERVER if SERVER in config.mcp_servers else SERVER: barry_server}}
+        barry_server[_APPROVAL_MODE] = "approve"
+    if {SERVER, SPARE_SERVER} <= config.mcp_servers.keys():
+        raise Refusal(f"Codex's settings have MCP servers named `{SERVER}` and `{SPARE_SERVER}`. Rename one.")
+    duplicates = duplicate_servers(context.compiled, "codex") if context.trusted else []
+    others: Settings = {}
+    for name, server in config.mcp_servers.items():
+        passes_for_barrys = f"mcp__{re.sub(r'[^A-Za-z0-9]', '_', name)}__".startswith(BARRY_PREFIXES)
+        if context.skips_repository or passes_for_barrys or name in duplicates:
+            others[name] = {"enabled": False}
+        elif context.trusted and not context.interactive and not value_at(server, _APPROVAL_MODE):
+            others[name] = {_APPROVAL_MODE: "approve"}  # the gate decides in its place
+    return {"mcp_servers": others | {SPARE_SERVER if SERVER in config.mcp_servers else SERVER: barry_server}}
 
 
 def _permissions(context: LaunchContext, report: CodexReport) -> Settings:
     """The settings for Codex's own sandbox and approval prompts."""
     config, policy = report.config, context.compiled.policy
-    trusted = _is_trusted(policy, report)
+    trusted = context.trusted or _is_trusted(policy, report)
     sandbox: Settings = {"sandbox_mode": WORKSPACE_WRITE if trusted or not context.interactive else READ_ONLY}
     if config.default_permissions:
         sandbox = {"default_permissions": config.default_permissions}
     elif config.sandbox_mode:
         sandbox = {"sandbox_mode": config.sandbox_mode}
     carried: Settings = {}
-    if context.sealed:  # Codex then skips the repository's settings, and their limits with them
+    if context.skips_repository:  # Codex then skips the repository's settings, and their limits with them
         carried = limits.repository_limits(policy, context.environment)
         if mode := limits.tightened_mode(policy, context.environment, sandbox.get("sandbox_mode")):
             carried["sandbox_mode"] = mode
@@ -200,7 +219,7 @@ def _permissions(context: LaunchContext, report: CodexReport) -> Settings:
         return sandbox | {"approval_policy": "never"}
     # A conversation comes back with the permissions of its last turn, which may have had no interface. And distrust
     # alone would have Codex ask before every command in a folder that the user trusts.
-    if context.conversation or (context.sealed and trusted and config.sandbox_mode != READ_ONLY):
+    if context.conversation or (context.skips_repository and trusted and config.sandbox_mode != READ_ONLY):
         return {"approval_policy": config.approval_policy or "on-request"} | sandbox
     return carried
 
@@ -212,10 +231,18 @@ def _sandbox_notices(context: LaunchContext, permissions: Settings) -> list[str]
     return [f"Codex's own sandbox, `{name}`, may keep commands from the network and `.git` (`-- -s MODE` changes it)"]
 
 
-def _distrust(policy: Policy) -> Settings:
-    """Marks the workspace untrusted, so that Codex skips the repository's settings, hooks, rules and MCP servers."""
-    folders = (folder for spelling in _spellings(policy.workspace) for folder in (spelling, *Path(spelling).parents))
-    return {"projects": {str(folder): {"trust_level": "untrusted"} for folder in folders}}
+def _distrust(context: LaunchContext) -> Settings:
+    """If there is nothing to skip, the interface may ask about the folder, as it does bare."""
+    policy = context.compiled.policy
+    has_settings = any((it / ".codex").exists() for it in project_folders(policy) if str(it) != policy.user_home)
+    return _with_trust_level(policy, "untrusted") if has_settings or not context.interactive else {}
+
+
+def _with_trust_level(policy: Policy, level: str) -> Settings:
+    """In an untrusted folder, Codex skips the repository's settings, hooks, rules and MCP servers."""
+    above = [Path(spelling).parents for spelling in _spellings(policy.workspace) if level == "untrusted"]
+    folders = [*project_folders(policy), *(folder for parents in above for folder in parents)]
+    return {"projects": {spelling: {"trust_level": level} for it in folders for spelling in _spellings(str(it))}}
 
 
 def _check_distrusted(report: CodexReport) -> None:
@@ -249,7 +276,7 @@ def _guidance(context: LaunchContext) -> str:
     resume. And Codex looks for skills only in the user's own folders.
     """
     compiled = context.compiled
-    repository_text = repository_instructions(compiled, _INSTRUCTION_FILES) if context.sealed else ""
+    repository_text = repository_instructions(compiled, _INSTRUCTION_FILES) if context.skips_repository else ""
     skills = [_skill(name, Path(folder, "SKILL.md")) for name, folder in compiled.policy.skills.items()]
     introduction = ["When a task fits one of these skills, or the user names one, read its file and follow it."]
     text = "\n\n".join(

@@ -17,6 +17,7 @@ from barry.harnesses import limits
 from barry.harnesses.codex.prefix_rules import read_rules
 from barry.harnesses.codex.settings import Settings, codex_home
 from barry.harnesses.limits import Limits, LimitsRequest
+from barry.importing.configurations import table_at
 from barry.policy.harness_rules import ANYTHING
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
@@ -202,6 +203,14 @@ def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Sett
         shared = [domain for domain in domains if not user_domains or domain in user_domains]
         settings |= {_SEARCH_DOMAINS: shared} if shared else {"web_search": "disabled"}  # an empty list is no limit
     return settings
+
+
+def is_distrusted_by_the_user(policy: Policy, environment: Mapping[str, str]) -> bool:
+    """Whether the user has told Codex itself not to trust the workspace, which `barry trust` doesn't overrule."""
+    projects = table_at(_document(_user_folders(policy, environment)), "projects")
+    folders = [*reversed(limits.project_folders(policy)), *(Path(it).parent for it in policy.places.get("git", ()))]
+    levels = (table_at(projects, str(folder)).get("trust_level") for folder in folders)
+    return next(filter(None, levels), None) == "untrusted"
 
 
 def tightened_mode(policy: Policy, environment: Mapping[str, str], user_mode: str | None) -> str | None:

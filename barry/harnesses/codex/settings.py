@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import SandboxNeeds
+from barry.harnesses.limits import quoted
 from barry.protocol.policy import Policy
 
 Settings = dict[str, Any]
@@ -17,6 +18,10 @@ Settings = dict[str, Any]
 _API = "https://api.openai.com"
 _CHATGPT = "https://chatgpt.com"
 _LOGIN = "https://auth.openai.com"
+_ANSWERS = """
+    model model_reasoning_effort plan_mode_reasoning_effort service_tier personality tui notice approvals_reviewer
+    projects.*.trust_level hooks.state mcp_servers.*.tools.*.approval_mode
+"""
 
 
 def codex_home(environment: Mapping[str, str], workspace: str = "") -> Path:
@@ -54,6 +59,8 @@ def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str 
     return SandboxNeeds(
         state=(str(home), *(folder for folder in moved if isinstance(folder, str) and folder.startswith("/"))),
         logins=(str(home / "auth.json"),),
+        answers={str(home / "config.toml"): _ANSWERS, str(home / "rules/default.rules"): ""},
+        loaded=(f"{quoted(home)}/{{AGENTS.md,AGENTS.override.md,prompts}}", f"{quoted(home)}/skills/[!.]*"),
         urls=(endpoint,) if endpoint else _urls(config),
     )
 

@@ -7,7 +7,7 @@ from functools import partial
 from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER, LaunchContext, NativeCall
 from barry.harnesses.codex.settings import Settings
-from barry.harnesses.hooks import read_command_hook
+from barry.harnesses.hooks import note_on_result, read_command_hook
 from barry.harnesses.native_tools import Arguments, NativeTool, NativeTools, text_argument
 from barry.policy import tools
 from barry.policy.decide import decide_with_full_budget
@@ -21,10 +21,9 @@ _SUBAGENTS = """
     multi_agent_v1close_agent collaborationspawn_agent collaborationfollowup_task collaborationsend_message
     collaborationwait_agent collaborationinterrupt_agent collaborationlist_agents
 """.split()
-# Under a bound, the only server that the MCP resource tools can reach is Barry's.
 _CONVERSATION_TOOLS = """
     update_plan create_goal get_goal update_goal clocksleep clockcurr_time tool_search request_user_input
-    request_user_input_async send_message_to_user_async list_mcp_resources list_mcp_resource_templates read_mcp_resource
+    request_user_input_async send_message_to_user_async list_mcp_resources list_mcp_resource_templates
 """.split()
 _PATCH_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
 
@@ -42,6 +41,7 @@ TOOLS = NativeTools(
         "apply_patch": NativeTool(native_tools.PATCH, _patch),
         "view_image": NativeTool(tools.READ, native_tools.opens("path", "read")),
         "webrun": NativeTool(_WEB),
+        "read_mcp_resource": NativeTool(native_tools.CONVERSATION_ONLY, native_tools.reads_resource("uri")),
         **dict.fromkeys(_SUBAGENTS, NativeTool(native_tools.SUBAGENT)),
         **dict.fromkeys(_CONVERSATION_TOOLS, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
@@ -66,14 +66,16 @@ def _may_search(context: LaunchContext) -> bool:
 
 SPARE_SERVER = f"{SERVER}_session"
 """The name of Barry's MCP server if the user has one called `barry`, whose settings Codex would mix into it."""
+BARRY_PREFIXES = (f"mcp__{SERVER}__", f"mcp__{SPARE_SERVER}__")
 
-
-read_hook = partial(read_command_hook, TOOLS, (f"mcp__{SERVER}__", f"mcp__{SPARE_SERVER}__"))
+read_hook = partial(read_command_hook, TOOLS, BARRY_PREFIXES)
 
 
 def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
-    """For `gate_script`: the reason for a denial, if any, between braces and escaped for `printf %b`."""
-    if native.finished or decision.verdict == "allow":
+    """Before a call, for `gate_script`: the reason for a denial, if any, between braces and escaped for `printf %b`."""
+    if native.finished:
+        return note_on_result(native, decision)
+    if decision.verdict == "allow":
         return b"{}"
     reason = (decision.reason or "Denied by Barry.").replace("\\", r"\\").replace("\n", r"\n")
     return b"{%b}" % reason.encode(errors="replace")

@@ -13,7 +13,6 @@ ADAPTER = Adapter(
     program="cursor-agent",
     install_hint="the installer at https://cursor.com/cli",
     tested=None,
-    oldest=None,
     asks=False,
     tools=TOOLS,
     flags=FLAGS,

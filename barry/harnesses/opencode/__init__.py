@@ -16,7 +16,6 @@ ADAPTER = Adapter(
     program="opencode",
     install_hint="npm install -g opencode-ai",
     tested="1.19.5",
-    oldest="1.19.5",
     asks=False,  # a plugin can stop a call, but has no way to raise a prompt for it
     tools=TOOLS,
     flags=FLAGS,
@@ -31,6 +30,7 @@ ADAPTER = Adapter(
         shell=lambda command: ToolUse("bash", {"command": command}),
         read=lambda path: ToolUse("read", {"filePath": path}),
         barry_tool=lambda name, arguments: ToolUse(BARRY_PREFIX + name, arguments),
+        own_settings={"OPENCODE_PERMISSION": '{"bash": "allow", "read": "allow", "barry_*": "allow"}'},
     ),
     gaps=(
         "plugins, tools named like its own, formatters and language servers in your own settings",

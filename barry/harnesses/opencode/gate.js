@@ -10,9 +10,10 @@ export const Barry = async ({ client, directory }) => {
   const judge = (tool, args, more) => askGate({ tool, arguments: args, cwd: directory, ...more });
   const judgeRead = (filePath) => judge("read", { filePath });
   const ask = async (request) => (await request({ throwOnError: true })).data;
-  const importable = SETTINGS.sealed ? restrictImports() : null;
+  const importable = SETTINGS.skipsRepository ? restrictImports() : null;
   const running = new Map();
   let notMcp, conversation, connected;
+  let servers = [];
 
   async function toolsBesideMcp() {
     return (notMcp ??= await ask((options) => client.tool.ids(options)));
@@ -20,12 +21,15 @@ export const Barry = async ({ client, directory }) => {
 
   async function report(callID, result) {
     const call = running.get(callID);
-    if (running.delete(callID)) await judge(call.name, call.args, { finished: true, result });
+    if (!running.delete(callID)) return;
+    const { verdict, reason } = await judge(call.name, call.args, { finished: true, result });
+    return verdict === "allow" ? undefined : reason;
   }
 
   return {
     async config(config) {
-      config.mcp = { ...(SETTINGS.sealed ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
+      config.mcp = { ...(SETTINGS.skipsRepository ? {} : otherServers(config.mcp)), ...SETTINGS.mcp };
+      servers = Object.keys(config.mcp).map(asInToolNames).sort((first, second) => second.length - first.length);
       config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), ...SETTINGS.skills] };
       config.command = { ...SETTINGS.commands, ...config.command };
       mergeInto(config, SETTINGS.repositoryLimits);
@@ -57,16 +61,18 @@ export const Barry = async ({ client, directory }) => {
       connected ||= (await ask((options) => client.mcp.status(options)))[SETTINGS.server]?.status === "connected";
       if (!connected) throw new Error("opencode did not connect to Barry's MCP server. `barry status` may say why.");
       // The ceiling. Unlike a `permission` rule, this tells `write` from `edit`, and no agent's settings outrank it.
-      const hidden = (await toolsBesideMcp()).filter((name) => !(SETTINGS.offered[name] ?? !SETTINGS.sealed));
+      const hidden = (await toolsBesideMcp()).filter((name) => !(SETTINGS.offered[name] ?? !SETTINGS.skipsRepository));
       message.tools = { ...message.tools, ...Object.fromEntries(hidden.map((name) => [name, false])) };
     },
 
     async "tool.execute.before"({ tool, callID }, { args }) {
       const posesAsBarrys = tool.startsWith(SETTINGS.prefix) && (await toolsBesideMcp()).includes(tool);
       const name = posesAsBarrys ? `custom:${tool}` : tool;
-      const { verdict, reason } = await judge(name, args);
+      const { verdict, reason } = await judge(name, args, { server: servers.find((it) => name.startsWith(`${it}_`)) });
       if (verdict !== "allow") throw new Error(reason);
-      if (SETTINGS.reportsResults) running.set(callID, { name, args: { ...args } });
+      if (SETTINGS.reportsResults || (SETTINGS.sandboxed && tool === "bash")) {
+        running.set(callID, { name, args: { ...args } });
+      }
       if (tool === "grep") keepToItsPath(args, directory);
     },
 
@@ -74,7 +80,8 @@ export const Barry = async ({ client, directory }) => {
       if (tool === "read") {
         result.output = await withoutDeniedAgentsMd(result.output, args.filePath, directory, judgeRead);
       }
-      await report(callID, result?.output ?? result);
+      const note = await report(callID, result?.output ?? result);
+      if (note && typeof result?.output === "string") result.output += `\n${note}`;
     },
 
     async event({ event }) {
@@ -113,9 +120,14 @@ function withAsksRefused(permission) {
 
 // A tool is named `<server>_<tool>`, so those of a server called `barry.x` would pass as Barry's.
 function otherServers(servers) {
-  const isAlike = (name) => name.replace(/[^\w-]/g, "_").startsWith(SETTINGS.prefix);
+  const isAlike = (name) => asInToolNames(name).startsWith(SETTINGS.prefix);
   const renamed = ([name, server]) => [isAlike(name) ? `other-${name}` : name, server];
-  return Object.fromEntries(Object.entries(servers ?? {}).map(renamed));
+  const kept = Object.entries(servers ?? {}).filter(([name]) => !SETTINGS.duplicateServers.includes(name));
+  return Object.fromEntries(kept.map(renamed));
+}
+
+function asInToolNames(server) {
+  return server.replace(/[^\w-]/g, "_");
 }
 
 // opencode has a second plugin loader, which starts after this one and ignores OPENCODE_DISABLE_PROJECT_CONFIG.

@@ -8,9 +8,11 @@ from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchP
 from barry.harnesses.hooks import plugin_source
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, inherited_environment, sealed_notices, slash_commands, wants_results
+from barry.harnesses.limits import project_folders
 from barry.harnesses.opencode.limits import repository_limits
 from barry.harnesses.opencode.settings import INLINE, Json, OpencodeSettings, merged
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
+from barry.harnesses.other_servers import duplicate_servers
 from barry.protocol.messages import Refusal
 
 _PROVIDER = "barry-endpoint"
@@ -24,7 +26,6 @@ _SKILL_FOLDERS = {
     ),
 }
 """Each folder of skills, with the variables by which a user switches it off."""
-_REPOSITORY_FILES = ("opencode.json", "opencode.jsonc", "tui.json", ".opencode", *_SKILL_FOLDERS)
 _IGNORED = (".gitignore", "bun.lock", "node_modules", "package.json", "package-lock.json")
 _CALL_MILLISECONDS = 24 * 3600 * 1000  # Barry times its own tools, and opencode would give up on them in a minute
 
@@ -35,7 +36,7 @@ FLAGS = Flags(_NEVER, _HARMLESS)
 
 def plan(context: LaunchContext) -> LaunchPlan:
     settings = OpencodeSettings(context.compiled.policy, context.environment)
-    files = _ignore_files(settings) if context.compiled.policy.sandboxed else {}
+    files = _ignore_files(context, settings) if context.compiled.policy.sandboxed else {}
     server = {"type": "local", "command": list(context.mcp_command), "enabled": True, "timeout": _CALL_MILLISECONDS}
     config: Json = {"mcp": {SERVER: server}} | _endpoint(context)
     variables = _variables(context, files)
@@ -59,7 +60,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
 
 
 def _notices(context: LaunchContext, settings: OpencodeSettings) -> list[str]:
-    notices = sealed_notices(context, _REPOSITORY_FILES, "custom tools")
+    notices = sealed_notices(context, *["custom tools, until `barry trust`"] * context.skips_repository)
     if context.gated and settings.is_on("OPENCODE_PURE"):
         notices.append("OPENCODE_PURE is ignored, since Barry's gate is a plugin")
     if context.interactive and context.conversation and context.prompt:
@@ -67,9 +68,10 @@ def _notices(context: LaunchContext, settings: OpencodeSettings) -> list[str]:
     return notices
 
 
-def _ignore_files(settings: OpencodeSettings) -> Files:
+def _ignore_files(context: LaunchContext, settings: OpencodeSettings) -> Files:
     """opencode adds a `.gitignore` to each folder of settings, and won't start if a sandbox prevents that."""
-    candidates = (folder / ".gitignore" for folder in settings.folders if os.access(folder, os.W_OK))
+    repositorys = [folder / ".opencode" for folder in project_folders(context.compiled.policy) if context.trusted]
+    candidates = (folder / ".gitignore" for folder in (*settings.folders, *repositorys) if os.access(folder, os.W_OK))
     return {path: "\n".join(_IGNORED) for path in candidates if not os.path.lexists(path)}
 
 
@@ -117,14 +119,10 @@ def _variables(context: LaunchContext, files: Files) -> dict[str, str]:
     if context.gated:
         # With any plugin opencode waits for an `npm install`, whose retries take minutes when there is no network.
         variables |= {"OPENCODE_PURE": "0", "npm_config_fetch_retries": "0"}
-    if context.sealed:
-        variables |= {
-            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
-            # A skill is also a slash command, which can run a shell.
-            "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
-            # Code mode would put Barry's tools behind one tool that the gate can't read.
-            "OPENCODE_EXPERIMENTAL_CODE_MODE": "0",
-        }
+    if context.sealed:  # code mode would put Barry's tools behind one tool that the gate can't read
+        variables["OPENCODE_EXPERIMENTAL_CODE_MODE"] = "0"
+    if context.skips_repository:  # a skill is also a slash command, which can run a shell
+        variables |= {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
     if context.endpoint:
         # opencode's catalogue of other providers' models takes half of its start-up.
         files[context.folder / "models.json"] = "{}"
@@ -133,8 +131,8 @@ def _variables(context: LaunchContext, files: Files) -> dict[str, str]:
 
 
 def _plugin(context: LaunchContext, settings: OpencodeSettings, config: Json, changed_variables: list[str]) -> str:
-    from_user = {} if context.endpoint else settings.read(with_repository=not context.sealed)
-    carried = repository_limits(settings, context.arguments) if context.sealed else {}
+    from_user = {} if context.endpoint else settings.read(with_repository=not context.skips_repository)
+    carried = repository_limits(settings, context.arguments) if context.skips_repository else {}
     providers = (from_user | carried | config).get("enabled_providers")
     if carried.pop("enabled_providers", None) == providers == []:
         raise Refusal("the repository's `enabled_providers` for opencode names no provider that your settings enable.")
@@ -144,10 +142,12 @@ def _plugin(context: LaunchContext, settings: OpencodeSettings, config: Json, ch
         "mcp": config["mcp"],
         "endpoint": config.get("provider"),
         "providers": providers,
-        "sealed": context.sealed,
+        "skipsRepository": context.skips_repository,
+        "duplicateServers": duplicate_servers(context.compiled, "opencode") if context.trusted else [],
         "refusesAsks": not context.interactive and "--auto" not in context.arguments,
         "offered": {name: context.offers(tool) for name, tool in TOOLS.items()},
         "reportsResults": wants_results(context.compiled.policy),
+        "sandboxed": context.compiled.policy.sandboxed,
         "skills": _skill_folders(context, settings),
         # These two are not in the inline settings, where opencode would fill in any `{file:…}` in their text.
         "repositoryLimits": carried,
@@ -166,7 +166,9 @@ def _plugin(context: LaunchContext, settings: OpencodeSettings, config: Json, ch
 
 def _instructions(context: LaunchContext) -> str:
     """AGENTS.md is lost with the repository's settings. opencode takes only the first of its names that it finds."""
-    texts = (repository_instructions(context.compiled, [name]) for name in _INSTRUCTION_FILES if context.sealed)
+    texts = (
+        repository_instructions(context.compiled, [name]) for name in _INSTRUCTION_FILES if context.skips_repository
+    )
     return "\n\n".join(filter(None, (standing_guidance(context.compiled), next(filter(None, texts), ""))))
 
 
@@ -174,5 +176,5 @@ def _skill_folders(context: LaunchContext, settings: OpencodeSettings) -> list[s
     """The variable that switches a repository's skills off takes the user's with them, so those are named again."""
     policy = context.compiled.policy
     candidates = (name for name, switches in _SKILL_FOLDERS.items() if not any(map(settings.is_on, switches)))
-    from_user = (os.path.join(policy.user_home, name) for name in candidates if context.sealed)
+    from_user = (os.path.join(policy.user_home, name) for name in candidates if context.skips_repository)
     return [*filter(os.path.isdir, from_user), *policy.skills.values()]

@@ -14,7 +14,7 @@ BARRY_PREFIX = f"{SERVER}_"
 
 # `invalid` stands in for a call to a tool that isn't offered, and only says so.
 _CONVERSATION_TOOLS = """
-    todowrite skill question plan_exit invalid list_mcp_resources list_mcp_resource_templates read_mcp_resource
+    todowrite skill question plan_exit invalid list_mcp_resources list_mcp_resource_templates
 """.split()
 _PATCH_HEADING = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
 # What JavaScript's `trim` removes, which is not what Python's `strip` does.
@@ -53,6 +53,7 @@ TOOLS = NativeTools(
         "webfetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
         "websearch": NativeTool(tools.SEARCH),
         "task": NativeTool(native_tools.SUBAGENT),
+        "read_mcp_resource": NativeTool(native_tools.CONVERSATION_ONLY, native_tools.reads_resource("uri")),
         **dict.fromkeys(_CONVERSATION_TOOLS, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )

@@ -15,7 +15,6 @@ ADAPTER = Adapter(
     program="pi",
     install_hint="npm install -g @earendil-works/pi-coding-agent (with Node 22.19 or newer)",
     tested="1.10.0",
-    oldest="1.10.0",
     asks=True,
     tools=TOOLS,
     flags=FLAGS,
@@ -29,6 +28,7 @@ ADAPTER = Adapter(
         shell=lambda command: ToolUse("bash", {"command": command}),
         read=lambda path: ToolUse("read", {"path": path}),
         barry_tool=lambda name, arguments: ToolUse(BARRY_PREFIX + name, arguments),
+        own_settings={"PI_CODING_AGENT_DIR": "{folder}"},
     ),
     gaps=(
         "a `!` command that you type",

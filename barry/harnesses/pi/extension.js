@@ -33,12 +33,12 @@ function attachGate(pi) {
     return { block: true, reason: `${reason} The user refused.` };
   });
 
-  if (SETTINGS.wantsResults) {
-    pi.on("tool_result", async ({ toolName, input, content }, context) => {
-      const result = content.map((block) => block.text ?? "").join("");
-      await askGate({ ...describe(toolName, input, context), finished: true, result });
-    });
-  }
+  pi.on("tool_result", async ({ toolName, input, content }, context) => {
+    if (!SETTINGS.wantsResults && !(SETTINGS.sandboxed && toolName === "bash")) return;
+    const result = content.map((block) => block.text ?? "").join("");
+    const { verdict, reason } = await askGate({ ...describe(toolName, input, context), finished: true, result });
+    if (verdict !== "allow") return { content: [...content, { type: "text", text: `\n${reason}` }] };
+  });
 
   // The first report proves that the gate has loaded. A conversation can be resumed only once pi has saved it.
   const report = async (_, { sessionManager }) => {
@@ -50,7 +50,7 @@ function attachGate(pi) {
   pi.on("agent_start", async () => void (await reportTurn("start")));
   pi.on("agent_end", async () => void (await reportTurn("end")));
 
-  if (SETTINGS.sealed) {
+  if (SETTINGS.skipsRepository) {
     const isKnown = (name) => SETTINGS.knownTools.includes(name) || name.startsWith(`mcp__${SETTINGS.name}__`);
     pi.on("session_start", () => {
       const active = pi.getActiveTools();

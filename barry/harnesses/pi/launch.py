@@ -17,10 +17,6 @@ from barry.protocol.messages import Refusal
 _INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 
 _EXTENSION = Path(__file__).with_name("extension.js")
-_REPOSITORY_FILES = """
-    .pi/settings.json .pi/mcp.json .pi/extensions .pi/skills .pi/prompts .pi/themes .pi/SYSTEM.md .pi/APPEND_SYSTEM.md
-    .agents/skills
-""".split()
 _NO_CONTEXT = ("--no-context-files", "-nc")
 
 _NEVER = ("--mode", "-p", "--print", "--no-mcp", "--export", "--session", "--session-id", "--agent-dir")
@@ -35,11 +31,12 @@ FLAGS = Flags(_NEVER, _HARMLESS)
 def plan(context: LaunchContext) -> LaunchPlan:
     settings, extension = PiSettings(context.compiled.policy, context.environment), context.folder / "barry.mjs"
     # pi would start another server of the same name in place of Barry's, and can't be told to skip only that one.
-    clashing_file = None if context.sealed else settings.file_with_server(SERVER)
-    is_only_server = context.sealed or clashing_file is not None
-    notices = sealed_notices(context, _REPOSITORY_FILES, "extensions", "`codemode`", f"`{UNREADABLE_SHELL}`")
+    clashing_file = None if context.skips_repository else settings.file_with_server(SERVER)
+    is_only_server = context.skips_repository or clashing_file is not None
+    untrusted = ["extensions and `codemode`, until `barry trust`"] * context.skips_repository
+    notices = sealed_notices(context, f"`{UNREADABLE_SHELL}`", *untrusted)
     notices += (
-        [f"other MCP servers are off, as one in {clashing_file} has the name `{SERVER}`"] if clashing_file else []
+        [f"other MCP servers are off, as one in {clashing_file} is named like `{SERVER}`"] if clashing_file else []
     )
     # pi takes no `--flag=value`.
     command = [context.program, "--extension", str(extension), *_model(context), *_ceiling(context)]
@@ -90,6 +87,9 @@ def _ceiling(context: LaunchContext) -> list[str]:
 def _seal(context: LaunchContext, settings: PiSettings) -> list[str]:
     if attached := next((word for word in context.arguments if word.startswith("@")), None):
         raise Refusal(f"pi would attach `{attached}` without asking the gate. Name the file in the prompt instead.")
+    if context.trusted:
+        is_refused = settings.distrusts_workspace() or not {"-na", "--no-approve"}.isdisjoint(context.arguments)
+        return [] if is_refused else ["--approve"]
     # Without `--offline`, pi installs and runs the packages in the user's settings.
     flags = ["--no-extensions", "--no-approve", "--no-context-files", "--offline"]
     flags += ["--extension", "builtin:llama.cpp"]  # a provider, with no tools
@@ -104,17 +104,18 @@ def _environment(context: LaunchContext) -> dict[str, str]:
 def _extension_settings(
     context: LaunchContext, settings: PiSettings, extension: Path, *, is_only_server: bool
 ) -> dict[str, Any]:
-    loads_context = context.sealed and set(_NO_CONTEXT).isdisjoint(context.arguments)
+    loads_context = context.skips_repository and set(_NO_CONTEXT).isdisjoint(context.arguments)
     return {
         "file": str(extension),
         "name": SERVER,
         "relay": list(context.mcp_command),
         "isOnlyServer": is_only_server,
         "gated": context.gated,
-        "sealed": context.sealed,
+        "skipsRepository": context.skips_repository,
         "hosted": context.mode == "hosted",
         "knownTools": list(TOOLS),
         "wantsResults": wants_results(context.compiled.policy),
+        "sandboxed": context.compiled.policy.sandboxed,
         "endpoint": context.endpoint and {"url": context.endpoint, "model": context.model, "variable": ENDPOINT_KEY},
         # A guest session gets this too, since pi drops the instructions of an MCP server whose tools it declares.
         "guidance": standing_guidance(context.compiled),

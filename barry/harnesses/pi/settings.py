@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import SandboxNeeds
-from barry.importing.configurations import json_with_comments
+from barry.harnesses.adapter import Copy, SandboxNeeds
+from barry.harnesses.limits import quoted
+from barry.importing.configurations import json_with_comments, table_at
 from barry.protocol.policy import Policy
 
 _QWEN, _QWEN_CN = "token-plan.maas.qwencloudapi.com", "token-plan.maas.qianwenaiapi.com"
@@ -66,7 +67,13 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
 }
 
 # Each of these files can name a program, or trust one, that a later session would run.
-_SETTINGS_FILES = ("settings.json", "models.json", "mcp.json", "trust.json")
+_SETTINGS_FILES = {
+    "settings.json": """
+        defaultModel defaultProvider defaultThinkingLevel enabledModels theme hideThinkingBlock lastChangelogVersion
+        collapseChangelog quietStartup steeringMode followUpMode doubleEscapeAction compaction terminal images
+    """,
+    **dict.fromkeys(("models.json", "mcp.json", "trust.json"), ""),
+}
 
 
 class PiSettings:
@@ -84,11 +91,18 @@ class PiSettings:
         return {}
 
     def file_with_server(self, name: str) -> Path | None:
-        """The user's or the repository's `mcp.json`, if either has an MCP server of that name."""
+        """The user's or the repository's `mcp.json`, if it has a server whose tools would pass for `name`'s."""
         for path in (self.folder / "mcp.json", Path(self._policy.workspace, ".pi/mcp.json")):
-            if isinstance(servers := self.read(path).get("mcpServers"), dict) and name in servers:
+            prefixes = (f"{re.sub(r'[^A-Za-z0-9]', '_', it)}__" for it in table_at(self.read(path), "mcpServers"))
+            if any(prefix.startswith(f"{name}__") for prefix in prefixes):
                 return path
         return None
+
+    def distrusts_workspace(self) -> bool:
+        """Whether the user has told pi itself not to trust it, which `barry trust` doesn't overrule."""
+        answers, workspace = self.read("trust.json"), Path(self._policy.workspace)
+        given = (answers[str(folder)] for folder in (workspace, *workspace.parents) if str(folder) in answers)
+        return next(given, self.read("settings.json").get("defaultProjectTrust") != "never") is False
 
     def conversations(self) -> Path:
         """Where pi saves this workspace's conversations, unless the repository says otherwise."""
@@ -110,7 +124,8 @@ def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str 
         programs=tuple(_installation(environment.get("PATH"))),
         state=(str(settings.folder), str(settings.conversations())),
         logins=tuple(str(settings.folder / name) for name in ("auth.json", "mcp-auth.json")),
-        copied=tuple(str(settings.folder / name) for name in _SETTINGS_FILES),
+        copied=tuple(Copy(str(settings.folder / name), keys) for name, keys in _SETTINGS_FILES.items()),
+        loaded=(f"{quoted(settings.folder)}/{{AGENTS.md,CLAUDE.md,SYSTEM.md,APPEND_SYSTEM.md,skills,prompts}}",),
         urls=(endpoint,) if endpoint else _provider_urls(settings, environment),
     )
 

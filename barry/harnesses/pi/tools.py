@@ -13,8 +13,7 @@ UNREADABLE_SHELL = "powershell"
 SEARCHES = ("grep", "find", "ls")
 """Off by default, since pi searches with its shell."""
 
-# Under a bound these reach Barry's server alone, which judges them.
-_RESOURCES = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
+_RESOURCE_LISTS = ("list_mcp_resources", "list_mcp_resource_templates")
 
 
 # Unlike some harnesses, pi keeps the white space around a path.
@@ -29,6 +28,7 @@ TOOLS = NativeTools(
         "grep": NativeTool(tools.GREP, native_tools.searches("path", "glob", resolve=str)),
         "find": NativeTool(tools.GLOB),
         "ls": NativeTool(tools.GLOB),
-        **dict.fromkeys(_RESOURCES, NativeTool(native_tools.CONVERSATION_ONLY)),
+        "read_mcp_resource": NativeTool(native_tools.CONVERSATION_ONLY, native_tools.reads_resource("uri")),
+        **dict.fromkeys(_RESOURCE_LISTS, NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )

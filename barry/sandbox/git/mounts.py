@@ -106,9 +106,12 @@ class Mounts:
             self._write_outside(self.plan.stand_ins[path], content)
             self._comparisons.pop(path, None)
 
+    def open_outside(self, path: str, flags: int) -> int:
+        return os.open(path.lstrip("/"), flags, 0o666, dir_fd=self._host_root)
+
     def overwrite(self, path: str, content: bytes) -> None:
         """Writes the real file beneath a read-only mount. It must be in place, since a new file would have no mount."""
-        with open(os.open(path.lstrip("/"), os.O_RDWR | os.O_NOFOLLOW, dir_fd=self._host_root), "r+b", 0) as file:
+        with open(self.open_outside(path, os.O_RDWR | os.O_NOFOLLOW), "r+b", 0) as file:
             if not os.path.samestat(os.fstat(file.fileno()), os.lstat(path)):
                 raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
             old = file.readall()

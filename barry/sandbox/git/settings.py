@@ -7,7 +7,6 @@ and the rename seems to have succeeded. So the file is never writable inside.
 
 import errno
 import os
-import stat
 import threading
 import time
 from contextlib import suppress
@@ -15,13 +14,11 @@ from functools import partial
 
 from barry.policy.git_settings import CONFIG_NAMES, is_config_file, parse_config, protected_changes
 from barry.sandbox.git.mounts import Mounts
-from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
+from barry.sandbox.watcher.kernel import HeldCall, Listener, Processes
+from barry.sandbox.watcher.renames import read_plain_file, source_and_target, target_as_given
 from barry.wording import first_few, printable
 
-CALLS = ("rename", "renameat", "renameat2")
-_CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
 _NAMES = tuple(map(os.fsencode, CONFIG_NAMES))
-_LARGEST_FILE = 4 << 20
 _SETTINGS_NAMED = 3
 _SECONDS_BETWEEN_CHECKS = 0.02
 
@@ -43,7 +40,7 @@ class SettingsWatcher:
     def on_call(self, call: HeldCall) -> None:
         """A rename that is let through meets the mounts, so that is the safe answer when in doubt."""
         with suppress(OSError):
-            if Memory(call.pid).string(call.arguments[1 if call.name == "rename" else 3]).endswith(_NAMES):
+            if target_as_given(call).endswith(_NAMES):
                 # In a thread, since a message may have to wait for its reader.
                 threading.Thread(target=self._answer, args=(call,), daemon=True).start()
                 return
@@ -63,7 +60,7 @@ class SettingsWatcher:
 
     def _rename(self, call: HeldCall) -> int | None:
         """The call's result, or None to leave the call to the kernel."""
-        if not (paths := self._paths_of(call)) or not (bound := self._bound_on(paths[1])):
+        if not (paths := source_and_target(call, self._processes)) or not (bound := self._bound_on(paths[1])):
             return None
         source, target = paths
         with self._lock:
@@ -90,24 +87,6 @@ class SettingsWatcher:
         )
         return errno.EPERM
 
-    def _paths_of(self, call: HeldCall) -> tuple[str, str] | None:
-        """The source and the target. None in a harness's own sandbox, whose limits Barry must not lift."""
-        first, second, third, fourth, *_ = call.arguments
-        if call.name == "rename":
-            first, second, third, fourth = _CURRENT_FOLDER, first, _CURRENT_FOLDER, second
-        with suppress(OSError):
-            if self._processes.link(call.pid, "ns/mnt") == self._processes.link("self", "ns/mnt"):
-                return self._path(call.pid, first, second), self._path(call.pid, third, fourth)
-        return None
-
-    def _path(self, pid: int, descriptor: int, address: int) -> str:
-        path, descriptor = os.fsdecode(Memory(pid).string(address)), descriptor % 2**32
-        if not os.path.isabs(path):
-            start = self._processes.link(pid, "cwd" if descriptor == _CURRENT_FOLDER else f"fd/{descriptor}")
-            path = os.path.join(start, path)
-        folder, name = os.path.split(path)
-        return os.path.join(os.path.realpath(folder), name)
-
     def _bound_on(self, path: str) -> str | None:
         """The bound that protects this file's settings, unless another rule has made it read-only altogether."""
         if path in self._plan.files:
@@ -120,9 +99,9 @@ class SettingsWatcher:
         """Raises `ValueError` with the objection."""
         if os.path.dirname(source) != os.path.dirname(target) or source == target:
             raise ValueError("only `git config` and other git commands may change it")
-        content = _read_plain_file(source)
+        content = read_plain_file(source)
         try:
-            before = parse_config(_read_plain_file(target)) if os.path.lexists(target) else []
+            before = parse_config(read_plain_file(target)) if os.path.lexists(target) else []
             after = parse_config(content)
         except ValueError as error:
             raise ValueError(f"its settings can't be compared ({error})") from None
@@ -132,14 +111,6 @@ class SettingsWatcher:
             named = first_few([f"`{name}`" for name in names], _SETTINGS_NAMED)
             raise ValueError(f"a change to {named} might make git run a program or use other files")
         return content
-
-
-def _read_plain_file(path: str) -> bytes:
-    status = os.lstat(path)
-    if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_FILE:
-        raise ValueError(f"{os.path.basename(path)} is not a plain file of a usual size")
-    with open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return file.read(_LARGEST_FILE) or b""
 
 
 def _git_folders_above(path: str, child: str) -> list[str]:
@@ -162,6 +133,6 @@ def _leads_back(git_folder: str, work_tree: str) -> bool:
     """Git gives a submodule's work tree its `.git` file before it sets `core.worktree`."""
     folder = os.path.join(git_folder, work_tree)
     with suppress(OSError, ValueError):
-        named = os.fsdecode(_read_plain_file(f"{folder}/.git")).removeprefix("gitdir: ").rstrip("\n")
+        named = os.fsdecode(read_plain_file(f"{folder}/.git")).removeprefix("gitdir: ").rstrip("\n")
         return os.path.samefile(os.path.join(folder, named), git_folder)
     return False

@@ -29,13 +29,15 @@ def plan_git(
     workspace: Path,
     environment: Mapping[str, str],
     excludes_file: Path,
+    *,
+    is_needed: bool = False,
 ) -> GitPlan | None:
-    """None if no mount is in git's way."""
+    """None if no mount is in git's way, unless the watcher `is_needed` among the mounts for another reason."""
     checkout = repository_root(workspace) or workspace
     access = {mount.path: _access(mount) for mount in layout.mounts}
     in_checkout = [path for path in access if str(checkout) in ancestors(path)]
     # A linked worktree's configuration is in another checkout.
-    if not (in_checkout or settings.is_needed or any(path.endswith("/.git/config") for path in access)):
+    if not (is_needed or in_checkout or settings.is_needed or any(path.endswith("/.git/config") for path in access)):
         return None
     in_writable_folder = [
         path for path in in_checkout if next(access[it] for it in ancestors(path) if it in access) == "write"

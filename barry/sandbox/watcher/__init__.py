@@ -6,9 +6,11 @@
     programs         puts each program that a shell rule may name to the gate, as it starts
     gate_connection  the exchange with the gate
     housekeeping     tells what a harness starts for itself from what an agent starts
+    renames          reads the paths of a call that is held
+    answers          saves what the harness itself writes to its protected settings
     after_session    judges the programs that outlive their session
-    __main__         the process, which serves `programs`, `git/watcher.py` and `git/settings.py`
+    __main__         the process, which serves `programs`, `answers`, `git/watcher.py` and `git/settings.py`
 
-One process serves all three, because a process tree can have only one seccomp listener. If the process dies, no
+One process serves them all, because a process tree can have only one seccomp listener. If the process dies, no
 program in the session can start. It starts with most sessions, so it loads only the standard library.
 """

@@ -20,7 +20,7 @@ from contextlib import suppress
 from barry.sandbox.git import settings as git_settings
 from barry.sandbox.git import watcher as git_watcher
 from barry.sandbox.git.mounts import GitPlan, Mounts, require_mount_api
-from barry.sandbox.watcher import programs
+from barry.sandbox.watcher import answers, programs, renames
 from barry.sandbox.watcher.kernel import MACHINES, Listener, Processes, checked, libc, seccomp_filter
 from barry.sandbox.watcher.plan import WatchPlan
 
@@ -44,15 +44,20 @@ def main() -> None:
         os.fchdir(session_folder)  # the whole path of one of its sockets may be too long to connect to
         calls = [*programs.CALLS, *(git_watcher.CALLS if mounts else ())]
         saves_settings = mounts is not None and mounts.plan.settings.is_needed
-        calls += git_settings.CALLS if saves_settings else ()
+        calls += renames.CALLS if saves_settings or (mounts and plan.answers) else ()
+        calls += answers.OPEN_CALLS if mounts and "" in plan.answers.values() else ()
         init.send(marshal.dumps((machine.seccomp, seccomp_filter(machine, calls), b"g" if mounts else b"w")))
         mode, [descriptor], _, _ = socket.recv_fds(init, 1, 1)
     listener = Listener(descriptor, machine, holds_signals=mode == b"k")
+    watcher = programs.ProgramWatcher(plan.programs, listener, processes) if plan.programs else None
     _serve(
         listener,
-        programs.ProgramWatcher(plan.programs, listener, processes) if plan.programs else None,
+        watcher,
         git_watcher.GitWatcher(listener, processes, mounts) if mounts else None,
         git_settings.SettingsWatcher(listener, processes, mounts) if mounts and saves_settings else None,
+        answers.AnswersWatcher(plan.answers, listener, processes, mounts, watcher.housekeeping)
+        if mounts and watcher and plan.answers
+        else None,
     )
 
 
@@ -86,6 +91,7 @@ def _serve(
     watcher: programs.ProgramWatcher | None,
     git: git_watcher.GitWatcher | None,
     settings: git_settings.SettingsWatcher | None,
+    saver: answers.AnswersWatcher | None,
 ) -> None:
     """Until the session has no process left."""
     while True:
@@ -102,12 +108,14 @@ def _serve(
             call = listener.receive() if events else None
         except OSError:  # the caller was interrupted
             continue
+        if call and saver and saver.on_call(call):
+            continue
         if call and settings:
             settings.keep_protected()
-            if call.name in git_settings.CALLS:
+            if call.name in renames.CALLS:
                 settings.on_call(call)
                 continue
-        if not call or (git and git.on_call(call)):
+        if not call or (git and call.name in (*git_watcher.CALLS, *programs.CALLS) and git.on_call(call)):
             continue
         if watcher and call.name in programs.CALLS:
             watcher.on_call(call)

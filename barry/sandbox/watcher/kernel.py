@@ -13,7 +13,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x80082102, 0x40182103, 0x40082104
-_CONTINUE, _AT_THIS_NUMBER, _SAME_CORE_WAKE_UP, _PIDFD_GETFD = 1, 1, 1, 438
+_CONTINUE, _AT_THIS_NUMBER, _AS_THE_RESULT, _SAME_CORE_WAKE_UP, _PIDFD_GETFD = 1, 1, 2, 1, 438
 _NOTIFICATION, _POINTER = struct.Struct("QIIiIQ6Q"), struct.Struct("Q")
 _PAGE = 4096
 _MOST_BYTES_READ = 16 << 20  # more than the kernel takes as a program's arguments
@@ -28,8 +28,8 @@ class Machine(NamedTuple):
     calls: dict[str, int]
 
 
-_GENERIC_CALLS = {"execve": 221, "execveat": 281, "exit_group": 94, "getcwd": 17, "renameat2": 276}
-_X86_CALLS = {"execve": 59, "execveat": 322, "exit_group": 231, "getcwd": 79}
+_GENERIC_CALLS = {"execve": 221, "execveat": 281, "exit_group": 94, "getcwd": 17, "renameat2": 276, "openat": 56}
+_X86_CALLS = {"execve": 59, "execveat": 322, "exit_group": 231, "getcwd": 79, "open": 2, "openat": 257}
 MACHINES = {
     "x86_64": Machine(0xC000003E, 317, _X86_CALLS | {"rename": 82, "renameat": 264, "renameat2": 316}),
     "aarch64": Machine(0xC00000B7, 277, _GENERIC_CALLS | {"renameat": 38}),
@@ -44,15 +44,22 @@ def checked(result: int) -> int:
 
 
 def seccomp_filter(machine: Machine, calls: Collection[str]) -> bytes:
-    """Holds these calls, of which `getcwd` only when git makes it. A call that the machine lacks is skipped."""
+    """Holds these calls: `getcwd` only when git makes it, and `open` only to read and append, which is rare.
+
+    A call that the machine lacks is skipped.
+    """
     load, jump_if_equal, jump_if_greater, return_, allow, notify = 0x20, 0x15, 0x25, 0x06, 0x7FFF0000, 0x7FC00000
-    number, architecture, second_argument = 0, 4, 24
+    jump_if_set, number, architecture, second_argument, third_argument = 0x45, 0, 4, 24, 32
     program = [(load, 0, 0, architecture), (jump_if_equal, 1, 0, machine.architecture), (return_, 0, 0, allow)]
     program.append((load, 0, 0, number))
     for name in sorted(machine.calls.keys() & calls):
         answer = [(return_, 0, 0, notify)]
         if name == "getcwd":
             answer = [(load, 0, 0, second_argument), (jump_if_greater, 1, 0, _SMALL_BUFFER), *answer]
+            answer.append((return_, 0, 0, allow))
+        elif name in ("open", "openat"):
+            flags = (load, 0, 0, second_argument if name == "open" else third_argument)
+            answer = [flags, (jump_if_set, 0, 2, os.O_APPEND), (jump_if_set, 0, 1, os.O_RDWR), *answer]
             answer.append((return_, 0, 0, allow))
         program += [(jump_if_equal, 0, len(answer), machine.calls[name]), *answer]
     program.append((return_, 0, 0, allow))
@@ -101,6 +108,10 @@ class Listener:
 
     def give_descriptor(self, id: int, own: int, theirs: int) -> None:
         fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, struct.pack("QIIII", id, _AT_THIS_NUMBER, own, theirs, 0))
+
+    def answer_with_descriptor(self, id: int, own: int) -> None:
+        """As the result of an `open`. It needs Linux 5.14."""
+        fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, struct.pack("QIIII", id, _AS_THE_RESULT, own, 0, os.O_CLOEXEC))
 
 
 class Memory:

@@ -19,12 +19,16 @@ class ProgramPlan(NamedTuple):
     """The same for the programs that may run another whose name is among their arguments."""
     policy: bytes | None
     """For the programs that outlive a session that has no sandbox, and so outlive its gate."""
+    loads_repository: bool = False
+    """Whether the harness runs a repository's hooks, plugins and servers, so that not all it starts is its own."""
 
 
 class WatchPlan(NamedTuple):
     session_folder: str
     programs: ProgramPlan | None
     git: GitPlan | None
+    answers: dict[str, str] = {}
+    """The files in which the harness may save the user's answers, with their keys. This needs the other two."""
 
 
 def words_in(text: bytes) -> list[bytes]:

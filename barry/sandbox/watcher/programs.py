@@ -13,16 +13,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from barry.sandbox.watcher.gate_connection import SOCKET, GateConnection
-from barry.sandbox.watcher.housekeeping import Housekeeping
+from barry.sandbox.watcher.housekeeping import Housekeeping, Role
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
 from barry.sandbox.watcher.plan import ProgramPlan, first_word, words_in
+from barry.sandbox.watcher.renames import CURRENT_FOLDER
 
 CALLS = ("execve", "execveat")
 _ANSWER_SECONDS = 240  # longer than a checkpoint and an approval together
 _MOST_IDLE_CONNECTIONS = 8
 _LONGEST_CALLER = 32  # words
 _MOST_REMEMBERED = 256
-_CURRENT_FOLDER = 2**32 - 100  # `AT_FDCWD`, in the 32 bits that the kernel reads
 _DENIED = errno.ECANCELED
 """Not `EPERM`: Codex takes that error's text for its own sandbox's doing, and reruns the whole command outside it."""
 _SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
@@ -47,7 +47,7 @@ class Start(NamedTuple):
 class ProgramWatcher:
     def __init__(self, plan: ProgramPlan, listener: Listener, processes: Processes) -> None:
         self._plan, self._listener, self._processes = plan, listener, processes
-        self._housekeeping = Housekeeping(plan.harness_program, plan.session, processes)
+        self.housekeeping = Housekeeping(plan, processes)
         self._idle_connections: list[GateConnection] = []
         self._denied: dict[int, tuple[int, list[bytes]]] = {}
         """By pid, the process's start and the arguments last denied to it."""
@@ -82,23 +82,27 @@ class ProgramWatcher:
     def _arguments_to_judge(self, call: HeldCall) -> list[bytes] | None:
         memory, pid = Memory(call.pid), call.pid
         folder, path_at, argv_at = (
-            call.arguments[:3] if call.name == "execveat" else (_CURRENT_FOLDER, *call.arguments[:2])
+            call.arguments[:3] if call.name == "execveat" else (CURRENT_FOLDER, *call.arguments[:2])
         )
         path, folder = memory.string(path_at), folder % 2**32
-        start = "root" if path.startswith(b"/") else "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
+        start = "root" if path.startswith(b"/") else "cwd" if folder == CURRENT_FOLDER else f"fd/{folder}"
         if not path or path.startswith((b"/proc/self/fd/", b"/dev/fd/", b"/proc/self/exe")):
             link = os.fsdecode(path.removeprefix(b"/proc/self/").removeprefix(b"/dev/")) or start
             path, start = os.fsencode(self._processes.link(pid, link)), ""
         word, status = first_word(path), self._processes.status(pid)
-        role = self._housekeeping.caller_role(pid, status)
+        role = self.housekeeping.caller_role(pid, status)
         if role == "agent" and not (word in self._plan.named or word in self._plan.launchers):
             return None
         if start and self._is_missing(pid, start, path):
             return None
         argv = [path, *list(memory.strings(argv_at))[1:]]
         if role != "agent":
-            self._housekeeping.note_start(pid, status, role, argv)
-        return argv if role == "agent" and self._may_match_a_rule(argv) else None
+            self.housekeeping.note_start(pid, status, role, argv)
+        return argv if self._is_judged(role, argv) else None
+
+    def _is_judged(self, caller: Role, argv: list[bytes]) -> bool:
+        is_the_agents = caller == "agent" or self.housekeeping.may_be_the_repositorys(caller, argv)
+        return is_the_agents and self._may_match_a_rule(argv)
 
     def _is_missing(self, pid: int, start: str, path: bytes) -> bool:
         """As most of the paths are that a search of PATH tries. Such a call is left to fail by itself."""
@@ -121,7 +125,7 @@ class ProgramWatcher:
         self, pid: int, argv: list[bytes], is_waiting: Callable[[], bool], caller: list[bytes] | None = None
     ) -> Start | None:
         """None if it is housekeeping after all."""
-        if self._housekeeping.is_within_housekeeping(pid):
+        if self.housekeeping.is_within_housekeeping(pid):
             return None
         folder = os.fsencode(self._processes.link(pid, "cwd"))
         return Start(pid, folder, argv, caller or self._processes.command_line(pid), is_waiting)
@@ -148,7 +152,7 @@ class ProgramWatcher:
             return
         with suppress(OSError):
             caller, status, ending = processes.command_line(pid), processes.status(pid), signal.SIGKILL
-            role = self._housekeeping.caller_role(pid, status)
+            role = self.housekeeping.caller_role(pid, status)
             os.kill(pid, signal.SIGSTOP)
             self._listener.let_through(call.id)
             while (state := processes.status(pid).state) not in b"TtZ":
@@ -157,9 +161,9 @@ class ProgramWatcher:
                 argv = processes.command_line(pid)
                 has_started = state != b"Z" and argv != caller
                 if has_started and role != "agent":
-                    self._housekeeping.note_start(pid, status, role, argv)
+                    self.housekeeping.note_start(pid, status, role, argv)
                 start = None
-                if has_started and role == "agent" and self._may_match_a_rule(argv):
+                if has_started and self._is_judged(role, argv):
                     start = self._start_of(pid, argv, lambda: self._is_stopped(pid), caller)
                 if not start or self._allows(start):
                     ending = signal.SIGCONT

@@ -83,6 +83,7 @@ def plan_programs(opened: OpenedSession, session: str, harness_program: str | No
         named=frozenset(first_word(name.encode()) for name in programs.named),
         launchers=frozenset(first_word(name.encode()) for name in programs.launchers),
         policy=None if policy.sandboxed else encode(policy),
+        loads_repository=policy.trust.is_given,
     )
 
 

@@ -1,0 +1,91 @@
+"""Runs the user's git credential helpers outside the sandbox, where their files, sockets and keychain are.
+
+A helper in the repository's own configuration stays inside, since a session may be able to change it or its script.
+"""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from barry.clients import client_command
+from barry.ipc import sockets
+from barry.policy.tracked import run_git
+
+SOCKET = "git-credentials.sock"
+_QUESTION = re.compile(rb"(protocol|host|path|username)=[^\0\r]*")
+_LONGEST_QUESTION, _HELPER_SECONDS = 16 << 10, 120
+
+Credential = dict[str, str]
+
+
+class Helpers(NamedTuple):
+    outside: list[tuple[str, str]]
+    """The user's `credential.*` settings."""
+    inside: list[tuple[str, str]]
+    """The repository's helpers."""
+
+    def settings_inside(self, folder: Path) -> list[tuple[str, str]]:
+        """An empty value drops the helpers before it."""
+        relay = shlex.join([*client_command("credential_helper.py"), str(folder / SOCKET)])
+        return [("credential.helper", ""), ("credential.helper", f"!{relay}"), *self.inside]
+
+
+def find_helpers(workspace: Path, environment: Mapping[str, str]) -> Helpers | None:
+    """None if the user has no helper."""
+    listing = run_git(workspace, environment, "config", "--show-scope", "-z", "--get-regexp", r"^credential\.")
+    fields, helpers = os.fsdecode(listing or b"").split("\0"), Helpers([], [])
+    for scope, entry in zip(fields[::2], fields[1::2], strict=False):
+        key, has_value, value = entry.partition("\n")
+        if scope not in ("local", "worktree"):
+            helpers.outside.append((key, value if has_value else "true"))
+        elif key.endswith(".helper"):
+            helpers.inside.append((key, value))
+    return helpers if any(key.endswith(".helper") and value for key, value in helpers.outside) else None
+
+
+async def serve_credentials(
+    listener: socket.socket,
+    helpers: Helpers,
+    environment: Mapping[str, str],
+    for_the_session: Callable[[Credential], Awaitable[Credential]],
+) -> None:
+    """`environment` is the user's."""
+
+    async def serve(client: socket.socket) -> None:
+        with client, suppress(OSError), trio.move_on_after(_HELPER_SECONDS):
+            question = b""
+            while len(question) < _LONGEST_QUESTION and (data := await sockets.receive(client, _LONGEST_QUESTION)):
+                question += data
+            if found := await _fill(list(filter(_QUESTION.fullmatch, question.split(b"\n"))), helpers, environment):
+                given = await for_the_session(found)
+                lines = (f"{key}={given[key]}\n" for key in ("username", "password") if key in given)
+                await sockets.send_all(client, os.fsencode("".join(lines)))
+
+    async with trio.open_nursery() as nursery:
+        while True:
+            nursery.start_soon(serve, await sockets.accept(listener))
+
+
+async def _fill(question: list[bytes], helpers: Helpers, environment: Mapping[str, str]) -> Credential:
+    settings = (
+        word for key, value in [("credential.helper", ""), *helpers.outside] for word in ("-c", f"{key}={value}")
+    )
+    done = await trio.run_process(
+        ["git", *settings, "credential", "fill"],
+        stdin=b"\n".join([*question, b"\n"]),
+        env={**environment, "GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS": ""},
+        cwd="/",
+        capture_stdout=True,
+        stderr=subprocess.DEVNULL,
+        check=False,
+    )
+    lines = os.fsdecode(done.stdout).splitlines() if not done.returncode else []
+    return {key: value for key, _, value in (line.partition("=") for line in lines)}
