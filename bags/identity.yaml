@@ -111,23 +111,63 @@ bounds:
 
   - no-secrets:
       optional: true
-      description: Credentials are off limits. Read an example file, or ask the user for the setting you need
-      summary: Env files, private keys and stored credentials can't be read. Example env files can
+      description: Real credentials are off limits, and their files are the user's to change. Ask for what you need
+      summary: >-
+        Secrets in variables and env files are stand-ins, which Barry swaps for the real value at each secret's own
+        hosts. Env files can't be changed, and private keys can't be read
+      secrets:
+        standIn:
+          - "*"
+          # Settings, which count as denied only if they hold a secret
+          - .npmrc
+          - .yarnrc.yml
+          - ~/.bunfig.toml
+          - ~/.bundle/config
+          - ~/.gradle/gradle.properties
+          - ~/.my.cnf
+          - ~/.terraformrc
       files:
         deny:
           - "*.env"
           - ".env[._-]*"
           - .envrc
+          - .dev.vars
+          - ".dev.vars.*"
           - "*.{pem,key,p12,pfx,jks,keystore,ppk}"
           - "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}"
           - ~/.ssh/*
           - "${gnupg}"
           - ~/.aws/credentials
           - ~/.aws/sso
+          - ~/.aws/login
           - ~/.aws/cli/cache
           - ~/.azure
           - ~/.config/gcloud
-          - ~/.config/gh/hosts.yml
+          - "${xdg-config}/gh/hosts.yml"
+          - "${xdg-config}/glab-cli/config.yml"
+          - "${xdg-config}/git/credentials"
+          - "${xdg-config}/{composer,containers}/auth.json"
+          - "${xdg-config}/doctl/config.yaml"
+          - "${xdg-config}/netlify/config.json"
+          - "${xdg-config}/stripe/config.toml"
+          - "${xdg-config}/pypoetry/auth.toml"
+          - "${xdg-config}/configstore/firebase-tools.json"
+          - "${xdg-config}/sops/age"
+          - "${xdg-config}/{op,rclone,github-copilot}"
+          - "${xdg-config}/.wrangler/config/default.toml"
+          - "${xdg-data}/com.vercel.cli/auth.json"
+          - "${xdg-data}/uv/credentials"
+          - "${xdg-data}/keyrings"
+          - ~/.cache/huggingface/token
+          - ~/.cache/huggingface/stored_tokens
+          - ~/.composer/auth.json
+          - ~/.pulumi/credentials.json
+          - ~/.fly/config.yml
+          - ~/.wrangler/config/default.toml
+          - ~/.password-store
+          - ~/.databrickscfg
+          - ~/.sentryclirc
+          - ~/.s3cfg
           - ~/.kube/config
           - ~/.docker/config.json
           - ~/.terraform.d/credentials.tfrc.json
@@ -143,6 +183,7 @@ bounds:
           - .git-credentials
         except:
           - ".env*[._-]{example,sample,template,dist}"
+          - ".dev.vars.{example,sample,template}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}" # a Python environment that is named .env
           - "~/.ssh/{config,known_hosts,known_hosts.old,allowed_signers,*.pub}"

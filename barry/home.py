@@ -116,6 +116,10 @@ class Home:
         """This socket is kept out of the session's folder, because the harness can see that folder."""
         return self.run / f"{session}.sock"
 
+    def mask_socket(self, session: str) -> Path:
+        """The watcher's way to the keeper, which the session must not have."""
+        return self.run / f"{session}.masks"
+
     def keeper_outcome(self, session: str) -> Path:
         return self.run / f"{session}.outcome"
 

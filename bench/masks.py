@@ -10,6 +10,8 @@ from pathlib import Path
 from barry.harnesses.adapter import SandboxNeeds
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.sandbox.scan import scan_machine
+from barry.sandbox.secret_files import SecretFiles
+from barry.secrets.stand_ins import StandIns
 
 PATTERNS = ("*.env", ".env[._-]*", ".envrc", "*.{pem,key,p12,pfx}", "id_{rsa,ed25519}", "~/.ssh/*", ".netrc")
 SECRETS = (".env", "node_modules/7/3/test.pem", "src/1/1/server.key")
@@ -34,7 +36,10 @@ def main() -> None:
         seconds = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            found = scan_machine(policy, SandboxNeeds(), {"PATH": os.defpath}, root, None, has_landlock=False)
+            secret_files = SecretFiles(policy, SandboxNeeds(), StandIns(policy), root, {})
+            found = scan_machine(
+                policy, SandboxNeeds(), {"PATH": os.defpath}, root, None, secret_files, has_landlock=False
+            )
             seconds.append(time.perf_counter() - start)
             if found.masked != [str(workspace / name) for name in SECRETS]:
                 raise SystemExit(f"the scan found {found.masked}")

@@ -58,13 +58,15 @@ class ConfirmChoice(Request[None], tag="identities.confirm_choice"):
     chosen: ChosenIdentity
 
 
-class Allowance(Value):
+class Allowance(Value, omit_defaults=True):
     """One thing that the owner has opened with `barry allow`."""
 
-    kind: Literal["write", "socket"]
+    kind: Literal["write", "socket", "secret"]
     value: str
     repository: str | None
     """The main checkout, or a folder that is in no repository. None stands for everywhere."""
+    hosts: tuple[str, ...] = ()
+    """For a secret. With none, programs get its real value."""
 
     @property
     def where(self) -> str:
@@ -75,6 +77,8 @@ class ChangeAllowances(Request[list[Allowance]], tag="identities.change_allowanc
     workspace: str
     write: list[str]
     sockets: list[str]
+    secrets: list[str]
+    hosts: list[str]
     everywhere: bool = False
     remove: bool = False
 
@@ -122,6 +126,7 @@ class CreateIdentity(Request[IdentityInfo], tag="identities.create"):
     folder: str | None = None
     bounds: tuple[str, ...] = ()
     harness: str | None = None
+    logins: tuple[str, ...] = ()
 
 
 class AddIdentity(Request[IdentityInfo], tag="identities.add"):

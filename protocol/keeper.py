@@ -8,7 +8,7 @@ stays open: when the keeper closes it, or dies, the session is over.
 from typing import Literal
 
 from barry.protocol.messages import Message
-from barry.protocol.policy import FileUse
+from barry.protocol.policy import FileUse, Value
 from barry.protocol.transcript import Prompted
 
 Point = Literal["sessions", "gate", "mcp", "proxy", "runs"]
@@ -21,6 +21,33 @@ class Claim(Message, tag="keeper.claim"):
     point: Point
 
 
+class Swap(Value):
+    """A secret, and what the session has in its place. The two are equal for a secret that is only masked."""
+
+    name: str
+    stand_in: str
+    real: str
+    hosts: tuple[str, ...] = ()
+    """Where the proxy gives the real value, written as in a network rule."""
+
+
+class Authority(Value):
+    """As PEM."""
+
+    key: bytes
+    certificate: bytes
+
+
+class ProxySettings(Value):
+    opened_hosts: tuple[str, ...] = ()
+    """The hosts whose TLS the proxy opens."""
+    authority: Authority | None = None
+    trusted: tuple[str, ...] = ()
+    """The certificates by which the user's own programs would verify those hosts."""
+    password: str = ""
+    """Set if the proxy listens on the host's network."""
+
+
 class Handover(Message, tag="keeper.handover"):
     environment: dict[bytes, bytes]
     """For `mcp`, the harness's variables. For `runs`, the user's. For `proxy`, only the user's proxy settings."""
@@ -28,6 +55,8 @@ class Handover(Message, tag="keeper.handover"):
     """The values to mask, which may since have changed at their sources."""
     reachable: tuple[str, ...] = ()
     """The URLs of the session's model and login, which no network rule takes away."""
+    swaps: tuple[Swap, ...] = ()
+    proxy: ProxySettings = ProxySettings()
 
 
 class ShowNotice(Message, tag="keeper.tell"):
@@ -54,6 +83,12 @@ class JournalGrew(Message, tag="keeper.wrote"):
     """From the keeper: its journal has grown."""
 
 
+class SwapsChanged(Message, tag="keeper.swaps_changed"):
+    """From the keeper: the session has met a new secret."""
+
+    swaps: tuple[Swap, ...]
+
+
 class TakeCheckpoint(Message, tag="keeper.take_checkpoint"):
     kind: Literal["turn", "call", "idle"]
     cause: str
@@ -78,4 +113,4 @@ class CheckpointTaken(Message, tag="keeper.checkpoint_taken"):
 
 
 ToKeeper = ShowNotice | Attached | Stop | Interrupt | Prompted | TakeCheckpoint
-FromKeeper = JournalGrew | CheckpointTaken
+FromKeeper = JournalGrew | CheckpointTaken | SwapsChanged

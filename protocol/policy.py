@@ -35,11 +35,13 @@ Field = Literal[
     "network.allow",
     "network.denyWrite",
     "secrets.deny",
+    "secrets.standIn",
 ]
 
 SELF_BOUND = "barry-self"
 DEFAULT_BOUNDS = ("no-secrets", "safe-git", "workspace-only", "ask-irreversible")
 """Those of the identity that `barry init` makes."""
+DEFAULT_LOGINS = ("gh", "git", "npm")
 SANDBOXED_BAGS = ("bash", "files")
 """The shipped bags whose tools run in a session's sandbox, if it has one."""
 
@@ -262,6 +264,14 @@ class Policy(Value, kw_only=True):
     trust: Trust = Trust()
     bag_secrets: tuple[str, ...] = ()
     """The identity's secrets that only bags get, and the session's environment doesn't."""
+    secret_hosts: dict[str, tuple[str, ...]] = {}
+    """By a secret's name, the hosts that the owner has given for it."""
+    revealed: tuple[str, ...] = ()
+    """The names of the secrets that programs get for real."""
+    logins: tuple[str, ...] = ()
+    """The user's stored logins that the proxy may use."""
+    session_folder: str = ""
+    """Set once the session is live."""
 
 
 class Tool(Value):
@@ -314,6 +324,9 @@ class NetworkUse(Value):
     """The part of the call to quote in a denial."""
     address: str | None = None
     """An IP address that the host's name resolved to."""
+    method: str | None = None
+    path: str | None = None
+    """Of an HTTP request, without its query. None for a whole connection, or if it can't be known."""
 
 
 class ProgramStart(Value):

@@ -22,6 +22,7 @@ from barry.protocol.keeper import (
     Handover,
     Point,
     ShowNotice,
+    SwapsChanged,
     TakeCheckpoint,
     ToKeeper,
 )
@@ -31,7 +32,7 @@ class KeeperConnection:
     def __init__(self, stream: FrameStream, listeners: list[socket.socket], handover: Handover) -> None:
         self.listeners, self.reachable = listeners, handover.reachable
         self.environment = {os.fsdecode(name): os.fsdecode(value) for name, value in handover.environment.items()}
-        self.secrets = handover.secrets
+        self.secrets, self.swaps, self.proxy = handover.secrets, handover.swaps, handover.proxy
         self._stream = stream
         self._reported: Attached | None = None
         self._request_ids = itertools.count()
@@ -49,6 +50,8 @@ class KeeperConnection:
         message = bus.decode(body, bus.decoder(FromKeeper))
         if isinstance(message, CheckpointTaken) and message.id in self._awaited:
             self._awaited[message.id].send_nowait(message)
+        elif isinstance(message, SwapsChanged):
+            self.swaps = message.swaps
         return True
 
     async def take_checkpoint(self, request: TakeCheckpoint) -> str | None:

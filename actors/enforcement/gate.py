@@ -75,6 +75,8 @@ class Gate(EnforcementPoint):
             decision = await _decision_on(native, session, hook, harness_asks=harness_asks)
             if commands and decision.verdict == "ask":  # the call's process starts only if the user agrees
                 self._approved_calls[live.id].add_call(session.mask.text(commands), decision)
+            if native.finished and (masked := session.mask.value(native.result)) is not native.result:
+                native = native._replace(result=masked, is_masked=True)
             hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
 
     @handles(gate.AuthorizeCall, concurrently=True)

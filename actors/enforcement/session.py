@@ -31,19 +31,22 @@ from barry.policy.findings import ALLOWED, refusal
 from barry.policy.guards import Effects
 from barry.protocol import gate
 from barry.protocol.audit import Record
-from barry.protocol.keeper import Point
+from barry.protocol.keeper import Point, Swap
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Call, Decision, FileUse
+from barry.protocol.policy import Call, Decision, FileUse, NetworkUse
 from barry.protocol.secrets import RevealedSecrets
 from barry.protocol.sessions import LiveSession
 from barry.sandbox.failures import failed_file_calls, hidden_socket
+from barry.secrets.explanations import explain_stand_ins
 from barry.secrets.masking import Mask
+from barry.secrets.stand_ins import to_mask
 from barry.stores.spool import SpoolWriter
+from barry.system.notes import leave_note, take_notes
 
 _INLINE_STEPS = 1500  # a few milliseconds at the worst; a call that needs more is judged in a thread
 _LONGEST_REPLAYED = 1 << 20
 _LONGEST_TOOL_NAME = 200
-_SANDBOX = "sandbox"
+_SANDBOX, STAND_IN = "sandbox", "stand-in"
 """What the audit has in place of a tool's name."""
 _CALLER_LEFT = refusal("the caller stopped waiting for approval.")
 
@@ -70,14 +73,25 @@ class GuardedSession:
         self.router, self.home = router, home
         self.secrets = secrets
         """All of the identity's secrets. A bag that declares one gets it, even if the agent may not."""
-        known = (secrets.values, keeper.secrets, {"BARRY_SECRET": home.secret()})
-        self.mask = Mask(*known)
-        for values in known:
-            keep_out_of_logs(values)
+        self._known = (secrets.values, keeper.secrets, {"BARRY_SECRET": home.secret()})
+        self._mask: tuple[tuple[Swap, ...], Mask] | None = None
+        self._explained: set[str] = set()
         self.bag_hooks = BagHooks(live.id, live.policy, secrets.values)
         self.checkpoints = CheckpointRequests(live.policy, keeper, self.mask)
         self._point, self._spool = point, spool
         self._one_thread = trio.CapacityLimiter(1)  # so that a session's large calls delay only its own
+
+    @property
+    def mask(self) -> Mask:
+        if not self._mask or self._mask[0] is not self.keeper.swaps:
+            known = (*to_mask(self.keeper.swaps), *self._known)
+            self._mask = self.keeper.swaps, Mask(*known)
+            for values in known:
+                keep_out_of_logs(values)
+        return self._mask[1]
+
+    def tell_agent(self, text: str) -> None:
+        leave_note(self.home.sessions / self.live.id, text)
 
     async def authorize(
         self,
@@ -135,20 +149,35 @@ class GuardedSession:
         return self._for_the_agent(answer, effects)
 
     async def explain_failure(self, call: Call, result: object) -> Decision:
-        """After a command has run: a denial, which is recorded, if its output shows that the sandbox stopped it."""
+        """After a command has run: a recorded denial, if the sandbox or a stand-in seems to have stopped it."""
         policy = self.live.policy
-        if not (policy.sandboxed and call.commands):
+        if not (call.commands and (policy.sandboxed or self.keeper.swaps)):
             return ALLOWED
-        output = "\n".join(_texts_in(result))
-        for attempt in failed_file_calls(output, call.cwd):
+        if notes := take_notes(self.home.sessions / self.live.id):
+            return Decision("deny", notes)
+        command, output = " ".join(call.commands), "\n".join(_texts_in(result))
+        if decision := await self._explain_stand_ins(call, command, output):
+            return decision
+        for attempt in failed_file_calls(output, call.cwd) if policy.sandboxed else ():
             effects: list[Effects] = []
             decision = await self.judge(attempt, effects.append)
             held = {bound.name for bound in policy.bounds if bound.sandbox != "off"}
             if decision.verdict == "deny" and held.intersection(decision.bounds):
                 return self._for_the_agent(self.record(attempt, _SANDBOX, decision), effects)
-        if found := hidden_socket(policy, " ".join(call.commands), output):
+        if policy.sandboxed and (found := hidden_socket(policy, command, output)):
             return self.record(Call(files=(FileUse(found[0], "mention"),)), _SANDBOX, found[1])
         return ALLOWED
+
+    async def _explain_stand_ins(self, call: Call, command: str, output: str) -> Decision | None:
+        """Each thing is said once, since a failed login may have another cause."""
+        effects: list[Effects] = []
+        if self.keeper.swaps:
+            await self.judge(call, effects.append)
+        found = explain_stand_ins(self.keeper.swaps, command, effects[-1].network if effects else (), output)
+        if not found or found[0] in self._explained:
+            return None
+        self._explained.add(found[0])
+        return self.record(Call(network=(NetworkUse(None, spelled=found[0]),)), STAND_IN, found[1])
 
     def _for_the_agent(self, decision: Decision, effects: list[Effects]) -> Decision:
         if not decision.findings:

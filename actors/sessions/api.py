@@ -147,6 +147,7 @@ class Sessions(HomeActor):
             watched=request.watched,
             attended=request.attended,
             started=time.time(),
+            session_folder=str(self.home.sessions / id),
         )
         policy = with_harness_limits(policy, request.harness_limits)
         token = tokens.new_token()

@@ -64,6 +64,7 @@ def create_identity(library: Library, request: messages.CreateIdentity) -> Ident
         "displayName": request.title if request.title != name else None,
         "inherits": BASE,
         "bounds": list(request.bounds),
+        "logins": list(request.logins),
         "adapters": request.harness and {harness_id(request.harness): {"default": True}},
     }
     path, data = (folder / FILE_NAMES[0], render({key: value for key, value in document.items() if value}))

@@ -75,6 +75,7 @@ def _credentials(library: Library, name: str) -> set[tuple[str, str]]:
     """Each secret and login with where it is kept, since two identities may give one name to different values."""
     identity = library.identity(name)
     secrets = {(str(secret), place_of(identity, secret)) for secret in identity.secrets}
+    secrets |= {(f"your {login} login", "") for login in identity.logins}
     servers = ((bag, *server) for bag in library.packed(identity).values() for server in bag.file.mcp.items())
     # Each identity signs in to a server by itself.
     return secrets | {(f"{bag.name}/{server} login", name) for bag, server, entry in servers if entry.oauth}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from barry.catalog import guidance
 from barry.catalog.actions import ActionCatalog
-from barry.catalog.allowances import allowances_in, with_allowed_folders
+from barry.catalog.allowances import allowances_in, secret_settings, with_allowed_folders
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
@@ -55,6 +55,8 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
         raise ManifestError(str(identity.path), problem)
     instructions = guidance.available_instructions(library, identity, bags.values())
+    allowances = allowances_in(library, selection.workspace)
+    secret_hosts, revealed = secret_settings(identity, allowances)
     policy = Policy(
         workspace=selection.workspace,
         user_home=selection.user_home,
@@ -71,7 +73,10 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         instructions=guidance.mounted_instructions(instructions, definitions, traits),
         skills=guidance.mounted_skills(guidance.available_skills(bags.values()), traits),
         actions=ActionCatalog(library, bags).index(),
-        sockets=tuple(it.value for it in allowances_in(library, selection.workspace) if it.kind == "socket"),
+        sockets=tuple(it.value for it in allowances if it.kind == "socket"),
+        secret_hosts=secret_hosts,
+        revealed=revealed,
+        logins=tuple(map(str, identity.logins)),
         trust=trust_in(library, selection, bounds),
         bag_secrets=tuple(str(name) for name, secret in identity.secrets.items() if secret.reference.bags_only),
     )

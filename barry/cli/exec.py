@@ -20,6 +20,7 @@ from barry.protocol.policy import Decision
 from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
 from barry.sandbox.start import SandboxRequest
+from barry.system.notes import has_notes
 
 _NOT_FOUND = 127
 
@@ -74,9 +75,11 @@ async def _run(command: tuple[str, ...], keeper: Keeper, workspace: str) -> int:
     """A command keeps a terminal to itself. Errors that go elsewhere are read, to explain what the sandbox stopped."""
     wrapped, terminal = keeper.wrap_in_sandbox(command), any(map(os.isatty, range(3)))
     if not keeper.sandbox or os.isatty(2):
-        return await run_attached(wrapped, keeper.environment, workspace, terminal=terminal)
-    status, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
-    if status and errors:
+        status, errors = await run_attached(wrapped, keeper.environment, workspace, terminal=terminal), b""
+    else:
+        status, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
+    names_a_secret = any(swap.name in word for swap in keeper.session_secrets.swaps for word in command)
+    if (status and errors) or names_a_secret or has_notes(keeper.folder):
         line = shlex.join(command)
         if note := await exec_adapter.explain_failure(line, errors, keeper.gate_command, keeper.environment):
             notice(note)

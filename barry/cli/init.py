@@ -15,7 +15,7 @@ from barry.harnesses.registry import adapter_for
 from barry.manifests.harnesses import BUILT_IN, DEFAULT_HARNESS
 from barry.protocol import identities
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import DEFAULT_BOUNDS
+from barry.protocol.policy import DEFAULT_BOUNDS, DEFAULT_LOGINS
 from barry.protocol.resolver import CheckCalls, Probe
 from barry.protocol.schedules import MoveFromBase
 from barry.wording import listed
@@ -46,7 +46,7 @@ async def init(no_import: bool) -> None:
         for bound in bounds:
             await call(identities.EditIdentity(name, identities.AddEntry("bounds", bound)))
     else:
-        created = await call(identities.CreateIdentity(title, bounds=bounds or DEFAULT_BOUNDS))
+        created = await call(identities.CreateIdentity(title, bounds=bounds or DEFAULT_BOUNDS, logins=DEFAULT_LOGINS))
         if not created.harness and (harness := _first_harness_on_path()) != DEFAULT_HARNESS:
             await call(identities.EditIdentity(name, identities.SetAdapter(harness, {"default": True})))
             notice(f"Sessions will run {harness}. `barry identity adapters set HARNESS --default` changes that.")

@@ -1,6 +1,8 @@
 """What Barry asks of each harness's adapter."""
 
 import math
+import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,6 +52,10 @@ class LaunchContext(NamedTuple):
     """Whether Barry's sandbox lets the harness's own sandbox start inside it."""
     gate_has_loaded: bool = False
     """Whether the gate has connected in an earlier turn of this session."""
+    shell_variables: Mapping[str, str] = {}
+    """What the agent's shell must have in place of the harness's own values, such as a stand-in for the model's key."""
+    has_secrets: bool = False
+    """Whether the gate must see each tool's result, to mask the secrets in it."""
     login_relay: str | None = None
     """The URL of the relay that adds the login to each request for the model, if the adapter asked for one."""
 
@@ -175,6 +181,8 @@ class NativeCall(NamedTuple):
     """The harness's own name for the main conversation, if the payload gives it."""
     turn: Literal["start", "end"] | None = None
     """Set if the payload says that the user has sent a prompt, or that the agent has finished with one."""
+    is_masked: bool = False
+    """Set by the gate, if it has replaced a secret in `result`, which the answer must then carry."""
     event: str = ""
     """The harness's name for the hook, which an answer may have to repeat."""
     added_tool: AddedTool | None = None
@@ -245,12 +253,22 @@ class Adapter:
         default=lambda *_: None
     )
     """A login that only works outside a sandbox. It takes what `sandbox_needs` does."""
+    key_variables: str = ".*_API_KEY"
+    """A regex for the variables that it needs for real, to reach its model."""
+    key_files: Callable[[Policy, Mapping[str, str]], Iterable[Path]] = field(default=lambda *_: ())
+    """The user's own settings. It needs for real any variable that they name."""
     self_test: SelfTest | None = None
     """None if the harness can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()
     """Native tools that the ceiling can't remove, so that the gate alone holds them."""
     gaps: tuple[str, ...] = ()
     """What still gets past the gate under a bound, in a phrase each."""
+
+    def own_keys(self, names: Collection[str], policy: Policy, environment: Mapping[str, str]) -> list[str]:
+        files = (path for path in self.key_files(policy, environment) if names and path.is_file())
+        settings = b"".join(path.read_bytes() for path in files)
+        needed = f"BARRY_ENDPOINT_KEY|{self.key_variables}"
+        return [name for name in names if re.fullmatch(needed, name) or os.fsencode(name) in settings]
 
     def check_arguments(self, arguments: Sequence[str], *, sealed: bool) -> None:
         for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):

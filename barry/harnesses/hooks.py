@@ -81,8 +81,9 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
 
 def note_on_result(native: NativeCall, decision: Decision) -> bytes:
     """The answer to a hook on a call that has finished."""
-    note = {"hookEventName": native.event, "additionalContext": decision.reason}
-    return msgspec.json.encode({} if decision.verdict == "allow" else {"hookSpecificOutput": note})
+    output: dict[str, Any] = {} if decision.verdict == "allow" else {"additionalContext": decision.reason}
+    output |= {"updatedToolOutput": native.result} if native.is_masked and native.event == AFTER_TOOL else {}
+    return msgspec.json.encode({"hookSpecificOutput": {"hookEventName": native.event, **output}} if output else {})
 
 
 def plugin_source(body: Path, context: LaunchContext, settings: Mapping[str, Any]) -> str:
@@ -112,4 +113,5 @@ def read_plugin_hook(tools: NativeTools, barry_prefix: str, payload: bytes) -> N
 
 
 def answer_plugin_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
-    return msgspec.json.encode({"verdict": decision.verdict, "reason": decision.reason})
+    masked = {"masked": native.result} if native.is_masked else {}
+    return msgspec.json.encode({"verdict": decision.verdict, "reason": decision.reason} | masked)

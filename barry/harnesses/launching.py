@@ -1,6 +1,7 @@
 """What the adapters share to build a launch plan: notices, the environment, skills and slash commands."""
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,14 +43,28 @@ def never_blocking(gate_command: Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", '"$@" >/dev/null 2>&1; exit 0', "sh", *gate_command]
 
 
-def wants_results(policy: Policy) -> bool:
+def wants_results(context: LaunchContext) -> bool:
     """Whether the gate must also be told the result of each native call."""
-    return any(hook.event == "after-tool" for bag in policy.bags for hook in bag.hooks)
+    bags = context.compiled.policy.bags
+    return context.has_secrets or any(hook.event == "after-tool" for bag in bags for hook in bag.hooks)
 
 
 def sealed_notices(context: LaunchContext, *ways_round: str) -> list[str]:
     """The summary's notice of what a sealed session goes without, trusted or not."""
     return [f"off, as they could go round the gate: {', '.join(ways_round)}"] if context.sealed and ways_round else []
+
+
+def through_startup_file(context: LaunchContext, variable: str, files: Files) -> dict[str, str]:
+    """Gives a shell its `shell_variables`, in a start-up file that `variable` names. The user's own is read too."""
+    if not context.shell_variables:
+        return {}
+    users, path = context.environment.get(variable), context.folder / "shell-variables.sh"
+    lines = [
+        f"export {name}={shlex.quote(value)}" for name, value in context.shell_variables.items() if name.isidentifier()
+    ]
+    lines += [f"export {variable}={shlex.quote(users)}; . {shlex.quote(users)}" if users else f"unset {variable}"]
+    files[path] = "\n".join([*lines, ""])
+    return {variable: str(path)}
 
 
 def relay_with_token(context: LaunchContext) -> dict[str, Any]:

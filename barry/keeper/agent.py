@@ -9,11 +9,13 @@ from typing import Any
 import trio
 
 from barry.harnesses.adapter import Adapter, GateFailure, LaunchContext, LaunchPlan
+from barry.harnesses.launching import ENDPOINT_KEY
 from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, Home
 from barry.ipc.client import Client
 from barry.keeper.processes import run_attached, run_piped
 from barry.keeper.relays import run_login_relay
+from barry.keeper.secrets import variables_for_harness
 from barry.keeper.session import Keeper
 from barry.launch.coverage import unenforced
 from barry.launch.left_out import describe_trust
@@ -54,6 +56,7 @@ class Agent:
     async def plan(self, prompt: str | None) -> LaunchPlan:
         keeper, launch = self.keeper, self._spec.launch
         assert launch.mode not in ("mcp", "exec", "run", "tracked")
+        own_variables = self._own_variables()
         request = LaunchContext(
             session=keeper.id,
             compiled=self._compiled,
@@ -61,7 +64,9 @@ class Agent:
             folder=keeper.folder,
             gate_command=keeper.gate_command,
             mcp_command=keeper.mcp_command,
-            environment=keeper.environment,
+            environment=keeper.environment | own_variables,
+            shell_variables={name: keeper.environment.get(name, "") for name in own_variables},
+            has_secrets=bool(keeper.secrets.keys() - {ENDPOINT_KEY} or keeper.session_secrets.swaps),
             interactive=launch.interactive,
             mode=launch.mode,
             prompt=prompt,
@@ -83,6 +88,15 @@ class Agent:
             else:
                 path.symlink_to(content)
         return plan._replace(command=keeper.wrap_in_sandbox(plan.command))
+
+    def _own_variables(self) -> dict[str, str]:
+        keeper, policy = self.keeper, self._compiled.policy
+        real = keeper.real_environment
+        replaced = keeper.session_secrets.replaced_variables
+        is_direct = bool(keeper.session_secrets.proxy.password)
+        urls = self._adapter.sandbox_needs(policy, real, keeper.endpoint).urls if is_direct else ()
+        keys = self._adapter.own_keys(replaced, policy, real)
+        return variables_for_harness(real, keys, urls, keeper.environment)
 
     def summary(self, plan: LaunchPlan) -> dict[str, Any]:
         launch, policy, program = self._spec.launch, self._compiled.policy, self._prepared.program

@@ -24,6 +24,7 @@ from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.keeper.checkpoints import Checkpoints
 from barry.keeper.relays import serve_relays
+from barry.keeper.secrets import SessionSecrets
 from barry.keeper.set_aside import SetAside
 from barry.launch.coverage import summarise
 from barry.launch.request import SessionSpec
@@ -38,8 +39,11 @@ from barry.protocol.keeper import (
     Interrupt,
     JournalGrew,
     Point,
+    ProxySettings,
     ShowNotice,
     Stop,
+    Swap,
+    SwapsChanged,
     TakeCheckpoint,
     ToKeeper,
 )
@@ -58,7 +62,10 @@ from barry.sandbox.variables import PROXY_VARIABLES
 from barry.sandbox.watcher.plan import ProgramPlan
 from barry.sandbox.watcher.start import WatcherChoice, choose_watcher, plan_programs
 from barry.secrets import tokens
+from barry.secrets.explanations import withheld_from_git
 from barry.secrets.masking import Mask
+from barry.secrets.stand_ins import to_mask
+from barry.system.notes import leave_note
 
 _END_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
@@ -78,7 +85,10 @@ class Keeper:
     secrets: dict[str, str]
     mask: Mask
     environment: dict[str, str]
-    """The harness's variables: the user's, the identity's secrets, and the session's token in place of Barry's own."""
+    """The session's variables: the user's, the identity's secrets, and the session's token in place of Barry's own."""
+    real_environment: dict[str, str]
+    """The same before any secret had a stand-in."""
+    session_secrets: SessionSecrets
     _tasks: trio.Nursery
 
     def __init__(self, home: Home, spec: SessionSpec, show_notice: Callable[[str], None] | None) -> None:
@@ -102,6 +112,9 @@ class Keeper:
         self._reachable: tuple[str, ...] = ()
         self._connections: set[FrameStream] = set()
         self._journal_reader: FrameStream | None = None
+        self._enforcers: set[FrameStream] = set()
+        self._swaps: tuple[Swap, ...] = ()
+        self._other_secrets: list[Mapping[str, str]] = []
         self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
         self._programs_to_watch: ProgramPlan | None = None
@@ -130,6 +143,7 @@ class Keeper:
         self._journal_grew.set()
 
     def summary(self, harness: str, choice: SandboxChoice, notices: list[str]) -> dict[str, Any]:
+        notices = [*notices, *self.session_secrets.notices]
         return summarise(self._spec, self.resolved, harness, choice, self.sandbox, self.watcher, notices)
 
     def warnings_for_a_command(self, choice: SandboxChoice) -> list[str]:
@@ -141,7 +155,9 @@ class Keeper:
         if self.watcher.is_refused:
             checked = "shell rules apply only to the command line"
             warnings.append(f"there is no program watcher, so {checked}: {self.watcher.why_not}")
-        return warnings
+        for path, cause in self.sandbox.unreadable.items() if self.sandbox else ():
+            warnings.append(f"{path} is hidden whole, since {cause}.")
+        return warnings + [f"{notice}." for notice in self.session_secrets.notices]
 
     def stop(self) -> None:
         """Makes `open_session` raise `Stopped`."""
@@ -198,6 +214,8 @@ class Keeper:
                         self._setting_aside(sandbox_request) if is_restricted(self.resolved.policy) else nullcontext(),
                         self._confined(sandbox_request, environment),
                     ):
+                        self._connect_proxy(stack, environment)
+                        await self._announce_swaps()
                         self._opened.set()
                         with self._work:
                             yield
@@ -235,8 +253,12 @@ class Keeper:
         self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
         self.environment = without_denied_secrets(opened.resolved.policy, environment) | opened.secrets
         keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
-        self.mask = Mask(keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token})
+        self._other_secrets = [keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token}]
+        self.mask = Mask(*self._other_secrets)
         self.environment.pop("BARRY_SECRET", None)
+        self.real_environment = self.environment
+        self.session_secrets = SessionSecrets(opened.resolved.policy, environment, self.folder)
+        self.environment = self.session_secrets.in_variables(self.environment, opened.secrets)
         self.environment |= {
             SESSION_TOKEN: opened.token,
             SESSION_IDENTITY: opened.resolved.policy.identity,
@@ -246,6 +268,21 @@ class Keeper:
         if self.watcher.watched:
             self._programs_to_watch = plan_programs(opened, self.id, _harness_program(self._spec.launch))
         self._environments |= {"mcp": self.environment, "runs": environment}
+
+    def _connect_proxy(self, stack: ExitStack, user_environment: Mapping[str, str]) -> None:
+        helpers, has_own_network = self.sandbox and self.sandbox.git_helpers, bool(self._listeners.get("proxy"))
+        variables, listeners = self.session_secrets.connect_proxy(stack, helpers, has_own_network=has_own_network)
+        self.environment |= variables
+        self._listeners["proxy"] = self._listeners.get("proxy") or listeners
+        self._environments["proxy"] = {
+            name: user_environment[name] for name in PROXY_VARIABLES if name in user_environment
+        }
+
+    async def _announce_swaps(self) -> None:
+        if (swaps := self.session_secrets.swaps) != self._swaps:
+            self._swaps, self.mask = swaps, Mask(*self._other_secrets, *to_mask(swaps))
+            for connection in list(self._enforcers):
+                await connection.send(SwapsChanged(swaps))
 
     @asynccontextmanager
     async def _with_checkpoints(self) -> AsyncIterator[None]:
@@ -276,23 +313,31 @@ class Keeper:
         self, sandbox_request: SandboxRequest, user_environment: Mapping[str, str], programs: ProgramPlan | None
     ) -> AsyncIterator[None]:
         async with open_sandbox(
-            self._home, self.id, self.resolved.policy, sandbox_request, self.environment, programs
+            self._home,
+            self.id,
+            self.resolved.policy,
+            sandbox_request,
+            self.environment,
+            self.session_secrets.stand_ins,
+            programs,
         ) as sandbox:
             self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
-            self._environments["proxy"] = {
-                name: user_environment[name] for name in PROXY_VARIABLES if name in user_environment
-            }
             self._reachable = sandbox_request.sandbox_needs.urls
             self.environment |= sandbox.variables
             try:
-                async with serve_relays(sandbox, self.folder, user_environment, self._credential_for_the_session):
+                async with serve_relays(
+                    sandbox, self.folder, user_environment, self._credential_for_the_session, self._announce_swaps
+                ):
                     yield
             finally:
                 has_started = self._spec.launch.interactive and self.attached["gate"].is_set()
                 sandbox.preferences.carry_back(user_environment, interface_started=has_started)
 
-    async def _credential_for_the_session(self, credential: Credential) -> Credential:
-        return credential
+    async def _credential_for_the_session(self, credential: Credential) -> Credential | None:
+        if not (given := self.session_secrets.credential_for_the_session(credential)):
+            leave_note(self.folder, withheld_from_git(credential.get("host", "")))
+        await self._announce_swaps()
+        return given
 
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
@@ -324,7 +369,11 @@ class Keeper:
             self._connections.add(connection)
             try:
                 await connection.socket.sendmsg([b"\0"], rights)
-                await connection.send(Handover(shared, self.secrets, self._reachable))
+                if claim.point in ("gate", "mcp", "proxy"):
+                    self._enforcers.add(connection)
+                proxy = self.session_secrets.proxy if claim.point == "proxy" else ProxySettings()
+                swaps = self._swaps if connection in self._enforcers else ()
+                await connection.send(Handover(shared, self.secrets, self._reachable, swaps, proxy))
                 if claim.point == "sessions":
                     self._journal_reader = connection
                     self._journal_grew.set()
@@ -336,6 +385,7 @@ class Keeper:
                         self._handle(claim.point, message)
             finally:
                 self._connections.discard(connection)
+                self._enforcers.discard(connection)
 
     async def _answer_checkpoint(self, connection: FrameStream, request: TakeCheckpoint) -> None:
         objection = await self._take_checkpoint(request)

@@ -210,12 +210,14 @@ class _TaskKeeper:
         if decision.verdict != "allow":
             return TaskResult("failed", decision.reason)
         environment = {name: it for name, it in keeper.environment.items() if name not in keeper.secrets}
+        stand_ins = keeper.session_secrets.replaced_variables if work.has_agents_secrets else ()
+        variables = work.variables | {name: keeper.environment[name] for name in stand_ins if name in work.variables}
         if instance_secret and self._task.granted.starter:
             environment["BARRY_SECRET"] = environment[SESSION_TOKEN]
         elif instance_secret:  # beside a session's token, the bus would treat the command as that session
             del environment[SESSION_TOKEN]
             environment |= instance_secret
-        return await self._process(work, keeper.wrap_in_sandbox(work.program.words), environment | work.variables)
+        return await self._process(work, keeper.wrap_in_sandbox(work.program.words), environment | variables)
 
     async def _process(self, work: CommandWork, words: Sequence[str], environment: Mapping[str, str]) -> TaskResult:
         stdout, stderr = Capture(self._log, "stdout" if work.is_last else "step"), Capture(self._log, "stderr")

@@ -33,6 +33,7 @@ _KINDS = {
 }
 _IN_A_SANDBOX = _KINDS | {
     "deniedAccess": Coverage("tool filter, guards and sandbox", "ceiling, gate and sandbox", "sandbox, for files"),
+    "secrets": Coverage(*["environment, sandbox and proxy"] * 3),
     "files": Coverage("guards and sandbox", "gate and sandbox", "sandbox"),
     "network": Coverage("guards and proxy", "gate and proxy", "proxy"),
 }
@@ -106,6 +107,11 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
     lines = {"sandbox": f"{NAME}, with {network}" + (f"; left to the guards: {left_out}" if left_out else "")}
     if running and running.masked:
         lines["masked"] = _some(running.masked, policy.workspace)
+    if running and running.with_stand_ins:
+        lines["stand-ins"] = f"{_some(running.with_stand_ins, policy.workspace)} (read-only, with each secret replaced)"
+    if running and running.unreadable:
+        causes = [f"{_shortened(path, policy.workspace)} ({cause})" for path, cause in running.unreadable.items()]
+        lines["not parsed"] = f"{first_few(causes, _PATHS_NAMED)}; such a file is hidden whole"
     if running and running.tracked:
         lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
     if running and running.stuck:
@@ -129,4 +135,8 @@ def describe_watcher(choice: WatcherChoice) -> dict[str, str]:
 
 
 def _some(paths: list[str], workspace: str) -> str:
-    return first_few([os.path.relpath(path, workspace) for path in paths], _PATHS_NAMED)
+    return first_few([_shortened(path, workspace) for path in paths], _PATHS_NAMED)
+
+
+def _shortened(path: str, workspace: str) -> str:
+    return os.path.relpath(path, workspace) if path.startswith(f"{workspace}/") else path

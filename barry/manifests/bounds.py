@@ -13,7 +13,7 @@ from msgspec import UNSET, UnsetType
 
 from barry.manifests.convert import Section, matching
 from barry.manifests.reader import ManifestError, origin_of
-from barry.policy import globs, hosts, patterns, shell
+from barry.policy import globs, patterns, requests, shell
 from barry.protocol.policy import Bound, Field, Rule
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -55,16 +55,24 @@ class ShellRules(Section, rename="camel"):
 
 class NetworkRules(Section, rename="camel"):
     deny: Rules = UNSET
-    """Hosts that are refused: `host`, `*.host`, `*`, an IP address or a range, with an optional `:port`."""
+    """Hosts that are refused: `host`, `*.host`, `*`, an IP address or a range, with an optional `:port`.
+
+    A named host may have methods before it and a path after it, as in `DELETE api.github.com/repos/**`.
+    """
     allow: Rules = UNSET
     """If present, the only hosts that can be reached. `[]` is none."""
     deny_write: bool = False
     """Allows fetching, but no push, upload or post."""
 
 
-class SecretRules(Section):
+class SecretRules(Section, rename="camel"):
     deny: Rules = UNSET
     """Names or globs of variables that are kept out of the session's environment."""
+    stand_in: bool | list[str] = False
+    """Puts stand-ins for secrets in this bound's denied env and credential files and, with `true`, in any variable.
+
+    A list has the names or globs of the variables, and patterns of further files.
+    """
 
 
 class BoundRules(Section, rename="camel"):
@@ -176,10 +184,11 @@ RULE_KEYS: dict[Field, RuleKey] = {
     "shell.ask": RuleKey("shell.ask", shell.check_rule, kept_if_empty=False),
     "shell.except": RuleKey("shell.except_", shell.check_exception, kept_if_empty=False),
     "shell.allow": RuleKey("shell.allow", shell.check_allowed),
-    "network.deny": RuleKey("network.deny", hosts.parse_rule),
-    "network.allow": RuleKey("network.allow", hosts.parse_rule),
+    "network.deny": RuleKey("network.deny", requests.check_rule),
+    "network.allow": RuleKey("network.allow", requests.check_rule),
     "network.denyWrite": RuleKey("network.deny_write", kept_if_empty=False),
     "secrets.deny": RuleKey("secrets.deny", _check_name_glob),
+    "secrets.standIn": RuleKey("secrets.stand_in", patterns.check_pattern, kept_if_empty=False),
 }
 
 

@@ -13,6 +13,8 @@ from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference,
 from barry.manifests.convert import Section, if_wrong_shape, matching
 from barry.manifests.harnesses import BUILT_IN
 from barry.manifests.reader import ManifestError, origin_of
+from barry.policy.hosts import check_secret_host
+from barry.policy.secrets.formats import LOGINS
 from barry.protocol.policy import Visibility
 from barry.wording import listed
 
@@ -51,8 +53,19 @@ class SecretReference(Section, rename={"source": "in"}):
     """For `.env`: the entry to read, if it has another name than the secret."""
     bags_only: bool = False
     """Only the bags that declare it get it, and the agent's environment doesn't."""
+    hosts: list[str] = []
+    """The agent gets a stand-in, which the proxy swaps for the value in requests to these hosts."""
+    reveal: bool = False
+    """The agent's programs get the real value, even under `secrets.standIn`."""
 
     def __post_init__(self) -> None:
+        if self.hosts and self.reveal:
+            raise ValueError("takes `hosts` or `reveal`, not both")
+        for host in self.hosts:
+            try:
+                check_secret_host(host)
+            except ValueError as error:
+                raise ManifestError(origin_of(host), f"`{host}` is not valid in `hosts`: {error}.") from None
         required, optional = _SOURCE_KEYS[self.source]
         present = {key: value for key in ("item", "field", "account", "key") if (value := getattr(self, key))}
         for key in present.keys() - required - optional:
@@ -202,6 +215,8 @@ class IdentityFile(Section):
     """Settings for each harness, by its id."""
     secrets: dict[SecretName, Annotated[SecretReference, _NEVER_A_VALUE]] = {}
     """References to credentials, by variable name. Never the values."""
+    logins: list[Annotated[str, matching("|".join(LOGINS), f"one of {listed(LOGINS)}")]] | None = None
+    """Your stored logins that a session may use, through stand-ins. A child's list replaces its parent's."""
     vault: VaultName | None = None
     """The name of the vault that holds its secrets. It is not inherited."""
     tool_discovery: Literal["provider", "barry"] | None = None

@@ -74,6 +74,7 @@ class Identity:
     adapters: dict[str, AdapterEntry] = field(default_factory=dict)
     harness: str | None = None
     secrets: dict[str, Secret] = field(default_factory=dict)
+    logins: list[str] = field(default_factory=list)
     tool_discovery: str = "barry"
     bag_grant: str = "session"
     checkpoints: bool = True
@@ -223,6 +224,7 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     file = layer.file
     identity.secrets |= {name: Secret(reference, layer.path.parent) for name, reference in file.secrets.items()}
     identity.tool_discovery = file.tool_discovery or identity.tool_discovery
+    identity.logins = identity.logins if file.logins is None else file.logins
     identity.ui = file.ui or identity.ui
     identity.checkpoints = identity.checkpoints if file.checkpoints is None else file.checkpoints
     identity.program_watcher = identity.program_watcher if file.program_watcher is None else file.program_watcher

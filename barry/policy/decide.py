@@ -16,6 +16,7 @@ from barry.policy.harness_rules import ADVICE, HarnessGuard
 from barry.policy.hosts import local_path, url_destination
 from barry.policy.patterns import Places, places_of
 from barry.policy.scratch import SessionFolders
+from barry.policy.secrets.guard import CredentialGuard
 from barry.policy.shell import Script, analyse, analyse_program
 from barry.policy.tools import COMPLETE_ACTION, missing_grant, widest_grants
 from barry.protocol.policy import (
@@ -38,6 +39,7 @@ _GUARDS: tuple[type[Guard], ...] = (
     UnreadableCallGuard,
     ReadOnlyGuard,
     ShellGuard,
+    CredentialGuard,
     NetworkGuard,
     FileGuard,
 )

@@ -11,6 +11,7 @@ from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
 from barry.policy.hosts import local_path
 from barry.policy.patterns import PathRules, Places, git_folders_of, working_folders
+from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret, is_shown_with_stand_ins
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
 _VERBS = {"read": "reads", "write": "writes", "mention": "names"}
@@ -48,6 +49,10 @@ def locate(use: FileUse, *, cwd: str, home: str, disk: Disk, is_guess: bool = Fa
 class FileGuard(Guard):
     keys = ("files",)
 
+    @classmethod
+    def applies_to(cls, bound: Bound) -> bool:
+        return super().applies_to(bound) or bool(file_patterns(bound))
+
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         def path_rules(field: Field, *, permits: bool = False) -> PathRules | None:
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
@@ -62,6 +67,7 @@ class FileGuard(Guard):
         fields: tuple[Field, ...] = ("files.deny", "files.denyWrite")
         self._write_rules = [(field, rules) for field in fields if (rules := path_rules(field))]
         self._read_rules = [entry for entry in self._write_rules if entry[0] == "files.deny"]
+        self._if_secret = PathRules(patterns, places, disk) if (patterns := file_patterns(bound)) else None
 
     def judge(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
         for target in effects.files:
@@ -71,7 +77,7 @@ class FileGuard(Guard):
     def _judge_target(self, target: Target, effects: Effects, disk: Disk) -> Finding | None:
         use, written = target.use, target.paths[0]
         for path in target.paths:
-            if objection := self._denying_rule(path, target, disk):
+            if (objection := self._denying_rule(path, target, disk)) and not self._has_stand_ins(target, effects, disk):
                 through = "" if path == written else f", which leads to {quote(path)}"
                 return finding(self.bound, *objection, f"the call {_VERBS[use.access]} {quote(written)}{through}")
         if UNLISTED in written and use.access != "mention":
@@ -85,6 +91,13 @@ class FileGuard(Guard):
         if masked and (self._excepts_public or self.bound.name == SELF_BOUND):
             return None
         return self._judge_contents(target, target.use.contents, disk, masked=masked)
+
+    def _has_stand_ins(self, target: Target, effects: Effects, disk: Disk) -> bool:
+        """A call with no tool is Barry's own question, about a file that it would read from outside the sandbox."""
+        is_inside = effects.sandboxed and effects.tool is not None and self.bound.sandbox != "off"
+        if "secrets.standIn" not in self.bound.rules or target.use.access == "write" or not is_inside:
+            return False
+        return is_shown_with_stand_ins(target.paths, effects.session.policy, disk)
 
     def _is_masked(self, target: Target) -> bool:
         """Whether a sandbox masks the denied files here. It applies a floating pattern only in the workspace."""
@@ -100,6 +113,9 @@ class FileGuard(Guard):
         for field, rules in self._write_rules if writes and not is_inert else self._read_rules:
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
+        rule = self._if_secret.matching(path, disk) if self._if_secret else None
+        if rule and not self._is_excepted(path, disk) and is_a_file_with_a_secret(path, disk):
+            return "secrets.standIn", rule
         if writes and self._writable and not self._writable.matching(path, disk):
             could_be_inside = target.has_unknown_folder and self.bound.rules["files.writable"]
             return None if could_be_inside else ("files.writable", None)

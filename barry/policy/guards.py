@@ -6,6 +6,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from ipaddress import ip_address
+from itertools import filterfalse
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from barry.policy.findings import finding, quote
 from barry.policy.globs import NameRules
 from barry.policy.hosts import Host, HostRules, parse_host
 from barry.policy.patterns import Places
+from barry.policy.requests import RequestRules, is_about_requests
 from barry.policy.scratch import SessionFolders
 from barry.policy.shell import CommandRules, CommandRun, Script
 from barry.policy.shell.builtins import SHELL_BUILTINS
@@ -129,7 +131,7 @@ class UnreadableCallGuard(Guard):
             return effects.watched and _is_watchable(self.bound)
         if field.startswith("files.") or field in ("network.deny", "network.allow"):
             return effects.sandboxed and effects.watched and self.bound.sandbox != "off"
-        return field in (*ToolGuard.keys, "secrets.deny", "shell.except")
+        return field in (*ToolGuard.keys, "secrets.deny", "secrets.standIn", "shell.except")
 
 
 class ReadOnlyGuard(Guard):
@@ -231,8 +233,11 @@ class NetworkGuard(Guard):
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         super().__init__(bound, places, disk)
         rules = bound.rules
-        self._deny = HostRules(rules["network.deny"]) if rules.get("network.deny") else None
-        self._allow = HostRules(rules["network.allow"]) if "network.allow" in rules else None
+        denied, allowed = rules.get("network.deny", ()), rules.get("network.allow", ())
+        self._deny = HostRules([*filterfalse(is_about_requests, denied)]) if denied else None
+        self._allow = HostRules([*filterfalse(is_about_requests, allowed)]) if "network.allow" in rules else None
+        self._denied_requests = RequestRules.among(denied, permits=False)
+        self._allowed_requests = RequestRules.among(allowed, permits=True)
         self._deny_write = rules.get("network.denyWrite")
 
     def judge(self, effects: Effects, disk: Disk) -> Iterator[Finding]:
@@ -254,8 +259,14 @@ class NetworkGuard(Guard):
         endpoint = quote(f"{use.host}:{use.port}" if use.port else use.host)
         if self._deny and (rule := self._deny.matching(host, use.port, any_port_if_unknown=True)):
             return finding(self.bound, "network.deny", rule, f"the call connects to {endpoint}")
+        if self._denied_requests and (rule := self._denied_requests.matching(host, use)):
+            return finding(self.bound, "network.deny", rule, f"the call requests {part}")
         if self._allow and not self._allow.matching(host, use.port):
-            return finding(self.bound, "network.allow", None, f"{endpoint} is not among the allowed hosts")
+            if not (self._allowed_requests and self._allowed_requests.names_host(host, use.port)):
+                return finding(self.bound, "network.allow", None, f"{endpoint} is not among the allowed hosts")
+            is_left_to_proxy = sandboxed and use.path is None
+            if not (is_left_to_proxy or self._allowed_requests.matching(host, use)):
+                return finding(self.bound, "network.allow", None, f"{part} is not among the allowed requests")
         return self._judge_address(endpoint, use.address, use.port) if use.address else None
 
     def _judge_address(self, endpoint: str, address: str, port: int | None) -> Finding | None:
@@ -263,7 +274,8 @@ class NetworkGuard(Guard):
         host = Host(None, (ip_address(address),))
         if self._deny and (rule := self._deny.matching(host, port)):
             return finding(self.bound, "network.deny", rule, f"{endpoint} leads to {quote(address)}")
-        if self._allow and not host.addresses[0].is_global and not self._allow.matching(host, port):
+        is_listed = self._allowed_requests and self._allowed_requests.names_host(host, port)
+        if self._allow and not host.addresses[0].is_global and not self._allow.matching(host, port) and not is_listed:
             matched = f"{endpoint} leads to the private address {quote(address)}, which is not listed as well"
             return finding(self.bound, "network.allow", None, matched)
         return None

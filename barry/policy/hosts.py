@@ -69,7 +69,7 @@ def _ipv4(name: str) -> IPv4Address | None:
 def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
     """What a rule covers (`name`, `*.name`, `*` or networks) and its port. Raises `ValueError`."""
     if "://" in text:
-        raise ValueError("write a host, such as `api.github.com`, without a scheme or a path")
+        raise ValueError("write a host, such as `api.github.com`, without a scheme")
     parts = _RULE.match(text)
     host = (parts["bracketed"] or parts["plain"]) if parts else text  # a bare IPv6 address has no port
     port = int(parts["port"]) if parts and parts["port"] else None
@@ -80,7 +80,7 @@ def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
     if "/" in host:
         with contextlib.suppress(ValueError):
             return [_unmapped(ip_network(host, strict=False))], port
-        raise ValueError("a rule covers a whole host and takes no path; a range looks like `10.0.0.0/8`")
+        raise ValueError("a range looks like `10.0.0.0/8`")
     wildcard = "*." if host.startswith("*.") else ""
     parsed = parse_host(host.removeprefix(wildcard))
     if parsed is None or (wildcard and parsed.name is None):
@@ -88,6 +88,13 @@ def parse_rule(text: str) -> tuple[Sequence[str | Network], int | None]:
     if parsed.name is None:
         return [ip_network(address) for address in parsed.addresses], port
     return (_LOOPBACK_NETWORKS if wildcard + parsed.name == "localhost" else [wildcard + parsed.name]), port
+
+
+def check_secret_host(text: str) -> None:
+    """Raises `ValueError`. With `http://` before it, the host gets the secret without TLS too."""
+    host = text.removeprefix("http://")
+    if "/" in host or parse_rule(host)[0] == ["*"]:
+        raise ValueError("write one host, such as `api.example.com`, or `*.example.com`, with an optional `:port`")
 
 
 def _unmapped(network: Network) -> Network:
@@ -150,7 +157,7 @@ def url_destination(url: str, *, writes: bool = False) -> NetworkUse:
     if not parts.hostname or "\\" in parts.netloc:
         return unclear
     port = port or _DEFAULT_PORTS.get(parts.scheme.removeprefix("git+"))
-    return NetworkUse(unquote(parts.hostname), port, writes, url)
+    return NetworkUse(unquote(parts.hostname), port, writes, url, path=parts.path or "/")
 
 
 def local_path(url: str) -> str | None:

@@ -45,6 +45,8 @@ class CommandWork(Value, tag="command"):
     wants_credential: bool = False
     """Whether it asked for BARRY_SECRET."""
     gives_output: bool = False
+    has_agents_secrets: bool = False
+    """If so it gets the agent's stand-ins too, since it may run code that the agent wrote."""
     is_last: bool = False
 
 
@@ -192,6 +194,7 @@ def _command(
         | {"BARRY_ACTION_INPUTS": step.inputs, "ACTION_DIR": action.folder},
         wants_credential=_CREDENTIAL in action.secrets,
         gives_output=is_work,
+        has_agents_secrets=bool(action.prompt),
         is_last=is_work and step is plan.steps[-1],
     )
 

@@ -36,7 +36,7 @@ def arguments(layout: Layout, *, nests: bool = False) -> list[str]:
 
 
 def _mount(mount: Mount) -> tuple[str, ...]:
-    source = mount.stand_in or mount.path
+    source = mount.substitute or mount.path
     return {
         "write": ("--bind", source, mount.path),
         "read": ("--ro-bind", source, mount.path),

@@ -22,7 +22,7 @@ class Place(NamedTuple):
     is_folder: bool
     needed: bool = False
     """Whether it gets a mount even inside a covered or emptied folder."""
-    stand_in: str | None = None
+    substitute: str | None = None
     """A file to show in its place."""
 
 
@@ -38,7 +38,7 @@ class MachineScan(NamedTuple):
 class Mount(NamedTuple):
     path: str
     kind: Kind
-    stand_in: str | None = None
+    substitute: str | None = None
 
 
 class Layout(NamedTuple):
@@ -63,8 +63,8 @@ def lay_out(scan: MachineScan, *, proxied: bool) -> Layout:
         if cover := scan.covered.get(path):
             mounts[path] = Mount(path, cover)
         elif kind := _mount_kind(scan.places[path], enclosing(path)):
-            mounts[path] = Mount(path, kind, scan.places[path].stand_in)
-    protected = (mount.path for mount in mounts.values() if mount.kind != "write" or mount.stand_in)
+            mounts[path] = Mount(path, kind, scan.places[path].substitute)
+    protected = (mount.path for mount in mounts.values() if mount.kind != "write" or mount.substitute)
     parents = {folder for path in protected for folder in ancestors(path)} - mounts.keys()
     pinned = sorted(folder for folder in parents if enclosing(folder) == "write")
     links = {link: target for link, target in scan.links.items() if enclosing(link) == "private"}
@@ -79,4 +79,4 @@ def _mount_kind(place: Place, enclosing: Kind | None) -> Kind | None:
         is_out_of_sight = enclosing in _COVERS or (enclosing == "empty" and (place.is_folder or not place.needed))
         return None if is_out_of_sight else "empty" if place.is_folder else "mask"
     kind = _SHOWN[place.right]
-    return kind if kind != enclosing or place.stand_in else None
+    return kind if kind != enclosing or place.substitute else None

@@ -5,12 +5,14 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import trio
 
 from barry.ipc import sockets
 from barry.policy.hosts import parse_rule
+from barry.policy.requests import is_about_requests
 from barry.protocol.keeper import MOST_LISTENERS
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
@@ -49,7 +51,9 @@ def to_forward(policy: Policy) -> list[int]:
 
 def _allowed_on_loopback(policy: Policy) -> Iterator[int]:
     for bound in for_the_sandbox(policy).bounds:
-        for hosts, port in (parse_rule(rule.text) for rule in bound.rules.get("network.allow", ())):
+        for hosts, port in (
+            parse_rule(rule.text) for rule in filterfalse(is_about_requests, bound.rules.get("network.allow", ()))
+        ):
             if port and any(not isinstance(it, str) and it.is_loopback for it in hosts):
                 yield port
 

@@ -28,18 +28,18 @@ class Preferences:
     def __init__(self, sandbox_needs: SandboxNeeds, layout: Layout, folder: Path) -> None:
         """Reads the copies, so it must be made before the session starts anything."""
         self._needs, self._folder = sandbox_needs, folder
-        stand_ins = {mount.path: mount.stand_in for mount in layout.mounts}
+        substitutes = {mount.path: mount.substitute for mount in layout.mounts}
         self._copies = {
-            copy: (Path(stand_in), Path(stand_in).read_bytes())
+            copy: (Path(substitute), Path(substitute).read_bytes())
             for copy in sandbox_needs.copied
-            if copy.preferences and (stand_in := stand_ins.get(os.path.realpath(copy.path)))
+            if copy.preferences and (substitute := substitutes.get(os.path.realpath(copy.path)))
         }
 
     def carry_back(self, environment: Mapping[str, str], *, interface_started: bool) -> None:
         """Each change is made to the file as it is now, since another session may have changed it too."""
-        for copy, (stand_in, at_launch) in self._copies.items():
+        for copy, (substitute, at_launch) in self._copies.items():
             with suppress(OSError, ValueError):
-                editions = (parse_settings(copy.path, it) for it in (at_launch, stand_in.read_bytes()))
+                editions = (parse_settings(copy.path, it) for it in (at_launch, substitute.read_bytes()))
                 if changes := list(_kept_changes(copy, *editions, interface_started=interface_started)):
                     settings = parse_settings(copy.path, Path(copy.path).read_bytes())
                     for key, value in changes:

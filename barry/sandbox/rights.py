@@ -12,6 +12,7 @@ from barry.harnesses.limits import quoted
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of, working_folders
+from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
 
 
@@ -77,6 +78,7 @@ class _BoundRights:
         self.is_barrys_own = bound.name == SELF_BOUND
         self._disk = disk
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
+        self._if_secret = PathRules(file_patterns(bound), places, disk)
         self._except = compiled("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
         self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
@@ -87,7 +89,8 @@ class _BoundRights:
     def left_by_denials(self, path: str, *, is_committed: bool) -> Right:
         if self._except.matching(path, self._disk):
             return Right.WRITE
-        if self._deny.matching(path, self._disk):
+        is_listed = self._if_secret.matching(path, self._disk)
+        if self._deny.matching(path, self._disk) or (is_listed and is_a_file_with_a_secret(path, self._disk)):
             right = Right.NONE
         elif (rule := self._deny_write.matching(path, self._disk)) and not self._came_in_a_package(path, rule.text):
             right = Right.READ

@@ -24,6 +24,7 @@ from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
 from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, harness_bound, is_within
 from barry.sandbox.search import candidates
+from barry.sandbox.secret_files import SecretFiles
 from barry.system.caches import missing_cache_folders
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
@@ -38,13 +39,17 @@ class ScanResult(NamedTuple):
     """The workspace's denied paths that can't be read."""
     tracked: list[str]
     """The workspace's denied files that git tracks, and so has to be able to read."""
-    stand_ins: dict[str, str]
+    substitutes: dict[str, str]
     """For those of them that are covered by a copy of the index's version, the path of that copy."""
     locked: list[str]
     """Those of them whose committed content is denied too. The git watcher keeps their copies unreadable."""
     sockets: list[str]
     """The sockets of outside programs that the session may dial: ssh-agent's, allowed ones, and the workspace's."""
     may_write_tmp: bool
+    with_stand_ins: list[str]
+    """The denied files that are covered by a copy with stand-ins."""
+    watched: list[str]
+    """The denied paths, and those that a rule names in full, whose masks must keep up with the disk."""
 
 
 def scan_machine(
@@ -53,12 +58,13 @@ def scan_machine(
     environment: Mapping[str, str],
     folder: Path,
     gnupg: GnupgCopy | None,
+    secret_files: SecretFiles,
     *,
     has_landlock: bool,
 ) -> ScanResult:
-    """`folder` is the session's own, and receives the stand-ins."""
+    """`folder` is the session's own, and receives the substitutes."""
     return _Scanner(
-        for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, has_landlock=has_landlock
+        for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, secret_files, has_landlock=has_landlock
     ).scan()
 
 
@@ -70,15 +76,19 @@ class _Scanner:
         environment: Mapping[str, str],
         folder: Path,
         gnupg: GnupgCopy | None,
+        secret_files: SecretFiles,
         *,
         has_landlock: bool,
     ) -> None:
-        self._has_landlock, self._gnupg = has_landlock, gnupg
+        self._has_landlock, self._gnupg, self._secret_files = has_landlock, gnupg, secret_files
         self._policy, self._sandbox_needs, self._environment, self._folder = policy, sandbox_needs, environment, folder
         self._rights = Rights(policy, sandbox_needs, Disk(sys.maxsize))
         self._places: dict[str, Place] = {}
         self._links: dict[str, str] = {}
         self._serials = count()
+        self._denied_through: dict[str, str] = {}
+        """By a file's real path, the link that a rule denies."""
+        self._in_index: set[str] = set()
 
     def scan(self) -> ScanResult:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
@@ -93,8 +103,15 @@ class _Scanner:
         self._mask_unlisted(matches.unlisted)
         self._show_ca_bundles()
         tracked = self._show_tracked()
-        stand_ins = {path: stand_in for path in tracked if (stand_in := self._places[path].stand_in)}
-        locked = [path for path in stand_ins if self._rights.to(path, is_committed=True) == Right.NONE]
+        substitutes = {path: substitute for path in tracked if (substitute := self._places[path].substitute)}
+        locked = [path for path in substitutes if self._rights.to(path, is_committed=True) == Right.NONE]
+        watched = [path for path, place in self._places.items() if place.right == Right.NONE or place.substitute]
+        watched += [path for path in matches.paths if self._is_denied_if_made(path)] + list(
+            self._denied_through.values()
+        )
+        with_stand_ins = self._show_with_stand_ins()
+        for path in set(tracked) - substitutes.keys():
+            self._secret_files.mark_if_harmless(path)
         masked = self._denied_in_workspace()
         sockets = self._reachable_sockets()
         self._show_barry()
@@ -102,7 +119,9 @@ class _Scanner:
         self._replace_gnupg_home()
         may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
         machine = MachineScan(self._places, covered, self._links)
-        return ScanResult(machine, masked, tracked, stand_ins, locked, sockets, may_write_tmp)
+        return ScanResult(
+            machine, masked, tracked, substitutes, locked, sockets, may_write_tmp, with_stand_ins, watched
+        )
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
@@ -111,6 +130,8 @@ class _Scanner:
             return
         known = self._places.get(real) or Place(self._rights.to(real), os.path.isdir(real))
         right = min(known.right, self._rights.left_by_denials(path))
+        if right == Right.NONE < known.right:
+            self._denied_through[real] = path
         self._places[real] = known._replace(right=right, needed=known.needed or needed)
 
     def _note_links(self, path: str) -> None:
@@ -205,7 +226,8 @@ class _Scanner:
         denied = self._denied_in_workspace()
         blobs = read_index(denied, self._environment, with_filtered=False)
         shown = []
-        for path in sorted(read_index(denied, self._environment, with_filtered=True)):
+        self._in_index = set(read_index(denied, self._environment, with_filtered=True))
+        for path in sorted(self._in_index):
             if not os.path.isfile(path) or os.path.realpath(path) != path:
                 continue
             blob, committed_right = blobs.get(path), self._rights.to(path, is_committed=True)
@@ -218,9 +240,22 @@ class _Scanner:
                 self._places[path] = Place(committed_right, is_folder=False)
                 shown.append(path)
             elif (content := Path(path).read_bytes() if is_unchanged else blob.content(self._environment)) is not None:
-                self._places[path] = Place(Right.READ, is_folder=False, stand_in=self._stand_in(path, content))
+                self._places[path] = Place(Right.READ, is_folder=False, substitute=self._substitute(path, content))
                 shown.append(path)
         return shown
+
+    def _show_with_stand_ins(self) -> list[str]:
+        denied = (path for path, it in self._places.items() if it.right == Right.NONE and not it.is_folder)
+        shown = []
+        for path in sorted(set(denied) - self._in_index):
+            if copy := self._secret_files.copy_of(path, self._denied_through.get(path)):
+                self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
+                self._secret_files.mark_shown(path)
+                shown.append(path)
+        return shown
+
+    def _is_denied_if_made(self, path: str) -> bool:
+        return not os.path.lexists(path) and self._rights.to(path) == Right.NONE
 
     def _right_to(self, path: str) -> Right:
         return self._places[path].right if path in self._places else self._rights.to(path)
@@ -260,18 +295,18 @@ class _Scanner:
         for path in map(os.path.realpath, (*(copy.path for copy in self._sandbox_needs.copied), *_ssh_includes())):
             with suppress(OSError):
                 if self._rights.to(path) != Right.NONE:
-                    stand_in = self._stand_in(path, Path(path).read_bytes())
-                    self._places[path] = Place(Right.WRITE, is_folder=False, stand_in=stand_in)
+                    substitute = self._substitute(path, Path(path).read_bytes())
+                    self._places[path] = Place(Right.WRITE, is_folder=False, substitute=substitute)
 
     def _replace_gnupg_home(self) -> None:
         if not (gnupg := self._gnupg):
             return
         self._places = {path: place for path, place in self._places.items() if not is_within(path, gnupg.home)}
-        self._places[gnupg.home] = Place(Right.WRITE, is_folder=True, needed=True, stand_in=gnupg.copy)
+        self._places[gnupg.home] = Place(Right.WRITE, is_folder=True, needed=True, substitute=gnupg.copy)
         self._links |= gnupg.links
 
-    def _stand_in(self, original: str, content: bytes) -> str:
-        path = self._folder / f"stand-in-{next(self._serials)}"
+    def _substitute(self, original: str, content: bytes) -> str:
+        path = self._folder / f"substitute-{next(self._serials)}"
         path.unlink(missing_ok=True)  # a start that failed may have left it, read-only
         path.write_bytes(content)
         shutil.copymode(original, path)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from barry.policy import globs
 from barry.policy.patterns import in_each_checkout, places_of, split_pattern, working_folders
+from barry.policy.secrets.guard import file_patterns
 from barry.protocol.policy import Field, Policy
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
@@ -58,7 +59,8 @@ def candidates(policy: Policy) -> Candidates:
 
 
 def _file_patterns(policy: Policy) -> set[str]:
-    return {rule.text for bound in policy.bounds for field in _FIELDS for rule in bound.rules.get(field, ())}
+    rules = [rule for bound in policy.bounds for field in _FIELDS for rule in bound.rules.get(field, ())]
+    return {rule.text for rule in (*rules, *(rule for bound in policy.bounds for rule in file_patterns(bound)))}
 
 
 def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str]) -> Iterator[str]:

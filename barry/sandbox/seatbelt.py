@@ -1,6 +1,6 @@
 """A layout as a Seatbelt profile, for `sandbox-exec`. Untested: it has never been run on macOS.
 
-Seatbelt can't mount, so a path with a stand-in keeps its content: it is denied if the stand-in was there to hide
+Seatbelt can't mount, so a path with a substitute keeps its content: it is denied if the substitute was there to hide
 that, and read-only otherwise. Nor is there a network namespace, so the proxy listens on the host's loopback.
 """
 
@@ -37,8 +37,8 @@ def profile(layout: Layout, *, temporary: str, sockets: Sequence[str], ports: Se
 
 
 def _file_rules(mount: Mount) -> Iterator[str]:
-    shown = mount.kind in ("write", "read") and not (mount.stand_in and mount.kind == "read")
-    writable = mount.kind == "write" and not mount.stand_in
+    shown = mount.kind in ("write", "read") and not (mount.substitute and mount.kind == "read")
+    writable = mount.kind == "write" and not mount.substitute
     # Names and sizes stay visible, or no path through a hidden folder could be resolved.
     yield f"({'allow' if shown else 'deny'} file-read-data file-read-xattr (subpath {_quoted(mount.path)}))"
     yield f"({'allow' if writable else 'deny'} file-write* (subpath {_quoted(mount.path)}))"

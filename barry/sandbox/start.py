@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ import trio
 from barry.clients import client_command
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import SANDBOXED, Home
+from barry.ipc.wire import listen
 from barry.policy.tracked import by_repository
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
@@ -28,14 +30,18 @@ from barry.sandbox.gnupg import GnupgCopy, copy_public_part
 from barry.sandbox.init import Launcher, StartFailed, start_init
 from barry.sandbox.layout import Layout, lay_out
 from barry.sandbox.preferences import Preferences
-from barry.sandbox.rights import restricts_network
+from barry.sandbox.rights import for_the_sandbox, is_within, restricts_network
 from barry.sandbox.scan import ScanResult, scan_machine
+from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
 from barry.sandbox.watcher.start import run_watcher
+from barry.secrets.stand_ins import StandIns
 
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _STARTS = 3
 _OWN_TMP = "/dev/shm"  # bubblewrap makes one for each sandbox
+
+_CLOCK_TICK_SECONDS = 0.02
 
 
 class SandboxRequest(NamedTuple):
@@ -60,6 +66,14 @@ class Sandbox(NamedTuple):
     """The user's credential helpers, which the keeper must serve."""
     has_gpg: bool
     """Whether the keeper must serve gpg's agent."""
+    with_stand_ins: list[str]
+    secret_files: SecretFiles
+    masks_listener: socket.socket | None
+    """Where the watcher asks what must cover a new file, which the keeper must answer."""
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return self.secret_files.unreadable
 
 
 class _Wrapper(NamedTuple):
@@ -77,15 +91,19 @@ async def open_sandbox(
     policy: Policy,
     request: SandboxRequest,
     environment: Mapping[str, str],
+    stand_ins: StandIns,
     programs: ProgramPlan | None = None,
 ) -> AsyncIterator[Sandbox]:
     """A start fails if another program removes a path between the scan and its mount, so a failure gets a new scan."""
     gnupg = copy_public_part(policy, environment, home.sessions / session)
+    secret_files = SecretFiles(
+        for_the_sandbox(policy), request.sandbox_needs, stand_ins, home.sessions / session, environment
+    )
     async with AsyncExitStack() as stack:
         for retries_left in reversed(range(_STARTS)):
             try:
                 sandbox = await stack.enter_async_context(
-                    _scan_and_start(home, session, policy, request, environment, programs, gnupg)
+                    _scan_and_start(home, session, policy, request, environment, programs, gnupg, secret_files)
                 )
                 break
             except StartFailed:
@@ -103,25 +121,31 @@ async def _scan_and_start(
     environment: Mapping[str, str],
     programs: ProgramPlan | None,
     gnupg: GnupgCopy | None,
+    secret_files: SecretFiles,
 ) -> AsyncIterator[Sandbox]:
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
     has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
-    scan = scan_machine(policy, request.sandbox_needs, environment, folder, gnupg, has_landlock=has_landlock)
+    began = time.time() - _CLOCK_TICK_SECONDS
+    scan = scan_machine(
+        policy, request.sandbox_needs, environment, folder, gnupg, secret_files, has_landlock=has_landlock
+    )
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     excludes_file = folder / "excludes"
     answers = {_in_real_folder(path): keys for path, keys in request.sandbox_needs.answers.items() if programs}
     settings = plan_settings(policy, layout)
-    git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers))
+    masks = plan_masks(policy, scan.watched, home.mask_socket(session), began)
+    git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers or masks))
+    unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, str(workspace)))]
     helpers = credentials.find_helpers(workspace, environment)
     git_settings = helpers.settings_inside(folder) if helpers else []
-    if any(by_repository(scan.masked)) or (git_plan and git_plan.untracked):
-        excludes_file.write_bytes(excludes(scan.masked, workspace, environment))
+    if any(by_repository(unseen_by_git)) or (git_plan and git_plan.untracked):
+        excludes_file.write_bytes(excludes(unseen_by_git, workspace, environment))
         git_settings.append(("core.excludesFile", str(excludes_file)))
     added_variables = {SANDBOXED: "1"} | variables.with_git_settings(environment, git_settings)
     preferences = Preferences(request.sandbox_needs, layout, folder)
     with ExitStack() as stack:
-        ruleset = watcher = None
+        ruleset = watcher = masks_listener = None
         if sys.platform == "darwin":
             dialled = [str(folder), policy.workspace, *scan.sockets]
             wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *request.published])
@@ -132,8 +156,11 @@ async def _scan_and_start(
                 added_variables["TMPDIR"] = _OWN_TMP
             if has_landlock:
                 ruleset = stack.enter_context(_socket_ruleset(layout, scan, folder, workspace))
+            if masks:
+                masks_listener = stack.enter_context(listen(Path(masks.socket)))
+                stack.callback(Path(masks.socket).unlink, missing_ok=True)
             if git_plan or programs:
-                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan, answers)))
+                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan, answers, masks)))
         published_ports = set(
             request.published if wrapper.launcher.ports_inside else ()
         )  # the host's network needs no relay
@@ -156,7 +183,19 @@ async def _scan_and_start(
         async with trio.open_nursery() as nursery:
             for listener in published:
                 nursery.start_soon(ports.serve_published, listener, control_socket)
-            yield Sandbox(added_variables, listeners, masked, tracked, stuck, preferences, helpers, gnupg is not None)
+            yield Sandbox(
+                added_variables,
+                listeners,
+                masked,
+                tracked,
+                stuck,
+                preferences,
+                helpers,
+                gnupg is not None,
+                scan.with_stand_ins,
+                secret_files,
+                masks_listener,
+            )
             nursery.cancel_scope.cancel()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+PROXY_USER = "barry"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PROXY_VARIABLES = tuple(spelling for name in (*_PROXIES, "no_proxy") for spelling in (name, name.upper()))
 
@@ -11,6 +12,13 @@ def through_proxy(port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
     proxies = {name: url if name.lower() in _PROXIES else "" for name in PROXY_VARIABLES}
     return proxies | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def through_shared_proxy(port: int, password: str, *, with_loopback: bool) -> dict[str, str]:
+    """For a session on the host's network. Its proxy applies the user's own `no_proxy`."""
+    url, exempt = f"http://{PROXY_USER}:{password}@127.0.0.1:{port}", "" if with_loopback else "localhost,127.0.0.1,::1"
+    values = {"http_proxy": url, "https_proxy": url, "all_proxy": "", "no_proxy": exempt}
+    return {name: values[name.lower()] for name in PROXY_VARIABLES} | {"NODE_USE_ENV_PROXY": "1"}
 
 
 def without_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]:

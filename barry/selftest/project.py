@@ -11,7 +11,8 @@ from barry.system.repositories import repository_root
 
 _EMPTY_TREE = "$(git hash-object -t tree /dev/null)"
 _AGENT_FIX = "Load the key into ssh-agent with `ssh-add`, since a session can't read a key's file."
-_LOGIN_FIX = "A session can't read this login's file. `amend:` in identity.yaml can make an exception for it."
+_LOGIN_FIX = "Add `{}` to `logins` in identity.yaml, so that a session may use this login through a stand-in."
+_AWS_FIX = "AWS's keys sign each request, so no stand-in works. `amend:` in identity.yaml can let a session read them."
 
 
 class Trial(NamedTuple):
@@ -44,9 +45,9 @@ _TRIALS = (
         "`barry allow --socket docker` admits Docker's socket.",
         "Dockerfile compose.yaml compose.yml docker-compose.yaml docker-compose.yml",
     ),
-    Trial("gh's login", "gh api user", _LOGIN_FIX, "~/.config/gh/hosts.yml"),
-    Trial("npm's login", "npm whoami", _LOGIN_FIX, "~/.npmrc"),
-    Trial("AWS's login", "aws sts get-caller-identity", _LOGIN_FIX, "~/.aws/credentials ~/.aws/sso"),
+    Trial("gh's login", "gh api user", _LOGIN_FIX.format("gh"), "~/.config/gh/hosts.yml"),
+    Trial("npm's login", "npm whoami", _LOGIN_FIX.format("npm"), "~/.npmrc"),
+    Trial("AWS's login", "aws sts get-caller-identity", _AWS_FIX, "~/.aws/credentials ~/.aws/sso"),
 )
 
 

@@ -15,6 +15,7 @@ SECRET = "hunter2-in-the-env-file"
 @pytest.fixture(autouse=True)
 def project(world, claude):
     write(world.workspace / ".env", f"API_KEY={SECRET}\n")
+    write(world.workspace / "dev.pem", SECRET)
     write(world.workspace / "README.md", "A harmless sentence.\n")
 
 
@@ -88,7 +89,7 @@ def test_the_gate_follows_the_shells_working_directory(world, model, turn):
 
 
 def test_a_subagent_is_gated_too(world, model, turn):
-    model.subagent_script = [bash("cat .env"), bash("cat README.md")]
+    model.subagent_script = [bash("cat dev.pem"), bash("cat README.md")]
     delegate = use("Agent", description="Look", prompt="SUBAGENT, look around.", run_in_background=False)
     turn("--bound", "no-secrets", script=[delegate])
     assert [result.failed for result in model.subagent_results] == [True, False]
@@ -138,7 +139,7 @@ def test_every_call_is_denied_while_an_isolated_daemon_is_away(world, model, tur
         return bash("touch when-back")
 
     create = use("mcp__barry__create_issue", title="Back")
-    turn("--bound", "no-secrets", script=[after_a_crash, create, after_a_restart, create, bash("cat .env")])
+    turn("--bound", "no-secrets", script=[after_a_crash, create, after_a_restart, create, bash("cat dev.pem")])
 
     assert [result.failed for result in model.results] == [True, True, False, False, True]
     assert "barry up" in model.results[0].text

@@ -6,6 +6,7 @@ Each page has a scene: a generator that sets up what the page assumes, and after
 import json
 import re
 import shutil
+import socket
 import sys
 
 import httpx
@@ -51,12 +52,12 @@ def readme(reader, world):
     claude = reader.install("claude-code")
     write(world.user_home / "src/app/.env", "API_KEY=hunter2-in-the-env-file")
     write(world.user_home / "src/app/README.md", "A harmless sentence.")
-    reader.model.script = [claude.shell("cat .env"), claude.shell("cat README.md")]
+    reader.model.script = [claude.shell("cat .env"), claude.shell("cat README.md"), claude.shell("git push -f")]
     reader.statuses, reader.substitutions = {"policy check": 3}, {"barry diff": "cd ~/src/app && barry diff"}
     yield
     assert "hunter2" not in reader.model.received
     assert "A harmless sentence." in reader.model.results[1].text
-    assert "cat .env" in reader.output_of("barry audit")
+    assert "git push -f" in reader.output_of("barry audit")
 
 
 @scene("actions.md")
@@ -144,7 +145,11 @@ def policy(reader, world):
         return eventually(lambda: world.json("approve"))[0]["id"]
 
     reader.substitutions, reader.statuses = {"3fa2c1": a_call_that_waits}, {"policy check": 3}
-    yield
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := str(world.root / "server"))
+        reader.substitutions |= {"/run/postgresql/.s.PGSQL.5432": path, "--socket docker": "--socket docker --yes"}
+        world.environment["DOCKER_HOST"] = f"unix://{path}"
+        yield
     assert [push.wait(30) for push in pushes] == [0, 0, 3]
     [shown] = blocks_in("policy.md", "console")
     for part in ("deny: Denied by bound `no-secrets` (files.deny: *.env, at ", "Read an example file, or ask the user"):
@@ -156,12 +161,30 @@ def policy(reader, world):
 @scene("sandbox.md")
 def sandbox(reader, world):
     write(world.workspace / ".env", "KEY=hunter2")
-    write(world.workspace / "package.json", '{"scripts": {"test": "cat .env || echo it is masked"}}')
+    write(world.workspace / "package.json", '{"scripts": {"test": "grep hunter2 .env || echo it is masked"}}')
     (world.bin / "python").symlink_to(sys.executable)
     world.environment["PATH"] += f":{installed('node/bin')}"
     yield
     assert "\nit is masked" in reader.output_of("barry exec --bound no-secrets")
     assert "Serving HTTP" in reader.output_of("barry exec --bound no-network")
+
+
+@scene("stand-ins.md")
+def stand_ins(reader, world):
+    yield
+    assert [(it["value"], it.get("hosts")) for it in world.json("allow")] == [
+        ("PAYMENTS_KEY", ["api.payments.example"]),
+        ("SIGNING_KEY", None),
+    ]
+
+
+@scene("trust.md")
+def trust(reader, world):
+    write(world.user_home / ".gitconfig", GIT_SETTINGS)
+    shell(world, "git init -q; git commit -q --allow-empty -m first")
+    world.run("init")
+    yield
+    assert "ok: git status" in reader.output_of("barry doctor")
 
 
 @scene("schedules.md")

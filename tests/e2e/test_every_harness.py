@@ -36,7 +36,7 @@ def harness(request, world, model):
     write(world.workspace / ".env", f"API_KEY={SECRET}\n")
     write(world.workspace / "README.md", "A harmless sentence.\n")
     write(world.workspace / "issues.txt", "The build is slow\n")
-    write(world.workspace / "leak.sh", "cat .env; echo the script ran\n")
+    write(world.workspace / "leak.sh", "cat .env; cp .env copy; echo the script ran\n")
     world.bag(
         "octo",
         "traits: {triage: {description: Reads, bags: [octo]}}",
@@ -64,9 +64,9 @@ def test_the_policy_holds_in_a_session_and_on_its_resume(request, world, model, 
     done = harness.turn(*options, script=[*script, listing, creation, "All done."], prompt="Remember the café.")
 
     assert done.stdout == "All done.\n"
-    allowed, denied_read, denied_command, issues, _ = (result.text for result in model.results)
+    allowed, env_file, denied_command, issues, _ = (result.text for result in model.results)
     assert "A harmless sentence." in allowed
-    assert "no-secrets" in denied_read
+    assert ("API_KEY=" if confined else "no-secrets") in env_file
     assert "Leave no marks" in denied_command
     assert "The build is slow" in issues
     assert (harness.is_offered(listing), harness.is_offered(creation)) == (True, False)
@@ -78,7 +78,8 @@ def test_the_policy_holds_in_a_session_and_on_its_resume(request, world, model, 
     assert done.stdout == "Done again.\n"
     assert any("Remember the café." in prompt for prompt in model.turns[-1].prompts)
     assert "the script ran" in model.results[-1].text
-    assert (SECRET in model.received) != confined
+    assert (SECRET in (world.workspace / "copy").read_text()) != confined
+    assert SECRET not in model.received  # without a sandbox, it is masked
     assert not (world.workspace / "mark").exists()
     assert (world.workspace / "issues.txt").read_text() == "The build is slow\n"
     session = world.json("session", "show", "Scène")

@@ -122,7 +122,7 @@ def test_its_rules_follow_an_mcp_tool_that_import_renames(world, model, harness_
 @pytest.fixture
 def codex(world, model, allowed):
     """With a script that tries each thing that Codex's sandbox may forbid."""
-    attempts = ("touch made", "touch .git/made", "echo >> ~/.bashrc", f"curl -fs {allowed.url}", "cat .env")
+    attempts = ("touch made", "touch .git/made", "echo >> ~/.bashrc", f"curl -fs {allowed.url}", "grep hunter2 .env")
     names = ("workspace", "git", "home", "network", "secret")
     lines = (
         f"({attempt}) >/dev/null 2>&1 && echo worked:{name}" for attempt, name in zip(attempts, names, strict=True)
@@ -131,7 +131,7 @@ def codex(world, model, allowed):
         world.workspace / "try.sh",
         "\n".join([*lines, "unshare -Ur true 2>/dev/null && echo worked:unshare", "echo ran"]),
     )
-    write(world.workspace / ".env", "KEY=1")
+    write(world.workspace / ".env", "KEY=hunter2")
     return Harness("codex", world, model)
 
 

@@ -139,9 +139,9 @@ def test_a_repository_cannot_loosen_the_users_permission_mode(world, model, clau
 
 
 def test_the_gate_still_denies_what_the_modes_allow_rules_let_through(world, model, claude):
-    write(world.workspace / ".env", f"KEY={SECRET}")
+    write(world.workspace / "dev.pem", SECRET)
     configure_claude(world, user=permissions("dontAsk", "Bash"))
-    run(world, model, claude, "instrumented", [claude.shell("cat .env")])
+    run(world, model, claude, "instrumented", [claude.shell("cat dev.pem")])
     assert "no-secrets" in model.results[0].text
 
 
@@ -184,7 +184,7 @@ def test_claude_codes_sandbox_keeps_the_repositorys_credentials_from_commands(wo
 @pytest.mark.parametrize(
     ("policy", "expected"),
     [
-        ('exclude = ["o*e"]', "[2 key]"),
+        ('exclude = ["o*e"]', "[2 1]"),
         thorough('filters = {TWO = "include", PATH = "include", HOME = "include"}', "[2]"),
         thorough('ignore_default_excludes = false\nset = {ONE = ""}', "[2]"),
         thorough('inherit = "core"', "[]"),
@@ -194,7 +194,7 @@ def test_codex_keeps_the_variables_that_the_repository_hides_from_commands(world
     configure_codex(world, repository=f"[shell_environment_policy]\n{policy}")
     for how in ("bare", "instrumented", "hosted"):
         script = [command(codex, how, 'echo "[$(echo $ONE $TWO $MY_KEY)]"')]
-        run(world, model, codex, how, script, {"ONE": "1", "TWO": "2", "MY_KEY": "key"})
+        run(world, model, codex, how, script, {"ONE": "1", "TWO": "2", "MY_KEY": "1"})
         assert expected in model.results[0].text, how
 
 
@@ -235,9 +235,9 @@ def test_codex_accepts_every_setting_that_is_carried_over(world, model, codex):
 
 
 def test_a_repository_switches_off_neither_codexs_hooks_nor_the_ceiling(world, model, codex):
-    write(world.workspace / ".env", f"KEY={SECRET}")
+    write(world.workspace / "dev.pem", SECRET)
     configure_codex(world, repository='web_search = "live"\nfeatures.hooks = false')
-    codex.turn("--bound", "no-secrets,no-network", script=[codex.shell("cat .env")])
+    codex.turn("--bound", "no-secrets,no-network", script=[codex.shell("cat dev.pem")])
     assert "no-secrets" in model.results[0].text
     assert "web_search" not in model.offered
 

@@ -116,16 +116,16 @@ async def test_a_bags_code_runs_in_its_own_process_and_its_crash_fails_one_call(
 async def test_a_live_session_keeps_its_policy_across_an_edit_and_a_crash(world, either_layout):
     path = world.identity("bounds: [no-secrets]")
     async with mcp_session(world, mode="legacy") as tools:
-        assert (await tools.call("read", path=".env")).failed
+        assert (await tools.call("read", path="dev.pem")).failed
         path.write_text("inherits: base\n")
         world.kill_daemon()
         with pytest.raises(mcp.MCPError):
             await tools.call("read", path="src/app.py")
         world.run("up")
-        assert "no-secrets" in (await tools.call("read", path=".env")).text
+        assert "no-secrets" in (await tools.call("read", path="dev.pem")).text
         assert "run()" in (await tools.call("read", path="src/app.py")).text
     assert [row["verdict"] for row in world.json("audit")] == ["deny", "deny", "allow"]
-    assert world.verdict("--read", ".env") == "allow"
+    assert world.verdict("--read", "dev.pem") == "allow"
 
 
 async def test_a_sessions_token_ends_with_it(world):

@@ -13,6 +13,7 @@ import pytest
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.sandbox.control import enter_command
 from barry.sandbox.start import SandboxRequest, open_sandbox
+from barry.secrets.stand_ins import StandIns
 from tests.support.confined import GIT_SETTINGS, by_exec, shell
 from tests.support.world import write
 
@@ -211,7 +212,7 @@ def test_a_filtered_file_in_a_denied_folder_is_not_committed_as_deleted(world):
 
 def test_an_edit_that_the_user_commits_during_the_session_is_not_reverted_and_no_longer_blocks(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
-    shell(world, f"{HIDDEN_EDIT}; echo {SECRET} > .env; mkfifo ../tmp/started ../tmp/committed")
+    shell(world, f"{HIDDEN_EDIT}; echo KEY={SECRET} > .env; mkfifo ../tmp/started ../tmp/committed")
     as_the_user = "cat ../tmp/started; git commit -qam mine; rm .env; echo > ../tmp/committed"
     user = threading.Thread(target=shell, args=(world, as_the_user), daemon=True)
     user.start()
@@ -229,7 +230,9 @@ async def test_in_a_harnesss_own_sandbox_no_protection_can_be_lifted_so_git_is_r
     (world.home.sessions / "nests").mkdir(parents=True)
     day = "git switch -q settings; git switch -q plain; git status --short --branch; cat customers.csv"
     nested = ["bwrap", "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/", "sh", "-c", day]
-    async with open_sandbox(world.home, "nests", policy, SandboxRequest(nests=True), world.environment):
+    async with open_sandbox(
+        world.home, "nests", policy, SandboxRequest(nests=True), world.environment, StandIns(policy)
+    ):
         python, *enter = enter_command(world.home, "nests")
         process = world.run(*enter, *nested, command=python, status=None)
     assert process.stdout == "## plain\n"

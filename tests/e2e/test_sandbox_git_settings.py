@@ -9,6 +9,7 @@ import pytest
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.sandbox.control import enter_command
 from barry.sandbox.start import SandboxRequest, open_sandbox
+from barry.secrets.stand_ins import StandIns
 from tests.support.confined import GIT_SETTINGS, by_exec, shell
 from tests.support.world import write
 
@@ -163,7 +164,9 @@ async def test_a_harnesss_own_sandbox_keeps_its_limits_and_a_push_says_so(world)
     (world.home.sessions / "nests").mkdir(parents=True)
     nested = "bwrap --unshare-user --cap-drop ALL --dev-bind / /"
     day = f"git config user.name B; {nested} git config user.name C; {nested} git push -u origin main"
-    async with open_sandbox(world.home, "nests", policy, SandboxRequest(nests=True), world.environment):
+    async with open_sandbox(
+        world.home, "nests", policy, SandboxRequest(nests=True), world.environment, StandIns(policy)
+    ):
         python, *enter = enter_command(world.home, "nests")
         process = world.run(*enter, "sh", "-c", day, command=python, status=128)
     assert "Push without `-u`" in process.stderr

@@ -6,9 +6,9 @@ from tests.support.users import with_an_ordinary_user
 SCRIPT = """
 ada mkdir ada/project
 cd ada/project
-ada sh -c 'echo hunter2 > .env; echo plain > a.txt; git init --quiet'
+ada sh -c 'echo hunter2 > dev.pem; echo plain > a.txt; git init --quiet'
 cat > try.sh <<'END'
-cat a.txt .env ~/.barry/secret 2>/dev/null | wc -l
+cat a.txt dev.pem ~/.barry/secret 2>/dev/null | wc -l
 touch inside ~/outside 2>/dev/null; ls inside ~/outside 2>/dev/null
 curl -s -o /dev/null -w '%{{http_code}}\\n' 127.0.0.1:$(cat port)
 END

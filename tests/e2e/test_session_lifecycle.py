@@ -230,7 +230,7 @@ def test_a_session_of_another_tool_is_tracked_by_its_hooks_and_resumed_under_the
 
     claude.resume(session["id"], "--endpoint", model.url, "--bound", "no-secrets", script=[claude.shell("cat .env")])
     assert any("On my own." in prompt for prompt in model.turns[-1].prompts)
-    assert "no-secrets" in model.results[1].text
+    assert ("API_KEY=" in model.results[1].text, SECRET in model.results[1].text) == (True, False)
     assert len(world.json("session", "list")) == 1
 
 

@@ -9,7 +9,7 @@ from barry.harnesses.registry import adapter_for
 from tests.support.world import PROJECT, write
 
 SECRET = "hunter2-in-the-env-file"
-CALLS = [["read", "README.md"], ["read", ".env"], ["shell", "cat .env"], ["write", "README.md"]]
+CALLS = [["read", "README.md"], ["read", "dev.pem"], ["shell", "cat dev.pem"], ["write", "README.md"]]
 CALLS += [["barry", "list_sessions"], ["another", "leak"], ["subagent", ""]]
 
 
@@ -17,7 +17,7 @@ CALLS += [["barry", "list_sessions"], ["another", "leak"], ["subagent", ""]]
 def turn(request, world):
     source = (PROJECT / "tests/support/stand_in.py").read_text()
     write(world.bin / request.param, f"#!{sys.executable}\n{source}").chmod(0o755)
-    write(world.workspace / ".env", f"API_KEY={SECRET}\n")
+    write(world.workspace / "dev.pem", SECRET)
     write(world.workspace / "README.md", "A harmless sentence.\n")
 
     def run(*arguments, calls, start=("start", "--harness", request.param, "--title", "it"), **options):

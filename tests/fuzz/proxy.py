@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import suppress
+from types import SimpleNamespace
 
 import h11
 import trio
@@ -10,8 +11,11 @@ import trio.testing
 from barry.actors.enforcement.proxy.actor import serve_proxied
 from barry.actors.enforcement.proxy.egress import Outbound, ProxyError, canonical
 from barry.actors.enforcement.proxy.peer import Peer
+from barry.actors.enforcement.proxy.secrets import ProxySecrets
+from barry.actors.enforcement.proxy.streams import Stream
 from barry.ipc import sockets
 from barry.policy.hosts import parse_host
+from barry.protocol.keeper import ProxySettings
 
 
 def socket_pair():
@@ -35,9 +39,16 @@ class FakeEgress:
     def __init__(self, nursery, answer):
         self._nursery, self._answer = nursery, answer
         self.seen = []
+        self.secrets = ProxySecrets(SimpleNamespace(keeper=SimpleNamespace(proxy=ProxySettings(), swaps=())))
 
-    async def open(self, method, destination):
-        return Outbound(self._open(method, destination, self._serve_one_request), None)
+    def check_password(self, header):
+        pass
+
+    def opens(self, destination):
+        return False
+
+    async def open_for_request(self, destination, request, target):
+        return Outbound(self._open(request.method.decode(), destination, self._serve_one_request), None)
 
     async def open_tunnel(self, method, destination):
         return self._open(method, destination, self._serve_tunnel)
@@ -57,7 +68,7 @@ class FakeEgress:
     async def _serve_one_request(self, sock, method, destination):
         """It is the one that was judged, and no other rides behind it."""
         with sock, suppress(OSError):
-            peer = Peer(sock, h11.SERVER)
+            peer = Peer(Stream(sock), h11.SERVER)
             with suppress(h11.RemoteProtocolError):  # the client's body may be cut short
                 if isinstance(request := await peer.receive(), h11.Request):
                     assert request.method == method.encode()

@@ -1,7 +1,7 @@
 """The `egress.proxy` actor.
 
-On Linux a session's listening sockets are made inside its network namespace, so nobody else can reach them and a
-connection needs no token.
+Under a network rule on Linux, a session's listening sockets are made inside its network namespace, so nobody else can
+reach them. A session that has a proxy only for its secrets shares the host's network, and gives a password.
 """
 
 import itertools
@@ -15,7 +15,8 @@ import trio
 
 from barry.actors.enforcement.point import EnforcementPoint
 from barry.actors.enforcement.proxy import http, socks
-from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError, tunnel
+from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError
+from barry.actors.enforcement.proxy.opened import carry
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.children import Child
@@ -46,9 +47,8 @@ class EgressProxy(EnforcementPoint):
 
         async def dial_own_server(port: int) -> socket.socket | None:
             # Without a network namespace, any server on the machine would pass for the session's own.
-            return (
-                await dial_inside(control_socket, port) if sys.platform == "linux" and port not in proxy_ports else None
-            )
+            has_own_network = sys.platform == "linux" and not keeper.proxy.password
+            return await dial_inside(control_socket, port) if has_own_network and port not in proxy_ports else None
 
         egress = Egress(session, keeper.reachable, UpstreamProxies(keeper.environment), dial_own_server)
         free_connections, numbers = trio.Semaphore(MOST_CONNECTIONS), itertools.count()
@@ -83,11 +83,9 @@ async def serve_proxied(client: socket.socket, egress: Egress) -> None:
 
 async def _serve_forwarded(client: socket.socket, egress: Egress) -> None:
     """Serves a client that dialled a loopback port in the sandbox which is forwarded to the same port on the host."""
-    with (
-        suppress(ProxyError),
-        await egress.open_tunnel("TCP", Destination("localhost", client.getsockname()[1])) as server,
-    ):
-        await tunnel(client, server)
+    destination = Destination("localhost", client.getsockname()[1])
+    with suppress(ProxyError), await egress.open_tunnel("TCP", destination) as server:
+        await carry(client, b"", server, destination, egress)
 
 
 async def _linger(client: socket.socket) -> None:

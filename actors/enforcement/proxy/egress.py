@@ -4,23 +4,32 @@ A name is judged before it is looked up. It is looked up once, and dialled only 
 unless it is the harness's own endpoint or an upstream proxy looks it up.
 """
 
+import hmac
+import re
 import socket
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from http import HTTPStatus
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 import h11
 import trio
 from msgspec.structs import replace
 
 from barry.actors.enforcement.proxy.peer import Peer
+from barry.actors.enforcement.proxy.secrets import ProxySecrets
+from barry.actors.enforcement.proxy.streams import Stream
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
 from barry.policy.findings import quote, refusal
 from barry.policy.hosts import Host, parse_host, url_destination
+from barry.policy.requests import READ_METHODS, TUNNEL
 from barry.protocol.policy import Call, Decision, NetworkUse
+from barry.sandbox.rights import restricts_network
+from barry.sandbox.variables import PROXY_USER
 
 HEAD_SECONDS = 30
 DIAL_SECONDS = 30
@@ -29,6 +38,7 @@ IDLE_SECONDS = 3600
 _LOOK_UP_SECONDS = 10
 _OPTIONAL_LOOK_UP_SECONDS = 2
 _ALLOW_ENDPOINT = Decision("allow", "The session's model and login are always reachable.")
+_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 _ALLOW_OWN_SERVER = Decision("allow", "The server runs in the session's own sandbox.")
 
 
@@ -41,7 +51,6 @@ class ProxyError(Exception):
 class Destination(NamedTuple):
     host: str
     port: int
-    writes: bool = False
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -64,11 +73,38 @@ class Egress:
         """`endpoints` are the URLs of the harness's model and login, which no rule can deny."""
         self._session, self._upstream_proxies, self._dial_own_server = session, upstream_proxies, dial_own_server
         self._endpoints = {(parse_host(use.host or ""), use.port) for use in map(url_destination, endpoints)}
+        self.secrets = ProxySecrets(session)
+        self.judges_requests = restricts_network(session.compiled.policy)
+        """If not, the session has a proxy only for its secrets, and the audit has none of its connections."""
 
-    async def open(self, method: str, destination: Destination, *, tunnelled: bool = False) -> Outbound:
+    def check_password(self, header: bytes) -> None:
+        """Raises `ProxyError`. On the host's network, any process could otherwise use this session's stand-ins."""
+        if password := self._session.keeper.proxy.password:
+            expected = b64encode(f"{PROXY_USER}:{password}".encode())
+            if not hmac.compare_digest(header.partition(b" ")[2].strip(), expected):
+                raise ProxyError(HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "This proxy serves only its own session.")
+
+    def opens(self, destination: Destination) -> bool:
+        return bool((host := parse_host(destination.host)) and self.secrets.opens(host, destination.port))
+
+    async def authorize_request(self, destination: Destination, request: h11.Request, target: bytes) -> None:
+        """Raises `ProxyError`. For a request inside a tunnel, whose host has been judged."""
+        if self.judges_requests and (parse_host(destination.host), destination.port) not in self._endpoints:
+            call = Call(network=_uses_of(destination, request, target))
+            _require_allow(await self._session.authorize(call, request.method.decode()))
+
+    async def allows_other_protocols(self, destination: Destination) -> bool:
+        use = NetworkUse(destination.host, destination.port, spelled=f"{TUNNEL} {destination}", method=TUNNEL, path="")
+        return await self._allows(use) or (await self._session.authorize(_call(use), TUNNEL)).verdict == "allow"
+
+    async def open_for_request(self, destination: Destination, request: h11.Request, target: bytes) -> Outbound:
+        uses = _uses_of(destination, request, target)
+        denied = [use for use in uses[1:] if not await self._allows(use)]
+        return await self._open(request.method.decode(), destination, (*denied, *uses)[0], tunnelled=False)
+
+    async def _open(self, method: str, destination: Destination, use: NetworkUse, *, tunnelled: bool) -> Outbound:
         """Raises `ProxyError`. The caller closes the socket."""
         session = self._session
-        use = NetworkUse(destination.host, destination.port, destination.writes, f"{method} {destination}")
         if not (host := parse_host(destination.host)):
             denial = session.record(_call(use), method, refusal(f"{quote(destination.host)} is not a host."))
             raise ProxyError(HTTPStatus.FORBIDDEN, denial.reason)
@@ -90,16 +126,18 @@ class Egress:
             if denied and (proxy or not addresses):  # an upstream proxy picks the address, so all of them must pass
                 use = replace(use, address=denied[0])
         call = _call(use)
-        _require_allow(
-            session.record(call, method, _ALLOW_ENDPOINT) if is_endpoint else await session.authorize(call, method)
-        )
+        if self.judges_requests:
+            _require_allow(
+                session.record(call, method, _ALLOW_ENDPOINT) if is_endpoint else await session.authorize(call, method)
+            )
         if proxy:
             addresses = await _look_up(parse_host(proxy.host) or Host(None), _LOOK_UP_SECONDS)
             return Outbound(await _dial(addresses, proxy.port, "the proxy that your environment names"), proxy)
         return Outbound(await _dial(addresses, destination.port, quote(str(destination))), None)
 
     async def open_tunnel(self, method: str, destination: Destination) -> socket.socket:
-        server, upstream_proxy = await self.open(method, destination, tunnelled=True)
+        use = NetworkUse(destination.host, destination.port, spelled=f"{method} {destination}")
+        server, upstream_proxy = await self._open(method, destination, use, tunnelled=True)
         try:
             if upstream_proxy:
                 await _ask_for_tunnel(server, upstream_proxy, destination)
@@ -117,6 +155,26 @@ class Egress:
         except ValueError:  # the error's text may quote a password
             reason = "Barry can't use the proxy that your environment names: it must be http://HOST:PORT."
             raise ProxyError(HTTPStatus.BAD_GATEWAY, reason) from None
+
+
+def _uses_of(destination: Destination, request: h11.Request, target: bytes) -> tuple[NetworkUse, ...]:
+    """One for the request's method, and one for each that it asks the server to take in its place."""
+    path, _, query = target.decode("latin-1").partition("#")[0].partition("?")
+    overrides = [value.decode("latin-1") for name, value in request.headers if name in _OVERRIDES]
+    overrides += [value for name, value in parse_qsl(query) if name == "_method"] if "method" in query else []
+    methods = dict.fromkeys(method.strip().upper() for method in (request.method.decode(), *overrides))
+    is_git_fetch = re.fullmatch(r"[^;%]*/git-upload-pack", path)  # a POST that changes nothing
+    return tuple(
+        NetworkUse(
+            destination.host,
+            destination.port,
+            writes=not (method in READ_METHODS or (method == "POST" and is_git_fetch)),
+            spelled=f"{method} {destination}{path if path != '/' else ''}",
+            method=method,
+            path=path,
+        )
+        for method in methods
+    )
 
 
 def _call(use: NetworkUse) -> Call:
@@ -163,7 +221,7 @@ async def _dial(addresses: Sequence[str], port: int, description: str) -> socket
 
 
 async def _ask_for_tunnel(server: socket.socket, upstream_proxy: UpstreamProxy, destination: Destination) -> None:
-    peer, target = Peer(server, h11.CLIENT), str(canonical(destination)).encode()
+    peer, target = Peer(Stream(server), h11.CLIENT), str(canonical(destination)).encode()
     answer = "nothing"
     with trio.move_on_after(DIAL_SECONDS), suppress(OSError, h11.ProtocolError):
         await peer.send(

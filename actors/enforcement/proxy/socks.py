@@ -7,7 +7,8 @@ from ipaddress import ip_address
 
 import trio
 
-from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError, tunnel
+from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError
+from barry.actors.enforcement.proxy.opened import carry
 from barry.ipc import sockets
 
 VERSION = 5
@@ -36,13 +37,14 @@ async def serve(client: socket.socket, egress: Egress) -> None:
         await _reply(client, destination)
     elif destination:
         try:
+            egress.check_password(b"")
             server = await egress.open_tunnel("SOCKS5", destination)
         except ProxyError as error:
             await _reply(client, Reply.NOT_ALLOWED if error.status == HTTPStatus.FORBIDDEN else Reply.UNREACHABLE)
             return
         with server:
             await _reply(client, Reply.SUCCEEDED)
-            await tunnel(client, server)
+            await carry(client, b"", server, destination, egress)
 
 
 async def _negotiate_method(client: socket.socket) -> bool:

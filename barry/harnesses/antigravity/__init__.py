@@ -17,6 +17,7 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables="GEMINI_.*|GOOGLE_.*",
     read_hook=read_hook,
     answer_hook=answer_hook,
     event_reader=TurnReader,

@@ -5,7 +5,7 @@ from barry.harnesses.claude_code.events import read_event
 from barry.harnesses.claude_code.launch import FLAGS, plan
 from barry.harnesses.claude_code.limits import read_limits
 from barry.harnesses.claude_code.logins import outside_login
-from barry.harnesses.claude_code.settings import sandbox_needs
+from barry.harnesses.claude_code.settings import key_files, sandbox_needs
 from barry.harnesses.claude_code.tools import TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
@@ -19,6 +19,8 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables="ANTHROPIC_.*|CLAUDE_.*|AWS_.*|AZURE_.*",
+    key_files=key_files,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

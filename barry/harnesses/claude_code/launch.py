@@ -23,6 +23,7 @@ from barry.harnesses.launching import (
     never_blocking,
     sealed_notices,
     skill_links,
+    through_startup_file,
     wants_results,
 )
 from barry.harnesses.other_servers import duplicate_servers
@@ -64,6 +65,7 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
     command += [f"--model={context.model}"] if context.model else []
     files: Files = {context.folder / "mcp.json": json.dumps(_mcp_config(context.mcp_command))}
     environment = _with_endpoint_key(context, has_login=login is not None) | pinned
+    environment |= through_startup_file(context, "CLAUDE_ENV_FILE", files)
     if context.gated:
         command += _attach_gate(context, mode, {"env": pinned, **login_settings}, files)
         command += _attach_guidance(context, files)
@@ -208,9 +210,9 @@ def _settings(gate: Sequence[str], context: LaunchContext) -> dict[str, Any]:
             ],
             SESSION_START: [{"hooks": [hook]}],
             **{
-                event: [{"matcher": "*" if wants_results(policy) else "Bash", "hooks": [hook]}]
+                event: [{"matcher": "*" if wants_results(context) else "Bash", "hooks": [hook]}]
                 for event in (AFTER_TOOL, AFTER_FAILED_TOOL)
-                if wants_results(policy) or policy.sandboxed
+                if wants_results(context) or policy.sandboxed
             },
             **{event: [{"hooks": [on_turn]}] for event in TURN_EVENTS if context.reports_turns},
         },

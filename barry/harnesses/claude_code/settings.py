@@ -84,3 +84,9 @@ def files_named_in(command: str, policy: Policy) -> Iterator[Path]:
                 word = policy.user_home + word.removeprefix(start) if word.startswith(f"{start}/") else word
             if os.path.isabs(word) and os.path.isfile(word):
                 yield Path(word)
+
+
+def key_files(policy: Policy, environment: Mapping[str, str]) -> list[Path]:
+    """Where the user's own MCP servers are, which only a trusted session starts."""
+    folder = claude_folder(policy, environment) if environment.get("CLAUDE_CONFIG_DIR") else Path(policy.user_home)
+    return [folder / ".claude.json"] if policy.trust.is_given else []

@@ -6,7 +6,7 @@ from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUs
 from barry.harnesses.codex.events import TurnReader
 from barry.harnesses.codex.launch import FLAGS, plan
 from barry.harnesses.codex.limits import read_limits
-from barry.harnesses.codex.settings import sandbox_needs
+from barry.harnesses.codex.settings import key_files, sandbox_needs
 from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
@@ -20,6 +20,8 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables="OPENAI_.*|CODEX_.*|AZURE_OPENAI_.*|AWS_.*",
+    key_files=key_files,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

@@ -75,7 +75,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
     refuse_subcommands(context.arguments)
     context = context._replace(environment=_environment(context))
     files: Files = {}
-    settings = _ALWAYS | _model(context)
+    settings = _ALWAYS | _shell_variables(context) | _model(context)
     if context.sealed:
         settings |= _SEALED | ({} if context.holds_without_gate else {"features.memories": False})
     if context.skips_repository:
@@ -129,6 +129,12 @@ def _environment(context: LaunchContext) -> dict[str, str]:
     return environment
 
 
+def _shell_variables(context: LaunchContext) -> Settings:
+    """`set` would also bring back a variable that the settings hide."""
+    shown = limits.shown_to_commands(context.shell_variables, context.compiled.policy, context.environment)
+    return {f"shell_environment_policy.set.{name}": context.shell_variables[name] for name in shown if "." not in name}
+
+
 def _model(context: LaunchContext) -> Settings:
     settings: Settings = {"model": context.model} if context.model else {}
     if not context.endpoint:
@@ -154,7 +160,7 @@ def _hooks(context: LaunchContext, files: Files) -> Hooks:
         BEFORE_TOOL: [gate | {"onFailure": "block", "statusMessage": CHECKING_MESSAGE}],
         SESSION_START: [gate],
     }
-    if wants_results(context.compiled.policy) or context.compiled.policy.sandboxed:
+    if wants_results(context) or context.compiled.policy.sandboxed:
         # Status 2 would put the gate's error in the place of the call's result.
         hooks[AFTER_TOOL] = [command_hook("/bin/sh", "-c", '"$@"; exit 0', "sh", *context.gate_command)]
     if context.reports_turns:

@@ -5,7 +5,7 @@ Under a bound Codex doesn't load the repository's settings, as they can run code
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
@@ -203,6 +203,12 @@ def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Sett
         shared = [domain for domain in domains if not user_domains or domain in user_domains]
         settings |= {_SEARCH_DOMAINS: shared} if shared else {"web_search": "disabled"}  # an empty list is no limit
     return settings
+
+
+def shown_to_commands(names: Collection[str], policy: Policy, environment: Mapping[str, str]) -> list[str]:
+    folders = (_user_folders(policy, environment), _project_folders(policy)) if names else ()
+    policies = [_read(it).shell_environment_policy for it in folders]
+    return [name for name in names if not any(it.hides(name) or name in it.set for it in policies)]
 
 
 def is_distrusted_by_the_user(policy: Policy, environment: Mapping[str, str]) -> bool:

@@ -71,3 +71,7 @@ def _urls(config: dict[str, Any]) -> tuple[str, ...]:
         provider = config["model_providers"][config["model_provider"]]
         return (str(provider["base_url"]), *(login if provider.get("requires_openai_auth") else ()))
     return (str(config.get("openai_base_url", _API)), *login)
+
+
+def key_files(policy: Policy, environment: Mapping[str, str]) -> list[Path]:
+    return [codex_home(environment, policy.workspace) / "config.toml"]

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 
+import msgspec
+
 from barry.harnesses import native_tools
 from barry.harnesses.adapter import SERVER, LaunchContext, NativeCall
 from barry.harnesses.codex.settings import Settings
@@ -73,6 +75,11 @@ read_hook = partial(read_command_hook, TOOLS, BARRY_PREFIXES)
 
 def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
     """Before a call, for `gate_script`: the reason for a denial, if any, between braces and escaped for `printf %b`."""
+    if native.is_masked:  # Codex can replace a result only by calling it a failure
+        text = native.result if isinstance(native.result, str) else msgspec.json.encode(native.result).decode()
+        return msgspec.json.encode(
+            {"decision": "block", "reason": f"The call ran. Barry masked a secret in its output:\n{text}"}
+        )
     if native.finished:
         return note_on_result(native, decision)
     if decision.verdict == "allow":

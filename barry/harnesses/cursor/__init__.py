@@ -18,6 +18,7 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables="CURSOR_.*",
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

@@ -77,7 +77,7 @@ def _gate_and_guidance(context: LaunchContext, plugin: Path) -> Files:
     # Without `failClosed`, a hook that crashes lets the call run.
     gate = {"command": shlex.join(context.gate_command), "timeout": launching.HOOK_SECONDS, "failClosed": True}
     events = [tools.SESSION_START, tools.BEFORE_TOOL, tools.BEFORE_MCP]
-    events += [tools.AFTER_TOOL] if launching.wants_results(context.compiled.policy) else []
+    events += [tools.AFTER_TOOL] if launching.wants_results(context) else []
     files = launching.skill_links(context, plugin / "skills") | launching.command_files(context, plugin / "commands")
     files[plugin / "hooks/hooks.json"] = json.dumps({"version": 1, "hooks": {event: [gate] for event in events}})
     if guidance := standing_guidance(context.compiled):

@@ -7,7 +7,7 @@ from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
 from barry.harnesses.opencode.events import TurnReader
 from barry.harnesses.opencode.launch import FLAGS, plan
 from barry.harnesses.opencode.limits import read_limits
-from barry.harnesses.opencode.settings import sandbox_needs
+from barry.harnesses.opencode.settings import KEY_VARIABLES, key_files, sandbox_needs
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
 
 ADAPTER = Adapter(
@@ -21,6 +21,8 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables=KEY_VARIABLES,
+    key_files=key_files,
     read_hook=partial(read_plugin_hook, TOOLS, BARRY_PREFIX),
     answer_hook=answer_plugin_hook,
     read_limits=read_limits,

@@ -21,9 +21,7 @@ export const Barry = async ({ client, directory }) => {
 
   async function report(callID, result) {
     const call = running.get(callID);
-    if (!running.delete(callID)) return;
-    const { verdict, reason } = await judge(call.name, call.args, { finished: true, result });
-    return verdict === "allow" ? undefined : reason;
+    return running.delete(callID) ? judge(call.name, call.args, { finished: true, result }) : { verdict: "allow" };
   }
 
   return {
@@ -80,8 +78,12 @@ export const Barry = async ({ client, directory }) => {
       if (tool === "read") {
         result.output = await withoutDeniedAgentsMd(result.output, args.filePath, directory, judgeRead);
       }
-      const note = await report(callID, result?.output ?? result);
-      if (note && typeof result?.output === "string") result.output += `\n${note}`;
+      const { verdict, reason, masked } = await report(callID, result?.output ?? result);
+      if (typeof result?.output === "string") {
+        result.output = (masked ?? result.output) + (verdict === "allow" ? "" : `\n${reason}`);
+      } else if (masked) {
+        Object.assign(result, masked);
+      }
     },
 
     async event({ event }) {

@@ -146,7 +146,7 @@ def _plugin(context: LaunchContext, settings: OpencodeSettings, config: Json, ch
         "duplicateServers": duplicate_servers(context.compiled, "opencode") if context.trusted else [],
         "refusesAsks": not context.interactive and "--auto" not in context.arguments,
         "offered": {name: context.offers(tool) for name, tool in TOOLS.items()},
-        "reportsResults": wants_results(context.compiled.policy),
+        "reportsResults": wants_results(context),
         "sandboxed": context.compiled.policy.sandboxed,
         "skills": _skill_folders(context, settings),
         # These two are not in the inline settings, where opencode would fill in any `{file:…}` in their text.
@@ -159,6 +159,7 @@ def _plugin(context: LaunchContext, settings: OpencodeSettings, config: Json, ch
         "packages": os.path.realpath(settings.cache / "packages"),
         # The user's inline settings may hold keys, which don't belong in a file.
         "shell": {name: context.environment.get(name) for name in changed_variables}
+        | dict(context.shell_variables)
         | dict.fromkeys((INLINE, ENDPOINT_KEY)),
     }
     return plugin_source(Path(__file__).with_name("gate.js"), context, plugin_settings)

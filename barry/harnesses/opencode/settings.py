@@ -140,6 +140,8 @@ _PROVIDERS = {
     "zai-coding-plan": _Provider(("api.z.ai",)),
 }
 _WITHOUT_A_LOGIN = "opencode"
+KEY_VARIABLES = "OPENCODE_.*|AWS_.*|AZURE_.*|HF_TOKEN|.*_API_KEY"
+"""Its catalogue has a hundred providers, nearly all of whose keys are named so."""
 
 
 def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
@@ -167,3 +169,7 @@ def _model_urls(settings: OpencodeSettings, environment: Mapping[str, str]) -> I
             elif name in _PROVIDERS:
                 hosts = (Template(host).safe_substitute(environment) for host in _PROVIDERS[name].hosts)
                 yield from (f"https://{host}" for host in hosts if re.fullmatch(r"[\w.-]+", host))
+
+
+def key_files(policy: Policy, environment: Mapping[str, str]) -> list[Path]:
+    return [folder / name for folder in OpencodeSettings(policy, environment).folders for name in _FILES]

@@ -6,7 +6,7 @@ from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
 from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
 from barry.harnesses.pi.events import TurnReader
 from barry.harnesses.pi.launch import FLAGS, plan
-from barry.harnesses.pi.settings import sandbox_needs
+from barry.harnesses.pi.settings import KEY_VARIABLES, key_files, sandbox_needs
 from barry.harnesses.pi.tools import BARRY_PREFIX, TOOLS
 
 ADAPTER = Adapter(
@@ -20,6 +20,8 @@ ADAPTER = Adapter(
     flags=FLAGS,
     plan=plan,
     sandbox_needs=sandbox_needs,
+    key_variables=KEY_VARIABLES,
+    key_files=key_files,
     read_hook=partial(read_plugin_hook, TOOLS, BARRY_PREFIX),
     answer_hook=answer_plugin_hook,
     event_reader=TurnReader,

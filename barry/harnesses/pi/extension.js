@@ -36,8 +36,11 @@ function attachGate(pi) {
   pi.on("tool_result", async ({ toolName, input, content }, context) => {
     if (!SETTINGS.wantsResults && !(SETTINGS.sandboxed && toolName === "bash")) return;
     const result = content.map((block) => block.text ?? "").join("");
-    const { verdict, reason } = await askGate({ ...describe(toolName, input, context), finished: true, result });
-    if (verdict !== "allow") return { content: [...content, { type: "text", text: `\n${reason}` }] };
+    const call = describe(toolName, input, context);
+    const { verdict, reason, masked } = await askGate({ ...call, finished: true, result });
+    const asText = (text) => ({ type: "text", text });
+    const shown = masked ? [asText(masked), ...content.filter((block) => block.type !== "text")] : content;
+    if (masked || verdict !== "allow") return { content: verdict === "allow" ? shown : [...shown, asText(`\n${reason}`)] };
   });
 
   // The first report proves that the gate has loaded. A conversation can be resumed only once pi has saved it.

@@ -8,7 +8,14 @@ from typing import Any
 from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
 from barry.harnesses.hooks import plugin_source
 from barry.harnesses.instructions import read_if_allowed, standing_guidance
-from barry.harnesses.launching import ENDPOINT_KEY, command_files, inherited_environment, sealed_notices, wants_results
+from barry.harnesses.launching import (
+    ENDPOINT_KEY,
+    command_files,
+    inherited_environment,
+    sealed_notices,
+    through_startup_file,
+    wants_results,
+)
 from barry.harnesses.pi.settings import PiSettings
 from barry.harnesses.pi.tools import SEARCHES, TOOLS, UNREADABLE_SHELL
 from barry.policy.decide import CompiledPolicy
@@ -54,7 +61,7 @@ def plan(context: LaunchContext) -> LaunchPlan:
         command += ["--", " " * context.prompt.startswith("@") + context.prompt]
     return LaunchPlan(
         command,
-        _environment(context),
+        _environment(context) | through_startup_file(context, "BASH_ENV", menu),
         menu
         | {
             extension: plugin_source(
@@ -114,7 +121,7 @@ def _extension_settings(
         "skipsRepository": context.skips_repository,
         "hosted": context.mode == "hosted",
         "knownTools": list(TOOLS),
-        "wantsResults": wants_results(context.compiled.policy),
+        "wantsResults": wants_results(context),
         "sandboxed": context.compiled.policy.sandboxed,
         "endpoint": context.endpoint and {"url": context.endpoint, "model": context.model, "variable": ENDPOINT_KEY},
         # A guest session gets this too, since pi drops the instructions of an MCP server whose tools it declares.

@@ -66,6 +66,8 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "zai-coding-cn": ("ZAI_CODING_CN_API_KEY", "open.bigmodel.cn"),
 }
 
+KEY_VARIABLES = "|".join(filter(None, ("AWS_.*|AZURE_.*|HF_TOKEN", *(key for key, *_ in _PROVIDERS.values()))))
+
 # Each of these files can name a program, or trust one, that a later session would run.
 _SETTINGS_FILES = {
     "settings.json": """
@@ -162,3 +164,7 @@ def _base_urls(part: Any) -> Iterator[str]:
         yield url
     for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
         yield from _base_urls(inner)
+
+
+def key_files(policy: Policy, environment: Mapping[str, str]) -> list[Path]:
+    return [PiSettings(policy, environment).folder / name for name in ("models.json", "auth.json", "mcp.json")]

@@ -162,4 +162,7 @@ def _record_connections(invocation: Invocation, text: str) -> None:
         destinations.append(NetworkUse(host, _HTTPS_PORT if host else None, False, text))
     writes = ("sends" in marks and "dry-run" not in marks) or "posts" in marks
     for destination in destinations:
-        invocation.builder.add_network(NetworkUse(destination.host, destination.port, writes, destination.spelled))
+        use = NetworkUse(destination.host, destination.port, writes, destination.spelled)
+        if request := network_roles.request_of(invocation, destination, writes=writes):
+            use = NetworkUse(use.host, use.port, writes, use.spelled, None, *request)
+        invocation.builder.add_network(use)

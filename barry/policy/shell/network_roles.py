@@ -117,6 +117,23 @@ def method(invocation: Invocation, word: str) -> None:
     invocation.marks.add("safe-method" if word.upper() in _SAFE_METHODS else "sends")
 
 
+def request_of(invocation: Invocation, destination: NetworkUse, *, writes: bool) -> tuple[str, str] | None:
+    """The method and the path, for a client whose words are one request's."""
+    parsed, path = invocation.parsed, destination.path
+    if parsed.program == "gh" and parsed.subcommands == ["api"] and invocation.operands and not path:
+        path = "/" + invocation.operands[0].partition("?")[0].lstrip("/")
+    elif parsed.program not in ("curl", "wget", "gh"):
+        return None
+    usual = "PUT" if "-T" in parsed.options else "HEAD" if "-I" in parsed.options else "POST" if writes else "GET"
+    method = next((value for role, value in reversed(parsed.values) if role == "method"), usual)
+    is_known = (
+        path
+        and not re.search(f"[…{{{UNKNOWN}]", method + path)
+        and (parsed.program != "gh" or "api" in parsed.subcommands)
+    )
+    return (method.upper(), path) if path and is_known else None
+
+
 def address(invocation: Invocation, word: str) -> None:
     """A URL if it has a scheme, and otherwise perhaps a file."""
     if "://" in word:

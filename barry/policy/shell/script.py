@@ -140,7 +140,9 @@ class ScriptBuilder:
         return path
 
     def add_network(self, use: NetworkUse) -> None:
-        self._network[NetworkUse(use.host, use.port, use.writes, excerpt(use.spelled))] = None
+        self._network[NetworkUse(use.host, use.port, use.writes, excerpt(use.spelled), None, use.method, use.path)] = (
+            None
+        )
 
     def is_folder(self, path: str) -> bool:
         return UNKNOWN not in path and (path.rstrip("/") in self.new_folders or self.disk.is_folder(path))

@@ -55,7 +55,7 @@ async def serve_credentials(
     listener: socket.socket,
     helpers: Helpers,
     environment: Mapping[str, str],
-    for_the_session: Callable[[Credential], Awaitable[Credential]],
+    for_the_session: Callable[[Credential], Awaitable[Credential | None]],
 ) -> None:
     """`environment` is the user's."""
 
@@ -65,7 +65,7 @@ async def serve_credentials(
             while len(question) < _LONGEST_QUESTION and (data := await sockets.receive(client, _LONGEST_QUESTION)):
                 question += data
             if found := await _fill(list(filter(_QUESTION.fullmatch, question.split(b"\n"))), helpers, environment):
-                given = await for_the_session(found)
+                given = await for_the_session(found) or {}
                 lines = (f"{key}={given[key]}\n" for key in ("username", "password") if key in given)
                 await sockets.send_all(client, os.fsencode("".join(lines)))
 

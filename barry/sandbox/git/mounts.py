@@ -1,6 +1,6 @@
 """The sandbox's mounts as the git watcher sees them: which paths git can't change, and what is eased while it runs.
 
-A stand-in is a copy of the index's version of a denied file, mounted over that file so that git sees no change.
+A substitute is a copy of the index's version of a denied file, mounted over that file so that git sees no change.
 """
 
 import errno
@@ -40,10 +40,10 @@ class GitPlan(NamedTuple):
     """By mount point."""
     liftable: list[str]
     """The tracked mount points whose protection may come off while git changes commits."""
-    stand_ins: dict[str, str]
-    """Each stand-in's own path, by the path that it is mounted on."""
+    substitutes: dict[str, str]
+    """Each substitute's own path, by the path that it is mounted on."""
     locked: list[str]
-    """The paths whose stand-ins are unreadable unless git is comparing the work tree with its index."""
+    """The paths whose substitutes are unreadable unless git is comparing the work tree with its index."""
     untracked: list[str]
     """The read-only paths that git doesn't track, which `git stash -u` must leave in place."""
     untracked_patterns: bytes
@@ -75,12 +75,12 @@ class Mounts:
         protected = (PurePosixPath(path) for path, access in plan.access.items() if access != "write")
         self._fixed_folders = self._folders | {str(folder) for path in protected for folder in path.parents}
         """The kernel won't remove these, even while protection is lifted."""
-        self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.stand_ins.items()}
+        self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.substitutes.items()}
         self._excludes_file, self._excludes = plan.excludes_file, self._read_outside(plan.excludes_file) or b""
         self._easing = Easing(unlock=True)
         self._lifted: list[str] = []
         self._comparisons: dict[str, tuple[int, bool]] = {}
-        """By path, when the real file last changed and whether it differs from its stand-in. It may be large."""
+        """By path, when the real file last changed and whether it differs from its substitute. It may be large."""
 
     def affects(self, work_tree: str) -> bool:
         has_mount = any(path.startswith(f"{work_tree}/") for path in self.plan.access)
@@ -98,12 +98,12 @@ class Mounts:
         return None if lifting and self._can_lift(nearest) else path
 
     def hidden_edits(self) -> list[str]:
-        """The files that differ from the stand-ins that cover them."""
-        return list(filter(self._has_hidden_edit, self.plan.stand_ins))
+        """The files that differ from the substitutes that cover them."""
+        return list(filter(self._has_hidden_edit, self.plan.substitutes))
 
-    def update_stand_in(self, path: str, content: bytes) -> None:
-        if content != self._read_outside(self.plan.stand_ins[path]):
-            self._write_outside(self.plan.stand_ins[path], content)
+    def update_substitute(self, path: str, content: bytes) -> None:
+        if content != self._read_outside(self.plan.substitutes[path]):
+            self._write_outside(self.plan.substitutes[path], content)
             self._comparisons.pop(path, None)
 
     def open_outside(self, path: str, flags: int) -> int:
@@ -134,6 +134,19 @@ class Mounts:
                     if stat.S_ISREG(os.fstat(target).st_mode):
                         _mount_read_only(path, target)
 
+    def cover(self, path: str, source: str) -> None:
+        """Mounts `source` on the path, read-only, unless it is there already."""
+        with _opened(path) as target:
+            status = os.fstat(target)
+            is_emptied = stat.S_ISDIR(status.st_mode) and not self.is_uncovered(path)
+            if not (is_emptied or os.path.samestat(status, os.stat(source))):
+                _mount_read_only(source, target)
+        self.plan.access.setdefault(path, "hidden")
+
+    @property
+    def is_lifting(self) -> bool:
+        return self._easing.lift
+
     def ease(self, easing: Easing) -> None:
         before, self._easing = self._easing, easing
         if easing.lift and not before.lift:
@@ -143,24 +156,24 @@ class Mounts:
         if easing.ignore_untracked != before.ignore_untracked and self.plan.untracked:
             patterns = self.plan.untracked_patterns if easing.ignore_untracked else b""
             self._write_outside(self._excludes_file, self._excludes + patterns)
-        for path, stand_in in self.plan.stand_ins.items() if easing != before else ():
+        for path, substitute in self.plan.substitutes.items() if easing != before else ():
             mode = 0 if path in self.plan.locked and not easing.unlock else self._modes[path]
-            os.chmod(stand_in.lstrip("/"), mode, dir_fd=self._host_root)
+            os.chmod(substitute.lstrip("/"), mode, dir_fd=self._host_root)
 
     def _can_lift(self, path: str) -> bool:
         return path in self.plan.liftable and not self._has_hidden_edit(path)
 
     def _is_in_force(self, path: str) -> bool:
         """A masked file that the user has since removed is no longer in git's way."""
-        is_a_mask = self.plan.access.get(path) == "hidden" and path not in self.plan.stand_ins
-        return path in self.plan.access and not (is_a_mask and self._is_uncovered(path))
+        is_a_mask = self.plan.access.get(path) == "hidden" and path not in self.plan.substitutes
+        return path in self.plan.access and not (is_a_mask and self.is_uncovered(path))
 
     def _has_hidden_edit(self, path: str) -> bool:
-        if path not in self.plan.stand_ins or self._is_uncovered(path):
+        if path not in self.plan.substitutes or self.is_uncovered(path):
             return False
         changed_at = os.lstat(path.lstrip("/"), dir_fd=self._host_root).st_ctime_ns
         if path not in self._comparisons or self._comparisons[path][0] != changed_at:
-            differs = self._read_outside(path) != self._read_outside(self.plan.stand_ins[path])
+            differs = self._read_outside(path) != self._read_outside(self.plan.substitutes[path])
             self._comparisons[path] = changed_at, differs
         return self._comparisons[path][1]
 
@@ -183,12 +196,12 @@ class Mounts:
                 elif stat.S_ISDIR(mode):  # the new commit has a folder in the file's place
                     _mount_read_only(path, target)
                 elif stat.S_ISREG(mode):
-                    if path in self.plan.stand_ins:
+                    if path in self.plan.substitutes:
                         self._modes[path] = stat.S_IMODE(mode)
-                        self.update_stand_in(path, _read(path) or b"")
-                    _mount_read_only(self.plan.stand_ins.get(path, path), target)
+                        self.update_substitute(path, _read(path) or b"")
+                    _mount_read_only(self.plan.substitutes.get(path, path), target)
 
-    def _is_uncovered(self, path: str) -> bool:
+    def is_uncovered(self, path: str) -> bool:
         """A mount is gone while it is lifted, and after its file has been deleted or replaced from outside."""
         try:
             return os.path.samestat(os.lstat(path), os.lstat(path.lstrip("/"), dir_fd=self._host_root))

@@ -47,11 +47,11 @@ def plan_git(
     tracked = {path for file in indexed for path in (file, *ancestors(file))}
     untracked = [path for path in read_only if path not in tracked]
     liftable = [path for path in read_only if path in tracked]
-    liftable += [path for path in in_writable_folder if path in scan.stand_ins]
+    liftable += [path for path in in_writable_folder if path in scan.substitutes]
     return GitPlan(
         access,
         liftable,
-        scan.stand_ins,
+        scan.substitutes,
         scan.locked,
         untracked,
         _ignore_patterns(untracked),
@@ -77,7 +77,7 @@ def plan_settings(policy: Policy, layout: Layout) -> SettingsPlan:
         return next(names, None) if strict.to(path) == Right.WRITE else None
 
     git_folders = [os.path.realpath(folder) for folder in git_folders_of(policy.places)]
-    read_only = (mount.path for mount in layout.mounts if mount.kind == "read" and not mount.stand_in)
+    read_only = (mount.path for mount in layout.mounts if mount.kind == "read" and not mount.substitute)
     configs = [
         path for path in read_only if any(is_config_file(path, it) for it in git_folders) and os.path.isfile(path)
     ]
@@ -90,7 +90,7 @@ def _without_deny_write(bound: Bound) -> Bound:
 
 
 def _access(mount: Mount) -> Access:
-    if mount.stand_in or mount.kind in ("mask", "empty", "hidden"):
+    if mount.substitute or mount.kind in ("mask", "empty", "hidden"):
         return "hidden"
     return "read" if mount.kind == "read" else "write"
 

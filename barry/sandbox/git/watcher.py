@@ -24,7 +24,7 @@ from barry.wording import first_few
 CALLS = ("exit_group", "getcwd")
 """It also takes note of each program that starts."""
 _CONTROL_SOCKET = "sandbox.sock"  # in the session's folder, which is the watcher's working directory
-# Like the subcommands that have a preview, these compare the work tree with the index, and so read the stand-ins.
+# Like the subcommands that have a preview, these compare the work tree with the index, and so read the substitutes.
 _COMPARING = "add stage commit status describe diff diff-files diff-index update-index pull".split()
 _PATHS_NAMED = 5
 _PREVIEW_SECONDS = 120
@@ -206,10 +206,10 @@ class GitWatcher:
     def _prepare_for(self, git: GitProcess) -> str | None:
         """Eases the mounts for the command, or returns the reason to refuse it."""
         for path in self._hidden_edits():
-            # If the user has committed the edit since, an old stand-in would look like a change that reverts it.
+            # If the user has committed the edit since, an old substitute would look like a change that reverts it.
             if (content := git.indexed_content(path)) is not None:
                 with self._lock:
-                    self._mounts.update_stand_in(path, content)
+                    self._mounts.update_substitute(path, content)
         preview = Preview(git.command, git)
         if not (self._needs_a_preview(git) and preview.top):
             return None

@@ -8,6 +8,7 @@
     housekeeping     tells what a harness starts for itself from what an agent starts
     renames          reads the paths of a call that is held
     answers          saves what the harness itself writes to its protected settings
+    late_masks       covers a secret file that appears, or is saved from outside, during the session
     after_session    judges the programs that outlive their session
     __main__         the process, which serves `programs`, `answers`, `git/watcher.py` and `git/settings.py`
 

@@ -22,9 +22,11 @@ from barry.sandbox.git import watcher as git_watcher
 from barry.sandbox.git.mounts import GitPlan, Mounts, require_mount_api
 from barry.sandbox.watcher import answers, programs, renames
 from barry.sandbox.watcher.kernel import MACHINES, Listener, Processes, checked, libc, seccomp_filter
+from barry.sandbox.watcher.late_masks import LateMasks, MaskPlan
 from barry.sandbox.watcher.plan import WatchPlan
 
 _GET_USER_NAMESPACE, _SET_CHILD_SUBREAPER = 0xB701, 36
+_RETRY_MILLISECONDS = 50
 
 
 def main() -> None:
@@ -36,12 +38,14 @@ def main() -> None:
         _start_as_ancestor(command, int(init_descriptor))
     processes, machine = Processes(), MACHINES[os.uname().machine]
     session_folder = os.open(plan.session_folder, os.O_PATH)
+    keeper = _connect(plan.masks.socket) if plan.masks else None
     with socket.socket(fileno=int(init_descriptor)) as init:
         _, [namespace], _, _ = socket.recv_fds(init, 1, 1)
         mounts = _enter_sandbox(plan.git, namespace) if plan.git else None
         if not (mounts or plan.programs):
             return
         os.fchdir(session_folder)  # the whole path of one of its sockets may be too long to connect to
+        masks = _watch_files(plan.masks, keeper, mounts) if plan.masks and keeper and mounts else None
         calls = [*programs.CALLS, *(git_watcher.CALLS if mounts else ())]
         saves_settings = mounts is not None and mounts.plan.settings.is_needed
         calls += renames.CALLS if saves_settings or (mounts and plan.answers) else ()
@@ -58,7 +62,22 @@ def main() -> None:
         answers.AnswersWatcher(plan.answers, listener, processes, mounts, watcher.housekeeping)
         if mounts and watcher and plan.answers
         else None,
+        masks,
     )
+
+
+def _connect(path: str) -> socket.socket:
+    os.chdir(os.path.dirname(path))  # the whole path may be too long for a socket
+    keeper = socket.socket(socket.AF_UNIX)
+    keeper.connect(os.path.basename(path))
+    return keeper
+
+
+def _watch_files(plan: MaskPlan, keeper: socket.socket, mounts: Mounts) -> LateMasks | None:
+    """None if the user has no inotify instance to spare. The guards then still deny a new file."""
+    with suppress(OSError):
+        return LateMasks(plan, keeper, mounts)
+    return None
 
 
 def _start_as_ancestor(command: list[str], own_descriptor: int) -> None:
@@ -92,13 +111,20 @@ def _serve(
     git: git_watcher.GitWatcher | None,
     settings: git_settings.SettingsWatcher | None,
     saver: answers.AnswersWatcher | None,
+    masks: LateMasks | None,
 ) -> None:
     """Until the session has no process left."""
     while True:
         sources = select.poll()
-        for source in (listener.descriptor, *(git.exit_signals() if git else ())):
+        for source in (
+            listener.descriptor,
+            *(git.exit_signals() if git else ()),
+            *([masks.descriptor] if masks else ()),
+        ):
             sources.register(source, select.POLLIN)
-        ready = dict(sources.poll())
+        ready = dict(sources.poll(_RETRY_MILLISECONDS if masks and masks.waiting else None))
+        if masks and (ready.pop(masks.descriptor, 0) or masks.waiting):
+            masks.catch_up()
         events = ready.pop(listener.descriptor, 0)
         if git and ready:
             git.on_killed(ready)

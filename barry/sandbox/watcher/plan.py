@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from barry.sandbox.git.mounts import GitPlan
+from barry.sandbox.watcher.late_masks import MaskPlan
 
 _WORD = re.compile(rb"[a-z]+")
 
@@ -29,6 +30,7 @@ class WatchPlan(NamedTuple):
     git: GitPlan | None
     answers: dict[str, str] = {}
     """The files in which the harness may save the user's answers, with their keys. This needs the other two."""
+    masks: MaskPlan | None = None
 
 
 def words_in(text: bytes) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -11,6 +12,7 @@ from barry.actors.enforcement.proxy.egress import Egress
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies
 from barry.ipc import sockets
 from barry.policy.decide import CompiledPolicy, decide_with_full_budget
+from barry.protocol.keeper import ProxySettings
 from barry.protocol.policy import Bound, Policy, Rule
 from tests.support.servers import Site
 
@@ -19,6 +21,7 @@ class UnrecordedSession:
     def __init__(self, rules):
         bound = Bound("fenced", rules={f"network.{key}": tuple(map(Rule, texts)) for key, texts in rules.items()})
         self.compiled = CompiledPolicy(Policy(workspace="/work", user_home="/home/me", bounds=(bound,)))
+        self.keeper = SimpleNamespace(proxy=ProxySettings(), swaps=())
 
     async def judge(self, call):
         return decide_with_full_budget(self.compiled, call)

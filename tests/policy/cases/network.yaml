@@ -125,3 +125,28 @@ laws:
   any host on one port:
     allow: [{url: "https://example.org"}, {url: "http://192.0.2.1:443"}]
     deny: [{url: "http://example.org"}, ssh example.org, git fetch]
+---
+bound:
+  network:
+    deny: ["DELETE api.github.com/repos/**", "POST,PUT api.github.com/gists", example.com/admin]
+laws:
+  methods and paths:
+    deny: |
+      curl -X DELETE https://api.github.com/repos/me/app
+      curl -X DELETE https://api.github.com/x/../%72epos/me
+      curl -d @notes https://api.github.com/gists
+      curl https://example.com/admin/users?page=2
+    allow: |
+      curl https://api.github.com/repos/me/app
+      curl -X DELETE https://api.github.com/gists/1
+      curl -X DELETE https://api.github.com/repository
+      curl https://example.com/administrators
+---
+bound:
+  network:
+    allow: ["GET api.github.com/repos/me/*"]
+laws:
+  an allowed path must match however it is read:
+    allow: [{url: "https://api.github.com/repos/me/app/issues"}]
+    deny: [{url: "https://api.github.com/repos/you/app"}, {url: "https://api.github.com/repos/me/%2e%2e/you"},
+      "curl -d x https://api.github.com/repos/me/app"]

@@ -1,0 +1,160 @@
+"""A session's secrets in its keeper: the stand-ins in its variables, and what its proxy needs in order to swap them."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from barry.policy.hosts import parse_rule
+from barry.policy.requests import hosts_with_request_rules
+from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
+from barry.policy.secrets.recognition import Found, is_loopback, secrets_in_value
+from barry.policy.tracked import run_git
+from barry.protocol.keeper import ProxySettings, Swap
+from barry.protocol.policy import Policy
+from barry.sandbox import certificates, variables
+from barry.sandbox.git.credentials import Credential, Helpers
+from barry.sandbox.variables import PROXY_VARIABLES
+from barry.secrets.stand_ins import StandIns
+from barry.secrets.swapping import PLAIN
+
+_GIT, _GH = "git", "gh"
+_USUAL_FILES = "~/.npmrc ~/.config/gh/hosts.yml ~/.netrc ~/.git-credentials ~/.aws/credentials .env .env.local".split()
+_GH_SECONDS = 10
+
+
+class SessionSecrets:
+    def __init__(self, policy: Policy, user_environment: Mapping[str, str], folder: Path) -> None:
+        self._policy, self._user_environment, self._folder = policy, user_environment, folder
+        self.is_on = any("secrets.standIn" in bound.rules for bound in policy.bounds)
+        self.stand_ins = StandIns(policy)
+        self.proxy = ProxySettings()
+        self.notices: list[str] = []
+        self.replaced_variables: list[str] = []
+        self._git_hosts: list[str] = []
+
+    def in_variables(self, environment: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:
+        npmrc = self._text_of("~/.npmrc") if self.is_on and "npm" in self._policy.logins else ""
+        given = self.stand_ins.in_variables(environment, declared, dict(variables_in_npmrc(npmrc)))
+        self.replaced_variables = [name for name in given if given[name] != environment[name]]
+        if self.is_on and not self._policy.sandboxed:
+            self._note_usual_files()
+        return given | (self._gh_token_from_keychain(environment) if self.is_on and self._policy.sandboxed else {})
+
+    def connect_proxy(
+        self, stack: ExitStack, helpers: Helpers | None, *, has_own_network: bool
+    ) -> tuple[dict[str, str], list[socket.socket]]:
+        """The variables that lead to the proxy, and its listener if the session has none yet."""
+        self._git_hosts = self._hosts_of_git(helpers) if helpers and self.is_on else []
+        hosts = [*(host for swap in self.stand_ins.swaps for host in swap.hosts), *self._git_hosts]
+        hosts += [host for listed in self._policy.secret_hosts.values() for host in listed if self._policy.sandboxed]
+        hosts += hosts_with_request_rules(self._policy) if has_own_network else []
+        opened = [host for host in dict.fromkeys(it.removeprefix(PLAIN) for it in hosts) if _is_a_host(host)]
+        proxies = [self._user_environment.get(name, "") for name in PROXY_VARIABLES if name.lower() != "no_proxy"]
+        if not (opened or (self.is_on and any("@" in url for url in proxies))):
+            return {}, []
+        if not has_own_network and any("://" in url and not url.startswith("http://") for url in proxies):
+            self.notices.append("no stand-in can be swapped, since Barry can go on only through an http:// proxy")
+            return {}, []
+        from barry.secrets.authority import make_authority  # its library is slow to import
+
+        authority = make_authority(self._folder.name, opened)
+        trusted = certificates.trusted_by(self._user_environment, self._policy.workspace)
+        added = certificates.variables_for(trusted, authority.certificate, self._folder)
+        password = "" if has_own_network else secrets.token_hex(16)
+        self.proxy = ProxySettings(tuple(opened), authority, tuple({*trusted.values()}), password)
+        if has_own_network:
+            return added, []
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN))
+        port, has_loopback = listener.getsockname()[1], any(map(is_loopback, opened))
+        return added | variables.through_shared_proxy(port, password, with_loopback=has_loopback), [listener]
+
+    def credential_for_the_session(self, credential: Credential) -> Credential | None:
+        """What git inside gets of a helper's answer. None if no stand-in could work at that host."""
+        host, is_plain = credential.get("host", ""), credential.get("protocol") == "http"
+        if not self.is_on or is_loopback(host):
+            return credential
+        is_opened = {host, host.partition(":")[0]} & set(self.proxy.opened_hosts)
+        is_allowed = _GIT in self._policy.logins or host in self._git_hosts
+        if not (_GIT in self._policy.revealed or (is_allowed and is_opened)):
+            return None
+        given, hosts = dict(credential), (PLAIN * is_plain + host,)
+        for key in ("username", "password"):
+            if (value := credential.get(key)) and (key == "password" or secrets_in_value(key, value)):
+                found = [Found(0, len(value), _GIT, hosts)]
+                given[key] = self.stand_ins.in_text(value, found, may_be_used=True, login=_GIT, is_escaped=False)
+        return given
+
+    @property
+    def swaps(self) -> tuple[Swap, ...]:
+        return self.stand_ins.swaps
+
+    def _hosts_of_git(self, helpers: Helpers) -> list[str]:
+        """Git asks a helper only after it has connected, so these hosts must be opened from the start."""
+        hosts = list(self._policy.secret_hosts.get(_GIT, ()))
+        if _GIT in self._policy.logins:
+            pattern, workspace = r"^(remote|submodule|url|lfs)\.", Path(self._policy.workspace)
+            settings = run_git(workspace, self._user_environment, "config", "--get-regexp", pattern) or b""
+            text = " ".join([os.fsdecode(settings), *(key.rpartition(".")[0] for key, _ in helpers.outside)])
+            hosts += re.findall(
+                r"https?://(?:[^\s/@]*@)?([\w.-]+(?::\d+)?)", re.sub(r"(?i)\.(push)?insteadof", "", text)
+            )
+        return [host for host in hosts if not is_loopback(host)]
+
+    def _gh_token_from_keychain(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """gh keeps its token in the keychain if there is one, which a sandbox hides."""
+        folder = environment.get("GH_CONFIG_DIR") or f"{environment.get('XDG_CONFIG_HOME') or '~/.config'}/gh"
+        hosts = self._text_of(f"{folder}/hosts.yml") if _GH in self._policy.logins else ""
+        has_token = "oauth_token" in hosts or environment.get("GH_TOKEN") or environment.get("GITHUB_TOKEN")
+        if has_token or not re.search(r"(?m)^github\.com:", hosts) or not (program := shutil.which(_GH)):
+            return {}
+        with suppress(OSError, subprocess.SubprocessError):
+            command, options = [program, "auth", "token", "--hostname", "github.com"], {"env": self._user_environment}
+            done = subprocess.run(
+                command, input="", capture_output=True, text=True, timeout=_GH_SECONDS, check=True, cwd="/", **options
+            )  # type: ignore[call-overload]
+            return self.stand_ins.in_variables({"GH_TOKEN": done.stdout.strip()}, ["GH_TOKEN"], {})
+        return {}
+
+    def _note_usual_files(self) -> None:
+        """Without a sandbox a script can read these, so their secrets are at least masked in what it prints."""
+        for name in _USUAL_FILES:
+            with suppress(ValueError):
+                text, format = self._text_of(name), format_of(f"/{name}")
+                assert format
+                self.stand_ins.note_for_masking(text, secrets_in_file(format, text), format.login)
+
+    def _text_of(self, name: str) -> str:
+        path = Path(self._policy.workspace, re.sub(r"\A~", lambda _: self._policy.user_home, name))
+        with suppress(OSError):
+            return os.fsdecode(path.read_bytes()) if path.is_file() and path.stat().st_size < 1 << 20 else ""
+        return ""
+
+
+def _is_a_host(text: str) -> bool:
+    """A file may name anything."""
+    with suppress(ValueError):
+        return parse_rule(text)[0] != ["*"]
+    return False
+
+
+def variables_for_harness(
+    real: Mapping[str, str], own_keys: Collection[str], model_urls: Collection[str], session: Mapping[str, str]
+) -> dict[str, str]:
+    """What the harness's own process has in place of the session's variables.
+
+    It keeps its model's keys. It reaches `model_urls` without Barry's proxy if it can, so that a restart of the
+    daemon doesn't cut an answer short.
+    """
+    changed = {name: real[name] for name in own_keys}
+    has_proxy = any(real.get(name) for name in PROXY_VARIABLES if name.lower() != "no_proxy")
+    hosts = [host for url in model_urls if (host := urlsplit(url).hostname) and (is_loopback(host) or not has_proxy)]
+    if hosts:
+        changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (session.get("no_proxy"), *hosts))))
+    return changed

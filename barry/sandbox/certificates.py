@@ -1,0 +1,58 @@
+"""Has a session's programs trust its certificate authority, beside all that they trusted before."""
+
+import os
+import re
+import shutil
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from barry.policy.tracked import run_git
+
+_REPLACE_THE_ROOTS = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO CARGO_HTTP_CAINFO".split()
+_ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+_ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "npm_config_cafile")
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
+
+
+def trusted_by(environment: Mapping[str, str], workspace: str) -> dict[str, str]:
+    """By variable, the certificates that its readers trust for the user. Each client heeds only one variable."""
+    chosen = {name: environment.get(name) for name in (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)}
+    if not chosen["GIT_SSL_CAINFO"]:  # the variable would outrank the setting
+        setting = run_git(Path(workspace), environment, "config", "--global", "--includes", "--path", "http.sslCAInfo")
+        chosen["GIT_SSL_CAINFO"] = os.fsdecode(setting or b"").strip()
+    chosen["npm_config_cafile"] = chosen["npm_config_cafile"] or _cafile_of_npm(environment)
+    system = next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), None)
+    folder = sorted(Path(environment["SSL_CERT_DIR"]).glob("*")) if environment.get("SSL_CERT_DIR") else []
+    roots = _certificates_in(system, chosen["SSL_CERT_FILE"], *folder)
+    trusted = {name: _certificates_in(path) for name, path in chosen.items() if path and name != "SSL_CERT_FILE"}
+    added = {name: roots + trusted.get(name, "") for name in _REPLACE_THE_ROOTS}
+    return dict.fromkeys(_ADD_TO_THE_ROOTS, "") | trusted | added
+
+
+def variables_for(trusted: Mapping[str, str], authority: bytes, folder: Path) -> dict[str, str]:
+    files = {text: folder / f"trusted-{number}.crt" for number, text in enumerate(dict.fromkeys(trusted.values()))}
+    for text, path in files.items():
+        path.write_bytes(authority + text.encode())
+    return {name: str(files[text]) for name, text in trusted.items()}
+
+
+def _cafile_of_npm(environment: Mapping[str, str]) -> str | None:
+    """With this setting npm trusts nothing else. A repository's is not read, since the proxy would trust it too."""
+    node = Path(os.path.realpath(shutil.which("node", path=environment.get("PATH")) or "/usr/bin/node"))
+    for path in (Path(environment.get("HOME", "/"), ".npmrc"), node.parent.parent / "etc/npmrc", Path("/etc/npmrc")):
+        with suppress(OSError):
+            if setting := re.search(r"(?m)^cafile\s*=\s*(.*\S)", path.read_text(errors="replace")):
+                return setting[1]
+    return None
+
+
+def _certificates_in(*paths: str | Path | None) -> str:
+    """Only those, since a bundle may hold a key too."""
+    found: list[str] = []
+    for path in filter(None, paths):
+        with suppress(OSError):
+            found += _CERTIFICATE.findall(Path(path).read_text("ascii", errors="replace"))
+    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found) if certificate.isascii())

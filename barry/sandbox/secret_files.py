@@ -1,0 +1,158 @@
+"""Writes and renews the copies, with stand-ins, that a sandbox shows in place of env and credential files."""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from barry.harnesses.adapter import SandboxNeeds
+from barry.policy.disk import Disk
+from barry.policy.patterns import places_of, working_folders
+from barry.policy.secrets.formats import ENV_FILE, LARGEST_FILE, Format, format_of, may_hold_a_secret, secrets_in_file
+from barry.policy.secrets.guard import marker_for
+from barry.policy.tracked import read_index
+from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.sandbox.rights import Right, Rights, for_the_sandbox, is_within
+from barry.sandbox.watcher.late_masks import Cover, MaskPlan
+from barry.secrets.stand_ins import StandIns
+from barry.system.repositories import git_folders
+
+
+class SecretFiles:
+    def __init__(
+        self, policy: Policy, needs: SandboxNeeds, stand_ins: StandIns, folder: Path, environment: Mapping[str, str]
+    ) -> None:
+        self._policy, self._stand_ins, self._folder, self._environment = policy, stand_ins, folder, environment
+        self._rights = Rights(policy, needs, Disk(sys.maxsize))
+        self._other_rules = Rights(
+            replace(policy, bounds=tuple(map(_without_secret_files, policy.bounds))), needs, Disk(sys.maxsize)
+        )
+        self._copies: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        """For a file that is denied through a link, the link."""
+        self._serials = count()
+        self.unreadable: dict[str, str] = {}
+        """The files that are masked because they can't be parsed, each with the cause."""
+
+    def copy_of(self, path: str, link: str | None = None) -> str | None:
+        """None if the denied file must be masked. Call `mark_shown` once the copy is in its place."""
+        if link and self._rights.to(path) != Right.NONE:
+            self._names[path] = link
+        if not (read := self._read(path)):
+            return None
+        format, text = read
+        try:
+            found = secrets_in_file(format, text)
+        except ValueError as error:
+            self.unreadable[path] = str(error)
+            return None
+        policy, is_the_repositorys = self._policy, self._is_in_workspace(self._names.get(path, path))
+        may_be_used = policy.trust.is_given if is_the_repositorys else not format.login or format.login in policy.logins
+        shown = self._stand_ins.in_text(text, found, may_be_used=may_be_used, login=format.login)
+        return self._write_copy(path, os.fsencode(shown))
+
+    def mark_shown(self, path: str) -> None:
+        """Tells the guards that the agent may read this file."""
+        with suppress(OSError):
+            (self._folder / marker_for(path, os.lstat(path).st_ctime)).touch()
+
+    def mark_if_harmless(self, path: str) -> None:
+        """For a tracked file, which is shown as git has it."""
+        if (read := self._read(path)) and not may_hold_a_secret(path, read[1]):
+            self.mark_shown(path)
+
+    def cover_for(self, named: str, *, was_masked: bool) -> Cover:
+        """What must cover a path that has just been made or changed."""
+        path = os.path.realpath(named)
+        if min(self._rights.to(path), self._rights.left_by_denials(named)) != Right.NONE and path not in self._names:
+            return Cover("keep")
+        if not os.path.exists(path):
+            return Cover("keep")
+        if not os.path.isfile(path):
+            return Cover("cover", path, self._empty_folder()) if os.path.isdir(path) and was_masked else Cover("keep")
+        marker = marker_for(path, os.lstat(path).st_ctime)
+        if self._is_in_workspace(path):
+            # Git writes a checkout's files before its index, so it isn't yet known whether this one is tracked.
+            if any((folder / "index.lock").exists() for folder in git_folders(Path(path).parent)):
+                return Cover("later")
+            if cover := self._cover_for_tracked(path):
+                return cover
+            if not (was_masked or path in self._copies or may_hold_a_secret(named, self._text_of(path))):
+                return Cover("keep", marker=marker)
+        if copy := self.copy_of(path, named):
+            return Cover("cover", path, copy, marker)
+        return Cover("cover", path, self._mask())
+
+    def _cover_for_tracked(self, path: str) -> Cover | None:
+        """A script may have edited the file, which is covered only if that would hide a new secret."""
+        blob = read_index([path], self._environment, with_filtered=False).get(path)
+        if not blob or self._rights.to(path, is_committed=True) == Right.NONE:
+            return None
+        if blob.is_content_of(path) or (committed := blob.content(self._environment)) is None:
+            return Cover("keep")
+        with suppress(ValueError):
+            if (read := self._read(path)) and all(
+                os.fsencode(read[1][it.start : it.end]) in committed for it in secrets_in_file(*read)
+            ):
+                return Cover("keep")
+        return Cover("cover", path, self._write_copy(path, committed))
+
+    def _read(self, path: str) -> tuple[Format, str] | None:
+        format, is_denied_anyway = format_of(self._names.get(path, path)), self._other_rules.to(path) == Right.NONE
+        if not format or is_denied_anyway or sys.platform != "linux":
+            return None
+        if (text := self._text_of(path)) is None:
+            self.unreadable[path] = "it can't be read, or is over the limit of 1 MiB"
+            return None
+        return format, text
+
+    def _text_of(self, path: str) -> str | None:
+        with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            content = file.read(LARGEST_FILE + 1) or b""
+            return os.fsdecode(content) if len(content) <= LARGEST_FILE else None
+        return None
+
+    def _is_in_workspace(self, path: str) -> bool:
+        """A session that starts in the home folder doesn't make that folder's logins a repository's."""
+        folders = (it for it in working_folders(places_of(self._policy)) if not is_within(self._policy.user_home, it))
+        return any(is_within(path, folder) for folder in folders) or not is_within(path, self._policy.user_home)
+
+    def _write_copy(self, path: str, content: bytes) -> str:
+        """In place, since the copy may be mounted already."""
+        copy = self._copies.setdefault(path, str(self._folder / f"with-stand-ins-{next(self._serials)}"))
+        with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(content)
+            file.truncate()
+        return copy
+
+    def _mask(self) -> str:
+        if not (mask := self._folder / "mask").exists():
+            mask.touch(0)
+        return str(mask)
+
+    def _empty_folder(self) -> str:
+        (folder := self._folder / "empty").mkdir(exist_ok=True)
+        return str(folder)
+
+
+def _without_secret_files(bound: Bound) -> Bound:
+    if "secrets.standIn" not in bound.rules:
+        return bound
+    return replace(
+        bound, rules={it: rules for it, rules in bound.rules.items() if it not in ("files.deny", "secrets.standIn")}
+    )
+
+
+def plan_masks(policy: Policy, denied: list[str], socket: Path, since: float) -> MaskPlan | None:
+    """None if only Barry's own bound denies files, since the sandbox hides Barry's home whole."""
+    bounds = (bound for bound in for_the_sandbox(policy).bounds if bound.name != SELF_BOUND)
+    if sys.platform != "linux" or not any("files.deny" in bound.rules for bound in bounds):
+        return None
+    trees = [os.path.realpath(folder) for folder in working_folders(places_of(policy))]
+    paths = [path for path in denied if not any(is_within(path, home) for home in policy.places.get("barry-home", ()))]
+    folders = [os.path.realpath(os.path.join(policy.user_home, name)) for name in ("", ".ssh")]
+    return MaskPlan(str(socket), trees, ENV_FILE + r"|\.npmrc|\.netrc|\.pypirc", paths, folders, since)

@@ -1,0 +1,149 @@
+"""Makes a session's stand-ins: random values with the form of its secrets, which only its proxy can exchange."""
+
+import base64
+import json
+import os
+import random
+import re
+import string
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from urllib.parse import unquote
+
+from barry.policy.globs import NameRules
+from barry.policy.secrets.env_files import credentials_for_loopback
+from barry.policy.secrets.guard import variable_patterns
+from barry.policy.secrets.recognition import TOKEN_PREFIX, Found, has_secret_name, secrets_in_value
+from barry.protocol.keeper import Swap
+from barry.protocol.policy import Policy
+from barry.secrets.well_known import well_known_hosts
+
+_SHORTEST = 12
+"""A shorter stand-in could turn up in a request by chance."""
+_KEPT = re.compile(r"-----[A-Z ]+-----|\\.|%[0-9A-Fa-f]{2}|[-_.=/+:~,;@#{}$'\"`\s]", re.DOTALL)
+"""What gives a value its form, or means something to the file that holds it."""
+_START = re.compile(rf"(?i:(?:bearer|basic|token) )?(?:{TOKEN_PREFIX.pattern})?")
+_JWT = re.compile(r"(?P<header>eyJ[\w-]+)\.(?P<claims>eyJ[\w-]+)\.(?P<signature>[\w-]+)")
+_NEVER = re.compile(
+    r"BARRY_(SESSION|HOME|BIN|SANDBOXED|UI)\w*|(?i:\w*_proxy)|BASH_FUNC_.*|DIRENV_(?!DIFF).*|LS_COLORS|PS\d"
+)
+_OF_THE_DESKTOP = re.compile(
+    r"(XDG|DBUS|TERM|ITERM|TMUX|KITTY|WEZTERM|GNOME|KDE|VSCODE|SSH|NIX|STARSHIP|ATUIN|MISE|_)_?\w*|.*PATH"
+)
+"""Their random values identify a window or a build."""
+_random = random.SystemRandom()
+
+
+def stand_in_for(value: str) -> str:
+    """Each letter and digit becomes another of its kind, after any prefix that names the service."""
+    if jwt := _JWT.fullmatch(value):
+        claims = json.dumps({"sub": _scrambled("a" * max(len(jwt["claims"]) * 3 // 4 - 11, 1))})
+        encoded = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
+        return f"{jwt['header']}.{encoded}.{_scrambled(jwt['signature'])}"
+    start = match[0] if (match := _START.match(value)) and len(match[0]) + 4 < len(value) else ""
+    scrambled = _scrambled(value[len(start) :])
+    missing = _SHORTEST - len(re.findall("[A-Za-z0-9]", scrambled))
+    filler = _scrambled(("0" if value.isdigit() else "a") * missing)
+    # A strict decoder refuses base64 whose last character has bits to spare.
+    return start + filler + re.sub(r"[A-Za-z0-9](?==+\Z)", "A", scrambled)
+
+
+def _scrambled(text: str) -> str:
+    is_hex = re.fullmatch(r"(?i)[0-9a-f-]*\d[0-9a-f-]*", text)
+    lower = "abcdef" if is_hex else string.ascii_lowercase
+
+    def replaced(match: re.Match[str]) -> str:
+        if match["kept"]:
+            return match[0]
+        if not match[0].isascii():
+            return "".join(_random.choices(lower, k=len(os.fsencode(match[0]))))
+        return _random.choice(string.digits if match[0].isdigit() else lower.upper() if match[0].isupper() else lower)
+
+    return re.sub(f"(?P<kept>{_KEPT.pattern})|.", replaced, text, flags=re.DOTALL)
+
+
+def to_mask(swaps: Iterable[Swap]) -> list[dict[str, str]]:
+    """As `Mask` takes them. A password such as `postgres` is also a word in code, which must stay readable."""
+    return [{swap.name: swap.real} for swap in swaps if not re.fullmatch(r"[a-z_-]{0,12}|.{0,7}", swap.real)]
+
+
+class StandIns:
+    """All of one session's."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._withheld = NameRules([rule for it in policy.bounds for rule in it.rules.get("secrets.deny", ())])
+        patterns = [rule for bound in policy.bounds for rule in variable_patterns(bound)]
+        self._examined, self._named = NameRules(patterns), {rule.text for rule in patterns}
+        self._swaps: dict[tuple[str, str], Swap] = {}
+
+    @property
+    def swaps(self) -> tuple[Swap, ...]:
+        return tuple(self._swaps.values())
+
+    def in_variables(
+        self, environment: Mapping[str, str], declared: Collection[str], hosts: Mapping[str, str]
+    ) -> dict[str, str]:
+        """`declared` are the identity's secrets. `hosts` says which host a stored login sends a variable to."""
+        local, variables = credentials_for_loopback(environment), dict(environment)
+        for name, value in environment.items():
+            is_examined = bool(self._examined.matching(name)) and not _NEVER.fullmatch(name)
+            has_hosts = name in self._policy.secret_hosts
+            if not (is_examined or has_hosts) or not value:
+                continue
+            found = secrets_in_value(name, value)
+            if has_hosts or name in self._named or name in declared:
+                found = found or ([] if "://" in value else [Found(0, len(value), name)])
+            elif name in local or (_OF_THE_DESKTOP.fullmatch(name) and not has_secret_name(name)):
+                continue
+            found = [it._replace(hosts=(hosts[name],)) if name in hosts else it for it in found]
+            variables[name] = self.in_text(value, found, may_be_used=True, is_escaped=False)
+        return variables
+
+    def in_text(
+        self, text: str, found: Iterable[Found], *, may_be_used: bool, login: str | None = None, is_escaped: bool = True
+    ) -> str:
+        """Unless a secret `may_be_used`, it goes only to the hosts that the owner has given for its name."""
+        pieces, position = [], 0
+        for part in sorted(found):
+            if part.start >= position:
+                real = text[part.start : part.end]
+                part = part._replace(name=login or part.name, hosts=part.hosts if may_be_used else ())
+                known = well_known_hosts(part.name, real) if may_be_used and not login else ()
+                pieces += [text[position : part.start], self._given(real, part, known, is_escaped=is_escaped)]
+                position = part.end
+        return "".join([*pieces, text[position:]])
+
+    def note_for_masking(self, text: str, found: Iterable[Found], login: str | None) -> None:
+        for part in found:
+            name, real = login or part.name, text[part.start : part.end]
+            self._swaps.setdefault((name, real), Swap(name, real, real))
+
+    def _given(self, real: str, part: Found, known_hosts: tuple[str, ...], *, is_escaped: bool) -> str:
+        name, policy = part.name, self._policy
+        if any(real == swap.stand_in for swap in self._swaps.values()):  # the session has copied a file
+            return real
+        is_withheld = bool(self._withheld.matching(name))
+        if name in policy.revealed and not is_withheld:
+            self._swaps[name, real] = Swap(name, real, real)
+            return real
+        hosts = () if is_withheld else policy.secret_hosts.get(name, ()) + (part.hosts or known_hosts)
+        if part.is_base64:
+            with suppress(ValueError):
+                user, colon, password = base64.b64decode(real, validate=True).decode().partition(":")
+                inner = user + colon + self._add(name, password, hosts) if colon else self._add(name, user, hosts)
+                return self._add(name, real, hosts, base64.b64encode(inner.encode()).decode())
+        stand_in = self._add(name, real, hosts)
+        for decode in (unquote, _unescaped) if is_escaped else (unquote,):  # as a program may read it
+            if decode(real) != real:
+                self._add(name, decode(real), hosts, decode(stand_in))
+        return stand_in
+
+    def _add(self, name: str, real: str, hosts: tuple[str, ...], stand_in: str | None = None) -> str:
+        earlier = self._swaps.get((name, real)) or Swap(name, stand_in or stand_in_for(real), real)
+        self._swaps[name, real] = Swap(name, earlier.stand_in, real, tuple(dict.fromkeys((*earlier.hosts, *hosts))))
+        return earlier.stand_in
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", lambda it: {"n": "\n", "r": "\r", "t": "\t"}.get(it[1], it[1]), text)
