@@ -40,3 +40,7 @@ def counted(number: int, noun: str) -> str:
 def in_bytes(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 3)
     return f"{size / 1024**power:.{min(power, 1)}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
+def in_dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.6f}".rstrip("0")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from barry.protocol.policy import SlashCommand, Value
+from barry.protocol.policy import Limit, SlashCommand, Value, WorktreeRecipe
 
 Json = str
 """Inputs, outputs and schemas travel as JSON text, which can hold numbers that the bus's format can't."""
@@ -64,6 +64,9 @@ class Action(Value, kw_only=True):
     env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()
     problem: str | None = None
+    worktree: WorktreeRecipe | None = None
+    budget: Limit = Limit()
+    idempotent: bool = False
 
     @property
     def id(self) -> str:

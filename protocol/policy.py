@@ -225,6 +225,30 @@ class Trust(Value):
         return self.state == "trusted"
 
 
+class Limit(Value):
+    usd: float | None = None
+    tokens: int | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return self.usd is not None or self.tokens is not None
+
+
+class Budget(Value):
+    account: str
+    """All that is spent under one account adds up: a run's, a session's, or with `DAILY_ACCOUNT` an identity's."""
+    name: str
+    limit: Limit
+
+
+DAILY_ACCOUNT = "day/"
+
+
+class WorktreeRecipe(Value):
+    copy: tuple[str, ...] = ()
+    setup: str | None = None
+
+
 class Policy(Value, kw_only=True):
     """All that one session may do. It is resolved once and never changes."""
 
@@ -272,6 +296,9 @@ class Policy(Value, kw_only=True):
     """The user's stored logins that the proxy may use."""
     session_folder: str = ""
     """Set once the session is live."""
+    budgets: tuple[Budget, ...] = ()
+    is_rehearsal: bool = False
+    """Whether all that would leave the machine is held back."""
 
 
 class Tool(Value):

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from barry.protocol.messages import OWNER_OR_SESSION, Request
-from barry.protocol.policy import Access, Bound, Decision, Grant, Policy, Value, Verdict
+from barry.protocol.policy import Access, Bound, Decision, Grant, Limit, Policy, Value, Verdict, WorktreeRecipe
 
 ADDRESS = "policy.resolver"
 
@@ -54,6 +54,9 @@ class ResolvedPolicy(Value):
     warnings: list[str]
     dropped: str = ""
     """Set when a session opens: the limits that it lacks, and that the identity's last session in the workspace had."""
+    worktree: WorktreeRecipe = WorktreeRecipe()
+    budget: Limit = Limit()
+    daily_budget: Limit = Limit()
 
 
 class Resolve(Request[ResolvedPolicy], tag="resolver.resolve"):

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from barry.protocol.actions import Action, Json
+from barry.protocol.checkpoints import FileChange
 from barry.protocol.messages import OWNER_OR_SESSION, Request
-from barry.protocol.policy import Value
+from barry.protocol.policy import Limit, Value
 from barry.protocol.resolver import Selection
 
 ADDRESS = "workflows.runtime"
@@ -16,6 +17,7 @@ Source = Literal["barry", "warning", "stdout", "step", "stderr", "agent"]
 """`stdout` is that of the action's own program, and `step` that of one of its steps or checks."""
 TaskOutcome = Literal["finished", "failed", "overdue", "interrupted", "unstarted", "hopeless", "cancelled"]
 """`unstarted`: nothing ran, as when the daemon was down. `hopeless`: the task failed, and must not be retried."""
+Notify = Literal["failures", "always", "daily"]
 UNFINISHED = ("queued", "running")
 
 _READERS = OWNER_OR_SESSION | {"read"}
@@ -35,6 +37,8 @@ class Run(Value):
     schedule: str | None
     slot: str | None
     session: str | None
+    """The session of its latest agent. For an inline run, that is the caller's."""
+    started_by: str | None
     """The session that started it."""
     workspace: str | None
     worktree: str | None
@@ -43,6 +47,14 @@ class Run(Value):
     created: str
     started: str | None
     ended: str | None
+    branch: str | None
+    changes: list[FileChange] | None
+    """None until it has ended, and if it has no checkpoints."""
+    pull_requests: list[str]
+    tokens: int | None
+    cost_usd: float | None
+    """These two cover every attempt, and the runs that it started. None stands for unknown."""
+    rehearsal: bool
 
 
 class Line(Value):
@@ -88,6 +100,7 @@ class StartRun(Request[Run], tag="runs.start"):
     """The owner's environment, for an agent to inherit. Only basics such as PATH are stored."""
     watched: bool = False
     """Whether a person follows it, and so needs no notice of a failure."""
+    budget: Limit = Limit()
 
 
 class BeginAction(Request[Run], tag="runs.begin"):
@@ -151,6 +164,7 @@ class ListRuns(Request[RunPage], tag="runs.list"):
     schedule: str | None = None
     since: float = 0
     outputs: bool = True
+    """With `false`, the rows lack `output` and `changes`."""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
     cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
 
@@ -194,6 +208,7 @@ class Slot(Value):
     """None for `barry schedule run`."""
     overlap: Literal["skip", "queue"]
     event: Json | None = None
+    rehearsal: bool = False
 
 
 class StartSlots(Request[list[bool]], tag="runs.start_slots"):
@@ -258,3 +273,28 @@ class CloseCall(Request[None], tag="runs.close_call"):
     entry: int
     outcome: Literal["done", "failed", "unknown"]
     result: Json | None = None
+
+
+class RecordSend(Request[None], tag="runs.record_send"):
+    """Sent before a push, a publish or a writing request of a run's is let through."""
+
+    run: str
+    text: str
+
+
+class Spent(Value):
+    tokens: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    usd: Annotated[float, Meta(ge=0)] | None = 0.0
+    """None if a price is unknown."""
+
+
+class RecordSpending(Request[dict[str, Spent]], tag="runs.record_spending"):
+    """A keeper's total so far. The answer has, by account, what all others have spent."""
+
+    open_to = OWNER_OR_SESSION
+    spender: str
+    session: str
+    run: str | None
+    accounts: Annotated[list[str], Meta(max_length=1000)]
+    spent: Spent | None
+    """None only asks."""

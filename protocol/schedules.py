@@ -81,7 +81,19 @@ class RunSchedule(Request[str], tag="schedules.run"):
     timeout = 120
     schedule: str
     event: Json | None = None
-    """For a `github` schedule: the payload to rehearse with."""
+    """For a `github` schedule: the payload to run with."""
+    rehearse: bool = False
+
+
+class MissedSlots(Value):
+    schedule: str
+    outcome: Literal["missed", "skipped"]
+    count: int
+
+
+class ListMissedSlots(Request[list[MissedSlots]], tag="schedules.list_missed"):
+    timeout = 60
+    since: float
 
 
 class EventReceipt(Value):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from barry.protocol.messages import OWNER_OR_SESSION, Event, Request
-from barry.protocol.policy import HarnessLimits, Instruction, Policy, Value
+from barry.protocol.policy import HarnessLimits, Instruction, Limit, Policy, Value
 from barry.protocol.resolver import Mode, ResolvedPolicy, Selection
 from barry.protocol.transcript import TranscriptEntry, TranscriptEvent
 
@@ -42,6 +42,7 @@ class Launch(Value, kw_only=True):
     allow_unenforced: bool = False
     worktree: str | None = None
     """The top of the git worktree that Barry made for it."""
+    budget: Limit = Limit()
 
 
 class Session(Value):
@@ -144,6 +145,7 @@ class ListSessions(Request[list[Session]], tag="sessions.list"):
     open_to = _READERS
     identity: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 1000
+    run: str | None = None
 
 
 class FindSession(Request[Session], tag="sessions.find"):

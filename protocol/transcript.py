@@ -32,6 +32,9 @@ class Used(Message, tag="used"):
 
     input_tokens: int
     output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    model: str | None = None
 
 
 class Noticed(Message, tag="noticed"):

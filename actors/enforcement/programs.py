@@ -14,6 +14,7 @@ from barry.actors.enforcement.approvals import BoundAndRule, rules_of
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.connection import Connection
 from barry.policy.guards import Effects
+from barry.policy.sends import send_in
 from barry.protocol.gate import ProgramQuestion
 from barry.protocol.policy import Decision
 
@@ -93,7 +94,9 @@ async def _decision_on(
     effects: list[Effects] = []
     judged = await session.judge(question.call, effects.append)
     if judged.verdict == "allow" and not session.checkpoints.is_needed(effects[-1]):
-        return judged
+        if not (session.live.policy.run and send_in(effects[-1])):
+            return judged
+        return await session.authorize(question.call, TOOL)
     ancestors = []
     if judged.verdict != "deny":
         watcher.send(b"ancestors\n")

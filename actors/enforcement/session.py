@@ -27,13 +27,15 @@ from barry.policy.calls import parts_of, subject_of
 from barry.policy.decide import CompiledPolicy, OnEffects, decide, decide_with_full_budget
 from barry.policy.denials import in_two_lines
 from barry.policy.disk import Disk, OverBudget
-from barry.policy.findings import ALLOWED, refusal
+from barry.policy.findings import ALLOWED, quote, refusal
 from barry.policy.guards import Effects
+from barry.policy.sends import REHEARSAL, is_an_outside_write, send_in
 from barry.protocol import gate
 from barry.protocol.audit import Record
 from barry.protocol.keeper import Point, Swap
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Call, Decision, FileUse, NetworkUse
+from barry.protocol.policy import Call, Decision, FileUse, Finding, NetworkUse
+from barry.protocol.runs import RecordSend
 from barry.protocol.secrets import RevealedSecrets
 from barry.protocol.sessions import LiveSession
 from barry.sandbox.failures import failed_file_calls, hidden_socket
@@ -125,12 +127,16 @@ class GuardedSession:
                 loss := await self.checkpoints.before_call(effects[-1], lambda: subject_of(call) or tool, on_wait)
             ):
                 decision, by_policy = with_objection(decision, loss, attended=self.live.policy.attended), False
+        if decision.verdict == "allow" and (stopped := await self._before_sending(call, tool, effects)):
+            return stopped
         if decision.verdict == "allow" and call.program:
             return decision
         if decision.verdict != "ask":
             return self._for_the_agent(self.record(call, tool, decision, by_policy=by_policy), effects)
+        if self.live.policy.is_rehearsal and (stopped := await self._before_sending(call, tool, effects)):
+            return stopped
         if is_approved or (approved_rules and rules_of(decision) <= approved_rules):
-            return ALLOWED
+            return await self._before_sending(call, tool, effects) or ALLOWED
         shown_call = describe_call(tool, call, arguments, self.live.policy, self.mask)
         decision = self.record(call, tool, decision, by_policy=by_policy, shown_call=shown_call)
         if decision.verdict != "ask":  # the audit can't be written
@@ -146,7 +152,28 @@ class GuardedSession:
                 nursery.cancel_scope.cancel()
         finally:
             answer = self.record(call, tool, answer, shown_call=shown_call)
-        return self._for_the_agent(answer, effects)
+        stopped = await self._before_sending(call, tool, effects) if answer.verdict == "allow" else None
+        return stopped or self._for_the_agent(answer, effects)
+
+    async def _before_sending(self, call: Call, tool: str, effects: list[Effects]) -> Decision | None:
+        """If a run's call would leave the machine, a rehearsal denies it, and any other run records that."""
+        policy = self.live.policy
+        if not (policy.run and effects):
+            return None
+        sent = send_in(effects[-1])
+        if policy.is_rehearsal and (sent or is_an_outside_write(effects[-1])):
+            reason = f"Held back: {quote(sent or tool)} would leave the machine.\n{REHEARSAL.description}."
+            finding = Finding("deny", REHEARSAL.name, "", "", sent or tool)
+            return replace(self.record(call, tool, Decision("deny", reason, (finding,)), by_policy=True), findings=())
+        return await self.record_send(call, tool, sent) if sent else None
+
+    async def record_send(self, call: Call, tool: str, text: str) -> Decision | None:
+        """A denial if the run's store can't be told, since a retry would then repeat the call."""
+        try:
+            await self.router.call(RecordSend(self.live.policy.run or "", self.mask.text(text)))
+        except Refusal as error:
+            return self.record(call, tool, refusal(f"the call leaves the machine, and that can't be recorded: {error}"))
+        return None
 
     async def explain_failure(self, call: Call, result: object) -> Decision:
         """After a command has run: a recorded denial, if the sandbox or a stand-in seems to have stopped it."""

@@ -22,7 +22,7 @@ from barry.actors.http.admission import Admission, json_response, read_body
 from barry.actors.http.mcp import McpEndpoint
 from barry.actors.runtime.router import Router
 from barry.home import Home
-from barry.protocol import audit, checkpoints, gate, resolver, runs, schedules, sessions
+from barry.protocol import audit, checkpoints, gate, report, resolver, runs, schedules, sessions
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
 from barry.protocol.secrets import DeviceToken, RedeemCode, SignOut
@@ -40,6 +40,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("POST", "/api/approvals/{id}"): gate.Approve,
     ("GET", "/api/policy"): resolver.ShowPolicy,
     ("POST", "/api/policy/check"): resolver.TryCall,
+    ("GET", "/api/report"): report.ReadReport,
     ("GET", "/api/runs"): runs.ListRuns,
     ("GET", "/api/runs/{run}"): runs.ReadLog,
     ("GET", "/api/runs/{run}/diff"): checkpoints.ReadRunDiff,

@@ -13,6 +13,7 @@ import trio
 
 from barry.actors.runs.records import CallJournal, RunHeader, RunLog, RunRecords, RunState
 from barry.actors.runs.remote import RemoteAttempt
+from barry.actors.runs.work_done import read_work_done
 from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.children import log, sole_cause
 from barry.actors.runtime.router import Router
@@ -149,6 +150,11 @@ class Driver:
             await self._records.note(self._id, f"`{tool}` was not called again; the agent got its result")
         return opened
 
+    async def record_send(self, text: str) -> None:
+        """A retry does only the work again, so what a setup or a check sends doesn't count."""
+        if self.progress.phase == "work":
+            await self._records.save_send(self._id, self.progress.step, text)
+
     async def child_run_id(self, action: str, inputs: str, id: str) -> str:
         """The id for a run that the agent starts: `id`, unless an earlier attempt started that action already."""
         entry = await self.calls.open(self.progress, f"begin_action {action}", inputs, "", result=json.dumps(id))
@@ -209,22 +215,32 @@ class Driver:
         self.task = task_id(self._id, self.progress) if is_prompt else None
 
     async def _commit(self, result: TaskResult) -> None:
-        progress, notes = advance(self.plan, self.progress, result, time.time())
+        sent = None if result.how == "finished" else await self._records.first_send(self._id, self.progress.step)
+        progress, notes = advance(self.plan, self.progress, result, time.time(), sent)
         if progress.status == "running":
             await self._records.save_progress(self._id, progress, notes)
         else:
             has_succeeded = progress.status == "succeeded"
             output = progress.results[-1] if has_succeeded else None
-            await self._records.end(self._id, progress.status, output, progress.error, notes)
+            written, home = await self.calls.results(), self._context.home
+            work = await trio.to_thread.run_sync(read_work_done, home, self._id, self.plan, output, written)
+            await self._records.end(self._id, progress.status, output, progress.error, notes, work)
             if self.plan.worktree:  # only now, since a `validate` that ran again would need it
                 with suppress(Refusal):  # the run has ended, even if this can't be noted
                     await self._remove_or_keep_worktree(self.plan.worktree, has_succeeded=has_succeeded)
+                    checkout = self.plan.selection.checkouts[-1]
+                    if work.branch and not await trio.to_thread.run_sync(worktrees.has_branch, checkout, work.branch):
+                        await self._records.forget_branch(self._id)
         self.progress, self._report, self._output_error, self._log.position = progress, None, None, 0
         self._update_prompt_task()
         self.changed.notify_all()
 
     async def _remove_or_keep_worktree(self, top: str, *, has_succeeded: bool) -> None:
         """Remove the worktree if the run succeeded and no work would be lost. The run's history says which."""
+        if self.header.rehearsal:
+            await trio.to_thread.run_sync(worktrees.discard, top, self.plan.selection.checkouts[-1])
+            await self._records.note_worktree(top, "its worktree was thrown away", is_gone=True)
+            return
         if not has_succeeded:
             reason = "the run did not succeed."
         elif any(is_within(it, top) for it in await self._records.workspaces_in_use()):

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,17 +22,20 @@ from barry.catalog.schedules import BagSchedule
 from barry.harnesses.models import unknown_model_warning
 from barry.home import SHIPPED_BAGS, Home
 from barry.launch import worktrees
+from barry.launch.budgets import for_a_run
 from barry.launch.children import child_selection, within_parent
 from barry.launch.request import LaunchRequest, choose_launch
 from barry.lifecycle.daemon import inherited_variables
 from barry.manifests.harnesses import harness_id
 from barry.manifests.inheritance import Identity
+from barry.manifests.runs import recipe_of
 from barry.policy import tools
 from barry.policy.decide import CompiledPolicy, is_listed
+from barry.policy.sends import REHEARSAL
 from barry.protocol.actions import Action
 from barry.protocol.mcp import DescribeTools
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Policy
+from barry.protocol.policy import Budget, Policy, WorktreeRecipe
 from barry.protocol.resolver import Resolve, ResolvedPolicy, Selection
 from barry.protocol.sessions import Launch, MakeRoomForWorktree, SessionGrant
 from barry.runs.contracts import as_json, read_inputs
@@ -59,8 +62,11 @@ class RunRequest(NamedTuple):
     environment: Mapping[str, str]
     starter: StartingSession | None = None
     is_inline: bool = False
-    worktree: bool = False
+    worktree: WorktreeRecipe | None = None
     retries: int | None = None
+    budgets: Sequence[Budget] = ()
+    """Those of the run that starts it."""
+    is_rehearsal: bool = False
 
 
 class Planner:
@@ -89,26 +95,40 @@ class Planner:
         inputs = read_inputs(as_json(json.loads(header.event or "{}") | entry.inputs))
         launch_request = LaunchRequest(entry.harness, entry.model, entry.endpoint)
         request = RunRequest(lambda _: scheduled.action(), inputs, selection, launch_request, os.environ)
-        return await self.plan(header.id, request._replace(worktree=entry.worktree, retries=entry.retries))
+        worktree = recipe_of(entry.worktree or bool(header.rehearsal))
+        request = request._replace(worktree=worktree, retries=entry.retries, is_rehearsal=bool(header.rehearsal))
+        return replace(await self.plan(header.id, request), notify=entry.notify)
 
     async def plan(self, id: str, request: RunRequest) -> Plan:
         """The run is first planned without its worktree, so that no worktree is made for a run that is refused."""
-        plan = await self._plan(request)
-        if not request.worktree:
+        plan = await self._plan(id, request)
+        action, starter = plan.steps[-1].action, request.starter
+        if not (request.worktree or action.worktree) or (starter and starter.selection.checkouts):
             return plan
+        if starter:
+            raise Refusal(
+                f"`{action.name}` needs a worktree, which a session may not make. Run it outside the session."
+            )
+        recipes = (request.worktree, action.worktree, plan.granted.resolved.worktree)
+        recipe = next((it for it in recipes if it and (it.copy or it.setup)), WorktreeRecipe())
         await self._router.call(MakeRoomForWorktree())
-        worktree = await trio.to_thread.run_sync(worktrees.make, self._home, request.selection.workspace, id)
+        worktree = await trio.to_thread.run_sync(
+            worktrees.make, self._home, request.selection.workspace, id, recipe.copy
+        )
         selection = replace(
             request.selection, workspace=worktree.workspace, checkouts=(worktree.top, worktree.checkout)
         )
         try:
-            return replace(await self._plan(request._replace(selection=selection)), worktree=worktree.top)
+            plan = await self._plan(id, request._replace(selection=selection))
+            return replace(
+                plan, worktree=worktree.top, steps=(replace(plan.steps[0], setup=recipe.setup), *plan.steps[1:])
+            )
         except Refusal:  # no record will name the worktree, so nothing would ever prune it
             with suppress(Refusal, OSError):
                 await trio.to_thread.run_sync(worktrees.remove, worktree.top, worktree.checkout)
             raise
 
-    async def _plan(self, request: RunRequest) -> Plan:
+    async def _plan(self, id: str, request: RunRequest) -> Plan:
         starter, selection, sandbox = request.starter, request.selection, request.launch_request.sandbox
         if starter:
             selection = child_selection(selection, starter.selection)
@@ -121,6 +141,9 @@ class Planner:
             identity = library.identity(selection.identity)
             steps = _steps(library, identity, request, resolved)
             resolved = _with_complete_action(library, resolved) if any(step.agent for step in steps) else resolved
+            budgets = for_a_run(id, resolved, request.launch_request.budget, request.budgets)
+            policy = replace(resolved.policy, budgets=budgets)
+            resolved = replace(resolved, policy=_for_rehearsal(policy, steps) if request.is_rehearsal else policy)
             return Plan(
                 steps=tuple(steps),
                 selection=selection,
@@ -149,6 +172,12 @@ class Planner:
         return replace(step, warnings=(*step.warnings, *warnings))
 
 
+def _for_rehearsal(policy: Policy, steps: Iterable[Step]) -> Policy:
+    if job := next((step.action.name for step in steps if step.action.message), None):
+        raise Refusal(f"`{job}` is a request to Barry itself, which can't be rehearsed.")
+    return replace(policy, bounds=(*policy.bounds, REHEARSAL), is_rehearsal=True)
+
+
 def _steps(library: Library, identity: Identity, request: RunRequest, resolved: ResolvedPolicy) -> list[Step]:
     catalog = ActionCatalog(library, bags := library.packed(identity))
     tree = catalog.tree(root := request.action(catalog))
@@ -166,6 +195,8 @@ def _steps(library: Library, identity: Identity, request: RunRequest, resolved: 
         agent = _agent_for(action, root, request, resolved) if action.prompt and not request.is_inline else None
         warnings = [f"there is no instruction `{name}`" for name, it in instructions.items() if not it]
         warnings += _unmet_requirements(action, identity.secrets, request.environment)
+        if action.prompt and not agent and action.budget.is_set:
+            warnings.append("its budget doesn't hold an inline prompt, which the calling session carries out")
         if agent and not agent.endpoint and (warning := unknown_model_warning(agent.model)):
             warnings.append(warning)
         return replace(

@@ -1,6 +1,7 @@
 """The store of runs. Each change of state commits together with its history, its timer and any failure notice."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ import aiosqlite
 import msgspec
 import trio
 
+from barry.actors.runs.work_done import WorkDone
 from barry.actors.runtime.change_signal import ChangeSignal
 from barry.keeper.journal import read_from
 from barry.policy.findings import quote
@@ -35,13 +37,20 @@ from barry.stores.store import Store
 from barry.stores.stored_policies import decode_with_bags
 from barry.wording import listed
 
-_COLUMNS = ", ".join(Run.__struct_fields__)
+_COLUMN_FOR = {"session": "worked_in", "started_by": "session"}
+_COLUMNS = ", ".join(_COLUMN_FOR.get(name, name) for name in Run.__struct_fields__)
+_DAILY_NOTICE = "strftime('%s', ended, 'unixepoch', 'localtime', '-8 hours', 'start of day', '+32 hours', 'utc')"
+"""The first 08:00 after a run's end."""
+_SIZE = "ifnull(length(output), 0) + ifnull(length(changes), 0)"
+_UNLESS_LEFT_OUT = r"iif(?8, \1, NULL)"
 _TIMES = ("slot", "created", "started", "ended")
 _SHORTEST_PREFIX = 4
+_NO_WORK = WorkDone()
 _PAGE_LINES = 1000
 _PAGE_BYTES = 4 << 20
 _MOST_KEPT = 20_000
 _OPEN_CALL_SECONDS = 10
+_SPENDING_SECONDS = 30 * 86400
 
 _Changes = dict[str, Sequence[object]]
 """SQL statements about one run, in order, each with its parameters. The run's id is added as the last parameter."""
@@ -63,6 +72,7 @@ class RunHeader(NamedTuple):
     depth: int = 0
     event: str | None = None
     """The GitHub event that fired its schedule, as JSON. It is kept only until the run ends."""
+    rehearsal: bool = False
 
 
 class RunState(NamedTuple):
@@ -87,8 +97,22 @@ class RunRecords:
 
     async def create(self, runs: Sequence[tuple[RunHeader, Plan | None]]) -> None:
         async def insert(database: aiosqlite.Connection) -> None:
-            columns = (*RunHeader._fields, "status", "created", "workspace", "worktree", "checkout")
-            rows = [(*header, "queued", time.time(), *_folders_of(plan)) for header, plan in runs]
+            columns = (
+                *RunHeader._fields,
+                "status",
+                "created",
+                "workspace",
+                "worktree",
+                "checkout",
+                "worked_in",
+                "tokens",
+                "cost_usd",
+            )
+            rows = [
+                (*header, "queued", time.time(), *_folders_of(plan))
+                + ((header.session, None, None) if plan and plan.needs_its_caller else (None, 0, 0))
+                for header, plan in runs
+            ]
             marks = ", ".join("?" * len(columns))
             await database.executemany(f"INSERT INTO runs ({', '.join(columns)}) VALUES ({marks})", rows)
             states = [(header.id, plan and encode(plan)) for header, plan in runs]
@@ -108,8 +132,9 @@ class RunRecords:
         return None
 
     async def save_plan(self, id: str, plan: Plan) -> None:
-        folders = "UPDATE runs SET workspace = ?, worktree = ?, checkout = ? WHERE id = ?"
-        await self._commit(id, {"UPDATE states SET plan = ? WHERE run = ?": [encode(plan)], folders: _folders_of(plan)})
+        folders = "UPDATE runs SET workspace = ?, worktree = ?, checkout = ?, notify = ? WHERE id = ?"
+        changes: _Changes = {"UPDATE states SET plan = ? WHERE run = ?": [encode(plan)]}
+        await self._commit(id, changes | {folders: [*_folders_of(plan), plan.notify]})
 
     async def save_progress(self, id: str, progress: Progress, notes: Sequence[Note]) -> None:
         status = "queued" if progress.is_waiting else "running"
@@ -118,11 +143,26 @@ class RunRecords:
         changes: _Changes = {run: [status, progress.most_attempts, time.time()], state: [encode(progress)]}
         await self._commit(id, changes, _lines_of(notes))
 
-    async def end(self, id: str, status: Status, output: str | None, error: str | None, notes: Sequence[Note]) -> None:
+    async def end(
+        self,
+        id: str,
+        status: Status,
+        output: str | None,
+        error: str | None,
+        notes: Sequence[Note],
+        work: WorkDone = _NO_WORK,
+    ) -> None:
         run = "UPDATE runs SET status = ?, output = ?, error = ?, ended = ?, event = NULL WHERE id = ?"
         changes: _Changes = {run: [status, output, error, time.time()], "DELETE FROM states WHERE run = ?": []}
-        if status == "failed":
-            changes["INSERT INTO notices (run, due) SELECT id, ended FROM runs WHERE notifies AND id = ?"] = []
+        files = None if work.changes is None else msgspec.json.encode(work.changes).decode()
+        changes["UPDATE runs SET branch = ?, changes = ?, pull_requests = ? WHERE id = ?"] = [
+            work.branch,
+            files,
+            json.dumps(work.pull_requests),
+        ]
+        notice = f"""INSERT INTO notices (run, due) SELECT id, iif(notify = 'daily', {_DAILY_NOTICE}, ended) FROM runs
+        WHERE notifies AND (status = 'failed' OR notify != 'failures') AND id = ?"""
+        changes[notice] = []
         await self._commit(id, changes, _lines_of(notes))
 
     async def save_report(self, id: str, report: TaskResult) -> None:
@@ -140,6 +180,16 @@ class RunRecords:
         changes: _Changes = {"UPDATE runs SET worktree = NULL WHERE id = ?": []} if is_gone else {}
         for (id,) in await self._store.query("SELECT id FROM runs WHERE worktree = ?", top):
             await self._commit(id, changes, _lines_of([("barry", text)]))
+
+    async def forget_branch(self, id: str) -> None:
+        await self._store.execute("UPDATE runs SET branch = NULL WHERE id = ?", id)
+
+    async def save_send(self, id: str, step: int, text: str) -> None:
+        await self._store.execute("INSERT OR IGNORE INTO sends VALUES (?, ?, ?)", id, step, text)
+
+    async def first_send(self, id: str, step: int) -> str | None:
+        rows = await self._store.query("SELECT text FROM sends WHERE run = ? AND step = ?", id, step)
+        return next((text for (text,) in rows), None)
 
     async def note(self, id: str, text: str) -> None:
         await self._commit(id, {}, _lines_of([("barry", text)]))
@@ -183,13 +233,13 @@ class RunRecords:
 
     async def page(self, request: ListRuns, session: str | None) -> RunPage:
         rows = await self._store.query(
-            f"""SELECT place, {_COLUMNS.replace("output", "iif(?8, output, NULL)")} FROM runs JOIN (
-                SELECT rowid AS place, total(iif(?8, length(output), 0)) OVER (ORDER BY rowid DESC) AS size FROM runs
+            f"""SELECT place, {re.sub("(output|changes)", _UNLESS_LEFT_OUT, _COLUMNS)} FROM runs JOIN (
+                SELECT rowid AS place, total(iif(?8, {_SIZE}, 0)) OVER (ORDER BY rowid DESC) AS size FROM runs
                 WHERE rowid < ?1 AND (?2 IS NULL OR session = ?2) AND (?3 IS NULL OR identity = ?3)
                 AND (?4 IS NULL OR ?4 IN (action, bag || ':' || action)) AND (?5 IS NULL OR schedule = ?5)
                 AND ifnull(ended, ?9) >= ?9
                 ORDER BY rowid DESC LIMIT ?6
-            ) ON place = runs.rowid WHERE size - ifnull(length(output), 0) < ?7 ORDER BY place DESC""",
+            ) ON place = runs.rowid WHERE size - ({_SIZE}) < ?7 ORDER BY place DESC""",
             request.cursor or 2**62,
             session,
             request.identity,
@@ -223,6 +273,9 @@ class RunRecords:
             _MOST_KEPT,
             msgspec.json.encode([it.top for it in await self.worktrees() if Path(it.top).exists()]).decode(),
         )
+        await self._store.execute(
+            "DELETE FROM spending WHERE began < ?", min(ended_before, time.time() - _SPENDING_SECONDS)
+        )
 
 
 def _folders_of(plan: Plan | None) -> tuple[str | None, ...]:
@@ -239,7 +292,8 @@ def _decode(data: bytes | None, kind: type) -> Any:
 def _run_from(row: Sequence[Any]) -> Run:
     fields: dict[str, Any] = dict(zip(Run.__struct_fields__, row, strict=True))
     fields |= {name: timestamp(fields[name]) for name in _TIMES if fields[name]}
-    return Run(**fields)
+    fields |= {name: json.loads(fields[name] or "null") for name in ("changes", "pull_requests")}
+    return msgspec.convert(fields | {"rehearsal": bool(fields["rehearsal"])}, Run)
 
 
 def _lines_of(notes: Iterable[Note]) -> list[Line]:
@@ -289,6 +343,10 @@ class CallJournal:
         query = "SELECT tool, arguments, result FROM calls WHERE run = ? AND step = ? AND outcome = 'done' ORDER BY id"
         rows = await self._store.query(query, self._run, step)
         return [EarlierWrite(tool, arguments, _text_of(result)) for tool, arguments, result in rows]
+
+    async def results(self) -> list[str]:
+        query = "SELECT result FROM calls WHERE run = ? AND outcome = 'done'"
+        return [_text_of(result) for (result,) in await self._store.query(query, self._run)]
 
     async def unknown_outcome(self, server_instance: str | None = None) -> str | None:
         """A message about a call whose outcome is unknown. A call that `server_instance` is still making is not."""

@@ -11,14 +11,17 @@ from typing import Literal
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from barry.actors.base import HomeActor, with_library
 from barry.actors.daemon.keeper_connection import connect_to_keeper
 from barry.actors.runs.driver import Driver, DriverContext
-from barry.actors.runs.notices import FailureNotices
+from barry.actors.runs.notices import Notices
 from barry.actors.runs.planner import Planner, RunRequest, StartingSession
 from barry.actors.runs.records import RunHeader, RunRecords
 from barry.actors.runs.remote import NOT_HELD, RemoteAttempt
+from barry.actors.runs.report import gather_report
+from barry.actors.runs.spending import record_spending
 from barry.actors.runtime.actor import handles, subscribes_to
 from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, describe_error
 from barry.actors.runtime.supervisor import DynamicSupervisor
@@ -26,12 +29,14 @@ from barry.catalog.actions import ActionCatalog
 from barry.catalog.library import Library
 from barry.home import SESSION_TOKEN
 from barry.launch.request import LaunchRequest
+from barry.manifests.runs import recipe_of
 from barry.policy.tools import BEGIN_ACTION
 from barry.protocol import runs, workers
 from barry.protocol.actions import Action
 from barry.protocol.gate import AuthorizeCall
 from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Call, Tool
+from barry.protocol.report import ReadReport, Report
 from barry.protocol.secrets import Revoked
 from barry.protocol.sessions import FindLiveSession, FindResumable
 from barry.runs import keepers
@@ -123,7 +128,7 @@ class Runtime(HomeActor):
         self._records, self._planner = RunRecords(store), Planner(self.router, self.home)
         pool = KeeperPool(self.home, self.tasks)
         self._context = DriverContext(self.home, self.router, store, self._records, pool, self._planner.plan_slot)
-        self._notices, self._queue = FailureNotices(self.router, self.home, store), RunQueue()
+        self._notices, self._queue = Notices(self.router, self.home, store), RunQueue()
         self._settings = RunSettings()
         self._settings_stamp: tuple[int, ...] = ()
         self._children = DynamicSupervisor(self.tasks, NEVER_GIVE_UP)
@@ -176,10 +181,12 @@ class Runtime(HomeActor):
             partial(ActionCatalog.find, name=request.action, or_job=not starter),
             read_inputs(request.inputs),
             request.selection,
-            LaunchRequest(request.harness, request.model, request.endpoint, sandbox=request.sandbox),
+            LaunchRequest(
+                request.harness, request.model, request.endpoint, sandbox=request.sandbox, budget=request.budget
+            ),
             await self._environment_of(starter.id) if starter else request.environment,
             starter,
-            worktree=request.worktree,
+            worktree=recipe_of(request.worktree),
         )
         return await self._start(run_request, notifies=not request.watched, approved=False)
 
@@ -207,8 +214,8 @@ class Runtime(HomeActor):
                 counts[slot.schedule] += 1
                 bag, _, action = slot.action.rpartition(":")
                 bag = bag or slot.schedule.rpartition("/")[0]
-                header = RunHeader(slot.run, action, bag, slot.identity, True, slot.schedule, slot.time)
-                headers.append(header._replace(event=slot.event))
+                header = RunHeader(slot.run, action, bag, slot.identity, not slot.rehearsal, slot.schedule, slot.time)
+                headers.append(header._replace(event=slot.event, rehearsal=slot.rehearsal))
         await self._records.create([(header, None) for header in headers])
         for header in headers:
             self._enqueue(header)
@@ -217,10 +224,15 @@ class Runtime(HomeActor):
 
     async def _start(self, run_request: RunRequest, *, notifies: bool, approved: bool) -> runs.Run:
         id, starter = str(uuid.uuid4()), run_request.starter
+        parent = self._drivers.get((starter and starter.policy.run) or run_request.environment.get(RUN_ID, ""))
+        if parent and parent.is_recovered.is_set() and not starter:  # a session's policy has its run's budgets
+            own = parent.plan.budgets_of_step(parent.header.id, parent.progress.step)
+            run_request = run_request._replace(budgets=(*parent.plan.granted.resolved.policy.budgets, *own))
         plan = await self._planner.plan(id, run_request)
         action, identity = plan.steps[-1].action, plan.granted.resolved.policy.identity
         header = RunHeader(id, str(action.name), str(action.bag), str(identity), notifies)
-        parent = self._drivers.get((starter and starter.policy.run) or run_request.environment.get(RUN_ID, ""))
+        if plan.granted.resolved.policy.is_rehearsal:
+            header = header._replace(notifies=False, rehearsal=True)
         if starter:
             await self._authorize_start(starter, plan, approved=approved)
             header = header._replace(session=starter.id)
@@ -367,6 +379,16 @@ class Runtime(HomeActor):
         if driver := self._drivers.get(request.run):
             await driver.close_call(request)
 
+    @handles(runs.RecordSend, concurrently=True)
+    async def record_send(self, request: runs.RecordSend, sender: Sender) -> None:
+        if not (driver := await self._recovered(request.run)):
+            raise Refusal("this run has ended")
+        await driver.record_send(request.text)
+
+    @handles(runs.RecordSpending, concurrently=True)
+    async def record_spending(self, request: runs.RecordSpending, sender: Sender) -> dict[str, runs.Spent]:
+        return await record_spending(self._context.store, replace(request, run=None) if sender.session else request)
+
     async def _recovered(self, id: str | None) -> Driver | None:
         if driver := self._drivers.get(id or ""):
             await driver.is_recovered.wait()
@@ -428,6 +450,10 @@ class Runtime(HomeActor):
     @handles(runs.ListRuns, concurrently=True)
     async def list_runs(self, request: runs.ListRuns, sender: Sender) -> runs.RunPage:
         return await self._records.page(request, sender.session)
+
+    @handles(ReadReport, concurrently=True)
+    async def report_on_period(self, request: ReadReport, sender: Sender) -> Report:
+        return await gather_report(self.router, self._context.store, request.since)
 
     @handles(runs.SummariseRuns, concurrently=True)
     async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> dict[str, runs.Status]:

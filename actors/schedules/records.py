@@ -7,6 +7,7 @@ import msgspec
 
 from barry.protocol.framing import encode
 from barry.protocol.runs import Slot
+from barry.protocol.schedules import MissedSlots
 from barry.schedules.timetable import Missed, ScheduleState
 from barry.stores.store import Store
 
@@ -93,6 +94,11 @@ class ScheduleRecords:
     async def history(self, id: str) -> list[SlotRow]:
         query = "SELECT time, outcome, run, since, count FROM slots WHERE schedule = ? ORDER BY id DESC"
         return [SlotRow(*row) for row in await self._store.query(query, id)]
+
+    async def missed(self, since: float) -> list[MissedSlots]:
+        query = """SELECT schedule, outcome, sum(ifnull(count, 1)) FROM slots
+        WHERE outcome IN ('missed', 'skipped') AND time >= ? GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?"""
+        return [MissedSlots(*row) for row in await self._store.query(query, since, _BATCH)]
 
     async def latest(self) -> dict[str, SlotRow]:
         query = "SELECT schedule, time, outcome, run, since, count, max(id) FROM slots GROUP BY schedule"

@@ -218,6 +218,10 @@ class Scheduler(HomeActor):
             schedule, timing.missed, timing.overlap, *await with_library(self.home, details), slots
         )
 
+    @handles(schedules.ListMissedSlots)
+    async def list_missed(self, request: schedules.ListMissedSlots, sender: Sender) -> list[schedules.MissedSlots]:
+        return await self._records.missed(request.since)
+
     @handles(schedules.NextSlots)
     async def next_slots(self, request: schedules.NextSlots, sender: Sender) -> list[str]:
         state = self._states[await self._find(request.schedule, sender)]
@@ -235,9 +239,9 @@ class Scheduler(HomeActor):
         if schedule.problem:
             raise Refusal(schedule.problem)
         if (request.event is not None) != isinstance(self._states[schedule.id].timing.trigger, timetable.OnGitHub):
-            raise Refusal("a `github` schedule, and no other, is rehearsed with a payload: `--event FILE`.")
+            raise Refusal("a `github` schedule, and no other, is run with a payload: `--event FILE`.")
         slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event)))
-        if not (await self.router.call(StartSlots([slot])))[0]:
+        if not (await self.router.call(StartSlots([replace(slot, rehearsal=request.rehearse)])))[0]:
             raise Refusal(f"an earlier run of {schedule.id} is still going. `barry action runs` shows it.")
         return slot.run
 

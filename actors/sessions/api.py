@@ -26,6 +26,7 @@ from barry.checkpoints import retention
 from barry.home import SESSION
 from barry.keeper import folders
 from barry.keeper.journal import entry_for
+from barry.launch.budgets import for_a_session
 from barry.launch.children import child_launch, child_selection, within_parent
 from barry.launch.compare import describe_dropped, origin_of_workspace
 from barry.launch.worktrees import is_pruned
@@ -148,6 +149,7 @@ class Sessions(HomeActor):
             attended=request.attended,
             started=time.time(),
             session_folder=str(self.home.sessions / id),
+            budgets=resolved.policy.budgets if resolved.policy.run else for_a_session(id, resolved, launch.budget),
         )
         policy = with_harness_limits(policy, request.harness_limits)
         token = tokens.new_token()
@@ -220,6 +222,8 @@ class Sessions(HomeActor):
 
     @handles(sessions.ListSessions)
     async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[Session]:
+        if request.run:
+            return await self._records.of_run(sender, request.run, request.limit)
         return await self._records.newest(sender, await self._identity_ref(request.identity), request.limit)
 
     @handles(sessions.FindSession)

@@ -184,6 +184,10 @@ class SessionRecords:
     ) -> list[Session]:
         return await self._select(sender, permission, f"{_OF_IDENTITY} AND mode != 'run'", *identity_ref, limit=limit)
 
+    async def of_run(self, sender: Sender, run: str, limit: int) -> list[Session]:
+        """Those of its processes too."""
+        return await self._select(sender, "read", f"{_OF_IDENTITY} AND run = ?4", *ANYONE, run, limit=limit)
+
     async def find(
         self, name: str, sender: Sender = OWNER, permission: Permission = "read", identity_ref: IdentityRef = ANYONE
     ) -> Session:

@@ -45,7 +45,7 @@ def begin_action(
     """
     options = {"inputs": json.dumps(inputs or {}), "detached": detached, "harness": harness, "model": model}
     run = context.call({"type": "runs.begin", "action": name} | options)
-    if run["session"] != context.session:
+    if run["started_by"] != context.session:
         return _summary(run) | {"note": REPLAYED}
     return _summary(run) if detached else _wait_for(run["id"], context)
 

@@ -14,9 +14,10 @@ from barry.catalog.packing import packed_bag
 from barry.manifests import action as action_yaml
 from barry.manifests.instruction import without_front_matter
 from barry.manifests.reader import Located, ManifestError, origin_of
+from barry.manifests.runs import recipe_of
 from barry.protocol.actions import Action, Check, Requirements
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import ActionEntry, SlashCommand
+from barry.protocol.policy import ActionEntry, Limit, SlashCommand
 from barry.protocol.vocabulary import REQUEST_KINDS
 from barry.runs import paths
 from barry.runs.contracts import as_json, checked_schema
@@ -152,7 +153,14 @@ class ActionCatalog:
                 steps=tuple(step.action for step in entry.steps),
             )
         command = SlashCommand(entry.command_description or entry.description, entry.command_hint)
-        return replace(action, description=entry.description, slash_command=command if entry.slash_command else None)
+        return replace(
+            action,
+            description=entry.description,
+            slash_command=command if entry.slash_command else None,
+            worktree=recipe_of(entry.worktree),
+            budget=entry.budget.limit() if entry.budget else Limit(),
+            idempotent=entry.idempotent or action.idempotent,
+        )
 
     def _prompt(self, prompt: str | action_yaml.PromptEntry, folder: str) -> str:
         if isinstance(prompt, str) or not prompt.path:
@@ -179,7 +187,9 @@ class ActionCatalog:
         if entry.action:
             action = self.tree(self.referred_to(entry.action, bag)).action
             timeout = action_yaml.seconds_in(entry.timeout) if entry.timeout else action.timeout
-            return replace(action, retries=entry.retries, timeout=timeout)
+            return replace(
+                action, retries=entry.retries, timeout=timeout, idempotent=entry.idempotent or action.idempotent
+            )
         tags = [str(kind.__struct_config__.tag) for kind in REQUEST_KINDS]
         if entry.message and (tag := entry.message.get("type")) not in tags:
             raise ManifestError(origin, f"Barry has no request of the `type` `{tag}`.{suggest(str(tag), tags)}")
@@ -211,6 +221,7 @@ class ActionCatalog:
             timeout=action_yaml.seconds_in(entry.timeout) if entry.timeout else None,
             env={name: value for name, _, value in (it.partition("=") for it in entry.env)},
             secrets=tuple(entry.secrets),
+            idempotent=entry.idempotent,
         )
 
     def _split(self, reference: str, by: Bag) -> tuple[Bag, str]:

@@ -22,7 +22,7 @@ from barry.home import PACKAGE
 from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
-from barry.protocol.policy import SELF_BOUND, Bound, Grant, Policy
+from barry.protocol.policy import SELF_BOUND, Bound, Grant, Limit, Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
 from barry.system.caches import cache_folders
 from barry.system.repositories import git_folders
@@ -96,6 +96,9 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         adapters={name: HarnessSettings(it.model, it.mode, it.endpoint) for name, it in identity.adapters.items()},
         ui=identity.ui,
         warnings=identity.warnings + unpacked_grants + warnings_about(bounds, namespaces),
+        worktree=identity.worktree,
+        budget=identity.budget,
+        daily_budget=Limit(identity.usd_per_day),
     )
 
 

@@ -13,6 +13,7 @@ from barry.cli.shared.context import call, call_retrying, current_selection, has
 from barry.cli.shared.output import FAILED, aligned, echo, notice, show_json, show_list, warn
 from barry.protocol.actions import LONGEST_INPUTS, Action
 from barry.protocol.audit import timestamp
+from barry.protocol.policy import Limit
 from barry.protocol.runs import UNFINISHED, CancelRun, ListActions, ListRuns, ReadLog, Run, StartRun
 
 _JSON_TEXT_FIELDS = ("input_schema", "output_schema", "message")
@@ -86,9 +87,17 @@ async def show(action_name: str) -> int:
 @options.model
 @options.sandbox
 @click.option("--worktree", is_flag=True, help="Work in a fresh git worktree, on a new branch.")
+@options.budget
 @options.selection
 @options.as_json
-async def run(action_name: str, inputs: str, detach: bool, **launch_options: Any) -> int:
+async def run(
+    action_name: str,
+    inputs: str,
+    detach: bool,
+    budget_usd: float | None,
+    budget_tokens: int | None,
+    **launch_options: Any,
+) -> int:
     """Run an action or a job, and show its progress. Exits with 0 only if it succeeded.
 
     \b
@@ -98,6 +107,7 @@ async def run(action_name: str, inputs: str, detach: bool, **launch_options: Any
     text = runs.decode_inputs(sys.stdin.buffer.read(LONGEST_INPUTS + 4) if inputs == "-" else os.fsencode(inputs))
     environment = {name: it for name, it in os.environ.items() if _is_utf8(name + it)}
     watched = has_terminal() and not detach
+    launch_options["budget"] = Limit(budget_usd, budget_tokens)
     started = await call(
         StartRun(
             action_name, await current_selection(), text, environment=environment, watched=watched, **launch_options

@@ -17,6 +17,7 @@ from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.messages import Unavailable
 from barry.protocol.policy import Decision
+from barry.protocol.resolver import Selection
 from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
 from barry.sandbox.start import SandboxRequest
@@ -39,7 +40,17 @@ async def exec(command: tuple[str, ...], sandbox: str, published: tuple[int, ...
       barry exec --bound no-secrets --bound workspace-only -- npm test
       barry exec --bound no-network --publish 8000 -- python -m http.server
     """
-    selection = await current_selection()
+    return await _run_as_a_session(await current_selection(), command, sandbox, published)
+
+
+async def run_setup(selection: Selection, command: str, sandbox: str) -> int:
+    """Prepares a session's new worktree. Its output goes to standard error, since standard output is the agent's."""
+    return await _run_as_a_session(selection, ("bash", "-c", f"exec >&2 </dev/null\n{command}"), sandbox, ())
+
+
+async def _run_as_a_session(
+    selection: Selection, command: tuple[str, ...], sandbox: str, published: tuple[int, ...]
+) -> int:
     workspace, granted = selection.workspace, await call(ResolveSession(selection))
     choice = choose(granted.resolved.policy, sandbox, probe)
     program = shutil.which(os.path.join(workspace, command[0]) if os.sep in command[0] else command[0])

@@ -38,7 +38,7 @@ GROUPS = {
     "Get started": ("init", "demo", "import", "setup"),
     "Choose what agents may do": ("identity", "bound", "trust", "allow", "trait", "alias"),
     "Add tools and rules": ("install", "uninstall", "pack", "unpack", "bag", "new"),
-    "Automate work": ("action", "schedule", "worker"),
+    "Automate work": ("action", "schedule", "report", "worker"),
     "Store credentials": ("secret", "vault"),
     "Connect other tools and devices": ("mcp", "track", "device", "token"),
     "Maintain Barry": ("doctor", "up", "down", "service", "upgrade", "store", "db"),

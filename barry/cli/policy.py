@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from barry.cli.bound import bound_json, rules_in_words
+from barry.cli.policy_suggest import suggest
 from barry.cli.shared import options
 from barry.cli.shared.context import call, chosen_identity, current_selection, selection_for
 from barry.cli.shared.output import (
@@ -33,7 +34,7 @@ from barry.wording import counted
 _decode_probe = msgspec.json.Decoder(Probe).decode
 
 
-@click.group()
+@click.group(commands=[suggest])
 def policy() -> None:
     """Show a policy, or check its verdict on a call.
 

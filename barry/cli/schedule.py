@@ -1,17 +1,18 @@
 """`barry schedule`: lists schedules, and runs, pauses or reassigns them."""
 
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import asyncclick as click
 import msgspec
 
+from barry.cli.policy_suggest import show_suggestion, suggest_for
 from barry.cli.shared import options, runs
 from barry.cli.shared.context import call, identity_name
 from barry.cli.shared.output import aligned, echo, notice, show_json, show_list, show_table, warn
 from barry.home import Home
 from barry.lifecycle import autostart
 from barry.protocol.actions import LONGEST_INPUTS
-from barry.protocol.runs import ReadLog
+from barry.protocol.runs import ReadLog, Run
 from barry.protocol.schedules import (
     AssignSchedule,
     ListSchedules,
@@ -22,6 +23,7 @@ from barry.protocol.schedules import (
     Schedule,
     ShowSchedule,
 )
+from barry.protocol.sessions import ListSessions
 
 _SLOTS_SHOWN = 20
 _id_argument = click.argument("schedule_id", metavar="ID", shell_complete=options.names("schedules"))
@@ -95,15 +97,29 @@ async def next_slots(schedule_id: str, after: str | None, count: int) -> None:
 @_id_argument
 @click.option("--detach", is_flag=True, help="Print the run's id, and don't wait.")
 @click.option("--event", type=click.File("rb"), help="For a `github` schedule: a file with the event's payload.")
+@click.option("--rehearse", is_flag=True, help="In a throwaway worktree, holding back what would leave the machine.")
 @options.as_json
-async def run(schedule_id: str, detach: bool, event: BinaryIO | None) -> int:
+async def run(schedule_id: str, detach: bool, event: BinaryIO | None, rehearse: bool) -> int:
     """Run a schedule now, exactly as it would run on time: nothing is taken from this shell.
 
     \b
-      barry schedule run ops/nightly
+      barry schedule run ops/nightly --rehearse
     """
-    run_id = await call(RunSchedule(schedule_id, runs.decode_inputs(event.read(LONGEST_INPUTS + 1)) if event else None))
-    return runs.show_started((await call(ReadLog(run_id))).run) if detach else await runs.watch(run_id)
+    payload = runs.decode_inputs(event.read(LONGEST_INPUTS + 1)) if event else None
+    run_id = await call(RunSchedule(schedule_id, payload, rehearse))
+    if detach:
+        return runs.show_started((await call(ReadLog(run_id))).run)
+    return await runs.watch(run_id, _review_rehearsal if rehearse else None)
+
+
+async def _review_rehearsal(run: Run) -> dict[str, Any]:
+    if not (sessions := await call(ListSessions(run=run.id))):
+        return {}
+    suggested = await suggest_for(sessions)
+    notice("\n  ".join(["\nHeld back:", *suggested.held_back]) if suggested.held_back else "\nNothing was held back.")
+    notice("\nThe narrowest bound that allows this work, for `identity.yaml`:")
+    show_suggestion(suggested)
+    return {"held_back": suggested.held_back, "suggestion": suggested.fields}
 
 
 @schedule.command()

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any, get_args
 
@@ -10,6 +10,7 @@ import asyncclick as click
 from msgspec.structs import replace
 
 from barry.cli import session_records
+from barry.cli.exec import run_setup
 from barry.cli.shared import options, renderers
 from barry.cli.shared.context import absolute_path, call, chosen_identity, daemon, identity_name, selection_for
 from barry.cli.shared.output import FAILED, aligned, notice, warn
@@ -22,6 +23,7 @@ from barry.launch import worktrees
 from barry.launch.request import OWN_PROVIDER, LaunchRequest, SessionSpec, choose_launch, choose_renderer
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.protocol.messages import Refusal, Unavailable
+from barry.protocol.policy import Limit, WorktreeRecipe
 from barry.protocol.resolver import Mode, Resolve, Selection
 from barry.protocol.sessions import (
     FindResumable,
@@ -70,6 +72,7 @@ def _launch_command(name: str) -> Callable[[Callable[..., Any]], click.Command]:
         options.model,
         click.option("--mode", type=click.Choice(get_args(Mode)), help="How Barry runs the harness."),
         options.publish,
+        options.budget,
         click.option("--allow-unenforced", is_flag=True, help="Start even if a bound can't hold on native tools."),
         click.option("--prompt", help="The first thing to ask."),
         click.option("--ui", metavar="RENDERER", help="`btui`, `web`, `app`, `raw` or `none`, for a hosted session."),
@@ -115,8 +118,12 @@ async def start(
     """
     ui, chosen, id = _ui_flag(ui, no_ui), await chosen_identity(), str(uuid.uuid4())
     selection = selection_for(chosen.name, edit_bag=edit_bag)
-    async with _in_new_worktree(selection, id) if worktree else nullcontext(selection) as selection:
-        spec, renderer = await _spec_for(selection, LaunchRequest(**asked), ui)
+    recipe = (await call(Resolve(selection))).worktree if worktree else WorktreeRecipe()
+    async with _in_new_worktree(selection, id, recipe.copy) if worktree else nullcontext(selection) as selection:
+        spec, renderer = await _spec_for(selection, LaunchRequest(**_with_budget(asked)), ui)
+        _check_prompt(spec.launch, renderer, prompt)
+        if recipe.setup and (status := await run_setup(selection, recipe.setup, spec.launch.sandbox)):
+            raise Refusal(f"the worktree's setup, `{recipe.setup}`, ended with status {status}.")
         return await _run(replace(spec, id=id, why=chosen.why, title=title), renderer, prompt)
 
 
@@ -132,6 +139,7 @@ async def resume(which: str | None, prompt: str | None, no_ui: bool, ui: str | N
     \b
       barry session resume 'Fix the build' --prompt 'Now add a test' --no-ui
     """
+    asked = _with_budget(asked)
     found = await call(FindResumable(await _latest_here() if which is None else which, options.current().name))
     if found.session.status == "running":
         return await _attach(found, _ui_flag(ui, no_ui), prompt, changed=any(asked.values()))
@@ -160,6 +168,11 @@ async def prompt_through_sdk(text: str, title: str | None, **asked: Any) -> int:
     request = LaunchRequest("claude-code", mode="instrumented", **asked)
     spec, renderer = await _spec_for(selection_for(chosen.name), request, "none")
     return await _run(replace(spec, why=chosen.why, title=title), renderer, text, adapter)
+
+
+def _with_budget(asked: dict[str, Any]) -> dict[str, Any]:
+    budget = Limit(asked.pop("budget_usd"), asked.pop("budget_tokens"))
+    return asked | {"budget": budget} if budget.is_set else asked
 
 
 def _ui_flag(ui: str | None, no_ui: bool) -> str | None:
@@ -195,15 +208,15 @@ async def _is_recorded(id: str) -> bool:
 
 
 @asynccontextmanager
-async def _in_new_worktree(selection: Selection, session_id: str) -> AsyncIterator[Selection]:
+async def _in_new_worktree(selection: Selection, session_id: str, copy: Sequence[str]) -> AsyncIterator[Selection]:
     """The worktree is removed again if the session is refused, since no record would name it for pruning."""
     refuse_in_a_session("make a worktree")
-    made = worktrees.make(Home.from_environment(), selection.workspace, session_id)
+    made = worktrees.make(Home.from_environment(), selection.workspace, session_id, copy)
     try:
         yield replace(selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
     except* Refusal:
         if not await _is_recorded(session_id):
-            worktrees.remove(made.top, made.checkout)
+            worktrees.discard(made.top, made.checkout)
         raise
 
 
@@ -214,6 +227,8 @@ async def _spec_for(
     granted = await call(ResolveSession(selection, resumes))
     renderer = choose_renderer(ui, granted.resolved.ui, has_terminal=_has_terminal())
     launch = choose_launch(request, granted.resolved, renderer, has_terminal=_has_terminal())
+    if launch.interactive and launch.budget.is_set:
+        raise Refusal("a harness's own interface reports no tokens, so a budget needs --no-ui or --mode hosted.")
     is_asked = _has_terminal() and renderer != "none" and launch.mode != "guest" and SESSION_TOKEN not in os.environ
     if is_asked and await offer_trust(granted.resolved.policy, launch.harness):
         granted = await call(ResolveSession(selection, resumes))
@@ -253,7 +268,7 @@ async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | Non
     )
     # `--allow-unenforced` isn't carried over: the bounds that it accepted may not be those in force now.
     mode, endpoint = (None, None) if was.mode == "tracked" else (was.mode, was.endpoint or OWN_PROVIDER)
-    request = LaunchRequest(was.harness, was.model, endpoint, mode, was.sandbox, was.published)
+    request = LaunchRequest(was.harness, was.model, endpoint, mode, was.sandbox, was.published, budget=was.budget)
     request = request._replace(**{name: value for name, value in asked.items() if value})
     spec, renderer = await _spec_for(selection, request, ui, resumes=session.id)
     earlier = {"id": session.id, "title": session.title, "conversation": session.conversation}

@@ -56,6 +56,8 @@ class LaunchContext(NamedTuple):
     """What the agent's shell must have in place of the harness's own values, such as a stand-in for the model's key."""
     has_secrets: bool = False
     """Whether the gate must see each tool's result, to mask the secrets in it."""
+    has_budget: bool = False
+    """Whether each model call's tokens must be reported in full as that call ends."""
     login_relay: str | None = None
     """The URL of the relay that adds the login to each request for the model, if the adapter asked for one."""
 
@@ -196,7 +198,10 @@ class GateFailure(NamedTuple):
 
 
 EventReader = Callable[[bytes], Iterable[TranscriptEvent | GateFailure]]
-"""Takes each line that a harness prints when it runs without its interface. A `ValueError` skips the line."""
+"""Takes each line that a harness prints when it runs without its interface. A `ValueError` skips the line.
+
+While tokens are counted it also gets an empty line often, for a harness that reports them somewhere else.
+"""
 
 
 class Flags(NamedTuple):
@@ -257,6 +262,10 @@ class Adapter:
     """A regex for the variables that it needs for real, to reach its model."""
     key_files: Callable[[Policy, Mapping[str, str]], Iterable[Path]] = field(default=lambda *_: ())
     """The user's own settings. It needs for real any variable that they name."""
+    reports_each_model_call: bool = False
+    """Whether its reader gives a `Used` as each model call ends, without which no budget can be held."""
+    is_model_alias: Callable[[str], object] = field(default=lambda _: False)
+    """For a name such as `opus`, whose price is known only once the harness reports the model that it stands for."""
     self_test: SelfTest | None = None
     """None if the harness can't be pointed at a scripted model."""
     stays_offered: tuple[str, ...] = ()

@@ -90,11 +90,6 @@ def project_folders(policy: Policy) -> list[Path]:
     return [folder for folder in (*reversed(workspace.parents), workspace) if folder.is_relative_to(top)]
 
 
-def quoted(path: Path | str) -> str:
-    """A path as a file pattern that matches only itself, and what is beneath it."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))
-
-
 def wildcard_regex(pattern: str, *, any_one: str = "") -> str:
     """`*` is any text, and a final ` *` may be left out, so that `ls *` matches `ls`. `any_one` is `?`, or none."""
     if pattern.endswith(" *"):

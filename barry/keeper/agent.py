@@ -13,6 +13,7 @@ from barry.harnesses.launching import ENDPOINT_KEY
 from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, Home
 from barry.ipc.client import Client
+from barry.keeper.meter import BudgetReached, Meter
 from barry.keeper.processes import run_attached, run_piped
 from barry.keeper.relays import run_login_relay
 from barry.keeper.secrets import variables_for_harness
@@ -24,10 +25,10 @@ from barry.launch.request import SessionSpec
 from barry.launch.versions import require_passed
 from barry.policy.decide import CompiledPolicy
 from barry.protocol.keeper import Point
-from barry.protocol.messages import Refusal
+from barry.protocol.messages import Refusal, first_error
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.sessions import Outcome
-from barry.protocol.transcript import Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
+from barry.protocol.transcript import Prompted, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.start import SandboxRequest
 from barry.sandbox.variables import without_proxy_for_loopback
@@ -37,6 +38,7 @@ _REPORT_SECONDS = 2  # the daemon's report that the harness connected may arrive
 _ATTACH_SECONDS, _START_SECONDS = 15, 30
 _GATE_FIRST_SECONDS = 4  # after the MCP server has connected, which a harness starts at the same time
 _ERROR_LINES = 5
+_POLL_SECONDS = 0.05
 _NOT_CONNECTED: dict[Point, str] = {
     "gate": "Barry's gate did not load in {}, so it was stopped. Update it, and check its managed settings.",
     "mcp": "{} did not connect to Barry's MCP server, so it was stopped. `barry status` may say why.",
@@ -52,6 +54,8 @@ class Agent:
         """How the harness exited from its last turn."""
         self._spec, self._adapter, self._prepared = spec, adapter, prepared
         self._compiled = CompiledPolicy(keeper.resolved.policy)
+        self.meter = Meter(Home.from_environment(), keeper.id, keeper.resolved.policy, spec.launch, adapter)
+        self.has_reached_budget = False
 
     async def plan(self, prompt: str | None) -> LaunchPlan:
         keeper, launch = self.keeper, self._spec.launch
@@ -78,6 +82,7 @@ class Agent:
             nests=bool(self._prepared.sandbox_request and self._prepared.sandbox_request.nests),
             gate_has_loaded=keeper.attached["gate"].is_set(),
             login_relay=self._login_relay,
+            has_budget=self.meter.has_limits,
         )
         plan = await trio.to_thread.run_sync(self._adapter.plan, request)
         for path, content in plan.files.items():
@@ -106,6 +111,8 @@ class Agent:
             notices.append(
                 f"{self._adapter.title}'s own tools are not gated" + (f"; unenforced: {gaps}" if gaps else "")
             )
+        if launch.interactive and policy.budgets:
+            notices.append("no budget holds this session, since a harness's own interface reports no tokens")
         harness = f"{launch.harness}, {launch.mode}"
         summary = self.keeper.summary(harness, self._prepared.sandbox, notices)
         trust = describe_trust(self._compiled, launch.harness) if launch.mode != "guest" else {}
@@ -147,7 +154,11 @@ class Agent:
             except Refusal as error:  # nothing has run, and the next prompt may do better
                 ended = TurnEnded(False, str(error))
             else:
-                ended = await self._run_turn(plan)
+                try:
+                    self.meter.check()
+                    ended = await self._run_turn(plan)
+                except* BudgetReached as errors:
+                    self.has_reached_budget, ended = True, TurnEnded(False, str(first_error(errors)))
         keeper.checkpoint_turn("end")
         ended = keeper.mask.value(ended)
         keeper.record(ended)
@@ -170,9 +181,19 @@ class Agent:
                     ended = event
                 else:
                     self.keeper.record(event)
+                if isinstance(event, Used):
+                    self.meter.add(event)
+
+        async def poll_for_usage() -> None:
+            while True:
+                await trio.sleep(_POLL_SECONDS)
+                await take_line(b"")
+                self.meter.check(is_reached_enough=False)  # others may have spent from the same budget
 
         hosted = self._spec.launch.mode == "hosted"
         async with trio.open_nursery() as nursery:
+            if self.meter.is_on:
+                nursery.start_soon(poll_for_usage)
             if plan.awaits_gate:
                 nursery.start_soon(partial(self._require_rest_connected, "mcp", ["gate"], _GATE_FIRST_SECONDS))
             status, error_output = await run_piped(
@@ -218,7 +239,9 @@ async def open_agent(
             if relay and not restricts_network(keeper.resolved.policy):
                 keeper.environment |= without_proxy_for_loopback(keeper.environment)
             try:
-                yield Agent(spec, adapter, keeper, prepared, relay)
+                agent = Agent(spec, adapter, keeper, prepared, relay)
+                async with agent.meter.running():
+                    yield agent
             finally:
                 # What a person left running in the background, on quitting the harness normally, is theirs to keep.
                 if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:

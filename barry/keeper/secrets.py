@@ -57,14 +57,14 @@ class SessionSecrets:
         hosts += hosts_with_request_rules(self._policy) if has_own_network else []
         opened = [host for host in dict.fromkeys(it.removeprefix(PLAIN) for it in hosts) if _is_a_host(host)]
         proxies = [self._user_environment.get(name, "") for name in PROXY_VARIABLES if name.lower() != "no_proxy"]
-        if not (opened or (self.is_on and any("@" in url for url in proxies))):
+        if not (opened or self._policy.is_rehearsal or (self.is_on and any("@" in url for url in proxies))):
             return {}, []
         if not has_own_network and any("://" in url and not url.startswith("http://") for url in proxies):
             self.notices.append("no stand-in can be swapped, since Barry can go on only through an http:// proxy")
             return {}, []
         from barry.secrets.authority import make_authority  # its library is slow to import
 
-        authority = make_authority(self._folder.name, opened)
+        authority = make_authority(self._folder.name, None if self._policy.is_rehearsal else opened)
         trusted = certificates.trusted_by(self._user_environment, self._policy.workspace)
         added = certificates.variables_for(trusted, authority.certificate, self._folder)
         password = "" if has_own_network else secrets.token_hex(16)

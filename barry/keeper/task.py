@@ -27,6 +27,7 @@ from barry.keeper import journal
 from barry.keeper.agent import open_agent
 from barry.keeper.checkpoints import Checkpoints
 from barry.keeper.journal import retry_while_disk_is_full, summary_of
+from barry.keeper.meter import BudgetReached
 from barry.keeper.processes import open_child, send_and_close
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
@@ -168,7 +169,8 @@ class _TaskKeeper:
         except* (Refusal, OSError, ValueError) as errors:
             cause = first_error(errors)
             is_away = isinstance(cause, Unavailable)
-            result = TaskResult("unstarted", "the daemon was away") if is_away else TaskResult("failed", str(cause))
+            failure = TaskResult("hopeless" if isinstance(cause, BudgetReached) else "failed", str(cause))
+            result = TaskResult("unstarted", "the daemon was away") if is_away else failure
         return result
 
     async def _command(self, work: CommandWork) -> TaskResult:
@@ -251,6 +253,8 @@ class _TaskKeeper:
                 summary = agent.summary(plan)
                 self._log.write("barry", f"{spec.launch.harness}, in session {spec.id}; sandbox: {summary['sandbox']}")
                 turn = await agent.take_turn(Prompted(work.text), plan)
+        if agent.has_reached_budget:
+            return TaskResult("hopeless", turn.text)
         if turn.succeeded:
             text = f" It said: {turn.text[:1000]}" if turn.text else ""
             return TaskResult("failed", f"the agent ended without calling complete_action.{text}")

@@ -10,6 +10,7 @@ import msgspec
 from barry.manifests.harnesses import harness_id
 from barry.manifests.identity import URL_WITH_PASSWORD
 from barry.protocol.messages import Refusal
+from barry.protocol.policy import Limit
 from barry.protocol.resolver import HarnessSettings, Mode, ResolvedPolicy, Selection
 from barry.protocol.sessions import Launch, SessionGrant
 from barry.wording import suggest
@@ -37,6 +38,7 @@ class LaunchRequest(NamedTuple):
     sandbox: str = "auto"
     published: tuple[int, ...] = ()
     allow_unenforced: bool = False
+    budget: Limit = Limit()
 
 
 class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,6 +81,7 @@ def choose_launch(request: LaunchRequest, resolved: ResolvedPolicy, renderer: st
         sandbox=request.sandbox,
         published=request.published,
         allow_unenforced=request.allow_unenforced,
+        budget=request.budget,
     )
 
 

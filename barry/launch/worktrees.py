@@ -4,12 +4,14 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from barry.home import Home
-from barry.launch.worktree_files import Contents, delete_all_but_output, sort_contents
+from barry.launch.worktree_copies import copy_files, delete_unchanged_copies
+from barry.launch.worktree_files import DEPENDENCY_FOLDERS, Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
 from barry.wording import first_few, listed, printable
 
@@ -34,8 +36,8 @@ class Worktree(NamedTuple):
     checkout: str
 
 
-def make(home: Home, workspace: str, id: str) -> Worktree:
-    """On a new branch, from the checkout's last commit."""
+def make(home: Home, workspace: str, id: str, copy: Sequence[str] = ()) -> Worktree:
+    """On a new branch, from the checkout's last commit. It gets the untracked files that match `copy`."""
     try:
         checkout = Path(_git(workspace, "rev-parse", "--show-toplevel"))
         home.worktrees.mkdir(mode=0o700, exist_ok=True)
@@ -44,6 +46,9 @@ def make(home: Home, workspace: str, id: str) -> Worktree:
         with suppress(Refusal):
             _git(workspace, "worktree", "remove", "--force", "--force", str(top))
         _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
+        if copy:
+            own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
+            copy_files(_untracked_matching(str(checkout), copy), str(checkout), str(top), own)
     except Refusal as error:
         raise Refusal(f"a worktree needs a git repository with a commit, and {error}") from None
     except OSError as error:
@@ -53,9 +58,36 @@ def make(home: Home, workspace: str, id: str) -> Worktree:
     return Worktree(str(top), str(inner), str(checkout))
 
 
+def _untracked_matching(checkout: str, patterns: Sequence[str]) -> list[str]:
+    """A dependency folder is searched only if a pattern names it."""
+    names = _git(
+        checkout, "ls-files", "-z", "--others", "--ignored", *(f"--exclude={it.removeprefix('./')}" for it in patterns)
+    )
+    skipped = {folder for folder in DEPENDENCY_FOLDERS if not any(folder in pattern for pattern in patterns)}
+    return [name for name in names.split("\0")[:-1] if skipped.isdisjoint(name.split("/"))]
+
+
+def current_branch(folder: str) -> str | None:
+    with suppress(Refusal, OSError):
+        return printable(_git(folder, "symbolic-ref", "--short", "HEAD"))
+    return None
+
+
+def has_branch(checkout: str, branch: str) -> bool:
+    return bool(_git(checkout, "branch", "--list", "--", branch))
+
+
+def discard(top: str, checkout: str) -> None:
+    """With its branch, and whatever it holds."""
+    _git(checkout, "worktree", "remove", "--force", "--force", top)
+    with suppress(Refusal):
+        _git(checkout, "branch", "--delete", "--force", _branch_of(top))
+
+
 def remove(top: str, checkout: str) -> str:
     """Raises `Refusal` unless all that it holds is on a branch or can be installed again. Says what was done."""
     repository = _Repository(top, checkout)
+    repository.delete_copies()
     if repository.has_changes():
         raise Refusal("it holds changes that are not committed.")
     if repository.commits_on_no_branch():
@@ -76,6 +108,7 @@ def prune(top: str, checkout: str, *, deletes_output: bool = False) -> str:
         shutil.rmtree(top)
         return "its ignored files were deleted"
     repository = _Repository(top, checkout)
+    repository.delete_copies()
     branches = repository.save_work()
     saved = [f"its loose work is on {listed(branches)}"] if branches else []
     contents = repository.contents()
@@ -107,6 +140,9 @@ class _Repository:
         linked += [it for it in self._files("--others", "--exclude-standard") if it.endswith("/")]
         if inner := next((it for it in linked if os.path.lexists(Path(top, it, ".git"))), None):
             raise Refusal(f"it holds a repository of its own, in {inner}.")
+
+    def delete_copies(self) -> None:
+        delete_unchanged_copies(self._top, self._own, self._files())
 
     def has_changes(self) -> bool:
         return bool(self._git("status", "--porcelain", "--untracked-files=normal"))
@@ -160,7 +196,7 @@ class _Repository:
         """Returns a note if the branch stays."""
         with suppress(Refusal):
             _git(self._checkout, "branch", "--delete", self._branch)
-        return [f"the branch `{self._branch}` stays"] if _git(self._checkout, "branch", "--list", self._branch) else []
+        return [f"the branch `{self._branch}` stays"] if has_branch(self._checkout, self._branch) else []
 
     def _commit(self, message: str) -> None:
         self._git(*_COMMITTER, "commit", "--quiet", "--allow-empty", f"--message={message}")

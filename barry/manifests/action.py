@@ -9,6 +9,7 @@ from barry.manifests.convert import Section, matching
 from barry.manifests.identity import SecretName
 from barry.manifests.instruction import KEBAB_CASE
 from barry.manifests.reader import ManifestError, origin_of
+from barry.manifests.runs import BudgetEntry, WorktreeEntry
 from barry.wording import listed
 
 _LONGEST_DURATION = 10**9
@@ -146,6 +147,8 @@ class Contract(Section, kw_only=True):
     """`KEY=VALUE` settings for the process of `run`. Not for secrets."""
     secrets: list[SecretName] = []
     """The secrets that the process of `run` gets."""
+    idempotent: bool = False
+    """Whether it is safe to retry after a push, a publish or a writing request."""
 
     def _check_kind(self, *kinds: str) -> None:
         present = [kind for kind in kinds if getattr(self, kind)]
@@ -209,6 +212,10 @@ class InlineAction(Contract, kw_only=True):
     """The arguments to show in that menu."""
     context: Literal["session", "none"] | None = None
     """`session` if the prompt needs the caller's conversation, or else `none`."""
+    worktree: bool | WorktreeEntry = False
+    """Work in a fresh git worktree of the workspace."""
+    budget: BudgetEntry | None = None
+    """The most that a run may spend, with its retries and the runs that it starts."""
 
     def __post_init__(self) -> None:
         self._check_kind("prompt", "run", "job")

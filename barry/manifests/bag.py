@@ -11,6 +11,8 @@ from barry.manifests.convert import Section, matching
 from barry.manifests.identity import SecretName
 from barry.manifests.programs import HookEntry, ServerEntry, ServiceEntry, secrets_in
 from barry.manifests.reader import MAX_DEPTH, Located, ManifestError, Node, origin_of
+from barry.manifests.runs import WorktreeEntry
+from barry.protocol.runs import Notify
 from barry.wording import suggest
 
 
@@ -36,7 +38,7 @@ class ScheduleEntry(Section, kw_only=True):
     """The action's inputs."""
     workspace: Annotated[str, matching(r"[^\x00]+", "a folder's path")] | None = None
     """The folder that it works in, if not the bag's."""
-    worktree: bool = False
+    worktree: bool | WorktreeEntry = False
     """Work in a fresh git worktree of the workspace."""
     traits: list[Reference] = []
     """Added to the identity's defaults."""
@@ -54,12 +56,14 @@ class ScheduleEntry(Section, kw_only=True):
     """What becomes of a slot while an earlier run goes on. By default a time is skipped, and an event is queued."""
     retries: Retries | None = None
     """How many more attempts each step gets after a failure or an interruption."""
+    notify: Notify = "failures"
+    """When the identity's `status_notify` is told: of each failure, of every run, or once a day."""
 
     def __post_init__(self) -> None:
         if [self.every, self.cron, self.at, self.github].count(None) != 3:
             raise ValueError("needs exactly one of `every`, `cron`, `at` and `github`")
         if self.worktree and not self.workspace:
-            raise ValueError("has `worktree: true`, so it needs a `workspace` in a git repository")
+            raise ValueError("has `worktree`, so it needs a `workspace` in a git repository")
 
 
 FILE_NAME = "bag.yaml"

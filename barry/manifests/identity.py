@@ -13,6 +13,7 @@ from barry.manifests.bounds import NAME, BoundRules, BoundTest, Name, Reference,
 from barry.manifests.convert import Section, if_wrong_shape, matching
 from barry.manifests.harnesses import BUILT_IN
 from barry.manifests.reader import ManifestError, origin_of
+from barry.manifests.runs import BudgetEntry, Dollars, WorktreeEntry
 from barry.policy.hosts import check_secret_host
 from barry.policy.secrets.formats import LOGINS
 from barry.protocol.policy import Visibility
@@ -227,6 +228,12 @@ class IdentityFile(Section):
     """With `false`, Barry saves no copy of the workspace, and `barry undo` has nothing to put back."""
     program_watcher: bool | None = None
     """With `false`, shell rules apply only to the text of a call, and not to the programs that it goes on to start."""
+    worktree: WorktreeEntry | None = None
+    """How to prepare each worktree that Barry makes, unless an action or a schedule says how."""
+    budget: BudgetEntry | None = None
+    """The most that each run, and each session without the harness's own interface, may spend."""
+    usd_per_day: Dollars | None = None
+    """The most that all of its runs together may spend in a day."""
     status_notify: Notifier | None = None
     """The tool that delivers status notices."""
     ui: Annotated[str, Meta(examples=_UI)] | None = None

@@ -26,7 +26,7 @@ from barry.manifests.identity import (
     entries,
 )
 from barry.manifests.reader import ManifestError, origin_of
-from barry.protocol.policy import SELF_BOUND, Bound
+from barry.protocol.policy import SELF_BOUND, Bound, Limit, WorktreeRecipe
 from barry.wording import listed, suggest
 
 _SHIPPED_LATER = ("ask-irreversible",)
@@ -79,6 +79,9 @@ class Identity:
     bag_grant: str = "session"
     checkpoints: bool = True
     program_watcher: bool = True
+    worktree: WorktreeRecipe = field(default_factory=WorktreeRecipe)
+    budget: Limit = field(default_factory=Limit)
+    usd_per_day: float | None = None
     status_notify: Notifier | None = None
     ui: str | None = None
     github: GitHub | None = None
@@ -228,6 +231,9 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     identity.ui = file.ui or identity.ui
     identity.checkpoints = identity.checkpoints if file.checkpoints is None else file.checkpoints
     identity.program_watcher = identity.program_watcher if file.program_watcher is None else file.program_watcher
+    identity.worktree = file.worktree.recipe() if file.worktree else identity.worktree
+    identity.budget = file.budget.limit() if file.budget else identity.budget
+    identity.usd_per_day = file.usd_per_day or identity.usd_per_day
     identity.github = file.github or identity.github
     if file.status_notify and file.status_notify.tool:
         identity.status_notify = file.status_notify

@@ -5,6 +5,7 @@ A pattern is either *floating* (`*.pem`, `**/.ssh/**`), and matches at any depth
 """
 
 import functools
+import os
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -140,3 +141,8 @@ def in_each_checkout(path: str, places: Places) -> set[str]:
 
 def _join(base: str, segments: Sequence[str]) -> str:
     return posixpath.normpath(posixpath.join(base, *segments))
+
+
+def quoted(path: os.PathLike[str] | str) -> str:
+    """A path as a file pattern that matches only itself, and what is beneath it."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path))

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from barry.policy.sends import sending_programs
 from barry.policy.shell import programs_named
 from barry.policy.shell.table import ProgramEntry, lookup, programs
 from barry.protocol.policy import Field, Policy
@@ -13,6 +14,7 @@ WATCHED_RULES: tuple[Field, ...] = ("shell.deny", "shell.ask")
 def watched_programs(policy: Policy) -> WatchedPrograms:
     rules = (rule.text for bound in policy.bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
     names = {name for text in rules for name in programs_named(text)}
+    names.update(sending_programs() if policy.run else ())
     entries = set(filter(None, map(lookup, names)))
     names.update(spelling for spelling, entry in programs().items() if entry in entries)
     return WatchedPrograms(sorted(names), _launchers())

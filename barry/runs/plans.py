@@ -9,21 +9,21 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from barry.protocol.actions import Action, Json
-from barry.protocol.policy import PackedBag, Value
+from barry.protocol.policy import Budget, PackedBag, Value
 from barry.protocol.resolver import Selection
-from barry.protocol.runs import Source, Status, TaskOutcome, TaskResult
+from barry.protocol.runs import Notify, Source, Status, TaskOutcome, TaskResult
 from barry.protocol.sessions import Launch, SessionGrant
 from barry.runs.contracts import accepted_inputs, as_json, properties_of
 
 Note = tuple[Source, str]
-Phase = Literal["preflight", "work", "validate"]
+Phase = Literal["setup", "preflight", "work", "validate"]
 
 _ATTEMPTS_IF_INTERRUPTED = 3
 _MOST_STALLS = 10
 LONGEST_PAUSE = 60
 _LONGEST_RESULT = 100_000
 _PROCESS_SECONDS = 600
-_AGENT_SECONDS = 1800
+_AGENT_SECONDS = SETUP_SECONDS = 1800
 
 
 class Tree(NamedTuple):
@@ -43,10 +43,13 @@ class Step(Value):
     """None unless a fresh agent does it."""
     bag: PackedBag | None = None
     dependencies: tuple[str, ...] = ()
+    setup: str | None = None
+    """On a run's first step, the command that prepares its worktree."""
 
     @property
     def phases(self) -> list[Phase]:
         present: dict[Phase, object] = {
+            "setup": self.setup,
             "preflight": self.action.preflight,
             "work": True,
             "validate": self.action.validate,
@@ -54,6 +57,8 @@ class Step(Value):
         return [phase for phase, part in present.items() if part]
 
     def seconds_for(self, phase: Phase) -> float:
+        if phase == "setup":
+            return SETUP_SECONDS
         check = {"preflight": self.action.preflight, "validate": self.action.validate}.get(phase)
         return check.timeout if check else self.action.timeout or (_AGENT_SECONDS if self.agent else _PROCESS_SECONDS)
 
@@ -71,6 +76,7 @@ class Plan(Value, kw_only=True):
     is_inline: bool = False
     """Whether the session that started it carries out its prompts."""
     worktree: str | None = None
+    notify: Notify = "failures"
 
     @property
     def can_run_on_worker(self) -> bool:
@@ -78,6 +84,17 @@ class Plan(Value, kw_only=True):
         step = self.steps[-1]
         is_tied = self.granted.starter or self.worktree or (step.bag and step.bag.stores)
         return step.action.worker and not is_tied
+
+    def budgets_of_step(self, run: str, index: int) -> list[Budget]:
+        """Those of the step's action, and of each composite that it is part of."""
+        budgets, parts = [], {index}
+        for place, step in enumerate(self.steps):
+            if place in parts or parts.intersection(step.children):
+                parts.add(place)
+                budgets.append(
+                    Budget(f"{run}/{place}", f"the budget of the action `{step.action.name}`", step.action.budget)
+                )
+        return [budget for budget in budgets if budget.limit.is_set]
 
     @property
     def needs_its_caller(self) -> bool:
@@ -140,8 +157,13 @@ def offered_to_workers(before: Progress) -> Progress:
     return replace(before, serial=before.serial + 1, phase="work", is_remote=True)
 
 
-def advance(plan: Plan, before: Progress, result: TaskResult, now: float) -> tuple[Progress, list[Note]]:
-    """The progress after a task has ended with `result`, and the lines to add to the run's history."""
+def advance(
+    plan: Plan, before: Progress, result: TaskResult, now: float, sent: str | None = None
+) -> tuple[Progress, list[Note]]:
+    """The progress after a task has ended with `result`, and the lines to add to the run's history.
+
+    `sent` is the first thing that the step has sent off the machine.
+    """
     progress, step = replace(before, serial=before.serial + 1), plan.steps[before.step]
     match before.phase, result.how:
         case _, "cancelled":
@@ -152,6 +174,8 @@ def advance(plan: Plan, before: Progress, result: TaskResult, now: float) -> tup
         case (_, "unstarted") | ("validate", "interrupted") if before.stalls < _MOST_STALLS:
             stalled = replace(progress, stalls=before.stalls + 1, not_before=now + _pause(before.stalls + 1))
             return stalled, [("barry", f"{before.phase} starts again, as {result.detail}")]
+        case "setup", "finished":
+            return replace(progress, phase=step.phases[1], stalls=0), [("barry", "its worktree is set up")]
         case "preflight", how if how != "hopeless":
             report = preflight_report(step, result)
             working = replace(progress, phase="work", stalls=0, preflight=report)
@@ -160,7 +184,7 @@ def advance(plan: Plan, before: Progress, result: TaskResult, now: float) -> tup
             return _next(plan, replace(progress, results=(*before.results[: before.step], result.detail)))
         case "validate", "finished":
             return _next(plan, progress)
-    return _after_failure(plan, progress, result, now)
+    return _after_failure(plan, progress, result, now, sent)
 
 
 def _next(plan: Plan, progress: Progress) -> tuple[Progress, list[Note]]:
@@ -174,16 +198,23 @@ def _next(plan: Plan, progress: Progress) -> tuple[Progress, list[Note]]:
     return progress, _step_start_notes(plan, progress)
 
 
-def _after_failure(plan: Plan, progress: Progress, result: TaskResult, now: float) -> tuple[Progress, list[Note]]:
+def _after_failure(
+    plan: Plan, progress: Progress, result: TaskResult, now: float, sent: str | None
+) -> tuple[Progress, list[Note]]:
     step, attempt = plan.steps[progress.step], progress.attempt
-    cause = f"validation failed: {result.detail}" if progress.phase == "validate" else result.detail
+    cause = {"setup": "its worktree's setup failed: ", "validate": "validation failed: "}.get(progress.phase, "")
+    cause += result.detail
     cause = f"step `{step.action.name}`: {cause}" if len(plan.steps) > 1 else cause
     resumes = now + _pause(attempt)
     if attempt >= _attempts_allowed(step, progress.phase, result.how) or resumes > (progress.deadline or resumes):
         error = f"{cause} (attempt {attempt})" if attempt > 1 else cause
         return replace(progress, status="failed", error=error), [("barry", f"failed: {error}")]
+    if sent and not step.action.idempotent:
+        error = f"{cause}. It is not retried, since `{sent}` may have left the machine. Check that, and start it again"
+        return replace(progress, status="failed", error=error), [("barry", f"failed: {error}")]
+    phase: Phase = "setup" if progress.phase == "setup" else "work"
     most = max(progress.most_attempts, attempt + 1)
-    retry = replace(progress, phase="work", attempt=attempt + 1, most_attempts=most, stalls=0, not_before=resumes)
+    retry = replace(progress, phase=phase, attempt=attempt + 1, most_attempts=most, stalls=0, not_before=resumes)
     retry = replace(retry, is_remote=False, is_waiting=progress.is_remote)
     what = "was interrupted" if result.how == "interrupted" else "failed"
     return retry, [

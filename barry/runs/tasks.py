@@ -137,7 +137,8 @@ def task_for(
 ) -> Task:
     """Only an agent gets the `inherited` variables. Any other process gets the plan's. Raises `Refusal`."""
     step, resolved = plan.steps[progress.step], plan.granted.resolved
-    policy = replace(resolved.policy, run=run, task=id if prompt else None)
+    budgets = (*resolved.policy.budgets, *plan.budgets_of_step(run, progress.step))
+    policy = replace(resolved.policy, run=run, task=id if prompt else None, budgets=budgets)
     run_variables = {
         TASK: id,
         RUN_ID: run,
@@ -175,13 +176,16 @@ def _command(
     action, is_work = step.action, progress.phase == "work"
     if is_work and action.program:
         program, text = action.program, shlex.join(action.program.words)
+    elif progress.phase == "setup":
+        program = Program(tuple(bash_command(text := step.setup or "")), policy.workspace)
     else:
         check = action.preflight if progress.phase == "preflight" else action.validate
         text = with_folder(check.command or "" if check else "", action.folder)
         program = Program(tuple(bash_command(text)), action.folder)
     # The checks of a prompt get the same secrets as its agent, since they test what the agent can do.
+    has_agents_secrets = bool(action.prompt) or progress.phase == "setup"
     allowed_secrets = (
-        without_denied_secrets(policy, secrets.values) if action.prompt else secrets_of(step, policy, secrets)
+        without_denied_secrets(policy, secrets.values) if has_agents_secrets else secrets_of(step, policy, secrets)
     )
     setting = f"BARRY_WORKSPACE={shlex.quote(policy.workspace)}\n" * ("BARRY_WORKSPACE" in text)
     return CommandWork(
@@ -192,9 +196,9 @@ def _command(
         | allowed_secrets
         | run_variables
         | {"BARRY_ACTION_INPUTS": step.inputs, "ACTION_DIR": action.folder},
-        wants_credential=_CREDENTIAL in action.secrets,
+        wants_credential=_CREDENTIAL in action.secrets and not has_agents_secrets,
         gives_output=is_work,
-        has_agents_secrets=bool(action.prompt),
+        has_agents_secrets=has_agents_secrets,
         is_last=is_work and step is plan.steps[-1],
     )
 

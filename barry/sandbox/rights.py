@@ -8,10 +8,9 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from barry.harnesses.adapter import SandboxNeeds
-from barry.harnesses.limits import quoted
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
-from barry.policy.patterns import PathRules, Places, places_of, working_folders
+from barry.policy.patterns import PathRules, Places, places_of, quoted, working_folders
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
 

@@ -16,22 +16,25 @@ _LIFETIME = timedelta(days=365)
 _ALL_ADDRESSES = [x509.IPAddress(ipaddress.ip_network(it)) for it in ("0.0.0.0/0", "::/0")]
 
 
-def make_authority(session: str, hosts: Iterable[str]) -> Authority:
-    """`hosts` are written as in a network rule."""
-    covered = [key for host in hosts for key in parse_rule(host)[0]]
+def make_authority(session: str, hosts: Iterable[str] | None) -> Authority:
+    """`hosts` are written as in a network rule. None stands for every host, which a rehearsal needs."""
+    covered = [key for host in hosts or () for key in parse_rule(host)[0]]
     names = {key.removeprefix("*.") for key in covered if isinstance(key, str)}
     networks = {key for key in covered if not isinstance(key, str)}
     names |= {"localhost"} if any(network.is_loopback for network in networks) else set()
     # A kind of name that a constraint doesn't mention is unconstrained.
     permitted = [*map(x509.DNSName, sorted(names) or ["invalid"]), *map(x509.IPAddress, networks)]
     key, subject = ec.generate_private_key(ec.SECP256R1()), _named(f"Barry session {session[:8]}")
-    certificate = (
+    builder = (
         _builder(subject, subject, key, key)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(x509.KeyUsage(False, False, False, False, False, True, True, False, False), critical=True)
-        .add_extension(x509.NameConstraints(permitted, None if networks else _ALL_ADDRESSES), critical=True)
-        .sign(key, hashes.SHA256())
     )
+    if hosts is not None:
+        builder = builder.add_extension(
+            x509.NameConstraints(permitted, None if networks else _ALL_ADDRESSES), critical=True
+        )
+    certificate = builder.sign(key, hashes.SHA256())
     return Authority(_as_pem(key), certificate.public_bytes(serialization.Encoding.PEM))
 
 

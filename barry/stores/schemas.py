@@ -134,7 +134,37 @@ RUNS: Migrations = [
             tries INTEGER NOT NULL DEFAULT 0,
             error TEXT
         )""",
-    ]
+    ],
+    [
+        *(
+            f"ALTER TABLE runs ADD COLUMN {column}"
+            for column in (
+                "worked_in TEXT",
+                "branch TEXT",
+                "changes TEXT",
+                "pull_requests TEXT NOT NULL DEFAULT '[]'",
+                "tokens INTEGER",
+                "cost_usd REAL",
+                "notify TEXT NOT NULL DEFAULT 'failures'",
+                "rehearsal INTEGER NOT NULL DEFAULT 0",
+            )
+        ),
+        # The first thing that a step sent off the machine.
+        """CREATE TABLE sends (
+            run TEXT NOT NULL REFERENCES states ON DELETE CASCADE,
+            step INTEGER NOT NULL,
+            text TEXT NOT NULL,
+            PRIMARY KEY (run, step)
+        )""",
+        """CREATE TABLE spending (
+            account TEXT NOT NULL,
+            spender TEXT NOT NULL,
+            began REAL NOT NULL,
+            tokens INTEGER NOT NULL,
+            usd REAL,
+            PRIMARY KEY (account, spender)
+        )""",
+    ],
 ]
 
 SCHEDULES: Migrations = [

@@ -20,6 +20,6 @@ schedules:
     action: update-deps
     cron: "30 2 * * *"
     workspace: ~/src/app
-    worktree: true
+    worktree: {copy: [.env], setup: npm ci}
     traits: [pull-requests]
-    bounds: [safe-git, workspace-only]
+    bounds: [no-secrets, safe-git, workspace-only]

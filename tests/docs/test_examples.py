@@ -32,7 +32,9 @@ COMMANDS = [
 ]
 # By the first key of a block: the file that it is part of, and what must stand above it there.
 PARTS = {
-    **dict.fromkeys(("amend", "bounds", "inherits", "logins", "tool_discovery", "vault"), (IdentityFile, "")),
+    **dict.fromkeys(
+        ("amend", "bounds", "budget", "worktree", "inherits", "logins", "tool_discovery", "vault"), (IdentityFile, "")
+    ),
     **dict.fromkeys(("audit", "http", "temporal"), (Settings, "")),
     **dict.fromkeys(("schedules", "jobs"), (BagFile, "name: bag\n")),
     "tools": (BagFile, "name: bag\nmcp:\n  server:\n    command: server\n"),

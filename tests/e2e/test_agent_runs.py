@@ -23,6 +23,7 @@ from tests.support.runs import (
     log_of,
     messages_on,
     run_of,
+    write_node_project,
 )
 from tests.support.tiers import thorough
 from tests.support.world import EXAMPLES, eventually, write
@@ -75,10 +76,11 @@ def git(folder, *words):
 
 @pytest.fixture
 def nightly(world, model, allowed):
-    """The bag in `examples/`, with a project that has a remote, and stand-ins for the code host and Slack."""
+    """The bag in `examples/`, with a project that has a remote, and mocks of the code host and Slack."""
     app, origin, record = world.user_home / "src/app", world.user_home / ".cache/origin.git", world.root / "requests"
     write(world.user_home / ".gitconfig", "[user]\nname = Test\nemail = test@localhost")
     write(app / "requirements.txt", "trio==0.1\n")
+    write_node_project(app)
     for words in (("init", "-q"), ("init", "-q", "--bare", origin), ("remote", "add", "origin", origin), ("add", ".")):
         git(app, *words)
     git(app, "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-qm", "Start")
@@ -95,41 +97,38 @@ def test_the_nightly_example(world, model, allowed, nightly):
     harness, app, origin, record = nightly
     assert world.json("bag", "check", "nightly")["problems"] == []
 
-    def open_a_pull_request():
-        is_retry = "attempt 2" in " ".join(model.turns[-1].prompts)
-        return harness.barry_tool("create_pull_request", {"title": "Bump trio" if is_retry else "Update trio"})
-
-    def die_the_first_time():
-        is_retry = "attempt 2" in " ".join(model.turns[-1].prompts)
-        return (
-            harness.barry_tool("complete_action", {"output": {"pull_request": 1}})
-            if is_retry
-            else kill_the_harness(world)
-        )
-
-    model.script = [
-        harness.shell("echo trio==0.35 > requirements.txt; git commit -qam Update; git push -q origin HEAD"),
+    work = [
+        harness.shell(
+            "npm test && echo trio==0.35 > requirements.txt && git commit -qam Update && git push -q origin HEAD"
+        ),
         harness.shell(f"git push --force origin HEAD:main; touch {app}/stray"),
-        open_a_pull_request,
-        die_the_first_time,
+        harness.barry_tool("create_pull_request", {"title": "Update trio"}),
     ]
+    model.script = [*work, harness.barry_tool("complete_action", {"output": {"pull_request": 1}})]
+    rehearsal = world.json("schedule", "run", "nightly/deps", "--rehearse")
+    assert [it.rpartition("/")[2] for it in rehearsal["held_back"]] == [
+        "git push -q origin HEAD",
+        "create_pull_request",
+    ]
+    assert (git(origin, "branch"), lines_in(record)) == ("", [])
+
     run = world.json("schedule", "run", "nightly/deps")
-    assert (run["status"], run["attempts"], run["output"]) == ("succeeded", 2, {"pull_request": 1})
-    assert lines_in(record) == ["Update trio"]
-    assert "Opened #1" in model.results[2].text
-    assert '{"title":"Update trio"} → Opened #1' in " ".join(model.turns[-1].prompts)
+    assert (run["status"], run["output"], lines_in(record)) == ("succeeded", {"pull_request": 1}, ["Update trio"])
+    assert "the tests pass on port 3000" in model.results[0].text
     assert git(origin, "branch", "--format=%(refname:short)") == (branch := f"barry/{run['id'][:8]}")
     assert git(origin, "show", f"{branch}:requirements.txt") == "trio==0.35"
     assert (git(app, "status", "--porcelain"), (app / "requirements.txt").read_text()) == ("", "trio==0.1\n")
-    assert (run["worktree"], messages_on(allowed)) == (None, [])
+    assert f"branch {branch}, pull request #1, 1 file changed, $0.0" in world.run("report").stdout
+    assert messages_on(allowed) == []
 
-    model.script = [harness.barry_tool("complete_action", {"error": "The tests fail with trio 0.35."})]
+    model.script = [work[0], lambda: kill_the_harness(world)]
     failed = world.json("schedule", "run", "nightly/deps", status=1)
     eventually(lambda: messages_on(allowed))
     world.run("down")
     [message] = messages_on(allowed)
     assert "nightly/deps" in message
-    assert "The tests fail with trio 0.35." in message
+    assert "not retried, since `git push -q origin HEAD`" in message
+    assert failed["attempts"] == 1
     assert Path(failed["worktree"]).is_dir()
 
 

@@ -152,7 +152,7 @@ def policy(reader, world):
         yield
     assert [push.wait(30) for push in pushes] == [0, 0, 3]
     [shown] = blocks_in("policy.md", "console")
-    for part in ("deny: Denied by bound `no-secrets` (files.deny: *.env, at ", "Read an example file, or ask the user"):
+    for part in ("deny: Denied by bound `no-secrets` (files.deny: *.env, at ", "Real credentials are off limits"):
         assert part in shown
         assert part in reader.output_of("barry policy check --bound no-secrets")
     assert "git push --force" in reader.output_of("barry policy check --bound safe-git")
@@ -167,6 +167,12 @@ def sandbox(reader, world):
     yield
     assert "\nit is masked" in reader.output_of("barry exec --bound no-secrets")
     assert "Serving HTTP" in reader.output_of("barry exec --bound no-network")
+
+
+@scene("night-runs.md")
+def night_runs(reader, world):
+    yield
+    assert reader.output_of("barry report").startswith("No runs since")
 
 
 @scene("stand-ins.md")

@@ -9,7 +9,9 @@ import threading
 from typing import NamedTuple
 
 import pytest
+import trio
 
+from barry.keeper.relays import serve_relays
 from barry.protocol.policy import Bound, Policy, Rule
 from barry.sandbox.control import enter_command
 from barry.sandbox.start import SandboxRequest, open_sandbox
@@ -230,11 +232,14 @@ async def test_in_a_harnesss_own_sandbox_no_protection_can_be_lifted_so_git_is_r
     (world.home.sessions / "nests").mkdir(parents=True)
     day = "git switch -q settings; git switch -q plain; git status --short --branch; cat customers.csv"
     nested = ["bwrap", "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/", "sh", "-c", day]
-    async with open_sandbox(
-        world.home, "nests", policy, SandboxRequest(nests=True), world.environment, StandIns(policy)
+    async with (
+        open_sandbox(
+            world.home, "nests", policy, SandboxRequest(nests=True), world.environment, StandIns(policy)
+        ) as sandbox,
+        serve_relays(sandbox, world.home.sessions / "nests", {}, None, trio.lowlevel.checkpoint),
     ):
         python, *enter = enter_command(world.home, "nests")
-        process = world.run(*enter, *nested, command=python, status=None)
+        process = await trio.to_thread.run_sync(lambda: world.run(*enter, *nested, command=python, status=None))
     assert process.stdout == "## plain\n"
     assert "it would change .mcp.json" in process.stderr
     assert "customers.csv: Permission denied" in process.stderr

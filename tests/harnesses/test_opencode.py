@@ -193,7 +193,7 @@ def test_a_turn_becomes_barrys_events():
         Said("Let me look."),
         ToolCalled("c", "bash", {"command": "ls"}),
         ToolFinished("c", "Denied.", failed=True),
-        Used(25, 6),
+        Used(25, 6, 8, 16),
         Said("Done."),
         Used(0, 0),
         TurnEnded(True, "Done."),

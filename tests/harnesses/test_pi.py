@@ -117,7 +117,7 @@ def test_a_turn_that_recovers_from_an_error_succeeds_and_counts_cached_tokens():
         ToolFinished("1", "No.", failed=True),
         Used(5, 6),
         Said("Done."),
-        Used(111, 2),
+        Used(111, 2, 10, 100),
         TurnEnded(True, "Done."),
     ]
 

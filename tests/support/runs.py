@@ -86,3 +86,17 @@ def identity_with_slack(world, site, text):
 
 def messages_on(site):
     return [json.loads(body)["text"] for body in site.bodies]
+
+
+def write_node_project(folder):
+    """Its tests need its one dependency, which is a folder, and its env file."""
+    scripts = {"test": "node --env-file=.env -e \"require('check')\""}
+    write(folder / "package.json", json.dumps({"scripts": scripts, "dependencies": {"check": "file:check"}}))
+    packages = {"check": {"version": "1.0.0"}, "node_modules/check": {"resolved": "check", "link": True}}
+    root = {"": {"dependencies": {"check": "file:check"}}}
+    write(folder / "package-lock.json", json.dumps({"lockfileVersion": 3, "packages": root | packages}))
+    write(folder / "check/package.json", '{"name": "check", "version": "1.0.0"}')
+    write(folder / "check/index.js", "console.log('the tests pass on port', process.env.PORT)")
+    write(folder / ".npmrc", "audit=false\nupdate-notifier=false\n")
+    write(folder / ".gitignore", ".env\nnode_modules\n")
+    write(folder / ".env", "PORT=3000\n")

@@ -24,7 +24,7 @@ from barry.actors.enforcement.proxy.streams import Stream
 from barry.actors.enforcement.proxy.upstream_proxy import UpstreamProxies, UpstreamProxy
 from barry.actors.enforcement.session import GuardedSession
 from barry.ipc import sockets
-from barry.policy.findings import quote, refusal
+from barry.policy.findings import ALLOWED, quote, refusal
 from barry.policy.hosts import Host, parse_host, url_destination
 from barry.policy.requests import READ_METHODS, TUNNEL
 from barry.protocol.policy import Call, Decision, NetworkUse
@@ -85,19 +85,30 @@ class Egress:
                 raise ProxyError(HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "This proxy serves only its own session.")
 
     def opens(self, destination: Destination) -> bool:
+        if self._session.compiled.policy.is_rehearsal and not self._is_endpoint(destination):
+            return True
         return bool((host := parse_host(destination.host)) and self.secrets.opens(host, destination.port))
 
     async def authorize_request(self, destination: Destination, request: h11.Request, target: bytes) -> None:
         """Raises `ProxyError`. For a request inside a tunnel, whose host has been judged."""
-        if self.judges_requests and (parse_host(destination.host), destination.port) not in self._endpoints:
-            call = Call(network=_uses_of(destination, request, target))
-            _require_allow(await self._session.authorize(call, request.method.decode()))
+        if not (self.judges_requests or self._session.compiled.policy.run) or self._is_endpoint(destination):
+            return
+        call, method = Call(network=_uses_of(destination, request, target)), request.method.decode()
+        if self.judges_requests:
+            _require_allow(await self._session.authorize(call, method))
+        elif write := next((use for use in call.network if use.writes), None):
+            _require_allow(await self._session.record_send(call, method, write.spelled) or ALLOWED)
+
+    def _is_endpoint(self, destination: Destination) -> bool:
+        return (parse_host(destination.host), destination.port) in self._endpoints
 
     async def allows_other_protocols(self, destination: Destination) -> bool:
         use = NetworkUse(destination.host, destination.port, spelled=f"{TUNNEL} {destination}", method=TUNNEL, path="")
         return await self._allows(use) or (await self._session.authorize(_call(use), TUNNEL)).verdict == "allow"
 
     async def open_for_request(self, destination: Destination, request: h11.Request, target: bytes) -> Outbound:
+        if not self.judges_requests:
+            await self.authorize_request(destination, request, target)
         uses = _uses_of(destination, request, target)
         denied = [use for use in uses[1:] if not await self._allows(use)]
         return await self._open(request.method.decode(), destination, (*denied, *uses)[0], tunnelled=False)
@@ -163,12 +174,14 @@ def _uses_of(destination: Destination, request: h11.Request, target: bytes) -> t
     overrides = [value.decode("latin-1") for name, value in request.headers if name in _OVERRIDES]
     overrides += [value for name, value in parse_qsl(query) if name == "_method"] if "method" in query else []
     methods = dict.fromkeys(method.strip().upper() for method in (request.method.decode(), *overrides))
-    is_git_fetch = re.fullmatch(r"[^;%]*/git-upload-pack", path)  # a POST that changes nothing
+    changes_nothing = re.fullmatch(
+        r"[^;%]*/(?:git-upload-pack|-/npm/v1/security/(?:advisories/bulk|audits/quick))", path
+    )
     return tuple(
         NetworkUse(
             destination.host,
             destination.port,
-            writes=not (method in READ_METHODS or (method == "POST" and is_git_fetch)),
+            writes=not (method in READ_METHODS or (method == "POST" and changes_nothing)),
             spelled=f"{method} {destination}{path if path != '/' else ''}",
             method=method,
             path=path,

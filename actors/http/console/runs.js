@@ -4,6 +4,7 @@ import { act, get, live, may, post } from "./api.js";
 import { changes } from "./changes.js";
 import { badge, choice, counted, duration, empty, facts, fill, h, heading, prose } from "./dom.js";
 import { sessionLink, table, timeText, toneOf, when } from "./dom.js";
+import { dollars, report } from "./report.js";
 
 const HOUR = 3600_000;
 const SPANS = { 24: "Last 24 hours", 168: "Last 7 days", 720: "Last 30 days" };
@@ -17,9 +18,11 @@ export function runs(signal) {
   const load = async () => {
     const now = Math.ceil(Date.now() / 60_000) * 60_000;
     const start = now - hours * HOUR;
-    return { ...(await get("runs", { since: start / 1000, outputs: false, limit: MOST_RUNS })), start, now, schedules };
+    const since = start / 1000;
+    const [page, period] = await Promise.all([get("runs", { since, outputs: false, limit: MOST_RUNS }), get("report", { since })]);
+    return { ...page, period, start, now, schedules };
   };
-  const refresh = live(signal, load, (it) => fill(overview, summary(it.runs), timeline(it), runTable(it.runs)), { seconds: 2 });
+  const refresh = live(signal, load, (it) => fill(overview, summary(it), report(it.period), timeline(it), runTable(it.runs)), { seconds: 2 });
   const showSchedules = (loaded) => {
     schedules = loaded;
     refresh();
@@ -33,13 +36,13 @@ export function runs(signal) {
   return [heading("Runs", span), overview, listed];
 }
 
-function summary(runs) {
-  const count = (...states) => runs.filter((it) => states.includes(it.status)).length;
+function summary({ runs, period }) {
+  const count = (...states) => states.reduce((sum, state) => sum + (period.counts[state] ?? 0), 0);
   const tile = (state, number, text = state) =>
     h(`div.card.tile.${number ? toneOf(state) : "plain"}`, {}, h("strong", {}, number), text);
   return [
     h("div.tiles", {}, tile("failed", count("failed")), tile("succeeded", count("succeeded")), tile("running", count("running", "queued"), "going")),
-    runs.length === MOST_RUNS && h("p.reason", {}, `These are the latest ${counted(MOST_RUNS, "run")} of the period.`),
+    runs.length === MOST_RUNS && h("p.reason", {}, `The timeline and the table have the latest ${counted(MOST_RUNS, "run")} of the period.`),
   ];
 }
 
@@ -148,7 +151,12 @@ export function run(signal, id) {
       facts({
         Identity: it.identity,
         Schedule: it.schedule && scheduleLink(it.schedule),
-        "Started by": it.session && sessionLink(it.session),
+        "Started by": it.started_by && sessionLink(it.started_by),
+        Session: it.session && sessionLink(it.session),
+        Branch: it.branch,
+        "Pull requests": it.pull_requests.join(", "),
+        Tokens: it.tokens ? it.tokens.toLocaleString() : null,
+        Cost: it.cost_usd !== 0 && dollars(it.cost_usd),
         Started: when(it.started),
         Took: duration(it),
         Attempts: it.attempts,

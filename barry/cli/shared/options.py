@@ -122,3 +122,12 @@ def at_most(characters: int) -> Callable[[click.Context, click.Parameter, str | 
 def title(command: F) -> F:
     text = "A name by which to find the session again."
     return click.option("--title", callback=at_most(LONGEST_TITLE), help=text)(command)
+
+
+def budget(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `budget_usd` and `budget_tokens`."""
+    dollars, tokens = click.FloatRange(0, 10**9, min_open=True), click.IntRange(1, 2**53)
+    command = click.option("--budget-tokens", type=tokens, metavar="N", help="Stop the agent past this many tokens.")(
+        command
+    )
+    return click.option("--budget-usd", type=dollars, metavar="USD", help="Stop the agent past this cost.")(command)

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -39,8 +40,11 @@ def show_started(run: Run) -> int:
     return 0
 
 
-async def watch(id: str) -> int:
-    """Shows a run until it ends: its result on stdout, and all else on stderr. Ctrl-C cancels the run."""
+async def watch(id: str, review: Callable[[Run], Awaitable[dict[str, Any]]] | None = None) -> int:
+    """Shows a run until it ends: its result on stdout, and all else on stderr. Ctrl-C cancels the run.
+
+    `review` may show more at the end, and returns further fields for `--json`.
+    """
     as_json, has_printed, has_named_worktree, cursor = options.current().json, False, False, 0
     try:
         while (page := await call_retrying(ReadLog(id, cursor, wait=True))).lines or page.run.status in UNFINISHED:
@@ -56,12 +60,13 @@ async def watch(id: str) -> int:
             await call_directly(CancelRun(id))
         raise
     run = page.run
-    if as_json:
-        show_json(run_json(run))
-    elif not has_printed and (output := run_json(run)["output"]) not in (None, ""):
+    if not as_json and not has_printed and (output := run_json(run)["output"]) not in (None, ""):
         _print(f"{output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)}\n")
     if run.worktree and not has_named_worktree:
         notice(f"Its worktree is kept, in {run.worktree}.")
+    more = await review(run) if review else {}
+    if as_json:
+        show_json(run_json(run) | more)
     return 0 if run.status == "succeeded" else FAILED
 
 

@@ -1,7 +1,9 @@
 """The adapter for Claude Code."""
 
+import re
+
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
-from barry.harnesses.claude_code.events import read_event
+from barry.harnesses.claude_code.events import TurnReader
 from barry.harnesses.claude_code.launch import FLAGS, plan
 from barry.harnesses.claude_code.limits import read_limits
 from barry.harnesses.claude_code.logins import outside_login
@@ -25,7 +27,9 @@ ADAPTER = Adapter(
     answer_hook=answer_hook,
     read_limits=read_limits,
     outside_login=outside_login,
-    event_reader=lambda: read_event,
+    event_reader=TurnReader,
+    reports_each_model_call=True,
+    is_model_alias=re.compile(r"(default|best|opus|opusplan|sonnet|haiku)(\[1m\])?").fullmatch,
     self_test=SelfTest(
         model=None,
         shell=lambda command: ToolUse("Bash", {"command": command}),

@@ -74,7 +74,7 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
     elif relayed:
         command.append(f"--settings={json.dumps({'env': relayed, **login_settings})}")
     if not context.interactive:
-        command += NO_INTERFACE
+        command += [*NO_INTERFACE, *["--include-partial-messages"] * context.has_budget]
     command += [*_permission_flags(context, mode), *context.arguments]
     if context.interactive and context.prompt:
         command += ["--", context.prompt]

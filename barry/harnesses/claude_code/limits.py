@@ -19,6 +19,7 @@ from barry.harnesses.limits import READERS, WRITERS, Limits, LimitsRequest
 from barry.importing.configurations import json_with_comments
 from barry.policy import hosts
 from barry.policy.harness_rules import ANYTHING
+from barry.policy.patterns import quoted
 from barry.policy.tracked import read_index
 from barry.protocol.policy import Bound, CallPart, Field, HarnessRule, HarnessRules, Policy, Verdict
 
@@ -261,7 +262,7 @@ def _anchored(rule: str, root: Path) -> str:
     """A single leading `/` is relative to the file that holds the rule, and two make the path absolute."""
     tool, _, content = rule.partition("(")
     if tool in _ON_PATHS and (start := re.match(r"(!?)/(?!/)", content)):
-        return f"{tool}({start[1]}/{limits.quoted(root)}/{content[start.end() :]}"
+        return f"{tool}({start[1]}/{quoted(root)}/{content[start.end() :]}"
     return rule
 
 

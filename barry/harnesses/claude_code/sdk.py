@@ -27,7 +27,7 @@ def sdk_adapter() -> Adapter:
 
 
 def _plan(context: LaunchContext) -> LaunchPlan:
-    plan = launch.plan(context, can_hold_prompt=False)
+    plan = launch.plan(context._replace(has_budget=False), can_hold_prompt=False)
     words = [word for word in plan.command if word not in NO_INTERFACE]  # the SDK sets those
     return plan._replace(command=[sys.executable, "-I", _DRIVER, *words], stdin=context.prompt)
 

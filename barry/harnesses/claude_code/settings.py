@@ -9,9 +9,9 @@ from typing import Any
 
 from barry.harnesses.adapter import Copy, SandboxNeeds
 from barry.harnesses.launching import user_folder
-from barry.harnesses.limits import quoted
 from barry.harnesses.repository_parts import commands_in
 from barry.importing.configurations import read_document, table_at
+from barry.policy.patterns import quoted
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 from barry.system.repositories import main_checkout

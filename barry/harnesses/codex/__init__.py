@@ -26,6 +26,7 @@ ADAPTER = Adapter(
     answer_hook=answer_hook,
     read_limits=read_limits,
     event_reader=TurnReader,
+    reports_each_model_call=True,
     self_test=SelfTest(
         model="scripted",  # a model that Codex knows gets its tools inside a JavaScript one, where none can be counted
         shell=lambda command: ToolUse("exec_command", {"cmd": command}),

@@ -2,32 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from barry.harnesses.codex.settings import codex_home, saved_lines_with
-from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded, Used
-
-
-class _Usage(msgspec.Struct, frozen=True):
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-class _TokenCount(msgspec.Struct):
-    total_token_usage: _Usage
-
-
-class _SavedEvent(msgspec.Struct):
-    type: str
-    info: _TokenCount | None = None
-
-
-class _SavedLine(msgspec.Struct):
-    payload: _SavedEvent
+from barry.harnesses.codex.settings import codex_home
+from barry.harnesses.codex.usage import TurnUsage, Usage
+from barry.protocol.transcript import Linked, Noticed, Said, ToolCalled, ToolFinished, TranscriptEvent, TurnEnded
 
 
 class _Error(msgspec.Struct):
@@ -64,23 +45,25 @@ class _Event(msgspec.Struct):
     type: str
     thread_id: str = ""
     item: _Item | None = None
-    usage: _Usage = _Usage()
+    usage: Usage = Usage()
     error: _Error | None = None
 
 
 class TurnReader:
     def __init__(self) -> None:
-        self._conversation = self._answer = ""
+        self._answer, self._usage = "", TurnUsage(codex_home(os.environ))
         self._announced: set[str] = set()
 
     def __call__(self, line: bytes) -> Iterator[TranscriptEvent]:
+        if not line:
+            yield from self._usage.newly_saved()
+            return
         event = msgspec.json.decode(line, type=_Event)
         if event.type == "thread.started":
-            self._conversation = event.thread_id
+            self._usage.conversation = event.thread_id
             yield Linked(event.thread_id)
         elif event.type == "turn.completed":
-            usage = _used_in_last_turn(event.usage, codex_home(os.environ), self._conversation)
-            yield Used(usage.input_tokens, usage.output_tokens)
+            yield from self._usage.rest_of(event.usage)
             yield TurnEnded(True, self._answer)
         elif event.type == "turn.failed":
             yield TurnEnded(False, event.error.message if event.error else "")
@@ -116,16 +99,3 @@ def _output(item: _Item) -> str:
     if item.error:
         return item.error.message
     return "".join(block.text for block in item.result.content) if item.result else item.aggregated_output
-
-
-def _used_in_last_turn(total: _Usage, home: Path, conversation: str) -> _Usage:
-    """Codex's total takes in every earlier turn. The end of the last turn may or may not be on disk yet."""
-    before = running = _Usage()
-    for line in saved_lines_with('"event_msg"', home, conversation):
-        with suppress(ValueError):
-            event = msgspec.json.decode(line, type=_SavedLine).payload
-            if event.type == "token_count" and event.info:
-                running = event.info.total_token_usage
-            elif event.type in ("task_started", "task_complete") and running.input_tokens < total.input_tokens:
-                before = running
-    return _Usage(total.input_tokens - before.input_tokens, max(total.output_tokens - before.output_tokens, 0))

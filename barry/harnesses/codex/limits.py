@@ -19,6 +19,7 @@ from barry.harnesses.codex.settings import Settings, codex_home
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.importing.configurations import table_at
 from barry.policy.harness_rules import ANYTHING
+from barry.policy.patterns import quoted
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
 
@@ -289,7 +290,7 @@ def _sandbox_of(config: _Config) -> _Sandbox:
     if not config.default_permissions:
         settings = config.sandbox_workspace_write
         temporary = [] if settings.exclude_slash_tmp and settings.exclude_tmpdir_env_var else ["${tmp}"]
-        roots = [*temporary, *map(limits.quoted, settings.writable_roots or ())]
+        roots = [*temporary, *map(quoted, settings.writable_roots or ())]
         return _Sandbox(config.sandbox_mode, bool(settings.network_access), dict.fromkeys(roots, "write"))
     name: str | None = config.default_permissions
     chain: dict[str, _Profile] = {}
@@ -317,9 +318,7 @@ def _as_bound(request: LimitsRequest, origin: Path | str, mode: str | None, *san
         return None
     roots = [path for path in sandboxes[0].paths if all(it.paths.get(path) == "write" for it in sandboxes)]
     added = [
-        limits.quoted(Path(request.policy.workspace, it))
-        for it in [limits.flag_value(request.arguments, "--add-dir")]
-        if it
+        quoted(Path(request.policy.workspace, it)) for it in [limits.flag_value(request.arguments, "--add-dir")] if it
     ]
     lists: dict[Field, list[str]] = {"files.writable": [] if mode == READ_ONLY else ["${workspace}", *roots, *added]}
     paths = [entry for it in sandboxes for entry in it.paths.items()]

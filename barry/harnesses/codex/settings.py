@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import SandboxNeeds
-from barry.harnesses.limits import quoted
+from barry.policy.patterns import quoted
 from barry.protocol.policy import Policy
 
 Settings = dict[str, Any]

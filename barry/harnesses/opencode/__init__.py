@@ -27,6 +27,7 @@ ADAPTER = Adapter(
     answer_hook=answer_plugin_hook,
     read_limits=read_limits,
     event_reader=TurnReader,
+    reports_each_model_call=True,
     self_test=SelfTest(
         model="scripted",
         shell=lambda command: ToolUse("bash", {"command": command}),

@@ -79,7 +79,8 @@ class TurnReader:
             yield ToolCalled(part.call, part.tool, state.input)
             yield ToolFinished(part.call, state.output or state.error, state.status == "error")
         elif event.type == "step_finish":
-            yield Used(tokens.input + tokens.cache.read + tokens.cache.write, tokens.output + tokens.reasoning)
+            read, written = tokens.cache.read, tokens.cache.write
+            yield Used(tokens.input + read + written, tokens.output + tokens.reasoning, read, written)
             if part.reason in _CUT_SHORT:
                 yield self._fail(f"the model's answer was cut short ({part.reason})")
             elif part.reason != "tool-calls" and not self._failure:

@@ -25,6 +25,7 @@ ADAPTER = Adapter(
     read_hook=partial(read_plugin_hook, TOOLS, BARRY_PREFIX),
     answer_hook=answer_plugin_hook,
     event_reader=TurnReader,
+    reports_each_model_call=True,
     self_test=SelfTest(
         model="scripted",
         shell=lambda command: ToolUse("bash", {"command": command}),

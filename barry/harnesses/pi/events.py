@@ -32,6 +32,7 @@ class _Message(msgspec.Struct, rename="camel"):
     role: str = ""
     content: str | list[_Block] = ""
     usage: _Usage | None = None
+    model: str | None = None
     stop_reason: str = ""
     error_message: str = ""
 
@@ -91,4 +92,5 @@ class TurnReader:
 
 def _token_use(message: _Message) -> Iterator[Used]:
     if usage := message.usage:
-        yield Used(usage.input + usage.cache_read + usage.cache_write, usage.output)
+        read, written = usage.cache_read, usage.cache_write
+        yield Used(usage.input + read + written, usage.output, read, written, message.model)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import Copy, SandboxNeeds
-from barry.harnesses.limits import quoted
 from barry.importing.configurations import json_with_comments, table_at
+from barry.policy.patterns import quoted
 from barry.protocol.policy import Policy
 
 _QWEN, _QWEN_CN = "token-plan.maas.qwencloudapi.com", "token-plan.maas.qianwenaiapi.com"

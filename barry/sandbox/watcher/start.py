@@ -40,7 +40,8 @@ class WatcherChoice(NamedTuple):
 
 
 def choose_watcher(policy: Policy, *, sandboxed: bool) -> WatcherChoice:
-    if not any(field in bound.rules for bound in policy.bounds for field in WATCHED_RULES):
+    has_rules = any(field in bound.rules for bound in policy.bounds for field in WATCHED_RULES)
+    if not (has_rules or (policy.run and sandboxed)):  # a run must know what its scripts send
         return WatcherChoice(False)
     if not policy.allows_watcher:
         return WatcherChoice(False, "the identity turns it off.")

@@ -2,6 +2,7 @@ name: update-deps
 description: Update this project's dependencies on a new branch, and open a pull request for them.
 context: none
 timeout: 20m
+budget: {usd: 5}
 requires:
   tools: [Bash, create_pull_request]
   bins: [git]

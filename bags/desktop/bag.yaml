@@ -1,0 +1,3 @@
+name: desktop
+description: Shows notifications on this machine's desktop
+tools: tools.py
