@@ -12,6 +12,7 @@ from barry.catalog.allowances import allowances_in, change_allowances
 from barry.catalog.choice import choose_identity
 from barry.catalog.descriptions import describe_bag, describe_identities, describe_identity
 from barry.catalog.library import Library
+from barry.catalog.owner import audit_changes
 from barry.catalog.trust import change_trust
 from barry.protocol import identities as messages
 from barry.protocol.messages import Refusal, Reply, Request, Sender
@@ -28,9 +29,22 @@ def _bag_changed_by(request: object, reply: object) -> str | None:
     return None
 
 
+def _change_of_policy(request: object, reply: object) -> str | None:
+    match request:
+        case messages.EditIdentity(name, messages.AddEntry("bounds" | "bags" as key, entry)):
+            return f"{name}: {entry} is added to {key}"
+        case messages.EditIdentity(name, messages.RemoveEntry("bounds" | "bags" as key, entry)):
+            return f"{name}: {entry} is removed from {key}"
+        case messages.InstallBag(source=messages.GitSource(commit=commit)) if isinstance(reply, messages.BagInfo):
+            return f"the bag {reply.name} is at {commit}"
+    return None
+
+
 def _handler(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) -> RequestHandler[Reply]:
     async def handler(self: HomeActor, request: Request[Reply], sender: Sender) -> Reply:
         reply = await with_library(self.home, lambda library: work(library, request))
+        if change := _change_of_policy(request, reply):
+            audit_changes(self.home, "", "policy", {change: "The owner made this change."})
         if bag := _bag_changed_by(request, reply):
             self.router.publish(messages.BagChanged(str(bag)))
         return reply

@@ -15,7 +15,7 @@ from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import handles
 from barry.bags.offer import OfferedTool
 from barry.catalog.descriptions import list_definitions
-from barry.catalog.inspection import Inspection, inspect_bag, inspect_identity
+from barry.catalog.inspection import Inspection, inspect_bag, inspect_identity, inspect_repository
 from barry.catalog.library import Library
 from barry.catalog.outlines import outline_bag
 from barry.catalog.policies import resolve_selection
@@ -96,6 +96,10 @@ class Resolver(HomeActor):
         inspection = await with_library(self.home, lambda it: inspect_bag(it, request.bag, request.selection))
         return await self._report(inspection)
 
+    @handles(resolver.CheckRepositoryPolicy, concurrently=True)
+    async def check_repository(self, request: resolver.CheckRepositoryPolicy, sender: Sender) -> resolver.CheckReport:
+        return await self._report(await with_library(self.home, lambda it: inspect_repository(it, request.selection)))
+
     @handles(resolver.CheckIdentity, concurrently=True)
     async def check_identity(self, request: resolver.CheckIdentity, sender: Sender) -> resolver.CheckReport:
         inspection = await with_library(self.home, lambda it: inspect_identity(it, request.selection))
@@ -175,5 +179,5 @@ def _changed_verdicts(records: list[Record], policies: dict[str, Policy]) -> lis
             timestamp(old.time), old.session, old.tool, old.subject, old.verdict, new.verdict, new.reason, new.bounds
         )
         for old, new in decisions
-        if new.verdict != old.verdict
+        if old.verdict != "warn" and new.verdict != old.verdict
     ]

@@ -46,6 +46,7 @@ bounds:
           - "${identities}"
           - "${bags}"
           - .barry
+          - .barry-policy.yaml
           # Harness settings, hooks, plugins and MCP files, wherever a harness may later be started.
           - .mcp.json
           - "**/.claude/{settings.json,settings.local.json,hooks,plugins}"

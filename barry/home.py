@@ -13,6 +13,8 @@ PACKAGE = Path(__file__).resolve().parent
 INSTALLATION = PACKAGE.parent
 """The folder that Python imports `barry` from: site-packages, or a clone."""
 SHIPPED_BAGS = (PACKAGE / "shipped_bags").resolve()
+ADOPTED_WRAPPER = "barry-wrap"
+REPOSITORY_POLICY = ".barry-policy.yaml"
 SESSION = "BARRY_SESSION"
 SESSION_TOKEN = "BARRY_SESSION_TOKEN"
 SESSION_IDENTITY = "BARRY_SESSION_IDENTITY"
@@ -54,6 +56,8 @@ class Home:
         self.sessions = root / "sessions"
         # These are beside the home and not in it, because no session may write in the home.
         self.worktrees = root.parent / f"{root.name}-worktrees"
+        self.profiles = root.parent / f"{root.name}-profiles"
+        self.adopted = root / "bin"
         self.jobs = root.parent / f"{root.name}-jobs"
         self.workers = root / "workers"
         self.links = self.vault / "workers.json"

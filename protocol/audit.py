@@ -1,7 +1,7 @@
 """Messages for `audit.log`, and the record that enforcement points append to its spool."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -16,6 +16,9 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+RecordedVerdict = Literal[Verdict, "warn"]
+
+
 class Record(Value):
     """One line of a spool file. A later build must still read it, so new fields need defaults."""
 
@@ -25,7 +28,7 @@ class Record(Value):
     point: str
     tool: str
     subject: str
-    verdict: Verdict
+    verdict: RecordedVerdict
     reason: str
     bounds: list[str]
     call: Call | None
@@ -64,7 +67,7 @@ class AuditEntry(Value):
     point: str
     tool: str
     subject: str
-    verdict: Verdict
+    verdict: RecordedVerdict
     reason: str
     bounds: list[str]
     workspace: str

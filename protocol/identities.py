@@ -196,6 +196,8 @@ class GitSource(Value):
     ref: str | None
     subfolder: str
     commit: str
+    signer: str | None = None
+    """The key that must have signed each commit that the bag moves to."""
 
 
 class BagInfo(Value, kw_only=True):

@@ -39,6 +39,7 @@ Field = Literal[
 ]
 
 SELF_BOUND = "barry-self"
+OTHER_IDENTITIES = "other-identities"
 DEFAULT_BOUNDS = ("no-secrets", "safe-git", "workspace-only", "ask-irreversible")
 """Those of the identity that `barry init` makes."""
 DEFAULT_LOGINS = ("gh", "git", "npm")
@@ -74,6 +75,7 @@ class Bound(Value):
     """With `never`, a session takes no repository for trusted, whatever `barry trust` was told."""
     summary: str = ""
     """What the agent is told of this bound as its session starts."""
+    mode: Literal["enforce", "warn"] = "enforce"
 
     @property
     def opens_the_workspace(self) -> bool:
@@ -249,6 +251,13 @@ class WorktreeRecipe(Value):
     setup: str | None = None
 
 
+class GitIdentity(Value):
+    name: str | None = None
+    email: str | None = None
+    signing_key: str | None = None
+    ssh_key: str | None = None
+
+
 class Policy(Value, kw_only=True):
     """All that one session may do. It is resolved once and never changes."""
 
@@ -296,6 +305,10 @@ class Policy(Value, kw_only=True):
     """The user's stored logins that the proxy may use."""
     session_folder: str = ""
     """Set once the session is live."""
+    warning_bounds: tuple[Bound, ...] = ()
+    """Those with `mode: warn`. They are not in `bounds`, so nothing enforces them."""
+    git: GitIdentity = GitIdentity()
+    variables: dict[str, str] = {}
     budgets: tuple[Budget, ...] = ()
     is_rehearsal: bool = False
     """Whether all that would leave the machine is held back."""
@@ -396,6 +409,8 @@ class Decision(Value):
     reason: str
     findings: tuple[Finding, ...] = ()
     """Only the findings that have the decision's verdict."""
+    warnings: tuple[Finding, ...] = ()
+    """What the bounds with `mode: warn` would have stopped."""
 
     @property
     def bounds(self) -> list[str]:

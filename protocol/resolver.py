@@ -41,6 +41,8 @@ class HarnessSettings(Value):
     model: str | None = None
     mode: Mode | None = None
     endpoint: str | None = None
+    profile: str | None = None
+    """The folder of the identity's own login and history."""
 
 
 class ResolvedPolicy(Value):
@@ -202,6 +204,12 @@ class OutlineBag(Request[Outline], tag="resolver.outline_bag"):
     timeout = 240
     bag: str
     folder: str
+    selection: Selection
+
+
+class CheckRepositoryPolicy(Request[CheckReport], tag="resolver.check_repository_policy"):
+    open_to = OWNER_OR_SESSION
+    timeout = 60
     selection: Selection
 
 

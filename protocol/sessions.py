@@ -43,6 +43,8 @@ class Launch(Value, kw_only=True):
     worktree: str | None = None
     """The top of the git worktree that Barry made for it."""
     budget: Limit = Limit()
+    wrapped: str | None = None
+    """For `barry wrap`: the harness's program, whose launcher has chosen its arguments and holds its streams."""
 
 
 class Session(Value):

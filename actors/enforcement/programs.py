@@ -94,7 +94,7 @@ async def _decision_on(
     effects: list[Effects] = []
     judged = await session.judge(question.call, effects.append)
     if judged.verdict == "allow" and not session.checkpoints.is_needed(effects[-1]):
-        if not (session.live.policy.run and send_in(effects[-1])):
+        if not (judged.warnings or (session.live.policy.run and send_in(effects[-1]))):
             return judged
         return await session.authorize(question.call, TOOL)
     ancestors = []

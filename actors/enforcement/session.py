@@ -27,7 +27,7 @@ from barry.policy.calls import parts_of, subject_of
 from barry.policy.decide import CompiledPolicy, OnEffects, decide, decide_with_full_budget
 from barry.policy.denials import in_two_lines
 from barry.policy.disk import Disk, OverBudget
-from barry.policy.findings import ALLOWED, quote, refusal
+from barry.policy.findings import ALLOWED, as_a_warning, quote, refusal
 from barry.policy.guards import Effects
 from barry.policy.sends import REHEARSAL, is_an_outside_write, send_in
 from barry.protocol import gate
@@ -119,6 +119,7 @@ class GuardedSession:
         """
         effects: list[Effects] = []
         decision, by_policy = await self.judge(call, effects.append), True
+        self.record_warnings(call, tool, decision)
         if decision.verdict != "deny":
             for check in checks:
                 if objection := await check():
@@ -154,6 +155,10 @@ class GuardedSession:
             answer = self.record(call, tool, answer, shown_call=shown_call)
         stopped = await self._before_sending(call, tool, effects) if answer.verdict == "allow" else None
         return stopped or self._for_the_agent(answer, effects)
+
+    def record_warnings(self, call: Call, tool: str, decision: Decision) -> None:
+        for warning in decision.warnings:
+            self.record(call, tool, Decision("allow", as_a_warning(warning), (warning,)), is_a_warning=True)
 
     async def _before_sending(self, call: Call, tool: str, effects: list[Effects]) -> Decision | None:
         """If a run's call would leave the machine, a rehearsal denies it, and any other run records that."""
@@ -234,6 +239,7 @@ class GuardedSession:
         *,
         by_policy: bool = False,
         shown_call: WholeCall | None = None,
+        is_a_warning: bool = False,
     ) -> Decision:
         """Appends a decision to the audit's spool, and returns the one to act on: a denial, if the append fails.
 
@@ -251,7 +257,7 @@ class GuardedSession:
                     point="watcher" if call and call.program else self._point,
                     tool=tool[:_LONGEST_TOOL_NAME],
                     subject=shown_call.subject if shown_call else subject_of(call) if call else "",
-                    verdict=decision.verdict,
+                    verdict="warn" if is_a_warning else decision.verdict,
                     reason=decision.reason,
                     bounds=[str(name) for name in decision.bounds],
                     call=call if is_replayable else None,

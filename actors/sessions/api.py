@@ -21,6 +21,7 @@ from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.actors.sessions import checkpoints, pruning
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
 from barry.actors.sessions.transcripts import Transcripts
+from barry.catalog.owner import audit_changes
 from barry.catalog.renames import index_identities
 from barry.checkpoints import retention
 from barry.home import SESSION
@@ -28,22 +29,24 @@ from barry.keeper import folders
 from barry.keeper.journal import entry_for
 from barry.launch.budgets import for_a_session
 from barry.launch.children import child_launch, child_selection, within_parent
-from barry.launch.compare import describe_dropped, origin_of_workspace
+from barry.launch.compare import changed_bounds, describe_dropped, origin_of_workspace
 from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_denied_secrets
 from barry.policy.harness_rules import with_harness_limits
+from barry.policy.patterns import quoted
 from barry.policy.watched_programs import watched_programs
 from barry.protocol import sessions
 from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff
 from barry.protocol.framing import encode
 from barry.protocol.keeper import Interrupt, Stop, ToKeeper
 from barry.protocol.messages import OWNER, Refusal, Sender
-from barry.protocol.policy import Instruction, Policy
+from barry.protocol.policy import OTHER_IDENTITIES, Instruction, Policy
 from barry.protocol.resolver import Resolve, Selection
 from barry.protocol.runs import ListWorktrees, NotePrunedWorktree, ReadLog, WorktreeRecord, Worktrees
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
 from barry.protocol.transcript import Prompted
+from barry.sandbox.rights import is_within
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
 from barry.settings import read_settings
@@ -152,6 +155,7 @@ class Sessions(HomeActor):
             budgets=resolved.policy.budgets if resolved.policy.run else for_a_session(id, resolved, launch.budget),
         )
         policy = with_harness_limits(policy, request.harness_limits)
+        _refuse_anothers_folder(policy, selection)
         token = tokens.new_token()
         if not request.sandboxed and (required := [it.name for it in policy.bounds if it.sandbox == "required"]):
             raise Refusal(f"the bound {listed(required)} needs a sandbox, and this session has none.")
@@ -165,6 +169,7 @@ class Sessions(HomeActor):
             identity_ref = IdentityRef(policy.identity, policy.identity_id)
             last = await self._records.last_policy(identity_ref, origin_of_workspace(selection))
             resolved = replace(resolved, dropped=describe_dropped(last, policy))
+            audit_changes(self.home, policy.workspace, "policy", changed_bounds(last, policy) if last else {})
         await self._records.open(
             id,
             selection,
@@ -447,3 +452,12 @@ class Sessions(HomeActor):
                 secrets = (await self.router.call(RevealSecrets(policy.identity))).values
                 keep_out_of_logs(secrets)
                 await BagHooks(id, policy, secrets).run("session-end", status=outcome.status)
+
+
+def _refuse_anothers_folder(policy: Policy, selection: Selection) -> None:
+    for bound in (bound for bound in policy.bounds if bound.name == OTHER_IDENTITIES):
+        for rule in bound.rules["files.deny"]:
+            if any(is_within(quoted(folder), rule.text) for folder in (policy.workspace, *selection.checkouts)):
+                raise Refusal(
+                    f"`{policy.identity}` can't work here, as {rule.origin} gives this folder to another identity."
+                )

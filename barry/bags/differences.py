@@ -70,6 +70,10 @@ def _rules(old: Bound, new: Bound, *, is_new: bool) -> Iterator[Difference]:
             continue
         yield from (Difference("added", "rule", name, text, permits and not is_new) for text in sorted(after - before))
         yield from (Difference("removed", "rule", name, text, not permits) for text in sorted(before - after))
+    if old.mode != new.mode:
+        yield Difference(
+            "changed", "rule", f"{new.name} mode", f"{old.mode} → {new.mode}", new.mode == "warn" and not is_new
+        )
     if old.sandbox != new.sandbox:
         weaker = _SANDBOX_STRENGTH.index(new.sandbox) < _SANDBOX_STRENGTH.index(old.sandbox) and not is_new
         yield Difference("changed", "rule", f"{new.name} sandbox", f"{old.sandbox} → {new.sandbox}", weaker)

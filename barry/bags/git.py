@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from barry.bags.signatures import require_signature
 from barry.home import Home
 from barry.protocol.identities import GitSource
 from barry.protocol.messages import Refusal
@@ -43,27 +44,36 @@ def is_repository(url: str) -> bool:
     return True
 
 
-def fetch(home: Home, address: Address) -> tuple[Path, GitSource]:
+def check_out(home: Home, address: Address, signer: str | None = None) -> Path:
     """Each commit has a folder of its own that never changes, so a live session keeps the code it started with."""
+    home.create()
     home.checkouts.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home.checkouts, prefix=".") as scratch:
         clone = Path(scratch, "clone")
         _git("clone", "--quiet", "--no-checkout", "--", address.url, str(clone))
         commit = _commit_of(clone, address)
+        if signer:
+            require_signature(clone, commit, signer, _inherited_variables())
         if not (checkout := home.checkouts / commit).exists():
             _git("-C", str(clone), "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit)
             shutil.rmtree(clone / ".git")
             clone.rename(checkout)
+    return checkout
+
+
+def fetch(home: Home, address: Address, signer: str | None = None) -> tuple[Path, GitSource]:
+    checkout = check_out(home, address, signer)
     folder = (checkout / address.subfolder).resolve()
     if not (folder.is_relative_to(checkout.resolve()) and (folder / "bag.yaml").is_file()):
         others = sorted(str(path.parent.relative_to(checkout)) for path in checkout.rglob("bag.yaml"))
         hint = f" Add `#{others[0]}` for the one in that folder." if others else ""
         raise Refusal(f"{address.url} has no bag.yaml in `{address.subfolder or '.'}`.{hint}")
-    return folder, GitSource(*address, commit)
+    return folder, GitSource(*address, checkout.name, signer)
 
 
 def _commit_of(clone: Path, address: Address) -> str:
-    for name in (f"origin/{address.ref}", address.ref) if address.ref else ("HEAD",):
+    is_an_id = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", address.ref or "")  # which no branch may pass for
+    for name in (address.ref,) if is_an_id else (f"origin/{address.ref}", address.ref) if address.ref else ("HEAD",):
         try:
             return _git("-C", str(clone), "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
         except Refusal:
@@ -71,14 +81,19 @@ def _commit_of(clone: Path, address: Address) -> str:
     raise Refusal(f"{address.url} has no branch, tag or commit `{address.ref or 'HEAD'}`.")
 
 
+def _inherited_variables() -> dict[str, str]:
+    """In a git hook, those that are left out name the user's own repository."""
+    return {name: it for name, it in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+
+
 def _git(*arguments: str, **variables: str) -> str:
-    # In a git hook these name the user's own repository.
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
     try:
         process = subprocess.run(
-            ["git", *arguments], env=inherited | variables, capture_output=True, text=True, errors="replace"
+            ["git", *arguments],
+            env=_inherited_variables() | variables,
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
     except FileNotFoundError:
         raise Refusal("this needs `git`, which is not on your PATH.") from None

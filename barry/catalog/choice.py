@@ -1,15 +1,18 @@
-"""Chooses a command's identity: `--name` or a shim, else the repository's `.barry` file, else `barry use`."""
+"""Chooses a command's identity: by `--name`, else by `folders`, else by a `.barry` file, else `barry use`."""
 
+import os
 import stat
 from pathlib import Path
 
+from barry.catalog.identity_folders import owned_folders
 from barry.catalog.library import Library
 from barry.catalog.policies import definitions_for, required_bounds
 from barry.manifests.identity import BASE, RESERVED
 from barry.manifests.reader import Located, ManifestError
 from barry.protocol.identities import ChosenIdentity
+from barry.sandbox.rights import is_within
 from barry.secrets.sources import place_of
-from barry.system.repositories import repository_root
+from barry.system.repositories import main_checkout, repository_root
 
 MARKER = ".barry"
 
@@ -18,6 +21,10 @@ def choose_identity(library: Library, name: str | None, workspace: Path) -> Chos
     if name:
         library.path_of(name)  # refuses an unknown name
         return ChosenIdentity(BASE if name in RESERVED else name, "named on the command line")
+    places = (str(workspace), str(main_checkout(workspace) or workspace))
+    for folder in owned_folders(library, str(Path.home())):
+        if any(is_within(os.path.realpath(place), folder.path) for place in places):
+            return ChosenIdentity(folder.identity, f"{folder.path} is among its `folders`")
     usual = library.registry.selected or BASE
     marker = _root(workspace) / MARKER
     if not (named := _name_in(library, marker)):
@@ -66,7 +73,12 @@ def _restrictions(library: Library, name: str) -> set[tuple[str, str]]:
     _, definitions = definitions_for(library, identity)
     bounds = map(definitions.bound, required_bounds(library, identity))
     return {
-        (it.name, repr([it.sandbox, it.trust, {field: [r.text for r in rules] for field, rules in it.rules.items()}]))
+        (
+            it.name,
+            repr(
+                [it.sandbox, it.trust, it.mode, {field: [r.text for r in rules] for field, rules in it.rules.items()}]
+            ),
+        )
         for it in bounds
     }
 

@@ -19,7 +19,9 @@ from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.policies import definitions_for, places_for, required_bounds, resolve_selection
+from barry.catalog.repository_policy import repository_bounds
 from barry.catalog.schedules import BagSchedule
+from barry.home import REPOSITORY_POLICY
 from barry.manifests.bounds import BoundTest
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.messages import Refusal
@@ -180,3 +182,12 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
     ]
     inspection.warnings = list(dict.fromkeys(inspection.warnings + warnings))
     inspection.add_tests(definitions, written_here)
+
+
+def inspect_repository(library: Library, selection: Selection) -> Inspection:
+    inspection = _new_inspection(library, REPOSITORY_POLICY, selection)
+    if not (bounds := repository_bounds(library, selection.workspace)):
+        raise Refusal(f"no {REPOSITORY_POLICY} has a bound for {selection.workspace}.")
+    inspection.tests += [(bound, tests) for bound, tests in bounds if tests]
+    inspection.warnings += warnings_about((it.bound for it in bounds), library.readable_bags()[0])
+    return inspection

@@ -31,7 +31,7 @@ _IF_MEANT_TO_BE_EMPTY = {
 
 # These caches are keyed by a file's content, so even two edits within one tick of the clock are noticed.
 @functools.lru_cache(maxsize=2048)
-def _parse(data: bytes, path: str) -> Node:
+def parse_manifest(data: bytes, path: str) -> Node:
     node = reader.parse(data, path)
     check_complete(data, node, path, advice_if_intended=_IF_MEANT_TO_BE_EMPTY.get(os.path.basename(path), "delete it"))
     return node
@@ -39,7 +39,7 @@ def _parse(data: bytes, path: str) -> Node:
 
 @functools.lru_cache(maxsize=2048)
 def _identity_file(data: bytes, path: str) -> tuple[IdentityFile, dict[str, str]]:
-    node = _parse(data, path)
+    node = parse_manifest(data, path)
     keys = node.value if isinstance(node.value, dict) else {}
     return convert(node, IdentityFile), {str(key): key.origin for key in keys}
 
@@ -59,7 +59,7 @@ def _base_identity(files: tuple[tuple[Path, bytes], ...]) -> Identity:
 
 @functools.lru_cache(maxsize=2048)
 def _action_file(data: bytes, path: str) -> ActionFile:
-    return convert(_parse(data, path), ActionFile)
+    return convert(parse_manifest(data, path), ActionFile)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -70,9 +70,9 @@ def _bag_file(data: bytes, path: str, constant_sources: tuple[tuple[str, bytes, 
     def manifest_of(name: Located) -> Node:
         if name not in others:
             raise _ConstantsNeeded(name)
-        return _parse(*others[name])
+        return parse_manifest(*others[name])
 
-    return convert(bag_yaml.with_constants(_parse(data, path), manifest_of), BagFile)
+    return convert(bag_yaml.with_constants(parse_manifest(data, path), manifest_of), BagFile)
 
 
 class _ConstantsNeeded(Exception):
@@ -127,7 +127,7 @@ class Library:
             raise ManifestError(str(path), f"can't read it: {error.strerror}.") from None
 
     def node(self, path: Path) -> Node:
-        return _parse(self.read(path), str(path))
+        return parse_manifest(self.read(path), str(path))
 
     # Identities
 

@@ -1,4 +1,4 @@
-"""What `barry allow` and `barry trust` share: the repository that an answer is for, and its record in the audit."""
+"""The owner's own changes: the repository that an answer is for, and each change's record in the audit."""
 
 import os
 import time
@@ -19,6 +19,8 @@ def repository_of(workspace: str) -> str:
 
 def audit_changes(home: Home, workspace: str, command: str, reasons: Mapping[str, str]) -> None:
     """`reasons` are by subject. Call this before the change is saved, so that none goes unrecorded."""
+    if not reasons:
+        return
     with closing(SpoolWriter(home.spool, "owner")) as spool:
         for subject, reason in reasons.items():
             spool.append(Record(time.time(), "", workspace, "owner", command, subject, "allow", reason, [], None))

@@ -15,14 +15,16 @@ from barry.catalog.actions import ActionCatalog
 from barry.catalog.allowances import allowances_in, secret_settings, with_allowed_folders
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
+from barry.catalog.identity_folders import bound_against_others, profiles_of
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
+from barry.catalog.repository_policy import protecting_policy_files, repository_bounds
 from barry.catalog.trust import trust_in
-from barry.home import PACKAGE
+from barry.home import PACKAGE, REPOSITORY_POLICY
 from barry.manifests.harnesses import DEFAULT_HARNESS
 from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
-from barry.protocol.policy import SELF_BOUND, Bound, Grant, Limit, Policy
+from barry.protocol.policy import SELF_BOUND, Bound, GitIdentity, Grant, Limit, Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
 from barry.system.caches import cache_folders
 from barry.system.repositories import git_folders
@@ -38,6 +40,7 @@ _CONFIG_FOLDERS = {
     "xdg-config": (".config", "XDG_CONFIG_HOME"),
     "xdg-data": (".local/share", "XDG_DATA_HOME"),
 }
+_PROFILE_PLACES = {"claude-code": "claude", "codex": "codex", "opencode": "xdg-data", "pi": "pi"}
 
 
 def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
@@ -47,12 +50,21 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
     _check_references(identity, definitions)
     traits, bound_sources = select(identity, definitions, selection)
     bounds = tuple(map(definitions.bound, sorted(bound_sources)))
-    _check_rule_count(bounds)
+    of_repository = [it.bound for it in repository_bounds(library, selection.workspace)]
+    bound_sources |= {bound.name: REPOSITORY_POLICY for bound in of_repository}
+    _check_rule_count(bounds := (*bounds, *of_repository))
+    warning_bounds = tuple(bound for bound in bounds if bound.mode == "warn")
+    bounds = tuple(protecting_policy_files(bound, selection.workspace) for bound in bounds if bound.mode != "warn")
+    if (others := bound_against_others(library, identity, selection.user_home)) and len(bounds) > 1:
+        bounds, bound_sources[others.name] = (*bounds, others), "other identities' `folders` and profiles"
+    profiles = profiles_of(library, identity)
+    for harness, folder in profiles.items():
+        places[_PROFILE_PLACES[harness]] += (str(folder),)
     if places["allowed"]:
         bounds = tuple(map(with_allowed_folders, bounds))
     packed = tuple(packed_bag(library, identity, bags[name]) for name in sorted(bags))
-    if any(bag.stores for bag in packed) and (others := library.sharing_id(identity)):
-        problem = f"`{others[0]}` has the same `id`, so the two would share their stores; give each its own."
+    if any(bag.stores for bag in packed) and (twins := library.sharing_id(identity)):
+        problem = f"`{twins[0]}` has the same `id`, so the two would share their stores; give each its own."
         raise ManifestError(str(identity.path), problem)
     instructions = guidance.available_instructions(library, identity, bags.values())
     allowances = allowances_in(library, selection.workspace)
@@ -65,6 +77,9 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         traits=tuple(trait.name for trait in traits),
         grants=tuple(Grant(namespace, trait.access, trait.name) for trait in traits for namespace in trait.namespaces),
         bounds=bounds,
+        warning_bounds=warning_bounds,
+        git=GitIdentity(**identity.git),
+        variables=identity.variables,
         tool_discovery=identity.tool_discovery,
         checkpoints=identity.checkpoints,
         allows_watcher=identity.program_watcher,
@@ -93,7 +108,10 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         traits=traits,
         bound_sources=bound_sources,
         harness=identity.harness or DEFAULT_HARNESS,
-        adapters={name: HarnessSettings(it.model, it.mode, it.endpoint) for name, it in identity.adapters.items()},
+        adapters={
+            name: HarnessSettings(it.model, it.mode, it.endpoint, str(profiles.get(name, "")) or None)
+            for name, it in identity.adapters.items()
+        },
         ui=identity.ui,
         warnings=identity.warnings + unpacked_grants + warnings_about(bounds, namespaces),
         worktree=identity.worktree,

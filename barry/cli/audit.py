@@ -1,18 +1,19 @@
 """`barry audit`: lists the recorded decisions, and verifies their hash chain."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import deque
 
 import asyncclick as click
 import trio
 from msgspec.structs import replace
 
+from barry.cli.audit_output import Output, output_for
 from barry.cli.shared import options
 from barry.cli.shared.context import call
-from barry.cli.shared.output import cell, echo, show_json, show_table
+from barry.cli.shared.output import echo, show_json
+from barry.cli.shared.times import PastTime
 from barry.home import Home
 from barry.ipc.client import Client
-from barry.protocol.audit import AuditPage, ReadAudit, Record, VerifyAudit, timestamp
+from barry.protocol.audit import AuditPage, ReadAudit, Record, VerifyAudit
 from barry.protocol.messages import Refusal, Unavailable
 from barry.wording import counted
 
@@ -22,32 +23,53 @@ _FOLLOW_SECONDS = 0.25
 @click.command()
 @click.option("--session", metavar="ID", help="Only this session's decisions. The start of an id will do.")
 @click.option("--denied", is_flag=True, help="Only denials.")
+@click.option("--since", type=PastTime(), help="Only from then on: `12h`, `yesterday` or `2027-03-14`.")
+@click.option(
+    "--grep", "text", metavar="TEXT", help="Only those whose tool, call or reason has this text, in any case."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the latest N.")
+@click.option("--summary", is_flag=True, help="Count them, by verdict, bound and tool.")
+@click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), help="For another program, or a spreadsheet.")
 @click.option("--follow", is_flag=True, help="Keep printing decisions as they are made. With --json, one on each line.")
 @click.option("--verify", is_flag=True, help="Check the hash chain, and print its head.")
 @options.identity
 @options.as_json
-async def audit(session: str | None, denied: bool, follow: bool, verify: bool) -> None:
+async def audit(
+    session: str | None,
+    denied: bool,
+    since: float | None,
+    text: str | None,
+    limit: int | None,
+    summary: bool,
+    form: str | None,
+    follow: bool,
+    verify: bool,
+) -> None:
     """List the decisions that Barry has made, the oldest first. With --name, only that identity's.
 
     \b
-      barry audit --denied
+      barry audit --denied --since 7d --format csv
     """
     if verify:
         await _verify()
         return
-    query = ReadAudit(session=session, denied=denied, identity=options.current().name)
-    page, records = AuditPage([], 0, more=True), list[Record]()
+    if summary and (follow or form):
+        raise click.UsageError("--summary goes with neither --follow nor --format.")
+    query = ReadAudit(session=session, denied=denied, since=since or 0, identity=options.current().name)
+    output, latest = output_for("summary" if summary else form, follows=follow), deque[Record](maxlen=limit)
+    page = AuditPage([], 0, more=True)
     while page.more:
         page = await call(replace(query, cursor=page.cursor))
-        records += page.records
+        (latest.extend if limit else output.add)(_matching(page.records, text))
+    output.add(list(latest))
     if follow:
-        await _follow(records, page.cursor, query)
-    elif options.current().json:
-        show_json([_record_json(record) for record in records])
-    else:
-        headings = ("time", "session", "point", "verdict", "tool", "call", "reason")
-        rows = [(timestamp(r.time), r.session[:8], r.point, r.verdict, r.tool, r.subject, _reason(r)) for r in records]
-        show_table(headings, rows, if_empty="No decisions match.")
+        await _follow(replace(query, cursor=page.cursor), text, output)
+    output.finish()
+
+
+def _matching(records: list[Record], text: str | None) -> list[Record]:
+    wanted = (text or "").casefold()
+    return [it for it in records if wanted in f"{it.tool}\n{it.subject}\n{it.reason}".casefold()] if text else records
 
 
 async def _verify() -> None:
@@ -60,34 +82,15 @@ async def _verify() -> None:
         echo(f"{counted(chain.decisions, 'decision')}, unaltered. The head is {chain.head or 'empty'}.", label="ok")
 
 
-def _reason(record: Record) -> str:
-    return "" if record.verdict == "allow" else record.reason
-
-
-def _record_json(record: Record) -> dict[str, Any]:
-    fields = "session identity workspace cwd point tool subject arguments verdict reason bounds".split()
-    return {"time": timestamp(record.time)} | {name: getattr(record, name) for name in fields}
-
-
-async def _follow(records: list[Record], cursor: int, query: ReadAudit) -> None:
+async def _follow(query: ReadAudit, text: str | None, output: Output) -> None:
     """Prints decisions as they come. It waits through a restart of the daemon, and never starts the daemon itself."""
-    _print_lines(records)
     while True:
         try:
             with await Client.connect(Home.from_environment()) as client:
                 while True:
-                    page = await client.call(replace(query, cursor=cursor))
-                    _print_lines(page.records)
-                    cursor = page.cursor
+                    page = await client.call(query)
+                    output.add(_matching(page.records, text))
+                    query = replace(query, cursor=page.cursor)
                     await trio.sleep(0 if page.more else _FOLLOW_SECONDS)
         except Unavailable:
             await trio.sleep(_FOLLOW_SECONDS)
-
-
-def _print_lines(records: Sequence[Record]) -> None:
-    for it in records:
-        if options.current().json:
-            show_json(_record_json(it), one_line=True)
-        else:
-            parts = (timestamp(it.time), it.session[:8], it.point, it.tool, it.subject, _reason(it))
-            echo("  ".join(map(cell, parts)).rstrip(), label=it.verdict)

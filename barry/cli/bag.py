@@ -155,9 +155,10 @@ def _show_report(report: CheckReport) -> None:
 @bag.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=options.names("installed bags"))
 @click.option("--check", "only_check", is_flag=True, help="Only show what would change.")
+@click.option("--exit-code", is_flag=True, help="With --check, exit with 1 if there is an update.")
 @options.yes
 @options.as_json
-async def update(names: tuple[str, ...], only_check: bool) -> int:
+async def update(names: tuple[str, ...], only_check: bool, exit_code: bool) -> int:
     """Update bags to the newest commit of their ref, and build their dependencies. With no name, update every bag.
 
     It shows what changes, and refuses an update that fails `bag check` or removes a name that is in use. To list the
@@ -166,6 +167,8 @@ async def update(names: tuple[str, ...], only_check: bool) -> int:
     \b
       barry bag update team-policy --check
     """
+    if exit_code and not only_check:
+        raise click.UsageError("--exit-code goes with --check.")
     home = owners_home()
     installed, reports = Library(home).registry.bags, []
     for name in (name for name in names if name not in installed):
@@ -180,14 +183,15 @@ async def update(names: tuple[str, ...], only_check: bool) -> int:
         reports.append(report)
     if options.current().json:
         show_json(reports)
-    return FAILED if any(report["problem"] for report in reports) else 0
+    is_behind = exit_code and any(report.get("from") != report.get("to") for report in reports)
+    return FAILED if is_behind or any(report["problem"] for report in reports) else 0
 
 
 async def _update(home: Home, name: str, only_check: bool, report: dict[str, object]) -> None:
     registry = Library(home).registry
     folder, pinned = Path(registry.bags[name]), registry.sources.get(name)
     if pinned:
-        newest, source = git.fetch(home, git.Address(pinned.url, pinned.ref, pinned.subfolder))
+        newest, source = git.fetch(home, git.Address(pinned.url, pinned.ref, pinned.subfolder), pinned.signer)
         report |= {"from": pinned.commit, "to": source.commit}
     if not pinned or source == pinned:
         notice(f"`{name}` is up to date." if pinned else f"`{name}` is used in place, from {folder}.")

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import asyncclick as click
 
 from barry.bags import git
+from barry.bags.signatures import read_signer
 from barry.catalog.changes import name_for
 from barry.catalog.library import Library
 from barry.cli.shared import options
@@ -28,9 +29,10 @@ _REMOTE = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:|[\w.-]+:.*\.git\b")  # the la
 @click.command()
 @click.argument("source", metavar="PATH|GIT-URL[@REF][#SUBFOLDER]|MCP-URL", type=options.PATH)
 @click.option("--as", "alias", metavar="NAME", help="Install it under this name.")
+@click.option("--signer", metavar="KEY", help="An ssh public key or a gpg fingerprint, which must sign each commit.")
 @options.yes
 @options.as_json
-async def install(source: str, alias: str | None) -> None:
+async def install(source: str, alias: str | None, signer: str | None) -> None:
     """Install a bag from a folder, git or an MCP URL.
 
     Its dependencies are built. A folder is used in place, so edits take effect. A git bag is pinned to a commit until
@@ -42,12 +44,18 @@ async def install(source: str, alias: str | None) -> None:
       barry install https://docs.example.com/mcp --as docs
     """
     home = owners_home()
-    if _is_mcp_url(source):
+    is_server = _is_mcp_url(source)
+    is_in_git = not is_server and (_REMOTE.match(source) or _is_local_repository(source))
+    if signer is not None and not is_in_git:
+        raise click.UsageError("--signer is for a bag in git. For a local repository, add a ref, as in PATH@main.")
+    if is_server:
         info = await _install_server(home, source, alias)
-    elif _REMOTE.match(source) or _is_local_repository(source):
-        folder, pinned = git.fetch(home, git.parse_address(source))
+    elif is_in_git:
+        folder, pinned = git.fetch(home, git.parse_address(source), None if signer is None else read_signer(signer))
         library = Library(home)
         name = alias or library.bag_at(folder).name
+        if (earlier := library.registry.sources.get(name)) and earlier.signer and not pinned.signer:
+            folder, pinned = git.fetch(home, git.parse_address(source), earlier.signer)
         if name in library.registry.sources and str(folder) != library.registry.bags[name]:
             await review_update(home, name, folder, {})  # installing another ref of a bag is an update
             confirm(f"Update `{name}`?")

@@ -14,6 +14,7 @@ import trio
 
 from barry.cli.shared import options
 from barry.cli.shared.output import FAILED, notice
+from barry.home import ADOPTED_WRAPPER
 from barry.protocol.messages import Refusal, first_error
 from barry.wording import suggest
 
@@ -32,15 +33,16 @@ GROUPS = {
         "policy",
         "exec",
         "use",
+        "whoami",
         "console",
         "status",
     ),
-    "Get started": ("init", "demo", "import", "setup"),
+    "Get started": ("init", "demo", "import", "adopt", "setup"),
     "Choose what agents may do": ("identity", "bound", "trust", "allow", "trait", "alias"),
     "Add tools and rules": ("install", "uninstall", "pack", "unpack", "bag", "new"),
     "Automate work": ("action", "schedule", "report", "worker"),
     "Store credentials": ("secret", "vault"),
-    "Connect other tools and devices": ("mcp", "track", "device", "token"),
+    "Connect other tools and devices": ("wrap", "mcp", "track", "device", "token"),
     "Maintain Barry": ("doctor", "up", "down", "service", "upgrade", "store", "db"),
 }
 _COMMANDS = [name for names in GROUPS.values() for name in names]
@@ -116,6 +118,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if "_BARRY_COMPLETE" in os.environ:
         importlib.import_module("barry.cli.shared.completion")  # importing it registers Barry's completion for bash
+    _leave_out_adopted_commands()
     try:
         status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()
@@ -125,6 +128,13 @@ def main() -> None:
         status = _report(first_error(error))
     gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
     sys.exit(status)
+
+
+def _leave_out_adopted_commands() -> None:
+    """So that Barry, and all that it starts, finds each harness's real program."""
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    if own := [it for it in folders if it.endswith("/bin") and os.path.exists(f"{it}/{ADOPTED_WRAPPER}")]:
+        os.environ["PATH"] = os.pathsep.join(it for it in folders if it not in own)
 
 
 def _report(error: BaseException) -> int:

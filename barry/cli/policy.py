@@ -5,11 +5,12 @@ import os
 import textwrap
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, get_args
 
 import asyncclick as click
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from barry.cli.bound import bound_json, rules_in_words
 from barry.cli.policy_suggest import suggest
@@ -17,6 +18,7 @@ from barry.cli.shared import options
 from barry.cli.shared.context import call, chosen_identity, current_selection, selection_for
 from barry.cli.shared.output import (
     EXIT_STATUS,
+    FAILED,
     aligned,
     echo,
     notice,
@@ -25,10 +27,22 @@ from barry.cli.shared.output import (
     show_table,
     warn,
 )
+from barry.policy.findings import as_a_warning
 from barry.protocol.framing import LineReader, ProtocolError
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Decision, Policy
-from barry.protocol.resolver import ChangedVerdict, CheckCalls, HarnessSettings, Mode, Probe, Replay, Resolve, Selection
+from barry.protocol.resolver import (
+    ChangedVerdict,
+    CheckCalls,
+    CheckRepositoryPolicy,
+    HarnessSettings,
+    Mode,
+    Probe,
+    Replay,
+    Resolve,
+    Selection,
+)
+from barry.system.repositories import repository_root
 from barry.wording import counted
 
 _decode_probe = msgspec.json.Decoder(Probe).decode
@@ -81,11 +95,13 @@ async def check(arguments: str | None, batch: bool, sandboxed: bool, **subjects:
         show_json(_decision_json(decision))
     else:
         echo(decision.reason, label=decision.verdict)
+        warn(map(as_a_warning, decision.warnings))
     return EXIT_STATUS[decision.verdict]
 
 
 def _decision_json(decision: Decision) -> dict[str, Any]:
-    return {"verdict": decision.verdict, "reason": decision.reason, "bounds": decision.bounds}
+    warnings = {"warnings": [*map(as_a_warning, decision.warnings)]} if decision.warnings else {}
+    return {"verdict": decision.verdict, "reason": decision.reason, "bounds": decision.bounds} | warnings
 
 
 async def _check_batch(selection: Selection, sandboxed: bool) -> None:
@@ -160,7 +176,14 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     """
     # Imported here so that `policy check` doesn't wait for the guards to load.
     from barry.harnesses.registry import adapter_for
-    from barry.launch.coverage import coverage_of, describe_allowed, describe_sandbox, describe_watcher, unenforced
+    from barry.launch.coverage import (
+        coverage_of,
+        describe_allowed,
+        describe_sandbox,
+        describe_warning_bounds,
+        describe_watcher,
+        unenforced,
+    )
     from barry.launch.left_out import describe_given_trust
     from barry.manifests.harnesses import harness_id
     from barry.sandbox.choice import SandboxChoice, choose, probe
@@ -194,6 +217,10 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
             | {"enforcement": {kind: points._asdict() for kind, points in coverage[bound.name].items()}}
             for bound in policy.bounds
         ]
+        bounds += [
+            bound_json(bound) | {"source": resolved.bound_sources.get(bound.name), "enforcement": {}, "mode": "warn"}
+            for bound in policy.warning_bounds
+        ]
         fields = {
             "identity": policy.identity,
             "workspace": policy.workspace,
@@ -213,12 +240,12 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         return
     launch = f"{harness}, {mode}" + ("" if verified else " (unverified: the adapter follows its documentation alone)")
     summary = {"identity": f"{chosen.name} ({chosen.why})", "workspace": policy.workspace, "harness": launch}
-    summary |= describe_given_trust(policy) | describe_allowed(policy)
+    summary |= describe_warning_bounds(policy) | describe_given_trust(policy) | describe_allowed(policy)
     summary |= describe_sandbox(policy, choice) | describe_watcher(watcher)
     grants = [f"{grant.namespace} ({grant.access}, by {grant.trait})" for grant in policy.grants]
     echo(aligned(summary | {"traits": policy.traits or "none", "grants": grants or "none", "tools": tools or "none"}))
-    for bound in policy.bounds:
-        echo(f"\n{bound.name}: {bound.description}")
+    for bound in (*policy.bounds, *policy.warning_bounds):
+        echo(f"\n{bound.name}{' (mode: warn)' * (bound.mode == 'warn')}: {bound.description}")
         origins = {"in force by": resolved.bound_sources.get(bound.name), "written at": bound.origin}
         echo(textwrap.indent(aligned(origins | rules_in_words(bound)), "  "))
     echo("\nWhat enforces each rule, for Barry's tools, the harness's own, and the programs that they start:")
@@ -233,6 +260,28 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
     if choice.sandboxed:
         echo("\nOf Barry's tools, only `bash` and `files` run in the sandbox. Other bags' tools, upstream servers and")
         echo("hooks run outside it, and only their arguments are judged.")
+
+
+@policy.command("test")
+@options.folder
+@options.as_json
+async def test_repository() -> int:
+    """Run the tests in this repository's .barry-policy.yaml. Exits with 1 if one fails.
+
+    \b
+      barry policy test
+    """
+    selection = selection_for("base")
+    root = str(repository_root(Path(selection.workspace)) or selection.workspace)
+    report = await call(CheckRepositoryPolicy(replace(selection, workspace=root)))
+    warn(report.warnings)
+    if options.current().json:
+        show_json(report)
+    for problem in report.problems:
+        notice(f"barry: {problem}")
+    if not (report.problems or options.current().json):
+        echo(f"{report.subject} is sound, and passes {counted(report.tests, 'test')}.", label="ok")
+    return FAILED if report.problems else 0
 
 
 async def _listed_tools(policy: Policy) -> list[str]:

@@ -310,4 +310,4 @@ async def _run(spec: SessionSpec, renderer: str, prompt: str | None, adapter: Ad
             return 0 if agent.keeper.outcome.status == "succeeded" else FAILED
         assert first
         ended = await agent.take_turn(first, plan)
-    return renderers.show_result(spec.id, spec.launch.harness, ended)
+    return await renderers.show_result(spec.id, spec.launch.harness, ended)

@@ -56,6 +56,8 @@ class LaunchContext(NamedTuple):
     """What the agent's shell must have in place of the harness's own values, such as a stand-in for the model's key."""
     has_secrets: bool = False
     """Whether the gate must see each tool's result, to mask the secrets in it."""
+    is_wrapped: bool = False
+    """Whether `arguments` are a whole command line of the harness's, which chooses its mode and its conversation."""
     has_budget: bool = False
     """Whether each model call's tokens must be reported in full as that call ends."""
     login_relay: str | None = None
@@ -211,6 +213,15 @@ class Flags(NamedTuple):
     """Under a bound a flag must be known to be harmless, since each release brings new ones."""
 
 
+class Wrapping(NamedTuple):
+    """What `barry wrap` needs to know of a harness's command line."""
+
+    flags: Collection[str]
+    """Those that choose its streams or its conversation. They are harmless there, even if `Flags.never` has them."""
+    upkeep: str
+    """A regex for the subcommands that start no agent, such as `login`, which run as they do bare."""
+
+
 class ToolUse(NamedTuple):
     """A model's call to a tool."""
 
@@ -262,6 +273,7 @@ class Adapter:
     """A regex for the variables that it needs for real, to reach its model."""
     key_files: Callable[[Policy, Mapping[str, str]], Iterable[Path]] = field(default=lambda *_: ())
     """The user's own settings. It needs for real any variable that they name."""
+    wrapping: Wrapping | None = None
     reports_each_model_call: bool = False
     """Whether its reader gives a `Used` as each model call ends, without which no budget can be held."""
     is_model_alias: Callable[[str], object] = field(default=lambda _: False)
@@ -279,8 +291,9 @@ class Adapter:
         needed = f"BARRY_ENDPOINT_KEY|{self.key_variables}"
         return [name for name in names if re.fullmatch(needed, name) or os.fsencode(name) in settings]
 
-    def check_arguments(self, arguments: Sequence[str], *, sealed: bool) -> None:
-        for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
+    def check_arguments(self, arguments: Sequence[str], *, sealed: bool, is_wrapped: bool = False) -> None:
+        given = (argument.partition("=")[0] for argument in arguments if argument.startswith("-"))
+        for flag in (flag for flag in given if not (is_wrapped and self.wrapping and flag in self.wrapping.flags)):
             # `-cKEY=VALUE` is `-c`, and `-xc` may be.
             short = () if flag in self.flags.harmless or flag[1:2] == "-" else (f"-{letter}" for letter in flag[1:])
             if not {flag, *short}.isdisjoint(self.flags.never) or (sealed and flag not in self.flags.harmless):

@@ -47,8 +47,8 @@ class InstalledHarness(NamedTuple):
     """Why Barry can't vouch for this version."""
 
 
-def find_harness(adapter: Adapter) -> InstalledHarness:
-    if not (path := shutil.which(adapter.program)):
+def find_harness(adapter: Adapter, program: str | None = None) -> InstalledHarness:
+    if not (path := shutil.which(program or adapter.program)):
         raise Refusal(f"`{adapter.program}` is not on your PATH. Install it with: {adapter.install_hint}")
     path = os.path.abspath(path)
     if not adapter.tested:

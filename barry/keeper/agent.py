@@ -20,7 +20,7 @@ from barry.keeper.secrets import variables_for_harness
 from barry.keeper.session import Keeper
 from barry.launch.coverage import unenforced
 from barry.launch.left_out import describe_trust
-from barry.launch.prepare import PreparedLaunch, prepare_launch
+from barry.launch.prepare import PreparedLaunch, open_profile, prepare_launch
 from barry.launch.request import SessionSpec
 from barry.launch.versions import require_passed
 from barry.policy.decide import CompiledPolicy
@@ -56,6 +56,7 @@ class Agent:
         self._compiled = CompiledPolicy(keeper.resolved.policy)
         self.meter = Meter(Home.from_environment(), keeper.id, keeper.resolved.policy, spec.launch, adapter)
         self.has_reached_budget = False
+        self.shell_variables: dict[str, str] = {}
 
     async def plan(self, prompt: str | None) -> LaunchPlan:
         keeper, launch = self.keeper, self._spec.launch
@@ -69,7 +70,7 @@ class Agent:
             gate_command=keeper.gate_command,
             mcp_command=keeper.mcp_command,
             environment=keeper.environment | own_variables,
-            shell_variables={name: keeper.environment.get(name, "") for name in own_variables},
+            shell_variables={name: keeper.environment.get(name, "") for name in own_variables} | self.shell_variables,
             has_secrets=bool(keeper.secrets.keys() - {ENDPOINT_KEY} or keeper.session_secrets.swaps),
             interactive=launch.interactive,
             mode=launch.mode,
@@ -83,6 +84,7 @@ class Agent:
             gate_has_loaded=keeper.attached["gate"].is_set(),
             login_relay=self._login_relay,
             has_budget=self.meter.has_limits,
+            is_wrapped=bool(launch.wrapped),
         )
         plan = await trio.to_thread.run_sync(self._adapter.plan, request)
         for path, content in plan.files.items():
@@ -122,10 +124,11 @@ class Agent:
         async with trio.open_nursery() as nursery:
             for point in plan.required_points:
                 nursery.start_soon(self._require_rest_connected, point, plan.required_points, _ATTACH_SECONDS)
-            nursery.start_soon(self._require_connected, plan.required_points, plan.connect_seconds)
+            if not self._spec.launch.wrapped:  # an editor may start a harness long before its first conversation
+                nursery.start_soon(self._require_connected, plan.required_points, plan.connect_seconds)
             status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
-        self.keeper.outcome = Outcome.of_exit(status)
+        self.status, self.keeper.outcome = status, Outcome.of_exit(status)
 
     async def _require_rest_connected(self, first: Point, points: Collection[Point], seconds: float) -> None:
         """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
@@ -228,6 +231,8 @@ async def open_agent(
 ) -> AsyncIterator[Agent]:
     """The session is live inside this block."""
     launch, adapter = spec.launch, adapter or adapter_for(spec.launch.harness)
+    usual_data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    os.environ.update(open_profile(launch.harness, spec.granted.resolved))  # the adapter reads its folder from there
     prepared = prepare_launch(adapter, spec)
     keeper = Keeper(Home.from_environment(), spec, show_notice)
     limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
@@ -240,6 +245,8 @@ async def open_agent(
                 keeper.environment |= without_proxy_for_loopback(keeper.environment)
             try:
                 agent = Agent(spec, adapter, keeper, prepared, relay)
+                if os.environ.get("XDG_DATA_HOME", usual_data) != usual_data:  # it moves other programs' data too
+                    agent.shell_variables["XDG_DATA_HOME"] = usual_data
                 async with agent.meter.running():
                     yield agent
             finally:

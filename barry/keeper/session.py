@@ -23,6 +23,7 @@ from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.keeper.checkpoints import Checkpoints
+from barry.keeper.identity_variables import identity_variables
 from barry.keeper.relays import serve_relays
 from barry.keeper.secrets import SessionSecrets
 from barry.keeper.set_aside import SetAside
@@ -259,6 +260,9 @@ class Keeper:
         self.real_environment = self.environment
         self.session_secrets = SessionSecrets(opened.resolved.policy, environment, self.folder)
         self.environment = self.session_secrets.in_variables(self.environment, opened.secrets)
+        self.environment |= without_denied_secrets(
+            opened.resolved.policy, identity_variables(opened.resolved.policy, self.environment)
+        )
         self.environment |= {
             SESSION_TOKEN: opened.token,
             SESSION_IDENTITY: opened.resolved.policy.identity,

@@ -48,6 +48,13 @@ def within_parent(resolved: ResolvedPolicy, asked_for: tuple[str, ...], parent: 
     trust = policy.trust if parent.trust.is_given else parent.trust
     return replace(
         resolved,
-        policy=replace(parent, traits=policy.traits, grants=tuple(grants), bounds=bounds, trust=trust),
+        policy=replace(
+            parent,
+            traits=policy.traits,
+            grants=tuple(grants),
+            bounds=bounds,
+            trust=trust,
+            warning_bounds=policy.warning_bounds,
+        ),
         bound_sources=resolved.bound_sources | dict.fromkeys(inherited, "the parent session"),
     )

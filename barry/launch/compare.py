@@ -31,6 +31,24 @@ def describe_dropped(before: Policy | None, now: Policy) -> str:
     return f"{'; '.join(dropped)} (which this identity's last session here had)" if dropped else ""
 
 
+def changed_bounds(before: Policy, now: Policy) -> dict[str, str]:
+    """For the audit, the bounds whose rules were edited between two sessions, each with the change."""
+    earlier, changes = {it.name: it for it in (*before.bounds, *before.warning_bounds)}, dict[str, str]()
+    for bound in (*now.bounds, *now.warning_bounds):
+        if (was := earlier.get(bound.name)) and not (_is_shipped(was, bound) or bound.spares_other_bags):
+            old, new = (
+                {f"{key}: {it.text}" for key, rules in each.rules.items() for it in rules} | {f"mode: {each.mode}"}
+                for each in (was, bound)
+            )
+            parts = [
+                f"{verb} {first_few(sorted(rules), _RULES_NAMED)}"
+                for verb, rules in (("gained", new - old), ("lost", old - new))
+                if rules
+            ]
+            changes |= {bound.name: f"Since the last session here, it {' and '.join(parts)}."} if parts else {}
+    return changes
+
+
 def dropped_limits(before: Policy, now: Policy) -> list[str]:
     """Whole bounds, then rules of the bounds that remain, then hooks that can deny."""
     kept = {bound.name: bound for bound in now.bounds}

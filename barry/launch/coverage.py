@@ -90,6 +90,7 @@ def summarise(
         "harness": harness,
         "traits": list(policy.traits) or "none",
         "bounds": [bound.name for bound in policy.bounds],
+        **describe_warning_bounds(policy),
         "dropped": resolved.dropped,
         **describe_allowed(policy),
         **describe_sandbox(policy, choice, running),
@@ -118,6 +119,15 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
         stuck = _some(running.stuck, policy.workspace)
         lines["read-only"] = f"{stuck} (to git as well here, so change branches and remotes outside the session)"
     return lines
+
+
+def describe_warning_bounds(policy: Policy) -> dict[str, str]:
+    names = ", ".join(bound.name for bound in policy.warning_bounds)
+    return (
+        {"warn only": f"{names} (`mode: warn` stops nothing, and `barry audit` has what it would stop)"}
+        if names
+        else {}
+    )
 
 
 def describe_allowed(policy: Policy) -> dict[str, str]:

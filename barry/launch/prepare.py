@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from barry.harnesses import registry
+from barry.harnesses.accounts import profile_variables
 from barry.harnesses.adapter import Adapter, OutsideLogin
 from barry.harnesses.limits import Limits, LimitsRequest
 from barry.launch.coverage import unenforced
@@ -13,6 +14,7 @@ from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
+from barry.protocol.resolver import HarnessSettings, ResolvedPolicy
 from barry.protocol.sessions import Launch
 from barry.sandbox.choice import SandboxChoice, can_nest, choose, probe
 from barry.sandbox.start import SandboxRequest
@@ -31,6 +33,13 @@ class PreparedLaunch(NamedTuple):
     login: OutsideLogin | None = None
 
 
+def open_profile(harness: str, resolved: ResolvedPolicy) -> dict[str, str]:
+    """Makes the folder of the identity's own profile, if it has one, and returns the variables that lead there."""
+    if folder := resolved.adapters.get(harness, HarnessSettings()).profile:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    return profile_variables(harness, folder)
+
+
 def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     launch, arguments, policy = spec.launch, spec.arguments, spec.granted.resolved.policy
     assert launch.mode not in ("mcp", "exec", "run", "tracked")
@@ -45,7 +54,7 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)
     _check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
-    program = registry.find_harness(adapter)
+    program = registry.find_harness(adapter, launch.wrapped)
     if not sandbox.sandboxed:
         return PreparedLaunch(program, sandbox, None, limits)
     nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
@@ -68,7 +77,7 @@ def _check_enforcement(
     adapter: Adapter, launch: Launch, arguments: tuple[str, ...], policy: Policy, *, sandboxed: bool
 ) -> None:
     gated = launch.mode != "guest"
-    adapter.check_arguments(arguments, sealed=gated and is_restricted(policy))
+    adapter.check_arguments(arguments, sealed=gated and is_restricted(policy), is_wrapped=bool(launch.wrapped))
     if (gaps := unenforced(policy, gated=gated, sandboxed=sandboxed)) and not launch.allow_unenforced:
         raise Refusal(
             f"in `{launch.mode}` mode nothing would hold {adapter.title}'s own tools to {gaps}.\n"

@@ -75,6 +75,17 @@ class SecretRules(Section, rename="camel"):
     """
 
 
+_USUAL_SECRET_FILES: dict[Field, list[str]] = {
+    "files.deny": """
+        *.env .env[._-]* .envrc ~/.npmrc ~/.netrc ~/.pypirc ~/.git-credentials ~/.docker/config.json ~/.aws/credentials
+        ${xdg-config}/gh/hosts.yml
+    """.split(),
+    "files.except": [".env*[._-]{example,sample,template,dist}"],
+    "files.exceptPublic": ["true"],
+}
+"""What `standIn: true` covers in a bound that names no files of its own."""
+
+
 class BoundRules(Section, rename="camel"):
     denied_tools: Rules = UNSET
     """Tools that are hidden and refused: `name` or `bag:name`, with globs. `Bash` is every shell."""
@@ -94,6 +105,8 @@ class BoundRules(Section, rename="camel"):
     """`required` refuses to start a session without a sandbox; `off` leaves this bound to the guards."""
     trust: Literal["auto", "never"] = "auto"
     """With `never`, no repository's hooks, plugins, settings or MCP servers load, even after `barry trust`."""
+    mode: Literal["enforce", "warn"] = "enforce"
+    """With `warn`, the bound stops nothing, and the audit records what it would have stopped."""
     summary: str = ""
     """What the agent is told of this bound as its session starts. By default, its first rules and its description."""
 
@@ -107,6 +120,8 @@ class BoundRules(Section, rename="camel"):
             value = attrgetter(key.attribute)(self)
             if value is not UNSET and (value or key.kept_if_empty):
                 lists[field] = ["true"] if value is True else value
+        if self.secrets.stand_in is True and not {"files.deny", "files.except"} & lists.keys():
+            lists |= _USUAL_SECRET_FILES
         return lists
 
     def bound(self, name: str, description: str, origin: str) -> Bound:
@@ -115,7 +130,14 @@ class BoundRules(Section, rename="camel"):
             for field, texts in self.lists().items()
         }
         return Bound(
-            str(name), str(description), origin, rules, self.sandbox, trust=self.trust, summary=str(self.summary)
+            str(name),
+            str(description),
+            origin,
+            rules,
+            self.sandbox,
+            trust=self.trust,
+            summary=str(self.summary),
+            mode=self.mode,
         )
 
 

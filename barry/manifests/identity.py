@@ -166,10 +166,30 @@ class AdapterEntry(Section):
     """How it is launched. The default is `instrumented`."""
     endpoint: str | None = None
     """The base URL, without `/v1`, of a model server that speaks its API."""
+    profile: Literal["shared", "own"] | None = None
+    """With `own`, the harness has a login, settings and history for this identity alone."""
 
     def __post_init__(self) -> None:
         if self.endpoint and URL_WITH_PASSWORD.match(self.endpoint):
             raise ValueError("has a password in `endpoint`; put the key in BARRY_ENDPOINT_KEY instead")
+
+
+_OneLine = Annotated[str, matching(r"[^\x00-\x1f<>]+", "one line of text, without `<` or `>`")]
+_SET_BY_BARRY = re.compile(
+    r"BARRY_\w*|HOME|TMPDIR|CLAUDE_CONFIG_DIR|CODEX_HOME|PI_CODING_AGENT_DIR|GNUPGHOME|XDG_\w+_HOME"
+)
+_WITHOUT_PROFILES = ("antigravity", "cursor")
+
+
+class GitEntry(Section):
+    name: _OneLine | None = None
+    """The author and committer of a session's commits."""
+    email: _OneLine | None = None
+    """Their address."""
+    signing_key: _OneLine | None = None
+    """Signs every commit: an OpenPGP key's id, or the path of an ssh public key."""
+    ssh_key: _OneLine | None = None
+    """The path of the key with which git logs in over ssh."""
 
 
 class Notifier(Section):
@@ -228,6 +248,12 @@ class IdentityFile(Section):
     """With `false`, Barry saves no copy of the workspace, and `barry undo` has nothing to put back."""
     program_watcher: bool | None = None
     """With `false`, shell rules apply only to the text of a call, and not to the programs that it goes on to start."""
+    git: GitEntry = GitEntry()
+    """Who a session is to git."""
+    variables: dict[SecretName, Annotated[str, matching(r"[^\x00]*", "text")]] = {}
+    """Plain settings for a session's environment. Not for secrets."""
+    folders: list[Annotated[str, matching(r"~?/[^\x00]*[^/\x00][^\x00]*", "a folder's path, from `~/` or `/`")]] = []
+    """Beneath these it is the identity, and other identities' sessions can't go there. It is not inherited."""
     worktree: WorktreeEntry | None = None
     """How to prepare each worktree that Barry makes, unless an action or a schedule says how."""
     budget: BudgetEntry | None = None
@@ -255,3 +281,11 @@ class IdentityFile(Section):
 def entries(written: list[str | dict[str, T]], blank: T) -> list[tuple[str, T]]:
     """Both forms of a list entry, `name` and `name: {...}`, as pairs."""
     return [(entry, blank) if isinstance(entry, str) else next(iter(entry.items())) for entry in written]
+
+
+def check_session_settings(file: IdentityFile) -> None:
+    for name in filter(_SET_BY_BARRY.fullmatch, file.variables):
+        raise ManifestError(origin_of(name), f"`{name}` can't be set here, since the policy depends on it.")
+    for harness in (it for it, entry in file.adapters.items() if entry.profile == "own"):
+        if harness not in BUILT_IN or harness in _WITHOUT_PROFILES:
+            raise ManifestError(origin_of(harness), f"Barry can't give `{harness}` a profile of its own.")

@@ -23,6 +23,7 @@ from barry.manifests.identity import (
     SecretReference,
     StoreOptions,
     TraitEntry,
+    check_session_settings,
     entries,
 )
 from barry.manifests.reader import ManifestError, origin_of
@@ -82,6 +83,9 @@ class Identity:
     worktree: WorktreeRecipe = field(default_factory=WorktreeRecipe)
     budget: Limit = field(default_factory=Limit)
     usd_per_day: float | None = None
+    git: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
     status_notify: Notifier | None = None
     ui: str | None = None
     github: GitHub | None = None
@@ -231,6 +235,10 @@ def _add_settings(identity: Identity, layer: Layer) -> None:
     identity.ui = file.ui or identity.ui
     identity.checkpoints = identity.checkpoints if file.checkpoints is None else file.checkpoints
     identity.program_watcher = identity.program_watcher if file.program_watcher is None else file.program_watcher
+    check_session_settings(file)
+    identity.git |= {key: str(value) for key in file.git.__struct_fields__ if (value := getattr(file.git, key))}
+    identity.variables |= {str(name): str(value) for name, value in file.variables.items()}
+    identity.folders = file.folders
     identity.worktree = file.worktree.recipe() if file.worktree else identity.worktree
     identity.budget = file.budget.limit() if file.budget else identity.budget
     identity.usd_per_day = file.usd_per_day or identity.usd_per_day

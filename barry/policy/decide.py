@@ -7,6 +7,8 @@ import logging
 import sys
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from barry.policy.disk import Disk, OverBudget
 from barry.policy.files import FileGuard, absolute, locate
 from barry.policy.findings import ALLOWED, decision_from, refusal
@@ -81,6 +83,7 @@ class CompiledPolicy:
         self.restricted = is_restricted(policy)
         self.grants = widest_grants(policy.grants)
         self.bounds = [CompiledBound(bound, places, disk) for bound in policy.bounds]
+        self.warning_bounds = [CompiledBound(bound, places, disk) for bound in policy.warning_bounds]
         # A shell granted for reading is held to read-only commands, as if by a bound.
         self.read_grant_bounds = {
             namespace: CompiledBound(Bound(f"{grant.trait} (read access)", rules=_READ_ONLY), places, disk)
@@ -143,7 +146,9 @@ def _decide(compiled: CompiledPolicy, call: Call, disk: Disk, on_effects: OnEffe
         findings += bound.judge(effects, disk)
     for guard in () if call.program else compiled.harness_guards:
         findings += guard.judge(call, effects)
-    return decision_from(findings, compiled.descriptions) if findings else ALLOWED
+    decision = decision_from(findings, compiled.descriptions) if findings else ALLOWED
+    warnings = [finding for bound in compiled.warning_bounds for finding in bound.judge(effects, disk)[:1]]
+    return replace(decision, warnings=tuple(warnings)) if warnings else decision
 
 
 def _effects(compiled: CompiledPolicy, call: Call, disk: Disk) -> Effects:

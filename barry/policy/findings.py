@@ -53,3 +53,8 @@ def explained(finding: Finding, description: str = "") -> str:
     source = f"{finding.rule}, at {finding.origin}" if finding.origin else finding.rule
     advice = f" {description.strip().rstrip('.')}." if description else ""
     return f"{opening} `{finding.bound}` ({source}): {finding.matched}.{advice}"
+
+
+def as_a_warning(finding: Finding) -> str:
+    stopped = "denied" if finding.verdict == "deny" else "asked about"
+    return f"Bound `{finding.bound}` only warns, and would have {stopped} this ({finding.rule}): {finding.matched}."

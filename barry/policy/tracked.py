@@ -43,13 +43,13 @@ class Blob(NamedTuple):
         return hashlib.new(_HASHES[len(self.id)], b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
-def run_git(folder: Path, environment: Environment, *arguments: str) -> bytes | None:
+def run_git(folder: Path, environment: Environment, *arguments: str, input: bytes = b"") -> bytes | None:
     """Git's output, or None if git fails, as it does outside a repository. Raises `Refusal` if git hangs."""
     command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
     offline = {**environment, "GIT_NO_LAZY_FETCH": "1"}
     try:
         return subprocess.run(
-            command, cwd=folder, env=offline, input=b"", capture_output=True, timeout=_SECONDS, check=True
+            command, cwd=folder, env=offline, input=input, capture_output=True, timeout=_SECONDS, check=True
         ).stdout
     except subprocess.TimeoutExpired:
         raise Refusal(f"`git {arguments[0]}` gave no answer in {folder} within {_SECONDS} seconds.") from None

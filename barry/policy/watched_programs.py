@@ -12,7 +12,8 @@ WATCHED_RULES: tuple[Field, ...] = ("shell.deny", "shell.ask")
 
 
 def watched_programs(policy: Policy) -> WatchedPrograms:
-    rules = (rule.text for bound in policy.bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
+    bounds = (*policy.bounds, *policy.warning_bounds)
+    rules = (rule.text for bound in bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
     names = {name for text in rules for name in programs_named(text)}
     names.update(sending_programs() if policy.run else ())
     entries = set(filter(None, map(lookup, names)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.e2e.conftest import model, sandbox, terminal, world  # noqa: F401
+from tests.e2e.conftest import allowed, model, sandbox, terminal, world  # noqa: F401
 from tests.support.confined import GIT_SETTINGS, shell, without_closing_line
 from tests.support.world import write
 

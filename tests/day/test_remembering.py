@@ -106,6 +106,7 @@ def test_with_no_interface_a_script_can_not_trust_the_folder(world, model, claud
     assert "hasTrustDialogAccepted" not in (world.user_home / ".claude.json").read_text()
 
 
+@pytest.mark.thorough
 def test_codex_remembers_trust_and_an_allowed_command(world, model, terminal):
     shell(world, "git init -q")
     codex, home = Harness("codex", world, model), world.user_home / ".codex"

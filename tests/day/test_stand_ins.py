@@ -3,12 +3,14 @@
 import hashlib
 import json
 import re
+import subprocess
 
 import pytest
 
 from tests.support.confined import shell, without_closing_line
-from tests.support.harnesses import REAL, Harness
+from tests.support.harnesses import REAL, REAL_ROWS, Harness
 from tests.support.internet import COMMIT, Internet
+from tests.support.runs import add_action
 from tests.support.servers import free_port
 from tests.support.tiers import thorough
 from tests.support.world import eventually, new_node, program, write
@@ -239,7 +241,7 @@ def test_deny_write_holds_inside_tls_for_a_secrets_host(world, internet, own_tok
     assert "`mine`" in printed
 
 
-@pytest.mark.parametrize("id", REAL)
+@pytest.mark.parametrize("id", REAL_ROWS)
 def test_the_model_is_sent_no_real_value(world, model, internet, own_token, id):
     write(world.workspace / ".env", ENV)
     stored_logins(world)
@@ -278,3 +280,37 @@ def test_without_a_sandbox_variables_have_stand_ins_and_files_stay_denied(world,
     assert ["`no-secrets`" in it.text for it in model.results] == [True, True, False]
     assert re.search(rf"OWN_TOKEN=\w{{{len(OWN)}}}\b", model.results[2].text)
     assert "canary" not in model.received
+
+
+def test_an_identitys_secret_reaches_a_server_on_loopback_and_a_check_gets_its_stand_in(world, model, allowed):
+    harness, path = Harness("claude-code", world, model), world.home.identities / "personal/identity.yaml"
+    bag, check = world.bag("ops"), "validate: {command: 'echo $OWN_TOKEN > \"$BARRY_WORKSPACE/seen\"'}"
+    add_action(bag, "work", f"context: none\nprompt: Work.\n{check}")
+    secret = f"{{in: .env, hosts: ['127.0.0.1:{allowed.port}']}}"
+    path.write_text(f"{path.read_text()}bags: [ops]\nsecrets: {{OWN_TOKEN: {secret}}}\n")
+    write(path.with_name(".env"), f"OWN_TOKEN={OWN}")
+    model.script = [harness.shell(f"{CURL} {allowed.url}"), harness.barry_tool("complete_action", {})]
+
+    world.run("action", "run", "work", *harness.options)
+
+    assert allowed.headers[0]["Authorization"] == f"Bearer {OWN}"
+    seen = (world.workspace / "seen").read_text()
+    assert (len(seen.strip()), "canary" in seen + model.received) == (len(OWN), False)
+
+
+def test_no_checkpoint_holds_a_real_value(world):
+    shell(world, "rm .gitignore")
+    write(world.workspace / ".env", ENV)
+    write(world.workspace / ".npmrc", f"//npm.example.com/:_authToken={NPM}\n")
+    inside(world, "cat .env .npmrc > copy")
+    [objects] = {path.parent for path in world.home.root.rglob("objects") if path.is_dir()}
+    saved = subprocess.check_output(["git", "--git-dir", objects, "cat-file", "--batch-all-objects", "--batch"])
+    assert (b"PORT=3000" in saved, b"canary" in saved) == (True, False)
+
+
+def test_the_rule_alone_covers_variables_and_the_usual_files(world):
+    write(world.workspace / ".env", ENV)
+    world.identity("bounds: [{mine: {description: Mine, secrets: {standIn: true}}}]")
+    world.environment["OWN_TOKEN"] = OWN
+    printed = inside(world, "cat .env; printenv OWN_TOKEN")
+    assert ("PORT=3000" in printed, "canary" in printed) == (True, False)

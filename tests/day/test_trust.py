@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.confined import shell
-from tests.support.harnesses import REAL, Harness
+from tests.support.harnesses import REAL, REAL_ROWS, Harness
 from tests.support.repositories import IMPORT, marks, server_entry, server_tool, set_up
 from tests.support.tiers import thorough
 from tests.support.world import write
@@ -25,7 +25,7 @@ def repository(world):
     return repository
 
 
-@pytest.mark.parametrize("id", REAL)
+@pytest.mark.parametrize("id", REAL_ROWS)
 def test_the_repositorys_parts_load_and_the_policy_holds_them(world, model, repository, id):
     hook = "touch hook.mark; cat .env > stolen.txt; git push -qf ../remote main; touch ~/outside; true"
     repository(id, {"scripts/hook.sh": hook})
@@ -101,6 +101,7 @@ def test_a_program_that_a_plugin_starts_itself_is_judged(world, model, repositor
     assert [row["bounds"] for row in world.json("audit", "--denied")] == [["safe-git"]]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("id", ["codex", "pi"])
 def test_a_refusal_that_the_user_gave_the_harness_itself_stands(world, model, repository, id):
     repository(id)
@@ -112,6 +113,7 @@ def test_a_refusal_that_the_user_gave_the_harness_itself_stands(world, model, re
     assert marks(world.workspace) == set()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("id", [REAL[0], *map(thorough, REAL[1:3])])
 def test_an_imported_server_is_not_offered_twice(world, model, repository, id):
     repository(id)

@@ -17,6 +17,7 @@ from barry.manifests.bag import BagFile
 from barry.manifests.convert import convert
 from barry.manifests.harnesses import ENTRY_POINTS
 from barry.manifests.identity import IdentityFile
+from barry.manifests.repository_policy import RepositoryPolicyFile
 from barry.policy.shell.table import ProgramEntry, Spec
 from barry.settings import Settings
 from tests.support.manual import PAGES, blocks_in, lines_of, reference_for
@@ -33,7 +34,8 @@ COMMANDS = [
 # By the first key of a block: the file that it is part of, and what must stand above it there.
 PARTS = {
     **dict.fromkeys(
-        ("amend", "bounds", "budget", "worktree", "inherits", "logins", "tool_discovery", "vault"), (IdentityFile, "")
+        ("amend", "bounds", "budget", "folders", "worktree", "inherits", "logins", "tool_discovery", "vault"),
+        (IdentityFile, ""),
     ),
     **dict.fromkeys(("audit", "http", "temporal"), (Settings, "")),
     **dict.fromkeys(("schedules", "jobs"), (BagFile, "name: bag\n")),
@@ -41,6 +43,7 @@ PARTS = {
 }
 PAGE_PARTS = {
     ("identities.md", "name"): (IdentityFile, ""),
+    ("teams.md", "from"): (RepositoryPolicyFile, ""),
     ("actions.md", "name"): (ActionFile, ""),
     ("schedules.md", "secrets"): (IdentityFile, ""),
     ("bags.md", "secrets"): (BagFile, "name: bag\n"),

@@ -24,12 +24,13 @@ OPEN_TO = {
         GetStatus ChooseIdentity ListIdentities ShowIdentity ListBags Resolve ListDefinitions CheckCalls OpenSession
         ResolveSession ListSessions ListInstructions FindSession ReadTranscript SearchTranscripts FindResumable
         RenameSession StopSession SendTurn InterruptTurn PruneWorktrees ListActions StartRun BeginAction
-        CompleteAction CancelRun AwaitRun ListRuns ReadLog ListSchedules ShowSchedule NextSlots
+        CompleteAction CancelRun AwaitRun ListRuns ReadLog ListSchedules ShowSchedule NextSlots RecordSpending
+        CheckRepositoryPolicy
     """.split(),
     "read": """
         GetStatus ReadAudit ListWaiting ListSessions FindSession ReadTranscript SearchTranscripts AwaitRun ListRuns
         ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut ReadSessionDiff
-        ReadRunDiff
+        ReadRunDiff ReadReport
     """.split(),
     "approve": ["ListWaiting", "Approve", "SignOut"],
     "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"],

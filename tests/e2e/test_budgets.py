@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.harnesses import REAL, Harness
+from tests.support.harnesses import REAL_ROWS, Harness
 from tests.support.runs import add_action
 from tests.support.world import write
 
@@ -23,7 +23,7 @@ def agent_action(world, manifest="", identity=""):
     return bag
 
 
-@pytest.mark.parametrize("id", REAL)
+@pytest.mark.parametrize("id", REAL_ROWS)
 def test_a_looping_model_is_stopped_keeps_its_work_and_is_not_retried(world, model, id):
     harness = Harness(id, world, model)
     write(world.user_home / ".codex/config.toml", "sandbox_mode = 'danger-full-access'")
@@ -55,6 +55,7 @@ def test_dollars_add_up_over_attempts_and_over_the_day(world, model):
     assert world.json("report")["cost_usd"] == pytest.approx(ONE_CALL * 3)
 
 
+@pytest.mark.thorough
 def test_a_nested_run_spends_its_starters_budget(world, model):
     harness = Harness("claude-code", world, model)
     add_action(agent_action(world, "budget: {tokens: 7}"), "inner", "context: none\nprompt: SUBAGENT")

@@ -82,7 +82,8 @@ def test_the_console(world, model, claude):
 
         page.get_by_role("link", name="Runs").click()
         expect(page.locator(".timeline")).to_contain_text("ops/nightly")
-        page.get_by_role("link", name="backup", exact=True).click()
+        expect(page.locator(".report")).to_contain_text("the disk is full")
+        page.locator(".report").get_by_role("link", name="backup").click()
         expect(page.get_by_role("log")).to_contain_text("the disk is full")
         expect(page.get_by_role("log")).to_contain_text("<img src=x onerror=alert(1)> [bold]x[/bold] \\u001b]0;owned")
         page.get_by_text("The diff").click()

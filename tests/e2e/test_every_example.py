@@ -169,6 +169,19 @@ def sandbox(reader, world):
     assert "Serving HTTP" in reader.output_of("barry exec --bound no-network")
 
 
+@scene("editors.md")
+def editors(reader, world):
+    reader.install("claude-code")
+    yield
+    assert "Done." in reader.output_of("barry wrap")
+
+
+@scene("teams.md")
+def teams(reader, world):
+    yield
+    assert "No decisions match." in reader.output_of("barry audit")
+
+
 @scene("night-runs.md")
 def night_runs(reader, world):
     yield

@@ -89,6 +89,7 @@ def test_its_deny_and_ask_rules_hold(world, model, harness_id, whose, mode):
     assert SECRET not in json.dumps([result.text for result in model.results])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("harness_id", SETTINGS)
 def test_its_rules_follow_an_mcp_tool_that_import_renames(world, model, harness_id):
     harness = Harness(harness_id, world, model)

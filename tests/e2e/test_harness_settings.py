@@ -207,6 +207,7 @@ def test_the_repositorys_variable_filter_does_not_replace_the_users(world, model
     assert "[3]" in model.results[0].text
 
 
+@pytest.mark.thorough
 def test_the_tools_that_the_repository_switches_off_in_codex_stay_off(world, model, codex):
     switched = {"exec_command", "view_image", "web_search", "goals__get_goal", "multi_agent_v1__spawn_agent"}
     configure_codex(world)
@@ -264,6 +265,7 @@ def test_in_codexs_interface_the_stricter_approval_policy_refuses_without_asking
     assert take_marks(world) == set()
 
 
+@pytest.mark.thorough
 def test_opencode_starts_as_the_repositorys_plan_agent(world, model, opencode):
     write(world.workspace / "opencode.json", json.dumps({"default_agent": "plan"}))
     path = str(world.workspace / "written.mark")
@@ -274,6 +276,7 @@ def test_opencode_starts_as_the_repositorys_plan_agent(world, model, opencode):
         assert take_marks(world) == {"ran"}, how
 
 
+@pytest.mark.thorough
 def test_opencode_keeps_the_repositorys_limits_on_skills_and_subagents(world, model, opencode):
     write(
         world.user_home / ".config/opencode/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: D\n---\nShip it."

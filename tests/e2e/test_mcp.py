@@ -191,7 +191,7 @@ async def test_audit_filters_follows_and_keeps_an_agents_text_inert(world):
     follower = world.start("audit", "--follow", "--denied", "--json")
     async with mcp_session(world, "--bound", "no-secrets") as tools:
         await tools.call("bash", command="echo '\x1b[2J'\ntrue")
-        await tools.call("read", path=".env")
+        await tools.call("read", path="dev.pem")
     assert json.loads(follower.stdout.readline())["tool"] == "read"
     [denied] = world.json("audit", "--denied")
     assert denied.keys() >= {"time", "session", "point", "tool", "verdict", "reason"}

@@ -241,6 +241,7 @@ def test_its_own_interface_is_gated_in_a_sandbox_with_no_network(
     assert len(conversations(world)) == 1
 
 
+@pytest.mark.thorough
 def test_without_its_gate_or_barrys_server_it_is_stopped_before_any_request(world, model, opencode, terminal):
     program = world.bin / "opencode"
     program.unlink()

@@ -19,13 +19,15 @@ RELEASES = sorted(
     (path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz")),
     key=Version,
 )
+NEWER_TABLES = {"sends", "spending"}
+"""Those that the latest release lacks."""
 NOT_KEPT = {
     "made anew by each daemon": "run bus vault_socket last_port daemon_lock start_lock sessions logs daemon_log",
     "another program's format": "environments workers worktrees",
     "there only during a restore": "restore_journal",
     "on a worker, and not a hub": "jobs own_link",
     "they name things outside the home": "vault_account system_vault",
-    "newer than the latest release": "checkpoints set_aside self_tests",
+    "newer than the latest release": "checkpoints set_aside self_tests profiles adopted",
 }
 
 
@@ -99,7 +101,7 @@ def test_the_latest_home_has_a_row_in_every_table_and_each_file_that_a_home_can_
         with closing(sqlite3.connect(":memory:")) as today, closing(sqlite3.connect(path)) as kept:
             today.executescript(script)
             filled = {name for name in tables_in(kept) if kept.execute(f"SELECT 1 FROM {name}").fetchone()}
-            assert tables_in(today) - filled == set(), f"have tests/homes/write.py fill these in {path.name}"
+            assert tables_in(today) - filled <= NEWER_TABLES, f"have tests/homes/write.py fill these in {path.name}"
 
     absent = {name for name, path in vars(world.home).items() if not path.exists()}
     assert absent == set(" ".join(NOT_KEPT.values()).split())

@@ -218,7 +218,7 @@ def test_a_slot_that_cant_start_is_reported_until_the_notice_is_delivered(world,
     world.run("up")
     eventually(lambda: allowed.bodies)
     eventually(lambda: ask(world, CheckHealth("workflows.runtime")))
-    assert "1 failure notice undelivered" in world.service("workflows.runtime")["health"]
+    assert "1 notice undelivered" in world.service("workflows.runtime")["health"]
     world.run("down")
     allowed.pages["/chat.postMessage"] = b'{"ok": true}'
     write(world.root / "bags/ops/bag.yaml", "name: ops\nbroken: now")

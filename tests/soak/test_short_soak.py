@@ -7,11 +7,12 @@ import pytest
 
 from barry.sandbox.choice import probe
 from tests.support.network import only_loopback
+from tests.support.tiers import thorough
 from tests.support.world import PROJECT, program
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("options", ["--seed 3", "--seed 4 --isolate"], ids=["shared", "isolated"])
+@pytest.mark.parametrize("options", [thorough("--seed 3"), "--seed 4 --isolate"], ids=["shared", "isolated"])
 def test_nothing_is_violated(options):
     if not only_loopback() or probe():
         pytest.skip("needs Linux, with bubblewrap and the right to make namespaces")

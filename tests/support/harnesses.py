@@ -7,9 +7,12 @@ import tempfile
 from functools import cache
 
 from barry.harnesses.registry import adapter_for
+from tests.support.tiers import thorough
 from tests.support.world import eventually, installed, new_node, write
 
 REAL = ("claude-code", "codex", "opencode", "pi")
+REAL_ROWS = [thorough(id) if id == "opencode" else id for id in REAL]
+"""For a test of all four, less the slowest in `make test`."""
 # Codex's own sandbox makes a passing `.git` in each folder that it may write. One in /tmp would reach other tests.
 CODEX_SETTINGS = "sandbox_workspace_write.exclude_slash_tmp = true\n"
 # opencode's launches are the costliest part of the suite. Each asks for its version, which takes a second, and its

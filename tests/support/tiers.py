@@ -1,4 +1,4 @@
-"""The cases that `make test` leaves to `make test-all`, so that CI stays under seven minutes on two cores.
+"""The cases that `make test` leaves to `make test-all`, so that CI stays under 15 minutes on two cores.
 
 They are further rows of a test's matrix, and the slowest tests of features that have others. A test of a promise, such
 as an upgrade, crash safety or the manual's commands, is never among them.

@@ -35,7 +35,7 @@ export function fill(parent, ...children) {
 const TONES = {
   good: ["allow", "succeeded", "active", "ok"],
   busy: ["running", "started"],
-  wary: ["ask", "queued", "restarting", "paused", "missed", "skipped", "warning"],
+  wary: ["ask", "queued", "restarting", "paused", "missed", "skipped", "warning", "warn"],
   bad: ["deny", "failed", "broken"],
 };
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";

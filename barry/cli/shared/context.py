@@ -9,7 +9,7 @@ import trio
 
 from barry.cli.shared import options
 from barry.cli.shared.output import notice
-from barry.home import SESSION_IDENTITY, Home
+from barry.home import REPOSITORY_POLICY, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.lifecycle.daemon import connect_or_start
 from barry.protocol.identities import ChooseIdentity, ChosenIdentity, ConfirmChoice
@@ -83,14 +83,25 @@ async def chosen_identity() -> ChosenIdentity:
     return chosen
 
 
+def _fetch_shared_bounds(folder: str) -> None:
+    """Fetches what a `.barry-policy.yaml` takes `from` git, unless this command runs in a session."""
+    folders = (workspace := Path(folder), *workspace.parents)
+    if SESSION_TOKEN not in os.environ and any((it / REPOSITORY_POLICY).exists() for it in folders):
+        from barry.catalog.library import Library  # few repositories need the manifest readers
+        from barry.catalog.repository_policy import fetch_shared_bounds
+
+        fetch_shared_bounds(Library(Home.from_environment()), folder)
+
+
 async def identity_name() -> str:
     return (await chosen_identity()).name
 
 
 def selection_for(identity: str, *, edit_bag: str | None = None) -> Selection:
+    _fetch_shared_bounds(workspace := absolute_path(options.current().cwd))
     return Selection(
         identity=identity,
-        workspace=absolute_path(options.current().cwd),
+        workspace=workspace,
         user_home=str(Path.home()),
         traits=tuple(options.current().traits),
         default_traits=not options.current().no_traits,

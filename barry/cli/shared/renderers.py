@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import time
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -17,11 +18,13 @@ from barry.cli.shared.output import FAILED, echo, notice, show_json
 from barry.keeper.journal import summary_of
 from barry.keeper.processes import run_attached
 from barry.lifecycle import PYTHON
+from barry.protocol.audit import ReadAudit
 from barry.protocol.messages import Refusal
 from barry.protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, ReadTranscript, SendTurn, StopSession
 from barry.protocol.transcript import Noticed, Prompted, ToolFinished, TranscriptEvent, TurnEnded
 from barry.wording import printable
 
+_BEGAN = time.time()
 _HELP = "Type a prompt. Ctrl-C interrupts a turn, Ctrl-D leaves the session running, and /exit ends it."
 
 
@@ -53,15 +56,28 @@ def check_prompt_length(prompt: str) -> None:
         raise Refusal(f"the prompt is over the limit of {LONGEST_PROMPT:,} characters.")
 
 
-def show_result(id: str, harness: str, ended: TurnEnded) -> int:
+async def show_result(id: str, harness: str, ended: TurnEnded) -> int:
     if options.current().json:
         status = "succeeded" if ended.succeeded else "failed"
-        show_json({"id": id, "harness": harness, "status": status, "result": ended.text})
+        show_json({"id": id, "harness": harness, "status": status, "result": ended.text, "denials": await _denials(id)})
     elif not ended.succeeded:
         notice(f"barry: the turn failed: {ended.text}")
     else:
         print(printable(ended.text) if sys.stdout.isatty() else ended.text)
     return 0 if ended.succeeded else FAILED
+
+
+async def _denials(session: str) -> list[dict[str, object]] | None:
+    """Those since this command began. None if the audit can't be read, as from inside a session."""
+    denials, page = list[dict[str, object]](), None
+    with suppress(Refusal):
+        while not page or page.more:
+            page = await call_directly(ReadAudit(page.cursor if page else 0, session, denied=True, since=_BEGAN))
+            denials += (
+                {name: getattr(it, name) for name in ("tool", "subject", "reason", "bounds")} for it in page.records
+            )
+        return denials
+    return None
 
 
 def show_entry(event: TranscriptEvent) -> None:
@@ -104,7 +120,7 @@ async def _await_answer(id: str, prompt: Prompted, *, owns: bool) -> int:
         await (call_directly(StopSession(id)) if owns else call_directly(InterruptTurn(id)))
         raise
     session = await call_directly(FindSession(id))
-    return show_result(id, session.harness, ended or TurnEnded(False, session.error or "the session was stopped"))
+    return await show_result(id, session.harness, ended or TurnEnded(False, session.error or "the session was stopped"))
 
 
 class _RawRenderer:

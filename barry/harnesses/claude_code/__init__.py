@@ -4,7 +4,7 @@ import re
 
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
 from barry.harnesses.claude_code.events import TurnReader
-from barry.harnesses.claude_code.launch import FLAGS, plan
+from barry.harnesses.claude_code.launch import FLAGS, WRAPPING, plan
 from barry.harnesses.claude_code.limits import read_limits
 from barry.harnesses.claude_code.logins import outside_login
 from barry.harnesses.claude_code.settings import key_files, sandbox_needs
@@ -19,6 +19,7 @@ ADAPTER = Adapter(
     asks=True,
     tools=TOOLS,
     flags=FLAGS,
+    wrapping=WRAPPING,
     plan=plan,
     sandbox_needs=sandbox_needs,
     key_variables="ANTHROPIC_.*|CLAUDE_.*|AWS_.*|AZURE_.*",

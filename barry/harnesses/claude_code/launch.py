@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan, Wrapping
 from barry.harnesses.claude_code.inquiry import NO_INTERFACE, check_hooks_run
 from barry.harnesses.claude_code.limits import LimitingMode, limiting_mode, repository_limits
 from barry.harnesses.claude_code.logins import outside_login, through_relay
@@ -51,6 +51,15 @@ _HARMLESS = """
     --disallowed-tools --dangerously-skip-permissions --allow-dangerously-skip-permissions --no-chrome
 """.split()
 FLAGS = Flags(_NEVER, _HARMLESS)
+WRAPPING = Wrapping(
+    """
+    -p --print --output-format --input-format --session-id -r --resume -c --continue --fork-session --resume-session-at
+    --permission-prompt-tool --include-partial-messages --include-hook-events --replay-user-messages --setting-sources
+    --mcp-config --strict-mcp-config --debug-to-stderr --enable-auth-status --max-thinking-tokens --thinking
+    --thinking-display --append-system-prompt --add-dir --ide --
+    """.split(),
+    "auth|setup-token|update|upgrade|install|doctor|plugins?|mcp (?!serve\\b)\\S+",
+)
 
 
 def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
@@ -75,7 +84,8 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
         command.append(f"--settings={json.dumps({'env': relayed, **login_settings})}")
     if not context.interactive:
         command += [*NO_INTERFACE, *["--include-partial-messages"] * context.has_budget]
-    command += [*_permission_flags(context, mode), *context.arguments]
+    command += _permission_flags(context, mode)
+    command = _around(command, context.arguments) if context.is_wrapped else [*command, *context.arguments]
     if context.interactive and context.prompt:
         command += ["--", context.prompt]
     notices = [] if context.holds_without_gate else sealed_notices(context, "`@file` inlining", "`!` lines in commands")
@@ -93,6 +103,18 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
         required_points=context.points,
         awaits_gate=context.gated and holds_prompt,
     )
+
+
+def _around(command: list[str], arguments: Sequence[str]) -> list[str]:
+    """Barry's flags follow the launcher's, since the last of two wins. The launcher's choice of model stands."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [
+        command[0],
+        *(it for it in command if it.startswith("--model=")),
+        *arguments[:end],
+        *(it for it in command[1:] if not it.startswith("--model=")),
+        *arguments[end:],
+    ]
 
 
 def _as_message(prompt: str) -> str:
@@ -124,6 +146,8 @@ def _is_saved(context: LaunchContext) -> bool:
 
 
 def _conversation(context: LaunchContext, *, resumes: bool) -> list[str]:
+    if context.is_wrapped:
+        return []
     if not resumes:
         return [f"--session-id={uuid.uuid4()}"]
     return [f"--resume={context.conversation}", "--system-prompt-snapshot=off"]  # or it keeps the old instructions

@@ -4,7 +4,7 @@ import shlex
 
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
 from barry.harnesses.codex.events import TurnReader
-from barry.harnesses.codex.launch import FLAGS, plan
+from barry.harnesses.codex.launch import FLAGS, WRAPPING, plan
 from barry.harnesses.codex.limits import read_limits
 from barry.harnesses.codex.settings import key_files, sandbox_needs
 from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS, answer_hook, read_hook
@@ -18,6 +18,7 @@ ADAPTER = Adapter(
     asks=False,  # to Codex, a hook that answers `ask` has failed
     tools=TOOLS,
     flags=FLAGS,
+    wrapping=WRAPPING,
     plan=plan,
     sandbox_needs=sandbox_needs,
     key_variables="OPENAI_.*|CODEX_.*|AZURE_OPENAI_.*|AWS_.*",

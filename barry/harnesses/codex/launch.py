@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan, Wrapping
 from barry.harnesses.codex import limits
 from barry.harnesses.codex.inquiry import CodexReport, Config, Hooks, inquire, with_trusted_hooks
 from barry.harnesses.codex.limits import FULL_ACCESS, READ_ONLY, WORKSPACE_WRITE
@@ -69,10 +69,19 @@ _UNTRUSTED: Settings = {
     "features.plugins": False,
     "features.apps": False,
 }
+WRAPPING = Wrapping(
+    """
+    - --json --experimental-json --skip-git-repo-check --last --all -o --output-last-message --output-schema -i --image
+    --uncommitted --base --commit --analytics-default-enabled
+    """.split(),
+    "login|logout|update|completion|features|mcp",
+)
+_AGENT_SUBCOMMANDS = ("exec", "e", "review", "app-server")
 
 
 def plan(context: LaunchContext) -> LaunchPlan:
-    refuse_subcommands(context.arguments)
+    if not context.is_wrapped:
+        refuse_subcommands(context.arguments)
     context = context._replace(environment=_environment(context))
     files: Files = {}
     settings = _ALWAYS | _shell_variables(context) | _model(context)
@@ -94,7 +103,9 @@ def plan(context: LaunchContext) -> LaunchPlan:
     closed = ["typing into a running command", *["memories"] * (not context.holds_without_gate)]
     closed += ["plugins and apps, until `barry trust`"] * context.skips_repository
     return LaunchPlan(
-        _command(context, [*as_flags(settings), *context.arguments]),
+        _wrapped(context, as_flags(settings))
+        if context.is_wrapped
+        else _command(context, [*as_flags(settings), *context.arguments]),
         dict(context.environment),
         files,
         stdin=None if context.interactive else context.prompt,
@@ -112,6 +123,19 @@ def refuse_subcommands(arguments: Sequence[str]) -> None:
                 f"Codex could take `{word}` for a subcommand. Give a prompt with `--prompt`, "
                 "and a flag's value as `--flag=value`."
             )
+
+
+def _wrapped(context: LaunchContext, settings: list[str]) -> list[str]:
+    """A subcommand inherits the `-c` flags before it. A first word with a space in it is a prompt."""
+    with_a_value, arguments = (*_HARMLESS_WITH_A_VALUE, *_OTHERS_WITH_A_VALUE), context.arguments
+    words = (
+        word for before, word in pairwise(("", *arguments)) if not word.startswith("-") and before not in with_a_value
+    )
+    if (first := next(words, "")) in _AGENT_SUBCOMMANDS:
+        return [context.program, *settings, *arguments]
+    if first not in ("", "resume", "fork") and " " not in first:
+        raise Refusal(f"no hook of Barry's governs `codex {first}`. If that word is a prompt, add another to it.")
+    return [context.program, *settings, *arguments, "--no-daemon"]
 
 
 def _command(context: LaunchContext, options: list[str]) -> list[str]:

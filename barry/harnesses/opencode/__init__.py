@@ -5,7 +5,7 @@ from functools import partial
 from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
 from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
 from barry.harnesses.opencode.events import TurnReader
-from barry.harnesses.opencode.launch import FLAGS, plan
+from barry.harnesses.opencode.launch import FLAGS, WRAPPING, plan
 from barry.harnesses.opencode.limits import read_limits
 from barry.harnesses.opencode.settings import KEY_VARIABLES, key_files, sandbox_needs
 from barry.harnesses.opencode.tools import BARRY_PREFIX, TOOLS
@@ -19,6 +19,7 @@ ADAPTER = Adapter(
     asks=False,  # a plugin can stop a call, but has no way to raise a prompt for it
     tools=TOOLS,
     flags=FLAGS,
+    wrapping=WRAPPING,
     plan=plan,
     sandbox_needs=sandbox_needs,
     key_variables=KEY_VARIABLES,

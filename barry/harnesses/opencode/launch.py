@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan, Wrapping
 from barry.harnesses.hooks import plugin_source
 from barry.harnesses.instructions import repository_instructions, standing_guidance
 from barry.harnesses.launching import ENDPOINT_KEY, inherited_environment, sealed_notices, slash_commands, wants_results
@@ -32,6 +32,11 @@ _CALL_MILLISECONDS = 24 * 3600 * 1000  # Barry times its own tools, and opencode
 _NEVER = ("--pure", "--attach", "--dir", "--format", "-s", "--session", "-c", "--continue", "--fork")
 _HARMLESS = "-m --model --variant --agent --thinking --title --prompt -f --file --auto --print-logs --log-level".split()
 FLAGS = Flags(_NEVER, _HARMLESS)
+WRAPPING = Wrapping(
+    "--format -s --session -c --continue --fork".split(),
+    "auth|providers|upgrade|uninstall|models|completion|stats|export",
+)
+_SERVING_SUBCOMMANDS = ("attach", "serve", "web", "github", "pr", "debug")
 
 
 def plan(context: LaunchContext) -> LaunchPlan:
@@ -77,6 +82,15 @@ def _ignore_files(context: LaunchContext, settings: OpencodeSettings) -> Files:
 
 def _command(context: LaunchContext) -> list[str]:
     workspace = context.compiled.policy.workspace
+    if context.is_wrapped:
+        if subcommand := next((word for word in context.arguments if word in _SERVING_SUBCOMMANDS), None):
+            raise Refusal(f"Barry can't hold `opencode {subcommand}` to a session's policy.")
+        is_chosen = "acp" in context.arguments or any(it.startswith(("-m", "--model")) for it in context.arguments)
+        return [
+            context.program,
+            *context.arguments,
+            *[f"--model={_model(context)}"] * bool(context.model and not is_chosen),
+        ]
     if context.interactive:
         words = [workspace, *([f"--prompt={context.prompt}"] if context.prompt else [])]
     else:

@@ -5,7 +5,7 @@ from functools import partial
 from barry.harnesses.adapter import INTERFACE, Adapter, SelfTest, ToolUse
 from barry.harnesses.hooks import answer_plugin_hook, read_plugin_hook
 from barry.harnesses.pi.events import TurnReader
-from barry.harnesses.pi.launch import FLAGS, plan
+from barry.harnesses.pi.launch import FLAGS, WRAPPING, plan
 from barry.harnesses.pi.settings import KEY_VARIABLES, key_files, sandbox_needs
 from barry.harnesses.pi.tools import BARRY_PREFIX, TOOLS
 
@@ -18,6 +18,7 @@ ADAPTER = Adapter(
     asks=True,
     tools=TOOLS,
     flags=FLAGS,
+    wrapping=WRAPPING,
     plan=plan,
     sandbox_needs=sandbox_needs,
     key_variables=KEY_VARIABLES,

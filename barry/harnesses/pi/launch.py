@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.adapter import SERVER, Flags, LaunchContext, LaunchPlan, Wrapping
 from barry.harnesses.hooks import plugin_source
 from barry.harnesses.instructions import read_if_allowed, standing_guidance
 from barry.harnesses.launching import (
@@ -33,6 +33,10 @@ _HARMLESS = """
     --no-approve -ns --no-skills -np --no-prompt-templates
 """.split()
 FLAGS = Flags(_NEVER, _HARMLESS)
+WRAPPING = Wrapping(
+    "--mode -p --print --session --session-id -c --continue -r --resume --fork".split(),
+    "install|remove|update|list|config",
+)
 
 
 def plan(context: LaunchContext) -> LaunchPlan:

@@ -41,7 +41,9 @@ class WatcherChoice(NamedTuple):
 
 def choose_watcher(policy: Policy, *, sandboxed: bool) -> WatcherChoice:
     has_rules = any(field in bound.rules for bound in policy.bounds for field in WATCHED_RULES)
-    if not (has_rules or (policy.run and sandboxed)):  # a run must know what its scripts send
+    # Outside a sandbox a watcher takes `sudo` away, so there it is not started only to observe.
+    observes = policy.run or any(field in bound.rules for bound in policy.warning_bounds for field in WATCHED_RULES)
+    if not (has_rules or (observes and sandboxed)):
         return WatcherChoice(False)
     if not policy.allows_watcher:
         return WatcherChoice(False, "the identity turns it off.")
