@@ -1,9 +1,10 @@
-"""Keeping the daemon's size flat across restarts. Only glibc has these calls to the allocator."""
+"""Tunes the daemon's use of memory. Only glibc has these calls to the allocator."""
 
 import ctypes
 import gc
 
 _LIBC = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _M_ARENA_MAX = -8
 
 
@@ -18,3 +19,10 @@ def free_dead_actors() -> None:
     gc.collect()
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
+
+
+def keep_large_buffers() -> None:
+    """Otherwise glibc gives each buffer of a download back to the kernel, and the next one is paged in anew."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 16 << 20)

@@ -13,6 +13,7 @@ from functools import partial
 
 import trio
 
+from barry.actors.daemon.memory import keep_large_buffers
 from barry.actors.enforcement.point import EnforcementPoint
 from barry.actors.enforcement.proxy import http, socks
 from barry.actors.enforcement.proxy.egress import HEAD_SECONDS, Destination, Egress, ProxyError
@@ -42,6 +43,7 @@ class EgressProxy(EnforcementPoint):
         return CompiledPolicy(for_the_sandbox(policy))
 
     async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
+        keep_large_buffers()
         keeper, control_socket = session.keeper, control_socket_of(self.home, session.live.id)
         proxy_ports = {listener.getsockname()[1] for listener in keeper.listeners}
 

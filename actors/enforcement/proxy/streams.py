@@ -8,7 +8,9 @@ import trio
 
 from barry.ipc import sockets
 
-BATCH_BYTES = 1 << 18
+BATCH_BYTES = 1 << 20
+_RECORD_BYTES = 1 << 14
+"""No read returns more, and each allocates as much as it asks for."""
 
 
 class Stream:
@@ -51,7 +53,7 @@ class TlsStream(Stream):
                 return await self._flush()
             except ssl.SSLWantReadError:
                 await self._flush()
-                await self._fill()
+                await self._fill(_RECORD_BYTES)
             except ssl.SSLError:
                 await self._flush()  # the alert that says why
                 raise
@@ -60,12 +62,12 @@ class TlsStream(Stream):
         records: list[bytes] = []
         while max_bytes > 0:
             try:
-                if not (record := self._tls.read(max_bytes)):
+                if not (record := self._tls.read(min(max_bytes, _RECORD_BYTES))):
                     break
             except ssl.SSLWantReadError:
                 if records:
                     break
-                await self._fill()
+                await self._fill(max(max_bytes, _RECORD_BYTES))
             except ssl.SSLEOFError:  # many peers hang up without TLS's own goodbye. HTTP's framing shows a cut
                 break
             else:
@@ -85,8 +87,8 @@ class TlsStream(Stream):
             await self._flush()
         await super().finish_sending()
 
-    async def _fill(self) -> None:
-        if data := await super().receive(BATCH_BYTES):
+    async def _fill(self, max_bytes: int) -> None:
+        if data := await super().receive(max_bytes):
             self._incoming.write(data)
         else:
             self._incoming.write_eof()
