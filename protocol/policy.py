@@ -40,6 +40,8 @@ Field = Literal[
 
 SELF_BOUND = "barry-self"
 OTHER_IDENTITIES = "other-identities"
+OF_THE_REPOSITORY = "repository:"
+"""Starts the name of each bound of a `.barry-policy.yaml`."""
 DEFAULT_BOUNDS = ("no-secrets", "safe-git", "workspace-only", "ask-irreversible")
 """Those of the identity that `barry init` makes."""
 DEFAULT_LOGINS = ("gh", "git", "npm")

@@ -381,9 +381,9 @@ class Runtime(HomeActor):
 
     @handles(runs.RecordSend, concurrently=True)
     async def record_send(self, request: runs.RecordSend, sender: Sender) -> None:
-        if not (driver := await self._recovered(request.run)):
-            raise Refusal("this run has ended")
-        await driver.record_send(request.text)
+        """On a worker, the run is its hub's, and has no driver here."""
+        if driver := await self._recovered(request.run):
+            await driver.record_send(request.text)
 
     @handles(runs.RecordSpending, concurrently=True)
     async def record_spending(self, request: runs.RecordSpending, sender: Sender) -> dict[str, runs.Spent]:

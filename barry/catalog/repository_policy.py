@@ -19,10 +19,9 @@ from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.repository_policy import RepositoryPolicyFile, check_takes_away
 from barry.policy.patterns import quoted, split_pattern
 from barry.policy.tracked import run_git
-from barry.protocol.policy import SELF_BOUND, Bound, Rule
+from barry.protocol.policy import OF_THE_REPOSITORY, SELF_BOUND, Bound, Rule
 from barry.system.repositories import git_folders, main_checkout
 
-PREFIX = "repository:"
 _DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
 _ANCHORED = ("files.deny", "files.denyWrite", "files.except", "files.writable")
 
@@ -38,7 +37,9 @@ def repository_bounds(library: Library, workspace: str) -> list[RepositoryBound]
     for root, file in _policy_files(library, Path(workspace)):
         shared = [_shared_bounds(library, address) for address in file.addresses]
         for key, declared in (entry for bounds in (file.bounds, *shared) for entry in bounds.items()):
-            bound = _anchored(declared.bound.bound(PREFIX + key, declared.description, origin_of(key)), root, workspace)
+            bound = _anchored(
+                declared.bound.bound(OF_THE_REPOSITORY + key, declared.description, origin_of(key)), root, workspace
+            )
             if not any(_terms_of(bound) == _terms_of(it.bound) for it in found.values()):
                 name = f"{bound.name}+{len(found)}" if bound.name in found else bound.name
                 found[name] = RepositoryBound(replace(bound, name=name), declared.tests)

@@ -26,6 +26,7 @@ from barry.ipc.client import Client
 from barry.keeper import journal
 from barry.keeper.agent import open_agent
 from barry.keeper.checkpoints import Checkpoints
+from barry.keeper.identity_variables import identity_variables
 from barry.keeper.journal import retry_while_disk_is_full, summary_of
 from barry.keeper.meter import BudgetReached
 from barry.keeper.processes import open_child, send_and_close
@@ -181,7 +182,9 @@ class _TaskKeeper:
         if not (choice.sandboxed or is_restricted(policy) or task.granted.starter):
             async with self._with_checkpoints() if policy.checkpoints else nullcontext():
                 return await self._process(
-                    work, work.program.words, task.environment | work.variables | instance_secret
+                    work,
+                    work.program.words,
+                    task.environment | identity_variables(policy, task.environment) | work.variables | instance_secret,
                 )
         needs = SandboxNeeds(programs=(*filter(os.path.isabs, work.program.words[:1]), *work.program.needs))
         keeper = Keeper(self._home, self._session_spec(), self._log.write_notice)

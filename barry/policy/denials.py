@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from barry.policy.decide import CompiledPolicy
 from barry.policy.findings import decision_from, explained, first_of_each_bound, quote
 from barry.policy.guards import Target
-from barry.protocol.policy import SELF_BOUND, Bound, Decision, Finding, Policy
+from barry.protocol.policy import OF_THE_REPOSITORY, OTHER_IDENTITIES, SELF_BOUND, Bound, Decision, Finding, Policy
 
 
 def in_two_lines(
@@ -36,14 +36,16 @@ def in_two_lines(
 
 
 def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], files: Sequence[Target]) -> str | None:
-    """None for Barry's own bound, which nothing lifts, and for a harness's limits, which only its own settings do."""
+    """None for Barry's own bounds, which nothing lifts, and for a harness's limits, which only its own settings do."""
     bound = next((it for it in policy.bounds if it.name == finding.bound), None)
-    if not bound or bound.name == SELF_BOUND or bound.spares_other_bags:
+    if not bound or bound.name in (SELF_BOUND, OTHER_IDENTITIES) or bound.spares_other_bags:
         return None
     if folder := _folder_to_allow(finding, bound, files):
         return f"The user can allow it, from the next session on, with `barry allow --write {shlex.quote(folder)}`."
     if bound.name in selected_bounds:
         return f"The user can allow it by starting `barry` without `--bound {bound.name}`."
+    if bound.name.startswith(OF_THE_REPOSITORY):
+        return "The repository's .barry-policy.yaml has this bound, and only the user can change it."
     if ":" in bound.name or "+" in bound.name:
         return "A bag or a trait brings this bound, and `barry policy show` tells the user which."
     return f"The user can lift the bound with `barry identity bound unset {bound.name}`."

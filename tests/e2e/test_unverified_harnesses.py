@@ -15,7 +15,7 @@ CALLS += [["barry", "list_sessions"], ["another", "leak"], ["subagent", ""]]
 
 @pytest.fixture(params=["cursor-agent", "agy"])
 def turn(request, world):
-    source = (PROJECT / "tests/support/stand_in.py").read_text()
+    source = (PROJECT / "tests/support/mock_harness.py").read_text()
     write(world.bin / request.param, f"#!{sys.executable}\n{source}").chmod(0o755)
     write(world.workspace / "dev.pem", SECRET)
     write(world.workspace / "README.md", "A harmless sentence.\n")

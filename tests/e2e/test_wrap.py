@@ -60,6 +60,7 @@ def test_each_harness_keeps_its_own_command_line(world, model, id):
 def test_what_would_undo_the_policy_is_refused_and_upkeep_runs_as_bare(world, model):
     Harness("claude-code", world, model), Harness("codex", world, model)
     assert "`--bare` could undo" in world.error("wrap", "claude", "--bare", "-p", "Go.")
+    assert "`claude attach`" in world.error("wrap", "--endpoint", model.url, "claude", "attach", "1")
     assert "`codex cloud`" in world.error("wrap", "--endpoint", model.url, "codex", "cloud")
     assert world.run("wrap", "claude", "--version").stdout == shell(world, "claude --version")
 

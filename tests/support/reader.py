@@ -16,7 +16,7 @@ NOT_TYPED = {
     "micromamba install ": "it needs a package index",
     "sudo ": "test_system_vault.py runs it where the machine's accounts are safe",
     "barry up --install": "test_services.py runs it away from the machine's service manager",
-    "barry schedule run nightly/deps": "test_agent_runs.py runs it, with stand-ins for GitHub and Slack",
+    "barry schedule run nightly/deps": "test_agent_runs.py runs it, with mocks of GitHub and Slack",
 }
 ENDLESS = re.compile(r"(logs .* -f|--follow|http\.server)$")
 INTERACTIVE = re.compile(r"\bbarry($| session resume \S+$| --(?!.*--no-ui|name \w+ vault))")

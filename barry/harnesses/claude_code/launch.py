@@ -27,6 +27,7 @@ from barry.harnesses.launching import (
     wants_results,
 )
 from barry.harnesses.other_servers import duplicate_servers
+from barry.protocol.messages import Refusal
 
 _INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -58,8 +59,9 @@ WRAPPING = Wrapping(
     --mcp-config --strict-mcp-config --debug-to-stderr --enable-auth-status --max-thinking-tokens --thinking
     --thinking-display --append-system-prompt --add-dir --ide --
     """.split(),
-    "auth|setup-token|update|upgrade|install|doctor|plugins?|mcp (?!serve\\b)\\S+",
+    "auth|setup-token|update|upgrade|install|doctor|import|purge|plugins?|mcp (?!serve\\b)\\S+",
 )
+_WORK_ELSEWHERE = ("agents", "attach", "gateway", "mcp", "respawn", "ultrareview")
 
 
 def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
@@ -107,6 +109,8 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
 
 def _around(command: list[str], arguments: Sequence[str]) -> list[str]:
     """Barry's flags follow the launcher's, since the last of two wins. The launcher's choice of model stands."""
+    if arguments and arguments[0] in _WORK_ELSEWHERE:
+        raise Refusal(f"Barry can't hold `claude {arguments[0]}` to a session's policy.")
     end = arguments.index("--") if "--" in arguments else len(arguments)
     return [
         command[0],

@@ -74,7 +74,7 @@ WRAPPING = Wrapping(
     - --json --experimental-json --skip-git-repo-check --last --all -o --output-last-message --output-schema -i --image
     --uncommitted --base --commit --analytics-default-enabled
     """.split(),
-    "login|logout|update|completion|features|mcp",
+    "login|logout|update|completion|features|mcp|plugin|doctor|help",
 )
 _AGENT_SUBCOMMANDS = ("exec", "e", "review", "app-server")
 

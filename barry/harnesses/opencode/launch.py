@@ -34,7 +34,7 @@ _HARMLESS = "-m --model --variant --agent --thinking --title --prompt -f --file 
 FLAGS = Flags(_NEVER, _HARMLESS)
 WRAPPING = Wrapping(
     "--format -s --session -c --continue --fork".split(),
-    "auth|providers|upgrade|uninstall|models|completion|stats|export",
+    "auth|providers|upgrade|uninstall|models|completion|stats|export|import|mcp|plugin|session",
 )
 _SERVING_SUBCOMMANDS = ("attach", "serve", "web", "github", "pr", "debug")
 
