@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import time
 from functools import partial
 from operator import attrgetter
@@ -30,6 +31,12 @@ _COLUMNS = "CAST(record AS BLOB), id, time, session, identity, verdict"
 _EXTENT = """SELECT (SELECT ifnull(max(id), 0) FROM decisions),
     (SELECT min(session) FROM decisions WHERE session BETWEEN ?1 AND ?2),
     (SELECT max(session) FROM decisions WHERE session BETWEEN ?1 AND ?2)"""
+# The quick test on the whole record comes first, and only a record that passes is parsed.
+_JSON = "CAST(record AS TEXT)"
+_MAY_MATCH = f"{_JSON} LIKE ? ESCAPE '\\' AND json_valid({_JSON})"
+_HAS_BOUND = f"iif({_MAY_MATCH}, ? IN (SELECT value FROM json_each({_JSON}, '$.bounds')), 0)"
+_SHOWN_TEXT = " || ' ' || ".join(f"json_extract({_JSON}, '$.{field}')" for field in ("tool", "subject", "reason"))
+_HAS_TEXT = f"iif({_MAY_MATCH}, {_SHOWN_TEXT} LIKE ? ESCAPE '\\', 0)"
 _decode = msgspec.json.Decoder(audit.Record).decode
 
 
@@ -80,17 +87,24 @@ class Audit(HomeActor):
 
     @handles(audit.ReadLatest, concurrently=True)
     async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.AuditEntry]:
-        """Each filter has an index, so the cost doesn't grow with the audit."""
+        """A session and denials have an index. Any other filter reads back through the audit until the page is full."""
         await self._fold()
-        where = (
-            "id < ?1 AND id > ?3"
-            + " AND session = ?4" * bool(request.session)
-            + " AND verdict = 'deny'" * request.denied
-        )
-        index = "INDEXED BY decisions_by_session" if request.session else ""
-        values = (request.before, request.limit, request.after, *filter(None, [request.session]))
-        query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?2"
-        return [_entry_of(row) for row in await self._store.query(query, *values)]
+        filters: dict[str, tuple[object, ...]] = {"id < ? AND id > ?": (request.before, request.after)}
+        index, verdict = "", "deny" if request.denied else request.verdict
+        if request.session:
+            [(_, first, last)] = await self._store.query(_EXTENT, request.session, f"{request.session}\U0010ffff")
+            filters |= {"session = ?": (first,)} if first == last else {"+session BETWEEN ? AND ?": (first, last)}
+            index = "INDEXED BY decisions_by_session" * (first == last)
+        filters |= {"verdict = 'deny'": ()} if verdict == "deny" else {"verdict = ?": (verdict,)} if verdict else {}
+        plain = {"identity = ?": request.identity, "time >= ?": request.since, "time <= ?": request.until}
+        filters |= {test: (value,) for test, value in plain.items() if value}
+        if request.bound:
+            filters[_HAS_BOUND] = (_like(_as_in_json(request.bound)), request.bound)
+        if request.text:
+            filters[_HAS_TEXT] = (_like(_as_in_json(request.text)), _like(request.text))
+        where, values = " AND ".join(filters), [value for values in filters.values() for value in values]
+        query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?"
+        return [_entry_of(row) for row in await self._store.query(query, *values, request.limit)]
 
     async def _fold_forever(self) -> None:
         while True:
@@ -136,6 +150,14 @@ class Audit(HomeActor):
         if removed := [*finished, *(offsets.keys() - chunks.keys())]:
             await trio.to_thread.run_sync(spool.remove_segments, self.home.spool, finished)
             await self._store.transaction(partial(_delete_offsets, removed))
+
+
+def _like(text: str) -> str:
+    return "%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"
+
+
+def _as_in_json(text: str) -> str:
+    return msgspec.json.encode(text).decode()[1:-1]
 
 
 def _read_spool(folder: Path, offsets: dict[str, int]) -> dict[str, spool.SpoolChunk]:

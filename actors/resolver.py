@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from barry.actors.base import HomeActor, with_library
 from barry.actors.runtime.actor import handles
 from barry.bags.offer import OfferedTool
+from barry.catalog.choice import choose_identity
 from barry.catalog.descriptions import list_definitions
 from barry.catalog.inspection import Inspection, inspect_bag, inspect_identity, inspect_repository
 from barry.catalog.library import Library
@@ -22,16 +23,17 @@ from barry.catalog.policies import resolve_selection
 from barry.catalog.probes import answer_probes
 from barry.manifests.bounds import BoundTest
 from barry.manifests.identity import BASE
-from barry.manifests.reader import origin_of
+from barry.manifests.reader import ManifestError, origin_of
 from barry.policy.decide import CompiledPolicy, decide_with_full_budget
 from barry.policy.files import absolute
-from barry.policy.findings import quote
+from barry.policy.findings import as_a_warning, quote
 from barry.protocol import resolver
 from barry.protocol.audit import ReadAudit, Record, timestamp
 from barry.protocol.mcp import DescribeTools, ToolDescriptions, ToolSpec
 from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Decision, PackedBag, Policy
 from barry.protocol.resolver import Probe, Selection
+from barry.system.place_variables import place_variables
 
 
 class Resolver(HomeActor):
@@ -54,9 +56,27 @@ class Resolver(HomeActor):
     @handles(resolver.ShowPolicy, concurrently=True)
     async def show_policy(self, request: resolver.ShowPolicy, sender: Sender) -> resolver.PolicyOverview:
         def read(library: Library) -> resolver.PolicyOverview:
-            resolved = resolve_selection(library, _default_selection(library, request.identity))
+            selection = _default_selection(library, request.identity)
+            try:
+                resolved = resolve_selection(library, selection)
+            except ManifestError as error:
+                if (name := selection.identity) not in library.identity_names and request.identity:
+                    raise
+                return resolver.PolicyOverview(
+                    identity=name,
+                    identities=library.identity_names,
+                    harness="",
+                    traits=[],
+                    grants=(),
+                    bounds=[],
+                    warnings=[],
+                    problem=str(error),
+                )
             policy = resolved.policy
-            bounds = [resolver.BoundInForce(bound, resolved.bound_sources[bound.name]) for bound in policy.bounds]
+            bounds = [
+                resolver.BoundInForce(bound, resolved.bound_sources[bound.name])
+                for bound in (*policy.bounds, *policy.warning_bounds)
+            ]
             return resolver.PolicyOverview(
                 identity=policy.identity,
                 identities=library.identity_names,
@@ -71,12 +91,20 @@ class Resolver(HomeActor):
 
     @handles(resolver.TryCall, concurrently=True)
     async def try_call(self, request: resolver.TryCall, sender: Sender) -> resolver.TryResult:
-        selection = await with_library(
-            self.home, lambda it: _default_selection(it, request.identity, request.workspace)
+        selection = await with_library(self.home, lambda it: _default_selection(it, None, request.workspace))
+        chosen = await with_library(
+            self.home, lambda it: choose_identity(it, request.identity, Path(selection.workspace))
         )
+        if chosen.unconfirmed or chosen.unconfirmed_secrets:
+            raise Refusal(f"`{chosen.name}` is {chosen.why}, which you haven't confirmed. Run `barry whoami` there.")
+        variables = place_variables() if request.environment is None else request.environment
+        selection = replace(selection, identity=chosen.name, environment=variables)
         probe = msgspec.convert({request.kind: request.text}, Probe)
         [decision] = await self._decide((await self._resolve(selection)).policy, [probe])
-        return resolver.TryResult(decision.verdict, decision.reason, decision.bounds)
+        why, warnings = "chosen here" if request.identity else chosen.why, [*map(as_a_warning, decision.warnings)]
+        return resolver.TryResult(
+            decision.verdict, decision.reason, decision.bounds, warnings, chosen.name, why, selection.workspace
+        )
 
     @handles(resolver.Replay, concurrently=True)
     async def replay(self, request: resolver.Replay, sender: Sender) -> resolver.ReplayPage:

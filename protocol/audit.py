@@ -84,6 +84,13 @@ class ReadLatest(Request[list[AuditEntry]], tag="audit.latest"):
     after: Annotated[int, Meta(ge=0, le=2**62)] = 0
     """`before` and `after` are ids of decisions."""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    verdict: RecordedVerdict | None = None
+    identity: str | None = None
+    bound: str | None = None
+    text: Annotated[str, Meta(max_length=1000)] | None = None
+    """Part of the tool, the call or the reason. The case of ASCII letters doesn't matter."""
+    since: float | None = None
+    until: float | None = None
 
 
 class Verification(Value):

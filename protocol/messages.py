@@ -44,6 +44,8 @@ class Sender(Message):
     scopes: tuple[Scope, ...] = ()
     by_a_tool: bool = False
     """Whether a session asks through one of Barry's tools, whose call has been judged and approved."""
+    name: str = ""
+    """Of a token or a device."""
 
     @property
     def session(self) -> str | None:

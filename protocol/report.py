@@ -49,3 +49,20 @@ class ReadReport(Request[Report], tag="runs.report"):
     open_to = frozenset({"owner", "read"})
     timeout = 60
     since: float
+
+
+class Mark(Value):
+    """The runs of one lane and status that began at about one time. `run` is the last of them."""
+
+    lane: str
+    status: runs.Status
+    count: int
+    run: str
+    created: str
+    ended: str | None
+
+
+class ReadTimeline(Request[list[Mark]], tag="runs.timeline"):
+    open_to = frozenset({"owner", "read"})
+    timeout = 60
+    since: float

@@ -122,6 +122,8 @@ class PolicyOverview(Value):
     grants: tuple[Grant, ...]
     bounds: list[BoundInForce]
     warnings: list[str]
+    problem: str | None = None
+    """Why this identity has no policy."""
 
 
 class ShowPolicy(Request[PolicyOverview], tag="resolver.show_policy"):
@@ -136,10 +138,14 @@ class TryResult(Value):
     verdict: Verdict
     reason: str
     bounds: list[str]
+    warnings: list[str]
+    identity: str
+    why: str
+    workspace: str
 
 
 class TryCall(Request[TryResult], tag="resolver.try_call"):
-    """Judges a call under the policy that `ShowPolicy` gives, with no sandbox. The default workspace is `~`."""
+    """Judges a call as `barry policy check` does in `workspace`, by default `~`."""
 
     open_to = frozenset({"owner", "read"})
     timeout = 60
@@ -147,6 +153,8 @@ class TryCall(Request[TryResult], tag="resolver.try_call"):
     text: str
     identity: str | None = None
     workspace: str | None = None
+    environment: dict[str, str] | None = None
+    """The variables that move a place such as `${tmp}`. By default, the daemon's own."""
 
 
 class ChangedVerdict(Value):

@@ -167,6 +167,7 @@ class ListRuns(Request[RunPage], tag="runs.list"):
     """With `false`, the rows lack `output` and `changes`."""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
     cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+    status: Status | None = None
 
 
 class LogPage(Value):

@@ -118,6 +118,13 @@ class ListTokens(Request[list[TokenInfo]], tag="secrets.list_tokens"):
     """List the tokens of paired devices, in place of the tokens from `barry token create`."""
 
 
+class Place(Value):
+    """Where `barry console` ran, so that the console can judge a call as that shell would."""
+
+    workspace: str | None = None
+    environment: dict[str, str] = {}
+
+
 class OfferCode(Request[str], tag="secrets.offer_code"):
     """Makes a short-lived code that can be exchanged once for a device's token."""
 
@@ -125,12 +132,14 @@ class OfferCode(Request[str], tag="secrets.offer_code"):
     name: str | None = None
     for_console: bool = False
     """For a browser on this machine, whose token expires."""
+    place: Place = Place()
 
 
 class DeviceToken(Value):
     name: str
     token: str
     scopes: list[Scope]
+    place: Place = Place()
 
 
 class RedeemCode(Request[DeviceToken], tag="secrets.redeem_code"):

@@ -92,10 +92,14 @@ class Approvals:
             self._held.pop(waiting.id, None)
         return Decision("allow", held.reason) if held.allowed else denial(held.reason)
 
-    def answer(self, request: gate.Approve) -> gate.Waiting:
+    def answer(self, request: gate.Approve, device: str) -> gate.Waiting:
+        """`device` is empty for the owner's own command."""
         if not (held := self._held.pop(request.id, None)):
             raise Refusal(f"no call `{request.id}` is waiting. `barry approve` lists those that are.")
-        held.answer("The user approved this call." if request.allow else "The user refused.", allowed=request.allow)
+        extent = " It holds for the whole session." * (request.allow and request.for_session)
+        source = f"The answer came from `{device}`." if device else "The answer came from the owner's command line."
+        verdict = "The user approved this call." if request.allow else "The user refused."
+        held.answer(f"{verdict} {source}{extent}", allowed=request.allow)
         if request.allow and request.for_session:
             approved = self._approved[held.waiting.session]
             approved |= held.rules

@@ -115,7 +115,7 @@ class Gate(EnforcementPoint):
 
     @handles(gate.Approve)
     async def approve(self, request: gate.Approve, sender: Sender) -> gate.Waiting:
-        return self._approvals.answer(request)
+        return self._approvals.answer(request, sender.name)
 
     @handles(gate.WithdrawCall)
     async def withdraw(self, request: gate.WithdrawCall, sender: Sender) -> None:

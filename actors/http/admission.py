@@ -39,6 +39,12 @@ async def read_body(request: Request, limit: int) -> bytes:
     raise HTTPException(408, "The body did not arrive.")
 
 
+def asks_for_a_page(scope: Scope) -> bool:
+    """Whether a browser has gone to an address outside the API, where no route serves data."""
+    is_outside = not scope["path"].startswith(("/api", "/mcp"))
+    return is_outside and scope["method"] == "GET" and "text/html" in Headers(scope=scope).get("accept", "")
+
+
 class Admission:
     """Middleware for every path. Each of the `public_paths` checks a code or a signature itself, or serves no data."""
 
@@ -62,7 +68,10 @@ class Admission:
         headers = Headers(scope=scope)
         if reason := self._host_or_origin_error(headers, is_mcp=scope["path"] == "/mcp"):
             return json_response({"error": reason}, 403)
-        if any(f"{scope['path']}/".startswith(f"{path}/") for path in self._public_paths):
+        is_public = scope["path"] == "/" or any(
+            f"{scope['path']}/".startswith(f"{path}/") for path in self._public_paths
+        )
+        if is_public or asks_for_a_page(scope):
             return None
         credential = parse_bearer(headers.get("authorization", "")) or headers.get("x-barry-secret", "")
         try:

@@ -11,14 +11,16 @@ from typing import Any, get_args
 
 import msgspec
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request as HttpRequest
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from barry.actors.daemon.authentication import identify
-from barry.actors.http.admission import Admission, json_response, read_body
+from barry.actors.http.admission import Admission, asks_for_a_page, json_response, read_body
+from barry.actors.http.events import changed_topics
 from barry.actors.http.mcp import McpEndpoint
 from barry.actors.runtime.router import Router
 from barry.home import Home
@@ -35,15 +37,18 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("POST", "/api/sessions/{session}/turns"): sessions.SendTurn,
     ("POST", "/api/sessions/{session}/interrupt"): sessions.InterruptTurn,
     ("POST", "/api/sessions/{session}/stop"): sessions.StopSession,
+    ("POST", "/api/sessions/{session}/undo"): checkpoints.UndoSession,
     ("GET", "/api/decisions"): audit.ReadLatest,
     ("GET", "/api/approvals"): gate.ListWaiting,
     ("POST", "/api/approvals/{id}"): gate.Approve,
     ("GET", "/api/policy"): resolver.ShowPolicy,
     ("POST", "/api/policy/check"): resolver.TryCall,
     ("GET", "/api/report"): report.ReadReport,
+    ("GET", "/api/timeline"): report.ReadTimeline,
     ("GET", "/api/runs"): runs.ListRuns,
     ("GET", "/api/runs/{run}"): runs.ReadLog,
     ("GET", "/api/runs/{run}/diff"): checkpoints.ReadRunDiff,
+    ("POST", "/api/runs/{run}/undo"): checkpoints.UndoRun,
     ("POST", "/api/runs/{run}/cancel"): runs.CancelRun,
     ("GET", "/api/schedules"): schedules.ListSchedules,
     ("GET", "/api/schedules/{schedule:path}"): schedules.ShowSchedule,
@@ -73,8 +78,10 @@ def application(router: Router, home: Home, hosts: Collection[str], *, is_extern
     routes = [
         *api,
         Route("/api/scopes", _scopes),
+        Route("/api/events", partial(_events, router, home)),
         Route("/api/pair", partial(_pair, router), methods=["POST"]),
         Route("/webhooks/github", partial(_receive_event, router), methods=["POST"]),
+        Route("/", RedirectResponse("/console/")),
         Route("/console", RedirectResponse("/console/")),
         Route("/console/", _file(_CONSOLE / "index.html")),
         *(Route(url, _file(path)) for url, path in files.items()),
@@ -84,11 +91,13 @@ def application(router: Router, home: Home, hosts: Collection[str], *, is_extern
     return Starlette(routes=routes, middleware=[admission], exception_handlers={HTTPException: _http_error})
 
 
-def _file(path: Path) -> Response:
-    return Response(path.read_bytes(), headers=_PAGE_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
+def _file(path: Path, status: int = 200) -> Response:
+    return Response(path.read_bytes(), status, headers=_PAGE_HEADERS, media_type=_MEDIA_TYPES[path.suffix])
 
 
 def _http_error(request: HttpRequest, error: Any) -> Response:
+    if error.status_code == 404 and asks_for_a_page(request.scope):
+        return _file(_CONSOLE / "missing.html", 404)
     return json_response({"error": error.detail}, error.status_code, error.headers)
 
 
@@ -103,6 +112,14 @@ async def _forward(router: Router, kind: type[Request[Any]], incoming: HttpReque
 async def _scopes(incoming: HttpRequest) -> Response:
     sender = incoming.scope["sender"]
     return json_response(get_args(Scope) if sender == OWNER else sender.scopes)
+
+
+async def _events(router: Router, home: Home, incoming: HttpRequest) -> Response:
+    if incoming.scope["sender"].kind == "session":
+        raise HTTPException(403, "This credential doesn't open this route.")
+    topics = changed_topics(router, home, partial(identify, router, home, incoming.scope["credential"]))
+    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+    return StreamingResponse(topics, headers=headers, media_type="text/plain", background=BackgroundTask(topics.aclose))
 
 
 async def _pair(router: Router, incoming: HttpRequest) -> Response:

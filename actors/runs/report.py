@@ -1,6 +1,7 @@
 """Gathers the report of a period from the store of runs and from the other actors."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Awaitable, Collection
 from typing import Any, TypeVar
@@ -13,12 +14,13 @@ from barry.policy.sends import REHEARSAL
 from barry.protocol.audit import ReadLatest, timestamp
 from barry.protocol.gate import ListWaiting
 from barry.protocol.messages import Refusal
-from barry.protocol.report import Denials, Report, ReportedRun
+from barry.protocol.report import Denials, Mark, Report, ReportedRun
 from barry.protocol.schedules import ListMissedSlots
 from barry.stores.store import Store
 
 _Row = TypeVar("_Row")
 _FIELDS = ReportedRun.__struct_fields__
+_MOST_MARKS, _MARKS_IN_A_LANE = 1000, 200
 _MOST_ROWS, _MOST_DENIALS = 50, 1000
 
 
@@ -80,3 +82,17 @@ async def gather_report(router: Router, store: Store, since: float) -> Report:
         ],
         problems=problems,
     )
+
+
+async def timeline_of(store: Store, since: float) -> list[Mark]:
+    """Many lanes get fewer and wider marks, so that the page stays quick and no run is left out."""
+    period = "FROM runs WHERE ifnull(ended, ?1) >= ?1 AND NOT rehearsal"
+    [[lanes]] = await store.query(f"SELECT count(DISTINCT ifnull(schedule, action)) {period}", since)
+    seconds_each = max(time.time() - since, 1) / min(max(_MOST_MARKS // max(lanes, 1), 1), _MARKS_IN_A_LANE)
+    query = f"""SELECT ifnull(schedule, action), status, count(*), id, max(created), ended {period}
+    GROUP BY 1, 2, CAST((created - ?1) / ?2 AS INTEGER)"""
+    rows = await store.query(query, since, seconds_each)
+    return [
+        Mark(lane, status, count, id, timestamp(created), ended and timestamp(ended))
+        for lane, status, count, id, created, ended in rows
+    ]

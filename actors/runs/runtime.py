@@ -20,7 +20,7 @@ from barry.actors.runs.notices import Notices
 from barry.actors.runs.planner import Planner, RunRequest, StartingSession
 from barry.actors.runs.records import RunHeader, RunRecords
 from barry.actors.runs.remote import NOT_HELD, RemoteAttempt
-from barry.actors.runs.report import gather_report
+from barry.actors.runs.report import gather_report, timeline_of
 from barry.actors.runs.spending import record_spending
 from barry.actors.runtime.actor import handles, subscribes_to
 from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child, describe_error
@@ -36,7 +36,7 @@ from barry.protocol.actions import Action
 from barry.protocol.gate import AuthorizeCall
 from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Call, Tool
-from barry.protocol.report import ReadReport, Report
+from barry.protocol.report import Mark, ReadReport, ReadTimeline, Report
 from barry.protocol.secrets import Revoked
 from barry.protocol.sessions import FindLiveSession, FindResumable
 from barry.runs import keepers
@@ -454,6 +454,10 @@ class Runtime(HomeActor):
     @handles(ReadReport, concurrently=True)
     async def report_on_period(self, request: ReadReport, sender: Sender) -> Report:
         return await gather_report(self.router, self._context.store, request.since)
+
+    @handles(ReadTimeline, concurrently=True)
+    async def timeline(self, request: ReadTimeline, sender: Sender) -> list[Mark]:
+        return await timeline_of(self._context.store, request.since)
 
     @handles(runs.SummariseRuns, concurrently=True)
     async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> dict[str, runs.Status]:

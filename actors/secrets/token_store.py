@@ -55,7 +55,7 @@ class Tokens:
         name = request.name or f"{'console' if request.for_console else 'device'}-{secrets.token_hex(3)}"
         expires = time.time() + _CONSOLE_SECONDS if request.for_console else None
         return DeviceToken(
-            name, await self.issue(name, request.scopes, is_device=True, expires=expires), request.scopes
+            name, await self.issue(name, request.scopes, is_device=True, expires=expires), request.scopes, request.place
         )
 
     async def list_tokens(self, *, devices: bool) -> list[TokenInfo]:
@@ -81,9 +81,9 @@ class Tokens:
             raise Refusal("only a paired device or a browser signs out. `barry token revoke` ends any other token.")
 
     async def holder(self, token: str) -> Sender | None:
-        query = "SELECT scopes FROM tokens WHERE hash = ? AND (expires IS NULL OR expires > ?)"
+        query = "SELECT scopes, name FROM tokens WHERE hash = ? AND (expires IS NULL OR expires > ?)"
         rows = await self._store.query(query, hashed := tokens.token_hash(token), time.time())
-        return Sender("token", hashed, tuple(json.loads(rows[0][0]))) if rows else None
+        return Sender("token", hashed, tuple(json.loads(rows[0][0])), name=rows[0][1]) if rows else None
 
     async def _check_name_is_free(self, name: str) -> None:
         if not re.fullmatch(NAME, name):

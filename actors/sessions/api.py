@@ -36,7 +36,7 @@ from barry.policy.harness_rules import with_harness_limits
 from barry.policy.patterns import quoted
 from barry.policy.watched_programs import watched_programs
 from barry.protocol import sessions
-from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff
+from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff, UndoAnswer, UndoRun, UndoSession
 from barry.protocol.framing import encode
 from barry.protocol.keeper import Interrupt, Stop, ToKeeper
 from barry.protocol.messages import OWNER, Refusal, Sender
@@ -311,6 +311,16 @@ class Sessions(HomeActor):
     async def run_diff(self, request: ReadRunDiff, sender: Sender) -> Diff:
         run = (await self.router.call(ReadLog.of_the_run_alone(request.run))).run
         return await _in_thread(checkpoints.read_diff, self.home, run.workspace, run.id)
+
+    @handles(UndoSession, concurrently=True)
+    async def undo_session(self, request: UndoSession, sender: Sender) -> UndoAnswer:
+        session = await self._records.find(request.session, sender, "steer")
+        return await _in_thread(checkpoints.undo, self.home, session.workspace, session.id, request.confirm)
+
+    @handles(UndoRun, concurrently=True)
+    async def undo_run(self, request: UndoRun, sender: Sender) -> UndoAnswer:
+        run = (await self.router.call(ReadLog.of_the_run_alone(request.run))).run
+        return await _in_thread(checkpoints.undo, self.home, run.workspace, run.id, request.confirm)
 
     @handles(sessions.ReapSessions, concurrently=True)
     async def reap(self, request: sessions.ReapSessions, sender: Sender) -> list[str]:

@@ -175,3 +175,12 @@ def describe(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
             yield "remove" if step.target is None else "restore", name
     if staged:
         yield "restore", name_of(staged[0].key) if len(staged) == 1 else f"the staged versions of {len(staged):,} files"
+
+
+def lines_of(plan: UndoPlan) -> list[str]:
+    """What an undo will do, leave and fail to do."""
+    return [
+        *(f"{verb:<8}{name}" for verb, name in describe(plan.steps)),
+        *(f"{'leave':<8}{name_of(key)}: {reason}" for key, reason in plan.left.items()),
+        *(f"{'cannot':<8}put back {name_of(key)}: {reason}" for key, reason in plan.lost.items()),
+    ]

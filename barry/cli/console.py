@@ -9,11 +9,12 @@ from typing import get_args
 import asyncclick as click
 
 from barry.cli.shared import options
-from barry.cli.shared.context import call
+from barry.cli.shared.context import absolute_path, call
 from barry.cli.shared.output import notice, show_json_or_text
 from barry.protocol.http import GetBaseUrl
 from barry.protocol.messages import Scope
-from barry.protocol.secrets import OfferCode
+from barry.protocol.secrets import OfferCode, Place
+from barry.system.place_variables import place_variables
 
 _APP_BROWSERS = (
     "chromium",
@@ -27,7 +28,8 @@ _APP_BROWSERS = (
 
 async def open_console(page: str = "", *, as_app: bool = False, opens: bool = True) -> None:
     """Prints a sign-in link. Its code is in the URL's fragment, which no server is sent and which the page removes."""
-    base, code = await call(GetBaseUrl()), await call(OfferCode(list(get_args(Scope)), for_console=True))
+    place = Place(absolute_path(options.current().cwd), place_variables())
+    base, code = await call(GetBaseUrl()), await call(OfferCode(list(get_args(Scope)), for_console=True, place=place))
     url = f"{base}/console/#/{page}?code={code}"
     notice("This link signs a browser in, once, within ten minutes:")
     show_json_or_text({"url": url}, url)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import asyncclick as click
 
-from barry.checkpoints.plan import UndoPlan, describe, name_of
+from barry.checkpoints.plan import UndoPlan, lines_of, name_of
 from barry.checkpoints.review import Review
 from barry.cli.shared import options
 from barry.cli.shared.context import absolute_path, confirm
@@ -64,12 +64,8 @@ def _from_workspace(path: str, review: Review) -> bytes:
 
 
 def _show_plan(plan: UndoPlan, warnings: Iterable[str]) -> None:
-    for verb, name in describe(plan.steps):
-        echo(f"{verb:<8}{cell(name)}")
-    for key, reason in plan.left.items():
-        echo(f"{'leave':<8}{cell(name_of(key))}: {reason}")
-    for key, reason in plan.lost.items():
-        echo(f"{'cannot':<8}put back {cell(name_of(key))}: {reason}")
+    for line in lines_of(plan):
+        echo(cell(line))
     if plan.left:
         notice("`--force` would also put back what is left.")
     for session, keys in plan.shared.items():

@@ -30,10 +30,10 @@ OPEN_TO = {
     "read": """
         GetStatus ReadAudit ListWaiting ListSessions FindSession ReadTranscript SearchTranscripts AwaitRun ListRuns
         ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut ReadSessionDiff
-        ReadRunDiff ReadReport
+        ReadRunDiff ReadReport ReadTimeline
     """.split(),
     "approve": ["ListWaiting", "Approve", "SignOut"],
-    "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut"],
+    "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut", "UndoSession", "UndoRun"],
 }
 
 

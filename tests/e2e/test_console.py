@@ -1,7 +1,6 @@
 """Seeing and steering: the web console in real Chromium, and `btui` in tmux, on a real hosted session."""
 
 import json
-import time
 
 import pytest
 from playwright.sync_api import expect
@@ -35,12 +34,6 @@ def claude(world, model):
     return harness
 
 
-def press_when_read(button):
-    expect(button).to_be_visible()
-    time.sleep(0.6)
-    button.press("Enter")
-
-
 def test_the_console(world, model, claude):
     write(world.bin / "chromium", f'#!/bin/sh\necho "$@" > {world.root}/opened').chmod(0o755)
     link = world.run(*claude.options, "--mode", "hosted", "--ui", "app", "--title", "Tidy up").stdout.strip()
@@ -55,7 +48,7 @@ def test_the_console(world, model, claude):
         expect(open_page(link).get_by_role("alert")).to_contain_text("wrong, used or expired")
         watcher = open_page(world.json("console")["url"], viewport={"width": 390, "height": 800})
         watcher.get_by_role("link", name="Decisions").click()
-        expect(watcher.locator("table")).to_be_visible()
+        expect(watcher.get_by_role("heading", name="Decisions")).to_be_visible()
 
         page.get_by_label("The next turn").fill("Please tidy up.")
         page.keyboard.press("Enter")
@@ -66,9 +59,11 @@ def test_the_console(world, model, claude):
         watcher.get_by_role("link", name="Approvals").click()
         expect(watcher.get_by_role("article")).to_contain_text("touch mark")
         assert not (world.workspace / "mark").exists()
-        press_when_read(watcher.get_by_role("button", name="Allow once"))
+        watcher.get_by_role("button", name="Allow once").click()
         expect(page.get_by_role("log")).to_contain_text("All done. <img src=x onerror=alert(1)>")
         assert (world.workspace / "mark").exists()
+        expect(page.locator(".heading .badge")).to_have_text("idle")
+        expect(page.get_by_role("log")).to_contain_text("The answer came from console-")
         page.get_by_role("button", name="Show the changes so far").click()
         expect(page.get_by_role("listitem")).to_have_text("added mark")
         assert "Please tidy up." in model.received
@@ -76,7 +71,7 @@ def test_the_console(world, model, claude):
 
         asking = start(world, "mark")
         expect(watcher.get_by_role("article")).to_contain_text("by-a-run")
-        press_when_read(watcher.get_by_role("button", name="Deny"))
+        watcher.get_by_role("button", name="Deny").click()
         assert "The user refused" in ended(world, asking.id).error
         assert not (world.root / "by-a-run").exists()
 

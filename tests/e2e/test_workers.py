@@ -171,6 +171,11 @@ def test_a_worker_runs_the_whole_contract_and_obeys_its_hub(hub):
         slow, run = start(hub, "hang"), run_of(hub, "checked")
         assert (run.status, run.worker, run.output) == ("succeeded", "attic", '"a b"'), run.error
         assert "Never mind." in log_of(hub, run.id)
+        api, headers = f"{hub.json('status')['http']}/api", {"x-barry-secret": hub.home.secret()}
+        with httpx.Client(base_url=api, headers=headers, trust_env=False) as console:
+            assert console.get(f"runs/{run.id}").json()["run"]["worker"] == "attic"
+            assert "no checkpoints" in console.get(f"runs/{run.id}/diff").json()["notes"][0]
+            assert "hang" in {mark["lane"] for mark in console.get("timeline?since=0").json()}
         assert [ended(hub, it.id).output for it in peeks] == ['""', '"privatekey"']
         assert ended(hub, slow.id).error == "it timed out after 3 s"
 

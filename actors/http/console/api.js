@@ -1,47 +1,87 @@
-// The JSON API, and polling it. A poll holds no connection, so a stalled tab costs the daemon nothing.
+// The JSON API, and the tokens that this browser has for it.
 
 import { fill, prose } from "./dom.js";
 
 // The token is not kept in a cookie, which the browser would also send to any other server on 127.0.0.1.
-const TOKEN = "barry-token";
+const [TOKEN, TO_END, PLACE] = ["barry-token", "barry-tokens-to-end", "barry-place"];
+const [READ_SECONDS, SLOW_SECONDS] = [10, 70];
+export const NO_ANSWER = "Barry's daemon doesn't answer. `barry up` starts it.";
 const errors = new Map();
 let scopes = [];
 
 export const may = (scope) => scopes.includes(scope);
 export const isSignedIn = () => localStorage.getItem(TOKEN) !== null;
+// The folder and the variables of the shell in which `barry console` ran.
+export const place = () => JSON.parse(localStorage.getItem(PLACE)) ?? {};
+const tokensToEnd = () => JSON.parse(localStorage.getItem(TO_END)) ?? [];
+
+function replaceToken(token) {
+  if (isSignedIn()) localStorage.setItem(TO_END, JSON.stringify([...tokensToEnd(), localStorage.getItem(TOKEN)]));
+  if (token) localStorage.setItem(TOKEN, token);
+  else localStorage.removeItem(TOKEN);
+}
+
+// A token stays on the list until the daemon has ended it, so each later visit tries again.
+export async function endOldTokens() {
+  for (const token of tokensToEnd()) {
+    const response = await send("sign-out", { method: "POST" }, { token }).catch(() => null);
+    if (!response || response.status >= 500)
+      throw new Error(
+        "The daemon doesn't answer, so an old token of this browser's still works. Open this page again to end it.",
+      );
+    localStorage.setItem(TO_END, JSON.stringify(tokensToEnd().filter((it) => it !== token)));
+  }
+}
 
 function forgetToken() {
-  localStorage.removeItem(TOKEN);
+  replaceToken(null);
+  sessionStorage.clear();
   dispatchEvent(new Event("signedout"));
 }
 
-export const signOut = () => act(() => post("sign-out").finally(forgetToken));
+export async function signOut() {
+  replaceToken(null);
+  await act(endOldTokens);
+  forgetToken();
+}
 
 export async function signIn(code) {
-  localStorage.setItem(TOKEN, (await post("pair", { code })).token);
+  const paired = await post("pair", { code });
+  replaceToken(paired.token);
+  localStorage.setItem(PLACE, JSON.stringify(paired.place));
+  await endOldTokens();
 }
 
 export async function loadScopes() {
   scopes = await get("scopes");
 }
 
-async function request(path, options) {
-  const headers = { authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
-  const response = await fetch(`/api/${path}`, { headers, ...options }).catch(() => {
-    throw new Error("Barry's daemon doesn't answer. `barry up` starts it.");
-  });
-  if (response.status === 401 && path !== "pair") forgetToken();
-  const answer = await response.json();
+export const send = (
+  path,
+  options,
+  { token = localStorage.getItem(TOKEN), signal = AbortSignal.timeout(READ_SECONDS * 1000) } = {},
+) => fetch(`/api/${path}`, { headers: { authorization: `Bearer ${token}` }, signal, ...options });
+
+async function request(path, options, seconds) {
+  const token = localStorage.getItem(TOKEN);
+  let response, answer;
+  try {
+    response = await send(path, options, { token, signal: AbortSignal.timeout(seconds * 1000) });
+    answer = await response.json();
+  } catch {
+    throw new Error(NO_ANSWER);
+  }
+  if (response.status === 401 && path !== "pair" && token === localStorage.getItem(TOKEN)) forgetToken();
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
 
 export function get(path, query = {}) {
-  const present = Object.entries(query).filter(([, value]) => value != null);
-  return request(`${path}?${new URLSearchParams(present)}`);
+  const present = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return request(`${path}?${new URLSearchParams(present)}`, {}, path.endsWith("/diff") ? SLOW_SECONDS : READ_SECONDS);
 }
 
-export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) });
+export const post = (path, body = {}) => request(path, { method: "POST", body: JSON.stringify(body) }, SLOW_SECONDS);
 
 // Shows the error in the alert bar. With no `error`, it clears that source's last error.
 export function reportError(source, error) {
@@ -63,28 +103,4 @@ export async function act(work) {
     reportError("action", error);
     return false;
   }
-}
-
-// Calls `show` whenever what `load` gives has changed, until `signal` aborts. Returns a function that polls at once.
-export function live(signal, load, show, { seconds = 1, whileHidden = false } = {}) {
-  let last;
-  let wake = () => {};
-  (async () => {
-    while (!signal.aborted) {
-      try {
-        if (last === undefined || whileHidden || !document.hidden) {
-          const data = await load();
-          const text = JSON.stringify(data);
-          if (text !== last && !signal.aborted) show(data);
-          last = text;
-          reportError(load);
-        }
-      } catch (error) {
-        if (!signal.aborted) reportError(load, error);
-      }
-      await new Promise((resolve) => setTimeout((wake = resolve), seconds * 1000));
-    }
-  })();
-  signal.addEventListener("abort", () => reportError(load));
-  return () => wake();
 }

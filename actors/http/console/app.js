@@ -1,19 +1,20 @@
 // Signs in, and shows the page that the address names.
 
-import { act, get, isSignedIn, live, loadScopes, may, reportError, signIn, signOut } from "./api.js";
-import { approvals } from "./approvals.js";
+import { act, endOldTokens, get, isSignedIn, loadScopes, may, reportError, signIn, signOut } from "./api.js";
+import { announce, approvals } from "./approvals.js";
 import { decisions } from "./decisions.js";
-import { empty, fill, h, prose } from "./dom.js";
+import { empty, fill, h, heading, prose } from "./dom.js";
+import { live } from "./live.js";
 import { policy } from "./policy.js";
 import { run, runs, schedule } from "./runs.js";
 import { services } from "./services.js";
 import { session, sessions } from "./sessions.js";
 
 const PAGES = {
+  runs: { title: "Runs", all: runs, one: run },
   sessions: { title: "Sessions", all: sessions, one: session },
   approvals: { title: "Approvals", all: approvals },
   decisions: { title: "Decisions", all: decisions },
-  runs: { title: "Runs", all: runs, one: run },
   schedules: { title: "Schedule", all: runs, one: schedule, under: "runs" },
   policy: { title: "Policy", all: policy, one: policy },
   services: { title: "Services", all: services },
@@ -46,11 +47,14 @@ async function route() {
 function show(path, signal) {
   const permitted = Object.keys(PAGES).filter((name) => may("read") || (name === "approvals" && may("approve")));
   const [requested, ...rest] = path.split("/");
-  const name = permitted.includes(requested) ? requested : permitted[0];
-  if (!name) return fill(main, empty("This device's scopes open no page."));
-  const page = PAGES[name];
-  const id = rest.length && page.one ? decodeURIComponent(rest.join("/")) : null;
+  if (!permitted.length) return fill(main, empty("This device's scopes open no page."));
+  const [name, id] = [requested || permitted[0], decoded(rest.join("/"))];
+  const page =
+    permitted.includes(name) && id !== null && (!id || PAGES[name].one)
+      ? PAGES[name]
+      : missingPage(Object.hasOwn(PAGES, name) && !permitted.includes(name));
   const drawNav = (waiting) => {
+    announce(waiting);
     const link = (it) =>
       h(
         "a",
@@ -58,16 +62,35 @@ function show(path, signal) {
         PAGES[it].title,
         it === "approvals" && waiting.length > 0 && h("span.count", {}, waiting.length),
       );
-    fill(nav, permitted.filter((it) => !PAGES[it].under).map(link), h("button.quiet", { onclick: signOut }, "Sign out"));
+    fill(
+      nav,
+      permitted.filter((it) => !PAGES[it].under).map(link),
+      h("button.quiet", { onclick: signOut }, "Sign out"),
+    );
     document.title = `${waiting.length ? `(${waiting.length}) ` : ""}${page.title} · Barry`;
   };
   drawNav([]);
-  // This polls even in a hidden tab, because a run's call waits for an answer only while a client polls for approvals.
-  live(signal, () => get("approvals"), drawNav, { whileHidden: true });
-  fill(main, (id ? page.one : page.all)(signal, id));
+  live(signal, ["approvals"], () => get("approvals"), drawNav, { whileHidden: true });
+  fill(main, ((id && page.one) || page.all)(signal, id || null));
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return null;
+  }
+}
+
+const missingPage = (isForbidden) => ({
+  title: "No such page",
+  all: () => [
+    heading("No such page"),
+    empty(isForbidden ? "This device's scopes don't open this page." : "The console has no page at this address."),
+  ],
+});
 
 function askForACode() {
   currentPage.abort();
@@ -93,4 +116,5 @@ function askForACode() {
 
 addEventListener("hashchange", route);
 addEventListener("signedout", askForACode);
-route();
+addEventListener("storage", () => isSignedIn() || askForACode());
+route().then(() => endOldTokens().catch((error) => reportError("action", error)));

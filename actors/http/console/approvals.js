@@ -1,45 +1,93 @@
 // The calls that wait for a person.
 
-import { act, get, live, may, post } from "./api.js";
+import { act, get, may, post } from "./api.js";
 import { badge, empty, fill, h, heading, prose, sessionLink, when } from "./dom.js";
+import { live } from "./live.js";
 
-// A card that has just appeared or moved may be under a finger that was meant for another.
-const READING_MILLISECONDS = 500;
+const announced = new Set();
 
 export function approvals(signal) {
   const none = empty("No call is waiting. One that a bound asks about appears here, and waits for two minutes.");
-  return [heading("Approvals"), waitingCalls(signal, null, none)];
+  const onclick = async () => (notify.hidden = (await Notification.requestPermission()) !== "default");
+  const notify = h("button.plain", { onclick, hidden: globalThis.Notification?.permission !== "default" }, "Notify me");
+  return [heading("Approvals", notify), waitingCalls(signal, null, none)];
 }
 
+export function announce(calls) {
+  for (const { id, tool, identity } of calls.filter((it) => !announced.has(it.id))) {
+    announced.add(id);
+    if (document.hidden && globalThis.Notification?.permission === "granted")
+      new Notification("A call waits for you", { body: `${tool}, as ${identity}`, tag: id }).onclick = () => focus();
+  }
+}
+
+// No card ever moves under a finger: a new one goes at the end, and one that is over keeps its place and its size.
 export function waitingCalls(signal, session, none) {
-  const list = h("div.stack", { "aria-live": "polite" });
+  const list = h("div.stack", { "aria-live": "polite" }, none);
+  const cards = new Map();
   const load = async () => (await get("approvals")).filter((it) => !session || it.session === session);
-  const refresh = live(signal, load, (calls) => {
-    const ready = performance.now() + READING_MILLISECONDS;
-    const answer = async (id, body) => {
-      if (performance.now() > ready && (await act(() => post(`approvals/${id}`, body)))) refresh();
-    };
-    fill(list, calls.length ? calls.map((it) => card(it, answer)) : none);
+  live(signal, ["approvals"], load, (calls) => {
+    for (const [id, it] of cards) if (!calls.some((call) => call.id === id)) it.close("No longer waiting.");
+    for (const call of calls.filter((it) => !cards.has(it.id))) {
+      cards.set(call.id, card(call));
+      none?.remove();
+      list.append(cards.get(call.id).element);
+    }
   });
   return list;
 }
 
-function card(waiting, answer) {
-  const button = (kind, text, body) =>
-    h(`button.${kind}`, { "data-key": waiting.id + text, onclick: () => answer(waiting.id, body) }, text);
-  return h(
+function card(waiting) {
+  let state = "open";
+  const close = (text, isOwnAnswer) => {
+    if (state !== "open" && !isOwnAnswer) return;
+    state = "closed";
+    element.style.height = `${element.getBoundingClientRect().height}px`;
+    element.className = "card waiting over";
+    element.role = "group";
+    fill(label, badge("over"));
+    fill(buttons, h("strong", {}, text));
+  };
+  const answer = async (body, outcome) => {
+    state = "answering";
+    for (const it of buttons.children) it.disabled = true;
+    if (await act(() => post(`approvals/${waiting.id}`, body))) return close(outcome, true);
+    state = "open";
+    for (const it of buttons.children) it.disabled = false;
+  };
+  const button = (kind, text, body, outcome) => h(`button.${kind}`, { onclick: () => answer(body, outcome) }, text);
+  const label = h("span", {}, badge("ask", "waiting"));
+  const buttons = h(
+    "div.row",
+    {},
+    may("approve") && [
+      button("primary", "Allow once", { allow: true }, "Allowed once."),
+      button("plain", "Allow for the session", { allow: true, for_session: true }, "Allowed for the session."),
+      button("danger", "Deny", { allow: false }, "Denied."),
+    ],
+  );
+  const element = h(
     "article.card.waiting",
     {},
-    h("div.row", {}, badge("ask", "waiting"), h("strong", {}, waiting.tool), sessionLink(waiting.session), when(waiting.time)),
+    h(
+      "div.row",
+      {},
+      label,
+      h("strong", {}, waiting.tool),
+      sessionLink(waiting.session),
+      when(waiting.time),
+      h("code", {}, `barry approve ${waiting.id}`),
+    ),
     h("pre", {}, [waiting.text, ...waiting.rules.map((rule) => `Rule: ${rule}`)].join("\n")),
     h("p.reason", {}, prose(waiting.reason)),
-    may("approve") &&
-      h(
-        "div.row",
-        {},
-        button("primary", "Allow once", { allow: true }),
-        button("plain", "Allow for the session", { allow: true, for_session: true }),
-        button("danger", "Deny", { allow: false }),
-      ),
+    h(
+      "p.reason",
+      {},
+      "“Allow for the session” allows this call, and until this session ends any other, whatever its arguments, that is asked about only by ",
+      waiting.rules.map((rule, place) => [place > 0 && " or ", h("code", {}, rule)]),
+      ".",
+    ),
+    buttons,
   );
+  return { element, close };
 }

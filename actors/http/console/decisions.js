@@ -1,33 +1,48 @@
 // The live list of decisions.
 
-import { get, live } from "./api.js";
-import { badge, choice, empty, fill, h, heading, prose, sessionLink, table, when } from "./dom.js";
+import { get } from "./api.js";
+import { badge, empty, fill, h, heading, prose, sessionLink, table, when } from "./dom.js";
+import { filters } from "./filters.js";
+import { live } from "./live.js";
 
 const PAGE = 100;
+const VERDICTS = { "": "All verdicts", deny: "Only denials", ask: "Only questions", warn: "Only warnings" };
+const unixTime = (local) => local && new Date(local) / 1000;
 
 export function decisions(signal) {
-  const query = { denied: false, before: null, limit: PAGE };
   const list = h("div");
-  const load = async () => ({ rows: await get("decisions", query), isLive: !query.before });
-  const refresh = live(signal, load, ({ rows, isLive }) => {
-    const turn = (text, before) => h("button.plain", { "data-key": text, onclick: () => change({ before }) }, text);
+  const { values, field, select, pager } = filters(() => refresh());
+  const load = async () => {
+    const query = values();
+    return {
+      query,
+      rows: await get("decisions", {
+        ...query,
+        since: unixTime(query.since),
+        until: unixTime(query.until),
+        limit: PAGE,
+      }),
+    };
+  };
+  const refresh = live(signal, ["audit"], load, ({ query, rows }) => {
+    const none = empty(Object.keys(query).length ? "No decision matches." : "No decisions yet.");
     fill(
       list,
-      rows.length ? table(["Time", "Verdict", "Call", "Identity", "Session"], rows.map(row)) : empty("No decisions yet."),
-      h("div.row.pager", {}, !isLive && turn("Back to live", null), rows.length === PAGE && turn("Older", rows.at(-1).id)),
+      rows.length ? table(["Time", "Verdict", "Call", "Identity", "Session"], rows.map(row)) : none,
+      pager(rows.length === PAGE && rows.at(-1).id),
     );
   });
-  const change = (changes) => {
-    Object.assign(query, changes);
-    refresh();
-  };
-  const filter = choice("Show", { all: "All verdicts", denied: "Only denials" }, "all", (it) =>
-    change({ denied: it === "denied", before: null }),
-  );
-  return [heading("Decisions", filter), list];
+  const names = [
+    field("text", "Search"),
+    field("identity", "Identity"),
+    field("session", "Session"),
+    field("bound", "Bound"),
+  ];
+  const times = [field("since", "From", "datetime-local"), field("until", "Until", "datetime-local")];
+  return [heading("Decisions", select("verdict", "Show", VERDICTS)), h("div.row.filters", {}, names, times), list];
 }
 
-const row = (it) => [when(it.time), badge(it.verdict), call(it), it.identity, sessionLink(it.session)];
+const row = (it) => [when(it.time), badge(it.verdict), call(it), it.identity, it.session && sessionLink(it.session)];
 
 export const call = (it) =>
   h(
@@ -36,5 +51,5 @@ export const call = (it) =>
     h("strong", {}, it.tool),
     " ",
     h("span.mono", {}, it.subject),
-    it.verdict !== "allow" && h("p.reason", {}, prose(it.reason)),
+    it.reason !== "No bound objects." && h("p.reason", {}, prose(it.reason)),
   );

@@ -34,8 +34,8 @@ export function fill(parent, ...children) {
 
 const TONES = {
   good: ["allow", "succeeded", "active", "ok"],
-  busy: ["running", "started"],
-  wary: ["ask", "queued", "restarting", "paused", "missed", "skipped", "warning", "warn"],
+  busy: ["running", "started", "working"],
+  wary: ["ask", "waiting", "queued", "restarting", "paused", "missed", "skipped", "warning", "warn"],
   bad: ["deny", "failed", "broken"],
 };
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
@@ -52,12 +52,41 @@ const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium" });
 const CALENDAR = new Intl.DateTimeFormat([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 export const timeText = (time) =>
   (new Date(time).toDateString() === new Date().toDateString() ? CLOCK : CALENDAR).format(new Date(time));
-export const when = (time) => time && h("time", { datetime: time, title: time }, timeText(time));
+
+// With a `zone`, the time there follows the user's own, if the two differ.
+export function when(time, zone) {
+  if (!time) return null;
+  const inZone = (timeZone) =>
+    new Date(time).toLocaleString([], { timeZone, weekday: "short", hour: "numeric", minute: "2-digit" });
+  const there = zone && inZone(zone) !== inZone(undefined) && ` (${inZone(zone)} in ${zone})`;
+  return h("time", { datetime: time, title: time }, timeText(time), there);
+}
+
+export function span(seconds) {
+  if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)}\u00a0s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)}\u00a0min` : `${(seconds / 3600).toFixed(1)}\u00a0h`;
+}
+
+const elapsed = (started) => `${span(Math.max(0, (Date.now() - new Date(started)) / 1000))} so far`;
+setInterval(
+  () => document.querySelectorAll("[data-started]").forEach((it) => (it.textContent = elapsed(it.dataset.started))),
+  1000,
+);
 
 export function duration({ started, ended }) {
-  if (!started || !ended) return null;
-  const seconds = (new Date(ended) - new Date(started)) / 1000;
-  return seconds < 90 ? `${seconds.toFixed(seconds < 10 ? 1 : 0)}\u00a0s` : `${Math.round(seconds / 60)}\u00a0min`;
+  if (!started) return null;
+  return ended
+    ? span((new Date(ended) - new Date(started)) / 1000)
+    : h("span", { "data-started": started }, elapsed(started));
+}
+
+// Adds to a log. While it is live, the page stays at its end, unless the reader has scrolled away from there.
+export function follow(log, entries, { isLive }) {
+  const isAtTheEnd = log.children.length ? innerHeight + scrollY > document.body.scrollHeight - 160 : isLive;
+  log.append(...nodes(entries));
+  if (entries.length && isAtTheEnd && (isLive || log.dataset.wasLive))
+    requestAnimationFrame(() => log.isConnected && scrollTo(0, document.body.scrollHeight));
+  if (isLive) log.dataset.wasLive = "yes";
 }
 
 // On a narrow screen each row becomes a card, and a cell shows its column's name.
@@ -66,17 +95,46 @@ export function table(columns, rows) {
   return h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell)))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, row.map(cell))),
+    ),
   );
 }
 
 export function facts(entries) {
   const present = Object.entries(entries).filter(([, value]) => value != null && value !== "" && value !== false);
-  return h("dl.facts", {}, present.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  return h(
+    "dl.facts",
+    {},
+    present.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 }
 
 export function choice(label, options, chosen, onchange) {
-  const entries = Object.entries(options).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", { "aria-label": label, "data-key": label, onchange: (it) => onchange?.(it.target.value) }, entries);
+  const entries = Object.entries(options).map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  return h(
+    "select",
+    { "aria-label": label, "data-key": label, onchange: (it) => onchange?.(it.target.value) },
+    entries,
+  );
+}
+
+// For a textarea, in which Shift and Enter start a new line.
+export function submitOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
 }

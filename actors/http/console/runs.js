@@ -1,90 +1,112 @@
 // Runs and schedules: a timeline of them all, one schedule's slots, and one run's log.
 
-import { act, get, live, may, post } from "./api.js";
+import { act, get, may, post } from "./api.js";
 import { changes } from "./changes.js";
-import { badge, choice, counted, duration, empty, facts, fill, h, heading, prose } from "./dom.js";
-import { sessionLink, table, timeText, toneOf, when } from "./dom.js";
+import { colourer } from "./colours.js";
+import {
+  badge,
+  duration,
+  empty,
+  facts,
+  fill,
+  follow,
+  h,
+  heading,
+  prose,
+  sessionLink,
+  table,
+  toneOf,
+  when,
+} from "./dom.js";
+import { filters } from "./filters.js";
+import { live } from "./live.js";
 import { dollars, report } from "./report.js";
+import { timeline } from "./timeline.js";
 
 const HOUR = 3600_000;
-const SPANS = { 24: "Last 24 hours", 168: "Last 7 days", 720: "Last 30 days" };
-const [MOST_RUNS, MOST_ROWS, MOST_LANES] = [1000, 100, 30];
+const SPANS = { "": "Last 24 hours", week: "Last 7 days", month: "Last 30 days" };
+const HOURS = { week: 168, month: 720 };
+const STATUSES = {
+  "": "All runs",
+  failed: "Failed",
+  running: "Running",
+  queued: "Queued",
+  succeeded: "Succeeded",
+  cancelled: "Cancelled",
+};
+const MOST_ROWS = 100;
 const runLink = (id, text) => h("a.title", { href: `#/runs/${id}` }, text);
 const scheduleLink = (id) => h("a.title", { href: `#/schedules/${id}` }, id);
 
 export function runs(signal) {
-  let [hours, schedules] = [24, []];
-  const [overview, listed] = [h("div"), h("div")];
+  let [schedules, showsAll] = [[], false];
+  const [overview, list, listed] = [h("div"), h("div"), h("div")];
+  const { values, select, pager } = filters(() => refresh());
   const load = async () => {
+    const { period, status, before } = values();
     const now = Math.ceil(Date.now() / 60_000) * 60_000;
-    const start = now - hours * HOUR;
+    const start = now - (HOURS[period] ?? 24) * HOUR;
     const since = start / 1000;
-    const [page, period] = await Promise.all([get("runs", { since, outputs: false, limit: MOST_RUNS }), get("report", { since })]);
-    return { ...page, period, start, now, schedules };
+    const rows = { since, status, cursor: before, outputs: false, limit: MOST_ROWS };
+    const [page, summed, marks] = await Promise.all([
+      get("runs", rows),
+      get("report", { since }),
+      get("timeline", { since }),
+    ]);
+    return { ...page, summed, marks, start, now, schedules, showsAll, period };
   };
-  const refresh = live(signal, load, (it) => fill(overview, summary(it), report(it.period), timeline(it), runTable(it.runs)), { seconds: 2 });
-  const showSchedules = (loaded) => {
-    schedules = loaded;
-    refresh();
-    fill(listed, h("h2", {}, "Schedules"), scheduleTable(loaded));
-  };
-  live(signal, () => get("schedules"), showSchedules, { seconds: 10 });
-  const span = choice("Period", SPANS, "24", (it) => {
-    hours = Number(it);
-    refresh();
+  const refresh = live(signal, ["runs", "approvals", "audit"], load, (it) => {
+    const failures = `#/runs?${new URLSearchParams({ status: "failed", ...(it.period && { period: it.period }) })}`;
+    fill(
+      overview,
+      tiles(it.summed.counts),
+      report(it.summed, failures),
+      timeline(it, () => refresh((showsAll = true))),
+    );
+    fill(list, runTable(it.runs), pager(it.runs.length === MOST_ROWS && it.cursor));
   });
-  return [heading("Runs", span), overview, listed];
+  live(
+    signal,
+    ["schedules", "policy"],
+    () => get("schedules"),
+    (loaded) => {
+      refresh((schedules = loaded));
+      fill(listed, h("h2", {}, "Schedules"), scheduleTable(loaded));
+    },
+  );
+  const latest = h("div.heading.beneath", {}, h("h2", {}, "Latest first"), select("status", "Status", STATUSES));
+  return [heading("Runs", select("period", "Period", SPANS)), overview, latest, list, listed];
 }
 
-function summary({ runs, period }) {
-  const count = (...states) => states.reduce((sum, state) => sum + (period.counts[state] ?? 0), 0);
-  const tile = (state, number, text = state) =>
-    h(`div.card.tile.${number ? toneOf(state) : "plain"}`, {}, h("strong", {}, number), text);
-  return [
-    h("div.tiles", {}, tile("failed", count("failed")), tile("succeeded", count("succeeded")), tile("running", count("running", "queued"), "going")),
-    runs.length === MOST_RUNS && h("p.reason", {}, `The timeline and the table have the latest ${counted(MOST_RUNS, "run")} of the period.`),
-  ];
-}
-
-function timeline({ runs, schedules, start, now }) {
-  const end = now + (now - start) / 4;
-  const at = (time) => `${Math.max(0, ((new Date(time) - start) / (end - start)) * 100)}%`;
-  const lanes = Map.groupBy(runs.toReversed(), (it) => it.schedule ?? it.action);
-  const upcoming = new Map(schedules.filter((it) => it.next && new Date(it.next) < end).map((it) => [it.id, it.next]));
-  const mark = (it) => {
-    const title = `${it.status}, ${timeText(it.created)}`;
-    const style = { left: at(it.created), width: `calc(${at(it.ended ?? now)} - ${at(it.created)})` };
-    // The table beneath has the same links, for a keyboard.
-    return h(`a.mark.${toneOf(it.status)}`, { href: `#/runs/${it.id}`, title, "aria-label": title, tabindex: -1, style });
-  };
-  const lane = (name) => [
-    h("span.name", { title: name }, name),
-    h(
-      "div.lane",
-      {},
-      h("span.now", { style: { left: at(now) } }),
-      (lanes.get(name) ?? []).map(mark),
-      upcoming.has(name) && h("span.mark.next", { title: `next, ${timeText(upcoming.get(name))}`, style: { left: at(upcoming.get(name)) } }),
-    ),
-  ];
-  const label = new Intl.DateTimeFormat([], now - start > 24 * HOUR ? { month: "short", day: "numeric" } : { timeStyle: "short" });
-  const tick = (time) => h("span", { style: { left: at(time) } }, time === now ? "now" : label.format(time));
-  const ticks = [1, 2, 3, 4].map((quarter) => tick(start + ((now - start) * quarter) / 4));
-  const names = [...new Set([...lanes.keys(), ...upcoming.keys()])].slice(0, MOST_LANES).sort();
-  return names.length > 0 && h("div.card.timeline", {}, names.map(lane), h("span"), h("div.axis", {}, ticks));
+function tiles(counts) {
+  const tile = (state, number = 0, text = state) =>
+    h(`div.card.tile.${number ? toneOf(state) : "plain"}`, {}, h("strong", {}, number.toLocaleString()), text);
+  const going = (counts.running ?? 0) + (counts.queued ?? 0);
+  return h(
+    "div.tiles",
+    {},
+    tile("failed", counts.failed),
+    tile("succeeded", counts.succeeded),
+    tile("running", going, "going"),
+  );
 }
 
 function runTable(runs) {
   const row = (it) => [
-    h("div", {}, runLink(it.id, it.schedule ?? it.action), it.error && h("p.reason.brief", {}, prose(it.error))),
+    h(
+      "div",
+      {},
+      runLink(it.id, it.schedule ?? it.action),
+      it.rehearsal && " (rehearsal)",
+      it.error && h("p.reason.brief", {}, prose(it.error)),
+    ),
     badge(it.status),
     when(it.created),
     duration(it),
     it.attempts,
   ];
-  if (!runs.length) return empty(prose("No runs in this period. `barry action run NAME` starts one."));
-  const failedFirst = runs.toSorted((a, b) => (b.status === "failed") - (a.status === "failed"));
-  return table(["Run", "Status", "Started", "Took", "Attempts"], failedFirst.slice(0, MOST_ROWS).map(row));
+  if (!runs.length) return empty(prose("No such runs in this period. `barry action run NAME` starts one."));
+  return table(["Run", "Status", "Started", "Took", "Attempts"], runs.map(row));
 }
 
 function scheduleTable(schedules) {
@@ -93,12 +115,15 @@ function scheduleTable(schedules) {
     badge(it.state),
     h("span.mono", {}, it.trigger),
     it.identity,
-    when(it.next),
+    when(it.next, it.timezone),
     it.last_status && badge(it.last_status),
   ];
   const problemsFirst = schedules.toSorted((a, b) => Boolean(b.problem) - Boolean(a.problem));
   return [
-    table(["Schedule", "State", "Trigger", "Identity", "Next", "Last slot"], problemsFirst.slice(0, MOST_ROWS).map(row)),
+    table(
+      ["Schedule", "State", "Trigger", "Identity", "Next", "Last slot"],
+      problemsFirst.slice(0, MOST_ROWS).map(row),
+    ),
     schedules.length > MOST_ROWS && h("p.reason", {}, prose(`\`barry schedule list\` has all ${schedules.length}.`)),
   ];
 }
@@ -106,7 +131,11 @@ function scheduleTable(schedules) {
 export function schedule(signal, id) {
   const page = h("div");
   const extent = (it) => it.since && it.count !== 1 && [`${it.count ?? "many"} slots, from `, when(it.since)];
-  const row = (it) => [when(it.time), badge(it.status), it.run ? runLink(it.run, it.run.slice(0, 8)) : extent(it)];
+  const row = (it, zone) => [
+    when(it.time, zone),
+    badge(it.status),
+    it.run ? runLink(it.run, it.run.slice(0, 8)) : extent(it),
+  ];
   const show = ({ schedule: it, slots, workspace, bounds }) =>
     fill(
       page,
@@ -115,14 +144,24 @@ export function schedule(signal, id) {
         Action: it.action,
         Trigger: [it.trigger, it.timezone].filter(Boolean).join(", "),
         Identity: it.identity,
-        Next: when(it.next),
+        Next: when(it.next, it.timezone),
         Bounds: bounds.join(", "),
         Workspace: workspace,
         Problem: it.problem && prose(it.problem),
       }),
-      slots.length ? table(["Slot", "Status", "Run"], slots.slice(0, MOST_ROWS).map(row)) : empty("It has had no slot yet."),
+      slots.length
+        ? table(
+            ["Slot", "Status", "Run"],
+            slots.map((slot) => row(slot, it.timezone)),
+          )
+        : empty("It has had no slot yet."),
     );
-  live(signal, () => get(`schedules/${id.split("/").map(encodeURIComponent).join("/")}`), show, { seconds: 5 });
+  live(
+    signal,
+    ["schedules", "runs", "policy"],
+    () => get(`schedules/${id.split("/").map(encodeURIComponent).join("/")}`),
+    show,
+  );
   return page;
 }
 
@@ -130,23 +169,34 @@ export function run(signal, id) {
   const path = `runs/${encodeURIComponent(id)}`;
   const [top, log] = [h("div"), h("div.card.log", { role: "log" })];
   const [changed, showChanges] = changes(path, id);
+  const coloured = colourer();
   let cursor = 0;
   async function load() {
     for (;;) {
       const page = await get(path, { cursor });
       cursor = page.cursor;
-      for (const it of page.lines) {
-        log.append(h(`div.line.${it.source}`, {}, when(it.time), h("span.source", {}, it.source), h("span.text", {}, it.text.trimEnd())));
-      }
+      const line = (it) =>
+        h(
+          `div.line.${it.source}`,
+          {},
+          when(it.time),
+          h("span.source", {}, it.source),
+          h("span.text", {}, coloured(it.text.trimEnd())),
+        );
+      follow(log, page.lines.map(line), { isLive: !page.run.ended });
       if (!page.lines.length || signal.aborted) return page.run;
     }
   }
-  live(signal, load, (it) => {
+  live(signal, ["runs"], load, (it) => {
     const cancel = () => confirm("Cancel this run?") && act(() => post(`${path}/cancel`));
     const output = typeof it.output === "string" ? it.output : JSON.stringify(it.output, null, 2);
     fill(
       top,
-      heading(it.action, badge(it.status), !it.ended && may("steer") && h("button.danger", { "data-key": "cancel", onclick: cancel }, "Cancel")),
+      heading(
+        it.action,
+        badge(it.status),
+        !it.ended && may("steer") && h("button.danger", { "data-key": "cancel", onclick: cancel }, "Cancel"),
+      ),
       it.error && h("p.card.failure", {}, prose(it.error)),
       facts({
         Identity: it.identity,

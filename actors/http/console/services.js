@@ -1,7 +1,8 @@
 // The supervision tree.
 
-import { get, live } from "./api.js";
+import { get } from "./api.js";
 import { badge, counted, fill, h, heading, prose } from "./dom.js";
+import { live, whileCurrent } from "./live.js";
 
 export function services(signal) {
   const page = h("div", {}, heading("Services"));
@@ -14,12 +15,23 @@ export function services(signal) {
     const top = services.filter((it) => it.supervisor === "root").map(node);
     fill(
       page,
-      heading("Services", unhealthy ? badge("warning", `${unhealthy} in trouble`) : badge("ok", "all healthy")),
-      h("div.card.tree", {}, h("div.service", {}, h("strong", {}, "root"), h("span.reason", {}, `process ${pid}`)), h("ul", {}, top)),
+      heading(
+        "Services",
+        whileCurrent(
+          unhealthy ? badge("warning", `${unhealthy} in trouble`) : badge("ok", "all healthy"),
+          badge("unknown"),
+        ),
+      ),
+      h(
+        "div.card.tree",
+        {},
+        h("div.service", {}, h("strong", {}, "root"), h("span.reason", {}, `process ${pid}`)),
+        h("ul", {}, top),
+      ),
       notes.map((note) => h("p.reason", {}, prose(note))),
     );
   };
-  live(signal, () => get("status"), show, { seconds: 2 });
+  live(signal, ["status"], () => get("status"), show);
   return page;
 }
 
@@ -30,7 +42,7 @@ function service(it, daemon) {
     "div.service",
     {},
     h("strong", {}, it.name),
-    badge(state !== "running" ? state : it.health === "ok" ? "ok" : "warning", state),
+    whileCurrent(badge(state !== "running" ? state : it.health === "ok" ? "ok" : "warning", state), badge("unknown")),
     it.restarts > 0 && badge("warning", counted(it.restarts, "restart")),
     h("span.reason", {}, details.filter(Boolean).join(" · ")),
     it.health !== "ok" && h("p", {}, prose(it.health)),

@@ -1,10 +1,12 @@
 // The list of sessions, and one session's transcript.
 
-import { act, get, live, may, post } from "./api.js";
+import { act, get, may, post } from "./api.js";
 import { waitingCalls } from "./approvals.js";
 import { changes } from "./changes.js";
 import { call } from "./decisions.js";
-import { badge, empty, facts, fill, h, heading, prose, table, when } from "./dom.js";
+import { badge, empty, facts, fill, follow, h, heading, prose, submitOnEnter, table, when } from "./dom.js";
+import { live } from "./live.js";
+import { markdown } from "./markdown.js";
 
 const VERDICTS_A_PAGE = 1000;
 const nameOf = (it) => it.title ?? (it.workspace.split("/").at(-1) || it.id.slice(0, 8));
@@ -13,27 +15,38 @@ export function sessions(signal) {
   const list = h("div");
   const row = (it) => [
     h("a.title", { href: `#/sessions/${it.id}` }, nameOf(it)),
-    badge(it.status),
+    badge(it.isWaiting ? "waiting" : it.status),
     it.identity,
     `${it.harness}, ${it.mode}`,
     when(it.started),
   ];
   const liveFirst = (a, b) => (b.status === "running") - (a.status === "running");
   const columns = ["Session", "Status", "Identity", "Harness", "Started"];
-  live(signal, () => get("sessions", { limit: 200 }), (loaded) =>
-    fill(list, loaded.length ? table(columns, loaded.toSorted(liveFirst).map(row)) : empty(prose("No sessions yet. `barry` starts one."))),
+  const load = async () => {
+    const [loaded, calls] = await Promise.all([get("sessions", { limit: 200 }), get("approvals")]);
+    return loaded.map((it) => ({ ...it, isWaiting: calls.some((call) => call.session === it.id) }));
+  };
+  live(signal, ["sessions", "approvals"], load, (loaded) =>
+    fill(
+      list,
+      loaded.length
+        ? table(columns, loaded.toSorted(liveFirst).map(row))
+        : empty(prose("No sessions yet. `barry` starts one.")),
+    ),
   );
   return [heading("Sessions"), list];
 }
 
 export function session(signal, id) {
   const path = `sessions/${encodeURIComponent(id)}`;
-  const [top, transcript, form] = [h("div"), h("div.transcript", { role: "log" }), turnForm(path)];
+  const [top, transcript, turns] = [h("div"), h("div.transcript", { role: "log" }), nextTurns(path)];
   const [changed, showChanges] = changes(path, id);
-  let [cursor, lastDecision, isFirst] = [0, 0, true];
+  // Only a transcript tells work from rest, and a session in its harness's own interface has none.
+  let [cursor, lastDecision, activity] = [0, 0, "running"];
   // A call that waits is shown as its verdict and its card, so a notice that repeats the verdict's reason is left out.
   const askReasons = new Set();
-  const repeatsAnAsk = ({ type, text }) => type === "noticed" && [...askReasons].some((reason) => text.includes(reason));
+  const repeatsAnAsk = ({ type, text }) =>
+    type === "noticed" && [...askReasons].some((reason) => text.includes(reason));
 
   // New entries are appended and nothing is redrawn, so a selection or an open result is left alone.
   async function load() {
@@ -45,37 +58,52 @@ export function session(signal, id) {
     } while (page.entries.length);
     const verdicts = [];
     for (let older; !older || older.length === VERDICTS_A_PAGE; verdicts.push(...older))
-      older = await get("decisions", { session: page.session.id, after: lastDecision, before: verdicts.at(-1)?.id, limit: VERDICTS_A_PAGE });
+      older = await get("decisions", {
+        session: page.session.id,
+        after: lastDecision,
+        before: verdicts.at(-1)?.id,
+        limit: VERDICTS_A_PAGE,
+      });
     for (const it of verdicts) if (it.verdict === "ask") askReasons.add(it.reason);
     const additions = entries.map(({ time, event }) => [time, !repeatsAnAsk(event) && ENTRIES[event.type]?.(event)]);
     for (const it of verdicts.toReversed()) additions.push([it.time, verdict(it)]);
-    const isAtTheEnd = isFirst ? page.session.status === "running" : innerHeight + scrollY > document.body.scrollHeight - 160;
-    [cursor, lastDecision, isFirst] = [page.cursor, verdicts[0]?.id ?? lastDecision, false];
-    for (const [, entry] of additions.sort(([a], [b]) => a.localeCompare(b))) if (entry) transcript.append(entry);
-    if (additions.length && isAtTheEnd) requestAnimationFrame(() => signal.aborted || scrollTo(0, document.body.scrollHeight));
-    return page.session;
+    [cursor, lastDecision] = [page.cursor, verdicts[0]?.id ?? lastDecision];
+    if (activity === "running" && page.session.mode === "hosted") activity = "idle";
+    for (const { event } of entries) {
+      activity = { prompted: "working", turn_ended: "idle" }[event.type] ?? activity;
+      if (event.type === "prompted") turns.began(event.turn);
+    }
+    const inOrder = additions.sort(([a], [b]) => a.localeCompare(b)).map(([, entry]) => entry);
+    follow(transcript, inOrder.filter(Boolean), { isLive: page.session.status === "running" });
+    const isWaiting = (await get("approvals")).some((call) => call.session === page.session.id);
+    return { ...page.session, activity: isWaiting ? "waiting" : activity };
   }
 
-  live(signal, load, (it) => {
+  live(signal, ["sessions", "audit", "approvals"], load, (it) => {
     const isSteerable = it.status === "running" && may("steer");
     const stop = () => confirm("Stop this session?") && act(() => post(`${path}/stop`));
     fill(
       top,
-      heading(nameOf(it), badge(it.status), isSteerable && h("button.danger", { "data-key": "stop", onclick: stop }, "Stop")),
+      heading(
+        nameOf(it),
+        badge(it.status === "running" ? it.activity : it.status),
+        isSteerable && h("button.danger", { "data-key": "stop", onclick: stop }, "Stop"),
+      ),
       facts({
         Identity: it.identity,
         Harness: `${it.harness}, ${it.mode}`,
         Bounds: it.bounds.join(", "),
         Workspace: it.workspace,
-        Tokens: it.input_tokens != null && `${it.input_tokens.toLocaleString()} in, ${it.output_tokens.toLocaleString()} out`,
+        Tokens:
+          it.input_tokens != null && `${it.input_tokens.toLocaleString()} in, ${it.output_tokens.toLocaleString()} out`,
         Run: it.run && h("a.mono", { href: `#/runs/${it.run}` }, it.run.slice(0, 8)),
         Error: it.error && prose(it.error),
       }),
     );
     showChanges(Boolean(it.ended));
-    form.hidden = !(isSteerable && it.mode === "hosted");
+    turns.offer(isSteerable && it.mode === "hosted");
   });
-  return [top, changed, transcript, waitingCalls(signal, id), form];
+  return [top, changed, transcript, turns.queue, waitingCalls(signal, id), turns.form];
 }
 
 const firstLine = (text) => text.trim().split("\n")[0].slice(0, 160) || "(nothing)";
@@ -85,27 +113,53 @@ const verdict = (it) => h("div.step.verdict", {}, h("span.label", {}, badge(it.v
 
 const ENTRIES = {
   prompted: ({ text }) => h("div.message.user", {}, text),
-  said: ({ text }) => h("div.message", {}, text),
+  said: ({ text }) => h("div.message.markdown", {}, markdown(text)),
   noticed: ({ text }) => h("p.step.reason", {}, prose(text)),
-  tool_called: (it) => folded("call", `${it.tool} ${firstLine(JSON.stringify(it.arguments))}`, JSON.stringify(it.arguments, null, 2)),
+  tool_called: (it) =>
+    folded("call", `${it.tool} ${firstLine(JSON.stringify(it.arguments))}`, JSON.stringify(it.arguments, null, 2)),
   tool_finished: (it) => folded(it.failed ? "error" : "result", firstLine(it.output), it.output),
   turn_ended: (it) => !it.succeeded && h("div.step.verdict", {}, h("span.label", {}, badge("failed")), it.text),
 };
 
-function turnForm(path) {
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    form.requestSubmit();
+// The draft, and the turns that are sent and not yet begun, are kept for as long as the tab is open.
+function nextTurns(path) {
+  const [DRAFT, QUEUED] = [`draft ${path}`, `queued ${path}`];
+  const queue = h("div.transcript");
+  const queued = () => JSON.parse(sessionStorage.getItem(QUEUED)) ?? [];
+  const setQueued = (turns) => {
+    sessionStorage.setItem(QUEUED, JSON.stringify(turns));
+    fill(
+      queue,
+      turns.map((it) => h("div.message.user", {}, badge("queued"), " ", it.text)),
+    );
   };
-  const text = h("textarea", { "aria-label": "The next turn", placeholder: "The next turn. Enter sends it.", rows: 2, onkeydown });
+  const began = (turn) => setQueued(queued().filter((it) => it.turn !== turn));
+  const setDraft = (draft) => sessionStorage.setItem(DRAFT, (text.value = draft));
+  const oninput = () => sessionStorage.setItem(DRAFT, text.value);
+  const text = h("textarea", {
+    "aria-label": "The next turn",
+    placeholder: "The next turn. Enter sends it.",
+    rows: 2,
+    onkeydown: submitOnEnter,
+    oninput,
+  });
   const onsubmit = async (event) => {
     event.preventDefault();
-    const typed = text.value;
-    text.value = "";
-    if (typed.trim() && !(await act(() => post(`${path}/turns`, { text: typed })))) text.value = typed + text.value;
+    const sent = { text: text.value, turn: crypto.randomUUID() };
+    if (!sent.text.trim()) return;
+    setDraft("");
+    setQueued([...queued(), sent]);
+    if (await act(() => post(`${path}/turns`, sent))) return;
+    began(sent.turn);
+    setDraft(sent.text + text.value);
   };
-  const interrupt = h("button.plain", { type: "button", onclick: () => act(() => post(`${path}/interrupt`)) }, "Interrupt");
+  const interrupt = h(
+    "button.plain",
+    { type: "button", onclick: () => act(() => post(`${path}/interrupt`)) },
+    "Interrupt",
+  );
   const form = h("form.turn.row", { onsubmit, hidden: true }, text, h("button.primary", {}, "Send"), interrupt);
-  return form;
+  text.value = sessionStorage.getItem(DRAFT) ?? "";
+  setQueued(queued());
+  return { form, queue, began, offer: (isOpen) => (form.hidden = queue.hidden = !isOpen) };
 }
