@@ -87,7 +87,7 @@ class Audit(HomeActor):
 
     @handles(audit.ReadLatest, concurrently=True)
     async def latest(self, request: audit.ReadLatest, sender: Sender) -> list[audit.AuditEntry]:
-        """A session and denials have an index. Any other filter reads back through the audit until the page is full."""
+        """A text and a time have no index, so they read back through the audit until the page is full."""
         await self._fold()
         filters: dict[str, tuple[object, ...]] = {"id < ? AND id > ?": (request.before, request.after)}
         index, verdict = "", "deny" if request.denied else request.verdict
@@ -98,6 +98,8 @@ class Audit(HomeActor):
         filters |= {"verdict = 'deny'": ()} if verdict == "deny" else {"verdict = ?": (verdict,)} if verdict else {}
         plain = {"identity = ?": request.identity, "time >= ?": request.since, "time <= ?": request.until}
         filters |= {test: (value,) for test, value in plain.items() if value}
+        if request.bound or verdict in ("ask", "warn"):  # no bound is named in a decision that allows
+            filters["verdict != 'allow'"] = ()
         if request.bound:
             filters[_HAS_BOUND] = (_like(_as_in_json(request.bound)), request.bound)
         if request.text:

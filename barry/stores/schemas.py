@@ -21,6 +21,10 @@ AUDIT: Migrations = [
         "CREATE TABLE segments (name TEXT PRIMARY KEY, folded INTEGER NOT NULL)",
     ],
     ["CREATE INDEX denials ON decisions (id) WHERE verdict = 'deny'"],
+    [
+        "CREATE INDEX decisions_by_identity ON decisions (identity, id)",
+        "CREATE INDEX objections ON decisions (id) WHERE verdict != 'allow'",
+    ],
 ]
 
 SESSIONS: Migrations = [

@@ -62,7 +62,7 @@ def test_a_reviewer_gets_the_granted_tools_and_no_credentials(world, model, turn
     assert SECRET not in model.received
     assert "A harmless sentence." in readme.text
     assert "3 README.md" in words.text
-    assert [(row["point"], row["tool"], row["verdict"]) for row in world.json("audit")] == [
+    assert [(row["point"], row["tool"], row["verdict"]) for row in world.json("audit") if row["session"]] == [
         ("mcp", "list_issues", "allow"),
         ("gate", "Read", "deny"),
         ("gate", "Bash", "deny"),
@@ -195,7 +195,13 @@ def test_an_asked_call_waits_for_barry_approve(world, model, answer, ran):
 def test_json_gives_the_result(world, model, turn):
     answer = json.loads(turn("--json", "--title", "Greeting", "-m", "tiny-model", script=["Héllo."]).stdout)
     [session] = world.json("session", "list")
-    assert answer == {"id": session["id"], "harness": "claude-code", "status": "succeeded", "result": "Héllo."}
+    assert answer == {
+        "id": session["id"],
+        "harness": "claude-code",
+        "status": "succeeded",
+        "result": "Héllo.",
+        "denials": [],
+    }
     assert (session["title"], model.turns[0].model) == ("Greeting", "tiny-model")
 
 

@@ -182,7 +182,7 @@ def test_every_key_of_a_bound_has_a_row_in_the_table():
     for key in fields(BoundRules):
         if isinstance(key.default, Section):
             keys |= {f"{key.encode_name}.{it.encode_name}": f"{key.name}.{it.name}" for it in fields(key.default)}
-        elif key.name not in ("sandbox", "trust", "summary"):
+        elif key.name not in ("sandbox", "trust", "summary", "mode"):
             keys[key.encode_name] = key.name
     assert {field: key.attribute for field, key in RULE_KEYS.items()} == keys
     assert set(get_args(Field)) == keys.keys()
