@@ -39,7 +39,9 @@ async function listen() {
 }
 
 // One tab listens for all, since a browser opens only six connections to a server.
-navigator.locks.request("barry-changes", async () => {
+// A page that is served without TLS under a name of its own has no locks, and listens by itself.
+const locks = navigator.locks ?? { request: (_, work) => work() };
+locks.request("barry-changes", async () => {
   for (; ; await pause(isSignedIn() ? RETRY : LEAST_PAUSE)) {
     if (isSignedIn())
       await listen().then(

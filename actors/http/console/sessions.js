@@ -145,7 +145,7 @@ function nextTurns(path) {
   });
   const onsubmit = async (event) => {
     event.preventDefault();
-    const sent = { text: text.value, turn: crypto.randomUUID() };
+    const sent = { text: text.value, turn: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     if (!sent.text.trim()) return;
     setDraft("");
     setQueued([...queued(), sent]);
