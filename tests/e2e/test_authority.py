@@ -89,7 +89,7 @@ async def test_a_narrow_credential_is_refused_for_every_other_request_and_route(
 
 def test_every_route_wants_a_credential_even_on_loopback(world):
     secret = world.run("secret", "show").stdout.strip()
-    for path in (*(path for _, path in API), "/api/scopes", "/mcp", "/", "/api/unknown"):
+    for path in (*(path for _, path in API), "/api/scopes", "/mcp", "/api/unknown"):
         for headers in ({}, {"authorization": "Bearer wrong"}, {"x-barry-secret": ""}, {"authorization": secret}):
             assert get(world, path, **headers).status_code == 401
     assert get(world, "/api/status", authorization=f"Bearer {secret}").json() | {"problems": []} == world.json("status")

@@ -58,7 +58,7 @@ async def test_an_identitys_store_is_its_own_and_follows_its_id(world, notes):
     path.write_text("inherits: base\nname: renamed\nid: 7\nbags: [notes]")
     assert await note(world, "e", "renamed") == '["a","e"]'
     listed = {(it["name"], it["identity"], it["version"], it["wal"]) for it in world.json("store", "list")}
-    assert listed >= {("notes/default", "renamed", 1, True), ("notes/all", None, 1, True), ("audit", None, 2, True)}
+    assert listed >= {("notes/default", "renamed", 1, True), ("notes/all", None, 1, True), ("audit", None, 3, True)}
     write(world.home.identities / "copy/identity.yaml", "id: 7\nbags: [notes]")
     assert "the same `id`" in world.error("--name", "copy", "mcp")
 
