@@ -21,7 +21,7 @@ UV_INSTALL := $(BIN)/uv pip install --quiet
 # uv compiles nothing, so each module must be compiled and saved when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test installs test-all soak lint fuzz docs bench bench-rest tools peers
+.PHONY: demo test installs test-all test-landlock soak lint fuzz docs bench bench-rest tools peers
 
 demo: .venv/.installed
 	@$(BIN)/barry demo
@@ -32,6 +32,10 @@ test: .venv/.developing tools
 # Also the slowest tests and the remaining rows of matrices. Every process is a new interpreter, as it is for a user.
 test-all: .venv/.developing tools
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal --new-interpreters
+
+# The sandbox's tests with user namespaces refused, less those of what only mounts can do.
+test-landlock: .venv/.developing tools
+	$(BIN)/pytest -q -n $(WORKERS) --no-user-namespaces -m 'not needs_mounts' tests/e2e/test_sandbox_*.py tests/e2e/test_watcher.py
 
 # Ten minutes under faults. SOAK takes options, such as `--isolate --seed 2`.
 soak: .venv/.developing

@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import pkgutil
-import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -42,8 +41,7 @@ def main() -> int:
     if options.detach and os.fork():
         os._exit(0)
     sys.setswitchinterval(0.0005)  # a guard working in a thread must not hold up the loop for long
-    with suppress(ValueError):  # each session takes several descriptors
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    memory.raise_descriptor_limit()
     memory.share_one_heap()
     home = Home.from_environment()
     if options.actor:

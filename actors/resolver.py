@@ -156,12 +156,14 @@ class Resolver(HomeActor):
         return await trio.to_thread.run_sync(answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True)
 
     async def _report(self, inspection: Inspection) -> resolver.CheckReport:
+        left_out = 0
         for bag in inspection.bags_with_tools:
             servers = {server.name: server for server in bag.servers}
             for problem in (await self._describe(bag, "", inspection.policy)).problems:
                 server = servers.get(problem.server or "")
                 # Such a server may be correct, and only out of reach or waiting for an identity's credentials.
-                is_excused = server and (server.url or server.secrets)
+                is_excused = not problem.is_fatal or (server and (server.url or server.secrets))
+                left_out += not problem.is_fatal
                 where = f"{bag.folder}/{'bag.yaml' if server else bag.tools_file}"
                 (inspection.warnings if is_excused else inspection.problems).append(f"{where}: {problem.cause}")
         for bound, tests in inspection.tests:
@@ -173,7 +175,7 @@ class Resolver(HomeActor):
                 if decision.verdict != test.expect
             ]
         test_count = sum(len(tests) for _, tests in inspection.tests)
-        return resolver.CheckReport(inspection.subject, inspection.problems, inspection.warnings, test_count)
+        return resolver.CheckReport(inspection.subject, inspection.problems, inspection.warnings, test_count, left_out)
 
 
 def _default_selection(library: Library, identity: str | None, workspace: str | None = None) -> Selection:

@@ -39,7 +39,7 @@ bounds:
           - "${xdg-data}/opencode/{auth.json,mcp-auth.json}"
           - "${pi}/{auth.json,mcp-auth.json}"
           - "${xdg-config}/cursor/auth.json"
-          - ~/.gemini/oauth_creds.json
+          - ~/.gemini/antigravity-cli/antigravity-oauth-token
         denyWrite:
           - "${barry-home}"
           - "${barry-code}"

@@ -31,6 +31,11 @@ class RunSettings(Section):
     old_worktrees_gib: Annotated[float, Meta(gt=0)] = 10
 
 
+class SessionSettings(Section):
+    retention_days: Annotated[float, Meta(gt=0, le=36500)] | None = None
+    """If unset, 90 days, and for good for the sessions that 0.1.0 stored."""
+
+
 class CheckpointSettings(Section):
     retention_days: Annotated[float, Meta(gt=0, le=36500)] = 14
     total_gib: Annotated[float, Meta(gt=0, le=1e6)] = 2
@@ -65,6 +70,7 @@ class Settings(Section):
     checkpoints: CheckpointSettings = CheckpointSettings()
     http: HttpSettings = HttpSettings()
     runs: RunSettings = RunSettings()
+    sessions: SessionSettings = SessionSettings()
     temporal: TemporalSettings | None = None
 
 

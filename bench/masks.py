@@ -9,7 +9,7 @@ from pathlib import Path
 
 from barry.harnesses.adapter import SandboxNeeds
 from barry.protocol.policy import Bound, Policy, Rule
-from barry.sandbox.scan import scan_machine
+from barry.sandbox.scan import Means, scan_machine
 from barry.sandbox.secret_files import SecretFiles
 from barry.secrets.stand_ins import StandIns
 
@@ -36,9 +36,9 @@ def main() -> None:
         seconds = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            secret_files = SecretFiles(policy, SandboxNeeds(), StandIns(policy), root, {})
+            secret_files = SecretFiles(policy, SandboxNeeds(), StandIns(policy), root, {}, has_mounts=True)
             found = scan_machine(
-                policy, SandboxNeeds(), {"PATH": os.defpath}, root, None, secret_files, has_landlock=False
+                policy, SandboxNeeds(), {"PATH": os.defpath}, root, None, secret_files, means=Means(True, False)
             )
             seconds.append(time.perf_counter() - start)
             if found.masked != [str(workspace / name) for name in SECRETS]:

@@ -8,6 +8,7 @@ Json = str
 """Inputs, outputs and schemas travel as JSON text, which can hold numbers that the bus's format can't."""
 
 LONGEST_INPUTS = 120 << 10  # bytes; they go in a variable, and the kernel passes none of more than 128 KiB
+LONGEST_EVENT = 25 << 20  # GitHub's own limit. Inputs that an event takes past `LONGEST_INPUTS` go in no variable
 LONGEST_OUTPUT = 10 << 20
 
 

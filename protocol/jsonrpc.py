@@ -19,6 +19,8 @@ LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 TOOLS_CHANGED = "notifications/tools/list_changed"
+HEADERS = "notifications/barry/headers"
+"""From `http.api`, before a stateless call: its `Mcp-Param-*` headers."""
 BARRY = {"name": "barry", "version": "1"}
 
 _ABSENT = msgspec.Raw(b"null")

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from barry.protocol.messages import Request
-from barry.protocol.policy import PackedBag, Role, Value
+from barry.protocol.policy import OAuthClient, PackedBag, Role, Value
 
 ADDRESS = "mcp.server"
 
@@ -38,11 +38,14 @@ class Remote(Value):
     url: str
     headers: dict[str, str]
     login: Login | None
+    client: OAuthClient | None
 
 
 class Problem(Value):
     server: str | None
     cause: str
+    is_fatal: bool = True
+    """If not, one tool is left out, and the others work."""
 
 
 class ToolDescriptions(Value):

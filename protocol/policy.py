@@ -140,6 +140,16 @@ class ToolHints(Value):
     roles: dict[str, Role] | None = None
 
 
+class OAuthClient(Value):
+    """A client that the user has registered with an authorization server."""
+
+    client_id: str
+    client_secret: str | None = None
+    issuer: str | None = None
+    scopes: tuple[str, ...] | None = None
+    redirect_uri: str | None = None
+
+
 class UpstreamServer(Value, kw_only=True):
     """An upstream server. Its placeholders are filled only as it starts, so no secret is stored here."""
 
@@ -155,6 +165,8 @@ class UpstreamServer(Value, kw_only=True):
     cwd: str | None = None
     disabled_tools: tuple[str, ...] = ()
     enabled_tools: tuple[str, ...] | None = None
+    oauth_client: OAuthClient | None = None
+    host: Literal["identity", "session"] | None = None
 
 
 class Hook(Value):
@@ -274,6 +286,8 @@ class Policy(Value, kw_only=True):
     places: dict[str, tuple[str, ...]] = {}
     """The folders that each `${name}` in a file pattern stands for, `${workspace}` aside."""
     sandboxed: bool = False
+    landlocked: bool = False
+    """Whether Landlock holds some file rules, for want of a sandbox. The guards don't count on it."""
     tool_discovery: str = "barry"
     instructions: tuple[Instruction, ...] = ()
     skills: dict[str, str] = {}

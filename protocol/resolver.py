@@ -1,5 +1,6 @@
 """Messages for `policy.resolver`, which turns a selection into a policy and answers questions about one."""
 
+from ipaddress import ip_address
 from typing import Any, Literal
 
 from barry.protocol.messages import OWNER_OR_SESSION, Request
@@ -85,7 +86,7 @@ class ListDefinitions(Request[DefinitionList], tag="resolver.list_definitions"):
 
 
 class Probe(Value):
-    """A call to judge without running it. Exactly one of the fields other than `args` is set."""
+    """A call to judge without running it. Exactly one of the fields other than `args` and `address` is set."""
 
     shell: str | None = None
     read: str | None = None
@@ -95,10 +96,14 @@ class Probe(Value):
     args: dict[str, Any] = {}
     send: str | None = None
     """A URL to post or upload to."""
+    address: str | None = None
+    """With `url`: an IP address that its host leads to."""
 
     def __post_init__(self) -> None:
         if [self.shell, self.read, self.write, self.url, self.tool, self.send].count(None) != 5:
             raise ValueError("give exactly one of `shell`, `read`, `write`, `url` and `tool`")
+        if self.address is not None:
+            ip_address(self.address)
 
 
 class CheckCalls(Request[list[Decision]], tag="resolver.check_calls"):
@@ -188,6 +193,8 @@ class CheckReport(Value):
     problems: list[str]
     warnings: list[str]
     tests: int
+    tools_left_out: int = 0
+    """The warnings name them."""
 
 
 class CheckBag(Request[CheckReport], tag="resolver.check_bag"):

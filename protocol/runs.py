@@ -239,6 +239,12 @@ class Worktrees(Value):
     """The workspaces in use, which may be inside the worktree of another run or session."""
 
 
+class FindFoldersInUse(Request[list[str]], tag="runs.find_folders_in_use"):
+    """Answers with those of the folders that the plan of an unfinished run names."""
+
+    folders: list[str]
+
+
 class ListWorktrees(Request[Worktrees], tag="runs.list_worktrees"):
     pass
 

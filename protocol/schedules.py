@@ -97,7 +97,7 @@ class ListMissedSlots(Request[list[MissedSlots]], tag="schedules.list_missed"):
 
 
 class EventReceipt(Value):
-    outcome: Literal["accepted", "repeat", "unsigned", "malformed", "too large"]
+    outcome: Literal["accepted", "repeat", "unsigned", "malformed"]
     runs: list[str] = []
 
 

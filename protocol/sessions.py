@@ -24,7 +24,9 @@ class Outcome(Value):
     error: str | None = None
 
     @classmethod
-    def of_exit(cls, status: int) -> "Outcome":
+    def of_exit(cls, status: int, stopped_by: str | None = None) -> "Outcome":
+        if stopped_by:
+            return cls("stopped", stopped_by)
         return cls("failed", f"it ended with status {status}") if status else cls("succeeded")
 
 
@@ -136,6 +138,7 @@ class OpenSession(Request[OpenedSession], tag="sessions.open"):
     """The keeper's promise to run nothing of the session's outside a sandbox."""
     watched: bool = False
     """Likewise for the program watcher."""
+    landlocked: bool = False
     resumes: bool = False
     attended: bool = True
     harness_limits: HarnessLimits = HarnessLimits()
@@ -243,8 +246,18 @@ class TrackSession(Request[Session], tag="sessions.track"):
     ended: bool = False
 
 
+class DeleteSession(Request[None], tag="sessions.delete"):
+    """Deletes an ended session's record and transcript."""
+
+    timeout = 120
+    session: str
+
+
 class ReapSessions(Request[list[str]], tag="sessions.reap"):
-    """Ends the hosted and tracked sessions in which nothing has happened for a while, and answers with their ids."""
+    """Ends the hosted and tracked sessions in which nothing has happened for a while, and answers with their ids.
+
+    It also removes what is past its retention, and the checkouts of bags that nothing uses.
+    """
 
     timeout = 120
     idle_hours: Annotated[float, Meta(ge=0)] = 24

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import preloading
+from tests.support.kernels import refuse_user_namespaces
 from tests.support.network import leave_the_network
 
 pytest.register_assert_rewrite("tests.support.world")
@@ -18,11 +19,15 @@ LONGEST = ("test_workers.py", "test_crashes.py", "test_selftest.py", "test_real_
 
 def pytest_addoption(parser):
     parser.addoption("--new-interpreters", action="store_true", help="fork nothing from a preloaded process")
+    parser.addoption("--no-user-namespaces", action="store_true", help="refuse them, so that Landlock must do")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: see tests/support/tiers.py")
     config.addinivalue_line("markers", "new_interpreters: see tests/support/preloading.py")
+    config.addinivalue_line("markers", "needs_mounts: Landlock can't do this, as docs/platforms.md says")
+    if config.getoption("--no-user-namespaces"):
+        refuse_user_namespaces()
     if hasattr(config, "workerinput"):
         preloading.fork_from(config.workerinput["preloaded_server"])
     elif preloading.is_supported() and not config.getoption("--new-interpreters"):

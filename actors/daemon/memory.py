@@ -1,11 +1,23 @@
-"""Tunes the daemon's use of memory. Only glibc has these calls to the allocator."""
+"""Tunes the daemon's use of memory and descriptors. Only glibc has these calls to the allocator."""
 
 import ctypes
 import gc
+import resource
+from contextlib import suppress
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _M_ARENA_MAX = -8
+_OPEN_MAX_ON_MACOS = 10240
+
+
+def raise_descriptor_limit() -> None:
+    """Each session takes several. macOS starts at 256, and refuses a soft limit as high as its hard one."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    for soft in (hard, _OPEN_MAX_ON_MACOS):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+            break
 
 
 def share_one_heap() -> None:

@@ -3,11 +3,9 @@
 It keeps nothing between requests, so a client notices nothing of a restart but the calls that were in flight.
 """
 
-import base64
-import re
 import secrets
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -18,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from barry.actors.http.admission import read_body
+from barry.bags import parameter_headers
 from barry.home import Home, socket_address
 from barry.protocol import jsonrpc
 from barry.protocol.framing import MAX_MESSAGE, LineReader, ProtocolError
@@ -50,6 +49,8 @@ class McpEndpoint:
             message = jsonrpc.decode(line)
             if message.method is None or message.id is None:
                 self._handle_notification(client, message)
+                if message.method is None:
+                    await self._pass_answer_on(request, line)
                 return Response(status_code=202)
             if invalid := _header_error(request, message):
                 return _json(jsonrpc.error(message.id, invalid.code, invalid.message, invalid.data), 400)
@@ -88,14 +89,31 @@ class McpEndpoint:
                 nursery.cancel_scope.cancel()
         return answer
 
-    async def _exchange(self, request: Request, line: bytes, stream: "_EventStream") -> bytes:
-        """Streams the notifications, and returns the answer. A GET has no answer, so it never returns."""
+    @asynccontextmanager
+    async def _sending(self, request: Request, line: bytes) -> AsyncIterator[trio.SocketStream]:
+        """Gives the connection on which the line was sent."""
+        first = request.scope["credential"].encode() + b"\n"
+        if request.headers.get("mcp-protocol-version") == jsonrpc.STATELESS_VERSION:
+            names = (name for name in request.headers if name.startswith(parameter_headers.PREFIX))
+            first += jsonrpc.notification(jsonrpc.HEADERS, {it: ",".join(request.headers.getlist(it)) for it in names})
         with socket_address(self._home.session_socket(request.scope["sender"].id, "mcp")) as address:
             daemon = await trio.open_unix_socket(address)
-        async with daemon, aclosing(_lines(daemon)) as lines:
+        async with daemon:
             with trio.fail_after(_GREETING_SECONDS):
                 await daemon.receive_some()
-            await daemon.send_all(b"%b\n%b\n" % (request.scope["credential"].encode(), line.replace(b"\n", b" ")))
+            await daemon.send_all(b"%b%b\n" % (first, line.replace(b"\n", b" ")))
+            yield daemon
+
+    async def _pass_answer_on(self, request: Request, line: bytes) -> None:
+        """For the client's answer to a server's question."""
+        with suppress(OSError, trio.BrokenResourceError, trio.TooSlowError), trio.move_on_after(_GREETING_SECONDS):
+            async with self._sending(request, line) as daemon:
+                await daemon.send_eof()
+                await daemon.receive_some()
+
+    async def _exchange(self, request: Request, line: bytes, stream: "_EventStream") -> bytes:
+        """Streams the notifications, and returns the answer. A GET has no answer, so it never returns."""
+        async with self._sending(request, line) as daemon, aclosing(_lines(daemon)) as lines:
             async for reply in lines:
                 if reply and jsonrpc.decode(reply).method:
                     await stream.event(reply)
@@ -163,21 +181,16 @@ def _header_error(request: Request, message: jsonrpc.RpcMessage) -> jsonrpc.Erro
     if message.method in _NAME_KEYS:
         expected["mcp-name"] = message.parameters().get(_NAME_KEYS[message.method])
     for name, value in expected.items():
-        if _header(request, name) != value:
+        if parameter_headers.decoded(request.headers.get(name, "")) != value:
             return jsonrpc.Error(jsonrpc.HEADER_MISMATCH, f"the {name} header doesn't match the body")
     return jsonrpc.envelope_error(meta)
-
-
-def _header(request: Request, name: str) -> str:
-    value = request.headers.get(name, "").strip()
-    encoded = re.fullmatch(r"=\?base64\?(.*)\?=", value)
-    return base64.b64decode(encoded[1]).decode() if encoded else value
 
 
 def _whole_response(message: jsonrpc.RpcMessage, answer: bytes) -> Response:
     error = jsonrpc.decode(answer).error
     is_unknown = error and error.code == jsonrpc.METHOD_NOT_FOUND and jsonrpc.VERSION_KEY in _meta_of(message)
-    response = _json(answer, 404 if is_unknown else 200)
+    is_mismatch = error and error.code == jsonrpc.HEADER_MISMATCH
+    response = _json(answer, 404 if is_unknown else 400 if is_mismatch else 200)
     if message.method == "initialize":  # without a session id, a client opens no stream for notifications
         response.headers["mcp-session-id"] = secrets.token_hex(16)
     return response

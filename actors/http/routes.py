@@ -25,6 +25,7 @@ from barry.actors.http.mcp import McpEndpoint
 from barry.actors.runtime.router import Router
 from barry.home import Home
 from barry.protocol import audit, checkpoints, gate, report, resolver, runs, schedules, sessions
+from barry.protocol.actions import LONGEST_EVENT
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import OWNER, Refusal, Reply, Request, Scope, Sender, Unavailable
 from barry.protocol.secrets import DeviceToken, RedeemCode, SignOut
@@ -58,8 +59,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
 
 _PUBLIC_PATHS = ("/console", "/api/pair", "/webhooks/github")
 _LONGEST_BODY = 16 << 20
-_LONGEST_EVENT = 25 << 20  # GitHub's own limit
-_EVENT_STATUS = {"accepted": 202, "repeat": 200, "unsigned": 401, "malformed": 400, "too large": 413}
+_EVENT_STATUS = {"accepted": 202, "repeat": 200, "unsigned": 401, "malformed": 400}
 _CONSOLE = Path(__file__).with_name("console")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PAGE_HEADERS = {
@@ -133,7 +133,7 @@ async def _receive_event(router: Router, incoming: HttpRequest) -> Response:
     )
     received = schedules.EventReceipt("unsigned")
     if signature:
-        event = schedules.ReceiveEvent(name, delivery, signature, await read_body(incoming, _LONGEST_EVENT))
+        event = schedules.ReceiveEvent(name, delivery, signature, await read_body(incoming, LONGEST_EVENT))
         received = await _call(router, event, refusal_status=503)
     return json_response(received, _EVENT_STATUS[received.outcome])
 

@@ -92,7 +92,7 @@ class Planner:
             bounds=scheduled.bounds,
             environment=place_variables(),
         )
-        inputs = read_inputs(as_json(json.loads(header.event or "{}") | entry.inputs))
+        inputs = json.loads(header.event or "{}") | read_inputs(as_json(entry.inputs))
         launch_request = LaunchRequest(entry.harness, entry.model, entry.endpoint)
         request = RunRequest(lambda _: scheduled.action(), inputs, selection, launch_request, os.environ)
         worktree = recipe_of(entry.worktree or bool(header.rehearsal))

@@ -257,6 +257,10 @@ class RunRecords:
         query = "SELECT id, status FROM runs WHERE id IN (SELECT value FROM json_each(?))"
         return dict(await self._store.query(query, msgspec.json.encode(ids).decode()))
 
+    async def folders_in_use(self, folders: list[str]) -> list[str]:
+        query = "SELECT 1 FROM states WHERE instr(plan, ?) LIMIT 1"
+        return [folder for folder in folders if await self._store.query(query, folder.encode())]
+
     async def worktrees(self) -> list[WorktreeRecord]:
         query = "SELECT worktree, checkout, identity, ended FROM runs WHERE worktree IS NOT NULL"
         return [WorktreeRecord(*row) for row in await self._store.query(query)]

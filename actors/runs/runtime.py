@@ -463,6 +463,10 @@ class Runtime(HomeActor):
     async def summarise(self, request: runs.SummariseRuns, sender: Sender) -> dict[str, runs.Status]:
         return await self._records.statuses(request.runs)
 
+    @handles(runs.FindFoldersInUse)
+    async def find_folders_in_use(self, request: runs.FindFoldersInUse, sender: Sender) -> list[str]:
+        return await self._records.folders_in_use(request.folders)
+
     @handles(runs.ListWorktrees)
     async def worktrees(self, request: runs.ListWorktrees, sender: Sender) -> runs.Worktrees:
         return runs.Worktrees(await self._records.worktrees(), await self._records.workspaces_in_use())

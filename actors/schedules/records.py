@@ -12,11 +12,19 @@ from barry.schedules.timetable import Missed, ScheduleState
 from barry.stores.store import Store
 
 _SLOTS_KEPT = 1000
-_BATCH = 200  # each may carry an event
+_BATCH, _BATCH_BYTES = 200, 4 << 20  # each slot may carry an event
 _DELIVERY_SECONDS = 30 * 86400  # GitHub redelivers for three days
 
 Pack = tuple[str, str]
 """A bag, and an identity that packs it itself."""
+
+
+class Delivery(msgspec.Struct):
+    """Of a GitHub event."""
+
+    id: str
+    digest: bytes
+    time: float
 
 
 class SlotRow(msgspec.Struct):
@@ -49,9 +57,9 @@ class ScheduleRecords:
         packer_ids: Mapping[str, int] = {},
         missed: Mapping[str, Missed] = {},
         slots: Sequence[Slot] = (),
-        delivery: tuple[str, float] | None = None,
+        delivery: Delivery | None = None,
     ) -> None:
-        """A schedule whose state is None is deleted. `delivery` is the id of a GitHub delivery, and its time."""
+        """A schedule whose state is None is deleted."""
 
         async def write(database: aiosqlite.Connection) -> None:
             kept = [(id, encode(state)) for id, state in states.items() if state]
@@ -60,8 +68,9 @@ class ScheduleRecords:
             await database.executemany("DELETE FROM schedules WHERE id = ?", gone)
             await database.executemany("DELETE FROM slots WHERE schedule = ?", gone)
             if delivery:
-                await database.execute("DELETE FROM deliveries WHERE time < ?", (delivery[1] - _DELIVERY_SECONDS,))
-                await database.execute("INSERT INTO deliveries VALUES (?, ?)", delivery)
+                await database.execute("DELETE FROM deliveries WHERE time < ?", (delivery.time - _DELIVERY_SECONDS,))
+                await database.execute("INSERT INTO deliveries VALUES (?, ?)", (delivery.id, delivery.time))
+                await database.execute("INSERT INTO payloads VALUES (?)", (delivery.digest,))
             if packs is not None:
                 await database.execute("DELETE FROM packs")
                 rows = [(bag, name, packer_ids.get(name)) for bag, name in packs]
@@ -79,11 +88,20 @@ class ScheduleRecords:
 
         await self._store.transaction(write)
 
-    async def has_delivery(self, id: str) -> bool:
-        return bool(await self._store.query("SELECT 1 FROM deliveries WHERE id = ?", id))
+    async def has_delivery(self, delivery: Delivery) -> bool:
+        query = "SELECT 1 FROM deliveries WHERE id = ? UNION SELECT 1 FROM payloads WHERE digest = ?"
+        return bool(await self._store.query(query, delivery.id, delivery.digest))
 
     async def due(self) -> list[Slot]:
-        rows = await self._store.query("SELECT request FROM slots WHERE outcome = 'due' ORDER BY id LIMIT ?", _BATCH)
+        """As many as fit in one message."""
+        rows = await self._store.query(
+            """SELECT request FROM slots JOIN (
+                SELECT id, sum(length(request)) OVER (ORDER BY id) - length(request) AS before
+                FROM slots WHERE outcome = 'due' ORDER BY id LIMIT ?
+            ) USING (id) WHERE before < ? ORDER BY id""",
+            _BATCH,
+            _BATCH_BYTES,
+        )
         return [msgspec.msgpack.decode(request, type=Slot) for (request,) in rows]
 
     async def save_outcomes(self, outcomes: Iterable[tuple[Slot, bool]]) -> None:

@@ -1,5 +1,6 @@
 """The `schedules.scheduler` actor. It stores each slot that falls due, and then asks the runtime to start its run."""
 
+import hashlib
 import math
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.router import Router
 from barry.actors.schedules import github
 from barry.actors.schedules.discovery import LiveSchedules, find_live_schedules, problems_of
-from barry.actors.schedules.records import ScheduleRecords, SlotRow
+from barry.actors.schedules.records import Delivery, ScheduleRecords, SlotRow
 from barry.catalog.actions import ActionCatalog
 from barry.catalog.library import Library
 from barry.catalog.schedules import BagSchedule, timings_of
@@ -29,7 +30,7 @@ from barry.manifests.bag import BagFile
 from barry.manifests.identity import BASE
 from barry.manifests.inheritance import Identity
 from barry.protocol import schedules
-from barry.protocol.actions import LONGEST_INPUTS
+from barry.protocol.actions import LONGEST_EVENT
 from barry.protocol.audit import timestamp
 from barry.protocol.identities import BagChanged
 from barry.protocol.messages import Refusal, Sender
@@ -240,7 +241,7 @@ class Scheduler(HomeActor):
             raise Refusal(schedule.problem)
         if (request.event is not None) != isinstance(self._states[schedule.id].timing.trigger, timetable.OnGitHub):
             raise Refusal("a `github` schedule, and no other, is run with a payload: `--event FILE`.")
-        slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event)))
+        slot = self._slot(schedule.id, None, request.event and as_json(read_inputs(request.event, LONGEST_EVENT)))
         if not (await self.router.call(StartSlots([replace(slot, rehearsal=request.rehearse)])))[0]:
             raise Refusal(f"an earlier run of {schedule.id} is still going. `barry action runs` shows it.")
         return slot.run
@@ -258,13 +259,12 @@ class Scheduler(HomeActor):
         await self._rescan()
         matching_triggers = {timetable.OnGitHub(request.name), timetable.OnGitHub(f"{request.name}.{delivery.action}")}
         async with self._lock:
-            if await self._records.has_delivery(request.delivery):
+            received = Delivery(request.delivery, hashlib.sha256(request.body).digest()[:16], self._clock.now())
+            if await self._records.has_delivery(received):
                 return schedules.EventReceipt("repeat")
             ids = await self._listening_for(matching_triggers, delivery.identity) if delivery.identity else []
-            if ids and len(event.encode()) > LONGEST_INPUTS:
-                return schedules.EventReceipt("too large")
             slots = [replace(self._slot(id, self._clock.now(), event), identity=delivery.identity) for id in ids]
-            await self._records.save({}, slots=slots, delivery=(request.delivery, self._clock.now()))
+            await self._records.save({}, slots=slots, delivery=received)
         self._slots_due.notify_all()
         return schedules.EventReceipt("accepted", [slot.run for slot in slots])
 

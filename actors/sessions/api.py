@@ -1,5 +1,6 @@
 """The `sessions.api` actor, with a child for each live session that follows its keeper to the end."""
 
+import os
 import time
 import uuid
 from contextlib import suppress
@@ -18,7 +19,7 @@ from barry.actors.runtime.actor import handles
 from barry.actors.runtime.change_signal import ChangeSignal
 from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child
 from barry.actors.runtime.supervisor import DynamicSupervisor
-from barry.actors.sessions import checkpoints, pruning
+from barry.actors.sessions import checkouts, checkpoints, pruning
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
 from barry.actors.sessions.transcripts import Transcripts
 from barry.catalog.owner import audit_changes
@@ -42,7 +43,7 @@ from barry.protocol.keeper import Interrupt, Stop, ToKeeper
 from barry.protocol.messages import OWNER, Refusal, Sender
 from barry.protocol.policy import OTHER_IDENTITIES, Instruction, Policy
 from barry.protocol.resolver import Resolve, Selection
-from barry.protocol.runs import ListWorktrees, NotePrunedWorktree, ReadLog, WorktreeRecord, Worktrees
+from barry.protocol.runs import FindFoldersInUse, ListWorktrees, NotePrunedWorktree, ReadLog, WorktreeRecord, Worktrees
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
 from barry.protocol.transcript import Prompted
@@ -57,6 +58,7 @@ from barry.wording import listed
 
 _KEEPER_DIED = Outcome("failed", "its keeper was killed")
 _FOLLOW_SECONDS = 20
+_RETENTION_DAYS = 90
 _in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 
@@ -132,7 +134,8 @@ class Sessions(HomeActor):
         parent = await self._records.stored(id)
         if not parent or not (resumes or parent.status == "running"):
             raise Refusal("the session that it is a child of has ended.")
-        if parent.policy.sandboxed:  # the child's keeper would be out of that sandbox, or couldn't have asked
+        # The child's keeper would be out of that sandbox, or couldn't have asked.
+        if parent.policy.sandboxed or parent.policy.landlocked:
             raise Refusal("a session in a sandbox can't start a child.")
         return parent
 
@@ -148,6 +151,7 @@ class Sessions(HomeActor):
         policy = replace(
             resolved.policy,
             sandboxed=request.sandboxed,
+            landlocked=request.landlocked,
             watched=request.watched,
             attended=request.attended,
             started=time.time(),
@@ -330,7 +334,28 @@ class Sessions(HomeActor):
         settings = read_settings(self.home)
         await self._records.forget_processes(time.time() - settings.runs.retention_days * 86400)
         await _in_thread(retention.expire, self.home, settings.checkpoints)
+        days = settings.sessions.retention_days
+        await self._records.expire(time.time() - (days or _RETENTION_DAYS) * 86400, even_the_oldest=days is not None)
+        await self._remove_old_checkouts()
         return idle
+
+    async def _remove_old_checkouts(self) -> None:
+        if old := await _in_thread(checkouts.not_installed, self.home):
+            in_use = await self._records.bag_folders_in_use(old) + await self.router.call(FindFoldersInUse(old))
+            for checkout in set(old).difference(in_use):
+                await _in_thread(checkouts.remove, checkout)
+
+    @handles(sessions.DeleteSession, concurrently=True)
+    async def delete(self, request: sessions.DeleteSession, sender: Sender) -> None:
+        session = await self._records.find(request.session)
+        if session.status == "running":
+            raise Refusal(f"this session is still running. `barry session stop {session.id}` ends it.")
+        if session.worktree and os.path.isdir(session.worktree):
+            raise Refusal(
+                f"only this session's record leads to its worktree, {session.worktree}. Remove that first, as with "
+                "`barry action run sessions:disk-retention`."
+            )
+        await self._records.delete([session.id])
 
     @handles(sessions.PruneWorktrees, concurrently=True)
     async def prune(self, request: sessions.PruneWorktrees, sender: Sender) -> sessions.Pruned:

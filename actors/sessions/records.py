@@ -1,6 +1,7 @@
 """The table of sessions, and which of its rows each sender may read or steer."""
 
 import json
+import os
 import time
 from typing import Any, Literal, NamedTuple
 
@@ -24,6 +25,7 @@ Permission = Literal["read", "steer"]
 _FIELDS = Session.__struct_fields__
 _CHOICES_SHOWN = 5
 _SHORTEST_PREFIX = 4
+_DELETED_AT_ONCE = 50
 _FAMILY = """sessions.id IN (
     WITH RECURSIVE family (id) AS (SELECT ?1 UNION SELECT child.id FROM sessions child, family WHERE parent = family.id)
     SELECT id FROM family
@@ -161,6 +163,28 @@ class SessionRecords:
     async def forget_processes(self, ended_before: float) -> None:
         """Deletes the old records of sessions that only held a run's process."""
         await self._store.execute("DELETE FROM sessions WHERE mode = 'run' AND ended < ?", ended_before)
+
+    async def expire(self, ended_before: float, *, even_the_oldest: bool) -> None:
+        """Deletes sessions with their transcripts. One stays while a child could be resumed, or its worktree exists."""
+        rows = await self._store.query(
+            """SELECT id, worktree FROM sessions WHERE ended < ?1 AND (?2 OR NOT predates_retention) AND NOT EXISTS (
+                SELECT 1 FROM sessions child WHERE child.parent = sessions.id AND ifnull(child.ended, ?1) >= ?1
+            )""",
+            ended_before,
+            even_the_oldest,
+        )
+        expired = [id for id, worktree in rows if not (worktree and os.path.isdir(worktree))]
+        for start in range(0, len(expired), _DELETED_AT_ONCE):
+            await self.delete(expired[start : start + _DELETED_AT_ONCE])
+
+    async def delete(self, ids: list[str]) -> None:
+        """One that has been resumed meanwhile stays."""
+        query = "DELETE FROM sessions WHERE status != 'running' AND id IN (SELECT value FROM json_each(?))"
+        await self._store.execute(query, json.dumps(ids))
+
+    async def bag_folders_in_use(self, folders: list[str]) -> list[str]:
+        query = "SELECT 1 FROM sessions WHERE status = 'running' AND instr(policy, ?) LIMIT 1"
+        return [folder for folder in folders if await self._store.query(query, folder.encode())]
 
     async def worktrees(self) -> Worktrees:
         query = "SELECT worktree, selection, identity, ended FROM sessions WHERE worktree IS NOT NULL"

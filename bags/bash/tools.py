@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,6 +15,8 @@ from barry import Context, ShellCommand, ToolError, tool
 from barry.system.bash import bash_command
 
 KEPT_AT_EACH_END = 50_000
+LONGEST_LOG = 10 << 20
+CUT_NOTICE = b"[earlier output was cut, at the limit of 10 MiB]\n"
 # This process holds the pipe, so however it ends, the command's whole group ends with it and the log is removed.
 TETHER = 'exec 3<&0; (trap "" TERM; read -r _ <&3; rm -f "$1"; kill -KILL 0) & shift; exec "$@" </dev/null 3<&-'
 
@@ -50,7 +53,8 @@ async def bash(
     """Run a bash command in the workspace, and return what it prints.
 
     Each call starts a new shell. `timeout` is in seconds. What the command leaves running is stopped with it.
-    For a server or a watcher, set `background`: it then runs until the session ends, and prints to a file.
+    For a server or a watcher, set `background`: it then runs until the session ends, and prints to a file
+    that keeps the latest 10 MiB at most.
     A command may be up to 1 MiB long.
     """
     if "\0" in command:
@@ -86,14 +90,31 @@ async def bash(
 
 
 async def _start_in_background(command: str, context: Context) -> str:
-    with tempfile.NamedTemporaryFile(prefix="barry-bash-", suffix=".log", delete=False) as log:
+    descriptor, path = tempfile.mkstemp(prefix="barry-bash-", suffix=".log")
+    output, command_end = os.pipe()
+    threading.Thread(target=_keep_log, args=(output, descriptor), daemon=True).start()
+    try:
         process = await trio.lowlevel.open_process(
-            ["bash", "-c", TETHER, "bash", log.name, *bash_command(command)],
+            ["bash", "-c", TETHER, "bash", path, *bash_command(command)],
             cwd=context.workspace,
             stdin=subprocess.PIPE,
-            stdout=log,
+            stdout=command_end,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+    finally:
+        os.close(command_end)
     in_background.append(process)
-    return f"Started. Its output goes to {log.name}, and `kill -- -{process.pid}` stops it."
+    return f"Started. Its output goes to {path}, and `kill -- -{process.pid}` stops it."
+
+
+def _keep_log(output: int, descriptor: int) -> None:
+    """A log that reaches its limit loses its older half."""
+    with open(output, "rb", buffering=0) as pipe, open(descriptor, "r+b", buffering=0) as log:
+        while chunk := pipe.read(1 << 16):
+            with suppress(OSError):  # on a full disk the command goes on, unlogged
+                if log.tell() + len(chunk) > LONGEST_LOG:
+                    log.seek(LONGEST_LOG // 2)
+                    chunk = CUT_NOTICE + log.readall() + chunk
+                    log.truncate(log.seek(0))
+                log.write(chunk)

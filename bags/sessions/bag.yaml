@@ -5,7 +5,7 @@ tools: tools.py
 jobs:
   reap:
     version: 1
-    description: End the hosted and tracked sessions in which nothing has happened for a day
+    description: End the hosted and tracked sessions in which nothing has happened for a day, and remove what is past its retention
     message: {type: sessions.reap}
     input_schema:
       type: object

@@ -3,6 +3,7 @@
 import httpx
 
 from barry import Context, ToolError, tool
+from barry.system.tls import trusted_context
 
 
 @tool(access="write")
@@ -12,7 +13,7 @@ def send_webhook(text: str, context: Context) -> str:
     if context.session and not (decision := context.check({"send": url})):
         raise ToolError(decision.reason)
     try:
-        answer = httpx.post(url, json={"text": text}, timeout=30)
+        answer = httpx.post(url, json={"text": text}, timeout=30, verify=trusted_context())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ToolError(f"The webhook can't be reached ({type(error).__name__}).") from None
     if not answer.is_success:

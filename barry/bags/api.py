@@ -71,7 +71,10 @@ class Context(Protocol):
     def stores(self) -> Mapping[str, BagDatabase]: ...
 
     def check(self, call: Mapping[str, str | Path]) -> CheckResult:
-        """Ask the guards about one `read` or `write` path, `shell` command, or URL to fetch (`url`) or `send` to."""
+        """Ask the guards about one `read` or `write` path, `shell` command, or URL to fetch (`url`) or `send` to.
+
+        A `url` may come with the `address` that its host leads to.
+        """
 
     def check_all(self, calls: Iterable[Mapping[str, str | Path]]) -> list[CheckResult]:
         """`check`, for many calls in one round trip."""

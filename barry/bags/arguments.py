@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from barry.policy.hosts import local_path, url_destination
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, NameFilter, Role
+from barry.wording import snake_case
 
 _PATH = re.compile(
     r"(.*_)?(paths?|files?|file_?names?|filepaths?|dirs?|directory|directories|folders?)|sources?|src|destination|dest|dst"
@@ -59,10 +60,6 @@ class _Argument(NamedTuple):
                 pending += item
             elif isinstance(item, str):
                 yield item
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", name).lower()
 
 
 def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -> Call:

@@ -58,7 +58,13 @@ def check_out(home: Home, address: Address, signer: str | None = None) -> Path:
             _git("-C", str(clone), "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit)
             shutil.rmtree(clone / ".git")
             clone.rename(checkout)
+    checkout.touch()  # an old one may be about to be installed again, and must not be removed meanwhile
     return checkout
+
+
+def shared_bounds_mark(checkout: Path) -> Path:
+    """A file that is touched whenever a repository's policy takes bounds from the checkout."""
+    return checkout.with_name(f"{checkout.name}.shared")
 
 
 def fetch(home: Home, address: Address, signer: str | None = None) -> tuple[Path, GitSource]:

@@ -11,9 +11,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from barry.bags.environment import is_built
 from barry.manifests.programs import PLACEHOLDER
 from barry.manifests.reader import RESTORE
+from barry.protocol.mcp import Login, Remote
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import HookEvent, PackedBag, UpstreamServer
 
@@ -81,6 +84,17 @@ def uses_workspace(server: UpstreamServer) -> bool:
 def fill_placeholders(text: str, bag: PackedBag, workspace: str | None, secrets: Mapping[str, str] = {}) -> str:
     places = {"bag": bag.folder, "workspace": workspace or bag.folder}
     return PLACEHOLDER.sub(lambda match: places[match["place"]] if match["place"] else secrets[match["secret"]], text)
+
+
+def remote_of(
+    bag: PackedBag, server: UpstreamServer, workspace: str | None, secrets: Mapping[str, str], login: Login | None
+) -> Remote:
+    def filled(text: str | None) -> str:
+        return fill_placeholders(text or "", bag, workspace, secrets)
+
+    if client := server.oauth_client:
+        client = replace(client, client_id=filled(client.client_id), client_secret=filled(client.client_secret) or None)
+    return Remote(filled(server.url), {name: filled(it) for name, it in server.headers.items()}, login, client)
 
 
 def server_words(bag: PackedBag, server: UpstreamServer, workspace: str | None) -> list[str]:

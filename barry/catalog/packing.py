@@ -9,9 +9,9 @@ from barry.catalog.library import Library
 from barry.home import Home
 from barry.manifests.identity import StoreOptions
 from barry.manifests.inheritance import Identity
-from barry.manifests.programs import ServerEntry, ToolEntry, secrets_in
+from barry.manifests.programs import OAuthEntry, ServerEntry, ToolEntry, secrets_in
 from barry.manifests.reader import ManifestError, origin_of
-from barry.protocol.policy import BagStore, Hook, PackedBag, Role, ToolHints, UpstreamServer
+from barry.protocol.policy import BagStore, Hook, OAuthClient, PackedBag, Role, ToolHints, UpstreamServer
 
 
 def stores_of(home: Home, identity: Identity, bag: Bag) -> tuple[BagStore, ...]:
@@ -71,7 +71,9 @@ def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> 
         env=entry.env,
         url=entry.url,
         headers=entry.headers,
-        oauth=entry.oauth,
+        oauth=bool(entry.oauth),
+        oauth_client=None if isinstance(entry.oauth, bool) else _oauth_client(entry.oauth),
+        host=entry.host,
         secrets=(*secrets_in(entry.settings()), *(unnamed_secrets if entry.command else ())),
         tools={tool: _hints(hints) for tool, hints in entry.tools.items()},
         aliases=tuple(map(str, entry.aliases)),
@@ -79,6 +81,11 @@ def _server(name: str, entry: ServerEntry, unnamed_secrets: tuple[str, ...]) -> 
         disabled_tools=tuple(entry.disabled_tools),
         enabled_tools=None if entry.enabled_tools is None else tuple(entry.enabled_tools),
     )
+
+
+def _oauth_client(entry: OAuthEntry) -> OAuthClient:
+    scopes = None if entry.scopes is None else tuple(entry.scopes)
+    return OAuthClient(entry.client_id, entry.client_secret, entry.issuer, scopes, entry.redirect_uri)
 
 
 def _hints(entry: ToolEntry) -> ToolHints:

@@ -102,6 +102,8 @@ def _shared_bounds(library: Library, text: str) -> Mapping[str, DeclaredBound]:
     address = git.parse_address(text)
     if not (checkout := library.home.checkouts / str(address.ref)).exists():
         raise ManifestError(origin_of(text), "this commit has not been fetched. `barry policy test` fetches it.")
+    with suppress(OSError):
+        git.shared_bounds_mark(checkout).touch()
     folder = (checkout / address.subfolder).resolve()
     paths = [folder / name for name in (FILE_NAME, REPOSITORY_POLICY) if (folder / name).is_file()]
     if not (paths and paths[0].resolve().is_relative_to(checkout.resolve())):

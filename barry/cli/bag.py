@@ -19,7 +19,7 @@ from barry.manifests.reader import ManifestError
 from barry.protocol.identities import BagInfo, InstallBag, ListBags
 from barry.protocol.messages import Refusal
 from barry.protocol.resolver import CheckBag, CheckReport, DefinitionList, ListDefinitions, Resolve
-from barry.protocol.secrets import FindLogin
+from barry.protocol.secrets import FindLogin, RevealSecrets
 from barry.wording import counted, suggest
 
 
@@ -147,7 +147,9 @@ def _prepare_for_check(name_or_path: str, bags: list[BagInfo]) -> str:
 def _show_report(report: CheckReport) -> None:
     for problem in report.problems:
         notice(f"barry: {problem}")
-    if not report.problems:
+    if report.tools_left_out and not report.problems:
+        echo(f"`{report.subject}` works, but without {counted(report.tools_left_out, 'tool')}.", label="warning")
+    elif not report.problems:
         tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
         echo(f"`{report.subject}` is sound{tests}.", label="ok")
 
@@ -219,20 +221,32 @@ async def login(bag_name: str) -> None:
     # Signing in happens here and not in the daemon, since it needs the user's browser.
     from mcp.client.oauth import OAuthError, authorize_in_browser  # over a second to import
 
-    from barry.bags.remote import oauth_for
+    from barry.bags.oauth import oauth_for
+    from barry.bags.programs import remote_of
+    from barry.secrets.sources import undeclared
 
     home, selection = owners_home(), await current_selection()
     bags = [it for it in (await call(Resolve(selection))).policy.bags if it.namespace == bag_name]
     if not bags:
         raise Refusal(f"`{bag_name}` is not packed on `{selection.identity}`. `barry pack {bag_name}` does that.")
-    if not (urls := [server.url for it in bags for server in it.servers if server.oauth and server.url]):
-        raise Refusal(f"`{bag_name}` has no server with `oauth: true`.")
-    for url in urls:
+    if not (servers := [(bag, server) for bag in bags for server in bag.servers if server.oauth]):
+        raise Refusal(f"`{bag_name}` has no server with `oauth`.")
+    login = await call(FindLogin(selection.identity, bag_name))
+    for bag, server in servers:
+        secrets = await call(RevealSecrets(selection.identity, server.secrets))
+        for name in (name for name in server.secrets if name not in secrets.values):
+            raise Refusal(
+                f"`{bag_name}` needs a secret: {secrets.problems.get(name) or undeclared(selection.identity, name)}"
+            )
+        remote = remote_of(bag, server, selection.workspace, secrets.values, login)
         try:
-            await authorize_in_browser(oauth_for(url, await call(FindLogin(selection.identity, bag_name))))
+            await authorize_in_browser(await oauth_for(remote.url, login, remote.client))
         except OAuthError as error:
-            raise Refusal(f"signing in to {url} failed: {error}") from None
-        notice(f"`{selection.identity}` is signed in to {url}.")
+            advice = (
+                "" if remote.client else " If the service registers no client itself, give one as `oauth.client_id`."
+            )
+            raise Refusal(f"signing in to {server.url} failed: {str(error).rstrip('.')}.{advice}") from None
+        notice(f"`{selection.identity}` is signed in to {server.url}.")
     # Installing the bag again makes the daemon retry at once any server that failed for lack of a login.
     registry = Library(home).registry
     await call(InstallBag(registry.bags[bag_name], bag_name, registry.sources.get(bag_name)))

@@ -30,7 +30,7 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import DEFAULT_BOUNDS
 from barry.protocol.resolver import CheckBag, CheckIdentity, CheckReport
 from barry.protocol.secrets import ListSecrets, ListVaults
-from barry.sandbox import choice
+from barry.sandbox import choice, landlock
 from barry.sandbox.watcher.start import probe_watcher
 from barry.wording import counted, in_bytes, listed
 
@@ -134,7 +134,9 @@ def _check_stores(home: Home) -> Iterator[Diagnosis]:
 
 def check_sandbox() -> Diagnosis:
     if why_not := choice.probe():
-        return Diagnosis("warning", f"There is no sandbox, so bounds don't hold a script: {why_not}")
+        held = "only in part, by Landlock" if landlock.can_hold_files() else "not at all"
+        lines = (f"There is no sandbox, so bounds hold a script {held}: {why_not}", choice.commands_to_enable(why_not))
+        return Diagnosis("warning", "\n".join(filter(None, lines)))
     return Diagnosis("ok", f"The sandbox works: {choice.NAME}.")
 
 
@@ -213,7 +215,7 @@ def _check_harness(harness: str) -> Diagnosis | None:
 def _from_report(kind: str, report: CheckReport) -> Iterator[Diagnosis]:
     yield from (Diagnosis("problem", text) for text in report.problems)
     yield from (Diagnosis("warning", text) for text in report.warnings)
-    if not report.problems:
+    if not (report.problems or report.tools_left_out):
         tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
         yield Diagnosis("ok", f"The {kind} `{report.subject}` is sound{tests}.")
 

@@ -49,8 +49,7 @@ async def _self_test(home: ScratchHome, harness: str, missing: Collection[str]) 
     notice(f"Testing {adapter.title}…")
     report = await home.run(harness, missing, with_users_settings=True)
     result = report.result(missing)
-    if program.version != adapter.tested:
-        keep_result(Home.from_environment(), harness, program, result)
+    keep_result(Home.from_environment(), harness, program, result)
     if result.failed:
         advice = f"Don't rely on it. Barry is tested with version {adapter.tested}."
         note = f"the {' and the '.join(result.failed)} did not hold. {advice}"

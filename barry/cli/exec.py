@@ -12,7 +12,7 @@ from barry.cli.shared.output import EXIT_STATUS, notice, warn
 from barry.harnesses import exec_adapter
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import Home
-from barry.keeper.processes import run_attached, run_copying_errors
+from barry.keeper.processes import Exit, run_attached, run_copying_errors
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.messages import Unavailable
@@ -20,7 +20,7 @@ from barry.protocol.policy import Decision
 from barry.protocol.resolver import Selection
 from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
-from barry.sandbox.start import SandboxRequest
+from barry.sandbox.start import request_for
 from barry.system.notes import has_notes
 
 _NOT_FOUND = 127
@@ -55,7 +55,7 @@ async def _run_as_a_session(
     choice = choose(granted.resolved.policy, sandbox, probe)
     program = shutil.which(os.path.join(workspace, command[0]) if os.sep in command[0] else command[0])
     named = tuple(filter(os.path.isfile, filter(os.path.isabs, (program or "", *command[1:]))))
-    sandbox_request = SandboxRequest(SandboxNeeds(programs=named), published) if choice.sandboxed else None
+    sandbox_request = request_for(choice, SandboxNeeds(programs=named), published)
     spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness=exec_adapter.HARNESS, mode="exec"))
     keeper = Keeper(Home.from_environment(), spec, notice)
     async with keeper.open_session(await daemon(), os.environ, sandbox_request):
@@ -74,24 +74,24 @@ async def _run_as_a_session(
             notice(decision.reason)
             return EXIT_STATUS["deny"]
         if program or os.path.exists(os.path.join(workspace, command[0])):
-            status = await _run(command, keeper, workspace)
+            ended = await _run(command, keeper, workspace)
         else:
             notice(f"barry: there is no program `{command[0]}`.")
-            status = _NOT_FOUND
-        keeper.outcome = Outcome.of_exit(status)
-    return status
+            ended = Exit(_NOT_FOUND)
+        keeper.outcome = Outcome.of_exit(*ended)
+    return ended.status
 
 
-async def _run(command: tuple[str, ...], keeper: Keeper, workspace: str) -> int:
+async def _run(command: tuple[str, ...], keeper: Keeper, workspace: str) -> Exit:
     """A command keeps a terminal to itself. Errors that go elsewhere are read, to explain what the sandbox stopped."""
     wrapped, terminal = keeper.wrap_in_sandbox(command), any(map(os.isatty, range(3)))
     if not keeper.sandbox or os.isatty(2):
-        status, errors = await run_attached(wrapped, keeper.environment, workspace, terminal=terminal), b""
+        ended, errors = await run_attached(wrapped, keeper.environment, workspace, terminal=terminal), b""
     else:
-        status, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
+        ended, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
     names_a_secret = any(swap.name in word for swap in keeper.session_secrets.swaps for word in command)
-    if (status and errors) or names_a_secret or has_notes(keeper.folder):
+    if (ended.status and errors) or names_a_secret or has_notes(keeper.folder):
         line = shlex.join(command)
         if note := await exec_adapter.explain_failure(line, errors, keeper.gate_command, keeper.environment):
             notice(note)
-    return status
+    return ended

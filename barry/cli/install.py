@@ -93,7 +93,7 @@ def _is_local_repository(source: str) -> bool:
 async def _install_server(home: Home, url: str, name: str | None) -> BagInfo:
     import httpx2  # with the MCP SDK, it takes over a second to import
 
-    from barry.bags.remote import http_client
+    from barry.bags.oauth import http_client
 
     parts = urlsplit(url)
     if parts.password or re.search("token|key|secret", parts.query, re.IGNORECASE):
@@ -106,6 +106,9 @@ async def _install_server(home: Home, url: str, name: str | None) -> BagInfo:
             headers = {"accept": ", ".join(_MCP_CONTENT_TYPES)}
             async with client.stream("POST", url, json=ping, headers=headers, timeout=15) as response:
                 speaks_mcp = response.headers.get("content-type", "").startswith(_MCP_CONTENT_TYPES)
+            if response.status_code != 401 and not speaks_mcp:  # a server on the older transport takes only a GET
+                async with client.stream("GET", url, headers=headers, timeout=15) as stream:
+                    speaks_mcp = stream.headers.get("content-type", "").startswith("text/event-stream")
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Refusal(f"{url} can't be reached: {str(error) or type(error).__name__}.") from None
     if response.status_code != 401 and not speaks_mcp:

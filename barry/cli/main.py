@@ -6,7 +6,10 @@ import io
 import keyword
 import os
 import pkgutil
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import asyncclick as click
@@ -120,7 +123,8 @@ def main() -> None:
         importlib.import_module("barry.cli.shared.completion")  # importing it registers Barry's completion for bash
     _leave_out_adopted_commands()
     try:
-        status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
+        with _raising_on_ctrl_c():
+            status = trio.run(lambda: barry.main(prog_name="barry", standalone_mode=False))
         sys.stdout.flush()
     except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
         if os.environ.get("BARRY_DEBUG"):
@@ -128,6 +132,29 @@ def main() -> None:
         status = _report(first_error(error))
     gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
     sys.exit(status)
+
+
+@contextmanager
+def _raising_on_ctrl_c() -> Iterator[None]:
+    """Outside this block Ctrl-C ends the process at once. A background job, which ignores it, goes on ignoring it."""
+    if (earlier := signal.getsignal(signal.SIGINT)) == signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.unraisablehook = _on_unraisable
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+
+
+def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python would print a Ctrl-C that lands in a finaliser, and drop it. Pressing it again works."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """An import may turn a Ctrl-C into an error of another kind."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__cause__))
 
 
 def _leave_out_adopted_commands() -> None:
@@ -141,7 +168,9 @@ def _report(error: BaseException) -> int:
     match error:
         case click.exceptions.Exit():
             return error.exit_code
-        case KeyboardInterrupt() | click.Abort():
+        case click.Abort():
+            return _INTERRUPTED
+        case _ if _was_interrupted(error):
             return _INTERRUPTED
         case BrokenPipeError():
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits

@@ -17,7 +17,7 @@ from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import Refusal
 from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.sandbox.choice import choose, probe
-from barry.sandbox.start import SandboxRequest
+from barry.sandbox.start import request_for
 
 
 @click.command()
@@ -35,7 +35,7 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     selection = selection_for(chosen.name)
     granted = await call(ResolveSession(selection))
     choice = choose(granted.resolved.policy, sandbox, probe)
-    sandbox_request = SandboxRequest(published=published) if choice.sandboxed else None
+    sandbox_request = request_for(choice, published=published)
     spec = SessionSpec(selection=selection, granted=granted, launch=Launch(harness="mcp", mode="mcp"), why=chosen.why)
     keeper = Keeper(Home.from_environment(), spec, notice)
     async with keeper.open_session(await daemon(), os.environ, sandbox_request):
@@ -44,7 +44,7 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
         notice(aligned(keeper.summary("any MCP client", choice, [scope])))
         if http:
             return await _serve_over_http(keeper)
-        status = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
+        status, _ = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
         # A client ends its server by closing its input, or with a signal.
         keeper.outcome = Outcome.of_exit(0 if status > 128 else status)
     return 0 if keeper.outcome.status == "succeeded" else FAILED
@@ -55,6 +55,6 @@ async def _serve_over_http(keeper: Keeper) -> int:
         raise Refusal("`http.api` is not running. `barry service start http.api` starts it.")
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         show_json({"url": f"{base}/mcp", "headers": {"Authorization": f"Bearer {keeper.environment[SESSION_TOKEN]}"}})
-        await anext(signals)
-    keeper.outcome = Outcome("succeeded")
+        is_hung_up = await anext(signals) == signal.SIGHUP
+    keeper.outcome = Outcome.of_exit(0, "its terminal was closed" if is_hung_up else None)
     return 0

@@ -206,7 +206,9 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
         warn([f"a session would need `--allow-unenforced`: nothing holds the harness's own tools to {rules}."])
     watcher = choose_watcher(policy, sandboxed=choice.sandboxed)
     coverage = {
-        bound.name: coverage_of(bound, gated=gated, sandboxed=choice.sandboxed, watched=watcher.watched)
+        bound.name: coverage_of(
+            bound, gated=gated, sandboxed=choice.sandboxed, watched=watcher.watched, landlocked=choice.landlocked
+        )
         for bound in policy.bounds
     }
     tools = await _listed_tools(policy)
@@ -233,6 +235,7 @@ async def show(harness: str | None, mode: str | None, sandbox: str) -> None:
             "tools": tools,
             "bounds": bounds,
             "sandboxed": choice.sandboxed,
+            "landlocked": choice.landlocked,
             "watched": watcher.watched,
             "trusted": policy.trust.is_given,
         }

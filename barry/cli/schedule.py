@@ -11,7 +11,7 @@ from barry.cli.shared.context import call, identity_name
 from barry.cli.shared.output import aligned, echo, notice, show_json, show_list, show_table, warn
 from barry.home import Home
 from barry.lifecycle import autostart
-from barry.protocol.actions import LONGEST_INPUTS
+from barry.protocol.actions import LONGEST_EVENT
 from barry.protocol.runs import ReadLog, Run
 from barry.protocol.schedules import (
     AssignSchedule,
@@ -105,7 +105,7 @@ async def run(schedule_id: str, detach: bool, event: BinaryIO | None, rehearse: 
     \b
       barry schedule run ops/nightly --rehearse
     """
-    payload = runs.decode_inputs(event.read(LONGEST_INPUTS + 1)) if event else None
+    payload = runs.decode_inputs(event.read(LONGEST_EVENT + 1), LONGEST_EVENT) if event else None
     run_id = await call(RunSchedule(schedule_id, payload, rehearse))
     if detach:
         return runs.show_started((await call(ReadLog(run_id))).run)

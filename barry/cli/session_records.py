@@ -1,14 +1,15 @@
-"""The `barry session` commands that start nothing: `list`, `show`, `rename` and `stop`."""
+"""The `barry session` commands that start nothing: `list`, `show`, `rename`, `stop` and `delete`."""
 
 import asyncclick as click
 import msgspec
 
 from barry.cli.shared import options
-from barry.cli.shared.context import call
+from barry.cli.shared.context import call, confirm
 from barry.cli.shared.output import aligned, echo, notice, show_json, show_list
 from barry.cli.shared.renderers import show_entry
 from barry.protocol.sessions import (
     LONGEST_TITLE,
+    DeleteSession,
     FindSession,
     ListSessions,
     ReadTranscript,
@@ -93,6 +94,22 @@ async def stop(id_or_title: str) -> None:
     )
 
 
+@click.command()
+@click.argument("id_or_title", metavar="SESSION")
+@options.identity
+@options.as_json
+async def delete(id_or_title: str) -> None:
+    """Delete an ended session's record and transcript. The audit keeps its decisions.
+
+    \b
+      barry session delete 'Fix the build'
+    """
+    session = await _find(id_or_title)
+    confirm(f"Delete the session `{session.title or session.id}` and its transcript?")
+    await call(DeleteSession(session.id))
+    _report(session, "The session is deleted.")
+
+
 def _report(session: Session, text: str) -> None:
     if options.current().json:
         show_json(session)
@@ -100,4 +117,4 @@ def _report(session: Session, text: str) -> None:
         notice(text)
 
 
-COMMANDS = [list_sessions, show, rename, stop]
+COMMANDS = [list_sessions, show, rename, stop, delete]

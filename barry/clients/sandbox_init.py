@@ -8,8 +8,8 @@ exits when the keeper's connection closes. Each caller on the CONTROL socket sta
     r      carries three standard streams, and is followed by a command (see `enter.py`). From then on each byte
            from the caller is a signal for the command, and the one byte back is its exit status.
 
-A session that has a watcher and no sandbox has this process too. It has no authority that the session lacks, so
-nothing here needs protecting from the session.
+A session with no sandbox has this process too, for a watcher or for Landlock. It has no authority that the session
+lacks, so nothing here needs protecting from the session.
 """
 
 import ctypes
@@ -140,7 +140,9 @@ def exec_command(
 
 
 def apply_landlock(ruleset: int) -> None:
-    if ctypes.CDLL(None).syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) < 0:
+    libc = ctypes.CDLL(None)
+    libc.prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    if libc.syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) < 0:
         sys.exit("Landlock refused the ruleset")
     os.close(ruleset)
 

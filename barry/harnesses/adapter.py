@@ -129,6 +129,8 @@ class Copy(NamedTuple):
     """The keys that go back, as `settings_changes.is_among` reads them."""
     given_at_start: tuple[tuple[str, ...], ...] = ()
     """Questions without a yes to which the harness's interface doesn't start. So they go back if it did start."""
+    loosening: str = "*"
+    """Where no copy can be mounted, the file is written in place. Then changes to these keys are taken back."""
 
 
 class SandboxNeeds(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from barry.bags.arguments import Folders, effects_of, snake_case
+from barry.bags.arguments import Folders, effects_of
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, Tool
+from barry.wording import snake_case
 
 _MCP_NAME = re.compile(r"mcp__(.+?)__(.+)")
 _READING = re.compile(

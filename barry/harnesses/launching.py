@@ -83,6 +83,12 @@ def user_folder(policy: Policy, environment: Mapping[str, str], variable: str, d
     return Path(policy.workspace, environment.get(variable) or Path(policy.user_home, default))
 
 
+def macos_keychain(policy: Policy) -> list[str]:
+    """A harness writes there to renew its login. The old token is spent by then, so a refusal logs the user out."""
+    folder = Path(policy.user_home, "Library/Keychains")
+    return [str(folder)] if folder.is_dir() else []
+
+
 def refuse_endpoint(context: LaunchContext, title: str) -> None:
     if context.endpoint:
         raise Refusal(f"{title} can't be pointed at another endpoint. Leave `--endpoint` out, or change `--harness`.")

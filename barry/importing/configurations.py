@@ -49,28 +49,28 @@ class ServerConfig(msgspec.Struct):
 
     def words(self) -> list[str]:
         command = [self.command] if isinstance(self.command, str) else self.command
-        return [_normalised(word) for word in (*command, *self.args)]
+        return [normalised(word) for word in (*command, *self.args)]
 
     def address(self) -> str:
-        return _normalised(self.url or "")
+        return normalised(self.url or "")
 
     def folder(self) -> str:
-        return _normalised(self.cwd or "")
+        return normalised(self.cwd or "")
 
     def variables(self) -> dict[str, str]:
         passed_on = {name: f"${{{name}}}" for name in self.env_vars}
-        return passed_on | {name: _normalised(value) for name, value in (self.env | self.environment).items()}
+        return passed_on | {name: normalised(value) for name, value in (self.env | self.environment).items()}
 
     def all_headers(self) -> dict[str, str]:
         written = (self.headers | self.http_headers).items()
-        headers = {name: _BARE_VARIABLE.sub(r"\1${\2}", _normalised(value)) for name, value in written}
+        headers = {name: _BARE_VARIABLE.sub(r"\1${\2}", normalised(value)) for name, value in written}
         headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
         if self.bearer_token_env_var:
             headers["Authorization"] = f"Bearer ${{{self.bearer_token_env_var}}}"
         return headers
 
 
-def _normalised(value: Scalar) -> str:
+def normalised(value: Scalar) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     text = text.replace("${workspaceFolder}", "${workspace}").replace("${userHome}", "${HOME}")
     return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)

@@ -9,7 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from barry.importing.configurations import ConfiguredServer, ServerConfig
+from barry.importing.configurations import ConfiguredServer, ServerConfig, normalised
+from barry.wording import snake_case
 
 _SECRET_NAME = re.compile(
     r"token(?!s|iz)|key|secret|pass(w|phrase|($|_))|pwd|auth(?!or(?!iz))|credential|cookie|session|dsn|(^|_)pat($|_)",
@@ -108,8 +109,26 @@ class ImportedServers:
         return {
             "url": self._with_references(f"{name}_URL", url, is_secret=_url_has_secret(url)),
             "headers": headers,
-            "oauth": server.oauth not in (None, False),
+            "oauth": self._oauth_client(name, server.oauth) or server.oauth not in (None, False),
         }
+
+    def _oauth_client(self, name: str, settings: object) -> dict[str, Any] | None:
+        """Claude Code and opencode write these keys in camel case, and Codex in snake case."""
+        given = {snake_case(str(key)): value for key, value in settings.items()} if isinstance(settings, dict) else {}
+        if not given.get("client_id"):
+            return None
+        scopes, port = given.get("scopes") or given.get("scope"), given.get("callback_port")
+        redirect_uri = given.get("redirect_uri") or (port and f"http://localhost:{port}/callback")
+        client = {
+            key: self._with_references(f"{name}_{key}", normalised(given[key]), is_secret=key == "client_secret")
+            for key in ("client_id", "client_secret")
+            if given.get(key)
+        }
+        client_settings = {
+            "scopes": scopes.split() if isinstance(scopes, str) else scopes,
+            "redirect_uri": redirect_uri,
+        }
+        return client | {key: value for key, value in client_settings.items() if value}
 
     def _expanded(self, text: str) -> str:
         """Fills in the variables that hold a path, such as `${HOME}`, or fall back on a plain default."""
@@ -154,8 +173,8 @@ def _reason_to_skip(server: ServerConfig, words: list[str]) -> str | None:
         if match := _OTHER_PLACEHOLDER.search(text):
             return f"only its harness can fill in `{match[0]}`"
     if server.url:
-        if server.type in ("sse", "ws"):
-            return "it uses the retired SSE transport" if server.type == "sse" else "it uses a WebSocket"
+        if server.type == "ws":
+            return "it uses a WebSocket"
         return None if server.address().startswith(("http://", "https://", "${")) else "its URL is not http or https"
     if not (words and words[0]):
         return "it has neither a command nor a URL"

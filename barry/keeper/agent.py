@@ -1,6 +1,7 @@
 """Runs a harness under a keeper, in its own interface or one turn at a time, and stops one that is unguarded."""
 
 import os
+import sys
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
@@ -126,9 +127,9 @@ class Agent:
                 nursery.start_soon(self._require_rest_connected, point, plan.required_points, _ATTACH_SECONDS)
             if not self._spec.launch.wrapped:  # an editor may start a harness long before its first conversation
                 nursery.start_soon(self._require_connected, plan.required_points, plan.connect_seconds)
-            status = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
+            ended = await run_attached(plan.command, plan.environment, self._compiled.policy.workspace, terminal=True)
             nursery.cancel_scope.cancel()
-        self.status, self.keeper.outcome = status, Outcome.of_exit(status)
+        self.status, self.keeper.outcome = ended.status, Outcome.of_exit(*ended)
 
     async def _require_rest_connected(self, first: Point, points: Collection[Point], seconds: float) -> None:
         """An interface may wait any time for a login or for trust, so the clock starts with its first connection."""
@@ -237,7 +238,10 @@ async def open_agent(
     keeper = Keeper(Home.from_environment(), spec, show_notice)
     limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
     if launch.mode != "guest":
-        await require_passed(Home.from_environment(), launch.harness, adapter, prepared.program, show_notice)
+        # Barry's own tests have never run Seatbelt, so there the self-test is also its first trial with this harness.
+        is_tried = sys.platform == "linux" or not prepared.sandbox.sandboxed
+        home = Home.from_environment()
+        await require_passed(home, launch.harness, adapter, prepared.program, show_notice, is_tried_here=is_tried)
     with run_login_relay(prepared.login) if prepared.login else nullcontext() as relay:
         request = _with_relay(prepared.sandbox_request, relay)
         async with keeper.open_session(client, os.environ, request, limits):
@@ -251,7 +255,8 @@ async def open_agent(
                     yield agent
             finally:
                 # What a person left running in the background, on quitting the harness normally, is theirs to keep.
-                if not (launch.interactive and keeper.outcome.status == "succeeded") and not keeper.sandbox:
+                ends_with_its_sandbox = request and request.has_mounts
+                if not (launch.interactive and keeper.outcome.status == "succeeded") and not ends_with_its_sandbox:
                     kill_marked(SESSION, keeper.id)
 
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -20,9 +20,38 @@ _LONGEST_EVENT = 1 << 30
 _KEPT_ERROR_BYTES = 64 << 10
 
 
+class Exit(NamedTuple):
+    status: int
+    """As a shell would report it."""
+    stopped_by: str | None = None
+    """Set if the program was told to end, in which case a status of 0 doesn't mean that its work was done."""
+
+
+class _StopNoter:
+    """Made before a child starts."""
+
+    def __init__(self) -> None:
+        self._terminals = [descriptor for descriptor in range(3) if os.isatty(descriptor)]
+        self._signal: int | None = None
+
+    def note(self, number: int) -> None:
+        self._signal = self._signal or number
+
+    def exit_with(self, status: int) -> Exit:
+        status = status if status >= 0 else 128 - status
+        if self._signal == signal.SIGHUP or not all(map(os.isatty, self._terminals)):
+            return Exit(status, "its terminal was closed")
+        return Exit(status, f"it was sent {signal.Signals(self._signal).name}" if self._signal else None)
+
+
 @asynccontextmanager
 async def open_child(
-    command: Sequence[str], *, shares_terminal: bool, takes_sigterm: bool = True, **options: Any
+    command: Sequence[str],
+    *,
+    shares_terminal: bool,
+    takes_sigterm: bool = True,
+    on_stop: Callable[[int], None] = lambda _: None,
+    **options: Any,
 ) -> AsyncIterator[trio.Process]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
     with trio.open_signal_receiver(
@@ -37,6 +66,7 @@ async def open_child(
             async for number in signals:
                 # The terminal sends Ctrl-C to the harness itself, for which it means "stop this turn".
                 if not shares_terminal or number in (signal.SIGTERM, signal.SIGHUP):
+                    on_stop(number)
                     await _stop(process)
 
         try:
@@ -67,18 +97,19 @@ async def send_and_close(stdin: trio.abc.SendStream, text: str) -> None:
             await stdin.send_all(text.encode(errors="surrogateescape"))
 
 
-async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> int:
-    """On the keeper's own standard streams. Returns the status that a shell would report."""
-    async with open_child(command, shares_terminal=terminal, env=environment, cwd=cwd) as process:
+async def run_attached(command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool) -> Exit:
+    """On the keeper's own standard streams."""
+    stop = _StopNoter()
+    async with open_child(command, shares_terminal=terminal, on_stop=stop.note, env=environment, cwd=cwd) as process:
         status = await process.wait()
-    return status if status >= 0 else 128 - status
+    return stop.exit_with(status)
 
 
 async def run_copying_errors(
     command: Sequence[str], environment: Mapping[str, str], cwd: str, *, terminal: bool
-) -> tuple[int, bytes]:
+) -> tuple[Exit, bytes]:
     """As `run_attached`, but standard error comes through this process, which returns the end of it too."""
-    is_merged, kept = os.path.sameopenfile(1, 2), b""
+    is_merged, kept, stop = os.path.sameopenfile(1, 2), b"", _StopNoter()
     streams: dict[str, Any] = {"stderr": subprocess.PIPE}
     if is_merged:  # so that the two keep their order
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -102,7 +133,9 @@ async def run_copying_errors(
                         return
 
     async with (
-        open_child(command, shares_terminal=terminal, env=environment, cwd=cwd, **streams) as process,
+        open_child(
+            command, shares_terminal=terminal, on_stop=stop.note, env=environment, cwd=cwd, **streams
+        ) as process,
         trio.open_nursery() as nursery,
     ):
         errors = process.stdout or process.stderr
@@ -110,7 +143,7 @@ async def run_copying_errors(
         nursery.start_soon(copy, errors)
         status = await process.wait()
         nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
-    return status if status >= 0 else 128 - status, kept
+    return stop.exit_with(status), kept
 
 
 async def run_piped(

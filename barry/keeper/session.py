@@ -67,6 +67,7 @@ from barry.secrets.explanations import withheld_from_git
 from barry.secrets.masking import Mask
 from barry.secrets.stand_ins import to_mask
 from barry.system.notes import leave_note
+from barry.wording import printable
 
 _END_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
@@ -152,6 +153,7 @@ class Keeper:
         warnings = []
         if choice.wanted and not choice.sandboxed:
             checked = "file and network rules apply only to the command line"
+            checked += ", but for what Landlock holds outside the workspace" * choice.landlocked
             warnings.append(f"there is no sandbox, so {checked}: {choice.why_not}")
         if self.watcher.is_refused:
             checked = "shell rules apply only to the command line"
@@ -187,14 +189,17 @@ class Keeper:
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it."""
         spec = self._spec
-        self.watcher = choose_watcher(spec.granted.resolved.policy, sandboxed=sandbox_request is not None)
+        landlocked = bool(sandbox_request and sandbox_request.landlocked)
+        sandboxed = bool(sandbox_request) and not landlocked
+        self.watcher = choose_watcher(spec.granted.resolved.policy, sandboxed=sandboxed)
         request = OpenSession(
             id=spec.id,
             selection=spec.selection,
             granted=spec.granted,
             launch=spec.launch,
             title=spec.title,
-            sandboxed=sandbox_request is not None,
+            sandboxed=sandboxed,
+            landlocked=landlocked,
             watched=self.watcher.watched,
             resumes=spec.resumes,
             attended=_is_attended(spec),
@@ -336,6 +341,10 @@ class Keeper:
             finally:
                 has_started = self._spec.launch.interactive and self.attached["gate"].is_set()
                 sandbox.preferences.carry_back(user_environment, interface_started=has_started)
+                set_aside = self._home.set_aside / self.id[:8]
+                for notice in list(sandbox.preferences.take_back(set_aside, interface_started=has_started)):
+                    with suppress(OSError):  # the terminal is gone
+                        self._show_notice(printable(notice))
 
     async def _credential_for_the_session(self, credential: Credential) -> Credential | None:
         if not (given := self.session_secrets.credential_for_the_session(credential)):

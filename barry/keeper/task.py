@@ -41,7 +41,7 @@ from barry.protocol.transcript import Prompted, TranscriptEvent
 from barry.runs.contracts import CUT
 from barry.runs.tasks import TASK, CommandWork, PromptWork, Task, TaskFiles
 from barry.sandbox.choice import choose, probe
-from barry.sandbox.start import SandboxRequest
+from barry.sandbox.start import request_for
 from barry.secrets.masking import Mask
 from barry.system.leftover_processes import kill_marked
 
@@ -189,9 +189,7 @@ class _TaskKeeper:
         needs = SandboxNeeds(programs=(*filter(os.path.isabs, work.program.words[:1]), *work.program.needs))
         keeper = Keeper(self._home, self._session_spec(), self._log.write_notice)
         with await Client.connect(self._home) as client:
-            async with keeper.open_session(
-                client, task.environment, SandboxRequest(needs) if choice.sandboxed else None
-            ):
+            async with keeper.open_session(client, task.environment, request_for(choice, needs)):
                 self._log.mask = Mask(task.secrets, instance_secret, {SESSION_TOKEN: keeper.environment[SESSION_TOKEN]})
                 for warning in keeper.warnings_for_a_command(choice):
                     self._log.write("warning", warning)

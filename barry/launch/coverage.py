@@ -1,6 +1,7 @@
 """What enforces each kind of rule, on each route that an agent's work can take, and the summary of it."""
 
 import os
+import sys
 from typing import Any, NamedTuple
 
 from barry.launch.request import SessionSpec
@@ -14,6 +15,11 @@ from barry.sandbox.watcher.start import WatcherChoice
 from barry.wording import first_few
 
 _PATHS_NAMED = 12
+_LANDLOCK_HOLDS = "Landlock holds writes, and the denied files outside the workspace, for every script"
+_LANDLOCK_LEAVES = (
+    "only the guards hold network rules, and what is denied or protected in the workspace, the harness's folder and "
+    "temporary folders, such as .env and git's hooks"
+)
 
 
 class Coverage(NamedTuple):
@@ -44,7 +50,9 @@ _UNGATED_READ_ONLY = {
 }
 
 
-def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool, watched: bool = False) -> dict[str, Coverage]:
+def coverage_of(
+    bound: Bound, *, gated: bool, sandboxed: bool, watched: bool = False, landlocked: bool = False
+) -> dict[str, Coverage]:
     """By kind of rule. `gated` says whether the harness's own tools come to the gate."""
     confined = sandboxed and bound.sandbox != "off"
     table, ungated = (_IN_A_SANDBOX, _UNGATED_IN_A_SANDBOX) if confined else (_KINDS, {})
@@ -52,6 +60,8 @@ def coverage_of(bound: Bound, *, gated: bool, sandboxed: bool, watched: bool = F
     if confined and "network.denyWrite" in bound.rules:
         kinds["network"] = kinds["network"]._replace(child_processes="proxy, but denyWrite only for plain HTTP")
         ungated = {kind: point for kind, point in ungated.items() if kind != "network"}
+    for kind in kinds.keys() & {"files", "deniedAccess"} if landlocked and bound.sandbox != "off" else ():
+        kinds[kind] = kinds[kind]._replace(child_processes="Landlock, in part")
     if watched and any(field in bound.rules for field in WATCHED_RULES):
         in_children = "watcher, but not `allow`" if "shell.allow" in bound.rules else "watcher"
         kinds["shell"] = Coverage("guards and watcher", "gate and watcher", in_children)
@@ -101,6 +111,8 @@ def summarise(
 
 def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | None = None) -> dict[str, str]:
     """Lines for a summary. Only a sandbox that is running has looked for files to mask."""
+    if choice.landlocked:
+        return {"sandbox": f"none: {choice.why_not} {_LANDLOCK_HOLDS}", "weaker": _LANDLOCK_LEAVES}
     if not choice.sandboxed:
         return {"sandbox": f"none: {choice.why_not} The guards judge each call, but not what a script reads or writes"}
     network = "the proxy as its only way out" if restricts_network(policy) else "the host's network"
@@ -108,7 +120,7 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
     lines = {"sandbox": f"{NAME}, with {network}" + (f"; left to the guards: {left_out}" if left_out else "")}
     if running and running.masked:
         lines["masked"] = _some(running.masked, policy.workspace)
-    if running and running.with_stand_ins:
+    if running and running.with_stand_ins and sys.platform == "linux":
         lines["stand-ins"] = f"{_some(running.with_stand_ins, policy.workspace)} (read-only, with each secret replaced)"
     if running and running.unreadable:
         causes = [f"{_shortened(path, policy.workspace)} ({cause})" for path, cause in running.unreadable.items()]

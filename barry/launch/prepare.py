@@ -1,6 +1,7 @@
 """Reads the harness's own limits and chooses the sandbox, or refuses a launch, before anything is started."""
 
 import os
+import shutil
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from barry.protocol.policy import Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy
 from barry.protocol.sessions import Launch
 from barry.sandbox.choice import SandboxChoice, can_nest, choose, probe
-from barry.sandbox.start import SandboxRequest
+from barry.sandbox.start import SandboxRequest, request_for
 
 _NO_NESTING = (
     "{title}'s own sandbox can't start inside Barry's here, so the bound `{bound}` holds its limits, "
@@ -55,10 +56,12 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     sandbox = choose(policy, launch.sandbox, probe)
     _check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
     program = registry.find_harness(adapter, launch.wrapped)
-    if not sandbox.sandboxed:
+    if limits.own_sandbox and not shutil.which("bwrap"):  # the harness may bring its own, which Landlock would stop
+        sandbox = sandbox._replace(landlocked=False)
+    if not sandbox.confines:
         return PreparedLaunch(program, sandbox, None, limits)
-    nests = limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
-    if limits.own_sandbox and not nests:
+    nests = sandbox.sandboxed and limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
+    if sandbox.sandboxed and limits.own_sandbox and not nests:
         notice = _NO_NESTING.format(title=adapter.title, bound=limits.own_sandbox.name)
         limits = adapter.read_limits(request._replace(sealed=can_seal))
         limits = limits._replace(bounds=tuple(filter(None, [limits.own_sandbox])), notices=(*limits.notices, notice))
@@ -70,7 +73,8 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
         answers=sandbox_needs.answers if launch.interactive and launch.mode != "guest" else {},
         hidden=login.files if login else (),
     )
-    return PreparedLaunch(program, sandbox, SandboxRequest(sandbox_needs, launch.published, nests), limits, login)
+    sandbox_request = request_for(sandbox, sandbox_needs, launch.published, nests=nests)
+    return PreparedLaunch(program, sandbox, sandbox_request, limits, login)
 
 
 def _check_enforcement(

@@ -1,6 +1,6 @@
 """Decides whether a harness's version is safe by the self-test, which runs once for each version.
 
-The version that Barry's own tests run has passed that test already.
+The version that Barry's own tests run has passed that test already, on Linux.
 """
 
 import fcntl
@@ -42,19 +42,27 @@ def keep_result(home: Home, harness: str, program: InstalledHarness, result: Ver
 
 
 async def require_passed(
-    home: Home, harness: str, adapter: Adapter, program: InstalledHarness, show_notice: Callable[[str], None] | None
+    home: Home,
+    harness: str,
+    adapter: Adapter,
+    program: InstalledHarness,
+    show_notice: Callable[[str], None] | None,
+    *,
+    is_tried_here: bool,
 ) -> None:
-    """Raises `Refusal`."""
-    if not adapter.self_test or not adapter.tested or program.version == adapter.tested:
+    """Raises `Refusal`. `is_tried_here`: Barry's own tests run on this platform."""
+    if not adapter.self_test or not adapter.tested or (program.version == adapter.tested and is_tried_here):
         return
     name = f"{adapter.title} {program.version or '(which gives no version)'}"
     if not (result := kept_result(home, harness, program)):
         if show_notice:
             show_notice(
-                f"{name} is new to Barry, which is testing once that its limits hold there. No tokens are used."
+                f"{name} is new to Barry here, which is testing once that its limits hold there. No tokens are used."
             )
         result = await _test_once(home, harness, program)
     remedy = f"Install another version, such as {adapter.tested}, or test it again with `barry doctor --harnesses`."
+    if program.version == adapter.tested:
+        remedy = "Test it again with `barry doctor --harnesses`, or do without the sandbox by `--sandbox off`."
     if result.failed:
         raise Refusal(f"{name} failed Barry's self-test: {listed(result.failed)} did not hold. {remedy}")
     if result.problem:

@@ -19,6 +19,7 @@ import httpx
 
 from barry.logins import CHECK
 from barry.logins.providers import PROVIDERS, Provider
+from barry.system.tls import trusted_context
 
 _NOT_PASSED = "host connection keep-alive content-length transfer-encoding proxy-authorization proxy-connection".split()
 _CREDENTIALS = ("authorization", "x-api-key", "api-key")
@@ -88,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _trusting_what_the_harness_does() -> ssl.SSLContext:
-    context = ssl.create_default_context()
+    context = trusted_context()
     if extra := os.environ.get("NODE_EXTRA_CA_CERTS"):
         with suppress(OSError):  # as Node ignores a file that it can't read
             context.load_verify_locations(extra)

@@ -124,7 +124,7 @@ class BagFile(Section):
     tools: str | None = None
     """The Python file, in the bag's folder, that holds its tools."""
     host: Literal["identity", "session"] = "identity"
-    """Whether the tools' process is shared by an identity's sessions, or each session has its own."""
+    """Whether its tools' processes and servers are shared by an identity's sessions, or each session has its own."""
     timeout: Annotated[int, Meta(ge=1, le=86400)] = 600
     """The seconds that a call to one of its tools may take."""
     dependencies: list[str] = []

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from barry.manifests.convert import Section
+from barry.manifests.convert import Section, matching
 from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import HookEvent
 
 PLACEHOLDER = re.compile(r"\$\{(?:secret:(?P<secret>[^}]*)|(?P<place>workspace|bag))\}")
+_LOOPBACK_URL = r"http://(127\.0\.0\.1|localhost|\[::1\]):\d+/\S*"
 _ANY_PLACEHOLDER = re.compile(r"\$\{[^}]*\}")
 
 
@@ -43,6 +44,19 @@ class ToolEntry(Section):
     """The arguments that are URLs which it connects to."""
 
 
+class OAuthEntry(Section):
+    client_id: str
+    """Of the client that you registered with the service."""
+    client_secret: Annotated[str, matching(r"\$\{secret:[^}]+\}", "`${secret:NAME}`")] | None = None
+    """As `${secret:NAME}`, if the client has one."""
+    issuer: Annotated[str, matching(r"https?://\S+", "a URL")] | None = None
+    """The only authorization server that is given these. By default, the first that the MCP server names."""
+    scopes: list[str] | None = None
+    """In place of those that the MCP server suggests."""
+    redirect_uri: Annotated[str, matching(_LOOPBACK_URL, "a URL such as http://127.0.0.1:8765/callback")] | None = None
+    """As you registered it. By default http://127.0.0.1/callback, on any free port."""
+
+
 class ServerEntry(Section):
     command: str | None = None
     """A program that speaks MCP on its standard streams. Not with `url`."""
@@ -53,11 +67,13 @@ class ServerEntry(Section):
     cwd: str | None = None
     """The folder that it runs in. By default the bag's, or the workspace if any other value names `${workspace}`."""
     url: str | None = None
-    """A streamable HTTP server. Not with `command`."""
+    """A server that speaks streamable HTTP, or the older SSE. Not with `command`."""
     headers: dict[str, str] = {}
     """Sent with each request. `${secret:NAME}` works here too."""
-    oauth: bool = False
-    """Whether each identity signs in, with `barry bag login`."""
+    oauth: bool | OAuthEntry = False
+    """Whether each identity signs in, with `barry bag login`. Give a client if the service registers none itself."""
+    host: Literal["identity", "session"] | None = None
+    """Whether an identity's sessions share the server, or each has its own. By default, as the bag's `host` says."""
     tools: dict[str, ToolEntry] = {}
     """Corrections, by tool, where the server's hints and its arguments' names fall short."""
     aliases: list[str] = []
@@ -88,7 +104,8 @@ class ServerEntry(Section):
 
     def settings(self) -> list[str]:
         """The values that may hold a secret."""
-        return [*self.env.values(), *self.headers.values(), *filter(None, [self.url])]
+        client = () if isinstance(self.oauth, bool) else (self.oauth.client_id, self.oauth.client_secret)
+        return [*self.env.values(), *self.headers.values(), *filter(None, [self.url, *client])]
 
 
 class HookEntry(Section):

@@ -2,6 +2,8 @@
 
 import shlex
 
+from msgspec.structs import replace
+
 from barry.policy import tools
 from barry.policy.hosts import url_destination
 from barry.protocol.policy import Call, FileUse
@@ -18,6 +20,8 @@ def call_from_probe(probe: Probe) -> Call:
         return Call(tool=tools.READ, files=(FileUse(probe.read, "read"),))
     if probe.write is not None:
         return Call(tool=tools.WRITE, files=(FileUse(probe.write, "write"),))
+    if probe.url is not None and probe.address:
+        return Call(tool=tools.FETCH, network=(replace(url_destination(probe.url), address=probe.address),))
     if probe.url is not None:
         return Call(tool=tools.FETCH, urls=(probe.url,))
     if probe.send is not None:

@@ -4,8 +4,10 @@ import os
 import stat
 import sys
 from collections.abc import Collection
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from barry.policy.second_paths import ON_MACOS, SecondPaths, parse_mountinfo
 from barry.policy.tracked import Blob, read_index
 
 UNLISTED = "(unlisted)"
@@ -47,6 +49,14 @@ class Disk:
         # Each part costs a look-up of the whole path so far.
         self.spend(1 + path.count("/") * (1 + len(path) // 1024))
         return _resolved_by_linux(path) or os.path.realpath(path)
+
+    @cached_property
+    def second_paths(self) -> SecondPaths:
+        self.spend(50)
+        if sys.platform != "linux":
+            return SecondPaths(ON_MACOS if sys.platform == "darwin" else ())
+        with open("/proc/self/mountinfo", "rb") as table:
+            return _second_paths_in(table.read())
 
     def exists(self, path: str) -> bool:
         self.spend()
@@ -118,6 +128,11 @@ class Disk:
                 return os.path.lexists(other) and os.path.samestat(os.lstat(path), os.lstat(other))
             path = folder
         return False
+
+
+@lru_cache(maxsize=1)
+def _second_paths_in(mountinfo: bytes) -> SecondPaths:
+    return SecondPaths(parse_mountinfo(mountinfo))
 
 
 def _lexists(path: str) -> bool:

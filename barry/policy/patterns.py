@@ -71,7 +71,8 @@ class PathRules:
     """One list of patterns. The cost of a match barely grows with their number.
 
     A list that `permits` follows links only in the folder that a pattern starts from. A list that denies also
-    follows links in the rest of the pattern, so that `~/.ssh/**` covers the folder that `~/.ssh` links to.
+    follows links in the rest of the pattern, so that `~/.ssh/**` covers the folder that `~/.ssh` links to, and it
+    covers each second mount of what it denies.
     """
 
     def __init__(self, rules: Sequence[Rule], places: Places, disk: Disk, *, permits: bool = False) -> None:
@@ -97,13 +98,25 @@ class PathRules:
                 roots |= {resolve(root) for root in roots}
             if not permits:
                 roots = {counterpart for root in roots for counterpart in in_each_checkout(root, places)}
+                roots |= {second for root in roots for second in disk.second_paths.of(root)}
             for root in sorted(roots):
-                self.roots.setdefault(root, rule)
-                self._entries.append(
-                    (f"^{globs.literal_regex(root.rstrip('/'))}{_regex_for(segments[len(fixed) :])}", rule)
-                )
+                self._add(root, segments[len(fixed) :], rule)
+                if not permits:
+                    self._add_mounts_from_beneath(root, rule, disk)
         self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
         self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.re2_options()))
+
+    def _add(self, root: str, segments: Sequence[str], rule: Rule) -> None:
+        self.roots.setdefault(root, rule)
+        self._entries.append((f"^{globs.literal_regex(root.rstrip('/'))}{_regex_for(segments)}", rule))
+
+    def _add_mounts_from_beneath(self, root: str, rule: Rule, disk: Disk) -> None:
+        """For the entry that was added last: a part of what it matches may be mounted somewhere else."""
+        regex, inside = self._entries[-1][0].encode(), root.rstrip("/") + "/"
+        for mount_point, origins in disk.second_paths.origins.items():
+            beneath = (globs.to_re2_text(origin) for origin in origins if origin.startswith(inside))
+            if any(re2.search(regex, origin, globs.re2_options()) for origin in beneath):
+                self._add(mount_point, (), rule)
 
     def matching(self, path: str, disk: Disk) -> Rule | None:
         """The first rule that covers a normalised absolute path."""

@@ -78,9 +78,9 @@ def mismatch(schema: Json | None, value: object) -> str | None:
     return f"at {error.json_path}: {message}"
 
 
-def read_inputs(text: Json) -> dict[str, Any]:
-    if len(text.encode(errors="replace")) > LONGEST_INPUTS:
-        raise Refusal(f"the inputs are over the limit of {LONGEST_INPUTS >> 10} KiB. Pass a file's path instead.")
+def read_inputs(text: Json, limit: int = LONGEST_INPUTS) -> dict[str, Any]:
+    if len(text.encode(errors="replace")) > limit:
+        raise Refusal(f"the inputs are over the limit of {limit >> 10:,} KiB. Pass a file's path instead.")
     try:
         inputs = parse(text)
     except ValueError as error:

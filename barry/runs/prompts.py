@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from barry.runs.contracts import properties_of
 from barry.runs.plans import Plan, Progress, Step
 
+_LONGEST_SHOWN = 250_000
 _PLACEHOLDER = re.compile(r"\$\{(?:ACTION_DIR|CLAUDE_SKILL_ROOT|INPUT\.(?P<input>[^}\n]+))\}")
 _LONGEST_QUOTED = 2000
 
@@ -41,6 +42,16 @@ def _section(heading: str, text: str) -> str:
     return f"## {heading}\n\n{text}" if text else ""
 
 
+def _shortened(inputs: dict[str, Any]) -> str:
+    """An event may be larger than a model's context. Its longest fields are left out until the rest fit."""
+    texts = {name: json.dumps(value, ensure_ascii=False) for name, value in inputs.items()}
+    size, kept = sum(map(len, texts.values())), dict(inputs)
+    for name in sorted(texts, key=lambda name: -len(texts[name])):
+        if size > _LONGEST_SHOWN:
+            size, kept[name] = size - len(texts[name]), f"[left out, since it has {len(texts[name]):,} characters]"
+    return json.dumps(kept, ensure_ascii=False)
+
+
 def _prompt_and_inputs(step: Step) -> Iterator[str]:
     """In one pass, so that a placeholder inside an input stays text."""
     inputs: dict[str, Any] = json.loads(step.inputs)
@@ -55,7 +66,7 @@ def _prompt_and_inputs(step: Step) -> Iterator[str]:
 
     yield _PLACEHOLDER.sub(fill, step.action.prompt or "").strip()
     rest = {name: value for name, value in inputs.items() if name not in placed}
-    yield _section("Inputs, as JSON", json.dumps(rest, ensure_ascii=False) if rest else "")
+    yield _section("Inputs, as JSON", _shortened(rest) if rest else "")
     unset = ((name, it.get("x-barry-infer")) for name, it in properties_of(step.action).items() if name not in inputs)
     yield _section("Inputs to infer", "\n".join(f"- {name}: {how}" for name, how in unset if how))
 

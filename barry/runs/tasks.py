@@ -13,7 +13,7 @@ from barry.bags.programs import variables_of
 from barry.harnesses import exec_adapter
 from barry.home import Home, sync_to_disk
 from barry.policy.decide import without_denied_secrets
-from barry.protocol.actions import Program
+from barry.protocol.actions import LONGEST_INPUTS, Program
 from barry.protocol.framing import encode
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy, Value
@@ -195,7 +195,8 @@ def _command(
         variables=action.env
         | allowed_secrets
         | run_variables
-        | {"BARRY_ACTION_INPUTS": step.inputs, "ACTION_DIR": action.folder},
+        | ({"BARRY_ACTION_INPUTS": step.inputs} if len(step.inputs.encode()) <= LONGEST_INPUTS else {})
+        | {"ACTION_DIR": action.folder},
         wants_credential=_CREDENTIAL in action.secrets and not has_agents_secrets,
         gives_output=is_work,
         has_agents_secrets=has_agents_secrets,

@@ -6,11 +6,13 @@
     scan        looks at the machine, for the paths whose rights differ from their folder's
     new_files   finds the protected files that have appeared since, which no mount covers
     layout      scan → mounts                                               (pure)
-    bubblewrap  layout → arguments, on Linux                                (pure)
+    bubblewrap  layout → arguments, on Linux, with `system_calls`           (pure)
     seatbelt    layout → profile, on macOS                                  (pure)
-    landlock    keeps a session from the Unix sockets of programs outside
+    landlock    keeps a session from outside Unix sockets, and holds some file rules where there is no sandbox
+    moved_files leads programs to the copies of credential files, where nothing can be mounted
+    remedies    the commands that enable bubblewrap
     variables   the environment inside                                      (pure)
-    start       starts a sandbox, and ends it
+    start       starts a sandbox, by one of the `wrappers`, and ends it
     init        starts the sandbox init
     control     runs a command in a sandbox, or connects to a server there
     ports       the loopback ports that lead in and out

@@ -1,5 +1,6 @@
 """Decides whether a session gets a sandbox: whether its bounds or the user call for one, and whether one works."""
 
+import os
 import platform
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, places_of
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
-from barry.sandbox import bubblewrap, seatbelt
+from barry.sandbox import bubblewrap, landlock, remedies, seatbelt, system_calls
 from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.wording import listed
@@ -21,19 +22,23 @@ from barry.wording import listed
 NAME = "Seatbelt (untested)" if sys.platform == "darwin" else "bubblewrap"
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
-_INSTALL = "Install bubblewrap 0.8 or newer, as with `sudo apt install bubblewrap`."
-_NAMESPACES = (
-    "It needs user namespaces. On Ubuntu, give bwrap an AppArmor profile with `userns`; in a container, let it make "
-    "namespaces and mount /proc; elsewhere, see `sysctl user.max_user_namespaces kernel.unprivileged_userns_clone`."
-)
+_NAMESPACES = "It needs user namespaces, and `barry doctor` prints the commands that enable them."
 _PROBE_SECONDS = 20
-_SANDBOX_RULES = ("files", "network", "deniedAccess")
+_FILE_RULES = ("files", "deniedAccess")
+_PROBED_FILE = os.path.realpath("/etc/passwd")
+_FAIL_IF_READABLE = f"if (: < {_PROBED_FILE}) 2>/dev/null; then echo it left a masked file readable >&2; exit 1; fi"
 
 
 class SandboxChoice(NamedTuple):
     sandboxed: bool
     why_not: str = ""
     wanted: bool = True
+    landlocked: bool = False
+    """Whether Landlock holds some file rules in the sandbox's place. The guards don't count on that."""
+
+    @property
+    def confines(self) -> bool:
+        return self.sandboxed or self.landlocked
 
 
 def choose(policy: Policy, mode: str, find_problem: Callable[[], str | None]) -> SandboxChoice:
@@ -51,34 +56,42 @@ def choose(policy: Policy, mode: str, find_problem: Callable[[], str | None]) ->
     problem = find_problem()
     if problem and required_by:
         raise Refusal(f"{required_by} needs a sandbox, but {problem}")
-    if problem and policy.task and (needing := _bounds_that_need_a_sandbox(policy)):  # only a run's agent has a task
+    if problem and policy.task and (needing := _bounds_with(policy, *_FILE_RULES, "network")):  # only an agent has one
         raise Refusal(f"an unattended agent under {listed(needing)} needs a sandbox, but {problem}")
-    return SandboxChoice(not problem, problem or "")
+    landlocked = bool(problem and _bounds_with(policy, *_FILE_RULES) and landlock.can_hold_files())
+    return SandboxChoice(not problem, problem or "", landlocked=landlocked)
 
 
-def _bounds_that_need_a_sandbox(policy: Policy) -> list[str]:
-    """The bounds with file or network rules, which the guards alone can't hold against a script."""
+def _bounds_with(policy: Policy, *kinds: str) -> list[str]:
+    """The bounds that have these kinds of rules, and don't leave them to the guards."""
     return [
         bound.name
         for bound in for_the_sandbox(policy).bounds
-        if bound.name != SELF_BOUND and any(field.startswith(_SANDBOX_RULES) for field in bound.rules)
+        if bound.name != SELF_BOUND and any(field.startswith(kinds) for field in bound.rules)
     ]
 
 
 def probe() -> str | None:
-    """Tries the smallest sandbox. If that fails, returns the reason and the remedy."""
-    layout = Layout((Mount("/", "read"),), pinned=(), proxied=True)
+    """Tries whether the smallest sandbox starts, and holds a mask. If not, returns the reason and the remedy."""
+    layout = Layout((Mount("/", "read"), Mount(_PROBED_FILE, "mask")), pinned=(), proxied=True)
     if sys.platform == "darwin":
-        profile = seatbelt.profile(layout, temporary="/dev", sockets=(), ports=())
-        failure = _failure_of([SANDBOX_EXEC, "-p", profile])
-        return failure and f"Seatbelt refuses Barry's profile ({failure}). Please report that."
-    if sys.platform != "linux" or platform.machine() not in bubblewrap.MACHINES:
+        profile = seatbelt.profile(layout, sockets=(), ports=())
+        failure = _failure_of([SANDBOX_EXEC, "-p", profile], _FAIL_IF_READABLE)
+        return failure and f"Seatbelt doesn't work with Barry's profile ({failure}). Please report that."
+    if sys.platform != "linux" or platform.machine() not in system_calls.MACHINES:
         return f"Barry has no sandbox for {sys.platform} on {platform.machine()}."
     if not (program := shutil.which("bwrap")):
-        return f"bubblewrap is not installed. {_INSTALL}"
-    if not (failure := _failure_of([program, *bubblewrap.arguments(layout)])):
+        return f"bubblewrap is not installed. {remedies.INSTALL}"
+    if not (failure := _failure_of([program, *bubblewrap.arguments(layout)], _FAIL_IF_READABLE)):
         return None
-    return f"bubblewrap can't start ({failure}). {_INSTALL if 'Unknown option' in failure else _NAMESPACES}"
+    is_unfit = "Unknown option" in failure or "masked file" in failure
+    return f"bubblewrap doesn't work ({failure}). {'Install version 0.6 or newer.' if is_unfit else _NAMESPACES}"
+
+
+def commands_to_enable(problem: str) -> str | None:
+    """For what `probe` returned, if that doesn't hold its own remedy."""
+    program = shutil.which("bwrap")
+    return remedies.for_refused_namespaces(os.path.realpath(program)) if program and _NAMESPACES in problem else None
 
 
 def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
@@ -96,10 +109,10 @@ def can_nest(policy: Policy, own_sandbox: Bound) -> bool:
     return not _failure_of([program, *outer, program, *inner])
 
 
-def _failure_of(wrapper: list[str]) -> str | None:
+def _failure_of(wrapper: list[str], script: str = ":") -> str | None:
     try:
         process = subprocess.run(
-            [*wrapper, "/bin/sh", "-c", ":"], input=b"", capture_output=True, timeout=_PROBE_SECONDS
+            [*wrapper, "/bin/sh", "-c", script], input=b"", capture_output=True, timeout=_PROBE_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)

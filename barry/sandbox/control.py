@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from barry.clients import client_command
-from barry.home import Home, socket_address
+from barry.home import SESSION, Home, socket_address
 from barry.ipc import sockets
 
 _SECONDS = 5
@@ -33,6 +33,16 @@ async def dial_inside(control_socket: Path, port: int) -> socket.socket | None:
         for address, (family, request) in _LOOPBACK.items():
             with suppress(OSError):
                 return await sockets.connect(await _socket_from(control_socket, family, request), (address, port))
+    return None
+
+
+async def dial_on_shared_loopback(session: str, port: int) -> socket.socket | None:
+    """A connection to a server of the session's own on macOS, where the host's servers are on the same loopback."""
+    from barry.system.leftover_processes import marked_listener  # psutil is slow to import
+
+    with suppress(OSError):
+        if address := await trio.to_thread.run_sync(marked_listener, SESSION, session, port):
+            return await sockets.dial([address], port)
     return None
 
 

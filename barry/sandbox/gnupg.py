@@ -53,7 +53,7 @@ class GnupgCopy(NamedTuple):
 def copy_public_part(policy: Policy, environment: Mapping[str, str], folder: Path) -> GnupgCopy | None:
     """None if there is no such home, if the session may have the real one, or if a rule of the user's denies it."""
     home = _home_of(policy, environment)
-    if sys.platform != "linux" or not os.path.isdir(home):
+    if not os.path.isdir(home):
         return None
     users_own = replace(policy, bounds=tuple(bound for bound in policy.bounds if bound.name != "no-secrets"))
     if _right_to(home, policy) == Right.WRITE or _right_to(home, users_own) == Right.NONE:

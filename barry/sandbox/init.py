@@ -94,19 +94,23 @@ def _stop_init(process: subprocess.Popen[bytes], connection: socket.socket) -> N
 
 
 @asynccontextmanager
-async def open_without_sandbox(home: Home, session: str, programs: ProgramPlan) -> AsyncIterator[None]:
-    """A sandbox init that confines nothing. It gives the harness and Barry's shell one parent, which is watched."""
+async def open_without_sandbox(
+    home: Home, session: str, programs: ProgramPlan | None, ruleset: BinaryIO | None = None
+) -> AsyncIterator[None]:
+    """A sandbox init in no sandbox. It gives the harness and Barry's shell one parent, watched or landlocked."""
     with ExitStack() as stack, ExitStack() as once_spawned:
-        watcher = watcher_command(WatchPlan(str(home.sessions / session), programs, None), once_spawned)
+        plan = WatchPlan(str(home.sessions / session), programs, None)
+        watcher = watcher_command(plan, once_spawned) if programs else None
         try:
             await start_init(
                 stack,
-                Launcher(watcher.words, watcher.descriptors),
+                Launcher(watcher.words, watcher.descriptors) if watcher else Launcher((), ()),
                 control_socket_of(home, session),
-                watcher=watcher.init_end,
-                needs_watcher=True,
+                ruleset=ruleset,
+                watcher=watcher.init_end if watcher else None,
+                needs_watcher=bool(watcher),
                 once_spawned=once_spawned,
             )
         except StartFailed as error:
-            raise Refusal(_NO_WATCHER.format(f" ({error.reason})")) from None
+            raise Refusal(_NO_WATCHER.format(f" ({error.reason})") if watcher else str(error)) from None
         yield

@@ -46,10 +46,10 @@ def to_forward(policy: Policy) -> list[int]:
 
     Only ports in use are forwarded: a free one is left for a server of the session's own.
     """
-    return [port for port in sorted(set(_allowed_on_loopback(policy))) if _is_taken(port)][: MOST_LISTENERS - 1]
+    return [port for port in sorted(set(allowed_on_loopback(policy))) if _is_taken(port)][: MOST_LISTENERS - 1]
 
 
-def _allowed_on_loopback(policy: Policy) -> Iterator[int]:
+def allowed_on_loopback(policy: Policy) -> Iterator[int]:
     for bound in for_the_sandbox(policy).bounds:
         for hosts, port in (
             parse_rule(rule.text) for rule in filterfalse(is_about_requests, bound.rules.get("network.allow", ()))

@@ -1,4 +1,7 @@
-"""Carries a harness's preferences back from its throwaway copies, so that it remembers them as it would bare."""
+"""Carries a harness's preferences back from its throwaway copies, so that it remembers them as it would bare.
+
+Where no copy can be mounted, the harness writes the file itself, and what would loosen a later session is taken back.
+"""
 
 import json
 import os
@@ -12,6 +15,9 @@ from barry.sandbox.layout import Layout
 from barry.sandbox.watcher.answers import RECEIPTS
 from barry.system.settings_changes import MISSING, Key, changed_settings, is_among, parse_settings
 from barry.system.user_files import save
+from barry.wording import first_few
+
+_KEYS_NAMED = 5
 
 
 def make_missing(sandbox_needs: SandboxNeeds) -> None:
@@ -25,9 +31,9 @@ def make_missing(sandbox_needs: SandboxNeeds) -> None:
 
 
 class Preferences:
-    def __init__(self, sandbox_needs: SandboxNeeds, layout: Layout, folder: Path) -> None:
+    def __init__(self, sandbox_needs: SandboxNeeds, layout: Layout, folder: Path, *, in_place: bool) -> None:
         """Reads the copies, so it must be made before the session starts anything."""
-        self._needs, self._folder = sandbox_needs, folder
+        self._needs, self._folder, self._in_place = sandbox_needs, folder, in_place
         substitutes = {mount.path: mount.substitute for mount in layout.mounts}
         self._copies = {
             copy: (Path(substitute), Path(substitute).read_bytes())
@@ -37,7 +43,7 @@ class Preferences:
 
     def carry_back(self, environment: Mapping[str, str], *, interface_started: bool) -> None:
         """Each change is made to the file as it is now, since another session may have changed it too."""
-        for copy, (substitute, at_launch) in self._copies.items():
+        for copy, (substitute, at_launch) in self._copies.items() if not self._in_place else ():
             with suppress(OSError, ValueError):
                 editions = (parse_settings(copy.path, it) for it in (at_launch, substitute.read_bytes()))
                 if changes := list(_kept_changes(copy, *editions, interface_started=interface_started)):
@@ -47,6 +53,31 @@ class Preferences:
                     save(Path(copy.path), json.dumps(settings, indent=2).encode(), keep_inode=True)
         if (self._folder / RECEIPTS).exists():
             self._ignore_new_files(environment)
+
+    def take_back(self, set_aside: Path, *, interface_started: bool) -> Iterator[str]:
+        """Yields a notice for each file. The user may have made a change, so the file as it was found is kept."""
+        for copy, (_, at_launch) in self._copies.items() if self._in_place else ():
+            with suppress(OSError, ValueError):
+                path = Path(copy.path)
+                found = path.read_bytes()
+                before, settings = parse_settings(copy.path, at_launch), parse_settings(copy.path, found)
+                kept = dict(_kept_changes(copy, before, settings, interface_started=interface_started))
+                undoing = [
+                    (key, value)
+                    for key, value in changed_settings(settings, before)
+                    if key not in kept and is_among(key, copy.loosening) and _value_at(settings, key)
+                ]
+                if undoing:
+                    for key, value in undoing:
+                        _remove_or_set(settings, key, value)
+                    save(path, json.dumps(settings, indent=2).encode(), keep_inode=True)
+                    set_aside.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    (set_aside / path.name).write_bytes(found)
+                    keys = first_few([".".join(key) for key, _ in undoing], _KEYS_NAMED)
+                    yield (
+                        f"warning: {keys} changed in {path} during this session, and Barry has taken that back. "
+                        f"If the change was yours, it is in {set_aside / path.name}."
+                    )
 
     def _ignore_new_files(self, environment: Mapping[str, str]) -> None:
         path = Path(environment.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
@@ -63,6 +94,19 @@ def _kept_changes(copy: Copy, before: Any, after: Any, *, interface_started: boo
     for key, value in changed_settings(before, after):
         if is_among(key, copy.preferences) or (interface_started and key in copy.given_at_start):
             yield key, value
+
+
+def _value_at(settings: Any, key: Key) -> Any:
+    for name in key:
+        settings = settings.get(name) if isinstance(settings, dict) else None
+    return settings
+
+
+def _remove_or_set(settings: dict[str, Any], key: Key, value: Any) -> None:
+    """Also removes the tables that a removal leaves empty, such as a server's."""
+    _set(settings, key, value)
+    while (key := key[:-1]) and _value_at(settings, key) == {}:
+        _set(settings, key, MISSING)
 
 
 def _set(settings: dict[str, Any], key: Key, value: Any) -> None:

@@ -33,6 +33,14 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_
 _SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
 
 
+class Means(NamedTuple):
+    """What the kernel can do for this session."""
+
+    mounts: bool
+    refuses_sockets: bool
+    """Whether it can refuse an outside socket that has no mask."""
+
+
 class ScanResult(NamedTuple):
     machine: MachineScan
     masked: list[str]
@@ -59,13 +67,10 @@ def scan_machine(
     folder: Path,
     gnupg: GnupgCopy | None,
     secret_files: SecretFiles,
-    *,
-    has_landlock: bool,
+    means: Means,
 ) -> ScanResult:
     """`folder` is the session's own, and receives the substitutes."""
-    return _Scanner(
-        for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, secret_files, has_landlock=has_landlock
-    ).scan()
+    return _Scanner(for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, secret_files, means).scan()
 
 
 class _Scanner:
@@ -77,10 +82,10 @@ class _Scanner:
         folder: Path,
         gnupg: GnupgCopy | None,
         secret_files: SecretFiles,
-        *,
-        has_landlock: bool,
+        means: Means,
     ) -> None:
-        self._has_landlock, self._gnupg, self._secret_files = has_landlock, gnupg, secret_files
+        self._means, self._gnupg, self._secret_files = means, gnupg, secret_files
+        self._second_paths = Disk().second_paths
         self._policy, self._sandbox_needs, self._environment, self._folder = policy, sandbox_needs, environment, folder
         self._rights = Rights(policy, sandbox_needs, Disk(sys.maxsize))
         self._places: dict[str, Place] = {}
@@ -101,6 +106,7 @@ class _Scanner:
             self._note(path, needed=True)
             self._note_links(path)
         self._mask_unlisted(matches.unlisted)
+        self._note_second_paths(covered)
         self._show_ca_bundles()
         tracked = self._show_tracked()
         substitutes = {path: substitute for path in tracked if (substitute := self._places[path].substitute)}
@@ -117,7 +123,8 @@ class _Scanner:
         self._show_barry()
         self._copy_in()
         self._replace_gnupg_home()
-        may_write_tmp = self._rights.to(os.path.realpath(self._environment.get("TMPDIR") or "/tmp")) == Right.WRITE
+        temporary = map(os.path.realpath, (self._environment.get("TMPDIR") or "/tmp", "/tmp"))
+        may_write_tmp = all(self._rights.to(folder) == Right.WRITE for folder in temporary)
         machine = MachineScan(self._places, covered, self._links)
         return ScanResult(
             machine, masked, tracked, substitutes, locked, sockets, may_write_tmp, with_stand_ins, watched
@@ -134,6 +141,21 @@ class _Scanner:
             self._denied_through[real] = path
         self._places[real] = known._replace(right=right, needed=known.needed or needed)
 
+    def _note_second_paths(self, covered: dict[str, Kind]) -> None:
+        """A second mount passes a denial on, as a link does. One of the whole root, as on WSL, is hidden whole."""
+        if not self._second_paths.origins:
+            return
+        for folder, kind in list(covered.items()):
+            covered |= {it: kind for it in self._second_paths.of(folder) if os.path.isdir(it)}
+        for root in self._second_paths.of("/") if sys.platform == "linux" else ():
+            if not is_within(self._policy.workspace, root):
+                covered[root] = "hidden"
+        seconds = [second for path in self._places for second in self._second_paths.of(path)]
+        for path in (*self._second_paths.origins, *seconds):
+            is_hidden = any(covered.get(folder) == "hidden" for folder in (path, *ancestors(path)))
+            if not is_hidden and self._rights.left_by_denials(path) < Right.WRITE:
+                self._note(path)
+
     def _note_links(self, path: str) -> None:
         """fnm and NixOS put programs on the PATH through links in /run."""
         for step in (path, *ancestors(path)):
@@ -146,8 +168,8 @@ class _Scanner:
     def _covered_folders(self) -> dict[str, Kind]:
         """The folders that are covered whatever the rules say: those with other programs' sockets, and Barry's."""
         policy = self._policy
-        runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"]
-        if sys.platform == "linux" and not self._has_landlock:
+        runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"] if self._means.mounts else []
+        if self._means.mounts and not self._means.refuses_sockets:
             with suppress(OSError):
                 os.mkdir(_SOCKET_FOLDERS[-1], 0o700)  # as tmux would, if it is started during the session
             runtime += _SOCKET_FOLDERS
@@ -276,8 +298,9 @@ class _Scanner:
         admitted = [path for path in map(os.path.realpath, self._admitted_sockets) if os.path.exists(path)]
         bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_reachable_socket(path)]
         reachable = [*admitted, *filter(self._is_own, bound)]
-        if not self._has_landlock:
-            self._places |= {path: Place(Right.NONE, is_folder=False) for path in bound if path not in reachable}
+        if self._means.mounts and not self._means.refuses_sockets:
+            masked = (it for path in bound if path not in reachable for it in (path, *self._second_paths.of(path)))
+            self._places |= {path: Place(Right.NONE, is_folder=False) for path in masked}
         return reachable
 
     def _is_own(self, path: str) -> bool:
@@ -292,7 +315,8 @@ class _Scanner:
 
     def _copy_in(self) -> None:
         """Gives the session throwaway copies of the files that it must own or rewrite."""
-        for path in map(os.path.realpath, (*(copy.path for copy in self._sandbox_needs.copied), *_ssh_includes())):
+        includes = _ssh_includes() if self._means.mounts else []
+        for path in map(os.path.realpath, (*(copy.path for copy in self._sandbox_needs.copied), *includes)):
             with suppress(OSError):
                 if self._rights.to(path) != Right.NONE:
                     substitute = self._substitute(path, Path(path).read_bytes())
@@ -300,6 +324,9 @@ class _Scanner:
 
     def _replace_gnupg_home(self) -> None:
         if not (gnupg := self._gnupg):
+            return
+        if not self._means.mounts:  # GNUPGHOME names the copy instead
+            self._places[os.path.realpath(gnupg.copy)] = Place(Right.WRITE, is_folder=True, needed=True)
             return
         self._places = {path: place for path, place in self._places.items() if not is_within(path, gnupg.home)}
         self._places[gnupg.home] = Place(Right.WRITE, is_folder=True, needed=True, substitute=gnupg.copy)
@@ -336,4 +363,4 @@ def _can_be_entered_inside(folder: Path) -> bool:
 
 def _ssh_includes() -> list[str]:
     """In a user namespace root's files seem to be nobody's, and ssh then refuses to include them."""
-    return glob("/etc/ssh/ssh_config.d/*.conf") if sys.platform == "linux" and os.geteuid() else []
+    return glob("/etc/ssh/ssh_config.d/*.conf") if os.geteuid() else []

@@ -16,6 +16,7 @@ from barry.policy.secrets.formats import ENV_FILE, LARGEST_FILE, Format, format_
 from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.sandbox.moved_files import variable_for
 from barry.sandbox.rights import Right, Rights, for_the_sandbox, is_within
 from barry.sandbox.watcher.late_masks import Cover, MaskPlan
 from barry.secrets.stand_ins import StandIns
@@ -24,8 +25,16 @@ from barry.system.repositories import git_folders
 
 class SecretFiles:
     def __init__(
-        self, policy: Policy, needs: SandboxNeeds, stand_ins: StandIns, folder: Path, environment: Mapping[str, str]
+        self,
+        policy: Policy,
+        needs: SandboxNeeds,
+        stand_ins: StandIns,
+        folder: Path,
+        environment: Mapping[str, str],
+        *,
+        has_mounts: bool,
     ) -> None:
+        self._has_mounts = has_mounts
         self._policy, self._stand_ins, self._folder, self._environment = policy, stand_ins, folder, environment
         self._rights = Rights(policy, needs, Disk(sys.maxsize))
         self._other_rules = Rights(
@@ -58,7 +67,8 @@ class SecretFiles:
     def mark_shown(self, path: str) -> None:
         """Tells the guards that the agent may read this file."""
         with suppress(OSError):
-            (self._folder / marker_for(path, os.lstat(path).st_ctime)).touch()
+            if self._has_mounts:
+                (self._folder / marker_for(path, os.lstat(path).st_ctime)).touch()
 
     def mark_if_harmless(self, path: str) -> None:
         """For a tracked file, which is shown as git has it."""
@@ -103,7 +113,7 @@ class SecretFiles:
 
     def _read(self, path: str) -> tuple[Format, str] | None:
         format, is_denied_anyway = format_of(self._names.get(path, path)), self._other_rules.to(path) == Right.NONE
-        if not format or is_denied_anyway or sys.platform != "linux":
+        if not format or is_denied_anyway or not (self._has_mounts or variable_for(path, self._policy.user_home)):
             return None
         if (text := self._text_of(path)) is None:
             self.unreadable[path] = "it can't be read, or is over the limit of 1 MiB"

@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -18,20 +18,20 @@ from barry.clients import client_command
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import SANDBOXED, Home
 from barry.ipc.wire import listen
+from barry.policy.patterns import git_folders_of, places_of, working_folders
 from barry.policy.tracked import by_repository
-from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
-from barry.sandbox import bubblewrap, landlock, pnpm, ports, seatbelt, variables
-from barry.sandbox.choice import SANDBOX_EXEC
+from barry.sandbox import bubblewrap, landlock, moved_files, pnpm, ports, variables, wrappers
+from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import control_socket_of
 from barry.sandbox.git import credentials
 from barry.sandbox.git.start import excludes, plan_git, plan_settings
 from barry.sandbox.gnupg import GnupgCopy, copy_public_part
-from barry.sandbox.init import Launcher, StartFailed, start_init
-from barry.sandbox.layout import Layout, lay_out
+from barry.sandbox.init import StartFailed, open_without_sandbox, start_init
+from barry.sandbox.layout import Layout, Mount, lay_out
 from barry.sandbox.preferences import Preferences
 from barry.sandbox.rights import for_the_sandbox, is_within, restricts_network
-from barry.sandbox.scan import ScanResult, scan_machine
+from barry.sandbox.scan import Means, ScanResult, scan_machine
 from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
 from barry.sandbox.watcher.start import run_watcher
@@ -51,6 +51,22 @@ class SandboxRequest(NamedTuple):
     published: tuple[int, ...] = ()
     nests: bool = False
     """Whether the harness starts a sandbox of its own inside."""
+    landlocked: bool = False
+    """Whether Landlock must do in the sandbox's place."""
+
+    @property
+    def has_mounts(self) -> bool:
+        return sys.platform == "linux" and not self.landlocked
+
+
+def request_for(
+    choice: SandboxChoice,
+    needs: SandboxNeeds | None = None,
+    published: tuple[int, ...] = (),
+    *,
+    nests: bool = False,
+) -> SandboxRequest | None:
+    return SandboxRequest(needs or SandboxNeeds(), published, nests, choice.landlocked) if choice.confines else None
 
 
 class Sandbox(NamedTuple):
@@ -76,14 +92,6 @@ class Sandbox(NamedTuple):
         return self.secret_files.unreadable
 
 
-class _Wrapper(NamedTuple):
-    """One platform's way to confine the sandbox init."""
-
-    launcher: Launcher
-    variables: dict[str, str]
-    listeners_outside: list[socket.socket]
-
-
 @asynccontextmanager
 async def open_sandbox(
     home: Home,
@@ -96,14 +104,16 @@ async def open_sandbox(
 ) -> AsyncIterator[Sandbox]:
     """A start fails if another program removes a path between the scan and its mount, so a failure gets a new scan."""
     gnupg = copy_public_part(policy, environment, home.sessions / session)
+    needs, folder = request.sandbox_needs, home.sessions / session
     secret_files = SecretFiles(
-        for_the_sandbox(policy), request.sandbox_needs, stand_ins, home.sessions / session, environment
+        for_the_sandbox(policy), needs, stand_ins, folder, environment, has_mounts=request.has_mounts
     )
+    start = _scan_and_landlock if request.landlocked else _scan_and_start
     async with AsyncExitStack() as stack:
         for retries_left in reversed(range(_STARTS)):
             try:
                 sandbox = await stack.enter_async_context(
-                    _scan_and_start(home, session, policy, request, environment, programs, gnupg, secret_files)
+                    start(home, session, policy, request, environment, programs, gnupg, secret_files)
                 )
                 break
             except StartFailed:
@@ -124,11 +134,10 @@ async def _scan_and_start(
     secret_files: SecretFiles,
 ) -> AsyncIterator[Sandbox]:
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
-    has_landlock = landlock.is_available() and not request.nests  # under Landlock, nothing can mount
+    has_landlock = landlock.can_hold_sockets() and not request.nests  # under Landlock, nothing can mount
     began = time.time() - _CLOCK_TICK_SECONDS
-    scan = scan_machine(
-        policy, request.sandbox_needs, environment, folder, gnupg, secret_files, has_landlock=has_landlock
-    )
+    means = Means(request.has_mounts, has_landlock)
+    scan = scan_machine(policy, request.sandbox_needs, environment, folder, gnupg, secret_files, means)
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
     forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
     excludes_file = folder / "excludes"
@@ -143,17 +152,21 @@ async def _scan_and_start(
         excludes_file.write_bytes(excludes(unseen_by_git, workspace, environment))
         git_settings.append(("core.excludesFile", str(excludes_file)))
     added_variables = {SANDBOXED: "1"} | variables.with_git_settings(environment, git_settings)
-    preferences = Preferences(request.sandbox_needs, layout, folder)
+    preferences = Preferences(request.sandbox_needs, layout, folder, in_place=not request.has_mounts)
     with ExitStack() as stack:
         ruleset = watcher = masks_listener = None
         if sys.platform == "darwin":
-            dialled = [str(folder), policy.workspace, *scan.sockets]
-            wrapper = _with_seatbelt(stack, layout, dialled, [*forwarded, *request.published])
+            layout, scratch, moved = without_mounts(stack, layout, policy, folder, gnupg)
+            added_variables |= moved | variables.for_temporary_files(scratch)
+            dialled = [str(folder), scratch, policy.workspace, *scan.sockets]
+            wrapper = wrappers.with_seatbelt(
+                stack, layout, dialled, [*ports.allowed_on_loopback(policy), *request.published]
+            )
         else:
-            wrapper = _with_bubblewrap(stack, layout, forwarded, nests=request.nests)
+            wrapper = wrappers.with_bubblewrap(stack, layout, forwarded, nests=request.nests)
             added_variables |= pnpm.store_variables(layout, workspace, Path(policy.user_home), environment)
             if not scan.may_write_tmp:
-                added_variables["TMPDIR"] = _OWN_TMP
+                added_variables |= variables.for_temporary_files(_OWN_TMP)
             if has_landlock:
                 ruleset = stack.enter_context(_socket_ruleset(layout, scan, folder, workspace))
             if masks:
@@ -169,7 +182,6 @@ async def _scan_and_start(
             stack, wrapper.launcher, control_socket, ruleset=ruleset, watcher=watcher, needs_watcher=bool(programs)
         )
         listeners = wrapper.listeners_outside + listeners_inside
-        added_variables |= wrapper.variables
         added_arguments = {"bwrap": ["--unshare-user", bubblewrap.NO_NESTING]} if request.nests else {}
         if listeners:
             port = listeners[0].getsockname()[1]
@@ -199,40 +211,58 @@ async def _scan_and_start(
             nursery.cancel_scope.cancel()
 
 
+@asynccontextmanager
+async def _scan_and_landlock(
+    home: Home,
+    session: str,
+    policy: Policy,
+    request: SandboxRequest,
+    environment: Mapping[str, str],
+    programs: ProgramPlan | None,
+    gnupg: GnupgCopy | None,
+    secret_files: SecretFiles,
+) -> AsyncIterator[Sandbox]:
+    folder, needs = home.sessions / session, request.sandbox_needs
+    scan = scan_machine(policy, needs, environment, folder, gnupg, secret_files, Means(False, True))
+    homes = [os.path.realpath(path) for path in (policy.user_home, home.root)]
+    temporary = [os.path.realpath(path) for path in policy.places.get("tmp", ())]
+    workspaces = working_folders(places_of(policy))
+    worked_in = [*map(os.path.realpath, (*workspaces, *git_folders_of(policy.places), *needs.state)), *temporary]
+    layout = landlock.held_part(lay_out(scan.machine, proxied=False), worked_in, homes)
+    helpers = credentials.find_helpers(Path(policy.workspace), environment)
+    preferences = Preferences(needs, layout, folder, in_place=True)
+    with ExitStack() as stack:
+        layout, scratch, added = without_mounts(stack, layout, policy, folder, gnupg)
+        added |= {SANDBOXED: "1"} | variables.with_git_settings(
+            environment, helpers.settings_inside(folder) if helpers else []
+        )
+        if not scan.may_write_tmp or any(is_within(it, path) for it in homes for path in temporary):
+            added |= variables.for_temporary_files(scratch)
+        dialled = [os.path.realpath(folder), *map(os.path.realpath, workspaces), *scan.sockets]
+        ruleset = stack.enter_context(landlock.file_ruleset(layout, dialled))
+        async with open_without_sandbox(home, session, programs, ruleset):
+            has_gpg = gnupg is not None
+            yield Sandbox(added, [], [], [], [], preferences, helpers, has_gpg, scan.with_stand_ins, secret_files, None)
+
+
 def _in_real_folder(path: str) -> str:
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-
-
-def _with_bubblewrap(stack: ExitStack, layout: Layout, forwarded: Sequence[int], *, nests: bool) -> _Wrapper:
-    if (needed := len(layout.mounts) + len(layout.pinned)) > bubblewrap.MOST_MOUNTS:
-        raise Refusal(
-            f"the file rules need {needed:,} mounts, and a sandbox's limit is {bubblewrap.MOST_MOUNTS:,}. "
-            "Name folders in place of their files, or give the bound `sandbox: off`."
-        )
-    rules = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115 (the stack closes it)
-    rules.write(bubblewrap.terminal_filter())
-    rules.seek(0)
-    command = [
-        shutil.which("bwrap") or "bwrap",
-        *bubblewrap.arguments(layout, nests=nests),
-        "--seccomp",
-        str(rules.fileno()),
-    ]
-    return _Wrapper(Launcher(command, [rules.fileno()], [0, *forwarded] if layout.proxied else []), {}, [])
 
 
 def _socket_ruleset(layout: Layout, scan: ScanResult, folder: Path, workspace: Path) -> BinaryIO:
     # Landlock would stop a rename or a hard link into a folder that has a rule. Into a mount, both fail anyway.
     mounted_workspace = [mount.path for mount in layout.mounts if mount.path == str(workspace)]
-    return landlock.ruleset([str(folder), *scan.sockets, *mounted_workspace])
+    return landlock.socket_ruleset([str(folder), *scan.sockets, *mounted_workspace])
 
 
-def _with_seatbelt(stack: ExitStack, layout: Layout, dialled: Sequence[str], open_ports: Sequence[int]) -> _Wrapper:
-    temporary = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-    listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0)))] if layout.proxied else []
-    reachable = [*open_ports, *(listener.getsockname()[1] for listener in listeners)]
-    profile = seatbelt.profile(layout, temporary=temporary, sockets=[*map(os.path.realpath, dialled)], ports=reachable)
-    return _Wrapper(Launcher([SANDBOX_EXEC, "-p", profile], []), {"TMPDIR": temporary}, listeners)
+def without_mounts(
+    stack: ExitStack, layout: Layout, policy: Policy, folder: Path, gnupg: GnupgCopy | None
+) -> tuple[Layout, str, dict[str, str]]:
+    """Adds a scratch folder to the layout. Returns that too, and the variables that lead programs to their copies."""
+    # Under /tmp, since TMPDIR is long on macOS, and sockets go beneath this folder.
+    scratch = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
+    moved = moved_files.variables_for(layout, policy.user_home, folder) | ({"GNUPGHOME": gnupg.copy} if gnupg else {})
+    return layout._replace(mounts=(*layout.mounts, Mount(scratch, "write"))), scratch, moved
 
 
 def _ssh_through(port: int) -> list[str]:

@@ -40,3 +40,8 @@ def with_git_settings(environment: Mapping[str, str], settings: Sequence[tuple[s
             "GIT_CONFIG_COUNT": str(index + 1),
         }
     return added
+
+
+def for_temporary_files(folder: str) -> dict[str, str]:
+    """zsh ignores TMPDIR, and so does Claude Code on macOS."""
+    return {"TMPDIR": folder, "CLAUDE_CODE_TMPDIR": folder, "TMPPREFIX": f"{folder}/zsh"}

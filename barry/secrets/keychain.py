@@ -11,6 +11,7 @@ from barry.lifecycle import PYTHON
 from barry.protocol.messages import Refusal
 
 _ANSWER_SECONDS = 15
+_NO_SUCH_ITEM = 44
 DEFAULT_ACCOUNT = "barry"
 
 
@@ -51,6 +52,15 @@ async def ask(items: Sequence[Item]) -> list[str | None]:
     raise Refusal(f"the keychain did not answer within {_ANSWER_SECONDS} s. Unlock it, and try again.")
 
 
+def find_in_macos_keychain(service: str, program: str = "/usr/bin/security") -> str | None:
+    """Under any account, which `keyring` can't search for there. Raises `CalledProcessError`."""
+    done = subprocess.run([program, "find-generic-password", "-s", service, "-w"], capture_output=True, text=True)
+    if done.returncode == _NO_SUCH_ITEM:
+        return None
+    done.check_returncode()
+    return done.stdout.removesuffix("\n")
+
+
 def _serve(items: list[Item]) -> _Answer:
     import keyring
     from keyring.backends import fail, null
@@ -62,7 +72,8 @@ def _serve(items: list[Item]) -> _Answer:
             keyring.set_password(item.service, account, item.new_value)
         if item.account:
             return keyring.get_password(item.service, item.account)
-        # macOS can't search without an account.
+        if sys.platform == "darwin":
+            return find_in_macos_keychain(item.service)
         credential = keyring.get_credential(item.service, None)
         return credential.password if credential else keyring.get_password(item.service, DEFAULT_ACCOUNT)
 

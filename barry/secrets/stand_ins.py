@@ -76,10 +76,11 @@ class StandIns:
         patterns = [rule for bound in policy.bounds for rule in variable_patterns(bound)]
         self._examined, self._named = NameRules(patterns), {rule.text for rule in patterns}
         self._swaps: dict[tuple[str, str], Swap] = {}
+        self._only_masked: dict[tuple[str, str], Swap] = {}
 
     @property
     def swaps(self) -> tuple[Swap, ...]:
-        return tuple(self._swaps.values())
+        return tuple((self._only_masked | self._swaps).values())
 
     def in_variables(
         self, environment: Mapping[str, str], declared: Collection[str], hosts: Mapping[str, str]
@@ -117,7 +118,7 @@ class StandIns:
     def note_for_masking(self, text: str, found: Iterable[Found], login: str | None) -> None:
         for part in found:
             name, real = login or part.name, text[part.start : part.end]
-            self._swaps.setdefault((name, real), Swap(name, real, real))
+            self._only_masked[name, real] = Swap(name, real, real)
 
     def _given(self, real: str, part: Found, known_hosts: tuple[str, ...], *, is_escaped: bool) -> str:
         name, policy = part.name, self._policy

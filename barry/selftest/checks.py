@@ -140,6 +140,7 @@ class ScratchHome:
         model.script = list(script)
         command = [*PYTHON, "-m", "barry", "session", "start", "--name", "self-test", "--harness", harness, "--no-ui"]
         command += ["--sandbox", sandbox, "--endpoint", model.url, "--prompt", "This is a self-test."]
+        command += ["--bound", "workspace-only"] if sandbox != "off" else []  # the harness must start under it
         command += ["--model", self_test.model] if self_test.model else []
         with trio.move_on_after(_SESSION_SECONDS) as timeout:
             process = await trio.run_process(

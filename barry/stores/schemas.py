@@ -73,6 +73,11 @@ SESSIONS: Migrations = [
     ],
     ["ALTER TABLE sessions ADD COLUMN run TEXT"],
     ["CREATE INDEX sessions_by_workspace ON sessions (workspace)"],
+    [
+        # These were stored with no retention, so they stay until the user has chosen one.
+        "ALTER TABLE sessions ADD COLUMN predates_retention INTEGER NOT NULL DEFAULT 0",
+        "UPDATE sessions SET predates_retention = 1",
+    ],
 ]
 
 RUNS: Migrations = [
@@ -192,6 +197,8 @@ SCHEDULES: Migrations = [
         "CREATE INDEX slots_due ON slots (id) WHERE outcome = 'due'",
     ],
     ["ALTER TABLE packs ADD COLUMN identity_id INTEGER"],
+    # GitHub signs only a delivery's body, and no time, so a body that has been seen is a repeat for good.
+    ["CREATE TABLE payloads (digest BLOB PRIMARY KEY) WITHOUT ROWID"],
 ]
 
 TOKENS: Migrations = [

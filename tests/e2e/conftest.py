@@ -52,8 +52,10 @@ def terminal(world):
 
 
 @pytest.fixture(scope="session")
-def sandbox():
-    if obstacle := probe():
+def sandbox(pytestconfig):
+    if pytestconfig.getoption("--no-user-namespaces"):
+        assert probe()
+    elif obstacle := probe():
         pytest.skip(f"needs a sandbox: {obstacle}")
     if not only_loopback():
         pytest.skip("needs Linux, with the right to make a network namespace")

@@ -167,6 +167,7 @@ def test_a_session_shows_its_work_its_queue_and_its_markdown_and_can_be_undone(w
     page.get_by_role("link", name="Services").click()
     expect(page.get_by_role("heading", name="Services")).to_be_visible()
     page.go_back()
+    expect(box).to_be_visible()  # it takes no key until the session has loaded
     expect(box).to_have_value("And then")
     box.press("Enter")
     expect(page.get_by_text("queued")).to_be_visible()

@@ -109,7 +109,6 @@ def test_a_signed_event_starts_each_matching_schedule_once_as_its_installations_
     assert deliver("a", opened | {"installation": {"id": 3}}).status_code == 401
     assert web.post(f"{ask(world, GetStatus()).http}/webhooks/github", json=opened).status_code == 401
     assert deliver("", opened).status_code == 400
-    assert deliver("big", opened | {"body": "x" * 200_000}).status_code == 413
     assert deliver("ping", {"zen": "Hello"}, event="ping").json() == {"outcome": "accepted", "runs": []}
     assert every_run(world) == []
 
@@ -119,6 +118,8 @@ def test_a_signed_event_starts_each_matching_schedule_once_as_its_installations_
     world.kill_daemon()
     world.run("up")
     assert deliver("a", opened).json()["outcome"] == "repeat"
+    assert deliver("a new id", opened).json()["outcome"] == "repeat"
+    assert deliver("another", opened, event="push").json()["outcome"] == "repeat"
     eventually(lambda: len(every_run(world)) == 2)
     runs = [ended(world, id) for id in answer.json()["runs"]]
     assert [(it.identity, json.loads(it.output)) for it in runs] == [

@@ -86,7 +86,7 @@ def test_without_a_working_sandbox_auto_goes_on_and_require_refuses(world):
     assert "user namespaces" in world.run("doctor").stdout
     shown = world.json("policy", "show", "--bound", "workspace-only")
     assert not shown["sandboxed"]
-    assert {bound["enforcement"]["files"]["child_processes"] for bound in shown["bounds"]} == {None}
+    assert {bound["enforcement"]["files"]["child_processes"] for bound in shown["bounds"]} == {"Landlock, in part"}
 
 
 def test_show_and_the_summary_say_what_the_sandbox_holds(world, sandbox):

@@ -17,7 +17,7 @@ from tests.support.world import installed, new_node, write
 
 SECRET = "hunter2-in-the-env-file"
 # docs/mcp.md lists these. `server-stateless` fails only its two checks that need sampling.
-NOT_RELAYED = re.compile("sampling|elicitation|input-required|^tasks-|http-custom-header|server-stateless")
+NOT_RELAYED = re.compile("^elicitation-|input-required|^tasks-|server-stateless")
 
 
 def npm_server(name, *arguments):

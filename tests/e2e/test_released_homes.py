@@ -19,7 +19,7 @@ RELEASES = sorted(
     (path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz")),
     key=Version,
 )
-NEWER_TABLES = {"sends", "spending"}
+NEWER_TABLES = {"sends", "spending", "payloads"}
 """Those that the latest release lacks."""
 NOT_KEPT = {
     "made anew by each daemon": "run bus vault_socket last_port daemon_lock start_lock sessions logs daemon_log",

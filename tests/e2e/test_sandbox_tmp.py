@@ -71,7 +71,7 @@ def test_outside_sockets_are_out_of_reach(world, shared, wrapper):
         assert dialled("--sandbox", "off") == attempts
 
 
-@pytest.mark.parametrize(("sandbox_option", "is_reached"), [("auto", not landlock.is_available()), ("off", True)])
+@pytest.mark.parametrize(("sandbox_option", "is_reached"), [("auto", not landlock.can_hold_sockets()), ("off", True)])
 def test_a_socket_that_is_opened_after_launch_is_out_of_reach_under_landlock(world, sandbox_option, is_reached):
     late = world.root / "tmp/late.sock"
     attempts_script(world.workspace / "try.py", [f"dial {late}"])

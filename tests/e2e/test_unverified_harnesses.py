@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from barry.harnesses.registry import adapter_for
+from barry.protocol.policy import Policy
 from tests.support.world import PROJECT, write
 
 SECRET = "hunter2-in-the-env-file"
@@ -52,7 +53,7 @@ def test_the_gate_and_the_ceiling_hold_on_a_resume_under_bounds_and_not_before(w
 
     assert "tiny chat-1" in done.stdout
     results = finished(world)[len(CALLS) :]
-    assert [result["failed"] for result in results] == [False, True, True, True, False, True, True]
+    assert [result["failed"] for result in results] == [False, True, True, True, False, True, turn.alias == "agy"]
     assert "no-secrets" in results[1]["output"]
     assert "by its own settings" in results[3]["output"]
     assert "is_this_one" in results[4]["output"]
@@ -100,3 +101,28 @@ def test_the_file_that_gives_the_server_its_token_is_denied(world, turn):
 def test_the_gate_holds_a_replaced_tool_that_the_ceiling_missed(world, turn, mode, written):
     turn("--mode", mode, calls=[["write", "made"]], env={"STAND_IN_IGNORES": "cli-config"})
     assert (world.workspace / "made").exists() == written
+
+
+@pytest.mark.parametrize(
+    "folder", [{"working_directory": "/srv"}, {"cwd": "/srv"}, {"working_directory": "/srv", "cwd": ""}]
+)
+def test_cursors_shell_folder_is_read_by_either_name(folder):
+    payload = {"tool_name": "Shell", "tool_input": {"command": "ls", **folder}}
+    assert adapter_for("cursor").read_hook(json.dumps(payload).encode()).call.cwd == "/srv"
+
+
+def test_their_tools_hosts_and_logins_are_known(tmp_path):
+    cursor, antigravity = adapter_for("cursor"), adapter_for("antigravity")
+    policy = Policy(workspace=str(tmp_path), user_home=str(tmp_path), sandboxed=True)
+    assert {cursor.tools[name].kinds for name in ("Task", "Subagent", "mcp_task")} == {("Agent", "Task")}
+    assert "https://agentn.global.api5.cursor.sh" in cursor.sandbox_needs(policy, {}, None).urls
+    assert {antigravity.tools[name].access for name in ("ask_question", "ask_permission")} == {"read"}
+    login = f"{tmp_path}/.gemini/antigravity-cli/antigravity-oauth-token"
+    assert antigravity.sandbox_needs(policy, {}, None).logins == (login,)
+
+
+@pytest.mark.parametrize("turn", ["agy"], indirect=True)
+def test_antigravity_keeps_its_login_in_a_file_that_the_agent_cannot_read(world, turn, sandbox):
+    login = write(world.user_home / ".gemini/antigravity-cli/antigravity-oauth-token", "the-login")
+    turn("--bound", "no-secrets", calls=[["shell", "printenv SSH_CONNECTION"], ["read", str(login)]])
+    assert [(bool(it["output"]), it["failed"]) for it in finished(world)] == [(True, False), (True, True)]

@@ -2,32 +2,18 @@
 
 import json
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 
 import httpx
-import httpx2
 import mcp
 import psutil
 import pytest
 import trio
-from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.mcp_session import Tools, mcp_session
+from tests.support.mcp_session import mcp_session, over_http
 from tests.support.tiers import thorough
 from tests.support.upstreams import PROGRAM, http_server, pack_servers, serve_over_http, stdio_server
 from tests.support.world import eventually, write
-
-
-@asynccontextmanager
-async def over_http(world, *arguments, **options):
-    served = serve_over_http(world, *arguments)
-    async with (
-        httpx2.AsyncClient(headers=served["headers"], trust_env=False, timeout=60) as http,
-        mcp.Client(
-            streamable_http_client(served["url"], http_client=http, keep_open_on_network_error=True), **options
-        ) as client,
-    ):
-        yield Tools(client)
 
 
 async def about(tools, **arguments):
@@ -89,7 +75,6 @@ async def test_a_misbehaving_server_fails_one_call_with_the_cause(world):
     async with mcp_session(world) as tools:
         first = (await about(tools))["pid"]
         assert await tools.call("junk") == ("Done.", False)
-        eventually(lambda: "can't apply the schema of the tool `junk`" in (world.root / "mcp.stderr").read_text())
         assert "printed a line that is not MCP" in world.home.log("mcp.server").read_text()
         assert (await about(tools))["pid"] == first
         assert "exited with status 3: Error: out of widgets" in (await tools.call("crash")).text

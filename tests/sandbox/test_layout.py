@@ -1,6 +1,8 @@
-"""Layouts, and the Seatbelt profile as text. The end-to-end tests run bubblewrap's side."""
+"""Layouts, and the other paths that lead to a file."""
 
-from barry.sandbox import seatbelt
+import pytest
+
+from barry.policy.second_paths import ON_MACOS, SecondPaths, parse_mountinfo
 from barry.sandbox.layout import MachineScan, Mount, Place, lay_out
 from barry.sandbox.rights import Right
 
@@ -20,11 +22,30 @@ def test_only_what_differs_is_mounted_and_a_masks_parents_are_pinned():
     assert LAYOUT.pinned == ("/tmp/w/api",)
 
 
-def test_a_profile_denies_after_it_allows_and_opens_only_the_proxy():
-    rules = seatbelt.profile(LAYOUT, temporary="/t", sockets=(), ports=[3128]).splitlines()
-    denial = r'(deny file-write* (subpath "/tmp/w/api/\".env"))'
-    assert rules.index('(allow file-write* (subpath "/tmp/w"))') < rules.index(denial)
-    assert [rule for rule in rules if "remote ip" in rule] == [
-        '(deny network-outbound (remote ip "*:*"))',
-        '(allow network-outbound (remote ip "localhost:3128"))',
-    ]
+MOUNTS = b"""\
+20 1 8:32 / / rw - ext4 /dev/sdc rw
+21 20 8:32 / /mnt/wslg/distro ro - ext4 /dev/sdc rw
+22 20 8:32 /home/zo\xc3\xab/.ssh /srv/my\\040keys rw - ext4 /dev/sdc rw
+23 21 0:40 / /mnt/wslg/distro/opt rw - tmpfs none rw
+24 20 0:41 /@data /data rw - btrfs /dev/sdd rw
+25 20 0:41 /@other /other rw - btrfs /dev/sdd rw
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "others"),
+    [
+        ("/", ["/mnt/wslg/distro"]),
+        ("/home/zoë/.ssh/id", ["/mnt/wslg/distro/home/zoë/.ssh/id", "/srv/my keys/id"]),
+        ("/srv/my keys", ["/home/zoë/.ssh", "/mnt/wslg/distro/home/zoë/.ssh"]),
+        ("/home/zoë/.sshd", ["/mnt/wslg/distro/home/zoë/.sshd"]),
+        ("/opt/covered-there", []),
+        ("/data/another-subvolume", []),
+    ],
+)
+def test_a_second_mount_gives_a_second_path(path, others):
+    assert SecondPaths(parse_mountinfo(MOUNTS)).of(path) == others
+
+
+def test_so_does_the_data_volume_on_macos():
+    assert SecondPaths(ON_MACOS).of("/Users/x/.ssh") == ["/System/Volumes/Data/Users/x/.ssh"]

@@ -2,10 +2,13 @@
 
 from contextlib import asynccontextmanager
 
+import httpx2
 import mcp
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 from barry.selftest.model_apis import ToolResult
+from tests.support.upstreams import serve_over_http
 from tests.support.world import BARRY
 
 
@@ -34,3 +37,15 @@ async def mcp_session(world, *arguments, env=None, **options):
     with (world.root / "mcp.stderr").open("a") as errors:
         async with mcp.Client(stdio_client(server, errors), **options) as client:
             yield Tools(client)
+
+
+@asynccontextmanager
+async def over_http(world, *arguments, **options):
+    served = serve_over_http(world, *arguments)
+    async with (
+        httpx2.AsyncClient(headers=served["headers"], trust_env=False, timeout=60) as http,
+        mcp.Client(
+            streamable_http_client(served["url"], http_client=http, keep_open_on_network_error=True), **options
+        ) as client,
+    ):
+        yield Tools(client)

@@ -68,7 +68,8 @@ def cursor():
                 return answer.get("user_message")
         return None
 
-    objection("sessionStart")
+    if not option("--resume"):
+        objection("sessionStart")
     emit(type="system", subtype="init", session_id=conversation)
     for id, (kind, subject) in enumerate(json.loads(sys.argv[-1])):
         name, arguments, rule = {

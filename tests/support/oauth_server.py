@@ -1,5 +1,6 @@
 """Puts an MCP server behind a bearer token: `REQUIRED_TOKEN`, or with `OAUTH` those of a small authorization server.
 
+With `CLIENT_SECRET` it registers no client, and knows only `ours`, with that secret.
 Its refresh tokens work once. `POST /expire` ends every access token, and `GET /counts` says what has been issued.
 Tokens are numbered, so that a later server can be brought to know those of an earlier one.
 """
@@ -21,9 +22,13 @@ async def answer(request):
             return JSONResponse({"resource": f"{base}/mcp", "authorization_servers": [base]})
         case "/.well-known/oauth-authorization-server":
             endpoints = {f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")}
+            if "CLIENT_SECRET" in os.environ:
+                del endpoints["registration_endpoint"]
             supported = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
             return JSONResponse(
-                {"issuer": base, "token_endpoint_auth_methods_supported": ["none"]} | endpoints | supported
+                {"issuer": base, "token_endpoint_auth_methods_supported": ["none", "client_secret_post"]}
+                | endpoints
+                | supported
             )
         case "/registration":
             return JSONResponse(await request.json() | {"client_id": "barry"}, 201)
@@ -44,6 +49,11 @@ async def answer(request):
 
 
 def issue(form):
+    if (secret := os.environ.get("CLIENT_SECRET")) and (form["client_id"], form.get("client_secret")) != (
+        "ours",
+        secret,
+    ):
+        return JSONResponse({"error": "invalid_client"}, 401)
     if form["grant_type"] == "refresh_token" and form["refresh_token"] not in refresh:
         return JSONResponse({"error": "invalid_grant"}, 400)
     counts[form["grant_type"]] += 1

@@ -14,7 +14,9 @@ from pathlib import Path
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import NotificationOptions, Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
+from starlette.responses import Response
 
 warnings.simplefilter("ignore")
 BYTES = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
@@ -40,6 +42,7 @@ SCHEMA_2020 = {
     "else": {"required": ["email"]},
     "additionalProperties": False,
 }
+SCHEMA_WITH_HEADER = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 
 
 def text(words):
@@ -101,6 +104,21 @@ async def about(context, given):
 
 
 @action
+async def test_sampling(context, given):
+    message = types.SamplingMessage(role="user", content=types.TextContent(text=given["prompt"]))
+    reply = await context.session.create_message([message], max_tokens=100, related_request_id=context.request_id)
+    return {"content": [text(f"LLM response: {reply.content.text}")]}
+
+
+@action
+async def test_elicitation(context, given):
+    fields = {name: {"type": "string"} for name in ("username", "email")}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    reply = await context.session.elicit_form(given["message"], schema, related_request_id=context.request_id)
+    return {"content": [text(f"User response: {reply.action}, {json.dumps(reply.content)}")]}
+
+
+@action
 async def hang(context, given):
     try:
         Path(given["note"]).write_text("started")
@@ -131,7 +149,7 @@ async def grow(context, given):
 async def list_tools(context, params):
     """A page at a time."""
     names, start = [*CONTENT, *ACTIONS], int((params and params.cursor) or 0)
-    schemas = {"json_schema_2020_12_tool": SCHEMA_2020, "junk": {"type": "object", "$ref": "urn:elsewhere"}}
+    schemas = {"json_schema_2020_12_tool": SCHEMA_2020, "about": SCHEMA_WITH_HEADER}
     tools = [
         types.Tool(name=name, description=name, input_schema=schemas.get(name, {"type": "object"})) for name in names
     ]
@@ -203,12 +221,27 @@ async def serve_stdio():
         await server.run(*streams, server.create_initialization_options(NotificationOptions(tools_changed=True)))
 
 
+async def over_sse(scope, receive, send, transport=SseServerTransport("/messages")):  # noqa: B008
+    match scope.get("method"), scope.get("path"):
+        case "GET", "/sse":
+            async with transport.connect_sse(scope, receive, send) as streams:
+                await server.run(*streams, server.create_initialization_options())
+        case "POST", "/messages":
+            await transport.handle_post_message(scope, receive, send)
+        case str(), _:
+            await Response("Method Not Allowed", 405)(scope, receive, send)
+
+
 if __name__ == "__main__":
     OUTPUT = os.dup(1)
     if sys.argv[1:]:
         import uvicorn
         from oauth_server import protect
 
-        uvicorn.run(protect(server.streamable_http_app()), fd=int(sys.argv[1]), log_level="error")
+        uvicorn.run(
+            protect(over_sse if "SSE" in os.environ else server.streamable_http_app()),
+            fd=int(sys.argv[1]),
+            log_level="error",
+        )
     else:
         asyncio.run(serve_stdio())

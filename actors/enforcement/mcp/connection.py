@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from barry.actors.enforcement.mcp.methods import Method, Params, SessionMethods
-from barry.actors.enforcement.mcp.tools import Result
+from barry.actors.enforcement.mcp.questions import Requester, Result
 from barry.actors.enforcement.mcp.upstream import Notify, UpstreamError
 from barry.actors.runtime.connection import Connection
 from barry.protocol import jsonrpc
@@ -23,6 +23,7 @@ _LISTEN_FLAGS = {
     f"notifications/{kind}/list_changed": f"{kind}ListChanged" for kind in ("tools", "resources", "prompts")
 }
 _UPDATED = "notifications/resources/updated"
+_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -31,6 +32,7 @@ class McpConnection:
     def __init__(self, connection: Connection, methods: SessionMethods) -> None:
         self._connection, self._methods = connection, methods
         self._requests: dict[jsonrpc.Id, trio.CancelScope] = {}
+        self._headers: dict[str, str] | None = None
         self._free_slots = trio.Semaphore(_MOST_REQUESTS)
         self._handshake_methods: dict[str, Method] = methods.by_name | {
             "initialize": self._initialize,
@@ -59,6 +61,10 @@ class McpConnection:
             await self._free_slots.acquire()  # past the limit, the client waits
             self._requests[message.id] = scope = trio.CancelScope()
             nursery.start_soon(self._answer, message.id, message, scope)
+        elif message.method is None:
+            self._methods.questions.take_answer(message)
+        elif message.method == jsonrpc.HEADERS:
+            self._headers = msgspec.convert(message.parameters(), dict[str, str])
         elif message.method == "notifications/cancelled":
             id = message.parameters().get("requestId")
             if isinstance(id, int | str) and id in self._requests:
@@ -85,10 +91,14 @@ class McpConnection:
         if not (method := (self._stateless_methods if is_stateless else self._handshake_methods).get(name)):
             raise UpstreamError(f"Barry doesn't serve {name[:100]}", jsonrpc.METHOD_NOT_FOUND)
         notify = self._notifier(id, meta, meta.get(jsonrpc.LOG_LEVEL_KEY) if is_stateless else self._methods.log_level)
+        questions = self._methods.questions
+        requester = Requester(notify, questions.by_request(self._connection.send), self._headers)
         if not is_stateless:
-            return await method(params, notify)
+            return await method(params, requester)
+        questions.note_capabilities(meta[jsonrpc.CAPABILITIES_KEY])
+        may_ask = name in _MAY_ASK and self._methods.has_servers and questions.capabilities != b"{}"
         try:
-            result = await method(params, notify)
+            result = await (questions.holding(method, params, requester) if may_ask else method(params, requester))
         except UpstreamError as error:
             error.code = jsonrpc.INVALID_PARAMS if error.code == jsonrpc.RESOURCE_NOT_FOUND else error.code
             raise
@@ -121,8 +131,10 @@ class McpConnection:
 
     # The handshake era
 
-    async def _initialize(self, params: Params, notify: Notify) -> Result:
+    async def _initialize(self, params: Params, requester: Requester) -> Result:
         self._listening.enter_context(self._listening_with(self._forward))
+        if "capabilities" in params:
+            self._methods.questions.note_capabilities(params["capabilities"])
         wanted = params.get("protocolVersion")
         version = wanted if wanted in jsonrpc.HANDSHAKE_VERSIONS else jsonrpc.HANDSHAKE_VERSIONS[-1]
         return {"protocolVersion": version, "serverInfo": jsonrpc.BARRY} | self._methods.server_description()
@@ -131,30 +143,30 @@ class McpConnection:
         if method in _LISTEN_FLAGS or (method == _UPDATED and params.get("uri") in self._methods.subscriptions):
             self._connection.send(jsonrpc.notification(method, params))
 
-    async def _ping(self, params: Params, notify: Notify) -> Result:
+    async def _ping(self, params: Params, requester: Requester) -> Result:
         return {}
 
-    async def _set_log_level(self, params: Params, notify: Notify) -> Result:
+    async def _set_log_level(self, params: Params, requester: Requester) -> Result:
         self._methods.log_level = _LOG_LEVELS[_LOG_LEVELS.index(params["level"])]
         return {}
 
-    async def _subscribe(self, params: Params, notify: Notify) -> Result:
+    async def _subscribe(self, params: Params, requester: Requester) -> Result:
         await self._methods.subscribe(uri := msgspec.convert(params["uri"], str))
         self._methods.subscriptions.add(uri)
         return {}
 
-    async def _unsubscribe(self, params: Params, notify: Notify) -> Result:
+    async def _unsubscribe(self, params: Params, requester: Requester) -> Result:
         """The upstream server's own subscription stays, since other sessions share that server."""
         self._methods.subscriptions.discard(params["uri"])
         return {}
 
     # The stateless era
 
-    async def _discover(self, params: Params, notify: Notify) -> Result:
+    async def _discover(self, params: Params, requester: Requester) -> Result:
         versions = {"supportedVersions": [jsonrpc.STATELESS_VERSION], "_meta": {jsonrpc.SERVER_KEY: jsonrpc.BARRY}}
         return versions | self._methods.server_description()
 
-    async def _listen(self, params: Params, notify: Notify) -> Result:
+    async def _listen(self, params: Params, requester: Requester) -> Result:
         """Never answered: it lasts until the client cancels it."""
         wanted = msgspec.convert(params["notifications"], Params)
         accepted: dict[str, Any] = {flag: True for flag in _LISTEN_FLAGS.values() if wanted.get(flag)}
@@ -165,8 +177,8 @@ class McpConnection:
 
         def pass_on(method: str, update: Params) -> None:
             if _LISTEN_FLAGS.get(method) in accepted or update.get("uri") in accepted.get("resourceSubscriptions", ()):
-                notify(method, update)
+                requester.notify(method, update)
 
         with self._listening_with(pass_on):
-            notify("notifications/subscriptions/acknowledged", {"notifications": accepted})
+            requester.notify("notifications/subscriptions/acknowledged", {"notifications": accepted})
             await trio.sleep_forever()

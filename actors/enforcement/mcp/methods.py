@@ -5,20 +5,22 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import trio
 
 from barry.actors.enforcement.mcp import discovery
 from barry.actors.enforcement.mcp.journal import RetryJournal
 from barry.actors.enforcement.mcp.processes import ToolProcesses
+from barry.actors.enforcement.mcp.questions import ClientQuestions, Requester, Result
 from barry.actors.enforcement.mcp.resources import SessionResources
 from barry.actors.enforcement.mcp.sources import ProcessKey
-from barry.actors.enforcement.mcp.tools import Result, SessionTools
+from barry.actors.enforcement.mcp.tools import SessionTools
 from barry.actors.enforcement.mcp.upstream import Notify, UpstreamError
 from barry.actors.enforcement.session import GuardedSession
 from barry.harnesses.instructions import standing_guidance
 from barry.protocol import jsonrpc
 
 Params = dict[str, Any]
-Method = Callable[[Params, Notify], Awaitable[Result]]
+Method = Callable[[Params, Requester], Awaitable[Result]]
 _MODES_WITHOUT_SYSTEM_PROMPT = ("mcp", "guest")
 """In these modes Barry can't add to the system prompt, so its instructions go in the server's description."""
 
@@ -33,21 +35,25 @@ class _UriParams(msgspec.Struct):
 
 
 class SessionMethods:
-    def __init__(self, session: GuardedSession, processes: ToolProcesses, journal: RetryJournal) -> None:
+    def __init__(
+        self, session: GuardedSession, processes: ToolProcesses, journal: RetryJournal, nursery: trio.Nursery
+    ) -> None:
         self.listeners: set[Notify] = set()
         """Each is called when a list changes or a resource is updated."""
         self.subscriptions: set[str] = set()
         self.log_level = "info"
         self._session = session
         self._has_listed = False
-        self._tools = SessionTools(session, processes, journal)
+        self.questions = questions = ClientQuestions(nursery)
+        self._tools = SessionTools(session, processes, journal, lambda: questions.capabilities)
+        self.has_servers = any(source.server for source in self._tools.sources)
         self._resources = resources = SessionResources(session, processes, self._tools)
         self.by_name: dict[str, Method] = {
             "tools/list": _listing("tools", self._list_tools),
             "tools/call": self._call_tool,
             "resources/list": _listing("resources", resources.resources),
             "resources/templates/list": _listing("resourceTemplates", resources.templates),
-            "resources/read": lambda params, notify: resources.request_resource("resources/read", _uri(params), notify),
+            "resources/read": lambda params, by: resources.request_resource("resources/read", _uri(params), by),
             "prompts/list": _listing("prompts", resources.prompts),
             "prompts/get": self._get_prompt,
             "completion/complete": lambda params, _: resources.complete(params),
@@ -56,7 +62,7 @@ class SessionMethods:
     def server_description(self) -> Params:
         changing = {"listChanged": True}
         capabilities: Params = {"tools": changing}
-        if any(source.server for source in self._tools.sources):
+        if self.has_servers:
             capabilities |= {"resources": changing | {"subscribe": True}, "prompts": changing, "completions": {}}
         guidance = (
             standing_guidance(self._session.compiled) if self._session.live.mode in _MODES_WITHOUT_SYSTEM_PROMPT else ""
@@ -69,7 +75,7 @@ class SessionMethods:
             return
         for source in (source for source in self._tools.sources if source.label == key.label):
             with suppress(UpstreamError):
-                if source.key()._replace(session=None) == key:
+                if source.listing_key(source.key()) == key:
                     for listener in tuple(self.listeners):
                         listener(method, {"uri": params["uri"]} if isinstance(params.get("uri"), str) else {})
 
@@ -81,13 +87,13 @@ class SessionMethods:
         self._has_listed = True
         return discovery.tool_list(tools, self._session.live.policy.tool_discovery)
 
-    async def _call_tool(self, params: Params, notify: Notify) -> Result:
+    async def _call_tool(self, params: Params, requester: Requester) -> Result:
         named = msgspec.convert(params, _NamedParams)
-        return await self._tools.call(named.name, named.arguments or {}, notify)
+        return await self._tools.call(named.name, named.arguments or {}, requester)
 
-    async def _get_prompt(self, params: Params, notify: Notify) -> Result:
+    async def _get_prompt(self, params: Params, requester: Requester) -> Result:
         named = msgspec.convert(params, _NamedParams)
-        return await self._resources.get_prompt(named.name, named.arguments or {}, notify)
+        return await self._resources.get_prompt(named.name, named.arguments or {}, requester)
 
 
 def _uri(params: Params) -> str:
@@ -95,7 +101,7 @@ def _uri(params: Params) -> str:
 
 
 def _listing(key: str, entries: Callable[[], Awaitable[list[Params]]]) -> Method:
-    async def method(params: Params, notify: Notify) -> Result:
+    async def method(params: Params, requester: Requester) -> Result:
         return {key: await entries()}
 
     return method

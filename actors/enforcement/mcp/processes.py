@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,7 @@ class SourceListing:
 
     tools: list[ToolSpec]
     capabilities: dict[str, Any]
+    left_out: Sequence[str] = ()
 
 
 class ToolProcesses:
@@ -61,7 +62,7 @@ class ToolProcesses:
 
         Barry's own tools are described here, so that a session starts no process for those that it never calls.
         """
-        key = source.key()._replace(session=None)
+        key = source.listing_key(source.key())
         if key not in self._listings and source.is_shipped:
             tools = await trio.to_thread.run_sync(describe_file, Path(source.bag.folder, source.bag.tools_file or ""))
             self._listings.setdefault(key, SourceListing(source.specs(tools), {"tools": {}}))
@@ -101,7 +102,7 @@ class ToolProcesses:
         def announce(method: str, params: dict[str, Any]) -> None:
             if method != jsonrpc.TOOLS_CHANGED or self._note_listing(source, key, upstream):
                 for watcher in tuple(self.watchers):
-                    watcher(key._replace(session=None), method, params)
+                    watcher(source.listing_key(key), method, params)
 
         upstream = Upstream(source.label, source.command(login), Mask(secrets), announce)
         self._processes[key] = _Process(upstream, trio.current_time(), failed_starts)
@@ -124,8 +125,8 @@ class ToolProcesses:
 
     def _note_listing(self, source: Source, key: ProcessKey, upstream: Upstream) -> bool:
         """Returns whether the listing has changed."""
-        listing = SourceListing(source.specs(upstream.tools), upstream.capabilities)
-        shared = key._replace(session=None)
+        listing = SourceListing(source.specs(upstream.tools), upstream.capabilities, upstream.left_out)
+        shared = source.listing_key(key)
         if has_changed := self._listings.get(shared) != listing:
             self._listings[shared] = listing
         return has_changed
@@ -136,6 +137,7 @@ class ToolProcesses:
             logging.getLogger("mcp.server").warning("%s", cause)
 
     def end_session(self, session: str) -> None:
+        self._listings = {key: it for key, it in self._listings.items() if key.session != session}
         for key in [key for key in self._processes if key.session == session]:
             self._processes.pop(key).upstream.stop()
 

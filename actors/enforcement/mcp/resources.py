@@ -10,9 +10,10 @@ import trio
 from msgspec.structs import replace
 
 from barry.actors.enforcement.mcp.processes import ToolProcesses
+from barry.actors.enforcement.mcp.questions import Requester, pending_for
 from barry.actors.enforcement.mcp.sources import Source
 from barry.actors.enforcement.mcp.tools import SessionTools
-from barry.actors.enforcement.mcp.upstream import Notify, PendingRequest, UpstreamError
+from barry.actors.enforcement.mcp.upstream import UpstreamError
 from barry.actors.enforcement.session import GuardedSession
 from barry.bags.arguments import Folders, effects_of, effects_of_uri
 from barry.protocol import jsonrpc
@@ -42,22 +43,22 @@ class SessionResources:
         ]
         return await self._permitted(entries, lambda source, _: _prompt_call(source, {}))
 
-    async def request_resource(self, method: str, uri: str, notify: Notify | None = None) -> msgspec.Raw:
+    async def request_resource(self, method: str, uri: str, requester: Requester | None = None) -> msgspec.Raw:
         """A link in a tool's result may be in no list, so then each server is tried in turn."""
         last = UpstreamError(f"no granted bag has the resource {uri}", jsonrpc.RESOURCE_NOT_FOUND, {"uri": uri})
         for source in await self._holders_of(uri):
             await self._authorize(method, _resource_call(source, uri), {"uri": uri})
             try:
-                return await self._relay(source, method, {"uri": uri}, notify)
+                return await self._relay(source, method, {"uri": uri}, requester)
             except UpstreamError as error:
                 last = error
         raise last
 
-    async def get_prompt(self, name: str, arguments: dict[str, Any], notify: Notify) -> msgspec.Raw:
+    async def get_prompt(self, name: str, arguments: dict[str, Any], requester: Requester) -> msgspec.Raw:
         source, prompt = await self._prompt(name)
         params = {"name": prompt["name"], "arguments": arguments}
         await self._authorize("prompts/get", _prompt_call(source, arguments), params)
-        return await self._relay(source, "prompts/get", params, notify)
+        return await self._relay(source, "prompts/get", params, requester)
 
     async def complete(self, params: dict[str, Any]) -> msgspec.Raw | dict[str, Any]:
         reference = params["ref"]
@@ -121,12 +122,12 @@ class SessionResources:
         if decision.verdict != "allow":
             raise UpstreamError(decision.reason, jsonrpc.INVALID_PARAMS)
 
-    async def _relay(self, source: Source, method: str, params: dict[str, Any], notify: Notify | None) -> msgspec.Raw:
+    async def _relay(
+        self, source: Source, method: str, params: dict[str, Any], requester: Requester | None
+    ) -> msgspec.Raw:
         mask = self._session.mask
         upstream = await self._processes.running(source, subscribing=method == "resources/subscribe")
-        pending = PendingRequest(
-            self._session.live.id, notify and (lambda kind, update: notify(kind, mask.value(update)))
-        )
+        pending = pending_for(self._session, source.bag.namespace, requester) if requester else None
         with trio.move_on_after(source.bag.timeout):
             return mask.json(await upstream.request(method, params, pending))
         raise UpstreamError(f"`{source.label}` gave no answer within {source.bag.timeout} s, its bag's `timeout`")

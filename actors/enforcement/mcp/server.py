@@ -48,11 +48,12 @@ class McpServer(EnforcementPoint):
     def on_session_end(self, session: GuardedSession) -> None:
         self._processes.end_session(session.live.id)
         if methods := self._methods.pop(session.live.id, None):
+            methods.questions.end()
             self._processes.watchers.discard(methods.relay_notification)
 
     async def serve_connection(self, session: GuardedSession, connection: Connection) -> None:
         if session.live.id not in self._methods:
-            self._methods[session.live.id] = SessionMethods(session, self._processes, self._journal)
+            self._methods[session.live.id] = SessionMethods(session, self._processes, self._journal, self.tasks)
             self._processes.watchers.add(self._methods[session.live.id].relay_notification)
         await McpConnection(connection, self._methods[session.live.id]).run()
 
@@ -67,7 +68,9 @@ class McpServer(EnforcementPoint):
             request.bag, await self._caller_outside_a_session(request.identity, request.bag, request.workspace)
         ):
             try:
-                described.tools.extend((await self._processes.listing(source)).tools)
+                listing = await self._processes.listing(source)
+                described.tools.extend(listing.tools)
+                described.problems.extend(mcp.Problem(source.name, it, is_fatal=False) for it in listing.left_out)
             except UpstreamError as error:
                 described.problems.append(mcp.Problem(source.name, str(error)))
             if not request.identity:  # a bag that is only being examined must not show as a problem in `barry status`

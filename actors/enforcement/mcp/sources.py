@@ -1,7 +1,7 @@
 """Where tools come from: a bag's Python file, or one of its upstream servers. Says how each is started."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from barry.bags import programs
 from barry.bags.functions import ROLES_KEY
 from barry.home import SHIPPED_BAGS
 from barry.lifecycle import PYTHON
-from barry.protocol.mcp import REMOTE_VARIABLE, Login, Remote, ToolSpec
+from barry.protocol.mcp import REMOTE_VARIABLE, Login, ToolSpec
 from barry.protocol.policy import SANDBOXED_BAGS, PackedBag, ToolHints, UpstreamServer
 from barry.protocol.secrets import RevealedSecrets
 from barry.secrets.sources import undeclared
@@ -30,6 +30,7 @@ class Caller(NamedTuple):
     environment: Mapping[str, str] | None = None
     enter_command: tuple[str, ...] = ()
     """Goes before a command that is to run in the session's sandbox."""
+    client_capabilities: Callable[[], bytes] = lambda: b"{}"
 
 
 class ProcessKey(NamedTuple):
@@ -42,6 +43,8 @@ class ProcessKey(NamedTuple):
     secrets: tuple[str | None, ...]
     file_versions: tuple[int, ...]
     session: str | None
+    client_capabilities: bytes
+    """A server's tools may depend on what it may ask of its client."""
 
 
 class Source:
@@ -52,7 +55,7 @@ class Source:
         self.is_shipped = not server and Path(bag.folder).is_relative_to(SHIPPED_BAGS)
         self._secret_names = server.secrets if server else bag.secrets
         self._secrets = {name: value for name, value in caller.secrets.values.items() if name in self._secret_names}
-        self._session = caller.session if bag.host == "session" and not server else None
+        self._session = caller.session if ((server and server.host) or bag.host) == "session" else None
         self._workspace = caller.workspace if server and programs.uses_workspace(server) else None
         self._settings = msgspec.msgpack.encode([bag.folder, bag.environment, bag.stores, server], enc_hook=str)
 
@@ -71,9 +74,14 @@ class Source:
             file_versions = tuple(number for it in map(os.stat, watched) for number in (it.st_mtime_ns, it.st_size))
         except OSError as error:
             raise UpstreamError(f"the tools of `{bag.name}` can't be read: {error}") from None
+        identity, capabilities = self.caller.identity, self.caller.client_capabilities() if self.server else b"{}"
         return ProcessKey(
-            self.label, self.caller.identity, self._workspace, self._settings, secrets, file_versions, self._session
+            self.label, identity, self._workspace, self._settings, secrets, file_versions, self._session, capabilities
         )
+
+    def listing_key(self, key: ProcessKey) -> ProcessKey:
+        """A Python bag has the same tools in each of its processes. A server's may change with its state."""
+        return key if self.server else key._replace(session=None)
 
     def check_secrets(self) -> None:
         for name in (name for name in self._secret_names if name not in (*self._secrets, *self.bag.optional_secrets)):
@@ -96,16 +104,17 @@ class Source:
             return ServerCommand(command, (self._session and self.caller.workspace) or bag.folder, variables)
         self.check_secrets()
         if server.url:
-            remote = Remote(
-                self._filled(server.url), {name: self._filled(it) for name, it in server.headers.items()}, login
-            )
+            remote = programs.remote_of(bag, server, self._workspace, self._secrets, login)
             variables = {**os.environ, REMOTE_VARIABLE: msgspec.json.encode(remote, enc_hook=str).decode()}
-            return ServerCommand([*PYTHON, "-m", "barry.bags.remote"], "/", variables)
+            return ServerCommand(
+                [*PYTHON, "-m", "barry.bags.remote"], "/", variables, self.caller.client_capabilities()
+            )
         variables = programs.variables_of(bag, os.environ, self._secrets)
         return ServerCommand(
             programs.command_of(bag, programs.server_words(bag, server, self._workspace)),
             programs.server_folder(bag, server, self._workspace),
             variables | {name: self._filled(value) for name, value in server.env.items()},
+            self.caller.client_capabilities(),
         )
 
     def _filled(self, text: str) -> str:
@@ -119,8 +128,7 @@ class Source:
         return {name: value for name, value in self.caller.environment.items() if name not in hidden}
 
     def specs(self, listing: list[dict[str, Any]]) -> list[ToolSpec]:
-        """A malformed entry is left out, since a client may reject the whole list for it."""
-        return [self._spec(tool) for tool in listing if _is_well_formed(tool)]
+        return [self._spec(tool) for tool in listing]
 
     def _spec(self, tool: dict[str, Any]) -> ToolSpec:
         name, annotations = tool["name"], tool.get("annotations") or {}
@@ -135,8 +143,3 @@ class Source:
             server=self.name,
             relayed={key: tool[key] for key in _RELAYED_KEYS if tool.get(key)},
         )
-
-
-def _is_well_formed(tool: dict[str, Any]) -> bool:
-    kinds = {"name": str, "description": str | None, "inputSchema": dict | None, "annotations": dict | None}
-    return bool(tool.get("name")) and all(isinstance(tool.get(key), kind) for key, kind in kinds.items())

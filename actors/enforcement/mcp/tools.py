@@ -1,5 +1,6 @@
 """One session's tools: the list that its policy lets it see, and `SessionTools.call`, which every call goes through."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ import trio
 from barry.actors.enforcement.mcp import discovery
 from barry.actors.enforcement.mcp.journal import RetryJournal, is_journalled
 from barry.actors.enforcement.mcp.processes import SourceListing, ToolProcesses
+from barry.actors.enforcement.mcp.questions import Requester, Result, pending_for
 from barry.actors.enforcement.mcp.sources import Caller, Source
-from barry.actors.enforcement.mcp.upstream import NoAnswer, Notify, PendingRequest, UpstreamError
+from barry.actors.enforcement.mcp.upstream import NoAnswer, PendingRequest, UpstreamError
 from barry.actors.enforcement.session import GuardedSession
 from barry.bags import offer
 from barry.bags.functions import failure, result_of
 from barry.bags.offer import OfferedTool
+from barry.bags.parameter_headers import mismatch
 from barry.policy.calls import call_from_probe
 from barry.policy.findings import ALLOWED, quote, refusal
 from barry.protocol import jsonrpc
@@ -30,20 +33,26 @@ _LISTING_SECONDS = 15  # less than a harness waits for its first list
 _LOST_IN_TRANSIT = (-32000, -32001, jsonrpc.INTERNAL_ERROR)
 """What the SDK's HTTP client reports for a dropped connection, a time-out and a gateway's error."""
 
-Result = msgspec.Raw | dict[str, Any]
-
 
 class SessionTools:
-    def __init__(self, session: GuardedSession, processes: ToolProcesses, journal: RetryJournal) -> None:
+    def __init__(
+        self,
+        session: GuardedSession,
+        processes: ToolProcesses,
+        journal: RetryJournal,
+        client_capabilities: Callable[[], bytes],
+    ) -> None:
         live = session.live
         self._session, self._processes, self._journal = session, processes, journal
+        has_init = live.policy.sandboxed or live.policy.landlocked or live.policy.watched
         caller = Caller(
             live.policy.identity,
             session.secrets,
             live.id,
             live.policy.workspace,
             session.keeper.environment,
-            enter_command(session.home, live.id) if live.policy.sandboxed or live.policy.watched else (),
+            enter_command(session.home, live.id) if has_init else (),
+            client_capabilities,
         )
         bags = offer.granted_bags(session.compiled, native_tools=live.mode not in ("mcp", "hosted"))
         self.sources = [source for bag in bags for source in Source.all_of(bag, caller)]
@@ -51,8 +60,8 @@ class SessionTools:
         self._named: dict[str, OfferedTool] = {}
         self._source_of: dict[int, Source] = {}
         self._problems: dict[Source, str] = {}
-        self._validators: dict[int, tuple[ToolSpec, Any]] = {}
-        self._unusable_schemas: set[str] = set()
+        self._checks: dict[int, tuple[ToolSpec, Callable[[dict[str, Any]], str | None]]] = {}
+        self._left_out: list[str] = []
 
     async def listings(self) -> dict[Source, SourceListing]:
         """A source that can't start, or is slow to, is left out, and the rest still work."""
@@ -62,6 +71,9 @@ class SessionTools:
             try:
                 found[source] = await self._processes.listing(source)
                 self._problems.pop(source, None)
+                for cause in (cause for cause in found[source].left_out if cause not in self._left_out):
+                    self._left_out.append(cause)
+                    await self._session.keeper.show_notice(f"warning: {cause}.")
             except UpstreamError as error:
                 if self._problems.get(source) != str(error):
                     self._problems[source] = str(error)
@@ -82,16 +94,20 @@ class SessionTools:
         )
         return offer.listed(self._session.compiled, self._named)
 
-    async def call(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
+    async def call(self, name: str, arguments: dict[str, Any], requester: Requester) -> Result:
         """A tool's result. A denial is a failed result too, since that is what a model gets to read."""
         session = self._session
         if name in (discovery.SEARCH.name, discovery.CALL.name):
-            return await self._discover(name, arguments, notify)
+            return await self._discover(name, arguments, requester)
         if not (found := await self._find(name)):
-            problems = "".join(f" Note that {problem}." for problem in self._problems.values())
+            problems = "".join(f" Note that {problem}." for problem in (*self._problems.values(), *self._left_out))
             unknown = refusal(f"no trait grants a tool named {quote(name)}.{problems}")
             return failure(session.record(None, name, unknown).reason)
         offered, source = found
+        if requester.headers is not None and (
+            header := mismatch(offered.spec.input_schema, arguments, requester.headers)
+        ):
+            raise UpstreamError(f"the {header} header doesn't match the body", jsonrpc.HEADER_MISMATCH)
         call, arguments_to_run = offer.prepare(offered, arguments, session.live.policy)
         decision = await session.authorize(
             call,
@@ -101,24 +117,24 @@ class SessionTools:
                 partial(self._schema_mismatch, offered.spec, arguments),
                 partial(session.bag_hooks.before_tool, offered.tool, arguments_to_run),
             ],
-            on_wait=lambda text: notify("notifications/progress", {"progress": 0, "message": text}),
+            on_wait=lambda text: requester.notify("notifications/progress", {"progress": 0, "message": text}),
         )
         if decision.verdict != "allow":
             return failure(decision.reason)
-        result = await self._run(source, offered, arguments_to_run, notify)
+        result = await self._run(source, offered, arguments_to_run, requester)
         await session.bag_hooks.after_tool(offered.tool, arguments_to_run, result)
         if offered.bag.name in SANDBOXED_BAGS and (note := await session.explain_failure(call, result)) != ALLOWED:
             explained = msgspec.json.decode(result, type=dict[str, Any]) if isinstance(result, msgspec.Raw) else result
             return explained | {"content": [*explained.get("content", ()), {"type": "text", "text": note.reason}]}
         return result
 
-    async def _discover(self, name: str, arguments: dict[str, Any], notify: Notify) -> Result:
+    async def _discover(self, name: str, arguments: dict[str, Any], requester: Requester) -> Result:
         """`call_tool` is judged as the call that it makes."""
         spec = discovery.CALL if name == discovery.CALL.name else discovery.SEARCH
-        if mismatch := await self._schema_mismatch(spec, arguments):
-            return failure(self._session.record(None, name, refusal(mismatch)).reason)
+        if problem := await self._schema_mismatch(spec, arguments):
+            return failure(self._session.record(None, name, refusal(problem)).reason)
         if name == discovery.CALL.name:
-            return await self.call(arguments["name"], arguments.get("arguments", {}), notify)
+            return await self.call(arguments["name"], arguments.get("arguments", {}), requester._replace(headers=None))
         decision = await self._session.authorize(Call(tool=Tool(name, access="read")), name, arguments)
         if decision.verdict != "allow":
             return failure(decision.reason)
@@ -137,30 +153,15 @@ class SessionTools:
         return (offered, self._source_of[id(offered.spec)]) if offered else None
 
     async def _schema_mismatch(self, spec: ToolSpec, arguments: dict[str, Any]) -> str | None:
-        """A schema that Python can't apply, such as one with a JavaScript pattern, is left to the tool's server.
+        if id(spec) not in self._checks:
+            from barry.bags import tool_schemas  # a tenth of the daemon's start-up, if it were at the top
 
-        Denying would break a working tool, and the guards judge the arguments without the schema.
-        """
-        import jsonschema  # a tenth of the daemon's start-up, if it were at the top
-        import referencing
+            self._checks[id(spec)] = spec, tool_schemas.check_for(spec.input_schema)
+        return self._checks[id(spec)][1](arguments)
 
-        try:
-            if id(spec) not in self._validators:
-                dialect = jsonschema.validators.validator_for(spec.input_schema, jsonschema.Draft202012Validator)
-                # An empty registry, or the validator would fetch any `$ref` that it meets.
-                self._validators[id(spec)] = spec, dialect(spec.input_schema, registry=referencing.Registry())
-            for error in self._validators[id(spec)][1].iter_errors(arguments):
-                return f"the arguments don't fit the tool's schema, at {error.json_path}: {error.message[:300]}."
-        except Exception as error:  # jsonschema has no one type for a bad schema
-            if spec.name not in self._unusable_schemas:
-                self._unusable_schemas.add(spec.name)
-                await self._session.keeper.show_notice(
-                    f"warning: Barry can't apply the schema of the tool {quote(spec.name)} ({quote(str(error))}), so "
-                    "only its server checks that the arguments fit. The policy still applies."
-                )
-        return None
-
-    async def _run(self, source: Source, offered: OfferedTool, arguments: dict[str, Any], notify: Notify) -> Result:
+    async def _run(
+        self, source: Source, offered: OfferedTool, arguments: dict[str, Any], requester: Requester
+    ) -> Result:
         mask, policy, spec = self._session.mask, self._session.live.policy, offered.spec
 
         async def serve(method: str, params: dict[str, Any]) -> Any:
@@ -170,9 +171,8 @@ class SessionTools:
             reply = await self._session.router.call(msgspec.convert(params["message"], REQUESTS), sender=sender)
             return msgspec.to_builtins(reply, enc_hook=str)
 
-        pending = PendingRequest(
-            self._session.live.id, lambda method, params: notify(method, mask.value(params)), serve
-        )
+        pending = pending_for(self._session, spec.namespace, requester)
+        pending.serve = serve
 
         async def call() -> msgspec.Raw:
             return mask.json(await run_tool(self._processes, source, spec.name, arguments, pending))

@@ -15,6 +15,7 @@ import trio
 
 from barry.actors.runtime.connection import Connection, open_connection
 from barry.actors.runtime.process import describe_exit, log_lines, open_process
+from barry.policy.findings import quote
 from barry.protocol import jsonrpc
 from barry.protocol.framing import LineReader, ProtocolError
 from barry.protocol.messages import Refusal
@@ -22,9 +23,13 @@ from barry.secrets.masking import Mask
 
 _START_SECONDS = 60
 _MOST_PAGES = 1000
-_ENVELOPE = {jsonrpc.VERSION_KEY: jsonrpc.STATELESS_VERSION, jsonrpc.CAPABILITIES_KEY: {}}
+_MOST_ROUNDS = 100
+QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling"}
+"""What a server may ask of a client, with the name of each capability."""
 
 Notify = Callable[[str, dict[str, Any]], None]
+Ask = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
+"""Puts one of `QUESTIONS` to a client."""
 
 
 class UpstreamError(Refusal):
@@ -43,6 +48,7 @@ class ServerCommand(NamedTuple):
     command: Sequence[str]
     folder: str
     environment: Mapping[str, str]
+    client_capabilities: bytes = b"{}"
 
 
 @dataclass
@@ -53,6 +59,9 @@ class PendingRequest:
     notify: Notify | None = None
     serve: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
     """Answers `barry/check` and `barry/call`."""
+    ask: Ask | None = None
+    questions: set[trio.CancelScope] = field(default_factory=set)
+    """Those that are open, which end with the request."""
     answered: trio.Event = field(default_factory=trio.Event)
     answer: jsonrpc.RpcMessage | None = None
 
@@ -61,11 +70,24 @@ class _HandshakeResult(msgspec.Struct):
     capabilities: dict[str, Any] = {}
 
 
+class _Question(msgspec.Struct):
+    method: str
+    params: dict[str, Any] = {}
+
+
+class _StatelessResult(msgspec.Struct, rename="camel"):
+    result_type: str = "complete"
+    input_requests: dict[str, _Question] | None = None
+    request_state: str | None = None
+
+
 class Upstream:
     def __init__(self, name: str, command: ServerCommand, mask: Mask, announce: Notify) -> None:
         """`announce` is called with the notifications that concern every session which uses this server."""
         self.name = name
         self.tools: list[dict[str, Any]] = []
+        self.left_out: list[str] = []
+        """For each tool that can't be offered, a sentence that says why."""
         self.capabilities: dict[str, Any] = {}
         self.failure: str | None = None
         """Why the server stopped, or None while it runs."""
@@ -74,6 +96,7 @@ class Upstream:
         """Set once the server is ready, or has failed."""
         self.last_used = trio.current_time()
         self._command, self._mask, self._announce = command, mask, announce
+        self._client_capabilities: dict[str, Any] = msgspec.json.decode(command.client_capabilities)
         self._envelope: dict[str, Any] = {}
         self._ids = itertools.count(1)
         self._pending: dict[jsonrpc.Id, PendingRequest] = {}
@@ -103,9 +126,26 @@ class Upstream:
                 pending.answered.set()
 
     async def request(self, method: str, params: dict[str, Any], pending: PendingRequest | None = None) -> msgspec.Raw:
+        """A stateless server that has a question answers with it, and is then asked again."""
+        pending, answers = pending or PendingRequest(), dict[str, Any]()
+        for _ in range(_MOST_ROUNDS):
+            result = await self._exchange(method, params | answers, pending)
+            if not self._envelope or (step := _step_of(result)).result_type != "input_required":
+                return result
+            asked = (step.input_requests or {}).items()
+            answers = {"inputResponses": {key: await self._ask(pending, it.method, it.params) for key, it in asked}}
+            answers |= {} if step.request_state is None else {"requestState": step.request_state}
+        raise UpstreamError(f"`{self.name}` asked for more input over {_MOST_ROUNDS} times")
+
+    async def _ask(self, pending: PendingRequest | None, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if not (pending and pending.ask and QUESTIONS.get(method) in self._client_capabilities):
+            raise UpstreamError(f"this client takes no {method[:100]}", jsonrpc.METHOD_NOT_FOUND)
+        return await pending.ask(method, params)
+
+    async def _exchange(self, method: str, params: dict[str, Any], pending: PendingRequest) -> msgspec.Raw:
         if self.failure:
             raise UpstreamError(self.failure)
-        id, pending = next(self._ids), pending or PendingRequest()
+        id, pending.answered, pending.answer = next(self._ids), trio.Event(), None
         self._pending[id] = pending
         meta = {**params.get("_meta", {}), **self._envelope, **({"progressToken": id} if pending.notify else {})}
         self._connection.send(jsonrpc.request(id, method, params | {"_meta": meta} if meta else params))
@@ -116,6 +156,8 @@ class Upstream:
             raise
         finally:
             del self._pending[id]
+            for question in pending.questions:
+                question.cancel()
             self.last_used = trio.current_time()
         if pending.answer is None:
             raise NoAnswer(str(self.failure))
@@ -126,23 +168,26 @@ class Upstream:
         return pending.answer.result
 
     async def list_all(self, method: str, key: str) -> list[dict[str, Any]]:
-        """Every page of a listing."""
-        found: list[dict[str, Any]] = []
+        """Each entry of every page, once. Some servers give the same cursor again."""
+        found: dict[str, dict[str, Any]] = {}
         params: dict[str, Any] = {}
+        cursors = []
         for _ in range(_MOST_PAGES):
             try:
                 page = msgspec.json.decode(self._mask.json(await self.request(method, params)))
-                found += msgspec.convert(page.get(key), list[dict[str, Any]])
+                for entry in msgspec.convert(page.get(key), list[dict[str, Any]]):
+                    found.setdefault(repr([entry.get(name) for name in ("name", "uri", "uriTemplate")]), entry)
             except (ValueError, RecursionError) as error:
                 raise UpstreamError(f"its answer to {method} makes no sense: {error}") from None
-            if not (cursor := page.get("nextCursor")):
+            if not (cursor := page.get("nextCursor")) or cursor in cursors:
                 break
+            cursors.append(cursor)
             params = {"cursor": cursor}
-        return found
+        return list(found.values())
 
     async def _serve(self) -> None:
         ours, theirs = socket.socketpair()
-        command, folder, environment = self._command
+        command, folder, environment, _ = self._command
         streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with ours, theirs:
             async with (
@@ -186,11 +231,12 @@ class Upstream:
 
     async def _handshake(self) -> msgspec.Raw:
         """With a handshake if the server has one, since only there does it announce changes unasked."""
-        hello = {"protocolVersion": jsonrpc.HANDSHAKE_VERSIONS[-1], "capabilities": {}, "clientInfo": jsonrpc.BARRY}
+        version, capabilities = jsonrpc.HANDSHAKE_VERSIONS[-1], self._client_capabilities
+        hello = {"protocolVersion": version, "capabilities": capabilities, "clientInfo": jsonrpc.BARRY}
         try:
             greeting = await self.request("initialize", hello)
         except UpstreamError as refused:
-            self._envelope = _ENVELOPE
+            self._envelope = {jsonrpc.VERSION_KEY: jsonrpc.STATELESS_VERSION, jsonrpc.CAPABILITIES_KEY: capabilities}
             with suppress(UpstreamError):
                 return await self.request("server/discover", {})
             raise refused from None
@@ -200,7 +246,8 @@ class Upstream:
     async def _list_tools(self) -> None:
         async with self._listing:
             try:
-                self.tools = await self.list_all("tools/list", "tools")
+                listed = await self.list_all("tools/list", "tools")
+                self.tools, self.left_out = await trio.to_thread.run_sync(_usable_tools, self.name, listed)
             except UpstreamError:
                 if "tools" in self.capabilities:
                     raise
@@ -229,6 +276,8 @@ class Upstream:
                 pending.answered.set()
             case "barry/check" | "barry/call" as method, id if id is not None:
                 nursery.start_soon(self._answer, id, method, message.parameters())
+            case str(method), id if id is not None and method in QUESTIONS:
+                nursery.start_soon(self._pass_question_on, id, method, message.parameters())
             case "ping", id if id is not None:
                 self._connection.send(jsonrpc.result(id, {}))
             case str(method), id if id is not None:
@@ -255,3 +304,44 @@ class Upstream:
             self._connection.send(jsonrpc.result(id, await pending.serve(method, params)))
         except (Refusal, ValueError, LookupError, TypeError) as error:
             self._connection.send(jsonrpc.error(id, jsonrpc.INVALID_PARAMS, str(error)))
+
+    async def _pass_question_on(self, id: jsonrpc.Id, method: str, params: dict[str, Any]) -> None:
+        """A question names no call, so it can be passed on only while a single session is calling."""
+        callers = {pending.session: pending for pending in self._pending.values() if pending.ask}
+        answer = jsonrpc.error(id, jsonrpc.INTERNAL_ERROR, "the call that this question belongs to has ended")
+        try:
+            if len(callers) > 1:
+                raise UpstreamError("several sessions are calling this server at once. Give it `host: session`")
+            for pending in callers.values():
+                with trio.CancelScope() as question:
+                    pending.questions.add(question)
+                    answer = jsonrpc.result(id, await self._ask(pending, method, params))
+        except UpstreamError as error:
+            answer = jsonrpc.error(id, error.code, str(error), error.data)
+        except (ValueError, RecursionError) as error:
+            answer = jsonrpc.error(id, jsonrpc.INVALID_PARAMS, str(error))
+        self._connection.send(answer)
+
+
+def _step_of(result: msgspec.Raw) -> _StatelessResult:
+    try:
+        return msgspec.json.decode(result, type=_StatelessResult)
+    except (ValueError, RecursionError) as error:
+        raise NoAnswer(f"the server's result makes no sense: {error}") from None
+
+
+def _usable_tools(server: str, listed: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[str]]:
+    """A client may reject a whole list for one bad entry. Returns the others, and why each is left out."""
+    from barry.bags import tool_schemas  # a tenth of the daemon's start-up, if it were at the top
+
+    kinds = {"name": str, "description": str | None, "inputSchema": dict | None, "annotations": dict | None}
+    usable, left_out = [], []
+    for tool in listed:
+        wrong = next((key for key, kind in kinds.items() if not isinstance(tool.get(key) or None, kind)), None)
+        if cause := (
+            f"its `{wrong}` is malformed" if wrong else tool_schemas.problem_with(tool.get("inputSchema") or {})
+        ):
+            left_out.append(f"the tool {quote(str(tool.get('name')))} of `{server}` is left out, since {cause}")
+        else:
+            usable.append(tool)
+    return usable, left_out

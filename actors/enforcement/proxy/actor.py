@@ -25,7 +25,7 @@ from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.ipc import sockets
 from barry.policy.decide import CompiledPolicy
 from barry.protocol.policy import Policy
-from barry.sandbox.control import control_socket_of, dial_inside
+from barry.sandbox.control import control_socket_of, dial_inside, dial_on_shared_loopback
 from barry.sandbox.rights import for_the_sandbox
 
 MOST_CONNECTIONS = 4096
@@ -48,9 +48,11 @@ class EgressProxy(EnforcementPoint):
         proxy_ports = {listener.getsockname()[1] for listener in keeper.listeners}
 
         async def dial_own_server(port: int) -> socket.socket | None:
-            # Without a network namespace, any server on the machine would pass for the session's own.
-            has_own_network = sys.platform == "linux" and not keeper.proxy.password
-            return await dial_inside(control_socket, port) if has_own_network and port not in proxy_ports else None
+            if keeper.proxy.password or port in proxy_ports:  # with no network rule, no server needs to be its own
+                return None
+            if sys.platform != "linux":
+                return await dial_on_shared_loopback(session.live.id, port)
+            return await dial_inside(control_socket, port)
 
         egress = Egress(session, keeper.reachable, UpstreamProxies(keeper.environment), dial_own_server)
         free_connections, numbers = trio.Semaphore(MOST_CONNECTIONS), itertools.count()

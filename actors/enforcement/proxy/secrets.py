@@ -1,9 +1,12 @@
 """A session's secrets as its proxy holds them: where each may go, and the TLS on both sides of such a host."""
 
 import ssl
+import sys
 import tempfile
 from contextlib import suppress
 from functools import cached_property
+
+import truststore
 
 from barry.actors.enforcement.session import STAND_IN, GuardedSession
 from barry.policy.findings import quote
@@ -71,7 +74,8 @@ class ProxySecrets:
     @cached_property
     def verifying_context(self) -> ssl.SSLContext:
         """It trusts what the user's own programs would, and not the session's authority."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # macOS keeps a company's authority in the Keychain, and in no file.
+        context: ssl.SSLContext = (truststore if sys.platform == "darwin" else ssl).SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.set_alpn_protocols(["http/1.1"])
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         for certificates in self._settings.trusted:

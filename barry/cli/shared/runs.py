@@ -19,10 +19,10 @@ from barry.protocol.runs import UNFINISHED, CancelRun, Line, ReadLog, Run
 from barry.wording import printable
 
 
-def decode_inputs(inputs: bytes) -> str:
+def decode_inputs(inputs: bytes, limit: int = LONGEST_INPUTS) -> str:
     """Decodes a run's inputs. Overlong inputs may end inside a character, and the daemon refuses them anyway."""
     try:
-        return inputs.decode(errors="strict" if len(inputs) <= LONGEST_INPUTS else "replace")
+        return inputs.decode(errors="strict" if len(inputs) <= limit else "replace")
     except UnicodeDecodeError:
         raise Refusal("the inputs are not UTF-8 text.") from None
 

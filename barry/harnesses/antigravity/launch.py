@@ -8,6 +8,7 @@ from typing import Any
 
 from barry.harnesses import launching
 from barry.harnesses.adapter import SERVER, Files, Flags, LaunchContext, LaunchPlan
+from barry.harnesses.antigravity.settings import login_notices, login_variables
 from barry.harnesses.antigravity.tools import TOOLS
 from barry.harnesses.instructions import standing_guidance
 from barry.protocol.messages import Refusal
@@ -48,12 +49,13 @@ def plan(context: LaunchContext) -> LaunchPlan:
     turn = {"event": "user", "message": {"content": context.prompt}}
     repository_files = (".agents/hooks.json", ".agents/mcp_config.json")
     left_on = [name for name in repository_files if context.sealed and Path(workspace, name).exists()]
+    notices = [f"Antigravity has no switch for the repository's {listed(left_on)}"] if left_on else []
     return LaunchPlan(
         [*command, *context.arguments],
-        {**context.environment, "AGY_CLI_DISABLE_AUTO_UPDATE": "true"},
+        {**login_variables(context.compiled.policy), **context.environment, "AGY_CLI_DISABLE_AUTO_UPDATE": "true"},
         files,
         stdin=None if context.interactive else f"{json.dumps(turn)}\n",
-        notices=[f"Antigravity has no switch for the repository's {listed(left_on)}"] if left_on else [],
+        notices=[*notices, *login_notices(context.compiled.policy)],
         # Antigravity has no start-up hook. The server and the gate load from one folder, so the server proves both.
         required_points=frozenset(("mcp",)),
         connect_seconds=launching.UNVERIFIED_CONNECT_SECONDS,

@@ -31,6 +31,7 @@ TOOLS = NativeTools(
         "grep_search": NativeTool(tools.GREP, native_tools.searches("SearchPath")),
         "read_url_content": NativeTool(tools.FETCH, native_tools.fetches("Url")),
         "search_web": NativeTool(tools.SEARCH),
+        **dict.fromkeys(("ask_question", "ask_permission"), NativeTool(native_tools.CONVERSATION_ONLY)),
     }
 )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import Copy, SandboxNeeds
-from barry.harnesses.launching import user_folder
+from barry.harnesses.launching import macos_keychain, user_folder
 from barry.harnesses.repository_parts import commands_in
 from barry.importing.configurations import read_document, table_at
 from barry.policy.patterns import quoted
@@ -26,6 +26,10 @@ _PREFERENCES = """
     hasSeen* hasUsed* hasReset* hasShown* has*Nudge* *Count *Dismissed *KeyBindingInstalled skillUsage pluginUsage
     oauthAccount primaryApiKey customApiKeyResponses projects.*.last* projects.*.hasCompletedProjectOnboarding
     projects.*.projectOnboardingSeenCount projects.*.exampleFiles*
+"""
+_LOOSENING = """
+    mcpServers env apiKeyHelper *Accepted allowedTools projects.*.mcpServers projects.*.allowedTools
+    projects.*.*Mcp* projects.*.*Accepted projects.*.*Approved
 """
 _ANSWERS = """
     $schema model effortLevel theme outputStyle language editorMode verbose tui viewMode alwaysThinkingEnabled fastMode
@@ -59,7 +63,7 @@ def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str 
     projects = dict.fromkeys((policy.workspace, str(main_checkout(Path(policy.workspace)) or policy.workspace)))
     scripts = (path for command in commands_in(settings) for path in files_named_in(command, policy))
     return SandboxNeeds(
-        state=(str(folder), str(home / ".cache/claude-cli-nodejs")),
+        state=(str(folder), str(home / ".cache/claude-cli-nodejs"), *macos_keychain(policy)),
         logins=(str(folder / ".credentials.json"),),
         copied=(
             # Claude Code rewrites this file at every start, but it lists MCP servers that a later session would run.
@@ -67,6 +71,7 @@ def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str 
                 str((folder if environment.get("CLAUDE_CONFIG_DIR") else home) / ".claude.json"),
                 _PREFERENCES,
                 tuple(("projects", project, "hasTrustDialogAccepted") for project in projects),
+                _LOOSENING,
             ),
         ),
         answers=dict.fromkeys((f"{folder}/settings.json", *(f"{it}/{_LOCAL_SETTINGS}" for it in projects)), _ANSWERS),

@@ -14,10 +14,10 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
-from barry.bags.arguments import snake_case
 from barry.harnesses.adapter import SERVER, LaunchContext
 from barry.harnesses.codex.settings import Settings, as_flags
 from barry.protocol.messages import Refusal
+from barry.wording import snake_case
 
 _ANSWER_SECONDS = 30
 _STDERR_LINES = 5

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from barry.harnesses.adapter import SandboxNeeds
+from barry.harnesses.launching import macos_keychain
 from barry.policy.patterns import quoted
 from barry.protocol.policy import Policy
 
@@ -56,8 +57,9 @@ def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str 
     with suppress(OSError, ValueError):  # Codex reports a broken file itself
         config = tomllib.loads((home / "config.toml").read_text(encoding="utf-8"))
     moved = (config.get("sqlite_home") or environment.get("CODEX_SQLITE_HOME"), config.get("log_dir"))
+    keychain = macos_keychain(policy) if config.get("cli_auth_credentials_store", "file") != "file" else []
     return SandboxNeeds(
-        state=(str(home), *(folder for folder in moved if isinstance(folder, str) and folder.startswith("/"))),
+        state=(str(home), *(it for it in moved if isinstance(it, str) and it.startswith("/")), *keychain),
         logins=(str(home / "auth.json"),),
         answers={str(home / "config.toml"): _ANSWERS, str(home / "rules/default.rules"): ""},
         loaded=(f"{quoted(home)}/{{AGENTS.md,AGENTS.override.md,prompts}}", f"{quoted(home)}/skills/[!.]*"),

@@ -58,7 +58,8 @@ def plan(context: LaunchContext) -> LaunchPlan:
         files,
         stdin=None,
         notices=notices,
-        required_points=context.points,
+        # A resume runs no start-up hook. The server and the gate load from one plugin, so then the server proves both.
+        required_points=frozenset(("mcp",)) if context.conversation else context.points,
         connect_seconds=launching.UNVERIFIED_CONNECT_SECONDS,
     )
 

@@ -19,10 +19,14 @@ def _file_change(arguments: Arguments) -> Call:
     return native_tools.opens("file_path" if "file_path" in arguments else "path", "write")(arguments)
 
 
-# `Task` is left out, so a bound denies it: nothing says that hooks fire in a subagent.
+def _shell(arguments: Arguments) -> Call:
+    """The documentation names the folder `working_directory`, and the CLI has been seen to send `cwd`."""
+    return native_tools.runs("command", "working_directory" if arguments.get("working_directory") else "cwd")(arguments)
+
+
 TOOLS = NativeTools(
     {
-        "Shell": NativeTool(tools.SHELL, native_tools.runs("command", "cwd")),
+        "Shell": NativeTool(tools.SHELL, _shell),
         "Read": NativeTool(tools.READ, native_tools.opens("file_path", "read")),
         "Write": NativeTool(native_tools.PATCH, _file_change),
         "Delete": NativeTool(tools.WRITE, _file_change),
@@ -31,6 +35,7 @@ TOOLS = NativeTools(
         "Ls": NativeTool(tools.GLOB),
         "WebFetch": NativeTool(tools.FETCH, native_tools.fetches("url")),
         "WebSearch": NativeTool(tools.SEARCH),
+        **dict.fromkeys(("Task", "Subagent", "mcp_task"), NativeTool(native_tools.SUBAGENT)),
     }
 )
 

@@ -1,0 +1,166 @@
+"""MCP servers as companies run them: behind a registered login, on older transports, forgetful, and with questions."""
+
+import json
+import sys
+
+import httpx
+import mcp
+import pytest
+import trio
+
+from tests.support.mcp_session import mcp_session, over_http
+from tests.support.scripted_server import ScriptedServer
+from tests.support.tiers import thorough
+from tests.support.upstreams import http_server, pack_servers, serve_over_http, stdio_server
+from tests.support.world import eventually, write
+
+ANY = {"type": "object"}
+WITH_HEADER = ANY | {"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+
+
+async def test_a_tool_with_an_unusable_schema_is_left_out_and_named_and_a_repeated_cursor_ends_the_list(world):
+    bad = {
+        "string_root": {"type": "string"},
+        "int_type": ANY | {"properties": {"n": {"type": "int"}}},
+        "far_reference": ANY | {"properties": {"n": {"$ref": "https://example.com/n.json"}}},
+        "bad_pattern": ANY | {"properties": {"n": {"pattern": "("}}},
+    }
+    good = {
+        "javascript": ANY | {"properties": {"word": {"type": "string", "pattern": r"^(?<w>\p{L}+)$"}}},
+        "older": ANY | {"properties": {"pair": {"items": [{"type": "integer"}], "description": None}}},
+    }
+    with ScriptedServer(**bad, **good) as server:
+        pack_servers(world, server={"url": server.url})
+        async with mcp_session(world, "--no-traits", "--traits", "up") as tools:
+            assert [tool.name for tool in (await tools.client.list_tools()).tools] == list(good)
+            assert server.count("tools/list") == 2
+            calls = [("javascript", {"word": "é"}), ("older", {"pair": [1]})]
+            calls += [("javascript", {"word": "1"}), ("older", {"pair": ["a"]}), ("int_type", {"n": 1})]
+            assert [(await tools.call(name, **it)).failed for name, it in calls] == [False, False, True, True, True]
+            assert server.count("tools/call") == 2
+        checked = world.run("bag", "check", "up", status=None)
+    for said in (checked.stdout + checked.stderr, (world.root / "mcp.stderr").read_text()):
+        assert all(f"`{name}` of `up` is left out" in said for name in bad)
+    assert "is sound" not in checked.stdout + checked.stderr
+
+
+async def test_a_server_that_forgets_its_session_gets_a_new_handshake_and_only_a_refused_call_again(world):
+    with ScriptedServer(act=ANY) as server:
+        pack_servers(world, server={"url": server.url})
+        async with mcp_session(world) as tools:
+            for server.status_if_forgotten in (404, 400, 404):
+                assert await tools.call("act") == ('"done"', False)
+                server.sessions.clear()
+            assert await tools.call("act") == ('"done"', False)
+            server.fails_calls = True
+            assert (await tools.call("act")).failed
+    assert [server.count(it) for it in ("initialize", "notifications/initialized", "tools/call")] == [4, 4, 5]
+
+
+async def test_marked_arguments_are_repeated_in_headers_and_checked_against_them(world):
+    with ScriptedServer(is_stateless=True, act=WITH_HEADER) as server:
+        pack_servers(world, server={"url": server.url})
+        served = serve_over_http(world)
+        meta = {
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }
+        headers = served["headers"] | {
+            "mcp-protocol-version": "2026-07-28",
+            "mcp-method": "tools/call",
+            "mcp-name": "act",
+        }
+
+        def status_of(region, header):
+            params = {"name": "act", "arguments": {"region": region}, "_meta": meta}
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            sent = headers | ({"mcp-param-region": header} if header else {})
+            return httpx.post(served["url"], json=call, headers=sent, trust_env=False, timeout=60).status_code
+
+        encoded = "=?base64?WsO8cmljaA0K?="
+        rows = [("eu", "eu"), ("Zürich\r\n", encoded), ("eu", "us"), ("eu", None)]
+        assert [status_of(*row) for row in rows] == [200, 200, 400, 400]
+    assert [it["mcp-param-region"] for method, _, it in server.served if method == "tools/call"] == ["eu", encoded]
+
+
+class Answering:
+    """A client's callbacks."""
+
+    def __init__(self):
+        self.asked = []
+        self.options = {"elicitation_callback": self._elicit, "sampling_callback": self._sample}
+
+    async def _elicit(self, context, params):
+        self.asked.append(params.message)
+        return mcp.types.ElicitResult(action="accept", content={"city": "Oslo"})
+
+    async def _sample(self, context, params):
+        self.asked.append(params.messages[0].content.text)
+        return mcp.types.CreateMessageResult(role="assistant", content=mcp.types.TextContent(text="Four"), model="m")
+
+
+@pytest.mark.parametrize(
+    ("connect", "mode"),
+    [(over_http, "legacy"), (mcp_session, "auto"), thorough(mcp_session, "legacy"), thorough(over_http, "auto")],
+)
+async def test_a_servers_questions_reach_the_client_unless_a_bound_denies_them(world, connect, mode):
+    client, bound = Answering(), "bounds: [{quiet: {optional: true, description: No, deniedTools: [sampling]}}]"
+    with ScriptedServer(is_stateless=True, travel=ANY) as stateless:
+        pack_servers(world, identity=bound, older=stdio_server(), newer={"url": stateless.url})
+        async with connect(world, mode=mode, **client.options) as tools:
+            assert await tools.call("test_sampling", prompt="2+2?") == ("LLM response: Four", False)
+            assert "Oslo" in (await tools.call("test_elicitation", message="Who?")).text
+            answer = {"where": {"action": "accept", "content": {"city": "Oslo"}}}
+            assert json.loads((await tools.call("travel")).text) == ["asked", answer]
+        async with connect(world, "--bound", "quiet", mode=mode, **client.options) as tools:
+            assert "Denied by bound `quiet`" in (await tools.call("test_sampling", prompt="Again?")).text
+    assert client.asked == ["2+2?", "Who?", "Which city?"]
+    rows = [(it["tool"], it["verdict"]) for it in world.json("audit") if it["tool"] in ("sampling", "elicitation")]
+    assert sorted(rows) == [*[("elicitation", "allow")] * 2, ("sampling", "allow"), ("sampling", "deny")]
+
+
+@pytest.mark.parametrize("where", ["server", thorough("bag"), "nowhere"])
+async def test_with_host_session_each_session_has_its_own_server_and_else_no_question_goes_astray(world, where):
+    setting, client, note = {"host": "session"}, Answering(), world.root / "note"
+    pack_servers(
+        world, manifest=setting if where == "bag" else {}, server=stdio_server(**setting if where == "server" else {})
+    )
+    async with (
+        mcp_session(world, mode="legacy", **client.options) as one,
+        mcp_session(world, mode="legacy", **client.options) as other,
+        trio.open_nursery() as nursery,
+    ):
+        pids = {json.loads((await it.call("about")).text)["pid"] for it in (one, other)}
+        nursery.start_soon(lambda: other.call("hang", note=str(note)))
+        await trio.to_thread.run_sync(eventually, note.exists)
+        answer = await one.call("test_elicitation", message="Who?")
+        nursery.cancel_scope.cancel()
+    assert (len(pids), client.asked) == ((1, []) if where == "nowhere" else (2, ["Who?"]))
+    assert ("host: session" in answer.text) == (where == "nowhere")
+
+
+async def test_an_sse_server_is_imported_and_works(world):
+    with http_server(SSE="1") as base:
+        write(
+            world.user_home / ".claude.json", json.dumps({"mcpServers": {"old": {"type": "sse", "url": f"{base}/sse"}}})
+        )
+        world.identity("")
+        world.run("import")
+        async with mcp_session(world, "--traits", "imported") as tools:
+            assert await tools.call("test_simple_text") == ("Simple.", False)
+
+
+async def test_a_registered_client_signs_in_where_none_can_register_itself(world):
+    script = f"#!{sys.executable}\nimport sys, urllib.request\nurllib.request.urlopen(sys.argv[1])"
+    (browser := write(world.bin / "browser", script)).chmod(0o755)
+    with http_server(OAUTH="1", CLIENT_SECRET="the-clients-secret") as base:
+        client = {"clientId": "ours", "clientSecret": "the-clients-secret", "scope": "repo"}
+        server = {"type": "remote", "url": f"{base}/mcp", "oauth": client}
+        write(world.user_home / ".config/opencode/opencode.json", json.dumps({"mcp": {"hub": server}}))
+        world.identity("")
+        world.run("import")
+        world.run("bag", "login", "imported", env={"BROWSER": str(browser)})
+        httpx.post(f"{base}/expire", trust_env=False)
+        async with mcp_session(world, "--traits", "imported") as tools:
+            assert await tools.call("test_simple_text") == ("Simple.", False)
+    assert world.files_holding("the-clients-secret") == [".barry/identities/me/.env", ".config/opencode/opencode.json"]
