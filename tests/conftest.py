@@ -42,6 +42,9 @@ def pytest_configure_node(node):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, or the run would end with one of them alone."""
+    for item in items:  # these rows ask for a sandbox by name, or run Codex, which asks for one of its own
+        if {"require", "codex"} & set(item.name.partition("[")[2].rstrip("]").split("-")):
+            item.add_marker("needs_mounts")
     items.sort(key=lambda item: item.path.name not in LONGEST)
 
 

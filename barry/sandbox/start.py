@@ -238,7 +238,7 @@ async def _scan_and_landlock(
         )
         if not scan.may_write_tmp or any(is_within(it, path) for it in homes for path in temporary):
             added |= variables.for_temporary_files(scratch)
-        dialled = [os.path.realpath(folder), *map(os.path.realpath, workspaces), *scan.sockets]
+        dialled = [os.path.realpath(folder), *scan.sockets]  # a rule on the workspace would stop renames into it
         ruleset = stack.enter_context(landlock.file_ruleset(layout, dialled))
         async with open_without_sandbox(home, session, programs, ruleset):
             has_gpg = gnupg is not None

@@ -54,6 +54,7 @@ def test_a_change_of_commit_ends_as_it_does_without_barry(world, move):
     assert shell(world, SHOW) == shell(world, SHOW, cwd=world.root / "twin")
 
 
+@pytest.mark.needs_mounts
 def test_only_git_may_write_the_protected_files_before_and_after(world):
     world.identity(OWN_RULES)
     attempts = [f"write {name}" for name in (*GUESSED_SECRETS, *PROTECTED, "migrations/new.sql")]
@@ -76,6 +77,7 @@ def test_only_git_may_write_the_protected_files_before_and_after(world):
     assert worked(by_exec(world, *DEFAULT, "--sandbox", "off", commands=["try.py"])[0]) == attempts
 
 
+@pytest.mark.needs_mounts
 def test_an_uncommitted_secret_in_a_tracked_file_stays_hidden_and_stops_a_switch(world):
     write(world.workspace / ".env.development", SECRET)
     steps = "git switch feature; echo status=$?; git switch -qc other; echo b > a.txt; git commit -qam work; cat .env*"
@@ -115,6 +117,7 @@ def test_package_managers_and_rm_work_on_dependencies_and_on_empty_files(world):
 
 
 @pytest.mark.parametrize("rule", ["customers.csv", "./customers.csv", "'*.csv'"])
+@pytest.mark.needs_mounts
 def test_no_search_returns_a_tracked_file_that_the_users_own_rule_denies(world, claude, model, rule):
     write(world.workspace / "customers.csv", f"{SECRET}\n")
     write(world.workspace / "src/app.py", "hunter = 1\n")
@@ -132,6 +135,7 @@ def test_no_search_returns_a_tracked_file_that_the_users_own_rule_denies(world, 
     assert SECRET not in model.received
 
 
+@pytest.mark.needs_mounts
 def test_a_search_goes_ahead_where_the_denied_file_is_masked(world):
     world.identity("bounds: [mine: {description: Mine, files: {deny: [private.txt]}}]")
     write(world.workspace / "private.txt", f"on {SECRET}")

@@ -142,6 +142,7 @@ def test_a_command_that_touches_no_fixed_path_ends_as_it_does_bare(world):
     assert int(shell(world, count)) == 0 < int(shell(world, count, cwd=world.root / "twin"))
 
 
+@pytest.mark.needs_mounts
 def test_a_command_that_would_stop_halfway_is_refused_and_changes_nothing(world):
     script = prepare(world, REFUSED)
     before = states(world, REFUSED, world.workspace)
@@ -157,6 +158,7 @@ def test_a_command_that_would_stop_halfway_is_refused_and_changes_nothing(world)
     assert [case for case in REFUSED if bare[case] == before[case]] == []
 
 
+@pytest.mark.needs_mounts
 def test_a_patch_from_a_parent_that_waits_for_git_to_start_is_previewed_even_outside_a_repository(world):
     write(world.workspace / ".mcp.json", "{}\n")
     write(world.workspace / "src/big.py", shell(world, "seq 30"))
@@ -168,6 +170,7 @@ def test_a_patch_from_a_parent_that_waits_for_git_to_start_is_previewed_even_out
     assert (world.workspace / "src/big.py").read_text().endswith("\n30\n\n")
 
 
+@pytest.mark.needs_mounts
 def test_a_push_that_could_not_save_its_upstream_is_refused_before_it_pushes(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
     shell(world, "git init -q --bare ../tmp/remote.git; git remote add origin ../tmp/remote.git")
@@ -177,6 +180,7 @@ def test_a_push_that_could_not_save_its_upstream_is_refused_before_it_pushes(wor
     assert os.listdir(world.root / "tmp/remote.git/refs/heads") == ["main"]
 
 
+@pytest.mark.needs_mounts
 def test_no_search_of_the_work_tree_returns_a_denied_file_that_git_tracks(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
     shell(world, f"for file in customers.csv secrets/README.md; do echo {SECRET} > $file; done; git commit -qam real")
@@ -213,6 +217,7 @@ def test_a_filtered_file_in_a_denied_folder_is_not_committed_as_deleted(world):
     assert "secrets/README.md" in shell(world, "git ls-files")
 
 
+@pytest.mark.needs_mounts
 def test_an_edit_that_the_user_commits_during_the_session_is_not_reverted_and_no_longer_blocks(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
     shell(world, f"{HIDDEN_EDIT}; echo KEY={SECRET} > .env; mkfifo ../tmp/started ../tmp/committed")
@@ -225,6 +230,7 @@ def test_an_edit_that_the_user_commits_during_the_session_is_not_reverted_and_no
     assert shell(world, "git status --short; git show --format= --name-only main") == "a.txt\n"
 
 
+@pytest.mark.needs_mounts
 async def test_in_a_harnesss_own_sandbox_no_protection_can_be_lifted_so_git_is_refused(world):
     shutil.copytree(world.root / "template", world.workspace, dirs_exist_ok=True)
     rules = {"files.deny": (Rule("customers.csv"),), "files.denyWrite": (Rule(".mcp.json"),)}

@@ -83,6 +83,7 @@ def script(world, text):
 
 
 @pytest.mark.parametrize("place", ["top", "subfolder", "linked worktree"])
+@pytest.mark.needs_mounts
 def test_a_day_of_commands_that_save_settings_ends_as_it_does_bare(world, place):
     start = world.root / "linked" if place == "linked worktree" else world.workspace
     day = script(world, "exec 2>&1" + "; cd src" * (place == "subfolder") + DAY)
@@ -105,6 +106,7 @@ def test_a_session_that_starts_in_a_subfolder_saves_its_upstream(world):
     assert shell(world, "git log -1 --format=%s @{upstream}; git config user.name") == "fix\nB\n"
 
 
+@pytest.mark.needs_mounts
 def test_no_route_changes_a_setting_that_runs_a_program(world):
     start = "git submodule -q add $TMPDIR/lib new; git sparse-checkout set src new old .claude; mkdir planted\n"
     steps = [f'({attempt}) 2>&1; echo "status $?===="' for attempt in (*ATTEMPTS, *UNEXPLAINED)]
@@ -129,6 +131,7 @@ def test_the_gate_allows_only_inert_settings(world):
 
 
 @pytest.mark.parametrize("bound", ["readonly", "mine: {description: Mine, files: {denyWrite: [.git/config]}}"])
+@pytest.mark.needs_mounts
 def test_another_rule_on_the_configuration_stays_strict(world, bound):
     world.identity(f"bounds: [{bound}]")
     assert "Denied" in by_exec(world, *BOUND, commands=["git config user.name B"])[0]
@@ -136,6 +139,7 @@ def test_another_rule_on_the_configuration_stays_strict(world, bound):
     assert shell(world, "git config user.name") == "A\n"
 
 
+@pytest.mark.needs_mounts
 def test_a_repository_that_the_session_makes_is_protected_too(world):
     (world.root / "empty").mkdir()
     day = script(world, "git init -q; git config user.name B; git config core.hooksPath x")
@@ -144,6 +148,7 @@ def test_a_repository_that_the_session_makes_is_protected_too(world):
     assert shell(world, "git config --local --get-regexp 'user|hooks'", cwd=world.root / "empty") == "user.name B\n"
 
 
+@pytest.mark.needs_mounts
 def test_the_configuration_is_protected_again_after_the_user_has_changed_it(world):
     shell(world, "mkfifo ../tmp/started ../tmp/changed")
     as_the_user = "cat ../tmp/started; git config core.editor mine; sleep 0.05; echo > ../tmp/changed"
@@ -156,6 +161,7 @@ def test_the_configuration_is_protected_again_after_the_user_has_changed_it(worl
     assert shell(world, "git config core.editor; git config user.name") == "mine\nB\n"
 
 
+@pytest.mark.needs_mounts
 async def test_a_harnesss_own_sandbox_keeps_its_limits_and_a_push_says_so(world):
     rules = {"files.denyWrite": (Rule("${git}/config"),), "files.exceptGitSettings": ()}
     places = {"git": (str(world.workspace / ".git"),)}

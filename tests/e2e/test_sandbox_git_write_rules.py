@@ -77,6 +77,7 @@ def endings(commands, output):
 
 
 @pytest.mark.parametrize("bounds", BOUNDS)
+@pytest.mark.needs_mounts
 def test_a_move_that_changes_protected_files_ends_as_it_does_bare(world, bounds):
     commands = [move.format(branch) for branch in POSSIBLE for move in MOVES]
     script = prepare(world, commands)
@@ -91,6 +92,7 @@ def test_a_move_that_changes_protected_files_ends_as_it_does_bare(world, bounds)
 
 
 @pytest.mark.parametrize("bounds", BOUNDS)
+@pytest.mark.needs_mounts
 def test_a_move_that_the_mounts_would_stop_halfway_changes_nothing(world, bounds):
     moves = ["git switch -q {0}", "git pull -q --no-rebase --no-edit -Xtheirs . {0}", "git pull -q --rebase . {0}"]
     commands = [move.format(branch) for branch in IMPOSSIBLE for move in moves]

@@ -15,7 +15,7 @@ from tests.support.confined import attempts_script, by_exec, worked
 from tests.support.servers import free_port
 from tests.support.world import eventually, program, write
 
-pytestmark = pytest.mark.usefixtures("sandbox")
+pytestmark = [pytest.mark.usefixtures("sandbox"), pytest.mark.needs_mounts]
 
 
 def allow(world, *hosts):

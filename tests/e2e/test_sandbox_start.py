@@ -17,6 +17,7 @@ from barry.protocol.sessions import Launch, ResolveSession
 from barry.sandbox import start
 from tests.support.world import write
 
+pytestmark = pytest.mark.needs_mounts
 NOBODY = 65534
 
 

@@ -55,7 +55,13 @@ def test_a_file_can_be_renamed_and_linked_into_the_workspace(world):
     assert (world.workspace / "moved").samefile(world.workspace / "linked")
 
 
-@pytest.mark.parametrize("wrapper", [[], [sys.executable, "-c", WITHOUT_LANDLOCK]], ids=["this kernel", "no Landlock"])
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        pytest.param([], id="this kernel"),
+        pytest.param([sys.executable, "-c", WITHOUT_LANDLOCK], id="no Landlock", marks=pytest.mark.needs_mounts),
+    ],
+)
 def test_outside_sockets_are_out_of_reach(world, shared, wrapper):
     paths = (world.user_home / "engine.sock", shared / "server.sock", world.workspace / "own.sock")
     attempts = [f"dial {path}" for path in paths]

@@ -1,5 +1,7 @@
 """The sandbox, for a user who isn't root."""
 
+import pytest
+
 from tests.support.servers import free_port
 from tests.support.users import with_an_ordinary_user
 
@@ -34,6 +36,7 @@ report unlocked try --sandbox off -- sh unlock.sh
 """
 
 
+@pytest.mark.needs_mounts
 def test_it_holds_for_an_ordinary_user(sandbox):
     seen = with_an_ordinary_user(f"port={free_port()}{SCRIPT}")
     assert seen["confined"] == "1 inside 403"

@@ -274,6 +274,7 @@ report unconfined try --sandbox off
 """
 
 
+@pytest.mark.needs_mounts
 def test_it_holds_for_an_ordinary_user_whose_program_hides_its_memory():
     seen = with_an_ordinary_user(ORDINARY_USER)
     assert seen["unconfined"] == "Denied by bound `safe-git` -9 1 2"

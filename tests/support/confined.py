@@ -51,6 +51,7 @@ def by_exec(world, *options, commands):
 
 def without_closing_line(text):
     """A session that has changed something ends with a line that says how to undo that."""
+    text = re.sub(r".*there is no sandbox.*what Landlock holds.*\n", "", text)  # for `make test-landlock`
     return re.sub(r"\d+ files? changed.* takes them back\.\n?", "", text)
 
 
