@@ -61,7 +61,7 @@ docs: .venv/.installed
 	$(BIN)/python -m barry.manifests.schemas schemas
 
 # SUITES names some of those that bench/__main__.py lists. With none, all run.
-bench: peers
+bench: peers tools
 	@$(BIN)/python -m bench $(SUITES)
 
 bench-rest: .venv/.developing tools

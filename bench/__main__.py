@@ -10,7 +10,7 @@ import sys
 from bench import report
 from bench.rig import ORIGIN, open_rig
 
-SUITES = ("verdicts", "gate", "gateway", "bus", "tunnels", "stand_ins", "commands", "checkpoints", "watcher", "scale")
+SUITES = "launches turns verdicts gate gateway bus tunnels stand_ins commands checkpoints watcher scale".split()
 
 
 def leave_the_network() -> None:

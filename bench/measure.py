@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 Case = tuple[Any, object]
 """A question, and its right answer."""
-Unit = Literal["µs", "ms", "MB/s", "a second", "MiB"]
+Unit = Literal["µs", "ms", "MB/s", "a second", "MiB", "MB"]
 _FROM_SECONDS: dict[Unit, float] = {"µs": 1e6, "ms": 1e3}
 _RATES: tuple[Unit, ...] = ("MB/s", "a second")
 

@@ -16,6 +16,7 @@ import yaml
 
 from barry.home import Home, socket_address
 from barry.lifecycle.daemon import daemon_pid
+from barry.protocol.policy import DEFAULT_BOUNDS
 from bench.measure import Case, expect
 
 BENCH = Path(__file__).resolve().parent
@@ -23,7 +24,6 @@ PEERS = BENCH.parent / ".peers"
 BARRY = str(Path(sys.executable).with_name("barry"))
 ORIGIN = "192.0.2.10"
 """An address of the benchmark's own network namespace. Both proxies treat loopback as a special case."""
-BOUNDS = ["no-secrets", "safe-git", "workspace-only"]
 _FILES = ("README.md", ".env", "data.csv", "package.json", "web/package.json")
 
 
@@ -66,7 +66,7 @@ class Rig:
         self.environment = {"HOME": str(self.user), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
         self.workspace = self.project("project")
         fenced = {"description": "Only the origin", "optional": True, "network": {"allow": [ORIGIN]}}
-        identity = {"inherits": "base", "bounds": [*BOUNDS, {"fenced": fenced}]}
+        identity = {"inherits": "base", "logins": ["gh", "git", "npm"], "bounds": [*DEFAULT_BOUNDS, {"fenced": fenced}]}
         self.write(self.home.identities / "bench/identity.yaml", json.dumps(identity))
 
     def write(self, path: Path, text: str = "") -> Path:
@@ -80,6 +80,12 @@ class Rig:
             self.write(folder / file)
         self.run("git", "init", "-q", cwd=folder)
         return folder
+
+    def commit(self, folder: Path) -> None:
+        self.write(self.user / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n[gc]\nauto = 0\n")
+        self.write(folder / ".gitignore", ".env\n__pycache__\n")
+        self.write(folder / ".env", "PORT=3000\nAPI_TOKEN=5f4dcc3b5aa765d61d8327deb882cf99\n")
+        self.run("sh", "-c", "git add -A && git commit -qm first", cwd=folder)
 
     def run(self, *command: str, input: bytes = b"", cwd: Path | None = None, **variables: str) -> bytes:
         environment = self.environment | variables

@@ -22,7 +22,6 @@ from barry.protocol.identities import AddEntry, EditIdentity, InstallBag
 from barry.protocol.resolver import Selection
 from barry.protocol.runs import AwaitRun, ListRuns, StartRun
 from barry.protocol.schedules import ListSchedules
-from barry.sandbox.choice import probe
 from bench import report
 from bench.measure import duel, timed
 
@@ -58,8 +57,6 @@ def cost_of_a_run(client: Client, scratch: Path) -> None:
 
     print(report.HEADING)
     print(beside_its_script("A trivial `run:` action", (), 200))
-    if not probe():
-        print(beside_its_script("The same, in a sandbox", ("no-secrets", "safe-git"), 30))
 
 
 def cpu_seconds(home: Home) -> float:

@@ -1,9 +1,9 @@
-"""From inside a sandbox with an allow-list, beside sandbox-runtime's: a tunnel's speed, its set-up, and a launch."""
+"""From inside a sandbox with an allow-list, beside sandbox-runtime's: a tunnel's speed and its set-up."""
 
 import json
 from collections.abc import Iterator
 
-from bench.measure import Contender, Row, Target, duel, timed
+from bench.measure import Contender, Row, Target, duel
 from bench.rig import BARRY, ORIGIN, Rig, peer, program
 
 FENCED = (BARRY, "exec", "--bound", "fenced", "--sandbox", "require", "--")
@@ -15,17 +15,15 @@ def start_origin(rig: Rig) -> list[str]:
     return program("tunneller.py", f"{ORIGIN}:{int(rig.reply_of(rig.start(*program('origin.py', ORIGIN))))}")
 
 
-def rows(rig: Rig) -> Iterator[Row]:
+def srt_command(rig: Rig) -> tuple[str, ...]:
     network = {"allowedDomains": [ORIGIN], "deniedDomains": []}
     files = {"denyRead": ["~/.ssh", ".env"], "allowWrite": ["."], "denyWrite": []}
     settings = rig.write(rig.root / "srt.json", json.dumps({"network": network, "filesystem": files}))
-    srt = (peer("node_modules/.bin/srt"), "--settings", str(settings))
-    launches = [
-        timed(name, lambda it, start=start: rig.run(*start, it), [("true", b"")] * 2)  # type: ignore[misc]
-        for name, start in {"`barry exec -- true`, sandboxed": FENCED, "`srt true`": srt}.items()
-    ]
-    yield duel(launches[0], launches[1], Target("times better", 1), rounds=15, unit="ms")
+    return peer("node_modules/.bin/srt"), "--settings", str(settings)
 
+
+def rows(rig: Rig) -> Iterator[Row]:
+    srt = srt_command(rig)
     client = start_origin(rig)
     ours, theirs = rig.start(*FENCED, *client), rig.start(*srt, "--", *client)
 
