@@ -1,14 +1,18 @@
 """The `barry` command."""
 
+import _signal
 import os
-import signal
 import sys
+
+from barry.warm.client import launch
 
 
 def main() -> None:
     # Until a command runs, Ctrl-C has nothing to clean up, and Python's own handler would print a traceback.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    if (status := launch()) is not None:
+        os._exit(status)
     # Under `PYTHONPATH=.`, a project's own `trio` or `yaml` would be run in place of the one that Barry needs.
     if given := os.environ.get("PYTHONPATH"):
         sys.path.sort(key={*map(os.path.abspath, given.split(os.pathsep))}.__contains__)

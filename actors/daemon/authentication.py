@@ -54,7 +54,7 @@ class Authenticator:
         while revocations_seen != self._revocations:  # repeat, in case the credential was revoked during the look-up
             revocations_seen = self._revocations
             sender = await identify(self._router, self._home, credential)
-        if sender == OWNER and self._runs_in_a_session(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0]):
+        if sender == OWNER and runs_in_a_session(peer, self._home):
             raise Refusal("the instance secret is not accepted from inside a session")
         if sender != OWNER:
             self._valid_credentials.setdefault(sender.id, set()).add(credential)
@@ -79,17 +79,16 @@ class Authenticator:
             self._valid_credentials.pop(event.holder, None)
             self._revocations += 1
 
-    def _runs_in_a_session(self, pid: int) -> bool:
-        """A process can drop the token from its own environment, but not from its ancestors'."""
-        with suppress(psutil.NoSuchProcess):
-            process: psutil.Process | None = psutil.Process(pid)
-            while process:
-                with suppress(psutil.AccessDenied):
-                    environment = process.environ()
-                    if environment.get(SESSION_TOKEN) and self._is_this_home(environment.get("BARRY_HOME")):
-                        return True
-                process = process.parent()
-        return False
 
-    def _is_this_home(self, path: str | None) -> bool:
-        return path is not None and os.path.realpath(path) == os.path.realpath(self._home.root)
+def runs_in_a_session(peer: socket.socket, home: Home) -> bool:
+    """A process can drop the token from its own environment, but not from its ancestors'."""
+    with suppress(psutil.NoSuchProcess):
+        process: psutil.Process | None = psutil.Process(struct.unpack_from("i", peer.getsockopt(*_PEER_PID))[0])
+        while process:
+            with suppress(psutil.AccessDenied):
+                environment = process.environ()
+                its_home = environment.get("BARRY_HOME") if environment.get(SESSION_TOKEN) else None
+                if its_home is not None and os.path.realpath(its_home) == os.path.realpath(home.root):
+                    return True
+            process = process.parent()
+    return False

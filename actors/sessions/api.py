@@ -1,6 +1,7 @@
 """The `sessions.api` actor, with a child for each live session that follows its keeper to the end."""
 
 import os
+import sys
 import time
 import uuid
 from contextlib import suppress
@@ -22,6 +23,7 @@ from barry.actors.runtime.supervisor import DynamicSupervisor
 from barry.actors.sessions import checkouts, checkpoints, pruning
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
 from barry.actors.sessions.transcripts import Transcripts
+from barry.actors.sessions.warm_keepers import serve_launches
 from barry.catalog.owner import audit_changes
 from barry.catalog.renames import index_identities
 from barry.checkpoints import retention
@@ -88,6 +90,8 @@ class Sessions(HomeActor):
             if await self._records.stored(id):  # its end was stored, and a crash cut the rest short
                 self._release(id)
         folders.sweep(self.home, self._followed)
+        if sys.platform == "linux":
+            self.tasks.start_soon(serve_launches, self.home)
 
     @handles(sessions.ResolveSession, concurrently=True)
     async def resolve(self, request: sessions.ResolveSession, sender: Sender) -> sessions.SessionGrant:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from barry.bags import git
 from barry.catalog.library import Library, parse_manifest
 from barry.home import REPOSITORY_POLICY
+from barry.ipc import commands
 from barry.manifests.bag import FILE_NAME, DeclaredBound
 from barry.manifests.bounds import BoundTest
 from barry.manifests.convert import convert
@@ -60,6 +61,8 @@ def fetch_shared_bounds(library: Library, workspace: str) -> None:
     for root, file in _policy_files(library, Path(workspace)):
         for address in map(git.parse_address, file.addresses):
             if not (library.home.checkouts / str(address.ref)).exists():
+                if commands.client:  # git may have to ask for a passphrase, at the terminal
+                    commands.client.start_cold()
                 url = str(root / address.url) if address.url.startswith(".") else address.url
                 git.check_out(library.home, address._replace(url=url))
 

@@ -117,6 +117,13 @@ def barry() -> None:
 
 
 def main() -> None:
+    status = run()
+    gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
+    sys.exit(status)
+
+
+def run() -> int:
+    """Runs the command in `sys.argv`, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if "_BARRY_COMPLETE" in os.environ:
@@ -130,8 +137,7 @@ def main() -> None:
         if os.environ.get("BARRY_DEBUG"):
             raise
         status = _report(first_error(error))
-    gc.freeze()  # collecting the imported modules at exit would add a fifth to a quick command's time
-    sys.exit(status)
+    return int(status or 0)
 
 
 @contextmanager

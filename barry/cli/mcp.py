@@ -2,15 +2,16 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import asyncclick as click
 import trio
 
 from barry.cli.shared import options
 from barry.cli.shared.context import call, chosen_identity, daemon, selection_for
-from barry.cli.shared.output import FAILED, aligned, notice, show_json, warn
-from barry.home import SESSION_TOKEN, Home
-from barry.keeper.processes import run_attached
+from barry.cli.shared.output import aligned, notice, show_json, warn
+from barry.clients.mcp_relay import relay_standard_streams
+from barry.home import SESSION_TOKEN, Home, socket_address
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.daemon import GetStatus
@@ -44,10 +45,25 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
         notice(aligned(keeper.summary("any MCP client", choice, [scope])))
         if http:
             return await _serve_over_http(keeper)
-        status, _ = await run_attached(keeper.mcp_command, keeper.environment, selection.workspace, terminal=False)
-        # A client ends its server by closing its input, or with a signal.
-        keeper.outcome = Outcome.of_exit(0 if status > 128 else status)
-    return 0 if keeper.outcome.status == "succeeded" else FAILED
+        await _serve_standard_streams(keeper)
+        keeper.outcome = Outcome("succeeded")
+    return 0
+
+
+async def _serve_standard_streams(keeper: Keeper) -> None:
+    """A client ends its server by closing its input, or with a signal."""
+
+    async def relay() -> None:
+        with socket_address(keeper.mcp_command[-1]) as address, suppress(BrokenPipeError):
+            token = keeper.environment[SESSION_TOKEN].encode()
+            await trio.to_thread.run_sync(relay_standard_streams, address, token, abandon_on_cancel=True)
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(relay)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
 
 
 async def _serve_over_http(keeper: Keeper) -> int:

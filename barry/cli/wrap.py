@@ -13,6 +13,7 @@ from barry.cli.shared.output import aligned, notice, warn
 from barry.cli.trust import offer_trust
 from barry.harnesses.adapter import Adapter
 from barry.harnesses.registry import adapter_for
+from barry.ipc import commands
 from barry.keeper.agent import open_agent
 from barry.launch.prepare import open_profile
 from barry.launch.request import LaunchRequest, SessionSpec, choose_launch
@@ -83,6 +84,8 @@ def _starts_no_agent(adapter: Adapter, arguments: tuple[str, ...]) -> bool:
 async def _become(program: str, arguments: tuple[str, ...], harness: str) -> None:
     """With the identity's own profile, so that a login goes where its sessions look."""
     variables = {}
+    if commands.client:
+        commands.client.start_cold()
     if not arguments[0].startswith("-"):
         resolved = await call(Resolve(selection_for((await chosen_identity()).name)))
         variables = open_profile(harness, resolved)

@@ -13,12 +13,9 @@ ANSWER_SECONDS = 30
 APPROVAL_SECONDS = 135
 
 
-def ask_gate(path: str, payload: bytes) -> bytes:
-    gate = _socket.socket(_socket.AF_UNIX)
+def ask_gate(gate: _socket.socket, address: str, token: bytes, payload: bytes) -> bytes:
     gate.settimeout(GREETING_SECONDS)
-    folder, _, name = path.rpartition("/")
-    posix.chdir(folder)  # the whole path may be too long for a socket
-    gate.connect(name)
+    gate.connect(address)
     received = b""
 
     def read_line() -> bytes:
@@ -34,7 +31,7 @@ def ask_gate(path: str, payload: bytes) -> bytes:
         raise ConnectionError("its greeting made no sense")
     gate.settimeout(ANSWER_SECONDS)
     # In JSON a raw newline can only be white space.
-    gate.sendall(b"%b\n%b\n" % (posix.environ.get(b"BARRY_SESSION_TOKEN", b""), payload.replace(b"\n", b" ")))
+    gate.sendall(b"%b\n%b\n" % (token, payload.replace(b"\n", b" ")))
     while (line := read_line()) == b"wait":
         gate.settimeout(APPROVAL_SECONDS)
     if not (line.startswith(b"answer {") and line.endswith(b"}")):
@@ -42,15 +39,22 @@ def ask_gate(path: str, payload: bytes) -> bytes:
     return line.removeprefix(b"answer ")
 
 
+def denial_for(error: BaseException) -> str:
+    return (
+        f"Denied by Barry: its gate can't be reached ({error}), so no call is allowed. "
+        "Ask the user to run `barry up`, then try again."
+    )
+
+
 def main() -> int:
     try:
-        sys.stdout.buffer.write(ask_gate(sys.argv[1], sys.stdin.buffer.read()))
+        folder, _, name = sys.argv[1].rpartition("/")
+        posix.chdir(folder)  # the whole path may be too long for a socket
+        gate, token = _socket.socket(_socket.AF_UNIX), posix.environ.get(b"BARRY_SESSION_TOKEN", b"")
+        sys.stdout.buffer.write(ask_gate(gate, name, token, sys.stdin.buffer.read()))
         sys.stdout.buffer.flush()
     except BaseException as error:
-        sys.stderr.write(
-            f"Denied by Barry: its gate can't be reached ({error}), so no call is allowed. "
-            "Ask the user to run `barry up`, then try again.\n"
-        )
+        sys.stderr.write(f"{denial_for(error)}\n")
         sys.stderr.flush()
         return 2
     return 0

@@ -33,8 +33,8 @@ def id_and_method(line: bytes) -> tuple[Any, Any]:
 
 
 class Relay:
-    def __init__(self, address: str, output: BinaryIO) -> None:
-        self._address, self._output = address, output
+    def __init__(self, address: str, token: bytes, output: BinaryIO) -> None:
+        self._address, self._token, self._output = address, token, output
         self._daemon: socket.socket | None = None
         self._handshake: dict[str, bytes] = {}
         self._in_flight: set[int | str] = set()
@@ -80,7 +80,7 @@ class Relay:
             lines = daemon.makefile("rb", 1 << 18)
             if lines.readline() != b"ready\n":
                 raise ConnectionError("it hung up")
-            daemon.sendall(os.environb.get(b"BARRY_SESSION_TOKEN", b"") + b"\n")
+            daemon.sendall(self._token + b"\n")
             for method, line in self._handshake.items() if replay else ():
                 daemon.sendall(line)
                 if method == "initialize" and not lines.readline():  # the client has had this answer already
@@ -116,11 +116,10 @@ class Relay:
             self._output.flush()
 
 
-def main() -> None:
-    folder, name = os.path.split(sys.argv[1])
-    os.chdir(folder)  # the whole path may be too long for a socket
-    relay = Relay(name, sys.stdout.buffer)
-    read = sys.stdin.buffer.readline
+def relay_standard_streams(address: str, token: bytes) -> None:
+    """Until the input ends. The streams are not `sys`'s, whose locks the interpreter takes as it exits."""
+    relay = Relay(address, token, open(1, "wb", closefd=False))  # noqa: SIM115
+    read = open(0, "rb", 1 << 16, closefd=False).readline  # noqa: SIM115
     while line := read(LONGEST_LINE + 1):
         if len(line) > LONGEST_LINE and not line.endswith(b"\n"):
             while line and not line.endswith(b"\n"):
@@ -133,5 +132,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt, BrokenPipeError):
-        main()
+        os.chdir(os.path.dirname(sys.argv[1]))  # the whole path may be too long for a socket
+        relay_standard_streams(os.path.basename(sys.argv[1]), os.environb.get(b"BARRY_SESSION_TOKEN", b""))
     os._exit(0)  # the thread that relays answers may hold a lock that a normal exit would wait for

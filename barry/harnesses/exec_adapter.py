@@ -1,13 +1,17 @@
 """How `barry exec` and a run authorize a command: at the gate, like a harness's shell call."""
 
+import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 import trio
 
+from barry.clients import hook
 from barry.harnesses.adapter import NativeCall
+from barry.home import SESSION_TOKEN, socket_address
 from barry.policy.calls import call_from_probe
 from barry.protocol.messages import Unavailable
 from barry.protocol.policy import Decision
@@ -38,17 +42,17 @@ async def explain_failure(line: str, output: bytes, gate_command: Sequence[str],
 
 
 async def _ask_gate(payload: _Payload, gate_command: Sequence[str], environment: Mapping[str, str]) -> Decision:
-    hook = await trio.run_process(
-        gate_command,
-        stdin=msgspec.json.encode(payload),
-        env=environment,
-        capture_stdout=True,
-        capture_stderr=True,
-        check=False,
-    )
-    if hook.returncode:
-        raise Unavailable(hook.stderr.decode(errors="replace").strip())
-    return msgspec.json.decode(hook.stdout, type=Decision)
+    """As the hook does, but without starting it."""
+    token = environment[SESSION_TOKEN].encode()
+    with socket.socket(socket.AF_UNIX) as gate, socket_address(gate_command[-1]) as address:
+        try:
+            ask = partial(hook.ask_gate, gate, address, token, msgspec.json.encode(payload))
+            return msgspec.json.decode(await trio.to_thread.run_sync(ask, abandon_on_cancel=True), type=Decision)
+        except OSError as error:
+            raise Unavailable(hook.denial_for(error)) from None
+        finally:
+            with suppress(OSError):
+                gate.shutdown(socket.SHUT_RDWR)  # which ends the thread, and withdraws a call that waits for approval
 
 
 def read_hook(payload: bytes) -> NativeCall:

@@ -17,7 +17,9 @@ import msgspec
 import trio
 
 from barry.keeper.task import keep_task
+from barry.keeper.warming import warm_up
 from barry.runs.tasks import TASK, Task
+from barry.sandbox.watcher import forks
 from barry.system.leftover_processes import kill_marked
 
 _decode = msgspec.msgpack.Decoder(Task).decode
@@ -66,6 +68,8 @@ def main() -> None:
     runtime = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
+    forks.start_server()
+    warm_up()
     gc.freeze()  # or each keeper's first collection would copy every page
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps the keepers
     while received := _sockets_from(runtime):

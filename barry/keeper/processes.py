@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 import trio
 
 from barry.harnesses.adapter import LaunchPlan
+from barry.ipc import commands
 from barry.protocol.framing import LineReader
 from barry.protocol.messages import Refusal
+from barry.sandbox.control import without_enter_command
 
 _GRACE_SECONDS = 5
 _DRAIN_SECONDS = 3  # a process that the child started may hold its output open
 _QUIET_SECONDS = 0.2
 _LONGEST_EVENT = 1 << 30
 _KEPT_ERROR_BYTES = 64 << 10
+
+Child = trio.Process | commands.RemoteProcess
 
 
 class Exit(NamedTuple):
@@ -52,13 +56,13 @@ async def open_child(
     takes_sigterm: bool = True,
     on_stop: Callable[[int], None] = lambda _: None,
     **options: Any,
-) -> AsyncIterator[trio.Process]:
+) -> AsyncIterator[Child]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
     with trio.open_signal_receiver(
         signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, *[signal.SIGTERM] * takes_sigterm
     ) as signals:
         try:
-            process = await trio.lowlevel.open_process(command, start_new_session=not shares_terminal, **options)
+            process = await _start(command, start_new_session=not shares_terminal, **options)
         except OSError as error:
             raise Refusal(f"can't run {command[0]}: {error.strerror}.") from None
 
@@ -77,11 +81,27 @@ async def open_child(
         finally:
             await _stop(process)
             if not shares_terminal:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                kill_group(process)
 
 
-async def _stop(process: trio.Process) -> None:
+async def _start(command: Sequence[str], **options: Any) -> Child:
+    """A keeper asks the sandbox init itself, which saves starting `enter.py`."""
+    control_socket, inner = without_enter_command(command)
+    if control_socket:
+        return commands.RemoteProcess(commands.dial_init(control_socket), inner, **options)
+    if commands.client:
+        return commands.RemoteProcess(commands.client.dial(), command, **options)
+    return await trio.lowlevel.open_process(command, **options)
+
+
+def kill_group(process: Child) -> None:
+    """For a child with a session of its own that has ended. Another parent has done this already."""
+    if isinstance(process, trio.Process):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+async def _stop(process: Child) -> None:
     """With SIGTERM first, so that a harness can save its conversation and restore the terminal."""
     with trio.CancelScope(shield=True):
         process.terminate()

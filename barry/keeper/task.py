@@ -29,7 +29,7 @@ from barry.keeper.checkpoints import Checkpoints
 from barry.keeper.identity_variables import identity_variables
 from barry.keeper.journal import retry_while_disk_is_full, summary_of
 from barry.keeper.meter import BudgetReached
-from barry.keeper.processes import open_child, send_and_close
+from barry.keeper.processes import kill_group, open_child, send_and_close
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted
@@ -234,8 +234,7 @@ class _TaskKeeper:
             nursery.start_soon(stdout.read, process.stdout)
             nursery.start_soon(stderr.read, process.stderr)
             status = await process.wait()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process)
             nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
         if not status:
             return TaskResult("finished", stdout.text() if work.gives_output else "")

@@ -6,7 +6,6 @@ spawns a process.
 """
 
 import fcntl
-import hashlib
 import os
 import shutil
 import signal
@@ -24,10 +23,9 @@ import trio
 from barry.home import INSTALLATION, PACKAGE, SESSION_TOKEN, Home
 from barry.ipc.client import Client, NotRunning
 from barry.lifecycle import DAEMON_MODULE, PYTHON
+from barry.lifecycle.code import installed_digest
 from barry.protocol.messages import Refusal
 from barry.wording import counted
-
-_SOURCE_ENDINGS = (".py", ".js", ".toml", ".yaml", ".sql", ".html", ".css")
 
 
 class Build(msgspec.Struct):
@@ -37,18 +35,6 @@ class Build(msgspec.Struct):
     digest: str
     needs: list[str]
     """The daemon's interpreter and code folder, which it needs in order to start processes."""
-
-
-def installed_digest() -> str:
-    """A hash of the code on disk, which a new daemon would run. It doesn't depend on where the code is installed."""
-    digest = hashlib.sha256()
-    for folder, folders, names in os.walk(PACKAGE, followlinks=True):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
-            if name.endswith(_SOURCE_ENDINGS) and not name.startswith("."):
-                with open(f"{folder}/{name}", "rb", buffering=0) as file:
-                    digest.update(b"%b\0%b\0" % (os.fsencode(name), file.read()))
-    return digest.hexdigest()
 
 
 def this_build() -> Build:

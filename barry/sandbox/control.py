@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,14 @@ def control_socket_of(home: Home, session: str) -> Path:
 def enter_command(home: Home, session: str) -> tuple[str, ...]:
     """A prefix that runs a command in the session's sandbox. If there is no sandbox, the command doesn't run."""
     return (*client_command("enter.py"), str(control_socket_of(home, session)))
+
+
+def without_enter_command(command: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """The control socket that a command's prefix names, if it has that prefix, and the command itself."""
+    prefix = client_command("enter.py")
+    return (
+        (command[len(prefix)], command[len(prefix) + 1 :]) if [*command[: len(prefix)]] == prefix else (None, command)
+    )
 
 
 async def dial_inside(control_socket: Path, port: int) -> socket.socket | None:

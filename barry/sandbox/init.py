@@ -3,15 +3,19 @@
 import os
 import socket
 import subprocess
+import tempfile
+import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import trio
 
 from barry.clients import client_command
 from barry.home import Home
+from barry.ipc import commands
 from barry.ipc.wire import listen
 from barry.protocol.keeper import MOST_LISTENERS
 from barry.protocol.messages import Refusal
@@ -58,39 +62,44 @@ async def start_init(
     """`once_spawned` is closed as soon as the launcher has inherited its descriptors."""
     connection, init_end = socket.socketpair()
     stack.enter_context(connection)
+    errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
     with init_end, listen(control_socket) as control_listener, once_spawned or ExitStack():
         descriptors = [it.fileno() if it else -1 for it in (init_end, control_listener, ruleset, watcher)]
         init = [*client_command("sandbox_init.py"), *map(str, [*descriptors, *launcher.ports_inside])]
-        # Trio would start it from a short-lived thread, and bubblewrap dies with the thread that started it.
-        process = subprocess.Popen(  # noqa: ASYNC220
+        # Not by trio, which would start it from a short-lived thread: bubblewrap dies with the thread that started it.
+        start: Any = partial(commands.RemoteProcess, commands.client.dial()) if commands.client else subprocess.Popen
+        process = start(
             [*_IGNORING_SIGNALS, *launcher.command, *init],
             env={},
             cwd="/",
             stdin=subprocess.DEVNULL,
             # Bubblewrap binds a terminal as /dev/console. A pipe is not passed on, or its reader would wait for EOF.
             stdout=None if os.isatty(1) and not once_spawned else subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            stderr=errors.fileno(),
             pass_fds=[*(it for it in descriptors if it >= 0), *launcher.descriptors],
         )
-    stack.enter_context(process)
     stack.callback(_stop_init, process, connection)
     await trio.lowlevel.wait_readable(connection)
     ready, descriptors, _, _ = socket.recv_fds(connection, 1, MOST_LISTENERS)
     listeners = [stack.enter_context(socket.socket(fileno=listener)) for listener in descriptors]
     if not ready:
-        reason = process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        _stop_init(process, connection)
+        reason = os.pread(errors.fileno(), 1 << 16, 0).decode(errors="replace").strip().rpartition("\n")[2]
         raise StartFailed(reason or "it gave no reason")
     if needs_watcher and ready == b"!":  # the gate would let through what it expects the watcher to judge
         raise Refusal(_NO_WATCHER.format(""))
     return StartedInit(listeners, watches_git=ready == b"g")
 
 
-def _stop_init(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
+def _stop_init(process: subprocess.Popen[bytes] | commands.RemoteProcess, connection: socket.socket) -> None:
     """When the sandbox init exits, the kernel kills all else in its namespace."""
     connection.close()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_EXIT_SECONDS)
-    process.kill()
+    watchdog = threading.Timer(_EXIT_SECONDS, process.kill)  # `Popen.wait` would poll if it had a time-out
+    watchdog.start()
+    try:
+        process.wait() if isinstance(process, subprocess.Popen) else process.wait_blocking()
+    finally:
+        watchdog.cancel()
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """The watcher: a process outside the session that holds some of the session's system calls until it has answered them.
 
     start            decides whether a session is watched, and starts the watcher   (in the keeper)
+    forks            the process that forks watchers, for keepers that are forks themselves
     plan             what the keeper tells the watcher
     kernel           the seccomp filter, its listener, and what can be read of a process that is held
     programs         puts each program that a shell rule may name to the gate, as it starts

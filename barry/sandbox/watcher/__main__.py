@@ -5,9 +5,12 @@ gets a seccomp filter, and sends the filter's listener.
 
 A session without a sandbox has a sandbox init too, which confines nothing. COMMAND starts it. The watcher must be its
 parent, since many systems let a process read only its own descendants' memory.
+
+With no arguments, this process forks a watcher for each PLAN and INIT that arrive on standard input (see `forks.py`).
 """
 
 import fcntl
+import gc
 import marshal
 import os
 import pickle
@@ -27,19 +30,39 @@ from barry.sandbox.watcher.plan import WatchPlan
 
 _GET_USER_NAMESPACE, _SET_CHILD_SUBREAPER = 0xB701, 36
 _RETRY_MILLISECONDS = 50
+_LONGEST_PATH_VARIABLE = 1 << 17
 
 
 def main() -> None:
+    if sys.argv[1:]:
+        _watch(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+        return
+    gc.freeze()  # or each watcher's first collection would copy every page
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps the watchers
+    with socket.socket(fileno=0) as keepers:
+        while (received := socket.recv_fds(keepers, _LONGEST_PATH_VARIABLE, 2))[0]:
+            search_path, descriptors, _, _ = received
+            if not os.fork():
+                try:
+                    keepers.close()
+                    os.environb[b"PATH"] = search_path.removeprefix(b"=")
+                    _watch(descriptors[0], descriptors[1], [])
+                finally:
+                    os._exit(0)
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _watch(plan_descriptor: int, init_descriptor: int, command: list[str]) -> None:
     """If any step here fails, the sandbox init reports that it has no watcher."""
-    plan_descriptor, init_descriptor, *command = sys.argv[1:]
-    with open(int(plan_descriptor), "rb") as file:
+    with open(plan_descriptor, "rb") as file:
         plan: WatchPlan = pickle.load(file)
     if command:
-        _start_as_ancestor(command, int(init_descriptor))
+        _start_as_ancestor(command, init_descriptor)
     processes, machine = Processes(), MACHINES[os.uname().machine]
     session_folder = os.open(plan.session_folder, os.O_PATH)
     keeper = _connect(plan.masks.socket) if plan.masks else None
-    with socket.socket(fileno=int(init_descriptor)) as init:
+    with socket.socket(fileno=init_descriptor) as init:
         _, [namespace], _, _ = socket.recv_fds(init, 1, 1)
         mounts = _enter_sandbox(plan.git, namespace) if plan.git else None
         if not (mounts or plan.programs):

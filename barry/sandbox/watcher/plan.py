@@ -22,6 +22,8 @@ class ProgramPlan(NamedTuple):
     """For the programs that outlive a session that has no sandbox, and so outlive its gate."""
     loads_repository: bool = False
     """Whether the harness runs a repository's hooks, plugins and servers, so that not all it starts is its own."""
+    outside_parent: int = 0
+    """The pid of the process that starts the sandbox, and so of the nearest ancestor that isn't the session's."""
 
 
 class WatchPlan(NamedTuple):

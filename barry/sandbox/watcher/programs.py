@@ -226,7 +226,7 @@ class ProgramWatcher:
     def _ancestors(self, pid: int) -> Iterator[tuple[int, float, str]]:
         """The process itself first. Each with its start, in seconds since the machine's, and its command line."""
         with suppress(OSError):
-            while pid not in (0, 1, os.getpid(), os.getppid()):
+            while pid not in (0, 1, os.getpid(), self._plan.outside_parent):
                 status, line = self._processes.status(pid), b" ".join(self._processes.command_line(pid))
                 yield pid, status.started / os.sysconf("SC_CLK_TCK"), _as_text(line)
                 pid = status.parent

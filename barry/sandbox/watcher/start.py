@@ -14,12 +14,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from barry.ipc import commands
 from barry.lifecycle import PYTHON
 from barry.policy.watched_programs import WATCHED_RULES
 from barry.protocol.framing import encode
 from barry.protocol.policy import Policy
 from barry.protocol.sessions import OpenedSession
-from barry.sandbox.watcher import kernel
+from barry.sandbox.watcher import forks, kernel
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan, first_word
 
 _OLDEST_KERNEL = (5, 8)  # the first to tell a listener that its last process has gone
@@ -87,6 +88,7 @@ def plan_programs(opened: OpenedSession, session: str, harness_program: str | No
         launchers=frozenset(first_word(name.encode()) for name in programs.launchers),
         policy=None if policy.sandboxed else encode(policy),
         loads_repository=policy.trust.is_given,
+        outside_parent=commands.client.pid if commands.client else os.getpid(),
     )
 
 
@@ -110,20 +112,21 @@ def watcher_command(plan: WatchPlan, until_started: ExitStack) -> WatcherCommand
 @contextmanager
 def run_watcher(plan: WatchPlan) -> Iterator[socket.socket]:
     """Runs a watcher beside a sandbox. Yields the sandbox init's end of a connection to it."""
-    with ExitStack() as until_started:
+    with ExitStack() as until_ended, ExitStack() as until_started:
         command = watcher_command(plan, until_started)
-        init_end = command.init_end.dup()
-        watcher = subprocess.Popen(
-            command.words,
-            env={"PATH": os.environ.get("PATH", os.defpath)},  # to find bubblewrap
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=command.descriptors,
-            start_new_session=True,  # out of reach of the terminal's signals
-        )
-    with watcher, init_end:
-        try:
-            yield init_end
-        finally:
-            watcher.kill()
+        init_end = until_ended.enter_context(command.init_end.dup())
+        search_path = os.environ.get("PATH", os.defpath)  # to find bubblewrap
+        if not forks.fork_watcher(command.descriptors, search_path):
+            watcher = subprocess.Popen(
+                command.words,
+                env={"PATH": search_path},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=command.descriptors,
+                start_new_session=True,  # out of reach of the terminal's signals
+            )
+            until_ended.enter_context(watcher)
+            until_ended.callback(watcher.kill)
+        until_started.close()
+        yield init_end
