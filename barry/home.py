@@ -34,6 +34,8 @@ class Home:
         self.secret_file = root / "secret"
         self.registry = root / "registry.json"
         self.self_tests = root / "self-tests"
+        self.listings = root / "listings"
+        """The names in large workspaces' folders, which speed up a launch. They may be deleted at any time."""
         self.identities = root / "identities"
         self.stores = root / "stores"
         self.tasks = self.stores / "tasks"

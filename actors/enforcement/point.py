@@ -72,11 +72,13 @@ class EnforcementPoint(HomeActor):
 
     async def _serve_session(self, id: str, *, task_status: trio.TaskStatus[None]) -> None:
         task_status.started()
-        live = await self.router.call(sessions.FindLiveSession(id))
+        if not (live := await self.router.call(sessions.FindLiveSession(id))):
+            return
+        # Before the keeper answers, which it does once its sandbox is up.
+        compiled = await trio.to_thread.run_sync(self.compile, live.policy, abandon_on_cancel=True)
         async with connect_to_keeper(self.home, id, self.point) as keeper:
-            if not (live and keeper and keeper.listeners):
+            if not (keeper and keeper.listeners):
                 return
-            compiled = await trio.to_thread.run_sync(self.compile, live.policy, abandon_on_cancel=True)
             secrets = await self._secrets_of(live)
             self.sessions[id] = session = GuardedSession(
                 live, compiled, keeper, secrets, point=self.point, spool=self.spool, router=self.router, home=self.home

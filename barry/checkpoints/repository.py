@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from barry.checkpoints.git import Git
 from barry.checkpoints.objects import SaveBlob
-from barry.checkpoints.scan import is_settled, stamp_of
 from barry.checkpoints.values import (
     HEAD,
     REPOSITORY,
@@ -31,6 +30,7 @@ from barry.checkpoints.values import (
     Unfinished,
 )
 from barry.system.repositories import repository_root
+from barry.system.stamps import is_settled, stamp_of
 
 _REF_FORMAT = "--format=%(refname)%00%(objectname)%00%(symref)%00%(worktreepath)%00"
 _MARKERS = {b"rebase-merge": "rebase", b"rebase-apply": "rebase", b"MERGE_HEAD": "merge"}

@@ -1,6 +1,6 @@
 """Walks a workspace, finds what differs from the last checkpoint, and saves the files that do.
 
-A file is read only if its *stamp*, a digest of its times, size and inode, has changed. So a scan that finds nothing
+A file is read only if its stamp (see `barry/system/stamps.py`) has changed. So a scan that finds nothing
 costs one `lstat` for each file, and starts no process.
 """
 
@@ -9,18 +9,17 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from operator import attrgetter
 from typing import NamedTuple
 
 from barry.checkpoints.objects import SaveBlob
 from barry.checkpoints.values import Change, CheckpointFailed, File, Folder, Key, LeftOut, Reason, Stored, Version
+from barry.system.stamps import is_settled, stamp_of, stamped_fields
 from barry.wording import in_bytes
 
 MOST_FILES = 200_000
 UNDO_DRAFT = b".barry-undo-draft"
 """The name under which an undo writes a file, before it renames the file into place."""
 
-_CLOCK_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 _UNSETTLED, _VANISHING = 0, 1  # stamps that no file has
 _FEW_FILES, _FEW_BYTES = 1000, 16 << 20  # so quick to save that it is never worth stopping
 
@@ -59,17 +58,6 @@ class _Unread(NamedTuple):
 
 
 _EMPTY = Listing({}, {}, [])
-_stamped_fields = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
-
-
-def stamp_of(status: os.stat_result) -> int:
-    return hash(_stamped_fields(status))
-
-
-def is_settled(status: os.stat_result, since_ns: int) -> bool:
-    """False if a further write could come within the same tick of the file system's clock, and so leave no trace."""
-    tick = _CLOCK_TICK_NS if status.st_ctime_ns % 10_000_000 else _COARSE_TICK_NS
-    return abs(since_ns - status.st_ctime_ns) > tick
 
 
 class Scan:
@@ -142,7 +130,7 @@ class Scan:
             if self._count > MOST_FILES:
                 raise TooLarge(f"the workspace has over {MOST_FILES:,} files that git doesn't ignore")
             # Most of a checkpoint's time goes here, so no Python code runs for each file.
-            stamps = list(map(hash, map(_stamped_fields, map(partial(os.lstat, dir_fd=descriptor), names))))
+            stamps = list(map(hash, map(stamped_fields, map(partial(os.lstat, dir_fd=descriptor), names))))
             if has_the_same_names and stamps == list(known.values()):
                 return known
             return dict(zip(names, stamps, strict=True))

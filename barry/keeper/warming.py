@@ -1,7 +1,18 @@
 """Work that depends only on Barry's code, done once in a process that forks keepers, and not in each keeper."""
 
-import importlib
+from barry.policy.secrets.formats import format_of
+from barry.policy.shell.table import programs
+from barry.protocol import bus, keeper, sessions
+from barry.protocol.messages import reply_type
 
 
 def warm_up() -> None:
-    importlib.import_module("barry.secrets.authority")
+    from barry.secrets.authority import make_authority
+
+    make_authority("warm-up", ["example.com"])  # the library loads most of itself on first use
+    format_of("/")
+    programs()
+    for request in (sessions.ResolveSession, sessions.OpenSession):
+        bus.decoder(reply_type(request))
+    for message in (keeper.Claim, keeper.ToKeeper):
+        bus.decoder(message)

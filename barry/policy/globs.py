@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import re2
 
@@ -16,6 +17,7 @@ _CLASS_ITEM = re.compile(r"\[:\w+:\]|\\?.", re.DOTALL)
 _CLASS_OR_REST = re.compile(r"\[!?+\]?+[^\]]*+\]|(?P<rest>\[.*)", re.DOTALL)
 _ESCAPES = {ord(char): f"\\{char}" for char in f" {string.punctuation}" if char != "_"}
 _MAX_REGEXES_PER_SET = 20_000
+_LARGEST_SHARED_SET = 16 << 10  # characters
 LONGEST_FNMATCH = 1024
 
 
@@ -32,6 +34,7 @@ def literal_regex(text: str) -> str:
     return to_nfc(text).translate(_ESCAPES)
 
 
+@lru_cache(maxsize=2048)
 def name_regex(glob: str) -> str:
     """The regex for a glob on one name: `*`, `?`, `[a-z]`, `{a,b}`, and a backslash to quote."""
     return "".join(map(_token_regex, _tokens(to_nfc(glob))))
@@ -129,12 +132,21 @@ class RegexSet:
         return indexes
 
 
+def regex_set(regexes: Sequence[str], *, ignore_case: bool = False) -> RegexSet:
+    """A launch, and each enforcement point after it, needs the same few sets. One of any usual size is shared."""
+    make = _shared_set if sum(map(len, regexes)) < _LARGEST_SHARED_SET else RegexSet
+    return make(tuple(regexes), ignore_case=ignore_case)
+
+
+_shared_set = lru_cache(maxsize=128)(RegexSet)
+
+
 class NameRules:
     """A list of globs on whole names, such as those of tools or variables."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._set = RegexSet([f"^{name_regex(rule.text.replace('/', '?'))}$" for rule in rules])
+        self._set = regex_set([f"^{name_regex(rule.text.replace('/', '?'))}$" for rule in rules])
 
     def matching(self, name: str) -> Rule | None:
         hits = self._set.search(to_re2_text(name.replace("/", "_")))

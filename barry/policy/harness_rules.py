@@ -44,7 +44,7 @@ def with_harness_limits(policy: Policy, limits: HarnessLimits) -> Policy:
 class HarnessGuard:
     def __init__(self, source: HarnessRules) -> None:
         self.source = source
-        self._set = globs.RegexSet([f"^(?:{rule.regex})$" for rule in source.rules])
+        self._set = globs.regex_set([f"^(?:{rule.regex})$" for rule in source.rules])
 
     def judge(self, call: Call, effects: Effects) -> Iterator[Finding]:
         tool = call.tool

@@ -10,6 +10,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 import re2
 
@@ -103,8 +104,7 @@ class PathRules:
                 self._add(root, segments[len(fixed) :], rule)
                 if not permits:
                     self._add_mounts_from_beneath(root, rule, disk)
-        self._set = globs.RegexSet([regex for regex, _ in self._entries], ignore_case=True)
-        self._exact = functools.cache(lambda index: re2.compile(self._entries[index][0].encode(), globs.re2_options()))
+        self._set = globs.regex_set([regex for regex, _ in self._entries], ignore_case=True)
 
     def _add(self, root: str, segments: Sequence[str], rule: Rule) -> None:
         self.roots.setdefault(root, rule)
@@ -120,15 +120,22 @@ class PathRules:
 
     def matching(self, path: str, disk: Disk) -> Rule | None:
         """The first rule that covers a normalised absolute path."""
+        if not self._entries:
+            return None
         text = globs.to_re2_text(path)
         # The set ignores case. Only a match in another case, which is rare, asks the disk whether it ignores case too.
         for index in self._set.search(text):
             rule = self._entries[index][1]
             if rule.text.startswith("${tmp}") and f"{path}/".startswith(self._not_temporary):
                 continue
-            if self._exact(index).search(text) or disk.ignores_case(path):
+            if _in_exact_case(self._entries[index][0]).search(text) or disk.ignores_case(path):
                 return rule
         return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _in_exact_case(regex: str) -> Any:
+    return re2.compile(regex.encode(), globs.re2_options())
 
 
 def split_pattern(pattern: str, places: Places) -> tuple[list[str] | None, list[str]]:

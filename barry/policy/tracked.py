@@ -9,13 +9,14 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from barry.protocol.messages import Refusal
 from barry.system.repositories import repository_root
 
-_REGULAR_FILE = b"100"
+_REGULAR_FILE = "100"
 _SECONDS = 30
 _MOST_PATHSPECS = 100  # git tests each file against each pathspec
 _HASHES = {40: "sha1", 64: "sha256"}
@@ -34,8 +35,8 @@ class Blob(NamedTuple):
 
     def is_content_of(self, path: str) -> bool:
         """True also if the file differs only by the CRLF line ends that `core.autocrlf` gives it."""
-        with suppress(OSError):
-            content = Path(path).read_bytes()
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            content = file.readall()
             return any(self._id_of(form) == self.id for form in (content, content.replace(b"\r\n", b"\n")))
         return False
 
@@ -59,10 +60,10 @@ def run_git(folder: Path, environment: Environment, *arguments: str, input: byte
 
 def by_repository(paths: Iterable[str]) -> Iterator[tuple[Path, list[str]]]:
     """Each repository that holds some of the paths, with those paths as git names them."""
-    grouped = defaultdict(list)
-    for path in map(Path, paths):
-        if root := repository_root(path.parent):
-            grouped[root].append(str(path.relative_to(root)))
+    grouped, root_of = defaultdict(list), cache(lambda folder: repository_root(Path(folder)))
+    for path in map(os.path.normpath, paths):
+        if root := root_of(os.path.dirname(path)):
+            grouped[root].append(path[len(str(root)) :].lstrip("/"))
     yield from grouped.items()
 
 
@@ -76,10 +77,15 @@ def read_index(paths: Iterable[str], environment: Environment, *, with_filtered:
     for root, names in by_repository(paths):
         pathspecs = names if len(names) <= _MOST_PATHSPECS else [os.path.commonpath(names) or "."]
         listing = run_git(root, environment, "ls-files", "--stage", "-z", "--", *(magic + it for it in pathspecs))
-        requested = set(map(Path, names))
-        for entry in filter(None, (listing or b"").split(b"\0")):
-            fields, _, raw_name = entry.partition(b"\t")
-            (mode, blob, _), name = fields.split(), Path(os.fsdecode(raw_name))
-            if mode.startswith(_REGULAR_FILE) and not requested.isdisjoint((name, *name.parents)):
-                blobs[str(root / name)] = Blob(root, blob.decode())
+        requested, top = set(names), str(root).rstrip("/")
+        for entry in filter(None, os.fsdecode(listing or b"").split("\0")):
+            fields, _, name = entry.partition("\t")
+            if fields.startswith(_REGULAR_FILE) and _is_at_or_beneath(name, requested):
+                blobs[f"{top}/{name}"] = Blob(root, fields.split()[1])
     return blobs
+
+
+def _is_at_or_beneath(name: str, names: set[str]) -> bool:
+    while name and name not in names:
+        name = name.rpartition("/")[0]
+    return bool(name)

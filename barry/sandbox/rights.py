@@ -1,9 +1,10 @@
 """What a policy lets a sandboxed process do with a path. The patterns are the file guard's own."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from pathlib import PurePosixPath
+from functools import cache
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -13,6 +14,8 @@ from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of, quoted, working_folders
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
+
+_in_use = WeakValueDictionary[object, PathRules]()
 
 
 class Right(IntEnum):
@@ -44,13 +47,20 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def ancestors(path: str) -> list[str]:
-    """The nearest first."""
-    return [str(parent) for parent in PurePosixPath(path).parents]
+    """Of an absolute path, the nearest first."""
+    found = []
+    while (path := path.rstrip("/")).count("/"):
+        path = path.rpartition("/")[0]
+        found.append(path or "/")
+    return found
 
 
 class Rights:
-    def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds, disk: Disk) -> None:
-        self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in for_the_sandbox(policy).bounds]
+    def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds, disk: Disk, *, remembers: bool = False) -> None:
+        """`remembers` is for one scan, which asks about each path several times."""
+        self._left = cache(self._work_out_left) if remembers else self._work_out_left
+        bounds = (it for it in for_the_sandbox(policy).bounds if any(map(_is_about_files, it.rules)))
+        self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in bounds]
         self._state = [form for folder in sandbox_needs.state for form in (folder, disk.resolve(folder))]
         self._logins = {form for file in sandbox_needs.logins for form in (file, disk.resolve(file))}
         self._harness = _BoundRights(harness_bound(sandbox_needs), places_of(policy), disk)
@@ -59,25 +69,41 @@ class Rights:
         """The least that any bound gives. `is_committed`: the file is exactly as git has it."""
         if (for_the_harness := self._harness.left_by_denials(path, is_committed=False)) == Right.NONE:
             return Right.NONE
+        if (left := self._left(path, is_committed)) < Right.WRITE:
+            return left
         is_state = for_the_harness == Right.WRITE and any(is_within(path, folder) for folder in self._state)
-        may_write = is_state or all(bound.lets_write(path) for bound in self._bounds)
-        return min(self.left_by_denials(path, is_committed=is_committed), Right.WRITE if may_write else Right.READ)
+        return Right.WRITE if is_state or all(bound.lets_write(path) for bound in self._bounds) else Right.READ
 
     def left_by_denials(self, path: str, *, is_committed: bool = False) -> Right:
+        return self._left(path, is_committed)
+
+    def _work_out_left(self, path: str, is_committed: bool) -> Right:
         # A harness must read its own login. The guards still deny it to every call that names the file.
         bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
         return min((bound.left_by_denials(path, is_committed=is_committed) for bound in bounds), default=Right.WRITE)
 
 
+def _is_about_files(field: Field) -> bool:
+    return field.startswith(("files", "secrets", "deniedAccess"))
+
+
+def _compiled(rules: Sequence[Rule], places: Places, disk: Disk, *, permits: bool) -> PathRules:
+    """The steps of a launch each make their own `Rights`. They share a list for as long as one of them holds it."""
+    key = (permits, *(rule.text for rule in rules), *((name, *folders) for name, folders in places.items() if folders))
+    if not (compiled := _in_use.get(key)):
+        compiled = _in_use[key] = PathRules(rules, places, disk, permits=permits)
+    return compiled
+
+
 class _BoundRights:
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         def compiled(field: Field, *, permits: bool = False) -> PathRules:
-            return PathRules(bound.rules.get(field, ()), places, disk, permits=permits)
+            return _compiled(bound.rules.get(field, ()), places, disk, permits=permits)
 
         self.is_barrys_own = bound.name == SELF_BOUND
         self._disk = disk
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
-        self._if_secret = PathRules(file_patterns(bound), places, disk)
+        self._if_secret = _compiled(file_patterns(bound), places, disk, permits=False)
         self._except = compiled("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
         self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
@@ -86,16 +112,17 @@ class _BoundRights:
         self._read_only = "deniedAccess" in bound.rules
 
     def left_by_denials(self, path: str, *, is_committed: bool) -> Right:
-        if self._except.matching(path, self._disk):
+        if (is_committed and self._excepts_public) or self._except.matching(path, self._disk):
             return Right.WRITE
-        is_listed = self._if_secret.matching(path, self._disk)
-        if self._deny.matching(path, self._disk) or (is_listed and is_a_file_with_a_secret(path, self._disk)):
+        if self._deny.matching(path, self._disk) or (
+            self._if_secret.matching(path, self._disk) and is_a_file_with_a_secret(path, self._disk)
+        ):
             right = Right.NONE
         elif (rule := self._deny_write.matching(path, self._disk)) and not self._came_in_a_package(path, rule.text):
             right = Right.READ
         else:
             return Right.WRITE
-        return Right.WRITE if self._excepts_public and (is_committed or self._is_public(path)) else right
+        return Right.WRITE if self._excepts_public and self._is_public(path) else right
 
     def lets_write(self, path: str) -> bool:
         unlisted = self._lists_writable and not self._writable.matching(path, self._disk)

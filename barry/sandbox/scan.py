@@ -85,9 +85,10 @@ class _Scanner:
         means: Means,
     ) -> None:
         self._means, self._gnupg, self._secret_files = means, gnupg, secret_files
-        self._second_paths = Disk().second_paths
+        self._disk = Disk(sys.maxsize)
+        self._second_paths = self._disk.second_paths
         self._policy, self._sandbox_needs, self._environment, self._folder = policy, sandbox_needs, environment, folder
-        self._rights = Rights(policy, sandbox_needs, Disk(sys.maxsize))
+        self._rights = Rights(policy, sandbox_needs, self._disk, remembers=True)
         self._places: dict[str, Place] = {}
         self._links: dict[str, str] = {}
         self._serials = count()
@@ -99,7 +100,7 @@ class _Scanner:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
         covered, matches = self._covered_folders(), candidates(searched)
         self._make_missing_folders()
-        for path in ("/", *matches.paths, *self._sandbox_needs.logins):
+        for path in filter(os.path.exists, ("/", *matches.paths, *self._sandbox_needs.logins)):
             # A folder that a rule opens by name is shown even inside a covered folder.
             self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
         for path in self._needed(covered):
@@ -132,7 +133,7 @@ class _Scanner:
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
-        real = os.path.realpath(path)
+        real = self._disk.resolve(path)
         if not os.path.exists(real) or is_within(real, "/dev") or is_within(real, "/proc"):
             return
         known = self._places.get(real) or Place(self._rights.to(real), os.path.isdir(real))
@@ -246,11 +247,11 @@ class _Scanner:
         A file is shown as the index has it, since what the user has written there since may be a real secret.
         """
         denied = self._denied_in_workspace()
-        blobs = read_index(denied, self._environment, with_filtered=False)
-        shown = []
         self._in_index = set(read_index(denied, self._environment, with_filtered=True))
+        blobs = read_index(denied, self._environment, with_filtered=False) if self._in_index else {}
+        shown = []
         for path in sorted(self._in_index):
-            if not os.path.isfile(path) or os.path.realpath(path) != path:
+            if not os.path.isfile(path) or self._disk.resolve(path) != path:
                 continue
             blob, committed_right = blobs.get(path), self._rights.to(path, is_committed=True)
             if self._right_to(path) != Right.NONE:

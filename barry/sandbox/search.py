@@ -10,19 +10,19 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
+from barry.home import Home
 from barry.policy import globs
 from barry.policy.patterns import in_each_checkout, places_of, split_pattern, working_folders
 from barry.policy.secrets.guard import file_patterns
 from barry.protocol.policy import Field, Policy
+from barry.sandbox.listings import walk
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
 _CREDENTIAL_PLACES = {"": 1, ".config": 2, ".ssh": 3, ".aws": 3, ".docker": 2, ".kube": 2, ".cargo": 1, ".gem": 1}
-# Git's files are named after branches, and a branch may be called `fix.env`.
-_NOT_ENTERED = frozenset({".git"})
 _FIELDS: tuple[Field, ...] = ("files.deny", "files.denyWrite", "files.except", "files.writable")
-_NOT_FILES = frozenset({"/proc", "/sys", "/dev"})
 
 
 class Candidates(NamedTuple):
@@ -52,9 +52,10 @@ def candidates(policy: Policy) -> Candidates:
             result.paths.add(root)
             if rest := parts[len(fixed) :]:
                 searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])
+    kept_in = next((Home(Path(home)).listings for home in places.get("barry-home", ())), None)
     for (root, depth), names in searches.items():
         if names:
-            result.paths.update(_search(os.path.normpath(root), depth, names, result.unlisted))
+            result.paths.update(_search(os.path.normpath(root), depth, names, result.unlisted, kept_in))
     return result
 
 
@@ -63,25 +64,13 @@ def _file_patterns(policy: Policy) -> set[str]:
     return {rule.text for rule in (*rules, *(rule for bound in policy.bounds for rule in file_patterns(bound)))}
 
 
-def _search(top: str, depth: float, name_globs: Iterable[str], unlisted: set[str]) -> Iterator[str]:
-    matcher = globs.RegexSet([f"/{globs.name_regex(glob)}/" for glob in name_globs], ignore_case=True)
-    pending = [(top, depth)]
-    while pending:
-        folder, depth = pending.pop()
-        try:
-            with os.scandir(folder) as listing:
-                entries = list(listing)
-        except OSError as error:
-            if isinstance(error, PermissionError):
-                unlisted.add(folder)
-            continue
-        if matcher.search(globs.to_re2_text(f"/{'/'.join([entry.name for entry in entries])}/")):
-            yield from (entry.path for entry in entries if matcher.search(globs.to_re2_text(f"/{entry.name}/")))
-        if depth > 1:
-            pending += [
-                (entry.path, depth - 1)
-                for entry in entries
-                if entry.is_dir(follow_symlinks=False)
-                and entry.name not in _NOT_ENTERED
-                and entry.path not in _NOT_FILES
-            ]
+def _search(
+    top: str, depth: float, name_globs: Iterable[str], unlisted: set[str], kept_in: Path | None
+) -> Iterator[str]:
+    if not os.path.lexists(top) and os.access(os.path.dirname(top), os.X_OK):
+        return
+    matcher = globs.regex_set(sorted(f"/{globs.name_regex(glob)}/" for glob in name_globs), ignore_case=True)
+    for folder, names in walk(top, depth, unlisted, kept_in):
+        if matcher.search(globs.to_re2_text(names)):
+            found = (name for name in names.split("/") if name and matcher.search(globs.to_re2_text(f"/{name}/")))
+            yield from (f"{folder.rstrip('/')}/{name}" for name in found)

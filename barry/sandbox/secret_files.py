@@ -112,8 +112,9 @@ class SecretFiles:
         return Cover("cover", path, self._write_copy(path, committed))
 
     def _read(self, path: str) -> tuple[Format, str] | None:
-        format, is_denied_anyway = format_of(self._names.get(path, path)), self._other_rules.to(path) == Right.NONE
-        if not format or is_denied_anyway or not (self._has_mounts or variable_for(path, self._policy.user_home)):
+        if not (format := format_of(self._names.get(path, path))) or self._other_rules.to(path) == Right.NONE:
+            return None
+        if not (self._has_mounts or variable_for(path, self._policy.user_home)):
             return None
         if (text := self._text_of(path)) is None:
             self.unreadable[path] = "it can't be read, or is over the limit of 1 MiB"
