@@ -64,6 +64,7 @@ def run_daemon(home: Home, *, isolate: bool) -> int:
     for actor in tree.ACTORS.values():
         pkgutil.resolve_name(actor)
     gc.freeze()
+    gc.set_threshold(20_000, 20, 100)  # by default, collections are most of the slowest answers' time
     gc.enable()
     # The forks come before anything is opened that they must not inherit, such as the lock.
     preforked = prefork(

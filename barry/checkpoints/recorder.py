@@ -15,7 +15,6 @@ from barry.checkpoints.repository import (
     git_in,
     ignored_among,
     read_state,
-    staged_in,
 )
 from barry.checkpoints.scan import Listing, Scan, Selection
 from barry.checkpoints.store import Store, folder_for
@@ -39,7 +38,7 @@ REPOSITORY_ROW, SKIPPED_COMMITS_ROW = b"/repository", b"/skipped commits"
 LATE_END = "the end, saved late"
 # A folder that is no repository has no ignore rules of its own.
 _IGNORED_WITHOUT_A_REPOSITORY = (b"node_modules", b"__pycache__", b".venv", b".cache")
-_FEW_OBJECTS = 5000
+_FEW_OBJECTS, _FEW_FOLDERS, _FEW_IGNORED = 5000, 300, 30
 _STATE_PLACES = ("barry-home", "claude", "codex", "pi", "xdg-data")
 _KEPT_EVEN_IF_UNCHANGED: tuple[Kind, ...] = ("start", "turn", "end", "undo")
 _LEAVES_SESSION_AT_WORK: dict[Kind, bool] = {"turn": True, "call": True, "idle": False}
@@ -150,6 +149,8 @@ class Recorder:
             self.state = store.latest(REPOSITORY_ROW, RepositoryState) or RepositoryState()
             self._revision = revision
         old = self.state
+        if len(self.folders) > _FEW_FOLDERS:
+            self._check_stop()
         with store.objects.saving() as save:
             new = read_state(policy.workspace, policy.user_home, old, save, self._is_denied)
             scan = Scan(self._workspace, self.folders, self._selection(kind, new, also), self._check_stop)
@@ -188,9 +189,13 @@ class Recorder:
         )
 
     def _tracked_in(self, state: RepositoryState) -> list[bytes]:
+        prefix = self._prefix_in(state)
+        paths = dict.fromkeys(line.partition(b"\t")[2] for line in state.index.split(b"\0")[:-1])
+        return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+    def _prefix_in(self, state: RepositoryState) -> bytes:
         inside = self._workspace.removeprefix(state.repository.top).lstrip(b"/") if state.repository else b""
-        prefix = inside + b"/" if inside else b""
-        return [path.removeprefix(prefix) for path in staged_in(state.index) if path.startswith(prefix)]
+        return inside + b"/" if inside else b""
 
     def _selection(self, kind: Kind, state: RepositoryState, also: Collection[bytes]) -> Selection:
         @cache
@@ -199,7 +204,10 @@ class Recorder:
 
         def ignored(paths: Collection[bytes]) -> set[bytes]:
             matched = self._ignored(state.repository, paths)
-            return matched and matched - held_despite_ignore_rules()
+            # Parsing a large index takes long, and mostly nothing in it even begins like an ignored path.
+            start = b"\t" + self._prefix_in(state)
+            may_be_held = also or len(matched) > _FEW_IGNORED or any(start + path in state.index for path in matched)
+            return matched - held_despite_ignore_rules() if may_be_held else matched
 
         return Selection(
             ignored=ignored,

@@ -4,6 +4,8 @@ When the connection drops, the requests in flight fail. The next request reconne
 so the harness never has to.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import re
@@ -11,7 +13,10 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from typing import Any, BinaryIO
+
+TYPE_CHECKING = False  # every launch waits for this program, and `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any, BinaryIO
 
 GREETING_SECONDS = 10
 DRAIN_SECONDS = 30

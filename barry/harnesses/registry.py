@@ -8,11 +8,13 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from barry.harnesses.adapter import INTERFACE, Adapter
 from barry.manifests.harnesses import BUILT_IN, harness_id, installed
 from barry.protocol.messages import Refusal
+from barry.system.stamps import stamp_of
 
 
 @functools.cache
@@ -37,7 +39,7 @@ def all_adapters() -> Iterator[Adapter]:
 
 
 _VERSION = re.compile(r"\d+(?:\.\d+)+")
-_ANSWER_SECONDS = 20
+_ANSWER_SECONDS, _LARGEST_LAUNCHER = 20, 150 << 20
 
 
 class InstalledHarness(NamedTuple):
@@ -47,7 +49,8 @@ class InstalledHarness(NamedTuple):
     """Why Barry can't vouch for this version."""
 
 
-def find_harness(adapter: Adapter, program: str | None = None) -> InstalledHarness:
+def find_harness(adapter: Adapter, program: str | None = None, kept_in: Path | None = None) -> InstalledHarness:
+    """With `kept_in`, a folder, the program is asked for its version only if its file has changed."""
     if not (path := shutil.which(program or adapter.program)):
         raise Refusal(f"`{adapter.program}` is not on your PATH. Install it with: {adapter.install_hint}")
     path = os.path.abspath(path)
@@ -55,7 +58,25 @@ def find_harness(adapter: Adapter, program: str | None = None) -> InstalledHarne
         return InstalledHarness(
             path, None, f"unverified: Barry's adapter follows {adapter.title}'s documentation alone"
         )
-    return InstalledHarness(path, _version_of(path), None)
+    return InstalledHarness(
+        path, _kept_version_of(path, kept_in / f"{adapter.program}.version") if kept_in else _version_of(path), None
+    )
+
+
+def _kept_version_of(path: str, file: Path) -> str | None:
+    real, status = os.path.realpath(path), os.stat(path)
+    # A version manager's launcher stays the same while the version changes.
+    if "/node_modules/" not in real and status.st_size < _LARGEST_LAUNCHER:
+        return _version_of(path)
+    stamp = f"{stamp_of(status)} "
+    with suppress(OSError, ValueError):
+        if (kept := file.read_text()).startswith(stamp) and kept.endswith("\n"):
+            return kept[len(stamp) : -1]
+    if version := _version_of(path):
+        with suppress(OSError):
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(f"{stamp}{version}\n")
+    return version
 
 
 def _version_of(path: str) -> str | None:

@@ -1,9 +1,10 @@
-"""Work that depends only on Barry's code, done once in a process that forks keepers, and not in each keeper."""
+"""Work that is the same for every session, done once in a process that forks keepers, and not in each keeper."""
 
 from barry.policy.secrets.formats import format_of
 from barry.policy.shell.table import programs
 from barry.protocol import bus, keeper, sessions
 from barry.protocol.messages import reply_type
+from barry.sandbox.choice import probe
 
 
 def warm_up() -> None:
@@ -12,6 +13,7 @@ def warm_up() -> None:
     make_authority("warm-up", ["example.com"])  # the library loads most of itself on first use
     format_of("/")
     programs()
+    probe()
     for request in (sessions.ResolveSession, sessions.OpenSession):
         bus.decoder(reply_type(request))
     for message in (keeper.Claim, keeper.ToKeeper):

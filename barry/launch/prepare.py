@@ -10,6 +10,7 @@ from barry.harnesses import registry
 from barry.harnesses.accounts import profile_variables
 from barry.harnesses.adapter import Adapter, OutsideLogin
 from barry.harnesses.limits import Limits, LimitsRequest
+from barry.home import Home
 from barry.launch.coverage import unenforced
 from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted
@@ -55,7 +56,7 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     policy = replace(policy, bounds=(*policy.bounds, *limits.bounds))
     sandbox = choose(policy, launch.sandbox, probe)
     _check_enforcement(adapter, launch, arguments, policy, sandboxed=sandbox.sandboxed)
-    program = registry.find_harness(adapter, launch.wrapped)
+    program = registry.find_harness(adapter, launch.wrapped, Home.from_environment().self_tests)
     if limits.own_sandbox and not shutil.which("bwrap"):  # the harness may bring its own, which Landlock would stop
         sandbox = sandbox._replace(landlocked=False)
     if not sandbox.confines:

@@ -18,7 +18,7 @@ from barry.system.repositories import repository_root
 
 _REGULAR_FILE = "100"
 _SECONDS = 30
-_MOST_PATHSPECS = 100  # git tests each file against each pathspec
+_MOST_PATHSPECS = 20  # git tests each file against each pathspec
 _HASHES = {40: "sha1", 64: "sha256"}
 
 Environment = Mapping[str, str]
@@ -75,14 +75,23 @@ def read_index(paths: Iterable[str], environment: Environment, *, with_filtered:
     magic = ":(literal)" if with_filtered else ":(literal,attr:!filter)"
     blobs = {}
     for root, names in by_repository(paths):
-        pathspecs = names if len(names) <= _MOST_PATHSPECS else [os.path.commonpath(names) or "."]
-        listing = run_git(root, environment, "ls-files", "--stage", "-z", "--", *(magic + it for it in pathspecs))
+        pathspecs = (magic + it for it in _few_that_hold(names))
+        listing = run_git(root, environment, "ls-files", "--stage", "-z", "--", *pathspecs)
         requested, top = set(names), str(root).rstrip("/")
         for entry in filter(None, os.fsdecode(listing or b"").split("\0")):
             fields, _, name = entry.partition("\t")
             if fields.startswith(_REGULAR_FILE) and _is_at_or_beneath(name, requested):
                 blobs[f"{top}/{name}"] = Blob(root, fields.split()[1])
     return blobs
+
+
+def _few_that_hold(names: Iterable[str]) -> set[str]:
+    """The names, with as many of the deepest as need be replaced by their folders."""
+    few = set(names)
+    while len(few) > _MOST_PATHSPECS:
+        depth = max(name.count("/") for name in few)
+        few = {(name.rpartition("/")[0] or ".") if name.count("/") == depth else name for name in few}
+    return few
 
 
 def _is_at_or_beneath(name: str, names: set[str]) -> bool:

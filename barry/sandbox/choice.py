@@ -17,6 +17,7 @@ from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.sandbox import bubblewrap, landlock, remedies, seatbelt, system_calls
 from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
+from barry.system.stamps import stamp_of
 from barry.wording import listed
 
 NAME = "Seatbelt (untested)" if sys.platform == "darwin" else "bubblewrap"
@@ -27,6 +28,8 @@ _PROBE_SECONDS = 20
 _FILE_RULES = ("files", "deniedAccess")
 _PROBED_FILE = os.path.realpath("/etc/passwd")
 _FAIL_IF_READABLE = f"if (: < {_PROBED_FILE}) 2>/dev/null; then echo it left a masked file readable >&2; exit 1; fi"
+_known_to_work = set[int]()
+"""Stamps of bubblewrap's file. Should the kernel later refuse it, the launch fails: it never goes on unconfined."""
 
 
 class SandboxChoice(NamedTuple):
@@ -82,7 +85,10 @@ def probe() -> str | None:
         return f"Barry has no sandbox for {sys.platform} on {platform.machine()}."
     if not (program := shutil.which("bwrap")):
         return f"bubblewrap is not installed. {remedies.INSTALL}"
+    if (stamp := stamp_of(os.stat(program))) in _known_to_work:
+        return None
     if not (failure := _failure_of([program, *bubblewrap.arguments(layout)], _FAIL_IF_READABLE)):
+        _known_to_work.add(stamp)
         return None
     is_unfit = "Unknown option" in failure or "masked file" in failure
     return f"bubblewrap doesn't work ({failure}). {'Install version 0.6 or newer.' if is_unfit else _NAMESPACES}"

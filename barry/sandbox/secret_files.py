@@ -41,6 +41,7 @@ class SecretFiles:
             replace(policy, bounds=tuple(map(_without_secret_files, policy.bounds))), needs, Disk(sys.maxsize)
         )
         self._copies: dict[str, str] = {}
+        self._markers: dict[str, str] = {}
         self._names: dict[str, str] = {}
         """For a file that is denied through a link, the link."""
         self._serials = count()
@@ -68,7 +69,8 @@ class SecretFiles:
         """Tells the guards that the agent may read this file."""
         with suppress(OSError):
             if self._has_mounts:
-                (self._folder / marker_for(path, os.lstat(path).st_ctime)).touch()
+                self._markers[path] = marker_for(path, os.lstat(path).st_ctime)
+                (self._folder / self._markers[path]).touch()
 
     def mark_if_harmless(self, path: str) -> None:
         """For a tracked file, which is shown as git has it."""
@@ -85,6 +87,8 @@ class SecretFiles:
         if not os.path.isfile(path):
             return Cover("cover", path, self._empty_folder()) if os.path.isdir(path) and was_masked else Cover("keep")
         marker = marker_for(path, os.lstat(path).st_ctime)
+        if marker == self._markers.get(path) and path in self._copies:  # it is as it was at the launch
+            return Cover("cover", path, self._copies[path], marker)
         if self._is_in_workspace(path):
             # Git writes a checkout's files before its index, so it isn't yet known whether this one is tracked.
             if any((folder / "index.lock").exists() for folder in git_folders(Path(path).parent)):
