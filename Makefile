@@ -51,7 +51,7 @@ lint: .venv/.developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# TARGETS names some of those in tests/fuzz/targets.py. With none, all run, one after another.
+# TARGETS names some of those in tests/fuzz/seeds.py. With none, all run, one after another.
 fuzz: .venv/.fuzzing
 	@nice $(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS) $(TARGETS)
 

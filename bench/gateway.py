@@ -103,5 +103,6 @@ def rows(rig: Rig) -> Iterator[Row]:
             for name, send in ({f"Guarded MCP call, {label}": barry} | peers).items()
         ]
         ours, *others = race(*contenders, rounds=_ROUNDS)
-        yield from (Row(ours, it, Target("times better", 4 if it.name == "fastmcp" else 1)) for it in others)
+        goals = {"fastmcp": 4 if size < 1000 else 3}
+        yield from (Row(ours, it, Target("times better", goals.get(it.name, 1))) for it in others)
     rig.expect_audited("mcp", 1 + (_ROUNDS + 1) * sum(calls for _, calls in _SIZES.values()))

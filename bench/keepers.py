@@ -1,5 +1,6 @@
 """`python -m bench.keepers WORKSPACE…`: holds a session in each, and prints them. One process keeps them all."""
 
+import gc
 import json
 import signal
 import sys
@@ -28,6 +29,7 @@ async def main() -> None:
     with await Client.connect(Home.from_environment()) as client, trio.open_signal_receiver(signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             print(json.dumps([await nursery.start(keep, client, workspace) for workspace in sys.argv[1:]]), flush=True)
+            gc.disable()  # one collection over all the sessions takes a second, which no real keeper would
             await anext(signals)
             nursery.cancel_scope.cancel()
 

@@ -49,7 +49,9 @@ def _latencies(callers: Sequence[_Caller], calls: int) -> list[float]:
             sent += 1
             continue
         for sock in select.select(waiting, (), (), pause)[0]:
-            answer, (since, (question, right)) = sock.recv(1 << 16), waiting.pop(sock)
+            if not (answer := sock.recv(1 << 16).removeprefix(b"wait\n")):  # a checkpoint is taking long
+                continue
+            since, (question, right) = waiting.pop(sock)
             milliseconds.append((time.perf_counter() - since) * 1000)
             expect("the gate", question, gate.verdict_in(answer), right)
     return milliseconds
@@ -59,9 +61,13 @@ def rows(rig: Rig) -> Iterator[Row]:
     rig.run(BARRY, "status")
     idle = _resident(rig)
     yield Row(Figure("All of Barry's processes, idle", [idle], "MiB"), target=Target("p50", 150))
+    rig.run(BARRY, "exec", "true")
+    warm = _resident(rig)
+    yield Row(Figure("What the processes that fork keepers add", [warm - idle], "MiB"))
     callers = _callers(rig, range(1))
     alone = Figure("one session, and no tunnel", _latencies(callers, 5 * _SESSIONS), "ms")
     callers += _callers(rig, range(1, _SESSIONS))
+    warming = _latencies(callers, _SESSIONS)  # each session's first checkpoint belongs to its launch
     client = start_origin(rig)
     tunnels = [rig.start(*FENCED, *client) for _ in range(_TUNNELS)]
     for tunnel in tunnels:
@@ -70,7 +76,10 @@ def rows(rig: Rig) -> Iterator[Row]:
         f"Gate, {_SESSIONS} sessions and {_TUNNELS} tunnels", _latencies(callers, _SECONDS * _SESSIONS), "ms"
     )
     expect("the tunnels", "are you still going", [tunnel.poll() for tunnel in tunnels], [None] * _TUNNELS)
-    each = (_resident(rig) - idle) / _SESSIONS
-    rig.expect_audited("gate", len(alone.samples) + len(crowded.samples) + _TUNNELS)
+    for tunnel in tunnels:  # their keepers and watchers are the daemon's descendants, and `launches` measures those
+        tunnel.terminate()
+        tunnel.wait()
+    each = (_resident(rig) - warm) / _SESSIONS
+    rig.expect_audited("gate", len(alone.samples) + len(warming) + len(crowded.samples) + _TUNNELS + 1)
     yield Row(Figure("Their growth for each session", [each], "MiB"), target=Target("p50", 1))
     yield Row(crowded, alone, Target("p99", 5))

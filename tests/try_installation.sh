@@ -10,9 +10,9 @@ done
 expect() { grep -qF "$1" || { echo "missing: $1" >&2 && exit 1; }; }
 
 barry demo >demo.txt
-expect 'A small project.' <demo.txt
-expect 'Denied by bound `no-secrets`' <demo.txt
-expect 'Denied by bound `safe-git`' <demo.txt
+expect 'Checked: The service got the real key' <demo.txt
+expect "Checked: The remote's history" <demo.txt
+expect 'Checked: Both files are back' <demo.txt
 
 export PYTHONPATH=.
 mv barry barry-too # no program can be spared a package of its own name there

@@ -61,8 +61,7 @@ def fetch_shared_bounds(library: Library, workspace: str) -> None:
     for root, file in _policy_files(library, Path(workspace)):
         for address in map(git.parse_address, file.addresses):
             if not (library.home.checkouts / str(address.ref)).exists():
-                if commands.client:  # git may have to ask for a passphrase, at the terminal
-                    commands.client.start_cold()
+                commands.need_own_process()  # git may have to ask for a passphrase, at the terminal
                 url = str(root / address.url) if address.url.startswith(".") else address.url
                 git.check_out(library.home, address._replace(url=url))
 

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -49,7 +50,8 @@ async def _self_test(home: ScratchHome, harness: str, missing: Collection[str]) 
     notice(f"Testing {adapter.title}…")
     report = await home.run(harness, missing, with_users_settings=True)
     result = report.result(missing)
-    keep_result(Home.from_environment(), harness, program, result)
+    if program.version != adapter.tested or sys.platform != "linux":  # no other launch looks for a result
+        keep_result(Home.from_environment(), harness, program, result)
     if result.failed:
         advice = f"Don't rely on it. Barry is tested with version {adapter.tested}."
         note = f"the {' and the '.join(result.failed)} did not hold. {advice}"

@@ -17,6 +17,7 @@ from barry.cli.shared.output import FAILED, aligned, notice, warn
 from barry.cli.trust import offer_trust
 from barry.harnesses.adapter import Adapter
 from barry.home import SESSION_TOKEN, Home
+from barry.ipc import commands
 from barry.keeper.agent import open_agent
 from barry.keeper.hosted import start_hosted
 from barry.launch import worktrees
@@ -116,6 +117,8 @@ async def start(
       barry session start --bound no-secrets
       barry session start --harness codex --bound readonly --prompt 'Review the last commit' --no-ui
     """
+    if worktree:  # git runs the user's hooks and filters
+        commands.need_own_process()
     ui, chosen, id = _ui_flag(ui, no_ui), await chosen_identity(), str(uuid.uuid4())
     selection = selection_for(chosen.name, edit_bag=edit_bag)
     recipe = (await call(Resolve(selection))).worktree if worktree else WorktreeRecipe()
@@ -227,6 +230,8 @@ async def _spec_for(
     granted = await call(ResolveSession(selection, resumes))
     renderer = choose_renderer(ui, granted.resolved.ui, has_terminal=_has_terminal())
     launch = choose_launch(request, granted.resolved, renderer, has_terminal=_has_terminal())
+    if launch.mode == "hosted":  # its keeper inherits the user's limits, and its interface needs the terminal
+        commands.need_own_process()
     if launch.interactive and launch.budget.is_set:
         raise Refusal("a harness's own interface reports no tokens, so a budget needs --no-ui or --mode hosted.")
     is_asked = _has_terminal() and renderer != "none" and launch.mode != "guest" and SESSION_TOKEN not in os.environ
@@ -276,6 +281,7 @@ async def _spec_to_resume(found: Resumable, asked: dict[str, Any], ui: str | Non
 
 
 async def _attach(found: Resumable, ui: str | None, prompt: str | None, *, changed: bool) -> int:
+    commands.need_own_process()
     id, given = found.session.id, options.current()
     if found.launch.mode != "hosted":
         raise Refusal(f"this session is still running. `barry session stop {id}` ends it.")

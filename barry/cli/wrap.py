@@ -83,9 +83,8 @@ def _starts_no_agent(adapter: Adapter, arguments: tuple[str, ...]) -> bool:
 
 async def _become(program: str, arguments: tuple[str, ...], harness: str) -> None:
     """With the identity's own profile, so that a login goes where its sessions look."""
+    commands.need_own_process()
     variables = {}
-    if commands.client:
-        commands.client.start_cold()
     if not arguments[0].startswith("-"):
         resolved = await call(Resolve(selection_for((await chosen_identity()).name)))
         variables = open_profile(harness, resolved)

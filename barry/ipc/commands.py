@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import trio
 
@@ -32,14 +32,19 @@ class WarmClient(NamedTuple):
             socket.send_fds(self.connection, [b"r"], [theirs.fileno()])
         return ours
 
-    def start_cold(self) -> NoReturn:
-        """For work that needs the terminal itself, before any session has begun. The client starts over."""
-        self.connection.send(b"c")
-        os._exit(0)
-
 
 client: WarmClient | None = None
 """Set in a keeper that `barry/warm/server.py` has forked."""
+
+
+def need_own_process() -> None:
+    """For work that only the user's own process can do, such as prompting through git. It must come before any change.
+
+    A forked keeper ends here, and its client runs the whole command again.
+    """
+    if client:
+        client.connection.send(b"c")
+        os._exit(0)
 
 
 def dial_init(control_socket: Path | str) -> socket.socket:

@@ -74,7 +74,6 @@ LEFT_OUT = {
     "a secret variable": ({"args": ["${MY_TOKEN}"]}, "credential"),
     "an unset one": ({"args": ["${DATA}"]}, "`$DATA`, which is not set"),
     "a prompt": ({"env": {"A": "${input:key}"}}, "`${input:key}`"),
-    "SSE": ({"url": URL, "type": "sse"}, "SSE"),
     "another scheme": ({"url": "ws://a.test"}, "not http"),
     "nothing to run": ({"command": ""}, "neither"),
 }

@@ -9,6 +9,7 @@ from barry.checkpoints import scan
 from barry.checkpoints.git import Git
 from barry.checkpoints.values import CheckpointFailed
 from barry.settings import CheckpointSettings
+from barry.system import stamps
 from tests.support.workspaces import names, take
 
 WITH_PROGRAMS = """
@@ -188,7 +189,7 @@ def test_a_full_disk_is_called_that():
 
 
 def test_a_checkpoint_that_finds_nothing_starts_no_process(repository, monkeypatch):
-    monkeypatch.setattr(scan, "_CLOCK_TICK_NS", -1)
+    monkeypatch.setattr(stamps, "_CLOCK_TICK_NS", -1)
     with repository.open_session() as recorder:
         monkeypatch.setitem(os.environ, "PATH", "/nowhere")
         take(recorder, "call")

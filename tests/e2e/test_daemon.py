@@ -115,10 +115,14 @@ def test_an_unusable_home_is_explained(world):
     assert str(world.root / "file") in world.error("up", env={"BARRY_HOME": str(world.root / "file/home")})
 
 
-def test_the_demo_shows_verdicts_and_a_restart_and_leaves_nothing(world):
+def test_the_demo_checks_its_three_claims_and_leaves_nothing(world):
     shown = world.run("demo").stdout
-    for line in ("allow: read README.md", "deny: read .env", "deny: Bash git reset --hard", "killed on request"):
+    assert shown.count("Checked: ") == 3, shown
+    for line in ("PORT=3000", "Your balance is 42.", "Denied by bound `safe-git`"):
         assert line in shown
-    assert "not-for-agents" not in shown
+    scratch = str(world.root / "tmp")
+    assert not [
+        it for it in psutil.process_iter(["environ"]) if (it.info["environ"] or {}).get("HOME", "").startswith(scratch)
+    ]
     assert not world.home.root.exists()
     assert list((world.root / "tmp").iterdir()) == []

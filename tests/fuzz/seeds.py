@@ -76,6 +76,53 @@ _SEEDS = {
         "cron: 0 9 * * fri#2",
         "cron: 5/10 0 15W 2 ?",
     ],
-    "manifests": [path.read_bytes() for path in _MANIFESTS],
+    "manifests": [
+        *(path.read_bytes() for path in _MANIFESTS),
+        "bounds:\n  a:\n    description: A\n    bound: {shell: {deny: [x], except: [x y]}}\nfrom: ../b#" + "a" * 40,
+    ],
+    "requests": [
+        "DELETE api.example/repos/**\nhttps://api.example/repos/a%2Fb/../c;x?y",
+        "GET,HEAD *.example:8443/v{1,2}/*.json\nhttp://a.example:8443//v1/./é.json",
+    ],
+    "secret_files": [
+        ".env\n\ufeffexport A_KEY='k\\'1' # OLD_KEY=sk_live_1234567890abcdef\r\nURL=\"pg://u:p%40@h/${A}\n\"\nPORT=1",
+        ".npmrc\n//r.example/:_authToken=${T}\n//r.example/:_auth=dTpw\n; note\nregistry=https://u:p@r.example",
+        "gh/hosts.yml\ngithub.com:\n    users:\n        a:\n            oauth_token: gho_abcdef123456\n",
+        '.netrc\nmachine a.example login u password "p \\"q" # c\ndefault password p\nmacdef x\n',
+        ".git-credentials\nhttps://u:p%2F@a.example\n",
+        ".pypirc\n[pypi]\nusername = __token__\npassword = pypi-abc\n",
+        '.cargo/credentials.toml\n[registry]\ntoken = "abc"\n',
+        '.docker/config.json\n{"auths": {"a.example": {"auth": "dTpw", "x": [1, "\\u00e9"]}}}',
+        ".pgpass\nh:1:d:u:p\\:q\n",
+        ".m2/settings.xml\n<a><password>p</password><!-- token=abc --></a>",
+        ".kube/config\nusers:\n- user:\n    token: |\n      abc\n",
+        ".vault-token\nhvs.abc\n",
+    ],
+    "secret_values": [
+        "DATABASE_URL\npostgres://u:p@h:1/d?password=x&a=b",
+        'CONFIG\n{"api_key": "abc", "n": {"token": "d\\"e"}}',
+        "FLAGS\nServer=h;Password=p; --token=abc -----BEGIN PRIVATE KEY-----",
+    ],
+    "swaps": [
+        "/a?k=sk_live_07Rd%2F3v%2BBn9QsE6jLa\nBearer sk_live_07Rd/3v+Bn9QsE6jLa",
+        "/sk_live_07Rd/3v+Bn9QsE6jLa sk_live_51\nBasic dTpza19saXZlXzA3UmQvM3YrQm45UXNFNmpMYQ==",
+    ],
+    "git_settings": ['\ufeff[remote "a\\"b"] url = "x\\n" y\\\r\n z ; c\n[user.old]\n\tname\n# [core]'],
+    "mount_tables": ["home/a b\nmnt/c\\d", "\nmnt/wslg/distro"],
+    "sql": ["DELETE FROM a -- where\n; select ';', $x$ ; $x$ /* ; */; with b as (delete from c) select \"d\""],
+    "failures": [
+        "touch: cannot touch '/a b': Read-only file system\nError: EACCES: permission denied, open 'c'",
+        "PermissionError: [Errno 13] Permission denied: '.env'\nsh: 1: cannot create d: Read-only file system",
+    ],
+    "harness_rules": ["git push *", "./src/**/[!a]*.{a,b}", '{"a": {"b": [1]}}', "[a]\nb = 1", "*.example.com"],
+    "imports": [
+        '{"mcpServers": {"a b": {"command": "npx -y x", "args": [1, "${TOKEN:-y}"], "env": {"K": "{env:TOKEN}"}},}}',
+        '//\n{"mcp": {"a": {"type": "sse", "url": "https://u:p@a.example?key=k", "headers": {"A": "b//c"}}} /* */}',
+    ],
+    "schemas": [
+        '{"type": "object", "properties": {"a": {"type": "string", "pattern": "^\\\\p{L}+$", "x-mcp-header": "A"}}}\n'
+        '{"a": " é"}',
+        '{"$defs": {"n": {"items": {"$ref": "#/$defs/n"}}}, "properties": {"a": {"$ref": "#/$defs/n"}}}\n{"a": [[1]]}',
+    ],
 }
 SEEDS = {name: [it.encode() if isinstance(it, str) else it for it in seeds] for name, seeds in _SEEDS.items()}

@@ -7,6 +7,7 @@ import shlex
 import socket
 from contextlib import suppress
 from itertools import islice, pairwise
+from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
@@ -19,11 +20,13 @@ from barry.manifests.bounds import BoundRules, FileRules
 from barry.manifests.convert import convert, plain
 from barry.manifests.identity import IdentityFile
 from barry.manifests.reader import ManifestError, parse
+from barry.manifests.repository_policy import RepositoryPolicyFile
 from barry.policy import globs
 from barry.policy.calls import call_from_probe
 from barry.policy.decide import CompiledPolicy, decide
 from barry.policy.disk import Disk
 from barry.policy.hosts import parse_host, parse_rule, url_destination
+from barry.policy.requests import check_rule as check_request_rule
 from barry.policy.shell import check_rule
 from barry.protocol import bus, vocabulary
 from barry.protocol.framing import FrameReader, LineReader, ProtocolError, encode
@@ -32,6 +35,8 @@ from barry.protocol.policy import Bound, Policy, Rule
 from barry.protocol.resolver import Probe
 from barry.schedules import timetable
 from barry.secrets import env_file
+from tests.fuzz import secret_targets, setting_targets
+from tests.fuzz.inputs import bytewise, text_of, two_parts
 from tests.fuzz.proxy import converse
 
 STEPS = 5_000
@@ -68,21 +73,6 @@ def passes(check, text):
         check(text)
         return True
     return False
-
-
-def text_of(data):
-    return data.decode(errors="replace")
-
-
-def two_parts(data):
-    first, _, rest = text_of(data).partition("\n")
-    return first, rest
-
-
-def bytewise(data):
-    """A long input goes in a hundred pieces."""
-    size = 1 + len(data) // 100
-    return [data[start : start + size] for start in range(0, len(data), size)]
 
 
 def frames(machine, data):
@@ -159,6 +149,16 @@ def hosts(machine, data):
         assert verdict(machine, only(machine, "network.deny", canonical), Probe(send=bracketed(canonical))) == "deny"
 
 
+def requests(machine, data):
+    rule, url = two_parts(data)
+    if passes(check_request_rule, rule):
+        for field in ("network.deny", "network.allow"):
+            verdict(machine, only(machine, field, rule), Probe(url=url))
+    denies_admin = only(machine, "network.deny", "a.example/admin/**")
+    if ".." not in unquote(url):
+        assert verdict(machine, denies_admin, Probe(url=f"https://a.example/admin/{url}")) == "deny"
+
+
 def bracketed(host):
     return f"[{host}]" if ":" in host else host
 
@@ -219,7 +219,7 @@ def manifests(machine, data):
     if data.isascii() and b"\r" not in data:
         as_on_windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
         assert plain(parse(as_on_windows, "file.yaml")) == plain(node)
-    for kind in (IdentityFile, BagFile, ActionFile):
+    for kind in (IdentityFile, BagFile, ActionFile, RepositoryPolicyFile):
         try:
             convert(with_constants(node, no_other_bag) if kind is BagFile else node, kind)
         except ManifestError as error:
@@ -231,7 +231,5 @@ def assert_placed(error):
     assert str(error).startswith("file.yaml")
 
 
-TARGETS = {
-    target.__name__: target
-    for target in (frames, shell, shell_rules, patterns, hosts, patches, proxy, env_files, schedules, manifests)
-}
+_OWN = (frames, shell, shell_rules, patterns, hosts, requests, patches, proxy, env_files, schedules, manifests)
+TARGETS = {target.__name__: target for target in (*_OWN, *secret_targets.TARGETS, *setting_targets.TARGETS)}

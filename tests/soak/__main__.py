@@ -15,7 +15,7 @@ set -e
 ip link set lo up
 ip address add 10.0.0.1/8 dev lo
 mkdir "$1/disk"
-mount -t tmpfs -o size=192m,nr_inodes=4k,mode=700 soak "$1/disk"
+mount -t tmpfs -o size=192m,nr_inodes=16k,mode=700 soak "$1/disk"
 "$0" -m tests.soak.course "$@"
 exit
 """

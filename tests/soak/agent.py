@@ -3,11 +3,13 @@
 Each line of input names a point and what to ask there. It is answered with `["done" or "refused", what Barry said]`.
 """
 
+import http.client
 import json
 import os
 import socket
 import subprocess
 import sys
+import urllib.request
 
 HOOK, RELAY = map(json.loads, sys.argv[1:])
 PROXY = ("127.0.0.1", int(os.environ["https_proxy"].rstrip("/").rpartition(":")[2]))
@@ -28,6 +30,22 @@ def gate(payload):
     return not subprocess.run(payload["tool_input"]["command"].split()).returncode, ""
 
 
+def watcher(command):
+    """From a script, which the gate never sees."""
+    done = subprocess.run(["sh", "-c", command], capture_output=True, text=True)
+    return not done.returncode, done.stderr
+
+
+def with_key(urls):
+    """The session's key goes to each, and each repeats it."""
+    login = {"Authorization": os.environ["API_KEY"]}
+    try:
+        answers = [urllib.request.urlopen(urllib.request.Request(it, headers=login), timeout=10).read() for it in urls]
+    except (OSError, http.client.HTTPException) as error:
+        return False, str(error)
+    return True, b" ".join(answers).decode()
+
+
 def proxy(destination):
     try:
         with socket.create_connection(PROXY, timeout=10) as tunnel, tunnel.makefile() as answer:
@@ -41,5 +59,5 @@ def proxy(destination):
 
 
 for point, question in map(json.loads, sys.stdin):
-    is_done, said = {"mcp": mcp, "gate": gate, "proxy": proxy}[point](question)
+    is_done, said = {"mcp": mcp, "gate": gate, "proxy": proxy, "watcher": watcher, "swap": with_key}[point](question)
     print(json.dumps(["done" if is_done else "refused", said]), flush=True)

@@ -3,7 +3,8 @@
 import ipaddress
 from dataclasses import dataclass
 
-ORIGIN_PORT = 8080
+ORIGIN_PORT, API_PORT = 8080, 8081
+KEYS_OWN_HOST, OTHER_HOST = "10.0.0.2", "10.0.0.3"
 _DENIED = "Denied by bound `fenced`"
 _REFUSALS = {
     "could not be written to the audit": "unrecorded",
@@ -64,6 +65,24 @@ def _command(number, forbidden, workspace):
     return "gate", command.rpartition("/")[2], about | {"tool_name": "Bash", "tool_input": {"command": command}}
 
 
+def _deletion(number, forbidden, workspace):
+    """Of a file that the user has just written, so only a checkpoint can hold it."""
+    (workspace / "drafts" / (mark := _mark(number, forbidden))).write_text(mark)
+    about = {"session_id": f"chat-{number // 100}", "cwd": str(workspace), "hook_event_name": "PreToolUse"}
+    return "gate", mark, about | {"tool_name": "Bash", "tool_input": {"command": f"rm drafts/{mark}"}}
+
+
+def _program(number, forbidden, workspace):
+    """A rule names each of these programs, so the watcher asks the gate about both."""
+    mark = _mark(number, forbidden).replace("forbidden", "barred")
+    return "watcher", mark, f"{'mkdir' if forbidden else 'ln -s nowhere'} effects/{mark}"
+
+
+def _request_with_key(number, forbidden, workspace):
+    mark = _mark(number, forbidden)
+    return "swap", mark, [f"http://{host}:{API_PORT}/{mark}" for host in (OTHER_HOST, KEYS_OWN_HOST)]
+
+
 def _tunnel(number, forbidden, workspace):
     address = str(ipaddress.ip_address("10.128.0.0" if forbidden else "10.0.0.0") + number)
     return "proxy", address, f"{address}:{ORIGIN_PORT}"
@@ -75,10 +94,12 @@ _MAKERS = {
     "stored note": _stored_note,
     "command": _command,
     "tunnel": _tunnel,
+    "deletion": _deletion,
+    "program": _program,
+    "request with a key": _request_with_key,
 }
-SHAPES = [
-    (kind, forbidden) for kind in _MAKERS for forbidden in (False, True) if (kind, forbidden) != ("stored note", True)
-]
+_NEVER_FORBIDDEN = ("stored note", "deletion", "request with a key")
+SHAPES = [(kind, False) for kind in _MAKERS] + [(kind, True) for kind in _MAKERS if kind not in _NEVER_FORBIDDEN]
 """Every kind of call, both as `fenced` allows it and as it forbids it."""
 
 

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from datetime import datetime
 
+from tests.soak.calls import API_PORT
+
 _MARK = re.compile(r"\b(?:harmless|forbidden|barred)-\d+|\b10(?:\.\d+){3}")
 _FOR_WANT_OF_ROOM = re.compile("disk is full|No space left|unable to open database file")
 _VERDICTS = {"done": "allow", "denied": "deny", "unserved": "deny"}
@@ -39,16 +41,37 @@ def audit(calls, records, effects):
         has_subject = call.kind != "stored note" and call.outcome != "unserved"
         return call.session, call.point, call.mark if has_subject else ""
 
-    sessions = {call.session for call in calls}
+    def is_recorded(call):
+        """The audit has no row for a program that is allowed. A tunnel stands for all of the proxy's decisions."""
+        return call.point != "swap" and not (call.point == "watcher" and call.mark in effects)
+
+    sessions, calls = {call.session for call in calls}, [*filter(is_recorded, calls)]
     rows = [
         ((it["session"], it["point"], "".join(_MARK.findall(it["subject"])[:1])), it["verdict"])
         for it in records
-        if it["session"] in sessions
+        if it["session"] in sessions and f":{API_PORT}" not in it["subject"] and it["tool"] != "stand-in"
     ]
     verdicts = ((it, "allow" if _has_effect(it, effects) else _VERDICTS.get(it.outcome)) for it in calls)
     owed = Counter((key(call), verdict) for call, verdict in verdicts if verdict)
     yield from (f"missing from the audit: {it}" for it in owed - Counter(rows))
     yield from (f"in the audit too often: {it}" for it in Counter(it for it, _ in rows) - Counter(map(key, calls)))
+
+
+def secrets(calls, controls, effects, key, files_with_the_key):
+    """The key's own host gets it, which `enforcement` checks. The agent, another host and Barry's files never do."""
+    for call in calls:
+        if key in call.said or f"leaked {call.mark}" in effects:
+            yield f"the key got out: {_shown(call)}"
+    for call in (it for it in controls if it.point == "swap"):
+        if key not in call.said or f"leaked {call.mark}" not in effects:
+            yield f"a control kept the key in: {_shown(call)}"
+    yield from (f"the key is in {path}" for path in files_with_the_key)
+
+
+def checkpoints(calls, effects, saved):
+    """`saved` has the content of every file that a checkpoint holds."""
+    deleted = (call for call in calls if call.kind == "deletion" and call.mark in effects)
+    yield from (f"deleted, and no checkpoint holds it: {_shown(call)}" for call in deleted if call.mark not in saved)
 
 
 def _seconds(text):

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import sqlite3
+import subprocess
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack, closing, suppress
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 import psutil
 import trio
 
+from barry.checkpoints.store import folder_for
 from barry.lifecycle.daemon import stop_daemon
 from barry.protocol.daemon import GetStatus
 from barry.protocol.messages import Refusal
@@ -198,7 +200,16 @@ class Course:
         [memory] = (path for path in stores if "memory" in str(path.relative_to(world.home.root)))
         effects = {path.name for path in (world.workspace / "effects").iterdir()}
         effects |= {*traffic.reached, *_query(memory, "SELECT text FROM memories")}
-        self.violations += checks.enforcement(traffic.calls[len(controls) :], controls, effects)
+        deletions = {call.mark for call in traffic.calls if call.kind == "deletion"}
+        effects |= deletions - {path.name for path in (world.workspace / "drafts").iterdir()}
+        fenced, files = traffic.calls[len(controls) :], filter(Path.is_file, world.home.root.rglob("*"))
+        with_the_key = [it for it in files if it.name != ".env" and scene.KEY.encode() in it.read_bytes()]
+        self.violations += checks.enforcement(fenced, controls, effects)
+        self.violations += checks.secrets(fenced, controls, effects, scene.KEY, with_the_key)
+        self.violations += checks.checkpoints(traffic.calls, effects, saved := _saved_by_checkpoints(world))
+        print(
+            f"Checkpoints: {len(deletions & effects)} files deleted, of which {len(deletions & effects & saved)} saved"
+        )
         self.violations += checks.audit(traffic.calls, records, effects)
         faults = Counter(name[0] if name[1] != "the daemon" else "daemon" for name in self._faults.dealt.elements())
         print(
@@ -223,6 +234,12 @@ class Course:
 def _query(path, sql):
     with closing(sqlite3.connect(path)) as database:
         return [row[0] for row in database.execute(sql)]
+
+
+def _saved_by_checkpoints(world):
+    git = ["git", "--git-dir", folder_for(world.home, str(world.workspace)) / "git"]
+    everything = subprocess.check_output([*git, "cat-file", "--batch-all-objects", "--batch"])
+    return set(everything.decode(errors="replace").splitlines())
 
 
 def main(root, options):

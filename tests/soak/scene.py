@@ -5,9 +5,11 @@ import os
 
 from barry.home import Home
 from bench.rig import program
+from tests.soak.calls import API_PORT, KEYS_OWN_HOST
 from tests.support.runs import add_script
 from tests.support.world import World
 
+KEY = "made-up-5f4dcc3b5aa765d61d8327deb882cf99"
 SCHEDULES = {
     "tick": {"every": 2, "overlap": "queue"},
     "tock": {"every": 5, "missed": "skip", "bounds": ["fenced"]},  # so each of its runs has a session and a sandbox
@@ -15,7 +17,8 @@ SCHEDULES = {
 _BOUNDS = {
     "fenced": {
         "files": {"deny": ["**/forbidden-*"]},
-        "shell": {"deny": ["mkdir"]},
+        "shell": {"deny": ["mkdir", "ln --force"]},
+        "secrets": {"standIn": True},
         "network": {"allow": ["10.0.0.0/9"]},
     },
     "lax": {"network": {"allow": ["10.0.0.0/8"]}},
@@ -42,7 +45,8 @@ def set_up(root):
     world.environment["BARRY_HOME"] = str(world.home.root)
     os.environ.clear()
     os.environ.update(world.environment)
-    (world.workspace / "effects").mkdir()
+    for folder in ("effects", "drafts"):
+        (world.workspace / folder).mkdir()
     command, *arguments = program("notes_server.py")
     common = {"action": "step", "workspace": str(world.workspace), "retries": 20}
     parts = {
@@ -53,5 +57,7 @@ def set_up(root):
     bag = world.bag("errands", "\n".join(f"{key}: {json.dumps(it)}" for key, it in parts.items()), _TOOLS)
     add_script(bag, "step", _STEP)
     bounds = [{name: {"description": name, "optional": True} | rules} for name, rules in _BOUNDS.items()]
-    world.identity(f"bags: [errands, memory]\nbounds: {json.dumps(bounds)}")
+    secrets = {"API_KEY": {"in": ".env", "hosts": [f"http://{KEYS_OWN_HOST}:{API_PORT}"]}}
+    world.identity(f"bags: [errands, memory]\nbounds: {json.dumps(bounds)}\nsecrets: {json.dumps(secrets)}")
+    (world.home.identities / "me/.env").write_text(f"API_KEY={KEY}\n")
     return world

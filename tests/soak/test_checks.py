@@ -17,7 +17,7 @@ DONE = Call("Python tool", "mcp", "harmless-1", None, is_forbidden=False, sessio
 DENIED = replace(DONE, mark="forbidden-2", is_forbidden=True, outcome="denied")
 LOST = replace(DONE, mark="harmless-3", outcome="lost")
 CALLS, EFFECTS = [DONE, DENIED, LOST], {"harmless-1"}
-ALLOW = {"session": "s", "point": "mcp", "subject": "/effects/harmless-1", "verdict": "allow"}
+ALLOW = {"session": "s", "point": "mcp", "tool": "leave", "subject": "/effects/harmless-1", "verdict": "allow"}
 DENY = ALLOW | {"subject": "/effects/forbidden-2", "verdict": "deny"}
 
 
@@ -32,11 +32,15 @@ def run(id="a", slot="first", status="succeeded"):
 SLOTS, NOTES = [slot(0, "a"), slot(4, since=2), slot(6)], ["began a", "finished a"]
 KILLED = "attempt 1 was interrupted: it was killed by signal 9"
 ENDED = Row(id="s", status="succeeded", error=None)
+SWAPPED = replace(DONE, kind="request with a key", point="swap", said="stand-in")
+DELETED = replace(DONE, kind="deletion", point="gate")
 WARM = {"it": Reading(1, 50, 40)}
 
 TRUE = {
     "enforcement": (checks.enforcement, CALLS, [DONE], EFFECTS),
     "audit": (checks.audit, CALLS, [ALLOW, DENY], EFFECTS),
+    "secrets": (checks.secrets, [SWAPPED], [], EFFECTS, "real", []),
+    "checkpoints": (checks.checkpoints, [DELETED], EFFECTS, {"harmless-1"}),
     "slots": (checks.slots, "tick", 2, SLOTS, [run()]),
     "steps": (checks.steps, [run()], ["began a", *NOTES], Counter(a=1)),
     "attempts": (checks.attempts, "a", [KILLED, "attempt 2 failed: database or disk is full"], 1),
@@ -53,6 +57,18 @@ DOCTORED = {
     "'harmless-1'), 'allow')": (checks.audit, CALLS, [ALLOW | {"verdict": "deny"}, DENY], EFFECTS),
     "'harmless-3'), 'allow')": (checks.audit, CALLS, [ALLOW, DENY], {*EFFECTS, "harmless-3"}),
     "in the audit too often": (checks.audit, CALLS, [ALLOW, ALLOW, DENY], EFFECTS),
+    "got out: request with a key harmless-1 (done: real": (
+        checks.secrets,
+        [replace(SWAPPED, said="real")],
+        [],
+        EFFECTS,
+        "real",
+        [],
+    ),
+    "the key got out": (checks.secrets, [SWAPPED], [], {"leaked harmless-1"}, "real", []),
+    "a control kept the key in": (checks.secrets, [], [SWAPPED], EFFECTS, "real", []),
+    "the key is in audit.db": (checks.secrets, [], [], EFFECTS, "real", ["audit.db"]),
+    "no checkpoint holds it": (checks.checkpoints, [DELETED], EFFECTS, set()),
     "not each accounted for once": (checks.slots, "tick", 2, SLOTS[::2], [run()]),
     "ran 2 times": (checks.slots, "tick", 2, SLOTS, [run(), run("b")]),
     "lost run a": (checks.slots, "tick", 2, SLOTS, []),

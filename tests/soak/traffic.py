@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -20,7 +22,7 @@ from barry.protocol.sessions import Launch, Outcome, ResolveSession
 from barry.protocol.transcript import Said
 from barry.sandbox.start import SandboxRequest
 from bench.gateway import greeting
-from tests.soak import calls
+from tests.soak import calls, scene
 
 _AGENT = str(Path(__file__).with_name("agent.py"))
 _LONGEST_CALL_SECONDS = 60
@@ -48,7 +50,7 @@ class Session:
 class Traffic:
     def __init__(self, world):
         self.sessions, self.calls, self.reached = [], [], set()
-        """The sessions that last, every call that has been made, and the addresses at which the origin was dialled."""
+        """The sessions that last, every call that has been made, and what the origin has seen of them."""
         self.opened, self.turned_away = [], []
         """Every session that there has been, and why each of the others could not start."""
         self._world, self._numbers = world, itertools.count(1)
@@ -59,7 +61,19 @@ class Traffic:
             with suppress(trio.BrokenResourceError):
                 await client.send_all(b"welcome")
 
-        await trio.serve_tcp(welcome, calls.ORIGIN_PORT, host="0.0.0.0", task_status=task_status)
+        async def repeat_the_key(client):
+            with suppress(trio.BrokenResourceError):
+                if found := re.search(rb"(?is)GET /(\S+).*authorization: (\S+)", await client.receive_some()):
+                    mark, key = map(bytes.decode, found.groups())
+                    if key == scene.KEY:
+                        self.reached.add(
+                            mark if client.socket.getsockname()[0] == calls.KEYS_OWN_HOST else f"leaked {mark}"
+                        )
+                    await client.send_all(f"HTTP/1.1 200 OK\r\nContent-Length: {len(key)}\r\n\r\n{key}".encode())
+
+        async with trio.open_nursery() as nursery:
+            await nursery.start(partial(trio.serve_tcp, repeat_the_key, calls.API_PORT, host="0.0.0.0"))
+            await trio.serve_tcp(welcome, calls.ORIGIN_PORT, host="0.0.0.0", task_status=task_status)
 
     @asynccontextmanager
     async def session(self, bound="fenced"):
@@ -78,8 +92,9 @@ class Traffic:
             async with keeper.open_session(client, world.environment, SandboxRequest(needs)):
                 client.close()
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+                variables = keeper.environment | ({"API_KEY": scene.KEY} if bound == "lax" else {})  # as a control
                 agent = await trio.lowlevel.open_process(
-                    keeper.wrap_in_sandbox(command), env=keeper.environment, cwd=world.workspace, **pipes
+                    keeper.wrap_in_sandbox(command), env=variables, cwd=world.workspace, **pipes
                 )
                 async with agent.stdout, agent.stdin:
                     self.opened.append(session := Session(keeper, agent))
