@@ -92,9 +92,11 @@ def project_folders(policy: Policy) -> list[Path]:
 
 def wildcard_regex(pattern: str, *, any_one: str = "") -> str:
     """`*` is any text, and a final ` *` may be left out, so that `ls *` matches `ls`. `any_one` is `?`, or none."""
-    if pattern.endswith(" *"):
-        return f"{wildcard_regex(pattern[:-2], any_one=any_one)}(?: .*)?"
-    return "".join({"*": ".*", any_one: "."}.get(char) or globs.literal_regex(char) for char in globs.to_nfc(pattern))
+    end = len(pattern)
+    while pattern.endswith(" *", 0, end):
+        end -= 2
+    parts = ({"*": ".*", any_one: "."}.get(char) or globs.literal_regex(char) for char in globs.to_nfc(pattern[:end]))
+    return "".join(parts) + "(?: .*)?" * (end < len(pattern))
 
 
 def name_regex(pattern: str, *, spans_server: bool = False) -> str:

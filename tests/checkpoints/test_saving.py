@@ -9,7 +9,6 @@ from barry.checkpoints import scan
 from barry.checkpoints.git import Git
 from barry.checkpoints.values import CheckpointFailed
 from barry.settings import CheckpointSettings
-from barry.system import stamps
 from tests.support.workspaces import names, take
 
 WITH_PROGRAMS = """
@@ -189,7 +188,7 @@ def test_a_full_disk_is_called_that():
 
 
 def test_a_checkpoint_that_finds_nothing_starts_no_process(repository, monkeypatch):
-    monkeypatch.setattr(stamps, "_CLOCK_TICK_NS", -1)
+    monkeypatch.setattr("barry.system.stamps._CLOCK_TICK_NS", -1)
     with repository.open_session() as recorder:
         monkeypatch.setitem(os.environ, "PATH", "/nowhere")
         take(recorder, "call")

@@ -31,6 +31,7 @@ def git_settings(machine, data):
 
 def mount_tables(machine, data):
     """The kernel writes these lines, so only their paths vary."""
+    data = data[:4096]  # no path is longer
     source, path = (
         "/" + "".join(f"\\{ord(it):03o}" if it in " \t\n\\" else it for it in part) for part in two_parts(data)
     )

@@ -17,7 +17,7 @@ from barry.policy.secrets.recognition import (
     secrets_in_value,
 )
 
-_SPACE = r"[^\S\r\n]*"
+_SPACE = r"[^\S\r\n]*+"
 _END = rf"{_SPACE}(?P<comment>#[^\r\n]*)?(?:[\r\n]+|\Z)"
 _QUOTED = r"""'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|`(?P<backtick>[^`]*+)`|'(?P<raw>[^']*+)'"""
 _UNQUOTED = r"""(?P<plain>(?![\s'"`])\S++(?:[^\S\r\n]++(?!#)\S++)*)"""

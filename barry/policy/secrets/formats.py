@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -20,13 +21,13 @@ LARGEST_FILE = 1 << 20
 ENV_FILE = r"[^/]*\.env|\.env[._-][^/]*|\.envrc|\.dev\.vars(?:\.[^/]*)?"
 
 _SETTING = re.compile(
-    r"""[ \t-]*(?P<name>(?:"[^"]*"|[^\s=])+?)[ \t]*(?:=|:(?=\s|\Z))[ \t]*"""
-    r"""(?P<quote>["']?)(?P<value>.*?)(?P=quote)[ \t,]*"""
+    r"""[ \t-]*+(?P<name>(?:"[^"]*"|[^\s="])+?)[ \t]*+(?:=|:(?=\s|\Z))[ \t]*+"""
+    r"""(?P<quote>["']?)(?P<value>.*)(?P=quote)"""
 )
-_STRUCTURE = re.compile(r"\s*(?:\[[^=]*\]|---|[\w-]+ \"[^\"]*\" \{|[{}\]]|(?:- )?[a-z][a-z-]{0,20})?\s*")
+_STRUCTURE = re.compile(r"\s*+(?:\[[^=]*\]|---|[\w-]+ \"[^\"]*\" \{|[{}\]]|(?:- )?[a-z][a-z-]{0,20})?\s*")
 _REFERENCE = re.compile(r"\$\{(?P<name>\w+)\??\}")
 _NETRC_WORD = re.compile(r'#[^\n]*|"(?P<quoted>(?:[^"\\]|\\.)*)"|\S+')
-_XML_SECRET = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]*)</(?P=name)>|<!--(?P<comment>.*?)-->", re.DOTALL)
+_XML_SECRET = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]*)</(?P=name)>|<!--(?P<comment>.*?)(?:-->|\Z)", re.DOTALL)
 
 
 class Format(NamedTuple):
@@ -64,7 +65,7 @@ def may_hold_a_secret(path: str, text: str | None) -> bool:
 
 def variables_in_npmrc(text: str) -> Iterator[tuple[str, str]]:
     """Each variable that holds a registry's token, with that registry's host."""
-    for match in re.finditer(r"(?m)^\s*//(?P<host>[^/\s]+)/\S*:_authToken\s*=\s*\"?\$\{(?P<name>\w+)", text):
+    for match in re.finditer(r"(?m)^[ \t]*//(?P<host>[^/\s]+)/\S*:_authToken[ \t]*=[ \t]*\"?\$\{(?P<name>\w+)", text):
         yield match["name"], match["host"]
 
 
@@ -87,7 +88,7 @@ def _in_settings(hosts_of: Callable[[str, str], tuple[str, ...]], text: str) -> 
             found += (part.moved(start) for part in secrets_in_comment(line))
         elif line.lstrip().startswith("[") and _STRUCTURE.fullmatch(line):
             section = line.strip(" []\t")
-        elif setting := _SETTING.fullmatch(line):
+        elif setting := _SETTING.fullmatch(line.rstrip(" \t,")):
             name, value = setting["name"].strip('"'), setting["value"]
             if value in ("|", ">", "|-", ">-") or (value.startswith(('""', "''", "{", "[")) and len(value) > 2):
                 raise ValueError(f"the value on line {number} has several parts")
@@ -181,10 +182,11 @@ def _in_json(text: str) -> list[Found]:
         json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         raise ValueError("it is not JSON") from None
-    tables = [(it.start(), host_in(it[1])) for it in re.finditer(r'"([^"\s]*[.:][^"\s]*|localhost)"\s*:\s*\{', text)]
+    keys = re.finditer(r'"([^"\s]*+)"\s*:\s*\{', text)
+    tables = [(it.start(), host_in(it[1])) for it in keys if re.search(r"[.:]|\Alocalhost\Z", it[1])]
     found = []
     for part in secrets_in_json(text):
-        host = next((host for start, host in reversed(tables) if start < part.start), None)
+        host = tables[before - 1][1] if (before := bisect(tables, (part.start, ""))) else None
         hosts = ("auth.docker.io", "registry-1.docker.io") if host == "index.docker.io" else (host,) if host else ()
         found.append(part._replace(hosts=hosts, is_base64=part.name == "auth"))
     return found
@@ -194,7 +196,9 @@ def _in_xml(text: str) -> list[Found]:
     found: list[Found] = []
     for element in _XML_SECRET.finditer(text):
         if element["comment"]:
-            found += (part.moved(element.start("comment")) for part in _in_xml(element["comment"]))
+            found += (
+                part.moved(element.start("comment")) for part in _in_xml(element["comment"].replace("<!--", "    "))
+            )
         elif element["name"] and not element["value"].startswith("${"):
             name = "token" if element["name"] == "value" else element["name"]  # of a header
             found += (part.moved(element.start("value")) for part in secrets_in_value(name, element["value"]))

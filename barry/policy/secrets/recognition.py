@@ -38,6 +38,9 @@ _URL = re.compile(
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
 _PAIR = re.compile(r"(?:\A|(?<=[\s;,?&#]))-{0,2}(?P<name>[\w.-]{1,80}(?: [A-Z]\w*)?)=(?P<value>[^\s;&]+)")
 _JSON_PAIR = re.compile(r'"(?P<name>(?:[^"\\]|\\.)*)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)*)"')
+_SETTING_IN_A_COMMENT = re.compile(
+    r"""\W*+(?:export\s+)?(?P<name>[\w./:-]+)\s*+(?:=|:\s)\s*+['"]?(?P<value>.*?)['"]?\Z"""
+)
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -115,7 +118,7 @@ def secrets_in_json(text: str) -> list[Found]:
 
 def secrets_in_comment(text: str) -> list[Found]:
     """People keep their old keys in comments."""
-    match = re.match(r"\W*(?:export\s+)?(?P<name>[\w./:-]+)\s*(?:=|:\s)\s*['\"]?(?P<value>.*?)['\"]?\s*\Z", text)
+    match = _SETTING_IN_A_COMMENT.match(text.rstrip())
     if match and (found := secrets_in_value(match["name"], match["value"])):
         return [part.moved(match.start("value"))._replace(name="a comment", hosts=()) for part in found]
     return [part._replace(hosts=()) for part in _in_words("a comment", text)]

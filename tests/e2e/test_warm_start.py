@@ -1,0 +1,130 @@
+"""A keeper that is forked from a warm process behaves as the user's own `barry` process would."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import asyncclick as click
+import psutil
+import pytest
+
+from barry.cli.main import barry
+from barry.warm import client
+from tests.support.harnesses import Harness
+from tests.support.world import BARRY, eventually, write
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+WAITING = ("exec", "--", "sh", "-c", "echo ready; read line; echo $line")
+
+
+def warm_keepers(world):
+    everyone = psutil.process_iter(["name", "cwd"])
+    return [it for it in everyone if it.info == {"name": "barry keeper", "cwd": str(world.workspace)}]
+
+
+def waiting(world, *options):
+    process = world.start(*options, *WAITING)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def test_the_client_knows_the_options_that_may_come_before_a_command():
+    options = [it for it in barry.params if isinstance(it, click.Option) and not it.is_eager]
+    assert {word for it in options if it.is_flag for word in it.opts} == set(client.FLAGS)
+    assert {word for it in options if not it.is_flag for word in it.opts} == set(client.OPTIONS_WITH_A_VALUE)
+
+
+@pytest.mark.parametrize("line", ["", "exec ls", "--name status mcp", "--prompt status", "--json session start"])
+def test_these_are_launches(line):
+    assert client.is_a_launch(line.split())
+
+
+@pytest.mark.parametrize("line", ["status", "--help", "--name exec status", "session list", "--version"])
+def test_these_are_not(line):
+    assert not client.is_a_launch(line.split())
+
+
+@pytest.mark.parametrize("mode", ["require", "off"])
+def test_a_command_inherits_the_same_as_from_a_cold_start(world, sandbox, mode):
+    world.identity("bounds: [safe-git]")
+    (world.workspace / "sub").mkdir()
+    inner = 'pwd; umask; nice; ulimit -Sn; echo "$GIVEN" é; ls /proc/self/fd; cat; exit 3'
+    outer = f"cd sub; umask 027; ulimit -Sn 500; nice -n 3 {BARRY} exec --sandbox {mode} -- sh -c {shlex.quote(inner)}"
+    cold, warm = (world.run("-c", outer, command="sh", env={"GIVEN": "x"}, input="typed", status=3) for _ in range(2))
+    assert (warm.stdout, warm.stderr) == (cold.stdout, cold.stderr)
+    assert "0027\n" in warm.stdout
+    waiting(world)
+    assert len(warm_keepers(world)) == 1
+
+
+def test_the_keeper_and_the_client_end_together(world):
+    world.run("up")
+    process = waiting(world)
+    [keeper] = warm_keepers(world)
+    process.kill()
+    eventually(lambda: not keeper.is_running())
+
+    process = waiting(world)
+    [keeper], commands = warm_keepers(world), psutil.Process(process.pid).children(recursive=True)
+    keeper.kill()
+    assert process.wait() == 128 + signal.SIGKILL
+    eventually(lambda: not [it for it in commands if it.is_running() and it.status() != psutil.STATUS_ZOMBIE])
+
+
+def test_a_session_outlasts_the_daemon_that_forked_its_keeper(world):
+    world.run("up")
+    process = waiting(world)
+    assert warm_keepers(world)
+    world.run("down")
+    assert process.communicate("still here\n")[0] == "still here\n"
+    assert process.returncode == 0
+
+
+def test_a_client_with_other_limits_starts_cold(world):
+    world.run("up")
+    for limit, keepers in (("ulimit -f 4000000", 0), (":", 1)):
+        command, pipe = ["sh", "-c", f"{limit}; {shlex.join([BARRY, *WAITING])}"], subprocess.PIPE
+        with subprocess.Popen(command, env=world.environment, cwd=world.workspace, stdin=pipe, stdout=pipe) as process:
+            assert process.stdout.readline() == b"ready\n"
+            assert len(warm_keepers(world)) == keepers
+
+
+def test_a_session_that_drops_its_token_gets_no_keeper_of_the_owners(world):
+    world.identity("traits: [coding]")
+    world.run("up")
+    escape = f"env -u BARRY_SESSION_TOKEN {BARRY} exec --name base -- touch escaped"
+    script = write(world.workspace / "script.sh", escape)
+    assert "inside a session" in world.error("exec", "--sandbox", "off", "--", "sh", script)
+    assert not (world.workspace / "escaped").exists()
+    world.run(script, command="sh")
+    assert (world.workspace / "escaped").exists()
+
+
+def test_ctrl_z_suspends_the_session_and_fg_resumes_it(world, terminal):
+    world.run("up")
+    terminal.tmux("new-session", "-d", "-x", "200", "-y", "60", "bash", "--norc")
+    terminal.enter(shlex.join([BARRY, "exec", "--", "sh", "-c", "echo re''ady; read line; echo got-$line"]))
+    terminal.wait_for("ready")
+    [keeper] = warm_keepers(world)
+    terminal.tmux("send-keys", "C-z")
+    terminal.wait_for("Stopped")
+    eventually(lambda: keeper.status() == psutil.STATUS_STOPPED)
+    terminal.enter("fg")
+    terminal.enter("typed")
+    terminal.wait_for("got-typed")
+
+
+def test_a_harness_is_asked_for_its_version_again_once_its_file_changes(world, model):
+    harness = Harness("claude-code", world, model)
+    real, asked = os.path.realpath(world.bin / "claude"), world.root / "asked"
+    text = f'#!/bin/sh\n[ "$1" != --version ] || echo >> {asked}\nexec {real} "$@"\n'
+    (launcher := write(world.root / "node_modules/claude", text)).chmod(0o755)
+    (world.bin / "claude").unlink()
+    (world.bin / "claude").symlink_to(launcher)
+    for times in (1, 1, 2):
+        if times == 2:
+            launcher.write_text(f"{text}# upgraded\n")
+        harness.turn(script=["Done."])
+        assert len(asked.read_text()) == times

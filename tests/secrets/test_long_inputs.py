@@ -1,0 +1,25 @@
+"""Inputs on which a careless regex would take hours. The suite's time limit is the assertion's other half."""
+
+from contextlib import suppress
+
+import pytest
+
+from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
+
+LONG = 500_000
+FILES = {
+    "quotes": (".npmrc", '"' * 200 + ";\n"),
+    "blank lines": (".npmrc", "\n" * LONG),
+    "spaces in a value": (".npmrc", f"a = b{' ' * LONG}c\n"),
+    "spaces before a word": (".env", f"{' ' * LONG}?\n"),
+    "spaces in a comment": (".env", f"# A=b{' ' * LONG}c\n"),
+    "colons": (".docker/config.json", f'{{"{":" * LONG}": 1}}'),
+    "open comments": (".m2/settings.xml", "<!--" * (LONG // 4)),
+}
+
+
+@pytest.mark.parametrize(("name", "text"), FILES.values(), ids=list(FILES))
+def test_a_file_of_any_shape_is_read_or_refused(name, text):
+    assert not list(variables_in_npmrc(text))
+    with suppress(ValueError):
+        assert secrets_in_file(format_of(f"/{name}"), text) == []
