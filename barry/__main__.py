@@ -4,7 +4,7 @@ import _signal
 import os
 import sys
 
-from barry.warm.client import launch
+from barry.warm.client import launch, needs_the_daemon
 
 
 def main() -> None:
@@ -16,6 +16,10 @@ def main() -> None:
     # Under `PYTHONPATH=.`, a project's own `trio` or `yaml` would be run in place of the one that Barry needs.
     if given := os.environ.get("PYTHONPATH"):
         sys.path.sort(key={*map(os.path.abspath, given.split(os.pathsep))}.__contains__)
+    if needs_the_daemon(sys.argv[1:]):
+        from barry.lifecycle.daemon import start_in_background
+
+        start_in_background()
     from barry.cli.main import main
 
     main()

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -152,6 +153,18 @@ async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
                     await _report_replacement(client)
                 return client
     raise Refusal(f"the daemon did not start within {_START_SECONDS} s. Its log is {home.daemon_log}.")
+
+
+def start_in_background() -> None:
+    """So that the daemon and a command load at the same time. The command's own connection reports any failure."""
+
+    def start() -> None:
+        with suppress(Exception):
+            trio.run(connect_or_start, home).close()
+
+    with suppress(Refusal, OSError):
+        if (home := Home.from_environment()).secret_file.exists() and not daemon_pid(home):
+            threading.Thread(target=start).start()
 
 
 async def connect_if_running(home: Home) -> Client:

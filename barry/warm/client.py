@@ -21,6 +21,7 @@ SOCKET = "run/launch.sock"
 FORWARDED = (_signal.SIGINT, _signal.SIGQUIT, _signal.SIGTERM, _signal.SIGHUP)
 OPTIONS_WITH_A_VALUE = ("--name", "--traits", "--bound", "--cwd")
 FLAGS = ("--json", "--no-traits", "--yes", "-y")
+_SPECIAL_VARIABLES = {"BARRY_SESSION_TOKEN", "_BARRY_COMPLETE"}  # inside a session; completing a word
 _ANSWER_SECONDS = 10
 _KEEPER_KILLED = 128 + _signal.SIGKILL
 
@@ -39,6 +40,12 @@ def is_a_launch(arguments: list[str]) -> bool:
     return True
 
 
+def needs_the_daemon(arguments: list[str]) -> bool:
+    """Whether a cold start is sure to, unless its arguments are wrong."""
+    is_sure = is_a_launch(arguments) and {"-h", "--help", "wrap"}.isdisjoint(arguments)
+    return is_sure and not _SPECIAL_VARIABLES & os.environ.keys()
+
+
 def this_installation() -> tuple[str, ...]:
     """The code that this process runs, and how it reads text."""
     import _locale
@@ -50,7 +57,7 @@ def this_installation() -> tuple[str, ...]:
 def launch() -> int | None:
     """The command's exit status, or None if this process must run the command itself."""
     is_wanted = sys.platform == "linux" and is_a_launch(sys.argv[1:]) and all((sys.stdin, sys.stdout, sys.stderr))
-    if not is_wanted or "BARRY_SESSION_TOKEN" in os.environ or "_BARRY_COMPLETE" in os.environ:
+    if not is_wanted or _SPECIAL_VARIABLES & os.environ.keys():
         return None
     keeper, (lifeline, held_end) = Socket(_socket.AF_UNIX), os.pipe()
     try:
