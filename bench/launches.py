@@ -29,7 +29,8 @@ def rows(rig: Rig) -> Iterator[Row]:
     theirs = true_in("`srt true`", rig.workspace, *srt_command(rig))
     yield duel(ours, theirs, Target("times better", 2), rounds=20, unit="ms")
     yield _run(rig)
-    yield Row(Figure("A `barry mcp` session's own memory (PSS)", [_memory(rig)], "MB"), target=Target("p50", 35))
+    for name, count in (("A `barry mcp` session's own memory (PSS)", 1), ("The same, for each of four more", 4)):
+        yield Row(Figure(name, [_memory(rig, count)], "MB"), target=Target("p50", 35))
     small = true_in("the same in a small repository", rig.workspace, BARRY, "exec")
     for files in (0, _FILES):
         name = f"`barry exec -- true` among {_FIXTURES:,} tracked certificates" + f" and {files:,} files" * bool(files)
@@ -68,11 +69,12 @@ def _run(rig: Rig) -> Row:
     return Row(added("What a sandboxed run adds to its command", with_barry, without), target=Target("p50", 80))
 
 
-def _memory(rig: Rig) -> float:
-    """The summed PSS of one session's processes, once it has listed its tools, while it is the only session."""
+def _memory(rig: Rig, count: int) -> float:
+    """The summed PSS of a session's processes, once it has listed its tools. More sessions share more pages."""
     earlier = set(psutil.pids())
-    gateway.on_stdio(rig, BARRY, "mcp")
+    for _ in range(count):
+        gateway.on_stdio(rig, BARRY, "mcp")
     time.sleep(1)  # for its first checkpoint
     new = [psutil.Process(pid) for pid in set(psutil.pids()) - earlier]
     own = [it for it in new if it.environ().get("HOME") in (str(rig.user), None) and it.cmdline()]
-    return float(sum(process.memory_full_info().pss for process in own)) / 1e6
+    return float(sum(process.memory_full_info().pss for process in own)) / 1e6 / count

@@ -58,6 +58,7 @@ from barry.sandbox.control import enter_command
 from barry.sandbox.git.credentials import Credential
 from barry.sandbox.init import open_without_sandbox
 from barry.sandbox.preferences import make_missing
+from barry.sandbox.rights import forget_compiled_rules
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.sandbox.watcher.plan import ProgramPlan
@@ -188,6 +189,7 @@ class Keeper:
         harness_limits: HarnessLimits = HarnessLimits(),  # noqa: B008 (it is frozen)
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it."""
+        forget_compiled_rules()
         spec = self._spec
         landlocked = bool(sandbox_request and sandbox_request.landlocked)
         sandboxed = bool(sandbox_request) and not landlocked

@@ -83,6 +83,11 @@ class Rights:
         return min((bound.left_by_denials(path, is_committed=is_committed) for bound in bounds), default=Right.WRITE)
 
 
+def forget_compiled_rules() -> None:
+    """For the start of a launch, since a compiled list holds where each link led."""
+    _in_use.clear()
+
+
 def _is_about_files(field: Field) -> bool:
     return field.startswith(("files", "secrets", "deniedAccess"))
 

@@ -30,7 +30,7 @@ from barry.sandbox.gnupg import GnupgCopy, copy_public_part
 from barry.sandbox.init import StartFailed, open_without_sandbox, start_init
 from barry.sandbox.layout import Layout, Mount, lay_out
 from barry.sandbox.preferences import Preferences
-from barry.sandbox.rights import for_the_sandbox, is_within, restricts_network
+from barry.sandbox.rights import for_the_sandbox, forget_compiled_rules, is_within, restricts_network
 from barry.sandbox.scan import Means, ScanResult, scan_machine
 from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
@@ -117,6 +117,7 @@ async def open_sandbox(
                 )
                 break
             except StartFailed:
+                forget_compiled_rules()
                 if not retries_left:
                     raise
         yield sandbox
