@@ -1,6 +1,7 @@
 """`barry init`: creates and selects a first identity."""
 
 import shutil
+import sys
 
 import asyncclick as click
 
@@ -60,6 +61,8 @@ async def init(no_import: bool) -> None:
     if (sandbox := check_sandbox()).status != "ok":
         notice("")
         warn([f"{sandbox.text} Until there is one, no agent runs unattended under a bound on files or the network."])
+    elif "no-secrets" in info.bounds and sys.platform == "linux":
+        notice("\nIn a session's sandbox, `cat .env` works: it shows a stand-in in place of each secret.")
     if not (existed or no_import):
         await _import_servers(info)
     notice("\nRun `barry` in a project to start a session. `barry bound list` shows what else you can add.")

@@ -209,11 +209,9 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
 ):
     configure()
     world.identity("bounds: [no-secrets, {careful: {description: Think twice, shell: {ask: [touch]}}}]")
-    model.script = [shell("cat .env"), shell("touch made.mark"), "All finished."]
+    model.script = [shell("cat .env dev.pem"), shell("touch made.mark"), "All finished."]
 
     terminal.run(*codex.options, "--title", "Seen", "--prompt", "Go.", "--", "-s", "danger-full-access")
-    terminal.wait_for("Open restricted")
-    eventually(lambda: terminal.enter() or model.turns)
     terminal.wait_for("if it waits")
     [waiting] = eventually(lambda: world.json("approve"))
     assert marks(world) == set()
@@ -230,8 +228,7 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
     model.script[2:] = [shell("echo on")]
     model.received = ""
     terminal.run("session", "resume", "Seen", "--sandbox", "off", "--prompt", "Go on.")
-    terminal.wait_for("Open restricted")
-    eventually(lambda: terminal.enter() or len(model.results) == 3)
+    eventually(lambda: len(model.results) == 3)
     assert re.findall(r"`sandbox_mode` is `([\w-]+)`", model.received)[-1] == "workspace-write"
 
 

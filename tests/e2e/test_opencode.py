@@ -221,9 +221,11 @@ def test_its_own_interface_is_gated_in_a_sandbox_with_no_network(
 ):
     careful = "{description: Think twice, deniedTools: [Write], shell: {ask: [touch]}}"
     world.identity(f"bounds: [no-secrets, no-network, {{careful: {careful}}}]")
-    model.script = [bash("cat .env"), bash("touch made"), "All finished."]
+    model.script = [bash("cat .env dev.pem"), bash("touch made"), "All finished."]
 
     terminal.run("--harness", "opencode", "--title", "Visit", "--sandbox", "require", "--prompt", "Go.")
+    terminal.wait_for("Trust this repository")
+    terminal.enter()
     [waiting] = eventually(lambda: len(model.turns) > 1 and world.json("approve"), seconds=60)
     assert not (world.workspace / "made").exists()
     world.run("approve", waiting["id"])

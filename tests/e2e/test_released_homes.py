@@ -19,16 +19,15 @@ RELEASES = sorted(
     (path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz")),
     key=Version,
 )
-NEWER_TABLES = {"sends", "spending", "payloads"}
+NEWER_TABLES = set()
 """Those that the latest release lacks."""
 NOT_KEPT = {
     "made anew by each daemon": "run bus vault_socket last_port daemon_lock start_lock sessions logs daemon_log",
-    "caches": "listings",
-    "another program's format": "environments workers worktrees",
+    "caches": "listings self_tests",
+    "another program's format": "environments workers worktrees profiles",
     "there only during a restore": "restore_journal",
     "on a worker, and not a hub": "jobs own_link",
-    "they name things outside the home": "vault_account system_vault",
-    "newer than the latest release": "checkpoints set_aside self_tests profiles adopted",
+    "they name things outside the home": "vault_account system_vault adopted",
 }
 
 
@@ -80,8 +79,12 @@ def test_every_record_is_read_back_and_unfinished_work_goes_on(world, release):
         called = world.call_tools({"test_simple_text": {}}, "--name", "team", "--traits", "docs")
     assert called == {"test_simple_text": "Simple."}
 
+    if undo := kept.get("undo"):  # 0.1.0 had no checkpoints
+        world.run("undo", undo["session"], "--yes", "--force")
+        assert {name: (world.workspace / name).read_text() for name in undo["restores"]} == undo["restores"]
+
     world.run("db", "restore", answers["db list"][0]["id"])
-    assert [run["action"] for run in world.json("action", "runs")] == ["echo", "echo"]
+    assert [run["action"] for run in world.json("action", "runs") if run["action"] != "announce"] == ["echo", "echo"]
 
 
 def tables_in(database):

@@ -225,7 +225,7 @@ async def test_oauth_is_per_identity_and_an_expired_token_is_refreshed_once(worl
         assert http.get("/counts").json() == {"authorization_code": 1, "refresh_token": 1}
         async with mcp_session(world, "--name", "other") as tools:
             assert "needs a login" in (await tools.call("test_simple_text")).text
-    assert world.files_holding("oauth-") == []
+    assert world.files_holding("oauth-access") == world.files_holding("oauth-refresh") == []
 
 
 async def test_a_server_that_is_down_fails_with_the_cause(world):

@@ -47,7 +47,7 @@ def test_git_behaves_as_it_does_outside(world, in_session, linked):
     expected = shell(world, GIT_DAY, cwd=world.root / "twin")
     folder = world.root / "linked" if linked else world.workspace
     for name in (".env", "api/my [1].key", "fixtures/test.key", "debug.log"):
-        write(folder / name, SECRET)
+        write(folder / name, f"KEY={SECRET}")
     write(world.bin / "day.sh", GIT_DAY + "cat fixtures/test.key")
 
     [output] = in_session(*BOUNDS, "--cwd", folder, commands=[f"sh -e {world.bin}/day.sh"])
@@ -55,7 +55,7 @@ def test_git_behaves_as_it_does_outside(world, in_session, linked):
     assert output.split() == [*expected.split(), "first"]
     assert shell(world, "git log --format=%s", cwd=folder).split() == ["work", "first"]
     assert SECRET not in shell(world, "git log --all -p", cwd=folder)
-    assert (folder / ".env").read_text() == (folder / "fixtures/test.key").read_text() == SECRET
+    assert (folder / ".env").read_text() == (folder / "fixtures/test.key").read_text() == f"KEY={SECRET}"
 
 
 def test_a_denied_folder_that_is_tracked_is_not_committed_as_deleted(world):

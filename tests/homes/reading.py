@@ -19,7 +19,16 @@ WEBHOOK_SECRET = "made-up-webhook-secret"
 
 # The quickest way to each record of a kind is the API, which gives what `--json` does.
 _ROUTES = ("sessions", "runs?outputs=true", "schedules", "decisions")
-_COMMANDS = ("identity list", "bag show policy", "token list", "device list", "vault list", "worker list", "db list")
+_COMMANDS = (
+    "identity list",
+    "bag show policy",
+    "token list",
+    "device list",
+    "vault list",
+    "worker list",
+    "db list",
+    "allow",
+)
 _TOOLS = {"memory_search": {"query": "cafés"}, "list_events": {}, "notes": {}, "secret_backwards": {}}
 
 

@@ -35,6 +35,7 @@ IDENTITY = """
     secrets:
       DESK_TOKEN: {in: vault, item: desk, field: password}
       GITHUB_WEBHOOK_SECRET: {in: .env}
+    usd_per_day: 1000
     status_notify: {tool: tell, target: "#builds"}
     github: {installationId: 7}
 """
@@ -87,7 +88,7 @@ TOOLS = '''
             print(target, text, file=file)
         return "Told."
 '''
-UNKEPT = ("run", "logs", "sessions", "workers", "__pycache__", "*-shm")
+UNKEPT = ("run", "logs", "sessions", "workers", "listings", "__pycache__", "*-shm")
 """Sockets, locks, logs, caches, and Temporal's own database."""
 
 
@@ -110,11 +111,13 @@ def set_up(world):
     add_script(bag, "fail", "echo 'out of café' >&2; exit 1")
     add_script(bag, "count", 'echo step >> "$BARRY_WORKSPACE/steps"')
     add_script(bag, "wait", 'touch "$BARRY_WORKSPACE/waiting"; test -e /srv/back || sleep 600; echo resumed')
+    add_script(bag, "announce", f"curl --silent --data done http://127.0.0.1:{OAUTH_PORT}/ || true")
     add_action(bag, "agent", "context: none\nsteps: [action: count]\nprompt: Call `hang`.")
     write(policy / "bag.yaml", "name: policy\nbounds: {quiet: {description: No mail, bound: {shell: {deny: [mail]}}}}")
     commit = "git init -q && git add . && git -c user.name=Barry -c user.email=barry@localhost commit -qm Policy"
     subprocess.run(commit, shell=True, cwd=policy, env=world.environment, check=True)
-    write(world.home.settings, "runs: {retention_days: 36500}\nhttp: {listen: '127.0.0.2:4872'}\n")
+    for_ever = "".join(f"{kind}: {{retention_days: 36500}}\n" for kind in ("runs", "sessions", "checkpoints"))
+    write(world.home.settings, f"{for_ever}http: {{listen: '127.0.0.2:4872'}}\n")
 
     world.run("identity", "create", "ada")
     write(world.home.identities / "ada/identity.yaml", IDENTITY)
@@ -126,6 +129,7 @@ def set_up(world):
     world.run("--name", "base", "identity", "adapters", "set", "claude-code", "--default")
     world.run("secret", "set", "DESK_TOKEN", input="made-up-clé")
     world.run("secret", "set", "GITHUB_WEBHOOK_SECRET", input=WEBHOOK_SECRET)
+    world.run("allow", "--secret", "DESK_TOKEN", "--host", "desk.example")
     world.run("schedule", "assign", "desk/yearly", "team")
     for schedule in ("desk/yearly", "sessions/reaper"):  # or what is read back would depend on the date
         world.run("schedule", "pause", schedule)
@@ -153,12 +157,18 @@ def work(world, harness, api):
     calls = {"note": {"text": "crème"}, "memory_save": {"text": "The café is shut"}, "record_event": {"text": "Ouvert"}}
     world.call_tools(calls)
     script = [harness.shell("echo 'très bien'"), harness.shell("npm publish"), "Publishing is yours to do."]
-    harness.turn("--title", "Première", "--sandbox", "off", script=script)
+    harness.turn("--title", "Première", "--sandbox", "off", "--model", "claude-sonnet-4-5", script=script)
+    write(world.workspace / "draft.md", "Brouillon")
+    write(world.workspace / "harm.sh", """rm draft.md; mkdir .claude; echo '{"hooks": {}}' > .claude/settings.json""")
+    world.run("exec", "--sandbox", "off", "--", "sh", "harm.sh")
+    undo = {"session": world.json("session", "list")[0]["id"], "restores": {"draft.md": "Brouillon"}}
+    world.run("action", "run", "announce", "--sandbox", "off")
     world.run("track", "a-conversation", "--title", "Elsewhere")
     assert deliver_an_event(api) == "accepted"
     world.run("action", "run", "echo", "--input", '{"city": "Zürich"}')
     eventually(lambda: all(run["ended"] for run in api.get("/api/runs").json()["runs"]))
     world.run("db", "snapshot", "--note", "Before the trouble")
+    return undo
 
 
 def leave_things_unfinished(world, harness, model):
@@ -199,10 +209,13 @@ def main(commit="HEAD"):
         set_up(world)
         tokens = hand_out_credentials(world)
         with world.api(tokens["owner"]) as api:
-            work(world, harness, api)
+            undo = work(world, harness, api)
             answers = read_back(world, api)
         leave_things_unfinished(world, harness, model)
-    write(PLACE / "answers.json", json.dumps({"tokens": tokens, "answers": answers}, indent=1, ensure_ascii=False))
+    write(
+        PLACE / "answers.json",
+        json.dumps({"tokens": tokens, "answers": answers, "undo": undo}, indent=1, ensure_ascii=False),
+    )
     archive = ARCHIVES / f"{world.run('--version').stdout.split()[-1]}.tar.xz"
     pack(world, archive, "answers.json")
     check_anonymous(archive)
