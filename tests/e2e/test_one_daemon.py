@@ -147,6 +147,37 @@ def test_new_code_replaces_the_daemon_and_its_sessions_and_runs_go_on(world, up,
     assert world.json("status", **barry)["pid"] == json.loads(new)["pid"]
 
 
+def test_a_live_first_release_is_upgraded_with_its_schedule_and_its_vault(world, up):
+    installation = Installation(world.root / "installed").install("0.1.0")
+    barry, fired = {"command": installation.barry}, world.workspace / "fired"
+    schedule = {"action": "note", "every": "1s", "workspace": str(world.workspace)}
+    bag = write(
+        world.root / "ops/bag.yaml", f"name: ops\nsecrets: [TOKEN]\nschedules: {json.dumps({'often': schedule})}"
+    )
+    add_script(bag.parent, "note", 'echo "$BARRY_RUN_ID $TOKEN" >> "$BARRY_WORKSPACE/fired"')
+    old = up(**barry)
+    world.run("init", "--yes", "--bound", "safe-git", **barry)
+    with (world.home.identities / "personal/identity.yaml").open("a") as identity:
+        identity.write("secrets: {TOKEN: {in: vault, item: ops, field: password}}\n")
+    world.run("secret", "set", "TOKEN", input="made-up", **barry)
+    world.run("install", bag.parent, "--yes", **barry)
+    world.run("pack", "ops", **barry)
+    eventually(lambda: lines_in(fired))
+
+    installation.install()
+    world.run("upgrade", "--yes", **barry)
+
+    assert not is_alive(old.pid)
+    before = len(lines_in(fired))
+    eventually(lambda: len(lines_in(fired)) >= before + 2)
+    world.run("schedule", "pause", "ops/often", **barry)
+    runs, secrets = zip(*map(str.split, lines_in(fired)), strict=True)
+    assert set(secrets) == {"made-up"}
+    assert len(set(runs)) == len(runs)
+    assert set(runs) <= {run.id for run in every_run(world)}
+    assert len(world.json("db", "list", **barry)) == 1
+
+
 def test_the_same_code_elsewhere_shares_the_daemon_until_its_installation_is_removed(world, up):
     other = Installation(world.root / "other").install()
     daemon = up(command=other.barry)

@@ -111,7 +111,7 @@ def set_up(world):
     add_script(bag, "fail", "echo 'out of café' >&2; exit 1")
     add_script(bag, "count", 'echo step >> "$BARRY_WORKSPACE/steps"')
     add_script(bag, "wait", 'touch "$BARRY_WORKSPACE/waiting"; test -e /srv/back || sleep 600; echo resumed')
-    add_script(bag, "announce", f"curl --silent --data done http://127.0.0.1:{OAUTH_PORT}/ || true")
+    add_script(bag, "announce", "git push nowhere 2>/dev/null || true")
     add_action(bag, "agent", "context: none\nsteps: [action: count]\nprompt: Call `hang`.")
     write(policy / "bag.yaml", "name: policy\nbounds: {quiet: {description: No mail, bound: {shell: {deny: [mail]}}}}")
     commit = "git init -q && git add . && git -c user.name=Barry -c user.email=barry@localhost commit -qm Policy"
