@@ -159,6 +159,7 @@ def test_a_live_first_release_is_upgraded_with_its_schedule_and_its_vault(world,
     world.run("init", "--yes", "--bound", "safe-git", **barry)
     with (world.home.identities / "personal/identity.yaml").open("a") as identity:
         identity.write("secrets: {TOKEN: {in: vault, item: ops, field: password}}\n")
+    world.run("vault", "create", **barry)
     world.run("secret", "set", "TOKEN", input="made-up", **barry)
     world.run("install", bag.parent, "--yes", **barry)
     world.run("pack", "ops", **barry)

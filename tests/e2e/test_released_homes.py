@@ -79,12 +79,13 @@ def test_every_record_is_read_back_and_unfinished_work_goes_on(world, release):
         called = world.call_tools({"test_simple_text": {}}, "--name", "team", "--traits", "docs")
     assert called == {"test_simple_text": "Simple."}
 
-    if undo := kept.get("undo"):  # 0.1.0 had no checkpoints
+    if undo := kept.get("undo"):  # 0.1.0 had no checkpoints, and kept no record of a push
+        assert (runs["announce"]["status"], runs["announce"]["attempts"]) == ("failed", 1)
         world.run("undo", undo["session"], "--yes", "--force")
         assert {name: (world.workspace / name).read_text() for name in undo["restores"]} == undo["restores"]
 
     world.run("db", "restore", answers["db list"][0]["id"])
-    assert [run["action"] for run in world.json("action", "runs") if run["action"] != "announce"] == ["echo", "echo"]
+    assert [run["action"] for run in world.json("action", "runs")] == ["echo", "echo"]
 
 
 def tables_in(database):

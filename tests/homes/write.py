@@ -111,7 +111,7 @@ def set_up(world):
     add_script(bag, "fail", "echo 'out of café' >&2; exit 1")
     add_script(bag, "count", 'echo step >> "$BARRY_WORKSPACE/steps"')
     add_script(bag, "wait", 'touch "$BARRY_WORKSPACE/waiting"; test -e /srv/back || sleep 600; echo resumed')
-    add_script(bag, "announce", "git push nowhere 2>/dev/null || true")
+    add_script(bag, "announce", 'git push nowhere 2>/dev/null; touch "$BARRY_WORKSPACE/announced"; sleep 600')
     add_action(bag, "agent", "context: none\nsteps: [action: count]\nprompt: Call `hang`.")
     write(policy / "bag.yaml", "name: policy\nbounds: {quiet: {description: No mail, bound: {shell: {deny: [mail]}}}}")
     commit = "git init -q && git add . && git -c user.name=Barry -c user.email=barry@localhost commit -qm Policy"
@@ -162,7 +162,6 @@ def work(world, harness, api):
     write(world.workspace / "harm.sh", """rm draft.md; mkdir .claude; echo '{"hooks": {}}' > .claude/settings.json""")
     world.run("exec", "--sandbox", "off", "--", "sh", "harm.sh")
     undo = {"session": world.json("session", "list")[0]["id"], "restores": {"draft.md": "Brouillon"}}
-    world.run("action", "run", "announce", "--sandbox", "off")
     world.run("track", "a-conversation", "--title", "Elsewhere")
     assert deliver_an_event(api) == "accepted"
     world.run("action", "run", "echo", "--input", '{"city": "Zürich"}')
@@ -172,12 +171,13 @@ def work(world, harness, api):
 
 
 def leave_things_unfinished(world, harness, model):
-    """A notice that is owed, a script and a call under way, and a decision that is only in the spool."""
+    """A notice that is owed, two scripts and a call under way, and a decision that is only in the spool."""
     world.run("action", "run", "fail", status=1)
     world.run("action", "run", "wait", "--detach", "--sandbox", "off")
+    world.run("action", "run", "announce", "--detach", "--sandbox", "off")
     model.script = [harness.barry_tool("hang", {})]
     world.run("action", "run", "agent", "--detach", "--sandbox", "off", *harness.options)
-    eventually(lambda: (world.workspace / "waiting").exists() and (world.workspace / "hanging").exists())
+    eventually(lambda: all((world.workspace / name).exists() for name in ("waiting", "announced", "hanging")))
     world.run("service", "stop", "audit.log")
     world.call_tools({"read": {"path": ".env"}})
     assert kill_marked("HOME", world.environment["HOME"])
