@@ -57,13 +57,16 @@ def held_part(layout: Layout, worked_in: Collection[str], homes: Collection[str]
 
     def is_held(mount: Mount) -> bool:
         parents = ancestors(mount.path)
-        above = (it.kind for it in reversed(layout.mounts) if it.path in parents)
+        above = (it.kind for it in reversed(held) if it.path in parents)
         if mount.kind == "write" or next(above, None) != "write":
             return True
         is_only_read_only = mount.kind == "read" and not mount.substitute
         return not any(folder in parents for folder in (*whole, *(writable if is_only_read_only else ())))
 
-    return layout._replace(mounts=tuple(filter(is_held, layout.mounts)), pinned=())
+    held: list[Mount] = []
+    for mount in layout.mounts:  # what is beneath a mount that isn't held counts as directly in the writable folder
+        held += [mount] * is_held(mount)
+    return layout._replace(mounts=tuple(held), pinned=())
 
 
 def file_ruleset(layout: Layout, sockets: Iterable[str]) -> BinaryIO:

@@ -154,7 +154,7 @@ def test_a_live_first_release_is_upgraded_with_its_schedule_and_its_vault(world,
     bag = write(
         world.root / "ops/bag.yaml", f"name: ops\nsecrets: [TOKEN]\nschedules: {json.dumps({'often': schedule})}"
     )
-    add_script(bag.parent, "note", 'echo "$BARRY_RUN_ID $TOKEN" >> "$BARRY_WORKSPACE/fired"')
+    add_script(bag.parent, "note", 'echo "$BARRY_RUN_ID $TOKEN" >> "$BARRY_WORKSPACE/fired"', "secrets: [TOKEN]")
     old = up(**barry)
     world.run("init", "--yes", "--bound", "safe-git", **barry)
     with (world.home.identities / "personal/identity.yaml").open("a") as identity:

@@ -23,7 +23,7 @@ NEWER_TABLES = set()
 """Those that the latest release lacks."""
 NOT_KEPT = {
     "made anew by each daemon": "run bus vault_socket last_port daemon_lock start_lock sessions logs daemon_log",
-    "caches": "listings self_tests",
+    "caches": "listings",
     "another program's format": "environments workers worktrees profiles",
     "there only during a restore": "restore_journal",
     "on a worker, and not a hub": "jobs own_link",

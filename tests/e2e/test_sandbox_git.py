@@ -96,6 +96,7 @@ def test_a_checkout_with_crlf_line_ends_is_unchanged(world):
 
 
 @pytest.mark.thorough
+@pytest.mark.needs_mounts
 def test_package_managers_and_rm_work_on_dependencies_and_on_empty_files(world):
     (world.bin / "node").symlink_to(new_node())
     (world.bin / "npm").symlink_to(program("npm", "install Node"))

@@ -131,6 +131,7 @@ def outputs(cases, output):
 
 
 @pytest.mark.thorough
+@pytest.mark.needs_mounts
 def test_a_command_that_touches_no_fixed_path_ends_as_it_does_bare(world):
     script = prepare(world, AS_BARE)
     bare = outputs(AS_BARE, shell(world, script, cwd=world.root / "twin"))

@@ -3,7 +3,8 @@
 import pytest
 
 from barry.policy.second_paths import ON_MACOS, SecondPaths, parse_mountinfo
-from barry.sandbox.layout import MachineScan, Mount, Place, lay_out
+from barry.sandbox import landlock
+from barry.sandbox.layout import Layout, MachineScan, Mount, Place, lay_out
 from barry.sandbox.rights import Right
 
 PLACES = {
@@ -49,3 +50,9 @@ def test_a_second_mount_gives_a_second_path(path, others):
 
 def test_so_does_the_data_volume_on_macos():
     assert SecondPaths(ON_MACOS).of("/Users/x/.ssh") == ["/System/Volumes/Data/Users/x/.ssh"]
+
+
+def test_under_landlock_a_mask_in_a_protected_folder_does_not_close_the_workspace_to_new_files():
+    kinds = {"/": "read", "/work": "write", "/work/.claude": "read", "/work/.claude/.env": "mask"}
+    layout = Layout(tuple(Mount(*it) for it in kinds.items()), pinned=(), proxied=False)
+    assert [mount.path for mount in landlock.held_part(layout, ["/work"], ["/home/me"]).mounts] == ["/", "/work"]
