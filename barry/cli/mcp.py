@@ -12,6 +12,7 @@ from barry.cli.shared.context import call, chosen_identity, daemon, selection_fo
 from barry.cli.shared.output import aligned, notice, show_json, warn
 from barry.clients.mcp_relay import relay_standard_streams
 from barry.home import SESSION_TOKEN, Home, socket_address
+from barry.ipc import commands
 from barry.keeper.session import Keeper
 from barry.launch.request import SessionSpec
 from barry.protocol.daemon import GetStatus
@@ -32,6 +33,8 @@ async def mcp(http: bool, sandbox: str, published: tuple[int, ...]) -> int:
     \b
       barry mcp --name work --bound no-secrets
     """
+    if os.isatty(0):
+        commands.need_own_process()
     chosen = await chosen_identity()
     selection = selection_for(chosen.name)
     granted = await call(ResolveSession(selection))

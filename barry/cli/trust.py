@@ -10,6 +10,7 @@ from barry.cli.shared.context import absolute_path, call, confirm, current_selec
 from barry.cli.shared.output import notice, show_json, warn
 from barry.harnesses.repository_parts import nested_instructions, repository_parts
 from barry.importing.switches import configured_servers
+from barry.ipc import commands
 from barry.lifecycle.daemon import refuse_in_a_session
 from barry.manifests.harnesses import BUILT_IN
 from barry.policy.decide import is_restricted
@@ -66,6 +67,7 @@ async def offer_trust(policy: Policy, harness: str) -> bool:
     # Without trust, Barry carries the rules of a settings file over itself.
     if not any(harness in part.harnesses and (part.digest or part.kind != "settings") for part in parts):
         return False
+    commands.need_own_process()
     if policy.trust.causes:
         notice(f"Code has changed since you trusted this repository, in {listed(policy.trust.causes)}.")
     _show(_parts_in(policy.workspace), policy.workspace)

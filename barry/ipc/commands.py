@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trio
 
@@ -38,9 +38,9 @@ client: WarmClient | None = None
 
 
 def need_own_process() -> None:
-    """For work that only the user's own process can do, such as prompting through git. It must come before any change.
+    """For work that needs the user's own process, as reading the terminal does. It must come before any change.
 
-    A forked keeper ends here, and its client runs the whole command again.
+    A forked keeper is outside the terminal's job control. It ends here, and its client runs the whole command again.
     """
     if client:
         client.connection.send(b"c")
@@ -75,7 +75,7 @@ class RemoteProcess:
         self._connection = connection
         self.returncode: int | None = None
         pipes: dict[int, trio.lowlevel.FdStream] = {}
-        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items() if name and "=" not in name}
         words = [*map(os.fsencode, command)]
         if any(b"\0" in text for text in (*words, *variables, *variables.values())):
             connection.close()
@@ -124,3 +124,13 @@ class RemoteProcess:
     def _signal(self, number: int) -> None:
         with suppress(OSError):
             self._connection.send(bytes([number]))
+
+
+Child = trio.Process | RemoteProcess
+
+
+async def start_as_the_user(command: Sequence[str], **options: Any) -> Child:
+    """`open_process`, but as a child of the user's own process, and so with the user's terminal."""
+    if client:
+        return RemoteProcess(client.dial(), command, **options)
+    return await trio.lowlevel.open_process(command, **options)

@@ -13,6 +13,7 @@ from barry.harnesses.adapter import Adapter, GateFailure, LaunchContext, LaunchP
 from barry.harnesses.launching import ENDPOINT_KEY
 from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, Home
+from barry.ipc import commands
 from barry.ipc.client import Client
 from barry.keeper.meter import BudgetReached, Meter
 from barry.keeper.processes import run_attached, run_piped
@@ -235,6 +236,8 @@ async def open_agent(
     usual_data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     os.environ.update(open_profile(launch.harness, spec.granted.resolved))  # the adapter reads its folder from there
     prepared = prepare_launch(adapter, spec)
+    if prepared.login:  # its helper may ask for a code at the terminal
+        commands.need_own_process()
     keeper = Keeper(Home.from_environment(), spec, show_notice)
     limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
     if launch.mode != "guest":

@@ -11,6 +11,7 @@ import trio
 
 from barry.harnesses.adapter import LaunchPlan
 from barry.ipc import commands
+from barry.ipc.commands import Child
 from barry.protocol.framing import LineReader
 from barry.protocol.messages import Refusal
 from barry.sandbox.control import without_enter_command
@@ -20,8 +21,6 @@ _DRAIN_SECONDS = 3  # a process that the child started may hold its output open
 _QUIET_SECONDS = 0.2
 _LONGEST_EVENT = 1 << 30
 _KEPT_ERROR_BYTES = 64 << 10
-
-Child = trio.Process | commands.RemoteProcess
 
 
 class Exit(NamedTuple):
@@ -89,9 +88,7 @@ async def _start(command: Sequence[str], **options: Any) -> Child:
     control_socket, inner = without_enter_command(command)
     if control_socket:
         return commands.RemoteProcess(commands.dial_init(control_socket), inner, **options)
-    if commands.client:
-        return commands.RemoteProcess(commands.client.dial(), command, **options)
-    return await trio.lowlevel.open_process(command, **options)
+    return await commands.start_as_the_user(command, **options)
 
 
 def kill_group(process: Child) -> None:

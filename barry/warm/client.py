@@ -59,14 +59,28 @@ def launch() -> int | None:
     is_wanted = sys.platform == "linux" and is_a_launch(sys.argv[1:]) and all((sys.stdin, sys.stdout, sys.stderr))
     if not is_wanted or _SPECIAL_VARIABLES & os.environ.keys():
         return None
+    try:
+        inherited = _further_descriptors()
+    except OSError:
+        return None
     keeper, (lifeline, held_end) = Socket(_socket.AF_UNIX), os.pipe()
     try:
         pid = _hand_over(keeper, lifeline)
+        for descriptor in inherited if pid else ():
+            os.set_inheritable(descriptor, False)  # through an open folder, a session would reach behind the masks
         return _serve(keeper, pid) if pid else None
     finally:
+        for descriptor in inherited:
+            os.set_inheritable(descriptor, True)
         keeper.close()
         os.close(held_end)  # the kernel then kills the keeper, as it does if this process is killed
         os.close(lifeline)
+
+
+def _further_descriptors() -> list[int]:
+    """Those that the caller has left open, beside the standard streams."""
+    listed = [number for number in map(int, os.listdir("/proc/self/fd")) if number > 2]
+    return [number for number in listed if os.path.lexists(f"/proc/self/fd/{number}") and os.get_inheritable(number)]
 
 
 def _hand_over(keeper: Socket, lifeline: int) -> int | None:

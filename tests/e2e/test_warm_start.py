@@ -50,8 +50,9 @@ def test_these_are_not(line):
 def test_a_command_inherits_the_same_as_from_a_cold_start(world, sandbox, mode):
     world.identity("bounds: [safe-git]")
     (world.workspace / "sub").mkdir()
-    inner = 'pwd; umask; nice; ulimit -Sn; echo "$GIVEN" é; ls /proc/self/fd; cat; exit 3'
+    inner = 'pwd; umask; nice; ulimit -Sn; echo "$GIVEN" é; ls /proc/self/fd /proc/self/fd/7/ 2>&1; cat; exit 3'
     outer = f"cd sub; umask 027; ulimit -Sn 500; nice -n 3 {BARRY} exec --sandbox {mode} -- sh -c {shlex.quote(inner)}"
+    outer += " 7<.  # which must not reach the command"
     cold, warm = (world.run("-c", outer, command="sh", env={"GIVEN": "x"}, input="typed", status=3) for _ in range(2))
     assert (warm.stdout, warm.stderr) == (cold.stdout, cold.stderr)
     assert "0027\n" in warm.stdout
@@ -114,6 +115,40 @@ def test_ctrl_z_suspends_the_session_and_fg_resumes_it(world, terminal):
     terminal.enter("fg")
     terminal.enter("typed")
     terminal.wait_for("got-typed")
+
+
+def test_a_launch_in_the_background_takes_nothing_that_is_typed_at_the_shell(world, terminal):
+    world.run("up")
+    terminal.tmux("new-session", "-d", "-x", "200", "-y", "60", "bash", "--norc")
+    terminal.enter(f"set -b; {BARRY} mcp &")
+    terminal.wait_for("Stopped")
+    terminal.enter("kill -9 %1; echo ty''ped")
+    terminal.wait_for("typed")
+
+
+def test_a_credential_helper_has_the_terminal(world, sandbox, terminal):
+    world.identity("bounds: [workspace-only]")
+    world.run("up")
+    helper = write(
+        world.bin / "helper", "#!/bin/sh\necho Touch your key > /dev/tty && echo username=a && echo password=b"
+    )
+    helper.chmod(0o755)
+    write(world.user_home / ".gitconfig", f"[credential]\nhelper = {helper}\n")
+    write(world.workspace / "fill.sh", "printf 'url=https://git.example\\n\\n' | git credential fill")
+    terminal.run("exec", "--", "sh", "fill.sh")
+    terminal.wait_for("exit=0")
+    assert "Touch your key" in terminal.screen()
+
+
+def test_a_resumed_turn_reports_only_its_own_denials(world, model):
+    world.identity("bounds: [safe-git]")
+    harness = Harness("claude-code", world, model)
+    world.run("up")
+    turn = ("--prompt", "Go.", "--no-ui")
+    model.script = [harness.shell("git push --force"), "Done.", "Again."]
+    first = world.json("session", "start", *harness.options, *turn)
+    assert len(first["denials"]) == 1
+    assert world.json("session", "resume", first["id"], *turn)["denials"] == []
 
 
 def test_a_harness_is_asked_for_its_version_again_once_its_file_changes(world, model):

@@ -10,6 +10,7 @@ import trio
 from barry.cli.shared import options
 from barry.cli.shared.output import notice
 from barry.home import REPOSITORY_POLICY, SESSION_IDENTITY, SESSION_TOKEN, Home
+from barry.ipc import commands
 from barry.ipc.client import Client
 from barry.lifecycle.daemon import connect_or_start
 from barry.protocol.identities import ChooseIdentity, ChosenIdentity, ConfirmChoice
@@ -59,8 +60,10 @@ def has_terminal() -> bool:
 
 
 def confirm(question: str) -> None:
-    if has_terminal() and not options.current().yes and not click.confirm(printable(question), err=True):
-        raise Refusal("nothing was changed.")
+    if has_terminal() and not options.current().yes:
+        commands.need_own_process()
+        if not click.confirm(printable(question), err=True):
+            raise Refusal("nothing was changed.")
 
 
 def absolute_path(path: str) -> str:

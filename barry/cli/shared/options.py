@@ -1,5 +1,6 @@
 """The options that several commands take. Those that may also come before a command's name go to `GlobalOptions`."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -27,6 +28,8 @@ class GlobalOptions:
     no_traits: bool = False
     traits: list[str] = field(default_factory=list)
     bounds: list[str] = field(default_factory=list)
+    began: float = field(default_factory=time.time)
+    """When the command did, which in a forked keeper is long after its imports."""
 
 
 def current() -> GlobalOptions:

@@ -4,7 +4,6 @@ import io
 import os
 import signal
 import sys
-import time
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -24,7 +23,6 @@ from barry.protocol.sessions import LONGEST_PROMPT, FindSession, InterruptTurn, 
 from barry.protocol.transcript import Noticed, Prompted, ToolFinished, TranscriptEvent, TurnEnded
 from barry.wording import printable
 
-_BEGAN = time.time()
 _HELP = "Type a prompt. Ctrl-C interrupts a turn, Ctrl-D leaves the session running, and /exit ends it."
 
 
@@ -69,10 +67,10 @@ async def show_result(id: str, harness: str, ended: TurnEnded) -> int:
 
 async def _denials(session: str) -> list[dict[str, object]] | None:
     """Those since this command began. None if the audit can't be read, as from inside a session."""
-    denials, page = list[dict[str, object]](), None
+    denials, page, began = list[dict[str, object]](), None, options.current().began
     with suppress(Refusal):
         while not page or page.more:
-            page = await call_directly(ReadAudit(page.cursor if page else 0, session, denied=True, since=_BEGAN))
+            page = await call_directly(ReadAudit(page.cursor if page else 0, session, denied=True, since=began))
             denials += (
                 {name: getattr(it, name) for name in ("tool", "subject", "reason", "bounds")} for it in page.records
             )

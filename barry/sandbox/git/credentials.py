@@ -16,7 +16,7 @@ from typing import NamedTuple
 import trio
 
 from barry.clients import client_command
-from barry.ipc import sockets
+from barry.ipc import commands, sockets
 from barry.policy.tracked import run_git
 
 SOCKET = "git-credentials.sock"
@@ -78,14 +78,25 @@ async def _fill(question: list[bytes], helpers: Helpers, environment: Mapping[st
     settings = (
         word for key, value in [("credential.helper", ""), *helpers.outside] for word in ("-c", f"{key}={value}")
     )
-    done = await trio.run_process(
+    git = await commands.start_as_the_user(  # a helper may prompt at the terminal
         ["git", *settings, "credential", "fill"],
-        stdin=b"\n".join([*question, b"\n"]),
         env={**environment, "GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS": ""},
         cwd="/",
-        capture_stdout=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        check=False,
     )
-    lines = os.fsdecode(done.stdout).splitlines() if not done.returncode else []
+    assert git.stdin
+    assert git.stdout
+    try:
+        async with git.stdout:
+            async with git.stdin:
+                with suppress(trio.BrokenResourceError):
+                    await git.stdin.send_all(b"\n".join([*question, b"\n"]))
+            answer = b"".join([chunk async for chunk in git.stdout])
+        lines = [] if await git.wait() else os.fsdecode(answer).splitlines()
+    finally:
+        git.kill()
+        with trio.CancelScope(shield=True):
+            await git.wait()
     return {key: value for key, _, value in (line.partition("=") for line in lines)}
