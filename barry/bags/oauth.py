@@ -1,6 +1,7 @@
 """The HTTP and OAuth clients for a remote MCP server."""
 
 import ipaddress
+import re
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -50,8 +51,15 @@ async def _settings_for(url: str, client: OAuthClient) -> ServerSettings:
 async def _issuer_of(url: str) -> str:
     parts = urlsplit(url)
     async with http_client(url) as http:
-        for path in dict.fromkeys((parts.path, parts.path.rstrip("/"), "")):
+        usual = f"{parts.scheme}://{parts.netloc}/.well-known/oauth-protected-resource"
+        addresses = [usual + path for path in (parts.path, parts.path.rstrip("/"), "")]
+        with suppress(httpx2.HTTPError):
+            async with http.stream(
+                "POST", url, json={"jsonrpc": "2.0", "id": 0, "method": "ping"}, timeout=30
+            ) as refusal:
+                named = re.findall(r'resource_metadata="([^"]+)"', refusal.headers.get("www-authenticate", ""))
+            addresses[:0] = [it for it in named if urlsplit(it)[:2] == parts[:2]]  # only at the server itself
+        for address in dict.fromkeys(addresses):
             with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
-                address = f"{parts.scheme}://{parts.netloc}/.well-known/oauth-protected-resource{path}"
                 return str((await http.get(address, timeout=30)).json()["authorization_servers"][0])
     raise Refusal(f"{parts.hostname} names no authorization server. Give its URL as `oauth.issuer`.")

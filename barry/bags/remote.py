@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -31,7 +31,10 @@ from barry.protocol.mcp import REMOTE_VARIABLE, Remote
 from barry.protocol.messages import first_error
 
 _SESSION_ID = "mcp-session-id"
-_ABOUT_THE_SESSION = re.compile(rb"(?i)session|initiali[sz]|\A\s*\Z")
+_ABOUT_THE_SESSION = re.compile(rb"(?i)session|initiali[sz]")
+_PING = {"jsonrpc": "2.0", "id": "barry-ping", "method": "ping"}
+_PING_HEADERS = (_SESSION_ID, "mcp-protocol-version", "accept")
+_LONGEST_CAUSE = 300
 
 
 class _Client(httpx2.AsyncClient):
@@ -45,18 +48,46 @@ class _Client(httpx2.AsyncClient):
         self._renewing = anyio.Lock()
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        is_first = request.method == "POST" and not self._handshake
-        if request.method == "POST" and len(self._handshake) < 2:
+        if request.method != "POST":
+            return await self._send_in_session(request, options)
+        is_first = not self._handshake
+        if len(self._handshake) < 2:
             self._handshake.append(request)  # `initialize`, and the notification that follows it
         response = await self._send_in_session(request, options)
-        if is_first and self._on_older_transport and _is_from_an_sse_server(response):
-            await response.aclose()
+        if is_first and self._on_older_transport and await _is_from_an_sse_server(response):
             self._on_older_transport()
             await anyio.sleep_forever()
-        if request.method == "POST" and _SESSION_ID in request.headers and await _is_for_a_forgotten_session(response):
+        if _SESSION_ID in request.headers and await self._was_refused_unread(request, response):
             await self._renew(request.headers[_SESSION_ID])
-            response = await self._send_in_session(request, options)  # the server refused it unread
-        return response
+            response = await self._send_in_session(request, options)
+        return await self._with_its_cause(request, response) if response.is_error else response
+
+    async def _was_refused_unread(self, request: httpx2.Request, response: httpx2.Response) -> bool:
+        """Servers word that in many ways, so the proof is that a ping in the same session is refused too."""
+        if not await _may_refuse_the_session(request, response):
+            return False
+        headers = {name: request.headers[name] for name in _PING_HEADERS if name in request.headers}
+        ping = self.build_request("POST", request.url, headers=headers, json=_PING)
+        try:
+            async with aclosing(await super().send(ping, stream=True)) as answer:
+                return await _may_refuse_the_session(ping, answer)
+        except (httpx2.TransportError, AuthorizationRequiredError):
+            return False
+
+    async def _with_its_cause(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Response:
+        """The SDK would drop the status and the text, and over SSE would leave the call unanswered."""
+        said, wait = (
+            " ".join((await response.aread()).decode(errors="replace").split()),
+            response.headers.get("retry-after"),
+        )
+        cause = f"{request.url.host} answers {response.status_code}" + f" (Retry-After: {wait})" * bool(wait)
+        cause += f": {said[:_LONGEST_CAUSE]}" * bool(said)
+        if not self._on_older_transport:
+            _exit_with(cause)
+        if _message_in(response.content) or (id := _message_in(request.content).get("id")) is None:
+            return response
+        answer = {"jsonrpc": "2.0", "id": id, "error": {"code": jsonrpc.INTERNAL_ERROR, "message": cause}}
+        return httpx2.Response(200, json=answer, request=request)
 
     async def _renew(self, forgotten: str) -> None:
         async with self._renewing:
@@ -86,16 +117,28 @@ class _Client(httpx2.AsyncClient):
         return response
 
 
-def _is_from_an_sse_server(response: httpx2.Response) -> bool:
+def _message_in(body: bytes) -> dict[str, Any]:
+    """Empty unless the body is JSON-RPC."""
+    with suppress(ValueError, RecursionError):
+        return message if "jsonrpc" in (message := msgspec.json.decode(body, type=dict[str, Any])) else {}
+    return {}
+
+
+async def _is_from_an_sse_server(response: httpx2.Response) -> bool:
     """Such a server takes no POST at its own URL. A stateless one refuses `initialize` too, but in JSON-RPC."""
-    is_json = "json" in response.headers.get("content-type", "")
-    return response.status_code == 405 or (response.status_code in (400, 404) and not is_json)
+    if response.status_code not in (400, 404, 405):
+        return False
+    return not _message_in(await response.aread()) or response.status_code == 405
 
 
-async def _is_for_a_forgotten_session(response: httpx2.Response) -> bool:
+async def _may_refuse_the_session(request: httpx2.Request, response: httpx2.Response) -> bool:
+    """An error with the request's own id shows that the server has read it, unless that error is about the session."""
     if response.status_code not in (400, 404):
         return False
-    return bool(_ABOUT_THE_SESSION.search(await response.aread())) or response.status_code == 404
+    id = _message_in(await response.aread()).get("id")
+    return (
+        id is None or id != _message_in(request.content).get("id") or bool(_ABOUT_THE_SESSION.search(response.content))
+    )
 
 
 class Bridge:

@@ -245,7 +245,8 @@ async def login(bag_name: str) -> None:
             advice = (
                 "" if remote.client else " If the service registers no client itself, give one as `oauth.client_id`."
             )
-            raise Refusal(f"signing in to {server.url} failed: {str(error).rstrip('.')}.{advice}") from None
+            cause = ". ".join(it for it in str(error).split(". ") if "ServerSettings" not in it)  # advice on its code
+            raise Refusal(f"signing in to {server.url} failed: {(cause or str(error)).rstrip('.')}.{advice}") from None
         notice(f"`{selection.identity}` is signed in to {server.url}.")
     # Installing the bag again makes the daemon retry at once any server that failed for lack of a login.
     registry = Library(home).registry

@@ -1,6 +1,7 @@
 """`barry import`: makes a bag of the MCP servers that are configured in harnesses."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import asyncclick as click
@@ -11,10 +12,18 @@ from barry.cli.shared.bags import write_and_register
 from barry.cli.shared.context import absolute_path, call, confirm, identity_name
 from barry.cli.shared.output import notice, show_json, warn
 from barry.home import Home
-from barry.importing.conversion import ImportedServers
+from barry.importing.conversion import ImportedServers, unused
 from barry.importing.switches import configured_servers
 from barry.lifecycle.daemon import refuse_in_a_session
-from barry.protocol.identities import AddEntry, BagInfo, DeclareSecrets, EditIdentity, IdentityInfo, ShowIdentity
+from barry.protocol.identities import (
+    AddEntry,
+    BagInfo,
+    DeclareSecrets,
+    EditIdentity,
+    IdentityInfo,
+    ListBags,
+    ShowIdentity,
+)
 from barry.protocol.messages import Refusal
 from barry.protocol.secrets import SetSecret
 from barry.secrets.sources import undeclared
@@ -22,14 +31,15 @@ from barry.wording import counted, listed
 
 HARNESSES = ("claude-code", "codex", "cursor", "opencode", "pi")
 DEFAULT_BAG = "imported"
+_DESCRIPTION = "MCP servers from other harnesses"
 
 
 @click.command("import")
 @click.option("--from", "harnesses", type=click.Choice(HARNESSES), multiple=True, help="Import from this harness only.")
-@click.option("--as", "alias", metavar="NAME", default=DEFAULT_BAG, show_default=True, help="The bag's name.")
+@click.option("--as", "alias", metavar="NAME", help="The bag's name, if not `imported`.")
 @options.identity
 @options.as_json
-async def import_(harnesses: tuple[str, ...], alias: str) -> None:
+async def import_(harnesses: tuple[str, ...], alias: str | None) -> None:
     """Bring in the MCP servers that your harnesses already use.
 
     It makes a bag of your servers and this project's, and packs it.
@@ -39,10 +49,14 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
       barry import --from claude-code
     """
     refuse_in_a_session("import servers")
-    identity, name = await call(ShowIdentity(await identity_name())), name_for(alias)
-    imported = find_servers(harnesses or HARNESSES, identity, with_repository=True)
+    identity, bags = await call(ShowIdentity(await identity_name())), await call(ListBags())
+    name = name_for(alias) if alias else unused(DEFAULT_BAG, {bag.name for bag in bags}, "-")
+    earlier = [] if alias else [bag for bag in bags if bag.name in identity.bags and bag.description == _DESCRIPTION]
+    imported = find_servers(harnesses or HARNESSES, identity, with_repository=True, earlier=earlier)
     if not imported.servers:
-        raise Refusal(f"there is no MCP server to import from {listed(harnesses or HARNESSES)}.")
+        raise Refusal(
+            f"there is no {'further ' * bool(earlier)}MCP server to import from {listed(harnesses or HARNESSES)}."
+        )
     confirm(f"Pack {counted(len(imported.servers), 'server')} on `{identity.name}`?")
     info = await pack_servers(imported, identity, name)
     notice(f"Wrote {info.path}/bag.yaml, and packed it. `barry --traits {name}` grants its tools.")
@@ -50,11 +64,22 @@ async def import_(harnesses: tuple[str, ...], alias: str) -> None:
         show_json(info)
 
 
-def find_servers(harnesses: tuple[str, ...], identity: IdentityInfo, *, with_repository: bool) -> ImportedServers:
-    """Lists them too, with what is left out."""
+def find_servers(
+    harnesses: tuple[str, ...], identity: IdentityInfo, *, with_repository: bool, earlier: Sequence[BagInfo] = ()
+) -> ImportedServers:
+    """Lists them too, with what is left out. `earlier` are the identity's bags that an import has made."""
     project = Path(absolute_path(options.current().cwd))
     imported = ImportedServers(os.environ, project, frozenset(identity.secrets))
     configured = [it for harness in harnesses for it in configured_servers(harness, project, lambda it: warn([it]))]
+    if earlier:
+        (everything := ImportedServers(os.environ, project)).add_all(configured)  # for each server's other names
+        had = {
+            name: f"the bag `{bag.name}` has it already"
+            for bag in earlier
+            for server in bag.servers
+            for name in (server, *everything.servers.get(server, {}).get("aliases", ()))
+        }
+        configured = [it._replace(config=had.get(it.name, it.config)) for it in configured]
     imported.add_all(it for it in configured if with_repository or it.scope != "repository")
     warn(f"`{server}` was left out: {reason}." for server, reason in imported.skipped.items())
     for server, entry in imported.servers.items():
@@ -71,7 +96,7 @@ def find_servers(harnesses: tuple[str, ...], identity: IdentityInfo, *, with_rep
 
 async def pack_servers(imported: ImportedServers, identity: IdentityInfo, name: str) -> BagInfo:
     manifest = {
-        "description": "MCP servers from other harnesses",
+        "description": _DESCRIPTION,
         "secrets": sorted(imported.secrets),
         "mcp": imported.servers,
     }

@@ -70,7 +70,7 @@ class ImportedServers:
             self.skipped[original_name] = reason
             return
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", original_name).strip("-_.")[:60] or "server"
-        name = _unused(name, self.servers, "-")
+        name = unused(name, self.servers, "-")
         self._seen.append((settings, name))
         entry = self._remote(name, server) if server.url else self._local(words, server, is_the_projects)
         self.servers[name] = {key: value for key, value in entry.items() if value}
@@ -155,7 +155,7 @@ class ImportedServers:
         name = name if name[:1].isalpha() and not _RESERVED.match(name) else f"MCP_{name}"
         is_in_use = self.secrets.get(name, value) != value or (name in self.taken and value is not None)
         if is_in_use:
-            name = _unused(name, {*self.secrets, *self.taken}, "_")
+            name = unused(name, {*self.secrets, *self.taken}, "_")
         self.secrets[name] = value
         return f"${{secret:{name}}}"
 
@@ -188,7 +188,7 @@ def _reason_to_skip(server: ServerConfig, words: list[str]) -> str | None:
     return None
 
 
-def _unused(name: str, taken: Container[str], joiner: str) -> str:
+def unused(name: str, taken: Container[str], joiner: str) -> str:
     numbered = (f"{name}{joiner}{number}" for number in itertools.count(2))
     return next(it for it in itertools.chain([name], numbered) if it not in taken)
 

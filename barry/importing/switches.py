@@ -17,6 +17,7 @@ from barry.importing.configurations import (
     table_at,
 )
 from barry.protocol.messages import Refusal
+from barry.wording import first_few
 
 _RULE = re.compile(r"mcp__(.+?)(?:__(.+))?|Mcp\((.+?):(.+)\)")
 
@@ -44,10 +45,14 @@ def configured_servers(harness: str, project: Path, on_problem: Callable[[str], 
             servers.append(server)
         else:
             servers = [_adjusted(it, server.config) if it.name == server.name else it for it in servers]
-    return [
+    servers = [
         _switched(it, [switch for document in documents for switch in _switches(it, document, project)])
         for it in servers
     ]
+    for server in servers:
+        if getattr(server.config, "enabled", False) and (others := [*_projects_without(server, documents)]):
+            on_problem(f"`{server.name}` is off in {first_few(others, 3)}, but an imported server is in every project.")
+    return servers
 
 
 def _adjusted(server: ConfiguredServer, later: ServerConfig) -> ConfiguredServer:
@@ -88,9 +93,18 @@ def _switches(server: ConfiguredServer, document: dict[str, Any], project: Path)
     for rule in filter(None, map(_RULE.fullmatch, _texts(table_at(document, "permissions").get("deny")))):
         if fnmatchcase(name, _plain(rule[1] or rule[3])):
             yield _Switch(rule[2] or rule[4] or "*")
-    for pattern, value in (table_at(document, "tools") | table_at(document, "permission")).items():
-        if value in (True, False, "allow", "ask", "deny") and (tool := _tool_in(_plain(pattern), name)):
-            yield _Switch(tool, value not in (False, "deny"))
+    for holder in (document, table_at(document, "agent", str(document.get("default_agent", "build")))):
+        for pattern, setting in (table_at(holder, "tools") | table_at(holder, "permission")).items():
+            value = setting.get("*") if isinstance(setting, dict) else setting
+            if value in (True, False, "allow", "ask", "deny") and (tool := _tool_in(_plain(pattern), name)):
+                yield _Switch(tool, value not in (False, "deny"))
+
+
+def _projects_without(server: ConfiguredServer, documents: list[dict[str, Any]]) -> Iterator[str]:
+    for document in documents if server.scope == "user" else ():
+        for project in table_at(document, "projects"):
+            if server.name in _texts(table_at(document, "projects", project).get("disabledMcpServers")):
+                yield project
 
 
 def _tool_in(pattern: str, server: str) -> str | None:

@@ -15,7 +15,7 @@ from barry.sandbox.watcher.start import WatcherChoice
 from barry.wording import first_few
 
 _PATHS_NAMED = 12
-_LANDLOCK_HOLDS = "Landlock holds writes, and the denied files outside the workspace, for every script"
+_LANDLOCK_HOLDS = "Landlock holds writes, and your home folder's credentials, for every script"
 _LANDLOCK_LEAVES = (
     "only the guards hold network rules, and what is denied or protected in the workspace, the harness's folder and "
     "temporary folders, such as .env and git's hooks"

@@ -186,3 +186,9 @@ def test_a_broken_file_is_named_and_nothing_that_it_might_switch_off_is_imported
     result, [problem] = configure({".mcp.json": DB, ".claude/settings.json": text})
     assert "settings.json can't be read" in problem
     assert not result.servers
+
+
+def test_opencodes_switches_count_in_its_default_agent_and_as_a_table(configure):
+    settings = {"agent": {"build": {"tools": {"db_drop": False}}}, "permission": {"db_wipe": {"*": "deny"}}}
+    result, _ = configure({"opencode.json": {"mcp": {"db": {"command": ["x"]}}, **settings}})
+    assert result.servers["db"]["disabled_tools"] == ["drop", "wipe"]

@@ -27,12 +27,17 @@ async def test_a_tool_with_an_unusable_schema_is_left_out_and_named_and_a_repeat
     }
     good = {
         "javascript": ANY | {"properties": {"word": {"type": "string", "pattern": r"^(?<w>\p{L}+)$"}}},
+        "open": ANY | {"properties": {"any": True, "none": False}},
         "older": ANY | {"properties": {"pair": {"items": [{"type": "integer"}], "description": None}}},
     }
     with ScriptedServer(**bad, **good) as server:
+        server.tools[-1] |= {"annotations": {"title": None, "destructiveHint": "yes"}, "icons": "x", "title": 3}
         pack_servers(world, server={"url": server.url})
         async with mcp_session(world, "--no-traits", "--traits", "up") as tools:
-            assert [tool.name for tool in (await tools.client.list_tools()).tools] == list(good)
+            *_, with_booleans, decorated = listed = (await tools.client.list_tools()).tools
+            assert [tool.name for tool in listed] == list(good)
+            assert with_booleans.input_schema["properties"] == {"any": {}, "none": {"not": {}}}
+            assert (decorated.icons, decorated.title, decorated.annotations.destructive_hint) == (None, None, None)
             assert server.count("tools/list") == 2
             calls = [("javascript", {"word": "é"}), ("older", {"pair": [1]})]
             calls += [("javascript", {"word": "1"}), ("older", {"pair": ["a"]}), ("int_type", {"n": 1})]
@@ -48,13 +53,19 @@ async def test_a_server_that_forgets_its_session_gets_a_new_handshake_and_only_a
     with ScriptedServer(act=ANY) as server:
         pack_servers(world, server={"url": server.url})
         async with mcp_session(world) as tools:
-            for server.status_if_forgotten in (404, 400, 404):
+            for server.status_if_forgotten, server.says_why in ((404, True), (400, True), (400, False), (400, False)):
                 assert await tools.call("act") == ('"done"', False)
                 server.sessions.clear()
             assert await tools.call("act") == ('"done"', False)
-            server.fails_calls = True
-            assert (await tools.call("act")).failed
-    assert [server.count(it) for it in ("initialize", "notifications/initialized", "tools/call")] == [4, 4, 5]
+            causes = {
+                "No ticket 7": (404, {"code": -32002, "message": "No ticket 7"}),
+                "The session is over": (400, {"code": -32002, "message": "The session is over"}),
+                "127.0.0.1 answers 404: No such page": (404, "No such page"),
+                "127.0.0.1 answers 403: Authorize this token": (403, "Authorize this token"),
+            }
+            for text, server.call_fails_with in causes.items():
+                assert text in (await tools.call("act")).text
+    assert [server.count(it) for it in ("initialize", "notifications/initialized", "tools/call")] == [5, 5, 9]
 
 
 async def test_marked_arguments_are_repeated_in_headers_and_checked_against_them(world):
@@ -148,6 +159,15 @@ async def test_an_sse_server_is_imported_and_works(world):
         world.run("import")
         async with mcp_session(world, "--traits", "imported") as tools:
             assert await tools.call("test_simple_text") == ("Simple.", False)
+
+
+def test_a_second_import_takes_only_the_servers_that_are_new(world):
+    write(world.user_home / ".claude.json", json.dumps({"mcpServers": {"mine": {"command": "true"}}}))
+    world.run("init")
+    assert "no further MCP server" in world.error("import")
+    write(world.workspace / ".mcp.json", json.dumps({"mcpServers": {"ours": {"command": "false"}}}))
+    bag = world.json("import")
+    assert (bag["name"], bag["servers"]) == ("imported-2", ["ours"])
 
 
 async def test_a_registered_client_signs_in_where_none_can_register_itself(world):

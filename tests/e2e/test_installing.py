@@ -169,7 +169,8 @@ async def test_import_moves_tokens_out_and_leaves_the_originals(world):
         ".barry/identities/personal/.env"
     ]
     assert [path.read_bytes() for path in originals] == before
-    assert "--as NAME" in world.error("import")
+    assert "no further MCP server" in world.error("import")
+    assert "--as NAME" in world.error("import", "--as", "imported")
 
 
 async def test_init_imports_the_users_servers_and_not_the_repositorys(world):

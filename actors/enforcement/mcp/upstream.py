@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 import trio
 
+from barry.actors.enforcement.mcp.listed_tools import usable_tools
 from barry.actors.runtime.connection import Connection, open_connection
 from barry.actors.runtime.process import describe_exit, log_lines, open_process
-from barry.policy.findings import quote
 from barry.protocol import jsonrpc
 from barry.protocol.framing import LineReader, ProtocolError
 from barry.protocol.messages import Refusal
@@ -24,6 +24,7 @@ from barry.secrets.masking import Mask
 _START_SECONDS = 60
 _MOST_PAGES = 1000
 _MOST_ROUNDS = 100
+_FOR_EVERY_SESSION = ("notifications/resources/", "notifications/prompts/", "notifications/elicitation/")
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling"}
 """What a server may ask of a client, with the name of each capability."""
 
@@ -247,7 +248,7 @@ class Upstream:
         async with self._listing:
             try:
                 listed = await self.list_all("tools/list", "tools")
-                self.tools, self.left_out = await trio.to_thread.run_sync(_usable_tools, self.name, listed)
+                self.tools, self.left_out = await trio.to_thread.run_sync(usable_tools, self.name, listed)
             except UpstreamError:
                 if "tools" in self.capabilities:
                     raise
@@ -293,7 +294,7 @@ class Upstream:
                 callers = {pending.session: pending.notify for pending in self._pending.values() if pending.notify}
                 for notify in callers.values() if len(callers) == 1 else ():
                     notify(method, message.parameters())
-            case str(method), _ if method.startswith(("notifications/resources/", "notifications/prompts/")):
+            case str(method), _ if method.startswith(_FOR_EVERY_SESSION):
                 self._announce(method, message.parameters())
 
     async def _answer(self, id: jsonrpc.Id, method: str, params: dict[str, Any]) -> None:
@@ -328,20 +329,3 @@ def _step_of(result: msgspec.Raw) -> _StatelessResult:
         return msgspec.json.decode(result, type=_StatelessResult)
     except (ValueError, RecursionError) as error:
         raise NoAnswer(f"the server's result makes no sense: {error}") from None
-
-
-def _usable_tools(server: str, listed: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[str]]:
-    """A client may reject a whole list for one bad entry. Returns the others, and why each is left out."""
-    from barry.bags import tool_schemas  # a tenth of the daemon's start-up, if it were at the top
-
-    kinds = {"name": str, "description": str | None, "inputSchema": dict | None, "annotations": dict | None}
-    usable, left_out = [], []
-    for tool in listed:
-        wrong = next((key for key, kind in kinds.items() if not isinstance(tool.get(key) or None, kind)), None)
-        if cause := (
-            f"its `{wrong}` is malformed" if wrong else tool_schemas.problem_with(tool.get("inputSchema") or {})
-        ):
-            left_out.append(f"the tool {quote(str(tool.get('name')))} of `{server}` is left out, since {cause}")
-        else:
-            usable.append(tool)
-    return usable, left_out
