@@ -19,8 +19,9 @@ from barry.policy.hosts import Host, HostRules, parse_host
 from barry.policy.patterns import Places
 from barry.policy.requests import RequestRules, is_about_requests
 from barry.policy.scratch import SessionFolders
-from barry.policy.shell import CommandRules, CommandRun, Script
+from barry.policy.shell import CommandRun, Script
 from barry.policy.shell.builtins import SHELL_BUILTINS
+from barry.policy.shell.rules import command_rules
 from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NetworkUse, ProgramStart, Rule, Tool
 
@@ -165,10 +166,10 @@ class ShellGuard(Guard):
     def __init__(self, bound: Bound, places: Places, disk: Disk) -> None:
         super().__init__(bound, places, disk)
         rules = bound.rules
-        self._lists = {field: CommandRules(rules[field]) for field in _WATCHED_FIELDS if field in rules}
+        self._lists = {field: command_rules(rules[field]) for field in _WATCHED_FIELDS if field in rules}
         self._programs = {program for listed in self._lists.values() for program in listed.programs}
-        self._except = CommandRules([*rules.get("shell.except", ()), *_GITS_OWN_STEPS])
-        self._allow = CommandRules(rules["shell.allow"], is_allow_list=True) if "shell.allow" in rules else None
+        self._except = command_rules([*rules.get("shell.except", ()), *_GITS_OWN_STEPS])
+        self._allow = command_rules(rules["shell.allow"], is_allow_list=True) if "shell.allow" in rules else None
         self._is_watchable = _is_watchable(bound)
 
     def judge(self, effects: Effects, disk: Disk) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ _REQUEST_SECONDS = 5
 _SET_NAME = 15
 _LOADED = """
     barry.cli.main barry.cli.exec barry.cli.mcp barry.cli.session barry.cli.wrap barry.secrets.authority
-    barry.harnesses.claude_code anyio._backends._trio
+    barry.harnesses.claude_code encodings.ascii encodings.utf_8_sig anyio._backends._trio
 """.split()
 
 
@@ -47,6 +47,9 @@ def main() -> None:
     for name in _LOADED:
         importlib.import_module(name)
     importlib.import_module("barry.keeper.warming").warm_up()
+    with suppress(Exception):  # a launch only takes longer without it
+        importlib.import_module("barry.warm.trial_policy").compile_default_bounds()
+    gc.collect()
     gc.freeze()  # or each keeper's first collection would copy every page
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps the keepers
     while (descriptors := receive_descriptors(daemon)[1]) and not code.has_changed():

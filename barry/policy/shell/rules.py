@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from posixpath import normpath
 from typing import NamedTuple
@@ -312,3 +313,12 @@ def _rest_matches(pattern: _Pattern, parsed: ParsedArguments, home: str, depth: 
     inner = _Branch()
     inner.add(pattern.rule, pattern.parsed.rest)
     return any(match(inner, parse_arguments(parsed.rest), home, depth + 1))
+
+
+def command_rules(rules: Sequence[Rule], *, is_allow_list: bool = False) -> CommandRules:
+    """Most sessions have the same few lists, so one of any usual length is shared."""
+    return (_shared if len(rules) <= _LONGEST_SHARED else CommandRules)(tuple(rules), is_allow_list=is_allow_list)
+
+
+_LONGEST_SHARED = 1000
+_shared = lru_cache(maxsize=64)(CommandRules)
