@@ -72,6 +72,8 @@ class HttpApi(HomeActor):
         config = hypercorn.Config()
         config.bind, config.errorlog = [f"fd://{listener.detach()}"], logging.getLogger(self.address)
         config.include_server_header, config.graceful_timeout = False, 0
+        # Longer than clients keep an idle connection, or one may be closed just as a request is sent on it.
+        config.keep_alive_timeout = 30
         if tls_files:
             config.certfile, config.keyfile, config.alpn_protocols = str(tls_files[0]), str(tls_files[-1]), ["http/1.1"]
         app: Any = application(self.router, self.home, self._hosts, is_external=bool(tls_files))

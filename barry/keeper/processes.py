@@ -57,6 +57,9 @@ async def open_child(
     **options: Any,
 ) -> AsyncIterator[Child]:
     """A child that gets the keeper's signals, and doesn't outlive this block."""
+    if shares_terminal:
+        # A closed terminal can end the child before its SIGHUP gets here, and the session has yet to be saved.
+        signal.signal(signal.SIGHUP, lambda *_: None)
     with trio.open_signal_receiver(
         signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, *[signal.SIGTERM] * takes_sigterm
     ) as signals:

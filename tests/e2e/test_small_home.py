@@ -94,7 +94,10 @@ async def test_a_background_commands_log_keeps_its_latest_10_mib(world):
         assert log.stat().st_size <= 10 << 20
 
 
-def test_a_session_whose_terminal_was_closed_has_not_succeeded_though_its_program_exits_with_0(world, terminal):
+@pytest.mark.parametrize("start", ["cold", "warm"])
+def test_a_session_whose_terminal_was_closed_has_not_succeeded_though_its_program_exits_with_0(world, terminal, start):
+    if start == "warm":
+        world.run("up")
     terminal.run("exec", "--", "sh", "-c", "trap 'exit 0' HUP TERM; echo is-$((1 + 1)); while sleep 0.05; do :; done")
     terminal.wait_for("is-2")
     terminal.tmux("kill-server")
