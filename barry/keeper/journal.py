@@ -54,9 +54,16 @@ class Writer:
     """What a full disk won't take is held in memory, so that the work which is being recorded can go on."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._held = path, bytearray()
+        self._path, self._held, self._is_closed = path, bytearray(), False
+
+    def close(self) -> None:
+        """Gives up on what is held. The reader deletes the file next, and a late write would leave a new one behind."""
+        self._held.clear()
+        self._is_closed = True
 
     def append(self, entry: msgspec.Struct) -> None:
+        if self._is_closed:
+            return
         self._held += msgspec.json.encode(entry) + b"\n"
         try:
             self.flush()

@@ -361,6 +361,7 @@ class Keeper:
         except OSError as error:
             with suppress(OSError):
                 self._show_notice(f"The end of this session's transcript could not be kept: {error.strerror}.")
+        self._journal.close()
         path = self._home.keeper_outcome(self.id)
         with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
             file.write(msgspec.json.encode(self.mask.value(self.outcome)))
