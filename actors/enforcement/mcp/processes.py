@@ -86,6 +86,7 @@ class ToolProcesses:
         except Refusal as error:
             self._note_failure(key, str(error))
             raise UpstreamError(str(error)) from None
+        self.failures.pop((key.identity, key.label), None)  # an older process's failure may have been noted late
         process.subscribed |= subscribing
         return process.upstream
 
