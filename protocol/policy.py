@@ -329,6 +329,11 @@ class Policy(Value, kw_only=True):
     is_rehearsal: bool = False
     """Whether all that would leave the machine is held back."""
 
+    @property
+    def is_confined(self) -> bool:
+        """Whether the kernel holds any file rule, by a sandbox or by Landlock alone."""
+        return self.sandboxed or self.landlocked
+
 
 class Tool(Value):
     """A tool, as the tool filter sees it."""

@@ -183,14 +183,14 @@ class GuardedSession:
     async def explain_failure(self, call: Call, result: object) -> Decision:
         """After a command has run: a recorded denial, if the sandbox or a stand-in seems to have stopped it."""
         policy = self.live.policy
-        if not (call.commands and (policy.sandboxed or policy.landlocked or self.keeper.swaps)):
+        if not (call.commands and (policy.is_confined or self.keeper.swaps)):
             return ALLOWED
         if notes := take_notes(self.home.sessions / self.live.id):
             return Decision("deny", notes)
         command, output = " ".join(call.commands), "\n".join(_texts_in(result))
         if decision := await self._explain_stand_ins(call, command, output):
             return decision
-        for attempt in failed_file_calls(output, call.cwd) if policy.sandboxed or policy.landlocked else ():
+        for attempt in failed_file_calls(output, call.cwd) if policy.is_confined else ():
             effects: list[Effects] = []
             decision = await self.judge(attempt, effects.append)
             held = {bound.name for bound in policy.bounds if bound.sandbox != "off"}

@@ -139,7 +139,7 @@ class Sessions(HomeActor):
         if not parent or not (resumes or parent.status == "running"):
             raise Refusal("the session that it is a child of has ended.")
         # The child's keeper would be out of that sandbox, or couldn't have asked.
-        if parent.policy.sandboxed or parent.policy.landlocked:
+        if parent.policy.is_confined:
             raise Refusal("a session in a sandbox can't start a child.")
         return parent
 

@@ -43,16 +43,16 @@ async def allow(
     still holds. With no such option, it lists what applies here, or with --everywhere all that is allowed.
 
     \b
-      barry allow --write ../shared-library
+      barry allow --write ../design-library
       barry allow --socket docker
       barry allow --secret PAYMENTS_KEY --host api.payments.example
-      barry allow --remove --write ../shared-library
+      barry allow --remove --write ../design-library
     """
     refuse_in_a_session("change or list what is allowed")
     workspace = absolute_path(options.current().cwd)
     named = (*folders, *sockets, *secrets)
     if "" in named or (remove and not named):
-        raise click.UsageError("name a folder, a socket or a secret, as in `--write ../shared-library`.")
+        raise click.UsageError("name a folder, a socket or a secret, as in `--write ../design-library`.")
     if hosts and not secrets:
         raise click.UsageError("--host goes with --secret.")
     if not named:

@@ -238,12 +238,12 @@ async def open_agent(
     prepared = prepare_launch(adapter, spec)
     if prepared.login:  # its helper may ask for a code at the terminal
         commands.need_own_process()
-    keeper = Keeper(Home.from_environment(), spec, show_notice)
+    home = Home.from_environment()
+    keeper = Keeper(home, spec, show_notice)
     limits = HarnessLimits(prepared.limits.rules, prepared.limits.bounds)
     if launch.mode != "guest":
         # Barry's own tests have never run Seatbelt, so there the self-test is also its first trial with this harness.
         is_tried = sys.platform == "linux" or not prepared.sandbox.sandboxed
-        home = Home.from_environment()
         await require_passed(home, launch.harness, adapter, prepared.program, show_notice, is_tried_here=is_tried)
     with run_login_relay(prepared.login) if prepared.login else nullcontext() as relay:
         request = _with_relay(prepared.sandbox_request, relay)

@@ -59,7 +59,7 @@ def prepare_launch(adapter: Adapter, spec: SessionSpec) -> PreparedLaunch:
     program = registry.find_harness(adapter, launch.wrapped, Home.from_environment().self_tests)
     if limits.own_sandbox and not shutil.which("bwrap"):  # the harness may bring its own, which Landlock would stop
         sandbox = sandbox._replace(landlocked=False)
-    if not sandbox.confines:
+    if not sandbox.is_confined:
         return PreparedLaunch(program, sandbox, None, limits)
     nests = sandbox.sandboxed and limits.own_sandbox is not None and can_nest(policy, limits.own_sandbox)
     if sandbox.sandboxed and limits.own_sandbox and not nests:

@@ -3,6 +3,7 @@
     choice      decides whether a session gets a sandbox
     rights      what the policy lets a process do with one path
     search      finds the paths that the policy's patterns may match
+    listings    lists a tree's folders for the search, and keeps a large tree's listings
     scan        looks at the machine, for the paths whose rights differ from their folder's
     new_files   finds the protected files that have appeared since, which no mount covers
     layout      scan → mounts                                               (pure)

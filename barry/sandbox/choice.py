@@ -40,7 +40,7 @@ class SandboxChoice(NamedTuple):
     """Whether Landlock holds some file rules in the sandbox's place. The guards don't count on that."""
 
     @property
-    def confines(self) -> bool:
+    def is_confined(self) -> bool:
         return self.sandboxed or self.landlocked
 
 

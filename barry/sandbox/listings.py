@@ -1,4 +1,4 @@
-"""Lists every folder of a tree. A large tree's listings are kept, so that the next walk costs one `lstat` a folder.
+"""Lists every folder of a tree. A large tree's listings are kept, so that the next walk costs one `stat` a folder.
 
 A kept listing is used only while its folder's stamp is the same, and only on a local file system, where each new,
 deleted or renamed entry changes that stamp. So the result is always that of a full walk.

@@ -66,7 +66,7 @@ def request_for(
     *,
     nests: bool = False,
 ) -> SandboxRequest | None:
-    return SandboxRequest(needs or SandboxNeeds(), published, nests, choice.landlocked) if choice.confines else None
+    return SandboxRequest(needs or SandboxNeeds(), published, nests, choice.landlocked) if choice.is_confined else None
 
 
 class Sandbox(NamedTuple):

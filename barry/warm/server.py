@@ -33,7 +33,7 @@ from barry.warm.client import FORWARDED, this_installation
 _REQUEST_SECONDS = 5
 _SET_NAME = 15
 _LOADED = """
-    barry.cli.main barry.cli.exec barry.cli.mcp barry.cli.session barry.cli.wrap barry.secrets.authority
+    barry.cli.main barry.cli.exec barry.cli.mcp barry.cli.session barry.cli.wrap
     barry.harnesses.claude_code encodings.ascii encodings.utf_8_sig anyio._backends._trio
 """.split()
 

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import trio
 
-from barry.actors.enforcement.mcp.methods import Method, Params, SessionMethods
-from barry.actors.enforcement.mcp.questions import Requester, Result
+from barry.actors.enforcement.mcp.methods import Method, SessionMethods
+from barry.actors.enforcement.mcp.questions import Params, Requester, Result
 from barry.actors.enforcement.mcp.upstream import Notify, UpstreamError
 from barry.actors.runtime.connection import Connection
 from barry.protocol import jsonrpc

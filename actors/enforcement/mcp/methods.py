@@ -10,7 +10,7 @@ import trio
 from barry.actors.enforcement.mcp import discovery
 from barry.actors.enforcement.mcp.journal import RetryJournal
 from barry.actors.enforcement.mcp.processes import ToolProcesses
-from barry.actors.enforcement.mcp.questions import ClientQuestions, Requester, Result
+from barry.actors.enforcement.mcp.questions import ClientQuestions, Params, Requester, Result
 from barry.actors.enforcement.mcp.resources import SessionResources
 from barry.actors.enforcement.mcp.sources import ProcessKey
 from barry.actors.enforcement.mcp.tools import SessionTools
@@ -19,7 +19,6 @@ from barry.actors.enforcement.session import GuardedSession
 from barry.harnesses.instructions import standing_guidance
 from barry.protocol import jsonrpc
 
-Params = dict[str, Any]
 Method = Callable[[Params, Requester], Awaitable[Result]]
 _MODES_WITHOUT_SYSTEM_PROMPT = ("mcp", "guest")
 """In these modes Barry can't add to the system prompt, so its instructions go in the server's description."""

@@ -44,7 +44,7 @@ class SessionTools:
     ) -> None:
         live = session.live
         self._session, self._processes, self._journal = session, processes, journal
-        has_init = live.policy.sandboxed or live.policy.landlocked or live.policy.watched
+        has_init = live.policy.is_confined or live.policy.watched
         caller = Caller(
             live.policy.identity,
             session.secrets,

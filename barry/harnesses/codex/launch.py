@@ -148,7 +148,7 @@ def _command(context: LaunchContext, options: list[str]) -> list[str]:
 
 def _environment(context: LaunchContext) -> dict[str, str]:
     environment = inherited_environment(context)
-    if context.sealed or context.compiled.policy.sandboxed or context.compiled.policy.landlocked:
+    if context.sealed or context.compiled.policy.is_confined:
         environment.pop("CODEX_EXEC_SERVER_URL", None)  # it would run commands where the policy's paths mean nothing
     return environment
 

@@ -41,8 +41,7 @@ _SERVING_SUBCOMMANDS = ("attach", "serve", "web", "github", "pr", "debug")
 
 def plan(context: LaunchContext) -> LaunchPlan:
     settings = OpencodeSettings(context.compiled.policy, context.environment)
-    is_confined = context.compiled.policy.sandboxed or context.compiled.policy.landlocked
-    files = _ignore_files(context, settings) if is_confined else {}
+    files = _ignore_files(context, settings) if context.compiled.policy.is_confined else {}
     server = {"type": "local", "command": list(context.mcp_command), "enabled": True, "timeout": _CALL_MILLISECONDS}
     config: Json = {"mcp": {SERVER: server}} | _endpoint(context)
     variables = _variables(context, files)
