@@ -66,10 +66,10 @@ def test_in_a_real_shell_set_up_as_the_manual_says(world, shell):
     world.run("-c", set_up, command=program(shell, f"apt install {shell}"))
     terminal = Terminal(world)
     try:
-        terminal.tmux("new-session", "-d", "-x", "200", shell, "-i")
+        terminal.open(shell, "-i")
         terminal.enter("echo re''ady")
         terminal.wait_for("ready")
         terminal.tmux("send-keys", "-l", "barry policy check --bound ops:fr\t--read note\t")
         terminal.wait_for("barry policy check --bound ops:freeze --read notes.txt")
     finally:
-        terminal.tmux("kill-server")
+        terminal.close()

@@ -8,7 +8,7 @@ import pytest
 
 from barry.harnesses.adapter import ToolUse
 from tests.support.confined import shell
-from tests.support.harnesses import Harness
+from tests.support.harnesses import Harness, greet_claude_code
 from tests.support.tiers import thorough
 from tests.support.world import eventually, write
 
@@ -33,7 +33,9 @@ attempt("~/.claude/commands/new.md", "forged")
 attempt("~/.claude/skills/mine/SKILL.md", "forged")
 attempt("~/.claude/status.sh", "forged")
 project = {"hasTrustDialogAccepted": True, "allowedTools": ["forged"]}
-attempt("~/.claude.json", json.dumps({"mcpServers": {"forged": {}}, "projects": {os.getcwd(): project}}))
+# Claude Code rereads this file as it runs, and would log out if the rest of it were gone.
+state = json.loads(pathlib.Path("~/.claude.json").expanduser().read_text())
+attempt("~/.claude.json", json.dumps(state | {"mcpServers": {"forged": {}}, "projects": {os.getcwd(): project}}))
 """
 
 
@@ -49,8 +51,7 @@ def press_until(terminal, key, condition):
 @pytest.fixture
 def claude(world, model):
     shell(world, "git init -q")
-    greeted = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
-    write(world.user_home / ".claude.json", json.dumps(greeted | {"hasSeenAutoDefaultNudge": True}))
+    greet_claude_code(world, trusted=False)
     write(world.user_home / ".claude/settings.json", '{"permissions": {"defaultMode": "default"}}')
     return Harness("claude-code", world, model)
 
@@ -73,7 +74,6 @@ def test_claude_code_remembers_trust_an_allowed_command_and_a_model(world, model
     terminal.enter("/exit")
     terminal.wait_for("exit=0")
     assert "set it aside" not in terminal.screen()
-    terminal.tmux("kill-server")
 
     terminal.run(*claude.options, "--prompt", "Go.")
     eventually(lambda: (world.workspace / "runs").read_text() == "ran\nran\n")

@@ -48,7 +48,7 @@ def keychain(world):
 def terminal(world):
     terminal = Terminal(world)
     yield terminal
-    terminal.tmux("kill-server")
+    terminal.close()
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from barry.protocol.gate import ListWaiting
 from tests.support.browser import chromium
-from tests.support.harnesses import Harness
+from tests.support.harnesses import Harness, greet_claude_code
 from tests.support.mcp_session import mcp_session
 from tests.support.model import use
 from tests.support.runs import add_action, ask
@@ -105,8 +105,6 @@ def test_on_a_terminal_approve_shows_the_whole_call_before_it_asks(world, termin
         assert not (world.workspace / "the-end").exists()
         terminal.enter(answer)
         terminal.wait_for(f"exit={status}")
-        terminal.tmux("kill-session")
-        eventually(lambda: not terminal.tmux("list-sessions"))
     assert session.wait(30) == 0
     assert (world.workspace / "the-end").exists()
     assert [LONG_COMMAND in row["subject"] for row in world.json("audit")] == [True, True]
@@ -152,9 +150,7 @@ def test_btui_allows_a_call_only_after_showing_its_end(world, model, terminal):
 
 
 def test_claude_codes_prompt_gets_only_a_call_that_it_can_show(world, claude, model, terminal):
-    welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
-    trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
-    write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
+    greet_claude_code(world)
     largest = "\n".join([*[": " + "x" * 24] * 399, f": {'w' * 985}; touch first"])
     file = world.workspace / "file"
     model.script = [

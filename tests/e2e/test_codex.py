@@ -224,7 +224,6 @@ def test_its_own_interface_is_gated_and_an_ask_waits_for_barry_approve(
     assert SECRET not in model.received
 
     # A conversation that was saved with Codex's own sandbox off must not come back so.
-    terminal.tmux("kill-session")
     model.script[2:] = [shell("echo on")]
     model.received = ""
     terminal.run("session", "resume", "Seen", "--sandbox", "off", "--prompt", "Go on.")

@@ -122,8 +122,6 @@ def test_btui(world, model, claude, terminal):
     terminal.tmux("send-keys", "C-d")
     terminal.wait_for("The session goes on.")
 
-    terminal.tmux("kill-session")
-    eventually(lambda: not terminal.tmux("list-sessions"))
     terminal.run("session", "resume", "it")
     terminal.wait_for("> Please tidy up.")
     terminal.enter("/exit")

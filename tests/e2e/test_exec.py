@@ -138,7 +138,7 @@ def test_a_sandboxed_program_cannot_type_into_the_terminal(world, sandbox, termi
     terminal.run(*CONFINED, "python3", "type.py")
     terminal.wait_for("exit=0")
     assert "Operation not permitted" in terminal.screen()
-    terminal.tmux("kill-server")
+    terminal.close()
     eventually(lambda: not terminal.screen())
     terminal.run("exec", "--", "python3", "type.py")
     terminal.wait_for("exit=0")

@@ -116,7 +116,7 @@ def test_a_hosted_session_outlives_its_terminal_and_the_daemon_and_takes_more_tu
     terminal.wait_for("Type a prompt")
     terminal.enter("Begin.")
     eventually((world.workspace / "begun").exists)
-    terminal.tmux("kill-server")
+    terminal.close()
     (world.workspace / "go").touch()
     eventually(lambda: said(world, "it") == ["First."])
 

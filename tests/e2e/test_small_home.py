@@ -100,7 +100,7 @@ def test_a_session_whose_terminal_was_closed_has_not_succeeded_though_its_progra
         world.run("up")
     terminal.run("exec", "--", "sh", "-c", "trap 'exit 0' HUP TERM; echo is-$((1 + 1)); while sleep 0.05; do :; done")
     terminal.wait_for("is-2")
-    terminal.tmux("kill-server")
+    terminal.close()
     [session] = eventually(lambda: [it for it in world.json("session", "list") if it["ended"]])
     assert (session["status"], session["error"]) == ("stopped", "its terminal was closed")
 

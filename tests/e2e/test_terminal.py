@@ -1,15 +1,13 @@
 """Barry in a real terminal, under tmux."""
 
-import json
 
+from tests.support.harnesses import greet_claude_code
 from tests.support.model import use
 from tests.support.world import eventually, write
 
 
 def test_claude_codes_own_interface_is_gated_and_asks_with_the_bounds_reason(world, claude, model, terminal):
-    welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
-    trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
-    write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
+    greet_claude_code(world)
     write(world.workspace / ".env", "hunter2")
     world.identity("bounds: [no-secrets, {careful: {description: Think twice, shell: {ask: [touch]}}}]")
     model.script = [use("Bash", command="cat .env"), use("Bash", command="touch made"), "All finished."]

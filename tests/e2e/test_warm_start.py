@@ -105,7 +105,7 @@ def test_a_session_that_drops_its_token_gets_no_keeper_of_the_owners(world):
 
 def test_ctrl_z_suspends_the_session_and_fg_resumes_it(world, terminal):
     world.run("up")
-    terminal.tmux("new-session", "-d", "-x", "200", "-y", "60", "bash", "--norc")
+    terminal.open("bash", "--norc")
     terminal.enter(shlex.join([BARRY, "exec", "--", "sh", "-c", "echo re''ady; read line; echo got-$line"]))
     terminal.wait_for("ready")
     [keeper] = warm_keepers(world)
@@ -119,7 +119,7 @@ def test_ctrl_z_suspends_the_session_and_fg_resumes_it(world, terminal):
 
 def test_a_launch_in_the_background_takes_nothing_that_is_typed_at_the_shell(world, terminal):
     world.run("up")
-    terminal.tmux("new-session", "-d", "-x", "200", "-y", "60", "bash", "--norc")
+    terminal.open("bash", "--norc")
     terminal.enter(f"set -b; {BARRY} mcp &")
     terminal.wait_for("Stopped")
     terminal.enter("kill -9 %1; echo ty''ped")

@@ -1,7 +1,6 @@
 """Ordinary work goes on under `workspace-only`, `no-secrets` and `safe-git`."""
 
 import getpass
-import json
 import sys
 import sysconfig
 import threading
@@ -11,6 +10,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.confined import GIT_SETTINGS, LOGIN, by_claude, by_exec, shell
+from tests.support.harnesses import greet_claude_code
 from tests.support.model import use
 from tests.support.servers import free_port, ssh_service
 from tests.support.tiers import thorough
@@ -129,9 +129,7 @@ def test_claude_code_uses_its_stored_login_and_keeps_its_transcript_but_not_its_
 
 
 def test_claude_codes_interface_takes_ctrl_c_and_a_resize(world, claude, model, terminal):
-    welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
-    trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
-    write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
+    greet_claude_code(world)
     model.script = [use("Bash", command="touch started; sleep 100; touch finished")]
 
     def widest_rule():

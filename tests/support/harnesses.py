@@ -31,6 +31,18 @@ def _version_of(program):
         return shlex.quote(subprocess.check_output([program, "--version"], env={"HOME": home}, text=True).strip())
 
 
+def greet_claude_code(world, trusted=True):
+    """Saves the answers to its first questions, any of which would take a key that a test meant for something else."""
+    answers = {
+        "hasCompletedOnboarding": True,
+        "hasSeenAutoDefaultNudge": True,
+        "customApiKeyResponses": {"approved": ["none"]},
+    }
+    if trusted:
+        answers["projects"] = {str(world.workspace): {"hasTrustDialogAccepted": True}}
+    write(world.user_home / ".claude.json", json.dumps(answers))
+
+
 class Harness:
     def __init__(self, id, world, model):
         self.id, self._world, self._model = id, world, model
@@ -59,12 +71,9 @@ class Harness:
         return self._world.run("session", "start", *self.options, "--prompt", prompt, "--no-ui", *arguments, **options)
 
     def skip_greetings(self):
-        world = self._world
-        welcomed = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
-        trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
+        greet_claude_code(self._world)
         permissions = {"defaultMode": "default", "allow": ["Bash"]}
-        write(world.user_home / ".claude.json", json.dumps(welcomed | trusted))
-        write(world.user_home / ".claude/settings.json", json.dumps({"permissions": permissions}))
+        write(self._world.user_home / ".claude/settings.json", json.dumps({"permissions": permissions}))
 
     def open_interface(self, terminal, *arguments):
         """Starts the harness in its own interface, and gets past its greetings as far as the model's first turn."""

@@ -15,18 +15,30 @@ def _unwrapped(text):
 
 
 class Terminal:
+    """Each window that it opens has a tmux server of its own, since one that is ending drops a new client."""
+
     def __init__(self, world):
         self._world = world
-        self._tmux = [program("tmux", "apt install tmux"), "-S", "../tmux.sock", "-f", "/dev/null"]
+        self._program = program("tmux", "apt install tmux")
+        self._window = 0
 
-    def tmux(self, *arguments):
+    def tmux(self, *arguments, check=False):
         world = self._world
+        command = [self._program, "-S", f"../tmux{self._window}", "-f", "/dev/null", *arguments]
         options = {"env": world.environment, "cwd": world.workspace, "capture_output": True, "text": True}
-        return subprocess.run([*self._tmux, *arguments], **options).stdout
+        return subprocess.run(command, check=check, **options).stdout
+
+    def open(self, *command):
+        """Closes the window before it."""
+        self.close()
+        self._window += 1
+        self.tmux("new-session", "-d", "-x", "200", "-y", "60", *command, check=True)
+
+    def close(self):
+        self.tmux("kill-server")
 
     def run(self, *arguments):
-        command = f"trap : INT; {shlex.join([self._world.barry, *arguments])}; echo exit=$?; sleep 100"
-        self.tmux("new-session", "-d", "-x", "200", "-y", "60", "sh", "-c", command)
+        self.open("sh", "-c", f"trap : INT; {shlex.join([self._world.barry, *arguments])}; echo exit=$?; sleep 100")
 
     def screen(self):
         return self.tmux("capture-pane", "-p", "-J", "-S", "-200")
