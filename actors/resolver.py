@@ -156,7 +156,7 @@ class Resolver(HomeActor):
         return await trio.to_thread.run_sync(answer_probes, policy, tools, probes, assume_tools, abandon_on_cancel=True)
 
     async def _report(self, inspection: Inspection) -> resolver.CheckReport:
-        left_out = 0
+        left_out = not_reached = 0
         for bag in inspection.bags_with_tools:
             servers = {server.name: server for server in bag.servers}
             for problem in (await self._describe(bag, "", inspection.policy)).problems:
@@ -164,6 +164,7 @@ class Resolver(HomeActor):
                 # Such a server may be correct, and only out of reach or waiting for an identity's credentials.
                 is_excused = not problem.is_fatal or (server and (server.url or server.secrets))
                 left_out += not problem.is_fatal
+                not_reached += bool(problem.is_fatal and is_excused)
                 where = f"{bag.folder}/{'bag.yaml' if server else bag.tools_file}"
                 (inspection.warnings if is_excused else inspection.problems).append(f"{where}: {problem.cause}")
         for bound, tests in inspection.tests:
@@ -175,7 +176,9 @@ class Resolver(HomeActor):
                 if decision.verdict != test.expect
             ]
         test_count = sum(len(tests) for _, tests in inspection.tests)
-        return resolver.CheckReport(inspection.subject, inspection.problems, inspection.warnings, test_count, left_out)
+        return resolver.CheckReport(
+            inspection.subject, inspection.problems, inspection.warnings, test_count, left_out, not_reached
+        )
 
 
 def _default_selection(library: Library, identity: str | None, workspace: str | None = None) -> Selection:

@@ -194,7 +194,12 @@ class CheckReport(Value):
     warnings: list[str]
     tests: int
     tools_left_out: int = 0
-    """The warnings name them."""
+    servers_not_reached: int = 0
+    """The warnings name these, and the tools that are left out."""
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.problems or self.tools_left_out or self.servers_not_reached)
 
 
 class CheckBag(Request[CheckReport], tag="resolver.check_bag"):

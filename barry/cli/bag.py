@@ -147,11 +147,14 @@ def _prepare_for_check(name_or_path: str, bags: list[BagInfo]) -> str:
 def _show_report(report: CheckReport) -> None:
     for problem in report.problems:
         notice(f"barry: {problem}")
-    if report.tools_left_out and not report.problems:
-        echo(f"`{report.subject}` works, but without {counted(report.tools_left_out, 'tool')}.", label="warning")
-    elif not report.problems:
+    if report.is_sound:
         tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
         echo(f"`{report.subject}` is sound{tests}.", label="ok")
+    elif report.servers_not_reached and not report.problems:
+        servers = counted(report.servers_not_reached, "server")
+        echo(f"`{report.subject}` is checked only in part, since {servers} didn't start.", label="warning")
+    elif not report.problems:
+        echo(f"`{report.subject}` works, but without {counted(report.tools_left_out, 'tool')}.", label="warning")
 
 
 @bag.command()

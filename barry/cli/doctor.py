@@ -215,7 +215,7 @@ def _check_harness(harness: str) -> Diagnosis | None:
 def _from_report(kind: str, report: CheckReport) -> Iterator[Diagnosis]:
     yield from (Diagnosis("problem", text) for text in report.problems)
     yield from (Diagnosis("warning", text) for text in report.warnings)
-    if not (report.problems or report.tools_left_out):
+    if report.is_sound:
         tests = f", and passes {counted(report.tests, 'test')}" if report.tests else ""
         yield Diagnosis("ok", f"The {kind} `{report.subject}` is sound{tests}.")
 

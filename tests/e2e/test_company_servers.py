@@ -184,3 +184,10 @@ async def test_a_registered_client_signs_in_where_none_can_register_itself(world
         async with mcp_session(world, "--traits", "imported") as tools:
             assert await tools.call("test_simple_text") == ("Simple.", False)
     assert world.files_holding("the-clients-secret") == [".barry/identities/me/.env", ".config/opencode/opencode.json"]
+
+
+def test_a_bag_whose_server_is_out_of_reach_is_not_called_sound(world):
+    pack_servers(world, server={"url": "http://127.0.0.1:1/mcp"})
+    checked = world.run("bag", "check", "up")
+    assert "`up` is checked only in part, since 1 server didn't start." in checked.stdout
+    assert "`up` is sound" not in checked.stdout + world.run("doctor", status=None).stdout
