@@ -11,6 +11,7 @@ from barry.policy.harness_rules import ADVICE
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Rule
 from barry.protocol.resolver import Mode
 from barry.system.repositories import repository_root
+from barry.system.settings_changes import value_at
 
 READERS = ("Read", "Grep")
 WRITERS = ("Edit", "Write")
@@ -75,12 +76,6 @@ def switches_in(document: Any, switches: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `switches`, by dotted key, that a settings file sets to exactly that value."""
     values = {key: value_at(document, key) for key in switches}
     return {key: value for key, value in switches.items() if type(values[key]) is type(value) and values[key] == value}
-
-
-def value_at(document: Any, dotted_key: str) -> Any:
-    for key in dotted_key.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
 
 
 def project_folders(policy: Policy) -> list[Path]:

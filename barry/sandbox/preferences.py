@@ -13,7 +13,7 @@ from typing import Any
 from barry.harnesses.adapter import Copy, SandboxNeeds
 from barry.sandbox.layout import Layout
 from barry.sandbox.watcher.answers import RECEIPTS
-from barry.system.settings_changes import MISSING, Key, changed_settings, is_among, parse_settings
+from barry.system.settings_changes import MISSING, Key, changed_settings, is_among, parse_settings, value_at
 from barry.system.user_files import save
 from barry.wording import first_few
 
@@ -65,7 +65,7 @@ class Preferences:
                 undoing = [
                     (key, value)
                     for key, value in changed_settings(settings, before)
-                    if key not in kept and is_among(key, copy.loosening) and _value_at(settings, key)
+                    if key not in kept and is_among(key, copy.loosening) and value_at(settings, key)
                 ]
                 if undoing:
                     for key, value in undoing:
@@ -96,16 +96,10 @@ def _kept_changes(copy: Copy, before: Any, after: Any, *, interface_started: boo
             yield key, value
 
 
-def _value_at(settings: Any, key: Key) -> Any:
-    for name in key:
-        settings = settings.get(name) if isinstance(settings, dict) else None
-    return settings
-
-
 def _remove_or_set(settings: dict[str, Any], key: Key, value: Any) -> None:
     """Also removes the tables that a removal leaves empty, such as a server's."""
     _set(settings, key, value)
-    while (key := key[:-1]) and _value_at(settings, key) == {}:
+    while (key := key[:-1]) and value_at(settings, key) == {}:
         _set(settings, key, MISSING)
 
 

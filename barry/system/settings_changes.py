@@ -32,6 +32,13 @@ def changed_settings(before: Any, after: Any, key: Key = ()) -> Iterator[tuple[K
         yield key, after
 
 
+def value_at(settings: Any, key: Key | str) -> Any:
+    """None if it is missing. A key in one string has dots between its levels."""
+    for name in key.split(".") if isinstance(key, str) else key:
+        settings = settings.get(name) if isinstance(settings, dict) else None
+    return settings
+
+
 def is_among(key: Key, patterns: str) -> bool:
     """Each word of `patterns` is a key, with dots between its levels, and covers all beneath it. `*` is any text."""
     return any(

@@ -26,11 +26,12 @@ from barry.harnesses.launching import (
     sealed_notices,
     wants_results,
 )
-from barry.harnesses.limits import project_folders, value_at
+from barry.harnesses.limits import project_folders
 from barry.harnesses.other_servers import duplicate_servers
 from barry.home import SESSION_TOKEN
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
+from barry.system.settings_changes import value_at
 
 # Barry checks Codex's settings before each launch, and would not see those that a flag adds or drops.
 _CHANGE_SETTINGS = ("-c", "--config", "--disable", "-p", "--profile", "--ignore-user-config", "--trust")

@@ -22,6 +22,7 @@ from barry.policy.harness_rules import ANYTHING
 from barry.policy.patterns import quoted
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Bound, Field, HarnessRule, HarnessRules, Policy, Verdict
+from barry.system.settings_changes import value_at
 
 READ_ONLY, WORKSPACE_WRITE, FULL_ACCESS = MODES = ("read-only", "workspace-write", "danger-full-access")
 _BUILT_IN_PROFILES = {":read-only": READ_ONLY, ":workspace": WORKSPACE_WRITE, ":danger-full-access": FULL_ACCESS}
@@ -160,9 +161,9 @@ def _hosted_shell_limits(request: LimitsRequest, origin: Path | str, documents: 
     """What the settings take from Codex's shell tool must be taken from Barry's, which replaces it."""
     policies = [msgspec.convert(document, _Config).shell_environment_policy for document in documents]
     hidden = [name for name in request.environment if any(policy.hides(name) for policy in policies)]
-    provider = limits.value_at(documents[0], f"model_providers.{documents[0].get('model_provider')}.env_key")
+    provider = value_at(documents[0], f"model_providers.{documents[0].get('model_provider')}.env_key")
     withheld = request.withhold(origin, hidden, needed=f"CODEX_.*|OPENAI_.*|{re.escape(str(provider or ''))}")
-    if not any(limits.value_at(document, "features.shell_tool") is False for document in documents):
+    if not any(value_at(document, "features.shell_tool") is False for document in documents):
         return withheld
     no_shell = HarnessRule("deny", "tool", ("Bash",), ANYTHING, "features.shell_tool = false")
     return withheld._replace(rules=tuple(request.rules(origin, [no_shell], is_loaded=True)))
@@ -179,9 +180,9 @@ def repository_limits(policy: Policy, environment: Mapping[str, str]) -> Setting
         user_roots = user.sandbox_workspace_write.writable_roots or ()
         settings["sandbox_workspace_write.writable_roots"] = [root for root in user_roots if root in roots]
     # A `granular` policy says which kinds of question may be asked. The other kinds are refused.
-    user_asks, asks = (limits.value_at(document, "approval_policy.granular") for document in documents)
+    user_asks, asks = (value_at(document, "approval_policy.granular") for document in documents)
     if isinstance(asks, dict) and user.approval_policy != "never":
-        may_ask = {kind: asks[kind] is True and limits.value_at(user_asks or asks, kind) is True for kind in asks}
+        may_ask = {kind: asks[kind] is True and value_at(user_asks or asks, kind) is True for kind in asks}
         settings["approval_policy"] = {"granular": may_ask}
     if disabled := [skill for skill in repository.skills.config if skill.get("enabled") is False]:
         settings["skills.config"] = [*user.skills.config, *disabled]
@@ -199,7 +200,7 @@ def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Sett
     user_mode, mode = user.get("web_search", "cached"), repository.get("web_search")
     if user_mode in _WEB_SEARCH_MODES and mode in _WEB_SEARCH_MODES[: _WEB_SEARCH_MODES.index(user_mode) + 1]:
         settings["web_search"] = mode
-    user_domains, domains = (limits.value_at(document, _SEARCH_DOMAINS) for document in (user, repository))
+    user_domains, domains = (value_at(document, _SEARCH_DOMAINS) for document in (user, repository))
     if domains and isinstance(domains, list):
         shared = [domain for domain in domains if not user_domains or domain in user_domains]
         settings |= {_SEARCH_DOMAINS: shared} if shared else {"web_search": "disabled"}  # an empty list is no limit
