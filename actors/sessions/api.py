@@ -1,39 +1,31 @@
-"""The `sessions.api` actor, with a child for each live session that follows its keeper to the end."""
+"""The `sessions.api` actor: opens sessions, and answers requests about them."""
 
 import os
 import sys
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
-import msgspec
 import trio
 from msgspec.structs import replace
 
 from barry.actors.base import HomeActor, with_library
-from barry.actors.daemon.keeper_connection import KeeperConnection, connect_to_keeper
 from barry.actors.daemon.logs import keep_out_of_logs
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.runtime.actor import handles
-from barry.actors.runtime.change_signal import ChangeSignal
-from barry.actors.runtime.children import NEVER_GIVE_UP, Backoff, Child
-from barry.actors.runtime.supervisor import DynamicSupervisor
-from barry.actors.sessions import checkouts, checkpoints, pruning
+from barry.actors.sessions import checkpoints
+from barry.actors.sessions.following import FollowedSessions
 from barry.actors.sessions.records import IdentityRef, SessionRecords, StoredSession, plain_title
+from barry.actors.sessions.retention import Retention
 from barry.actors.sessions.transcripts import Transcripts
 from barry.actors.sessions.warm_keepers import serve_launches
 from barry.catalog.owner import audit_changes
 from barry.catalog.renames import index_identities
-from barry.checkpoints import retention
-from barry.home import SESSION
-from barry.keeper import folders
 from barry.keeper.journal import entry_for
 from barry.launch.budgets import for_a_session
 from barry.launch.children import child_launch, child_selection, within_parent
 from barry.launch.compare import changed_bounds, describe_dropped, origin_of_workspace
-from barry.launch.worktrees import is_pruned
 from barry.policy.decide import without_denied_secrets
 from barry.policy.harness_rules import with_harness_limits
 from barry.policy.patterns import quoted
@@ -41,33 +33,23 @@ from barry.policy.watched_programs import watched_programs
 from barry.protocol import sessions
 from barry.protocol.checkpoints import Diff, ReadRunDiff, ReadSessionDiff, UndoAnswer, UndoRun, UndoSession
 from barry.protocol.framing import encode
-from barry.protocol.keeper import Interrupt, Stop, ToKeeper
+from barry.protocol.keeper import Interrupt, ToKeeper
 from barry.protocol.messages import OWNER, Refusal, Sender
 from barry.protocol.policy import OTHER_IDENTITIES, Instruction, Policy
 from barry.protocol.resolver import Resolve, Selection
-from barry.protocol.runs import FindFoldersInUse, ListWorktrees, NotePrunedWorktree, ReadLog, WorktreeRecord, Worktrees
+from barry.protocol.runs import ReadLog
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
 from barry.protocol.transcript import Prompted
 from barry.sandbox.rights import is_within
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
-from barry.settings import read_settings
 from barry.stores import schemas
 from barry.stores.store import open_store
-from barry.system.leftover_processes import kill_marked
 from barry.wording import listed
 
-_KEEPER_DIED = Outcome("failed", "its keeper was killed")
 _FOLLOW_SECONDS = 20
-_RETENTION_DAYS = 90
 _in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
-
-
-@dataclass
-class _Followed:
-    keeper: KeeperConnection | None = None
-    changed: ChangeSignal = field(default_factory=ChangeSignal)
 
 
 def _title(given: str | None, mask: Mask) -> str | None:
@@ -80,16 +62,10 @@ class Sessions(HomeActor):
     async def start(self) -> None:
         store = await self.resources.enter_async_context(open_store(self.home.stores / "sessions.db", schemas.SESSIONS))
         self._records, self._transcripts = SessionRecords(store), Transcripts(store)
-        self._children = DynamicSupervisor(self.tasks, NEVER_GIVE_UP)
-        self._followed: dict[str, _Followed] = {}
+        self._followed = FollowedSessions(self.home, self.router, self.tasks, self._records, self._transcripts)
+        self._retention = Retention(self.home, self.router, self._records)
         self._opening: set[str] = set()
-        self._pruning = trio.Lock()
-        for id in await self._records.live():
-            self._start_following(id)
-        for id in {path.stem for path in self.home.run.glob("*.outcome")} - self._followed.keys():
-            if await self._records.stored(id):  # its end was stored, and a crash cut the rest short
-                self._release(id)
-        folders.sweep(self.home, self._followed)
+        await self._followed.recover()
         if sys.platform == "linux":
             self.tasks.start_soon(serve_launches, self.home)
 
@@ -190,7 +166,7 @@ class Sessions(HomeActor):
             title=_title(request.title, Mask(revealed.values)),
             token_hash=tokens.token_hash(token),
         )
-        self._start_following(id)
+        self._followed.add(id)
         self.router.publish(sessions.SessionStarted(id))
         for_the_session = {name: value for name, value in revealed.values.items() if name not in policy.bag_secrets}
         secrets = without_denied_secrets(policy, for_the_session)
@@ -266,10 +242,7 @@ class Sessions(HomeActor):
         session = await self._records.find(request.session, sender, "steer")
         if session.status == "tracked":
             await self._records.close(session.id, Outcome("stopped"), time.time())
-        followed = self._followed.get(session.id)
-        await self._send(session.id, Stop())
-        while followed and self._followed.get(session.id) is followed:
-            await followed.changed.next.wait()
+        await self._followed.stop(session.id)
         return await self._records.find(session.id)
 
     @handles(sessions.SendTurn, concurrently=True)
@@ -284,21 +257,14 @@ class Sessions(HomeActor):
         session = await self._records.find(name, sender, "steer")
         if session.mode != "hosted":
             raise Refusal(f"only a hosted session takes turns from Barry, and this one is `{session.mode}`.")
-        if not await self._send(session.id, message):
+        if not await self._followed.send(session.id, message):
             raise Refusal(f"the session has ended. `barry session resume {session.id}` takes it up again.")
-
-    async def _send(self, id: str, message: ToKeeper) -> bool:
-        while (followed := self._followed.get(id)) and not followed.keeper:
-            await followed.changed.next.wait()
-        if followed and followed.keeper:
-            await followed.keeper.send(message)
-        return followed is not None
 
     @handles(sessions.ReadTranscript, concurrently=True)
     async def read_transcript(self, request: sessions.ReadTranscript, sender: Sender) -> sessions.Transcript:
         """The session is read before the page, so that one which has ended comes with all that it said."""
         id = (await self._records.find(request.session, sender)).id
-        changed = self._followed[id].changed.next if request.wait and id in self._followed else None
+        changed = self._followed.next_change(id) if request.wait else None
         session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
         if changed is not None and not page[0] and session.status == "running":
             with trio.move_on_after(_FOLLOW_SECONDS):
@@ -335,19 +301,8 @@ class Sessions(HomeActor):
         idle = await self._records.idle_since(time.time() - request.idle_hours * 3600)
         for id in idle:
             await self.stop(sessions.StopSession(id), sender)
-        settings = read_settings(self.home)
-        await self._records.forget_processes(time.time() - settings.runs.retention_days * 86400)
-        await _in_thread(retention.expire, self.home, settings.checkpoints)
-        days = settings.sessions.retention_days
-        await self._records.expire(time.time() - (days or _RETENTION_DAYS) * 86400, even_the_oldest=days is not None)
-        await self._remove_old_checkouts()
+        await self._retention.remove_expired()
         return idle
-
-    async def _remove_old_checkouts(self) -> None:
-        if old := await _in_thread(checkouts.not_installed, self.home):
-            in_use = await self._records.bag_folders_in_use(old) + await self.router.call(FindFoldersInUse(old))
-            for checkout in set(old).difference(in_use):
-                await _in_thread(checkouts.remove, checkout)
 
     @handles(sessions.DeleteSession, concurrently=True)
     async def delete(self, request: sessions.DeleteSession, sender: Sender) -> None:
@@ -366,39 +321,13 @@ class Sessions(HomeActor):
         identity = (await self._records.find(sender.id)).identity if sender.session else None
         if sender.session and request.delete_ignored:
             raise Refusal("a session may not delete the ignored files of worktrees; run this outside the session.")
-        async with self._pruning:
-            known, _ = await self._known_worktrees()
-            chosen = pruning.unused(known, time.time() - request.older_than_days * 86400, identity)
-            attempts = await self._prune(chosen, deletes_output=request.delete_ignored)
-        kept = [f"{it.top}: {it.report}" for it in attempts if not it.is_gone]
-        return sessions.Pruned([it.top for it in attempts if it.is_gone], kept)
+        return await self._retention.prune_worktrees(
+            request.older_than_days, identity, deletes_output=request.delete_ignored
+        )
 
     @handles(sessions.MakeRoomForWorktree, concurrently=True)
     async def make_room(self, request: sessions.MakeRoomForWorktree, sender: Sender) -> None:
-        try:
-            settings = read_settings(self.home).runs
-        except Refusal:  # `status` names the mistake. It stops no run, and nothing is pruned by a guessed limit.
-            return
-        async with self._pruning:
-            known, of_runs = await self._known_worktrees()
-            old = pruning.of_old_runs(pruning.unused(known, time.time()), of_runs, settings)
-            await self._prune([it for it in old if not is_pruned(it.top)])
-            await trio.to_thread.run_sync(pruning.check_disk_use, old, settings)
-
-    async def _known_worktrees(self) -> tuple[Worktrees, Worktrees]:
-        """Returns the worktrees of sessions and runs together, and then those of runs alone."""
-        own, of_runs = await self._records.worktrees(), await self.router.call(ListWorktrees())
-        return Worktrees(own.made + of_runs.made, own.workspaces + of_runs.workspaces), of_runs
-
-    async def _prune(self, chosen: list[WorktreeRecord], *, deletes_output: bool = False) -> list[pruning.PruneResult]:
-        attempts = []
-        for worktree in chosen:
-            attempt = await trio.to_thread.run_sync(partial(pruning.prune, worktree, deletes_output=deletes_output))
-            attempts.append(attempt)
-            if attempt.has_changed:
-                with suppress(Refusal):  # on a full disk, pruning the rest matters more than the note
-                    await self.router.call(NotePrunedWorktree(attempt.top, attempt.report, attempt.is_gone))
-        return attempts
+        await self._retention.make_room_for_worktree()
 
     @handles(sessions.ListLiveSessions)
     async def list_live(self, request: sessions.ListLiveSessions, sender: Sender) -> list[str]:
@@ -406,7 +335,7 @@ class Sessions(HomeActor):
 
     @handles(sessions.FindLiveSession)
     async def find_live(self, request: sessions.FindLiveSession, sender: Sender) -> sessions.LiveSession | None:
-        if not (stored := await self._running(request.id)):
+        if not (stored := await self._records.running(request.id)):
             return None
         launch = stored.launch
         return sessions.LiveSession(
@@ -421,7 +350,7 @@ class Sessions(HomeActor):
 
     @handles(sessions.ListInstructions)
     async def instructions(self, request: sessions.ListInstructions, sender: Sender) -> list[Instruction]:
-        stored = await self._running(sender.id)
+        stored = await self._records.running(sender.id)
         return list(stored.policy.instructions) if stored else []
 
     @handles(sessions.FindTokenHolder)
@@ -429,68 +358,10 @@ class Sessions(HomeActor):
         # The look-up is by hash, so its timing says nothing about any token.
         return await self._records.holder_of_token(tokens.token_hash(request.token))
 
-    async def _running(self, id: str) -> StoredSession | None:
-        stored = await self._records.stored(id)
-        return stored if stored and stored.status == "running" else None
-
     async def _mask_of(self, identity: str) -> Mask:
         with suppress(Refusal):  # a session outlasts its identity
             return Mask((await self.router.call(RevealSecrets(identity))).values)
         return Mask()
-
-    def _start_following(self, id: str) -> None:
-        self._followed[id] = followed = _Followed()
-        name = f"{id} {uuid.uuid4()}"  # a resumed session's last child may still be running its end hooks
-        self._children.start_child(
-            Child(name, partial(self._follow, id, followed), restart="transient", backoff=Backoff())
-        )
-
-    async def _follow(self, id: str, followed: _Followed, *, task_status: trio.TaskStatus[None]) -> None:
-        """The connection stays open until the session's end is stored, so a keeper waits for it to close."""
-        task_status.started()
-        async with connect_to_keeper(self.home, id, "sessions") as followed.keeper:
-            while True:
-                await self._transcripts.import_journal(id, self.home.keeper_journal(id))
-                followed.changed.notify_all()
-                if not (followed.keeper and await followed.keeper.wait_for_events()):
-                    break
-            stored = await self._running(id)
-            outcome = await self._record_end(id)
-            del self._followed[id]
-            followed.changed.notify_all()
-        folders.sweep(self.home, self._followed)
-        if stored and outcome is _KEEPER_DIED:
-            await _in_thread(checkpoints.save_end_of_killed, self.home, stored.policy.workspace, id)
-        if stored:
-            await self._run_end_hooks(id, stored.policy, outcome)
-
-    async def _record_end(self, id: str) -> Outcome:
-        home = self.home
-        try:
-            outcome = msgspec.json.decode(home.keeper_outcome(id).read_bytes(), type=Outcome)
-            ended = home.keeper_outcome(id).stat().st_mtime
-        except (FileNotFoundError, msgspec.DecodeError):
-            outcome, ended = _KEEPER_DIED, time.time()
-            await trio.to_thread.run_sync(kill_marked, SESSION, id)
-        await self._transcripts.import_journal(id, home.keeper_journal(id))
-        # Before the end is stored, since from then on a resumed session may use these paths again.
-        home.keeper_journal(id).unlink(missing_ok=True)
-        folders.remove(home, id)
-        await self._records.close(id, outcome, ended)
-        self._release(id)
-        return outcome
-
-    def _release(self, id: str) -> None:
-        """The outcome file is deleted last: after a crash, it tells the next start to revoke the token."""
-        self.router.publish(Revoked(id))
-        self.home.keeper_outcome(id).unlink(missing_ok=True)
-
-    async def _run_end_hooks(self, id: str, policy: Policy, outcome: Outcome) -> None:
-        if any(hook.event == "session-end" for bag in policy.bags for hook in bag.hooks):
-            with suppress(Refusal):
-                secrets = (await self.router.call(RevealSecrets(policy.identity))).values
-                keep_out_of_logs(secrets)
-                await BagHooks(id, policy, secrets).run("session-end", status=outcome.status)
 
 
 def _refuse_anothers_folder(policy: Policy, selection: Selection) -> None:

@@ -182,6 +182,10 @@ class SessionRecords:
         query = "DELETE FROM sessions WHERE status != 'running' AND id IN (SELECT value FROM json_each(?))"
         await self._store.execute(query, json.dumps(ids))
 
+    async def running(self, id: str) -> StoredSession | None:
+        stored = await self.stored(id)
+        return stored if stored and stored.status == "running" else None
+
     async def bag_folders_in_use(self, folders: list[str]) -> list[str]:
         query = "SELECT 1 FROM sessions WHERE status = 'running' AND instr(policy, ?) LIMIT 1"
         return [folder for folder in folders if await self._store.query(query, folder.encode())]

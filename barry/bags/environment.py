@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -31,12 +32,19 @@ def is_built(environment: Path) -> bool:
     return (environment / _BUILT).exists()
 
 
+def note_needed(environment: Path) -> None:
+    """An environment is removed once its folder's time is a month old."""
+    with suppress(OSError):
+        os.utime(environment)
+
+
 def build(environment: Path, folder: Path, dependencies: Sequence[str]) -> None:
     """Runs in the user's own process, with their package index and proxy settings."""
     environment.parent.mkdir(exist_ok=True)
     with environment.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if is_built(environment):
+            note_needed(environment)
             return
         # Isolated, or the bag's own `logging.py` or `types.py` would be imported in place of Python's.
         create = [sys.executable, "-I", "-m", "venv", "--clear", environment]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from barry.bags.environment import environment_of
 from tests.homes.reading import KeptWorld
 from tests.support.confined import GIT_SETTINGS, shell
 from tests.support.mcp_session import mcp_session
@@ -83,6 +84,35 @@ def test_a_bags_old_checkout_goes_once_no_session_uses_it(world):
     assert kept_when_old() == {first, second}
     live.communicate()
     assert kept_when_old() == {second}
+
+
+def test_an_environment_goes_a_month_after_a_bag_last_needed_it(world):
+    def environment_for(package):
+        folder = world.bag("team", f"dependencies: [{package}]")
+        return write(environment_of(world.home, folder, [package]) / "built", "").parent
+
+    def kept(*, when_old):
+        for environment in world.home.environments.iterdir() if when_old else ():
+            os.utime(environment, (0, 0))
+        reap(world)
+        return set(world.home.environments.iterdir())
+
+    first, second = environment_for("first"), environment_for("second")
+    world.identity("bags: [team]")
+    live = world.start("exec", "sh", "-c", "echo ready; cat")
+    live.stdout.readline()
+    third = environment_for("third")
+
+    assert kept(when_old=False) == {first, second, third}
+    assert kept(when_old=True) == {second, third}
+    live.communicate()
+    assert kept(when_old=True) == {third}
+    fourth = environment_for("fourth")
+    assert kept(when_old=False) == {third, fourth}
+
+    world.identity("bags: []")
+    world.bag("team", "dependencies: [unclosed")
+    assert kept(when_old=True) == {third, fourth}
 
 
 async def test_a_background_commands_log_keeps_its_latest_10_mib(world):

@@ -1,6 +1,5 @@
 """Barry in a real terminal, under tmux."""
 
-
 from tests.support.harnesses import greet_claude_code
 from tests.support.model import use
 from tests.support.world import eventually, write
