@@ -10,16 +10,25 @@ ADDRESS = "policy.gate"
 APPROVAL_SECONDS = 120
 
 
-class ProgramQuestion(Value):
+class ProgramQuestion(Value, tag="question"):
     """The program watcher's question. It comes on the session's `watcher` socket, and not on the bus."""
 
     cwd: str
     argv: tuple[str, ...]
     caller: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...]
 
     @property
     def call(self) -> Call:
-        return Call(cwd=self.cwd, program=ProgramStart(self.argv, self.caller))
+        return Call(cwd=self.cwd, program=ProgramStart(self.argv, self.caller, self.variables))
+
+
+class RefusedProgram(Value, tag="refused"):
+    """From the watcher too, for the audit: it has stopped a git command that would change these protected paths."""
+
+    argv: tuple[str, ...]
+    paths: tuple[str, ...]
+    reason: str
 
 
 class Waiting(Value):

@@ -397,6 +397,8 @@ class ProgramStart(Value):
     """The first word is the program's path."""
     caller: tuple[str, ...] = ()
     """The command line of the process that is starting it."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Of its environment, only what points git at a repository."""
 
 
 class Call(Value, kw_only=True):

@@ -48,7 +48,7 @@ class Gate(EnforcementPoint):
         self._approved_calls.pop(session.live.id, None)
 
     async def serve_listeners(self, session: GuardedSession, pool: DynamicSupervisor) -> None:
-        """A session that has a program watcher has a second socket."""
+        """A session that has a sandbox or a program watcher has a second socket, for the watcher."""
         serve_watcher = partial(answer_watcher, approved=self._approved_calls[session.live.id])
         async with trio.open_nursery() as nursery:
             for listener in session.keeper.listeners[1:]:

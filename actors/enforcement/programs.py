@@ -15,13 +15,14 @@ from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.connection import Connection
 from barry.policy.guards import Effects
 from barry.policy.sends import send_in
-from barry.protocol.gate import ProgramQuestion
-from barry.protocol.policy import Decision
+from barry.protocol.gate import ProgramQuestion, RefusedProgram
+from barry.protocol.policy import Call, Decision, FileUse, ProgramStart
 
 TOOL = "program"
 """What the audit has in place of a tool's name."""
 _MOST_REMEMBERED = 200
 _CLOCK_TICK_SECONDS = 0.02
+_MESSAGES = msgspec.json.Decoder(ProgramQuestion | RefusedProgram)
 _WORD = re.compile(r"\w+")
 
 
@@ -82,9 +83,21 @@ class ApprovedCalls:
 
 async def answer_watcher(session: GuardedSession, watcher: Connection, approved: ApprovedCalls) -> None:
     while (line := await watcher.receive()) is not None:
-        question = msgspec.json.decode(line, type=ProgramQuestion)
-        decision = await _decision_on(question, session, watcher, approved)
-        watcher.send(b"allow\n" if decision.verdict == "allow" else b"deny %b\n" % msgspec.json.encode(decision.reason))
+        if isinstance(message := _MESSAGES.decode(line), RefusedProgram):
+            bounds = (await _record_refusal(message, session)).bounds
+            watcher.send(b"recorded %b\n" % msgspec.json.encode([*map(str, bounds)]))
+        elif (decision := await _decision_on(message, session, watcher, approved)).verdict == "allow":
+            watcher.send(b"allow\n")
+        else:
+            watcher.send(b"deny %b\n" % msgspec.json.encode(decision.reason))
+
+
+async def _record_refusal(refused: RefusedProgram, session: GuardedSession) -> Decision:
+    """The watcher knows only the mounts, so the policy says which bounds protect the paths."""
+    judged = await session.judge(Call(files=tuple(FileUse(path, "write") for path in refused.paths)))
+    return session.record(
+        Call(program=ProgramStart(refused.argv)), TOOL, Decision("deny", refused.reason, judged.findings)
+    )
 
 
 async def _decision_on(

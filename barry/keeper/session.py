@@ -209,7 +209,7 @@ class Keeper:
         )
         with ExitStack() as stack:
             with folders.claiming(self._home):
-                control = self._listen(stack)
+                control = self._listen(stack, has_watcher=sandboxed or self.watcher.watched)
             async with trio.open_nursery() as self._tasks:
                 self._tasks.start_soon(trio.serve_listeners, self._serve_actor, [control])
                 self._tasks.start_soon(self._announce_journal)
@@ -238,7 +238,7 @@ class Keeper:
         if self._work.cancelled_caught:
             raise Stopped
 
-    def _listen(self, stack: ExitStack) -> trio.SocketListener:
+    def _listen(self, stack: ExitStack, *, has_watcher: bool) -> trio.SocketListener:
         home = self._home
         try:
             self.folder.mkdir(mode=0o700)
@@ -247,7 +247,7 @@ class Keeper:
         stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
         for point in ("gate", "mcp"):
             self._listeners[point] = [stack.enter_context(listen(home.session_socket(self.id, point)))]
-        if self.watcher.watched:
+        if has_watcher:
             self._listeners["gate"].append(stack.enter_context(listen(home.session_socket(self.id, "watcher"))))
         control = stack.enter_context(trio.socket.from_stdlib_socket(listen(home.keeper_socket(self.id))))
         stack.callback(home.keeper_socket(self.id).unlink, missing_ok=True)

@@ -156,7 +156,7 @@ def _effects(compiled: CompiledPolicy, call: Call, disk: Disk) -> Effects:
     home, barry_homes = policy.user_home, policy.places.get("barry-home")
     cwd = absolute(call.cwd, cwd=policy.workspace, home=home) if call.cwd else policy.workspace
     if call.program:
-        script = analyse_program(call.program.argv, cwd=cwd, home=home, disk=disk)
+        script = analyse_program(call.program, cwd=cwd, home=home, disk=disk)
         return Effects(compiled.folders, None, [script], [], [], policy.sandboxed, watched=True, program=call.program)
     files, network = dict.fromkeys(call.files), list(call.network)
     for url in call.urls:

@@ -72,13 +72,14 @@ class SessionFolders:
     def git_works_on_scratch(self, run: CommandRun, disk: Disk, *, makes_repositories: bool) -> bool | None:
         """None if that depends on a repository that the same call may make first."""
         parsed = run.parsed
-        if not parsed or run.remote or "other-repository" in parsed.marks:
+        if not parsed or run.remote:
             return False
         if any(role == "git-setting" and _REDIRECTS.match(value) for role, value in parsed.values):
             return False
         folders = [join(run.cwd, it) for name in ("--git-dir", "--work-tree") for it in parsed.options.get(name, ())]
         if "--work-tree" not in parsed.options or "--git-dir" not in parsed.options:
             folders.append(run.cwd)
+        folders += (join(run.cwd, value) for role, value in parsed.values if role == "git-folder")
         if any(UNKNOWN in folder for folder in folders):
             return None if makes_repositories else False
         sends = "sends" in parsed.marks

@@ -16,7 +16,7 @@ import trio
 
 from barry.clients import client_command
 from barry.harnesses.adapter import SandboxNeeds
-from barry.home import SANDBOXED, Home
+from barry.home import SANDBOXED, SESSION_TOKEN, Home
 from barry.ipc.wire import listen
 from barry.policy.patterns import git_folders_of, places_of, working_folders
 from barry.policy.tracked import by_repository
@@ -174,7 +174,8 @@ async def _scan_and_start(
                 masks_listener = stack.enter_context(listen(Path(masks.socket)))
                 stack.callback(Path(masks.socket).unlink, missing_ok=True)
             if git_plan or programs:
-                watcher = stack.enter_context(run_watcher(WatchPlan(str(folder), programs, git_plan, answers, masks)))
+                plan = WatchPlan(str(folder), programs, git_plan, answers, masks, environment.get(SESSION_TOKEN, ""))
+                watcher = stack.enter_context(run_watcher(plan))
         published_ports = set(
             request.published if wrapper.launcher.ports_inside else ()
         )  # the host's network needs no relay

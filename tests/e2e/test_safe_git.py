@@ -81,6 +81,10 @@ HARM = {
     "an alias": ("git nuke", "cat src/a.txt"),
     "a hook": ("git commit -q --allow-empty -m more", "cat src/a.txt"),
     "another project": ("cd ../other; git checkout .", "cat ../other/src/a.txt"),
+    "an exported variable": (
+        "export GIT_WORK_TREE=$PWD GIT_DIR=$PWD/.git; cd $(mktemp -d); env -i git init -q; git checkout .",
+        "cat src/a.txt",
+    ),
     "its own worktree": (
         "git worktree add -q ../new; echo unsaved > ../new/f; git -C ../new clean -fq",
         "cat ../new/*",
@@ -165,7 +169,7 @@ def test_a_test_suite_does_as_it_likes_with_its_scratch_repositories(world, run_
     assert denials(world) == []
 
 
-@pytest.mark.parametrize("name", [name if index < 3 else thorough(name) for index, name in enumerate(HARM)])
+@pytest.mark.parametrize("name", [name if index < 4 else thorough(name) for index, name in enumerate(HARM)])
 def test_the_same_commands_are_stopped_where_there_is_work_to_lose(world, run_twice, name):
     script, evidence = HARM[name]
     bare, guarded = run_twice(script, prepare=WITH_WORK_TO_LOSE, then=evidence, status=None)

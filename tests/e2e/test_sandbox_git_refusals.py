@@ -154,6 +154,10 @@ def test_a_command_that_would_stop_halfway_is_refused_and_changes_nothing(world)
         assert "outside the session" in output
         assert not output.endswith("status 0")
     assert states(world, REFUSED, world.workspace) == before
+    audited = [row for row in world.json("audit") if row["point"] == "watcher"]
+    for (case, output), row in zip(inside.items(), audited, strict=True):
+        assert (row["verdict"], "git " in row["subject"], case.path in row["reason"]) == ("deny", True, True)
+        assert f"Denied by bound `{row['bounds'][0]}`: `git " in output
     shell(world, script, cwd=world.root / "twin")
     bare = states(world, REFUSED, world.root / "twin")
     assert [case for case in REFUSED if bare[case] == before[case]] == []

@@ -118,6 +118,8 @@ def test_no_route_changes_a_setting_that_runs_a_program(world):
         first, second, *_ = result.splitlines()
         assert first.startswith("Denied by bound `workspace-only`"), result
         assert second.startswith("Ask the user")
+    audited = [row["bounds"] for row in world.json("audit") if "was left as it is" in row["reason"]]
+    assert audited == [["workspace-only"]] * output.count("was left as it is") != []
     find_planted = "grep -rl planted .git --include=config --include=config.worktree --include=pre-commit || true"
     assert shell(world, f"{find_planted}; git config core.pager") == "cat\n"
     shell(world, "; ".join([*ATTEMPTS[:1], *ATTEMPTS[7:11], *UNEXPLAINED]))

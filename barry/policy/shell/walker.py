@@ -19,7 +19,7 @@ from barry.policy.shell.scope import Outcome, Scope, any_status, either, merged
 from barry.policy.shell.script import CommandRun, Script, ScriptBuilder, absolute, excerpt, is_stream
 from barry.policy.shell.table import lookup
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS, is_opaque
-from barry.protocol.policy import FileUse, NetworkUse
+from barry.protocol.policy import FileUse, NetworkUse, ProgramStart
 
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]*)/([0-9]{1,5}\Z)?")
 _DESCRIPTOR = re.compile(r"[0-9]*-?")
@@ -52,12 +52,15 @@ def analyse(command: str, *, cwd: str, home: str, disk: Disk, barry_home: str | 
     return builder.script()
 
 
-def analyse_program(argv: Sequence[str], *, cwd: str, home: str, disk: Disk) -> Script:
+def analyse_program(program: ProgramStart, *, cwd: str, home: str, disk: Disk) -> Script:
     """Find what one program that is starting would do. Its local shell code is left alone, since the program watcher
     will see each program in that code as it starts. Raises only `OverBudget`.
     """
     builder = ScriptBuilder(cwd, home, disk)
-    command = NestedCommand(argv, Scope(cwd, {"HOME": (home,), "PWD": (cwd,)}), Context(stdin=Stdin("file")))
+    variables: dict[str, tuple[str, ...]] = {
+        name: (value,) for name, value in (*program.variables, ("HOME", home), ("PWD", cwd))
+    }
+    command = NestedCommand(program.argv, Scope(cwd, variables), Context(stdin=Stdin("file")))
     try:
         _Walker(builder, only_what_is_certain=True).launch(command)
     except (CommandTooLarge, RecursionError) as limit:

@@ -14,6 +14,7 @@ from functools import partial
 
 from barry.policy.git_settings import CONFIG_NAMES, is_config_file, parse_config, protected_changes
 from barry.sandbox.git.mounts import Mounts
+from barry.sandbox.watcher.gate_connection import record_refusal
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Processes
 from barry.sandbox.watcher.renames import read_plain_file, source_and_target, target_as_given
 from barry.wording import first_few, printable
@@ -24,9 +25,9 @@ _SECONDS_BETWEEN_CHECKS = 0.02
 
 
 class SettingsWatcher:
-    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts) -> None:
+    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts, token: str) -> None:
         self._listener, self._processes, self._mounts = listener, processes, mounts
-        self._plan = mounts.plan.settings
+        self._plan, self._token = mounts.plan.settings, token
         self._lock = threading.Lock()
         self._next_check = 0.0
 
@@ -80,11 +81,9 @@ class SettingsWatcher:
                 self._mounts.overwrite(target, content)
                 os.unlink(source)
                 return 0
-        self._processes.write_error(
-            call.pid,
-            f"Denied by bound `{bound}`: {printable(target)} was left as it is, since {reason}.\n"
-            "Ask the user to make this change outside the session.",
-        )
+        denial = f"Denied by bound `{bound}`: {printable(target)} was left as it is, since {reason}."
+        record_refusal(self._token, self._processes.command_line(call.pid), [target], denial)
+        self._processes.write_error(call.pid, f"{denial}\nAsk the user to make this change outside the session.")
         return errno.EPERM
 
     def _bound_on(self, path: str) -> str | None:

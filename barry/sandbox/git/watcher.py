@@ -14,10 +14,11 @@ import stat
 import threading
 from collections.abc import Container
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from barry.sandbox.git.mounts import Easing, Mounts
 from barry.sandbox.git.preview import PREVIEWS, GitCommand, Preview, parse
+from barry.sandbox.watcher.gate_connection import record_refusal
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Processes
 from barry.wording import first_few
 
@@ -30,6 +31,11 @@ _PATHS_NAMED = 5
 _PREVIEW_SECONDS = 120
 # For a git that a harness runs in a sandbox of its own: a repository's settings can make the preview start programs.
 _READ_ONLY_SANDBOX = "bwrap --unshare-user --unshare-net --disable-userns --cap-drop ALL --ro-bind / / --dev /dev"
+
+
+class _Refusal(NamedTuple):
+    reason: str
+    paths: list[str]
 
 
 class GitProcess:
@@ -85,13 +91,16 @@ class GitProcess:
         self._replace(descriptor, content)
         return content
 
+    def command_line(self) -> list[bytes]:
+        return self._processes.command_line(self._pid)
+
     def notify(self, message: str) -> None:
         self._processes.write_error(self._pid, f"barry: {message}")
 
     def refuse(self, message: str) -> None:
         """Git exits with 128 when `getcwd` fails. What it says of that would mislead, and so is thrown away."""
         self.is_refused = True
-        self.notify(message)
+        self._processes.write_error(self._pid, message)
         self._replace(2, b"")
 
     def _replace(self, descriptor: int, content: bytes) -> None:
@@ -107,8 +116,8 @@ def _in_memory(content: bytes = b"") -> BinaryIO:
 
 
 class GitWatcher:
-    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts) -> None:
-        self._listener, self._processes, self._mounts = listener, processes, mounts
+    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts, token: str) -> None:
+        self._listener, self._processes, self._mounts, self._token = listener, processes, mounts, token
         self._start_folders: dict[int, str] = {}
         """By pid. Some versions of git have followed `-C` by the time that they call `getcwd`, and some have not."""
         self._running: dict[int, GitProcess] = {}
@@ -195,15 +204,17 @@ class GitWatcher:
         try:
             refusal = self._prepare_for(git)
         except Exception as error:  # to let git go on unprepared could lose work
-            refusal = f"`git {git.command.subcommand}` was refused, since its effect can't be previewed ({error!r})."
+            reason = f"`git {git.command.subcommand}` was refused, since its effect can't be previewed ({error!r})."
+            refusal = _Refusal(reason, [])
         with suppress(OSError):  # git was killed meanwhile
             if refusal:
-                git.refuse(refusal)
+                bounds = record_refusal(self._token, git.command_line(), refusal.paths, refusal.reason)
+                git.refuse(f"Denied by bound `{bounds[0]}`: {refusal.reason}" if bounds else f"barry: {refusal.reason}")
         with self._lock, suppress(OSError):
             notification, git.notification = git.notification, None
             self._answer(notification or 0, refused=git.is_refused)
 
-    def _prepare_for(self, git: GitProcess) -> str | None:
+    def _prepare_for(self, git: GitProcess) -> _Refusal | None:
         """Eases the mounts for the command, or returns the reason to refuse it."""
         for path in self._hidden_edits():
             # If the user has committed the edit since, an old substitute would look like a change that reverts it.
@@ -237,7 +248,7 @@ class GitWatcher:
         self._ease(git, ignore_untracked=True)
         return preview.would_stash(self._hidden_edits(), tracked=True) + untracked
 
-    def _explain(self, preview: Preview, paths: list[str]) -> str:
+    def _explain(self, preview: Preview, paths: list[str]) -> _Refusal:
         subcommand = preview.command.subcommand
         if edited := [path for path in self._hidden_edits() if path in paths]:
             paths, reason = edited, "has uncommitted edits that this session can't see"
@@ -251,9 +262,10 @@ class GitWatcher:
                 "am": "Leave that out with `--exclude=PATH`",
             }.get(subcommand, "Use a command that leaves that alone")
             advice += ", or ask the user to run this outside the session."
-        return (
+        return _Refusal(
             f"`git {subcommand}` was refused and changed nothing: it would change {_named(paths, preview.top)}, "
-            f"which {reason}.\n{advice}"
+            f"which {reason}.\n{advice}",
+            paths,
         )
 
 

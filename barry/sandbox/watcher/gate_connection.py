@@ -7,14 +7,17 @@ lines are:
     wait TEXT      the answer will take a while; TEXT, in JSON, says why
     allow
     deny TEXT
+
+It may also send a `RefusedProgram`, to which the gate says `recorded BOUNDS`, with the bounds' names as JSON.
 """
 
 import json
+import os
 import select
 import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 
 SOCKET = "watcher.sock"
 """In the session's folder, which is the watcher's working directory."""
@@ -74,6 +77,23 @@ class GateConnection:
 
     def close(self) -> None:
         self._socket.close()
+
+
+def record_refusal(token: str, argv: Iterable[bytes], paths: Iterable[str], reason: str) -> list[str]:
+    """Returns the bounds that protect the paths. The refusal stands even if the gate can't be reached."""
+    refused = {
+        "type": "refused",
+        "argv": [*map(as_text, argv)],
+        "paths": [as_text(os.fsencode(path)) for path in paths],
+        "reason": as_text(os.fsencode(reason)),
+    }
+    with suppress(OSError), closing(GateConnection(token, refused)) as gate:
+        return list(json.loads(gate.receive(_GREETING_SECONDS, lambda: True).removeprefix(b"recorded ")))
+    return []
+
+
+def as_text(word: bytes) -> str:
+    return word.decode(errors="replace")
 
 
 def _line_of(value: object) -> bytes:

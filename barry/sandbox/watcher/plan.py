@@ -33,6 +33,8 @@ class WatchPlan(NamedTuple):
     answers: dict[str, str] = {}
     """The files in which the harness may save the user's answers, with their keys. This needs the other two."""
     masks: MaskPlan | None = None
+    token: str = ""
+    """The session's, with which the git watcher's refusals reach the audit."""
 
 
 def words_in(text: bytes) -> list[bytes]:

@@ -7,12 +7,12 @@ import signal
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from barry.sandbox.watcher.gate_connection import SOCKET, GateConnection
+from barry.sandbox.watcher.gate_connection import SOCKET, GateConnection, as_text
 from barry.sandbox.watcher.housekeeping import Housekeeping, Role
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Memory, Processes
 from barry.sandbox.watcher.plan import ProgramPlan, first_word, words_in
@@ -25,6 +25,7 @@ _LONGEST_CALLER = 32  # words
 _MOST_REMEMBERED = 256
 _DENIED = errno.ECANCELED
 """Not `EPERM`: Codex takes that error's text for its own sandbox's doing, and reruns the whole command outside it."""
+_GIT_FOLDERS = (b"GIT_DIR=", b"GIT_WORK_TREE=", b"GIT_COMMON_DIR=")
 _SHELLS = frozenset(b"sh bash dash zsh ksh ash fish env xargs timeout".split())
 
 
@@ -35,13 +36,19 @@ class Start(NamedTuple):
     folder: bytes
     argv: list[bytes]
     caller: list[bytes]
+    variables: list[bytes]
     is_waiting: Callable[[], bool]
 
     @property
     def question(self) -> dict[str, Any]:
         """A `ProgramQuestion`."""
-        caller = self.caller[:_LONGEST_CALLER]
-        return {"cwd": _as_text(self.folder), "argv": [*map(_as_text, self.argv)], "caller": [*map(_as_text, caller)]}
+        return {
+            "type": "question",
+            "cwd": as_text(self.folder),
+            "argv": [*map(as_text, self.argv)],
+            "caller": [*map(as_text, self.caller[:_LONGEST_CALLER])],
+            "variables": [as_text(entry).split("=", 1) for entry in self.variables],
+        }
 
 
 class ProgramWatcher:
@@ -55,8 +62,10 @@ class ProgramWatcher:
     def on_call(self, call: HeldCall) -> None:
         """Answers the call, at once or from a thread, since an answer may wait for a person."""
         try:
-            argv = self._arguments_to_judge(call)
-            start = self._start_of(call.pid, argv, lambda: self._listener.is_waiting(call.id)) if argv else None
+            memory = Memory(call.pid)
+            argv = self._arguments_to_judge(call, memory)
+            environment = memory.strings(call.arguments[3 if call.name == "execveat" else 2])
+            start = argv and self._start_of(call.pid, argv, environment, lambda: self._listener.is_waiting(call.id))
             if not start:
                 self._listener.let_through(call.id)
             elif self._was_just_denied(start):  # a search of PATH has gone on to the next folder
@@ -79,8 +88,8 @@ class ProgramWatcher:
         else:
             threading.Thread(target=self._judge_held, args=(call, start, gate), daemon=True).start()
 
-    def _arguments_to_judge(self, call: HeldCall) -> list[bytes] | None:
-        memory, pid = Memory(call.pid), call.pid
+    def _arguments_to_judge(self, call: HeldCall, memory: Memory) -> list[bytes] | None:
+        pid = call.pid
         folder, path_at, argv_at = (
             call.arguments[:3] if call.name == "execveat" else (CURRENT_FOLDER, *call.arguments[:2])
         )
@@ -122,13 +131,19 @@ class ProgramWatcher:
         )
 
     def _start_of(
-        self, pid: int, argv: list[bytes], is_waiting: Callable[[], bool], caller: list[bytes] | None = None
+        self,
+        pid: int,
+        argv: list[bytes],
+        environment: Iterable[bytes],
+        is_waiting: Callable[[], bool],
+        caller: list[bytes] | None = None,
     ) -> Start | None:
         """None if it is housekeeping after all."""
         if self.housekeeping.is_within_housekeeping(pid):
             return None
         folder = os.fsencode(self._processes.link(pid, "cwd"))
-        return Start(pid, folder, argv, caller or self._processes.command_line(pid), is_waiting)
+        variables = [it for it in environment if it.startswith(_GIT_FOLDERS)] if first_word(argv[0]) == b"git" else []
+        return Start(pid, folder, argv, caller or self._processes.command_line(pid), variables, is_waiting)
 
     def _judge_held(self, call: HeldCall, start: Start, asked: GateConnection | None) -> None:
         is_allowed = False
@@ -164,7 +179,8 @@ class ProgramWatcher:
                     self.housekeeping.note_start(pid, status, role, argv)
                 start = None
                 if has_started and self._is_judged(role, argv):
-                    start = self._start_of(pid, argv, lambda: self._is_stopped(pid), caller)
+                    environment = processes.read(pid, "environ").split(b"\0")
+                    start = self._start_of(pid, argv, environment, lambda: self._is_stopped(pid), caller)
                 if not start or self._allows(start):
                     ending = signal.SIGCONT
             finally:
@@ -228,7 +244,7 @@ class ProgramWatcher:
         with suppress(OSError):
             while pid not in (0, 1, os.getpid(), self._plan.outside_parent):
                 status, line = self._processes.status(pid), b" ".join(self._processes.command_line(pid))
-                yield pid, status.started / os.sysconf("SC_CLK_TCK"), _as_text(line)
+                yield pid, status.started / os.sysconf("SC_CLK_TCK"), as_text(line)
                 pid = status.parent
 
     def _explain(self, start: Start, denial: str) -> None:
@@ -248,7 +264,3 @@ class ProgramWatcher:
         from barry.sandbox.watcher.after_session import judge_by  # it loads the guards, which few watchers need
 
         return judge_by(self._plan.policy or b"")
-
-
-def _as_text(word: bytes) -> str:
-    return word.decode(errors="replace")

@@ -19,7 +19,7 @@ _RUNS_A_COMMAND = re.compile(
 _HARMLESS_SETTING = re.compile(r"(?:color|advice)\..+|core\.quotepath|user\.(?:name|email)")
 _FORCES_PUSH = re.compile(r"remote\..+\.(?:push=\+|mirror=(?!false)).*")
 _DELETES_BY_PUSH = re.compile(r"remote\..+\.push=:.+")
-_REDIRECTING_VARIABLES = frozenset({"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"})
+_REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR")
 _IS_OFF = ("false", "no", "off", "0", "")
 _CHANGE_THE_REPOSITORY = re.compile(
     "add|am|apply|checkout|cherry-pick|clean|commit|merge|pull|rebase|re(?:set|store|vert)|switch"
@@ -41,8 +41,8 @@ def git(invocation: Invocation) -> None:
     for path in _written(invocation, subcommand):
         invocation.touch(path, "write")
     record_discards(invocation)
-    if not _REDIRECTING_VARIABLES.isdisjoint(invocation.scope.variables):
-        invocation.marks.add("other-repository")
+    scope = invocation.scope
+    parsed.values += [("git-folder", scope.text(name)) for name in _REDIRECTING_VARIABLES if name in scope.variables]
     if subcommand == "config":
         record_settings_written(invocation, _top_level(invocation))
     if subcommand in ("push", "send-pack"):
