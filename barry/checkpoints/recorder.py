@@ -39,6 +39,7 @@ LATE_END = "the end, saved late"
 # A folder that is no repository has no ignore rules of its own.
 _IGNORED_WITHOUT_A_REPOSITORY = (b"node_modules", b"__pycache__", b".venv", b".cache")
 _FEW_OBJECTS, _FEW_FOLDERS, _FEW_IGNORED = 5000, 300, 30
+_SMALL_INDEX = 1 << 20  # bytes, which list about 10,000 files
 _STATE_PLACES = ("barry-home", "claude", "codex", "pi", "xdg-data")
 _KEPT_EVEN_IF_UNCHANGED: tuple[Kind, ...] = ("start", "turn", "end", "undo")
 _LEAVES_SESSION_AT_WORK: dict[Kind, bool] = {"turn": True, "call": True, "idle": False}
@@ -153,6 +154,8 @@ class Recorder:
             self._check_stop()
         with store.objects.saving() as save:
             new = read_state(policy.workspace, policy.user_home, old, save, self._is_denied)
+            if len(new.index) > _SMALL_INDEX:
+                self._check_stop()
             scan = Scan(self._workspace, self.folders, self._selection(kind, new, also), self._check_stop)
             reconsiders = kind in ("start", "undo") or bool(also)
             scan.run(save, reconsiders=reconsiders, lists_all=kind not in _LEAVES_SESSION_AT_WORK)

@@ -115,9 +115,12 @@ class Scan:
                 self._set(file.path, file.before, _left_out("large", file.status))
         self._unread = [file for file in self._unread if isinstance(file.before, File)]
 
-    def _stamps_in(self, folder: bytes) -> dict[bytes, int]:
+    def _stop_if_asked(self) -> None:
         if self._count > _FEW_FILES:
             self._check_stop()
+
+    def _stamps_in(self, folder: bytes) -> dict[bytes, int]:
+        self._stop_if_asked()
         known = self._known.get(folder, _EMPTY).stamps
         has_the_same_names = folder in self._with_the_same_names and folder in self._known
         try:
@@ -152,6 +155,7 @@ class Scan:
         reconsiders: bool,
     ) -> Iterator[tuple[bytes, LeftOut | None]]:
         """Yields each subfolder to walk. `absent` is set if the folder was left out, so that nothing in it is new."""
+        self._stop_if_asked()
         old = new = self._known.get(folder, _EMPTY)
         stale = set() if stamps is old.stamps else {name for name, it in stamps.items() if old.stamps.get(name) != it}
         reconsidered = set[bytes]()

@@ -83,9 +83,12 @@ class Checkpoints:
             await self._in_thread(lambda: None)
         self.start_is_saved.set()
 
+    def drop_unsaved_start(self) -> None:
+        """For the end. If the start isn't saved yet, no call has been let through that could change a file."""
+        self._recorder.is_stopped |= not self.start_is_saved.is_set()
+
     async def _save_end(self) -> None:
-        # If the start isn't saved yet, no call has been let through that could change a file.
-        self._recorder.is_stopped = not self.start_is_saved.is_set()
+        self.drop_unsaved_start()
         await self.start_is_saved.wait()
         with suppress(CheckpointFailed, OSError):  # `OSError`: the terminal is gone
             if self._has_started and (line := await self._in_thread(self._end)):

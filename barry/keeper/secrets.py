@@ -15,11 +15,11 @@ from barry.policy.hosts import parse_rule
 from barry.policy.requests import hosts_with_request_rules
 from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
 from barry.policy.secrets.recognition import Found, is_loopback, secrets_in_value
-from barry.policy.tracked import run_git
 from barry.protocol.keeper import ProxySettings, Swap
 from barry.protocol.policy import Policy
 from barry.sandbox import certificates, variables
 from barry.sandbox.git.credentials import Credential, Helpers
+from barry.sandbox.git.user_settings import GitSettings
 from barry.sandbox.variables import PROXY_VARIABLES
 from barry.secrets.stand_ins import StandIns
 from barry.secrets.swapping import PLAIN
@@ -48,10 +48,10 @@ class SessionSecrets:
         return given | (self._gh_token_from_keychain(environment) if self.is_on and self._policy.sandboxed else {})
 
     def connect_proxy(
-        self, stack: ExitStack, helpers: Helpers | None, *, has_own_network: bool
+        self, stack: ExitStack, git_settings: GitSettings, helpers: Helpers | None, *, has_own_network: bool
     ) -> tuple[dict[str, str], list[socket.socket]]:
         """The variables that lead to the proxy, and its listener if the session has none yet."""
-        self._git_hosts = self._hosts_of_git(helpers) if helpers and self.is_on else []
+        self._git_hosts = self._hosts_of_git(git_settings, helpers) if helpers and self.is_on else []
         hosts = [*(host for swap in self.stand_ins.swaps for host in swap.hosts), *self._git_hosts]
         hosts += [host for listed in self._policy.secret_hosts.values() for host in listed if self._policy.sandboxed]
         hosts += hosts_with_request_rules(self._policy) if has_own_network else []
@@ -65,7 +65,7 @@ class SessionSecrets:
         from barry.secrets.authority import make_authority  # its library is slow to import
 
         authority = make_authority(self._folder.name, None if self._policy.is_rehearsal else opened)
-        trusted = certificates.trusted_by(self._user_environment, self._policy.workspace)
+        trusted = certificates.trusted_by(self._user_environment, git_settings)
         added = certificates.variables_for(trusted, authority.certificate, self._folder)
         password = "" if has_own_network else secrets.token_hex(16)
         self.proxy = ProxySettings(tuple(opened), authority, tuple({*trusted.values()}), password)
@@ -95,13 +95,14 @@ class SessionSecrets:
     def swaps(self) -> tuple[Swap, ...]:
         return self.stand_ins.swaps
 
-    def _hosts_of_git(self, helpers: Helpers) -> list[str]:
+    def _hosts_of_git(self, settings: GitSettings, helpers: Helpers) -> list[str]:
         """Git asks a helper only after it has connected, so these hosts must be opened from the start."""
         hosts = list(self._policy.secret_hosts.get(_GIT, ()))
         if _GIT in self._policy.logins:
-            pattern, workspace = r"^(remote|submodule|url|lfs)\.", Path(self._policy.workspace)
-            settings = run_git(workspace, self._user_environment, "config", "--get-regexp", pattern) or b""
-            text = " ".join([os.fsdecode(settings), *(key.rpartition(".")[0] for key, _ in helpers.outside)])
+            with_urls = settings.starting_with("remote.", "submodule.", "url.", "lfs.")
+            text = " ".join(
+                [*(f"{it.key} {it.value}" for it in with_urls), *(key.rpartition(".")[0] for key, _ in helpers.outside)]
+            )
             hosts += re.findall(
                 r"https?://(?:[^\s/@]*@)?([\w.-]+(?::\d+)?)", re.sub(r"(?i)\.(push)?insteadof", "", text)
             )

@@ -10,12 +10,14 @@ import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, nullcontext, suppress
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import trio
 
 from barry.clients import client_command
+from barry.harnesses.adapter import SandboxNeeds
 from barry.harnesses.launching import ENDPOINT_KEY
 from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
@@ -56,7 +58,9 @@ from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
 from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import enter_command
 from barry.sandbox.git.credentials import Credential
+from barry.sandbox.git.user_settings import GitSettings
 from barry.sandbox.init import open_without_sandbox
+from barry.sandbox.new_files import NewProtectedFiles
 from barry.sandbox.preferences import make_missing
 from barry.sandbox.rights import forget_compiled_rules
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
@@ -121,7 +125,7 @@ class Keeper:
         self._opened, self._journal_grew = trio.Event(), trio.Event()
         self._work = trio.CancelScope()
         self._programs_to_watch: ProgramPlan | None = None
-        self._set_aside: SetAside | None = None
+        self._set_aside = SetAside(home, self.id, self._show_notice)
         self._checkpoints: Checkpoints | None = None
 
     @property
@@ -173,7 +177,7 @@ class Keeper:
             self._tasks.start_soon(self._take_checkpoint, TakeCheckpoint.at_turn(moment))
 
     async def _take_checkpoint(self, request: TakeCheckpoint) -> str | None:
-        if self._set_aside and request.kind == "idle":
+        if request.kind == "idle":
             await self._set_aside.sweep()
         return await self._checkpoints.take(request) if self._checkpoints else None
 
@@ -219,14 +223,17 @@ class Keeper:
                 try:
                     async with (
                         self._with_checkpoints() if self.resolved.policy.checkpoints else nullcontext(),
-                        self._setting_aside(sandbox_request) if is_restricted(self.resolved.policy) else nullcontext(),
+                        self._set_aside.around_session(),
                         self._confined(sandbox_request, environment),
                     ):
+                        self._note_protected_files((sandbox_request or SandboxRequest()).sandbox_needs)
                         self._connect_proxy(stack, environment)
                         await self._announce_swaps()
                         self._opened.set()
                         with self._work:
                             yield
+                        if self._checkpoints:  # now, so that it doesn't slow down the rest of the end
+                            self._checkpoints.drop_unsaved_start()
                 except* Refusal as errors:
                     self.outcome = Outcome("failed", str(first_error(errors)))
                     raise
@@ -282,7 +289,11 @@ class Keeper:
 
     def _connect_proxy(self, stack: ExitStack, user_environment: Mapping[str, str]) -> None:
         helpers, has_own_network = self.sandbox and self.sandbox.git_helpers, bool(self._listeners.get("proxy"))
-        variables, listeners = self.session_secrets.connect_proxy(stack, helpers, has_own_network=has_own_network)
+        workspace = Path(self.resolved.policy.workspace)
+        git_settings = self.sandbox.git_settings if self.sandbox else GitSettings(workspace, user_environment)
+        variables, listeners = self.session_secrets.connect_proxy(
+            stack, git_settings, helpers, has_own_network=has_own_network
+        )
         self.environment |= variables
         self._listeners["proxy"] = self._listeners.get("proxy") or listeners
         self._environments["proxy"] = {
@@ -307,9 +318,9 @@ class Keeper:
                 await checkpoints.start_is_saved.wait()
             yield
 
-    def _setting_aside(self, sandbox_request: SandboxRequest | None) -> AbstractAsyncContextManager[None]:
-        self._set_aside = SetAside(self._home, self.id, self._show_notice)
-        return self._set_aside.around_session(self.resolved.policy, (sandbox_request or SandboxRequest()).sandbox_needs)
+    def _note_protected_files(self, needs: SandboxNeeds) -> None:
+        if is_restricted(policy := self.resolved.policy):
+            self._set_aside.watch(NewProtectedFiles(policy, needs, self.sandbox.searched if self.sandbox else None))
 
     def _confined(
         self, sandbox_request: SandboxRequest | None, user_environment: Mapping[str, str]
@@ -332,7 +343,7 @@ class Keeper:
             self.session_secrets.stand_ins,
             programs,
         ) as sandbox:
-            self.sandbox, self._listeners["proxy"] = sandbox, sandbox.listeners
+            self.sandbox, self._listeners["proxy"] = sandbox, [*sandbox.listeners]
             self._reachable = sandbox_request.sandbox_needs.urls
             self.environment |= sandbox.variables
             try:

@@ -10,12 +10,10 @@ from pathlib import Path
 
 import trio
 
-from barry.harnesses.adapter import SandboxNeeds
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.protocol.gate import RecordSetAside
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import Policy
 from barry.sandbox.new_files import NewProtectedFiles
 from barry.sandbox.watcher.answers import RECEIPTS, receipt_for
 from barry.wording import printable
@@ -24,22 +22,24 @@ _AUDIT_SECONDS = 3
 
 
 class SetAside:
-    _new_files: NewProtectedFiles
-
     def __init__(self, home: Home, session: str, show_notice: Callable[[str], None]) -> None:
         self._home, self._session, self._show_notice = home, session, show_notice
+        self._new_files: NewProtectedFiles | None = None
         self._one_at_a_time = trio.Lock()
         self._moved: set[tuple[str, int]] = set()
         """Each path with its file's time. A file that has both again has been moved back by the user."""
 
     @asynccontextmanager
-    async def around_session(self, policy: Policy, sandbox_needs: SandboxNeeds) -> AsyncIterator[None]:
-        self._new_files = NewProtectedFiles(policy, sandbox_needs)
+    async def around_session(self) -> AsyncIterator[None]:
+        """It must enclose the sandbox, so that the last sweep comes after the last process has ended."""
         try:
             yield
         finally:
             with trio.CancelScope(shield=True):
                 await self.sweep()
+
+    def watch(self, new_files: NewProtectedFiles) -> None:
+        self._new_files = new_files
 
     async def sweep(self) -> None:
         async with self._one_at_a_time:
@@ -54,7 +54,7 @@ class SetAside:
     def _move_new_files(self) -> list[tuple[str, str]]:
         outcomes = []
         receipts = self._home.sessions / self._session / RECEIPTS
-        for path in self._new_files.find():
+        for path in self._new_files.find() if self._new_files else ():
             try:
                 if receipts.exists() and receipt_for(path, _plain_content(path)) in receipts.read_bytes():
                     continue  # the harness saved it, for the user

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from barry.launch.request import SessionSpec
@@ -156,7 +157,7 @@ def describe_watcher(choice: WatcherChoice) -> dict[str, str]:
     return {"watcher": f"none: {choice.why_not} {gap}"} if choice.why_not else {}
 
 
-def _some(paths: list[str], workspace: str) -> str:
+def _some(paths: Sequence[str], workspace: str) -> str:
     return first_few([_shortened(path, workspace) for path in paths], _PATHS_NAMED)
 
 

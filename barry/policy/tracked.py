@@ -9,7 +9,6 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,10 +59,12 @@ def run_git(folder: Path, environment: Environment, *arguments: str, input: byte
 
 def by_repository(paths: Iterable[str]) -> Iterator[tuple[Path, list[str]]]:
     """Each repository that holds some of the paths, with those paths as git names them."""
-    grouped, root_of = defaultdict(list), cache(lambda folder: repository_root(Path(folder)))
+    by_folder, grouped = defaultdict[str, list[str]](list), defaultdict[Path, list[str]](list)
     for path in map(os.path.normpath, paths):
-        if root := root_of(os.path.dirname(path)):
-            grouped[root].append(path[len(str(root)) :].lstrip("/"))
+        by_folder[path.rpartition("/")[0] or "/"].append(path)
+    for folder, inside in by_folder.items():
+        if root := repository_root(Path(folder)):
+            grouped[root] += [path[len(str(root)) :].lstrip("/") for path in inside]
     yield from grouped.items()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from barry.policy.tracked import run_git
+from barry.sandbox.git.user_settings import GitSettings
 
 _REPLACE_THE_ROOTS = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO CARGO_HTTP_CAINFO".split()
 _ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
@@ -17,12 +17,11 @@ _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
-def trusted_by(environment: Mapping[str, str], workspace: str) -> dict[str, str]:
+def trusted_by(environment: Mapping[str, str], git_settings: GitSettings) -> dict[str, str]:
     """By variable, the certificates that its readers trust for the user. Each client heeds only one variable."""
     chosen = {name: environment.get(name) for name in (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)}
     if not chosen["GIT_SSL_CAINFO"]:  # the variable would outrank the setting
-        setting = run_git(Path(workspace), environment, "config", "--global", "--includes", "--path", "http.sslCAInfo")
-        chosen["GIT_SSL_CAINFO"] = os.fsdecode(setting or b"").strip()
+        chosen["GIT_SSL_CAINFO"] = str(git_settings.users_path("http.sslCAInfo") or "")
     chosen["npm_config_cafile"] = chosen["npm_config_cafile"] or _cafile_of_npm(environment)
     system = next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), None)
     folder = sorted(Path(environment["SSL_CERT_DIR"]).glob("*")) if environment.get("SSL_CERT_DIR") else []

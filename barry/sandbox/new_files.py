@@ -10,7 +10,7 @@ import stat
 import sys
 import time
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,8 +43,11 @@ _CLOCK_TICK_NS = 20_000_000
 
 
 class NewProtectedFiles:
-    def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds) -> None:
-        """Notes what exists now, so it must be made before the session starts anything."""
+    def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds, searched: Iterable[str] | None) -> None:
+        """Notes what exists now, so it must be made before the session starts anything.
+
+        `searched` has the candidates that a sandbox's scan has just found, which include all of this class's.
+        """
         rights = Rights(policy, SandboxNeeds(), Disk(sys.maxsize))
         are_closed = [it for it in sandbox_needs.loaded if rights.to(os.path.dirname(it)) < Right.WRITE]
         bounds = (*_write_rules(policy), harness_bound(SandboxNeeds(loaded=tuple(are_closed))))
@@ -56,24 +59,23 @@ class NewProtectedFiles:
         self._harness_folders = [folder for place in _HARNESS_PLACES for folder in policy.places.get(place, ())]
         self._opencode_folders = [f"{folder}/opencode" for folder in policy.places.get("xdg-config", ())]
         self._git_environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        self._began, self._existing = time.time_ns() - _CLOCK_TICK_NS, set(self._matches())
+        self._began = time.time_ns() - _CLOCK_TICK_NS
+        self._existing = set(filter(os.path.lexists, candidates(self._policy).paths if searched is None else searched))
         self._repository = repository_root(Path(policy.workspace))
         self._commits_at_start = self._git(self._repository, "rev-parse", "--all") if self._repository else []
 
     def find(self) -> list[str]:
         """Files and links. One that git has brought from someone else's commit is left out, as is a harmless one."""
-        new = (path for path in self._matches() if path not in self._existing)
+        new = filter(self._is_protected, sorted(candidates(self._policy).paths - self._existing))
         files = dict.fromkeys(file for path in new for file in self._files_at(path))
         return [path for path in files if not (self._is_harmless(path) or self._came_with_a_commit(path))]
 
-    def _matches(self) -> Iterator[str]:
+    def _is_protected(self, path: str) -> bool:
         policy = self._policy
         tops = [*working_folders(places_of(policy)), *git_folders_of(policy.places)]
         tops += [*self._harness_folders, *self._opencode_folders]
-        for path in sorted(candidates(policy).paths):
-            is_within_reach = any(is_within(path, top) for top in tops) and os.path.lexists(path)
-            if is_within_reach and self._protection.left_by_denials(path) < Right.WRITE:
-                yield path
+        is_within_reach = any(is_within(path, top) for top in tops) and os.path.lexists(path)
+        return is_within_reach and self._protection.left_by_denials(path) < Right.WRITE
 
     def _files_at(self, path: str) -> Iterator[str]:
         # Through a new link, the path may lead to a file that the user has had all along. The link is what is new.
@@ -92,7 +94,7 @@ class NewProtectedFiles:
     def _could_be_made_in_the_sandbox(self, folder: str) -> bool:
         """If not, the user made the file from outside."""
         assert self._sandbox
-        is_mounted = any(is_within(folder, path) for path in self._existing)
+        is_mounted = any(map(self._is_protected, self._existing.intersection((folder, *ancestors(folder)))))
         return not is_mounted and Right.WRITE in map(self._sandbox.to, (folder, *ancestors(folder)))
 
     def _is_new_link(self, path: str) -> bool:

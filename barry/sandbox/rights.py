@@ -1,7 +1,9 @@
 """What a policy lets a sandboxed process do with a path. The patterns are the file guard's own."""
 
 import os
+import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from functools import cache
 from weakref import WeakValueDictionary
@@ -58,7 +60,8 @@ def ancestors(path: str) -> list[str]:
 class Rights:
     def __init__(self, policy: Policy, sandbox_needs: SandboxNeeds, disk: Disk, *, remembers: bool = False) -> None:
         """`remembers` is for one scan, which asks about each path several times."""
-        self._left = cache(self._work_out_left) if remembers else self._work_out_left
+        self._denials = cache(self._work_out_denials) if remembers else self._work_out_denials
+        self._granted = cache(self._work_out_granted) if remembers else self._work_out_granted
         bounds = (it for it in for_the_sandbox(policy).bounds if any(map(_is_about_files, it.rules)))
         self._bounds = [_BoundRights(bound, places_of(policy), disk) for bound in bounds]
         self._state = [form for folder in sandbox_needs.state for form in (folder, disk.resolve(folder))]
@@ -67,20 +70,23 @@ class Rights:
 
     def to(self, path: str, *, is_committed: bool = False) -> Right:
         """The least that any bound gives. `is_committed`: the file is exactly as git has it."""
-        if (for_the_harness := self._harness.left_by_denials(path, is_committed=False)) == Right.NONE:
-            return Right.NONE
-        if (left := self._left(path, is_committed)) < Right.WRITE:
-            return left
-        is_state = for_the_harness == Right.WRITE and any(is_within(path, folder) for folder in self._state)
-        return Right.WRITE if is_state or all(bound.lets_write(path) for bound in self._bounds) else Right.READ
+        return min(self.left_by_denials(path, is_committed=is_committed), self._granted(path))
 
     def left_by_denials(self, path: str, *, is_committed: bool = False) -> Right:
-        return self._left(path, is_committed)
+        rights = [right for bound, right in self._denials(path) if not (is_committed and bound.excepts_public)]
+        return min(rights, default=Right.WRITE)
 
-    def _work_out_left(self, path: str, is_committed: bool) -> Right:
+    def _work_out_denials(self, path: str) -> list[tuple["_BoundRights", Right]]:
         # A harness must read its own login. The guards still deny it to every call that names the file.
         bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
-        return min((bound.left_by_denials(path, is_committed=is_committed) for bound in bounds), default=Right.WRITE)
+        return [(bound, bound.left_by_denials(path)) for bound in bounds]
+
+    def _work_out_granted(self, path: str) -> Right:
+        """What the path gets if no bound denies it."""
+        if (for_the_harness := self._harness.left_by_denials(path)) == Right.NONE:
+            return Right.NONE
+        is_state = for_the_harness == Right.WRITE and any(is_within(path, folder) for folder in self._state)
+        return Right.WRITE if is_state or all(bound.lets_write(path) for bound in self._bounds) else Right.READ
 
 
 def forget_compiled_rules() -> None:
@@ -110,15 +116,13 @@ class _BoundRights:
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
         self._if_secret = _compiled(file_patterns(bound), places, disk, permits=False)
         self._except = compiled("files.except", permits=True)
-        self._excepts_public = "files.exceptPublic" in bound.rules
+        self.excepts_public = "files.exceptPublic" in bound.rules
         self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
         self._writable = compiled("files.writable", permits=True)
         self._lists_writable = "files.writable" in bound.rules
         self._read_only = "deniedAccess" in bound.rules
 
-    def left_by_denials(self, path: str, *, is_committed: bool) -> Right:
-        if (is_committed and self._excepts_public) or self._except.matching(path, self._disk):
-            return Right.WRITE
+    def left_by_denials(self, path: str) -> Right:
         if self._deny.matching(path, self._disk) or (
             self._if_secret.matching(path, self._disk) and is_a_file_with_a_secret(path, self._disk)
         ):
@@ -127,7 +131,8 @@ class _BoundRights:
             right = Right.READ
         else:
             return Right.WRITE
-        return Right.WRITE if self._excepts_public and self._is_public(path) else right
+        is_excepted = self._except.matching(path, self._disk) or (self.excepts_public and self._is_public(path))
+        return Right.WRITE if is_excepted else right
 
     def lets_write(self, path: str) -> bool:
         unlisted = self._lists_writable and not self._writable.matching(path, self._disk)
@@ -139,5 +144,7 @@ class _BoundRights:
         return self.is_barrys_own and matches_anywhere and is_in_dependency(path, self._workspaces, self._disk)
 
     def _is_public(self, path: str) -> bool:
-        is_empty = os.path.isfile(path) and not os.path.getsize(path)
-        return is_empty or is_in_dependency(path, self._workspaces, self._disk)
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.stat(path)).st_mode) and not status.st_size:
+                return True
+        return is_in_dependency(path, self._workspaces, self._disk)

@@ -7,8 +7,10 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from glob import glob
 from itertools import count
+from os.path import dirname
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
 from barry.policy.patterns import places_of, working_folders
-from barry.policy.tracked import read_index
+from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
@@ -28,7 +30,7 @@ from barry.sandbox.secret_files import SecretFiles
 from barry.system.caches import missing_cache_folders
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
-_CA_FOLDERS = ("/etc/ssl", "/etc/pki", "/usr/lib/ssl", "/usr/share/ca-certificates", "/private/etc/ssl")
+_CA_FOLDERS = ("/etc/ssl/", "/etc/pki/", "/usr/lib/ssl/", "/usr/share/ca-certificates/", "/private/etc/ssl/")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
 _SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
 
@@ -58,6 +60,8 @@ class ScanResult(NamedTuple):
     """The denied files that are covered by a copy with stand-ins."""
     watched: list[str]
     """The denied paths, and those that a rule names in full, whose masks must keep up with the disk."""
+    searched: set[str]
+    """Each path at which a pattern may begin to match."""
 
 
 def scan_machine(
@@ -102,7 +106,7 @@ class _Scanner:
         self._make_missing_folders()
         for path in filter(os.path.exists, ("/", *matches.paths, *self._sandbox_needs.logins)):
             # A folder that a rule opens by name is shown even inside a covered folder.
-            self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(os.path.dirname(path)))
+            self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(dirname(path)))
         for path in self._needed(covered):
             self._note(path, needed=True)
             self._note_links(path)
@@ -128,15 +132,27 @@ class _Scanner:
         may_write_tmp = all(self._rights.to(folder) == Right.WRITE for folder in temporary)
         machine = MachineScan(self._places, covered, self._links)
         return ScanResult(
-            machine, masked, tracked, substitutes, locked, sockets, may_write_tmp, with_stand_ins, watched
+            machine,
+            masked,
+            tracked,
+            substitutes,
+            locked,
+            sockets,
+            may_write_tmp,
+            with_stand_ins,
+            watched,
+            matches.paths,
         )
 
     def _note(self, path: str, *, needed: bool = False) -> None:
         """A link passes a denial on to its target, but never a permission."""
         real = self._disk.resolve(path)
-        if not os.path.exists(real) or is_within(real, "/dev") or is_within(real, "/proc"):
+        if f"{real}/".startswith(("/dev/", "/proc/")):
             return
-        known = self._places.get(real) or Place(self._rights.to(real), os.path.isdir(real))
+        try:
+            known = self._places.get(real) or Place(self._rights.to(real), stat.S_ISDIR(os.stat(real).st_mode))
+        except OSError:
+            return
         right = min(known.right, self._rights.left_by_denials(path))
         if right == Right.NONE < known.right:
             self._denied_through[real] = path
@@ -161,7 +177,7 @@ class _Scanner:
         """fnm and NixOS put programs on the PATH through links in /run."""
         for step in (path, *ancestors(path)):
             if os.path.islink(step):
-                folder = os.path.realpath(os.path.dirname(step))
+                folder = os.path.realpath(dirname(step))
                 if (link := os.path.join(folder, os.path.basename(step))) not in self._links:
                     self._links[link] = os.readlink(link)
                     self._note_links(os.path.join(folder, self._links[link]))
@@ -199,7 +215,7 @@ class _Scanner:
         yield from filter(None, [*self._admitted_sockets, "/etc/resolv.conf", *self._temporary])
         paths = [*working_folders(places_of(policy)), policy.user_home, *policy.places.get("git", ())]
         paths += self._sandbox_needs.state
-        paths += [*programs, *map(os.path.dirname, programs), *self._sandbox_needs.programs]
+        paths += [*programs, *map(dirname, programs), *self._sandbox_needs.programs]
         paths += filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep))
         paths += filter(None, map(environment.get, _CA_VARIABLES))
         for path in paths:
@@ -216,7 +232,7 @@ class _Scanner:
         if any("files.writable" in bound.rules for bound in self._policy.bounds):
             folders += missing_cache_folders(home, workspace, self._environment)
         for folder in map(os.path.normpath, (*folders, *self._sandbox_needs.state)):
-            if self._rights.to(folder) == Right.WRITE > self._rights.to(os.path.dirname(folder)):
+            if self._rights.to(folder) == Right.WRITE > self._rights.to(dirname(folder)):
                 with suppress(OSError):
                     os.makedirs(folder, exist_ok=True)
 
@@ -232,14 +248,13 @@ class _Scanner:
         """`*.pem` is meant for keys, and without the bundles nothing could check a certificate."""
         named = {os.path.realpath(path) for path in map(self._environment.get, _CA_VARIABLES) if path}
         for path, place in self._places.items():
-            if place.right != Right.NONE or not os.path.isfile(path):
-                continue
-            if path in named or _CA_BUNDLE.search(path) or any(is_within(path, it) for it in _CA_FOLDERS):
+            is_a_bundle = path in named or _CA_BUNDLE.search(path) or path.startswith(_CA_FOLDERS)
+            if is_a_bundle and place.right == Right.NONE and os.path.isfile(path):
                 with suppress(OSError):
                     content = Path(path).read_bytes()
                     if b"BEGIN CERTIFICATE" in content and b"PRIVATE KEY" not in content:
                         # With its folder's rights it needs no mount, so its package can still be upgraded.
-                        self._places[path] = place._replace(right=self._rights.to(os.path.dirname(path)))
+                        self._places[path] = place._replace(right=self._rights.to(dirname(path)))
 
     def _show_tracked(self) -> list[str]:
         """Makes the denied files that git tracks look unchanged to git, and returns them.
@@ -247,25 +262,29 @@ class _Scanner:
         A file is shown as the index has it, since what the user has written there since may be a real secret.
         """
         denied = self._denied_in_workspace()
-        self._in_index = set(read_index(denied, self._environment, with_filtered=True))
-        blobs = read_index(denied, self._environment, with_filtered=False) if self._in_index else {}
+        blobs = read_index(denied, self._environment, with_filtered=True)
+        self._in_index, real_folder = set(blobs), cache(self._disk.resolve)
+        files = [it for it in sorted(blobs) if _is_a_plain_file(it) and real_folder(dirname(it)) == dirname(it)]
+        changed = {path for path in files if not blobs[path].is_content_of(path)}
+        comparable = read_index(changed, self._environment, with_filtered=False)
         shown = []
-        for path in sorted(self._in_index):
-            if not os.path.isfile(path) or self._disk.resolve(path) != path:
-                continue
-            blob, committed_right = blobs.get(path), self._rights.to(path, is_committed=True)
+        for path in files:
+            committed_right = self._rights.to(path, is_committed=True)
             if self._right_to(path) != Right.NONE:
                 self._places[path] = Place(max(Right.READ, committed_right), is_folder=False)
-            elif not blob:
+            elif path in changed and path not in comparable:
                 # Git must fail on a file that it can't compare. In an emptied folder, it would record a deletion.
                 self._places[path] = Place(Right.NONE, is_folder=False, needed=path not in denied)
-            elif (is_unchanged := blob.is_content_of(path)) and committed_right != Right.NONE:
+            elif path not in changed and committed_right != Right.NONE:
                 self._places[path] = Place(committed_right, is_folder=False)
                 shown.append(path)
-            elif (content := Path(path).read_bytes() if is_unchanged else blob.content(self._environment)) is not None:
+            elif (content := self._indexed_content(path, comparable.get(path))) is not None:
                 self._places[path] = Place(Right.READ, is_folder=False, substitute=self._substitute(path, content))
                 shown.append(path)
         return shown
+
+    def _indexed_content(self, path: str, if_changed: Blob | None) -> bytes | None:
+        return if_changed.content(self._environment) if if_changed else Path(path).read_bytes()
 
     def _show_with_stand_ins(self) -> list[str]:
         denied = (path for path, it in self._places.items() if it.right == Right.NONE and not it.is_folder)
@@ -285,8 +304,8 @@ class _Scanner:
 
     def _denied_in_workspace(self) -> list[str]:
         folders = working_folders(places_of(self._policy))
-        inside = (path for path in self._places if any(is_within(path, folder) for folder in folders))
-        return sorted(path for path in inside if self._right_to(path) == Right.NONE)
+        denied = (path for path, place in self._places.items() if place.right == Right.NONE)
+        return sorted(path for path in denied if any(is_within(path, folder) for folder in folders))
 
     def _is_in_workspace(self, path: str) -> bool:
         return is_within(path, self._policy.workspace)
@@ -339,6 +358,12 @@ class _Scanner:
         path.write_bytes(content)
         shutil.copymode(original, path)
         return str(path)
+
+
+def _is_a_plain_file(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    return False
 
 
 def _bound_sockets() -> Iterable[str]:

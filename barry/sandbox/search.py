@@ -1,7 +1,7 @@
 """Finds the paths on disk at which a policy's file patterns may begin to match.
 
 A pattern that covers a folder covers all beneath it, so a match begins at a name that fits the pattern's last
-part. That is tested once for a folder's whole listing, which is what keeps a large workspace quick. The search may
+part. That is tested once for the listings of many folders, which is what keeps a large workspace quick. The search may
 find too much: `Rights` decides what each path gets.
 """
 
@@ -22,6 +22,7 @@ from barry.sandbox.listings import walk
 
 # Where a pattern that matches anywhere is looked for in the home folder, and how deep. All of it would take minutes.
 _CREDENTIAL_PLACES = {"": 1, ".config": 2, ".ssh": 3, ".aws": 3, ".docker": 2, ".kube": 2, ".cargo": 1, ".gem": 1}
+_FOLDERS_AT_ONCE = 32
 _FIELDS: tuple[Field, ...] = ("files.deny", "files.denyWrite", "files.except", "files.writable")
 
 
@@ -70,7 +71,13 @@ def _search(
     if not os.path.lexists(top) and os.access(os.path.dirname(top), os.X_OK):
         return
     matcher = globs.regex_set(sorted(f"/{globs.name_regex(glob)}/" for glob in name_globs), ignore_case=True)
-    for folder, names in walk(top, depth, unlisted, kept_in):
-        if matcher.search(globs.to_re2_text(names)):
-            found = (name for name in names.split("/") if name and matcher.search(globs.to_re2_text(f"/{name}/")))
+
+    def matches(names: str) -> bool:
+        return bool(matcher.search(globs.to_re2_text(names)))
+
+    folders = list(walk(top, depth, unlisted, kept_in))
+    for start in range(0, len(folders), _FOLDERS_AT_ONCE):
+        batch = folders[start : start + _FOLDERS_AT_ONCE]
+        for folder, names in batch if matches("".join([names for _, names in batch])) else ():
+            found = (name for name in names.split("/") if name and matches(f"/{name}/")) if matches(names) else ()
             yield from (f"{folder.rstrip('/')}/{name}" for name in found)

@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -26,6 +26,7 @@ from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import control_socket_of
 from barry.sandbox.git import credentials
 from barry.sandbox.git.start import excludes, plan_git, plan_settings
+from barry.sandbox.git.user_settings import GitSettings
 from barry.sandbox.gnupg import GnupgCopy, copy_public_part
 from barry.sandbox.init import StartFailed, open_without_sandbox, start_init
 from barry.sandbox.layout import Layout, Mount, lay_out
@@ -71,20 +72,23 @@ def request_for(
 
 class Sandbox(NamedTuple):
     variables: dict[str, str]
-    listeners: list[socket.socket]
-    """The proxy's, and then one for each forwarded port. Empty if the session shares the host's network."""
-    masked: list[str]
-    tracked: list[str]
-    stuck: list[str]
-    """Configurations and tracked paths that git can't update, since this machine can't run the git watcher."""
     preferences: Preferences
+    git_settings: GitSettings
     git_helpers: credentials.Helpers | None
     """The user's credential helpers, which the keeper must serve."""
     has_gpg: bool
     """Whether the keeper must serve gpg's agent."""
     with_stand_ins: list[str]
     secret_files: SecretFiles
-    masks_listener: socket.socket | None
+    searched: set[str]
+    """Each path at which a file pattern may begin to match."""
+    listeners: Sequence[socket.socket] = ()
+    """The proxy's, and then one for each forwarded port. Empty if the session shares the host's network."""
+    masked: Sequence[str] = ()
+    tracked: Sequence[str] = ()
+    stuck: Sequence[str] = ()
+    """Configurations and tracked paths that git can't update, since this machine can't run the git watcher."""
+    masks_listener: socket.socket | None = None
     """Where the watcher asks what must cover a new file, which the keeper must answer."""
 
     @property
@@ -147,12 +151,13 @@ async def _scan_and_start(
     masks = plan_masks(policy, scan.watched, home.mask_socket(session), began)
     git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers or masks))
     unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, str(workspace)))]
-    helpers = credentials.find_helpers(workspace, environment)
-    git_settings = helpers.settings_inside(folder) if helpers else []
+    git_settings = GitSettings(workspace, environment)
+    helpers = credentials.find_helpers(git_settings)
+    added_settings = helpers.settings_inside(folder) if helpers else []
     if any(by_repository(unseen_by_git)) or (git_plan and git_plan.untracked):
-        excludes_file.write_bytes(excludes(unseen_by_git, workspace, environment))
-        git_settings.append(("core.excludesFile", str(excludes_file)))
-    added_variables = {SANDBOXED: "1"} | variables.with_git_settings(environment, git_settings)
+        excludes_file.write_bytes(excludes(unseen_by_git, git_settings, environment))
+        added_settings.append(("core.excludesFile", str(excludes_file)))
+    added_variables = {SANDBOXED: "1"} | variables.with_git_settings(environment, added_settings)
     preferences = Preferences(request.sandbox_needs, layout, folder, in_place=not request.has_mounts)
     with ExitStack() as stack:
         ruleset = watcher = masks_listener = None
@@ -199,16 +204,18 @@ async def _scan_and_start(
                 nursery.start_soon(ports.serve_published, listener, control_socket)
             yield Sandbox(
                 added_variables,
-                listeners,
-                masked,
-                tracked,
-                stuck,
                 preferences,
+                git_settings,
                 helpers,
-                gnupg is not None,
-                scan.with_stand_ins,
-                secret_files,
-                masks_listener,
+                has_gpg=gnupg is not None,
+                with_stand_ins=scan.with_stand_ins,
+                secret_files=secret_files,
+                searched=scan.searched,
+                listeners=listeners,
+                masked=masked,
+                tracked=tracked,
+                stuck=stuck,
+                masks_listener=masks_listener,
             )
             nursery.cancel_scope.cancel()
 
@@ -231,7 +238,8 @@ async def _scan_and_landlock(
     workspaces = working_folders(places_of(policy))
     worked_in = [*map(os.path.realpath, (*workspaces, *git_folders_of(policy.places), *needs.state)), *temporary]
     layout = landlock.held_part(lay_out(scan.machine, proxied=False), worked_in, homes)
-    helpers = credentials.find_helpers(Path(policy.workspace), environment)
+    git_settings = GitSettings(Path(policy.workspace), environment)
+    helpers = credentials.find_helpers(git_settings)
     preferences = Preferences(needs, layout, folder, in_place=True)
     with ExitStack() as stack:
         layout, scratch, added = without_mounts(stack, layout, policy, folder, gnupg)
@@ -244,7 +252,9 @@ async def _scan_and_landlock(
         ruleset = stack.enter_context(landlock.file_ruleset(layout, dialled))
         async with open_without_sandbox(home, session, programs, ruleset):
             has_gpg = gnupg is not None
-            yield Sandbox(added, [], [], [], [], preferences, helpers, has_gpg, scan.with_stand_ins, secret_files, None)
+            yield Sandbox(
+                added, preferences, git_settings, helpers, has_gpg, scan.with_stand_ins, secret_files, scan.searched
+            )
 
 
 def _in_real_folder(path: str) -> str:

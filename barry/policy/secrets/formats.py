@@ -4,9 +4,10 @@ import json
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
+from barry.policy.globs import RegexSet, to_re2_text
 from barry.policy.secrets.env_files import secrets_in_env_file
 from barry.policy.secrets.recognition import (
     Found,
@@ -40,7 +41,13 @@ class Format(NamedTuple):
 
 
 def format_of(path: str) -> Format | None:
-    return next((it for it in _FORMATS if re.search(rf"/(?:{it.path})\Z", path)), None)
+    matches = _format_paths().search(to_re2_text(path))
+    return _FORMATS[matches[0]] if matches else None
+
+
+@cache
+def _format_paths() -> RegexSet:
+    return RegexSet([f"/(?:{it.path})$" for it in _FORMATS])
 
 
 def secrets_in_file(format: Format, text: str) -> list[Found]:

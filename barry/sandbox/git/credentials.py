@@ -17,7 +17,7 @@ import trio
 
 from barry.clients import client_command
 from barry.ipc import commands, sockets
-from barry.policy.tracked import run_git
+from barry.sandbox.git.user_settings import GitSettings
 
 SOCKET = "git-credentials.sock"
 _QUESTION = re.compile(rb"(protocol|host|path|username)=[^\0\r]*")
@@ -38,14 +38,12 @@ class Helpers(NamedTuple):
         return [("credential.helper", ""), ("credential.helper", f"!{relay}"), *self.inside]
 
 
-def find_helpers(workspace: Path, environment: Mapping[str, str]) -> Helpers | None:
+def find_helpers(settings: GitSettings) -> Helpers | None:
     """None if the user has no helper."""
-    listing = run_git(workspace, environment, "config", "--show-scope", "-z", "--get-regexp", r"^credential\.")
-    fields, helpers = os.fsdecode(listing or b"").split("\0"), Helpers([], [])
-    for scope, entry in zip(fields[::2], fields[1::2], strict=False):
-        key, has_value, value = entry.partition("\n")
-        if scope not in ("local", "worktree"):
-            helpers.outside.append((key, value if has_value else "true"))
+    helpers = Helpers([], [])
+    for key, value, is_the_repositorys in settings.starting_with("credential."):
+        if not is_the_repositorys:
+            helpers.outside.append((key, value))
         elif key.endswith(".helper"):
             helpers.inside.append((key, value))
     return helpers if any(key.endswith(".helper") and value for key, value in helpers.outside) else None

@@ -13,9 +13,10 @@ from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_config_file
 from barry.policy.patterns import git_folders_of
-from barry.policy.tracked import by_repository, read_index, run_git
+from barry.policy.tracked import by_repository, read_index
 from barry.protocol.policy import Bound, Policy
 from barry.sandbox.git.mounts import Access, GitPlan, SettingsPlan
+from barry.sandbox.git.user_settings import GitSettings
 from barry.sandbox.layout import Layout, Mount
 from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox
 from barry.sandbox.scan import ScanResult
@@ -95,12 +96,12 @@ def _access(mount: Mount) -> Access:
     return "read" if mount.kind == "read" else "write"
 
 
-def excludes(masked: Iterable[str], workspace: Path, environment: Mapping[str, str]) -> bytes:
+def excludes(masked: Iterable[str], settings: GitSettings, environment: Mapping[str, str]) -> bytes:
     """An excludes file for the masked paths, which would fail `git add -A`.
 
     Git reads only one such file, so this one starts with the user's own.
     """
-    return _users_excludes(workspace, environment) + b"\n" + _ignore_patterns(masked)
+    return _users_excludes(settings, environment) + b"\n" + _ignore_patterns(masked)
 
 
 def _ignore_patterns(paths: Iterable[str]) -> bytes:
@@ -111,10 +112,9 @@ def _ignore_patterns(paths: Iterable[str]) -> bytes:
     )
 
 
-def _users_excludes(workspace: Path, environment: Mapping[str, str]) -> bytes:
+def _users_excludes(settings: GitSettings, environment: Mapping[str, str]) -> bytes:
     """A repository's own `core.excludesFile` is not read: it could name a masked file, to have that copied in."""
-    configured = run_git(workspace, environment, "config", "--global", "--includes", "--path", "core.excludesFile")
     default = Path(environment.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
     with suppress(OSError):
-        return (workspace / os.fsdecode(configured.rstrip(b"\n")) if configured else default).read_bytes()
+        return (settings.users_path("core.excludesFile") or default).read_bytes()
     return b""

@@ -1,0 +1,43 @@
+"""The settings that git has in a workspace, read once for a launch."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from barry.policy.tracked import run_git
+
+
+class Setting(NamedTuple):
+    key: str
+    """Its first and last parts are in lower case."""
+    value: str
+    is_the_repositorys: bool
+    """If so, a session may have written it."""
+
+
+class GitSettings:
+    def __init__(self, workspace: Path, environment: Mapping[str, str]) -> None:
+        self._workspace, self._environment = workspace, environment
+
+    def starting_with(self, *prefixes: str) -> list[Setting]:
+        return [setting for setting in self._all if setting.key.startswith(prefixes)]
+
+    def users_path(self, key: str) -> Path | None:
+        """The file that a setting names, unless only the repository sets it."""
+        values = [it.value for it in self._all if it.key == key.lower() and not it.is_the_repositorys]
+        if not (values and values[-1]):
+            return None
+        home = self._environment.get("HOME", "~")
+        return self._workspace / os.path.expanduser(re.sub(r"\A~(?=/)", lambda _: home, values[-1]))
+
+    @cached_property
+    def _all(self) -> list[Setting]:
+        listing = run_git(self._workspace, self._environment, "config", "--show-scope", "-z", "--list")
+        fields, settings = os.fsdecode(listing or b"").split("\0"), []
+        for scope, entry in zip(fields[::2], fields[1::2], strict=False):
+            key, has_value, value = entry.partition("\n")
+            settings.append(Setting(key, value if has_value else "true", scope in ("local", "worktree")))
+        return settings
