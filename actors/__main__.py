@@ -22,7 +22,8 @@ from barry.actors.runtime.process import host_isolated
 from barry.actors.runtime.router import Router
 from barry.home import Home, write_atomically
 from barry.ipc.wire import listen
-from barry.lifecycle.daemon import record_build, stop_orphans, this_build, try_lock
+from barry.lifecycle.daemon import record_build, stop_orphans, this_build
+from barry.lifecycle.spawn import try_lock
 from barry.maintenance.snapshots import finish_restore
 from barry.protocol.messages import first_error
 from barry.secrets.tokens import new_token

@@ -16,12 +16,15 @@ def main() -> None:
     # Under `PYTHONPATH=.`, a project's own `trio` or `yaml` would be run in place of the one that Barry needs.
     if given := os.environ.get("PYTHONPATH"):
         sys.path.sort(key={*map(os.path.abspath, given.split(os.pathsep))}.__contains__)
-    if needs_the_daemon(sys.argv[1:]):
-        from barry.lifecycle.daemon import start_in_background
+    from barry.lifecycle.spawn import spawn_in_background
 
-        start_in_background()
+    is_daemon_starting = needs_the_daemon(sys.argv[1:]) and spawn_in_background()
     from barry.cli.main import main
 
+    if is_daemon_starting:  # which takes longer than this command's own imports
+        from barry.keeper.warming import warm_up
+
+        warm_up()
     main()
 
 

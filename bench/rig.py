@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 from barry.home import Home, socket_address
-from barry.lifecycle.daemon import daemon_pid
+from barry.lifecycle.spawn import daemon_pid
 from barry.protocol.policy import DEFAULT_BOUNDS
 from bench.measure import Case, expect
 

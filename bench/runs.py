@@ -17,7 +17,8 @@ import trio
 
 from barry.home import Home
 from barry.ipc.client import Client
-from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
+from barry.lifecycle.daemon import connect_or_start, stop_daemon
+from barry.lifecycle.spawn import daemon_pid
 from barry.protocol.identities import AddEntry, EditIdentity, InstallBag
 from barry.protocol.resolver import Selection
 from barry.protocol.runs import AwaitRun, ListRuns, StartRun

@@ -15,7 +15,8 @@ import trio
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.lifecycle import PYTHON
-from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
+from barry.lifecycle.daemon import connect_or_start, stop_daemon
+from barry.lifecycle.spawn import daemon_pid
 from barry.protocol.resolver import Selection
 from barry.protocol.runs import UNFINISHED, AwaitRun, CancelRun, StartRun
 from barry.protocol.workers import LinkWorker, ListWorkers

@@ -25,7 +25,7 @@ from barry.launch import worktrees
 from barry.launch.budgets import for_a_run
 from barry.launch.children import child_selection, within_parent
 from barry.launch.request import LaunchRequest, choose_launch
-from barry.lifecycle.daemon import inherited_variables
+from barry.lifecycle.spawn import inherited_variables
 from barry.manifests.harnesses import harness_id
 from barry.manifests.inheritance import Identity
 from barry.manifests.runs import recipe_of

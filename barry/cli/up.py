@@ -7,7 +7,8 @@ from barry.cli.shared import options
 from barry.cli.shared.output import notice, show_json, warn
 from barry.home import Home
 from barry.lifecycle import autostart
-from barry.lifecycle.daemon import connect_or_start, daemon_pid, stop_daemon
+from barry.lifecycle.daemon import connect_or_start, stop_daemon
+from barry.lifecycle.spawn import daemon_pid
 from barry.protocol.daemon import ControlService, GetStatus, Status
 from barry.protocol.messages import Refusal
 

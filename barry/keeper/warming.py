@@ -1,4 +1,4 @@
-"""Work that is the same for every session, done once in a process that forks keepers, and not in each keeper."""
+"""Work that is the same for every session, done ahead: in a process that forks keepers, or while the daemon starts."""
 
 from barry.policy.secrets.formats import format_of
 from barry.policy.shell.table import programs

@@ -5,14 +5,11 @@ deleted: see `stop_orphans`. Commands that would start it queue on `start.lock`,
 spawns a process.
 """
 
-import fcntl
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,8 +20,8 @@ import trio
 
 from barry.home import INSTALLATION, PACKAGE, SESSION_TOKEN, Home
 from barry.ipc.client import Client, NotRunning
-from barry.lifecycle import DAEMON_MODULE, PYTHON
 from barry.lifecycle.code import installed_digest
+from barry.lifecycle.spawn import daemon_pid, spawn_daemon, try_lock
 from barry.protocol.messages import Refusal
 from barry.wording import counted
 
@@ -60,12 +57,6 @@ def runs_installed_code(home: Home, pid: int | None) -> bool:
     return build.pid == pid and all(map(os.path.exists, build.needs)) and build.digest == installed_digest()
 
 
-# Besides the basics, these lead to the keychain, and let bags work behind a proxy.
-_KEPT_VARIABLES = """
-    HOME PATH USER LOGNAME SHELL LANG LC_ALL LC_CTYPE TZ TMPDIR
-    DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR PYTHON_KEYRING_BACKEND
-    HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS
-""".split()
 _START_SECONDS = 60
 _STOP_SECONDS = 20
 _ROOM_TO_START = 1 << 20  # bytes, for each store's log and the daemon's own
@@ -76,34 +67,14 @@ class _RunsOtherCode(Refusal):
         super().__init__("Barry's code has changed since its daemon started. Run `barry up` outside the session.")
 
 
-def inherited_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """What the daemon, and so all that it starts, inherits from the user."""
-    return {name: environment[name] for name in _KEPT_VARIABLES if name in environment}
-
-
-def try_lock(file: IO[str], mode: int = fcntl.LOCK_EX) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 async def _lock(file: IO[str]) -> None:
     while not try_lock(file):  # noqa: ASYNC110 (another process holds it)
-        await trio.sleep(0.02)
+        await trio.sleep(0.005)
 
 
 def refuse_in_a_session(action: str) -> None:
     if os.environ.get(SESSION_TOKEN):
         raise Refusal(f"a session may not {action}; run this outside the session.")
-
-
-def daemon_pid(home: Home) -> int | None:
-    """The pid is read only while the lock is held, so it is never a dead daemon's pid that has been reused."""
-    with suppress(FileNotFoundError, ValueError), home.daemon_lock.open() as lock:
-        return None if try_lock(lock, fcntl.LOCK_SH) else int(lock.read())
-    return None
 
 
 def is_isolated(pid: int | None) -> bool:
@@ -146,25 +117,13 @@ async def connect_or_start(home: Home, *, isolate: bool = False) -> Client:
                 if daemon_pid(home):  # it is starting or stopping
                     await trio.sleep(0.05)
                 else:
-                    await _start(home, isolate)
+                    await trio.to_thread.run_sync(partial(spawn_daemon, home, isolate=isolate), abandon_on_cancel=True)
                     has_started = True
             else:
                 if has_replaced:
                     await _report_replacement(client)
                 return client
     raise Refusal(f"the daemon did not start within {_START_SECONDS} s. Its log is {home.daemon_log}.")
-
-
-def start_in_background() -> None:
-    """So that the daemon and a command load at the same time. The command's own connection reports any failure."""
-
-    def start() -> None:
-        with suppress(Exception):
-            trio.run(connect_or_start, home).close()
-
-    with suppress(Refusal, OSError):
-        if (home := Home.from_environment()).secret_file.exists() and not daemon_pid(home):
-            threading.Thread(target=start).start()
 
 
 async def connect_if_running(home: Home) -> Client:
@@ -195,27 +154,6 @@ async def _report_replacement(client: Client) -> None:
         if sessions or runs:
             summary = f"Still going, under the policy they began with: {counted(sessions, 'session')}"
             print(f"{summary} and {counted(runs, 'run')}. Any call in progress failed.", file=sys.stderr, flush=True)
-
-
-async def _start(home: Home, isolate: bool) -> None:
-    """The daemon detaches, and closes its standard output once it is up, or after saying why it isn't."""
-    from barry.lifecycle.autostart import migrate_daemon_unit  # most commands find the daemon running
-
-    migrate_daemon_unit(home)
-    with home.daemon_log.open("ab") as log:
-        started = await trio.run_process(
-            [*PYTHON, "-m", DAEMON_MODULE, "--detach", *(["--isolate"] if isolate else [])],
-            env=inherited_variables(os.environ) | {"BARRY_HOME": str(home.root)},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stderr=log,
-            capture_stdout=True,
-            check=False,
-            start_new_session=True,
-        )
-    output = started.stdout.decode(errors="replace").strip()
-    if output != "up":
-        raise Refusal(f"the daemon could not start: {output or 'it crashed'}\nIts log is {home.daemon_log}.")
 
 
 async def stop_daemon(home: Home) -> bool:

@@ -22,7 +22,8 @@ from barry.catalog.policies import resolve_selection
 from barry.home import Home
 from barry.ipc.client import Client
 from barry.keeper.journal import read_from
-from barry.lifecycle.daemon import connect_or_start, inherited_variables
+from barry.lifecycle.daemon import connect_or_start
+from barry.lifecycle.spawn import inherited_variables
 from barry.manifests.identity import BASE
 from barry.policy.decide import is_restricted
 from barry.protocol.actions import Action, Program

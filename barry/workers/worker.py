@@ -10,7 +10,7 @@ from functools import partial
 import trio
 
 from barry.home import Home
-from barry.lifecycle.daemon import try_lock
+from barry.lifecycle.spawn import try_lock
 from barry.protocol.messages import Refusal, Unavailable
 from barry.protocol.workers import Heartbeat, HubLink, TemporalAddress
 from barry.runs import keepers

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from barry.lifecycle.daemon import daemon_pid
+from barry.lifecycle.spawn import daemon_pid
 from tests.support.browser import chromium
 from tests.support.harnesses import Harness
 from tests.support.runs import add_script, ended, start

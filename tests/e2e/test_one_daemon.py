@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from barry.lifecycle.daemon import daemon_pid
+from barry.lifecycle.spawn import daemon_pid
 from tests.support.installations import Installation
 from tests.support.runs import add_script, ended, every_run, is_alive, lines_in
 from tests.support.world import World, eventually, write

@@ -12,7 +12,8 @@ import psutil
 import trio
 
 from barry.ipc.client import Client
-from barry.lifecycle.daemon import connect_or_start, daemon_pid
+from barry.lifecycle.daemon import connect_or_start
+from barry.lifecycle.spawn import daemon_pid
 from barry.protocol.daemon import GetStatus, KillService
 from barry.protocol.messages import Refusal, Unavailable
 

@@ -15,7 +15,7 @@ import pytest
 
 from barry.catalog.registry import Registry
 from barry.home import Home
-from barry.lifecycle.daemon import daemon_pid
+from barry.lifecycle.spawn import daemon_pid
 from barry.system.leftover_processes import kill_marked
 from tests.support.network import only_loopback
 

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from barry.cli.shared.output import notice
 from barry.home import Home
 from barry.ipc.client import Client
-from barry.lifecycle.daemon import connect_or_start, daemon_pid, daemon_stopped, is_isolated, refuse_in_a_session
+from barry.lifecycle.daemon import connect_or_start, daemon_stopped, is_isolated, refuse_in_a_session
+from barry.lifecycle.spawn import daemon_pid
 from barry.maintenance import snapshots
 from barry.protocol.audit import ReadAudit
 from barry.protocol.messages import Refusal
