@@ -210,6 +210,17 @@ class Transcript(Value):
     """Where the next page starts. An empty page is the end, for now."""
 
 
+class Cost(Value):
+    usd: float | None
+    """None if a model's price is unknown, or the harness has reported no tokens."""
+
+
+class ReadCost(Request[Cost], tag="sessions.read_cost"):
+    open_to = frozenset({"owner", "read"})
+    timeout = 40
+    session: str
+
+
 class ReadTranscript(Request[Transcript], tag="sessions.read_transcript"):
     open_to = _READERS
     timeout = 40

@@ -34,6 +34,7 @@ API: dict[tuple[str, str], type[Request[Any]]] = {
     ("GET", "/api/status"): GetStatus,
     ("GET", "/api/sessions"): sessions.ListSessions,
     ("GET", "/api/sessions/{session}"): sessions.ReadTranscript,
+    ("GET", "/api/sessions/{session}/cost"): sessions.ReadCost,
     ("GET", "/api/sessions/{session}/diff"): checkpoints.ReadSessionDiff,
     ("POST", "/api/sessions/{session}/turns"): sessions.SendTurn,
     ("POST", "/api/sessions/{session}/interrupt"): sessions.InterruptTurn,

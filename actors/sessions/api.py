@@ -40,7 +40,7 @@ from barry.protocol.resolver import Resolve, Selection
 from barry.protocol.runs import ReadLog
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
-from barry.protocol.transcript import Prompted
+from barry.protocol.transcript import Prompted, Used
 from barry.sandbox.rights import is_within
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
@@ -54,6 +54,12 @@ _in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 def _title(given: str | None, mask: Mask) -> str | None:
     return plain_title(mask.text(given or "")) or None
+
+
+def _cost_of(uses: list[Used], model: str | None) -> float | None:
+    from barry.launch.prices import total_cost  # slow to import, and large
+
+    return total_cost(uses, model)
 
 
 class Sessions(HomeActor):
@@ -271,6 +277,12 @@ class Sessions(HomeActor):
                 await changed.wait()
             session, page = await self._records.find(id), await self._transcripts.page(id, request.cursor)
         return sessions.Transcript(session, *page)
+
+    @handles(sessions.ReadCost, concurrently=True)
+    async def cost(self, request: sessions.ReadCost, sender: Sender) -> sessions.Cost:
+        session = await self._records.find(request.session, sender)
+        uses = await self._transcripts.tokens_used(session.id)
+        return sessions.Cost(await _in_thread(_cost_of, uses, session.model) if uses else None)
 
     @handles(sessions.SearchTranscripts, concurrently=True)
     async def search(self, request: sessions.SearchTranscripts, sender: Sender) -> list[sessions.Match]:

@@ -50,6 +50,12 @@ class Transcripts:
         entries = [msgspec.msgpack.decode(entry, type=TranscriptEntry) for _, entry in rows]
         return entries, rows[-1][0] if rows else cursor
 
+    async def tokens_used(self, session: str) -> list[Used]:
+        query = "SELECT entry FROM entries WHERE session = ? AND instr(entry, ?)"
+        rows = await self._store.query(query, session, b"output_tokens")
+        events = (msgspec.msgpack.decode(entry, type=TranscriptEntry).event for (entry,) in rows)
+        return [event for event in events if isinstance(event, Used)]
+
     async def search(self, query: str, limit: int, sender: Sender) -> list[Match]:
         if not (words := " OR ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", query)[:_MOST_WORDS])):
             return []

@@ -99,11 +99,10 @@ class Meter:
                 raise BudgetReached(_UNPRICED.format(model, self._in_dollars.name))
 
     def _add_prices(self) -> None:
-        from barry.launch.prices import cost_of
+        from barry.launch.prices import total_cost
 
-        for used in self._unpriced:
-            cost = cost_of(used, used.model or self._launch.model or "")
-            self._own = Spent(self._own.tokens, None if cost is None or self._own.usd is None else self._own.usd + cost)
+        cost = total_cost(self._unpriced, self._launch.model)
+        self._own = Spent(self._own.tokens, None if cost is None or self._own.usd is None else self._own.usd + cost)
         self._unpriced.clear()
 
     async def _report_changes(self) -> None:

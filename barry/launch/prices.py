@@ -1,5 +1,6 @@
 """What a model's tokens cost, from the `genai-prices` package. Importing this takes half a second."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from genai_prices import Usage, calc_price
@@ -7,6 +8,12 @@ from genai_prices import Usage, calc_price
 from barry.protocol.transcript import Used
 
 calc_price(Usage(), "gpt-4o")  # loads the prices now, and not at a moment when a budget is being passed
+
+
+def total_cost(uses: Sequence[Used], usual_model: str | None) -> float | None:
+    """None if any of the prices is unknown."""
+    costs = [cost_of(used, used.model or usual_model or "") for used in uses]
+    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 def cost_of(used: Used, model: str) -> float | None:

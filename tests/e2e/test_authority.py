@@ -30,7 +30,7 @@ OPEN_TO = {
     "read": """
         GetStatus ReadAudit ListWaiting ListSessions FindSession ReadTranscript SearchTranscripts AwaitRun ListRuns
         ReadLog ListSchedules ShowSchedule NextSlots ListWorkers ReadLatest ShowPolicy TryCall SignOut ReadSessionDiff
-        ReadRunDiff ReadReport ReadTimeline
+        ReadRunDiff ReadReport ReadTimeline ReadCost
     """.split(),
     "approve": ["ListWaiting", "Approve", "SignOut"],
     "steer": ["SendTurn", "InterruptTurn", "StopSession", "CancelRun", "SignOut", "UndoSession", "UndoRun"],

@@ -1,6 +1,7 @@
 """What each of the console's pages claims, in real Chromium, against what is so."""
 
 import os
+import re
 import signal
 import sqlite3
 import threading
@@ -176,6 +177,7 @@ def test_a_session_shows_its_work_its_queue_and_its_markdown_and_can_be_undone(w
 
     expect(page.get_by_text("queued")).to_be_hidden()
     expect(state).to_have_text("idle")
+    expect(page.locator("main")).to_contain_text(re.compile(r"Cost\s*\$0\.000[1-9]"))  # of six tokens
     message = page.locator(".markdown").first
     assert [message.locator(it).inner_text() for it in ("h3", "li strong", "pre")] == ["Plan", "Bold", "<b>x</b>"]
     assert (page.locator(".markdown :is(a, img, b)").count(), allowed.requests) == (0, [])

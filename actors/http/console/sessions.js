@@ -7,6 +7,7 @@ import { call } from "./decisions.js";
 import { badge, empty, facts, fill, follow, h, heading, prose, submitOnEnter, table, when } from "./dom.js";
 import { live } from "./live.js";
 import { markdown } from "./markdown.js";
+import { dollars } from "./report.js";
 
 const VERDICTS_A_PAGE = 1000;
 const nameOf = (it) => it.title ?? (it.workspace.split("/").at(-1) || it.id.slice(0, 8));
@@ -43,6 +44,7 @@ export function session(signal, id) {
   const [changed, showChanges] = changes(path, id);
   // Only a transcript tells work from rest, and a session in its harness's own interface has none.
   let [cursor, lastDecision, activity] = [0, 0, "running"];
+  let priced = { tokens: null };
   // A call that waits is shown as its verdict and its card, so a notice that repeats the verdict's reason is left out.
   const askReasons = new Set();
   const repeatsAnAsk = ({ type, text }) =>
@@ -76,7 +78,9 @@ export function session(signal, id) {
     const inOrder = additions.sort(([a], [b]) => a.localeCompare(b)).map(([, entry]) => entry);
     follow(transcript, inOrder.filter(Boolean), { isLive: page.session.status === "running" });
     const isWaiting = (await get("approvals")).some((call) => call.session === page.session.id);
-    return { ...page.session, activity: isWaiting ? "waiting" : activity };
+    const tokens = page.session.input_tokens;
+    if (tokens !== priced.tokens) priced = { tokens, ...(await get(`${path}/cost`)) };
+    return { ...page.session, usd: priced.usd, activity: isWaiting ? "waiting" : activity };
   }
 
   live(signal, ["sessions", "audit", "approvals"], load, (it) => {
@@ -96,6 +100,7 @@ export function session(signal, id) {
         Workspace: it.workspace,
         Tokens:
           it.input_tokens != null && `${it.input_tokens.toLocaleString()} in, ${it.output_tokens.toLocaleString()} out`,
+        Cost: it.input_tokens != null && dollars(it.usd),
         Run: it.run && h("a.mono", { href: `#/runs/${it.run}` }, it.run.slice(0, 8)),
         Error: it.error && prose(it.error),
       }),
