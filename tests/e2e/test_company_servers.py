@@ -130,6 +130,19 @@ async def test_a_servers_questions_reach_the_client_unless_a_bound_denies_them(w
     assert sorted(rows) == [*[("elicitation", "allow")] * 2, ("sampling", "allow"), ("sampling", "deny")]
 
 
+async def test_a_client_learns_that_the_user_has_finished_at_a_servers_url(world):
+    client, heard = Answering(), []
+
+    async def hear(message):
+        heard.append((message.method, getattr(message.params, "elicitation_id", None)))
+
+    pack_servers(world, server=stdio_server())
+    async with mcp_session(world, mode="legacy", message_handler=hear, **client.options) as tools:
+        assert await tools.call("sign_in") == ("Signed in.", False)
+        await trio.to_thread.run_sync(eventually, lambda: ("notifications/elicitation/complete", "one") in heard)
+    assert client.asked == ["Sign in"]
+
+
 @pytest.mark.parametrize("where", ["server", thorough("bag"), "nowhere"])
 async def test_with_host_session_each_session_has_its_own_server_and_else_no_question_goes_astray(world, where):
     setting, client, note = {"host": "session"}, Answering(), world.root / "note"

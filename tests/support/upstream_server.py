@@ -119,6 +119,13 @@ async def test_elicitation(context, given):
 
 
 @action
+async def sign_in(context, given):
+    await context.session.elicit_url("Sign in", "https://login.example/a", "one", related_request_id=context.request_id)
+    await context.session.send_elicit_complete("one")
+    return {"content": [text("Signed in.")]}
+
+
+@action
 async def hang(context, given):
     try:
         Path(given["note"]).write_text("started")

@@ -23,6 +23,7 @@ _LISTEN_FLAGS = {
     f"notifications/{kind}/list_changed": f"{kind}ListChanged" for kind in ("tools", "resources", "prompts")
 }
 _UPDATED = "notifications/resources/updated"
+_ELICITED = "notifications/elicitation/complete"  # a client ignores one for a question that it wasn't asked
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _decode_result = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -140,7 +141,8 @@ class McpConnection:
         return {"protocolVersion": version, "serverInfo": jsonrpc.BARRY} | self._methods.server_description()
 
     def _forward(self, method: str, params: Params) -> None:
-        if method in _LISTEN_FLAGS or (method == _UPDATED and params.get("uri") in self._methods.subscriptions):
+        is_subscribed = method == _UPDATED and params.get("uri") in self._methods.subscriptions
+        if is_subscribed or method in (*_LISTEN_FLAGS, _ELICITED):
             self._connection.send(jsonrpc.notification(method, params))
 
     async def _ping(self, params: Params, requester: Requester) -> Result:

@@ -20,6 +20,7 @@ from barry.harnesses.instructions import standing_guidance
 from barry.protocol import jsonrpc
 
 Method = Callable[[Params, Requester], Awaitable[Result]]
+_RELAYED_PARAMS = ("uri", "elicitationId")
 _MODES_WITHOUT_SYSTEM_PROMPT = ("mcp", "guest")
 """In these modes Barry can't add to the system prompt, so its instructions go in the server's description."""
 
@@ -38,7 +39,7 @@ class SessionMethods:
         self, session: GuardedSession, processes: ToolProcesses, journal: RetryJournal, nursery: trio.Nursery
     ) -> None:
         self.listeners: set[Notify] = set()
-        """Each is called when a list changes or a resource is updated."""
+        """Each is called when a list changes, a resource is updated, or the user has finished at a server's URL."""
         self.subscriptions: set[str] = set()
         self.log_level = "info"
         self._session = session
@@ -75,8 +76,9 @@ class SessionMethods:
         for source in (source for source in self._tools.sources if source.label == key.label):
             with suppress(UpstreamError):
                 if source.listing_key(source.key()) == key:
+                    kept = {name: params[name] for name in _RELAYED_PARAMS if isinstance(params.get(name), str)}
                     for listener in tuple(self.listeners):
-                        listener(method, {"uri": params["uri"]} if isinstance(params.get("uri"), str) else {})
+                        listener(method, kept)
 
     async def subscribe(self, uri: str) -> None:
         await self._resources.request_resource("resources/subscribe", uri)
