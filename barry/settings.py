@@ -28,7 +28,7 @@ class RunSettings(Section):
     concurrent: Annotated[int, Meta(ge=1, le=200)] = 8
     retention_days: Annotated[int, Meta(ge=1, le=36500)] = 30
     kept_worktrees: Annotated[int, Meta(ge=0)] = 10
-    old_worktrees_gib: Annotated[float, Meta(gt=0)] = 10
+    old_worktrees_gib: Annotated[float, Meta(ge=0)] = 10
 
 
 class SessionSettings(Section):

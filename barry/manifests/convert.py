@@ -4,6 +4,7 @@ msgspec's own conversion hides the keys of mappings in its errors, so this walks
 """
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, dataclass_transform
@@ -25,6 +26,7 @@ _TYPE_NAMES: dict[type, str] = {
     types.DictType: "a mapping of `key: value` lines",
     types.StructType: "a mapping of `key: value` lines",
 }
+_LIMITS = {"ge": ("at least", operator.ge), "gt": ("over", operator.gt), "le": ("at most", operator.le)}
 _COLLECTION_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
 _ACCEPTS: dict[type, tuple[type, ...]] = {  # by the type of a node's value, the best fit first
     dict: (types.StructType, types.DictType),
@@ -94,10 +96,16 @@ def _convert(node: Node, kind: types.Type, key: str) -> Any:
             return [_convert(item, item_type, key) for item in items]
         case types.StrType() | types.LiteralType(), _:
             return _text(node, chosen, rule, key)
-        case types.IntType(ge=low, le=high), int(number):
-            if (low is not None and number < low) or (high is not None and number > high):
-                raise ManifestError(node.origin, f"{_quoted_key(key)} must be from {low} to {high}, not {number}.")
+        case types.IntType() | types.FloatType(), int(number) | float(number):
+            _check_range(number, chosen, node.origin, key)
     return node.value
+
+
+def _check_range(number: float, kind: types.IntType | types.FloatType, origin: str, key: str) -> None:
+    limits = [(words, holds, it) for name, (words, holds) in _LIMITS.items() if (it := getattr(kind, name)) is not None]
+    if not all(holds(number, limit) for _, holds, limit in limits):
+        allowed = " and ".join(f"{words} {int(limit):,}" for words, _, limit in limits)
+        raise ManifestError(origin, f"{_quoted_key(key)} must be {allowed}, not {number}.")
 
 
 def _choices(kind: types.Type, rule: str) -> list[tuple[types.Type, str]]:

@@ -252,7 +252,9 @@ class IdentityFile(Section):
     """Who a session is to git."""
     variables: dict[SecretName, Annotated[str, matching(r"[^\x00]*", "text")]] = {}
     """Plain settings for a session's environment. Not for secrets."""
-    folders: list[Annotated[str, matching(r"~?/[^\x00]*[^/\x00][^\x00]*", "a folder's path, from `~/` or `/`")]] = []
+    folders: list[
+        Annotated[str, matching(r"~?/+[^/\x00*?][^\x00*?]*", "a folder's path, from `~/` or `/`, with no wildcard")]
+    ] = []
     """Beneath these it is the identity, and other identities' sessions can't go there. It is not inherited."""
     worktree: WorktreeEntry | None = None
     """How to prepare each worktree that Barry makes, unless an action or a schedule says how."""

@@ -1,5 +1,6 @@
 """The options that several commands take. Those that may also come before a command's name go to `GlobalOptions`."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -127,9 +128,16 @@ def title(command: F) -> F:
     return click.option("--title", callback=at_most(LONGEST_TITLE), help=text)(command)
 
 
+class _Dollars(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):  # which is outside no range
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 def budget(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command `budget_usd` and `budget_tokens`."""
-    dollars, tokens = click.FloatRange(0, 10**9, min_open=True), click.IntRange(1, 2**53)
+    dollars, tokens = _Dollars(0, 10**9, min_open=True), click.IntRange(1, 2**53)
     command = click.option("--budget-tokens", type=tokens, metavar="N", help="Stop the agent past this many tokens.")(
         command
     )
