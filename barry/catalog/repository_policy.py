@@ -76,8 +76,34 @@ def _policy_files(library: Library, workspace: Path) -> Iterator[tuple[Path, Rep
                 raise ManifestError(str(path), "it is a link. Use `from:` for bounds that are kept elsewhere.")
             yield root, convert(library.node(path), RepositoryPolicyFile)
         for branch, content in _on_the_default_branch(root):
-            if not (os.path.lexists(paths[0]) and _is_checked_out(root, branch)):
-                yield root, convert(parse_manifest(content, f"{branch}:{REPOSITORY_POLICY}"), RepositoryPolicyFile)
+            if not (os.path.lexists(paths[0]) and _replaces(library.read(paths[0]), content, root, branch)):
+                yield root, _parsed_from(branch, content)
+
+
+def _parsed_from(branch: str, content: bytes) -> RepositoryPolicyFile:
+    origin = f"{branch}:{REPOSITORY_POLICY}"
+    try:
+        return convert(parse_manifest(content, origin), RepositoryPolicyFile)
+    except ManifestError as error:
+        advice = "That branch's file holds on every branch, so mend it there, and then fetch or merge."
+        raise ManifestError("", f"{error} {advice}") from None
+
+
+def _replaces(on_disk: bytes, content: bytes, root: Path, branch: str) -> bool:
+    """Whether the file on disk stands in for the default branch's own.
+
+    A session can bring back any older edition, as with `git revert`. So only an edit that git has never seen, which
+    must be the user's, replaces the remote's file.
+    """
+    if not _is_checked_out(root, branch):
+        return False
+    if on_disk == content or not branch.startswith("refs/remotes/"):
+        return True
+    for edition in {on_disk, on_disk.replace(b"\r\n", b"\n")}:
+        blob = os.fsdecode(run_git(root, os.environ, "hash-object", "--stdin", input=edition) or b"").strip()
+        if not blob or run_git(root, os.environ, "cat-file", "-e", blob) is not None:
+            return False
+    return True
 
 
 def _on_the_default_branch(root: Path) -> Iterator[tuple[str, bytes]]:
@@ -90,7 +116,6 @@ def _on_the_default_branch(root: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _is_checked_out(root: Path, branch: str) -> bool:
-    """If so the file on disk is the user's own edit, or newer than the remote's."""
     folders = git_folders(root)
     with suppress(OSError):
         name = (folders[-1] / branch).read_text() if branch.endswith("HEAD") else branch
