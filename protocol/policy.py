@@ -388,6 +388,13 @@ class NetworkUse(Value):
     method: str | None = None
     path: str | None = None
     """Of an HTTP request, without its query. None for a whole connection, or if it can't be known."""
+    is_a_query: bool = False
+    """It `writes`, since it posts data, but only to ask a GraphQL question."""
+
+    @property
+    def is_a_send(self) -> bool:
+        """Whether it may change something beyond this machine."""
+        return self.writes and not self.is_a_query
 
 
 class ProgramStart(Value):

@@ -22,7 +22,8 @@ def send_in(effects: Effects) -> str | None:
     """A push, a publish or a writing request. Where a watcher will see a program start, it is left to that watcher."""
     if effects.watched and effects.scripts and not effects.program:
         return None
-    sends = [use.spelled or use.host for use in effects.network if use.writes]
+    by_commands = {use for script in effects.scripts for use in script.network}
+    sends = [it.spelled or it.host for it in effects.network if it.is_a_send and it not in by_commands]
     return next(filter(None, [*map(_send_in_script, effects.scripts), *sends]), None)
 
 
@@ -36,7 +37,8 @@ def _send_in_script(script: Script) -> str | None:
     if any(run.parsed and any("git-upload-pack" in word for word in run.parsed.argv) for run in script.runs):
         return None  # the ssh of a git fetch
     pushes = [run.text for run in script.runs if _is_a_push(run)]
-    senders = pushes or [run.text for run in script.runs if any(use.writes for use in script.network)]
+    writers = [run.text for run in script.runs if not run.read_only]  # a GraphQL query is posted, yet read-only
+    senders = pushes or (writers if any(use.writes for use in script.network) else [])
     return re.sub(r"\A/\S*/", "", senders[0]) if senders else None  # the watcher knows a program by its whole path
 
 

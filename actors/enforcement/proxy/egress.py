@@ -18,6 +18,7 @@ import h11
 import trio
 from msgspec.structs import replace
 
+from barry.actors.enforcement.proxy import graphql
 from barry.actors.enforcement.proxy.peer import Peer
 from barry.actors.enforcement.proxy.secrets import ProxySecrets
 from barry.actors.enforcement.proxy.streams import Stream
@@ -89,14 +90,23 @@ class Egress:
             return True
         return bool((host := parse_host(destination.host)) and self.secrets.opens(host, destination.port))
 
-    async def authorize_request(self, destination: Destination, request: h11.Request, target: bytes) -> None:
+    async def uses_of(
+        self, destination: Destination, request: h11.Request, target: bytes, client: Peer
+    ) -> tuple[NetworkUse, ...]:
+        """Only a run needs to know whether a request that writes can be repeated."""
+        uses = _uses_of(destination, request, target)
+        if self._session.compiled.policy.run and len(uses) == 1 and await graphql.is_a_query(request, target, client):
+            return (replace(uses[0], is_a_query=True),)
+        return uses
+
+    async def authorize_request(self, destination: Destination, uses: tuple[NetworkUse, ...]) -> None:
         """Raises `ProxyError`. For a request inside a tunnel, whose host has been judged."""
         if not (self.judges_requests or self._session.compiled.policy.run) or self._is_endpoint(destination):
             return
-        call, method = Call(network=_uses_of(destination, request, target)), request.method.decode()
+        call, method = Call(network=uses), uses[0].method or ""
         if self.judges_requests:
             _require_allow(await self._session.authorize(call, method))
-        elif write := next((use for use in call.network if use.writes), None):
+        elif write := next((use for use in uses if use.is_a_send), None):
             _require_allow(await self._session.record_send(call, method, write.spelled) or ALLOWED)
 
     def _is_endpoint(self, destination: Destination) -> bool:
@@ -106,12 +116,11 @@ class Egress:
         use = NetworkUse(destination.host, destination.port, spelled=f"{TUNNEL} {destination}", method=TUNNEL, path="")
         return await self._allows(use) or (await self._session.authorize(_call(use), TUNNEL)).verdict == "allow"
 
-    async def open_for_request(self, destination: Destination, request: h11.Request, target: bytes) -> Outbound:
+    async def open_for_request(self, destination: Destination, uses: tuple[NetworkUse, ...]) -> Outbound:
         if not self.judges_requests:
-            await self.authorize_request(destination, request, target)
-        uses = _uses_of(destination, request, target)
+            await self.authorize_request(destination, uses)
         denied = [use for use in uses[1:] if not await self._allows(use)]
-        return await self._open(request.method.decode(), destination, (*denied, *uses)[0], tunnelled=False)
+        return await self._open(uses[0].method or "", destination, (*denied, *uses)[0], tunnelled=False)
 
     async def _open(self, method: str, destination: Destination, use: NetworkUse, *, tunnelled: bool) -> Outbound:
         """Raises `ProxyError`. The caller closes the socket."""

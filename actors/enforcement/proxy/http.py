@@ -48,7 +48,7 @@ async def _forward(client: Peer, request: h11.Request, egress: Egress) -> None:
     destination = _parse_destination(parts, 80, "a whole http:// URL; for https://, use CONNECT")
     assert parts
     target = ("/" + (parts["path"] or "").removeprefix("/")).encode("latin-1")
-    outbound = await egress.open_for_request(destination, request, target)
+    outbound = await egress.open_for_request(destination, await egress.uses_of(destination, request, target, client))
     with outbound.socket:
         swaps = egress.secrets.swaps_at(destination.host, destination.port, is_secure=False)
         target, headers = egress.secrets.swap(swaps, destination.host, target, request_headers(request, swaps))

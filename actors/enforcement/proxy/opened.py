@@ -90,7 +90,7 @@ async def _serve(
         nonlocal server
         if not request.target.startswith(b"/") and (request.method, request.target) != (b"OPTIONS", b"*"):
             raise ProxyError(HTTPStatus.BAD_REQUEST, "Inside a tunnel, a request's target must be a path.")
-        await egress.authorize_request(destination, request, request.target)
+        await egress.authorize_request(destination, await egress.uses_of(destination, request, request.target, client))
         swaps = egress.secrets.swaps_at(destination.host, destination.port, is_secure=is_secure)
         target, headers = egress.secrets.swap(swaps, destination.host, request.target, request_headers(request, swaps))
         if (

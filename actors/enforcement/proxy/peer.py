@@ -23,5 +23,11 @@ class Peer:
             self.http.receive_data(data)
         return event
 
+    async def peek(self, size: int) -> bytes:
+        """The next bytes, or fewer if the stream ends."""
+        while len(self.http.trailing_data[0]) < size and not self.http.trailing_data[1]:
+            self.http.receive_data(await self.stream.receive(BATCH_BYTES))
+        return self.http.trailing_data[0][:size]
+
     async def send(self, *events: h11.Event) -> None:
         await self.stream.send_all(b"".join(self.http.send(event) or b"" for event in events))
