@@ -44,7 +44,8 @@ def _handler(kind: type[Request[Reply]], work: Callable[[Library, Any], Reply]) 
     async def handler(self: HomeActor, request: Request[Reply], sender: Sender) -> Reply:
         reply = await with_library(self.home, lambda library: work(library, request))
         if change := _change_of_policy(request, reply):
-            audit_changes(self.home, "", "policy", {change: "The owner made this change."})
+            identity = reply.name if isinstance(reply, messages.IdentityInfo) else ""
+            audit_changes(self.home, "", "policy", {change: "The owner made this change."}, identity)
         if bag := _bag_changed_by(request, reply):
             self.router.publish(messages.BagChanged(str(bag)))
         return reply

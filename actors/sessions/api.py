@@ -156,10 +156,7 @@ class Sessions(HomeActor):
         if objection := await BagHooks(id, policy, revealed.values).run("session-start"):
             raise Refusal(objection)
         if not (parent or policy.run):
-            identity_ref = IdentityRef(policy.identity, policy.identity_id)
-            last = await self._records.last_policy(identity_ref, origin_of_workspace(selection))
-            resolved = replace(resolved, dropped=describe_dropped(last, policy))
-            audit_changes(self.home, policy.workspace, "policy", changed_bounds(last, policy) if last else {})
+            resolved = replace(resolved, dropped=await self._compare_with_last(policy, selection))
         await self._records.open(
             id,
             selection,
@@ -181,6 +178,16 @@ class Sessions(HomeActor):
         return sessions.OpenedSession(
             token, replace(resolved, policy=policy), secrets, launch.endpoint, withheld, watched
         )
+
+    async def _compare_with_last(self, policy: Policy, selection: Selection) -> str:
+        """Audits the edits since this identity's last session here, and describes the limits that were dropped."""
+        identity_ref = IdentityRef(policy.identity, policy.identity_id)
+        if not (last := await self._records.last_policy(identity_ref, origin_of_workspace(selection))):
+            return ""
+        options = {(it.bounds, it.traits, it.default_traits) for it in (last[1], selection)}
+        changes = changed_bounds(last[0], policy, with_the_same_options=len(options) == 1)
+        audit_changes(self.home, policy.workspace, "policy", changes, policy.identity)
+        return describe_dropped(last[0], policy)
 
     @handles(sessions.TrackSession)
     async def track(self, request: sessions.TrackSession, sender: Sender) -> Session:

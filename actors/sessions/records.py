@@ -137,15 +137,17 @@ class SessionRecords:
             return StoredSession(id, status, parent, token_hash, *decoded)
         return None
 
-    async def last_policy(self, identity_ref: IdentityRef, workspace: str) -> Policy | None:
+    async def last_policy(self, identity_ref: IdentityRef, workspace: str) -> tuple[Policy, Selection] | None:
         """Only a session that the user started counts, as a child or a run has further bounds."""
         rows = await self._store.query(
-            f"""SELECT policy FROM sessions WHERE workspace = ?1 AND {_OF_IDENTITY}
+            f"""SELECT policy, selection FROM sessions WHERE workspace = ?1 AND {_OF_IDENTITY}
             AND parent IS NULL AND run IS NULL AND mode != 'tracked' ORDER BY rowid DESC LIMIT 1""",
             workspace,
             *identity_ref,
         )
-        return msgspec.msgpack.decode(rows[0][0], type=Policy) if rows else None
+        for policy, selection in rows:
+            return msgspec.msgpack.decode(policy, type=Policy), msgspec.msgpack.decode(selection, type=Selection)
+        return None
 
     async def live(self) -> list[str]:
         return [id for (id,) in await self._store.query("SELECT id FROM sessions WHERE status = 'running'")]

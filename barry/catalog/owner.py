@@ -17,10 +17,12 @@ def repository_of(workspace: str) -> str:
     return os.path.realpath(main_checkout(Path(workspace)) or workspace)
 
 
-def audit_changes(home: Home, workspace: str, command: str, reasons: Mapping[str, str]) -> None:
+def audit_changes(home: Home, workspace: str, command: str, reasons: Mapping[str, str], identity: str = "") -> None:
     """`reasons` are by subject. Call this before the change is saved, so that none goes unrecorded."""
     if not reasons:
         return
     with closing(SpoolWriter(home.spool, "owner")) as spool:
         for subject, reason in reasons.items():
-            spool.append(Record(time.time(), "", workspace, "owner", command, subject, "allow", reason, [], None))
+            spool.append(
+                Record(time.time(), "", workspace, "owner", command, subject, "allow", reason, [], None, identity)
+            )

@@ -15,6 +15,7 @@ from barry.protocol.resolver import Selection
 from barry.wording import first_few
 
 _SHIPPED_ORIGIN = re.compile(r"/(shipped_)?bags/identity\.yaml:\d+\Z")
+_AMENDED_ORIGIN = re.compile(r"(?<!bags)/identity\.ya?ml:\d+\Z")
 _ALLOW_LISTS = ("files.writable", "shell.allow", "network.allow")
 _RULES_NAMED = 3
 
@@ -31,22 +32,31 @@ def describe_dropped(before: Policy | None, now: Policy) -> str:
     return f"{'; '.join(dropped)} (which this identity's last session here had)" if dropped else ""
 
 
-def changed_bounds(before: Policy, now: Policy) -> dict[str, str]:
-    """For the audit, the bounds whose rules were edited between two sessions, each with the change."""
-    earlier, changes = {it.name: it for it in (*before.bounds, *before.warning_bounds)}, dict[str, str]()
-    for bound in (*now.bounds, *now.warning_bounds):
-        if (was := earlier.get(bound.name)) and not (_is_shipped(was, bound) or bound.spares_other_bags):
-            old, new = (
-                {f"{key}: {it.text}" for key, rules in each.rules.items() for it in rules} | {f"mode: {each.mode}"}
-                for each in (was, bound)
-            )
-            parts = [
-                f"{verb} {first_few(sorted(rules), _RULES_NAMED)}"
-                for verb, rules in (("gained", new - old), ("lost", old - new))
-                if rules
-            ]
-            changes |= {bound.name: f"Since the last session here, it {' and '.join(parts)}."} if parts else {}
-    return changes
+def changed_bounds(before: Policy, now: Policy, *, with_the_same_options: bool) -> dict[str, str]:
+    """For the audit, the bounds that were edited between two sessions, each with the change.
+
+    One that has come or gone counts only if no option of the command line can explain that.
+    """
+    earlier, later = (
+        {it.name: _terms_of(it) for it in (*each.bounds, *each.warning_bounds) if not it.spares_other_bags}
+        for each in (before, now)
+    )
+    changes = {}
+    for name in earlier.keys() & later.keys():
+        differences = (("gained", later[name] - earlier[name]), ("lost", earlier[name] - later[name]))
+        if parts := [f"{verb} {first_few(sorted(terms), _RULES_NAMED)}" for verb, terms in differences if terms]:
+            changes[name] = f"Since the last session here, it {' and '.join(parts)}."
+    for name in earlier.keys() ^ later.keys() if with_the_same_options else ():
+        changes[name] = f"Since the last session here, it was {'added' if name in later else 'removed'}."
+    return dict(sorted(changes.items()))
+
+
+def _terms_of(bound: Bound) -> set[str]:
+    """Of a shipped bound, only what the user has added with `amend`."""
+    rules = ((field, rule) for field, rules in bound.rules.items() for rule in rules)
+    is_shipped = _is_shipped(bound)
+    own = (f"{field}: {it.text}" for field, it in rules if not is_shipped or _AMENDED_ORIGIN.search(it.origin))
+    return {*own, f"mode: {bound.mode}"}
 
 
 def dropped_limits(before: Policy, now: Policy) -> list[str]:

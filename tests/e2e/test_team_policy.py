@@ -58,6 +58,31 @@ def test_a_fresh_clone_is_enforced_on_any_branch_and_in_any_folder(world):
     assert by_exec(world, commands=[f"cat {customers}"]) == ["a customer"]
 
 
+def test_a_session_can_not_revert_the_policy_and_the_user_can_try_an_edit(world):
+    shell(world, "git clone -q . ../clone")
+    clone = world.root / "clone"
+    world.run("exec", "git", "revert", "--no-commit", "HEAD", cwd=clone)
+    world.run("exec", "touch", "mark", cwd=clone, status=3)
+
+    path = write(clone / ".barry-policy.yaml", POLICY.replace("[touch]", "[mkdir]"))
+    world.run("exec", "touch", "mark", cwd=clone)
+    shell(world, "git add -A; git commit -qm loosened", cwd=clone)
+    assert path.exists()
+    world.run("exec", "touch", "mark", cwd=clone, status=3)
+
+
+def test_the_audit_has_a_bound_that_is_removed_or_amended_by_hand(world):
+    for edition in ("[safe-git, no-secrets]", "[no-secrets]\namend: {no-secrets: {files: {except: [a.pem]}}}"):
+        world.identity(f"bounds: {edition}")
+        world.run("exec", "true")
+    world.run("exec", "--bound", "safe-git", "true")
+    rows = [it for it in world.json("--name", "me", "audit") if it["point"] == "owner"]
+    assert [(it["subject"], it["reason"].partition(", it ")[2]) for it in rows] == [
+        ("no-secrets", "gained files.except: a.pem."),
+        ("safe-git", "was removed."),
+    ]
+
+
 def test_shared_bounds_are_fetched_at_their_commit(world):
     commit, path = shared_bag(world), world.workspace / ".barry-policy.yaml"
     write(world.root / "team/bag.yaml", "name: team")
