@@ -58,6 +58,7 @@ class ResolvedPolicy(Value):
     dropped: str = ""
     """Set when a session opens: the limits that it lacks, and that the identity's last session in the workspace had."""
     worktree: WorktreeRecipe = WorktreeRecipe()
+    worktrees_folder: str = ""
     budget: Limit = Limit()
     daily_budget: Limit = Limit()
 

@@ -112,9 +112,8 @@ class Planner:
         recipes = (request.worktree, action.worktree, plan.granted.resolved.worktree)
         recipe = next((it for it in recipes if it and (it.copy or it.setup)), WorktreeRecipe())
         await self._router.call(MakeRoomForWorktree())
-        worktree = await trio.to_thread.run_sync(
-            worktrees.make, self._home, request.selection.workspace, id, recipe.copy
-        )
+        folder = Path(plan.granted.resolved.worktrees_folder)
+        worktree = await trio.to_thread.run_sync(worktrees.make, folder, request.selection.workspace, id, recipe.copy)
         selection = replace(
             request.selection, workspace=worktree.workspace, checkouts=(worktree.top, worktree.checkout)
         )

@@ -1,6 +1,7 @@
-"""The folders that belong to each identity: those under its `folders`, and its own profiles of harnesses."""
+"""The folders that belong to each identity: its `folders`, their worktrees, and its own profiles of harnesses."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations
@@ -14,11 +15,14 @@ from barry.policy.patterns import quoted
 from barry.protocol.policy import OTHER_IDENTITIES, Bound, Rule
 from barry.sandbox.rights import is_within
 
+_FOLDERS_KEY = re.compile(rb"""folders['"]?\s*:""")
+
 
 class OwnedFolder(NamedTuple):
     path: str
     identity: str
     origin: str
+    worktrees: Path
 
 
 def owned_folders(library: Library, user_home: str) -> list[OwnedFolder]:
@@ -36,9 +40,16 @@ def _owned_folders(library: Library, user_home: str) -> Iterator[OwnedFolder]:
         content = b""
         with suppress(ManifestError):
             content = library.read(path).replace(b"\0", b"")  # it may be UTF-16
-        for folder in library.identity_at(path).folders if b"folders:" in content or b'folders"' in content else ():
-            whole = user_home + folder[1:] if folder.startswith("~") else folder
-            yield OwnedFolder(os.path.realpath(whole), name, origin_of(folder))
+        if _FOLDERS_KEY.search(content):
+            identity = library.identity_at(path)
+            for folder in identity.folders:
+                whole = user_home + folder[1:] if folder.startswith("~") else folder
+                yield OwnedFolder(os.path.realpath(whole), name, origin_of(folder), worktrees_of(library, identity))
+
+
+def worktrees_of(library: Library, identity: Identity) -> Path:
+    """Where its worktrees go. One that has `folders` keeps them apart, since they hold its code and secrets too."""
+    return library.home.worktrees / (f"@{identity.id or identity.name}" if identity.folders else "")
 
 
 def profiles_of(library: Library, identity: Identity) -> dict[str, Path]:
@@ -50,6 +61,7 @@ def profiles_of(library: Library, identity: Identity) -> dict[str, Path]:
 def bound_against_others(library: Library, identity: Identity, user_home: str) -> Bound | None:
     folders = [it for it in owned_folders(library, user_home) if it.identity != identity.name]
     rules = [Rule(quoted(it.path), it.origin) for it in folders]
+    rules += (Rule(quoted(path)) for path in dict.fromkeys(it.worktrees for it in folders))
     profiles = (it for it in library.home.profiles.glob("*") if it.name != str(identity.id or identity.name))
     rules += (Rule(quoted(path)) for path in sorted(profiles))
     advice = "That folder belongs to another of the user's identities"

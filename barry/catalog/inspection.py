@@ -180,6 +180,13 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
         f"{identity.path}: `{other}` has the same `id`, {identity.id}; give each identity its own."
         for other in library.sharing_id(identity)
     ]
+    warnings += [
+        f"{origin_of(name)}: the schedule `{name}` has `notify: {entry.notify}`, but `{identity.name}` has no "
+        "`status_notify`, so no notice is sent."
+        for bag in bags.values()
+        for name, entry in bag.file.schedules.items()
+        if entry.notify != "failures" and not identity.status_notify
+    ]
     inspection.warnings = list(dict.fromkeys(inspection.warnings + warnings))
     inspection.add_tests(definitions, written_here)
 

@@ -15,7 +15,7 @@ from barry.catalog.actions import ActionCatalog
 from barry.catalog.allowances import allowances_in, secret_settings, with_allowed_folders
 from barry.catalog.bound_warnings import warnings_about
 from barry.catalog.definitions import Bag, Definitions
-from barry.catalog.identity_folders import bound_against_others, profiles_of
+from barry.catalog.identity_folders import bound_against_others, profiles_of, worktrees_of
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
 from barry.catalog.repository_policy import protecting_policy_files, repository_bounds
@@ -27,7 +27,7 @@ from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import SELF_BOUND, Bound, GitIdentity, Grant, Limit, Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
 from barry.system.caches import cache_folders
-from barry.system.repositories import git_folders
+from barry.system.repositories import git_folders, repositories_around
 
 MAX_RULES = 100_000
 _CODE_FOLDERS = [PACKAGE, *sorted(path.resolve() for path in PACKAGE.iterdir() if path.is_symlink())]
@@ -115,6 +115,7 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         ui=identity.ui,
         warnings=identity.warnings + unpacked_grants + warnings_about(bounds, namespaces),
         worktree=identity.worktree,
+        worktrees_folder=str(worktrees_of(library, identity)),
         budget=identity.budget,
         daily_budget=Limit(identity.usd_per_day),
     )
@@ -191,6 +192,7 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
     allowed = [Path(it.value) for it in allowances_in(library, selection.workspace) if it.kind == "write"]
     places = {
         "git": git_folders(Path(selection.workspace)),
+        "repositories": repositories_around(Path(selection.workspace), home),
         "allowed": allowed,
         "allowed-git": [it for folder in allowed if (folder / ".git").exists() for it in git_folders(folder)],
         "caches": [Path(folder) for folder in cache_folders(selection.user_home, variables)],

@@ -80,7 +80,7 @@ def find_servers(
             for name in (server, *everything.servers.get(server, {}).get("aliases", ()))
         }
         configured = [it._replace(config=had.get(it.name, it.config)) for it in configured]
-    imported.add_all(it for it in configured if with_repository or it.scope != "repository")
+    imported.add_all(it for it in configured if with_repository or it.scope == "user")
     warn(f"`{server}` was left out: {reason}." for server, reason in imported.skipped.items())
     for server, entry in imported.servers.items():
         narrowing = [

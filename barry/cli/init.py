@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import asyncclick as click
+from msgspec.structs import replace
 
 from barry.catalog.changes import name_for
 from barry.cli.doctor import check_harnesses, check_sandbox
@@ -19,6 +20,7 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import DEFAULT_BOUNDS, DEFAULT_LOGINS
 from barry.protocol.resolver import CheckCalls, Probe
 from barry.protocol.schedules import MoveFromBase
+from barry.sandbox.rights import is_within
 from barry.wording import listed
 
 _FIRST_NAME = "personal"
@@ -34,7 +36,7 @@ async def init(no_import: bool) -> None:
 
     It is called `personal` unless --name says otherwise, and carries `no-secrets`, `safe-git`, `workspace-only` and
     `ask-irreversible` unless --bound names others. If it exists already, it only gains the bounds that you name.
-    A new identity gets your own MCP servers, but not a repository's. Schedules that were packed on `base` move to it.
+    A new identity gets your own MCP servers, but not one project's. Schedules that were packed on `base` move to it.
 
     \b
       barry init --bound no-secrets --bound ask-push
@@ -56,7 +58,10 @@ async def init(no_import: bool) -> None:
     notice(f"Your usual identity is `{name}`, with {listed(info.bounds)}. Its file is {info.path}.\n")
     await _move_schedules_to(name)
     probes = [Probe(shell=command) for command in _SAMPLES]
-    for command, decision in zip(_SAMPLES, await call(CheckCalls(selection_for(name), probes)), strict=True):
+    selection = selection_for(name)
+    if is_within(selection.user_home, selection.workspace):  # the samples show what holds in a project
+        selection = replace(selection, workspace=f"{selection.user_home}/project")
+    for command, decision in zip(_SAMPLES, await call(CheckCalls(selection, probes)), strict=True):
         echo(command + (f"  ({', '.join(decision.bounds)})" if decision.bounds else ""), label=decision.verdict)
     if (sandbox := check_sandbox()).status != "ok":
         notice("")
@@ -69,7 +74,7 @@ async def init(no_import: bool) -> None:
 
 
 async def _import_servers(identity: identities.IdentityInfo) -> None:
-    """A repository's servers wait for `barry trust`, since an imported one runs outside the sandbox."""
+    """A project's servers wait for `barry trust`, since an imported one is in every project, outside the sandbox."""
     if not (imported := find_servers(HARNESSES, identity, with_repository=False)).servers:
         return
     taken = {bag.name for bag in await call(identities.ListBags())}

@@ -117,7 +117,8 @@ async def _review_rehearsal(run: Run) -> dict[str, Any]:
         return {}
     suggested = await suggest_for(sessions)
     notice("\n  ".join(["\nHeld back:", *suggested.held_back]) if suggested.held_back else "\nNothing was held back.")
-    notice("\nThe narrowest bound that allows this work, for `identity.yaml`:")
+    work = "this work" if run.status == "succeeded" else "what was done before the run failed"
+    notice(f"\nThe narrowest bound that allows {work}, for `identity.yaml`:")
     show_suggestion(suggested)
     return {"held_back": suggested.held_back, "suggestion": suggested.fields}
 

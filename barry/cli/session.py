@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
 from typing import Any, get_args
 
 import asyncclick as click
@@ -214,7 +215,8 @@ async def _is_recorded(id: str) -> bool:
 async def _in_new_worktree(selection: Selection, session_id: str, copy: Sequence[str]) -> AsyncIterator[Selection]:
     """The worktree is removed again if the session is refused, since no record would name it for pruning."""
     refuse_in_a_session("make a worktree")
-    made = worktrees.make(Home.from_environment(), selection.workspace, session_id, copy)
+    folder = Path((await call(Resolve(selection))).worktrees_folder)
+    made = worktrees.make(folder, selection.workspace, session_id, copy)
     try:
         yield replace(selection, workspace=made.workspace, checkouts=(made.top, made.checkout))
     except* Refusal:

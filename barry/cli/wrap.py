@@ -22,6 +22,8 @@ from barry.protocol.messages import Refusal
 from barry.protocol.resolver import Resolve
 from barry.protocol.sessions import ResolveSession
 
+_QUESTIONS = (("--help",), ("-h",), ("--version",))
+
 
 @click.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --")
 @click.option("--harness", help="Which it is, if its name doesn't say.", shell_complete=options.names("harnesses"))
@@ -75,7 +77,9 @@ def _harness_named(program: str) -> str:
 def _starts_no_agent(adapter: Adapter, arguments: tuple[str, ...]) -> bool:
     if not adapter.wrapping:
         raise Refusal(f"Barry can't wrap {adapter.title}. Start it with `barry --harness`.")
-    is_a_question = arguments in (("--version",), ("-v",), ("-V",), ("--help",), ("-h",))
+    # After an option, such a word may be that option's value.
+    asks_of_a_subcommand = arguments[-1:] in _QUESTIONS and not any(it.startswith("-") for it in arguments[:-1])
+    is_a_question = asks_of_a_subcommand or arguments in (("-v",), ("-V",))
     return is_a_question or bool(
         re.match(rf"(?:{adapter.wrapping.upkeep})(?: |\Z)", " ".join(it.replace(" ", "_") for it in arguments))
     )

@@ -56,6 +56,7 @@ class Agent:
         """How the harness exited from its last turn."""
         self._spec, self._adapter, self._prepared = spec, adapter, prepared
         self._compiled = CompiledPolicy(keeper.resolved.policy)
+        self._stopped_by: str | None = None
         self.meter = Meter(Home.from_environment(), keeper.id, keeper.resolved.policy, spec.launch, adapter)
         self.has_reached_budget = False
         self.shell_variables: dict[str, str] = {}
@@ -167,7 +168,8 @@ class Agent:
         keeper.checkpoint_turn("end")
         ended = keeper.mask.value(ended)
         keeper.record(ended)
-        keeper.outcome = Outcome("succeeded") if ended.succeeded else Outcome("failed", ended.text)
+        unfinished = Outcome("stopped", self._stopped_by) if self._stopped_by else Outcome("failed", ended.text)
+        keeper.outcome = Outcome("succeeded") if ended.succeeded else unfinished
         return ended
 
     async def _run_turn(self, plan: LaunchPlan) -> TurnEnded:
@@ -201,7 +203,7 @@ class Agent:
                 nursery.start_soon(poll_for_usage)
             if plan.awaits_gate:
                 nursery.start_soon(partial(self._require_rest_connected, "mcp", ["gate"], _GATE_FIRST_SECONDS))
-            status, error_output = await run_piped(
+            (status, stopped_by), error_output = await run_piped(
                 plan,
                 self._compiled.policy.workspace,
                 take_line,
@@ -209,7 +211,7 @@ class Agent:
                 before_input=partial(self._require_gate_first, plan),
             )
             nursery.cancel_scope.cancel()
-        self.status = status
+        self.status, self._stopped_by = status, stopped_by
         if ended and (status == 0 or not ended.succeeded):
             return ended
         last_lines = "\n".join(self.keeper.mask.text(error_output).splitlines()[-_ERROR_LINES:])

@@ -173,15 +173,15 @@ async def run_piped(
     *,
     takes_sigterm: bool,
     before_input: Callable[[], Awaitable[None]],
-) -> tuple[int, str]:
-    """Runs a harness with no interface. Returns its status and the end of its standard error.
+) -> tuple[Exit, str]:
+    """Runs a harness with no interface. Returns its exit and the end of its standard error.
 
     If `take_line` raises, the harness is killed. Without `takes_sigterm` the caller handles that signal, as a hosted
     session must, since there it ends the session and not only this turn.
     """
     options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     options |= {"env": plan.environment, "cwd": cwd}
-    error_output = b""
+    error_output, stop = b"", _StopNoter()
 
     async def read_lines(stdout: trio.abc.ReceiveStream) -> None:
         lines = LineReader(_LONGEST_EVENT)
@@ -205,7 +205,9 @@ async def run_piped(
             async for chunk in stderr:
                 error_output = (error_output + chunk)[-_KEPT_ERROR_BYTES:]
 
-    async with open_child(plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, **options) as process:
+    async with open_child(
+        plan.command, shares_terminal=False, takes_sigterm=takes_sigterm, on_stop=stop.note, **options
+    ) as process:
         assert process.stdin
         assert process.stdout
         assert process.stderr
@@ -215,4 +217,4 @@ async def run_piped(
             nursery.start_soon(keep_the_end, process.stderr)
             status = await process.wait()
             nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
-    return status, error_output.decode(errors="replace").strip()
+    return stop.exit_with(status), error_output.decode(errors="replace").strip()

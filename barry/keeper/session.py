@@ -29,7 +29,7 @@ from barry.keeper.identity_variables import identity_variables
 from barry.keeper.relays import serve_relays
 from barry.keeper.secrets import SessionSecrets
 from barry.keeper.set_aside import SetAside
-from barry.launch.coverage import summarise
+from barry.launch.coverage import HIDDEN_EDITS, summarise
 from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted, without_denied_secrets
 from barry.protocol import bus
@@ -165,6 +165,8 @@ class Keeper:
             warnings.append(f"there is no program watcher, so {checked}: {self.watcher.why_not}")
         for path, cause in self.sandbox.unreadable.items() if self.sandbox else ():
             warnings.append(f"{path} is hidden whole, since {cause}.")
+        for path in self.sandbox.edited if self.sandbox else ():
+            warnings.append(f"{path} is shown as git has it, without your uncommitted edits; {HIDDEN_EDITS}.")
         return warnings + [f"{notice}." for notice in self.session_secrets.notices]
 
     def stop(self) -> None:

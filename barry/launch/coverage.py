@@ -15,6 +15,7 @@ from barry.sandbox.start import Sandbox
 from barry.sandbox.watcher.start import WatcherChoice
 from barry.wording import first_few
 
+HIDDEN_EDITS = "keep local values in a file that git ignores, which gets stand-ins"
 _PATHS_NAMED = 12
 _LANDLOCK_HOLDS = "Landlock holds writes, and your home folder's credentials, for every script"
 _LANDLOCK_LEAVES = (
@@ -128,6 +129,8 @@ def describe_sandbox(policy: Policy, choice: SandboxChoice, running: Sandbox | N
         lines["not parsed"] = f"{first_few(causes, _PATHS_NAMED)}; such a file is hidden whole"
     if running and running.tracked:
         lines["unmasked"] = f"{_some(running.tracked, policy.workspace)} (tracked, so readable as git has them)"
+    if running and running.edited:
+        lines["edits hidden"] = f"{_some(running.edited, policy.workspace)} ({HIDDEN_EDITS})"
     if running and running.stuck:
         stuck = _some(running.stuck, policy.workspace)
         lines["read-only"] = f"{stuck} (to git as well here, so change branches and remotes outside the session)"

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from barry.home import Home
 from barry.launch.worktree_copies import copy_files, delete_unchanged_copies
 from barry.launch.worktree_files import DEPENDENCY_FOLDERS, Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
@@ -19,6 +18,8 @@ _GITLINK = "160000 "
 _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c", "commit.gpgSign=false")
 _PRUNED_MARK = ".barry-pruned"
 _LEFT_DETACHED = re.compile(r"^checkout: moving from ([0-9a-f]{40}|[0-9a-f]{64}) to ", re.MULTILINE)
+_SWITCHED_TO = re.compile(r"\tcheckout: moving from \S+ to (\S+)$", re.MULTILINE)
+_EARLIER_BRANCHES = "barry-branches"  # in the worktree's own git folder
 _NAMES_SHOWN = 10
 # Each key is a name in git's own folder for the worktree. Removing the worktree would delete that state too.
 _REASONS_TO_KEEP = {
@@ -36,18 +37,20 @@ class Worktree(NamedTuple):
     checkout: str
 
 
-def make(home: Home, workspace: str, id: str, copy: Sequence[str] = ()) -> Worktree:
-    """On a new branch, from the checkout's last commit. It gets the untracked files that match `copy`."""
+def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Worktree:
+    """In `folder`, on a new branch from the checkout's last commit. It gets the untracked files that match `copy`."""
     try:
         checkout = Path(_git(workspace, "rev-parse", "--show-toplevel"))
-        home.worktrees.mkdir(mode=0o700, exist_ok=True)
-        top = home.worktrees.resolve() / f"{checkout.name}-{id[:8]}"
+        for each in (folder.parent, folder):  # an identity's own is inside the usual one
+            each.mkdir(mode=0o700, exist_ok=True)
+        top = folder.resolve() / f"{checkout.name}-{id[:8]}"
         shutil.rmtree(top, ignore_errors=True)  # one that a crash left half made
         with suppress(Refusal):
             _git(workspace, "worktree", "remove", "--force", "--force", str(top))
         _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
+        own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
+        (own / _EARLIER_BRANCHES).write_bytes(os.fsencode(_branches(workspace)))
         if copy:
-            own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
             copy_files(_untracked_matching(str(checkout), copy), str(checkout), str(top), own)
     except Refusal as error:
         raise Refusal(f"a worktree needs a git repository with a commit, and {error}") from None
@@ -78,10 +81,19 @@ def has_branch(checkout: str, branch: str) -> bool:
 
 
 def discard(top: str, checkout: str) -> None:
-    """With its branch, and whatever it holds."""
+    """With whatever it holds, its branch, and each new branch that it has been on."""
+    made = [_branch_of(top)]
+    with suppress(Refusal, OSError):
+        own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
+        earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_BRANCHES, "logs/HEAD"))
+        made += {*_SWITCHED_TO.findall(log)}.intersection(_branches(checkout).split()).difference(earlier.split())
     _git(checkout, "worktree", "remove", "--force", "--force", top)
     with suppress(Refusal):
-        _git(checkout, "branch", "--delete", "--force", _branch_of(top))
+        _git(checkout, "branch", "--delete", "--force", "--", *made)
+
+
+def _branches(folder: str) -> str:
+    return _git(folder, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
 
 
 def remove(top: str, checkout: str) -> str:

@@ -42,6 +42,8 @@ def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], 
         return None
     if folder := _folder_to_allow(finding, bound, files):
         return f"The user can allow it, from the next session on, with `barry allow --write {shlex.quote(folder)}`."
+    if bound.name in selected_bounds and policy.run:
+        return "This run's action, schedule or command line names the bound, and only the user can change that."
     if bound.name in selected_bounds:
         return f"The user can allow it by starting `barry` without `--bound {bound.name}`."
     if bound.name.startswith(OF_THE_REPOSITORY):

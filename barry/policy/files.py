@@ -10,7 +10,7 @@ from barry.policy.git_settings import is_config_file
 from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
 from barry.policy.hosts import local_path
-from barry.policy.patterns import PathRules, Places, git_folders_of, working_folders
+from barry.policy.patterns import PathRules, Places, git_folders_of, searched_folders
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret, is_shown_with_stand_ins
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
@@ -58,7 +58,7 @@ class FileGuard(Guard):
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
         super().__init__(bound, places, disk)
-        self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
+        self._workspaces = [form for folder in searched_folders(places) for form in (folder, disk.resolve(folder))]
         self._except = path_rules("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
         git_folders = git_folders_of(places) if "files.exceptGitSettings" in bound.rules else ()

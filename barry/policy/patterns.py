@@ -36,6 +36,15 @@ def working_folders(places: Places) -> list[str]:
     return [*places["workspace"], *places.get("allowed", ())]
 
 
+def searched_folders(places: Places) -> list[str]:
+    """Where a sandbox applies floating patterns: the working folders, and the rest of the workspace's repository."""
+    tops = places.get("repositories", ())
+    outside = (
+        it for it in places["workspace"] if "/.git/" in f"{it}/" or not it.startswith(tuple(f"{top}/" for top in tops))
+    )
+    return list(dict.fromkeys([*tops, *outside, *places.get("allowed", ())]))
+
+
 def git_folders_of(places: Places) -> list[str]:
     """Those of all the working folders."""
     return [*places.get("git", ()), *places.get("allowed-git", ())]

@@ -53,7 +53,7 @@ def suggest_bound(work: Work) -> Suggestion:
     candidates: dict[Field, Iterable[str] | None] = {
         "shell.allow": filter(None, map(_rule_for, runs)),
         "files.writable": _writable(effects, work, runs_programs=runs_programs),
-        "network.allow": _hosts(effects, work),
+        "network.allow": _hosts(effects, work, runs_programs=runs_programs),
         "deniedTools": _unused_tools(effects, unbounded),
     }
     suggestion = Suggestion({}, [])
@@ -110,14 +110,15 @@ def _folder_for(path: str, policy: Policy, checkout: str) -> str:
     return "${tmp}" if any(f"{folder}/".startswith(f"{it}/") for it in places.get("tmp", ())) else quoted(folder)
 
 
-def _hosts(effects: Iterable[Effects], work: Work) -> set[str] | None:
+def _hosts(effects: Iterable[Effects], work: Work, *, runs_programs: bool) -> set[str] | None:
     """None if a program, such as `npm ci`, reached a host that nothing names."""
     uses = [use for it in effects for use in it.network]
     uses += [use for it in effects if it.program for script in it.scripts for use in script.network]
     unnamed = [use for use in uses if use.host is None]
     if not work.has_every_host and any(not use.spelled.startswith("git ") for use in unnamed):
         return None
-    uses += work.git_hosts if any(use.spelled.startswith("git ") for use in unnamed) else ()
+    may_hide_git = runs_programs and not work.has_every_host  # a script's fetch or push isn't recorded
+    uses += work.git_hosts if may_hide_git or any(use.spelled.startswith("git ") for use in unnamed) else ()
     return set(filter(None, map(_host_rule, uses)))
 
 

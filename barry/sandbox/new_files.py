@@ -4,6 +4,8 @@ A mount can protect only a path that exists, so a script can create a missing `.
 later session would run.
 """
 
+import filecmp
+import glob
 import json
 import os
 import stat
@@ -17,6 +19,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from barry.harnesses.adapter import SandboxNeeds
+from barry.home import Home
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_inert_config
 from barry.policy.patterns import git_folders_of, places_of, working_folders
@@ -131,7 +134,7 @@ class NewProtectedFiles:
         """A script can commit too, so a file that configures a harness or Barry must come from a commit that the
         repository had at the start, or has fetched since. Any other may be the result of the session's own merge.
         """
-        if not (root := repository_root(Path(path).parent)):
+        if not (root := repository_root(Path(path).parent)) or self._was_set_aside(path):
             return False
         name = f":(literal){os.path.relpath(path, root)}"
         staged = self._git(root, "ls-files", "--stage", "--", name)
@@ -142,6 +145,14 @@ class NewProtectedFiles:
         tips = [*(self._commits_at_start if root == self._repository else ()), *self._fetched_commits(root)]
         search = ("log", "-1", "--format=%H", "--full-history", "-m", "--no-patch", f"--find-object={staged[1]}")
         return bool(tips and self._git(root, *search, "--ignore-missing", *dict.fromkeys(tips), "--", name))
+
+    def _was_set_aside(self, path: str) -> bool:
+        """An earlier session may have committed the file before it was set aside. The user has not moved it back."""
+        folders = (Home(Path(it)).set_aside for it in self._policy.places.get("barry-home", ()))
+        copies = (copy for it in folders for copy in it.glob(f"*/*-{glob.escape(os.path.basename(path))}"))
+        with suppress(OSError):
+            return any(filecmp.cmp(copy, path, shallow=False) for copy in copies)
+        return False
 
     def _fetched_commits(self, root: Path) -> Iterator[str]:
         """The remote-tracking branches, less those that a push has moved."""

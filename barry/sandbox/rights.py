@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import Disk
-from barry.policy.patterns import PathRules, Places, places_of, quoted, working_folders
+from barry.policy.patterns import PathRules, Places, places_of, quoted, searched_folders
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
 
@@ -117,7 +117,7 @@ class _BoundRights:
         self._if_secret = _compiled(file_patterns(bound), places, disk, permits=False)
         self._except = compiled("files.except", permits=True)
         self.excepts_public = "files.exceptPublic" in bound.rules
-        self._workspaces = [form for folder in working_folders(places) for form in (folder, disk.resolve(folder))]
+        self._workspaces = [form for folder in searched_folders(places) for form in (folder, disk.resolve(folder))]
         self._writable = compiled("files.writable", permits=True)
         self._lists_writable = "files.writable" in bound.rules
         self._read_only = "deniedAccess" in bound.rules

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
-from barry.policy.patterns import places_of, working_folders
+from barry.policy.patterns import places_of, searched_folders, working_folders
 from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
@@ -58,6 +58,8 @@ class ScanResult(NamedTuple):
     may_write_tmp: bool
     with_stand_ins: list[str]
     """The denied files that are covered by a copy with stand-ins."""
+    edited: list[str]
+    """The tracked files whose uncommitted edits are hidden."""
     watched: list[str]
     """The denied paths, and those that a rule names in full, whose masks must keep up with the disk."""
     searched: set[str]
@@ -99,6 +101,7 @@ class _Scanner:
         self._denied_through: dict[str, str] = {}
         """By a file's real path, the link that a rule denies."""
         self._in_index: set[str] = set()
+        self._edited: list[str] = []
 
     def scan(self) -> ScanResult:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
@@ -140,6 +143,7 @@ class _Scanner:
             sockets,
             may_write_tmp,
             with_stand_ins,
+            self._edited,
             watched,
             matches.paths,
         )
@@ -267,6 +271,7 @@ class _Scanner:
         files = [it for it in sorted(blobs) if _is_a_plain_file(it) and real_folder(dirname(it)) == dirname(it)]
         changed = {path for path in files if not blobs[path].is_content_of(path)}
         comparable = read_index(changed, self._environment, with_filtered=False)
+        self._edited = sorted(it for it in comparable if self._rights.to(it, is_committed=True) != Right.NONE)
         shown = []
         for path in files:
             committed_right = self._rights.to(path, is_committed=True)
@@ -303,7 +308,7 @@ class _Scanner:
         return self._places[path].right if path in self._places else self._rights.to(path)
 
     def _denied_in_workspace(self) -> list[str]:
-        folders = working_folders(places_of(self._policy))
+        folders = searched_folders(places_of(self._policy))
         denied = (path for path, place in self._places.items() if place.right == Right.NONE)
         return sorted(path for path in denied if any(is_within(path, folder) for folder in folders))
 

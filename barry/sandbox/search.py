@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from barry.home import Home
 from barry.policy import globs
-from barry.policy.patterns import in_each_checkout, places_of, split_pattern, working_folders
+from barry.policy.patterns import in_each_checkout, places_of, searched_folders, split_pattern
 from barry.policy.secrets.guard import file_patterns
 from barry.protocol.policy import Field, Policy
 from barry.sandbox.listings import walk
@@ -38,7 +38,7 @@ def candidates(policy: Policy) -> Candidates:
     result = Candidates(set(), set())
     searches: defaultdict[tuple[str, float], set[str]] = defaultdict(set)
     anywhere = [(os.path.join(policy.user_home, name), depth) for name, depth in _CREDENTIAL_PLACES.items()]
-    workspaces = [(copy, math.inf) for folder in working_folders(places) for copy in in_each_checkout(folder, places)]
+    workspaces = [(copy, math.inf) for folder in searched_folders(places) for copy in in_each_checkout(folder, places)]
     for pattern in _file_patterns(policy):
         bases, parts = split_pattern(pattern, places)
         while parts and parts[-1] == "**":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.disk import Disk
-from barry.policy.patterns import places_of, working_folders
+from barry.policy.patterns import places_of, searched_folders
 from barry.policy.secrets.formats import ENV_FILE, LARGEST_FILE, Format, format_of, may_hold_a_secret, secrets_in_file
 from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
@@ -95,11 +95,20 @@ class SecretFiles:
                 return Cover("later")
             if cover := self._cover_for_tracked(path):
                 return cover
-            if not (was_masked or path in self._copies or may_hold_a_secret(named, self._text_of(path))):
+            if not (was_masked or path in self._copies or self._may_hold_a_real_secret(named, self._text_of(path))):
                 return Cover("keep", marker=marker)
         if copy := self.copy_of(path, named):
             return Cover("cover", path, copy, marker)
         return Cover("cover", path, self._mask())
+
+    def _may_hold_a_real_secret(self, path: str, text: str | None) -> bool:
+        """A build's copy of `.env` has only stand-ins. A mask on it would keep the build from deleting it again."""
+        if text and (format := format_of(path)):
+            stand_ins = {swap.stand_in for swap in self._stand_ins.swaps if swap.stand_in != swap.real}
+            with suppress(ValueError):
+                if all(text[it.start : it.end] in stand_ins for it in secrets_in_file(format, text)):
+                    return False
+        return may_hold_a_secret(path, text)
 
     def _cover_for_tracked(self, path: str) -> Cover | None:
         """A script may have edited the file, which is covered only if that would hide a new secret."""
@@ -133,7 +142,7 @@ class SecretFiles:
 
     def _is_in_workspace(self, path: str) -> bool:
         """A session that starts in the home folder doesn't make that folder's logins a repository's."""
-        folders = (it for it in working_folders(places_of(self._policy)) if not is_within(self._policy.user_home, it))
+        folders = (it for it in searched_folders(places_of(self._policy)) if not is_within(self._policy.user_home, it))
         return any(is_within(path, folder) for folder in folders) or not is_within(path, self._policy.user_home)
 
     def _write_copy(self, path: str, content: bytes) -> str:
@@ -167,7 +176,7 @@ def plan_masks(policy: Policy, denied: list[str], socket: Path, since: float) ->
     bounds = (bound for bound in for_the_sandbox(policy).bounds if bound.name != SELF_BOUND)
     if sys.platform != "linux" or not any("files.deny" in bound.rules for bound in bounds):
         return None
-    trees = [os.path.realpath(folder) for folder in working_folders(places_of(policy))]
+    trees = [os.path.realpath(folder) for folder in searched_folders(places_of(policy))]
     paths = [path for path in denied if not any(is_within(path, home) for home in policy.places.get("barry-home", ()))]
     folders = [os.path.realpath(os.path.join(policy.user_home, name)) for name in ("", ".ssh")]
     return MaskPlan(str(socket), trees, ENV_FILE + r"|\.npmrc|\.netrc|\.pypirc", paths, folders, since)

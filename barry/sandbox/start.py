@@ -37,6 +37,7 @@ from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
 from barry.sandbox.watcher.start import run_watcher
 from barry.secrets.stand_ins import StandIns
+from barry.system.repositories import repository_root
 
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _STARTS = 3
@@ -86,6 +87,8 @@ class Sandbox(NamedTuple):
     """The proxy's, and then one for each forwarded port. Empty if the session shares the host's network."""
     masked: Sequence[str] = ()
     tracked: Sequence[str] = ()
+    edited: Sequence[str] = ()
+    """The tracked files whose uncommitted edits are hidden."""
     stuck: Sequence[str] = ()
     """Configurations and tracked paths that git can't update, since this machine can't run the git watcher."""
     masks_listener: socket.socket | None = None
@@ -150,7 +153,8 @@ async def _scan_and_start(
     settings = plan_settings(policy, layout)
     masks = plan_masks(policy, scan.watched, home.mask_socket(session), began)
     git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers or masks))
-    unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, str(workspace)))]
+    checkout = str(repository_root(workspace) or workspace)
+    unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, checkout))]
     git_settings = GitSettings(workspace, environment)
     helpers = credentials.find_helpers(git_settings)
     added_settings = helpers.settings_inside(folder) if helpers else []
@@ -214,6 +218,7 @@ async def _scan_and_start(
                 listeners=listeners,
                 masked=masked,
                 tracked=tracked,
+                edited=scan.edited,
                 stuck=stuck,
                 masks_listener=masks_listener,
             )

@@ -32,3 +32,16 @@ def main_checkout(folder: Path) -> Path | None:
         if is_listed and (own / (own / "gitdir").read_text().strip()).samefile(marker):
             return common.resolve().parent if common.resolve().name == ".git" else common
     return repository_root(folder)
+
+
+def repositories_around(folder: Path, user_home: Path) -> list[Path]:
+    """The outermost checkout that holds the folder, and likewise for a linked worktree's main checkout.
+
+    A repository of dotfiles doesn't make the whole home folder one project.
+    """
+    tops = []
+    for start in (folder, main_checkout(folder) or folder):
+        places = (it for it in reversed((start, *start.parents)) if not user_home.is_relative_to(it))
+        top = next((it for it in places if os.path.isfile(it / ".git") or os.path.isfile(it / ".git/HEAD")), None)
+        tops += [top] if top and top not in tops else []
+    return tops

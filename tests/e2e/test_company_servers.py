@@ -174,6 +174,13 @@ async def test_an_sse_server_is_imported_and_works(world):
             assert await tools.call("test_simple_text") == ("Simple.", False)
 
 
+def test_init_leaves_out_a_server_that_the_user_gave_to_one_project(world):
+    own = {"projects": {str(world.workspace): {"mcpServers": {"here": {"command": "false"}}}}}
+    write(world.user_home / ".claude.json", json.dumps(own | {"mcpServers": {"mine": {"command": "true"}}}))
+    world.run("init")
+    assert world.json("import")["servers"] == ["here"]
+
+
 def test_a_second_import_takes_only_the_servers_that_are_new(world):
     write(world.user_home / ".claude.json", json.dumps({"mcpServers": {"mine": {"command": "true"}}}))
     world.run("init")

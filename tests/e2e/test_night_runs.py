@@ -19,6 +19,10 @@ KEY = "sk_test_St1canary2St3canary4"
 DEFAULT = "bounds: [no-secrets, safe-git, workspace-only]\n"
 IN_WORKSPACE = 'cd "$BARRY_WORKSPACE"\n'
 PUSH = "git commit -q --allow-empty -m more; git push -q origin HEAD"
+ASK_GRAPHQL = """
+import json, sys, urllib.request
+urllib.request.urlopen("https://api.example.com/graphql", json.dumps({"query": sys.argv[1] + " { a }"}).encode())
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -96,15 +100,19 @@ def test_the_proxy_sees_a_librarys_writing_request_and_a_read_does_not_stop_a_re
 
 def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allows_the_work(world, origin):
     post = "import urllib.request as u; u.urlopen('https://other.example.com/hook', b'x')"
-    script = f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
+    ask = write(world.root / "ask.py", ASK_GRAPHQL)
+    script = f"python3 {ask} query; python3 {ask} mutation 2>/dev/null; "
+    script += "git switch -qc update; "
+    script += f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
     with Internet(world.root) as internet:
         world.environment |= internet.variables
         path = scheduled(world, script)
 
         run = world.json("schedule", "run", "ops/night", "--rehearse")
 
-        assert [it.target for it in internet.seen] == ["/read"]
-        assert [re.search("git push|POST other.example.com", it)[0] for it in run["held_back"]] == [
+        assert [it.target for it in internet.seen] == ["/graphql", "/read"]
+        assert [re.search("git push|POST [a-z.]+", it)[0] for it in run["held_back"]] == [
+            "POST api.example.com",
             "git push",
             "POST other.example.com",
         ]
@@ -116,7 +124,7 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
         path.write_text("inherits: base\nbags: [ops]\n" + world.run("policy", "suggest", "--run", run["id"]).stdout)
         real = world.json("schedule", "run", "ops/night")
     assert "Denied" not in log_of(world, real["id"])
-    assert [it.target for it in internet.seen] == ["/read", "/read", "/hook"]
+    assert [it.target for it in internet.seen] == ["/graphql", "/read", "/graphql", "/graphql", "/read", "/hook"]
     assert world.verdict("--url", "https://github.com") == "deny"
 
 
@@ -181,3 +189,8 @@ def test_the_desktop_is_notified_of_a_failure(world):
     scheduled(world, "echo '<b>broke' >&2; exit 1", identity=identity)
     world.run("schedule", "run", "ops/night", status=1)
     assert eventually(lambda: lines_in(shown))[3].endswith("status 1: &lt;b&gt;broke")
+
+
+def test_doctor_warns_of_notices_that_nothing_would_send(world):
+    scheduled(world, "true", notify="always")
+    assert "has no `status_notify`, so no notice is sent" in world.run("doctor", status=None).stdout

@@ -34,6 +34,11 @@ def set_aside_by(world, script, *options):
     return [path.removeprefix(f"{world.workspace}/").replace(str(world.user_home), "~") for path in paths]
 
 
+def test_a_file_that_was_committed_before_it_was_set_aside_does_not_come_back_with_git(world):
+    assert set_aside_by(world, "echo base > .barry; git add -A; git commit -qm planted") == [".barry"]
+    assert set_aside_by(world, "git stash -q") == [".barry"]
+
+
 @pytest.mark.parametrize("confinement", ["require", "off"])
 def test_new_settings_are_set_aside_reported_and_audited(world, confinement):
     assert set_aside_by(world, PLANT, "--sandbox", confinement) == PLANTED

@@ -13,6 +13,7 @@ import pytest
 from barry.bags.environment import environment_of
 from tests.homes.reading import KeptWorld
 from tests.support.confined import GIT_SETTINGS, shell
+from tests.support.harnesses import Harness
 from tests.support.mcp_session import mcp_session
 from tests.support.world import eventually, write
 
@@ -154,3 +155,24 @@ def test_ctrl_c_while_barry_loads_prints_nothing(world, module):
     done = world.run("-c", INTERRUPTING_AN_IMPORT, module, "session", "list", command=sys.executable, status=None)
     assert done.stderr.strip() == ""
     assert done.returncode in (130, -signal.SIGINT)
+
+
+def test_a_turn_whose_terminal_was_closed_is_stopped_and_has_not_failed(world, model, terminal):
+    harness = Harness("claude-code", world, model)
+    model.script = [harness.shell("touch started; sleep 100")]
+    terminal.run(*harness.options, "--prompt", "Go.", "--no-ui")
+    eventually((world.workspace / "started").exists)
+    terminal.close()
+    [session] = eventually(lambda: [it for it in world.json("session", "list") if it["ended"]])
+    assert (session["status"], session["error"]) == ("stopped", "its terminal was closed")
+
+
+@pytest.mark.parametrize("setting", ["sessions: {retention_days: -1}", "checkpoints: {retention_days: 0}"])
+def test_a_retention_of_no_days_is_a_mistake_and_deletes_nothing(world, setting):
+    world.run("exec", "touch", "made")
+    before = ids(world)
+    write(world.home.settings, setting)
+    assert "must be over 0" in world.error("action", "run", "sessions:reap")
+    world.home.settings.unlink()
+    assert before <= ids(world)
+    assert world.json("diff", *before) == [{"path": "made", "change": "added"}]

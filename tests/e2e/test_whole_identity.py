@@ -7,6 +7,7 @@ import pytest
 from tests.support.confined import GIT_SETTINGS, by_exec, shell
 from tests.support.harnesses import REAL, Harness
 from tests.support.internet import Internet
+from tests.support.runs import add_script
 from tests.support.servers import ssh_service
 from tests.support.tiers import thorough
 from tests.support.world import program, write
@@ -56,8 +57,19 @@ def test_whoami_says_who_and_why(world, projects):
     assert "acme work is among its `folders`" in world.run("whoami", cwd=projects["acme"]).stdout
 
 
+@pytest.mark.needs_mounts
+def test_its_worktrees_are_closed_to_the_others_too(world, projects):
+    shell(world, "git add -A; git commit -qm first", cwd=projects["acme"])
+    add_script(world.bag("ops"), "fail", "exit 1", "worktree: true")
+    world.run("--name", "acme", "pack", "ops")
+    worktree = world.json("action", "run", "fail", cwd=projects["acme"], status=1)["worktree"]
+    steps = write(world.root / "steps.sh", f"cat {worktree}/plan.txt; true")
+    outputs = [world.run("exec", "sh", steps, cwd=folder).stdout for folder in projects.values()]
+    assert outputs == ["the plan of acme", ""]
+
+
 def test_an_overlap_names_both_and_a_broken_file_opens_no_folder(world, projects):
-    path = world.identity("folders: [~/acme work/app]", "third")
+    path = world.identity("'folders' : [~/acme work/app]", "third")
     assert all(name in world.error("whoami") for name in ("`third`", "`acme`", "overlaps"))
     path.write_text("folders: [~/third]\nbouns: []")
     assert f"{path}:2" in world.error("exec", "--name", "own", "true")

@@ -63,6 +63,7 @@ def test_what_would_undo_the_policy_is_refused_and_upkeep_runs_as_bare(world, mo
     assert "`claude attach`" in world.error("wrap", "--endpoint", model.url, "claude", "attach", "1")
     assert "`codex cloud`" in world.error("wrap", "--endpoint", model.url, "codex", "cloud")
     assert world.run("wrap", "claude", "--version").stdout == shell(world, "claude --version")
+    assert world.run("wrap", "codex", "exec", "--help").stdout == shell(world, "codex exec --help")
 
 
 def test_adopted_commands_go_through_barry_after_an_update_too_until_removed(world, model, identity):

@@ -35,7 +35,7 @@ _HARMLESS = """
 FLAGS = Flags(_NEVER, _HARMLESS)
 WRAPPING = Wrapping(
     "--mode -p --print --session --session-id -c --continue -r --resume --fork".split(),
-    "install|remove|update|uninstall|list|config|auth|mcp",
+    "install|remove|update|uninstall|list|config|auth|mcp|--list-models",
 )
 
 
