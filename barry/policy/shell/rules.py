@@ -211,7 +211,7 @@ def _possible_matches(
         word = words[index]
         if guesses and index == len(parsed.subcommands) and parsed.has_unknown_subcommand:
             yield branch.first_pattern()
-        if index in parsed.maybe_values:
+        if index in parsed.maybe_values or "goals" in parsed.marks:
             pending.append((branch, index + 1))
         if UNKNOWN not in word:
             pending += [(child, index + 1) for child in _next_branches(branch, word, home)]

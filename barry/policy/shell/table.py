@@ -56,6 +56,7 @@ MARKS = {
     "plus-options": "takes `+x` as an option",
     "plus-toolchain": "takes `+name` as neither option nor operand",
     "lists": "acts on each of its last operands, so an exception has to name them all",
+    "goals": "runs each of its operands, so a rule's word matches any of them",
     "shorthand": "is no more than the options that it implies",
     "last": "is the last option: its value and the words after it are the operands",
 }
