@@ -90,7 +90,7 @@ async def _run(command: tuple[str, ...], keeper: Keeper, workspace: str) -> Exit
     else:
         ended, errors = await run_copying_errors(wrapped, keeper.environment, workspace, terminal=terminal)
     names_a_secret = any(swap.name in word for swap in keeper.session_secrets.swaps for word in command)
-    if (ended.status and errors) or names_a_secret or has_notes(keeper.folder):
+    if errors or names_a_secret or has_notes(keeper.folder):
         line = shlex.join(command)
         if note := await exec_adapter.explain_failure(line, errors, keeper.gate_command, keeper.environment):
             notice(note)

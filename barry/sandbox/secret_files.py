@@ -22,6 +22,8 @@ from barry.sandbox.watcher.late_masks import Cover, MaskPlan
 from barry.secrets.stand_ins import StandIns
 from barry.system.repositories import git_folders
 
+_EXAMPLES = ("example", "sample", "template")
+
 
 class SecretFiles:
     def __init__(
@@ -102,12 +104,17 @@ class SecretFiles:
         return Cover("cover", path, self._mask())
 
     def _may_hold_a_real_secret(self, path: str, text: str | None) -> bool:
-        """A build's copy of `.env` has only stand-ins. A mask on it would keep the build from deleting it again."""
+        """A copy of `.env` has only stand-ins, and a copy of its example only what the session can read already.
+
+        A mask on such a file would keep the session from changing or deleting it again.
+        """
         if text and (format := format_of(path)):
+            examples = (f"{os.path.dirname(path)}/.env.{ending}" for ending in _EXAMPLES)
+            known = "\n".join(self._text_of(it) or "" for it in examples if self._rights.to(it) != Right.NONE)
             stand_ins = {swap.stand_in for swap in self._stand_ins.swaps if swap.stand_in != swap.real}
             with suppress(ValueError):
-                if all(text[it.start : it.end] in stand_ins for it in secrets_in_file(format, text)):
-                    return False
+                public = stand_ins.union(known[it.start : it.end] for it in secrets_in_file(format, known))
+                return not public.issuperset(text[it.start : it.end] for it in secrets_in_file(format, text))
         return may_hold_a_secret(path, text)
 
     def _cover_for_tracked(self, path: str) -> Cover | None:

@@ -41,6 +41,16 @@ def test_a_build_can_delete_its_own_copy_of_an_env_file(world):
     assert not (world.workspace / "dist").exists()
 
 
+def test_a_copy_of_an_example_can_be_edited(world):
+    write(world.workspace / "apps/web/.env.example", "API_KEY=your-key-here\n")
+    script = "cp .env.example .env; sleep 0.1; env true; echo PORT=2 >> .env; cat .env"
+    assert inside(world, script, "apps/web") == "API_KEY=your-key-here\nPORT=2\n"
+
+
+def test_a_write_that_the_sandbox_stopped_is_explained_though_the_script_goes_on(world):
+    assert "Denied by bound `workspace-only`" in inside(world, "touch ~/made; echo done")
+
+
 def test_the_user_is_told_that_edits_to_a_tracked_file_are_hidden(world):
     write(world.workspace / "test/a.pem", "canary")
     output = inside(world, "cat test/a.pem")

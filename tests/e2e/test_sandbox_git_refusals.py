@@ -230,7 +230,9 @@ def test_an_edit_that_the_user_commits_during_the_session_is_not_reverted_and_no
     user = threading.Thread(target=shell, args=(world, as_the_user), daemon=True)
     user.start()
     day = "echo > ../tmp/started; cat ../tmp/committed; echo b > a.txt; git commit -qam work; git switch -q tracks-env"
-    assert by_exec(world, commands=[f"sh -e {write(world.bin / 'day.sh', day)}"]) == ["\n"]
+    [output] = by_exec(world, commands=[f"sh -e {write(world.bin / 'day.sh', day)}"])
+    [warning] = output.strip().splitlines()
+    assert "without your uncommitted edits" in warning
     user.join()
     assert shell(world, "git status --short; git show --format= --name-only main") == "a.txt\n"
 
