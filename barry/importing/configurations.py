@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from barry.protocol.messages import Refusal
+from barry.system.repositories import repository_root
 
 _MAX_FILE_BYTES = 64 << 20
 _LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
-_BARE_VARIABLE = re.compile(r"\A(\w+ )?\$([A-Z_][A-Z0-9_]*)\Z")
+_BARE_VARIABLE = re.compile(r"(\w+ )?\$([A-Za-z_]\w*)")
 
 Scalar = str | int | float | bool
 
@@ -59,11 +60,11 @@ class ServerConfig(msgspec.Struct):
 
     def variables(self) -> dict[str, str]:
         passed_on = {name: f"${{{name}}}" for name in self.env_vars}
-        return passed_on | {name: normalised(value) for name, value in (self.env | self.environment).items()}
+        return passed_on | {name: _with_braces(value) for name, value in (self.env | self.environment).items()}
 
     def all_headers(self) -> dict[str, str]:
         written = (self.headers | self.http_headers).items()
-        headers = {name: _BARE_VARIABLE.sub(r"\1${\2}", normalised(value)) for name, value in written}
+        headers = {name: _with_braces(value) for name, value in written}
         headers |= {name: f"${{{variable}}}" for name, variable in self.env_http_headers.items()}
         if self.bearer_token_env_var:
             headers["Authorization"] = f"Bearer ${{{self.bearer_token_env_var}}}"
@@ -74,6 +75,12 @@ def normalised(value: Scalar) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     text = text.replace("${workspaceFolder}", "${workspace}").replace("${userHome}", "${HOME}")
     return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)
+
+
+def _with_braces(value: Scalar) -> str:
+    """`$name` may be a password, unless it is in capitals or such a variable is set."""
+    match = _BARE_VARIABLE.fullmatch(text := normalised(value))
+    return match.expand(r"\1${\2}") if match and (match[2].isupper() or match[2] in os.environ) else text
 
 
 class ConfigFile(NamedTuple):
@@ -104,14 +111,19 @@ def config_files(harness: str, project: Path) -> list[ConfigFile]:
             [home / ".cursor/mcp.json", home / ".cursor/cli-config.json"],
             [".cursor/mcp.json", ".cursor/cli.json"],
         ),
-        "opencode": ([opencode / "opencode.json", opencode / "opencode.jsonc"], ["opencode.json", "opencode.jsonc"]),
+        "opencode": (
+            [opencode / "opencode.json", opencode / "opencode.jsonc"],
+            ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"],
+        ),
         "pi": (
             [Path(variable("PI_CODING_AGENT_DIR") or home / ".pi/agent", "mcp.json").expanduser()],
             [".pi/mcp.json"],
         ),
     }.get(harness, ([], []))
     files = [ConfigFile(path, False) for path in users]
-    files += [ConfigFile(project / name, True) for name in repositorys if project / name not in users]
+    top = repository_root(project) or project
+    folders = [it for it in (*reversed(project.parents), project) if it.is_relative_to(top)]
+    files += [ConfigFile(it / name, True) for it in folders for name in repositorys if it / name not in users]
     return [file for file in files if file.path.is_file()]
 
 

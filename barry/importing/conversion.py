@@ -27,10 +27,12 @@ _WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,5}")  # 
 
 _VARIABLE = re.compile(r"\$\{(?!workspace\})(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?!\w+(:-[^}]*)?\})[^}]*\}|\{file:[^}]*\}")
+_SYSTEM_FOLDER = re.compile(r"\A(/usr|/usr/local|/opt/homebrew)?/bin/")
 _SCHEME = re.compile(r"(Bearer|Basic|Token) ", re.IGNORECASE)
 # A harness reads its own keys by these names, so they stay free for the user to declare.
 _RESERVED = re.compile(r"(BARRY|ANTHROPIC|CLAUDE|OPENAI|CODEX|CURSOR)_")
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
+_PLAIN_VALUE = re.compile(r"[A-Za-z_,./ -]*|[\d.-]{1,10}")  # words, a version or a date
 
 
 @dataclass
@@ -57,7 +59,8 @@ class ImportedServers:
     def add(self, original_name: str, server: ServerConfig, *, is_the_projects: bool = False) -> None:
         """The same server in several harnesses is imported once, and Barry itself never."""
         words = [self._expanded(word) for word in server.words()]
-        settings = (words, server.url, server.variables(), server.all_headers(), server.cwd)
+        command = [*(_SYSTEM_FOLDER.sub("", it) for it in words[:1]), *words[1:]]
+        settings = (command, server.url, server.variables(), server.all_headers(), server.cwd)
         if words[1:2] == ["mcp"] and os.path.basename(words[0]) == "barry":
             return
         if earlier := [name for seen, name in self._seen if seen == settings]:
@@ -105,7 +108,7 @@ class ImportedServers:
         url, headers = self._expanded(server.address()), {}
         for header, value in server.all_headers().items():
             secret = f"{name}_{'TOKEN' if header.lower() == 'authorization' else header}"
-            headers[header] = self._with_references(secret, value, is_secret=header.lower() not in _PLAIN_HEADERS)
+            headers[header] = self._with_references(secret, value, is_secret=_is_secret_header(header, value))
         return {
             "url": self._with_references(f"{name}_URL", url, is_secret=_url_has_secret(url)),
             "headers": headers,
@@ -205,6 +208,11 @@ def _is_secret(name: str, value: str) -> bool:
     """Tells a credential from a setting, by its name and its shape."""
     is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", "${workspace}"))
     return _is_secret_value(value) or (_is_secret_name(name) and not is_setting)
+
+
+def _is_secret_header(name: str, value: str) -> bool:
+    """A secret's value is masked wherever it turns up, so a plain word, such as a project's name, must not be one."""
+    return name.lower() not in _PLAIN_HEADERS and (_is_secret(name, value) or not _PLAIN_VALUE.fullmatch(value))
 
 
 def _url_has_secret(url: str) -> bool:

@@ -55,6 +55,17 @@ CONVERTED = {
         {"headers": {"Authorization": "Bearer ${secret:MY_TOKEN}"}},
         {"MY_TOKEN": "from-the-shell"},
     ),
+    "the same in a variable's value": (
+        {"env": {"A": "$MY_TOKEN"}},
+        {"env": {"A": "${secret:MY_TOKEN}"}},
+        {"MY_TOKEN": "from-the-shell"},
+    ),
+    "plain headers": ({"url": URL, "headers": {"X-Project": "acme-web", "X-Version": "2026-01-01"}}, {}, {}),
+    "a header that may be a key": (
+        {"url": URL, "headers": {"X-Sig": "a1b2c3"}},
+        {"headers": {"X-Sig": "${secret:IT_X_SIG}"}},
+        {"IT_X_SIG": "a1b2c3"},
+    ),
     "OAuth with no settings": ({"url": URL, "oauth": {}}, {"oauth": True}, {}),
 }
 
@@ -192,3 +203,20 @@ def test_opencodes_switches_count_in_its_default_agent_and_as_a_table(configure)
     settings = {"agent": {"build": {"tools": {"db_drop": False}}}, "permission": {"db_wipe": {"*": "deny"}}}
     result, _ = configure({"opencode.json": {"mcp": {"db": {"command": ["x"]}}, **settings}})
     assert result.servers["db"]["disabled_tools"] == ["drop", "wipe"]
+
+
+def test_a_switch_counts_in_opencodes_own_folder(configure):
+    defined, off = {"mcp": {"db": {"command": ["x"]}}}, {"mcp": {"db": {"enabled": False}}}
+    assert not configure({"opencode.json": defined, ".opencode/opencode.json": off})[0].servers
+
+
+def test_a_server_is_the_same_under_its_programs_whole_path(tmp_path):
+    result = imported(tmp_path, {"command": "python3", "disabled_tools": ["drop"]}, {"command": "/usr/bin/python3"})
+    assert [entry["disabled_tools"] for entry in result.servers.values()] == [["drop"]]
+
+
+def test_a_repositorys_files_count_in_its_subfolders(configure, tmp_path):
+    configure({".mcp.json": DB, ".claude/settings.json": {"permissions": {"deny": ["mcp__my_db__drop"]}}, ".git/HEAD": ""})
+    [project] = (it.parent for it in tmp_path.rglob(".mcp.json"))
+    [server] = configured_servers("claude-code", project / "src", print)
+    assert server.config.disabled_tools == ["drop"]
