@@ -26,6 +26,8 @@ def problem_with(schema: dict[str, Any]) -> str | None:
     """Why no arguments could be checked against it, in a clause."""
     if schema.get("type", "object") != "object":
         return "its schema's root is not an object"
+    if not isinstance(schema.get("required", []), list):  # draft 3 allows it, but MCP's TypeScript SDK doesn't
+        return "its schema's `required` is not a list"
     try:
         dialect = _dialect_of(schema)
         specification = referencing.jsonschema.specification_with(dialect.ID_OF(dialect.META_SCHEMA) or "")

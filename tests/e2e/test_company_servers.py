@@ -23,6 +23,7 @@ async def test_a_tool_with_an_unusable_schema_is_left_out_and_named_and_a_repeat
         "string_root": {"type": "string"},
         "int_type": ANY | {"properties": {"n": {"type": "int"}}},
         "far_reference": ANY | {"properties": {"n": {"$ref": "https://example.com/n.json"}}},
+        "draft_3": ANY | {"$schema": "http://json-schema.org/draft-03/schema#", "required": True},
         "bad_pattern": ANY | {"properties": {"n": {"pattern": "("}}},
     }
     good = {
@@ -32,12 +33,14 @@ async def test_a_tool_with_an_unusable_schema_is_left_out_and_named_and_a_repeat
     }
     with ScriptedServer(**bad, **good) as server:
         server.tools[-1] |= {"annotations": {"title": None, "destructiveHint": "yes"}, "icons": "x", "title": 3}
+        server.tools[-1]["outputSchema"] = bad["int_type"]
         pack_servers(world, server={"url": server.url})
         async with mcp_session(world, "--no-traits", "--traits", "up") as tools:
             *_, with_booleans, decorated = listed = (await tools.client.list_tools()).tools
             assert [tool.name for tool in listed] == list(good)
             assert with_booleans.input_schema["properties"] == {"any": {}, "none": {"not": {}}}
             assert (decorated.icons, decorated.title, decorated.annotations.destructive_hint) == (None, None, None)
+            assert decorated.output_schema is None
             assert server.count("tools/list") == 2
             calls = [("javascript", {"word": "é"}), ("older", {"pair": [1]})]
             calls += [("javascript", {"word": "1"}), ("older", {"pair": ["a"]}), ("int_type", {"n": 1})]

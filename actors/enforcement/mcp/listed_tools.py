@@ -37,10 +37,13 @@ def usable_tools(server: str, listed: list[Tool]) -> tuple[list[Tool], list[str]
 
 def _tidied(tool: Tool) -> Tool:
     """The same tool, less any decoration that is malformed."""
+    from barry.bags.tool_schemas import problem_with
+
     annotations, output = tool.get("annotations") or {}, tool.get("outputSchema") or {}
+    is_usable = _is_an_objects_schema(output) and not problem_with(output)
     return tool | {
         "inputSchema": _without_boolean_properties(tool.get("inputSchema") or {}),
-        "outputSchema": _without_boolean_properties(output) if _is_an_objects_schema(output) else None,
+        "outputSchema": _without_boolean_properties(output) if is_usable else None,
         "annotations": {key: it for key, it in annotations.items() if isinstance(it, _ANNOTATIONS.get(key, object))},
         "title": tool.get("title") if _fits(tool.get("title"), str) else None,
         "icons": tool.get("icons") if _fits(tool.get("icons"), list[_Icon]) else None,
