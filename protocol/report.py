@@ -1,5 +1,9 @@
 """The report of a period's runs, which `workflows.runtime` gathers."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from barry.protocol import runs
 from barry.protocol.gate import Waiting
 from barry.protocol.messages import Request
@@ -48,7 +52,7 @@ class Report(Value, kw_only=True):
 class ReadReport(Request[Report], tag="runs.report"):
     open_to = frozenset({"owner", "read"})
     timeout = 60
-    since: float
+    since: Annotated[float, Meta(ge=0, le=1e11)]
 
 
 class Mark(Value):
@@ -65,4 +69,4 @@ class Mark(Value):
 class ReadTimeline(Request[list[Mark]], tag="runs.timeline"):
     open_to = frozenset({"owner", "read"})
     timeout = 60
-    since: float
+    since: Annotated[float, Meta(ge=0, le=1e11)]

@@ -107,7 +107,7 @@ def _get(client: httpx.Client, url: httpx.URL, addresses: list[str]) -> httpx.Re
 
 
 def _text_of(url: httpx.URL, response: httpx.Response, raw: bool) -> str:
-    kind, body = response.headers.get("content-type", ""), bytearray()
+    kind, body = response.headers.get("content-type", "").lower(), bytearray()
     if not TEXT_TYPES.search(kind):
         raise ToolError(f"{url} is {kind}, which is not text.")
     for chunk in response.iter_bytes():

@@ -369,6 +369,8 @@ class Keeper:
 
     async def _end(self) -> None:
         """The outcome goes in a file, which the daemon reads now or whenever it next runs."""
+        for _ in range(self.queued_turns.statistics().current_buffer_used):
+            self.record(Noticed(f"The session ended before this turn began: {self.queued_turns.receive_nowait().text}"))
         try:
             self._journal.flush()
         except OSError as error:

@@ -6,6 +6,7 @@ run again.
 
 import math
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -50,6 +51,7 @@ _SHORT_SECONDS = 1
 # As a shell or a sandbox reports them. Not SIGHUP, whose 129 is also git's status for bad usage.
 _SIGNAL_BY_STATUS = {128 + it: it for it in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT)}
 _LONGEST_ENTRY = 64 << 10
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _TAIL_CHARACTERS = 1000
 
 
@@ -98,7 +100,8 @@ class Capture:
         return self._log.mask.text(self._text_from(0))
 
     def tail(self) -> str:
-        return self.text().strip()[-_TAIL_CHARACTERS:]
+        """It goes into an error's text, where no colour can be shown."""
+        return _TERMINAL_CODE.sub("", self.text()).strip()[-_TAIL_CHARACTERS:]
 
     def _take(self, chunk: bytes | bytearray) -> None:
         start, bytes_left = len(self._kept), LONGEST_OUTPUT - len(self._kept)

@@ -154,11 +154,43 @@ def test_a_double_tap_answers_one_card_and_decisions_say_who_answered(world, ope
     expect(page.locator("tbody tr").first).to_contain_text("would have denied")
     page.get_by_label("Until").fill("2001-01-01T00:00")
     expect(page.get_by_text("No decision matches.")).to_be_visible()
+    page.evaluate("location.hash = '#/decisions?verdict=warn&since=yesterday'")
+    expect(page.locator("tbody tr").first).to_contain_text("would have denied")
+
+
+def test_a_card_keeps_still_on_a_sessions_page_as_another_call_arrives(world, open_console):
+    world.identity(f"bounds: [{MARKS}]")
+    script = write(world.root / "steps.sh", "touch one & read line; touch two; wait")
+    session = world.start("exec", "sh", script)
+    [waiting] = eventually(lambda: world.json("approve"))
+    page = open_console(f"sessions/{waiting['session']}", viewport={"width": 390, "height": 800})
+    expect(page.locator(".heading .badge")).to_have_text("waiting")
+    button = page.get_by_role("button", name="Allow once").first
+    button.scroll_into_view_if_needed()
+    place, verdicts = button.bounding_box(), page.locator(".verdict").count()
+
+    print(file=session.stdin, flush=True)
+
+    expect(page.get_by_role("article")).to_have_count(2)
+    expect(page.locator(".verdict")).to_have_count(verdicts + 1)
+    assert button.bounding_box() == place
+
+
+def test_a_log_and_an_error_show_no_terminal_code(world, open_console):
+    coloured = r"\033[38;5;196mred\033(B\033[m \033]8;;https://a.test\033\\link\033]8;;\033\\"
+    add_script(world.bag("ops"), "loud", f"printf '{coloured}' >&2; exit 1")
+    world.identity("bags: [ops]")
+    run = world.json("action", "run", "loud", status=1)
+    assert run["error"] == "it exited with status 1: red link"
+    page = open_console(f"runs/{run['id']}")
+    expect(page.locator(".coloured.bad")).to_have_text("red")
+    assert "u001b" not in page.locator("main").inner_text()
 
 
 def test_a_session_shows_its_work_its_queue_and_its_markdown_and_can_be_undone(world, model, allowed, open_console):
     harness, may_answer = Harness("claude-code", world, model), threading.Event()
     said = f"## Plan\n1. **Bold** `code`\n```\n<b>x</b>\n```\n![i]({allowed.url}/i) <img src={allowed.url}/j>"
+    said += "\n\n| a | b |\n|---|---|\n| - | - |\n| x \\| y | ~~z~~ |\n\n~~~\n# no heading\n~~~"
     model.script = [harness.barry_tool("bash", {"command": "echo 1 > made"}), lambda: may_answer.wait(60) and said]
     world.run(*harness.options, "--mode", "hosted", "--ui", "web", "--title", "it", "--prompt", "Go.")
     page = open_console(f"sessions/{world.json('session', 'list')[0]['id']}")
@@ -179,7 +211,8 @@ def test_a_session_shows_its_work_its_queue_and_its_markdown_and_can_be_undone(w
     expect(state).to_have_text("idle")
     expect(page.locator("main")).to_contain_text(re.compile(r"Cost\s*\$0\.000[1-9]"))  # of six tokens
     message = page.locator(".markdown").first
-    assert [message.locator(it).inner_text() for it in ("h3", "li strong", "pre")] == ["Plan", "Bold", "<b>x</b>"]
+    drawn = [message.locator(it).all_inner_texts() for it in ("h3", "li strong", "pre", "td")]
+    assert drawn == [["Plan"], ["Bold"], ["<b>x</b>", "# no heading"], ["-", "-", "x | y", "z"]]
     assert (page.locator(".markdown :is(a, img, b)").count(), allowed.requests) == (0, [])
     world.run("session", "stop", "it")
     page.get_by_role("button", name="Undo…").click()

@@ -22,7 +22,7 @@ class Site(BaseHTTPRequestHandler):
         kind, _, target = self.path[1:].partition("?")
         self.send_response({"go": 302, "loop": 302, "gone": 404}.get(kind, 200))
         self.send_header("location", unquote(target) or "/loop")
-        self.send_header("content-type", "image/png" if kind == "picture" else "text/html; charset=latin-1")
+        self.send_header("content-type", "image/png" if kind == "picture" else "Text/HTML; charset=latin-1")
         self.end_headers()
         self.wfile.write(PAGE.encode("latin-1"))
 

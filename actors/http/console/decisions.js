@@ -6,7 +6,13 @@ import { filters } from "./filters.js";
 import { live } from "./live.js";
 
 const PAGE = 100;
-const VERDICTS = { "": "All verdicts", deny: "Only denials", ask: "Only questions", warn: "Only warnings" };
+const VERDICTS = {
+  "": "All verdicts",
+  deny: "Only denials",
+  ask: "Only questions",
+  warn: "Only warnings",
+  allow: "Only allowed calls",
+};
 const unixTime = (local) => local && new Date(local) / 1000;
 
 export function decisions(signal) {
@@ -24,6 +30,14 @@ export function decisions(signal) {
       }),
     };
   };
+  const names = [
+    field("text", "Search"),
+    field("identity", "Identity"),
+    field("session", "Session"),
+    field("bound", "Bound"),
+  ];
+  const times = [field("since", "From", "datetime-local"), field("until", "Until", "datetime-local")];
+  const verdict = select("verdict", "Show", VERDICTS);
   const refresh = live(signal, ["audit"], load, ({ query, rows }) => {
     const none = empty(Object.keys(query).length ? "No decision matches." : "No decisions yet.");
     fill(
@@ -32,14 +46,7 @@ export function decisions(signal) {
       pager(rows.length === PAGE && rows.at(-1).id),
     );
   });
-  const names = [
-    field("text", "Search"),
-    field("identity", "Identity"),
-    field("session", "Session"),
-    field("bound", "Bound"),
-  ];
-  const times = [field("since", "From", "datetime-local"), field("until", "Until", "datetime-local")];
-  return [heading("Decisions", select("verdict", "Show", VERDICTS)), h("div.row.filters", {}, names, times), list];
+  return [heading("Decisions", verdict), h("div.row.filters", {}, names, times), list];
 }
 
 const row = (it) => [when(it.time), badge(it.verdict), call(it), it.identity, it.session && sessionLink(it.session)];

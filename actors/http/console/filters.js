@@ -11,14 +11,15 @@ export function filters(onchange) {
     onchange();
   };
   const choose = (key, value) => set({ [key]: value, before: null });
-  const field = (key, label, type = "search") =>
-    h(
-      "label.filter",
-      {},
-      label,
-      h("input", { type, value: query.get(key), oninput: (it) => choose(key, it.target.value.trim()) }),
-    );
-  const select = (key, label, options) => choice(label, options, query.get(key) ?? "", (it) => choose(key, it));
+  // A value in the address that its control can't show is dropped, so that no filter applies unseen.
+  const showing = (key, control) => (control.value || query.delete(key), control);
+  const input = (key, type) =>
+    h("input", { type, value: query.get(key), oninput: (it) => choose(key, it.target.value.trim()) });
+  const field = (key, label, type = "search") => h("label.filter", {}, label, showing(key, input(key, type)));
+  const select = (key, label, options) => {
+    const control = choice(label, options, query.get(key) ?? "", (it) => choose(key, it));
+    return showing(key, control);
+  };
   const turn = (text, before) => h("button.plain", { "data-key": text, onclick: () => set({ before }) }, text);
   const pager = (older) =>
     h("div.row.pager", {}, query.has("before") && turn("Back to live", null), older && turn("Older", older));

@@ -3,15 +3,26 @@
 import { h } from "./dom.js";
 
 const LONGEST = 100_000;
-const INLINE =
-  /`(?<code>[^`\n]+)`|\*\*(?<strong>[^*\n]+)\*\*|(?<![\w*])\*(?<em>[^\s*][^*\n]*)\*|!?\[(?<text>[^[\]\n]*)\]\((?<url>[^\s()]+)\)/g;
+const INLINE = new RegExp(
+  [
+    /`(?<code>[^`\n]+)`/,
+    /\*\*(?<strong>[^*\n]+)\*\*/,
+    /~~(?<del>[^~\n]+)~~/,
+    /(?<![\w*])\*(?<em>[^\s*][^*\n]*)\*/,
+    /(?<!\w)_(?<i>[^\s_][^_\n]*)_(?!\w)/,
+    /!?\[(?<text>[^[\]\n]*)\]\((?<url>[^\s()]+)\)/,
+  ]
+    .map((it) => it.source)
+    .join("|"),
+  "g",
+);
 const ITEM = /^ *(?:[-*+]|(\d+)[.)]) +/;
 const cells = (line) =>
   line
     .trim()
     .replace(/^\||\|$/g, "")
-    .split("|")
-    .map((it) => inline(it.trim()));
+    .split(/(?<!\\)\|/)
+    .map((it) => inline(it.trim().replaceAll("\\|", "|")));
 
 // Each kind of block: what its lines start with, and how to draw them.
 const BLOCKS = [
@@ -24,7 +35,7 @@ const BLOCKS = [
         "table",
         {},
         lines
-          .filter((it) => /[^\s|:-]/.test(it))
+          .filter((it, row) => row !== 1 || /[^\s|:-]/.test(it))
           .map((it, row) =>
             h(
               "tr",
@@ -49,7 +60,7 @@ function inline(text) {
   const parts = [];
   let end = 0;
   for (const { 0: whole, index, groups } of text.matchAll(INLINE)) {
-    const tag = ["code", "strong", "em"].find((it) => groups[it]);
+    const tag = ["code", "strong", "del", "em", "i"].find((it) => groups[it]);
     const element = tag
       ? h(tag, {}, tag === "code" ? groups.code : inline(groups[tag]))
       : [groups.text, " (", h("span.mono", {}, groups.url), ")"];
@@ -62,7 +73,7 @@ function inline(text) {
 export function markdown(text) {
   if (text.length > LONGEST) return text;
   const [lines, blocks] = [text.split(/\r?\n/), []];
-  const fenceOf = (line) => /^ *(`{3,})[^`]*$/.exec(line)?.[1];
+  const fenceOf = (line) => /^ *(`{3,}|~{3,})[^`]*$/.exec(line)?.[1];
   for (let start = 0, end; start < lines.length; start = end) {
     const [fence, kind] = [fenceOf(lines[start]), kindOf(lines[start])];
     const goesOn = (line) => (fence ? !line.trim().startsWith(fence) : kindOf(line) === kind && !fenceOf(line));

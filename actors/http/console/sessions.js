@@ -41,6 +41,7 @@ export function sessions(signal) {
 export function session(signal, id) {
   const path = `sessions/${encodeURIComponent(id)}`;
   const [top, transcript, turns] = [h("div"), h("div.transcript", { role: "log" }), nextTurns(path)];
+  const [cards, whileWaiting] = [waitingCalls(signal, id), h("div.transcript")];
   const [changed, showChanges] = changes(path, id);
   // Only a transcript tells work from rest, and a session in its harness's own interface has none.
   let [cursor, lastDecision, activity] = [0, 0, "running"];
@@ -69,6 +70,7 @@ export function session(signal, id) {
     for (const it of verdicts) if (it.verdict === "ask") askReasons.add(it.reason);
     const additions = entries.map(({ time, event }) => [time, !repeatsAnAsk(event) && ENTRIES[event.type]?.(event)]);
     for (const it of verdicts.toReversed()) additions.push([it.time, verdict(it)]);
+    const isWaiting = (await get("approvals")).some((call) => call.session === page.session.id);
     [cursor, lastDecision] = [page.cursor, verdicts[0]?.id ?? lastDecision];
     if (activity === "running" && page.session.mode === "hosted") activity = "idle";
     for (const { event } of entries) {
@@ -76,8 +78,12 @@ export function session(signal, id) {
       if (event.type === "prompted") turns.began(event.turn);
     }
     const inOrder = additions.sort(([a], [b]) => a.localeCompare(b)).map(([, entry]) => entry);
-    follow(transcript, inOrder.filter(Boolean), { isLive: page.session.status === "running" });
-    const isWaiting = (await get("approvals")).some((call) => call.session === page.session.id);
+    // A card must keep still, so what happens while one is on show goes beneath it for now.
+    if (isWaiting && cards.children.length) whileWaiting.append(...inOrder.filter(Boolean));
+    else {
+      const isLive = page.session.status === "running";
+      follow(transcript, [...whileWaiting.children, ...inOrder.filter(Boolean)], { isLive });
+    }
     const tokens = page.session.input_tokens;
     if (tokens !== priced.tokens) priced = { tokens, ...(await get(`${path}/cost`)) };
     return { ...page.session, usd: priced.usd, activity: isWaiting ? "waiting" : activity };
@@ -108,7 +114,7 @@ export function session(signal, id) {
     showChanges(Boolean(it.ended));
     turns.offer(isSteerable && it.mode === "hosted");
   });
-  return [top, changed, transcript, turns.queue, waitingCalls(signal, id), turns.form];
+  return [top, changed, transcript, cards, whileWaiting, turns.queue, turns.form];
 }
 
 const firstLine = (text) => text.trim().split("\n")[0].slice(0, 160) || "(nothing)";
