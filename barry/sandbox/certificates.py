@@ -14,6 +14,8 @@ _REPLACE_THE_ROOTS = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CA
 _ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "npm_config_cafile")
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_NPM_SETTING = "npm_config_"
+_NPM_PATH = re.compile(r"(?m)^[ \t]*+(cafile|globalconfig|prefix)[ \t]*+=(.*)")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
@@ -22,7 +24,7 @@ def trusted_by(environment: Mapping[str, str], git_settings: GitSettings) -> dic
     chosen = {name: environment.get(name) for name in (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)}
     if not chosen["GIT_SSL_CAINFO"]:  # the variable would outrank the setting
         chosen["GIT_SSL_CAINFO"] = str(git_settings.users_path("http.sslCAInfo") or "")
-    chosen["npm_config_cafile"] = chosen["npm_config_cafile"] or _cafile_of_npm(environment)
+    chosen["npm_config_cafile"] = _cafile_of_npm(environment)
     system = next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), None)
     folder = sorted(Path(environment["SSL_CERT_DIR"]).glob("*")) if environment.get("SSL_CERT_DIR") else []
     roots = _certificates_in(system, chosen["SSL_CERT_FILE"], *folder)
@@ -40,12 +42,31 @@ def variables_for(trusted: Mapping[str, str], authority: bytes, folder: Path) ->
 
 def _cafile_of_npm(environment: Mapping[str, str]) -> str | None:
     """With this setting npm trusts nothing else. A repository's is not read, since the proxy would trust it too."""
-    node = Path(os.path.realpath(shutil.which("node", path=environment.get("PATH")) or "/usr/bin/node"))
-    for path in (Path(environment.get("HOME", "/"), ".npmrc"), node.parent.parent / "etc/npmrc", Path("/etc/npmrc")):
-        with suppress(OSError):
-            if setting := re.search(r"(?m)^cafile\s*=\s*(.*\S)", path.read_text(errors="replace")):
-                return setting[1]
-    return None
+    node, npm = (
+        Path(os.path.realpath(shutil.which(name, path=environment.get("PATH")) or f"/usr/bin/{name}"))
+        for name in ("node", "npm")
+    )
+    variables = {
+        name.lower().removeprefix(_NPM_SETTING): value
+        for name, value in environment.items()
+        if name.lower().startswith(_NPM_SETTING) and value
+    }
+    # npm's own file is where a distribution says that the global one is /etc/npmrc.
+    built_in = _npm_paths_in(npm.parent.parent / "npmrc", environment)
+    users = _npm_paths_in(variables.get("userconfig") or Path(environment.get("HOME", "/"), ".npmrc"), environment)
+    known = {"prefix": environment.get("PREFIX") or str(node.parent.parent)} | built_in | users | variables
+    machines = _npm_paths_in(known.get("globalconfig") or Path(known["prefix"], "etc/npmrc"), environment)
+    return (built_in | machines | users | variables).get("cafile")
+
+
+def _npm_paths_in(npmrc: str | Path, environment: Mapping[str, str]) -> dict[str, str]:
+    def expanded(path: str) -> str:
+        return re.sub(r"\A~(?=/)|\$\{(\w+)\}", lambda it: environment.get(it[1] or "HOME", it[0]), path)
+
+    with suppress(OSError):
+        settings = _NPM_PATH.findall(Path(npmrc).read_text(errors="replace"))
+        return {name: expanded(path.strip().strip("\"'")) for name, path in settings}
+    return {}
 
 
 def _certificates_in(*paths: str | Path | None) -> str:
