@@ -30,15 +30,26 @@ def misdirected(swaps: Sequence[Swap], host: str) -> Decision:
     return Decision("deny", f"{what}, so it arrived there unchanged.\n{remedy}.")
 
 
+def misplaced(swap: Swap, host: str, place: str) -> Decision:
+    return Decision(
+        "deny",
+        f"Denied by Barry: {quote(swap.name)} is a stand-in here, and is swapped only in a header or a query, so it "
+        f"arrived at {quote(host)} unchanged in the request's {place}.\nThe user can give programs the real value, "
+        f"from the next session on, with `barry allow --secret {shlex.quote(swap.name)}`.",
+    )
+
+
 def explain_stand_ins(
     swaps: Iterable[Swap], command: str, hosts: Iterable[NetworkUse], output: str
 ) -> tuple[str, Decision] | None:
     """For a command that has run, where the proxy couldn't look: a subject for the audit, and what to say."""
     hidden = [swap for swap in swaps if swap.stand_in != swap.real and swap.name != "a comment"]
     used = [it for it in hidden if it.stand_in in command or re.search(rf"\$\{{?{re.escape(it.name)}\b", command)]
+    stand_ins = {it.stand_in for it in used}
+    equals = [it for it in hidden if it.stand_in in stand_ins]
     for use in hosts:
         host = parse_host(use.host or "")
-        if host and used and not any(is_for(it, host, use.port, is_secure=use.port != 80) for it in used):
+        if host and used and not any(is_for(it, host, use.port, is_secure=use.port != 80) for it in equals):
             return f"{used[0].name} to {use.host}", misdirected(used, use.host or "")
     if not _FAILED_LOGIN.search(output):
         return None

@@ -3,10 +3,11 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from urllib.parse import quote_from_bytes, quote_plus
+from urllib.parse import quote_from_bytes, quote_plus, unquote_to_bytes
 
 from barry.policy.hosts import Host, HostRules
 from barry.protocol.keeper import Swap
@@ -27,9 +28,22 @@ def _in_a_query(data: bytes) -> bytes:
     return quote_from_bytes(data, safe="").encode()
 
 
-_IN_A_QUERY: tuple[Callable[[bytes], bytes], ...] = (_in_a_query, lambda it: quote_plus(it).encode(), bytes)
+def _however_encoded(data: bytes) -> bytes:
+    """A regex. Clients differ on which characters of a query they encode, and on the case of the digits."""
+    return b"".join(b"(?:%b|(?i:%%%02x))" % (b"[ +]" if it == ord(" ") else re.escape(bytes([it])), it) for it in data)
+
+
+def _readings_of(data: bytes) -> bytes:
+    """It, and what a server may decode it to."""
+    return b"\n".join({data, unquote_to_bytes(data), unquote_to_bytes(data.replace(b"+", b" "))})
+
+
 _IN_AN_ANSWER: tuple[Callable[[bytes], bytes], ...] = (
-    *_IN_A_QUERY,
+    _in_a_query,
+    lambda it: re.sub(rb"%..", lambda code: code[0].lower(), _in_a_query(it)),
+    lambda it: quote_from_bytes(it).encode(),
+    lambda it: quote_plus(it).encode(),
+    bytes,
     lambda it: json.dumps(os.fsdecode(it))[1:-1].encode(),
     lambda it: json.dumps(os.fsdecode(it))[1:-1].encode().replace(b"/", b"\\/"),
     *(partial(_within_base64, offset) for offset in range(3)),
@@ -49,7 +63,10 @@ class HostSwaps:
     def __init__(self, swaps: Iterable[Swap], host: Host, port: int, *, is_secure: bool) -> None:
         hidden = sorted((it for it in swaps if it.stand_in != it.real), key=lambda it: -len(it.stand_in))
         self.own = [swap for swap in hidden if is_for(swap, host, port, is_secure=is_secure)]
-        self._pairs = [(swap, os.fsencode(swap.stand_in), os.fsencode(swap.real)) for swap in hidden]
+        # Names with one value share a stand-in, which works at the hosts of each.
+        working = {swap.stand_in for swap in self.own}
+        others = {swap.stand_in: swap for swap in reversed(hidden) if swap.stand_in not in working}
+        self._pairs = [(it, os.fsencode(it.stand_in), os.fsencode(it.real)) for it in (*self.own, *others.values())]
         self.answer_pairs = {
             encode(real): encode(stand_in).ljust(size := len(encode(real)), b"x")[:size]
             for swap, stand_in, real in self._pairs
@@ -59,18 +76,17 @@ class HostSwaps:
         """Each pair has one length, so that `Content-Length` and a WebSocket's frames stay true."""
 
     def in_request(self, target: bytes, headers: Headers) -> tuple[bytes, Headers, list[Swap]]:
-        """The target and the headers to send on, and each stand-in that they held, swapped or not."""
+        """The target and the headers to send on, and each stand-in that was swapped or is another host's."""
         path, mark, query = target.partition(b"?")
         logins = {value: login for _, value in headers if (login := _basic_login(value))}
-        everything, seen = b"\n".join([target, *(value for _, value in headers), *logins.values()]), []
-        swapped_logins = dict(logins)
+        swappable = b"\n".join([_readings_of(query), *(value for _, value in headers), *logins.values()])
+        in_path, seen, swapped_logins = _readings_of(path), [], dict(logins)
         for swap, stand_in, real in self._pairs:
-            if not (stand_in in everything or (b"%" in query and _in_a_query(stand_in) in query)):
+            if not (stand_in in swappable or (stand_in in in_path and swap not in self.own)):
                 continue
             seen.append(swap)
             if swap in self.own:
-                for encode in _IN_A_QUERY:
-                    query = query.replace(encode(stand_in), _in_a_query(real))
+                query = re.sub(_however_encoded(stand_in), _in_a_query(real), query) if query else query
                 swapped_logins = {value: login.replace(stand_in, real) for value, login in swapped_logins.items()}
                 if swap.real.isprintable():
                     headers = [
@@ -81,6 +97,11 @@ class HostSwaps:
             it: b"Basic " + base64.b64encode(login) for it, login in swapped_logins.items() if login != logins[it]
         }
         return path + mark + query, [(name, changed.get(value, value)) for name, value in headers], seen
+
+    def own_in(self, data: bytes) -> list[Swap]:
+        """This host's stand-ins in a path or a body, where none is swapped."""
+        readings = _readings_of(data)
+        return [swap for swap, stand_in, _ in self._pairs[: len(self.own)] if stand_in in readings]
 
     def in_answer_headers(self, headers: Headers) -> Headers:
         return [(name, self.in_answer(value)) for name, value in headers]

@@ -24,6 +24,32 @@ def test_headers_and_the_query_are_swapped_and_the_path_is_not():
     assert headers == [(b"X-Key", REAL), (b"Authorization", basic(REAL))]
 
 
+@pytest.mark.parametrize("sent", [b"fake%2ffake%2bfake-1", b"fake/fake%2Bfake-1", b"fake%2Ffake%2bfake%2D1", FAKE])
+def test_a_query_is_swapped_however_it_is_encoded(sent):
+    target, _, seen = swaps_at("api.example.com").in_request(b"/?a=%b&b=%%2f" % sent, [])
+    assert (target, len(seen)) == (b"/?a=real%2Freal%2Breal-1&b=%2f", 1)
+
+
+@pytest.mark.parametrize("echo", [b"%b%%2f%b%%2b%b-1", b"%b/%b%%2B%b-1"])
+def test_an_answer_is_swapped_back_however_it_is_encoded(echo):
+    assert swaps_at("api.example.com").in_answer(echo % ((b"real",) * 3)) == echo % ((b"fake",) * 3)
+
+
+def test_a_stand_in_in_a_path_does_not_count_as_swapped():
+    own, other, path = swaps_at("api.example.com"), swaps_at("other.example.com"), b"/fake%2ffake%2bfake-1"
+    assert (len(own.in_request(path, [])[2]), len(own.own_in(path))) == (0, 1)
+    assert (len(other.in_request(path, [])[2]), len(other.own_in(path))) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("host", "value", "name"), [("a.example", REAL, "A"), ("b.example", REAL, "B"), ("c.example", FAKE, "A")]
+)
+def test_a_shared_stand_in_works_at_each_names_hosts_and_is_reported_once(host, value, name):
+    swaps = [Swap(it, FAKE.decode(), REAL.decode(), (f"{it.lower()}.example",)) for it in "AB"]
+    _, headers, seen = HostSwaps(swaps, parse_host(host), 443, is_secure=True).in_request(b"/", [(b"K", FAKE)])
+    assert (headers, [it.name for it in seen]) == ([(b"K", value)], [name])
+
+
 @pytest.mark.parametrize(
     ("hosts", "host", "port", "is_secure", "is_swapped"),
     [

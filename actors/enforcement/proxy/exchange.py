@@ -117,7 +117,9 @@ class _Body:
         return self._zlib[1].compress(self._filter.finish()) + self._zlib[1].flush()
 
 
-async def exchange(client: Peer, server: Peer, request: h11.Request, swaps: HostSwaps) -> None:
+async def exchange(
+    client: Peer, server: Peer, request: h11.Request, swaps: HostSwaps, on_body: Callable[[bytes], None]
+) -> None:
     """The two bodies flow at once, since a server may answer before it has read the whole request."""
     failure = ProxyError(HTTPStatus.GATEWAY_TIMEOUT, f"Nothing was sent either way for {IDLE_SECONDS} s.")
 
@@ -126,7 +128,9 @@ async def exchange(client: Peer, server: Peer, request: h11.Request, swaps: Host
         try:
             await server.send(request)
             while client.http.their_state is h11.SEND_BODY:
-                await server.send(_body_part(await client.receive()))
+                if isinstance(part := _body_part(await client.receive()), h11.Data):
+                    on_body(part.data)
+                await server.send(part)
                 scope.deadline = trio.current_time() + IDLE_SECONDS
         except h11.ProtocolError:
             failure = ProxyError(HTTPStatus.BAD_REQUEST, "The request's body is cut short, or wrongly framed.")

@@ -51,7 +51,7 @@ async def _forward(client: Peer, request: h11.Request, egress: Egress) -> None:
     outbound = await egress.open_for_request(destination, await egress.uses_of(destination, request, target, client))
     with outbound.socket:
         swaps = egress.secrets.swaps_at(destination.host, destination.port, is_secure=False)
-        target, headers = egress.secrets.swap(swaps, destination.host, target, request_headers(request, swaps))
+        target, headers, on_body = egress.secrets.swap(swaps, destination.host, target, request_headers(request, swaps))
         # `Host` comes from the URL. Otherwise a server with many sites could be asked for a site that was not judged.
         authority = str(canonical(destination)).removesuffix(":80").encode()
         is_upgrade = any(name == b"Upgrade" for name, _ in headers)
@@ -59,4 +59,4 @@ async def _forward(client: Peer, request: h11.Request, egress: Egress) -> None:
         if outbound.upstream_proxy:
             target, headers = b"http://" + authority + target, [*headers, *outbound.upstream_proxy.headers]
         forwarded = h11.Request(method=request.method, target=target, headers=headers)
-        await exchange(client, Peer(Stream(outbound.socket), h11.CLIENT), forwarded, swaps)
+        await exchange(client, Peer(Stream(outbound.socket), h11.CLIENT), forwarded, swaps, on_body)

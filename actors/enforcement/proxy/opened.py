@@ -92,7 +92,9 @@ async def _serve(
             raise ProxyError(HTTPStatus.BAD_REQUEST, "Inside a tunnel, a request's target must be a path.")
         await egress.authorize_request(destination, await egress.uses_of(destination, request, request.target, client))
         swaps = egress.secrets.swaps_at(destination.host, destination.port, is_secure=is_secure)
-        target, headers = egress.secrets.swap(swaps, destination.host, request.target, request_headers(request, swaps))
+        target, headers, on_body = egress.secrets.swap(
+            swaps, destination.host, request.target, request_headers(request, swaps)
+        )
         if (
             server
             and server.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
@@ -104,7 +106,7 @@ async def _serve(
             sock = redialled.enter_context(await egress.open_tunnel("CONNECT", destination)) if server else dialled
             server = Peer(await _secured(sock, destination, egress) if is_secure else Stream(sock), h11.CLIENT)
         forwarded = h11.Request(method=request.method, target=target, headers=[(b"Host", authority), *headers])
-        await exchange(client, server, forwarded, swaps)
+        await exchange(client, server, forwarded, swaps, on_body)
 
     with ExitStack() as redialled:
         await serve_requests(client, handle)

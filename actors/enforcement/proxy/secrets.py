@@ -3,6 +3,7 @@
 import ssl
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -13,10 +14,12 @@ from barry.policy.findings import quote
 from barry.policy.hosts import Host, HostRules, parse_host
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Call, Decision, NetworkUse, Rule
-from barry.secrets.explanations import misdirected
+from barry.secrets.explanations import misdirected, misplaced
 from barry.secrets.swapping import Headers, HostSwaps
 
 _MOST_REMEMBERED = 1024
+_SEARCHED_BYTES = 16 << 10
+"""Of a request's body. A login comes early, and an upload must not be slowed."""
 
 
 class ProxySecrets:
@@ -26,7 +29,7 @@ class ProxySecrets:
         self._contexts: dict[Host, ssl.SSLContext] = {}
         self._swaps: tuple[Swap, ...] = ()
         self._by_destination: dict[tuple[Host, int, bool], HostSwaps] = {}
-        self._recorded: set[tuple[str, str]] = set()
+        self._recorded: set[tuple[str, str, str]] = set()
 
     def opens(self, host: Host, port: int) -> bool:
         return self._opened.matching(host, port) is not None
@@ -39,18 +42,36 @@ class ProxySecrets:
             self._by_destination[key] = HostSwaps(self._swaps, key[0], port, is_secure=is_secure)
         return self._by_destination[key]
 
-    def swap(self, swaps: HostSwaps, host: str, target: bytes, headers: Headers) -> tuple[bytes, Headers]:
-        """The audit has each secret's first use at each host, and each stand-in's first trip to a wrong one."""
+    def swap(
+        self, swaps: HostSwaps, host: str, target: bytes, headers: Headers
+    ) -> tuple[bytes, Headers, Callable[[bytes], None]]:
+        """The target and the headers to send on, and what to call with each part of the body."""
         target, headers, seen = swaps.in_request(target, headers)
         used = {swap.name for swap in seen if swap in swaps.own}
-        for swap in (swap for swap in seen if (swap.name, host) not in self._recorded):
-            self._recorded.add((swap.name, host))
+        for swap in seen:
+            allowed = Decision("allow", f"The proxy gave {quote(host)} the real value.")
+            self._record(swap, host, allowed if swap.name in used else misdirected([swap], host))
+        for swap in swaps.own_in(target.partition(b"?")[0]):
+            self._record(swap, host, misplaced(swap, host, "path"))
+        body = bytearray()
+
+        def on_body(part: bytes) -> None:
+            # In a request that has its login, a stand-in is only part of some text.
+            if swaps.own and not used and len(body) < _SEARCHED_BYTES:
+                body.extend(part[: _SEARCHED_BYTES - len(body)])
+                for swap in swaps.own_in(bytes(body)):
+                    self._record(swap, host, misplaced(swap, host, "body"))
+
+        return target, headers, on_body
+
+    def _record(self, swap: Swap, host: str, decision: Decision) -> None:
+        """The audit has each thing that happens to a secret at a host once, and the agent is told of each failure."""
+        if (key := (swap.name, host, decision.reason)) not in self._recorded:
+            self._recorded.add(key)
             call = Call(network=(NetworkUse(host, spelled=f"{swap.name} to {host}"),))
-            if swap.name in used:
-                self._session.record(call, STAND_IN, Decision("allow", f"The proxy gave {quote(host)} the real value."))
-            else:
-                self._session.tell_agent(self._session.record(call, STAND_IN, misdirected([swap], host)).reason)
-        return target, headers
+            recorded = self._session.record(call, STAND_IN, decision)
+            if decision.verdict == "deny":
+                self._session.tell_agent(recorded.reason)
 
     def context_as(self, name: str) -> ssl.SSLContext:
         """For speaking to the session as that host."""
