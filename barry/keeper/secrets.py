@@ -6,7 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from barry.policy.hosts import parse_rule
 from barry.policy.requests import hosts_with_request_rules
 from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
+from barry.policy.secrets.git_settings import secrets_in_git_setting
 from barry.policy.secrets.recognition import Found, is_loopback, secrets_in_value
 from barry.protocol.keeper import ProxySettings, Swap
 from barry.protocol.policy import Policy
@@ -27,6 +28,7 @@ from barry.secrets.swapping import PLAIN
 _GIT, _GH = "git", "gh"
 _USUAL_FILES = "~/.npmrc ~/.config/gh/hosts.yml ~/.netrc ~/.git-credentials ~/.aws/credentials .env .env.local".split()
 _GH_SECONDS = 10
+_PROXY_OF_A_TOOL = re.compile(r"(?i)(?:p?npm_config|yarn|pip|cargo|global_agent)_(?:https?_)?proxy")
 
 
 class SessionSecrets:
@@ -37,27 +39,37 @@ class SessionSecrets:
         self.proxy = ProxySettings()
         self.notices: list[str] = []
         self.replaced_variables: list[str] = []
+        self.own_proxies = {name: user_environment[name] for name in PROXY_VARIABLES if name in user_environment}
+        """The user's proxy, through which Barry's goes on."""
+        self.tools_proxies: list[str] = []
+        """The variables that must lead to Barry's proxy, since they have a stand-in for another proxy's password."""
         self._git_hosts: list[str] = []
 
     def in_variables(self, environment: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:
         npmrc = self._text_of("~/.npmrc") if self.is_on and "npm" in self._policy.logins else ""
         given = self.stand_ins.in_variables(environment, declared, dict(variables_in_npmrc(npmrc)))
         self.replaced_variables = [name for name in given if given[name] != environment[name]]
+        self._take_over_tools_proxies(environment)
         if self.is_on and not self._policy.sandboxed:
-            self._note_usual_files()
+            # Without a sandbox a script can read these, so their secrets are at least masked in what it prints.
+            self._note_files(_USUAL_FILES)
         return given | (self._gh_token_from_keychain(environment) if self.is_on and self._policy.sandboxed else {})
 
     def connect_proxy(
         self, stack: ExitStack, git_settings: GitSettings, helpers: Helpers | None, *, has_own_network: bool
     ) -> tuple[dict[str, str], list[socket.socket]]:
         """The variables that lead to the proxy, and its listener if the session has none yet."""
+        for setting in git_settings.starting_with("") if self.is_on else ():  # git needs these as they are
+            for secret in secrets_in_git_setting(setting.key, setting.value):
+                self.stand_ins.note_for_masking(_GIT, secret)
         self._git_hosts = self._hosts_of_git(git_settings, helpers) if helpers and self.is_on else []
         hosts = [*(host for swap in self.stand_ins.swaps for host in swap.hosts), *self._git_hosts]
         hosts += [host for listed in self._policy.secret_hosts.values() for host in listed if self._policy.sandboxed]
         hosts += hosts_with_request_rules(self._policy) if has_own_network else []
         opened = [host for host in dict.fromkeys(it.removeprefix(PLAIN) for it in hosts) if _is_a_host(host)]
-        proxies = [self._user_environment.get(name, "") for name in PROXY_VARIABLES if name.lower() != "no_proxy"]
-        if not (opened or self._policy.is_rehearsal or (self.is_on and any("@" in url for url in proxies))):
+        proxies = [url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"]
+        has_password = self.tools_proxies or (self.is_on and any("@" in url for url in proxies))
+        if not (opened or self._policy.is_rehearsal or has_password):
             return {}, []
         if not has_own_network and any("://" in url and not url.startswith("http://") for url in proxies):
             self.notices.append("no stand-in can be swapped, since Barry can go on only through an http:// proxy")
@@ -95,6 +107,24 @@ class SessionSecrets:
     def swaps(self) -> tuple[Swap, ...]:
         return self.stand_ins.swaps
 
+    def names_with_stand_ins(self, declared: Collection[str], files: Iterable[str]) -> list[str]:
+        """What a session would have stand-ins for, among the variables and these files, without starting one."""
+        if not self.is_on:
+            return []
+        self.stand_ins.in_variables(self._user_environment, declared, {})
+        self._note_files(files)
+        names = dict.fromkeys(
+            [*(swap.name for swap in self.swaps), *sorted(self.stand_ins.named.intersection(declared))]
+        )
+        return [name for name in names if name not in (*self._policy.revealed, "a comment")]
+
+    def _take_over_tools_proxies(self, environment: Mapping[str, str]) -> None:
+        """No stand-in can be swapped on the way to a proxy, so Barry's own logs in there for the tool."""
+        names = (name for name in self.replaced_variables if _PROXY_OF_A_TOOL.fullmatch(name))
+        self.tools_proxies = [name for name in names if environment[name].startswith("http://")]
+        if self.tools_proxies and not any(url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"):
+            self.own_proxies |= dict.fromkeys(("http_proxy", "https_proxy"), environment[self.tools_proxies[0]])
+
     def _hosts_of_git(self, settings: GitSettings, helpers: Helpers) -> list[str]:
         """Git asks a helper only after it has connected, so these hosts must be opened from the start."""
         hosts = list(self._policy.secret_hosts.get(_GIT, ()))
@@ -123,13 +153,13 @@ class SessionSecrets:
             return self.stand_ins.in_variables({"GH_TOKEN": done.stdout.strip()}, ["GH_TOKEN"], {})
         return {}
 
-    def _note_usual_files(self) -> None:
-        """Without a sandbox a script can read these, so their secrets are at least masked in what it prints."""
-        for name in _USUAL_FILES:
+    def _note_files(self, names: Iterable[str]) -> None:
+        for name in names:
             with suppress(ValueError):
-                text, format = self._text_of(name), format_of(f"/{name}")
-                assert format
-                self.stand_ins.note_for_masking(text, secrets_in_file(format, text), format.login)
+                if format := format_of(f"/{name}"):
+                    text = self._text_of(name)
+                    for part in secrets_in_file(format, text, self.stand_ins.named):
+                        self.stand_ins.note_for_masking(format.login or part.name, text[part.start : part.end])
 
     def _text_of(self, name: str) -> str:
         path = Path(self._policy.workspace, re.sub(r"\A~", lambda _: self._policy.user_home, name))

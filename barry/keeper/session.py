@@ -64,7 +64,6 @@ from barry.sandbox.new_files import NewProtectedFiles
 from barry.sandbox.preferences import make_missing
 from barry.sandbox.rights import forget_compiled_rules
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
-from barry.sandbox.variables import PROXY_VARIABLES
 from barry.sandbox.watcher.plan import ProgramPlan
 from barry.sandbox.watcher.start import WatcherChoice, choose_watcher, plan_programs
 from barry.secrets import tokens
@@ -297,10 +296,10 @@ class Keeper:
             stack, git_settings, helpers, has_own_network=has_own_network
         )
         self.environment |= variables
+        if self.session_secrets.proxy.authority:
+            self.environment |= dict.fromkeys(self.session_secrets.tools_proxies, self.environment["https_proxy"])
         self._listeners["proxy"] = self._listeners.get("proxy") or listeners
-        self._environments["proxy"] = {
-            name: user_environment[name] for name in PROXY_VARIABLES if name in user_environment
-        }
+        self._environments["proxy"] = self.session_secrets.own_proxies
 
     async def _announce_swaps(self) -> None:
         if (swaps := self.session_secrets.swaps) != self._swaps:

@@ -58,7 +58,7 @@ class SecretFiles:
             return None
         format, text = read
         try:
-            found = secrets_in_file(format, text)
+            found = secrets_in_file(format, text, self._stand_ins.named)
         except ValueError as error:
             self.unreadable[path] = str(error)
             return None

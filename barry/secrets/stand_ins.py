@@ -8,15 +8,16 @@ import re
 import string
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from barry.policy.globs import NameRules
-from barry.policy.secrets.env_files import credentials_for_loopback
+from barry.policy.secrets.env_files import credentials_for_loopback, with_their_copies
 from barry.policy.secrets.guard import variable_patterns
-from barry.policy.secrets.recognition import TOKEN_PREFIX, Found, has_secret_name, secrets_in_value
+from barry.policy.secrets.names import has_secret_name
+from barry.policy.secrets.recognition import TOKEN_PREFIX, Found, secrets_in_named_value, secrets_in_value
+from barry.policy.secrets.well_known import well_known_hosts
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Policy
-from barry.secrets.well_known import well_known_hosts
 
 _SHORTEST = 12
 """A shorter stand-in could turn up in a request by chance."""
@@ -25,7 +26,8 @@ _KEPT = re.compile(r"-----[A-Z ]+-----|\\.|%[0-9A-Fa-f]{2}|[-_.=/+:~,;@#{}$'\"`\
 _START = re.compile(rf"(?i:(?:bearer|basic|token) )?(?:{TOKEN_PREFIX.pattern})?")
 _JWT = re.compile(r"(?P<header>eyJ[\w-]+)\.(?P<claims>eyJ[\w-]+)\.(?P<signature>[\w-]+)")
 _NEVER = re.compile(
-    r"BARRY_(SESSION|HOME|BIN|SANDBOXED|UI)\w*|(?i:\w*_proxy)|BASH_FUNC_.*|DIRENV_(?!DIFF).*|LS_COLORS|PS\d"
+    r"BARRY_(SESSION|HOME|BIN|SANDBOXED|UI|TASK|RUN_ID|STEP|ATTEMPT|WORKSPACE|STORE_)\w*|BASH_FUNC_.*|DIRENV_(?!DIFF).*"
+    r"|(?i:(https?|all|\w*no)_proxy)|LS_COLORS|PS\d"
 )
 _OF_THE_DESKTOP = re.compile(
     r"(XDG|DBUS|TERM|ITERM|TMUX|KITTY|WEZTERM|GNOME|KDE|VSCODE|SSH|NIX|STARSHIP|ATUIN|MISE|_)_?\w*|.*PATH"
@@ -40,10 +42,12 @@ def stand_in_for(value: str) -> str:
         claims = json.dumps({"sub": _scrambled("a" * max(len(jwt["claims"]) * 3 // 4 - 11, 1))})
         encoded = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
         return f"{jwt['header']}.{encoded}.{_scrambled(jwt['signature'])}"
+    if value.isascii() and value.isdigit():  # JSON allows no zero before a number
+        return _random.choice("123456789") + _scrambled("0" * (max(len(value), _SHORTEST) - 1))
     start = match[0] if (match := _START.match(value)) and len(match[0]) + 4 < len(value) else ""
     scrambled = _scrambled(value[len(start) :])
     missing = _SHORTEST - len(re.findall("[A-Za-z0-9]", scrambled))
-    filler = _scrambled(("0" if value.isdigit() else "a") * missing)
+    filler = _scrambled("a" * missing)
     # A strict decoder refuses base64 whose last character has bits to spare.
     return start + filler + re.sub(r"[A-Za-z0-9](?==+\Z)", "A", scrambled)
 
@@ -74,7 +78,11 @@ class StandIns:
         self._policy = policy
         self._withheld = NameRules([rule for it in policy.bounds for rule in it.rules.get("secrets.deny", ())])
         patterns = [rule for bound in policy.bounds for rule in variable_patterns(bound)]
-        self._examined, self._named = NameRules(patterns), {rule.text for rule in patterns}
+        self._examined = NameRules(patterns)
+        self.named = {*(rule.text for rule in patterns), *policy.secret_hosts}.difference(policy.revealed)
+        """The variables that their owner has called secrets, and has not revealed."""
+        self._by_value: dict[str, str] = {}
+        """Equal secrets have one stand-in, since a project may compare them."""
         self._swaps: dict[tuple[str, str], Swap] = {}
         self._only_masked: dict[tuple[str, str], Swap] = {}
 
@@ -86,17 +94,17 @@ class StandIns:
         self, environment: Mapping[str, str], declared: Collection[str], hosts: Mapping[str, str]
     ) -> dict[str, str]:
         """`declared` are the identity's secrets. `hosts` says which host a stored login sends a variable to."""
+        self.named |= {name for name in declared if self._examined.matching(name)}.difference(self._policy.revealed)
         local, variables = credentials_for_loopback(environment), dict(environment)
+        named = with_their_copies(self.named, environment).union(self._policy.revealed)
         for name, value in environment.items():
             is_examined = bool(self._examined.matching(name)) and not _NEVER.fullmatch(name)
-            has_hosts = name in self._policy.secret_hosts
-            if not (is_examined or has_hosts) or not value:
+            if not (is_examined or name in self._policy.secret_hosts) or not value:
                 continue
-            found = secrets_in_value(name, value)
-            if has_hosts or name in self._named or name in declared:
-                found = found or ([] if "://" in value else [Found(0, len(value), name)])
-            elif name in local or (_OF_THE_DESKTOP.fullmatch(name) and not has_secret_name(name)):
+            is_exempt = name in local or (_OF_THE_DESKTOP.fullmatch(name) and not has_secret_name(name))
+            if is_exempt and name not in named:
                 continue
+            found = (secrets_in_named_value if name in named else secrets_in_value)(name, value)
             found = [it._replace(hosts=(hosts[name],)) if name in hosts else it for it in found]
             variables[name] = self.in_text(value, found, may_be_used=True, is_escaped=False)
         return variables
@@ -115,10 +123,8 @@ class StandIns:
                 position = part.end
         return "".join([*pieces, text[position:]])
 
-    def note_for_masking(self, text: str, found: Iterable[Found], login: str | None) -> None:
-        for part in found:
-            name, real = login or part.name, text[part.start : part.end]
-            self._only_masked[name, real] = Swap(name, real, real)
+    def note_for_masking(self, name: str, real: str) -> None:
+        self._only_masked[name, real] = Swap(name, real, real)
 
     def _given(self, real: str, part: Found, known_hosts: tuple[str, ...], *, is_escaped: bool) -> str:
         name, policy = part.name, self._policy
@@ -134,6 +140,8 @@ class StandIns:
                 user, colon, password = base64.b64decode(real, validate=True).decode().partition(":")
                 inner = user + colon + self._add(name, password, hosts) if colon else self._add(name, user, hosts)
                 return self._add(name, real, hosts, base64.b64encode(inner.encode()).decode())
+        if real not in self._by_value and (plain := self._by_value.get(unquote(real))):  # the same secret, in a URL
+            self._by_value[real] = quote(plain, safe="")
         stand_in = self._add(name, real, hosts)
         for decode in (unquote, _unescaped) if is_escaped else (unquote,):  # as a program may read it
             if decode(real) != real:
@@ -141,9 +149,11 @@ class StandIns:
         return stand_in
 
     def _add(self, name: str, real: str, hosts: tuple[str, ...], stand_in: str | None = None) -> str:
-        earlier = self._swaps.get((name, real)) or Swap(name, stand_in or stand_in_for(real), real)
-        self._swaps[name, real] = Swap(name, earlier.stand_in, real, tuple(dict.fromkeys((*earlier.hosts, *hosts))))
-        return earlier.stand_in
+        stand_in = stand_in or self._by_value.get(real) or stand_in_for(real)
+        self._by_value.setdefault(real, stand_in)
+        earlier = self._swaps[name, stand_in].hosts if (name, stand_in) in self._swaps else ()
+        self._swaps[name, stand_in] = Swap(name, stand_in, real, tuple(dict.fromkeys((*earlier, *hosts))))
+        return stand_in
 
 
 def _unescaped(text: str) -> str:

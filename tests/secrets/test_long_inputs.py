@@ -14,6 +14,15 @@ FILES = {
     "spaces before a word": (".env", f"{' ' * LONG}?\n"),
     "spaces in a comment": (".env", f"# A=b{' ' * LONG}c\n"),
     "colons": (".docker/config.json", f'{{"{":" * LONG}": 1}}'),
+    "open commands": (".env", f'A="{"$(a" * (LONG // 3)}\n'),
+    "closed commands": (".env", f'A="{"$(a)" * (LONG // 4)}\n'),
+    "labels": (".env", f"HOST={'a.' * (LONG // 2)}?\n"),
+    "folders": (".env", f"A={'a.pem/' * (LONG // 6)}?\n"),
+    "brackets": (".env", f"A={'[' * LONG}]\n"),
+    "items": (".yarnrc.yml", f"a:\n{' ' * LONG}- b{' ' * LONG}c\n"),
+    "spaces in a heading": (".pypirc", f"[{'] ' * (LONG // 2)}=\n"),
+    "spaces after a name": (".yarnrc", f"a{' ' * LONG}b{' ' * LONG}c\n"),
+    "open tags": ("NuGet.Config", '<a b="' * (LONG // 6)),
     "open comments": (".m2/settings.xml", "<!--" * (LONG // 4)),
 }
 

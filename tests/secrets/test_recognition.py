@@ -5,13 +5,16 @@ import random
 
 import pytest
 
-from barry.policy.secrets.formats import format_of, secrets_in_file
+from barry.policy.secrets.formats import format_of, may_hold_a_secret, secrets_in_file
+from barry.policy.secrets.git_settings import secrets_in_git_setting
 from barry.policy.secrets.recognition import secrets_in_value
 from barry.protocol.policy import Policy
 from barry.secrets.stand_ins import StandIns, stand_in_for
 
 KEY = "Zq8xW2mK9pL4vT7nB3cD"
-SETTINGS = """
+UUID = "3f2a1b9c-8d7e-4f60-a1b2-c3d4e5f60718"
+FEED = f"pkgs.dev.azure.com/acme/{UUID}/_packaging/{UUID}/npm/registry/"
+SETTINGS = f"""
 PORT=3000
 DEBUG=true
 NODE_ENV=production
@@ -31,6 +34,39 @@ MODEL=claude-sonnet-4-5-20250929
 MAIL_FROM=Café Team <team@example.com>
 NODE_OPTIONS=--max-old-space-size=4096
 API_KEY=changeme
+JAVA_TOOL_OPTIONS=-XX:+UseG1GC
+JAVA_OPTS=-Xmx2048m -XX:+UseG1GC -XX:MaxRAMPercentage=75.0 -Dfile.encoding=UTF-8
+GRADLE_OPTS=-Dorg.gradle.jvmargs="-Xms1024m -XX:G1HeapRegionSize=16m"
+COOKIE_MAX_AGE=86400
+SEED=42
+RANDOM_SEED=20240101
+JWT_EXP=3600
+JWT_REFRESH=7d
+OTP_DIGITS=6
+PASSWORD_MIN_LEN=8
+PASSWORD_HISTORY=5
+SALT_WORK_FACTOR=10
+AUTH_STRATEGY=jwt
+SORT_KEY=created_at
+LICENSE=MIT
+LICENSE=Apache-2.0
+DB_HOST=mydb.c9akciq32xyz.us-east-1.rds.amazonaws.com
+CACHE=shop.a1b2c3.0001.use1.cache.amazonaws.com:6379
+KAFKA_BROKERS=b-1.a1b2c3d4.kafka.example.de:9092,b-2.a1b2c3d4.kafka.example.de:9092
+AUTH_CALLBACK=https://app.example.com/callback
+AUTH_SERVER=https://login.example.com/authorize
+GOOGLE_APPLICATION_CREDENTIALS=config/service-account.json
+GOOGLE_APPLICATION_CREDENTIALS=shop-1a2b3c4d5e6f.json
+SSL_KEY=certs/dev.key
+DB_PASSWORD=/run/secrets/db
+USER=ab12cde3
+AWS_PROFILE=dev2024a1
+CONDA_DEFAULT_ENV=py311cu121
+HOSTNAME=3f2a1b9c8d7e
+CACHE_BYPASS=always
+GIT_ASKPASS=ksshaskpass
+NPM_CONFIG_REGISTRY=https://npm.example.com/{UUID}/
+FEED=https://{FEED}
 """
 SECRETS = f"""
 API_KEY=«{KEY}»
@@ -45,6 +81,42 @@ FEED=https://example.com/feed?page=2&token=«abc»
 CONNECTION=Server=db.example.com;User Id=app;Password=«hunter2»;
 ACCOUNT={{"project": "shop", "private_key": "«{KEY}»"}}
 NEXT_PUBLIC_SECRET=«hunter2»
+AWS_SECRET_ACCESS_KEY=«/canary10/K7MDENG/bPxRfiCYEXAMPLEKEY»
+DB_PASSWORD=«/canary11.x»
+DB_PASSWORD=«hunter.key»
+DB_PASSWORD=«{{a=b}}»
+DB_PASSWORD=«123»
+DB_PASSWORD_2=«123»
+DB_PASSWORD_PROD=«123»
+API_KEY=«/app/{KEY}»
+DB_HOST=«me:aB3dE5gH7j@db.example.com»
+APP_ENV=«aB3dE5gH7j»
+PIN_CODE=«1234»
+CONNECTION=Server=db.example.com;Password=«/hunter2»;
+DBPASS=«canarysix»
+SMTPPASS=«canaryeight»
+DBPWD=«hunter»
+PASSWORD2=«hunter»
+SEED=«zoo zoo wrong»
+LICENSE=«ABCD-EFGH-IJKL»
+COSMOS_PRIMARY_KEY=«{KEY}»
+SMTP_USER=«{KEY}»
+SMTP_USER=«{UUID}»
+API_TOKENS={{"alice":"«canarytwentyseven»"}}
+API_TOKENS={{"«{KEY}»": "«alice»"}}
+API_KEYS=["«one»", "«two»"]
+CONFIG={{"tokens": ["«one»"], "pin": «1234», "port": 80, "mode": "fast"}}
+CONFIG={{'password': '«hunter»', 'mode': 'fast'}}
+GOOGLE_CREDENTIALS={{"type": "service_account", "project_id": "shop", "private_key": "«abc»"}}
+FIREBASE={{\\"private_key\\":\\"«canary28»\\",\\"type\\":\\"account\\"}}
+JAVA_OPTS=-XX:+UseG1GC -Ddb.password=«hunter»
+ARGUMENTS=--port=80 --password «hunter»
+SECRET_HOOK=«https://hooks.example.com/word»
+SLACK_WEBHOOK_URL=https://hooks.slack.com/services/T000/B000/«{KEY}»
+TEAMS_URL=https://acme.webhook.office.com/webhook/«{UUID}»
+NPM_CONFIG_REGISTRY=https://npm.fury.io/«{KEY}»/acme/
+NPM_CONFIG_REGISTRY=https://www.myget.org/F/acme/auth/«{UUID}»/npm/
+MIRROR=http://me:«ghp_abcdefghijklmnop»@localhost:3000/app
 """
 FILES = {
     "quotes": ("/.env", 'export A_KEY=\'«one two»\' # mine\nB_KEY = "«a\\"b»"\nPORT=1\n\nC_KEY=«x#y» # c'),
@@ -62,6 +134,92 @@ FILES = {
     "git": ("/.git-credentials", "https://me:«abc»@github.com\n"),
     "postgres": ("/.pgpass", "localhost:5432:*:me:abc\ndb.example.com:5432:*:me:«abc»\n"),
     "maven": ("/.m2/settings.xml", "<server><id>a</id><username>me</username><password>«abc»</password></server>"),
+    "the project's own address": (
+        "/.env",
+        "STRIPE_WEBHOOK_URL=http://localhost:3000/stripe\nSTRIPE_WEBHOOK_SECRET=«whsec_canary2Ab3Cd4Ef5»\n"
+        "ACME_CLIENT_URL=http://localhost:3000\nACME_CLIENT_SECRET=«abc»\n",
+    ),
+    "a hosted service": (
+        "/.env",
+        "GITHUB_CLIENT_URL=http://localhost\nGITHUB_CLIENT_SECRET=«abc»\nOPENAI_BASE_URL=http://localhost:4000\n"
+        "OPENAI_API_KEY=«def»\nLLM_URL=http://localhost:4000\nLLM_KEY=«sk-proj-abcdefghij»\n"
+        "MEILI_URL=http://localhost:7700\nMEILI_KEY=ghi\n",
+    ),
+    "set twice": ("/.env", "DB_HOST=db.example.com\nDB_PASSWORD=«abc»\nDB_HOST=localhost\nDB_PASSWORD=def\n"),
+    "a local database's password": (
+        "/.env",
+        "POSTGRES_PASSWORD=p@ss1\nDATABASE_URL=postgres://app:p%40ss1@localhost/app\nSMTP_PASSWORD=«other»\n",
+    ),
+    "commands": (
+        "/.envrc",
+        'export GH_TOKEN="$(gh auth token)"\nA_KEY=$(pass show a)\nB_KEY="$(cat "$HOME/b")"\n'
+        'C_KEY="$(login --password «abc»)"\nD_KEY="«$(echo abc)»"\nE_KEY=\'«$(abc d)»\'\n',
+    ),
+    "a command with a login": ("/.envrc", 'A_KEY="«$(curl -u me:abc a.example)»"\n'),
+    "base64 on the next line": ("/.kube/config", f"user:\n  token:\n    «{KEY}==»\n"),
+    "a comment after a list": ("/.yarnrc.yml", "unsafeHttpWhitelist: [localhost] # ours\nnpmAuthToken: «abc»\n"),
+    "escaped JSON": ("/prod.env.bak", 'FIREBASE="{\\"private_key\\":\\"«canary28»\\"}"\n'),
+    "direnv's own": ("/.envrc.local", "export API_KEY=«abc»\n"),
+    "flask": ("/.flaskenv", "FLASK_APP=app\nSECRET_KEY=«abc»\n"),
+    "an editor's copy": ("/.env~", "API_KEY=«abc»\n"),
+    "npm's feed": ("/.npmrc", f"registry=https://{FEED}\n//{FEED}:_authToken=«abc»\n"),
+    "a login's path": ("/.npmrc", "@a:registry=https://a.example/a1b2c3d4/\n//a.example/a1b2c3d4/:_authToken=«abc»\n"),
+    "pnpm": ("/pnpm/auth.ini", "//a.example/:_authToken=«abc»\n"),
+    "yarn 1": ("/.yarnrc", '# yarn\nregistry "https://a.example/"\n"//a.example/:_authToken" "«abc»"\n--silent true\n'),
+    "yarn": ("/.yarnrc.yml", 'unsafeHttpWhitelist: ["localhost"]\nnpmAuthToken: «abc»\nplugins:\n  - ./a.cjs\n'),
+    "bun": ("/.bunfig.toml", '[install.scopes]\nacme = { url = "https://a.example/", token = "«abc»" }\n'),
+    "pip": (
+        "/pip/pip.conf",
+        "[global]\nindex-url = https://me:«abc»@a.example/simple\nextra-index-url =\n"
+        "    https://me:«def»@b.example/simple?a=b\n    https://c.example/simple\n"
+        "trusted-host = a.example\n  b.example\n",
+    ),
+    "uv": (
+        "/uv/uv.toml",
+        'cache-keys = [{ file = "a.toml" }]\nextra-index-url = [\n  "https://me:«abc»@a.example/",\n'
+        '  "https://b.example/", "https://me:«def»@c.example/",\n]\n[[index]] # ours\nurl = "https://me:«ghi»@d.example/"\n',
+    ),
+    "pypi's servers": (
+        "/.pypirc",
+        "[distutils]\nindex-servers =\n  acme_internal\n[acme_internal]\npassword = «abc»\n",
+    ),
+    "a value on the next line": ("/.kube/config", "users:\n- user:\n    token:\n      «abc»\n"),
+    "eks": (
+        "/.kube/config",
+        "preferences: {}\nusers:\n- name: arn:aws:eks:us-east-1:111122223333:cluster/shop\n  user:\n    exec:\n"
+        "      args:\n      - --region\n      - us-east-1\n      - get-token\n      - --client-secret\n      - «abc»\n"
+        "      - --password=«def»\n      env:\n      - name: AWS_PROFILE\n        value: dev2024a1\n"
+        "      - name: API_TOKEN\n        value: «ghi»\n",
+    ),
+    "gradle": ("/gradle.properties", "org.gradle.jvmargs=-Xmx2048m -XX:+UseG1GC\nsigning.password=«abc»\n"),
+    "mysql": (
+        "/.my.cnf",
+        "[client]\npassword=abc\nhost=localhost\n[clientprod]\nhost=db.example.com\npassword=«def»\n",
+    ),
+    "mysql, inherited": ("/.my.cnf", "[client]\nhost=localhost\npassword=«abc»\n[mysqldump]\nhost=db.example.com\n"),
+    "mysql, with no host": ("/.my.cnf", "!includedir /etc/mysql\n[client]\nskip_ssl\npassword=«abc»\n"),
+    "postgres's services": (
+        "/.pg_service.conf",
+        "[a]\nhost=db.example.com\npassword=«abc»\n[b]\nhost=::1\npassword=d\n",
+    ),
+    "dbt": (
+        "/.dbt/profiles.yml",
+        "shop:\n  outputs:\n    dev:\n      host: localhost\n      pass: abc\n    prod:\n      host: db.example.com\n"
+        "      pass: «def»\n    ci:\n      password: \"{{ env_var('PASSWORD') }}\"\n",
+    ),
+    "nuget": (
+        "/NuGet/NuGet.Config",
+        f'<configuration><packageSources><add key="a" value="https://{FEED}" /></packageSources>\n'
+        '<apikeys><add key="https://a.example" value="«abc»" /></apikeys><a><add key="Username" value="me" />\n'
+        '<add value=\'«d>f»\' key="ClearTextPassword" /><add key="Password" value="%PASSWORD%" /></a></configuration>',
+    ),
+    "kaggle": ("/.kaggle/kaggle.json", '{"username": "me", "key": "«abc»"}'),
+    "supabase": ("/.supabase/access-token", "«sbp_abc»\n"),
+    "gemini": ("/.gemini/oauth_creds.json", '{"refresh_token": "«1//abc»", "token_type": "Bearer", "expiry_date": 17}'),
+    "composer": (
+        "/app/auth.json",
+        '{"github-oauth": {"github.com": "«abc»"}, "http-basic": {"a.example": {"username": "me", "password": "«d»"}}}',
+    ),
 }
 SAVED_AS = {"plain": str, "CRLF": lambda it: it.replace("\n", "\r\n"), "BOM": lambda it: "\ufeff" + it}
 
@@ -97,11 +255,59 @@ def test_a_file(path, text, save):
         ("/.env", "K\0E\0Y\0", "UTF-8"),
         ("/gh/hosts.yml", "github.com:\n  oauth_token: |\n    abc\n", "line 2"),
         ("/.docker/config.json", '{"auths":', "JSON"),
+        ("/uv/uv.toml", 'password = """\nabc\n"""\n', "line 1"),
+        ("/.yarnrc.yml", "a: {b: 1,\n  token: abc}\n", "line 1"),
+        ("/.pypirc", f"[pypi]\n{KEY}\n", "line 2"),
+        ("/.pypirc", "[pypi]\nusername = me\n  password abc\n", "line 3"),
+        ("/NuGet.Config", '<add key="Password" value="abc />', "form"),
+        ("/auth.json", '{"cookies": [{"value": "abc"}]}', "kind"),
     ],
 )
 def test_what_can_not_be_parsed_is_refused_with_the_cause(path, text, cause):
     with pytest.raises(ValueError, match=cause):
         secrets_in_file(format_of(path), text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DB=«hunter»\n# DB=«older»\nNAME=hunter\n",
+        "DB_HOST=localhost\nDB_PASSWORD=«hunter»\nDB=«hunter»\nURL=postgres://app:«hunter»@localhost/app\n",
+        "DB=https://api.example.com/x?word=«canaryword»\n",
+        "DB=https://api.example.com/v1/«canaryword»\n",
+        "DB=«https://canaryword.example.com»\n",
+        "DB=postgres://app:«hunter»@db.example.com/shop?sslmode=require\n",
+        "DB=${OTHER}\n",
+    ],
+)
+def test_a_name_that_its_owner_calls_a_secret_is_one_in_an_env_file(text):
+    assert marked(unmarked(text), secrets_in_file(format_of("/.env"), unmarked(text), {"DB"})) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [('{"password": "Your password"}', False), ("// not JSON", False), ('{"bearer": {"a.example": "abc"}}', True)],
+)
+def test_only_composers_auth_json_holds_a_secret(text, expected):
+    assert may_hold_a_secret("/app/auth.json", text) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "secrets"),
+    [
+        ("remote.origin.url", "https://me:hunter2@github.com/me/app", ["hunter2"]),
+        ("remote.origin.url", f"https://me@dev.azure.com/{UUID}/app", []),
+        ("remote.origin.url", "git@github.com:me/app", []),
+        (f"url.https://{KEY}@github.com/.insteadof", "https://github.com/", [KEY]),
+        ("http.https://github.com/.extraheader", "AUTHORIZATION: basic bWU6YWJj", ["abc", "bWU6YWJj"]),
+        ("http.extraheader", "Private-Token: hunter2", ["hunter2"]),
+        ("http.extraheader", "X-Team: payments", []),
+        ("sendemail.smtppass", "hunter2", ["hunter2"]),
+        ("user.signingkey", "0A1B2C3D4E5F6A7B", []),
+    ],
+)
+def test_a_setting_of_gits(key, value, secrets):
+    assert list(secrets_in_git_setting(key, value)) == secrets
 
 
 def test_a_stand_in_has_its_secrets_form_and_nothing_else_of_it():

@@ -3,32 +3,42 @@
 import json
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
 from barry.policy.globs import RegexSet, to_re2_text
 from barry.policy.secrets.env_files import secrets_in_env_file
+from barry.policy.secrets.names import has_secret_name
 from barry.policy.secrets.recognition import (
     Found,
     host_in,
+    is_an_issued_token,
     is_loopback,
     secrets_in_comment,
-    secrets_in_json,
+    secrets_in_structure,
     secrets_in_value,
+)
+from barry.policy.secrets.settings_files import (
+    SETTING_AFTER_A_SPACE,
+    lines_of,
+    secrets_in_database_settings,
+    secrets_in_settings,
 )
 
 LARGEST_FILE = 1 << 20
-ENV_FILE = r"[^/]*\.env|\.env[._-][^/]*|\.envrc|\.dev\.vars(?:\.[^/]*)?"
-
-_SETTING = re.compile(
-    r"""[ \t-]*+(?P<name>(?:"[^"]*"|[^\s="])+?)[ \t]*+(?:=|:(?=\s|\Z))[ \t]*+"""
-    r"""(?P<quote>["']?)(?P<value>.*)(?P=quote)"""
+ENV_FILE = (
+    r"[^/]*\.env(?:~|\.(?:bak|backup|old|orig|save|local))?|\.env[._-][^/]*"
+    r"|\.(?:envrc|flaskenv)(?:[._~-][^/]*)?|\.dev\.vars(?:[.~][^/]*)?"
 )
-_STRUCTURE = re.compile(r"\s*+(?:\[[^=]*\]|---|[\w-]+ \"[^\"]*\" \{|[{}\]]|(?:- )?[a-z][a-z-]{0,20})?\s*")
-_REFERENCE = re.compile(r"\$\{(?P<name>\w+)\??\}")
+
 _NETRC_WORD = re.compile(r'#[^\n]*|"(?P<quoted>(?:[^"\\]|\\.)*)"|\S+')
 _XML_SECRET = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]*)</(?P=name)>|<!--(?P<comment>.*?)(?:-->|\Z)", re.DOTALL)
+_XML_TAG = re.compile(r"""<(?P<name>/?[\w.-]++)(?P<attributes>(?:[^<>"']|"[^"<]*+"|'[^'<]*+')*+)>""")
+_XML_ATTRIBUTE = re.compile(r"""(?<=\s)(?P<name>[\w.-]++)\s*+=\s*+(?P<quote>["'])(?P<value>.*?)(?P=quote)""", re.DOTALL)
+_COMPOSER_LOGINS = (
+    r'"(?:http-basic|bearer|custom-headers|(?:github|gitlab|bitbucket|forgejo)-(?:oauth|token))"\s*:\s*\{'
+)
 
 
 class Format(NamedTuple):
@@ -38,11 +48,13 @@ class Format(NamedTuple):
     """Raises `ValueError` if the text can't be parsed."""
     login: str | None = None
     """The entry of an identity's `logins` that lets these secrets be used."""
+    mark: str = ""
+    """A regex that finds this format in a text, where files of other kinds have the same name."""
 
 
 def format_of(path: str) -> Format | None:
     matches = _format_paths().search(to_re2_text(path))
-    return _FORMATS[matches[0]] if matches else None
+    return _FORMATS[min(matches)] if matches else None
 
 
 @cache
@@ -50,13 +62,20 @@ def _format_paths() -> RegexSet:
     return RegexSet([f"/(?:{it.path})$" for it in _FORMATS])
 
 
-def secrets_in_file(format: Format, text: str) -> list[Found]:
-    """In order, and without those for loopback. Raises `ValueError`."""
+def secrets_in_file(format: Format, text: str, named: Collection[str] = ()) -> list[Found]:
+    """In order, and without those for loopback. `named` are secrets in an env file, whatever they look like.
+
+    Raises `ValueError`.
+    """
     if "\0" in text:
         raise ValueError("it is not UTF-8 text")
+    if not re.search(format.mark, text):
+        raise ValueError("it is not of a kind that Barry reads")
+    parts = secrets_in_env_file(text, named) if format.path == ENV_FILE else format.find(text)
     found, end = [], 0
-    for part in sorted(format.find(text), key=lambda it: (it.start, -it.end)):
-        if part.start >= end and part.end > part.start and not (part.hosts and all(map(is_loopback, part.hosts))):
+    for part in sorted(parts, key=lambda it: (it.start, -it.end)):
+        is_local = part.hosts and all(map(is_loopback, part.hosts))
+        if end <= part.start < part.end and (not is_local or is_an_issued_token(text[part.start : part.end])):
             found.append(part)
             end = part.end
     return found
@@ -64,8 +83,10 @@ def secrets_in_file(format: Format, text: str) -> list[Found]:
 
 def may_hold_a_secret(path: str, text: str | None) -> bool:
     """`text` is None for a file that exists and can't be read as a small text."""
+    if text is None or not (format := format_of(path)):
+        return True
     try:
-        return text is None or not (format := format_of(path)) or bool(secrets_in_file(format, text))
+        return bool(re.search(format.mark, text) and secrets_in_file(format, text))
     except ValueError:
         return True
 
@@ -74,42 +95,6 @@ def variables_in_npmrc(text: str) -> Iterator[tuple[str, str]]:
     """Each variable that holds a registry's token, with that registry's host."""
     for match in re.finditer(r"(?m)^[ \t]*//(?P<host>[^/\s]+)/\S*:_authToken[ \t]*=[ \t]*\"?\$\{(?P<name>\w+)", text):
         yield match["name"], match["host"]
-
-
-def _lines(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each line's number, start and text."""
-    for number, line in enumerate(re.finditer(r"(?m)^\ufeff?(?P<text>[^\r\n]*)\r*$", text), 1):
-        yield number, line.start("text"), line["text"]
-    if re.search(r"\r[^\r\n]", text):
-        raise ValueError("its lines end in a carriage return alone")
-
-
-def _in_settings(hosts_of: Callable[[str, str], tuple[str, ...]], text: str) -> list[Found]:
-    """Lines of `name = value` or `name: value`, as INI, TOML and plain YAML have.
-
-    `hosts_of` takes a secret's name, and the last section heading or address before it.
-    """
-    found, section = list[Found](), ""
-    for number, start, line in _lines(text):
-        if line.lstrip().startswith(("#", ";")):
-            found += (part.moved(start) for part in secrets_in_comment(line))
-        elif line.lstrip().startswith("[") and _STRUCTURE.fullmatch(line):
-            section = line.strip(" []\t")
-        elif setting := _SETTING.fullmatch(line.rstrip(" \t,")):
-            name, value = setting["name"].strip('"'), setting["value"]
-            if value in ("|", ">", "|-", ">-") or (value.startswith(('""', "''", "{", "[")) and len(value) > 2):
-                raise ValueError(f"the value on line {number} has several parts")
-            is_heading = not value and not line[:1].isspace()
-            section = name if is_heading else value if name in ("repository", "registry", "server") else section
-            key = name.rpartition(":")[2] if name.startswith("//") else name
-            for part in [] if _REFERENCE.fullmatch(value) else secrets_in_value(key.removesuffix("-data"), value):
-                part = part._replace(
-                    hosts=part.hosts or hosts_of(name, section), is_base64=key in ("_auth", "_password")
-                )
-                found.append(part.moved(start + setting.start("value")))
-        elif not _STRUCTURE.fullmatch(line):
-            raise ValueError(f"line {number} is not a setting")
-    return found
 
 
 def _no_hosts(name: str, section: str) -> tuple[str, ...]:
@@ -161,7 +146,7 @@ def _in_netrc_comment(text: str) -> list[Found]:
 
 def _in_urls(text: str) -> list[Found]:
     found: list[Found] = []
-    for number, start, line in _lines(text):
+    for number, start, line in lines_of(text):
         if line.strip() and not re.match(r"\w+://\S+\s*\Z", line):
             raise ValueError(f"line {number} is not a URL")
         host = re.sub("(?i)%3a", ":", line.rpartition("@")[2].partition("/")[0].strip())
@@ -172,7 +157,7 @@ def _in_urls(text: str) -> list[Found]:
 
 def _in_pgpass(text: str) -> list[Found]:
     found: list[Found] = []
-    for number, start, line in _lines(text):
+    for number, start, line in lines_of(text):
         if entry := re.fullmatch(r"#?(?P<host>[^:]*):(?:(?:[^:\\]|\\.)*:){3}(?P<password>.*)", line):
             is_local = is_loopback(entry["host"]) or entry["host"].startswith("/")
             found += [] if is_local else [Found(*entry.span("password"), "password").moved(start)]
@@ -183,8 +168,8 @@ def _in_pgpass(text: str) -> list[Found]:
     return found
 
 
-def _in_json(text: str) -> list[Found]:
-    """Docker's and Terraform's files name a host just before its secret."""
+def _in_json(text: str, name: str = "") -> list[Found]:
+    """Docker's and Terraform's files name a host just before its secret. `name` is as the whole text's."""
     try:
         json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
@@ -192,7 +177,7 @@ def _in_json(text: str) -> list[Found]:
     keys = re.finditer(r'"([^"\s]*+)"\s*:\s*\{', text)
     tables = [(it.start(), host_in(it[1])) for it in keys if re.search(r"[.:]|\Alocalhost\Z", it[1])]
     found = []
-    for part in secrets_in_json(text):
+    for part in secrets_in_structure(text, name):
         host = tables[before - 1][1] if (before := bisect(tables, (part.start, ""))) else None
         hosts = ("auth.docker.io", "registry-1.docker.io") if host == "index.docker.io" else (host,) if host else ()
         found.append(part._replace(hosts=hosts, is_base64=part.name == "auth"))
@@ -214,32 +199,61 @@ def _in_xml(text: str) -> list[Found]:
     return found
 
 
+def _in_nuget(text: str) -> list[Found]:
+    """Its settings are attributes, as in `<add key="ClearTextPassword" value="…" />`."""
+    found, is_among_keys, tags = list[Found](), False, list(_XML_TAG.finditer(text))
+    for tag in tags:
+        is_among_keys = {"apikeys": "/" not in tag["attributes"], "/apikeys": False}.get(
+            tag["name"].lower(), is_among_keys
+        )
+        attributes = {it["name"].lower(): it for it in _XML_ATTRIBUTE.finditer(text, *tag.span("attributes"))}
+        key = attributes.pop("key")["value"] if "key" in attributes else ""
+        for name, attribute in attributes.items():
+            if (name == "value" or has_secret_name(name)) and not re.fullmatch(r"%\w+%", attribute["value"]):
+                parts = secrets_in_value(
+                    "apikey" if is_among_keys else key if name == "value" else name, attribute["value"]
+                )
+                found += (part.moved(attribute.start("value")) for part in parts)
+    if len(re.findall(r"<add\s", text)) > sum(tag["name"] == "add" for tag in tags):
+        raise ValueError("it has a setting in a form that Barry doesn't read")
+    return found
+
+
 def _one_token(hosts: tuple[str, ...], text: str) -> list[Found]:
     return [Found(*word.span(), "token", hosts) for word in re.finditer(r"[^\s\ufeff]+", text)]
 
 
 _FORMATS = (
     Format(ENV_FILE, secrets_in_env_file),
-    Format(r"\.npmrc", partial(_in_settings, _npm_hosts), "npm"),
-    Format(r"gh/hosts\.yml", partial(_in_settings, _gh_hosts), "gh"),
+    Format(r"\.npmrc|pnpm/(?:rc|auth\.ini)", partial(secrets_in_settings, _npm_hosts), "npm"),
+    Format(r"\.yarnrc", partial(secrets_in_settings, _npm_hosts, syntax=SETTING_AFTER_A_SPACE), "npm"),
+    Format(r"gh/hosts\.yml", partial(secrets_in_settings, _gh_hosts), "gh"),
     Format(r"\.netrc", _in_netrc, "git"),
     Format(r"\.git-credentials|git/credentials", _in_urls, "git"),
-    Format(r"\.pypirc", partial(_in_settings, _pypi_hosts), "pypi"),
-    Format(r"\.cargo/credentials(?:\.toml)?", partial(_in_settings, _cargo_hosts), "cargo"),
+    Format(r"\.pypirc", partial(secrets_in_settings, _pypi_hosts), "pypi"),
+    Format(r"\.cargo/credentials(?:\.toml)?", partial(secrets_in_settings, _cargo_hosts), "cargo"),
     Format(r"\.docker/config\.json|containers/auth\.json", _in_json, "docker"),
     Format(r"credentials\.tfrc\.json", _in_json, "terraform"),
     Format(r"huggingface/token", partial(_one_token, ("huggingface.co",)), "huggingface"),
-    Format(r"\.vault-token", partial(_one_token, ())),
+    Format(r"\.vault-token|\.supabase/access-token|\.kaggle/access_token", partial(_one_token, ())),
     Format(r"\.pgpass", _in_pgpass),
     Format(r"\.m2/settings\.xml", _in_xml),
+    Format(r"(?i:nuget\.config)", _in_nuget),
+    Format(r"\.my\.cnf|\.pg_service\.conf|\.dbt/profiles\.yml", secrets_in_database_settings),
     Format(
-        r"composer/auth\.json|\.pulumi/credentials\.json|com\.vercel\.cli/auth\.json|netlify/config\.json", _in_json
+        r"\.pulumi/credentials\.json|com\.vercel\.cli/auth\.json|netlify/config\.json|\.?kaggle/kaggle\.json"
+        r"|\.gemini/oauth_creds\.json",
+        _in_json,
     ),
+    # Composer keeps a token under its host's name. A project's `auth.json` may as well be a page's translations.
+    Format(r"composer/auth\.json", partial(_in_json, name="credentials")),
+    Format(r"auth\.json", partial(_in_json, name="credentials"), mark=_COMPOSER_LOGINS),
     Format(
-        r"\.aws/credentials|\.kube/config|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml|\.my\.cnf"
+        r"\.aws/credentials|\.kube/config|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml"
         r"|\.?bunfig\.toml|pypoetry/auth\.toml|glab-cli/config\.yml|doctl/config\.yaml|\.fly/config\.yml|\.s3cfg"
-        r"|\.sentryclirc|stripe/config\.toml|\.databrickscfg|\.terraformrc|\.wrangler/config/default\.toml",
-        partial(_in_settings, _no_hosts),
+        r"|\.sentryclirc|stripe/config\.toml|\.databrickscfg|\.terraformrc|\.wrangler/config/default\.toml"
+        r"|\.?pip/pip\.conf|uv/uv\.toml",
+        partial(secrets_in_settings, _no_hosts),
     ),
 )
 LOGINS = tuple(dict.fromkeys(it.login for it in _FORMATS if it.login))

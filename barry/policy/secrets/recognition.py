@@ -2,12 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from barry.policy.hosts import parse_host
+from barry.policy.secrets.names import (
+    has_secret_name,
+    is_a_setting,
+    names_a_credential,
+    names_something_public,
+    words_of,
+)
+from barry.policy.secrets.structures import flag_in, items_in, unescaped
 
 TOKEN_PREFIX = re.compile(
     r"sk-ant-[a-z]+\d\d-|sk-(?:proj|svcacct|admin|or-v1|ant)-|sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_"
@@ -15,20 +23,6 @@ TOKEN_PREFIX = re.compile(
     r"|A[KS]IA|base64:"
 )
 _TOKEN = re.compile(rf"(?<![\w-])(?:{TOKEN_PREFIX.pattern})[\w+/=.-]{{8}}|-----BEGIN [A-Z ]*PRIVATE KEY")
-_SECRET_WORD = re.compile(
-    r"(?:\A|_)(?:\w*(?:token|secret|passw(?:or)?d|passphrase|apikey|credential|privatekey|accesskey)s?"
-    r"|keys?|pass|pwd|pw|auth|authorization|pat|salt|pepper|seed|mnemonic|cookie|signature|bearer|dsn|jwt|pin|otp|license)"
-    r"(?:\Z|_)"
-)
-_SETTING_WORD = re.compile(
-    r"_(?:ur[li]|host|domain|endpoint|issuer|audience|file|path|dir|sock|type|mode|method|provider|driver|algorithm|alg"
-    r"|header|name|prefix|ttl|timeout|lifetime|expiry|expiration|expires(?:_in)?|in|length|size|limit|rounds|port"
-    r"|enabled|region|user(?:name)?|e?mail|seconds|minutes|hours|days|ms|samesite|same_site)\Z"
-    r"|(?:\A|_)(?:max|min|num)_\w*tokens|\Agit_config_key_|\A(?:old)?pwd\Z|\Agpg_key\Z"
-)
-_PUBLIC_WORD = re.compile(r"(?:\A|_)(?:public|publishable)(?:\Z|_)")
-_NEVER_PUBLIC = re.compile("secret|private|passw")
-_IDENTIFIER_WORD = re.compile(r"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn)\Z")
 _PLACEHOLDER = re.compile(r"(?i)true|false|yes|no|on|off|null|none|nil|[01]|changeme|todo|x{3,}|\*+|\.{3}|<[^<>]*>")
 _PATH = re.compile(r"(?:~|\.{1,2})?/[^+=\n]*")
 _URL = re.compile(
@@ -37,7 +31,14 @@ _URL = re.compile(
 )
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
 _PAIR = re.compile(r"(?:\A|(?<=[\s;,?&#]))-{0,2}(?P<name>[\w.-]{1,80}(?: [A-Z]\w*)?)=(?P<value>[^\s;&]+)")
-_JSON_PAIR = re.compile(r'"(?P<name>(?:[^"\\]|\\.)*)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)*)"')
+_JVM_OPTION = re.compile(r"(?<![^\s\"'])-X(?:X:[+-]?\w+=?|[a-z]{2,4}\d+[kKmMgG]?\b)")
+_STRUCTURE = re.compile(r"\s*+(?:\{.*\}|\[.*\])\s*", re.DOTALL)
+_ESCAPED_JSON = re.compile(r'[\s\[{]++\\"')
+_SECRET_IN_A_QUERY = ("sig", "code")
+_REGISTRY = re.compile("registry|index_url")
+_BEFORE_A_KEY = ("/auth/", "/token/", "/key/")
+_LONGEST_PLAIN_SEGMENT = 3
+"""In a URL's path, as `api` and `v1` are."""
 _SETTING_IN_A_COMMENT = re.compile(
     r"""\W*+(?:export\s+)?(?P<name>[\w./:-]+)\s*+(?:=|:\s)\s*+['"]?(?P<value>.*?)['"]?\Z"""
 )
@@ -72,54 +73,76 @@ def host_in(value: str) -> str:
     return match["host"] if (match := _URL.match(value)) else value
 
 
-def has_secret_name(name: str) -> bool:
-    words = _words_of(name)
-    is_public = _PUBLIC_WORD.search(words) and not _NEVER_PUBLIC.search(words)
-    return bool(_SECRET_WORD.search(words)) and not _SETTING_WORD.search(words) and not is_public
+def password_in(value: str) -> tuple[str, str]:
+    """A URL's password and host. Both are empty if it has no password."""
+    match = _URL.match(value) or _DSN.fullmatch(value)
+    return (match["password"], match["host"]) if match and match["password"] else ("", "")
+
+
+def is_an_issued_token(value: str) -> bool:
+    """A service on the internet gave it out, so it is a secret even where it is set for one on this machine."""
+    return bool(_TOKEN.search(value))
+
+
+def issued_tokens(found: Iterable[Found], text: str) -> list[Found]:
+    return [part for part in found if is_an_issued_token(text[part.start : part.end])]
 
 
 def secrets_in_value(name: str, value: str) -> list[Found]:
     """The whole value, or the parts of it that are secret, as in a URL with a password."""
     if not value.strip() or _PLACEHOLDER.fullmatch(value.strip()):
         return []
-    whole, words = [Found(0, len(value), name)], _words_of(name)
+    whole = [Found(0, len(value), name)]
     if _URL.match(value):
-        found = [part for match in _URL.finditer(value) for part in _in_url(name, match)]
-        is_explained = found or "@" in value or "dsn" in words or "://" not in value or is_loopback(host_in(value))
-        return found if is_explained or not has_secret_name(name) else whole
-    if _is_json_object(value):
-        return [part._replace(name=name) for part in secrets_in_json(value)]
+        found = _in_urls(name, value)
+        is_explained = found or "@" in value or is_loopback(host_in(value))
+        return found if is_explained or not names_a_credential(name) else whole
+    if _STRUCTURE.fullmatch(value) and (in_structure := _in_structure(name, value)) is not None:
+        return in_structure
     if match := _DSN.fullmatch(value):
-        return [] if is_loopback(match["host"]) else [Found(*match.span("password"), name)]
-    if _PATH.fullmatch(value) and not (has_secret_name(name) and looks_random(value) and "." not in value):
+        found = [Found(*match.span("password"), name)]
+        return issued_tokens(found, value) if is_loopback(match["host"]) else found
+    if _is_plain(name, value):
         return []
-    if has_secret_name(name):
-        return whole
-    if (pairs := list(_PAIR.finditer(value))) and not value.endswith("="):
-        is_local = any(
-            re.fullmatch("(?i)host|server|data source", it["name"]) and is_loopback(it["value"]) for it in pairs
-        )
-        return [] if is_local else [*_in_pairs(name, pairs), *_in_words(name, _PAIR.sub(_blanked, value))]
-    if _TOKEN.search(value):
-        return whole if value.count(" ") == 0 or "-----BEGIN" in value else _in_words(name, value)
-    is_known_to_be_public = _PUBLIC_WORD.search(words) or _IDENTIFIER_WORD.search(words) or value.startswith("pk_")
-    if is_known_to_be_public or not looks_random(value):
-        return [part for match in _URL.finditer(value) for part in _in_url(name, match)]
-    return _in_words(name, value) if " " in value and "\n" not in value else whole
+    return whole if has_secret_name(name) else _by_shape(name, _JVM_OPTION.sub(_blanked, value))
 
 
-def secrets_in_json(text: str) -> list[Found]:
+def secrets_in_named_value(name: str, value: str) -> list[Found]:
+    """For a value that its owner has called a secret. Of a URL, as little is taken as is sure to hold that secret."""
+    found = secrets_in_value(name, value)
+    if not found and (match := _URL.match(value) or _DSN.fullmatch(value)) and match["password"]:  # for loopback
+        found = [Found(*match.span("password"), name)]
+    if not found and (url := _URL.fullmatch(value)):
+        path = re.split("[?;#]", url["rest"])[0]
+        spans = [it.span() for it in re.finditer(rf"[^/]{{{_LONGEST_PLAIN_SEGMENT + 1},}}", path)]
+        spans += [it.span(1) for it in re.compile(r"[?;#&](?:[\w.-]*+=)?([^;#&]+)").finditer(url["rest"], len(path))]
+        found = [Found(*span, name).moved(url.start("rest")) for span in spans]
+        found += [Found(*url.span("user"), name)] if url["user"] else []
+    return found or [Found(0, len(value), name)]
+
+
+def secrets_in_structure(text: str, name: str = "") -> list[Found]:
+    """In JSON and the like. Each is named by its key."""
     return [
-        part.moved(pair.start("value"))
-        for pair in _JSON_PAIR.finditer(text)
-        for part in secrets_in_value(pair["name"], pair["value"])
+        part._replace(name=item.key).moved(item.start)
+        for item in items_in(text, name)
+        for part in secrets_in_value(item.name, item.value)
     ]
 
 
-def secrets_in_comment(text: str) -> list[Found]:
+def secrets_in_command(name: str, text: str) -> list[Found]:
+    return [*_in_pairs(name, list(_PAIR.finditer(text))), *_in_words(name, _PAIR.sub(_blanked, text))]
+
+
+def logins_in_urls(name: str, text: str) -> list[Found]:
+    return [part for url in _URL.finditer(text) for part in _in_url(name, url) if part.start < url.start("host")]
+
+
+def secrets_in_comment(text: str, named: Collection[str] = ()) -> list[Found]:
     """People keep their old keys in comments."""
     match = _SETTING_IN_A_COMMENT.match(text.rstrip())
-    if match and (found := secrets_in_value(match["name"], match["value"])):
+    find = secrets_in_named_value if match and match["name"] in named else secrets_in_value
+    if match and (found := find(match["name"], match["value"])):
         return [part.moved(match.start("value"))._replace(name="a comment", hosts=()) for part in found]
     return [part._replace(hosts=()) for part in _in_words("a comment", text)]
 
@@ -140,50 +163,89 @@ def _is_random_run(run: str) -> bool:
     return switches >= 2 or humps * 4 > len(run) or has_no_vowel or len(run) >= (16 if switches else 20 + 4 * humps)
 
 
-def _words_of(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", name[-200:]).lower()
+def _is_plain(name: str, value: str) -> bool:
+    """Whether it is a path, an address, an amount or the like."""
+    if _PATH.fullmatch(value) and not has_secret_name(name):
+        return True
+    return is_a_setting(name, value) and not _TOKEN.search(value)
 
 
-def _is_json_object(value: str) -> bool:
+def _by_shape(name: str, value: str) -> list[Found]:
+    """Under a name that isn't a secret's."""
+    whole = [Found(0, len(value), name)]
+    if (pairs := list(_PAIR.finditer(value))) and not value.endswith("="):
+        is_local = any(
+            re.fullmatch("(?i)host|server|data source", it["name"]) and is_loopback(it["value"]) for it in pairs
+        )
+        found = secrets_in_command(name, value)
+        return issued_tokens(found, value) if is_local else found
+    if _TOKEN.search(value):
+        return whole if value.count(" ") == 0 or "-----BEGIN" in value else _in_words(name, value)
+    if names_something_public(name) or value.startswith("pk_") or not looks_random(value):
+        return _in_urls(name, value)
+    return _in_words(name, value) if " " in value and "\n" not in value else whole
+
+
+def _in_structure(name: str, value: str) -> list[Found] | None:
+    """None if its brackets may be only a password's characters."""
+    text, starts = unescaped(value) if _ESCAPED_JSON.match(value) else (value, range(len(value) + 1))
+    found = [Found(starts[it.start], starts[it.end], name, it.hosts) for it in secrets_in_structure(text, name)]
     with suppress(ValueError, RecursionError):
-        return value.lstrip().startswith("{") and isinstance(json.loads(value), dict)
-    return False
+        json.loads(text, strict=False)
+        return found
+    return found if found and not has_secret_name(name) else None
 
 
-def _in_url(name: str, url: re.Match[str]) -> Iterator[Found]:
-    if is_loopback(url["host"]) or url[0].lower().startswith(("file:", "sqlite:", "unix:")):
-        return
-    hosts = (url["host"],) if url[0].lower().startswith("https://") and url["host"] else ()
+def _in_urls(name: str, text: str) -> list[Found]:
+    return [part for url in _URL.finditer(text) for part in _in_url(name, url)]
+
+
+def _in_url(name: str, url: re.Match[str]) -> list[Found]:
+    if url[0].lower().startswith(("file:", "sqlite:", "unix:")):
+        return []
+    if is_loopback(url["host"]):
+        return issued_tokens(_parts_of_url(name, url, ()), url.string)
+    return list(
+        _parts_of_url(name, url, (url["host"],) if url[0].lower().startswith("https://") and url["host"] else ())
+    )
+
+
+def _parts_of_url(name: str, url: re.Match[str], hosts: tuple[str, ...]) -> Iterator[Found]:
     if url["user"] and (looks_random(url["user"]) or _TOKEN.search(url["user"])):
         yield Found(*url.span("user"), name, hosts)
     if url["password"]:
         yield Found(*url.span("password"), name, hosts)
     path = re.split("[?;#]", url["rest"])[0]
+    is_a_registry = _REGISTRY.search(words_of(name)) or "/_packaging/" in path
     for segment in re.finditer(r"[^/]+", path):
-        if looks_random(segment[0]) or _TOKEN.search(segment[0]):
+        # Azure Artifacts names a project and a feed by UUID. MyGet's UUID, after `/auth/`, is a key.
+        is_a_feed = is_a_registry and _UUID.match(segment[0]) and not path.endswith(_BEFORE_A_KEY, 0, segment.start())
+        if not is_a_feed and (looks_random(segment[0]) or _TOKEN.search(segment[0])):
             yield Found(*segment.span(), name).moved(url.start("rest"))
-    for part in _in_pairs(name, list(_PAIR.finditer(url["rest"], len(path)))):
+    for part in _in_pairs(name, list(_PAIR.finditer(url["rest"], len(path))), _SECRET_IN_A_QUERY):
         yield part._replace(hosts=hosts).moved(url.start("rest"))
 
 
-def _in_pairs(name: str, pairs: list[re.Match[str]]) -> Iterator[Found]:
+def _in_pairs(name: str, pairs: list[re.Match[str]], secret_keys: tuple[str, ...] = ("sig",)) -> Iterator[Found]:
     for pair in pairs:
-        value = pair["value"]
-        is_secret = (
-            has_secret_name(pair["name"]) or pair["name"] == "sig" or looks_random(value) or _TOKEN.search(value)
-        )
-        if is_secret and not _PLACEHOLDER.fullmatch(value) and not _PATH.fullmatch(value):
+        if pair["name"] in secret_keys or _is_secret(pair["name"], pair["value"]):
             yield Found(*pair.span("value"), name)
 
 
 def _in_words(name: str, text: str) -> list[Found]:
-    found: list[Found] = []
+    found, flag = list[Found](), None
     for word in re.finditer(r"[^\s'\"`()]+", text):
         if url := _URL.search(text, *word.span()):
             found += _in_url(name, url)
-        elif _TOKEN.search(word[0]) or (looks_random(word[0]) and not _PATH.fullmatch(word[0])):
+        elif _is_secret("" if word[0].startswith(("-", "$")) else flag or "", word[0]):
             found.append(Found(*word.span(), name))
+        flag = flag_in(word[0])
     return found
+
+
+def _is_secret(name: str, word: str) -> bool:
+    is_suspect = has_secret_name(name) or looks_random(word) or _TOKEN.search(word)
+    return bool(is_suspect) and not _PLACEHOLDER.fullmatch(word) and not _is_plain(name, word)
 
 
 def _blanked(match: re.Match[str]) -> str:

@@ -49,6 +49,14 @@ _SERVICES = (
     _Service("HEROKU_API_KEY", "", "api.heroku.com"),
 )
 _SELF_HOSTED = re.compile("ENTERPRISE|WEBHOOK")
+_COMPANIES = {host.split(".")[-2].upper() for it in _SERVICES for host in it.hosts.split()}.union(
+    "GH HF AWS AZURE GOOGLE GEMINI FACEBOOK DISCORD SHOPIFY PAYPAL AUTH0 OKTA CLERK".split()
+)
+
+
+def names_a_hosted_service(name: str) -> bool:
+    """Its keys work on the internet, whatever address a project has set beside them."""
+    return not _COMPANIES.isdisjoint(name.upper().split("_")) or any(re.fullmatch(it.names, name) for it in _SERVICES)
 
 
 def well_known_hosts(name: str, value: str) -> tuple[str, ...]:

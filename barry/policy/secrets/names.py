@@ -1,0 +1,97 @@
+"""What a name says of its value. Each regex is for a name in lower case, with `_` between its words."""
+
+import re
+
+_CREDENTIAL = (
+    r"[a-z0-9]*(?:token|secret|passw(?:or)?d|passphrase|passcode|credential|(?:api|private|access|auth|app|master)key)s?"
+    r"|[a-z0-9]*(?<!by)(?<!com)(?<!ask)(?<!over)(?<!multi)(?<!render)pass|[a-z0-9]*pwd?|keys?|creds|pat|pin"
+)
+_TOPIC = "auth|authorization|salt|pepper|seed|mnemonic|cookie|signature|bearer|dsn|jwt|otp|license"
+"""Such a word may name a secret, or only what a setting is about."""
+_CREDENTIAL_WORD = re.compile(rf"(?:\A|_)(?:{_CREDENTIAL})\d*(?:\Z|_)")
+_SECRET_WORD = re.compile(rf"(?:\A|_)(?:{_CREDENTIAL}|{_TOPIC})\d*(?:\Z|_)")
+_SETTING_WORD = re.compile(
+    r"_(?:ur[li]|host|domain|endpoint|issuer|audience|file|path|dir|sock|type|mode|method|provider|driver|algorithm|alg"
+    r"|header|name|prefix|ttl|timeout|lifetime|expiry|expiration|expires(?:_in)?|in|length|size|limit|rounds|port"
+    r"|enabled|region|user(?:name)?|e?mail|seconds|minutes|hours|days|ms|samesite|same_site|strategy|scheme|flow|policy"
+    r"|format|encoding|realm|scopes?|callback|redirect|origins?|field|column|helper|(?:client|project|tenant)_id)\Z"
+    r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard)|(?:creds|key|cookie)_store)\Z)"
+    r"|(?:\A|_)(?:sort|order|group|partition|shard|range|primary|foreign|index|lookup|cache|routing)_keys?\Z"
+    r"|\Agit_config_key_|\A(?:old)?pwd\Z|\Agpg_key\Z"
+)
+_PUBLIC_WORD = re.compile(r"(?:\A|_)(?:public|publishable)(?:\Z|_)")
+_NEVER_PUBLIC = re.compile("secret|private|passw")
+_IDENTIFIER_WORD = re.compile(r"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn)\Z")
+
+_NUMBER = r"\d{1,10}(?:\.\d+)?"
+_UNIT = r" ?(?i:ms|[smhdwy]|[kmg]b)"
+_FILE_ENDING = r"\.(?:json|ya?ml|toml|ini|conf|cfg|xml|txt|pem|key|crt|cer|der|pub|p8|p12|pfx|jks|keystore|keytab|sock)"
+_USUAL_FOLDER = r"(?:~|\.{1,2}|/(?:home|Users|root|etc|run|var|usr|opt|srv|mnt|tmp|private|app|secrets|workspaces?))/"
+_SETTINGS = [
+    (re.compile(name), re.compile(value))
+    for name, value in (
+        # How much, how long or how many
+        (
+            r"(?:\A|_)(?:max|min|age|exp|len|digits|factor|cost|count|iterations|attempts|retries|window|interval"
+            r"|period|duration|validity|leeway|skew|history|strength|threshold|level|bits|bytes"
+            r"|(?:expires?|expiry|ttl|timeout)_[a-z]+)(?:\Z|_)|seed\Z",
+            _NUMBER,
+        ),
+        (rf"\A(?!(?:\w*_)?(?:{_CREDENTIAL})_?\d*\Z)", rf"\d{{1,4}}{_UNIT}"),
+        (
+            r"license\Z",
+            r"(?i)(?:MIT|ISC|0?BSD|Apache|[AL]?GPL|MPL|EPL|CC0?|Unlicensed?|proprietary)(?:[-v ][\w.+ -]{1,16})?",
+        ),
+        # Where a key is kept. A password may begin with a slash, and so may base64.
+        ("", rf"{_USUAL_FOLDER}(?:[\w.@ -]{{1,24}}/)*+(?:(?:[A-Z]?[a-z_.-]{{2,}}+)*+|[A-Z_]+)\d{{0,5}}"),
+        ("", rf"(?=[^/]*/)[\w.@~/ -]+{_FILE_ENDING}"),
+        (r"(?:key|credentials|creds|license)\Z", rf"[\w.-]+{_FILE_ENDING}"),
+    )
+]
+"""Names and values that make a setting together, though the name has a secret's word in it."""
+_ADDRESS = r"(?:[a-z0-9-]++\.)++{}(?::\d+)?"
+_SHORT_WORD = "(?:[A-Z]?[a-z0-9]{0,14}|[A-Z0-9]{0,14})"
+_LABELS = [
+    (re.compile(name), re.compile(value))
+    for name, value in (
+        # What a person or a cloud has called something. A service may take a key as a user's name, but a longer one.
+        (
+            r"(?:\A|_)(?:user|(?:user|log|host)?name|host|profile|env|environment|stage|region|zone|cluster|context"
+            r"|namespace|project|bucket|queue|database|schema|prompt(?:_modifier)?)\Z",
+            rf"(?![\w-]{{32}})(?:{_SHORT_WORD}[_.@() -])*+{_SHORT_WORD}(?::\d+)?",
+        ),
+        (
+            r"(?:host(?:name)?|server|domain|endpoint|addr(?:ess)?|broker)s?\Z",
+            rf"(?:{_ADDRESS.format('[a-z]{2,12}')}(?:, ?|\Z))++",
+        ),
+        ("", _ADDRESS.format("(?:com|net|org|io|dev|app|cloud|internal|local)")),
+        ("", rf"[\w.@~/ -]+{_FILE_ENDING}"),
+    )
+]
+"""Names and values that make a setting together, though the value looks random."""
+
+
+def words_of(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", name[-200:]).lower()
+
+
+def has_secret_name(name: str) -> bool:
+    words = words_of(name)
+    is_public = _PUBLIC_WORD.search(words) and not _NEVER_PUBLIC.search(words)
+    return bool(_SECRET_WORD.search(words)) and not _SETTING_WORD.search(words) and not is_public
+
+
+def names_a_credential(name: str) -> bool:
+    """As `API_TOKEN` does, and `AUTH_SERVER` doesn't."""
+    return has_secret_name(name) and bool(_CREDENTIAL_WORD.search(words_of(name)))
+
+
+def names_something_public(name: str) -> bool:
+    words = words_of(name)
+    return bool(_PUBLIC_WORD.search(words) or _IDENTIFIER_WORD.search(words))
+
+
+def is_a_setting(name: str, value: str) -> bool:
+    """Whether the two together clear a name or a value that alone would be taken for a secret's."""
+    words, table = words_of(name), _SETTINGS if has_secret_name(name) else _LABELS
+    return any(values.fullmatch(value) and names.search(words) for names, values in table)
