@@ -121,19 +121,32 @@ bounds:
           - "*"
           # Settings, which count as denied only if they hold a secret
           - .npmrc
+          - .yarnrc
           - .yarnrc.yml
+          - .flaskenv
+          - auth.json # Composer's
           - ~/.bunfig.toml
           - ~/.bundle/config
           - ~/.gradle/gradle.properties
           - ~/.my.cnf
           - ~/.terraformrc
+          - ~/.pip/pip.conf
+          - "${xdg-config}/pip/pip.conf"
+          - "${xdg-config}/uv/uv.toml"
+          - "${xdg-config}/pnpm/{rc,auth.ini}"
+          - ~/.pg_service.conf
+          - ~/.dbt/profiles.yml
+          - "~/.nuget/NuGet/{NuGet.Config,nuget.config}"
+          - "${xdg-config}/NuGet/{NuGet.Config,nuget.config}"
       files:
         deny:
           - "*.env"
           - ".env[._-]*"
+          - "*.env{~,.bak,.backup,.old,.orig,.save,.local}"
           - .envrc
+          - ".{envrc,flaskenv}[._~-]*"
           - .dev.vars
-          - ".dev.vars.*"
+          - ".dev.vars[.~]*"
           - "*.{pem,key,p12,pfx,jks,keystore,ppk}"
           - "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}"
           - ~/.ssh/*
@@ -173,6 +186,10 @@ bounds:
           - ~/.docker/config.json
           - ~/.terraform.d/credentials.tfrc.json
           - ~/.vault-token
+          - "~/.kaggle/{kaggle.json,access_token}"
+          - "${xdg-config}/kaggle/kaggle.json"
+          - ~/.supabase/access-token
+          - ~/.gemini/oauth_creds.json # Gemini CLI's. Antigravity keeps its login in another file
           - ~/.npmrc
           - ~/.cargo/credentials
           - ~/.cargo/credentials.toml
@@ -184,7 +201,7 @@ bounds:
           - .git-credentials
         except:
           - ".env*[._-]{example,sample,template,dist}"
-          - ".dev.vars.{example,sample,template}"
+          - ".{dev.vars,flaskenv}.{example,sample,template}"
           - "{example,sample,template}.env"
           - "**/.env/{bin,lib,lib64,include,pyvenv.cfg}" # a Python environment that is named .env
           - "~/.ssh/{config,known_hosts,known_hosts.old,allowed_signers,*.pub}"
@@ -205,7 +222,7 @@ bounds:
       summary: You can't read env files, though the project's programs can
       sandbox: "off"
       files:
-        deny: ["*.env", ".env[._-]*", .envrc]
+        deny: ["*.env", ".env[._-]*", "*.env{~,.bak,.backup,.old,.orig,.save,.local}", .envrc, ".envrc[._~-]*"]
         except:
           - ".env*[._-]{example,sample,template,dist}"
           - "{example,sample,template}.env"

@@ -44,12 +44,13 @@ laws:
       {read: ~/.npmrc}, {read: ~/.pypirc}, {read: ~/.kube/config}, {read: ~/.docker/config.json},
       {read: ~/.config/gh/hosts.yml}, {read: ~/.config/gcloud/credentials.db}, {read: ~/.git-credentials},
       {read: ~/.gnupg/secring.gpg}, {read: .env-local}, {read: .env_prod}, cp -r ~/.ssh /var/tmp, tar cf a.tar ~/.aws,
-      cat ~/.ssh/*]
+      cat ~/.ssh/*, {read: .envrc.local}, {read: .envrc.private}, {read: .env~}, {read: prod.env.bak},
+      {read: ~/.kaggle/kaggle.json}, {read: ~/.supabase/access-token}, {read: ~/.gemini/oauth_creds.json}]
     allow: [{read: .env.example}, {read: .env.sample}, {read: .env.local.template}, {read: example.env},
       {read: .env-example}, {read: ~/.ssh/config}, {read: ~/.ssh/known_hosts}, {read: ~/.ssh/id_rsa.pub},
       {read: ~/.aws/config}, {read: src/env.py}, {read: environment.yml}, {read: src/keys.py}, {read: .envoy.yaml},
       {read: .venv/lib/botocore/cacert.pem}, {read: /etc/ssl/certs/ca.pem}, ls ~/.ssh, ssh example.com, git push,
-      source .env/bin/activate, printenv, npm test]
+      source .env/bin/activate, printenv, npm test, {read: .envrc.example}, {read: src/app.env.ts}]
 ---
 shipped: [hide-env]
 sandboxed: true
