@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,18 +15,28 @@ import trio
 from barry.cli.shared import options
 from barry.cli.shared.context import call, current_selection
 from barry.cli.shared.output import EXIT_STATUS, FAILED, echo, show_json
+from barry.harnesses.adapter import SandboxNeeds
 from barry.harnesses.registry import adapter_for
 from barry.keeper.relays import run_login_relay
+from barry.keeper.secrets import SessionSecrets
 from barry.launch.left_out import left_out, remedy_for
 from barry.lifecycle import PYTHON
 from barry.logins import CHECK
 from barry.policy.decide import CompiledPolicy
+from barry.policy.disk import Disk
+from barry.protocol.policy import Policy
 from barry.protocol.resolver import HarnessSettings, Resolve, ResolvedPolicy, Selection
+from barry.protocol.secrets import ListSecrets
+from barry.sandbox.rights import Right, Rights
+from barry.sandbox.search import candidates
 from barry.selftest.project import Trial, trials_for
 from barry.wording import first_few
 
 _TRIAL_SECONDS, _TEST_SECONDS, _NAMED = 60, 3600, 12
 _TEST_FIX = "Run it with `barry exec` to see its output. `barry audit --denied` lists what was stopped."
+_STAND_IN_FIX = (
+    "A session has stand-ins for {}. If a test needs a real value, `barry allow --secret NAME` gives it to programs."
+)
 _DENIAL = re.compile(r"(?m)^.*?((?:Denied|Approval is required) by .*)\n?(.*)")
 _WITHOUT_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1"}
 
@@ -52,7 +63,10 @@ async def compare_with_bare(test_command: tuple[str, ...]) -> int:
         report(await _compare(trial, selection, _TRIAL_SECONDS))
     if test_command:
         line = test_command[0] if len(test_command) == 1 else shlex.join(test_command)
-        report(await _compare(Trial("the test command", line, _TEST_FIX), selection, _TEST_SECONDS))
+        row = await _compare(Trial("the test command", line, _TEST_FIX), selection, _TEST_SECONDS)
+        if row.fix == _TEST_FIX and (names := await _names_with_stand_ins(resolved.policy)):  # no denial explains it
+            row = row._replace(fix=f"{_TEST_FIX} {_STAND_IN_FIX.format(first_few(names, _NAMED))}")
+        report(row)
     if options.current().json:
         show_json([row._asdict() for row in rows])
     return FAILED if any(row.status == "problem" for row in rows) else 0
@@ -76,6 +90,13 @@ def _harness_rows(resolved: ResolvedPolicy) -> Iterator[Comparison]:
             )
         else:
             yield Comparison("problem", "the model's login", "it gives no credential.", answer.json()["message"])
+
+
+async def _names_with_stand_ins(policy: Policy) -> list[str]:
+    declared = [it.name for it in await call(ListSecrets(policy.identity)) if it.name not in policy.bag_secrets]
+    rights = Rights(policy, SandboxNeeds(), Disk(sys.maxsize))
+    denied = sorted(path for path in candidates(policy).paths if rights.to(path) == Right.NONE)
+    return SessionSecrets(policy, os.environ, Path(policy.workspace)).names_with_stand_ins(declared, denied)
 
 
 async def _compare(trial: Trial, selection: Selection, seconds: float) -> Comparison:
