@@ -185,6 +185,61 @@ def test_a_projects_tests_load_their_settings_as_they_do_bare(world, compare):
     assert outcome.output == f"3000 café au lait {len(STRIPE)} true\n"
 
 
+def test_a_named_secret_has_a_stand_in_in_an_env_file(world):
+    write(world.workspace / ".env", "DB=canaryone\nPAY=canarytwo\nNAME=shop\n")
+    add_bound(world, {"secrets": {"standIn": ["DB"]}})
+    world.run("allow", "--secret", "PAY", "--host", "api.stripe.com")
+    assert re.fullmatch(r"DB=(?!canary)\w+\nPAY=(?!canary)\w+\nNAME=shop\n", inside(world, "cat .env"))
+
+
+def test_pip_logs_in_with_the_password_in_its_index_url(world, internet):
+    write(world.user_home / ".config/pip/pip.conf", f"[global]\nindex-url = https://me:{OWN}@api.example.com/simple\n")
+    printed = inside(world, "curl -sS $(grep -o 'https.*' ~/.config/pip/pip.conf); cat ~/.config/pip/pip.conf")
+    assert (internet.logins_at("api.example.com"), "canary" in printed) == ({f"me:{OWN}"}, False)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [{"deniedTools": ["WebFetch"]}, {"network": {"deny": ["other.example.com"]}}],
+    ids=["shared", "own network"],
+)
+def test_npm_gets_through_its_own_proxy_without_seeing_the_password(world, internet, rules):
+    # The password is a token, since any other would stay real for a proxy on loopback.
+    del world.environment["https_proxy"]
+    world.environment["npm_config_https_proxy"] = f"http://me:{GH}@127.0.0.1:{internet.server_port}"
+    npmrc = f"registry=https://npm.example.com/\ncafile={world.root}/company.crt\n"
+    write(world.user_home / ".npmrc", npmrc + "fetch-retries=0\nupdate-notifier=false\n")
+    add_bound(world, rules)
+    printed = inside(world, "printenv npm_config_https_proxy; npm ping")
+    assert ([it.host for it in internet.seen], "canary" in printed) == (["npm.example.com"], False)
+
+
+@pytest.mark.parametrize(("place", "arguments"), [("path", "/$OWN_TOKEN"), ("body", "/ -d key=$OWN_TOKEN")])
+def test_a_stand_in_that_its_own_host_gets_unchanged_is_explained(world, internet, own_token, place, arguments):
+    printed = inside(world, f"curl -sS https://api.example.com{arguments}")
+    assert f"unchanged in the request's {place}" in printed
+    assert [row["verdict"] for row in world.json("audit") if row["tool"] == "stand-in"] == ["deny"]
+    assert "canary" not in str(internet.seen)
+
+
+def test_a_token_in_gits_settings_is_masked(world, model):
+    shell(world, f"git remote add origin https://me:{GIT}@github.com/me/app")
+    shell(world, f"git config http.extraheader 'Authorization: Bearer {OWN}'")
+    harness = Harness("claude-code", world, model)
+    harness.turn(script=[harness.shell("git remote -v; git config --list")])
+    assert "https://me:[secret:git]@github.com/me/app" in model.results[0].text
+    assert "canary" not in model.received
+
+
+def test_doctor_names_the_stand_ins_when_a_test_fails_only_in_a_session(world):
+    def fix_for(test):
+        return json.loads(world.run("doctor", "--project", "--json", "--", test, status=1).stdout)[-1]["fix"]
+
+    assert "stand-in" not in fix_for('test -z "$BARRY_SESSION"')
+    write(world.workspace / "api/.env", f"SIGNING_KEY={OWN}\n")
+    assert re.search("stand-ins for SIGNING_KEY.*`barry allow --secret NAME`", fix_for("grep -qr canary api"))
+
+
 def test_a_write_to_an_env_file_fails_aloud_and_changes_nothing(world):
     path = write(world.workspace / ".env", ENV)
     printed = inside(world, "echo A=1 >> .env || true; sed -i s/3000/1/ .env || true; cp .env x; mv x .env || true")
