@@ -51,7 +51,7 @@ _SHORT_SECONDS = 1
 # As a shell or a sandbox reports them. Not SIGHUP, whose 129 is also git's status for bad usage.
 _SIGNAL_BY_STATUS = {128 + it: it for it in (signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT)}
 _LONGEST_ENTRY = 64 << 10
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B|\]8;[^\x07\x1b]*(?:\x07|\x1b\\))")
 _TAIL_CHARACTERS = 1000
 
 

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 const CODE = /\x1b\[([0-9;:?]*)([A-Za-z])/;
-const WITHOUT_EFFECT = /\x1b\(B|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)/g; // a character set, a link or a title
+const WITHOUT_EFFECT = /\x1b\(B|\x1b\]8;[^\x07\x1b]*(?:\x07|\x1b\\)/g; // a character set, and a link's address
 const TONES = [null, "bad", "good", "wary", "busy", "busy", "busy", null];
 
 const plain = (text) => text.replace(WITHOUT_EFFECT, "").replace(/\r\n?/g, "\n");
