@@ -113,9 +113,12 @@ class SecretFiles:
             known = "\n".join(self._text_of(it) or "" for it in examples if self._rights.to(it) != Right.NONE)
             stand_ins = {swap.stand_in for swap in self._stand_ins.swaps if swap.stand_in != swap.real}
             with suppress(ValueError):
-                public = stand_ins.union(known[it.start : it.end] for it in secrets_in_file(format, known))
-                return not public.issuperset(text[it.start : it.end] for it in secrets_in_file(format, text))
+                return not self._secrets_in(format, text) <= stand_ins | self._secrets_in(format, known)
         return may_hold_a_secret(path, text)
+
+    def _secrets_in(self, format: Format, text: str) -> set[str]:
+        """Raises `ValueError`."""
+        return {text[it.start : it.end] for it in secrets_in_file(format, text, self._stand_ins.named)}
 
     def _cover_for_tracked(self, path: str) -> Cover | None:
         """A script may have edited the file, which is covered only if that would hide a new secret."""
@@ -125,9 +128,7 @@ class SecretFiles:
         if blob.is_content_of(path) or (committed := blob.content(self._environment)) is None:
             return Cover("keep")
         with suppress(ValueError):
-            if (read := self._read(path)) and all(
-                os.fsencode(read[1][it.start : it.end]) in committed for it in secrets_in_file(*read)
-            ):
+            if (read := self._read(path)) and all(os.fsencode(it) in committed for it in self._secrets_in(*read)):
                 return Cover("keep")
         return Cover("cover", path, self._write_copy(path, committed))
 
@@ -186,4 +187,6 @@ def plan_masks(policy: Policy, denied: list[str], socket: Path, since: float) ->
     trees = [os.path.realpath(folder) for folder in searched_folders(places_of(policy))]
     paths = [path for path in denied if not any(is_within(path, home) for home in policy.places.get("barry-home", ()))]
     folders = [os.path.realpath(os.path.join(policy.user_home, name)) for name in ("", ".ssh")]
-    return MaskPlan(str(socket), trees, ENV_FILE + r"|\.npmrc|\.netrc|\.pypirc", paths, folders, since)
+    return MaskPlan(
+        str(socket), trees, ENV_FILE + r"|\.npmrc|\.yarnrc|\.netrc|\.pypirc|auth\.json", paths, folders, since
+    )

@@ -41,6 +41,12 @@ def test_a_build_can_delete_its_own_copy_of_an_env_file(world):
     assert not (world.workspace / "dist").exists()
 
 
+def test_a_named_secret_gets_a_stand_in_in_a_new_file_too(world):
+    world.run("allow", "--secret", "DB", "--host", "api.example.com")
+    output = inside(world, "echo DB=hunter > .env; sleep 0.1; cat .env", "apps/web")
+    assert (output[:3], "hunter" in output) == ("DB=", False)
+
+
 def test_a_copy_of_an_example_can_be_edited(world):
     write(world.workspace / "apps/web/.env.example", "API_KEY=your-key-here\n")
     script = "cp .env.example .env; sleep 0.1; env true; echo PORT=2 >> .env; cat .env"
