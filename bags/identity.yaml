@@ -292,6 +292,8 @@ bounds:
           - git worktree remove --force
           - git stash clear
           - git update-ref -d refs/stash
+          - git reflog expire --expire=now
+          - git reflog expire --expire=all
           # The repository itself
           - rm ${git}
           - find ${git}
@@ -321,6 +323,7 @@ bounds:
         - {shell: git push origin +main, expect: deny}
         - {shell: git push --force-with-lease, expect: ask}
         - {shell: git clean -fdx, expect: deny}
+        - {shell: git reflog expire --expire=now --all, expect: deny}
         - {shell: git clean -n, expect: allow}
         - {shell: git restore ., expect: deny}
         - {shell: git restore --staged ., expect: allow}
@@ -347,6 +350,7 @@ bounds:
           - jsr publish
           - lerna publish
           - changeset publish
+          - nx release publish
           - semantic-release
           - release-it
           - vsce ${word:publish|unpublish}
@@ -402,6 +406,7 @@ bounds:
           - gh gist delete
           - gh secret delete
           - gh pr merge
+          - gh pr close --delete-branch
           - gh api -X DELETE
           - gh api -X delete
           - gh api -X PUT ${word:*/pulls/*/merge}
@@ -445,6 +450,9 @@ bounds:
           - rclone ${word:delete|deletefile|purge}
           - eksctl delete
           - kops delete
+          - kind delete
+          - k3d cluster delete
+          - minikube delete
           - kubectl delete
           - kubectl replace --force
           - kubectl apply --prune
@@ -481,6 +489,7 @@ bounds:
           - prisma db push --force-reset
           - prisma db push --accept-data-loss
           - sequelize ${word:db:drop|db:migrate:undo:all}
+          - drizzle-kit push --force
           - typeorm schema:drop
           - knex migrate:rollback --all
           - manage.py flush
@@ -533,6 +542,16 @@ bounds:
           - heroku help
           - fly help
           - goreleaser release --snapshot
+          - goreleaser release --skip=publish
+          - docker buildx --push=false
+          - aws logs tail
+          - rclone -n
+          - manage.py migrate --plan
+          - django-admin migrate --plan
+          - alembic downgrade --sql
+          - flask db downgrade --sql
+          - rails -T
+          - gradle help --task
           - semantic-release -d
           - semantic-release --version
           - release-it --version

@@ -30,7 +30,17 @@ _GIT_HOOK = re.compile(r"(?:hooks|\.husky(?:/_)?|scripts)\Z")
 _NAMES_IN_HISTORY = ("HEAD", "packed-refs", "pack-0123abcd.pack", "0123456789abcdef0123456789abcdef012345")
 _NARROWS_UNSEEN = frozenset("-path -ipath -wholename -regex -iregex -maxdepth -xtype -lname -inum -samefile".split())
 """Tests of `find` that a `NameFilter` can't stand for, and that seldom pick git's objects."""
-_DRY_RUN_OPTIONS = ("--dry-run", "--dryrun", "--dry", "--pretend", "--preview-only", "--what-if", "--help", "-help")
+_DRY_RUN_OPTIONS = (
+    "--dry-run",
+    "-dry-run",
+    "--dryrun",
+    "--dry",
+    "--pretend",
+    "--preview-only",
+    "--what-if",
+    "--help",
+    "-help",
+)
 _MAKE_REPOSITORIES = (["git", "init"], ["git", "clone"], ["gh", "repo", "clone"], ["mktemp"])
 
 

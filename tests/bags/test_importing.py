@@ -216,7 +216,9 @@ def test_a_server_is_the_same_under_its_programs_whole_path(tmp_path):
 
 
 def test_a_repositorys_files_count_in_its_subfolders(configure, tmp_path):
-    configure({".mcp.json": DB, ".claude/settings.json": {"permissions": {"deny": ["mcp__my_db__drop"]}}, ".git/HEAD": ""})
+    configure(
+        {".mcp.json": DB, ".claude/settings.json": {"permissions": {"deny": ["mcp__my_db__drop"]}}, ".git/HEAD": ""}
+    )
     [project] = (it.parent for it in tmp_path.rglob(".mcp.json"))
     [server] = configured_servers("claude-code", project / "src", print)
     assert server.config.disabled_tools == ["drop"]

@@ -194,3 +194,25 @@ laws:
       docker compose down
       docker compose --dry-run down -v
       docker run -v data:/data app
+  a tool's own way to rehearse or to read:
+    ask: |
+      gh pr close 3 -d
+      nx release publish
+      npx drizzle-kit push --force
+      kind delete cluster
+      minikube delete
+      goreleaser release --skip=sign
+      docker buildx build --push=true .
+      ./gradlew help publish
+    allow: |
+      gh pr close 3
+      npx drizzle-kit push
+      terraform state rm -dry-run x
+      rclone delete -n x:y
+      python manage.py migrate app zero --plan
+      alembic downgrade base --sql
+      goreleaser release --skip=publish
+      docker buildx build --push=false .
+      rails -T db:drop
+      ./gradlew help --task publish
+      aws logs tail delete-user
