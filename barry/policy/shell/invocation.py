@@ -153,6 +153,10 @@ class Invocation:
         if use.access == "write" and "discards" in self.marks:
             self.builder.discards[use] = None
             self.discards.append(use)
+        # A path that is taken whole, such as a source of `mv`, is moved or merged into.
+        replaces = "overwrites" in self.marks and "preserves" not in self.marks
+        if use.access == "write" and use.contents is None and replaces:
+            self.builder.overwrites[use.path] = None
 
     def touch_find_results(self, results: FindResults, access: FileAccess, *, whole: bool) -> None:
         add = self._add_file

@@ -160,6 +160,8 @@ def _volume(invocation: Invocation, word: str) -> None:
 def _dd_operand(invocation: Invocation, word: str) -> None:
     """An operand of `dd`."""
     name, _, value = word.partition("=")
+    if any(it.startswith("oflag=") and "append" in it for it in invocation.operands):
+        invocation.marks.add("preserves")
     if name in ("if", "of"):
         invocation.touch(value, "read" if name == "if" else "write")
     elif UNKNOWN in name:

@@ -61,6 +61,8 @@ class Script(Struct, frozen=True):
     """Further folders in which the command touches some files, though which files can't be known."""
     discards: tuple[FileUse, ...] = ()
     """The paths whose content the command is meant to destroy, as those of `rm` or `git restore`."""
+    overwrites: tuple[str, ...] = ()
+    """The files whose content it replaces, as `>` and `mv` do."""
     guessed_runs: tuple[CommandRun, ...] = ()
     """Further commands that those of `runs` may amount to. Only deny and ask rules judge them."""
 
@@ -111,6 +113,7 @@ class ScriptBuilder:
         self.links: dict[str, str] = {}
         """The links that the script makes, which aren't on the disk yet."""
         self.discards: dict[FileUse, None] = {}
+        self.overwrites: dict[str, None] = {}
         self.start = cwd.rstrip("/")
         self._files: dict[FileUse, bool] = {}
         self._network: dict[NetworkUse, None] = {}
@@ -162,5 +165,6 @@ class ScriptBuilder:
             self.unparsed,
             guesses=tuple(guesses),
             discards=tuple(use for use in self.discards if UNKNOWN not in use.path),
+            overwrites=tuple(path for path in self.overwrites if UNKNOWN not in path),
             guessed_runs=tuple(self.guessed_runs),
         )

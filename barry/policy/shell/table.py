@@ -41,6 +41,8 @@ MARKS = {
     "packs": "puts its operands in an archive",
     "slash-copies-contents": "copies what is in `folder/` rather than the folder",
     "discards": "is meant to destroy what the files that it writes hold",
+    "overwrites": "replaces what the files that it writes hold",
+    "preserves": "overwrites nothing after all: it appends, skips what exists, or keeps a backup",
     "moves": "removes its sources",
     "deletes": "removes what is already at its destination",
     # The network

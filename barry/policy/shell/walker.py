@@ -357,6 +357,8 @@ class _Walker:
             builder.add_file(FileUse(path, "read"))
         if writes:
             builder.add_file(FileUse(path, "write"))
+        if writes and not operator.endswith((">>", "<>")):
+            builder.overwrites[path] = None
 
     def _assign(self, assignment: syntax.Assignment, expander: Expander, *, export: bool) -> None:
         value: tuple[str, ...] | None
