@@ -56,7 +56,7 @@ def reachable(git: Git, tips: Collection[str], excluded: Iterable[str] = ()) -> 
     if not tips:
         return {}
     # `--ignore-missing` would not cover these, since they come on standard input.
-    present = _described(git, {*tips, *excluded})
+    present = described(git, {*tips, *excluded})
     revisions = [*(it for it in tips if it in present), *(f"^{it}" for it in excluded if it in present)]
     lines = git.run("rev-list", "--objects", "--missing=print", "--stdin", input=as_lines(revisions)).split(b"\n")
     return {id.lstrip(b"?").decode(): path for id, _, path in (line.partition(b" ") for line in lines[:-1])}
@@ -72,10 +72,10 @@ def save_history(
     largest_file: int,
 ) -> None:
     """`candidates` has each object's path from the repository's top. A denied or large file's blobs are left out."""
-    described = _described(git, [id for id in candidates if id not in held])
+    found = described(git, [id for id in candidates if id not in held])
     wanted = [
         id
-        for id, (kind, size) in described.items()
+        for id, (kind, size) in found.items()
         if kind != "blob" or (size <= largest_file and not is_denied(candidates[id]))
     ]
     try:
@@ -92,13 +92,13 @@ def with_saved_objects(git: Git, objects: Objects) -> Git:
 
 def restore_objects(git: Git, objects: Objects, ids: Collection[str]) -> set[str]:
     """Copies back those of the objects that the repository lacks, and returns those that the store lacks too."""
-    missing = set(ids).difference(_described(git, ids))
-    saved = _described(objects.git, missing)
+    missing = set(ids).difference(described(git, ids))
+    saved = described(objects.git, missing)
     copy_objects(saved, objects.git, git, objects.folder)
     return missing.difference(saved)
 
 
-def _described(git: Git, ids: Collection[str]) -> dict[str, tuple[str, int]]:
+def described(git: Git, ids: Collection[str]) -> dict[str, tuple[str, int]]:
     """The type and size of each of the objects that exists."""
     lines = git.run("cat-file", "--batch-check", "--buffer", input=as_lines(ids)) if ids else b""
     return {id: (kind, int(size)) for id, kind, size in _rows_of_three(lines.decode())}

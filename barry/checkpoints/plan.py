@@ -1,7 +1,7 @@
 """Decides what an undo puts back and what it leaves, and says so in words. Nothing here touches the disk."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from barry.checkpoints.values import (
     Version,
 )
 
+_LOSSES_NAMED = 30
 _REF_NOUNS = {b"refs/heads/": "branch", b"refs/tags/": "tag"}
 
 
@@ -98,9 +99,11 @@ def _why_left(foreign: Event) -> str:
 
 
 def _is_not_undone(step: Step) -> bool:
-    """What isn't worth a line in the plan: new build output, or a folder that git has only stopped ignoring."""
-    if step.key == UNFINISHED:
-        return step.target is None  # the undo ends with a note on this
+    """What isn't worth a line in the plan: new build output, a folder that git has only stopped ignoring, or a denied
+    file that was written again as it was.
+    """
+    if isinstance(step.current, LeftOut) and isinstance(step.target, LeftOut) and step.target.blob:
+        return (step.current.blob, step.current.mode) == (step.target.blob, step.target.mode)
     ignored = [isinstance(it, LeftOut) and it.reason in ("ignored", "state") for it in (step.current, step.target)]
     return (ignored[0] and step.target is None) or (ignored[1] and isinstance(step.current, Folder))
 
@@ -110,15 +113,19 @@ def _why_lost(step: Step) -> str | None:
         return None if step.current is None else "the session made or replaced it, and an undo deletes no repository"
     if isinstance(step.target, Unfinished):
         return f"git was in the middle of a {step.target.command}, and an undo doesn't take that up again"
-    if isinstance(step.target, LeftOut):
-        happened = "deleted" if step.current is None else "changed"
-        return f"it was {happened}, and there is no copy ({REASONS[step.target.reason]})"
-    if isinstance(step.current, LeftOut) and step.target is None:
-        return f"it is new, and an undo deletes nothing of which it has no copy ({REASONS[step.current.reason]})"
-    if isinstance(step.current, LeftOut):
-        remedy = "; make it readable, and use `--force`" if step.current.reason == "unreadable" else ""
-        return f"there is no copy of what is there now ({REASONS[step.current.reason]}){remedy}"
-    return None
+    uncopied = (it for it in (step.target, step.current) if isinstance(it, LeftOut) and not it.blob)
+    return next((why_no_copy(step, it) for it in uncopied), None)
+
+
+def why_no_copy(step: Step, uncopied: LeftOut) -> str:
+    """`uncopied` is the step's target, or else what is there now."""
+    reason = REASONS[uncopied.reason]
+    if uncopied is step.target:
+        return f"it was {'deleted' if step.current is None else 'changed'}, and there is no copy ({reason})"
+    if step.target is None:
+        return f"it is new, and an undo deletes nothing of which it has no copy ({reason})"
+    remedy = "; make it readable, and use `--force`" if uncopied.reason == "unreadable" else ""
+    return f"there is no copy of what is there now ({reason}){remedy}"
 
 
 def _merged_stash(step: Step, own: Sequence[Event]) -> Stash | None:
@@ -144,6 +151,7 @@ def _keep_branch_of_head(plan: UndoPlan, timeline: Timeline) -> None:
     if HEAD in plan.left and isinstance(head := timeline.events[HEAD][-1].after, Ref):
         deleted = {step.key for step in plan.steps if step.target is None}
         set_aside(plan, deleted & {Key("ref", head.branch)}, plan.left, "HEAD is on it")
+        set_aside(plan, {UNFINISHED}, plan.left, "HEAD has moved on since")
 
 
 def name_of(key: Key) -> str:
@@ -162,7 +170,7 @@ def describe(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
     staged = [step for step in steps if step.key.kind == "staged"]
     for step in steps:
         name = name_of(step.key)
-        if step.key.kind == "file" and not any(isinstance(it, File) for it in (step.current, step.target)):
+        if step.key.kind == "file" and not any(isinstance(it, File | LeftOut) for it in (step.current, step.target)):
             if step.key.name in parents:
                 continue
             name += "/"
@@ -182,5 +190,15 @@ def lines_of(plan: UndoPlan) -> list[str]:
     return [
         *(f"{verb:<8}{name}" for verb, name in describe(plan.steps)),
         *(f"{'leave':<8}{name_of(key)}: {reason}" for key, reason in plan.left.items()),
-        *(f"{'cannot':<8}put back {name_of(key)}: {reason}" for key, reason in plan.lost.items()),
+        *(f"{'cannot':<8}put back {name}: {reason}" for name, reason in _losses(plan)),
     ]
+
+
+def _losses(plan: UndoPlan) -> Iterator[tuple[str, str]]:
+    """A build's clean-up may have deleted thousands of files, all for one reason."""
+    counts = Counter[str]()
+    for key, reason in plan.lost.items():
+        counts[reason] += 1
+        if counts[reason] <= _LOSSES_NAMED:
+            yield name_of(key), reason
+    yield from ((f"{it - _LOSSES_NAMED:,} more", reason) for reason, it in counts.items() if it > _LOSSES_NAMED)

@@ -212,9 +212,17 @@ class Recorder:
             may_be_held = also or len(matched) > _FEW_IGNORED or any(start + path in state.index for path in matched)
             return matched - held_despite_ignore_rules() if may_be_held else matched
 
+        def staged_blob(path: bytes, read: Callable[[], bytes | None]) -> str | None:
+            ending = b" 0\t%b%b\0" % (self._prefix_in(state), path)
+            if ending not in state.index or (content := read()) is None:
+                return None
+            blob = self.store.objects.id_of(content)
+            return blob if blob.encode() + ending in state.index else None
+
         return Selection(
             ignored=ignored,
             is_denied=lambda path: self._is_denied(os.path.join(self._workspace, path)),
+            staged_blob=staged_blob,
             state_folders=self._state_folders,
             largest_file=self._settings.largest_file,
             most_bytes=self._settings.most_bytes // 2,  # which leaves room for the changes to it

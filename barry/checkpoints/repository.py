@@ -33,8 +33,17 @@ from barry.system.repositories import repository_root
 from barry.system.stamps import is_settled, stamp_of
 
 _REF_FORMAT = "--format=%(refname)%00%(objectname)%00%(symref)%00%(worktreepath)%00"
-_MARKERS = {b"rebase-merge": "rebase", b"rebase-apply": "rebase", b"MERGE_HEAD": "merge"}
-_MARKERS |= {b"CHERRY_PICK_HEAD": "cherry-pick", b"REVERT_HEAD": "revert"}
+# The first that exists counts: a rebase may be in the middle of a merge, and `git am` uses a rebase's folder.
+_MARKERS = {
+    b"rebase-apply/applying": "am",
+    b"rebase-apply": "rebase",
+    b"rebase-merge": "rebase",
+    b"MERGE_HEAD": "merge",
+    b"CHERRY_PICK_HEAD": "cherry-pick",
+    b"REVERT_HEAD": "revert",
+    b"sequencer": "cherry-pick",
+}
+_LONGEST_NOTE = 4096
 
 
 class RepositoryState(Stored):
@@ -103,8 +112,31 @@ def read_state(
 
 
 def unfinished_in(repository: Repository) -> Unfinished | None:
-    found = (command for marker, command in _MARKERS.items() if os.path.exists(repository.git_folder + b"/" + marker))
-    return next(map(Unfinished, found), None)
+    for marker, command in _MARKERS.items():
+        if os.path.exists(path := repository.git_folder + b"/" + marker):
+            return Unfinished(command, _note_in(path))
+    return None
+
+
+def linked_worktrees(repository: Repository) -> Iterator[bytes]:
+    """The `.git` file of each of the repository's other worktrees, as a whole path."""
+    with suppress(OSError):
+        for name in os.listdir(folder := repository.common_folder + b"/worktrees/"):
+            if link := _note_in(folder + name + b"/gitdir"):
+                path = os.path.realpath(os.path.join(folder + name, link))
+                if path != repository.top + b"/.git":
+                    yield path
+
+
+def _note_in(path: bytes) -> bytes:
+    """Empty unless it is a plain file: a session could put a pipe there, or a link to a denied file."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            return os.read(descriptor, _LONGEST_NOTE).rstrip(b"\n")
+        finally:
+            os.close(descriptor)
+    return b""
 
 
 def _with_refs(state: RepositoryState, git: Git) -> RepositoryState:

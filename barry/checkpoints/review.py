@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
+from barry.checkpoints.denied import set_aside_what_git_lacks
 from barry.checkpoints.plan import Step, UndoPlan, describe, name_of, plan_undo, set_aside
 from barry.checkpoints.recorder import LATE_END, Recorder, left_out_of, with_folders
 from barry.checkpoints.repository import git_in
@@ -30,6 +31,7 @@ from barry.checkpoints.values import (
     Version,
 )
 from barry.home import Home
+from barry.policy.findings import quote
 from barry.protocol.audit import timestamp
 from barry.protocol.checkpoints import FileChange
 from barry.protocol.messages import Refusal
@@ -175,15 +177,30 @@ class Review:
             recorder.record("undone", "")
         return undo, len(self.timeline.checkpoints)
 
+    def irreversible(self, plan: UndoPlan, number: int) -> list[str]:
+        """What the session did that lies outside every checkpoint."""
+        pushes = self._pushes(plan.moved_remote_refs)
+        return [*self.timeline.irreversible(number), *pushes, *self._forgotten_worktrees(plan)]
+
     def beyond_reach(self, plan: UndoPlan, number: int) -> list[str]:
-        """What the session did outside the workspace, and warnings about the plan."""
-        actions = [*self.timeline.irreversible(number), *self._pushes(plan.moved_remote_refs)]
-        warnings = [f"This can't be undone: {action}." for action in actions]
+        """What can't be undone, and warnings about the plan."""
+        warnings = [f"This can't be undone: {action}." for action in self.irreversible(plan, number)]
         if nested := first_few(self._nested_repositories(plan), _PATHS_NAMED):
             warnings.append(f"In a nested repository only files are put back, not HEAD, branches or index: {nested}.")
         if shared := first_few(self._shared_with_other_worktrees(plan), _PATHS_NAMED):
             warnings.append(f"warning: someone at work in another worktree may have changed {shared}.")
         return warnings + self._warnings()
+
+    def _forgotten_worktrees(self, plan: UndoPlan) -> Iterator[str]:
+        """A worktree's or a submodule's `.git` is a file, which names a folder that no checkpoint holds."""
+        for key, _, target in plan.steps:
+            if key.kind == "file" and key.name.endswith(b"/.git") and isinstance(target, File):
+                with self._recorder.locked(), self._store.objects.reading() as read:
+                    link = read(target.blob).removeprefix(b"gitdir: ").rstrip(b"\n")
+                folder = os.path.dirname(key.name)
+                if not os.path.exists(os.path.normpath(os.path.join(os.fsencode(self.workspace), folder, link))):
+                    name = quote(os.fsdecode(folder))
+                    yield f"git has forgotten the worktree {name}, so its files come back, but git won't work there"
 
     def _nested_repositories(self, plan: UndoPlan) -> list[str]:
         folders, known = with_folders(it.key.name for it in plan.steps if it.key.kind == "file"), self._recorder.folders
@@ -217,6 +234,8 @@ class Review:
         set_aside(
             plan, self._branches_of_other_worktrees(plan), plan.lost, "another worktree is on it, or has moved it"
         )
+        recorder = self._recorder
+        set_aside_what_git_lacks(plan, recorder.state, os.fsencode(self.workspace), recorder.policy.user_home)
         if not force:
             reason = "it may have been moved here from a place of which there is no copy"
             set_aside(plan, self._maybe_the_only_copies(plan, number), plan.left, reason)

@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class Selection(NamedTuple):
 
     ignored: Callable[[Collection[bytes]], Collection[bytes]]
     is_denied: Callable[[bytes], bool]
+    staged_blob: Callable[[bytes, Callable[[], bytes | None]], str | None]
+    """Also takes a way to read the file. Gives the id of its content, if that is what git's index has for it."""
     state_folders: Collection[bytes]
     largest_file: int
     most_bytes: int
@@ -112,7 +115,7 @@ class Scan:
     def _leave_out_new_files(self) -> None:
         for file in self._unread:
             if not isinstance(file.before, File):
-                self._set(file.path, file.before, _left_out("large", file.status))
+                self._set(file.path, file.before, left_out("large", file.status))
         self._unread = [file for file in self._unread if isinstance(file.before, File)]
 
     def _stop_if_asked(self) -> None:
@@ -192,13 +195,21 @@ class Scan:
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
             self._set(path, before, None)  # a socket or a pipe holds no work
         elif reason := self._why_left_out(path, status, is_ignored=is_ignored):
-            self._set(path, before, _left_out(reason, status))
+            self._set(path, before, self._left_out(path, reason, status))
         elif stat.S_ISDIR(mode):
             self._set(path, before, Folder(stat.S_IMODE(mode)))
         else:
             if isinstance(before, Folder):  # now, since this scan would otherwise walk it
                 self._set(path, before, None, is_final=False)
             self._unread.append(_Unread(path, status, before))
+
+    def _left_out(self, path: bytes, reason: Reason, status: os.stat_result) -> LeftOut:
+        entry = left_out(reason, status)
+        if reason == "denied" and stat.S_ISREG(status.st_mode) and status.st_size <= self._selection.largest_file:
+            with suppress(OSError):
+                if blob := self._selection.staged_blob(path, partial(_content_of, self._root + path, status)):
+                    return LeftOut(reason, entry.edition, blob, status.st_mode)
+        return entry
 
     def _why_left_out(self, path: bytes, status: os.stat_result, *, is_ignored: bool) -> Reason | None:
         is_folder = stat.S_ISDIR(status.st_mode)
@@ -223,7 +234,7 @@ class Scan:
         except FileNotFoundError:
             content = None
         except OSError:
-            return _left_out("unreadable", file.status)
+            return left_out("unreadable", file.status)
         if content is not None:
             return File(mode, save(content))
         # It has been removed or replaced since it was listed, so the next checkpoint has to record that.
@@ -240,7 +251,7 @@ class Scan:
             entries[name] = after
         if isinstance(before, Folder) and not isinstance(after, Folder):
             self._drop(path + b"/", after if isinstance(after, LeftOut) else None)
-        if is_final and before != after:
+        if is_final and not _is_unchanged(before, after):
             self.changes.append(Change(Key("file", path), before, after))
 
     def _drop(self, folder: bytes, after: LeftOut | None) -> None:
@@ -265,7 +276,14 @@ def _content_of(path: bytes, status: os.stat_result) -> bytes | None:
         return file.readall() if os.path.samestat(os.fstat(file.fileno()), status) else None
 
 
-def _left_out(reason: Reason, status: os.stat_result) -> LeftOut:
+def _is_unchanged(before: Version, after: Version) -> bool:
+    """A file that is left out doesn't change by being staged or unstaged."""
+    if isinstance(before, LeftOut) and isinstance(after, LeftOut):
+        return (before.reason, before.edition) == (after.reason, after.edition)
+    return before == after
+
+
+def left_out(reason: Reason, status: os.stat_result) -> LeftOut:
     return LeftOut(reason, 0 if stat.S_ISDIR(status.st_mode) else hash((status.st_mtime_ns, status.st_size)))
 
 

@@ -16,10 +16,12 @@ from barry.checkpoints.values import (
     REPOSITORY,
     SETTINGS,
     STASH,
+    UNFINISHED,
     CheckpointFailed,
     File,
     Folder,
     Key,
+    LeftOut,
     Ref,
     Repository,
     Staged,
@@ -66,15 +68,22 @@ class Undo:
                 with self._failing(step.key), self._writable_parent(step.key.name) as path:
                     _remove(path, step)
         for step in steps:
-            if isinstance(step.target, File | Folder) and step.key not in self.failures:
+            if isinstance(step.target, File | Folder | LeftOut) and step.key not in self.failures:
                 with self._failing(step.key), self._writable_parent(step.key.name) as path:
                     if isinstance(step.target, File):
                         _write(path, step.target, read)
+                    elif isinstance(step.target, LeftOut):
+                        _write(path, File(step.target.mode, step.target.blob), self._read_from_repository)
                     else:
                         with suppress(FileExistsError):
                             os.mkdir(path, _OWNER_ACCESS)
                         _require_no_link(path)
                         os.chmod(path, step.target.mode)
+
+    def _read_from_repository(self, blob: str) -> bytes:
+        if not (repository := find_repository(self._workspace, self._user_home)):
+            raise CheckpointFailed("the repository that had it is gone")
+        return git_in(repository, self._user_home).run("cat-file", "blob", blob)
 
     @contextmanager
     def _writable_parent(self, name: bytes) -> Iterator[bytes]:
@@ -115,6 +124,9 @@ class Undo:
         staged = [step for step in steps if step.key.kind == "staged"]
         with self._failing(*(step.key for step in staged)):
             self._set_index(git, staged)
+        if UNFINISHED in targets:
+            with self._failing(UNFINISHED):
+                _quit_unfinished(git, repository)
         if unfinished := unfinished_in(repository):
             command = unfinished.command
             self.notes.append(f"Git is still in the middle of a {command}. `git {command} --quit` forgets it.")
@@ -190,6 +202,15 @@ class Undo:
         _update_index(git, [path for path, it in restored.items() if it.skip_worktree], "--skip-worktree", "--stdin")
         unchanged = [path for path, it in restored.items() if it.assume_unchanged]
         _update_index(git, unchanged, "--assume-unchanged", "--stdin")
+
+
+def _quit_unfinished(git: Git, repository: Repository) -> None:
+    """`--quit` touches no file, unlike `--abort`, and moves what git had stashed by itself to the stash."""
+    ended = set[str]()
+    while (unfinished := unfinished_in(repository)) and unfinished.command not in ended:
+        git.run(unfinished.command, "--quit")
+        ended.add(unfinished.command)
+    git.run("merge", "--quit")  # a rebase leaves its message behind for the next commit
 
 
 def _update_index(git: Git, lines: Sequence[bytes], *options: str) -> None:

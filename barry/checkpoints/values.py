@@ -47,6 +47,10 @@ class LeftOut(Stored, tag="left out"):
     reason: Reason
     edition: int = 0
     """Changes when a file's content does. It is 0 for a folder, whose contents are not looked at."""
+    blob: str = ""
+    """For a denied file that is just as git's index has it, the id of its content in the user's repository."""
+    mode: int = 0
+    """Set along with `blob`."""
 
 
 class Staged(Stored, tag="staged"):
@@ -82,6 +86,8 @@ class Unfinished(Stored, tag="unfinished"):
     """A merge, rebase or the like that git is in the middle of. A checkpoint has no copy of git's notes on it."""
 
     command: str
+    commits: bytes = b""
+    """What is being merged or picked, which tells it from a later one that the user began."""
 
 
 class Repository(Stored, tag="repository"):
@@ -116,7 +122,10 @@ class Change(Stored):
 
 
 Kind = Literal["start", "turn", "call", "end", "undo", "idle", "look", "undone"]
-"""`idle` follows a turn, `look` is taken to show a diff, and `undone` follows an undo. Those three aren't listed."""
+"""`idle` follows a turn, `look` serves a diff or notes what can't be undone, and `undone` follows an undo.
+
+Those three aren't listed.
+"""
 LISTED: tuple[Kind, ...] = ("start", "turn", "call", "end", "undo")
 
 
@@ -131,4 +140,4 @@ class Checkpoint(Stored):
     authors: tuple[str, ...] = ()
     """The sessions that were at work in that time. The first acted last, and is taken to have made the changes."""
     irreversible: tuple[str, ...] = ()
-    """What the call that follows does beyond the workspace."""
+    """What a call that has just been allowed does beyond the workspace."""
