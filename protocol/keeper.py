@@ -95,9 +95,16 @@ class TakeCheckpoint(Message, tag="keeper.take_checkpoint"):
     discards: tuple[FileUse, ...] = ()
     """The paths that the call is meant to destroy."""
     irreversible: tuple[str, ...] = ()
+    """What a call that has been allowed does beyond the workspace. It is noted even without `saves`."""
     is_listed: bool = False
     """Whether `barry checkpoints` lists it even if nothing has changed."""
     id: int = 0
+    overwrites: tuple[str, ...] = ()
+    """The files whose content the call replaces."""
+    path_globs: tuple[str, ...] = ()
+    """If there are any, it discards only what matches them all, spelled from `./`."""
+    saves: bool = True
+    """Without this, the keeper takes no checkpoint, and answers from the last one."""
 
     @classmethod
     def at_turn(cls, moment: Literal["start", "end"]) -> "TakeCheckpoint":

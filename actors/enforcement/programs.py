@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from barry.actors.enforcement.approvals import BoundAndRule, rules_of
+from barry.actors.enforcement.checkpoints import APPROVED_LOSS
 from barry.actors.enforcement.session import GuardedSession
 from barry.actors.runtime.connection import Connection
 from barry.policy.guards import Effects
@@ -58,8 +59,8 @@ class ApprovedCalls:
             _Approval(rules_of(asked), _WORD.findall(text), now - _CLOCK_TICK_SECONDS, now + starts_within)
         )
 
-    def add_process(self, process: Ancestor, asked: Decision) -> None:
-        self._approvals.append(_Approval(rules_of(asked), [], math.inf, math.inf, {(process.pid, process.started)}))
+    def add_process(self, process: Ancestor, rules: set[BoundAndRule]) -> None:
+        self._approvals.append(_Approval(rules, [], math.inf, math.inf, {(process.pid, process.started)}))
 
     def note_new_call(self, text: str) -> None:
         """A later call's process must not pass for that of an earlier one, which the user may even have refused."""
@@ -106,7 +107,8 @@ async def _decision_on(
     """Most programs are allowed and put nothing at risk. Those are not recorded: a build starts thousands."""
     effects: list[Effects] = []
     judged = await session.judge(question.call, effects.append)
-    if judged.verdict == "allow" and not session.checkpoints.is_needed(effects[-1]):
+    risk = await session.checkpoints.risk_of_start(effects[-1]) if judged.verdict != "deny" else None
+    if judged.verdict == "allow" and not risk:
         if not (judged.warnings or (session.live.policy.run and send_in(effects[-1]))):
             return judged
         return await session.authorize(question.call, TOOL)
@@ -124,8 +126,9 @@ async def _decision_on(
         on_wait=lambda text: watcher.send(b"wait %b\n" % msgspec.json.encode(text)),
         caller_leaves=watcher.receive,
     )
-    if judged.verdict == "ask" and decision.verdict == "allow" and ancestors:
-        approved.add_process(ancestors[0], judged)  # a script with a `#!` line starts its interpreter in its own place
+    rules = (rules_of(judged) if judged.verdict == "ask" else set()) | ({APPROVED_LOSS} if risk == "loss" else set())
+    if rules and decision.verdict == "allow" and ancestors:
+        approved.add_process(ancestors[0], rules)  # a script with a `#!` line starts its interpreter in its own place
     return decision
 
 

@@ -128,7 +128,7 @@ class GuardedSession:
                 loss := await self.checkpoints.before_call(effects[-1], lambda: subject_of(call) or tool, on_wait)
             ):
                 decision, by_policy = with_objection(decision, loss, attended=self.live.policy.attended), False
-        if decision.verdict == "allow" and (stopped := await self._before_sending(call, tool, effects)):
+        if decision.verdict == "allow" and (stopped := await self._before_going_ahead(call, tool, effects)):
             return stopped
         if decision.verdict == "allow" and call.program:
             return decision
@@ -137,12 +137,14 @@ class GuardedSession:
         if self.live.policy.is_rehearsal and (stopped := await self._before_sending(call, tool, effects)):
             return stopped
         if is_approved or (approved_rules and rules_of(decision) <= approved_rules):
-            return await self._before_sending(call, tool, effects) or ALLOWED
+            return await self._before_going_ahead(call, tool, effects) or ALLOWED
         shown_call = describe_call(tool, call, arguments, self.live.policy, self.mask)
         decision = self.record(call, tool, decision, by_policy=by_policy, shown_call=shown_call)
         if decision.verdict != "ask":  # the audit can't be written
             return decision
         if harness_asks and shown_call and (text := text_for_prompt(self.live.harness, shown_call)):
+            if effects:  # the harness doesn't say what the user answers
+                await self.checkpoints.note_irreversible(effects[-1])
             # The call goes first, since a prompt that is short of room cuts the end.
             return replace(decision, reason=f"{text}\n{visible(self._for_the_agent(decision, effects).reason)}")
         answer = _CALLER_LEFT
@@ -153,12 +155,19 @@ class GuardedSession:
                 nursery.cancel_scope.cancel()
         finally:
             answer = self.record(call, tool, answer, shown_call=shown_call)
-        stopped = await self._before_sending(call, tool, effects) if answer.verdict == "allow" else None
+        stopped = await self._before_going_ahead(call, tool, effects) if answer.verdict == "allow" else None
         return stopped or self._for_the_agent(answer, effects)
 
     def record_warnings(self, call: Call, tool: str, decision: Decision) -> None:
         for warning in decision.warnings:
             self.record(call, tool, Decision("allow", as_a_warning(warning), (warning,)), is_a_warning=True)
+
+    async def _before_going_ahead(self, call: Call, tool: str, effects: list[Effects]) -> Decision | None:
+        """The last step for a call that is allowed or approved. It may still give a denial."""
+        stopped = await self._before_sending(call, tool, effects)
+        if effects and not stopped:
+            await self.checkpoints.note_irreversible(effects[-1])
+        return stopped
 
     async def _before_sending(self, call: Call, tool: str, effects: list[Effects]) -> Decision | None:
         """If a run's call would leave the machine, a rehearsal denies it, and any other run records that."""

@@ -7,9 +7,12 @@
     scan        finds the files that have changed, and saves them
     repository  reads HEAD, the branches, the stash and the index
     history     copies commits out of the repository, and back into it
-    recorder    takes a checkpoint, and says whether it holds what a call would destroy
+    ignored     follows the paths that commands destroy inside ignored folders
+    recorder    takes a checkpoint, and lists the work that it doesn't hold
+    losses      says what a call would destroy for good
     timeline    works out from the journal what one session changed            (pure)
     plan        decides what an undo puts back, and what it leaves             (pure)
+    denied      checks that the user's repository has what a plan needs of denied files
     undo        carries out a plan
     review      finds a session's checkpoints, and writes its changes as a patch
     retention   removes old checkpoints

@@ -8,12 +8,14 @@ from functools import cache, cached_property
 
 from barry.checkpoints import history
 from barry.checkpoints.git import Git
+from barry.checkpoints.ignored import IgnoredPaths
 from barry.checkpoints.repository import (
     RepositoryState,
     changes_between,
     find_repository,
     git_in,
     ignored_among,
+    linked_worktrees,
     read_state,
 )
 from barry.checkpoints.scan import Listing, Scan, Selection
@@ -47,6 +49,7 @@ _LEAVES_SESSION_AT_WORK: dict[Kind, bool] = {"turn": True, "call": True, "idle":
 _NEVER_TOO_LARGE: tuple[Kind, ...] = ("end", "look", "undo", "undone")
 # What git ignores can mostly be made again, and the guards and the sandbox protect what the policy denies.
 _WORK_WITHOUT_A_COPY = ("large", "repository", "unreadable")
+_WORKTREE = "the link that makes its folder a worktree of this repository"
 
 
 class _Stopped(Exception):
@@ -63,6 +66,8 @@ class Recorder:
         self.is_stopped = False
         """Any thread may set this. A long scan then ends at once, and its checkpoint records no changes."""
         self._home, self._settings, self._workspace = home, settings, os.fsencode(policy.workspace)
+        self.ignored_paths = IgnoredPaths(self._workspace)
+        self._known_ignored = set[bytes]()
         self._revision: int | None = None
         self._has_cut_a_scan_short = False
         self._is_denied = cache(self._judge_denied)
@@ -85,15 +90,7 @@ class Recorder:
             return True
         return False
 
-    def record(
-        self,
-        kind: Kind,
-        cause: str,
-        *,
-        irreversible: tuple[str, ...] = (),
-        always: bool = False,
-        also: Collection[bytes] = (),
-    ) -> None:
+    def record(self, kind: Kind, cause: str, *, always: bool = False, also: Collection[bytes] = ()) -> None:
         """For use inside `locked`. A checkpoint that finds no change is mostly dropped, unless it is `always` kept.
 
         `also` names files to hold even if git now ignores them.
@@ -108,12 +105,16 @@ class Recorder:
             store.add(Checkpoint(time.time(), dead, "end", LATE_END, tuple(changes), authors))
             store.end_session(dead)
             changes = []
-        if changes or irreversible or always or kind in _KEPT_EVEN_IF_UNCHANGED:
-            store.add(Checkpoint(time.time(), self.session, kind, cause, tuple(changes), authors, irreversible))
+        if changes or always or kind in _KEPT_EVEN_IF_UNCHANGED:
+            store.add(Checkpoint(time.time(), self.session, kind, cause, tuple(changes), authors))
         if kind == "end":
             store.end_session(self.session)
         elif (acts := _LEAVES_SESSION_AT_WORK.get(kind)) is not None and (not acts or authors[:1] != (self.session,)):
             store.set_acting(self.session, acts=acts)
+
+    def record_irreversible(self, actions: tuple[str, ...]) -> None:
+        """For use inside `locked`. Looks at no file."""
+        self.store.add(Checkpoint(time.time(), self.session, "look", "", irreversible=actions))
 
     def unsaved_work(self) -> dict[bytes, str]:
         """For use inside `locked`. What would be lost for good if it were deleted now, with the reason."""
@@ -127,7 +128,15 @@ class Recorder:
                 found[b".git"] = "other worktrees keep their commits in it"
             elif skipped and not has_remote:
                 found[b".git"] = "too large, and no remote has its commits"
-        return found
+        return found | self._worktrees_of(self.state.repository)
+
+    def worktrees(self) -> dict[bytes, str]:
+        """The part of `unsaved_work` that is known without the store."""
+        return self._worktrees_of(self._repository)
+
+    def _worktrees_of(self, repository: Repository | None) -> dict[bytes, str]:
+        links = linked_worktrees(repository) if repository else ()
+        return {os.path.relpath(link, self._workspace): _WORKTREE for link in links}
 
     def tracked(self) -> list[bytes]:
         """From the workspace, the paths that git's index had at the last checkpoint."""
@@ -135,11 +144,16 @@ class Recorder:
 
     def unignored(self, paths: Collection[bytes]) -> list[bytes]:
         """Works without the store, since it tells which files a checkpoint that has failed would have held."""
+        # Git is asked about their folders too, so that a build needs no process for each file in an ignored one.
+        unknown = [path for path in paths if self._known_ignored.isdisjoint(with_folders([path]))]
         with suppress(CheckpointFailed):
-            repository = find_repository(self.policy.workspace, self.policy.user_home)
-            ignored = self._ignored(repository, paths)
-            return [path for path in paths if path not in ignored]
-        return list(paths)
+            self._known_ignored |= self._ignored(self._repository, with_folders(unknown)) if unknown else set()
+        return [path for path in unknown if self._known_ignored.isdisjoint(with_folders([path]))]
+
+    @cached_property
+    def _repository(self) -> Repository | None:
+        """For when no checkpoint has found it."""
+        return find_repository(self.policy.workspace, self.policy.user_home)
 
     def _save_changes(self, kind: Kind, also: Collection[bytes]) -> list[Change]:
         store, policy = self.store, self.policy
@@ -165,7 +179,7 @@ class Recorder:
             self._save_history(old, new, changes, folders)
         store.set_latest(scan.listings | ({REPOSITORY_ROW: new} if new is not old else {}))
         is_first, self.folders, self.state = not self.folders, folders, new
-        return [] if is_first else changes
+        return [] if is_first else [*changes, *self.ignored_paths.changes(folders)]
 
     def _save_history(
         self, old: RepositoryState, new: RepositoryState, changes: list[Change], folders: dict[bytes, Listing]

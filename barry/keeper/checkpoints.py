@@ -1,23 +1,24 @@
 """A keeper's side of checkpoints: when to take one, what to say if it fails, and the line that ends a session."""
 
-import os
-from collections.abc import AsyncIterator, Callable, Sequence
+import math
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from typing import TypeVar
 
 import trio
 
+from barry.checkpoints.losses import from_workspace, loss_without_a_checkpoint, unsaved_loss
+from barry.checkpoints.plan import plan_undo
 from barry.checkpoints.recorder import Recorder
 from barry.checkpoints.scan import TooLarge
 from barry.checkpoints.timeline import Timeline, is_file_change
 from barry.checkpoints.values import REMOTE_REFS, CheckpointFailed
 from barry.home import Home
-from barry.policy.findings import quote
-from barry.policy.globs import includes_file
 from barry.protocol.keeper import TakeCheckpoint
 from barry.protocol.messages import Refusal
-from barry.protocol.policy import FileUse, Policy
+from barry.protocol.policy import Policy
 from barry.settings import CheckpointSettings, read_settings
 from barry.wording import counted
 
@@ -35,6 +36,9 @@ class Checkpoints:
         self._one_at_a_time = trio.Lock()
         self._acts_from_the_start = self._has_started = self._has_ended = self._has_warned = False
         self._lasting_failure: CheckpointFailed | None = None
+        self._last_failure: CheckpointFailed | None = None
+        """None once a later checkpoint has succeeded."""
+        self._began = time.time()
         self._users_unsaved_work: dict[bytes, str] = {}
         """Only what was there at the start or came between turns: a session may delete a large file that it made."""
 
@@ -54,24 +58,41 @@ class Checkpoints:
     async def take(self, request: TakeCheckpoint) -> str | None:
         """Returns a clause that says what the call would destroy for good, if it would."""
         await self.start_is_saved.wait()
-        try:
-            await self._in_thread(partial(self._take, request))
-        except CheckpointFailed as error:
-            relied_on = await trio.to_thread.run_sync(self._unignored, request.discards)
-            return (
-                f"{_would_destroy(relied_on[0])}, and the checkpoint before it failed ({error})" if relied_on else None
-            )
-        return self._first_unsaved(request.discards)
+        with suppress(CheckpointFailed):
+            if request.saves:
+                await self._in_thread(partial(self._take, request))
+                self._last_failure = None
+            if request.irreversible:
+                await self._in_thread(partial(self._note_irreversible, request.irreversible))
+        if not (request.discards or request.overwrites):
+            return None
+        if self._last_failure:  # git may have to be asked
+            return await trio.to_thread.run_sync(self._objection, request)
+        return self._objection(request)
+
+    def _objection(self, request: TakeCheckpoint) -> str | None:
+        recorder, failure = self._recorder, self._last_failure
+        workspace = recorder.policy.workspace
+        paths = from_workspace(workspace, [*(use.path for use in request.discards), *request.overwrites])
+        # What a program deletes of this session's own output is mostly its scratch files.
+        recorder.ignored_paths.follow(paths, recorder.folders, older_than=math.inf if request.saves else self._began)
+        if failure and (loss := loss_without_a_checkpoint(workspace, request.discards, recorder.unignored)):
+            return f"{loss}, and the checkpoint before it failed ({failure})"
+        unsaved = self._users_unsaved_work if self._has_started else recorder.worktrees()
+        return unsaved_loss(workspace, unsaved, request, recorder.tracked)
+
+    def _note_irreversible(self, actions: tuple[str, ...]) -> None:
+        if self._has_started and not self._has_ended:
+            with self._recorder.locked():
+                self._recorder.record_irreversible(actions)
 
     def _take(self, request: TakeCheckpoint) -> None:
         if self._has_started and not self._has_ended:
             with self._recorder.locked():
                 recorder = self._recorder
                 before = recorder.unsaved_work() if request.kind == "turn" else None
-                recorder.record(
-                    request.kind, request.cause, irreversible=request.irreversible, always=request.is_listed
-                )
-                if request.discards or before is not None:
+                recorder.record(request.kind, request.cause, always=request.is_listed)
+                if self._users_unsaved_work or before is not None:
                     self._users_unsaved_work = {
                         path: reason
                         for path, reason in recorder.unsaved_work().items()
@@ -115,6 +136,7 @@ class Checkpoints:
                 raise
 
     def _on_failure(self, error: CheckpointFailed) -> None:
+        self._last_failure = error
         # A workspace that was small enough at the start may shrink again, as when a build cleans up.
         if isinstance(error, TooLarge) and not self._has_started:
             self._lasting_failure = error
@@ -138,40 +160,7 @@ class Checkpoints:
             return None
         id = (recorder.policy.run or recorder.session)[:8]
         changed = f"{counted(files, 'file')} changed" if files else "No file changed, but the repository did"
-        return f"{changed}. `barry diff {id}` shows the changes, and `barry undo {id}` takes them back."
-
-    def _first_unsaved(self, discards: Sequence[FileUse]) -> str | None:
-        for use in discards if self._users_unsaved_work else ():
-            target = self._from_workspace(use)
-            tracked = set(self._recorder.tracked()) if use.contents and use.contents.tracked_only else None
-            for path, reason in self._users_unsaved_work.items():
-                if target and _reaches(use, target, path) and (tracked is None or path in tracked):
-                    return f"{_would_destroy(path)}, which no checkpoint holds ({reason})"
-        return None
-
-    def _unignored(self, discards: Sequence[FileUse]) -> list[bytes]:
-        paths = [path for use in discards if os.path.lexists(use.path) and (path := self._from_workspace(use))]
-        return self._recorder.unignored(paths) if paths else []
-
-    def _from_workspace(self, use: FileUse) -> bytes | None:
-        """None if the path is outside the workspace. A folder that holds the workspace is `.`."""
-        folder, name = os.path.split(use.path)
-        path, workspace = (
-            os.path.normpath(os.path.join(os.path.realpath(folder), name)),
-            self._recorder.policy.workspace,
-        )
-        if (common := os.path.commonpath([path, workspace])) == path:
-            return b"."
-        return os.fsencode(os.path.relpath(path, workspace)) if common == workspace else None
-
-
-def _reaches(use: FileUse, target: bytes, path: bytes) -> bool:
-    """`target` is the use's own path. It and `path` start from the workspace."""
-    if use.contents is None:
-        return path == target
-    is_within = target in (b".", path) or path.startswith(target + b"/")
-    return is_within and includes_file(os.path.basename(os.fsdecode(path)), use.contents)
-
-
-def _would_destroy(path: bytes) -> str:
-    return f"the call would destroy {'files in the workspace' if path == b'.' else quote(os.fsdecode(path))}"
+        plan = plan_undo(timeline, 1, selects=lambda _: True, force=False, by_anyone=False)
+        is_partial = plan.lost or timeline.irreversible()
+        undo = "takes back what it can, which isn't everything" if is_partial else "takes them back"
+        return f"{changed}. `barry diff {id}` shows the changes, and `barry undo {id}` {undo}."

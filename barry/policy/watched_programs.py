@@ -9,6 +9,8 @@ from barry.protocol.policy import Field, Policy
 from barry.protocol.sessions import WatchedPrograms
 
 WATCHED_RULES: tuple[Field, ...] = ("shell.deny", "shell.ask")
+_DESTROYING_MARKS = frozenset({"discards", "overwrites"})
+_DESTROYING_BY_ARGUMENT = ("find", "git")
 
 
 def watched_programs(policy: Policy) -> WatchedPrograms:
@@ -16,9 +18,16 @@ def watched_programs(policy: Policy) -> WatchedPrograms:
     rules = (rule.text for bound in bounds for field in WATCHED_RULES for rule in bound.rules.get(field, ()))
     names = {name for text in rules for name in programs_named(text)}
     names.update(sending_programs() if policy.run else ())
+    names.update(_destroying_programs() if policy.checkpoints else ())
     entries = set(filter(None, map(lookup, names)))
     names.update(spelling for spelling, entry in programs().items() if entry in entries)
     return WatchedPrograms(sorted(names), _launchers())
+
+
+@cache
+def _destroying_programs() -> list[str]:
+    marked = (spelling for spelling, entry in programs().items() if not _DESTROYING_MARKS.isdisjoint(entry.marks))
+    return [*marked, *_DESTROYING_BY_ARGUMENT]
 
 
 @cache

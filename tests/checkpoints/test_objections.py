@@ -6,8 +6,10 @@ import pytest
 
 from barry.checkpoints import history
 from barry.keeper.checkpoints import Checkpoints
+from barry.policy.decide import CompiledPolicy, decide_with_full_budget
+from barry.policy.risk import RiskFinder
 from barry.protocol.keeper import TakeCheckpoint
-from barry.protocol.policy import FileUse, NameFilter, Policy
+from barry.protocol.policy import Call, FileUse, NameFilter, Policy
 
 LARGE = "yes | head -n 9999 >"
 
@@ -44,6 +46,34 @@ async def test_a_call_that_discards_only_tracked_files_spares_the_others(reposit
     async with keeper_of(repository) as keeper:
         assert await objection(keeper, repository.path / "data", tracked_only=True) is None
         assert "`tracked`" in await objection(keeper, repository.path, tracked_only=True)
+
+
+OVERWRITING = """
+    echo > big; echo >| big; echo &> big; echo > link; mv a.txt big; cp a.txt big; mv other/big .; install a.txt big
+    tee big; dd of=big; ln -sf a.txt big; sort -o big a.txt; curl -o big https://example.com
+"""
+SPARING = """
+    echo >> big; echo &>> big; cat <> big; echo > a.txt; mv big moved; cp big copy; mv a.txt other; cp -n a.txt big
+    mv -b a.txt big; tee -a big; dd of=big oflag=append conv=notrunc; touch big; curl -C - -o big https://example.com
+"""
+
+
+async def test_a_command_that_replaces_a_large_file_is_told_from_one_that_keeps_its_content(repository):
+    repository.shell(f"{LARGE} big; ln -s big link; mkdir other; touch other/big")
+    policy = Policy(workspace=str(repository.path), user_home=str(repository.user_home))
+    compiled, risks, stopped = CompiledPolicy(policy), RiskFinder(policy), []
+    overwriting, sparing = (it.strip().replace("\n    ", "; ").split("; ") for it in (OVERWRITING, SPARING))
+
+    async with keeper_of(repository) as keeper:
+        for command in overwriting + sparing:
+            effects = []
+            decide_with_full_budget(compiled, Call(commands=(command,)), effects.append)
+            if await keeper.take(
+                TakeCheckpoint("call", "", overwrites=risks.risk_of(*effects).overwrites, saves=False)
+            ):
+                stopped.append(command)
+
+    assert stopped == overwriting
 
 
 @pytest.mark.parametrize(
