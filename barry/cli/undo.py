@@ -8,7 +8,7 @@ import asyncclick as click
 from barry.checkpoints.plan import UndoPlan, lines_of, name_of
 from barry.checkpoints.review import Review
 from barry.cli.shared import options
-from barry.cli.shared.context import absolute_path, confirm
+from barry.cli.shared.context import absolute_path, confirm, has_terminal
 from barry.cli.shared.output import FAILED, cell, echo, notice
 from barry.cli.shared.reviews import review_of
 from barry.protocol.messages import Refusal
@@ -38,16 +38,19 @@ async def undo(name: str | None, number: int, paths: tuple[str, ...], force: boo
         selected = [_from_workspace(path, review) for path in paths]
         plan = review.plan(number, selected, force=force)
         _show_plan(plan, [] if paths else review.beyond_reach(plan, number))
+        is_partial = bool(plan.lost or (not paths and review.irreversible(plan, number)))
         if not plan.steps:
-            notice("Nothing was changed." if plan.left or plan.lost else "There is nothing to undo.")
+            notice("Nothing was changed." if plan.left or is_partial else "There is nothing to undo.")
             return 0
+        if not (has_terminal() or options.current().yes):
+            raise Refusal("nothing was changed, since there is no terminal to ask on. Add `--yes` to do this.")
         confirm(f"Do this in {review.workspace}?")
         result, redo_number = review.undo(plan, number, selected, force=force)
     for note in result.notes:
         notice(note)
     for key, cause in result.failures.items():
         notice(f"barry: {cell(name_of(key))} was not put back: {cause}.")
-    outcome = "The rest is done" if result.failures else "Done"
+    outcome = "The rest is done" if result.failures or is_partial else "Done"
     notice(f"{outcome}. `barry undo {review.id[:8]} --to {redo_number}` takes this undo back.")
     return FAILED if result.failures else 0
 

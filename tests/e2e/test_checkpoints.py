@@ -84,7 +84,10 @@ def test_the_three_commands_after_an_exec(world):
     assert "they go from 1 to 3" in world.error("undo", "--to", "9")
     assert "outside the session's workspace" in world.error("undo", "--path", "../x")
     (world.workspace / "sub").mkdir()
-    assert world.run("undo", "--path", "../notes.txt", cwd=world.workspace / "sub").stdout == "restore notes.txt\n"
+    assert (
+        world.run("undo", "--yes", "--path", "../notes.txt", cwd=world.workspace / "sub").stdout
+        == "restore notes.txt\n"
+    )
     (world.workspace / "sub").rmdir()
     undone = world.run("undo", "--yes")
     assert (
@@ -94,7 +97,7 @@ def test_the_three_commands_after_an_exec(world):
     assert "--to 5` takes this undo back" in undone.stderr
     write(world.workspace / "run.log", "kept\n")
     assert state(world) == before
-    world.run("undo", "--to", "4")
+    world.run("undo", "--yes", "--to", "4")
     write(world.workspace / "run.log", "more\n")
     assert state(world) == after
 
@@ -198,6 +201,119 @@ def test_deleting_work_that_is_too_large_to_save_is_asked_about(world, terminal)
     assert os.listdir(world.workspace / "data") == []
 
 
+UNSAVED = """
+yes | head -n 9999 > big.bin; git init -q lib; printf 'build\\nnode_modules\\n.worktrees\\n' >> .gitignore
+git worktree add -q -b x .worktrees/x; echo mine > .worktrees/x/work
+git init -q node_modules/clone; mkdir build; yes | head -n 9999 | tee build/db.sqlite build/a.o > build/b.o
+"""
+CLEAN_UP = """
+rm -rf node_modules build/a.o; for n in 1 2 3; do touch $n; rm $n; done
+find . -path '*/__pycache__/*' -delete; find . -maxdepth 1 -type f -empty -delete
+"""
+
+
+@pytest.fixture
+def unsaved(world):
+    world.home.create()
+    write(world.home.settings, "checkpoints: {largest_file_mib: 0.001}")
+    world.identity("bounds: [no-secrets, safe-git, workspace-only, ask-irreversible]")
+    shell(world, UNSAVED)
+
+
+def test_a_script_cannot_destroy_unsaved_work_and_still_cleans_up_ignored_output(world, sandbox, unsaved):
+    stopped = ['rm "$(echo big.bin)"', "rm -rf lib", "rm -rf .worktrees", "find . -name '*.bin' -delete"]
+    stopped += [
+        "find . -path './big*' -delete",
+        "mv notes.txt big.bin",
+        "cp notes.txt big.bin",
+        "echo big.bin | xargs truncate -s 0",
+    ]
+    write(world.root / "destroy.sh", "\n".join(stopped))
+    write(world.root / "clean.sh", CLEAN_UP)
+    before = tree_of(world.workspace)
+
+    assert execute(world, "sh ../destroy.sh; true").stderr.count("which no checkpoint holds") == len(stopped)
+    assert tree_of(world.workspace) == before
+
+    execute(world, "sh -e ../clean.sh; rm build/db.sqlite")
+    assert shell(world, "ls build; ls -d node_modules 2>/dev/null || true") == "b.o\n"
+    assert len(causes(world)) == 3
+    undone = world.run("undo")
+    for name in ("build/a.o", "build/db.sqlite", "node_modules"):
+        assert f"cannot  put back {name}: it was deleted, and there is no copy (ignored by git)" in undone.stdout
+    assert "nothing to undo" not in undone.stderr
+
+
+def test_a_call_cannot_overwrite_unsaved_work_and_may_append_to_it(world, unsaved):
+    size = (world.workspace / "big.bin").stat().st_size
+
+    what, remedy = execute(world, "echo x > big.bin", status=3).stderr.splitlines()
+    assert what.endswith("would destroy `big.bin`, which no checkpoint holds (too large).")
+    assert "`barry approve`" in remedy
+    assert "worktree" in execute(world, "rm -rf .worktrees/x", status=3).stderr
+
+    assert "takes back what it can" in execute(world, "echo x >> big.bin").stderr
+    assert (world.workspace / "big.bin").stat().st_size == size + 2
+
+
+def test_a_loss_is_asked_about_once_and_a_refused_upload_is_not_listed(world, sandbox, unsaved, terminal):
+    write(world.root / "script.sh", "timeout 9 rm big.bin; ../twine upload b")
+    write(world.root / "twine", "#!/bin/sh\n")
+    (world.root / "twine").chmod(0o755)
+
+    def answer(*options):
+        [waiting] = eventually(lambda: world.json("approve"))
+        world.run("approve", waiting["id"], *options)
+        return waiting["subject"]
+
+    terminal.run("exec", "--", "sh", "-c", "rm -rf lib")
+    answer()
+    terminal.wait_for("exit=0")
+    terminal.run("exec", "--", "sh", "../script.sh")
+    assert "rm big.bin" in answer()
+    assert "upload b" in answer("--deny")
+    terminal.wait_for("exit=126")
+
+    assert {"lib", "big.bin"}.isdisjoint(os.listdir(world.workspace))
+    assert "upload" not in world.error("undo", status=0)
+
+
+def test_after_a_failure_a_script_cannot_discard_work_either(world, sandbox):
+    world.home.create()
+    world.home.checkpoints.write_text("in the way")
+    world.identity("bounds: [safe-git]")
+    write(world.root / "script.sh", "for f in notes.txt run.log; do rm $f; done; git branch -D idea; true")
+
+    errors = execute(world, "sh ../script.sh").stderr
+
+    assert "would destroy `notes.txt`, and the checkpoint before it failed" in errors
+    assert "would drop a branch or a stash entry, and the checkpoint before it failed" in errors
+    assert shell(world, "ls; git branch --list idea").split() == "app.py generate.sh notes.txt idea".split()
+
+
+def test_a_switch_of_a_denied_file_is_undone_and_a_write_to_an_allowed_folder_is_named(world, sandbox, unsaved):
+    shell(
+        world,
+        """
+        echo A=main > .env.development; git add .env.development; git commit -qm env; git switch -qc feature
+        echo A=feature > .env.development; git commit -qm other .env.development; git switch -q main
+        mkdir ../lib3; touch ../lib3/f
+        """,
+    )
+    world.run("allow", "--write", world.root / "lib3")
+    before = state(world)
+    execute(world, "git switch -q feature; rm ../lib3/f")
+    after = state(world)
+
+    shown = world.run("undo", status=1)
+    assert "restore .env.development\n" in shown.stdout
+    assert "Add `--yes`" in shown.stderr
+    assert state(world) == after
+
+    assert "lib3/f`, which is outside the workspace" in world.run("undo", "--yes").stderr
+    assert state(world) == before
+
+
 def test_an_untracked_file_that_is_too_large_matters_only_to_git_commands_that_may_reach_it(world):
     world.home.create()
     write(world.home.settings, "checkpoints: {largest_file_mib: 0.001}")
@@ -215,7 +331,7 @@ def test_a_killed_sessions_changes_can_be_undone_and_later_edits_are_not_taken_f
     eventually(lambda: not any(world.home.checkpoints.glob("*/*.alive")))
     write(world.workspace / "later.txt", "mine")
 
-    assert "The session was killed" in world.error("undo", status=0)
+    assert "The session was killed" in world.error("undo", "--yes", status=0)
     assert shell(world, "cat notes.txt later.txt") == "my notes\nmine"
 
 
@@ -229,7 +345,7 @@ def test_a_run_has_checkpoints_with_or_without_a_session(world, bounds):
 
     assert f"2 files changed. `barry diff {run[:8]}`" in world.run("action", "logs", run).stdout
     assert world.json("diff", run[:8]) == world.json("diff") == CHANGES
-    world.run("undo", run[:8])
+    world.run("undo", "--yes", run[:8])
     assert state(world) == before
 
 
@@ -241,7 +357,7 @@ async def test_the_changes_of_an_mcp_client_and_of_its_own_tools_are_undone(worl
     eventually(lambda: world.json("session", "list")[0]["ended"])
 
     assert world.json("diff") == CHANGES
-    world.run("undo")
+    world.run("undo", "--yes")
     assert state(world) == before
 
 
@@ -262,7 +378,7 @@ def test_an_agents_run_in_a_worktree_has_one_diff_and_is_undone_there_alone(worl
         {"path": "app.py", "change": "deleted"},
         {"path": "checked", "change": "added"},
     ]
-    world.run("undo", run["id"])
+    world.run("undo", "--yes", run["id"])
     assert (
         shell(world, "git log --format=%s; git status --short; cat app.py", cwd=run["worktree"]) == "first\ncommitted\n"
     )
