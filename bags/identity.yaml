@@ -543,7 +543,6 @@ bounds:
           - fly help
           - goreleaser release --snapshot
           - goreleaser release --skip=publish
-          - docker buildx --push=false
           - aws logs tail
           - rclone -n
           - manage.py migrate --plan

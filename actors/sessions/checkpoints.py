@@ -31,11 +31,11 @@ def undo(home: Home, workspace: str | None, id: str, confirm: str | None) -> Und
             return UndoAnswer([*lines, "There is nothing to undo."])
         if confirm != (digest := hashlib.sha256(ascii(plan.steps).encode()).hexdigest()):
             return UndoAnswer(["The workspace has changed, so this is the plan now:"] * bool(confirm) + lines, digest)
+        is_partial = bool(plan.lost or review.irreversible(plan, 1))
         result, redo_number = review.undo(plan, 1, [], force=False)
     failures = [f"{name_of(key)} was not put back: {cause}." for key, cause in result.failures.items()]
-    done = (
-        f"{'The rest is done' if failures else 'Done'}. `barry undo {id[:8]} --to {redo_number}` takes this undo back."
-    )
+    outcome = "The rest is done" if failures or is_partial else "Done"
+    done = f"{outcome}. `barry undo {id[:8]} --to {redo_number}` takes this undo back."
     return UndoAnswer([*map(printable, (*result.notes, *failures)), done])
 
 

@@ -16,7 +16,7 @@ from barry.home import SESSION, Home
 from barry.ipc import commands
 from barry.ipc.client import Client
 from barry.keeper.meter import BudgetReached, Meter
-from barry.keeper.processes import run_attached, run_piped
+from barry.keeper.processes import TERMINAL_CLOSED, run_attached, run_piped
 from barry.keeper.relays import run_login_relay
 from barry.keeper.secrets import variables_for_harness
 from barry.keeper.session import Keeper
@@ -56,7 +56,7 @@ class Agent:
         """How the harness exited from its last turn."""
         self._spec, self._adapter, self._prepared = spec, adapter, prepared
         self._compiled = CompiledPolicy(keeper.resolved.policy)
-        self._stopped_by: str | None = None
+        self._has_lost_terminal = False
         self.meter = Meter(Home.from_environment(), keeper.id, keeper.resolved.policy, spec.launch, adapter)
         self.has_reached_budget = False
         self.shell_variables: dict[str, str] = {}
@@ -168,7 +168,7 @@ class Agent:
         keeper.checkpoint_turn("end")
         ended = keeper.mask.value(ended)
         keeper.record(ended)
-        unfinished = Outcome("stopped", self._stopped_by) if self._stopped_by else Outcome("failed", ended.text)
+        unfinished = Outcome("stopped", TERMINAL_CLOSED) if self._has_lost_terminal else Outcome("failed", ended.text)
         keeper.outcome = Outcome("succeeded") if ended.succeeded else unfinished
         return ended
 
@@ -211,7 +211,7 @@ class Agent:
                 before_input=partial(self._require_gate_first, plan),
             )
             nursery.cancel_scope.cancel()
-        self.status, self._stopped_by = status, stopped_by
+        self.status, self._has_lost_terminal = status, stopped_by == TERMINAL_CLOSED
         if ended and (status == 0 or not ended.succeeded):
             return ended
         last_lines = "\n".join(self.keeper.mask.text(error_output).splitlines()[-_ERROR_LINES:])

@@ -16,6 +16,7 @@ from barry.protocol.framing import LineReader
 from barry.protocol.messages import Refusal
 from barry.sandbox.control import without_enter_command
 
+TERMINAL_CLOSED = "its terminal was closed"
 _GRACE_SECONDS = 5
 _DRAIN_SECONDS = 3  # a process that the child started may hold its output open
 _QUIET_SECONDS = 0.2
@@ -43,7 +44,7 @@ class _StopNoter:
     def exit_with(self, status: int) -> Exit:
         status = status if status >= 0 else 128 - status
         if self._signal == signal.SIGHUP or not all(map(os.isatty, self._terminals)):
-            return Exit(status, "its terminal was closed")
+            return Exit(status, TERMINAL_CLOSED)
         return Exit(status, f"it was sent {signal.Signals(self._signal).name}" if self._signal else None)
 
 

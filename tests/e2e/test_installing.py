@@ -183,8 +183,8 @@ async def test_init_imports_the_users_servers_and_not_the_repositorys(world):
 
     assert "without `drop_all`" in world.run("init").stderr
 
-    async with mcp_session(world, "--sandbox", "off", env={"GH_TOKEN": "/the/users"}) as tools:
+    async with mcp_session(world, "--sandbox", "off", env={"GH_TOKEN": "/home/users/own"}) as tools:
         assert {"drop", "drop_all"} & await tools.names() == {"drop"}
         assert (await tools.call("drop")).text == f"ran in {world.workspace}"
-        assert await tools.variable(world, "GH_TOKEN") == "/the/users"
+        assert await tools.variable(world, "GH_TOKEN") == "/home/users/own"
     assert marks(world.workspace) == {"mine-drop"}

@@ -16,6 +16,7 @@ from barry.actors.enforcement.proxy.streams import Stream
 from barry.ipc import sockets
 from barry.policy.hosts import parse_host
 from barry.protocol.keeper import ProxySettings
+from barry.protocol.policy import NetworkUse
 
 
 def socket_pair():
@@ -47,8 +48,11 @@ class FakeEgress:
     def opens(self, destination):
         return False
 
-    async def open_for_request(self, destination, request, target):
-        return Outbound(self._open(request.method.decode(), destination, self._serve_one_request), None)
+    async def uses_of(self, destination, request, target, client):
+        return (NetworkUse(destination.host, method=request.method.decode()),)
+
+    async def open_for_request(self, destination, uses):
+        return Outbound(self._open(uses[0].method, destination, self._serve_one_request), None)
 
     async def open_tunnel(self, method, destination):
         return self._open(method, destination, self._serve_tunnel)

@@ -23,12 +23,12 @@ from barry.policy.secrets.recognition import (
 )
 from barry.policy.secrets.well_known import names_a_hosted_service
 
-_COMMAND = r"\$\((?!echo\b|printf\b)(?P<command>[a-z<](?:arn:[\w:-]*+|://|[^():\r\n])*+)\)"
+_COMMAND = r"\$\((?!echo\b|printf\b)(?P<command>[a-z<](?>(?:arn:[\w:-]*+|://|[^():\r\n])*))\)"
 """One that fetches a value. What `echo` is given is the value itself, and a colon may be a login's or a header's."""
 _SPACE = r"[^\S\r\n]*+"
 _END = rf"{_SPACE}(?P<comment>#[^\r\n]*)?(?:[\r\n]+|\Z)"
 _QUOTED = (
-    r"""'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:\$\([^()\r\n]*+\)|[^"\\]|\\.)*+)"|`(?P<backtick>[^`]*+)`"""
+    r"""'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?>(?:\$\([^()\r\n]*+\)|[^"\\]|\\.)*))"|`(?P<backtick>[^`]*+)`"""
     r"""|'(?P<raw>[^']*+)'"""
 )
 _UNQUOTED = r"""(?P<plain>(?![\s'"`])\S++(?:[^\S\r\n]++(?!#)\S++)*)"""

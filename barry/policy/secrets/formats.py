@@ -34,7 +34,7 @@ ENV_FILE = (
 
 _NETRC_WORD = re.compile(r'#[^\n]*|"(?P<quoted>(?:[^"\\]|\\.)*)"|\S+')
 _XML_SECRET = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]*)</(?P=name)>|<!--(?P<comment>.*?)(?:-->|\Z)", re.DOTALL)
-_XML_TAG = re.compile(r"""<(?P<name>/?[\w.-]++)(?P<attributes>(?:[^<>"']|"[^"<]*+"|'[^'<]*+')*+)>""")
+_XML_TAG = re.compile(r"""<(?P<name>/?[\w.-]++)(?P<attributes>(?>(?:[^<>"']|"[^"<]*+"|'[^'<]*+')*))>""")
 _XML_ATTRIBUTE = re.compile(r"""(?<=\s)(?P<name>[\w.-]++)\s*+=\s*+(?P<quote>["'])(?P<value>.*?)(?P=quote)""", re.DOTALL)
 _COMPOSER_LOGINS = (
     r'"(?:http-basic|bearer|custom-headers|(?:github|gitlab|bitbucket|forgejo)-(?:oauth|token))"\s*:\s*\{'

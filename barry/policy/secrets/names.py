@@ -43,13 +43,13 @@ _SETTINGS = [
             r"(?i)(?:MIT|ISC|0?BSD|Apache|[AL]?GPL|MPL|EPL|CC0?|Unlicensed?|proprietary)(?:[-v ][\w.+ -]{1,16})?",
         ),
         # Where a key is kept. A password may begin with a slash, and so may base64.
-        ("", rf"{_USUAL_FOLDER}(?:[\w.@ -]{{1,24}}/)*+(?:(?:[A-Z]?[a-z_.-]{{2,}}+)*+|[A-Z_]+)\d{{0,5}}"),
+        ("", rf"{_USUAL_FOLDER}(?>(?:[\w.@ -]{{1,24}}/)*)(?:(?>(?:[A-Z]?[a-z_.-]{{2,}}+)*)|[A-Z_]+)\d{{0,5}}"),
         ("", rf"(?=[^/]*/)[\w.@~/ -]+{_FILE_ENDING}"),
         (r"(?:key|credentials|creds|license)\Z", rf"[\w.-]+{_FILE_ENDING}"),
     )
 ]
 """Names and values that make a setting together, though the name has a secret's word in it."""
-_ADDRESS = r"(?:[a-z0-9-]++\.)++{}(?::\d+)?"
+_ADDRESS = r"(?>(?:[a-z0-9-]++\.)+){}(?::\d+)?"
 _SHORT_WORD = "(?:[A-Z]?[a-z0-9]{0,14}|[A-Z0-9]{0,14})"
 _LABELS = [
     (re.compile(name), re.compile(value))
@@ -58,11 +58,11 @@ _LABELS = [
         (
             r"(?:\A|_)(?:user|(?:user|log|host)?name|host|profile|env|environment|stage|region|zone|cluster|context"
             r"|namespace|project|bucket|queue|database|schema|prompt(?:_modifier)?)\Z",
-            rf"(?![\w-]{{32}})(?:{_SHORT_WORD}[_.@() -])*+{_SHORT_WORD}(?::\d+)?",
+            rf"(?![\w-]{{32}})(?>(?:{_SHORT_WORD}[_.@() -])*){_SHORT_WORD}(?::\d+)?",
         ),
         (
             r"(?:host(?:name)?|server|domain|endpoint|addr(?:ess)?|broker)s?\Z",
-            rf"(?:{_ADDRESS.format('[a-z]{2,12}')}(?:, ?|\Z))++",
+            rf"(?>(?:{_ADDRESS.format('[a-z]{2,12}')}(?:, ?|\Z))+)",
         ),
         ("", _ADDRESS.format("(?:com|net|org|io|dev|app|cloud|internal|local)")),
         ("", rf"[\w.@~/ -]+{_FILE_ENDING}"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from barry.policy.secrets.names import has_secret_name
 
 _PIECE = re.compile(
-    r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)"|'(?P<single>[^']*+)'|(?P<word>[\w.-]++)(?=\s*+(?:=(?![=,\]}])|:(?!//)))"""
+    r"""(?:"(?P<double>(?>(?:[^"\\]|\\.)*))"|'(?P<single>[^']*+)'|(?P<word>[\w.-]++)(?=\s*+(?:=(?![=,\]}])|:(?!//)))"""
     r"|(?P<bare>[^\s\ufeff,\[\]{}]++))(?P<is_key>\s*+[:=])?|(?P<opens>[\[{])|[\]}]",
     re.DOTALL,
 )

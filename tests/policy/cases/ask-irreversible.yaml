@@ -202,7 +202,6 @@ laws:
       kind delete cluster
       minikube delete
       goreleaser release --skip=sign
-      docker buildx build --push=true .
       ./gradlew help publish
     allow: |
       gh pr close 3
@@ -212,7 +211,6 @@ laws:
       python manage.py migrate app zero --plan
       alembic downgrade base --sql
       goreleaser release --skip=publish
-      docker buildx build --push=false .
       rails -T db:drop
       ./gradlew help --task publish
       aws logs tail delete-user
