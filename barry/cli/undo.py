@@ -8,7 +8,7 @@ import asyncclick as click
 from barry.checkpoints.plan import UndoPlan, lines_of, name_of
 from barry.checkpoints.review import Review
 from barry.cli.shared import options
-from barry.cli.shared.context import absolute_path, confirm, has_terminal
+from barry.cli.shared.context import absolute_path, confirm
 from barry.cli.shared.output import FAILED, cell, echo, notice
 from barry.cli.shared.reviews import review_of
 from barry.protocol.messages import Refusal
@@ -42,8 +42,6 @@ async def undo(name: str | None, number: int, paths: tuple[str, ...], force: boo
         if not plan.steps:
             notice("Nothing was changed." if plan.left or is_partial else "There is nothing to undo.")
             return 0
-        if not (has_terminal() or options.current().yes):
-            raise Refusal("nothing was changed, since there is no terminal to ask on. Add `--yes` to do this.")
         confirm(f"Do this in {review.workspace}?")
         result, redo_number = review.undo(plan, number, selected, force=force)
     for note in result.notes:

@@ -84,10 +84,7 @@ def test_the_three_commands_after_an_exec(world):
     assert "they go from 1 to 3" in world.error("undo", "--to", "9")
     assert "outside the session's workspace" in world.error("undo", "--path", "../x")
     (world.workspace / "sub").mkdir()
-    assert (
-        world.run("undo", "--yes", "--path", "../notes.txt", cwd=world.workspace / "sub").stdout
-        == "restore notes.txt\n"
-    )
+    assert world.run("undo", "--path", "../notes.txt", cwd=world.workspace / "sub").stdout == "restore notes.txt\n"
     (world.workspace / "sub").rmdir()
     undone = world.run("undo", "--yes")
     assert (
@@ -97,7 +94,7 @@ def test_the_three_commands_after_an_exec(world):
     assert "--to 5` takes this undo back" in undone.stderr
     write(world.workspace / "run.log", "kept\n")
     assert state(world) == before
-    world.run("undo", "--yes", "--to", "4")
+    world.run("undo", "--to", "4")
     write(world.workspace / "run.log", "more\n")
     assert state(world) == after
 
@@ -303,12 +300,6 @@ def test_a_switch_of_a_denied_file_is_undone_and_a_write_to_an_allowed_folder_is
     world.run("allow", "--write", world.root / "lib3")
     before = state(world)
     execute(world, "git switch -q feature; rm ../lib3/f")
-    after = state(world)
-
-    shown = world.run("undo", status=1)
-    assert "restore .env.development\n" in shown.stdout
-    assert "Add `--yes`" in shown.stderr
-    assert state(world) == after
 
     assert "lib3/f`, which is outside the workspace" in world.run("undo", "--yes").stderr
     assert state(world) == before
