@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from barry.policy.findings import quote
 from barry.policy.globs import includes_file
+from barry.policy.scratch import is_within
 from barry.protocol.keeper import TakeCheckpoint
 from barry.protocol.policy import FileUse
 
@@ -24,7 +25,7 @@ def unsaved_loss(
     # A write goes through a link, while a deletion takes the link itself.
     files = (FileUse(os.path.realpath(path), "write") for path in call.overwrites if not os.path.isdir(path))
     for use in (*call.discards, *files):
-        target = entry_of(use.path)
+        target = _entry_of(use.path)
         for name, reason in unsaved.items():
             path = os.path.normpath(os.path.join(workspace, os.fsdecode(name)))
             is_reached = _reaches(use, target, path, call.path_globs) and os.path.lexists(path)
@@ -39,8 +40,8 @@ def loss_without_a_checkpoint(
     """For when the last checkpoint has failed, so that anything which git doesn't ignore may be the only copy."""
     existing = [use for use in discards if os.path.lexists(use.path)]
     for use in filter(_drops_refs, existing):
-        top = os.path.dirname(entry_of(use.path))
-        if _is_within(workspace, top) or unignored([*from_workspace(workspace, [use.path])]):
+        top = os.path.dirname(_entry_of(use.path))
+        if is_within(workspace, top) or unignored([*from_workspace(workspace, [use.path])]):
             return "the call would drop a branch or a stash entry"
     paths = unignored([*from_workspace(workspace, [use.path for use in existing])])
     return f"the call would destroy {_named(paths[0])}" if paths else None
@@ -48,14 +49,14 @@ def loss_without_a_checkpoint(
 
 def from_workspace(workspace: str, paths: Sequence[str]) -> Iterator[bytes]:
     """Skips the paths that are outside the workspace. A folder that holds the workspace is `.`."""
-    for path in map(entry_of, paths):
-        if _is_within(workspace, path):
+    for path in map(_entry_of, paths):
+        if is_within(workspace, path):
             yield b"."
-        elif _is_within(path, workspace):
+        elif is_within(path, workspace):
             yield os.fsencode(os.path.relpath(path, workspace))
 
 
-def entry_of(path: str) -> str:
+def _entry_of(path: str) -> str:
     """With the links on the way resolved, but not one at the end."""
     folder, name = os.path.split(path)
     return os.path.normpath(os.path.join(os.path.realpath(folder), name))
@@ -69,14 +70,10 @@ def _drops_refs(use: FileUse) -> bool:
 def _reaches(use: FileUse, target: str, path: str, globs: Sequence[str]) -> bool:
     if use.contents is None:
         return path == target
-    if not (_is_within(path, target) and includes_file(os.path.basename(path), use.contents)):
+    if not (is_within(path, target) and includes_file(os.path.basename(path), use.contents)):
         return False
     spelled = f"./{os.path.relpath(path, target)}"
     return all(fnmatchcase(spelled, glob) for glob in globs)
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
 
 
 def _named(path: bytes) -> str:

@@ -67,7 +67,7 @@ class SessionSecrets:
         hosts += [host for listed in self._policy.secret_hosts.values() for host in listed if self._policy.sandboxed]
         hosts += hosts_with_request_rules(self._policy) if has_own_network else []
         opened = [host for host in dict.fromkeys(it.removeprefix(PLAIN) for it in hosts) if _is_a_host(host)]
-        proxies = [url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"]
+        proxies = self._proxy_urls()
         has_password = self.tools_proxies or (self.is_on and any("@" in url for url in proxies))
         if not (opened or self._policy.is_rehearsal or has_password):
             return {}, []
@@ -118,11 +118,14 @@ class SessionSecrets:
         )
         return [name for name in names if name not in (*self._policy.revealed, "a comment")]
 
+    def _proxy_urls(self) -> list[str]:
+        return [url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"]
+
     def _take_over_tools_proxies(self, environment: Mapping[str, str]) -> None:
         """No stand-in can be swapped on the way to a proxy, so Barry's own logs in there for the tool."""
         names = (name for name in self.replaced_variables if _PROXY_OF_A_TOOL.fullmatch(name))
         self.tools_proxies = [name for name in names if environment[name].startswith("http://")]
-        if self.tools_proxies and not any(url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"):
+        if self.tools_proxies and not any(self._proxy_urls()):
             self.own_proxies |= dict.fromkeys(("http_proxy", "https_proxy"), environment[self.tools_proxies[0]])
 
     def _hosts_of_git(self, settings: GitSettings, helpers: Helpers) -> list[str]:
