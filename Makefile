@@ -16,7 +16,9 @@ fastmcp := fastmcp==4.2.10
 mcp-proxy := mcp-proxy==0.13.0
 BIN := .venv/bin
 # A seventh of pip's time. It takes a mirror from UV_DEFAULT_INDEX, and not from pip's settings.
-UV_INSTALL := $(BIN)/uv pip install --quiet
+# The date keeps a new release of a library, a checker or its stubs from failing a commit that has passed.
+PYPI_BEFORE ?= 2027-01-01T00:00:00Z
+UV_INSTALL := $(BIN)/uv pip install --quiet --upgrade --exclude-newer $(PYPI_BEFORE)
 
 # uv compiles nothing, so each module must be compiled and saved when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
@@ -90,7 +92,7 @@ peers: .venv/.measuring .peers/.installed .peers/fastmcp .peers/mcp-proxy
 .venv/bin/uv: | .venv/bin/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-.venv/.developing: pyproject.toml | .venv/bin/uv
+.venv/.developing: pyproject.toml Makefile | .venv/bin/uv
 	$(UV_INSTALL) --python .venv --editable '.[dev]'
 	@touch .venv/.installed $@
 

@@ -80,6 +80,6 @@ def _with_comments_in_place(before: str, after: str) -> str:
 
 def _comments(text: str) -> Counter[str]:
     """Finds a file's comments in the gaps between its tokens, which hold nothing else but white space."""
-    tokens = list(pyyaml.scan(text, Loader=pyyaml.CSafeLoader))
+    tokens: list[Any] = list(pyyaml.scan(text, Loader=pyyaml.CSafeLoader))  # the stubs let a token lack its marks
     gaps = (text[before.end_mark.index : after.start_mark.index] for before, after in pairwise(tokens))
     return Counter(comment.rstrip() for gap in gaps for comment in re.findall("#.*", gap))
