@@ -30,9 +30,9 @@ from barry.runs.keepers import KeeperPool
 from barry.runs.plans import LONGEST_PAUSE, Plan, Progress, Step, advance, initial_progress, offered_to_workers
 from barry.runs.prompts import assignment
 from barry.runs.tasks import TaskFiles, task_for, task_id
-from barry.sandbox.rights import is_within
 from barry.secrets.masking import Mask
 from barry.stores.store import Store, StoreError
+from barry.system.paths import is_within
 
 _KEEPER_GRACE_SECONDS = 30
 _EXIT_SECONDS = 60  # for an agent to end its turn after it has reported

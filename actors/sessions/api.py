@@ -41,11 +41,11 @@ from barry.protocol.runs import ReadLog
 from barry.protocol.secrets import RevealSecrets, Revoked
 from barry.protocol.sessions import Launch, Outcome, Session
 from barry.protocol.transcript import Prompted, Used
-from barry.sandbox.rights import is_within
 from barry.secrets import tokens
 from barry.secrets.masking import Mask
 from barry.stores import schemas
 from barry.stores.store import open_store
+from barry.system.paths import is_within
 from barry.wording import listed
 
 _FOLLOW_SECONDS = 20

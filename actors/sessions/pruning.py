@@ -8,8 +8,8 @@ from barry.launch import worktrees
 from barry.launch.worktree_files import disk_use
 from barry.protocol.messages import Refusal
 from barry.protocol.runs import WorktreeRecord, Worktrees
-from barry.sandbox.rights import is_within
 from barry.settings import RunSettings
+from barry.system.paths import is_within
 from barry.wording import in_bytes
 
 

@@ -10,8 +10,8 @@ from barry.catalog.policies import definitions_for, required_bounds
 from barry.manifests.identity import BASE, RESERVED
 from barry.manifests.reader import Located, ManifestError
 from barry.protocol.identities import ChosenIdentity
-from barry.sandbox.rights import is_within
 from barry.secrets.sources import place_of
+from barry.system.paths import is_within
 from barry.system.repositories import main_checkout, repository_root
 
 MARKER = ".barry"

@@ -13,7 +13,7 @@ from barry.manifests.inheritance import Identity
 from barry.manifests.reader import ManifestError, origin_of
 from barry.policy.patterns import quoted
 from barry.protocol.policy import OTHER_IDENTITIES, Bound, Rule
-from barry.sandbox.rights import is_within
+from barry.system.paths import is_within
 
 _FOLDERS_KEY = re.compile(rb"""folders['"]?\s*:""")
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 
 from barry.policy.findings import quote
 from barry.policy.globs import includes_file
-from barry.policy.scratch import is_within
 from barry.protocol.keeper import TakeCheckpoint
 from barry.protocol.policy import FileUse
+from barry.system.paths import is_within
 
 _GIT_FOLDER = ".git"
 

@@ -20,7 +20,7 @@ from barry.protocol.messages import Refusal
 from barry.protocol.policy import DEFAULT_BOUNDS, DEFAULT_LOGINS
 from barry.protocol.resolver import CheckCalls, Probe
 from barry.protocol.schedules import MoveFromBase
-from barry.sandbox.rights import is_within
+from barry.system.paths import is_within
 from barry.wording import listed
 
 _FIRST_NAME = "personal"

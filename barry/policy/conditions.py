@@ -11,7 +11,7 @@ from posixpath import basename, dirname, join, normpath
 
 from barry.policy.disk import Disk
 from barry.policy.globs import includes_file, includes_folder, matches_any_glob
-from barry.policy.scratch import SessionFolders, is_within
+from barry.policy.scratch import SessionFolders
 from barry.policy.shell import CommandRules, CommandRun, Script
 from barry.policy.shell.arguments import ParsedArguments, parse_arguments
 from barry.policy.shell.launchers import other_names, script_of
@@ -21,6 +21,7 @@ from barry.policy.shell.rules import is_switched_off
 from barry.policy.shell.sql import statements_in
 from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import FileUse, ProgramStart, Rule
+from barry.system.paths import is_within
 
 _HISTORY = re.compile(
     r"(?:/(?:HEAD|packed-refs|reftable|refs(?:/heads)?|objects(?:/[0-9a-f]{2}(?:/[0-9a-f]+)?|/pack(?:/pack-\w+\.pack)?)?))?"

@@ -12,6 +12,7 @@ from barry.policy.shell import CommandRun
 from barry.policy.shell.repositories import Repository, find_repository, repository_at, settings_of
 from barry.policy.shell.unknown import UNKNOWN
 from barry.protocol.policy import Policy, Rule
+from barry.system.paths import is_within
 
 _TOOLS_FOLDERS = """
     ~/.cache ~/Library/Caches ~/.npm ~/.pub-cache ~/.bundle ~/.cocoapods ~/.gradle **/node_modules **/git/checkouts
@@ -23,10 +24,6 @@ _REDIRECTS = re.compile(r"remote\.|url\.|branch\.|include|core\.worktree", re.IG
 _HIDES_REMOTES = re.compile(r"url\.|include")
 _REMOTE_URL = re.compile(r"remote\.(.+)\.(?:push)?url")
 _NAMES_DEFAULT_REMOTE = re.compile(r"remote\.pushdefault|branch\..+\.(?:push)?remote")
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 class SessionFolders:

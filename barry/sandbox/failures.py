@@ -10,8 +10,8 @@ from itertools import islice
 
 from barry.policy.findings import quote
 from barry.protocol.policy import Call, Decision, FileAccess, FileUse, Policy
-from barry.sandbox.rights import is_within
 from barry.system.docker import is_a_container_engines
+from barry.system.paths import is_within
 
 _FILE_ERRORS: dict[FileAccess, re.Pattern[str]] = {
     "write": re.compile(r"(?i)read-only file ?system|EROFS|EBUSY|resource busy"),

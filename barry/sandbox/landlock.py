@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from barry.sandbox.layout import Layout, Mount
-from barry.sandbox.rights import ancestors, is_within
+from barry.system.paths import ancestors, is_within
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
 _ASK_VERSION, _PATH_BENEATH = 1, 1

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from barry.sandbox.rights import Right, ancestors
+from barry.sandbox.rights import Right
+from barry.system.paths import ancestors
 
 Kind = Literal["write", "read", "mask", "empty", "private", "hidden"]
 """`write` and `read` show a path. `mask` makes a file unreadable and `empty` empties a folder, by a rule.

@@ -26,8 +26,9 @@ from barry.policy.patterns import git_folders_of, places_of, working_folders
 from barry.policy.tracked import Blob, run_git
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
-from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, harness_bound, is_within
+from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
 from barry.sandbox.search import candidates
+from barry.system.paths import ancestors, is_within
 from barry.system.repositories import repository_root
 
 _KEPT_RULES: tuple[Field, ...] = ("files.denyWrite", "files.except", "files.exceptPublic")

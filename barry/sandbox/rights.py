@@ -16,6 +16,7 @@ from barry.policy.disk import Disk
 from barry.policy.patterns import PathRules, Places, places_of, quoted, searched_folders
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy, Rule
+from barry.system.paths import is_within
 
 _in_use = WeakValueDictionary[object, PathRules]()
 
@@ -42,19 +43,6 @@ def harness_bound(sandbox_needs: SandboxNeeds) -> Bound:
         "files.denyWrite": sandbox_needs.loaded,
     }
     return Bound("harness", rules={field: tuple(map(Rule, texts)) for field, texts in lists.items()})
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def ancestors(path: str) -> list[str]:
-    """Of an absolute path, the nearest first."""
-    found = []
-    while (path := path.rstrip("/")).count("/"):
-        path = path.rpartition("/")[0]
-        found.append(path or "/")
-    return found
 
 
 class Rights:

@@ -24,10 +24,11 @@ from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
-from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox, harness_bound, is_within
+from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
 from barry.sandbox.search import candidates
 from barry.sandbox.secret_files import SecretFiles
 from barry.system.caches import missing_cache_folders
+from barry.system.paths import ancestors, is_within
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
 _CA_FOLDERS = ("/etc/ssl/", "/etc/pki/", "/usr/lib/ssl/", "/usr/share/ca-certificates/", "/private/etc/ssl/")

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from barry.sandbox.layout import Layout, Mount
-from barry.sandbox.rights import ancestors
+from barry.system.paths import ancestors
 
 _TIOCSTI = 2147578994  # by its number, since macOS 14 doesn't know the name
 # These deny what would start a program outside the sandbox, or type into the user's shell.

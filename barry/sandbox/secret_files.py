@@ -17,9 +17,10 @@ from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.sandbox.moved_files import variable_for
-from barry.sandbox.rights import Right, Rights, for_the_sandbox, is_within
+from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.sandbox.watcher.late_masks import Cover, MaskPlan
 from barry.secrets.stand_ins import StandIns
+from barry.system.paths import is_within
 from barry.system.repositories import git_folders
 
 _EXAMPLES = ("example", "sample", "template")

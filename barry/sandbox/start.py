@@ -31,12 +31,13 @@ from barry.sandbox.gnupg import GnupgCopy, copy_public_part
 from barry.sandbox.init import StartFailed, open_without_sandbox, start_init
 from barry.sandbox.layout import Layout, Mount, lay_out
 from barry.sandbox.preferences import Preferences
-from barry.sandbox.rights import for_the_sandbox, forget_compiled_rules, is_within, restricts_network
+from barry.sandbox.rights import for_the_sandbox, forget_compiled_rules, restricts_network
 from barry.sandbox.scan import Means, ScanResult, scan_machine
 from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
 from barry.sandbox.watcher.start import run_watcher
 from barry.secrets.stand_ins import StandIns
+from barry.system.paths import is_within
 from barry.system.repositories import repository_root
 
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")

@@ -18,8 +18,9 @@ from barry.protocol.policy import Bound, Policy
 from barry.sandbox.git.mounts import Access, GitPlan, SettingsPlan
 from barry.sandbox.git.user_settings import GitSettings
 from barry.sandbox.layout import Layout, Mount
-from barry.sandbox.rights import Right, Rights, ancestors, for_the_sandbox
+from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.sandbox.scan import ScanResult
+from barry.system.paths import ancestors
 from barry.system.repositories import repository_root
 
 
