@@ -29,6 +29,7 @@ class Swap(Value):
     real: str
     hosts: tuple[str, ...] = ()
     """Where the proxy gives the real value, written as in a network rule."""
+    is_another_projects: bool = False
 
 
 class Authority(Value):

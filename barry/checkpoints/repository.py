@@ -1,6 +1,7 @@
 """Reads what a checkpoint holds of the workspace's repository: HEAD, branches, tags, the stash, the index, settings."""
 
 import os
+import re
 import stat
 import time
 from collections import defaultdict
@@ -44,6 +45,9 @@ _MARKERS = {
     b"sequencer": "cherry-pick",
 }
 _LONGEST_NOTE = 4096
+# Only `ls-files --debug` shows what `git add -N` has marked, and version 2 of the index has no room for that mark.
+_INDEX_WITHOUT_MARKS, _INTENT_TO_ADD = b"DIRC\0\0\0\2", 1 << 29
+_FLAGS = re.compile(rb"([^\0]*)\0[^\0]*?\tflags: (\w+)\n")
 
 
 class RepositoryState(Stored):
@@ -55,7 +59,7 @@ class RepositoryState(Stored):
     stash: Stash | None = None
     settings: File | None = None
     index: bytes = b""
-    """As `git ls-files --stage -v -z` prints it."""
+    """As `git ls-files --stage -v -z` prints it, but with the letter N for an intent to add."""
     refs_stamp: int | None = None
     index_stamp: int | None = None
     unfinished: Unfinished | None = None
@@ -105,10 +109,18 @@ def read_state(
         return RepositoryState() if old.repository else old
     stamp = _stamp([repository.git_folder + b"/index"], began)
     if stamp is None or stamp != old.index_stamp:
-        index = git_in(repository, user_home).run("ls-files", "--stage", "-v", "-z")
-        new = replace(new, index=index, index_stamp=stamp)
+        new = replace(new, index=_read_index(repository, git_in(repository, user_home)), index_stamp=stamp)
     unfinished = unfinished_in(repository)
     return new if unfinished == new.unfinished else replace(new, unfinished=unfinished)
+
+
+def _read_index(repository: Repository, git: Git) -> bytes:
+    index = git.run("ls-files", "--stage", "-v", "-z")
+    if _note_in(repository.git_folder + b"/index").startswith(_INDEX_WITHOUT_MARKS):
+        return index
+    entries = _FLAGS.findall(git.run("ls-files", "--debug", "-z"))
+    intended = {path for path, flags in entries if int(flags, 16) & _INTENT_TO_ADD}
+    return b"\0".join(b"N" + line[1:] if line.partition(b"\t")[2] in intended else line for line in index.split(b"\0"))
 
 
 def unfinished_in(repository: Repository) -> Unfinished | None:
@@ -221,4 +233,4 @@ def staged_in(index: bytes, paths: Collection[bytes] | None = None) -> dict[byte
         if paths is None or path in paths:
             stages[path].append(stage[2:].decode())
             letters[path] = stage[:1]
-    return {path: Staged(tuple(stages[path]), it in b"Ss", it.islower()) for path, it in letters.items()}
+    return {path: Staged(tuple(stages[path]), it in b"Ss", it.islower(), it == b"N") for path, it in letters.items()}

@@ -189,19 +189,24 @@ class Undo:
                     git.run("hash-object", "--no-filters", "-w", "--", paths[blob])
                     missing.remove(blob)
         removal = b"0 %b\t" % (b"0" * len(self._objects.id_of(b"")))
-        removals, additions, restored = [], [], {}
+        removals, additions, intended, restored = [], [], [], {}
         for step in steps:
             if missing.intersection(history.staged_blobs_in(step.target)):
                 self.failures[step.key] = "there is no copy of it"
                 continue
             removals.append(removal + step.key.name)
-            if isinstance(step.target, Staged):
+            if isinstance(step.target, Staged) and step.target.intent_to_add:
+                intended.append(step.key.name)
+            elif isinstance(step.target, Staged):
                 additions += [b"%b\t%b" % (stage.encode(), step.key.name) for stage in step.target.stages]
                 restored[step.key.name] = step.target
         _update_index(git, removals + additions, "--index-info")
         _update_index(git, [path for path, it in restored.items() if it.skip_worktree], "--skip-worktree", "--stdin")
         unchanged = [path for path, it in restored.items() if it.assume_unchanged]
         _update_index(git, unchanged, "--assume-unchanged", "--stdin")
+        if present := [path for path in intended if os.path.lexists(os.path.join(os.fsencode(git.folder), path))]:
+            options = ("--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul")
+            git.run("--literal-pathspecs", "add", *options, input=b"\0".join(present))
 
 
 def _quit_unfinished(git: Git, repository: Repository) -> None:

@@ -61,6 +61,8 @@ class Staged(Stored, tag="staged"):
     skip_worktree: bool = False
     """Set for a path that a sparse checkout leaves out."""
     assume_unchanged: bool = False
+    intent_to_add: bool = False
+    """Set by `git add -N`."""
 
 
 class Ref(Stored, tag="ref"):

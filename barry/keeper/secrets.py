@@ -15,7 +15,7 @@ from barry.policy.hosts import parse_rule
 from barry.policy.requests import hosts_with_request_rules
 from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
 from barry.policy.secrets.git_settings import secrets_in_git_setting
-from barry.policy.secrets.recognition import Found, is_loopback, secrets_in_value
+from barry.policy.secrets.recognition import IN_A_COMMENT, Found, is_loopback, secrets_in_value
 from barry.protocol.keeper import ProxySettings, Swap
 from barry.protocol.policy import Policy
 from barry.sandbox import certificates, variables
@@ -116,7 +116,7 @@ class SessionSecrets:
         names = dict.fromkeys(
             [*(swap.name for swap in self.swaps), *sorted(self.stand_ins.named.intersection(declared))]
         )
-        return [name for name in names if name not in (*self._policy.revealed, "a comment")]
+        return [name for name in names if name not in (*self._policy.revealed, IN_A_COMMENT)]
 
     def _proxy_urls(self) -> list[str]:
         return [url for name, url in self.own_proxies.items() if name.lower() != "no_proxy"]

@@ -24,8 +24,9 @@ from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
+from barry.sandbox.neighbours import committed_among
 from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
-from barry.sandbox.search import candidates
+from barry.sandbox.search import candidates, candidates_in
 from barry.sandbox.secret_files import SecretFiles
 from barry.system.caches import missing_cache_folders
 from barry.system.paths import ancestors, is_within
@@ -58,7 +59,7 @@ class ScanResult(NamedTuple):
     """The sockets of outside programs that the session may dial: ssh-agent's, allowed ones, and the workspace's."""
     may_write_tmp: bool
     with_stand_ins: list[str]
-    """The denied files that are covered by a copy with stand-ins."""
+    """The denied files that are covered by a copy with stand-ins, less those of other projects."""
     edited: list[str]
     """The tracked files whose uncommitted edits are hidden."""
     watched: list[str]
@@ -114,6 +115,7 @@ class _Scanner:
         for path in self._needed(covered):
             self._note(path, needed=True)
             self._note_links(path)
+        self._note_neighbours()
         self._mask_unlisted(matches.unlisted)
         self._note_second_paths(covered)
         self._show_ca_bundles()
@@ -162,6 +164,14 @@ class _Scanner:
         if right == Right.NONE < known.right:
             self._denied_through[real] = path
         self._places[real] = known._replace(right=right, needed=known.needed or needed)
+
+    def _note_neighbours(self) -> None:
+        found = candidates_in(self._secret_files.neighbours, self._policy)
+        denied = {path for path in found if self._rights.to(path) == Right.NONE}
+        committed = committed_among(denied, self._environment)
+        for path in denied:
+            if path not in committed or self._rights.to(path, is_committed=True) == Right.NONE:
+                self._note(path)
 
     def _note_second_paths(self, covered: dict[str, Kind]) -> None:
         """A second mount passes a denial on, as a link does. One of the whole root, as on WSL, is hidden whole."""
@@ -295,12 +305,12 @@ class _Scanner:
     def _show_with_stand_ins(self) -> list[str]:
         denied = (path for path, it in self._places.items() if it.right == Right.NONE and not it.is_folder)
         shown = []
-        for path in sorted(set(denied) - self._in_index):
+        for path in sorted(sorted(set(denied) - self._in_index), key=self._secret_files.is_another_projects):
             if copy := self._secret_files.copy_of(path, self._denied_through.get(path)):
                 self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
                 self._secret_files.mark_shown(path)
                 shown.append(path)
-        return shown
+        return [path for path in shown if not self._secret_files.is_another_projects(path)]
 
     def _is_denied_if_made(self, path: str) -> bool:
         return not os.path.lexists(path) and self._rights.to(path) == Right.NONE

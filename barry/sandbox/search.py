@@ -8,7 +8,7 @@ find too much: `Rights` decides what each path gets.
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,15 @@ def candidates(policy: Policy) -> Candidates:
     return result
 
 
+def candidates_in(folders: Iterable[str], policy: Policy) -> set[str]:
+    """The files at the top level of these folders that a pattern which matches anywhere may deny."""
+    rules = (rule for it in policy.bounds for rule in (*it.rules.get("files.deny", ()), *file_patterns(it)))
+    patterns = (split_pattern(rule.text, places_of(policy)) for rule in rules)
+    names = {parts[-1] for bases, parts in patterns if bases is None and parts and parts[-1] != "**"}
+    listings = [it for folder in folders for it in walk(folder, 1, set(), None)] if names else []
+    return set(filter(os.path.isfile, _matching(listings, names))) if listings else set()
+
+
 def _file_patterns(policy: Policy) -> set[str]:
     rules = [rule for bound in policy.bounds for field in _FIELDS for rule in bound.rules.get(field, ())]
     return {rule.text for rule in (*rules, *(rule for bound in policy.bounds for rule in file_patterns(bound)))}
@@ -70,12 +79,15 @@ def _search(
 ) -> Iterator[str]:
     if not os.path.lexists(top) and os.access(os.path.dirname(top), os.X_OK):
         return
+    yield from _matching(list(walk(top, depth, unlisted, kept_in)), name_globs)
+
+
+def _matching(folders: Sequence[tuple[str, str]], name_globs: Iterable[str]) -> Iterator[str]:
     matcher = globs.regex_set(sorted(f"/{globs.name_regex(glob)}/" for glob in name_globs), ignore_case=True)
 
     def matches(names: str) -> bool:
         return bool(matcher.search(globs.to_re2_text(names)))
 
-    folders = list(walk(top, depth, unlisted, kept_in))
     for start in range(0, len(folders), _FOLDERS_AT_ONCE):
         batch = folders[start : start + _FOLDERS_AT_ONCE]
         for folder, names in batch if matches("".join([names for _, names in batch])) else ():

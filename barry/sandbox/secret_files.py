@@ -17,6 +17,7 @@ from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
 from barry.sandbox.moved_files import variable_for
+from barry.sandbox.neighbours import neighbours_of
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.sandbox.watcher.late_masks import Cover, MaskPlan
 from barry.secrets.stand_ins import StandIns
@@ -37,7 +38,7 @@ class SecretFiles:
         *,
         has_mounts: bool,
     ) -> None:
-        self._has_mounts = has_mounts
+        self._has_mounts, self._workspace = has_mounts, os.path.realpath(policy.workspace)
         self._policy, self._stand_ins, self._folder, self._environment = policy, stand_ins, folder, environment
         self._rights = Rights(policy, needs, Disk(sys.maxsize))
         self._other_rules = Rights(
@@ -48,6 +49,8 @@ class SecretFiles:
         self._names: dict[str, str] = {}
         """For a file that is denied through a link, the link."""
         self._serials = count()
+        self.neighbours = neighbours_of(policy) if has_mounts else set()
+        """Secrets in these folders go only to the hosts that the owner has given for their names."""
         self.unreadable: dict[str, str] = {}
         """The files that are masked because they can't be parsed, each with the cause."""
 
@@ -61,12 +64,28 @@ class SecretFiles:
         try:
             found = secrets_in_file(format, text, self._stand_ins.named)
         except ValueError as error:
-            self.unreadable[path] = str(error)
+            self._note_unreadable(path, str(error))
             return None
-        policy, is_the_repositorys = self._policy, self._is_in_workspace(self._names.get(path, path))
-        may_be_used = policy.trust.is_given if is_the_repositorys else not format.login or format.login in policy.logins
+        if self.is_another_projects(path):
+            return self._write_copy(path, os.fsencode(self._stand_ins.in_another_projects_text(text, found)))
+        may_be_used = self._may_be_used(self._names.get(path, path), format)
         shown = self._stand_ins.in_text(text, found, may_be_used=may_be_used, login=format.login)
         return self._write_copy(path, os.fsencode(shown))
+
+    def is_another_projects(self, path: str) -> bool:
+        folder = os.path.dirname(self._names.get(path, path))
+        return folder in self.neighbours and not is_within(self._workspace, folder)
+
+    def _note_unreadable(self, path: str, cause: str) -> None:
+        if not self.is_another_projects(path):
+            self.unreadable[path] = cause
+
+    def _may_be_used(self, path: str, format: Format) -> bool:
+        if os.path.dirname(path) in self.neighbours:
+            return False
+        if self._is_in_workspace(path):
+            return self._policy.trust.is_given
+        return not format.login or format.login in self._policy.logins
 
     def mark_shown(self, path: str) -> None:
         """Tells the guards that the agent may read this file."""
@@ -139,7 +158,7 @@ class SecretFiles:
         if not (self._has_mounts or variable_for(path, self._policy.user_home)):
             return None
         if (text := self._text_of(path)) is None:
-            self.unreadable[path] = "it can't be read, or is over the limit of 1 MiB"
+            self._note_unreadable(path, "it can't be read, or is over the limit of 1 MiB")
             return None
         return format, text
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from barry.policy.findings import quote
 from barry.policy.hosts import parse_host
 from barry.policy.secrets.formats import LOGINS
+from barry.policy.secrets.recognition import IN_A_COMMENT
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Decision, NetworkUse
 from barry.secrets.swapping import is_for
@@ -43,7 +44,8 @@ def explain_stand_ins(
     swaps: Iterable[Swap], command: str, hosts: Iterable[NetworkUse], output: str
 ) -> tuple[str, Decision] | None:
     """For a command that has run, where the proxy couldn't look: a subject for the audit, and what to say."""
-    hidden = [swap for swap in swaps if swap.stand_in != swap.real and swap.name != "a comment"]
+    hidden = [swap for swap in swaps if swap.stand_in != swap.real and swap.name != IN_A_COMMENT]
+    hidden = [it for it in hidden if not it.is_another_projects or it.stand_in in command + output]
     used = [it for it in hidden if it.stand_in in command or re.search(rf"\$\{{?{re.escape(it.name)}\b", command)]
     stand_ins = {it.stand_in for it in used}
     equals = [it for it in hidden if it.stand_in in stand_ins]

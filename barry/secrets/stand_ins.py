@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
+from msgspec.structs import replace
+
 from barry.policy.globs import NameRules
 from barry.policy.secrets.env_files import credentials_for_loopback, with_their_copies
 from barry.policy.secrets.guard import variable_patterns
@@ -85,10 +87,14 @@ class StandIns:
         """Equal secrets have one stand-in, since a project may compare them."""
         self._swaps: dict[tuple[str, str], Swap] = {}
         self._only_masked: dict[tuple[str, str], Swap] = {}
+        self._of_other_projects: set[tuple[str, str]] = set()
 
     @property
     def swaps(self) -> tuple[Swap, ...]:
-        return tuple((self._only_masked | self._swaps).values())
+        swaps = (self._only_masked | self._swaps).items()
+        return tuple(
+            replace(it, is_another_projects=True) if key in self._of_other_projects else it for key, it in swaps
+        )
 
     def in_variables(
         self, environment: Mapping[str, str], declared: Collection[str], hosts: Mapping[str, str]
@@ -122,6 +128,13 @@ class StandIns:
                 pieces += [text[position : part.start], self._given(real, part, known, is_escaped=is_escaped)]
                 position = part.end
         return "".join([*pieces, text[position:]])
+
+    def in_another_projects_text(self, text: str, found: Iterable[Found]) -> str:
+        """The session's own files must come first, so that a secret which both have counts as its own."""
+        known = set(self._swaps)
+        shown = self.in_text(text, found, may_be_used=False)
+        self._of_other_projects |= self._swaps.keys() - known
+        return shown
 
     def note_for_masking(self, name: str, real: str) -> None:
         self._only_masked[name, real] = Swap(name, real, real)

@@ -56,6 +56,17 @@ def test_the_index_comes_back_with_its_marks(repository):
     assert repository.shell("git ls-files -v; git status --short") == "H .gitignore\nh a.txt\nS docs/x\n"
 
 
+@pytest.mark.parametrize("damage", ["git reset -q", "git add -A", "git add -A; git commit -qm 2", "git rm -qf '[n]*'"])
+def test_an_intent_to_add_comes_back_as_one(repository, damage):
+    repository.shell("echo 1 > 'né w'; : > none; : > staged; git add -N 'né w' none; git add staged")
+    before = repository.shell("git status --short")
+
+    repository.undo(repository.session(damage))
+
+    assert repository.shell("git status --short") == before
+    assert [line[:2] for line in before.splitlines()] == [" A", " A", "A "]
+
+
 @pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
 def test_an_undo_says_that_it_does_not_resume_what_the_session_aborted(repository, command):
     repository.shell(f"""

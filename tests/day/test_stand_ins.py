@@ -167,6 +167,15 @@ def test_a_repositorys_key_goes_to_its_well_known_host_only_under_trust(world, i
     assert internet.seen[1].login == f"{STRIPE}:"
 
 
+def test_another_projects_key_is_not_swapped_even_under_trust(world, internet):
+    write(world.workspace / "../api/.env", ENV)
+    write(world.workspace / ".env", f"STRIPE_SECRET_KEY={STRIPE}x\n")
+    world.run("trust", "--yes")
+    charge = '. {}/.env; curl -sS -u "$STRIPE_SECRET_KEY:" https://api.stripe.com/v1/charges'
+    inside(world, f"{charge.format('../api')}; {charge.format('.')}")
+    assert ["canary" in it.login for it in internet.seen] == [False, True]
+
+
 def test_a_secret_that_no_proxy_can_swap_is_revealed_on_request(world):
     write(world.workspace / ".env", f"{ENV}SIGNING_KEY={OWN}\n")
     assert "canary" not in inside(world, "cat .env")

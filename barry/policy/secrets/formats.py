@@ -11,6 +11,7 @@ from barry.policy.globs import RegexSet, to_re2_text
 from barry.policy.secrets.env_files import secrets_in_env_file
 from barry.policy.secrets.names import has_secret_name
 from barry.policy.secrets.recognition import (
+    IN_A_COMMENT,
     Found,
     host_in,
     is_an_issued_token,
@@ -140,7 +141,7 @@ def _in_netrc(text: str) -> list[Found]:
 
 
 def _in_netrc_comment(text: str) -> list[Found]:
-    passwords = [Found(*it.span(1), "a comment") for it in re.finditer(r"password\s+(\S+)", text)]
+    passwords = [Found(*it.span(1), IN_A_COMMENT) for it in re.finditer(r"password\s+(\S+)", text)]
     return passwords or secrets_in_comment(text)
 
 

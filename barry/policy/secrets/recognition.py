@@ -45,6 +45,9 @@ _SETTING_IN_A_COMMENT = re.compile(
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+IN_A_COMMENT = "a comment"
+"""The name of a secret that was found in a comment, which no program reads."""
+
 
 class Found(NamedTuple):
     """Where a secret is in a text."""
@@ -143,8 +146,8 @@ def secrets_in_comment(text: str, named: Collection[str] = ()) -> list[Found]:
     match = _SETTING_IN_A_COMMENT.match(text.rstrip())
     find = secrets_in_named_value if match and match["name"] in named else secrets_in_value
     if match and (found := find(match["name"], match["value"])):
-        return [part.moved(match.start("value"))._replace(name="a comment", hosts=()) for part in found]
-    return [part._replace(hosts=()) for part in _in_words("a comment", text)]
+        return [part.moved(match.start("value"))._replace(name=IN_A_COMMENT, hosts=()) for part in found]
+    return [part._replace(hosts=()) for part in _in_words(IN_A_COMMENT, text)]
 
 
 def looks_random(value: str) -> bool:
