@@ -37,6 +37,8 @@ _MAY_MATCH = f"{_JSON} LIKE ? ESCAPE '\\' AND json_valid({_JSON})"
 _HAS_BOUND = f"iif({_MAY_MATCH}, ? IN (SELECT value FROM json_each({_JSON}, '$.bounds')), 0)"
 _SHOWN_TEXT = " || ' ' || ".join(f"json_extract({_JSON}, '$.{field}')" for field in ("tool", "subject", "reason"))
 _HAS_TEXT = f"iif({_MAY_MATCH}, {_SHOWN_TEXT} LIKE ? ESCAPE '\\', 0)"
+# LIKE ignores the case of ASCII letters only.
+_HAS_OTHER_TEXT = f"iif({_MAY_MATCH}, {_SHOWN_TEXT} GLOB ?, 0)"
 _decode = msgspec.json.Decoder(audit.Record).decode
 
 
@@ -102,7 +104,12 @@ class Audit(HomeActor):
             filters["verdict != 'allow'"] = ()
         if request.bound:
             filters[_HAS_BOUND] = (_like(_as_in_json(request.bound)), request.bound)
-        if request.text:
+        if request.text and not request.text.isascii():
+            filters[_HAS_OTHER_TEXT] = (
+                re.sub(r"[^\0-\x7f]", "_", _like(_as_in_json(request.text))),
+                _glob(request.text),
+            )
+        elif request.text:
             filters[_HAS_TEXT] = (_like(_as_in_json(request.text)), _like(request.text))
         where, values = " AND ".join(filters), [value for values in filters.values() for value in values]
         query = f"SELECT {_COLUMNS} FROM decisions {index} WHERE {where} ORDER BY id DESC LIMIT ?"
@@ -156,6 +163,12 @@ class Audit(HomeActor):
 
 def _like(text: str) -> str:
     return "%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"
+
+
+def _glob(text: str) -> str:
+    """Matches the text anywhere, in any case."""
+    cases = ({it for it in (letter, letter.lower(), letter.upper()) if len(it) == 1} for letter in text)
+    return "*" + "".join("^" if "^" in forms else f"[{''.join(forms)}]" for forms in cases) + "*"
 
 
 def _as_in_json(text: str) -> str:

@@ -73,6 +73,8 @@ class Session(Value):
     output_tokens: int | None
     """None where the harness has reported none."""
     run: str | None
+    activity: str | None = None
+    """In a list, `working` or `idle` for a live session. None if it has no transcript to tell them apart by."""
 
 
 class LiveSession(Value):

@@ -11,6 +11,13 @@ class Prompted(Message, tag="prompted"):
     """An id that the sender chose, by which the sender finds the answer."""
 
 
+class Queued(Message, tag="queued"):
+    """A turn that was sent while the agent was busy. It is `Prompted` when it begins."""
+
+    text: str
+    turn: str = ""
+
+
 class Said(Message, tag="said"):
     text: str
 
@@ -55,7 +62,7 @@ class TurnEnded(Message, tag="turn_ended"):
     """The final answer, or what went wrong."""
 
 
-TranscriptEvent = Prompted | Said | ToolCalled | ToolFinished | Used | Noticed | Linked | TurnEnded
+TranscriptEvent = Prompted | Queued | Said | ToolCalled | ToolFinished | Used | Noticed | Linked | TurnEnded
 
 
 class TranscriptEntry(Message):

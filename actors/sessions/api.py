@@ -225,8 +225,10 @@ class Sessions(HomeActor):
     @handles(sessions.ListSessions)
     async def list_all(self, request: sessions.ListSessions, sender: Sender) -> list[Session]:
         if request.run:
-            return await self._records.of_run(sender, request.run, request.limit)
-        return await self._records.newest(sender, await self._identity_ref(request.identity), request.limit)
+            found = await self._records.of_run(sender, request.run, request.limit)
+        else:
+            found = await self._records.newest(sender, await self._identity_ref(request.identity), request.limit)
+        return [replace(it, activity=await self._transcripts.activity(it)) for it in found]
 
     @handles(sessions.FindSession)
     async def find(self, request: sessions.FindSession, sender: Sender) -> Session:

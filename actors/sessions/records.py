@@ -22,7 +22,7 @@ from barry.wording import listed
 
 Permission = Literal["read", "steer"]
 
-_FIELDS = Session.__struct_fields__
+_FIELDS = tuple(field for field in Session.__struct_fields__ if field != "activity")
 _CHOICES_SHOWN = 5
 _SHORTEST_PREFIX = 4
 _DELETED_AT_ONCE = 50

@@ -13,13 +13,15 @@ from barry.actors.sessions.records import PERMITTED
 from barry.keeper.journal import read_from
 from barry.protocol.framing import encode
 from barry.protocol.messages import Sender
-from barry.protocol.sessions import Match
-from barry.protocol.transcript import Linked, Prompted, Said, TranscriptEntry, Used
+from barry.protocol.sessions import Match, Session
+from barry.protocol.transcript import Linked, Prompted, Said, TranscriptEntry, TurnEnded, Used
 from barry.stores.store import Store
 
 _PAGE_ENTRIES = 500
 _PAGE_BYTES = 4 << 20
 _MOST_WORDS = 64
+_TURN_TAGS = [encode("type") + encode(tag) for tag in ("prompted", "turn_ended")]
+"""As stored. Testing for them saves decoding each entry of a long turn."""
 
 
 class Transcripts:
@@ -55,6 +57,15 @@ class Transcripts:
         rows = await self._store.query(query, session, b"output_tokens")
         events = (msgspec.msgpack.decode(entry, type=TranscriptEntry).event for (entry,) in rows)
         return [event for event in events if isinstance(event, Used)]
+
+    async def activity(self, session: Session) -> str | None:
+        if session.status != "running":
+            return None
+        query = "SELECT entry FROM entries WHERE session = ? AND (instr(entry, ?) OR instr(entry, ?)) ORDER BY id DESC"
+        for (entry,) in await self._store.query(f"{query} LIMIT 1", session.id, *_TURN_TAGS):
+            event = msgspec.msgpack.decode(entry, type=TranscriptEntry).event
+            return "idle" if isinstance(event, TurnEnded) else "working"
+        return "idle" if session.mode == "hosted" else None
 
     async def search(self, query: str, limit: int, sender: Sender) -> list[Match]:
         if not (words := " OR ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", query)[:_MOST_WORDS])):

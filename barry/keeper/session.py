@@ -54,7 +54,7 @@ from barry.protocol.messages import Refusal, first_error
 from barry.protocol.policy import HarnessLimits
 from barry.protocol.resolver import ResolvedPolicy
 from barry.protocol.sessions import Launch, OpenSession, Outcome
-from barry.protocol.transcript import Linked, Noticed, Prompted, TranscriptEvent
+from barry.protocol.transcript import Linked, Noticed, Prompted, Queued, TranscriptEvent
 from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import enter_command
 from barry.sandbox.git.credentials import Credential
@@ -435,10 +435,16 @@ class Keeper:
             case Interrupt():
                 self.turn.cancel()
             case Prompted():
-                try:
-                    self._queue_turn.send_nowait(message)
-                except trio.WouldBlock:
-                    self._show_notice(f"A prompt was dropped, since {_MOST_TURNS_QUEUED} are waiting already.")
+                self._queue(message)
+
+    def _queue(self, prompt: Prompted) -> None:
+        try:
+            self._queue_turn.send_nowait(prompt)
+        except trio.WouldBlock:
+            self._show_notice(f"A prompt was dropped, since {_MOST_TURNS_QUEUED} are waiting already.")
+            return
+        if self.queued_turns.statistics().current_buffer_used:  # an idle agent has taken it at once
+            self.record(Queued(prompt.text, prompt.turn))
 
     async def _announce_journal(self) -> None:
         while True:

@@ -204,11 +204,17 @@ def test_a_session_shows_its_work_its_queue_and_its_markdown_and_can_be_undone(w
     expect(box).to_have_value("And then")
     box.press("Enter")
     expect(page.get_by_text("queued")).to_be_visible()
+    elsewhere = open_console("sessions")
+    expect(elsewhere.get_by_role("row").filter(has_text="working")).to_be_visible()
+    elsewhere.get_by_role("link", name="it", exact=True).click()
+    expect(elsewhere.get_by_text("queued And then")).to_be_visible()
+    elsewhere.go_back()
 
     may_answer.set()
 
     expect(page.get_by_text("queued")).to_be_hidden()
     expect(state).to_have_text("idle")
+    expect(elsewhere.get_by_role("row").filter(has_text="idle")).to_be_visible()
     expect(page.locator("main")).to_contain_text(re.compile(r"Cost\s*\$0\.000[1-9]"))  # of six tokens
     message = page.locator(".markdown").first
     drawn = [message.locator(it).all_inner_texts() for it in ("h3", "li strong", "pre", "td")]
@@ -237,3 +243,13 @@ def test_signing_out_ends_every_token_and_each_address_gets_a_page(world, open_c
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert world.json("device", "list") == []
     assert httpx.get(f"{base}/api/events", headers={"accept": "text/html"}, trust_env=False).status_code == 401
+
+
+def test_a_search_ignores_case_in_any_alphabet(world, open_console):
+    world.identity("bounds: [safe-git]")
+    for word in ("Été [^*]_ПРИВЕТ", "Ete [^*]_ПРИВЕТ"):
+        world.run("exec", "echo", word)
+    page = open_console("decisions")
+    page.get_by_label("Search").fill("éTÉ [^*]_привет")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_contain_text("Été")

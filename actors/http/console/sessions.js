@@ -16,7 +16,7 @@ export function sessions(signal) {
   const list = h("div");
   const row = (it) => [
     h("a.title", { href: `#/sessions/${it.id}` }, nameOf(it)),
-    badge(it.isWaiting ? "waiting" : it.status),
+    badge(it.isWaiting ? "waiting" : (it.activity ?? it.status)),
     it.identity,
     `${it.harness}, ${it.mode}`,
     when(it.started),
@@ -75,7 +75,7 @@ export function session(signal, id) {
     if (activity === "running" && page.session.mode === "hosted") activity = "idle";
     for (const { event } of entries) {
       activity = { prompted: "working", turn_ended: "idle" }[event.type] ?? activity;
-      if (event.type === "prompted") turns.began(event.turn);
+      turns.note(event);
     }
     const inOrder = additions.sort(([a], [b]) => a.localeCompare(b)).map(([, entry]) => entry);
     // A card must keep still, so what happens while one is on show goes beneath it for now.
@@ -132,19 +132,21 @@ const ENTRIES = {
   turn_ended: (it) => !it.succeeded && h("div.step.verdict", {}, h("span.label", {}, badge("failed")), it.text),
 };
 
-// The draft, and the turns that are sent and not yet begun, are kept for as long as the tab is open.
+// The draft is kept for as long as the tab is open.
 function nextTurns(path) {
-  const [DRAFT, QUEUED] = [`draft ${path}`, `queued ${path}`];
+  const DRAFT = `draft ${path}`;
   const queue = h("div.transcript");
-  const queued = () => JSON.parse(sessionStorage.getItem(QUEUED)) ?? [];
-  const setQueued = (turns) => {
-    sessionStorage.setItem(QUEUED, JSON.stringify(turns));
+  // Turns begin in order. One that begins out of order belongs to a resumed session, whose queue started empty.
+  const queued = [];
+  const note = ({ type, text }) => {
+    if (type === "queued") queued.push(text);
+    else if (type === "prompted") queued.splice(0, queued[0] === text ? 1 : queued.length);
+    else return;
     fill(
       queue,
-      turns.map((it) => h("div.message.user", {}, badge("queued"), " ", it.text)),
+      queued.map((it) => h("div.message.user", {}, badge("queued"), " ", it)),
     );
   };
-  const began = (turn) => setQueued(queued().filter((it) => it.turn !== turn));
   const setDraft = (draft) => sessionStorage.setItem(DRAFT, (text.value = draft));
   const oninput = () => sessionStorage.setItem(DRAFT, text.value);
   const text = h("textarea", {
@@ -156,13 +158,10 @@ function nextTurns(path) {
   });
   const onsubmit = async (event) => {
     event.preventDefault();
-    const sent = { text: text.value, turn: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    const sent = { text: text.value };
     if (!sent.text.trim()) return;
     setDraft("");
-    setQueued([...queued(), sent]);
-    if (await act(() => post(`${path}/turns`, sent))) return;
-    began(sent.turn);
-    setDraft(sent.text + text.value);
+    if (!(await act(() => post(`${path}/turns`, sent)))) setDraft(sent.text + text.value);
   };
   const interrupt = h(
     "button.plain",
@@ -171,6 +170,5 @@ function nextTurns(path) {
   );
   const form = h("form.turn.row", { onsubmit, hidden: true }, text, h("button.primary", {}, "Send"), interrupt);
   text.value = sessionStorage.getItem(DRAFT) ?? "";
-  setQueued(queued());
-  return { form, queue, began, offer: (isOpen) => (form.hidden = queue.hidden = !isOpen) };
+  return { form, queue, note, offer: (isOpen) => (form.hidden = queue.hidden = !isOpen) };
 }

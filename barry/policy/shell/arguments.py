@@ -33,6 +33,8 @@ class ParsedArguments(Struct):
     rest_role: str = ""
     implied: frozenset[str] = frozenset()
     """The options that it has only because another implies them."""
+    set_to_false: frozenset[str] = frozenset()
+    """The switches that it has only in the form `--push=false`."""
 
     @property
     def words(self) -> list[str]:
@@ -59,6 +61,14 @@ class ParsedArguments(Struct):
         """For a word that amounts to an option, as the `+main` of a push does to `--force`."""
         self.options.setdefault(name, [])
         self.implied -= {name}
+        self.set_to_false -= {name}
+
+    def note_switch(self, name: str, value: str | None) -> None:
+        """Before the option is recorded. To a GNU-style program, `false` is a value like any other."""
+        if value == "false" and name not in self.options and self.entry.style != "abbreviated":
+            self.set_to_false |= {name}
+        elif self.set_to_false:
+            self.set_to_false -= {name}
 
     def layout(self) -> Operands:
         for groups, operands in self.entry.variants:
@@ -140,6 +150,7 @@ def _read_option(parsed: ParsedArguments, word: str, words: Iterator[str]) -> bo
         parsed.marks.add("unknown-option")
     elif name.startswith("--no-d"):  # `--no-dry-run`, however it is abbreviated
         parsed.marks.discard("dry-run")
+    parsed.note_switch(name, value)
     parsed.options.setdefault(name, [])
     if equals:
         parsed.options[name].append(value)
@@ -184,6 +195,7 @@ def _record(parsed: ParsedArguments, option: Option, attached: str | None, words
         parsed.options.update({mark: [] for mark in option.marks if mark[0] == "-"})
         parsed.marks.update(option.marks)
         return
+    parsed.note_switch(option.name, None if option.roles else attached)
     values = parsed.options.setdefault(option.name, [])
     if attached in ("false", "none") and "dry-run" in option.marks:
         parsed.marks.discard("dry-run")

@@ -9,14 +9,14 @@ from barry.policy.disk import Disk
 from barry.policy.shell import globs
 from barry.policy.shell.limits import MAX_BRACE_WORDS, CommandTooLarge, check_length, deeper
 from barry.policy.shell.scope import Scope
-from barry.policy.shell.script import top_level
+from barry.policy.shell.script import TEMPORARY_FILE, TEMPORARY_FOLDER, top_level
 from barry.policy.shell.syntax import Arithmetic, Parameter, Part, Simple, Substitution, Unquoted, Word
 from barry.policy.shell.unknown import UNKNOWN, UNKNOWN_WORDS
 
 PROCESS_PIPE = "/dev/fd/63"
 """What `<(...)` expands to."""
 
-_TEMPORARY_FILE = "/tmp/tmp.XXXXXXXXXX"
+_MKTEMP = re.compile(r"mktemp(?P<folder> -d| --directory)?(?: -t [\w.-]+| /tmp/[\w.-]+)?")
 _PROCESS_ID = "99999"
 """Stands for `$$` and `$!`, which can be neither code nor an option."""
 _SET_BY_BASH = re.compile(r"_|BASH\w*|FUNCNAME|OLDPWD|PWD|DIRSTACK")
@@ -158,8 +158,8 @@ class Expander:
         command = part.body.text if isinstance(part.body, Simple) and not self.scope.functions else ""
         if command == "pwd":
             return (self.scope.cwd,)
-        if command in ("mktemp", "mktemp -d") and "TMPDIR" not in self.scope.variables:
-            return (_TEMPORARY_FILE,)
+        if (mktemp := _MKTEMP.fullmatch(command)) and "TMPDIR" not in self.scope.variables:
+            return (TEMPORARY_FOLDER if mktemp["folder"] else TEMPORARY_FILE,)
         if command == "git rev-parse --show-toplevel" and (root := top_level(self.scope.cwd, self._disk)):
             return (root,)
         self.computed = True

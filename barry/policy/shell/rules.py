@@ -288,7 +288,7 @@ def _has_options(pattern: _Pattern, parsed: ParsedArguments, *, strict: bool) ->
         return True
     for name, required in pattern.parsed.options.items():
         actual = parsed.options.get(name)
-        if actual is None:
+        if actual is None or (name in parsed.set_to_false and not required and name not in parsed.marks):
             return False
         if name not in parsed.entry.options:
             actual = actual + parsed.operands

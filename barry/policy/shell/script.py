@@ -15,6 +15,9 @@ from barry.policy.shell.limits import LONGEST_PATH
 from barry.policy.shell.unknown import UNKNOWN, is_opaque, with_ellipses
 from barry.protocol.policy import FileUse, NetworkUse
 
+TEMPORARY_FILE, TEMPORARY_FOLDER = "/tmp/tmp.XXXXXXXXXX", "/tmp/tmp.YYYYYYYYYY"
+"""Stand for what `mktemp` makes."""
+
 
 class CommandRun(Struct, frozen=True):
     """One command that would run. The fields after `read_only` are for `CommandRules`."""
@@ -148,7 +151,8 @@ class ScriptBuilder:
         )
 
     def is_folder(self, path: str) -> bool:
-        return UNKNOWN not in path and (path.rstrip("/") in self.new_folders or self.disk.is_folder(path))
+        is_new = path.rstrip("/") in self.new_folders or path == TEMPORARY_FOLDER
+        return UNKNOWN not in path and (is_new or self.disk.is_folder(path))
 
     def exists(self, path: str) -> bool:
         return UNKNOWN not in path and self.disk.exists(path)

@@ -35,6 +35,10 @@ laws:
       dotnet nuget push a.nupkg
       docker push ghcr.io/a/b
       docker buildx build --push -t a .
+      docker buildx build --push=false --push -t a .
+      docker buildx build --push --push=false -t a .
+      docker buildx build --push=$PUSH -t a .
+      docker compose down --volumes=false -v
       podman push a
       helm push a.tgz oci://example.com/charts
     allow: |
@@ -56,6 +60,9 @@ laws:
       mvn clean install -Ddeploy
       ./gradlew publishToMavenLocal
       docker buildx build -t a .
+      docker buildx build --push=false -t a .
+      docker compose down --volumes=false
+      terraform apply -destroy=false
       docker pull a
   repositories, releases and pull requests:
     ask: |

@@ -4,6 +4,13 @@ bound:
     denyWrite: [".github/**"]
     except: [.env.example]
 laws:
+  a new temporary folder can be entered:
+    allow: |
+      cd $(mktemp -d); touch .github/a
+      d=$(mktemp -d -t try.XXXXXX); cd $d; touch .github/a
+    deny: |
+      cd $(mktemp); touch .github/a
+      d=$(mktemp -d); rm -r $d; cd $d; touch .github/a
   operands and option values:
     deny: |
       tail -n 5 notes.txt
