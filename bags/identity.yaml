@@ -138,11 +138,38 @@ bounds:
           - ~/.dbt/profiles.yml
           - "~/.nuget/NuGet/{NuGet.Config,nuget.config}"
           - "${xdg-config}/NuGet/{NuGet.Config,nuget.config}"
+          - .secrets # act's
+          - env.local
+          - "**/.envs/*/.{django,postgres}"
+          - "${moved-credentials}"
+          - "${xdg-config}/gh[._-]*/hosts.yml" # a second account's
+          - "~/.kube/{config[._-]*,*.yaml,*.yml,*.conf,*.config,*.kubeconfig}"
+          - ~/.aws/config
+          - ~/.boto
+          - ~/.modal.toml
+          - ~/.railway/config.json
+          - ~/.doppler/.doppler.yaml
+          - "~/.snowflake/{connections,config}.toml"
+          - ~/.expo/state.json
+          - "${xdg-config}/helm/repositories.yaml"
+          - "${xdg-config}/helm/registry/config.json"
+          - "${xdg-config}/argocd/config"
+          - "${xdg-config}/ngrok/ngrok.yml"
+          - "${xdg-config}/hcloud/cli.toml"
+          - "${xdg-config}/configstore/snyk.json"
+          - ~/.config/hub
+          # A shell's start-up files
+          - "~/.{bashrc,bash_profile,bash_login,bash_aliases,profile,zshrc,zshenv,zprofile,zlogin}{,.local,_local}"
+          - "~/.{aliases,exports,extra}"
+          - "${xdg-config}/zsh/.{zshrc,zshenv,zprofile,zlogin}"
+          - "${xdg-config}/fish/{config.fish,fish_variables}"
+          - "${xdg-config}/fish/conf.d/*.fish"
       files:
         deny:
           - "*.env"
           - ".env[._-]*"
           - "*.env{~,.bak,.backup,.old,.orig,.save,.local}"
+          - "*.env.{production,prod,staging,development,dev}"
           - .envrc
           - ".{envrc,flaskenv}[._~-]*"
           - .dev.vars
@@ -182,6 +209,7 @@ bounds:
           - ~/.databrickscfg
           - ~/.sentryclirc
           - ~/.s3cfg
+          - ~/.mylogin.cnf
           - ~/.kube/config
           - ~/.docker/config.json
           - ~/.terraform.d/credentials.tfrc.json
@@ -353,6 +381,7 @@ bounds:
           - nx release publish
           - semantic-release
           - release-it
+          - np
           - vsce ${word:publish|unpublish}
           - ovsx publish
           - twine upload
@@ -412,6 +441,7 @@ bounds:
           - gh api -X PUT ${word:*/pulls/*/merge}
           - gh api -X put ${word:*/pulls/*/merge}
           - gh api graphql ${text:mergePullRequest|enablePullRequestAutoMerge|deleteRef|deleteIssue}
+          - curl -X DELETE ${word:*api.github.com/repos/*}
           - glab repo delete
           - glab release delete
           - glab issue delete
@@ -554,6 +584,10 @@ bounds:
           - semantic-release -d
           - semantic-release --version
           - release-it --version
+          - release-it -d
+          - np --preview
+          - np --version
+          - gh pr merge --disable-auto
           - dropdb --version
           - dropdb -V
           - rake -T

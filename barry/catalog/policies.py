@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -27,6 +28,7 @@ from barry.manifests.reader import ManifestError, origin_of
 from barry.protocol.policy import SELF_BOUND, Bound, GitIdentity, Grant, Limit, Policy
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
 from barry.system.caches import cache_folders
+from barry.system.credential_variables import moved_credentials
 from barry.system.repositories import git_folders, repositories_around
 
 MAX_RULES = 100_000
@@ -79,7 +81,7 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
         bounds=bounds,
         warning_bounds=warning_bounds,
         git=GitIdentity(**identity.git),
-        variables=identity.variables,
+        variables=_variables_of(identity, selection),
         tool_discovery=identity.tool_discovery,
         checkpoints=identity.checkpoints,
         allows_watcher=identity.program_watcher,
@@ -204,6 +206,10 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         "bags": [Path(folder) for name, folder in library.registry.bags.items() if name != editable],
         "stores": [Path(f"{store}{suffix}") for store in _outside_stores(library) for suffix in ("", "-wal")],
     }
+    of_identity = _variables_of(library.identity(selection.identity), selection)
+    credentials = moved_credentials([variables, of_identity], selection.workspace)
+    places |= {name: [*map(Path, files)] for name, files in credentials.items()}
+    places["moved-credentials"] = [Path(file) for files in credentials.values() for file in files]
     for name, (usual, variable) in _CONFIG_FOLDERS.items():
         # The usual folder counts too, since a later session may not have the variable.
         moved = variables.get(variable, f"~/{usual}")
@@ -212,6 +218,12 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         name: tuple(dict.fromkeys(os.path.normpath(os.path.join(selection.workspace, folder)) for folder in folders))
         for name, folders in places.items()
     }
+
+
+def _variables_of(identity: Identity, selection: Selection) -> dict[str, str]:
+    """`~/` is expanded where a shell would expand it in an assignment."""
+    tilde = re.compile(r"(?:\A|(?<=:))~(?=/)")
+    return {name: tilde.sub(lambda _: selection.user_home, value) for name, value in identity.variables.items()}
 
 
 def _outside_stores(library: Library) -> Iterator[str]:

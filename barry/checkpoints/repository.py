@@ -109,12 +109,12 @@ def read_state(
         return RepositoryState() if old.repository else old
     stamp = _stamp([repository.git_folder + b"/index"], began)
     if stamp is None or stamp != old.index_stamp:
-        new = replace(new, index=_read_index(repository, git_in(repository, user_home)), index_stamp=stamp)
+        new = replace(new, index=read_index(repository, git_in(repository, user_home)), index_stamp=stamp)
     unfinished = unfinished_in(repository)
     return new if unfinished == new.unfinished else replace(new, unfinished=unfinished)
 
 
-def _read_index(repository: Repository, git: Git) -> bytes:
+def read_index(repository: Repository, git: Git) -> bytes:
     index = git.run("ls-files", "--stage", "-v", "-z")
     if _note_in(repository.git_folder + b"/index").startswith(_INDEX_WITHOUT_MARKS):
         return index

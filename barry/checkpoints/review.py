@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from barry.checkpoints.denied import set_aside_what_git_lacks
+from barry.checkpoints.only_copies import maybe_the_only_copies
 from barry.checkpoints.plan import Step, UndoPlan, describe, name_of, plan_undo, set_aside
 from barry.checkpoints.recorder import LATE_END, Recorder, left_out_of, with_folders
 from barry.checkpoints.repository import git_in
@@ -39,7 +40,6 @@ from barry.settings import read_settings
 from barry.wording import first_few
 
 _PATHS_NAMED = 8
-_FILE_CLOCK_SECONDS = 2  # the coarsest tick of a file system's clock
 
 
 class NoCheckpoints(Refusal):
@@ -237,8 +237,8 @@ class Review:
         recorder = self._recorder
         set_aside_what_git_lacks(plan, recorder.state, os.fsencode(self.workspace), recorder.policy.user_home)
         if not force:
-            reason = "it may have been moved here from a place of which there is no copy"
-            set_aside(plan, self._maybe_the_only_copies(plan, number), plan.left, reason)
+            reason = "it may hold what came from a place of which there is no copy"
+            set_aside(plan, maybe_the_only_copies(plan, self.timeline, number, self.workspace), plan.left, reason)
         _keep_folders_in_use(plan)
         if paths:
             return plan
@@ -260,20 +260,6 @@ class Review:
         return {
             key for key, seen, _ in refs if key.name in state.in_other_worktrees or state.refs.get(key.name) != seen
         }
-
-    def _maybe_the_only_copies(self, plan: UndoPlan, number: int) -> set[Key]:
-        """After `mv data data.old`, with `data` ignored, the new files are the user's. A move keeps their times."""
-        last_events = (self.timeline.events[key][-1] for key in plan.lost)
-        if not any(isinstance(it.before, LeftOut) and it.after is None for it in last_events):
-            return set()
-        began, found = self.timeline.checkpoints[number - 1].time - _FILE_CLOCK_SECONDS, set()
-        restored = {step.target.blob for step in plan.steps if isinstance(step.target, File)}
-        for key, current, _ in plan.steps:
-            if key.kind == "file" and isinstance(current, File) and current.blob not in restored:
-                with suppress(OSError):
-                    if os.lstat(os.path.join(os.fsencode(self.workspace), key.name)).st_mtime < began:
-                        found.add(key)
-        return found
 
     def _selector(self, paths: Sequence[bytes]) -> Callable[[Key], bool]:
         repository, parents = self._recorder.state.repository, with_folders(paths)

@@ -2,14 +2,14 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from barry.checkpoints import history
 from barry.checkpoints.git import NO_USER_SETTINGS, Git
 from barry.checkpoints.objects import Objects
 from barry.checkpoints.plan import Step
-from barry.checkpoints.repository import find_repository, git_in, read_stash, unfinished_in
+from barry.checkpoints.repository import find_repository, git_in, read_index, read_stash, staged_in, unfinished_in
 from barry.checkpoints.scan import UNDO_DRAFT
 from barry.checkpoints.values import (
     HEAD,
@@ -49,6 +49,8 @@ class Undo:
             if git_steps := [step for step in steps if step.key.kind != "file"]:
                 with self._failing(REPOSITORY):
                     self._restore_repository(git_steps, read)
+        with suppress(OSError, CheckpointFailed):
+            self._forget_sizes(step.key.name for step in steps if step.key.kind == "file" and step.target)
 
     @contextmanager
     def _failing(self, *keys: Key) -> Iterator[None]:
@@ -130,6 +132,17 @@ class Undo:
         if unfinished := unfinished_in(repository):
             command = unfinished.command
             self.notes.append(f"Git is still in the middle of a {command}. `git {command} --quit` forgets it.")
+
+    def _forget_sizes(self, names: Iterable[bytes]) -> None:
+        """Git takes a file for changed if its size isn't the one in the index, even when only its line ends differ."""
+        if not (repository := find_repository(self._workspace, self._user_home)):
+            return
+        workspace, git = os.fsencode(self._workspace), git_in(repository, self._user_home)
+        paths = {os.path.relpath(os.path.join(workspace, name), repository.top) for name in names}
+        entries = staged_in(read_index(repository, git), paths) if paths else {}
+        plain = {path: it.stages for path, it in entries.items() if it == Staged(it.stages[:1])}
+        lines = [b"%b\t%b" % (stage.encode(), path) for path, (stage,) in plain.items()]
+        _update_index(_without_programs(git), lines, "--index-info")
 
     def _make_again(self, lost: Repository) -> None:
         marker = lost.top + b"/.git"

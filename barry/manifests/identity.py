@@ -288,6 +288,8 @@ def entries(written: list[str | dict[str, T]], blank: T) -> list[tuple[str, T]]:
 def check_session_settings(file: IdentityFile) -> None:
     for name in filter(_SET_BY_BARRY.fullmatch, file.variables):
         raise ManifestError(origin_of(name), f"`{name}` can't be set here, since the policy depends on it.")
+    for name in (it for it, value in file.variables.items() if re.search(rf"\$\{{?{it}\b", value)):
+        raise ManifestError(origin_of(name), f"`${name}` would stay as it is, since variables aren't expanded here.")
     for harness in (it for it, entry in file.adapters.items() if entry.profile == "own"):
         if harness not in BUILT_IN or harness in _WITHOUT_PROFILES:
             raise ManifestError(origin_of(harness), f"Barry can't give `{harness}` a profile of its own.")

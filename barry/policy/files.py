@@ -1,6 +1,7 @@
 """The file guard: one bound's `files` rules against the paths that a call touches."""
 
 import posixpath
+import sys
 from collections.abc import Iterable, Iterator
 
 from barry.policy.dependencies import is_in_dependency
@@ -11,6 +12,7 @@ from barry.policy.globs import includes_file, includes_folder
 from barry.policy.guards import Effects, Guard, Target
 from barry.policy.hosts import local_path
 from barry.policy.patterns import PathRules, Places, git_folders_of, searched_folders
+from barry.policy.secrets.formats import format_of
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret, is_shown_with_stand_ins
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
@@ -97,7 +99,15 @@ class FileGuard(Guard):
         is_inside = effects.sandboxed and effects.tool is not None and self.bound.sandbox != "off"
         if "secrets.standIn" not in self.bound.rules or target.use.access == "write" or not is_inside:
             return False
-        return is_shown_with_stand_ins(target.paths, effects.session.policy, disk)
+        return is_shown_with_stand_ins(target.paths, effects.session.policy, disk) or self._holds_nothing(target, disk)
+
+    def _holds_nothing(self, target: Target, disk: Disk) -> bool:
+        """As in `[ -f .env ] && . ./.env`. If the call fills that file first, the sandbox masks it in the workspace."""
+        path = target.paths[-1]
+        is_watched = sys.platform == "linux" and any(_is_under(path, top) for top in self._workspaces)
+        is_known = not (target.has_unknown_folder or target.is_guess or "…" in path)
+        is_empty = not disk.exists(path) or (not disk.is_folder(path) and disk.text(path) == "")
+        return is_watched and is_known and is_empty and bool(format_of(path))
 
     def _is_masked(self, target: Target) -> bool:
         """Whether a sandbox masks the denied files here. It applies a floating pattern only in the workspace."""
@@ -114,7 +124,7 @@ class FileGuard(Guard):
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
         rule = self._if_secret.matching(path, disk) if self._if_secret else None
-        if rule and not self._is_excepted(path, disk) and is_a_file_with_a_secret(path, disk):
+        if rule and not self._is_excepted(path, disk) and is_a_file_with_a_secret(path, rule, disk):
             return "secrets.standIn", rule
         if writes and self._writable and not self._writable.matching(path, disk):
             could_be_inside = target.has_unknown_folder and self.bound.rules["files.writable"]

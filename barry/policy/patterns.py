@@ -20,6 +20,7 @@ from barry.protocol.policy import Policy, Rule
 
 _PLACES = """
     workspace git tmp caches barry-home barry-code identities bags stores claude codex pi gnupg xdg-config xdg-data
+    moved-credentials
 """.split()
 """The names that a pattern may start with, as `${name}`. Each stands for some folders."""
 

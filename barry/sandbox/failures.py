@@ -24,6 +24,8 @@ _PATH = re.compile(
     r"""'([^'\n]+)'|"([^"\n]+)"|[\u2018`]([^\u2019`\n]+)[\u2019`]"""
     r"""|(?:unix://|(?<![\w.]))(/[^\n:]+(?=: )|/[^\s:'",;)]+)"""
 )
+_SPEAKER = re.compile(r"\A(?:[^:\n]+:(?: line)? ?\d+: )?(?:/\S*bin/[\w.-]+: (?=.*: ))?")
+"""A shell's error begins with its script and line, and a program's with its own path."""
 _KEPT_AT_EACH_END, _LONGEST_LINE, _MOST_PATHS = 32 << 10, 2000, 20
 
 
@@ -34,7 +36,7 @@ def failed_file_calls(output: str, cwd: str | None) -> list[Call]:
         for line in _lines_of(output)
         for access, error in _FILE_ERRORS.items()
         if error.search(line)
-        for path in _paths_in(line)
+        for path in _paths_in(_SPEAKER.sub("", line))
     )
     return [Call(files=(use,), cwd=cwd) for use in dict.fromkeys(islice(uses, _MOST_PATHS))]
 

@@ -1,41 +1,32 @@
 """Points programs at the copies of their credential files, where no mount can put a copy in the file's place."""
 
 import os
-import re
 from pathlib import Path
-from typing import NamedTuple
 
+from barry.protocol.policy import Policy
 from barry.sandbox.layout import Layout
+from barry.system.credential_variables import VARIABLES, CredentialVariable, usual_path_of
+
+# Their programs write all through these folders, which a folder of links can't stand in for.
+_WORKED_IN = ("CARGO_HOME", "GRADLE_USER_HOME", "HF_HOME")
 
 
-class _Variable(NamedTuple):
-    name: str
-    names_the_folder: bool = False
+def variable_for(path: str, policy: Policy) -> CredentialVariable | None:
+    """None too for a file that is one of several in its variable."""
+    home = os.path.realpath(policy.user_home)
+    name = os.path.relpath(usual_path_of(path, policy.places, home), home)
+    name = ".config/gh/hosts.yml" if name.endswith("/gh/hosts.yml") else name  # XDG_CONFIG_HOME moves it too
+    for variable in (it for it in VARIABLES if it.usual_path == name and it.name not in _WORKED_IN):
+        in_use = set(map(os.path.realpath, policy.places.get(variable.name, ())))
+        return variable if in_use <= {path} else None
+    return None
 
 
-# By the end of a path in the user's home.
-_VARIABLES = {
-    r"\.npmrc": _Variable("NPM_CONFIG_USERCONFIG"),
-    r"\.netrc": _Variable("NETRC"),
-    r"\.pgpass": _Variable("PGPASSFILE"),
-    r"\.aws/credentials": _Variable("AWS_SHARED_CREDENTIALS_FILE"),
-    r"\.kube/config": _Variable("KUBECONFIG"),
-    r"\.cache/huggingface/token": _Variable("HF_TOKEN_PATH"),
-    r".*/gh/hosts\.yml": _Variable("GH_CONFIG_DIR", names_the_folder=True),
-    r"\.docker/config\.json": _Variable("DOCKER_CONFIG", names_the_folder=True),
-}
-
-
-def variable_for(path: str, user_home: str) -> _Variable | None:
-    name = os.path.relpath(path, os.path.realpath(user_home))
-    return next((variable for regex, variable in _VARIABLES.items() if re.fullmatch(regex, name)), None)
-
-
-def variables_for(layout: Layout, user_home: str, folder: Path) -> dict[str, str]:
+def variables_for(layout: Layout, policy: Policy, folder: Path) -> dict[str, str]:
     """`folder` is the session's own. A variable that names a folder gets one of links there."""
     variables = {}
     for mount in layout.mounts:
-        if mount.substitute and (variable := variable_for(mount.path, user_home)):
+        if mount.substitute and (variable := variable_for(mount.path, policy)):
             variables[variable.name] = mount.substitute
             if variable.names_the_folder:
                 variables[variable.name] = _folder_of_links(Path(mount.path), mount.substitute, folder / variable.name)

@@ -112,7 +112,7 @@ class _BoundRights:
 
     def left_by_denials(self, path: str) -> Right:
         if self._deny.matching(path, self._disk) or (
-            self._if_secret.matching(path, self._disk) and is_a_file_with_a_secret(path, self._disk)
+            (rule := self._if_secret.matching(path, self._disk)) and is_a_file_with_a_secret(path, rule, self._disk)
         ):
             right = Right.NONE
         elif (rule := self._deny_write.matching(path, self._disk)) and not self._came_in_a_package(path, rule.text):

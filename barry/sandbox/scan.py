@@ -20,6 +20,7 @@ from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
 from barry.policy.patterns import places_of, searched_folders, working_folders
+from barry.policy.secrets.formats import format_of
 from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
@@ -127,8 +128,8 @@ class _Scanner:
             self._denied_through.values()
         )
         with_stand_ins = self._show_with_stand_ins()
-        for path in set(tracked) - substitutes.keys():
-            self._secret_files.mark_if_harmless(path)
+        for path in set(tracked).difference(locked):
+            self._secret_files.mark_if_harmless(path, substitutes.get(path))
         masked = self._denied_in_workspace()
         sockets = self._reachable_sockets()
         self._show_barry()
@@ -161,7 +162,7 @@ class _Scanner:
         except OSError:
             return
         right = min(known.right, self._rights.left_by_denials(path))
-        if right == Right.NONE < known.right:
+        if right == Right.NONE < known.right or (right == Right.NONE and real != path and not format_of(real)):
             self._denied_through[real] = path
         self._places[real] = known._replace(right=right, needed=known.needed or needed)
 

@@ -21,6 +21,7 @@ from barry.sandbox.neighbours import neighbours_of
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
 from barry.sandbox.watcher.late_masks import Cover, MaskPlan
 from barry.secrets.stand_ins import StandIns
+from barry.system.credential_variables import usual_path_of
 from barry.system.paths import is_within
 from barry.system.repositories import git_folders
 
@@ -56,7 +57,7 @@ class SecretFiles:
 
     def copy_of(self, path: str, link: str | None = None) -> str | None:
         """None if the denied file must be masked. Call `mark_shown` once the copy is in its place."""
-        if link and self._rights.to(path) != Right.NONE:
+        if link and (self._rights.to(path) != Right.NONE or not format_of(path)):
             self._names[path] = link
         if not (read := self._read(path)):
             return None
@@ -94,9 +95,11 @@ class SecretFiles:
                 self._markers[path] = marker_for(path, os.lstat(path).st_ctime)
                 (self._folder / self._markers[path]).touch()
 
-    def mark_if_harmless(self, path: str) -> None:
-        """For a tracked file, which is shown as git has it."""
-        if (read := self._read(path)) and not may_hold_a_secret(path, read[1]):
+    def mark_if_harmless(self, path: str, substitute: str | None) -> None:
+        """For a tracked file, which is shown as git has it: through `substitute`, if it has been edited."""
+        if (read := self._read(path)) and not may_hold_a_secret(
+            path, self._text_of(substitute) if substitute else read[1]
+        ):
             self.mark_shown(path)
 
     def cover_for(self, named: str, *, was_masked: bool) -> Cover:
@@ -153,9 +156,10 @@ class SecretFiles:
         return Cover("cover", path, self._write_copy(path, committed))
 
     def _read(self, path: str) -> tuple[Format, str] | None:
-        if not (format := format_of(self._names.get(path, path))) or self._other_rules.to(path) == Right.NONE:
+        usual_path = usual_path_of(self._names.get(path, path), self._policy.places, self._policy.user_home)
+        if not (format := format_of(usual_path)) or self._other_rules.to(path) == Right.NONE:
             return None
-        if not (self._has_mounts or variable_for(path, self._policy.user_home)):
+        if not (self._has_mounts or variable_for(path, self._policy)):
             return None
         if (text := self._text_of(path)) is None:
             self._note_unreadable(path, "it can't be read, or is over the limit of 1 MiB")

@@ -279,7 +279,7 @@ def without_mounts(
     """Adds a scratch folder to the layout. Returns that too, and the variables that lead programs to their copies."""
     # Under /tmp, since TMPDIR is long on macOS, and sockets go beneath this folder.
     scratch = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
-    moved = moved_files.variables_for(layout, policy.user_home, folder) | ({"GNUPGHOME": gnupg.copy} if gnupg else {})
+    moved = moved_files.variables_for(layout, policy, folder) | ({"GNUPGHOME": gnupg.copy} if gnupg else {})
     return layout._replace(mounts=(*layout.mounts, Mount(scratch, "write"))), scratch, moved
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from barry.policy.globs import NameRules
 from barry.policy.secrets.env_files import credentials_for_loopback, with_their_copies
 from barry.policy.secrets.guard import variable_patterns
-from barry.policy.secrets.names import has_secret_name
+from barry.policy.secrets.names import is_never_a_secret, is_the_desktops
 from barry.policy.secrets.recognition import TOKEN_PREFIX, Found, secrets_in_named_value, secrets_in_value
 from barry.policy.secrets.well_known import well_known_hosts
 from barry.protocol.keeper import Swap
@@ -27,14 +27,6 @@ _KEPT = re.compile(r"-----[A-Z ]+-----|\\.|%[0-9A-Fa-f]{2}|[-_.=/+:~,;@#{}$'\"`\
 """What gives a value its form, or means something to the file that holds it."""
 _START = re.compile(rf"(?i:(?:bearer|basic|token) )?(?:{TOKEN_PREFIX.pattern})?")
 _JWT = re.compile(r"(?P<header>eyJ[\w-]+)\.(?P<claims>eyJ[\w-]+)\.(?P<signature>[\w-]+)")
-_NEVER = re.compile(
-    r"BARRY_(SESSION|HOME|BIN|SANDBOXED|UI|TASK|RUN_ID|STEP|ATTEMPT|WORKSPACE|STORE_)\w*|BASH_FUNC_.*|DIRENV_(?!DIFF).*"
-    r"|(?i:(https?|all|\w*no)_proxy)|LS_COLORS|PS\d"
-)
-_OF_THE_DESKTOP = re.compile(
-    r"(XDG|DBUS|TERM|ITERM|TMUX|KITTY|WEZTERM|GNOME|KDE|VSCODE|SSH|NIX|STARSHIP|ATUIN|MISE|_)_?\w*|.*PATH"
-)
-"""Their random values identify a window or a build."""
 _random = random.SystemRandom()
 
 
@@ -104,10 +96,10 @@ class StandIns:
         local, variables = credentials_for_loopback(environment), dict(environment)
         named = with_their_copies(self.named, environment).union(self._policy.revealed)
         for name, value in environment.items():
-            is_examined = bool(self._examined.matching(name)) and not _NEVER.fullmatch(name)
+            is_examined = bool(self._examined.matching(name)) and not is_never_a_secret(name)
             if not (is_examined or name in self._policy.secret_hosts) or not value:
                 continue
-            is_exempt = name in local or (_OF_THE_DESKTOP.fullmatch(name) and not has_secret_name(name))
+            is_exempt = name in local or is_the_desktops(name)
             if is_exempt and name not in named:
                 continue
             found = (secrets_in_named_value if name in named else secrets_in_value)(name, value)

@@ -2,11 +2,12 @@
 
 import os
 
-from barry.system import caches
+from barry.system import caches, credential_variables
 
 _NAMES = "TMPDIR CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR GNUPGHOME XDG_CONFIG_HOME XDG_DATA_HOME".split()
 
 
 def place_variables() -> dict[str, str]:
     """Those that this process has."""
-    return {name: os.environ[name] for name in (*_NAMES, *caches.VARIABLES) if os.environ.get(name)}
+    names = (*_NAMES, *caches.VARIABLES, *(it.name for it in credential_variables.VARIABLES))
+    return {name: os.environ[name] for name in names if os.environ.get(name)}

@@ -1,6 +1,7 @@
 """Whose changes an undo takes back, and what it leaves."""
 
 import os
+import time
 
 import pytest
 
@@ -152,6 +153,36 @@ def test_what_the_session_moved_out_of_an_ignored_place_is_left(repository):
     assert (names(plan.left), names(plan.lost)) == (["data/x"], ["data.log"])
     assert names(step.key for step in plan.steps) == ["a.txt", "b.txt", "c"]
     assert repository.shell("cat data/x") == "mine\n"
+
+
+def test_a_file_moved_out_of_an_ignored_folder_is_left_and_an_unpacked_one_is_not(repository):
+    repository.shell("mkdir data.log; echo mine > data.log/x; echo 1 > data.log/y; touch -t 202001010000 data.log/*")
+    time.sleep(3.1)  # a file's birth can't be set back
+    id = repository.session("mv data.log/x x; cp -p data.log/y y")
+
+    plan = repository.undo(id)
+
+    assert (names(plan.left), names(step.key for step in plan.steps)) == (["x"], ["y"])
+
+
+@pytest.mark.parametrize(
+    ("script", "content"),
+    [("tar czf a.tgz data.log; rm -r data.log", "tar xzOf a.tgz"), ("git stash -qa", "git show stash^3:data.log/x")],
+)
+def test_an_archive_or_a_stash_of_what_has_no_copy_is_left(repository, script, content):
+    repository.shell("mkdir data.log; echo mine > data.log/x")
+
+    repository.undo(repository.session(f"{script}; echo new > c"))
+
+    assert repository.shell(f"{content}; test ! -e c") == "mine\n"
+
+
+def test_git_sees_no_change_in_a_restored_file_whose_line_ends_it_converts(repository):
+    repository.shell("git config core.autocrlf true")
+
+    repository.undo(repository.session("echo 1 >> a.txt; git restore a.txt"))
+
+    assert repository.shell("git status --short 2>/dev/null") == ""
 
 
 def test_a_session_that_wrote_more_than_fits_can_still_be_undone(repository):

@@ -176,6 +176,50 @@ def test_another_projects_key_is_not_swapped_even_under_trust(world, internet):
     assert ["canary" in it.login for it in internet.seen] == [False, True]
 
 
+def test_a_credential_file_that_a_variable_has_moved_gets_stand_ins(world, internet):
+    program("gh", "apt install gh")
+    write(world.user_home / "work login/hosts.yml", f"github.com:\n    oauth_token: {GH}\n    user: me\n")
+    clusters = [write(world.user_home / f"clusters/{name}", f"users:\n- user:\n    token: {OWN}\n") for name in "ab"]
+    world.environment["KUBECONFIG"] = ":".join(map(str, clusters))
+    path = world.home.identities / "personal/identity.yaml"
+    path.write_text(path.read_text() + "variables: {GH_CONFIG_DIR: ~/work login}\n")
+    output = inside(world, "gh auth token; cat ~/clusters/*; gh api user > /dev/null")
+    assert (output[:4], output.count("token: "), "canary" in output) == ("gho_", 2, False)
+    assert GH in str(internet.seen[-1])
+
+
+@pytest.mark.parametrize("kept_in", [".profile", "dotfiles/profile"])
+def test_a_shells_start_up_file_gives_the_same_stand_in(world, kept_in):
+    world.environment["GITHUB_TOKEN"] = GIT
+    file = write(world.user_home / kept_in, f"export GITHUB_TOKEN={GIT}\nexport GREETING=hello\n")
+    if kept_in != ".profile":
+        (world.user_home / ".profile").symlink_to(file)
+    script = "echo $GITHUB_TOKEN; bash -lc 'echo $GITHUB_TOKEN $GREETING'"
+    first, second, greeting = inside(world, script).split()
+    assert (second, greeting, "canary" in first, shell(world, script).count(GIT)) == (first, "hello", False, 2)
+
+
+@pytest.mark.parametrize("secret", ["", f"//npm.example.com/:_authToken={NPM}\n"])
+def test_a_linked_settings_file_keeps_its_settings(world, secret):
+    (world.user_home / ".npmrc").symlink_to(write(world.user_home / "dotfiles/npmrc", f"fund=false\n{secret}"))
+    (world.user_home / ".boto").symlink_to(write(world.user_home / "dotfiles/boto", "[Boto]\n"))
+    output = world.run("exec", "--", "sh", "-c", "cat ~/.boto ~/.npmrc").stdout
+    assert (output.split()[:2], "canary" in output) == (["[Boto]", "fund=false"], False)
+
+
+def test_an_env_file_that_is_missing_or_empty_may_be_looked_for(world):
+    write(world.workspace / ".env", "")
+    command = "[ -f .env.local ] && . ./.env.local; cat .env .env.test 2>/dev/null; echo ran"
+    assert world.run("exec", "--", "sh", "-c", command).stdout == "ran\n"
+    world.run("exec", "--", "cat", world.user_home / "far/.env", status=3)
+    world.run("exec", "--sandbox", "off", "--", "sh", "-c", command, status=3)
+
+
+def test_an_edited_env_file_that_git_tracks_may_be_read_as_git_has_it(world):
+    shell(world, f"echo PORT=1 > .env; git add -f .env; git commit -qm env; echo KEY={OWN} >> .env")
+    assert world.run("exec", "--", "cat", ".env").stdout == "PORT=1\n"
+
+
 def test_a_secret_that_no_proxy_can_swap_is_revealed_on_request(world):
     write(world.workspace / ".env", f"{ENV}SIGNING_KEY={OWN}\n")
     assert "canary" not in inside(world, "cat .env")

@@ -57,6 +57,13 @@ def test_a_write_that_the_sandbox_stopped_is_explained_though_the_script_goes_on
     assert "Denied by bound `workspace-only`" in inside(world, "touch ~/made; echo done")
 
 
+@pytest.mark.parametrize("interpreter", ["sh", "bash"])
+def test_a_stopped_write_is_not_blamed_on_the_script_or_the_program(world, interpreter):
+    for write_to in ("echo 1 >", "/usr/bin/touch"):
+        script = write(world.user_home / "bin/step.sh", f"{write_to} ~/made")
+        assert f"writes `{world.user_home}/made`" in world.run("exec", interpreter, script, status=None).stderr
+
+
 def test_the_user_is_told_that_edits_to_a_tracked_file_are_hidden(world):
     write(world.workspace / "test/a.pem", "canary")
     output = inside(world, "cat test/a.pem")

@@ -22,6 +22,9 @@ FILES = {
     "items": (".yarnrc.yml", f"a:\n{' ' * LONG}- b{' ' * LONG}c\n"),
     "spaces in a heading": (".pypirc", f"[{'] ' * (LONG // 2)}=\n"),
     "spaces after a name": (".yarnrc", f"a{' ' * LONG}b{' ' * LONG}c\n"),
+    "assignments": (".bashrc", "A='" * (LONG // 3) + "A=" * LONG),
+    "dashes": (".aws/config", f"{'- ' * LONG}a{' ' * LONG}"),
+    "logins": (".env", f"A=a://{'a@' * (LONG // 2)}"),
     "open tags": ("NuGet.Config", '<a b="' * (LONG // 6)),
     "open comments": (".m2/settings.xml", "<!--" * (LONG // 4)),
 }

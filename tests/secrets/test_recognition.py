@@ -41,6 +41,16 @@ COOKIE_MAX_AGE=86400
 SEED=42
 RANDOM_SEED=20240101
 JWT_EXP=3600
+JWT_EXPIRE=3600
+JWT_COOKIE_EXPIRE=30
+JWT_ACCESS_EXPIRATION_TIME=3600
+BCRYPT_SALT=10
+TOKENS_PER_MINUTE=90000
+OUTPUT_TOKENS=1024
+LLM_TOKEN_BUDGET=4000
+COOKIE_SECURE=auto
+PASSWORD_HASHER=argon2
+PLAN=Basic Subscription
 JWT_REFRESH=7d
 OTP_DIGITS=6
 PASSWORD_MIN_LEN=8
@@ -69,6 +79,9 @@ NPM_CONFIG_REGISTRY=https://npm.example.com/{UUID}/
 FEED=https://{FEED}
 """
 SECRETS = f"""
+PIN=«123»
+SMTP_URL=smtps://me@example.com:«hunter»@smtp.example.com:465
+AUTH_HEADER=«Bearer plaintoken»
 API_KEY=«{KEY}»
 DB_PASSWORD=«hunter2»
 PIN=«1234»
@@ -213,6 +226,24 @@ FILES = {
         '<apikeys><add key="https://a.example" value="«abc»" /></apikeys><a><add key="Username" value="me" />\n'
         '<add value=\'«d>f»\' key="ClearTextPassword" /><add key="Password" value="%PASSWORD%" /></a></configuration>',
     ),
+    "a token for a hosted account, beside a local address": (
+        "/.env",
+        "SUPABASE_URL=http://localhost:54321\nSUPABASE_ACCESS_TOKEN=«sbp_0123456789abcdef»\n",
+    ),
+    "a dollar in a password": ("/.env", "A=1\nDB_PASSWORD=«Xk29$FLQ8ZP1W»\nAPI_KEY=«x»$A\nMY_KEY=$OTHER\n"),
+    "aws settings": (
+        "/.aws/config",
+        "[default]\nsso_start_url = https://d-9a8b7c6d5e.awsapps.com/start\ncredential_process = login a1b2c3\n"
+        "s3 =\n  max_queue_size = 10\naws_secret_access_key = «abc/def»\n",
+    ),
+    "ngrok": ("/ngrok/ngrok.yml", 'version: "3"\nagent:\n  authtoken: "«abc»"\n'),
+    "bash": (
+        "/.bashrc",
+        f"export API_KEY='«abc»' EDITOR=vim; DB=postgres://a:«pw»@db.example/a\nexport MY_TOKEN=$(pass show a)\n"
+        f'alias me="curl -u «ghp_{KEY}»: a.example"\nHISTTIMEFORMAT="%F2x8Q "\nkey=abc\nexport SSH_KEY=~/.ssh/id_rsa\n'
+        "PS1='[a1B2c3D4]'\nexport PGHOST=localhost PGPASSWORD=hunter2\nalias x=npm_config_something_long\n",
+    ),
+    "fish": ("/fish/config.fish", "set -gx API_KEY «abc»\nset -gx EDITOR vim\n"),
     "kaggle": ("/.kaggle/kaggle.json", '{"username": "me", "key": "«abc»"}'),
     "supabase": ("/.supabase/access-token", "«sbp_abc»\n"),
     "gemini": ("/.gemini/oauth_creds.json", '{"refresh_token": "«1//abc»", "token_type": "Bearer", "expiry_date": 17}'),

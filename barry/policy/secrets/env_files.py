@@ -78,7 +78,7 @@ def secrets_in_env_file(text: str, named: Collection[str] = ()) -> list[Found]:
     referenced = {name for it in assignments for name in _referenced_as_password(it.value)}
     # Of several lines that set a name, the last one alone was judged to be for loopback.
     for it in (it for it in assignments if it.name not in local or it.value != values[it.name]):
-        parts = _in_assignment(it, is_a_password=it.name in referenced, is_named=it.name in named)
+        parts = _in_assignment(it, values, is_a_password=it.name in referenced, is_named=it.name in named)
         found += (part.moved(it.start) for part in parts)
     return found
 
@@ -117,18 +117,22 @@ def credentials_for_loopback(values: Mapping[str, str]) -> set[str]:
 
 
 def _referenced_as_password(value: str) -> list[str]:
-    login = re.search(r"://[^\s:/@]*:(\S*)@", value)
+    login = re.search(r"://[^\s:/]*:(\S*)@", value)
     return [it["braced"] or it["bare"] for it in _REFERENCE.finditer(login[1])] if login else []
 
 
-def _in_assignment(assignment: _Assignment, *, is_a_password: bool, is_named: bool) -> Iterator[Found]:
+def _in_assignment(
+    assignment: _Assignment, defined: Collection[str], *, is_a_password: bool, is_named: bool
+) -> Iterator[Found]:
     """A reference to another variable or to a command's output is no secret, and splits one that is around it."""
     name, value = assignment.name, assignment.value
-    references = list(_EXPANSION.finditer(value)) if assignment.expands else []
+    expansions = _EXPANSION.finditer(value) if assignment.expands else ()
+    references = [it for it in expansions if not (has_secret_name(name) and _is_part_of_a_word(it, defined))]
     for command in (it for it in references if it["command"]):
         yield from (part.moved(command.start("command")) for part in secrets_in_command(name, command["command"]))
     # Letters of the same length keep the value's shape for `secrets_in_value`.
-    plain = _EXPANSION.sub(lambda it: ("ab_" * len(it[0]))[: len(it[0])], value) if references else value
+    starts = {it.start() for it in references}
+    plain = _EXPANSION.sub(lambda it: ("ab_" * len(it[0]))[: len(it[0])] if it.start() in starts else it[0], value)
     is_whole = value and (is_a_password or (references and has_secret_name(name) and "://" not in plain))
     find = secrets_in_named_value if is_named else secrets_in_value
     for part in [Found(0, len(value), name)] if is_whole else find(name, plain):
@@ -137,6 +141,12 @@ def _in_assignment(assignment: _Assignment, *, is_a_password: bool, is_named: bo
             yield from _unless_punctuation(part._replace(start=start, end=reference.start()), value)
             start = reference.end()
         yield from _unless_punctuation(part._replace(start=start), value)
+
+
+def _is_part_of_a_word(reference: re.Match[str], defined: Collection[str]) -> bool:
+    """As in `Xk29$FLQ8`, which many loaders take as it is."""
+    before = reference.string[reference.start() - 1 : reference.start()]
+    return bool(reference["bare"]) and reference["bare"] not in defined and before.isalnum()
 
 
 def _unless_punctuation(part: Found, value: str) -> list[Found]:

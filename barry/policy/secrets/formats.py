@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from barry.policy.globs import RegexSet, to_re2_text
 from barry.policy.secrets.env_files import secrets_in_env_file
-from barry.policy.secrets.names import has_secret_name
+from barry.policy.secrets.names import has_secret_name, names_a_credential
 from barry.policy.secrets.recognition import (
     IN_A_COMMENT,
     Found,
@@ -26,10 +26,12 @@ from barry.policy.secrets.settings_files import (
     secrets_in_database_settings,
     secrets_in_settings,
 )
+from barry.policy.secrets.shell_files import secrets_in_shell_file
 
 LARGEST_FILE = 1 << 20
 ENV_FILE = (
-    r"[^/]*\.env(?:~|\.(?:bak|backup|old|orig|save|local))?|\.env[._-][^/]*"
+    r"[^/]*\.env(?:~|\.(?:bak|backup|old|orig|save|local|production|prod|staging|development|dev))?"
+    r"|\.env[._-][^/]*|env\.local|\.secrets|\.envs/[^/]+/\.(?:django|postgres)"
     r"|\.(?:envrc|flaskenv)(?:[._~-][^/]*)?|\.dev\.vars(?:[.~][^/]*)?"
 )
 
@@ -37,6 +39,9 @@ _NETRC_WORD = re.compile(r'#[^\n]*|"(?P<quoted>(?:[^"\\]|\\.)*)"|\S+')
 _XML_SECRET = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]*)</(?P=name)>|<!--(?P<comment>.*?)(?:-->|\Z)", re.DOTALL)
 _XML_TAG = re.compile(r"""<(?P<name>/?[\w.-]++)(?P<attributes>(?>(?:[^<>"']|"[^"<]*+"|'[^'<]*+')*))>""")
 _XML_ATTRIBUTE = re.compile(r"""(?<=\s)(?P<name>[\w.-]++)\s*+=\s*+(?P<quote>["'])(?P<value>.*?)(?P=quote)""", re.DOTALL)
+_NAMED_SETTING = re.compile(
+    r"""(?m)^[\ufeff \t#;-]*+(?P<name>[\w.-]++)[ \t]*+[=:][ \t]*+(?P<quote>["']?)(?P<value>[^\r\n]*)(?P=quote)"""
+)
 _COMPOSER_LOGINS = (
     r'"(?:http-basic|bearer|custom-headers|(?:github|gitlab|bitbucket|forgejo)-(?:oauth|token))"\s*:\s*\{'
 )
@@ -220,6 +225,12 @@ def _in_nuget(text: str) -> list[Found]:
     return found
 
 
+def _under_credentials_names(text: str) -> list[Found]:
+    """For a file that is mostly settings, whose random-looking ids a program needs."""
+    settings = (it for it in _NAMED_SETTING.finditer(text) if names_a_credential(it["name"]))
+    return [part.moved(it.start("value")) for it in settings for part in secrets_in_value(it["name"], it["value"])]
+
+
 def _one_token(hosts: tuple[str, ...], text: str) -> list[Found]:
     return [Found(*word.span(), "token", hosts) for word in re.finditer(r"[^\s\ufeff]+", text)]
 
@@ -228,12 +239,12 @@ _FORMATS = (
     Format(ENV_FILE, secrets_in_env_file),
     Format(r"\.npmrc|pnpm/(?:rc|auth\.ini)", partial(secrets_in_settings, _npm_hosts), "npm"),
     Format(r"\.yarnrc", partial(secrets_in_settings, _npm_hosts, syntax=SETTING_AFTER_A_SPACE), "npm"),
-    Format(r"gh/hosts\.yml", partial(secrets_in_settings, _gh_hosts), "gh"),
+    Format(r"gh(?:[._-][^/]*)?/hosts\.yml", partial(secrets_in_settings, _gh_hosts), "gh"),
     Format(r"\.netrc", _in_netrc, "git"),
     Format(r"\.git-credentials|git/credentials", _in_urls, "git"),
     Format(r"\.pypirc", partial(secrets_in_settings, _pypi_hosts), "pypi"),
     Format(r"\.cargo/credentials(?:\.toml)?", partial(secrets_in_settings, _cargo_hosts), "cargo"),
-    Format(r"\.docker/config\.json|containers/auth\.json", _in_json, "docker"),
+    Format(r"\.docker/config\.json|containers/auth\.json|helm/registry/config\.json", _in_json, "docker"),
     Format(r"credentials\.tfrc\.json", _in_json, "terraform"),
     Format(r"huggingface/token", partial(_one_token, ("huggingface.co",)), "huggingface"),
     Format(r"\.vault-token|\.supabase/access-token|\.kaggle/access_token", partial(_one_token, ())),
@@ -243,18 +254,28 @@ _FORMATS = (
     Format(r"\.my\.cnf|\.pg_service\.conf|\.dbt/profiles\.yml", secrets_in_database_settings),
     Format(
         r"\.pulumi/credentials\.json|com\.vercel\.cli/auth\.json|netlify/config\.json|\.?kaggle/kaggle\.json"
-        r"|\.gemini/oauth_creds\.json",
+        r"|\.gemini/oauth_creds\.json|\.railway/config\.json|\.expo/state\.json|configstore/snyk\.json",
         _in_json,
     ),
     # Composer keeps a token under its host's name. A project's `auth.json` may as well be a page's translations.
     Format(r"composer/auth\.json", partial(_in_json, name="credentials")),
     Format(r"auth\.json", partial(_in_json, name="credentials"), mark=_COMPOSER_LOGINS),
     Format(
-        r"\.aws/credentials|\.kube/config|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml"
+        r"\.aws/credentials|\.kube/[^/]+|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml"
         r"|\.?bunfig\.toml|pypoetry/auth\.toml|glab-cli/config\.yml|doctl/config\.yaml|\.fly/config\.yml|\.s3cfg"
         r"|\.sentryclirc|stripe/config\.toml|\.databrickscfg|\.terraformrc|\.wrangler/config/default\.toml"
         r"|\.?pip/pip\.conf|uv/uv\.toml",
         partial(secrets_in_settings, _no_hosts),
+    ),
+    Format(
+        r"\.aws/config|\.boto|\.modal\.toml|\.doppler/\.doppler\.yaml|\.?snowflake/(?:connections|config)\.toml"
+        r"|helm/repositories\.yaml|argocd/config|ngrok/ngrok\.yml|hcloud/cli\.toml|\.config/hub",
+        _under_credentials_names,
+    ),
+    Format(
+        r"\.(?:bashrc|bash_[a-z]+|z?profile|zshrc|zshenv|zlogin|aliases|exports|extra)(?:[._]local)?"
+        r"|fish/(?:config\.fish|conf\.d/[^/]+\.fish|fish_variables)",
+        secrets_in_shell_file,
     ),
 )
 LOGINS = tuple(dict.fromkeys(it.login for it in _FORMATS if it.login))

@@ -12,6 +12,7 @@ from barry.policy.guards import Effects, Guard
 from barry.policy.secrets.formats import format_of, may_hold_a_secret
 from barry.policy.shell import CommandRules
 from barry.protocol.policy import Bound, Finding, Policy, Rule
+from barry.system.credential_variables import usual_path_of
 
 _VARIABLE_PATTERN = re.compile(r"[\w*]+")
 
@@ -47,8 +48,10 @@ def file_patterns(bound: Bound) -> list[Rule]:
     return [rule for rule in bound.rules.get("secrets.standIn", ()) if not _VARIABLE_PATTERN.fullmatch(rule.text)]
 
 
-def is_a_file_with_a_secret(path: str, disk: Disk) -> bool:
-    return disk.exists(path) and not disk.is_folder(path) and may_hold_a_secret(path, disk.text(path))
+def is_a_file_with_a_secret(path: str, rule: Rule, disk: Disk) -> bool:
+    """A rule covers the file that its own path links to, which may have any name."""
+    name = path if format_of(path) else rule.text
+    return disk.exists(path) and not disk.is_folder(path) and may_hold_a_secret(name, disk.text(path))
 
 
 def marker_for(path: str, changed_at: float) -> str:
@@ -59,7 +62,8 @@ def marker_for(path: str, changed_at: float) -> str:
 def is_shown_with_stand_ins(paths: tuple[str, ...], policy: Policy, disk: Disk) -> bool:
     """`paths` are one file's, the real one last. With no live session to ask, the name decides."""
     if not policy.session_folder:
-        return sys.platform == "linux" and any(map(format_of, paths))
+        usual_paths = (usual_path_of(path, policy.places, policy.user_home) for path in paths)
+        return sys.platform == "linux" and any(map(format_of, usual_paths))
     changed_at = disk.changed_at(paths[-1])
     return changed_at is not None and disk.exists(f"{policy.session_folder}/{marker_for(paths[-1], changed_at)}")
 

@@ -14,7 +14,8 @@ _SETTING_WORD = re.compile(
     r"_(?:ur[li]|host|domain|endpoint|issuer|audience|file|path|dir|sock|type|mode|method|provider|driver|algorithm|alg"
     r"|header|name|prefix|ttl|timeout|lifetime|expiry|expiration|expires(?:_in)?|in|length|size|limit|rounds|port"
     r"|enabled|region|user(?:name)?|e?mail|seconds|minutes|hours|days|ms|samesite|same_site|strategy|scheme|flow|policy"
-    r"|format|encoding|realm|scopes?|callback|redirect|origins?|field|column|helper|(?:client|project|tenant)_id)\Z"
+    r"|format|encoding|realm|scopes?|callback|redirect|origins?|field|column|helper|process|source|secure|http_?only|hasher|algo"
+    r"|storage|location|suffix|(?:client|project|tenant)_id)\Z"
     r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard)|(?:creds|key|cookie)_store)\Z)"
     r"|(?:\A|_)(?:sort|order|group|partition|shard|range|primary|foreign|index|lookup|cache|routing)_keys?\Z"
     r"|\Agit_config_key_|\A(?:old)?pwd\Z|\Agpg_key\Z"
@@ -34,10 +35,12 @@ _SETTINGS = [
         (
             r"(?:\A|_)(?:max|min|age|exp|len|digits|factor|cost|count|iterations|attempts|retries|window|interval"
             r"|period|duration|validity|leeway|skew|history|strength|threshold|level|bits|bytes"
-            r"|(?:expires?|expiry|ttl|timeout)_[a-z]+)(?:\Z|_)|seed\Z",
+            r"|expir[a-z]+|ttl|timeout|time|budget|quota|rate|per)(?:\Z|_)|seed\Z",
             _NUMBER,
         ),
         (rf"\A(?!(?:\w*_)?(?:{_CREDENTIAL})_?\d*\Z)", rf"\d{{1,4}}{_UNIT}"),
+        (r"salt\Z", r"\d{1,2}"),
+        (r"_tokens\Z", r"\d{1,7}"),
         (
             r"license\Z",
             r"(?i)(?:MIT|ISC|0?BSD|Apache|[AL]?GPL|MPL|EPL|CC0?|Unlicensed?|proprietary)(?:[-v ][\w.+ -]{1,16})?",
@@ -69,6 +72,22 @@ _LABELS = [
     )
 ]
 """Names and values that make a setting together, though the value looks random."""
+_NEVER_SECRET = re.compile(
+    r"BARRY_(SESSION|HOME|BIN|SANDBOXED|UI|TASK|RUN_ID|STEP|ATTEMPT|WORKSPACE|STORE_)\w*|BASH_FUNC_.*|DIRENV_(?!DIFF).*"
+    r"|(?i:(https?|all|\w*no)_proxy)|LS_COLORS|PS\d"
+)
+_OF_THE_DESKTOP = re.compile(
+    r"(XDG|DBUS|TERM|ITERM|TMUX|KITTY|WEZTERM|GNOME|KDE|VSCODE|SSH|NIX|STARSHIP|ATUIN|MISE|_)_?\w*|.*PATH"
+)
+
+
+def is_never_a_secret(variable: str) -> bool:
+    return bool(_NEVER_SECRET.fullmatch(variable))
+
+
+def is_the_desktops(variable: str) -> bool:
+    """Its random value identifies a window or a build."""
+    return bool(_OF_THE_DESKTOP.fullmatch(variable)) and not has_secret_name(variable)
 
 
 def words_of(name: str) -> str:

@@ -20,13 +20,14 @@ from barry.policy.secrets.structures import flag_in, items_in, unescaped
 TOKEN_PREFIX = re.compile(
     r"sk-ant-[a-z]+\d\d-|sk-(?:proj|svcacct|admin|or-v1|ant)-|sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_"
     r"|gl(?:pat|dt|rt)-|xox[a-z]-|xapp-|npm_|pypi-|hf_|gsk_|xai-|dop_v1_|lin_api_|sntry[su]_|hv[sb]\.|SG\.|AIza|ya29\."
-    r"|A[KS]IA|base64:"
+    r"|A[KS]IA|base64:|sbp_|dp\.(?:pt|st|ct|sa)\.|pscale_(?:tkn|pw|oauth)_|shp(?:at|ca|pa|ss)_|pplx-|tskey-|dckr_pat_"
+    r"|figd_|PMAK-|glsa_"
 )
 _TOKEN = re.compile(rf"(?<![\w-])(?:{TOKEN_PREFIX.pattern})[\w+/=.-]{{8}}|-----BEGIN [A-Z ]*PRIVATE KEY")
 _PLACEHOLDER = re.compile(r"(?i)true|false|yes|no|on|off|null|none|nil|[01]|changeme|todo|x{3,}|\*+|\.{3}|<[^<>]*>")
 _PATH = re.compile(r"(?:~|\.{1,2})?/[^+=\n]*")
 _URL = re.compile(
-    r"(?i)[a-z][a-z0-9+.-]{0,30}://(?:(?P<user>[^\s:/@]*)(?::(?P<password>\S*))?@)?"
+    r"(?i)[a-z][a-z0-9+.-]{0,30}://(?:(?P<user>[^\s:/@]*(?:@[^\s:/@]+(?=:[^\s/]*@))?)(?::(?P<password>\S*))?@)?"
     r"(?P<host>\[[0-9a-f:]+\]|[^\s:/?#@,;]*)(?::\d+)?(?P<rest>\S*)"
 )
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
@@ -42,6 +43,7 @@ _LONGEST_PLAIN_SEGMENT = 3
 _SETTING_IN_A_COMMENT = re.compile(
     r"""\W*+(?:export\s+)?(?P<name>[\w./:-]+)\s*+(?:=|:\s)\s*+['"]?(?P<value>.*?)['"]?\Z"""
 )
+_AUTHORIZATION = re.compile(r"(?i:bearer) [\w.~+/=-]{8,}|Basic (?=\S*[\d=])[A-Za-z0-9+/]{8,}=*")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -182,6 +184,8 @@ def _by_shape(name: str, value: str) -> list[Found]:
         )
         found = secrets_in_command(name, value)
         return issued_tokens(found, value) if is_local else found
+    if _AUTHORIZATION.fullmatch(value):
+        return whole
     if _TOKEN.search(value):
         return whole if value.count(" ") == 0 or "-----BEGIN" in value else _in_words(name, value)
     if names_something_public(name) or value.startswith("pk_") or not looks_random(value):

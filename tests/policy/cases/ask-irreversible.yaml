@@ -27,6 +27,7 @@ laws:
       cargo release patch --execute
       goreleaser release --clean
       gem push a.gem
+      npx np
       bundle exec rake release
       ./mvnw clean package -B deploy
       mvn --batch-mode deploy
@@ -47,6 +48,7 @@ laws:
       npm publish -h
       npm help publish
       npm pack
+      npx release-it -d
       npm run publish-docs
       npm view publish
       pnpm publish --dry-run
@@ -74,10 +76,13 @@ laws:
       gh api repos/a/b/pulls/1/merge -X PUT
       gh api graphql -f query='mutation { mergePullRequest(input: {}) { clientMutationId } }'
       glab mr merge 1
+      curl -sX DELETE https://api.github.com/repos/a/b
       glab repo delete a/b
       glab api --method DELETE projects/1
     allow: |
       gh pr merge --help
+      gh pr merge --disable-auto 3
+      curl https://api.github.com/repos/a/b
       gh pr view 1 --json mergeable
       gh pr create --title merge --body 'gh repo delete'
       gh release view v1
