@@ -12,8 +12,6 @@ from barry.protocol.messages import Refusal
 
 EDITOR_SETTING = "claudeCode.claudeProcessWrapper"
 _MARK = b" # `barry adopt --remove` takes this line out"
-_FISH = ".config/fish/config.fish"
-_STARTUP_FILES = {"bash": ".bashrc", "zsh": ".zshrc", "fish": _FISH}
 _LOGIN_FILES = (".bash_profile", ".profile")
 """These often add to the PATH after they have read `.bashrc`."""
 
@@ -31,8 +29,8 @@ def install(home: Home, programs: Iterable[str]) -> list[Path]:
     for path, script in (scripts | {wrapper_in(home): f'{start} --harness claude-code -- "$@"\n'}).items():
         write_atomically(path, os.fsencode(script))
         path.chmod(0o755)
-    own = _STARTUP_FILES.get(os.path.basename(os.environ.get("SHELL", "")), ".profile")
-    paths = [path for path in _startup_files() if path.exists() or path == Path.home() / own]
+    own = _files_by_shell().get(os.path.basename(os.environ.get("SHELL", "")), Path.home() / ".profile")
+    paths = [path for path in _startup_files() if path.exists() or path == own]
     folder = shlex.quote(str(home.adopted))
     for path in paths:
         line = f"set -gx PATH {folder} $PATH" if path.name == "config.fish" else f'export PATH={folder}:"$PATH"'
@@ -48,8 +46,17 @@ def remove(home: Home) -> list[Path]:
     return paths
 
 
+def _files_by_shell() -> dict[str, Path]:
+    home, variable = Path.home(), os.environ.get
+    return {
+        "bash": home / ".bashrc",
+        "zsh": Path(variable("ZDOTDIR") or home, ".zshrc"),
+        "fish": Path(variable("XDG_CONFIG_HOME") or home / ".config", "fish/config.fish"),
+    }
+
+
 def _startup_files() -> list[Path]:
-    return [Path.home() / name for name in (*_STARTUP_FILES.values(), *_LOGIN_FILES)]
+    return [*_files_by_shell().values(), *(Path.home() / name for name in _LOGIN_FILES)]
 
 
 def _rewrite(path: Path, last_line: bytes) -> None:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from barry.catalog import guidance
 from barry.catalog.actions import ActionCatalog
 from barry.catalog.allowances import allowances_in, secret_settings, with_allowed_folders
@@ -19,7 +21,7 @@ from barry.catalog.definitions import Bag, Definitions
 from barry.catalog.identity_folders import bound_against_others, profiles_of, worktrees_of
 from barry.catalog.library import Library
 from barry.catalog.packing import packed_bag
-from barry.catalog.repository_policy import protecting_policy_files, repository_bounds
+from barry.catalog.repository_policy import anchored, protecting_policy_files, repository_bounds
 from barry.catalog.trust import trust_in
 from barry.home import PACKAGE, REPOSITORY_POLICY
 from barry.manifests.harnesses import DEFAULT_HARNESS
@@ -29,7 +31,7 @@ from barry.protocol.policy import SELF_BOUND, Bound, GitIdentity, Grant, Limit, 
 from barry.protocol.resolver import HarnessSettings, ResolvedPolicy, Selection, Trait
 from barry.system.caches import cache_folders
 from barry.system.credential_variables import moved_credentials
-from barry.system.repositories import git_folders, repositories_around
+from barry.system.repositories import git_folders, repositories_around, repository_root
 
 MAX_RULES = 100_000
 _CODE_FOLDERS = [PACKAGE, *sorted(path.resolve() for path in PACKAGE.iterdir() if path.is_symlink())]
@@ -52,6 +54,9 @@ def resolve_selection(library: Library, selection: Selection) -> ResolvedPolicy:
     _check_references(identity, definitions)
     traits, bound_sources = select(identity, definitions, selection)
     bounds = tuple(map(definitions.bound, sorted(bound_sources)))
+    bounds = tuple(
+        _amended_from_the_root(it, selection.workspace) if it.name in identity.amended else it for it in bounds
+    )
     of_repository = [it.bound for it in repository_bounds(library, selection.workspace)]
     bound_sources |= {bound.name: REPOSITORY_POLICY for bound in of_repository}
     _check_rule_count(bounds := (*bounds, *of_repository))
@@ -218,6 +223,14 @@ def places_for(library: Library, selection: Selection) -> dict[str, tuple[str, .
         name: tuple(dict.fromkeys(os.path.normpath(os.path.join(selection.workspace, folder)) for folder in folders))
         for name, folders in places.items()
     }
+
+
+def _amended_from_the_root(bound: Bound, workspace: str) -> Bound:
+    """An exception such as `certs/dev.pem` holds from the repository's root too, wherever a session starts."""
+    if not (root := repository_root(Path(workspace))) or "files.except" not in bound.rules:
+        return bound
+    both = (*bound.rules["files.except"], *anchored(bound, root, workspace).rules["files.except"])
+    return replace(bound, rules=bound.rules | {"files.except": tuple(dict.fromkeys(both))})
 
 
 def _variables_of(identity: Identity, selection: Selection) -> dict[str, str]:

@@ -38,7 +38,7 @@ def repository_bounds(library: Library, workspace: str) -> list[RepositoryBound]
     for root, file in _policy_files(library, Path(workspace)):
         shared = [_shared_bounds(library, address) for address in file.addresses]
         for key, declared in (entry for bounds in (file.bounds, *shared) for entry in bounds.items()):
-            bound = _anchored(
+            bound = anchored(
                 declared.bound.bound(OF_THE_REPOSITORY + key, declared.description, origin_of(key)), root, workspace
             )
             if not any(_terms_of(bound) == _terms_of(it.bound) for it in found.values()):
@@ -147,17 +147,17 @@ def _shared_bounds(library: Library, text: str) -> Mapping[str, DeclaredBound]:
     return bounds
 
 
-def _anchored(bound: Bound, root: Path, workspace: str) -> Bound:
+def anchored(bound: Bound, root: Path, workspace: str) -> Bound:
     """A repository's patterns start from its root, in whichever of its folders a session works."""
 
-    def anchored(pattern: str) -> str:
+    def from_the_root(pattern: str) -> str:
         folders, segments = split_pattern(pattern, {"workspace": [workspace]})
         return "/".join([quoted(root), *segments]) if folders == [workspace] and segments else pattern
 
     if str(root) == workspace:
         return bound
     lists = {it: rules for it, rules in bound.rules.items() if it in _ANCHORED}
-    changed = {it: tuple(replace(rule, text=anchored(rule.text)) for rule in rules) for it, rules in lists.items()}
+    changed = {it: tuple(replace(rule, text=from_the_root(rule.text)) for rule in rules) for it, rules in lists.items()}
     return replace(bound, rules=bound.rules | changed)
 
 

@@ -27,7 +27,7 @@ _FOLLOW_SECONDS = 0.25
 @click.option(
     "--grep", "text", metavar="TEXT", help="Only those whose tool, call or reason has this text, in any case."
 )
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the latest N.")
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N.")
 @click.option("--summary", is_flag=True, help="Count them, by verdict, bound and tool.")
 @click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), help="For another program, or a spreadsheet.")
 @click.option("--follow", is_flag=True, help="Keep printing decisions as they are made. With --json, one on each line.")

@@ -17,6 +17,7 @@ from barry.cli.shared.context import call, current_selection
 from barry.cli.shared.output import EXIT_STATUS, FAILED, echo, show_json
 from barry.harnesses.adapter import SandboxNeeds
 from barry.harnesses.registry import adapter_for
+from barry.keeper.identity_variables import identity_variables
 from barry.keeper.relays import run_login_relay
 from barry.keeper.secrets import SessionSecrets
 from barry.launch.left_out import left_out, remedy_for
@@ -59,7 +60,7 @@ async def compare_with_bare(test_command: tuple[str, ...]) -> int:
 
     for row in _harness_rows(resolved):
         report(row)
-    for trial in trials_for(Path(selection.workspace)):
+    for trial in trials_for(Path(selection.workspace), os.environ | identity_variables(resolved.policy, os.environ)):
         report(await _compare(trial, selection, _TRIAL_SECONDS))
     if test_command:
         line = test_command[0] if len(test_command) == 1 else shlex.join(test_command)

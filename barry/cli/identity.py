@@ -14,6 +14,7 @@ from barry.home import Home
 from barry.protocol import identities as messages
 from barry.protocol.identities import AddEntry, IdentityInfo, RemoveEntry, SetAdapter, SetKeys
 from barry.protocol.messages import Refusal
+from barry.protocol.policy import DEFAULT_BOUNDS, SELF_BOUND
 
 
 @click.group()
@@ -35,7 +36,10 @@ async def create(title: str, folder: str | None) -> None:
     \b
       barry identity create work --dir ~/repos/work-identity
     """
-    _announce("Created", await call(messages.CreateIdentity(title, folder and absolute_path(folder))))
+    info = await call(messages.CreateIdentity(title, folder and absolute_path(folder)))
+    _announce("Created", info)
+    if set(info.bounds) <= {SELF_BOUND}:
+        notice(f"It has no bounds yet. For the default ones, add `bounds: [{', '.join(DEFAULT_BOUNDS)}]` to its file.")
 
 
 @identity.command()

@@ -67,7 +67,7 @@ for _verb, _texts in _COMMANDS.items():
 
 @service.command()
 @click.argument("service_name", metavar="[NAME]", default="daemon", shell_complete=options.names("services"))
-@click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many lines.")
+@click.option("-n", "--lines", type=click.IntRange(0, 10**9), default=200, show_default=True, help="How many lines.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
 async def logs(service_name: str, lines: int, follow: bool) -> None:
     """Print a service's log, or with no name the daemon's own. The daemon need not be running.

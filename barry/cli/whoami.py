@@ -19,7 +19,7 @@ from barry.protocol.resolver import HarnessSettings, Resolve
 @options.selection
 @options.as_json
 async def whoami() -> None:
-    """Show the identity here and why, with its git author and its logins.
+    """Show the identity here and why, with its bounds, its git author and its logins.
 
     \b
       barry whoami
@@ -32,11 +32,12 @@ async def whoami() -> None:
     author = re.match(
         r"(.*) <(.*)>", os.fsdecode(run_git(Path(policy.workspace), environment, "var", "GIT_AUTHOR_IDENT") or b"")
     )
-    account = account_of(harness, environment)
+    account, bounds = account_of(harness, environment), [bound.name for bound in policy.bounds]
     fields = {
         "identity": chosen.name,
         "why": chosen.why,
         "git": {"name": author and author[1], "email": author and author[2]},
+        "bounds": bounds,
         "logins": policy.logins,
         "harness": harness,
         "profile": profile,
@@ -44,6 +45,7 @@ async def whoami() -> None:
     }
     lines = {
         "identity": f"{chosen.name} ({chosen.why})",
+        "bounds": bounds,
         "git author": author[0] if author else "none is set",
         "logins": policy.logins or "none",
         "harness": f"{harness}, with {'its own profile' if profile else 'your usual profile'}",

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -145,9 +145,12 @@ def _files_named(command: str, folder: Path) -> Iterator[Path]:
     """The scripts in the repository that a command names."""
     words = [command]
     with suppress(ValueError):
-        words = shlex.split(command)
-    for word in words:
-        path = Path(os.path.normpath(folder / _FOLDER_VARIABLE.sub("", word.removeprefix("file://"))))
+        reader = shlex.shlex(command, posix=True, punctuation_chars=True)
+        reader.whitespace_split, reader.commenters = True, ""
+        words = [part for word in reader for part in dict.fromkeys((word, *re.split(r"[\s;&|]+", word)))]
+    names = [_FOLDER_VARIABLE.sub("", word.removeprefix("file://")) for word in words]
+    starts = [folder, *(folder / name for before, name in pairwise(names) if before in ("cd", "-C"))]
+    for path in (Path(os.path.normpath(start / name)) for start in starts for name in names):
         is_installed = not set(path.parts).isdisjoint(_NOT_ENTERED)
         if path.is_relative_to(folder) and not is_installed and os.path.isfile(path) and _is_a_script(path):
             yield path

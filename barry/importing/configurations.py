@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from barry.protocol.messages import Refusal
-from barry.system.repositories import repository_root
+from barry.system.repositories import main_checkout, repository_root
 
 _MAX_FILE_BYTES = 64 << 20
 _LIST_KEYS = ("mcpServers", "mcp_servers", "mcp")
@@ -149,9 +149,14 @@ def table_at(document: Any, *keys: str) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
+def tables_for(project: Path, document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Claude Code keeps a project's settings under the root of its main checkout."""
+    folders = dict.fromkeys(filter(None, (main_checkout(project), repository_root(project), project)))
+    return [table_at(document, "projects", str(folder)) for folder in folders]
+
+
 def servers_in(file: ConfigFile, document: dict[str, Any], project: Path) -> Iterator[ConfiguredServer]:
-    for_project = table_at(document, "projects", str(project))
-    for holder in (document, for_project):
+    for holder in (document, *tables_for(project, document)):
         for name, entry in (item for key in _LIST_KEYS for item in table_at(holder, key).items()):
             try:
                 config: ServerConfig | str = msgspec.convert(_without_nulls(entry), ServerConfig)

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from barry.importing.configurations import ConfiguredServer, ServerConfig, normalised
+from barry.policy.secrets.names import names_a_credential
+from barry.policy.secrets.recognition import secrets_in_value
 from barry.wording import snake_case
 
 _SECRET_NAME = re.compile(
@@ -97,7 +99,7 @@ class ImportedServers:
         variables = {}
         for name, raw_value in server.variables().items():
             value = self._expanded(raw_value)
-            variables[name] = self._with_references(name, value, is_secret=_is_secret(name, value))
+            variables[name] = self._with_references(name, value, is_secret=_is_secret_variable(name, value))
         start = str(self.project) if is_the_projects else "${workspace}"
         folder = os.path.expanduser(self._expanded(server.folder())).replace("${workspace}", start)
         folder = folder if folder.startswith(start) else os.path.normpath(os.path.join(start, folder))
@@ -208,6 +210,13 @@ def _is_secret(name: str, value: str) -> bool:
     """Tells a credential from a setting, by its name and its shape."""
     is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", "${workspace}"))
     return _is_secret_value(value) or (_is_secret_name(name) and not is_setting)
+
+
+def _is_secret_variable(name: str, value: str) -> bool:
+    """Also what a session gets a stand-in for, unless only because the whole value looks random, as an id does."""
+    found = [] if "${" in value else secrets_in_value(name, value)
+    is_a_part = any(it.end - it.start < len(value) for it in found)
+    return _is_secret(name, value) or is_a_part or bool(found and names_a_credential(name))
 
 
 def _is_secret_header(name: str, value: str) -> bool:

@@ -15,6 +15,7 @@ from barry.importing.configurations import (
     read_document,
     servers_in,
     table_at,
+    tables_for,
 )
 from barry.protocol.messages import Refusal
 from barry.wording import first_few
@@ -87,7 +88,7 @@ def _switched(server: ConfiguredServer, switches: list[_Switch]) -> ConfiguredSe
 
 def _switches(server: ConfiguredServer, document: dict[str, Any], project: Path) -> Iterator[_Switch]:
     lists = ("disabledMcpServers", *["disabledMcpjsonServers"] * (server.scope == "repository"))
-    for holder in (document, table_at(document, "projects", str(project))):
+    for holder in (document, *tables_for(project, document)):
         yield from (_Switch("*") for key in lists if server.name in _texts(holder.get(key)))
     name = _plain(server.name)
     for rule in filter(None, map(_RULE.fullmatch, _texts(table_at(document, "permissions").get("deny")))):

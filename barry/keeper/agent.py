@@ -74,7 +74,9 @@ class Agent:
             mcp_command=keeper.mcp_command,
             environment=keeper.environment | own_variables,
             shell_variables={name: keeper.environment.get(name, "") for name in own_variables} | self.shell_variables,
-            has_secrets=bool(keeper.secrets.keys() - {ENDPOINT_KEY} or keeper.session_secrets.swaps),
+            has_secrets=bool(
+                keeper.secrets.keys() - {ENDPOINT_KEY} or keeper.withholds_secrets or keeper.session_secrets.swaps
+            ),
             interactive=launch.interactive,
             mode=launch.mode,
             prompt=prompt,

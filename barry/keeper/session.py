@@ -269,6 +269,7 @@ class Keeper:
         self.secrets = opened.secrets | {name: environment[name] for name in _OWN_SECRETS if name in environment}
         self.environment = without_denied_secrets(opened.resolved.policy, environment) | opened.secrets
         keys = {name: value for name, value in environment.items() if name.endswith(_CREDENTIAL_ENDINGS)}
+        self.withholds_secrets = bool(opened.withheld)
         self._other_secrets = [keys, opened.withheld, self.secrets, {SESSION_TOKEN: opened.token}]
         self.mask = Mask(*self._other_secrets)
         self.environment.pop("BARRY_SECRET", None)

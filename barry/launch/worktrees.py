@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from barry.launch.worktree_copies import copy_files, delete_unchanged_copies
 from barry.launch.worktree_files import DEPENDENCY_FOLDERS, Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
+from barry.system.worktree_copies import copy_files, delete_unchanged_copies
 from barry.wording import first_few, listed, printable
 
 _GITLINK = "160000 "
@@ -19,7 +19,7 @@ _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c",
 _PRUNED_MARK = ".barry-pruned"
 _LEFT_DETACHED = re.compile(r"^checkout: moving from ([0-9a-f]{40}|[0-9a-f]{64}) to ", re.MULTILINE)
 _SWITCHED_TO = re.compile(r"\tcheckout: moving from \S+ to (\S+)$", re.MULTILINE)
-_EARLIER_BRANCHES = "barry-branches"  # in the worktree's own git folder
+_EARLIER_REFS = "barry-refs"  # in the worktree's own git folder
 _NAMES_SHOWN = 10
 # Each key is a name in git's own folder for the worktree. Removing the worktree would delete that state too.
 _REASONS_TO_KEEP = {
@@ -49,7 +49,7 @@ def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Wor
             _git(workspace, "worktree", "remove", "--force", "--force", str(top))
         _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
         own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
-        (own / _EARLIER_BRANCHES).write_bytes(os.fsencode(_branches(workspace)))
+        (own / _EARLIER_REFS).write_bytes(os.fsencode("\n".join(_refs(workspace))))
         if copy:
             copy_files(_untracked_matching(str(checkout), copy), str(checkout), str(top), own)
     except Refusal as error:
@@ -81,19 +81,40 @@ def has_branch(checkout: str, branch: str) -> bool:
 
 
 def discard(top: str, checkout: str) -> None:
-    """With whatever it holds, its branch, and each new branch that it has been on."""
-    made = [_branch_of(top)]
+    """With whatever it holds, and the branches, tags and stashes that were made in it."""
+    made = [f"refs/heads/{_branch_of(top)}"]
     with suppress(Refusal, OSError):
-        own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
-        earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_BRANCHES, "logs/HEAD"))
-        made += {*_SWITCHED_TO.findall(log)}.intersection(_branches(checkout).split()).difference(earlier.split())
+        made += _refs_made_in(top, checkout)
+    branches = {ref.removeprefix("refs/heads/") for ref in made if ref.startswith("refs/heads/")}
     _git(checkout, "worktree", "remove", "--force", "--force", top)
     with suppress(Refusal):
-        _git(checkout, "branch", "--delete", "--force", "--", *made)
+        stashes = _git(checkout, "stash", "list", "--format=%gd %gs").splitlines()
+        for name, _, branch in (it.partition(":")[0].partition(" ") for it in reversed(stashes)):
+            if branch.rpartition(" ")[2] in branches:
+                _git(checkout, "stash", "drop", name)
+        for tag in (ref for ref in made if ref.startswith("refs/tags/")):
+            _git(checkout, "update-ref", "-d", tag)
+    with suppress(Refusal):  # git keeps one that another worktree is on
+        _git(checkout, "branch", "--delete", "--force", "--", *branches)
 
 
-def _branches(folder: str) -> str:
-    return _git(folder, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+def _refs_made_in(top: str, checkout: str) -> list[str]:
+    """The new ones that the worktree has been on, or that lead to a commit that it has been on."""
+    own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
+    earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_REFS, "logs/HEAD"))
+    visited = {f"refs/heads/{name}" for name in _SWITCHED_TO.findall(log)}
+    visited |= {line.split()[1] for line in log.splitlines() if " " in line}
+    new = _refs(checkout)
+    return [ref for ref in new.keys() - earlier.split("\n") if not visited.isdisjoint((ref, new[ref]))]
+
+
+def _refs(folder: str) -> dict[str, str]:
+    """Each branch and tag, with its commit. Barry's own branches are other runs'."""
+    listing = _git(
+        folder, "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags"
+    )
+    rows = (line.split() for line in listing.splitlines())
+    return {row[0]: row[-1] for row in rows if not row[0].startswith("refs/heads/barry/")}
 
 
 def remove(top: str, checkout: str) -> str:

@@ -65,8 +65,8 @@ class NewProtectedFiles:
         self._git_environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         self._began = time.time_ns() - _CLOCK_TICK_NS
         self._existing = set(filter(os.path.lexists, candidates(self._policy).paths if searched is None else searched))
-        self._repository = repository_root(Path(policy.workspace))
-        self._commits_at_start = self._git(self._repository, "rev-parse", "--all") if self._repository else []
+        root = repository_root(Path(policy.workspace))
+        self._commits_at_start = self._git(root, "rev-parse", "--all") if root else []
 
     def find(self) -> list[str]:
         """Files and links. One that git has brought from someone else's commit is left out, as is a harmless one."""
@@ -143,7 +143,7 @@ class NewProtectedFiles:
             return False
         if self._own_protection.left_by_denials(path) == Right.WRITE:
             return staged[1] in self._git(root, "ls-tree", "HEAD", "--", name)
-        tips = [*(self._commits_at_start if root == self._repository else ()), *self._fetched_commits(root)]
+        tips = [*self._commits_at_start, *self._fetched_commits(root)]
         search = ("log", "-1", "--format=%H", "--full-history", "-m", "--no-patch", f"--find-object={staged[1]}")
         return bool(tips and self._git(root, *search, "--ignore-missing", *dict.fromkeys(tips), "--", name))
 

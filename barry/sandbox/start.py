@@ -39,6 +39,7 @@ from barry.sandbox.watcher.start import run_watcher
 from barry.secrets.stand_ins import StandIns
 from barry.system.paths import is_within
 from barry.system.repositories import repository_root
+from barry.system.worktree_copies import copies_in
 
 _SSH_PROGRAMS = ("ssh", "scp", "sftp")
 _STARTS = 3
@@ -156,6 +157,7 @@ async def _scan_and_start(
     git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers or masks))
     checkout = str(repository_root(workspace) or workspace)
     unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, checkout))]
+    unseen_by_git += copies_in(checkout)
     git_settings = GitSettings(workspace, environment)
     helpers = credentials.find_helpers(git_settings)
     added_settings = helpers.settings_inside(folder) if helpers else []

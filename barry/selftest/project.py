@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from barry.policy.tracked import run_git
 from barry.system.repositories import repository_root
 
 _EMPTY_TREE = "$(git hash-object -t tree /dev/null)"
+_SIGNS_IF_SET_TO = "$(git config --type=bool commit.gpgsign | sed -n s/true/-S/p)"
+"""An identity may sign where the user's own settings don't."""
 _AGENT_FIX = "Load the key into ssh-agent with `ssh-add`, since a session can't read a key's file."
 _LOGIN_FIX = "Add `{}` to `logins` in identity.yaml, so that a session may use this login through a stand-in."
 _AWS_FIX = "AWS's keys sign each request, so no stand-in works. `amend:` in identity.yaml can let a session read them."
@@ -51,17 +53,19 @@ _TRIALS = (
 )
 
 
-def trials_for(workspace: Path) -> list[Trial]:
+def trials_for(workspace: Path, environment: Mapping[str, str]) -> list[Trial]:
+    """`environment` is the user's, with the identity's variables."""
+
     def applies(trial: Trial) -> bool:
         is_used = not trial.needs or any((workspace / os.path.expanduser(it)).exists() for it in trial.needs.split())
         return is_used and bool(shutil.which(trial.command.split()[0]))
 
-    return list(filter(applies, (*_git_trials(workspace), *_TRIALS)))
+    return list(filter(applies, (*_git_trials(workspace, environment), *_TRIALS)))
 
 
-def _git_trials(workspace: Path) -> Iterator[Trial]:
+def _git_trials(workspace: Path, environment: Mapping[str, str]) -> Iterator[Trial]:
     def answer(*words: str) -> str:
-        return os.fsdecode(run_git(workspace, os.environ, *words) or b"").strip()
+        return os.fsdecode(run_git(workspace, environment, *words) or b"").strip()
 
     if not (shutil.which("git") and (root := repository_root(workspace))):
         return
@@ -70,7 +74,7 @@ def _git_trials(workspace: Path) -> Iterator[Trial]:
     if answer("config", "--type=bool", "commit.gpgsign") == "true":
         is_ssh = answer("config", "gpg.format") == "ssh"
         fix = _AGENT_FIX if is_ssh else "Unlock the key by signing once outside a session, and check `gpg.program`."
-        yield Trial("a signed commit", f"git commit-tree -S -m trial {_EMPTY_TREE}", fix)
+        yield Trial("a signed commit", f"git commit-tree {_SIGNS_IF_SET_TO} -m trial {_EMPTY_TREE}", fix)
     if answer("remote"):
         yield Trial("git's remote", "git ls-remote --quiet --heads", _AGENT_FIX)
     if (root / ".gitattributes").is_file() and b"filter=lfs" in (root / ".gitattributes").read_bytes():

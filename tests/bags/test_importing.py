@@ -33,6 +33,16 @@ CONVERTED = {
     "the home folder": ({"env": {"DATA": "${userHome}/d"}}, {"env": {"DATA": "/home/me/d"}}, {}),
     "the project": ({"args": ["."]}, {"args": ["${workspace}"]}, {}),
     "a token": ({"env": {"API_KEY": "abc"}}, {"env": {"API_KEY": "${secret:API_KEY}"}}, {"API_KEY": "abc"}),
+    "a key that begins as a path does": (
+        {"env": {"AWS_SECRET_ACCESS_KEY": "/Jal7Xr+UtnF3MI", "PROJECT": "a1b2c3d4"}},
+        {"env": {"AWS_SECRET_ACCESS_KEY": "${secret:AWS_SECRET_ACCESS_KEY}", "PROJECT": "a1b2c3d4"}},
+        {"AWS_SECRET_ACCESS_KEY": "/Jal7Xr+UtnF3MI"},
+    ),
+    "a password among settings": (
+        {"env": {"CONN": "Server=db;Password=abc;"}},
+        {"env": {"CONN": "${secret:CONN}"}},
+        {"CONN": "Server=db;Password=abc;"},
+    ),
     "a token in a variable": (
         {"env": {"A": "{env:MY_TOKEN}"}},
         {"env": {"A": "${secret:MY_TOKEN}"}},
@@ -222,3 +232,14 @@ def test_a_repositorys_files_count_in_its_subfolders(configure, tmp_path):
     [project] = (it.parent for it in tmp_path.rglob(".mcp.json"))
     [server] = configured_servers("claude-code", project / "src", print)
     assert server.config.disabled_tools == ["drop"]
+
+
+def test_claude_codes_settings_for_a_project_count_in_its_subfolders(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    root = tmp_path / "project"
+    write(root / ".git/HEAD", "")
+    write(root / ".mcp.json", json.dumps({"mcpServers": {"off": {"command": "run"}}}))
+    settings = {"disabledMcpjsonServers": ["off"], "mcpServers": {"own": {"command": "run"}}}
+    write(tmp_path / ".claude.json", json.dumps({"projects": {str(root): settings}}))
+    servers = configured_servers("claude-code", root / "web", pytest.fail)
+    assert {it.name: it.config.enabled for it in servers} == {"own": True, "off": False}

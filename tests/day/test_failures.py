@@ -107,3 +107,11 @@ def test_the_agent_is_told_its_limits_in_a_few_lines(world, model):
     Harness("claude-code", world, model).turn(script=[])
     assert "- safe-git: No force push" in model.received
     assert "- mine: Ask Ada first (no running `make deploy`)." in model.received
+
+
+def test_doctor_tries_the_identitys_own_signing_key(world):
+    world.run("-c", "git init -q", command="sh")
+    path = world.home.identities / "personal/identity.yaml"
+    path.write_text(path.read_text() + "git: {signing_key: ~/.ssh/missing.pub}\n")
+    rows = json.loads(world.run("doctor", "--project", "--json", status=1).stdout)
+    assert [row["check"] for row in rows if row["status"] == "problem"] == ["a signed commit"]

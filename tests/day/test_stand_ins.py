@@ -284,6 +284,16 @@ def test_a_token_in_gits_settings_is_masked(world, model):
     assert "canary" not in model.received
 
 
+def test_an_imported_servers_token_is_masked_in_a_file_that_the_harness_reads(world, model):
+    path = world.home.identities / "personal/identity.yaml"
+    path.write_text(path.read_text() + "secrets: {SERVER_TOKEN: {in: .env, bags_only: true}}\n")
+    world.run("secret", "set", "SERVER_TOKEN", input=OWN)
+    harness, file = Harness("claude-code", world, model), write(world.workspace / "servers.json", OWN)
+    harness.turn(script=[harness.read(str(file))])
+    assert "[secret:SERVER_TOKEN]" in model.results[0].text
+    assert "canary" not in model.received
+
+
 def test_doctor_names_the_stand_ins_when_a_test_fails_only_in_a_session(world):
     def fix_for(test):
         return json.loads(world.run("doctor", "--project", "--json", "--", test, status=1).stdout)[-1]["fix"]

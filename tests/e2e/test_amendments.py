@@ -25,6 +25,13 @@ def test_an_exception_lifts_only_what_it_names_and_children_inherit_it(world):
     assert world.verdict("--name", "base", "--bound", "no-secrets", "--read", "certs/dev.pem") == "deny"
 
 
+def test_an_exception_holds_in_each_folder_of_a_repository(world):
+    world.identity(f"bounds: [no-secrets]\n{DEV}")
+    world.run("-c", "git init -q; mkdir web", command="sh")
+    paths = ("../certs/dev.pem", "certs/dev.pem", "../certs/live.pem")
+    assert [world.verdict("--cwd", world.workspace / "web", "--read", it) for it in paths] == ["allow", "allow", "deny"]
+
+
 def test_what_may_not_be_amended_is_refused_with_its_line(world):
     world.identity("bounds: [no-secrets]", "parent")
     world.bag("team", "enforce: [no-secrets]")

@@ -45,7 +45,7 @@ def test_a_worktree_gets_its_files_and_its_setup_under_the_policy(world):
     write(world.workspace / "node_modules/x/.env", "A=1")
     write(world.workspace / "local notes.txt", "untracked, and not ignored")
     setup = "mkdir node_modules && cp .env node_modules/seen; python3 -c \"import os; os.system('touch ~/outside')\""
-    script = "cat node_modules/seen local*; ls node_modules; echo 1 > made; git add made; git commit -qm made"
+    script = "cat node_modules/seen local*; ls node_modules; echo 1 > made; git add -A; git commit -qm made"
     scheduled(world, script, worktree={"copy": [".env*", "local *"], "setup": setup})
 
     run = world.json("schedule", "run", "ops/night")
@@ -55,6 +55,7 @@ def test_a_worktree_gets_its_files_and_its_setup_under_the_policy(world):
     assert not (world.user_home / "outside").exists()
     assert (run["branch"], run["tokens"], run["cost_usd"]) == (f"barry/{run['id'][:8]}", 0, 0)
     assert run["changes"] == [{"path": "made", "change": "added"}] == world.json("diff", run["id"])
+    assert shell(world, f"git diff --name-only main {run['branch']}") == "made\n"
     eventually(lambda: not world.json("action", "runs")[0]["worktree"])  # the copies are no work to keep
 
 
@@ -102,11 +103,12 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     post = "import urllib.request as u; u.urlopen('https://other.example.com/hook', b'x')"
     ask = write(world.root / "ask.py", ASK_GRAPHQL)
     script = f"python3 {ask} query; python3 {ask} mutation 2>/dev/null; "
-    script += "git switch -qc update; "
+    script += "git switch -qc update; git branch other; git tag -am one v1; touch x; git stash -qu; "
     script += f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
     with Internet(world.root) as internet:
         world.environment |= internet.variables
         path = scheduled(world, script)
+        shell(world, "git tag v0; touch mine; git stash -qum mine -- mine")
 
         run = world.json("schedule", "run", "ops/night", "--rehearse")
 
@@ -117,6 +119,7 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
             "POST other.example.com",
         ]
         eventually(lambda: shell(world, f"git branch; git -C {origin} branch") == "* main\n")
+        assert shell(world, "git tag; git stash list --format=%gs") == "v0\nOn main: mine\n"
         assert not (world.workspace / "made").exists()
         assert run["suggestion"]["network"] == {"allow": ["api.example.com", "other.example.com"]}
         assert world.json("report")["counts"] == {}

@@ -64,6 +64,12 @@ def test_committing_or_pushing_a_file_does_not_keep_it(world):
     assert set_aside_by(world, f"{PLANT}\ngit add -A; git commit -qm mine; git push -q origin main") == PLANTED
 
 
+def test_a_new_worktree_keeps_the_files_that_the_repository_had(world):
+    shell(world, "echo {} > .mcp.json; git add -A; git commit -qm servers")
+    assert set_aside_by(world, "git worktree add -q .worktrees/x -b x") == []
+    assert shell(world, "git -C .worktrees/x status --short") == ""
+
+
 def test_what_git_or_a_package_brings_stays(world):
     shell(world, f"git clone -q . ../tmp/theirs; cd ../tmp/theirs; {PLANT}\ngit add -A; git commit -qm theirs")
     shell(world, "git remote add origin ../tmp/theirs; git switch -qc old; echo {} > .mcp.json; git add -A")

@@ -67,6 +67,18 @@ def test_it_lapses_only_when_code_changes(world):
         shell(world, "git checkout -q .; git clean -qfdx")
 
 
+@pytest.mark.parametrize(
+    "command", ["cd scripts && sh new.sh", "sh scripts/new.sh;true", "sh -c 'sh scripts/new.sh|cat'"]
+)
+def test_it_lapses_when_a_script_changes_however_a_hook_names_it(world, command):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}
+    write(world.workspace / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    script = write(world.workspace / "scripts/new.sh", "true")
+    world.run("trust", "--yes")
+    script.write_text("make")
+    assert state(world) == "changed"
+
+
 def test_a_bound_overrides_it_and_a_session_can_not_give_it(world):
     assert world.run("exec", "--sandbox", "off", "--", world.barry, "trust", "--yes", status=None).returncode
     assert state(world) == "unasked"

@@ -103,3 +103,13 @@ def test_its_own_profile_keeps_its_history_apart(world, model, sandbox, id):
     assert f"data in {world.user_home}/.local/share" in model.results[0].text
     world.identity(BOUNDS, "own")
     assert world.verdict("--read", world.user_home / holding[0]) == "deny"
+
+
+def test_a_new_identity_says_that_it_has_no_bounds(world):
+    assert "add `bounds: [no-secrets, " in world.run("identity", "create", "acme").stderr
+    assert world.json("whoami", "--name", "acme")["bounds"] == ["barry-self"]
+
+
+def test_a_variable_that_is_meant_to_be_extended_is_refused(world):
+    world.identity("").write_text("inherits: base\nvariables: {MANPATH: '~/man:$MANPATH'}")
+    assert "`$MANPATH` would stay as it is" in world.error("whoami")

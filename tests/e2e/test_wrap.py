@@ -7,7 +7,7 @@ import pytest
 from tests.support.confined import shell
 from tests.support.harnesses import REAL, REAL_ROWS, Harness
 from tests.support.tiers import thorough
-from tests.support.world import write
+from tests.support.world import program, write
 
 AS_THE_EDITOR_DOES = """
     --output-format stream-json --verbose --input-format stream-json --permission-prompt-tool stdio
@@ -82,3 +82,10 @@ def test_adopted_commands_go_through_barry_after_an_update_too_until_removed(wor
     assert "Claude Code" in world.run("claude", "--version", command=setting["claudeCode.claudeProcessWrapper"]).stdout
     world.run("adopt", "--remove")
     assert (startup.read_text(), shell(world, ". ~/.bashrc; command -v claude")) == (before, f"{world.bin}/claude\n")
+
+
+def test_adopt_finds_where_zsh_keeps_its_files(world):
+    program("zsh", "apt install zsh")
+    variables = {"SHELL": "/bin/zsh", "ZDOTDIR": str(world.user_home / ".config/zsh")}
+    world.run("adopt", env=variables)
+    assert world.run("-ic", "echo $path[1]", command="zsh", env=variables).stdout == f"{world.home.adopted}\n"

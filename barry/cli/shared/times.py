@@ -9,6 +9,7 @@ import asyncclick as click
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
+_LAST_YEAR = 5000
 
 
 class PastTime(click.ParamType[float]):
@@ -23,5 +24,6 @@ class PastTime(click.ParamType[float]):
         if text in _DAYS_AGO:
             text = (date.today() - timedelta(days=_DAYS_AGO[text])).isoformat()
         with suppress(ValueError, OverflowError):
-            return max(datetime.fromisoformat(text).timestamp(), 0)
+            if (moment := datetime.fromisoformat(text)).year <= _LAST_YEAR:
+                return max(moment.timestamp(), 0)
         raise click.BadParameter(f"`{value}` is not an age such as `12h`, `yesterday`, or a time: 2027-03-14T09:00.")

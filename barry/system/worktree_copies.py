@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from barry.system.repositories import git_folders
+
 _LIST = "barry-copies"
 
 
@@ -27,6 +29,13 @@ def copy_files(names: Iterable[str], checkout: str, top: str, git_folder: Path) 
             shutil.copy2(source, copy, follow_symlinks=False)
         digests[name] = _digest_of(copy)
     (git_folder / _LIST).write_text(json.dumps(digests))
+
+
+def copies_in(top: str) -> list[str]:
+    """Empty unless it is a worktree of Barry's."""
+    with suppress(OSError, ValueError, TypeError, IndexError):
+        return [f"{top}/{name}" for name in dict(json.loads((git_folders(Path(top))[1] / _LIST).read_text()))]
+    return []
 
 
 def delete_unchanged_copies(top: str, git_folder: Path, tracked: Iterable[str]) -> None:
