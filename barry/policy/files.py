@@ -97,8 +97,10 @@ class FileGuard(Guard):
     def _has_stand_ins(self, target: Target, effects: Effects, disk: Disk) -> bool:
         """A call with no tool is Barry's own question, about a file that it would read from outside the sandbox."""
         is_inside = effects.sandboxed and effects.tool is not None and self.bound.sandbox != "off"
-        if "secrets.standIn" not in self.bound.rules or target.use.access == "write" or not is_inside:
+        if "secrets.standIn" not in self.bound.rules or not is_inside:
             return False
+        if target.use.access == "write":
+            return self._holds_nothing(target, disk) and self._is_filled_from_an_example(target, effects, disk)
         return is_shown_with_stand_ins(target.paths, effects.session.policy, disk) or self._holds_nothing(target, disk)
 
     def _holds_nothing(self, target: Target, disk: Disk) -> bool:
@@ -108,6 +110,15 @@ class FileGuard(Guard):
         is_known = not (target.has_unknown_folder or target.is_guess or "…" in path)
         is_empty = not disk.exists(path) or (not disk.is_folder(path) and disk.text(path) == "")
         return is_watched and is_known and is_empty and bool(format_of(path))
+
+    def _is_filled_from_an_example(self, target: Target, effects: Effects, disk: Disk) -> bool:
+        """As by `cp .env.example .env`. Other ways to make an env file may leave a stand-in in it for good."""
+        for run in (run for script in effects.scripts for run in script.runs):
+            if run.parsed and run.parsed.program == "cp" and len(run.parsed.operands) == 2:
+                source, copy = (normalise(posixpath.join(run.cwd, it)) for it in run.parsed.operands)
+                if copy == target.paths[0] and self._except and self._except.matching(disk.resolve(source), disk):
+                    return True
+        return False
 
     def _is_masked(self, target: Target) -> bool:
         """Whether a sandbox masks the denied files here. It applies a floating pattern only in the workspace."""

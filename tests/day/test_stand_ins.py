@@ -215,6 +215,15 @@ def test_an_env_file_that_is_missing_or_empty_may_be_looked_for(world):
     world.run("exec", "--sandbox", "off", "--", "sh", "-c", command, status=3)
 
 
+def test_a_fresh_clones_env_file_may_be_copied_from_its_example_only(world):
+    write(world.workspace / ".env.example", "PORT=1\nAPI_KEY=your-key\n")
+    assert (
+        world.run("exec", "--", "sh", "-c", "cp .env.example .env && cat .env").stdout == "PORT=1\nAPI_KEY=your-key\n"
+    )
+    for command in ("cp .env.example .env", "cp .env .env.local", "echo KEY=$KEY > .env.local"):
+        world.run("exec", "--", "sh", "-c", command, status=3)
+
+
 def test_an_edited_env_file_that_git_tracks_may_be_read_as_git_has_it(world):
     shell(world, f"echo PORT=1 > .env; git add -f .env; git commit -qm env; echo KEY={OWN} >> .env")
     assert world.run("exec", "--", "cat", ".env").stdout == "PORT=1\n"

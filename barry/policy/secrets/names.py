@@ -22,7 +22,9 @@ _SETTING_WORD = re.compile(
 )
 _PUBLIC_WORD = re.compile(r"(?:\A|_)(?:public|publishable)(?:\Z|_)")
 _NEVER_PUBLIC = re.compile("secret|private|passw")
-_IDENTIFIER_WORD = re.compile(r"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn)\Z")
+_IDENTIFIER_WORD = re.compile(
+    r"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn)\Z|\Agpgkey\Z"
+)
 
 _NUMBER = r"\d{1,10}(?:\.\d+)?"
 _UNIT = r" ?(?i:ms|[smhdwy]|[kmg]b)"
