@@ -60,7 +60,8 @@ def test_a_transcript_holds_no_secret_even_one_that_is_withheld(world, model, cl
     world.identity(f"secrets: {{DEPLOY_KEY: {{in: .env}}}}\nbounds: [{{shy: {shy}}}]")
     world.run("secret", "set", "DEPLOY_KEY", input=SECRET)
 
-    claude.turn("--title", "it", script=[claude.shell("cat .env; env")], env={"ANTHROPIC_API_KEY": "my-own-key"})
+    # Claude Code gives the model a failed call's output unmasked, so only the transcript's own masking can hide it.
+    claude.turn("--title", "it", script=[claude.shell("cat .env; env; false")], env={"ANTHROPIC_API_KEY": "my-own-key"})
 
     assert SECRET in model.received
     shown = json.dumps(world.json("session", "show", "it"))
