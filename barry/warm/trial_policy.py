@@ -17,7 +17,7 @@ from barry.policy.disk import Disk
 from barry.protocol.policy import DEFAULT_BOUNDS
 from barry.protocol.resolver import Selection
 from barry.sandbox.rights import Rights
-from barry.sandbox.search import candidates
+from barry.sandbox.search import candidates, candidates_in
 
 
 def compile_default_bounds() -> None:
@@ -27,6 +27,7 @@ def compile_default_bounds() -> None:
         CompiledPolicy(policy)
         Rights(policy, SandboxNeeds(), Disk(sys.maxsize))
         candidates(policy)
+        candidates_in([folder], policy)
         SessionSecrets(policy, {}, Path(folder)).in_variables(
             {"API_KEY": "sk-made-up-1234", "URL": "https://a:b@c"}, ()
         )
