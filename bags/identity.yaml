@@ -138,12 +138,13 @@ bounds:
           - ~/.dbt/profiles.yml
           - "~/.nuget/NuGet/{NuGet.Config,nuget.config}"
           - "${xdg-config}/NuGet/{NuGet.Config,nuget.config}"
-          - .secrets # act's
+          - .secrets # act's, or a part of a shell's start-up
           - env.local
           - "**/.envs/*/.{django,postgres}"
           - "${moved-credentials}"
           - "${xdg-config}/gh[._-]*/hosts.yml" # a second account's
-          - "~/.kube/{config[._-]*,*.yaml,*.yml,*.conf,*.config,*.kubeconfig}"
+          - ~/.kube/*
+          - ~/.kube/configs/*
           - ~/.aws/config
           - ~/.boto
           - ~/.modal.toml

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from barry.checkpoints.plan import Step, UndoPlan
 from barry.checkpoints.timeline import Timeline
-from barry.checkpoints.values import STASH, File, Key, LeftOut
+from barry.checkpoints.values import File, Key, LeftOut, Stash
 from barry.system.stamps import made_at
 
 _FILE_CLOCK_SECONDS = 2  # the coarsest tick of a file system's clock
@@ -21,14 +21,24 @@ def maybe_the_only_copies(plan: UndoPlan, timeline: Timeline, number: int, works
     saved = {it.before.blob for events in timeline.events.values() for it in events[:1] if isinstance(it.before, File)}
     saved |= {step.target.blob for step in plan.steps if isinstance(step.target, File)}
 
-    def is_suspect(step: Step) -> bool:
-        if not (step.key.kind == "file" and isinstance(step.current, File) and step.current.blob not in saved):
-            return is_any_gone and step.key == STASH
-        path = os.path.join(os.fsencode(workspace), step.key.name)
+    def was_moved_here(step: Step, path: bytes) -> bool:
+        """A move keeps both of a file's times, while `cp -p` and `tar x` can set only the time of its last change."""
         with suppress(OSError):
-            # A move keeps both of a file's times, while `cp -p` and `tar x` can set only the time of its last change.
-            if os.lstat(path).st_mtime < began and (is_any_gone or (made_at(path) or began) < began):
-                return True
-        return is_any_gone and step.target is None and bool(_ARCHIVE.search(path))
+            if isinstance(step.current, File) and step.current.blob not in saved and os.lstat(path).st_mtime < began:
+                return is_any_gone or (made_at(path) or began) < began
+        return False
 
-    return {step.key for step in plan.steps if is_suspect(step)}
+    files = (it for it in plan.steps if it.key.kind == "file")
+    moved = {it.key for it in files if was_moved_here(it, os.path.join(os.fsencode(workspace), it.key.name))}
+    return moved | {it.key for it in plan.steps if is_any_gone and (_removes_an_archive(it) or _only_drops_stashes(it))}
+
+
+def _removes_an_archive(step: Step) -> bool:
+    is_a_new_file = step.key.kind == "file" and isinstance(step.current, File) and step.target is None
+    return is_a_new_file and bool(_ARCHIVE.search(step.key.name))
+
+
+def _only_drops_stashes(step: Step) -> bool:
+    """A step that also brings a stash back must be done, since the undo takes that stash's changes out of the files."""
+    kept = step.target.entries if isinstance(step.target, Stash) else ()
+    return isinstance(step.current, Stash) and set(kept) < set(step.current.entries)

@@ -19,6 +19,9 @@ _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c",
 _PRUNED_MARK = ".barry-pruned"
 _LEFT_DETACHED = re.compile(r"^checkout: moving from ([0-9a-f]{40}|[0-9a-f]{64}) to ", re.MULTILINE)
 _SWITCHED_TO = re.compile(r"\tcheckout: moving from \S+ to (\S+)$", re.MULTILINE)
+_COMMITTED = re.compile(r"^\w+ (\w+) [^\t]*\tcommit\b", re.MULTILINE)
+_STASH_ENTRY = re.compile(r"^(stash@\{\d+\}) (?:WIP on|On) ([^\s:]+):", re.MULTILINE)
+_BRANCHES = "refs/heads/"
 _EARLIER_REFS = "barry-refs"  # in the worktree's own git folder
 _NAMES_SHOWN = 10
 # Each key is a name in git's own folder for the worktree. Removing the worktree would delete that state too.
@@ -81,40 +84,30 @@ def has_branch(checkout: str, branch: str) -> bool:
 
 
 def discard(top: str, checkout: str) -> None:
-    """With whatever it holds, and the branches, tags and stashes that were made in it."""
-    made = [f"refs/heads/{_branch_of(top)}"]
+    """With whatever it holds, and the branches, tags and stashes that only it can have made."""
+    was_on, at_its_commits = {_branch_of(top)}, list[str]()
     with suppress(Refusal, OSError):
-        made += _refs_made_in(top, checkout)
-    branches = {ref.removeprefix("refs/heads/") for ref in made if ref.startswith("refs/heads/")}
+        own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
+        earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_REFS, "logs/HEAD"))
+        new = {ref: commit for ref, commit in _refs(checkout).items() if ref not in earlier.split("\n")}
+        was_on |= {name for name in _SWITCHED_TO.findall(log) if _BRANCHES + name in new}
+        at_its_commits = [ref for ref, commit in new.items() if commit in _COMMITTED.findall(log)]
     _git(checkout, "worktree", "remove", "--force", "--force", top)
     with suppress(Refusal):
-        stashes = _git(checkout, "stash", "list", "--format=%gd %gs").splitlines()
-        for name, _, branch in (it.partition(":")[0].partition(" ") for it in reversed(stashes)):
-            if branch.rpartition(" ")[2] in branches:
-                _git(checkout, "stash", "drop", name)
-        for tag in (ref for ref in made if ref.startswith("refs/tags/")):
+        for stash, branch in reversed(_STASH_ENTRY.findall(_git(checkout, "stash", "list", "--format=%gd %gs"))):
+            if branch in was_on:
+                _git(checkout, "stash", "drop", stash)
+        for tag in (ref for ref in at_its_commits if not ref.startswith(_BRANCHES)):
             _git(checkout, "update-ref", "-d", tag)
+    branches = was_on | {ref.removeprefix(_BRANCHES) for ref in at_its_commits if ref.startswith(_BRANCHES)}
     with suppress(Refusal):  # git keeps one that another worktree is on
         _git(checkout, "branch", "--delete", "--force", "--", *branches)
 
 
-def _refs_made_in(top: str, checkout: str) -> list[str]:
-    """The new ones that the worktree has been on, or that lead to a commit that it has been on."""
-    own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
-    earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_REFS, "logs/HEAD"))
-    visited = {f"refs/heads/{name}" for name in _SWITCHED_TO.findall(log)}
-    visited |= {line.split()[1] for line in log.splitlines() if " " in line}
-    new = _refs(checkout)
-    return [ref for ref in new.keys() - earlier.split("\n") if not visited.isdisjoint((ref, new[ref]))]
-
-
 def _refs(folder: str) -> dict[str, str]:
-    """Each branch and tag, with its commit. Barry's own branches are other runs'."""
-    listing = _git(
-        folder, "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags"
-    )
-    rows = (line.split() for line in listing.splitlines())
-    return {row[0]: row[-1] for row in rows if not row[0].startswith("refs/heads/barry/")}
+    """Each branch and tag, with its commit."""
+    listing = _git(folder, "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", _BRANCHES, "refs/tags")
+    return {row[0]: row[-1] for row in map(str.split, listing.splitlines())}
 
 
 def remove(top: str, checkout: str) -> str:

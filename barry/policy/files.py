@@ -14,6 +14,7 @@ from barry.policy.hosts import local_path
 from barry.policy.patterns import PathRules, Places, git_folders_of, searched_folders
 from barry.policy.secrets.formats import format_of
 from barry.policy.secrets.guard import file_patterns, is_a_file_with_a_secret, is_shown_with_stand_ins
+from barry.policy.shell.unknown import ELLIPSIS
 from barry.protocol.policy import SELF_BOUND, Bound, Field, FileUse, Finding, NameFilter, Rule
 
 _VERBS = {"read": "reads", "write": "writes", "mention": "names"}
@@ -60,6 +61,7 @@ class FileGuard(Guard):
             return PathRules(bound.rules[field], places, disk, permits=permits) if field in bound.rules else None
 
         super().__init__(bound, places, disk)
+        self._places = places
         self._workspaces = [form for folder in searched_folders(places) for form in (folder, disk.resolve(folder))]
         self._except = path_rules("files.except", permits=True)
         self._excepts_public = "files.exceptPublic" in bound.rules
@@ -107,12 +109,14 @@ class FileGuard(Guard):
         """As in `[ -f .env ] && . ./.env`. If the call fills that file first, the sandbox masks it in the workspace."""
         path = target.paths[-1]
         is_watched = sys.platform == "linux" and any(_is_under(path, top) for top in self._workspaces)
-        is_known = not (target.has_unknown_folder or target.is_guess or "…" in path)
+        is_known = not (target.has_unknown_folder or target.is_guess or ELLIPSIS in path)
         is_empty = not disk.exists(path) or (not disk.is_folder(path) and disk.text(path) == "")
         return is_watched and is_known and is_empty and bool(format_of(path))
 
     def _is_filled_from_an_example(self, target: Target, effects: Effects, disk: Disk) -> bool:
         """As by `cp .env.example .env`. Other ways to make an env file may leave a stand-in in it for good."""
+        if any(target.paths[0] in script.written_again for script in effects.scripts):
+            return False
         for run in (run for script in effects.scripts for run in script.runs):
             if run.parsed and run.parsed.program == "cp" and len(run.parsed.operands) == 2:
                 source, copy = (normalise(posixpath.join(run.cwd, it)) for it in run.parsed.operands)
@@ -135,7 +139,7 @@ class FileGuard(Guard):
             if (rule := rules.matching(path, disk)) and not self._is_excepted(path, disk):
                 return field, rule
         rule = self._if_secret.matching(path, disk) if self._if_secret else None
-        if rule and not self._is_excepted(path, disk) and is_a_file_with_a_secret(path, rule, disk):
+        if rule and not self._is_excepted(path, disk) and is_a_file_with_a_secret(path, rule, self._places, disk):
             return "secrets.standIn", rule
         if writes and self._writable and not self._writable.matching(path, disk):
             could_be_inside = target.has_unknown_folder and self.bound.rules["files.writable"]

@@ -64,7 +64,7 @@ def _npm_paths_in(npmrc: str | Path, environment: Mapping[str, str]) -> dict[str
         return re.sub(r"\A~(?=/)|\$\{(\w+)\}", lambda it: environment.get(it[1] or "HOME", it[0]), path)
 
     with suppress(OSError):
-        settings = _NPM_PATH.findall(Path(npmrc).read_text(errors="replace"))
+        settings = _NPM_PATH.findall(Path(npmrc).read_text(errors="replace")) if os.path.isfile(npmrc) else []
         return {name: expanded(path.strip().strip("\"'")) for name, path in settings}
     return {}
 
@@ -72,7 +72,7 @@ def _npm_paths_in(npmrc: str | Path, environment: Mapping[str, str]) -> dict[str
 def _certificates_in(*paths: str | Path | None) -> str:
     """Only those, since a bundle may hold a key too."""
     found: list[str] = []
-    for path in filter(None, paths):
+    for path in filter(os.path.isfile, filter(None, paths)):
         with suppress(OSError):
             found += _CERTIFICATE.findall(Path(path).read_text("ascii", errors="replace"))
     return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found) if certificate.isascii())

@@ -100,7 +100,7 @@ class _BoundRights:
             return _compiled(bound.rules.get(field, ()), places, disk, permits=permits)
 
         self.is_barrys_own = bound.name == SELF_BOUND
-        self._disk = disk
+        self._disk, self._places = disk, places
         self._deny, self._deny_write = compiled("files.deny"), compiled("files.denyWrite")
         self._if_secret = _compiled(file_patterns(bound), places, disk, permits=False)
         self._except = compiled("files.except", permits=True)
@@ -112,7 +112,8 @@ class _BoundRights:
 
     def left_by_denials(self, path: str) -> Right:
         if self._deny.matching(path, self._disk) or (
-            (rule := self._if_secret.matching(path, self._disk)) and is_a_file_with_a_secret(path, rule, self._disk)
+            (rule := self._if_secret.matching(path, self._disk))
+            and is_a_file_with_a_secret(path, rule, self._places, self._disk)
         ):
             right = Right.NONE
         elif (rule := self._deny_write.matching(path, self._disk)) and not self._came_in_a_package(path, rule.text):

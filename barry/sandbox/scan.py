@@ -26,6 +26,7 @@ from barry.protocol.policy import SELF_BOUND, Policy
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
 from barry.sandbox.neighbours import committed_among
+from barry.sandbox.outside_sockets import outside_sockets
 from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
 from barry.sandbox.search import candidates, candidates_in
 from barry.sandbox.secret_files import SecretFiles
@@ -67,6 +68,8 @@ class ScanResult(NamedTuple):
     """The denied paths, and those that a rule names in full, whose masks must keep up with the disk."""
     searched: set[str]
     """Each path at which a pattern may begin to match."""
+    to_ignore: list[str]
+    """The copies with stand-ins that git could add to a commit."""
 
 
 def scan_machine(
@@ -105,6 +108,7 @@ class _Scanner:
         """By a file's real path, the link that a rule denies."""
         self._in_index: set[str] = set()
         self._edited: list[str] = []
+        self._to_ignore: list[str] = []
 
     def scan(self) -> ScanResult:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
@@ -150,6 +154,7 @@ class _Scanner:
             self._edited,
             watched,
             matches.paths,
+            self._to_ignore,
         )
 
     def _note(self, path: str, *, needed: bool = False) -> None:
@@ -265,6 +270,7 @@ class _Scanner:
         named = {os.path.realpath(path) for path in map(self._environment.get, _CA_VARIABLES) if path}
         for path, place in self._places.items():
             is_a_bundle = path in named or _CA_BUNDLE.search(path) or path.startswith(_CA_FOLDERS)
+            is_a_bundle = is_a_bundle or (path.endswith(".pem") and dirname(path) in self._secret_files.neighbours)
             if is_a_bundle and place.right == Right.NONE and os.path.isfile(path):
                 with suppress(OSError):
                     content = Path(path).read_bytes()
@@ -304,14 +310,31 @@ class _Scanner:
         return if_changed.content(self._environment) if if_changed else Path(path).read_bytes()
 
     def _show_with_stand_ins(self) -> list[str]:
-        denied = (path for path, it in self._places.items() if it.right == Right.NONE and not it.is_folder)
+        """Other projects' files come last, so that a secret which the workspace has too counts as its own."""
+        denied = {path for path, it in self._places.items() if it.right == Right.NONE and not it.is_folder}
+        denied -= self._in_index
+        denied -= self._keep_stand_ins_out_of_commits(denied)
         shown = []
-        for path in sorted(sorted(set(denied) - self._in_index), key=self._secret_files.is_another_projects):
+        for path in sorted(denied, key=lambda it: (self._secret_files.is_another_projects(it), it)):
             if copy := self._secret_files.copy_of(path, self._denied_through.get(path)):
                 self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
                 self._secret_files.mark_shown(path)
                 shown.append(path)
+        self._to_ignore = [path for path in shown if self._may_be_committed(path)]
         return [path for path in shown if not self._secret_files.is_another_projects(path)]
+
+    def _keep_stand_ins_out_of_commits(self, denied: set[str]) -> set[str]:
+        """Returns the files that another repository tracks, such as one of dotfiles. An edited one stays masked."""
+        elsewhere = filter(self._may_be_committed, denied.difference(self._denied_in_workspace()))
+        blobs = read_index(elsewhere, self._environment, with_filtered=True)
+        for path in (path for path, blob in blobs.items() if blob.is_content_of(path)):
+            link = self._denied_through.get(path, path)
+            right = min(self._rights.to(it, is_committed=True) for it in (path, link))
+            self._places[path] = self._places[path]._replace(right=right)
+        return set(blobs)
+
+    def _may_be_committed(self, path: str) -> bool:
+        return self._rights.to(dirname(path)) == Right.WRITE
 
     def _is_denied_if_made(self, path: str) -> bool:
         return not os.path.lexists(path) and self._rights.to(path) == Right.NONE
@@ -333,7 +356,7 @@ class _Scanner:
         A socket takes connections even on a read-only mount, and the server behind it runs outside.
         """
         admitted = [path for path in map(os.path.realpath, self._admitted_sockets) if os.path.exists(path)]
-        bound = [path for path in map(os.path.realpath, _bound_sockets()) if _is_reachable_socket(path)]
+        bound = outside_sockets()
         reachable = [*admitted, *filter(self._is_own, bound)]
         if self._means.mounts and not self._means.refuses_sockets:
             masked = (it for path in bound if path not in reachable for it in (path, *self._second_paths.of(path)))
@@ -381,27 +404,6 @@ def _is_a_plain_file(path: str) -> bool:
     with suppress(OSError):
         return stat.S_ISREG(os.lstat(path).st_mode)
     return False
-
-
-def _bound_sockets() -> Iterable[str]:
-    with suppress(OSError):
-        return set(map(os.fsdecode, re.findall(rb"(?m)^\S+(?: +\S+){6} (/.*)$", Path("/proc/net/unix").read_bytes())))
-    return ()
-
-
-def _is_reachable_socket(path: str) -> bool:
-    with suppress(OSError):
-        return stat.S_ISSOCK(os.stat(path).st_mode) and all(map(_can_be_entered_inside, Path(path).parents))
-    return False
-
-
-def _can_be_entered_inside(folder: Path) -> bool:
-    """Root may enter another user's private folder here. In a sandbox it can't, so it can't mount a mask there."""
-    status = folder.stat()
-    is_member = status.st_gid in (os.getegid(), *os.getgroups())
-    return (
-        os.geteuid() != 0 or status.st_uid == 0 or bool(status.st_mode & (stat.S_IXGRP if is_member else stat.S_IXOTH))
-    )
 
 
 def _ssh_includes() -> list[str]:

@@ -157,7 +157,7 @@ async def _scan_and_start(
     git_plan = plan_git(layout, scan, settings, workspace, environment, excludes_file, is_needed=bool(answers or masks))
     checkout = str(repository_root(workspace) or workspace)
     unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, checkout))]
-    unseen_by_git += copies_in(checkout)
+    unseen_by_git += [*scan.to_ignore, *copies_in(checkout)]
     git_settings = GitSettings(workspace, environment)
     helpers = credentials.find_helpers(git_settings)
     added_settings = helpers.settings_inside(folder) if helpers else []

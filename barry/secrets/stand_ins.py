@@ -23,7 +23,7 @@ from barry.protocol.policy import Policy
 
 _SHORTEST = 12
 """A shorter stand-in could turn up in a request by chance."""
-_KEPT = re.compile(r"-----[A-Z ]+-----|\\.|%[0-9A-Fa-f]{2}|[-_.=/+:~,;@#{}$'\"`\s]", re.DOTALL)
+_KEPT = re.compile(r"-----[A-Z ]+-----|\\x[0-9a-f]{2}|\\.|%[0-9A-Fa-f]{2}|[-_.=/+:~,;@#{}$'\"`\s]", re.DOTALL)
 """What gives a value its form, or means something to the file that holds it."""
 _START = re.compile(rf"(?i:(?:bearer|basic|token) )?(?:{TOKEN_PREFIX.pattern})?")
 _JWT = re.compile(r"(?P<header>eyJ[\w-]+)\.(?P<claims>eyJ[\w-]+)\.(?P<signature>[\w-]+)")
@@ -122,7 +122,7 @@ class StandIns:
         return "".join([*pieces, text[position:]])
 
     def in_another_projects_text(self, text: str, found: Iterable[Found]) -> str:
-        """The session's own files must come first, so that a secret which both have counts as its own."""
+        """A secret that the session has met already stays its own."""
         known = set(self._swaps)
         shown = self.in_text(text, found, may_be_used=False)
         self._of_other_projects |= self._swaps.keys() - known
@@ -162,4 +162,7 @@ class StandIns:
 
 
 def _unescaped(text: str) -> str:
-    return re.sub(r"\\(.)", lambda it: {"n": "\n", "r": "\r", "t": "\t"}.get(it[1], it[1]), text)
+    def character(escape: re.Match[str]) -> str:
+        return chr(int(escape[1], 16)) if escape[1] else {"n": "\n", "r": "\r", "t": "\t"}.get(escape[2], escape[2])
+
+    return re.sub(r"\\(?:x([0-7][0-9a-f])|(.))", character, text)

@@ -38,7 +38,7 @@ def moved_credentials(environments: Sequence[Mapping[str, str]], start: str) -> 
     for variable in VARIABLES:
         ending = [os.path.basename(variable.usual_path)] * variable.names_the_folder
         for value in (it for each in environments for it in each.get(variable.name, "").split(os.pathsep)):
-            if value and value != os.devnull:
+            if value and not value.startswith("/dev/"):
                 path = os.path.normpath(os.path.join(start, value, *ending))
                 moved.setdefault(variable.name, []).extend((path, os.path.realpath(path)))
     return moved

@@ -177,6 +177,14 @@ def test_an_archive_or_a_stash_of_what_has_no_copy_is_left(repository, script, c
     assert repository.shell(f"{content}; test ! -e c") == "mine\n"
 
 
+def test_a_popped_stash_comes_back_though_an_ignored_folder_is_gone(repository):
+    repository.shell("mkdir data.log; touch data.log/x; echo mine >> a.txt; git stash -q")
+
+    repository.undo(repository.session("git stash pop -q; rm -r data.log"))
+
+    assert "+mine" in repository.shell("git stash show -p")
+
+
 def test_git_sees_no_change_in_a_restored_file_whose_line_ends_it_converts(repository):
     repository.shell("git config core.autocrlf true")
 

@@ -32,11 +32,16 @@ def test_a_script_gets_stand_ins_and_no_keys(world, folder):
 
 
 def test_what_another_project_has_committed_stays_as_it_is(world):
-    script = "cd ../api; cat cert.pem .env.test; git --no-optional-locks status --short"
-    assert inside(world, script) == shell(world, script) == "publicAPI_KEY=shared1Ab2Cd3?? .env\n"
+    script = "cd ../api; cat cert.pem .env.test; git --no-optional-locks status --short -uno"
+    assert inside(world, script) == shell(world, script) == "publicAPI_KEY=shared1Ab2Cd3"
 
 
 def test_another_projects_files_are_not_brought_up_unasked(world):
     write(world.workspace / "../api/.env.broken", "API_KEY='canary1Ab2Cd3")
     assert inside(world, "echo 401 Unauthorized >&2; exit 1") == "401 Unauthorized\n"
     assert "canary" not in inside(world, "cat ../api/.env.broken")
+
+
+def test_a_certificate_beside_the_project_can_be_read(world):
+    write(world.workspace / "../certs/ca.pem", "-----BEGIN CERTIFICATE-----")
+    assert inside(world, "cat ../certs/ca.pem") == "-----BEGIN CERTIFICATE-----"

@@ -207,6 +207,31 @@ def test_a_linked_settings_file_keeps_its_settings(world, secret):
     assert (output.split()[:2], "canary" in output) == (["[Boto]", "fund=false"], False)
 
 
+def test_a_moved_file_with_no_secret_can_be_changed(world):
+    world.environment["KUBECONFIG"] = str(write(world.workspace / "k8s.yaml", "users: []\n"))
+    assert world.run("exec", "--", "sh", "-c", "echo kind: Config >> k8s.yaml; cat k8s.yaml").stdout.endswith(
+        "Config\n"
+    )
+
+
+def test_a_key_that_fish_has_saved_works_at_its_host(world, internet):
+    program("fish", "apt install fish")
+    shell(world, "fish -c 'set -Ux OPENAI_API_KEY sk-proj-Op1canary2Op3canary4'")
+    script = """fish -c 'echo $OPENAI_API_KEY; curl -sS -u "$OPENAI_API_KEY:" https://api.example.com/'"""
+    world.run("allow", "--secret", "OPENAI_API_KEY", "--host", "api.example.com")
+    assert "canary" not in inside(world, script)
+    assert internet.seen[0].login == "sk-proj-Op1canary2Op3canary4:"
+
+
+def test_no_stand_in_is_committed_to_another_repository(world):
+    (world.user_home / ".zshrc").symlink_to(write(world.user_home / "dotfiles/zshrc", f"export OWN_TOKEN={OWN}\n"))
+    write(world.workspace / "../api/.env", ENV)
+    shell(world, "git init -q ../api; cd ~/dotfiles; git init -q; git add -A; git commit -qm first")
+    assert "canary" not in inside(world, "cat ~/.zshrc")
+    script = 'for it in ~/dotfiles "$PWD/../api"; do cd "$it"; touch new; git add -A; git status --short; done'
+    assert inside(world, script, "--name", "base", "--bound", "no-secrets") == "A  new\n" * 2
+
+
 def test_an_env_file_that_is_missing_or_empty_may_be_looked_for(world):
     write(world.workspace / ".env", "")
     command = "[ -f .env.local ] && . ./.env.local; cat .env .env.test 2>/dev/null; echo ran"
@@ -220,7 +245,7 @@ def test_a_fresh_clones_env_file_may_be_copied_from_its_example_only(world):
     assert (
         world.run("exec", "--", "sh", "-c", "cp .env.example .env && cat .env").stdout == "PORT=1\nAPI_KEY=your-key\n"
     )
-    for command in ("cp .env.example .env", "cp .env .env.local", "echo KEY=$KEY > .env.local"):
+    for command in ("cp .env.example .env", "cp .env .env.local", "cp .env.example a.env; echo KEY=$KEY >> a.env"):
         world.run("exec", "--", "sh", "-c", command, status=3)
 
 

@@ -103,7 +103,8 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     post = "import urllib.request as u; u.urlopen('https://other.example.com/hook', b'x')"
     ask = write(world.root / "ask.py", ASK_GRAPHQL)
     script = f"python3 {ask} query; python3 {ask} mutation 2>/dev/null; "
-    script += "git switch -qc update; git branch other; git tag -am one v1; touch x; git stash -qu; "
+    script += "git tag anyones; git switch -qc update; git commit -q --allow-empty -m one; "
+    script += "git branch other; git tag -am one v1; touch x; git stash -qu; "
     script += f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
     with Internet(world.root) as internet:
         world.environment |= internet.variables
@@ -119,7 +120,7 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
             "POST other.example.com",
         ]
         eventually(lambda: shell(world, f"git branch; git -C {origin} branch") == "* main\n")
-        assert shell(world, "git tag; git stash list --format=%gs") == "v0\nOn main: mine\n"
+        assert shell(world, "git tag; git stash list --format=%gs") == "anyones\nv0\nOn main: mine\n"
         assert not (world.workspace / "made").exists()
         assert run["suggestion"]["network"] == {"allow": ["api.example.com", "other.example.com"]}
         assert world.json("report")["counts"] == {}

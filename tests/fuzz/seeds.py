@@ -86,6 +86,8 @@ _SEEDS = {
     ],
     "secret_files": [
         ".env\n\ufeffexport A_KEY='k\\'1' # OLD_KEY=sk_live_1234567890abcdef\r\nURL=\"pg://u:p%40@h/${A}\n\"\nPORT=1",
+        ".bashrc\nexport A_KEY='abcdef' B=\"pg://u:p@h\"; set -gx C_TOKEN a\\x2dbcdef\nalias a=ghp_a1b2c3d4e5f6g7h8i9",
+        ".aws/config\n[default]\n# aws_session_token = 'a'\naws_secret_access_key = b",
         ".npmrc\n//r.example/:_authToken=${T}\n//r.example/:_auth=dTpw\n; note\nregistry=https://u:p@r.example",
         "gh/hosts.yml\ngithub.com:\n    users:\n        a:\n            oauth_token: gho_abcdef123456\n",
         '.netrc\nmachine a.example login u password "p \\"q" # c\ndefault password p\nmacdef x\n',

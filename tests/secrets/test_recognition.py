@@ -46,6 +46,11 @@ JWT_COOKIE_EXPIRE=30
 JWT_ACCESS_EXPIRATION_TIME=3600
 BCRYPT_SALT=10
 GPGKEY=3AA5C34371567BD2
+GPG_KEY_ID=3AA5C34371567BD2
+GCM_CREDENTIAL_STORE=gpg
+LSCOLORS=Gxfxcxdxbxegedabagacad
+SSH_KEY=id_ed25519
+NPM_TOKEN=op://dev/npm/token
 TOKENS_PER_MINUTE=90000
 OUTPUT_TOKENS=1024
 LLM_TOKEN_BUDGET=4000
@@ -240,11 +245,22 @@ FILES = {
     "ngrok": ("/ngrok/ngrok.yml", 'version: "3"\nagent:\n  authtoken: "«abc»"\n'),
     "bash": (
         "/.bashrc",
-        f"export API_KEY='«abc»' EDITOR=vim; DB=postgres://a:«pw»@db.example/a\nexport MY_TOKEN=$(pass show a)\n"
+        f"export API_KEY='«abcdef»' EDITOR=vim; DB=postgres://a:«pw»@db.example/a\nexport MY_TOKEN=$(pass show a)\n"
         f'alias me="curl -u «ghp_{KEY}»: a.example"\nHISTTIMEFORMAT="%F2x8Q "\nkey=abc\nexport SSH_KEY=~/.ssh/id_rsa\n'
         "PS1='[a1B2c3D4]'\nexport PGHOST=localhost PGPASSWORD=hunter2\nalias x=npm_config_something_long\n",
     ),
-    "fish": ("/fish/config.fish", "set -gx API_KEY «abc»\nset -gx EDITOR vim\n"),
+    "escapes and lower case": (
+        "/.profile",
+        f'export TF_VAR_db_password=«hunter2» my_key=«{KEY}» DB_PASSWORD="«hunter\\$x»" THEME={KEY}\n'
+        "local key=sorted\n",
+    ),
+    "a script of secrets": ("/.secrets", "if true; then\n  export API_KEY=«abcdef»\nfi\n"),
+    "fish": ("/fish/config.fish", "set -gx API_KEY «abcdef»\nset -gx EDITOR vim\n"),
+    "fish's own list": (
+        "/fish/fish_variables",
+        "SETUVAR --export API_KEY:«sk\\x2dproj\\x2dabc»\nSETUVAR fish_key:abcdef1\n",
+    ),
+    "another kubeconfig": ("/.kube/configs/prod", "users:\n- user:\n    token: «abc»\n"),
     "kaggle": ("/.kaggle/kaggle.json", '{"username": "me", "key": "«abc»"}'),
     "supabase": ("/.supabase/access-token", "«sbp_abc»\n"),
     "gemini": ("/.gemini/oauth_creds.json", '{"refresh_token": "«1//abc»", "token_type": "Bearer", "expiry_date": 17}'),

@@ -31,7 +31,7 @@ from barry.policy.secrets.shell_files import secrets_in_shell_file
 LARGEST_FILE = 1 << 20
 ENV_FILE = (
     r"[^/]*\.env(?:~|\.(?:bak|backup|old|orig|save|local|production|prod|staging|development|dev))?"
-    r"|\.env[._-][^/]*|env\.local|\.secrets|\.envs/[^/]+/\.(?:django|postgres)"
+    r"|\.env[._-][^/]*|env\.local|\.envs/[^/]+/\.(?:django|postgres)"
     r"|\.(?:envrc|flaskenv)(?:[._~-][^/]*)?|\.dev\.vars(?:[.~][^/]*)?"
 )
 
@@ -231,6 +231,13 @@ def _under_credentials_names(text: str) -> list[Found]:
     return [part.moved(it.start("value")) for it in settings for part in secrets_in_value(it["name"], it["value"])]
 
 
+def _in_env_or_shell_file(text: str) -> list[Found]:
+    try:
+        return secrets_in_env_file(text)
+    except ValueError:
+        return secrets_in_shell_file(text)
+
+
 def _one_token(hosts: tuple[str, ...], text: str) -> list[Found]:
     return [Found(*word.span(), "token", hosts) for word in re.finditer(r"[^\s\ufeff]+", text)]
 
@@ -261,12 +268,14 @@ _FORMATS = (
     Format(r"composer/auth\.json", partial(_in_json, name="credentials")),
     Format(r"auth\.json", partial(_in_json, name="credentials"), mark=_COMPOSER_LOGINS),
     Format(
-        r"\.aws/credentials|\.kube/[^/]+|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml"
+        r"\.aws/credentials|\.kube/config|\.gem/credentials|\.bundle/config|gradle\.properties|\.yarnrc\.yml"
         r"|\.?bunfig\.toml|pypoetry/auth\.toml|glab-cli/config\.yml|doctl/config\.yaml|\.fly/config\.yml|\.s3cfg"
         r"|\.sentryclirc|stripe/config\.toml|\.databrickscfg|\.terraformrc|\.wrangler/config/default\.toml"
         r"|\.?pip/pip\.conf|uv/uv\.toml",
         partial(secrets_in_settings, _no_hosts),
     ),
+    Format(r"\.kube/.+", partial(secrets_in_settings, _no_hosts), mark=r'(?m)^\W*users"?:'),
+    Format(r"\.secrets", _in_env_or_shell_file),
     Format(
         r"\.aws/config|\.boto|\.modal\.toml|\.doppler/\.doppler\.yaml|\.?snowflake/(?:connections|config)\.toml"
         r"|helm/repositories\.yaml|argocd/config|ngrok/ngrok\.yml|hcloud/cli\.toml|\.config/hub",

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from barry.policy.disk import Disk
 from barry.policy.findings import finding, quote
 from barry.policy.guards import Effects, Guard
+from barry.policy.patterns import Places
 from barry.policy.secrets.formats import format_of, may_hold_a_secret
 from barry.policy.shell import CommandRules
 from barry.protocol.policy import Bound, Finding, Policy, Rule
@@ -48,10 +49,12 @@ def file_patterns(bound: Bound) -> list[Rule]:
     return [rule for rule in bound.rules.get("secrets.standIn", ()) if not _VARIABLE_PATTERN.fullmatch(rule.text)]
 
 
-def is_a_file_with_a_secret(path: str, rule: Rule, disk: Disk) -> bool:
+def is_a_file_with_a_secret(path: str, rule: Rule, places: Places, disk: Disk) -> bool:
     """A rule covers the file that its own path links to, which may have any name."""
-    name = path if format_of(path) else rule.text
-    return disk.exists(path) and not disk.is_folder(path) and may_hold_a_secret(name, disk.text(path))
+    if not disk.exists(path) or disk.is_folder(path):
+        return False
+    name = usual_path_of(path, places, places["~"][0])
+    return may_hold_a_secret(name if format_of(name) else rule.text, disk.text(path))
 
 
 def marker_for(path: str, changed_at: float) -> str:

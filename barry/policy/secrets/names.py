@@ -8,6 +8,8 @@ _CREDENTIAL = (
 )
 _TOPIC = "auth|authorization|salt|pepper|seed|mnemonic|cookie|signature|bearer|dsn|jwt|otp|license"
 """Such a word may name a secret, or only what a setting is about."""
+_GPG_KEY = r"\A(?:gpg_?key(?:_?id)?|(?:debsign_)?keyid|password_store_key)\Z"
+"""Names a key in gpg's ring."""
 _CREDENTIAL_WORD = re.compile(rf"(?:\A|_)(?:{_CREDENTIAL})\d*(?:\Z|_)")
 _SECRET_WORD = re.compile(rf"(?:\A|_)(?:{_CREDENTIAL}|{_TOPIC})\d*(?:\Z|_)")
 _SETTING_WORD = re.compile(
@@ -16,14 +18,14 @@ _SETTING_WORD = re.compile(
     r"|enabled|region|user(?:name)?|e?mail|seconds|minutes|hours|days|ms|samesite|same_site|strategy|scheme|flow|policy"
     r"|format|encoding|realm|scopes?|callback|redirect|origins?|field|column|helper|process|source|secure|http_?only|hasher|algo"
     r"|storage|location|suffix|(?:client|project|tenant)_id)\Z"
-    r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard)|(?:creds|key|cookie)_store)\Z)"
+    r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard)|(?:creds|credential|key|cookie)_store)\Z)"
     r"|(?:\A|_)(?:sort|order|group|partition|shard|range|primary|foreign|index|lookup|cache|routing)_keys?\Z"
-    r"|\Agit_config_key_|\A(?:old)?pwd\Z|\Agpg_key\Z"
+    rf"|\Agit_config_key_|\A(?:old)?pwd\Z|{_GPG_KEY}"
 )
 _PUBLIC_WORD = re.compile(r"(?:\A|_)(?:public|publishable)(?:\Z|_)")
 _NEVER_PUBLIC = re.compile("secret|private|passw")
 _IDENTIFIER_WORD = re.compile(
-    r"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn)\Z|\Agpgkey\Z"
+    rf"(?:\A|_)(?:id|sha|hash|commit|rev|revision|version|ref|tag|branch|model|image|arn|recipients?|devices|\w*colors)\Z|{_GPG_KEY}"
 )
 
 _NUMBER = r"\d{1,10}(?:\.\d+)?"
@@ -41,6 +43,7 @@ _SETTINGS = [
             _NUMBER,
         ),
         (rf"\A(?!(?:\w*_)?(?:{_CREDENTIAL})_?\d*\Z)", rf"\d{{1,4}}{_UNIT}"),
+        (r"ssh_key\Z", r"id_\w{3,16}"),
         (r"salt\Z", r"\d{1,2}"),
         (r"_tokens\Z", r"\d{1,7}"),
         (

@@ -24,7 +24,9 @@ TOKEN_PREFIX = re.compile(
     r"|figd_|PMAK-|glsa_"
 )
 _TOKEN = re.compile(rf"(?<![\w-])(?:{TOKEN_PREFIX.pattern})[\w+/=.-]{{8}}|-----BEGIN [A-Z ]*PRIVATE KEY")
-_PLACEHOLDER = re.compile(r"(?i)true|false|yes|no|on|off|null|none|nil|[01]|changeme|todo|x{3,}|\*+|\.{3}|<[^<>]*>")
+_PLACEHOLDER = re.compile(
+    r"(?i)true|false|yes|no|on|off|null|none|nil|[01]|changeme|todo|x{3,}|\*+|\.{3}|<[^<>]*>|op://[^\n@]*"
+)
 _PATH = re.compile(r"(?:~|\.{1,2})?/[^+=\n]*")
 _URL = re.compile(
     r"(?i)[a-z][a-z0-9+.-]{0,30}://(?:(?P<user>[^\s:/@]*(?:@[^\s:/@]+(?=:[^\s/]*@))?)(?::(?P<password>\S*))?@)?"

@@ -62,6 +62,8 @@ class Script(Struct, frozen=True):
     """Which limit the command is past."""
     guesses: tuple[FileUse, ...] = ()
     """Further folders in which the command touches some files, though which files can't be known."""
+    written_again: frozenset[str] = frozenset()
+    """The files that it writes more than once."""
     discards: tuple[FileUse, ...] = ()
     """The paths whose content the command is meant to destroy, as those of `rm` or `git restore`."""
     overwrites: tuple[str, ...] = ()
@@ -119,6 +121,7 @@ class ScriptBuilder:
         self.overwrites: dict[str, None] = {}
         self.start = cwd.rstrip("/")
         self._files: dict[FileUse, bool] = {}
+        self._written_again: set[str] = set()
         self._network: dict[NetworkUse, None] = {}
 
     def add_file(self, use: FileUse, *, is_guess: bool = False) -> None:
@@ -130,6 +133,8 @@ class ScriptBuilder:
             if use.path[0] == UNKNOWN or "/../" in path:
                 path = f"{self.start}/…/{path.rpartition('/../')[2].removeprefix('…/')}"
             use = FileUse(path, use.access)
+        if use.access == "write" and use in self._files:
+            self._written_again.add(normpath(use.path))
         if use.access != "mention" or len(use.path) <= LONGEST_PATH:
             self._files[use] = is_guess and self._files.get(use, True)
         if self.links and (path := self._through_links(use.path)) != use.path:
@@ -168,6 +173,7 @@ class ScriptBuilder:
             tuple(self._network),
             self.unparsed,
             guesses=tuple(guesses),
+            written_again=frozenset(self._written_again),
             discards=tuple(use for use in self.discards if UNKNOWN not in use.path),
             overwrites=tuple(path for path in self.overwrites if UNKNOWN not in path),
             guessed_runs=tuple(self.guessed_runs),

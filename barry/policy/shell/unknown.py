@@ -7,6 +7,8 @@ NUL, so a command can't forge the placeholder, and it survives joining and slici
 UNKNOWN = "\0"
 UNKNOWN_WORDS = UNKNOWN * 2
 """Unknown and unquoted, so the shell may split it into several words."""
+ELLIPSIS = "…"
+"""Takes the place of unknown text in a path or a message."""
 
 
 def is_opaque(word: str) -> bool:
@@ -21,4 +23,4 @@ def could_be(word: str, text: str) -> bool:
 
 
 def with_ellipses(word: str) -> str:
-    return word.replace(UNKNOWN_WORDS, "…").replace(UNKNOWN, "…")
+    return word.replace(UNKNOWN_WORDS, ELLIPSIS).replace(UNKNOWN, ELLIPSIS)
