@@ -47,6 +47,8 @@ class ProxySettings(Value):
     """The certificates by which the user's own programs would verify those hosts."""
     password: str = ""
     """Set if the proxy listens on the host's network."""
+    tools_proxies: tuple[str, ...] = ()
+    """The URL of each proxy that one tool is set to use, or an empty text for a tool that is set to use none."""
 
 
 class Handover(Message, tag="keeper.handover"):

@@ -54,6 +54,8 @@ class LaunchContext(NamedTuple):
     """Whether the gate has connected in an earlier turn of this session."""
     shell_variables: Mapping[str, str] = {}
     """What the agent's shell must have in place of the harness's own values, such as a stand-in for the model's key."""
+    overridden_variables: Collection[str] = ()
+    """Those that the harness's own settings set too, where `environment` must win, since it leads to Barry's proxy."""
     has_secrets: bool = False
     """Whether the gate must see each tool's result, to mask the secrets in it."""
     is_wrapped: bool = False
@@ -172,6 +174,13 @@ class OutsideLogin(NamedTuple):
     """What the sandbox must hide, beyond what the policy does."""
 
 
+class SettingsVariables(NamedTuple):
+    """The variables that a harness's own settings give its shell, in place of those that it inherits."""
+
+    users: Mapping[str, str] = {}
+    repositorys: Mapping[str, str] = {}
+
+
 class NativeCall(NamedTuple):
     """What a hook's payload says, in the same form for every harness."""
 
@@ -275,6 +284,9 @@ class Adapter:
     """A regex for the variables that it needs for real, to reach its model."""
     key_files: Callable[[Policy, Mapping[str, str]], Iterable[Path]] = field(default=lambda *_: ())
     """The user's own settings. It needs for real any variable that they name."""
+    settings_variables: Callable[[Policy, Mapping[str, str]], SettingsVariables] = field(
+        default=lambda *_: SettingsVariables()
+    )
     wrapping: Wrapping | None = None
     reports_each_model_call: bool = False
     """Whether its reader gives a `Used` as each model call ends, without which no budget can be held."""

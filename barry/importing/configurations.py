@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -174,6 +175,8 @@ def _without_nulls(entry: Any) -> Any:
 
 
 def json_with_comments(text: str) -> Any:
+    with suppress(ValueError):  # each launch reads `~/.claude.json`, which may be large and has none
+        return json.loads(text)
     for pattern in (_STRING_OR_COMMENT, _STRING_OR_LAST_COMMA):
         text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     return json.loads(text.strip() or "{}")

@@ -15,10 +15,10 @@ from barry.harnesses.registry import adapter_for
 from barry.home import SESSION, Home
 from barry.ipc import commands
 from barry.ipc.client import Client
+from barry.keeper.harness_variables import HarnessVariables, read_harness_variables, variables_for_harness
 from barry.keeper.meter import BudgetReached, Meter
 from barry.keeper.processes import TERMINAL_CLOSED, run_attached, run_piped
 from barry.keeper.relays import run_login_relay
-from barry.keeper.secrets import variables_for_harness
 from barry.keeper.session import Keeper
 from barry.launch.coverage import unenforced
 from barry.launch.left_out import describe_trust
@@ -49,9 +49,15 @@ _NOT_CONNECTED: dict[Point, str] = {
 
 class Agent:
     def __init__(
-        self, spec: SessionSpec, adapter: Adapter, keeper: Keeper, prepared: PreparedLaunch, login_relay: str | None
+        self,
+        spec: SessionSpec,
+        adapter: Adapter,
+        keeper: Keeper,
+        prepared: PreparedLaunch,
+        login_relay: str | None,
+        in_settings: HarnessVariables,
     ) -> None:
-        self.keeper, self._login_relay = keeper, login_relay
+        self.keeper, self._login_relay, self._in_settings = keeper, login_relay, in_settings
         self.status = 0
         """How the harness exited from its last turn."""
         self._spec, self._adapter, self._prepared = spec, adapter, prepared
@@ -64,7 +70,8 @@ class Agent:
     async def plan(self, prompt: str | None) -> LaunchPlan:
         keeper, launch = self.keeper, self._spec.launch
         assert launch.mode not in ("mcp", "exec", "run", "tracked")
-        own_variables = self._own_variables()
+        own_variables, network = self._own_variables(), self._in_settings.network
+        overridden = [name for name, value in network.items() if keeper.environment.get(name, value) != value]
         request = LaunchContext(
             session=keeper.id,
             compiled=self._compiled,
@@ -73,7 +80,8 @@ class Agent:
             gate_command=keeper.gate_command,
             mcp_command=keeper.mcp_command,
             environment=keeper.environment | own_variables,
-            shell_variables={name: keeper.environment.get(name, "") for name in own_variables} | self.shell_variables,
+            shell_variables=self._for_shell([*own_variables, *overridden]),
+            overridden_variables=overridden,
             has_secrets=bool(
                 keeper.secrets.keys() - {ENDPOINT_KEY} or keeper.withholds_secrets or keeper.session_secrets.swaps
             ),
@@ -109,6 +117,12 @@ class Agent:
         urls = self._adapter.sandbox_needs(policy, real, keeper.endpoint).urls if is_direct else ()
         keys = self._adapter.own_keys(replaced, policy, real)
         return variables_for_harness(real, keys, urls, keeper.environment)
+
+    def _for_shell(self, as_in_the_session: Collection[str]) -> dict[str, str]:
+        """What the shell must have, since it would inherit another value or get one from the harness's settings."""
+        real, shown = self._in_settings.for_shell, self.keeper.session_secrets.for_harness_shell
+        variables = {name: self.keeper.environment.get(name, "") for name in as_in_the_session} | self.shell_variables
+        return variables | {name: value for name, value in shown.items() if name in variables or value != real[name]}
 
     def summary(self, plan: LaunchPlan) -> dict[str, Any]:
         launch, policy, program = self._spec.launch, self._compiled.policy, self._prepared.program
@@ -249,13 +263,14 @@ async def open_agent(
         # Barry's own tests have never run Seatbelt, so there the self-test is also its first trial with this harness.
         is_tried = sys.platform == "linux" or not prepared.sandbox.sandboxed
         await require_passed(home, launch.harness, adapter, prepared.program, show_notice, is_tried_here=is_tried)
+    in_settings = read_harness_variables(adapter, launch, spec.granted.resolved.policy, os.environ)
     with run_login_relay(prepared.login) if prepared.login else nullcontext() as relay:
         request = _with_relay(prepared.sandbox_request, relay)
-        async with keeper.open_session(client, os.environ, request, limits):
+        async with keeper.open_session(client, os.environ | in_settings.network, request, limits, in_settings):
             if relay and not restricts_network(keeper.resolved.policy):
                 keeper.environment |= without_proxy_for_loopback(keeper.environment)
             try:
-                agent = Agent(spec, adapter, keeper, prepared, relay)
+                agent = Agent(spec, adapter, keeper, prepared, relay, in_settings)
                 if os.environ.get("XDG_DATA_HOME", usual_data) != usual_data:  # it moves other programs' data too
                     agent.shell_variables["XDG_DATA_HOME"] = usual_data
                 async with agent.meter.running():

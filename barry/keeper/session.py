@@ -25,6 +25,7 @@ from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
 from barry.keeper.checkpoints import Checkpoints
+from barry.keeper.harness_variables import HarnessVariables
 from barry.keeper.identity_variables import identity_variables
 from barry.keeper.relays import serve_relays
 from barry.keeper.secrets import SessionSecrets
@@ -192,6 +193,7 @@ class Keeper:
         environment: Mapping[str, str],
         sandbox_request: SandboxRequest | None = None,
         harness_limits: HarnessLimits = HarnessLimits(),  # noqa: B008 (it is frozen)
+        harness_variables: HarnessVariables = HarnessVariables(),  # noqa: B008
     ) -> AsyncIterator[None]:
         """The session is live inside this block. Set `outcome` before leaving it."""
         forget_compiled_rules()
@@ -219,6 +221,7 @@ class Keeper:
                 self._tasks.start_soon(trio.serve_listeners, self._serve_actor, [control])
                 self._tasks.start_soon(self._announce_journal)
                 await self._open(client, request, environment)
+                self.session_secrets.in_harness_settings(harness_variables)
                 if sandbox_request:  # first, so that none of these counts as a file that the session has made
                     make_missing(sandbox_request.sandbox_needs)
                 try:
@@ -297,9 +300,10 @@ class Keeper:
             stack, git_settings, helpers, has_own_network=has_own_network
         )
         self.environment |= variables
-        if self.session_secrets.proxy.authority:
-            self.environment |= dict.fromkeys(self.session_secrets.tools_proxies, self.environment["https_proxy"])
-        self._listeners["proxy"] = self._listeners.get("proxy") or listeners
+        self._listeners["proxy"] = listeners = self._listeners.get("proxy") or listeners
+        if listeners:
+            port = listeners[0].getsockname()[1]
+            self.environment |= self.session_secrets.lead_tools_to_proxy(port, self.environment)
         self._environments["proxy"] = self.session_secrets.own_proxies
 
     async def _announce_swaps(self) -> None:

@@ -13,6 +13,7 @@ from barry.sandbox.git.user_settings import GitSettings
 _REPLACE_THE_ROOTS = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO CARGO_HTTP_CAINFO".split()
 _ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "npm_config_cafile")
+CERTIFICATE_VARIABLES = (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _NPM_SETTING = "npm_config_"
 _NPM_PATH = re.compile(r"(?m)^[ \t]*+(cafile|globalconfig|prefix)[ \t]*+=(.*)")
@@ -21,7 +22,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE
 
 def trusted_by(environment: Mapping[str, str], git_settings: GitSettings) -> dict[str, str]:
     """By variable, the certificates that its readers trust for the user. Each client heeds only one variable."""
-    chosen = {name: environment.get(name) for name in (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)}
+    chosen = {name: environment.get(name) for name in CERTIFICATE_VARIABLES}
     if not chosen["GIT_SSL_CAINFO"]:  # the variable would outrank the setting
         chosen["GIT_SSL_CAINFO"] = str(git_settings.users_path("http.sslCAInfo") or "")
     chosen["npm_config_cafile"] = _cafile_of_npm(environment)

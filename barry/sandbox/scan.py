@@ -19,7 +19,8 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
-from barry.policy.patterns import places_of, searched_folders, working_folders
+from barry.policy.git_settings import is_config_file
+from barry.policy.patterns import git_folders_of, places_of, searched_folders, working_folders
 from barry.policy.secrets.formats import format_of
 from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
@@ -80,9 +81,11 @@ def scan_machine(
     gnupg: GnupgCopy | None,
     secret_files: SecretFiles,
     means: Means,
+    git_configs: Iterable[str] = (),
 ) -> ScanResult:
-    """`folder` is the session's own, and receives the substitutes."""
-    return _Scanner(for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, secret_files, means).scan()
+    """`folder` is the session's own, and receives the substitutes. `git_configs` are the files that git reads."""
+    scanner = _Scanner(for_the_sandbox(policy), sandbox_needs, environment, folder, gnupg, secret_files, means)
+    return scanner.scan(git_configs)
 
 
 class _Scanner:
@@ -110,7 +113,7 @@ class _Scanner:
         self._edited: list[str] = []
         self._to_ignore: list[str] = []
 
-    def scan(self) -> ScanResult:
+    def scan(self, git_configs: Iterable[str]) -> ScanResult:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
         covered, matches = self._covered_folders(), candidates(searched)
         self._make_missing_folders()
@@ -127,6 +130,7 @@ class _Scanner:
         tracked = self._show_tracked()
         substitutes = {path: substitute for path in tracked if (substitute := self._places[path].substitute)}
         locked = [path for path in substitutes if self._rights.to(path, is_committed=True) == Right.NONE]
+        self._show_git_configs(git_configs)
         watched = [path for path, place in self._places.items() if place.right == Right.NONE or place.substitute]
         watched += [path for path in matches.paths if self._is_denied_if_made(path)] + list(
             self._denied_through.values()
@@ -322,6 +326,14 @@ class _Scanner:
                 shown.append(path)
         self._to_ignore = [path for path in shown if self._may_be_committed(path)]
         return [path for path in shown if not self._secret_files.is_another_projects(path)]
+
+    def _show_git_configs(self, read_by_git: Iterable[str]) -> None:
+        """One that the session may write stays as it is, since a copy would take that right away."""
+        git_folders = [os.path.realpath(folder) for folder in git_folders_of(self._policy.places)]
+        own = (path for path in self._places if any(is_config_file(path, folder) for folder in git_folders))
+        for path in {*read_by_git, *own} if self._means.mounts else ():
+            if self._right_to(path) == Right.READ and (copy := self._secret_files.copy_of_git_config(path)):
+                self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
 
     def _keep_stand_ins_out_of_commits(self, denied: set[str]) -> set[str]:
         """Returns the files that another repository tracks, such as one of dotfiles. An edited one stays masked."""

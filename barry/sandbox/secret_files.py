@@ -13,6 +13,7 @@ from barry.harnesses.adapter import SandboxNeeds
 from barry.policy.disk import Disk
 from barry.policy.patterns import places_of, searched_folders
 from barry.policy.secrets.formats import ENV_FILE, LARGEST_FILE, Format, format_of, may_hold_a_secret, secrets_in_file
+from barry.policy.secrets.git_settings import secrets_in_git_config
 from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
@@ -49,6 +50,7 @@ class SecretFiles:
         self._markers: dict[str, str] = {}
         self._names: dict[str, str] = {}
         """For a file that is denied through a link, the link."""
+        self._git_configs: set[str] = set()
         self._serials = count()
         self.neighbours = neighbours_of(policy) if has_mounts else set()
         """Secrets in these folders go only to the hosts that the owner has given for their names."""
@@ -72,6 +74,16 @@ class SecretFiles:
         may_be_used = self._may_be_used(self._names.get(path, path), format)
         shown = self._stand_ins.in_text(text, found, may_be_used=may_be_used, login=format.login)
         return self._write_copy(path, os.fsencode(shown))
+
+    def copy_of_git_config(self, path: str) -> str | None:
+        """None if it has never held a secret. Git can't do without the file, so it is never masked."""
+        with suppress(ValueError):
+            if self._stand_ins.is_on and (text := self._text_of(path)) is not None:
+                shown = self._stand_ins.in_text(text, secrets_in_git_config(text), may_be_used=True)
+                if shown != text or path in self._git_configs:
+                    self._git_configs.add(path)
+                    self._write_copy(path, os.fsencode(shown))
+        return self._copies[path] if path in self._git_configs else None
 
     def is_another_projects(self, path: str) -> bool:
         folder = os.path.dirname(self._names.get(path, path))
@@ -105,6 +117,8 @@ class SecretFiles:
     def cover_for(self, named: str, *, was_masked: bool) -> Cover:
         """What must cover a path that has just been made or changed."""
         path = os.path.realpath(named)
+        if path in self._git_configs and (copy := self.copy_of_git_config(path)):
+            return Cover("cover", path, copy)
         if min(self._rights.to(path), self._rights.left_by_denials(named)) != Right.NONE and path not in self._names:
             return Cover("keep")
         if not os.path.exists(path):
@@ -181,8 +195,9 @@ class SecretFiles:
         """In place, since the copy may be mounted already."""
         copy = self._copies.setdefault(path, str(self._folder / f"with-stand-ins-{next(self._serials)}"))
         with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.write(content)
-            file.truncate()
+            # With the padding, a reader never sees the end of the old content after the new.
+            file.write(content.ljust(os.fstat(file.fileno()).st_size, b"\n"))
+            file.truncate(len(content))
         return copy
 
     def _mask(self) -> str:

@@ -146,11 +146,13 @@ async def _scan_and_start(
     folder, control_socket = home.sessions / session, control_socket_of(home, session)
     has_landlock = landlock.can_hold_sockets() and not request.nests  # under Landlock, nothing can mount
     began = time.time() - _CLOCK_TICK_SECONDS
-    means = Means(request.has_mounts, has_landlock)
-    scan = scan_machine(policy, request.sandbox_needs, environment, folder, gnupg, secret_files, means)
+    means, workspace = Means(request.has_mounts, has_landlock), Path(policy.workspace).resolve()
+    git_settings = GitSettings(workspace, environment)
+    scan = scan_machine(
+        policy, request.sandbox_needs, environment, folder, gnupg, secret_files, means, git_settings.files
+    )
     layout = lay_out(scan.machine, proxied=restricts_network(policy))
-    forwarded, workspace = ports.to_forward(policy), Path(policy.workspace).resolve()
-    excludes_file = folder / "excludes"
+    forwarded, excludes_file = ports.to_forward(policy), folder / "excludes"
     answers = {_in_real_folder(path): keys for path, keys in request.sandbox_needs.answers.items() if programs}
     settings = plan_settings(policy, layout)
     masks = plan_masks(policy, scan.watched, home.mask_socket(session), began)
@@ -158,7 +160,6 @@ async def _scan_and_start(
     checkout = str(repository_root(workspace) or workspace)
     unseen_by_git = [*scan.masked, *(path for path in scan.with_stand_ins if is_within(path, checkout))]
     unseen_by_git += [*scan.to_ignore, *copies_in(checkout)]
-    git_settings = GitSettings(workspace, environment)
     helpers = credentials.find_helpers(git_settings)
     added_settings = helpers.settings_inside(folder) if helpers else []
     if any(by_repository(unseen_by_git)) or (git_plan and git_plan.untracked):

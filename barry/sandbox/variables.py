@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-PROXY_USER = "barry"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PROXY_VARIABLES = tuple(spelling for name in (*_PROXIES, "no_proxy") for spelling in (name, name.upper()))
 
@@ -14,9 +13,19 @@ def through_proxy(port: int) -> dict[str, str]:
     return proxies | {"NODE_USE_ENV_PROXY": "1"}
 
 
+def proxy_user(tool: int | None = None) -> str:
+    """`tool` is an index into `ProxySettings.tools_proxies`."""
+    return "barry" if tool is None else f"barry-{tool}"
+
+
+def proxy_url(port: int, password: str, tool: int | None = None) -> str:
+    """Given a name and no password, git would ask for one."""
+    return f"http://{proxy_user(tool)}:{password or 'none'}@127.0.0.1:{port}"
+
+
 def through_shared_proxy(port: int, password: str, *, with_loopback: bool) -> dict[str, str]:
     """For a session on the host's network. Its proxy applies the user's own `no_proxy`."""
-    url, exempt = f"http://{PROXY_USER}:{password}@127.0.0.1:{port}", "" if with_loopback else "localhost,127.0.0.1,::1"
+    url, exempt = proxy_url(port, password), "" if with_loopback else "localhost,127.0.0.1,::1"
     values = {"http_proxy": url, "https_proxy": url, "all_proxy": "", "no_proxy": exempt}
     return {name: values[name.lower()] for name in PROXY_VARIABLES} | {"NODE_USE_ENV_PROXY": "1"}
 

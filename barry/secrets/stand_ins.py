@@ -70,6 +70,7 @@ class StandIns:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
+        self.is_on = any("secrets.standIn" in bound.rules for bound in policy.bounds)
         self._withheld = NameRules([rule for it in policy.bounds for rule in it.rules.get("secrets.deny", ())])
         patterns = [rule for bound in policy.bounds for rule in variable_patterns(bound)]
         self._examined = NameRules(patterns)

@@ -6,7 +6,8 @@ import pytest
 
 from tests.e2e.conftest import allowed, model, sandbox, terminal, world  # noqa: F401
 from tests.support.confined import GIT_SETTINGS, shell, without_closing_line
-from tests.support.world import write
+from tests.support.internet import Internet
+from tests.support.world import program, write
 
 STATE = """
 git status --short --branch --ignored; git log --all --format='%s%d'; git stash list --format=%gd; git remote
@@ -24,6 +25,15 @@ class Outcome(NamedTuple):
 def default_identity(world, sandbox):  # noqa: F811
     write(world.user_home / ".gitconfig", GIT_SETTINGS)
     world.run("init")
+
+
+@pytest.fixture
+def internet(world):  # noqa: F811
+    program("curl", "apt install curl")
+    shell(world, "git init -q; echo '.env*' > .gitignore; git add -A; git commit -qm first")
+    with Internet(world.root) as internet:
+        world.environment |= internet.variables
+        yield internet
 
 
 @pytest.fixture

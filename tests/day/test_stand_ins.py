@@ -7,54 +7,25 @@ import subprocess
 
 import pytest
 
-from tests.support.confined import shell, without_closing_line
+from tests.support.confined import shell
 from tests.support.harnesses import REAL, REAL_ROWS, Harness
-from tests.support.internet import COMMIT, Internet
+from tests.support.internet import COMMIT
+from tests.support.logins import GH, GIT, NPM, OWN, STRIPE, add_bound, inside, stored_logins
 from tests.support.runs import add_action
 from tests.support.servers import free_port
 from tests.support.tiers import thorough
 from tests.support.world import eventually, new_node, program, write
 
-GH, GIT, NPM = "gho_Gh1canary2Gh3canary4Gh5", "ghp_Git1canary2Git3canary4", "npm_Npm1canary2Npm3canary4"
-STRIPE, OWN = "sk_test_St1canary2St3canary4", "Ow1canary2Ow3canary4Ow5"
+pytestmark = pytest.mark.usefixtures("internet")
+
 ENV = f"PORT=3000\nexport STRIPE_SECRET_KEY='{STRIPE}'\nDATABASE_URL=postgres://app:local-pw1@localhost/app\n"
 CURL = 'curl -sS -H "Authorization: Bearer $OWN_TOKEN"'
-
-
-@pytest.fixture(autouse=True)
-def internet(world):
-    program("curl", "apt install curl")
-    shell(world, "git init -q; echo '.env*' > .gitignore; git add -A; git commit -qm first")
-    with Internet(world.root) as internet:
-        world.environment |= internet.variables
-        yield internet
 
 
 @pytest.fixture
 def own_token(world):
     world.environment["OWN_TOKEN"] = OWN
     world.run("allow", "--secret", "OWN_TOKEN", "--host", "api.example.com")
-
-
-def inside(world, script, *options, status=0):
-    done = world.run("exec", *options, "--", "sh", "-e", write(world.root / "steps.sh", script), status=status)
-    return done.stdout + without_closing_line(done.stderr)
-
-
-def add_bound(world, bound):
-    path = world.home.identities / "personal/identity.yaml"
-    path.write_text(
-        path.read_text().replace("bounds:\n", f"bounds:\n  - mine: {json.dumps(bound | {'description': 'Mine'})}\n")
-    )
-
-
-def stored_logins(world):
-    program("gh", "apt install gh")
-    write(world.user_home / ".config/gh/hosts.yml", f"github.com:\n    oauth_token: {GH}\n    user: me\n")
-    npmrc = f"registry=https://npm.example.com/\n//npm.example.com/:_authToken={NPM}\ncafile={world.root}/company.crt\n"
-    write(world.user_home / ".npmrc", npmrc + "fetch-retries=0\nupdate-notifier=false\n")
-    write(world.user_home / ".git-credentials", f"https://me:{GIT}@github.com\n")
-    shell(world, "git config --global credential.helper store; git remote add origin https://github.com/me/app")
 
 
 def test_gh_git_and_npm_use_the_users_stored_logins(world, internet):
@@ -309,11 +280,11 @@ def test_a_stand_in_that_its_own_host_gets_unchanged_is_explained(world, interne
     assert "canary" not in str(internet.seen)
 
 
-def test_a_token_in_gits_settings_is_masked(world, model):
+def test_a_token_in_gits_writable_settings_is_masked(world, model):
     shell(world, f"git remote add origin https://me:{GIT}@github.com/me/app")
     shell(world, f"git config http.extraheader 'Authorization: Bearer {OWN}'")
     harness = Harness("claude-code", world, model)
-    harness.turn(script=[harness.shell("git remote -v; git config --list")])
+    harness.turn("--name", "base", "--bound", "no-secrets", script=[harness.shell("git remote -v; git config --list")])
     assert "https://me:[secret:git]@github.com/me/app" in model.results[0].text
     assert "canary" not in model.received
 

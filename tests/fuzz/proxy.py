@@ -42,8 +42,8 @@ class FakeEgress:
         self.seen = []
         self.secrets = ProxySecrets(SimpleNamespace(keeper=SimpleNamespace(proxy=ProxySettings(), swaps=())))
 
-    def check_password(self, header):
-        pass
+    def admit(self, header):
+        return self
 
     def opens(self, destination):
         return False

@@ -1,13 +1,16 @@
 """What must hold of the code that finds secrets, replaces them, and swaps them back. See `targets.py`."""
 
 import os
+from contextlib import suppress
 from itertools import pairwise
 
 from barry.policy.hosts import parse_host
 from barry.policy.secrets.formats import format_of, secrets_in_file, variables_in_npmrc
+from barry.policy.secrets.git_settings import secrets_in_git_config
 from barry.policy.secrets.recognition import secrets_in_value
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Policy
+from barry.sandbox.git.real_logins import with_real_logins
 from barry.secrets.masking import Mask
 from barry.secrets.stand_ins import StandIns
 from barry.secrets.swapping import AnswerFilter, HostSwaps
@@ -34,6 +37,18 @@ def secret_files(machine, data):
         position = shown.index(text[start:end], position) + end - start
 
 
+def git_logins(machine, data):
+    """A copy that the session saves unchanged leaves the real file as it was."""
+    text = os.fsdecode(data)
+    try:
+        found = secrets_in_git_config(text)
+    except ValueError:
+        return
+    shown = os.fsencode(StandIns(Policy(workspace="/w", user_home="/h")).in_text(text, found, may_be_used=True))
+    with suppress(ValueError):
+        assert with_real_logins(shown, shown, data) == data
+
+
 def secret_values(machine, data):
     name, _, value = os.fsdecode(data).partition("\n")
     assert all(0 <= it.start <= it.end <= len(value) for it in secrets_in_value(name, value))
@@ -52,4 +67,4 @@ def swaps(machine, data):
     assert REAL.encode() not in passed_on
 
 
-TARGETS = (secret_files, secret_values, swaps)
+TARGETS = (secret_files, git_logins, secret_values, swaps)

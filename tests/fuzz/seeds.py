@@ -100,6 +100,10 @@ _SEEDS = {
         ".kube/config\nusers:\n- user:\n    token: |\n      abc\n",
         ".vault-token\nhvs.abc\n",
     ],
+    "git_logins": [
+        '[remote "a"]\n\turl = https://me:pw@a.example/x\r\n# url = https://ghp_a1b2c3d4e5@a.example\n',
+        '[http "https://a.example/"]\nextraheader = "Authorization: Basic bWU6YWJj" ; c\nproxy = http://a:b@c:1',
+    ],
     "secret_values": [
         "DATABASE_URL\npostgres://u:p@h:1/d?password=x&a=b",
         'CONFIG\n{"api_key": "abc", "n": {"token": "d\\"e"}}',

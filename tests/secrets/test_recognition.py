@@ -6,9 +6,10 @@ import random
 import pytest
 
 from barry.policy.secrets.formats import format_of, may_hold_a_secret, secrets_in_file
-from barry.policy.secrets.git_settings import secrets_in_git_setting
+from barry.policy.secrets.git_settings import secrets_in_git_config, secrets_in_git_setting
 from barry.policy.secrets.recognition import secrets_in_value
 from barry.protocol.policy import Policy
+from barry.sandbox.git.real_logins import with_real_logins
 from barry.secrets.stand_ins import StandIns, stand_in_for
 
 KEY = "Zq8xW2mK9pL4vT7nB3cD"
@@ -356,6 +357,35 @@ def test_only_composers_auth_json_holds_a_secret(text, expected):
 )
 def test_a_setting_of_gits(key, value, secrets):
     assert list(secrets_in_git_setting(key, value)) == secrets
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '[remote "a"]\r\nurl = https://me:main@a.example:8443/x\r\n[branch "main"]\r\nmerge = main',
+            [("main", ("a.example:8443",))],
+        ),
+        (f'[url "http://{KEY}@a.example/"]\ninsteadOf = a:', [(KEY, ("http://a.example",))]),
+        ('[http "https://a.example"]\nextraHeader = "Private-Token: hunter2" # mine', [("hunter2", ("a.example",))]),
+        ("[http]\nextraHeader = Private-Token: hunter2", [("hunter2", ())]),
+        (f"[core]\n# url = https://me:{KEY}@a.example/x", [(KEY, ())]),
+        ('[remote "a"]\nurl = http://me:hunter2@localhost:3000/x', []),
+        ("[transcrypt]\npassword = hunter2\n[alias]\nkey = log -1", []),
+        ("[sendemail]\nsmtpPass = hunter2", [("hunter2", ())]),
+        ("[http]\nproxy = socks5://me:hunter2@a.example", []),
+        (f"[user]\nsigningkey = ssh-ed25519 {KEY}\nemail = 1234567+me@users.noreply.github.com", []),
+        ('[credential "https://a.example"]\nhelper = !gh auth git-credential\nusername = me\nuseHttpPath', []),
+    ],
+)
+def test_a_git_configurations_logins_and_their_hosts(text, expected):
+    assert [(text[it.start : it.end], it.hosts) for it in secrets_in_git_config(text)] == expected
+
+
+def test_a_real_login_is_not_joined_to_another_hosts_address():
+    real, shown = (f'[remote "a"]\nurl = https://me:{key}@a.example\n'.encode() for key in (KEY, KEY[::-1]))
+    with pytest.raises(ValueError, match="stand-in"):
+        with_real_logins(shown.replace(b"url", b"url = https://b.example/\\\nurl"), shown, real)
 
 
 def test_a_stand_in_has_its_secrets_form_and_nothing_else_of_it():

@@ -52,7 +52,7 @@ def by_exec(world, *options, commands):
 def without_closing_line(text):
     """A session that has changed something ends with a line that says how to undo that."""
     text = re.sub(r".*there is no sandbox.*what Landlock holds.*\n", "", text)  # for `make test-landlock`
-    return re.sub(r"\d+ files? changed.* `barry undo \w+` takes .*\n?", "", text)
+    return re.sub(r"(?:\d+|No) files? changed.* `barry undo \w+` takes .*\n?", "", text)
 
 
 def shell(world, script, cwd=None):

@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         sent, header = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.headers["Authorization"] or ""
-        login = base64.b64decode(header[6:]).decode() if header.startswith("Basic ") else header
+        login = base64.b64decode(header[6:]).decode() if header.lower().startswith("basic ") else header
         self.server.seen.append(Seen(self.headers["Host"], self.command, self.path, login, sent))
         path, echo = self.path.partition("?")[0], json.dumps({"login": login, "target": unquote(self.path)}).encode()
         if path.endswith("/info/refs") and not login:

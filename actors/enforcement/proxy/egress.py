@@ -7,9 +7,10 @@ unless it is the harness's own endpoint or an upstream proxy looks it up.
 import hmac
 import re
 import socket
-from base64 import b64encode
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from copy import copy
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -30,7 +31,7 @@ from barry.policy.hosts import Host, parse_host, url_destination
 from barry.policy.requests import READ_METHODS, TUNNEL
 from barry.protocol.policy import Call, Decision, NetworkUse
 from barry.sandbox.rights import restricts_network
-from barry.sandbox.variables import PROXY_USER
+from barry.sandbox.variables import proxy_user
 
 HEAD_SECONDS = 30
 DIAL_SECONDS = 30
@@ -78,12 +79,23 @@ class Egress:
         self.judges_requests = restricts_network(session.compiled.policy)
         """If not, the session has a proxy only for its secrets, and the audit has none of its connections."""
 
-    def check_password(self, header: bytes) -> None:
-        """Raises `ProxyError`. On the host's network, any process could otherwise use this session's stand-ins."""
-        if password := self._session.keeper.proxy.password:
-            expected = b64encode(f"{PROXY_USER}:{password}".encode())
-            if not hmac.compare_digest(header.partition(b" ")[2].strip(), expected):
-                raise ProxyError(HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "This proxy serves only its own session.")
+    def admit(self, header: bytes) -> "Egress":
+        """The egress for the client that has sent this `Proxy-Authorization`. Raises `ProxyError`.
+
+        On the host's network, any process could use this session's stand-ins if there were no password.
+        """
+        settings, login = self._session.keeper.proxy, b""
+        with suppress(ValueError):
+            login = b64decode(header.partition(b" ")[2])
+        user, _, password = login.partition(b":")
+        if settings.password and not hmac.compare_digest(password, settings.password.encode()):
+            raise ProxyError(HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "This proxy serves only its own session.")
+        for index, url in enumerate(settings.tools_proxies):
+            if user == proxy_user(index).encode():
+                for_the_tool = copy(self)
+                for_the_tool._upstream_proxies = self._upstream_proxies.replaced_by(url)
+                return for_the_tool
+        return self
 
     def opens(self, destination: Destination) -> bool:
         if self._session.compiled.policy.is_rehearsal and not self._is_endpoint(destination):

@@ -22,8 +22,8 @@ async def serve(sock: socket.socket, egress: Egress) -> None:
     client = Peer(Stream(sock), h11.SERVER)
 
     async def handle(request: h11.Request) -> None:
-        egress.check_password(dict(request.headers).get(b"proxy-authorization", b""))
-        await (_connect if request.method == b"CONNECT" else _forward)(client, request, egress)
+        admitted = egress.admit(dict(request.headers).get(b"proxy-authorization", b""))
+        await (_connect if request.method == b"CONNECT" else _forward)(client, request, admitted)
 
     await serve_requests(client, handle)
 

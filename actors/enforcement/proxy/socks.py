@@ -37,8 +37,7 @@ async def serve(client: socket.socket, egress: Egress) -> None:
         await _reply(client, destination)
     elif destination:
         try:
-            egress.check_password(b"")
-            server = await egress.open_tunnel("SOCKS5", destination)
+            server = await egress.admit(b"").open_tunnel("SOCKS5", destination)
         except ProxyError as error:
             await _reply(client, Reply.NOT_ALLOWED if error.status == HTTPStatus.FORBIDDEN else Reply.UNREACHABLE)
             return

@@ -29,6 +29,10 @@ class UpstreamProxies:
                 exempt.append(Rule(text))
         self._exempt = HostRules(exempt)
 
+    def replaced_by(self, url: str) -> "UpstreamProxies":
+        """With the same exempt hosts."""
+        return UpstreamProxies({"all_proxy": url, "no_proxy": self._variable("no_proxy")})
+
     def _variable(self, name: str) -> str:
         return self._environment.get(name) or self._environment.get(name.upper()) or ""
 

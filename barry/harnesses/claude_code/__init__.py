@@ -7,7 +7,7 @@ from barry.harnesses.claude_code.events import TurnReader
 from barry.harnesses.claude_code.launch import FLAGS, WRAPPING, plan
 from barry.harnesses.claude_code.limits import read_limits
 from barry.harnesses.claude_code.logins import outside_login
-from barry.harnesses.claude_code.settings import key_files, sandbox_needs
+from barry.harnesses.claude_code.settings import key_files, sandbox_needs, settings_variables
 from barry.harnesses.claude_code.tools import TOOLS, answer_hook, read_hook
 
 ADAPTER = Adapter(
@@ -24,6 +24,7 @@ ADAPTER = Adapter(
     sandbox_needs=sandbox_needs,
     key_variables="ANTHROPIC_.*|CLAUDE_.*|AWS_.*|AZURE_.*",
     key_files=key_files,
+    settings_variables=settings_variables,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

@@ -82,8 +82,9 @@ def plan(context: LaunchContext, *, can_hold_prompt: bool = True) -> LaunchPlan:
         command += _attach_guidance(context, files)
         if not (holds_prompt or context.gate_has_loaded):
             check_hooks_run(context, str(files[context.folder / "settings.json"]), environment)
-    elif relayed:
-        command.append(f"--settings={json.dumps({'env': relayed, **login_settings})}")
+    elif relayed or context.overridden_variables:
+        files[context.folder / "settings.json"] = json.dumps({"env": pinned, **login_settings})
+        command.append(f"--settings={context.folder / 'settings.json'}")
     if not context.interactive:
         command += [*NO_INTERFACE, *["--include-partial-messages"] * context.has_budget]
     command += _permission_flags(context, mode)
@@ -197,6 +198,7 @@ def _pinned_variables(context: LaunchContext) -> dict[str, str]:
     """Variables for the environment and for Barry's settings too, so that a repository's `env` can't override them."""
     # Either one switches hooks off.
     pinned = {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"} if context.gated else {}
+    pinned |= {name: context.environment[name] for name in context.overridden_variables}
     if context.trusted:  # any of these could put a program of the repository's in the gate's place
         pinned |= {name: context.environment.get(name, "") for name in _WRAPPING_VARIABLES}
     if context.sealed and not context.holds_without_gate:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from barry.harnesses.adapter import Copy, SandboxNeeds
+from barry.harnesses.adapter import Copy, SandboxNeeds, SettingsVariables
 from barry.harnesses.launching import macos_keychain, user_folder
 from barry.harnesses.repository_parts import commands_in
 from barry.importing.configurations import read_document, table_at
@@ -55,12 +55,27 @@ def variables_in(settings: dict[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in table_at(settings, "env").items()}
 
 
+def settings_variables(policy: Policy, environment: Mapping[str, str]) -> SettingsVariables:
+    workspace = Path(policy.workspace)
+    files = (workspace / ".claude/settings.json", *(it / _LOCAL_SETTINGS for it in _projects(policy)[::-1]))
+    return SettingsVariables(
+        variables_in(read_settings(claude_folder(policy, environment) / "settings.json")),
+        {name: value for file in files for name, value in variables_in(read_settings(file)).items()},
+    )
+
+
+def _projects(policy: Policy) -> list[Path]:
+    """The workspace, and its main checkout if that is another folder."""
+    workspace = Path(policy.workspace)
+    return list(dict.fromkeys((workspace, main_checkout(workspace) or workspace)))
+
+
 def sandbox_needs(policy: Policy, environment: Mapping[str, str], endpoint: str | None) -> SandboxNeeds:
     home, folder = Path(policy.user_home), claude_folder(policy, environment)
     settings = read_settings(folder / "settings.json")
     variables = {**environment, **variables_in(settings)}
     models = [endpoint] if endpoint else [variables[name] for name in _BASE_URLS if variables.get(name)] or [API]
-    projects = dict.fromkeys((policy.workspace, str(main_checkout(Path(policy.workspace)) or policy.workspace)))
+    projects = list(map(str, _projects(policy)))
     scripts = (path for command in commands_in(settings) for path in files_named_in(command, policy))
     return SandboxNeeds(
         state=(str(folder), str(home / ".cache/claude-cli-nodejs"), *macos_keychain(policy)),

@@ -5,7 +5,7 @@ import shlex
 from barry.harnesses.adapter import INTERFACE, SERVER, Adapter, SelfTest, ToolUse
 from barry.harnesses.codex.events import TurnReader
 from barry.harnesses.codex.launch import FLAGS, WRAPPING, plan
-from barry.harnesses.codex.limits import read_limits
+from barry.harnesses.codex.limits import read_limits, settings_variables
 from barry.harnesses.codex.settings import key_files, sandbox_needs
 from barry.harnesses.codex.tools import STAYS_OFFERED, TOOLS, answer_hook, read_hook
 
@@ -23,6 +23,7 @@ ADAPTER = Adapter(
     sandbox_needs=sandbox_needs,
     key_variables="OPENAI_.*|CODEX_.*|AZURE_OPENAI_.*|AWS_.*",
     key_files=key_files,
+    settings_variables=settings_variables,
     read_hook=read_hook,
     answer_hook=answer_hook,
     read_limits=read_limits,

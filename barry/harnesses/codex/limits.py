@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from barry.harnesses import limits
+from barry.harnesses.adapter import SettingsVariables
 from barry.harnesses.codex.prefix_rules import read_rules
 from barry.harnesses.codex.settings import Settings, codex_home
 from barry.harnesses.limits import Limits, LimitsRequest
@@ -210,7 +211,13 @@ def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Sett
 def shown_to_commands(names: Collection[str], policy: Policy, environment: Mapping[str, str]) -> list[str]:
     folders = (_user_folders(policy, environment), _project_folders(policy)) if names else ()
     policies = [_read(it).shell_environment_policy for it in folders]
-    return [name for name in names if not any(it.hides(name) or name in it.set for it in policies)]
+    given = {name: value for it in policies for name, value in it.set.items()}
+    return [name for name in names if given.get(name) or not any(it.hides(name) for it in policies)]
+
+
+def settings_variables(policy: Policy, environment: Mapping[str, str]) -> SettingsVariables:
+    folders = (_user_folders(policy, environment), _project_folders(policy))
+    return SettingsVariables(*(_read(it).shell_environment_policy.set for it in folders))
 
 
 def is_distrusted_by_the_user(policy: Policy, environment: Mapping[str, str]) -> bool:

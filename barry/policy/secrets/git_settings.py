@@ -1,27 +1,83 @@
 """Finds the logins in git's own settings, which `git remote -v` and `git config --list` print."""
 
 import base64
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from barry.policy.git_settings import Setting, parse_config
 from barry.policy.secrets.names import has_secret_name
-from barry.policy.secrets.recognition import logins_in_urls, secrets_in_value
+from barry.policy.secrets.recognition import (
+    Found,
+    is_an_issued_token,
+    is_loopback,
+    logins_in_urls,
+    secrets_in_comment,
+    secrets_in_value,
+)
+
+GIT = "git"
+"""The name of each of these secrets, as `barry allow --secret` takes it."""
+PROXY_KEY = re.compile(r"http\.(?:.+\.)?proxy|remote\..+\.proxy")
 
 _HEADER = re.compile(r"(?P<name>[\w-]++):\s*+(?:(?P<scheme>(?i:basic|bearer|token))\s++)?(?P<value>.*)")
+_HOST = re.compile(r"(?i)(?:https://|(?P<plain>http://))(?:[^\s/]*@)?(?P<host>[\w.-]+(?::\d+)?)")
 
 
 def secrets_in_git_setting(key: str, value: str) -> Iterator[str]:
-    """A key may hold a URL too, as that of `url.<base>.insteadOf` does."""
-    for text in (key, value):
-        yield from (text[it.start : it.end] for it in logins_in_urls(key, text))
-    name = key.rpartition(".")[2]
-    if name == "extraheader" and (header := _HEADER.match(value)):
-        name, value = header["name"], header["value"]
-        if (header["scheme"] or "").lower() == "basic":
+    """For masking, so with the password inside a Basic header too."""
+    for secret, _, is_base64 in _secrets_in(key, value):
+        if is_base64:
             with suppress(ValueError):
-                user, _, password = base64.b64decode(value, validate=True).decode().partition(":")
+                user, _, password = base64.b64decode(secret, validate=True).decode().partition(":")
                 yield password or user
-    elif not has_secret_name(name):
+        yield secret
+
+
+def secrets_in_git_config(text: str) -> list[Found]:
+    """Those that a stand-in can replace. Raises `ValueError`."""
+    found = [
+        Found(*place.span(), GIT, hosts, is_base64)
+        for setting in parse_config(os.fsencode(text))
+        for secret, hosts, is_base64 in _secrets_in(setting.name, setting.value)
+        if _may_be_replaced(setting, secret, hosts)
+        for place in _places_of(secret, setting.name, setting.value, text)
+    ]
+    for comment in re.finditer(r"(?m)^[ \t]*[#;].*", text):
+        found += (part.moved(comment.start()) for part in secrets_in_comment(comment[0]))
+    return found
+
+
+def _may_be_replaced(setting: Setting, secret: str, hosts: tuple[str, ...]) -> bool:
+    """Only a login. A filter would encrypt the user's files with the stand-in for its password."""
+    if PROXY_KEY.fullmatch(setting.name) and not setting.value.startswith("http://"):  # Barry can't log in there
+        return False
+    is_a_login = not all(map(is_loopback, hosts)) if hosts else setting.key in ("extraheader", "smtppass")
+    return is_a_login or is_an_issued_token(secret)
+
+
+def _secrets_in(key: str, value: str) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+    """Each secret, the host that git sends it to, and whether it is base64. A key may hold a URL too."""
+    for text in (key, value):
+        for login in logins_in_urls(key, text):
+            url = text[text.rfind("http", 0, text.rfind("://", 0, login.start)) :]
+            yield text[login.start : login.end], _hosts_of(url), False
+    scope, _, name = key.rpartition(".")
+    hosts, is_basic = tuple[str, ...](), False
+    if name == "extraheader" and (header := _HEADER.match(value)):
+        name, value, is_basic = header["name"], header["value"], (header["scheme"] or "").lower() == "basic"
+        hosts = _hosts_of(scope.removeprefix("http."))
+    elif scope == "alias" or not has_secret_name(name):
         return
-    yield from (value[it.start : it.end] for it in secrets_in_value(name, value))
+    yield from ((value[it.start : it.end], hosts, is_basic) for it in secrets_in_value(name, value))
+
+
+def _hosts_of(url: str) -> tuple[str, ...]:
+    return (f"{match['plain'] or ''}{match['host']}",) if (match := _HOST.match(url)) else ()
+
+
+def _places_of(secret: str, key: str, value: str, text: str) -> Iterator[re.Match[str]]:
+    """A password may also be a word in other settings, such as a branch's name, which must stay as it is."""
+    end = "[:@]" if f"{secret}@" in key + value or f"{secret}:" in key + value else r"""["\s]*(?:[#;]|$)"""
+    return re.finditer(rf"""(?m)(?<![^\s:/="]){re.escape(secret)}(?={end})""", text)

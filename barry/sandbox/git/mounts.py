@@ -76,7 +76,7 @@ class Mounts:
         self._fixed_folders = self._folders | {str(folder) for path in protected for folder in path.parents}
         """The kernel won't remove these, even while protection is lifted."""
         self._modes = {path: stat.S_IMODE(os.stat(file).st_mode) for path, file in plan.substitutes.items()}
-        self._excludes_file, self._excludes = plan.excludes_file, self._read_outside(plan.excludes_file) or b""
+        self._excludes_file, self._excludes = plan.excludes_file, self.read_outside(plan.excludes_file) or b""
         self._easing = Easing(unlock=True)
         self._lifted: list[str] = []
         self._comparisons: dict[str, tuple[int, bool]] = {}
@@ -102,17 +102,17 @@ class Mounts:
         return list(filter(self._has_hidden_edit, self.plan.substitutes))
 
     def update_substitute(self, path: str, content: bytes) -> None:
-        if content != self._read_outside(self.plan.substitutes[path]):
+        if content != self.read_outside(self.plan.substitutes[path]):
             self._write_outside(self.plan.substitutes[path], content)
             self._comparisons.pop(path, None)
 
     def open_outside(self, path: str, flags: int) -> int:
         return os.open(path.lstrip("/"), flags, 0o666, dir_fd=self._host_root)
 
-    def overwrite(self, path: str, content: bytes) -> None:
+    def overwrite(self, path: str, content: bytes, *, is_under_a_copy: bool = False) -> None:
         """Writes the real file beneath a read-only mount. It must be in place, since a new file would have no mount."""
         with open(self.open_outside(path, os.O_RDWR | os.O_NOFOLLOW), "r+b", 0) as file:
-            if not os.path.samestat(os.fstat(file.fileno()), os.lstat(path)):
+            if not (is_under_a_copy or os.path.samestat(os.fstat(file.fileno()), os.lstat(path))):
                 raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
             old = file.readall()
             # With the padding, a reader never sees the end of the old content after the new.
@@ -173,7 +173,7 @@ class Mounts:
             return False
         changed_at = os.lstat(path.lstrip("/"), dir_fd=self._host_root).st_ctime_ns
         if path not in self._comparisons or self._comparisons[path][0] != changed_at:
-            differs = self._read_outside(path) != self._read_outside(self.plan.substitutes[path])
+            differs = self.read_outside(path) != self.read_outside(self.plan.substitutes[path])
             self._comparisons[path] = changed_at, differs
         return self._comparisons[path][1]
 
@@ -208,7 +208,7 @@ class Mounts:
         except OSError:
             return True
 
-    def _read_outside(self, path: str) -> bytes | None:
+    def read_outside(self, path: str) -> bytes | None:
         return _read(path.lstrip("/"), self._host_root)
 
     def _write_outside(self, path: str, content: bytes) -> None:

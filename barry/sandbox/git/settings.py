@@ -3,6 +3,8 @@
 Git writes the whole new file beside the old one, and renames it over that, which fails on a mount point. The watcher
 holds the rename. If only inert settings differ, it writes the new content into the real file from outside the mount,
 and the rename seems to have succeeded. So the file is never writable inside.
+
+A configuration that holds a login is covered by a copy with stand-ins, and the real file keeps its real login.
 """
 
 import errno
@@ -14,8 +16,10 @@ from functools import partial
 
 from barry.policy.git_settings import CONFIG_NAMES, is_config_file, parse_config, protected_changes
 from barry.sandbox.git.mounts import Mounts
+from barry.sandbox.git.real_logins import with_real_logins
 from barry.sandbox.watcher.gate_connection import record_refusal
 from barry.sandbox.watcher.kernel import HeldCall, Listener, Processes
+from barry.sandbox.watcher.late_masks import LateMasks
 from barry.sandbox.watcher.renames import read_plain_file, source_and_target, target_as_given
 from barry.wording import first_few, printable
 
@@ -25,8 +29,10 @@ _SECONDS_BETWEEN_CHECKS = 0.02
 
 
 class SettingsWatcher:
-    def __init__(self, listener: Listener, processes: Processes, mounts: Mounts, token: str) -> None:
-        self._listener, self._processes, self._mounts = listener, processes, mounts
+    def __init__(
+        self, listener: Listener, processes: Processes, mounts: Mounts, masks: LateMasks | None, token: str
+    ) -> None:
+        self._listener, self._processes, self._mounts, self._masks = listener, processes, mounts, masks
         self._plan, self._token = mounts.plan.settings, token
         self._lock = threading.Lock()
         self._next_check = 0.0
@@ -70,6 +76,9 @@ class SettingsWatcher:
                 return None
             try:
                 content = self._vetted_content(source, target)
+                if is_under_a_copy := is_mounted and not self._mounts.is_uncovered(target):
+                    real = self._mounts.read_outside(target) or b""
+                    content = with_real_logins(content, read_plain_file(target), real)
             except ValueError as objection:
                 reason = printable(str(objection))
             else:
@@ -77,8 +86,12 @@ class SettingsWatcher:
                     return None
                 if not self._listener.is_waiting(call.id):  # a signal has restarted the call
                     return errno.EINTR
+                if is_under_a_copy and not self._masks:  # the copy couldn't be renewed
+                    return errno.EBUSY
                 self._mounts.protect_again(target)
-                self._mounts.overwrite(target, content)
+                self._mounts.overwrite(target, content, is_under_a_copy=is_under_a_copy)
+                if is_under_a_copy and self._masks:  # now, since git may read the file again at once
+                    self._masks.cover(target)
                 os.unlink(source)
                 return 0
         denial = f"Denied by bound `{bound}`: {printable(target)} was left as it is, since {reason}."

@@ -79,7 +79,7 @@ def plan_settings(policy: Policy, layout: Layout) -> SettingsPlan:
         return next(names, None) if strict.to(path) == Right.WRITE else None
 
     git_folders = [os.path.realpath(folder) for folder in git_folders_of(policy.places)]
-    read_only = (mount.path for mount in layout.mounts if mount.kind == "read" and not mount.substitute)
+    read_only = (mount.path for mount in layout.mounts if mount.kind == "read")
     configs = [
         path for path in read_only if any(is_config_file(path, it) for it in git_folders) and os.path.isfile(path)
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from barry.policy.tracked import run_git
+from barry.system.repositories import repository_root
 
 
 class Setting(NamedTuple):
@@ -25,6 +26,13 @@ class GitSettings:
     def starting_with(self, *prefixes: str) -> list[Setting]:
         return [setting for setting in self._all if setting.key.startswith(prefixes)]
 
+    @property
+    def files(self) -> set[str]:
+        """The real path of each file that a setting comes from."""
+        top = repository_root(self._workspace) or self._workspace  # git names the repository's own from there
+        named = (origin.removeprefix("file:") for origin in self._listing[1::3] if origin.startswith("file:"))
+        return {os.path.realpath(top / name) for name in set(named)}
+
     def users_path(self, key: str) -> Path | None:
         """The file that a setting names, unless only the repository sets it."""
         values = [it.value for it in self._all if it.key == key.lower() and not it.is_the_repositorys]
@@ -34,10 +42,15 @@ class GitSettings:
         return self._workspace / os.path.expanduser(re.sub(r"\A~(?=/)", lambda _: home, values[-1]))
 
     @cached_property
+    def _listing(self) -> list[str]:
+        """Each setting's scope, origin and entry."""
+        options = ("--show-scope", "--show-origin", "-z", "--list")
+        return os.fsdecode(run_git(self._workspace, self._environment, "config", *options) or b"").split("\0")
+
+    @cached_property
     def _all(self) -> list[Setting]:
-        listing = run_git(self._workspace, self._environment, "config", "--show-scope", "-z", "--list")
-        fields, settings = os.fsdecode(listing or b"").split("\0"), []
-        for scope, entry in zip(fields[::2], fields[1::2], strict=False):
+        settings = []
+        for scope, entry in zip(self._listing[::3], self._listing[2::3], strict=False):
             key, has_value, value = entry.partition("\n")
             settings.append(Setting(key, value if has_value else "true", scope in ("local", "worktree")))
         return settings

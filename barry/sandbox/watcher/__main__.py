@@ -81,7 +81,9 @@ def _watch(plan_descriptor: int, init_descriptor: int, command: list[str]) -> No
         listener,
         watcher,
         git_watcher.GitWatcher(listener, processes, mounts, plan.token) if mounts else None,
-        git_settings.SettingsWatcher(listener, processes, mounts, plan.token) if mounts and saves_settings else None,
+        git_settings.SettingsWatcher(listener, processes, mounts, masks, plan.token)
+        if mounts and saves_settings
+        else None,
         answers.AnswersWatcher(plan.answers, listener, processes, mounts, watcher.housekeeping)
         if mounts and watcher and plan.answers
         else None,

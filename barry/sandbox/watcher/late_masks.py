@@ -56,6 +56,7 @@ class LateMasks:
         self._paths, self._is_named = set(plan.paths), re.compile(plan.names).fullmatch
         self.descriptor = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         self._folders: dict[int, str] = {}
+        self._asking = threading.Lock()
         self.waiting: set[str] = set()
         """The paths to ask about, or to ask about again."""
         for folder in {*plan.folders, *map(os.path.dirname, plan.paths)}:
@@ -69,7 +70,7 @@ class LateMasks:
         for path in list(self.waiting):
             self.waiting.discard(path)
             with suppress(OSError, ValueError):
-                self._cover(path)
+                self.cover(path)
 
     def _take_events(self, events: bytes) -> None:
         position = 0
@@ -110,6 +111,11 @@ class LateMasks:
         events = ctypes.c_uint32(_CHANGED | _WRITTEN | _MOVED_IN | _MADE | _ONLY_A_FOLDER)
         if (watch := libc.inotify_add_watch(self.descriptor, os.fsencode(folder), events)) >= 0:
             self._folders[watch] = folder
+
+    def cover(self, path: str) -> None:
+        """A copy that covers the path already is brought up to date. Any thread may call this."""
+        with self._asking:
+            self._cover(path)
 
     def _cover(self, path: str) -> None:
         if self._mounts.is_lifting and path in self._mounts.plan.liftable:
