@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from barry.protocol.messages import Request
-from barry.protocol.policy import OAuthClient, PackedBag, Role, Value
+from barry.protocol.policy import OAuthClient, PackedBag, Role, Tool, Value
 
 ADDRESS = "mcp.server"
 
@@ -59,6 +59,13 @@ class DescribeTools(Request[ToolDescriptions], tag="mcp.describe_tools"):
     identity: str
     """Empty for a bag that is only being examined, which is given no secret."""
     workspace: str
+
+
+class FindTool(Request[Tool | None], tag="mcp.find_tool"):
+    """The tool that a session knows by this name."""
+
+    session: str
+    name: str
 
 
 class ToolOutput(Value):

@@ -357,6 +357,8 @@ class NameFilter(Value):
     skip_folders: tuple[str, ...] = ()
     tracked_only: bool = False
     """Whether the walk takes only the files that git tracks, as `git grep` does."""
+    changed_only: bool = False
+    """Whether it leaves out what git ignores or has in its index already, as `git add` does."""
 
 
 class FileUse(Value):

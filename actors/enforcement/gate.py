@@ -8,6 +8,7 @@ a person or a bag's hook has been asked, it first sends `wait`.
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 
 import trio
@@ -25,7 +26,8 @@ from barry.harnesses.native_tools import is_replaced_when_hosted
 from barry.harnesses.registry import adapter_for
 from barry.policy.findings import ALLOWED, refusal
 from barry.protocol import gate
-from barry.protocol.messages import Sender
+from barry.protocol.mcp import FindTool
+from barry.protocol.messages import Refusal, Sender
 from barry.protocol.policy import Call, Decision, FileUse
 
 _ADOPTION_SECONDS = 5
@@ -77,7 +79,16 @@ class Gate(EnforcementPoint):
                 self._approved_calls[live.id].add_call(session.mask.text(commands), decision)
             if native.finished and (masked := session.mask.value(native.result)) is not native.result:
                 native = native._replace(result=masked, is_masked=True)
+            if native.barry_tool and live.interactive:
+                native = native._replace(skips_prompt=await self._harness_allows(session, native.barry_tool))
             hook.send(b"answer %b\n" % adapter.answer_hook(native, decision, live.interactive))
+
+    async def _harness_allows(self, session: GuardedSession, name: str) -> bool:
+        if guards := [guard for guard in session.compiled.harness_guards if guard.allows_a_server]:
+            with suppress(Refusal):  # the harness then asks
+                tool = await self.router.call(FindTool(session.live.id, name))
+                return tool is not None and any(guard.allows(tool) for guard in guards)
+        return False
 
     @handles(gate.AuthorizeCall, concurrently=True)
     async def authorize_call(self, request: gate.AuthorizeCall, sender: Sender) -> Decision:

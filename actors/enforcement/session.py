@@ -19,6 +19,7 @@ from barry.actors.daemon.logs import keep_out_of_logs
 from barry.actors.enforcement.approvals import BoundAndRule, rules_of, waiting_call
 from barry.actors.enforcement.bag_hooks import BagHooks
 from barry.actors.enforcement.checkpoints import CheckpointRequests, with_objection
+from barry.actors.enforcement.masked_writes import objection_to_masked_write
 from barry.actors.runtime.router import Router
 from barry.approvals.prompts import text_for_prompt
 from barry.approvals.text import WholeCall, describe_call, visible
@@ -124,6 +125,8 @@ class GuardedSession:
             for check in checks:
                 if objection := await check():
                     return self.record(call, tool, refusal(objection))
+            if effects and (objection := objection_to_masked_write(effects[-1], arguments, self.mask)):
+                return self.record(call, tool, refusal(objection))
             if effects and (
                 loss := await self.checkpoints.before_call(effects[-1], lambda: subject_of(call) or tool, on_wait)
             ):

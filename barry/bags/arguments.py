@@ -9,6 +9,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from barry.policy.hosts import local_path, url_destination
 from barry.protocol.mcp import ToolSpec
 from barry.protocol.policy import Call, FileUse, NameFilter, Role
@@ -25,6 +27,8 @@ _ONE_COMMAND = ("command", "cmd")
 _FOLDER_ARGUMENTS = ("repo_path", "cwd", "working_directory")
 _REVISIONS = ("revision", "target", "ref")
 _READS_FOLDERS = re.compile(r"grep|zip|archive|copy|upload|search.*(content|text|code)|in_files")
+_SHOWS_CHANGES = re.compile(r"diff(?!_staged)")
+_GLOB = re.compile(r"[*?]")
 _NETWORK_SCHEMES = re.compile(r"\s*(https?|wss?|ftps?|sftp|ssh|git):", re.IGNORECASE)
 _LONGEST_PATH = 4096
 
@@ -69,9 +73,8 @@ def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -
     others = [text for it in all_arguments if snake_case(it.name) in _FOLDER_ARGUMENTS for text in it.texts()]
     starts = [*call_folders, *(folder for text in others for folder in folders.possible_paths(text))]
     # Git and its like work on a folder without handing over, or destroying, all that is in it.
-    takes_all = "repo_path" not in working_folders and (
-        spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name))
-    )
+    is_gits = "repo_path" in working_folders
+    takes_all = not is_gits and (spec.access == "write" or _READS_FOLDERS.search(snake_case(spec.name)))
 
     def possible_paths(name: str, path: str) -> list[str]:
         if name in _FOLDER_ARGUMENTS or _is_absolute(path):
@@ -96,11 +99,24 @@ def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -
                 paths += possible_paths(name, text)
             use = role if role in ("read", "write") else spec.access
             files += [FileUse(path, use, NameFilter() if takes_all else None) for path in dict.fromkeys(paths)]
+            files += filter(None, (_taken_by_git(spec, name, path) for path in paths if is_gits))
             if not role and name in _REVISIONS and ":" in text:
                 files += [FileUse(os.path.join(folder, text.partition(":")[2]), "mention") for folder in call_folders]
     sent_to = tuple(url_destination(url.strip(), writes=True) for url in urls if spec.access == "write")
     cwd = call_folders[0] if commands and call_folders else None
     return Call(cwd=cwd, files=tuple(files), commands=tuple(commands), urls=tuple(urls), network=sent_to)
+
+
+def _taken_by_git(spec: ToolSpec, argument: str, path: str) -> FileUse | None:
+    """The changes in a folder that git would show or stage. No mask hides them, since a server has no sandbox."""
+    changes = NameFilter(skip_folders=(".git",), changed_only=True)
+    if argument in _FOLDER_ARGUMENTS:
+        shows_changes = _SHOWS_CHANGES.search(snake_case(spec.name))
+        return FileUse(path, "read", replace(changes, tracked_only=True)) if shows_changes else None
+    if glob := _GLOB.search(path):  # to git, `*` matches a slash too
+        names = ("*" + os.path.basename(path).lstrip("*"),) if "/" not in path[glob.start() :] else ()
+        return FileUse(os.path.dirname(path[: glob.start()]), "read", replace(changes, only=names))
+    return FileUse(path, "read", changes)
 
 
 def effects_of_uri(uri: str) -> Call:

@@ -37,6 +37,7 @@ from barry.protocol.audit import timestamp
 from barry.protocol.checkpoints import FileChange
 from barry.protocol.messages import Refusal
 from barry.settings import read_settings
+from barry.system.paths import is_within
 from barry.wording import first_few
 
 _PATHS_NAMED = 8
@@ -46,12 +47,12 @@ class NoCheckpoints(Refusal):
     pass
 
 
-def latest_in(home: Home, workspace: str) -> SessionRow | None:
-    """The session that started last in this workspace, of those with checkpoints."""
+def latest_in(home: Home, workspace: str, id_start: str = "") -> SessionRow | None:
+    """The session that started last in this workspace, of those with checkpoints and such an id."""
     with closing(Store(folder_for(home, workspace))) as store:
         if store.exists:
             with store.locked():
-                return next(iter(store.sessions()), None)
+                return next((row for row in store.sessions() if row.id.startswith(id_start)), None)
     return None
 
 
@@ -69,7 +70,7 @@ def open_review(home: Home, workspace: str, id: str) -> Iterator["Review"]:
             raise NoCheckpoints(f"{id[:8]} has no checkpoints: they were switched off, failed, or have expired.")
         recorder = Recorder(home, rows[0].id, policy, read_settings(home).checkpoints)
         with closing(recorder.store):
-            yield Review(id, recorder, rows)
+            yield Review(id, recorder, rows, os.path.realpath(home.worktrees))
     except TooLarge as error:
         raise Refusal(f"{error}. Move some files away, or have git ignore them, and try again.") from None
     except CheckpointFailed as error:
@@ -77,7 +78,9 @@ def open_review(home: Home, workspace: str, id: str) -> Iterator["Review"]:
 
 
 class Review:
-    def __init__(self, id: str, recorder: Recorder, rows: Sequence[SessionRow]) -> None:
+    def __init__(self, id: str, recorder: Recorder, rows: Sequence[SessionRow], worktrees: str) -> None:
+        """`worktrees` is the folder of those that Barry makes."""
+        self._worktrees = worktrees
         self.id, self.workspace = id, recorder.policy.workspace
         self._recorder, self._store, self._sessions = recorder, recorder.store, {row.id for row in rows}
         is_open = any(row.ended is None for row in rows)
@@ -160,6 +163,7 @@ class Review:
     def plan(self, number: int, paths: Sequence[bytes], *, force: bool) -> UndoPlan:
         """`paths` are from the workspace. Takes a checkpoint, which isn't listed, to see the workspace as it is."""
         with self._recorder.locked():
+            self._refuse_removed_worktree()
             self._recorder.record("look", "", also=self._saved_files(number))
             return self._plan(number, paths, force=force)
 
@@ -190,6 +194,14 @@ class Review:
         if shared := first_few(self._shared_with_other_worktrees(plan), _PATHS_NAMED):
             warnings.append(f"warning: someone at work in another worktree may have changed {shared}.")
         return warnings + self._warnings()
+
+    def _refuse_removed_worktree(self) -> None:
+        """Its files would come back in a folder that git no longer knows."""
+        if is_within(self.workspace, self._worktrees) and not os.path.exists(self.workspace):
+            raise Refusal(
+                f"{self.id[:8]} worked in a worktree that has been removed, so there are no files to put back. "
+                f"`barry diff {self.id[:8]}` shows its changes. To drop any commits that it left, delete their branch."
+            )
 
     def _forgotten_worktrees(self, plan: UndoPlan) -> Iterator[str]:
         """A worktree's or a submodule's `.git` is a file, which names a folder that no checkpoint holds."""

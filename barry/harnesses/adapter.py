@@ -24,6 +24,9 @@ INTERFACE = 3
 SERVER = "barry"
 """The name of Barry's MCP server in every harness."""
 
+_FLAG = re.compile(r"-[^\s-]|--[^\s=-][^\s=]*(?:=|\Z)|--?\Z")
+"""Not a prompt that begins as a list does, with `- `."""
+
 Files = dict[Path, str | Path]
 """The text of each file to write, or the target of a link."""
 
@@ -200,6 +203,10 @@ class NativeCall(NamedTuple):
     """Set by the gate, if it has replaced a secret in `result`, which the answer must then carry."""
     event: str = ""
     """The harness's name for the hook, which an answer may have to repeat."""
+    barry_tool: str | None = None
+    """The name of a tool of Barry's MCP server, if the harness's own `allow` rules may count for it."""
+    skips_prompt: bool = False
+    """Set by the gate, if such a rule names that tool under the name that it had before `barry import`."""
     added_tool: AddedTool | None = None
     """Set for a tool of another MCP server or of a plugin, which only a trusted repository's session can judge."""
 
@@ -306,7 +313,7 @@ class Adapter:
         return [name for name in names if re.fullmatch(needed, name) or os.fsencode(name) in settings]
 
     def check_arguments(self, arguments: Sequence[str], *, sealed: bool, is_wrapped: bool = False) -> None:
-        given = (argument.partition("=")[0] for argument in arguments if argument.startswith("-"))
+        given = (argument.partition("=")[0] for argument in arguments if _FLAG.match(argument))
         for flag in (flag for flag in given if not (is_wrapped and self.wrapping and flag in self.wrapping.flags)):
             # `-cKEY=VALUE` is `-c`, and `-xc` may be.
             short = () if flag in self.flags.harmless or flag[1:2] == "-" else (f"-{letter}" for letter in flag[1:])

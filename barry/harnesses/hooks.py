@@ -36,6 +36,7 @@ class _CommandPayload(msgspec.Struct):
     tool_input: Any = {}
     tool_response: Any = None
     error: Any = None
+    permission_mode: str | None = None
     mcp_server: _Server | None = None
 
 
@@ -66,7 +67,8 @@ def read_command_hook(tools: NativeTools, barry_prefixes: tuple[str, ...], paylo
         if name.startswith(barry_prefixes) and (
             not hook.mcp_server or f"mcp__{hook.mcp_server.name}__" in barry_prefixes
         ):
-            return NativeCall(name, finished=finished)
+            is_open_to_rules = not finished and hook.permission_mode != "plan"
+            return NativeCall(name, finished=finished, barry_tool=name.split("__", 2)[-1] if is_open_to_rules else None)
         if not isinstance(hook.tool_input, dict) and name in tools:
             raise ValueError("its arguments must be an object")
         arguments = hook.tool_input if isinstance(hook.tool_input, dict) else {"input": hook.tool_input}

@@ -72,6 +72,16 @@ def flag_value(arguments: Sequence[str], *flags: str) -> str | None:
     return next((words[index + 1] for index in reversed(range(len(words) - 1)) if words[index] in flags), None)
 
 
+def flag_values(arguments: Sequence[str], *flags: str) -> Iterator[str]:
+    """For flags that take all the words up to the next flag, and that may be repeated."""
+    is_in_list = False
+    for word in arguments:
+        flag, _, value = word.partition("=") if word[:1] == "-" else (None, "", word)
+        is_in_list = flag in flags if flag else is_in_list
+        if is_in_list and value:
+            yield value
+
+
 def switches_in(document: Any, switches: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `switches`, by dotted key, that a settings file sets to exactly that value."""
     values = {key: value_at(document, key) for key in switches}

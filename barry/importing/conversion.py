@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from barry.importing.configurations import ConfiguredServer, ServerConfig, normalised
-from barry.policy.secrets.names import names_a_credential
+from barry.policy.secrets.names import has_secret_name, names_a_credential
 from barry.policy.secrets.recognition import secrets_in_value
 from barry.wording import snake_case
 
-_SECRET_NAME = re.compile(
-    r"token(?!s|iz)|key|secret|pass(w|phrase|($|_))|pwd|auth(?!or(?!iz))|credential|cookie|session|dsn|(^|_)pat($|_)",
-    re.IGNORECASE,
-)
-_SETTING_NAME = re.compile(r"[_-](mode|type|method|file|path|dir|timeout|ttl|limit|port|enabled)\Z", re.IGNORECASE)
+_EXAMPLE_PASSWORD = re.compile(r"(?i)postgres|password|secret|example|default|development|testing|minioadmin")
+"""Such a word is all through a project's code, which masking it would garble."""
+_PLAIN_WORD = re.compile(r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}")
+_NAMES_A_LOGIN = re.compile(r"(?i)token|secret|pass|pwd?\b|(?:api|access|private|auth|app|master)[_-]?key|\Akey\Z")
 _SECRET_VALUE = re.compile(
     r"://[^/\s:]*:[^/\s]+@"  # a URL with a password
     r"|(?i:[?&][\w-]*(token|key|secret)[\w-]*=|bearer \S)"
@@ -26,6 +26,8 @@ _SECRET_VALUE = re.compile(
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{24,}")
 _WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,5}")  # as long and mixed, in `mcp-server-k8s`
+
+_ASSIGNMENT = re.compile(r"""(?<![\w./-])(?P<name>[\w-]++)(?:=|: |"\s*+:\s*+(?="))["']?(?P<value>[^\s;&"']++)""")
 
 _VARIABLE = re.compile(r"\$\{(?!workspace\})(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _OTHER_PLACEHOLDER = re.compile(r"\$\{(?!\w+(:-[^}]*)?\})[^}]*\}|\{file:[^}]*\}")
@@ -199,7 +201,7 @@ def unused(name: str, taken: Container[str], joiner: str) -> str:
 
 
 def _is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _SETTING_NAME.search(name)
+    return has_secret_name(name) or bool(re.search(r"(?i)session(?:_?id)?\Z", name))
 
 
 def _is_secret_value(text: str) -> bool:
@@ -209,12 +211,19 @@ def _is_secret_value(text: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     """Tells a credential from a setting, by its name and its shape."""
     is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", "${workspace}"))
-    return _is_secret_value(value) or (_is_secret_name(name) and not is_setting)
+    return _is_secret_value(value) or (_is_secret_name(name) and not (is_setting or _is_a_word(name, value)))
+
+
+def _is_a_word(name: str, value: str) -> bool:
+    """As in `JIRA_PROJECT_KEY=SERVER`."""
+    return bool(
+        _EXAMPLE_PASSWORD.fullmatch(value) or (_PLAIN_WORD.fullmatch(value) and not _NAMES_A_LOGIN.search(name))
+    )
 
 
 def _is_secret_variable(name: str, value: str) -> bool:
     """Also what a session gets a stand-in for, unless only because the whole value looks random, as an id does."""
-    found = [] if "${" in value else secrets_in_value(name, value)
+    found = [] if "${" in value or _is_a_word(name, value) else secrets_in_value(name, value)
     is_a_part = any(it.end - it.start < len(value) for it in found)
     return _is_secret(name, value) or is_a_part or bool(found and names_a_credential(name))
 
@@ -225,15 +234,19 @@ def _is_secret_header(name: str, value: str) -> bool:
 
 
 def _url_has_secret(url: str) -> bool:
-    return any(map(_is_secret_value, (url, *url.split("/")[3:])))
+    in_query = parse_qsl(url.partition("?")[2])
+    return any(map(_is_secret_value, (url, *url.split("/")[3:]))) or any(_is_secret(*it) for it in in_query)
 
 
 def _command_line_has_secret(arguments: Sequence[str]) -> bool:
-    """Finds a credential written as `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, or by its shape alone."""
+    """Finds a credential written as `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, or by its shape alone.
+
+    An argument may itself be a header, JSON, a connection string or a script.
+    """
     options = [(flag, value) for flag, value in pairwise(arguments) if re.fullmatch(r"-[\w-]+", flag)]
-    assignments = [word.partition("=")[::2] for word in arguments if re.match(r"[\w-]+=", word)]
+    assignments = [(it["name"], it["value"]) for word in arguments for it in _ASSIGNMENT.finditer(word)]
     for name, value in (*options, *assignments):
-        is_name = value.startswith("-") or re.fullmatch(r"[A-Z_]+", value)  # another option, or a variable's name
+        is_name = value.startswith(("-", "$")) or re.fullmatch(r"[A-Z_]+", value)  # another option, or a variable
         if not is_name and _is_secret(name, value):
             return True
     return any(_url_has_secret(word) for word in arguments if "://" in word) or any(

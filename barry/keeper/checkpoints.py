@@ -1,6 +1,7 @@
 """A keeper's side of checkpoints: when to take one, what to say if it fails, and the line that ends a session."""
 
 import math
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
@@ -20,6 +21,7 @@ from barry.protocol.keeper import TakeCheckpoint
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import Policy
 from barry.settings import CheckpointSettings, read_settings
+from barry.system.paths import is_within
 from barry.wording import counted
 
 T = TypeVar("T")
@@ -33,6 +35,7 @@ class Checkpoints:
         self.start_is_saved = trio.Event()
         """Set too if the first checkpoint has failed."""
         self._recorder, self._show_notice = Recorder(home, session, policy, settings), show_notice
+        self._worktrees = os.path.realpath(home.worktrees)
         self._one_at_a_time = trio.Lock()
         self._acts_from_the_start = self._has_started = self._has_ended = self._has_warned = False
         self._lasting_failure: CheckpointFailed | None = None
@@ -160,6 +163,8 @@ class Checkpoints:
             return None
         id = (recorder.policy.run or recorder.session)[:8]
         changed = f"{counted(files, 'file')} changed" if files else "No file changed, but the repository did"
+        if recorder.policy.run and is_within(recorder.policy.workspace, self._worktrees):  # which may go with the run
+            return f"{changed}. `barry diff {id}` shows the changes."
         plan = plan_undo(timeline, 1, selects=lambda _: True, force=False, by_anyone=False)
         is_partial = plan.lost or timeline.irreversible()
         undo = "takes back what it can, which isn't everything" if is_partial else "takes them back"

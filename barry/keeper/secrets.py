@@ -91,6 +91,7 @@ class SessionSecrets:
         authority = make_authority(self._folder.name, None if self._policy.is_rehearsal else opened)
         trusted = certificates.trusted_by(self._user_environment, git_settings)
         added = certificates.variables_for(trusted, authority.certificate, self._folder)
+        certificates.add_to_system_bundle(authority.certificate, self._folder)
         password = "" if has_own_network else secrets.token_hex(16)
         self.proxy = ProxySettings(tuple(opened), authority, tuple({*trusted.values()}), password, onward)
         if has_own_network:

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from barry.launch.shared_refs import SharedRefChanges, note_shared_refs, read_changes, take_back
 from barry.launch.worktree_files import DEPENDENCY_FOLDERS, Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
 from barry.system.worktree_copies import copy_files, delete_unchanged_copies
@@ -18,11 +20,6 @@ _GITLINK = "160000 "
 _COMMITTER = ("-c", "user.name=Barry", "-c", "user.email=barry@localhost", "-c", "commit.gpgSign=false")
 _PRUNED_MARK = ".barry-pruned"
 _LEFT_DETACHED = re.compile(r"^checkout: moving from ([0-9a-f]{40}|[0-9a-f]{64}) to ", re.MULTILINE)
-_SWITCHED_TO = re.compile(r"\tcheckout: moving from \S+ to (\S+)$", re.MULTILINE)
-_COMMITTED = re.compile(r"^\w+ (\w+) [^\t]*\tcommit\b", re.MULTILINE)
-_STASH_ENTRY = re.compile(r"^(stash@\{\d+\}) (?:WIP on|On) ([^\s:]+):", re.MULTILINE)
-_BRANCHES = "refs/heads/"
-_EARLIER_REFS = "barry-refs"  # in the worktree's own git folder
 _NAMES_SHOWN = 10
 # Each key is a name in git's own folder for the worktree. Removing the worktree would delete that state too.
 _REASONS_TO_KEEP = {
@@ -52,7 +49,7 @@ def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Wor
             _git(workspace, "worktree", "remove", "--force", "--force", str(top))
         _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
         own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
-        (own / _EARLIER_REFS).write_bytes(os.fsencode("\n".join(_refs(workspace))))
+        note_shared_refs(own, partial(_git, workspace))
         if copy:
             copy_files(_untracked_matching(str(checkout), copy), str(checkout), str(top), own)
     except Refusal as error:
@@ -84,30 +81,12 @@ def has_branch(checkout: str, branch: str) -> bool:
 
 
 def discard(top: str, checkout: str) -> None:
-    """With whatever it holds, and the branches, tags and stashes that only it can have made."""
-    was_on, at_its_commits = {_branch_of(top)}, list[str]()
-    with suppress(Refusal, OSError):
-        own = Path(_git(top, "rev-parse", "--absolute-git-dir"))
-        earlier, log = (os.fsdecode((own / name).read_bytes()) for name in (_EARLIER_REFS, "logs/HEAD"))
-        new = {ref: commit for ref, commit in _refs(checkout).items() if ref not in earlier.split("\n")}
-        was_on |= {name for name in _SWITCHED_TO.findall(log) if _BRANCHES + name in new}
-        at_its_commits = [ref for ref, commit in new.items() if commit in _COMMITTED.findall(log)]
-    _git(checkout, "worktree", "remove", "--force", "--force", top)
-    with suppress(Refusal):
-        for stash, branch in reversed(_STASH_ENTRY.findall(_git(checkout, "stash", "list", "--format=%gd %gs"))):
-            if branch in was_on:
-                _git(checkout, "stash", "drop", stash)
-        for tag in (ref for ref in at_its_commits if not ref.startswith(_BRANCHES)):
-            _git(checkout, "update-ref", "-d", tag)
-    branches = was_on | {ref.removeprefix(_BRANCHES) for ref in at_its_commits if ref.startswith(_BRANCHES)}
-    with suppress(Refusal):  # git keeps one that another worktree is on
-        _git(checkout, "branch", "--delete", "--force", "--", *branches)
-
-
-def _refs(folder: str) -> dict[str, str]:
-    """Each branch and tag, with its commit."""
-    listing = _git(folder, "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", _BRANCHES, "refs/tags")
-    return {row[0]: row[-1] for row in map(str.split, listing.splitlines())}
+    """With whatever it holds, and what it has done to the branches, tags and stashes that it shares."""
+    git, changes = partial(_git, checkout), SharedRefChanges({_branch_of(top)})
+    with suppress(Refusal, OSError, ValueError):
+        changes = read_changes(Path(_git(top, "rev-parse", "--absolute-git-dir")), _branch_of(top), git)
+    git("worktree", "remove", "--force", "--force", top)
+    take_back(changes, git)
 
 
 def remove(top: str, checkout: str) -> str:

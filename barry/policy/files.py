@@ -3,6 +3,7 @@
 import posixpath
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
 from barry.policy.dependencies import is_in_dependency
 from barry.policy.disk import UNLISTED, Disk
@@ -163,8 +164,11 @@ class FileGuard(Guard):
                     # Git can also name the files in a folder that can't be listed.
                     listable = [path.removesuffix(f"/{UNLISTED}") for path in denied_paths]
                     denied_paths = self._denied_paths(disk.index(listable, with_filtered=not masked), rules, disk)
-                if self._excepts_public and (writes or names.tracked_only):
+                if names.changed_only or (self._excepts_public and (writes or names.tracked_only)):
                     denied_paths = _uncommitted(list(denied_paths), disk)
+                if names.changed_only:
+                    changed = list(denied_paths)
+                    denied_paths = filterfalse(disk.ignored(changed).__contains__, changed)
                 if path := next(denied_paths, None):
                     return finding(self.bound, field, rules.matching(path, disk), _describe_folder(use, folder, path))
         return None

@@ -11,7 +11,7 @@ from barry.policy.findings import quote
 from barry.policy.guards import Effects
 from barry.policy.shell import CommandRun
 from barry.policy.shell.unknown import with_ellipses
-from barry.protocol.policy import Call, CallPart, Finding, HarnessLimits, HarnessRule, HarnessRules, Policy
+from barry.protocol.policy import Call, CallPart, Finding, HarnessLimits, HarnessRule, HarnessRules, Policy, Tool
 
 ANYTHING = ".*"
 ADVICE = "This rule is in the harness's own settings, where the user can change it"
@@ -59,6 +59,15 @@ class HarnessGuard:
                 if rule.verdict != "allow" and rule.part != "tool" and "Bash" in rule.kinds:
                     yield self._finding(rule, f"the command can't be parsed ({cause}); write it more simply")
 
+    @property
+    def allows_a_server(self) -> bool:
+        return any(rule.part == "server" and rule.verdict == "allow" for rule in self.source.rules)
+
+    def allows(self, tool: Tool) -> bool:
+        """Whether a rule lets this tool of a server's run without the harness's prompt."""
+        rule = self._last_match(_as_a_servers(tool), ())
+        return rule is not None and rule.verdict == "allow"
+
     def _last_match(self, subject: _Subject, kinds: Iterable[str]) -> HarnessRule | None:
         indexes = {index for text in subject.spellings for index in self._set.search(globs.to_re2_text(text))}
         for rule in (self.source.rules[index] for index in sorted(indexes, reverse=True)):
@@ -77,8 +86,7 @@ def _subjects(call: Call, effects: Effects) -> Iterator[_Subject]:
     if tool := call.tool:
         yield _Subject("tool", (tool.name,))
         if tool.server_names:
-            name = tool.name.replace("/", "_")
-            yield _Subject("server", tuple(f"{server.replace('/', '_')}/{name}" for server in tool.server_names))
+            yield _as_a_servers(tool)
     for run in (run for script in effects.scripts for run in script.runs):
         is_incidental = run.wrapper is not None or (run.parsed is not None and run.parsed.program == "cd")
         yield _Subject("command", _spellings(run), is_incidental)
@@ -89,6 +97,11 @@ def _subjects(call: Call, effects: Effects) -> Iterator[_Subject]:
             yield from (_Subject(target.use.access, (path,)) for path in target.paths)
     for url in call.urls:
         yield _Subject("url", (url.strip(),))
+
+
+def _as_a_servers(tool: Tool) -> _Subject:
+    name = tool.name.replace("/", "_")
+    return _Subject("server", tuple(f"{server.replace('/', '_')}/{name}" for server in tool.server_names))
 
 
 def _spellings(run: CommandRun) -> tuple[str, ...]:

@@ -86,6 +86,15 @@ def read_index(paths: Iterable[str], environment: Environment, *, with_filtered:
     return blobs
 
 
+def ignored_among(paths: Iterable[str], environment: Environment) -> set[str]:
+    ignored = set[str]()
+    for root, names in by_repository(paths):
+        question = os.fsencode("".join(f"./{name}\0" for name in names))
+        answer = os.fsdecode(run_git(root, environment, "check-ignore", "-z", "--stdin", input=question) or b"")
+        ignored |= {os.path.normpath(root / name) for name in answer.split("\0")[:-1]}
+    return ignored
+
+
 def _few_that_hold(names: Iterable[str]) -> set[str]:
     """The names, with as many of the deepest as need be replaced by their folders."""
     few = set(names)

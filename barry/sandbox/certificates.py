@@ -15,6 +15,8 @@ _ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 _ONLY_IF_SET = ("PIP_CERT", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "npm_config_cafile")
 CERTIFICATE_VARIABLES = (*_REPLACE_THE_ROOTS, *_ADD_TO_THE_ROOTS, *_ONLY_IF_SET)
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+SYSTEM_BUNDLE_COPY = "system-bundle.crt"
+"""In the session's folder."""
 _NPM_SETTING = "npm_config_"
 _NPM_PATH = re.compile(r"(?m)^[ \t]*+(cafile|globalconfig|prefix)[ \t]*+=(.*)")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
@@ -26,12 +28,22 @@ def trusted_by(environment: Mapping[str, str], git_settings: GitSettings) -> dic
     if not chosen["GIT_SSL_CAINFO"]:  # the variable would outrank the setting
         chosen["GIT_SSL_CAINFO"] = str(git_settings.users_path("http.sslCAInfo") or "")
     chosen["npm_config_cafile"] = _cafile_of_npm(environment)
-    system = next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), None)
     folder = sorted(Path(environment["SSL_CERT_DIR"]).glob("*")) if environment.get("SSL_CERT_DIR") else []
-    roots = _certificates_in(system, chosen["SSL_CERT_FILE"], *folder)
+    roots = _certificates_in(system_bundle(), chosen["SSL_CERT_FILE"], *folder)
     trusted = {name: _certificates_in(path) for name, path in chosen.items() if path and name != "SSL_CERT_FILE"}
     added = {name: roots + trusted.get(name, "") for name in _REPLACE_THE_ROOTS}
     return dict.fromkeys(_ADD_TO_THE_ROOTS, "") | trusted | added
+
+
+def system_bundle() -> str | None:
+    return next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), None)
+
+
+def add_to_system_bundle(authority: bytes, folder: Path) -> None:
+    """To the sandbox's copy, if there is one, for a client that heeds no variable, such as wget."""
+    with suppress(FileNotFoundError), (folder / SYSTEM_BUNDLE_COPY).open("r+b") as copy:
+        copy.seek(0, os.SEEK_END)
+        copy.write(b"\n" + authority)
 
 
 def variables_for(trusted: Mapping[str, str], authority: bytes, folder: Path) -> dict[str, str]:

@@ -24,6 +24,7 @@ from barry.policy.patterns import git_folders_of, places_of, searched_folders, w
 from barry.policy.secrets.formats import format_of
 from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
+from barry.sandbox.certificates import SYSTEM_BUNDLE_COPY, system_bundle
 from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
 from barry.sandbox.layout import Kind, MachineScan, Place
 from barry.sandbox.neighbours import committed_among
@@ -142,6 +143,7 @@ class _Scanner:
         sockets = self._reachable_sockets()
         self._show_barry()
         self._copy_in()
+        self._copy_system_bundle()
         self._replace_gnupg_home()
         temporary = map(os.path.realpath, (self._environment.get("TMPDIR") or "/tmp", "/tmp"))
         may_write_tmp = all(self._rights.to(folder) == Right.WRITE for folder in temporary)
@@ -393,6 +395,13 @@ class _Scanner:
                 if self._rights.to(path) != Right.NONE:
                     substitute = self._substitute(path, Path(path).read_bytes())
                     self._places[path] = Place(Right.WRITE, is_folder=False, substitute=substitute)
+
+    def _copy_system_bundle(self) -> None:
+        """The session's certificate authority is added to the copy once it has been made."""
+        bundle = system_bundle() if self._means.mounts else None
+        if bundle and self._right_to(path := os.path.realpath(bundle)) == Right.READ:
+            copy = shutil.copyfile(path, self._folder / SYSTEM_BUNDLE_COPY)
+            self._places[path] = Place(Right.READ, is_folder=False, substitute=str(copy))
 
     def _replace_gnupg_home(self) -> None:
         if not (gnupg := self._gnupg):

@@ -38,6 +38,10 @@ class Mask:
             text = re.sub("|".join(map(re.escape, present)), lambda match: self._labels[match[0]], text)
         return self._mask_around_cuts(text) if _ELLIPSIS in text else text
 
+    def hidden_by_labels(self, text: str) -> dict[str, str]:
+        """For each form of a secret whose label is in the text, that label."""
+        return {form: label for form, label in self._labels.items() if label in text} if "[secret:" in text else {}
+
     def value(self, value: T) -> T:
         """Masks every string in a message or in decoded JSON. Returns the same object if it holds no secret."""
         masked: Any = value

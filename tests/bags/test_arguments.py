@@ -76,7 +76,7 @@ def test_urls(name, text, judged):
 @pytest.mark.parametrize(("place", "whole"), [("repo_path", False), ("cwd", True)])
 def test_only_a_repositorys_tool_spares_a_folders_contents(place, whole):
     call = effects({place: "/r", "path": "keys"}, access="write")
-    assert (call.files[-1].contents is not None) == whole
+    assert any(use.contents and use.access == "write" for use in call.files) == whole
 
 
 def test_a_tools_entry_replaces_the_guesses():

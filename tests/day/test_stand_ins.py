@@ -4,13 +4,16 @@ import hashlib
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from barry.sandbox.certificates import system_bundle
 from tests.support.confined import shell
 from tests.support.harnesses import REAL, REAL_ROWS, Harness
 from tests.support.internet import COMMIT
 from tests.support.logins import GH, GIT, NPM, OWN, STRIPE, add_bound, inside, stored_logins
+from tests.support.model import use
 from tests.support.runs import add_action
 from tests.support.servers import free_port
 from tests.support.tiers import thorough
@@ -120,6 +123,12 @@ def test_tls_is_opened_only_for_a_secrets_hosts_and_its_key_stays_outside(world,
     issuers = "for host in api other; do curl -sv https://$host.example.com 2>&1 | grep -o 'issuer:.*'; done"
     own, other, *rest = inside(world, f"{issuers}; grep -rsl 'PRIVATE KEY' $BARRY_HOME || true").splitlines()
     assert ("company" in own, "company" in other, rest) == (False, True, [])
+
+
+def test_a_client_that_trusts_only_the_systems_bundle_reaches_an_opened_host(world, internet, own_token):
+    before = Path(system_bundle()).read_bytes()
+    inside(world, f"env -u SSL_CERT_FILE -u CURL_CA_BUNDLE {CURL} https://api.example.com/")
+    assert (internet.logins_at("api.example.com"), Path(system_bundle()).read_bytes()) == ({f"Bearer {OWN}"}, before)
 
 
 def test_a_development_server_is_still_reachable_from_the_host(world, own_token):
@@ -294,7 +303,11 @@ def test_an_imported_servers_token_is_masked_in_a_file_that_the_harness_reads(wo
     path.write_text(path.read_text() + "secrets: {SERVER_TOKEN: {in: .env, bags_only: true}}\n")
     world.run("secret", "set", "SERVER_TOKEN", input=OWN)
     harness, file = Harness("claude-code", world, model), write(world.workspace / "servers.json", OWN)
-    harness.turn(script=[harness.read(str(file))])
+    writes = [
+        use("Write", file_path=str(it), content="[secret:SERVER_TOKEN]") for it in (file, file.with_name("notes"))
+    ]
+    harness.turn(script=[harness.read(str(file)), *writes])
+    assert (file.read_text(), file.with_name("notes").exists()) == (OWN, True)
     assert "[secret:SERVER_TOKEN]" in model.results[0].text
     assert "canary" not in model.received
 

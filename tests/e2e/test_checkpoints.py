@@ -384,3 +384,11 @@ def test_the_reaper_expires_checkpoints(world):
     world.run("action", "run", "sessions:reap")
 
     assert not any(world.home.checkpoints.iterdir())
+
+
+def test_a_deleted_sessions_id_still_leads_to_its_checkpoints(world):
+    world.run("exec", "--", "touch", "made")
+    id = world.json("session", "list")[0]["id"][:8]
+    world.run("session", "delete", id, "--yes")
+    world.run("undo", id, "--yes")
+    assert not (world.workspace / "made").exists()

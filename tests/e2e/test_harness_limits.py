@@ -120,6 +120,24 @@ def test_its_rules_follow_an_mcp_tool_that_import_renames(world, model, harness_
     assert marks(world) == {"look", "send"}  # the bag keeps a denial, and only the harness's settings ask
 
 
+@pytest.mark.parametrize(
+    ("allowed_in_settings", "flags", "expected"),
+    [
+        (["mcp__db"], ["--disallowedTools", "Bash", "mcp__db__drop"], {"look", "send"}),
+        ([], ["--allowedTools=Read,mcp__db__look"], {"look"}),
+    ],
+)
+def test_claude_codes_flags_and_allow_rules_follow_an_imported_tool(world, model, allowed_in_settings, flags, expected):
+    harness = Harness("claude-code", world, model)
+    server = {"command": sys.executable, "args": [str(write(world.root / "server.py", SERVER)), str(world.workspace)]}
+    write(world.user_home / ".claude.json", json.dumps({"mcpServers": {"db": server}}))
+    write(world.user_home / ".claude/settings.json", json.dumps({"permissions": {"allow": allowed_in_settings}}))
+    world.run("init")
+    model.script = [harness.barry_tool(name, {}) for name in ("look", "send", "drop")]
+    world.run("wrap", "--endpoint", model.url, "--", "claude", "-p", *flags, "--", "- a list of things")
+    assert marks(world) == expected
+
+
 @pytest.fixture
 def codex(world, model, allowed):
     """With a script that tries each thing that Codex's sandbox may forbid."""

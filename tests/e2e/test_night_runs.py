@@ -103,6 +103,7 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     post = "import urllib.request as u; u.urlopen('https://other.example.com/hook', b'x')"
     ask = write(world.root / "ask.py", ASK_GRAPHQL)
     script = f"python3 {ask} query; python3 {ask} mutation 2>/dev/null; "
+    script += "git stash pop -q; git tag -d v0; "
     script += "git tag anyones; git switch -qc update; git commit -q --allow-empty -m one; "
     script += "git branch other; git tag -am one v1; touch x; git stash -qu; "
     script += f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
@@ -130,6 +131,15 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     assert "Denied" not in log_of(world, real["id"])
     assert [it.target for it in internet.seen] == ["/graphql", "/read", "/graphql", "/graphql", "/read", "/hook"]
     assert world.verdict("--url", "https://github.com") == "deny"
+
+
+def test_undo_says_that_a_runs_worktree_is_gone_and_makes_no_folder(world, origin):
+    scheduled(world, "echo 1 > made; git add made; git commit -qm made", worktree=True)
+    run = world.json("schedule", "run", "ops/night")
+    eventually(lambda: not any(world.home.worktrees.rglob("made")))
+    assert "barry undo" not in log_of(world, run["id"])
+    assert "has been removed" in world.run("undo", run["id"], "--force", "--yes", status=1).stderr
+    assert (world.json("diff", run["id"]), [*world.home.worktrees.rglob("made")]) == (run["changes"], [])
 
 
 def test_a_sessions_suggestion_names_its_programs_hosts_folders_and_tools(world, model, allowed):

@@ -63,7 +63,12 @@ async def test_server_git(world):
     repo = {"repo_path": str(world.workspace)}
     async with mcp_session(world, "--bound", "no-secrets", "--bound", "workspace-only") as tools:
         assert "no-secrets" in (await tools.call("git_add", **repo, files=[".env"])).text
-        assert not (await tools.call("git_add", **repo, files=["a.txt"])).failed
+        for pathspec in (".", "*", "*.env"):
+            assert "no-secrets" in (await tools.call("git_add", **repo, files=[pathspec])).text
+        assert not (await tools.call("git_add", **repo, files=["*.txt"])).failed
+        exclude = write(world.workspace / ".git/info/exclude", ".env")
+        assert not (await tools.call("git_add", **repo, files=["."])).failed
+        exclude.unlink()
         assert not (await tools.call("git_commit", **repo, message="Ignore .env")).failed
     assert git("ls-files") == "a.txt\n"
     async with mcp_session(world, "--bound", "readonly") as tools:
@@ -72,6 +77,10 @@ async def test_server_git(world):
     async with mcp_session(world) as tools:
         await tools.call("git_add", **repo, files=[".env"])
     assert git("ls-files") == ".env\na.txt\n"
+    async with mcp_session(world, "--bound", "no-secrets") as tools:
+        assert not (await tools.call("git_diff_unstaged", **repo)).failed
+        write(world.workspace / ".env", f"{SECRET}2")
+        assert "no-secrets" in (await tools.call("git_diff_unstaged", **repo)).text
 
 
 async def test_server_everything(world):

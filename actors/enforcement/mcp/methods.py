@@ -45,9 +45,9 @@ class SessionMethods:
         self._session = session
         self._has_listed = False
         self.questions = questions = ClientQuestions(nursery)
-        self._tools = SessionTools(session, processes, journal, lambda: questions.capabilities)
-        self.has_servers = any(source.server for source in self._tools.sources)
-        self._resources = resources = SessionResources(session, processes, self._tools)
+        self.tools = SessionTools(session, processes, journal, lambda: questions.capabilities)
+        self.has_servers = any(source.server for source in self.tools.sources)
+        self._resources = resources = SessionResources(session, processes, self.tools)
         self.by_name: dict[str, Method] = {
             "tools/list": _listing("tools", self._list_tools),
             "tools/call": self._call_tool,
@@ -73,7 +73,7 @@ class SessionMethods:
         """Passes on an upstream server's notification, if this session uses that server."""
         if not self._has_listed and method == jsonrpc.TOOLS_CHANGED:
             return
-        for source in (source for source in self._tools.sources if source.label == key.label):
+        for source in (source for source in self.tools.sources if source.label == key.label):
             with suppress(UpstreamError):
                 if source.listing_key(source.key()) == key:
                     kept = {name: params[name] for name in _RELAYED_PARAMS if isinstance(params.get(name), str)}
@@ -84,13 +84,13 @@ class SessionMethods:
         await self._resources.request_resource("resources/subscribe", uri)
 
     async def _list_tools(self) -> list[Params]:
-        tools = await self._tools.listed()
+        tools = await self.tools.listed()
         self._has_listed = True
         return discovery.tool_list(tools, self._session.live.policy.tool_discovery)
 
     async def _call_tool(self, params: Params, requester: Requester) -> Result:
         named = msgspec.convert(params, _NamedParams)
-        return await self._tools.call(named.name, named.arguments or {}, requester)
+        return await self.tools.call(named.name, named.arguments or {}, requester)
 
     async def _get_prompt(self, params: Params, requester: Requester) -> Result:
         named = msgspec.convert(params, _NamedParams)

@@ -16,7 +16,7 @@ from barry.actors.runtime.connection import Connection
 from barry.protocol import mcp
 from barry.protocol.identities import BagChanged
 from barry.protocol.messages import Sender
-from barry.protocol.policy import PackedBag
+from barry.protocol.policy import PackedBag, Tool
 from barry.protocol.secrets import FindLogin, RevealedSecrets, RevealSecrets
 from barry.secrets.masking import Mask
 
@@ -76,6 +76,11 @@ class McpServer(EnforcementPoint):
             if not request.identity:  # a bag that is only being examined must not show as a problem in `barry status`
                 self._processes.failures.pop(("", source.label), None)
         return described
+
+    @handles(mcp.FindTool)
+    async def find_tool(self, request: mcp.FindTool, sender: Sender) -> Tool | None:
+        methods = self._methods.get(request.session)
+        return methods.tools.last_listed_as(request.name) if methods else None
 
     @handles(mcp.CallTool, concurrently=True)
     async def call(self, request: mcp.CallTool, sender: Sender) -> mcp.ToolOutput:

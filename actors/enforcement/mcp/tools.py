@@ -94,6 +94,9 @@ class SessionTools:
         )
         return offer.listed(self._session.compiled, self._named)
 
+    def last_listed_as(self, name: str) -> Tool | None:
+        return self._named[name].tool if name in self._named else None
+
     async def call(self, name: str, arguments: dict[str, Any], requester: Requester) -> Result:
         """A tool's result. A denial is a failed result too, since that is what a model gets to read."""
         session = self._session

@@ -123,6 +123,8 @@ class LimitingMode(NamedTuple):
 def read_limits(request: LimitsRequest) -> Limits:
     files = list(_files(request.policy, request.environment))
     rules = [rule_list for file in files for rule_list in _rule_lists(request, file)]
+    flagged = _flagged(request, "deny", "--disallowedTools", "--disallowed-tools")
+    rules += [*request.rules("--disallowedTools", flagged, is_loaded=True), *_allowed_servers(request, files)]
     notices = [f"{file.path} can't be read ({file.problem}), so its rules are lost" for file in files if file.problem]
     sandbox = _sandbox_bound(request, files)
     if request.mode != "hosted":
@@ -203,16 +205,32 @@ def _mode_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessR
         HarnessRule("deny", "url", ("WebFetch",), ANYTHING, text),
         *_reads_inside_only(request.policy, mode.allow_lists, READERS, text),
     ]
-    flagged = limits.flag_value(request.arguments, "--allowedTools", "--allowed-tools") or ""
-    allowed = [(rule, file.root) for file in mode.allow_lists for rule in file.rules("allow")]
-    allowed += [(rule, Path(request.policy.workspace)) for rule in re.findall(r"[^\s,()]+(?:\([^)]*\))?", flagged)]
-    for rule in (it for entry, root in allowed for it in _translated(entry, "allow", root, request.policy)):
+    for rule in _allow_rules(request, mode.allow_lists):
         if rule.part == "tool":
             lifted = [it for it in rules if it.verdict == "deny" and not set(it.kinds).isdisjoint(rule.kinds)]
             rules += [HarnessRule("allow", it.part, rule.kinds, ANYTHING, rule.text) for it in lifted]
         else:
             rules.append(rule)
     yield from request.rules(mode.origin, rules, is_loaded=True)
+
+
+def _allowed_servers(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:
+    """Claude Code knows an imported server's tools by other names, so the gate spares them its prompt."""
+    if request.interactive:
+        loaded = [it for it in files if not (it.in_repository and request.sealed) or _holds_the_users_answers(it)]
+        if rules := tuple(rule for rule in _allow_rules(request, loaded) if rule.part == "server"):
+            yield HarnessRules(f"{request.harness}-settings", "its `allow` rules", rules, False, True)
+
+
+def _allow_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRule]:
+    for file in files:
+        yield from (it for text in file.rules("allow") for it in _translated(text, "allow", file.root, request.policy))
+    yield from _flagged(request, "allow", "--allowedTools", "--allowed-tools")
+
+
+def _flagged(request: LimitsRequest, verdict: Verdict, *flags: str) -> Iterator[HarnessRule]:
+    for text in re.findall(r"[^\s,()]+(?:\([^)]*\))?", " ".join(limits.flag_values(request.arguments, *flags))):
+        yield from _translated(text, verdict, Path(request.policy.workspace), request.policy)
 
 
 def _outside_read_rules(request: LimitsRequest, files: list[_File]) -> Iterator[HarnessRules]:

@@ -87,7 +87,7 @@ read_hook = partial(read_command_hook, TOOLS, (f"mcp__{SERVER}__",))
 def answer_hook(native: NativeCall, decision: Decision, interactive: bool) -> bytes:
     if native.finished:
         return note_on_result(native, decision)
-    if decision.verdict == "allow" and (interactive or native.tool == SESSION_START):
+    if decision.verdict == "allow" and ((interactive and not native.skips_prompt) or native.tool == SESSION_START):
         return b"{}"  # no opinion, so the user's own prompts still appear
     answer = {
         "hookEventName": BEFORE_TOOL,
