@@ -9,7 +9,8 @@ from pathlib import Path
 
 from barry.harnesses.adapter import SandboxNeeds
 from barry.protocol.policy import Bound, Policy, Rule
-from barry.sandbox.scan import Means, scan_machine
+from barry.sandbox.fixed_places import Means
+from barry.sandbox.scan import scan_machine
 from barry.sandbox.secret_files import SecretFiles
 from barry.secrets.stand_ins import StandIns
 

@@ -3,13 +3,12 @@
 So the session outlasts any crash of the daemon, and it ends, with its token, when this process does.
 """
 
-import array
 import os
 import shutil
 import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, closing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,6 +23,7 @@ from barry.home import SESSION, SESSION_IDENTITY, SESSION_TOKEN, Home
 from barry.ipc.client import Client
 from barry.ipc.wire import FrameStream, listen
 from barry.keeper import folders, journal
+from barry.keeper.actor_connections import ENFORCEMENT_POINTS, ActorConnections
 from barry.keeper.checkpoints import Checkpoints
 from barry.keeper.harness_variables import HarnessVariables
 from barry.keeper.identity_variables import identity_variables
@@ -33,12 +33,9 @@ from barry.keeper.set_aside import SetAside
 from barry.launch.coverage import HIDDEN_EDITS, summarise
 from barry.launch.request import SessionSpec
 from barry.policy.decide import is_restricted, without_denied_secrets
-from barry.protocol import bus
-from barry.protocol.framing import ProtocolError
 from barry.protocol.keeper import (
     Attached,
     CheckpointTaken,
-    Claim,
     Handover,
     Interrupt,
     JournalGrew,
@@ -67,14 +64,12 @@ from barry.sandbox.rights import forget_compiled_rules
 from barry.sandbox.start import Sandbox, SandboxRequest, open_sandbox
 from barry.sandbox.watcher.plan import ProgramPlan
 from barry.sandbox.watcher.start import WatcherChoice, choose_watcher, plan_programs
-from barry.secrets import tokens
 from barry.secrets.explanations import withheld_from_git
 from barry.secrets.masking import Mask
 from barry.secrets.stand_ins import to_mask
 from barry.system.notes import leave_note
 from barry.wording import printable
 
-_END_SECONDS = 3
 _OWN_SECRETS = ("BARRY_SECRET", ENDPOINT_KEY)
 _CREDENTIAL_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_ACCESS_KEY")
 _MOST_TURNS_QUEUED = 100
@@ -117,12 +112,10 @@ class Keeper:
         self._listeners: dict[str, list[socket.socket]] = {}
         self._environments: dict[str, Mapping[str, str]] = {}
         self._reachable: tuple[str, ...] = ()
-        self._connections: set[FrameStream] = set()
-        self._journal_reader: FrameStream | None = None
-        self._enforcers: set[FrameStream] = set()
+        self._actors = ActorConnections(home, lambda it: self._listeners.get(it, ()), self._handover_for, self._handle)
         self._swaps: tuple[Swap, ...] = ()
         self._other_secrets: list[Mapping[str, str]] = []
-        self._opened, self._journal_grew = trio.Event(), trio.Event()
+        self._journal_grew = trio.Event()
         self._work = trio.CancelScope()
         self._programs_to_watch: ProgramPlan | None = None
         self._set_aside = SetAside(home, self.id, self._show_notice)
@@ -218,7 +211,7 @@ class Keeper:
             with folders.claiming(self._home):
                 control = self._listen(stack, has_watcher=sandboxed or self.watcher.watched)
             async with trio.open_nursery() as self._tasks:
-                self._tasks.start_soon(trio.serve_listeners, self._serve_actor, [control])
+                self._tasks.start_soon(trio.serve_listeners, self._actors.serve, [control])
                 self._tasks.start_soon(self._announce_journal)
                 await self._open(client, request, environment)
                 self.session_secrets.in_harness_settings(harness_variables)
@@ -233,7 +226,7 @@ class Keeper:
                         self._note_protected_files((sandbox_request or SandboxRequest()).sandbox_needs)
                         self._connect_proxy(stack, environment)
                         await self._announce_swaps()
-                        self._opened.set()
+                        self._actors.session_is_open.set()
                         with self._work:
                             yield
                         if self._checkpoints:  # now, so that it doesn't slow down the rest of the end
@@ -309,8 +302,7 @@ class Keeper:
     async def _announce_swaps(self) -> None:
         if (swaps := self.session_secrets.swaps) != self._swaps:
             self._swaps, self.mask = swaps, Mask(*self._other_secrets, *to_mask(swaps))
-            for connection in list(self._enforcers):
-                await connection.send(SwapsChanged(swaps))
+            await self._actors.send_to(ENFORCEMENT_POINTS, SwapsChanged(swaps))
 
     @asynccontextmanager
     async def _with_checkpoints(self) -> AsyncIterator[None]:
@@ -384,51 +376,25 @@ class Keeper:
         path = self._home.keeper_outcome(self.id)
         with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
             file.write(msgspec.json.encode(self.mask.value(self.outcome)))
-        with trio.move_on_after(_END_SECONDS, shield=True):
-            for connection in self._connections:
-                with suppress(OSError):
-                    connection.socket.shutdown(socket.SHUT_WR)
-            while self._connections:  # noqa: ASYNC110 (the daemon hangs up once it has stored the end)
-                await trio.sleep(0.005)
+        await self._actors.hang_up()
 
-    async def _serve_actor(self, stream: trio.SocketStream) -> None:
-        with closing(FrameStream(stream)) as connection, suppress(OSError, ProtocolError):
-            claim = bus.decode(await connection.receive() or b"", bus.decoder(Claim))
-            if not tokens.matches(claim.secret, tokens.token_hash(self._home.secret())):
-                return
-            await self._opened.wait()
-            descriptors = array.array("i", [listener.fileno() for listener in self._listeners.get(claim.point, ())])
-            rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)] if descriptors else []
-            variables = self._environments.get(claim.point, {})
-            shared = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-            self._connections.add(connection)
-            try:
-                await connection.socket.sendmsg([b"\0"], rights)
-                if claim.point in ("gate", "mcp", "proxy"):
-                    self._enforcers.add(connection)
-                proxy = self.session_secrets.proxy if claim.point == "proxy" else ProxySettings()
-                swaps = self._swaps if connection in self._enforcers else ()
-                await connection.send(Handover(shared, self.secrets, self._reachable, swaps, proxy))
-                if claim.point == "sessions":
-                    self._journal_reader = connection
-                    self._journal_grew.set()
-                while (body := await connection.receive()) is not None:
-                    message = bus.decode(body, bus.decoder(ToKeeper))
-                    if isinstance(message, TakeCheckpoint):
-                        self._tasks.start_soon(self._answer_checkpoint, connection, message)
-                    else:
-                        self._handle(claim.point, message)
-            finally:
-                self._connections.discard(connection)
-                self._enforcers.discard(connection)
+    def _handover_for(self, point: Point) -> Handover:
+        if point == "sessions":  # which reads the journal, and may have missed some of it
+            self._journal_grew.set()
+        variables = {os.fsencode(name): os.fsencode(it) for name, it in self._environments.get(point, {}).items()}
+        proxy = self.session_secrets.proxy if point == "proxy" else ProxySettings()
+        swaps = self._swaps if point in ENFORCEMENT_POINTS else ()
+        return Handover(variables, self.secrets, self._reachable, swaps, proxy)
 
     async def _answer_checkpoint(self, connection: FrameStream, request: TakeCheckpoint) -> None:
         objection = await self._take_checkpoint(request)
         is_owners_command = self._spec.launch.mode == "run"  # written in a manifest, and not by an agent
         await connection.send(CheckpointTaken(request.id, None if is_owners_command else objection))
 
-    def _handle(self, point: Point, message: ToKeeper) -> None:
+    def _handle(self, point: Point, message: ToKeeper, connection: FrameStream) -> None:
         match message:
+            case TakeCheckpoint():
+                self._tasks.start_soon(self._answer_checkpoint, connection, message)
             case ShowNotice(text):
                 self._show_notice(text)
             case Attached(conversation):
@@ -456,8 +422,7 @@ class Keeper:
             await self._journal_grew.wait()
             self._journal_grew = trio.Event()
             await journal.retry_while_disk_is_full(self._journal.flush)
-            if self._journal_reader:
-                await self._journal_reader.send(JournalGrew())
+            await self._actors.send_to(["sessions"], JournalGrew())
 
 
 def _harness_program(launch: Launch) -> str | None:

@@ -5,7 +5,7 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from glob import glob
@@ -20,33 +20,23 @@ from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_config_file
-from barry.policy.patterns import git_folders_of, places_of, searched_folders, working_folders
+from barry.policy.patterns import git_folders_of, places_of, searched_folders
 from barry.policy.secrets.formats import format_of
 from barry.policy.tracked import Blob, read_index
 from barry.protocol.policy import SELF_BOUND, Policy
-from barry.sandbox.certificates import SYSTEM_BUNDLE_COPY, system_bundle
-from barry.sandbox.gnupg import GnupgCopy, own_agent_sockets
+from barry.sandbox.certificates import CERTIFICATE_VARIABLES, SYSTEM_BUNDLE_COPY, system_bundle
+from barry.sandbox.fixed_places import Means, admitted_sockets, covered_folders, make_missing_folders, needed_paths
+from barry.sandbox.gnupg import GnupgCopy
 from barry.sandbox.layout import Kind, MachineScan, Place
 from barry.sandbox.neighbours import committed_among
 from barry.sandbox.outside_sockets import outside_sockets
 from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
 from barry.sandbox.search import candidates, candidates_in
 from barry.sandbox.secret_files import SecretFiles
-from barry.system.caches import missing_cache_folders
 from barry.system.paths import ancestors, is_within
 
 _CA_BUNDLE = re.compile(r"/(cacerts?|roots|ca-bundle|ca-certificates|tls-ca-bundle)\.(pem|crt)\Z")
 _CA_FOLDERS = ("/etc/ssl/", "/etc/pki/", "/usr/lib/ssl/", "/usr/share/ca-certificates/", "/private/etc/ssl/")
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
-_SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
-
-
-class Means(NamedTuple):
-    """What the kernel can do for this session."""
-
-    mounts: bool
-    refuses_sockets: bool
-    """Whether it can refuse an outside socket that has no mask."""
 
 
 class ScanResult(NamedTuple):
@@ -116,12 +106,12 @@ class _Scanner:
 
     def scan(self, git_configs: Iterable[str]) -> ScanResult:
         searched = replace(self._policy, bounds=(*self._policy.bounds, harness_bound(self._sandbox_needs)))
-        covered, matches = self._covered_folders(), candidates(searched)
-        self._make_missing_folders()
+        covered, matches = covered_folders(self._policy, self._environment, self._means), candidates(searched)
+        make_missing_folders(self._policy, self._sandbox_needs, self._environment, self._rights)
         for path in filter(os.path.exists, ("/", *matches.paths, *self._sandbox_needs.logins)):
             # A folder that a rule opens by name is shown even inside a covered folder.
             self._note(path, needed=self._rights.to(path) == Right.WRITE > self._rights.to(dirname(path)))
-        for path in self._needed(covered):
+        for path in needed_paths(self._policy, self._sandbox_needs, self._environment, covered):
             self._note(path, needed=True)
             self._note_links(path)
         self._note_neighbours()
@@ -209,60 +199,6 @@ class _Scanner:
                     self._links[link] = os.readlink(link)
                     self._note_links(os.path.join(folder, self._links[link]))
 
-    def _covered_folders(self) -> dict[str, Kind]:
-        """The folders that are covered whatever the rules say: those with other programs' sockets, and Barry's."""
-        policy = self._policy
-        runtime = ["/run", self._environment.get("XDG_RUNTIME_DIR") or "/run"] if self._means.mounts else []
-        if self._means.mounts and not self._means.refuses_sockets:
-            with suppress(OSError):
-                os.mkdir(_SOCKET_FOLDERS[-1], 0o700)  # as tmux would, if it is started during the session
-            runtime += _SOCKET_FOLDERS
-        shared = set(map(os.path.realpath, runtime)) - set(self._temporary)
-        in_use = (os.path.realpath(policy.user_home), "/")
-        covered: dict[str, Kind] = {
-            folder: "private" for folder in shared if folder not in in_use and not self._is_in_workspace(folder)
-        }
-        for home in (*policy.places.get("barry-home", ()), os.path.join(policy.user_home, ".barry")):
-            covered[os.path.realpath(home)] = "hidden"
-        return {folder: kind for folder, kind in covered.items() if os.path.isdir(folder)}
-
-    @property
-    def _temporary(self) -> list[str]:
-        return [os.path.realpath(folder) for folder in self._policy.places.get("tmp", ())]
-
-    @property
-    def _admitted_sockets(self) -> list[str]:
-        agents = [self._environment.get("SSH_AUTH_SOCK"), *own_agent_sockets(self._policy, self._environment)]
-        return [*filter(None, agents), *self._policy.sockets]
-
-    def _needed(self, covered: Mapping[str, Kind]) -> Iterator[str]:
-        """The paths that the session can't work without, which may happen to be in a covered folder."""
-        policy, environment = self._policy, self._environment
-        programs = [os.path.realpath(program) for program in self._sandbox_needs.programs]
-        yield from filter(None, [*self._admitted_sockets, "/etc/resolv.conf", *self._temporary])
-        paths = [*working_folders(places_of(policy)), policy.user_home, *policy.places.get("git", ())]
-        paths += self._sandbox_needs.state
-        paths += [*programs, *map(dirname, programs), *self._sandbox_needs.programs]
-        paths += filter(os.path.isabs, environment.get("PATH", "").split(os.pathsep))
-        paths += filter(None, map(environment.get, _CA_VARIABLES))
-        for path in paths:
-            cover = next((folder for folder in ancestors(os.path.realpath(path)) if folder in covered), None)
-            if cover is None or covered[cover] == "private" or path == policy.workspace:
-                yield path
-
-    def _make_missing_folders(self) -> None:
-        """A folder that may be written can't be made from inside if its parent may not."""
-        home, workspace = self._policy.user_home, self._policy.workspace
-        rules = (rule.text for bound in self._policy.bounds for rule in bound.rules.get("files.writable", ()))
-        named = (re.fullmatch(r"(?:\$\{workspace\}/)?([^*?\[{\\~$/][^*?\[{\\]*)/\*\*", text) for text in rules)
-        folders = [f"{workspace}/{it[1]}" for it in named if it]
-        if any("files.writable" in bound.rules for bound in self._policy.bounds):
-            folders += missing_cache_folders(home, workspace, self._environment)
-        for folder in map(os.path.normpath, (*folders, *self._sandbox_needs.state)):
-            if self._rights.to(folder) == Right.WRITE > self._rights.to(dirname(folder)):
-                with suppress(OSError):
-                    os.makedirs(folder, exist_ok=True)
-
     def _mask_unlisted(self, folders: Iterable[str]) -> None:
         """A folder that can't be listed may hold a denied file, which a script could open by name or after `chmod`."""
         if any("files.deny" in bound.rules for bound in self._policy.bounds if bound.name != SELF_BOUND):
@@ -273,7 +209,7 @@ class _Scanner:
 
     def _show_ca_bundles(self) -> None:
         """`*.pem` is meant for keys, and without the bundles nothing could check a certificate."""
-        named = {os.path.realpath(path) for path in map(self._environment.get, _CA_VARIABLES) if path}
+        named = {os.path.realpath(path) for path in map(self._environment.get, CERTIFICATE_VARIABLES) if path}
         for path, place in self._places.items():
             is_a_bundle = path in named or _CA_BUNDLE.search(path) or path.startswith(_CA_FOLDERS)
             is_a_bundle = is_a_bundle or (path.endswith(".pem") and dirname(path) in self._secret_files.neighbours)
@@ -361,15 +297,13 @@ class _Scanner:
         denied = (path for path, place in self._places.items() if place.right == Right.NONE)
         return sorted(path for path in denied if any(is_within(path, folder) for folder in folders))
 
-    def _is_in_workspace(self, path: str) -> bool:
-        return is_within(path, self._policy.workspace)
-
     def _reachable_sockets(self) -> list[str]:
         """The outside sockets that may be dialled. Where Landlock can't refuse the others, they are masked.
 
         A socket takes connections even on a read-only mount, and the server behind it runs outside.
         """
-        admitted = [path for path in map(os.path.realpath, self._admitted_sockets) if os.path.exists(path)]
+        named = admitted_sockets(self._policy, self._environment)
+        admitted = list(filter(os.path.exists, map(os.path.realpath, named)))
         bound = outside_sockets()
         reachable = [*admitted, *filter(self._is_own, bound)]
         if self._means.mounts and not self._means.refuses_sockets:
@@ -378,7 +312,7 @@ class _Scanner:
         return reachable
 
     def _is_own(self, path: str) -> bool:
-        return self._is_in_workspace(path) or is_within(path, os.path.realpath(self._folder))
+        return is_within(path, self._policy.workspace) or is_within(path, os.path.realpath(self._folder))
 
     def _show_barry(self) -> None:
         """Barry's clients and tools run inside, whatever a rule says of the folders that they are in."""

@@ -24,6 +24,7 @@ from barry.protocol.policy import Policy
 from barry.sandbox import bubblewrap, landlock, moved_files, pnpm, ports, variables, wrappers
 from barry.sandbox.choice import SandboxChoice
 from barry.sandbox.control import control_socket_of
+from barry.sandbox.fixed_places import Means
 from barry.sandbox.git import credentials
 from barry.sandbox.git.start import excludes, plan_git, plan_settings
 from barry.sandbox.git.user_settings import GitSettings
@@ -32,7 +33,7 @@ from barry.sandbox.init import StartFailed, open_without_sandbox, start_init
 from barry.sandbox.layout import Layout, Mount, lay_out
 from barry.sandbox.preferences import Preferences
 from barry.sandbox.rights import for_the_sandbox, forget_compiled_rules, restricts_network
-from barry.sandbox.scan import Means, ScanResult, scan_machine
+from barry.sandbox.scan import ScanResult, scan_machine
 from barry.sandbox.secret_files import SecretFiles, plan_masks
 from barry.sandbox.watcher.plan import ProgramPlan, WatchPlan
 from barry.sandbox.watcher.start import run_watcher

@@ -18,9 +18,10 @@ from barry.protocol.messages import Refusal
 from barry.protocol.resolver import Resolve, Selection
 from barry.sandbox import seatbelt
 from barry.sandbox.control import dial_on_shared_loopback
+from barry.sandbox.fixed_places import Means
 from barry.sandbox.layout import lay_out
 from barry.sandbox.rights import restricts_network
-from barry.sandbox.scan import Means, scan_machine
+from barry.sandbox.scan import scan_machine
 from barry.sandbox.secret_files import SecretFiles
 from barry.sandbox.start import without_mounts
 from barry.secrets.keychain import find_in_macos_keychain
