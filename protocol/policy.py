@@ -358,7 +358,9 @@ class NameFilter(Value):
     tracked_only: bool = False
     """Whether the walk takes only the files that git tracks, as `git grep` does."""
     changed_only: bool = False
-    """Whether it leaves out what git ignores or has in its index already, as `git add` does."""
+    """Whether it leaves out the files that are as git's index has them."""
+    skips_ignored: bool = False
+    """Whether it leaves out the files that git ignores."""
 
 
 class FileUse(Value):

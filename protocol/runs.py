@@ -168,6 +168,8 @@ class ListRuns(Request[RunPage], tag="runs.list"):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
     cursor: Annotated[int, Meta(ge=0, le=2**62)] | None = None
     status: Status | None = None
+    parent: str | None = None
+    """Only the runs that this run has started."""
 
 
 class LogPage(Value):

@@ -1,6 +1,7 @@
 """Sends the notices of runs through each identity's `status_notify` tool, and retries until they are taken."""
 
 import json
+import re
 import time
 from pathlib import Path
 
@@ -19,12 +20,15 @@ from barry.wording import counted
 _FIRST_PAUSE = 2
 _LONGEST_PAUSE = 900
 _LONGEST_CAUSE = 1500
+_ASKS_TO_WAIT = re.compile(r"Try again in (\d{1,5}) s\b")
 
 
 class Notices:
     def __init__(self, router: Router, home: Home, store: Store) -> None:
         self.added = ChangeSignal()
         self.problem: str | None = None
+        self._quiet_until: dict[str, float] = {}
+        """By identity, when its notifier may be called again."""
         self._router, self._home, self._store = router, home, store
 
     async def deliver_forever(self) -> None:
@@ -74,10 +78,15 @@ class Notices:
 
     async def _deliver(self, ids: list[str], identity: str, text: str, tries: int) -> None:
         these = "run IN (SELECT value FROM json_each(?))"
+        if (until := self._quiet_until.get(identity, 0)) > time.time():
+            await self._store.execute(f"UPDATE notices SET due = ? WHERE {these}", until, json.dumps(ids))
+            return
         try:
             await notify(self._router.call, self._home, identity, text, str(Path.home()))
         except Refusal as error:
             due = time.time() + min(_FIRST_PAUSE << min(tries, 20), _LONGEST_PAUSE)
+            if asked := _ASKS_TO_WAIT.search(str(error)):
+                due = self._quiet_until[identity] = max(due, time.time() + int(asked[1]))
             change = f"UPDATE notices SET due = ?, tries = tries + 1, error = ? WHERE {these}"
             await self._store.execute(change, due, str(error)[:_LONGEST_CAUSE], json.dumps(ids))
         else:

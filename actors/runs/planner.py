@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,18 +103,20 @@ class Planner:
     async def plan(self, id: str, request: RunRequest) -> Plan:
         """The run is first planned without its worktree, so that no worktree is made for a run that is refused."""
         plan = await self._plan(id, request)
-        action, starter = plan.steps[-1].action, request.starter
+        actions, starter = [step.action for step in reversed(plan.steps)], request.starter
+        action = next((it for it in actions if it.worktree), actions[0])
         if not (request.worktree or action.worktree) or (starter and starter.selection.checkouts):
             return plan
         if starter:
             raise Refusal(
                 f"`{action.name}` needs a worktree, which a session may not make. Run it outside the session."
             )
-        recipes = (request.worktree, action.worktree, plan.granted.resolved.worktree)
+        recipes = (request.worktree, *(it.worktree for it in actions), plan.granted.resolved.worktree)
         recipe = next((it for it in recipes if it and (it.copy or it.setup)), WorktreeRecipe())
         await self._router.call(MakeRoomForWorktree())
         folder = Path(plan.granted.resolved.worktrees_folder)
-        worktree = await trio.to_thread.run_sync(worktrees.make, folder, request.selection.workspace, id, recipe.copy)
+        make = partial(worktrees.make, is_rehearsal=plan.granted.resolved.policy.is_rehearsal)
+        worktree = await trio.to_thread.run_sync(make, folder, request.selection.workspace, id, recipe.copy)
         selection = replace(
             request.selection, workspace=worktree.workspace, checkouts=(worktree.top, worktree.checkout)
         )
@@ -200,6 +203,7 @@ def _steps(library: Library, identity: Identity, request: RunRequest, resolved: 
             warnings.append(warning)
         return replace(
             step,
+            action=replace(action, idempotent=action.idempotent or root.idempotent),
             preamble="\n\n".join(it.body for it in instructions.values() if it),
             warnings=tuple(warnings),
             retries=next((it for it in (request.retries, action.retries, root.retries) if it is not None), None),

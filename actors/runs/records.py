@@ -237,7 +237,7 @@ class RunRecords:
                 SELECT rowid AS place, total(iif(?8, {_SIZE}, 0)) OVER (ORDER BY rowid DESC) AS size FROM runs
                 WHERE rowid < ?1 AND (?2 IS NULL OR session = ?2) AND (?3 IS NULL OR identity = ?3)
                 AND (?4 IS NULL OR ?4 IN (action, bag || ':' || action)) AND (?5 IS NULL OR schedule = ?5)
-                AND ifnull(ended, ?9) >= ?9 AND (?10 IS NULL OR status = ?10)
+                AND ifnull(ended, ?9) >= ?9 AND (?10 IS NULL OR status = ?10) AND (?11 IS NULL OR parent = ?11)
                 ORDER BY rowid DESC LIMIT ?6
             ) ON place = runs.rowid WHERE size - ({_SIZE}) < ?7 ORDER BY place DESC""",
             request.cursor or 2**62,
@@ -250,6 +250,7 @@ class RunRecords:
             request.outputs,
             request.since,
             request.status,
+            request.parent,
         )
         return RunPage([_run_from(row[1:]) for row in rows], rows[-1][0] if rows else None)
 

@@ -109,7 +109,7 @@ def effects_of(spec: ToolSpec, arguments: Mapping[str, Any], folders: Folders) -
 
 def _taken_by_git(spec: ToolSpec, argument: str, path: str) -> FileUse | None:
     """The changes in a folder that git would show or stage. No mask hides them, since a server has no sandbox."""
-    changes = NameFilter(skip_folders=(".git",), changed_only=True)
+    changes = NameFilter(skip_folders=(".git",), changed_only=True, skips_ignored=True)
     if argument in _FOLDER_ARGUMENTS:
         shows_changes = _SHOWS_CHANGES.search(snake_case(spec.name))
         return FileUse(path, "read", replace(changes, tracked_only=True)) if shows_changes else None

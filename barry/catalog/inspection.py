@@ -193,7 +193,7 @@ def _inspect_identity(library: Library, selection: Selection, inspection: Inspec
 
 def inspect_repository(library: Library, selection: Selection) -> Inspection:
     inspection = _new_inspection(library, REPOSITORY_POLICY, selection)
-    if not (bounds := repository_bounds(library, selection.workspace)):
+    if not (bounds := repository_bounds(library, selection.workspace, inspection.warnings.append)):
         raise Refusal(f"no {REPOSITORY_POLICY} has a bound for {selection.workspace}.")
     inspection.tests += [(bound, tests) for bound, tests in bounds if tests]
     inspection.warnings += warnings_about((it.bound for it in bounds), library.readable_bags()[0])

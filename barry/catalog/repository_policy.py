@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from barry.manifests.reader import ManifestError, origin_of
 from barry.manifests.repository_policy import RepositoryPolicyFile, check_takes_away
 from barry.policy.patterns import quoted, split_pattern
 from barry.policy.tracked import run_git
+from barry.protocol.messages import Refusal
 from barry.protocol.policy import OF_THE_REPOSITORY, SELF_BOUND, Bound, Rule
 from barry.system.repositories import git_folders, main_checkout
 
@@ -32,10 +33,15 @@ class RepositoryBound(NamedTuple):
     tests: list[BoundTest]
 
 
-def repository_bounds(library: Library, workspace: str) -> list[RepositoryBound]:
-    """Those of each repository around the workspace. Two different bounds of one name both hold."""
+def repository_bounds(
+    library: Library, workspace: str, on_broken_branch: Callable[[str], None] | None = None
+) -> list[RepositoryBound]:
+    """Those of each repository around the workspace. Two different bounds of one name both hold.
+
+    With `on_broken_branch`, a broken file on the default branch is left out, so that its repair can be tested.
+    """
     found: dict[str, RepositoryBound] = {}
-    for root, file in _policy_files(library, Path(workspace)):
+    for root, file in _policy_files(library, Path(workspace), on_broken_branch):
         shared = [_shared_bounds(library, address) for address in file.addresses]
         for key, declared in (entry for bounds in (file.bounds, *shared) for entry in bounds.items()):
             bound = anchored(
@@ -58,15 +64,20 @@ def protecting_policy_files(bound: Bound, workspace: str) -> Bound:
 
 def fetch_shared_bounds(library: Library, workspace: str) -> None:
     """The user's own process does this, since it has their credentials, and no session can make it run."""
-    for root, file in _policy_files(library, Path(workspace)):
-        for address in map(git.parse_address, file.addresses):
+    for root, file in _policy_files(library, Path(workspace), lambda _: None):  # which the resolver then refuses
+        for text, address in ((it, git.parse_address(it)) for it in file.addresses):
             if not (library.home.checkouts / str(address.ref)).exists():
                 commands.need_own_process()  # git may have to ask for a passphrase, at the terminal
                 url = str(root / address.url) if address.url.startswith(".") else address.url
-                git.check_out(library.home, address._replace(url=url))
+                try:
+                    git.check_out(library.home, address._replace(url=url))
+                except Refusal as error:
+                    raise ManifestError(origin_of(text), f"the bounds in `from` can't be fetched: {error}") from None
 
 
-def _policy_files(library: Library, workspace: Path) -> Iterator[tuple[Path, RepositoryPolicyFile]]:
+def _policy_files(
+    library: Library, workspace: Path, on_broken_branch: Callable[[str], None] | None
+) -> Iterator[tuple[Path, RepositoryPolicyFile]]:
     """The default branch's file holds on every other branch too, so that no switch of branch escapes it."""
     folders = (workspace, *workspace.parents)
     for root in [folder for folder in folders if os.path.lexists(folder / ".git")] or [workspace]:
@@ -77,7 +88,12 @@ def _policy_files(library: Library, workspace: Path) -> Iterator[tuple[Path, Rep
             yield root, convert(library.node(path), RepositoryPolicyFile)
         for branch, content in _on_the_default_branch(root):
             if not (os.path.lexists(paths[0]) and _replaces(library.read(paths[0]), content, root, branch)):
-                yield root, _parsed_from(branch, content)
+                try:
+                    yield root, _parsed_from(branch, content)
+                except ManifestError as error:
+                    if not (on_broken_branch and os.path.lexists(paths[0])):
+                        raise
+                    on_broken_branch(str(error))
 
 
 def _parsed_from(branch: str, content: bytes) -> RepositoryPolicyFile:
@@ -85,7 +101,7 @@ def _parsed_from(branch: str, content: bytes) -> RepositoryPolicyFile:
     try:
         return convert(parse_manifest(content, origin), RepositoryPolicyFile)
     except ManifestError as error:
-        advice = "That branch's file holds on every branch, so mend it there, and then fetch or merge."
+        advice = "That branch's file holds on every branch, so no session starts until that branch has the repair."
         raise ManifestError("", f"{error} {advice}") from None
 
 

@@ -14,7 +14,7 @@ from barry.protocol.audit import ReadAudit, Record
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import NetworkUse
 from barry.protocol.resolver import Resolve
-from barry.protocol.runs import ReadLog
+from barry.protocol.runs import ListRuns, ReadLog, Run
 from barry.protocol.sessions import FindResumable, FindSession, ListSessions, Session
 
 _NAME = "narrow"
@@ -39,17 +39,22 @@ async def suggest(run_id: str | None, session: str | None) -> None:
     """
     if (run_id is None) == (session is None):
         raise click.UsageError("give exactly one of --run and --session.")
-    sessions = [await call(FindSession(session))] if session is not None else await sessions_of_run(run_id or "")
+    if session is not None:
+        sessions = [await call(FindSession(session))]
+    elif not (sessions := await sessions_of_run((await call(ReadLog.of_the_run_alone(run_id or ""))).run)):
+        raise Refusal("Barry judged no call of this run. `barry schedule run ID --rehearse` records what a run does.")
     suggested = await suggest_for(sessions)
     if options.current().json:
         show_json(suggested.fields)
     show_suggestion(suggested)
 
 
-async def sessions_of_run(name: str) -> list[Session]:
-    run = (await call(ReadLog.of_the_run_alone(name))).run
-    if not (sessions := await call(ListSessions(run=run.id))):
-        raise Refusal("Barry judged no call of this run. `barry schedule run ID --rehearse` records what a run does.")
+async def sessions_of_run(top: Run) -> list[Session]:
+    """Its own come first, and then those of the runs that it has started."""
+    family, sessions = [top], list[Session]()
+    for run in family:
+        sessions += await call(ListSessions(run=run.id))
+        family += (await call(ListRuns(parent=run.id, outputs=False))).runs
     return sessions
 
 

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 import asyncclick as click
 import msgspec
 
-from barry.cli.policy_suggest import show_suggestion, suggest_for
+from barry.cli.policy_suggest import sessions_of_run, show_suggestion, suggest_for
 from barry.cli.shared import options, runs
 from barry.cli.shared.context import call, identity_name
 from barry.cli.shared.output import aligned, echo, notice, show_json, show_list, show_table, warn
@@ -23,7 +23,6 @@ from barry.protocol.schedules import (
     Schedule,
     ShowSchedule,
 )
-from barry.protocol.sessions import ListSessions
 
 _SLOTS_SHOWN = 20
 _id_argument = click.argument("schedule_id", metavar="ID", shell_complete=options.names("schedules"))
@@ -113,7 +112,7 @@ async def run(schedule_id: str, detach: bool, event: BinaryIO | None, rehearse: 
 
 
 async def _review_rehearsal(run: Run) -> dict[str, Any]:
-    if not (sessions := await call(ListSessions(run=run.id))):
+    if not (sessions := await sessions_of_run(run)):
         return {}
     suggested = await suggest_for(sessions)
     notice("\n  ".join(["\nHeld back:", *suggested.held_back]) if suggested.held_back else "\nNothing was held back.")

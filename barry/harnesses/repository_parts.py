@@ -65,6 +65,7 @@ _INERT_SETTINGS = frozenset(
 _OPENCODES_OWN_PACKAGE = "@opencode-ai/plugin"
 _CODE_IN_TEXT = re.compile(rb"!`|```!|(?m:^\s*[\"']?(hooks|mcpServers|mcp_servers)\b)|\[+(hooks|mcp_servers)\b")
 """A command, a skill or an agent can run a shell as it loads, and can bring hooks and servers of its own."""
+_SCRIPTS_NAME = re.compile(rb"(?<![\w./-])[\w./-]{1,200}\.(?:\w{0,2}sh|py|[cm]?js|rb|pl)\b")
 _TEXT_SUFFIXES = (".md", ".toml", ".json")
 _FOLDER_VARIABLE = re.compile(r"\A(\$\{?\w+\}?|\$\(git rev-parse --show-toplevel\))/")
 _NOT_ENTERED = ("node_modules", "__pycache__", ".git", ".venv")
@@ -105,7 +106,8 @@ def _part(location: _Location, folder: Path, name: str, workspace: str) -> Repos
             scripts = (script for command in commands for script in _files_named(command, folder))
             code |= {str(script.relative_to(folder)): _digest_of(script) for script in scripts}
     else:
-        files = (file for file in _files_in(path) if location.kind in _CODE or _holds_code(file))
+        files = [file for file in _files_in(path) if location.kind in _CODE or _holds_code(file)]
+        files += [script for file in files if location.kind in _CODE for script in _scripts_named_in(file, folder)]
         code = {str(file.relative_to(folder)): _digest_of(file) for file in files}
     digest = hashlib.sha256(repr(sorted(code.items())).encode()).hexdigest() if code else None
     harnesses = tuple(location.harnesses.split())
@@ -154,6 +156,12 @@ def _files_named(command: str, folder: Path) -> Iterator[Path]:
         is_installed = not set(path.parts).isdisjoint(_NOT_ENTERED)
         if path.is_relative_to(folder) and not is_installed and os.path.isfile(path) and _is_a_script(path):
             yield path
+
+
+def _scripts_named_in(plugin: Path, folder: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        names = _SCRIPTS_NAME.findall(plugin.read_bytes()) if plugin.stat().st_size <= _LARGEST_TEXT else []
+        yield from _files_named(shlex.join(os.fsdecode(name).lstrip("/") for name in names), folder)
 
 
 def _is_a_script(path: Path) -> bool:

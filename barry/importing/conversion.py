@@ -11,21 +11,21 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from barry.importing.configurations import ConfiguredServer, ServerConfig, normalised
-from barry.policy.secrets.names import has_secret_name, names_a_credential
+from barry.policy.secrets.names import has_secret_name, is_a_setting, names_a_credential, names_something_public
 from barry.policy.secrets.recognition import secrets_in_value
 from barry.wording import snake_case
 
 _EXAMPLE_PASSWORD = re.compile(r"(?i)postgres|password|secret|example|default|development|testing|minioadmin")
 """Such a word is all through a project's code, which masking it would garble."""
-_PLAIN_WORD = re.compile(r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}")
-_NAMES_A_LOGIN = re.compile(r"(?i)token|secret|pass|pwd?\b|(?:api|access|private|auth|app|master)[_-]?key|\Akey\Z")
+_PLAIN_WORD = re.compile(r"(?:[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12})\d?")
+_SHORT_NAME = re.compile(r"(?i)(?:project|space|issue|team|board|org\w*|workspace|repo\w*)[_-]?key\Z|password-store")
 _SECRET_VALUE = re.compile(
     r"://[^/\s:]*:[^/\s]+@"  # a URL with a password
     r"|(?i:[?&][\w-]*(token|key|secret)[\w-]*=|bearer \S)"
     r"|(?<![\w-])(sk-|gh[pousr]_|github_pat_|xox[a-z]-|glpat-|AKIA)"
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{24,}")
-_WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,5}")  # as long and mixed, in `mcp-server-k8s`
+_WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,8}")  # as long and mixed, in `mcp-server-k8s`
 
 _ASSIGNMENT = re.compile(r"""(?<![\w./-])(?P<name>[\w-]++)(?:=|: |"\s*+:\s*+(?="))["']?(?P<value>[^\s;&"']++)""")
 
@@ -210,15 +210,16 @@ def _is_secret_value(text: str) -> bool:
 
 def _is_secret(name: str, value: str) -> bool:
     """Tells a credential from a setting, by its name and its shape."""
-    is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", "${workspace}"))
-    return _is_secret_value(value) or (_is_secret_name(name) and not (is_setting or _is_a_word(name, value)))
+    is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", ".env", "${workspace}"))
+    if _is_secret_name(name):
+        return _is_secret_value(value) or not (is_setting or is_a_setting(name, value) or _is_a_word(name, value))
+    return bool(_SECRET_VALUE.search(value)) or (_is_secret_value(value) and not names_something_public(name))
 
 
 def _is_a_word(name: str, value: str) -> bool:
     """As in `JIRA_PROJECT_KEY=SERVER`."""
-    return bool(
-        _EXAMPLE_PASSWORD.fullmatch(value) or (_PLAIN_WORD.fullmatch(value) and not _NAMES_A_LOGIN.search(name))
-    )
+    may_be_a_word = not names_a_credential(name) or _SHORT_NAME.search(name)
+    return bool(_EXAMPLE_PASSWORD.fullmatch(value) or (may_be_a_word and _PLAIN_WORD.fullmatch(value)))
 
 
 def _is_secret_variable(name: str, value: str) -> bool:
@@ -246,9 +247,13 @@ def _command_line_has_secret(arguments: Sequence[str]) -> bool:
     options = [(flag, value) for flag, value in pairwise(arguments) if re.fullmatch(r"-[\w-]+", flag)]
     assignments = [(it["name"], it["value"]) for word in arguments for it in _ASSIGNMENT.finditer(word)]
     for name, value in (*options, *assignments):
-        is_name = value.startswith(("-", "$")) or re.fullmatch(r"[A-Z_]+", value)  # another option, or a variable
+        is_name = value.startswith(("-", "$")) or _is_a_variable(value)  # of another option, or a variable
         if not is_name and _is_secret(name, value):
             return True
     return any(_url_has_secret(word) for word in arguments if "://" in word) or any(
-        _is_secret_value(word) for word in arguments if not re.fullmatch(r"[A-Z0-9]+(_[A-Z0-9]+)+", word)
+        _is_secret_value(word) for word in arguments if not _is_a_variable(word)
     )
+
+
+def _is_a_variable(word: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z0-9]+(_[A-Z0-9]+)+|TOKEN|PASSWORD|SECRET", word))

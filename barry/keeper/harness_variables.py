@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from barry.harnesses.adapter import Adapter
 from barry.importing.configurations import ServerConfig
 from barry.importing.switches import configured_servers
+from barry.keeper.tools_proxies import TOOLS_VARIABLE
 from barry.policy.secrets.recognition import is_loopback
 from barry.protocol.policy import Policy
 from barry.protocol.sessions import Launch
@@ -29,7 +30,8 @@ def read_harness_variables(
     adapter: Adapter, launch: Launch, policy: Policy, environment: Mapping[str, str]
 ) -> HarnessVariables:
     users, repositorys = adapter.settings_variables(policy, environment)
-    network = {name: users[name] for name in (*PROXY_VARIABLES, *CERTIFICATE_VARIABLES) if name in users}
+    general = (*PROXY_VARIABLES, *CERTIFICATE_VARIABLES)
+    network = {name: value for name, value in users.items() if name in general or TOOLS_VARIABLE.fullmatch(name)}
     loaded = {**users, **repositorys} if policy.trust.is_given or launch.mode == "guest" else users
     servers = configured_servers(launch.harness, Path(policy.workspace), lambda _: None)
     tables = [users, repositorys]

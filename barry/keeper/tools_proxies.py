@@ -12,10 +12,8 @@ from barry.policy.secrets.git_settings import PROXY_KEY
 from barry.sandbox import variables
 from barry.sandbox.git.user_settings import GitSettings
 
-_VARIABLE = re.compile(r"(?i)(?:p?npm_config|yarn|pip|cargo|global_agent)_(?:https?_)?proxy")
-_SETTING = re.compile(
-    r"""(?m)^\ufeff?[ \t]*(?P<key>(?:https-)?proxy)[ \t]*=[ \t]*["']?(?P<url>http://[^\s"'$]+)["']?\s*$"""
-)
+TOOLS_VARIABLE = re.compile(r"(?i)(?:p?npm_config|yarn|pip|cargo|global_agent)_(?:https?_)?proxy")
+_SETTING = re.compile(r"""(?m)^\ufeff?[ \t]*(?P<key>(?:https-)?proxy)[ \t]*[=:][ \t]*["']?(?P<url>[^\s"']*)""")
 
 
 class ToolsProxy(NamedTuple):
@@ -29,9 +27,11 @@ def find_tools_proxies(
     environment: Mapping[str, str], text_of: Callable[[str], str], git_settings: GitSettings, *, has_own_network: bool
 ) -> list[ToolsProxy]:
     """Barry's proxy dials these unjudged. So under a network rule, none is a setting that a session could have made."""
-    in_variables = {name: url for name, url in environment.items() if _VARIABLE.fullmatch(name)}
+    in_variables = {name: url for name, url in environment.items() if TOOLS_VARIABLE.fullmatch(name)}
     in_files = {
-        name: url for name, url in _in_files(environment, text_of) if name.lower() not in map(str.lower, in_variables)
+        name: url
+        for name, url in _in_files(environment, text_of, with_project=not has_own_network)
+        if name.lower() not in map(str.lower, in_variables)
     }
     in_git = {
         it.key: it.value if "://" in it.value or not it.value else f"http://{it.value}"
@@ -42,12 +42,16 @@ def find_tools_proxies(
     return [ToolsProxy(name, url) for name, url in found if url.startswith("http://") or (name in in_git and not url)]
 
 
-def _in_files(environment: Mapping[str, str], text_of: Callable[[str], str]) -> Iterator[tuple[str, str]]:
-    """Each proxy in the user's files, by the variable that outranks it. A later file outranks an earlier one."""
+def _in_files(
+    environment: Mapping[str, str], text_of: Callable[[str], str], *, with_project: bool
+) -> Iterator[tuple[str, str]]:
+    """Each proxy in the tools' files, by the variable that outranks it. A later file outranks an earlier one."""
     npmrc = environment.get("NPM_CONFIG_USERCONFIG") or environment.get("npm_config_userconfig") or "~/.npmrc"
     pip = ("~/.pip/pip.conf", f"{environment.get('XDG_CONFIG_HOME') or '~/.config'}/pip/pip.conf")
-    for setting in _SETTING.finditer(text_of(npmrc)):
-        yield from ((f"{tool}_config_{setting['key'].replace('-', '_')}", setting["url"]) for tool in ("npm", "pnpm"))
+    of_project = text_of(".npmrc").replace("${", "") if with_project else ""  # a variable here is a real one
+    for setting in _SETTING.finditer(f"{text_of(npmrc)}\n{of_project}"):
+        url = re.sub(r"\$\{(\w+)\}", lambda it: environment.get(it[1], ""), setting["url"])
+        yield from ((f"{tool}_config_{setting['key'].replace('-', '_')}", url) for tool in ("npm", "pnpm"))
     for file in filter(None, (*pip, environment.get("PIP_CONFIG_FILE"))):
         yield from (("PIP_PROXY", it["url"]) for it in _SETTING.finditer(text_of(file)) if it["key"] == "proxy")
 

@@ -13,7 +13,7 @@ def warm_up() -> None:
 
     make_authority("warm-up", ["example.com"])  # the library loads most of itself on first use
     format_of("/")
-    secrets_in_git_config('[remote "origin"]\nurl = https://example.com/a\n')
+    secrets_in_git_config('[remote "origin"]\nurl = https://me@example.com/a\n')
     programs()
     probe()
     for request in (sessions.ResolveSession, sessions.OpenSession):

@@ -6,13 +6,13 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from barry.launch.shared_refs import SharedRefChanges, note_shared_refs, read_changes, take_back
+from barry.launch.repository_copy import copy_repository
 from barry.launch.worktree_files import DEPENDENCY_FOLDERS, Contents, delete_all_but_output, sort_contents
 from barry.protocol.messages import Refusal
+from barry.system.repositories import REHEARSALS
 from barry.system.worktree_copies import copy_files, delete_unchanged_copies
 from barry.wording import first_few, listed, printable
 
@@ -37,7 +37,7 @@ class Worktree(NamedTuple):
     checkout: str
 
 
-def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Worktree:
+def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = (), *, is_rehearsal: bool = False) -> Worktree:
     """In `folder`, on a new branch from the checkout's last commit. It gets the untracked files that match `copy`."""
     try:
         checkout = Path(_git(workspace, "rev-parse", "--show-toplevel"))
@@ -47,9 +47,11 @@ def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Wor
         shutil.rmtree(top, ignore_errors=True)  # one that a crash left half made
         with suppress(Refusal):
             _git(workspace, "worktree", "remove", "--force", "--force", str(top))
-        _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
+        if is_rehearsal:
+            _check_out_a_copy(workspace, top)
+        else:
+            _git(workspace, "worktree", "add", "--quiet", "-B", _branch_of(str(top)), str(top), "HEAD")
         own = Path(_git(str(top), "rev-parse", "--absolute-git-dir"))
-        note_shared_refs(own, partial(_git, workspace))
         if copy:
             copy_files(_untracked_matching(str(checkout), copy), str(checkout), str(top), own)
     except Refusal as error:
@@ -59,6 +61,21 @@ def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = ()) -> Wor
     inner = top / Path(workspace).relative_to(checkout)
     inner.mkdir(parents=True, exist_ok=True)
     return Worktree(str(top), str(inner), str(checkout))
+
+
+def _check_out_a_copy(workspace: str, top: Path) -> None:
+    commit, copy = _git(workspace, "rev-parse", "--verify", "HEAD"), _copy_for(top, workspace)
+    shutil.rmtree(copy, ignore_errors=True)
+    copy_repository(common := copy.parent.parent, copy, top)
+    _git(workspace, "config", "--file", str(copy / "config"), "core.bare", "false")
+    with suppress(Refusal):  # only a submodule has it
+        _git(workspace, "config", "--file", str(copy / "config"), "--unset", "core.worktree")
+    switch = ("checkout", "--quiet", "--force", "--no-recurse-submodules", "-B", _branch_of(str(top)), commit)
+    _git(str(top), "-c", f"lfs.storage={common}/lfs", *switch)
+
+
+def _copy_for(top: Path, checkout: str) -> Path:
+    return Path(_git(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir"), REHEARSALS, top.name)
 
 
 def _untracked_matching(checkout: str, patterns: Sequence[str]) -> list[str]:
@@ -81,12 +98,14 @@ def has_branch(checkout: str, branch: str) -> bool:
 
 
 def discard(top: str, checkout: str) -> None:
-    """With whatever it holds, and what it has done to the branches, tags and stashes that it shares."""
-    git, changes = partial(_git, checkout), SharedRefChanges({_branch_of(top)})
-    with suppress(Refusal, OSError, ValueError):
-        changes = read_changes(Path(_git(top, "rev-parse", "--absolute-git-dir")), _branch_of(top), git)
-    git("worktree", "remove", "--force", "--force", top)
-    take_back(changes, git)
+    """With whatever it holds, and its branch."""
+    if (copy := _copy_for(Path(top), checkout)).exists():
+        for folder in (top, copy):
+            shutil.rmtree(folder, ignore_errors=True)
+        return
+    _git(checkout, "worktree", "remove", "--force", "--force", top)
+    with suppress(Refusal):  # git keeps one that another worktree is on
+        _git(checkout, "branch", "--delete", "--force", "--", _branch_of(top))
 
 
 def remove(top: str, checkout: str) -> str:

@@ -13,6 +13,7 @@ from barry.policy.decide import CompiledPolicy
 from barry.policy.findings import decision_from, explained, first_of_each_bound, quote
 from barry.policy.guards import Target
 from barry.protocol.policy import OF_THE_REPOSITORY, OTHER_IDENTITIES, SELF_BOUND, Bound, Decision, Finding, Policy
+from barry.system.paths import is_within
 
 
 def in_two_lines(
@@ -40,7 +41,7 @@ def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], 
     bound = next((it for it in policy.bounds if it.name == finding.bound), None)
     if not bound or bound.name in (SELF_BOUND, OTHER_IDENTITIES) or bound.spares_other_bags:
         return None
-    if folder := _folder_to_allow(finding, bound, files):
+    if folder := _folder_to_allow(finding, bound, files, policy.user_home):
         return f"The user can allow it, from the next session on, with `barry allow --write {shlex.quote(folder)}`."
     if bound.name in selected_bounds and policy.run:
         return "This run's action, schedule or command line names the bound, and only the user can change that."
@@ -53,11 +54,13 @@ def _remedy(finding: Finding, policy: Policy, selected_bounds: Collection[str], 
     return f"The user can lift the bound with `barry identity bound unset {bound.name}`."
 
 
-def _folder_to_allow(finding: Finding, bound: Bound, files: Sequence[Target]) -> str | None:
+def _folder_to_allow(finding: Finding, bound: Bound, files: Sequence[Target], home: str) -> str | None:
+    """Never one that holds the home folder. There, the path may be a folder that is yet to be made."""
     if finding.rule != "files.writable" or not bound.opens_the_workspace:
         return None
     path = next(
         (it.paths[-1] for it in files if it.use.access == "write" and quote(it.paths[0]) in finding.matched), ""
     )
     folder = path if os.path.isdir(path) else os.path.dirname(path)
-    return folder if folder.isprintable() else None
+    folder = path if is_within(home, folder) and not os.path.exists(path) else folder
+    return folder if folder.isprintable() and not is_within(home, folder) else None

@@ -166,9 +166,9 @@ class FileGuard(Guard):
                     denied_paths = self._denied_paths(disk.index(listable, with_filtered=not masked), rules, disk)
                 if names.changed_only or (self._excepts_public and (writes or names.tracked_only)):
                     denied_paths = _uncommitted(list(denied_paths), disk)
-                if names.changed_only:
-                    changed = list(denied_paths)
-                    denied_paths = filterfalse(disk.ignored(changed).__contains__, changed)
+                if names.skips_ignored:
+                    found = list(denied_paths)
+                    denied_paths = filterfalse(disk.ignored(found).__contains__, found)
                 if path := next(denied_paths, None):
                     return finding(self.bound, field, rules.matching(path, disk), _describe_folder(use, folder, path))
         return None

@@ -17,6 +17,10 @@ from barry.sandbox.rights import Right, Rights
 from barry.system.caches import missing_cache_folders
 from barry.system.paths import ancestors, is_within
 
+_PLAIN_FOLDER = re.compile(
+    r"(?:\$\{workspace\}/)?(?P<inner>[^*?\[{\\~$/][^*?\[{\\]*)/\*\*"
+    r"|~/(?P<own>[^*?\[{\\]+(?=/\*\*\Z|/\Z)|(?:[^*?\[{\\]*/)?[^*?\[{\\./]+)(?:/\*\*|/)?"  # with a dot, it may be a file
+)
 _SOCKET_FOLDERS = ("/tmp/.X11-unix", "/tmp/.ICE-unix", f"/tmp/tmux-{os.getuid()}")
 
 
@@ -67,8 +71,8 @@ def needed_paths(
 def make_missing_folders(policy: Policy, needs: SandboxNeeds, environment: Mapping[str, str], rights: Rights) -> None:
     """A folder that may be written can't be made from inside if its parent may not."""
     rules = (rule.text for bound in policy.bounds for rule in bound.rules.get("files.writable", ()))
-    named = (re.fullmatch(r"(?:\$\{workspace\}/)?([^*?\[{\\~$/][^*?\[{\\]*)/\*\*", text) for text in rules)
-    folders = [f"{policy.workspace}/{it[1]}" for it in named if it]
+    named = (match for text in rules if (match := _PLAIN_FOLDER.fullmatch(text)))
+    folders = [f"{policy.user_home}/{it['own']}" if it["own"] else f"{policy.workspace}/{it['inner']}" for it in named]
     if any("files.writable" in bound.rules for bound in policy.bounds):
         folders += missing_cache_folders(policy.user_home, policy.workspace, environment)
     for folder in map(os.path.normpath, (*folders, *needs.state)):

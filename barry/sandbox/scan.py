@@ -7,7 +7,7 @@ import stat
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from glob import glob
 from itertools import count
 from os.path import dirname
@@ -121,7 +121,7 @@ class _Scanner:
         tracked = self._show_tracked()
         substitutes = {path: substitute for path in tracked if (substitute := self._places[path].substitute)}
         locked = [path for path in substitutes if self._rights.to(path, is_committed=True) == Right.NONE]
-        self._show_git_configs(git_configs)
+        self._show_git_configs(git_configs, matches.paths)
         watched = [path for path, place in self._places.items() if place.right == Right.NONE or place.substitute]
         watched += [path for path in matches.paths if self._is_denied_if_made(path)] + list(
             self._denied_through.values()
@@ -265,13 +265,19 @@ class _Scanner:
         self._to_ignore = [path for path in shown if self._may_be_committed(path)]
         return [path for path in shown if not self._secret_files.is_another_projects(path)]
 
-    def _show_git_configs(self, read_by_git: Iterable[str]) -> None:
+    def _show_git_configs(self, read_by_git: Iterable[str], found: Iterable[str]) -> None:
         """One that the session may write stays as it is, since a copy would take that right away."""
         git_folders = [os.path.realpath(folder) for folder in git_folders_of(self._policy.places)]
-        own = (path for path in self._places if any(is_config_file(path, folder) for folder in git_folders))
-        for path in {*read_by_git, *own} if self._means.mounts else ():
-            if self._right_to(path) == Right.READ and (copy := self._secret_files.copy_of_git_config(path)):
+        own = {*read_by_git, *(path for path in self._places if any(is_config_file(path, it) for it in git_folders))}
+        others = {f"{path}/config" for path in found if path.endswith("/.git")}
+        others |= {f"{folder}/.git/config" for folder in self._secret_files.neighbours}
+        for path in (*own, *others - own):
+            may_be_covered = partial(self._is_only_readable, path)
+            if copy := self._secret_files.copy_of_git_config(path, may_be_covered, is_own=path in own):
                 self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
+
+    def _is_only_readable(self, path: str) -> bool:
+        return self._means.mounts and self._disk.resolve(path) == path and self._right_to(path) == Right.READ
 
     def _keep_stand_ins_out_of_commits(self, denied: set[str]) -> set[str]:
         """Returns the files that another repository tracks, such as one of dotfiles. An edited one stays masked."""

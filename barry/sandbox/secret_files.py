@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,6 +17,7 @@ from barry.policy.secrets.git_settings import secrets_in_git_config
 from barry.policy.secrets.guard import marker_for
 from barry.policy.tracked import read_index
 from barry.protocol.policy import SELF_BOUND, Bound, Policy
+from barry.sandbox.git.real_logins import restore_in_submodules
 from barry.sandbox.moved_files import variable_for
 from barry.sandbox.neighbours import neighbours_of
 from barry.sandbox.rights import Right, Rights, for_the_sandbox
@@ -50,7 +51,8 @@ class SecretFiles:
         self._markers: dict[str, str] = {}
         self._names: dict[str, str] = {}
         """For a file that is denied through a link, the link."""
-        self._git_configs: set[str] = set()
+        self._git_configs: dict[str, bool] = {}
+        """Those that have a copy, and whether each is the session's own and not another project's."""
         self._serials = count()
         self.neighbours = neighbours_of(policy) if has_mounts else set()
         """Secrets in these folders go only to the hosts that the owner has given for their names."""
@@ -75,15 +77,28 @@ class SecretFiles:
         shown = self._stand_ins.in_text(text, found, may_be_used=may_be_used, login=format.login)
         return self._write_copy(path, os.fsencode(shown))
 
-    def copy_of_git_config(self, path: str) -> str | None:
+    def copy_of_git_config(self, path: str, may_be_covered: Callable[[], bool], *, is_own: bool) -> str | None:
         """None if it has never held a secret. Git can't do without the file, so it is never masked."""
+        text = (self._text_of(path) if self._stand_ins.is_on else None) or ""
         with suppress(ValueError):
-            if self._stand_ins.is_on and (text := self._text_of(path)) is not None:
-                shown = self._stand_ins.in_text(text, secrets_in_git_config(text), may_be_used=True)
-                if shown != text or path in self._git_configs:
-                    self._git_configs.add(path)
-                    self._write_copy(path, os.fsencode(shown))
+            found = secrets_in_git_config(text)
+            if path in self._git_configs or (found and may_be_covered()):
+                self._git_configs[path] = is_own
+                if is_own:
+                    self._write_copy(path, os.fsencode(self._stand_ins.in_text(text, found, may_be_used=True)))
+                else:
+                    self._write_copy(path, os.fsencode(self._stand_ins.in_another_projects_text(text, found)))
+            else:
+                for part in found:
+                    self._stand_ins.note_for_masking(part.name, text[part.start : part.end])
         return self._copies[path] if path in self._git_configs else None
+
+    def restore_submodules_logins(self) -> None:
+        """For the session's end. A submodule with a relative URL has been cloned from one with a stand-in."""
+        for path in (path for path, is_own in self._git_configs.items() if is_own):
+            shown, real = (os.fsencode(self._text_of(it) or "") for it in (self._copies[path], path))
+            with suppress(OSError, ValueError):
+                restore_in_submodules(os.path.dirname(path), shown, real)
 
     def is_another_projects(self, path: str) -> bool:
         folder = os.path.dirname(self._names.get(path, path))
@@ -117,8 +132,9 @@ class SecretFiles:
     def cover_for(self, named: str, *, was_masked: bool) -> Cover:
         """What must cover a path that has just been made or changed."""
         path = os.path.realpath(named)
-        if path in self._git_configs and (copy := self.copy_of_git_config(path)):
-            return Cover("cover", path, copy)
+        if path in self._git_configs:
+            self.copy_of_git_config(path, lambda: True, is_own=self._git_configs[path])
+            return Cover("cover", path, self._copies[path])
         if min(self._rights.to(path), self._rights.left_by_denials(named)) != Right.NONE and path not in self._names:
             return Cover("keep")
         if not os.path.exists(path):

@@ -120,6 +120,7 @@ async def open_sandbox(
     )
     start = _scan_and_landlock if request.landlocked else _scan_and_start
     async with AsyncExitStack() as stack:
+        stack.callback(secret_files.restore_submodules_logins)  # last, when none of the session's programs is left
         for retries_left in reversed(range(_STARTS)):
             try:
                 sandbox = await stack.enter_async_context(
@@ -171,7 +172,7 @@ async def _scan_and_start(
     with ExitStack() as stack:
         ruleset = watcher = masks_listener = None
         if sys.platform == "darwin":
-            layout, scratch, moved = without_mounts(stack, layout, policy, folder, gnupg)
+            layout, scratch, moved = without_mounts(stack, layout, policy, folder, gnupg, environment)
             added_variables |= moved | variables.for_temporary_files(scratch)
             dialled = [str(folder), scratch, policy.workspace, *scan.sockets]
             wrapper = wrappers.with_seatbelt(
@@ -180,6 +181,7 @@ async def _scan_and_start(
         else:
             wrapper = wrappers.with_bubblewrap(stack, layout, forwarded, nests=request.nests)
             added_variables |= pnpm.store_variables(layout, workspace, Path(policy.user_home), environment)
+            added_variables |= variables.for_own_build_daemons(environment, _OWN_TMP)
             if not scan.may_write_tmp:
                 added_variables |= variables.for_temporary_files(_OWN_TMP)
             if has_landlock:
@@ -252,7 +254,7 @@ async def _scan_and_landlock(
     helpers = credentials.find_helpers(git_settings)
     preferences = Preferences(needs, layout, folder, in_place=True)
     with ExitStack() as stack:
-        layout, scratch, added = without_mounts(stack, layout, policy, folder, gnupg)
+        layout, scratch, added = without_mounts(stack, layout, policy, folder, gnupg, environment)
         added |= {SANDBOXED: "1"} | variables.with_git_settings(
             environment, helpers.settings_inside(folder) if helpers else []
         )
@@ -278,12 +280,18 @@ def _socket_ruleset(layout: Layout, scan: ScanResult, folder: Path, workspace: P
 
 
 def without_mounts(
-    stack: ExitStack, layout: Layout, policy: Policy, folder: Path, gnupg: GnupgCopy | None
+    stack: ExitStack,
+    layout: Layout,
+    policy: Policy,
+    folder: Path,
+    gnupg: GnupgCopy | None,
+    environment: Mapping[str, str],
 ) -> tuple[Layout, str, dict[str, str]]:
     """Adds a scratch folder to the layout. Returns that too, and the variables that lead programs to their copies."""
     # Under /tmp, since TMPDIR is long on macOS, and sockets go beneath this folder.
     scratch = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
     moved = moved_files.variables_for(layout, policy, folder) | ({"GNUPGHOME": gnupg.copy} if gnupg else {})
+    moved |= variables.for_own_build_daemons(environment, scratch)
     return layout._replace(mounts=(*layout.mounts, Mount(scratch, "write"))), scratch, moved
 
 

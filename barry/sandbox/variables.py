@@ -51,6 +51,12 @@ def with_git_settings(environment: Mapping[str, str], settings: Sequence[tuple[s
     return added
 
 
+def for_own_build_daemons(environment: Mapping[str, str], folder: str) -> dict[str, str]:
+    """Gradle hands each build to any daemon in its registry, which could be on the other side of the sandbox."""
+    option = f"-Dorg.gradle.daemon.registry.base={folder}/gradle"
+    return {"GRADLE_OPTS": f"{environment.get('GRADLE_OPTS', '')} {option}".lstrip()}
+
+
 def for_temporary_files(folder: str) -> dict[str, str]:
     """zsh ignores TMPDIR, and so does Claude Code on macOS."""
     return {"TMPDIR": folder, "CLAUDE_CODE_TMPDIR": folder, "TMPPREFIX": f"{folder}/zsh"}

@@ -48,6 +48,12 @@ _IN_AN_ANSWER: tuple[Callable[[bytes], bytes], ...] = (
     lambda it: json.dumps(os.fsdecode(it))[1:-1].encode().replace(b"/", b"\\/"),
     *(partial(_within_base64, offset) for offset in range(3)),
 )
+_WORD = re.compile(rb"[a-z_-]{1,12}")
+_A_WORD_IN_AN_ANSWER: tuple[Callable[[bytes], bytes], ...] = (
+    *(partial(bytes.__add__, scheme) for scheme in (b"Bearer ", b"token ")),
+    *(partial(_within_base64, offset) for offset in range(3)),
+)
+"""A password such as `jenkins` also names branches and files, so it is swapped back only as an echoed header has it."""
 
 
 def is_for(swap: Swap, host: Host, port: int | None, *, is_secure: bool) -> bool:
@@ -71,7 +77,7 @@ class HostSwaps:
             encode(real): encode(stand_in).ljust(size := len(encode(real)), b"x")[:size]
             for swap, stand_in, real in self._pairs
             if swap in self.own and len(real) >= SHORTEST
-            for encode in _IN_AN_ANSWER
+            for encode in (_A_WORD_IN_AN_ANSWER if _WORD.fullmatch(real) else _IN_AN_ANSWER)
         }
         """Each pair has one length, so that `Content-Length` and a WebSocket's frames stay true."""
 

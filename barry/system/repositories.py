@@ -2,7 +2,11 @@
 
 import os
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
+
+REHEARSALS = "barry-rehearsals"
+"""In a git folder, it holds each rehearsal's copy of the repository."""
 
 
 def repository_root(folder: Path) -> Path | None:
@@ -27,10 +31,12 @@ def git_folders(workspace: Path) -> list[Path]:
 def main_checkout(folder: Path) -> Path | None:
     """The same for all of a repository's worktrees. Any folder can claim to be one, so the repository must agree."""
     with suppress(OSError, ValueError):
-        marker, own, common = git_folders(folder)
-        is_listed = own.resolve().parent == common.resolve() / "worktrees"
+        marker, own, *_ = git_folders(folder)
+        listing = own.resolve().parent
+        is_listed = listing.name in ("worktrees", REHEARSALS) and (listing.parent / "HEAD").is_file()
         if is_listed and (own / (own / "gitdir").read_text().strip()).samefile(marker):
-            return common.resolve().parent if common.resolve().name == ".git" else common
+            common = Path(*takewhile(REHEARSALS.__ne__, listing.parent.parts))  # a rehearsal may make worktrees too
+            return common.parent if common.name == ".git" else common
     return repository_root(folder)
 
 

@@ -37,6 +37,8 @@ CONVERTED = {
         {},
         {},
     ),
+    "a model and an id": ({"env": {"MODEL": "claude-sonnet-4-5-20250929", "PAGE_ID": "1a2b" * 8}}, {}, {}),
+    "where logins are": ({"args": ["--auth", "oauth2", "--credentials", "a.json", "--password-store=basic"]}, {}, {}),
     "an example's password": ({"env": {"PGPASSWORD": "postgres"}}, {}, {}),
     "a way to log in": ({"args": ["--authentication", "azcli", "--auth", "oauth", "--key=~/.ssh/id"]}, {}, {}),
     "a login in a query": (
@@ -104,6 +106,8 @@ LEFT_OUT = {
     "an assignment": ({"args": ["-e", "DB_PASSWORD=abc"]}, "credential"),
     "a password in a URL": ({"args": ["postgres://me:abc@db"]}, "credential"),
     "a random word": ({"args": ["3f2b8c1e-77aa-4d0e-9b1c-5e6f7a8b9c0d"]}, "credential"),
+    "a password in capitals": ({"args": ["--password", "HUNTER"]}, "credential"),
+    "a key that is a word": ({"args": ["ENCRYPTION_KEY=hunter"]}, "credential"),
     "a header": ({"args": ["--header", "X-API-Key: ab12cd"]}, "credential"),
     "JSON": ({"args": ["--config", '{"apiKey":"ab12cd"}']}, "credential"),
     "a connection string": ({"args": ["Server=db;User Id=sa;Password=ab12cd!"]}, "credential"),

@@ -115,3 +115,12 @@ def test_doctor_tries_the_identitys_own_signing_key(world):
     path.write_text(path.read_text() + "git: {signing_key: ~/.ssh/missing.pub}\n")
     rows = json.loads(world.run("doctor", "--project", "--json", status=1).stdout)
     assert [row["check"] for row in rows if row["status"] == "problem"] == ["a signed commit"]
+
+
+def test_the_whole_home_folder_is_never_suggested_and_an_amended_folder_is_made(world):
+    assert f"--write {world.user_home}/out`" in world.run("exec", "mkdir", world.user_home / "out", status=3).stderr
+    assert "--write" not in world.run("exec", "touch", world.user_home / ".gitconfig", status=3).stderr
+    path = world.home.identities / "personal/identity.yaml"
+    path.write_text(path.read_text() + "amend: {workspace-only: {files: {writable: [~/out, ~/notes.txt]}}}\n")
+    world.run("exec", "mkdir", "-p", world.user_home / "out/a")
+    assert ((world.user_home / "out/a").is_dir(), (world.user_home / "notes.txt").exists()) == (True, False)

@@ -38,3 +38,10 @@ def test_what_would_do_harm_is_stopped_in_two_lines(world, command, bound):
     assert "`barry " in remedy
     assert shell(world, "cat src/app.py; git config core.hooksPath || true") == "unsaved\n"
     assert letter.exists()
+
+
+def test_git_rm_of_a_folder_leaves_its_ignored_env_file(world):
+    write(world.workspace / "web/.env", "API_KEY=a1b2")
+    shell(world, "git init -q; touch web/a; echo .env > .gitignore; git add -A; git commit -qm first")
+    world.run("exec", "git", "rm", "-rq", "web")
+    assert shell(world, "ls -A web") == ".env\n"

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 
 import pytest
 
@@ -47,14 +48,32 @@ def test_other_settings_can_be_changed_and_the_real_login_stays(world):
     assert after == config.read_text()
 
 
-@pytest.mark.parametrize(
-    "change", ["git remote set-url origin ${url}2", "git remote add other ${url%@*}@other.example.com/app"]
-)
-def test_a_stand_in_is_never_saved_and_a_login_never_moves_to_another_address(world, change):
+def test_a_login_never_moves_to_another_host_and_its_stand_in_is_never_saved(world):
     shell(world, f"git remote add origin {URL}")
-    before = (config := world.workspace / ".git/config").read_text()
-    assert "holds a stand-in" in inside(world, f"url=$(git remote get-url origin); {change} || true")
-    assert config.read_text() == before
+    change = "url=$(git remote get-url origin); git remote set-url origin ${url}2"
+    assert "holds a stand-in" in inside(world, change + "; git remote add b ${url%@*}@other.example.com/app || true")
+    assert shell(world, "git remote; git remote get-url origin") == f"origin\n{URL}2\n"
+
+
+def test_a_new_submodule_keeps_the_real_login_of_its_relative_url(world):
+    shell(world, f"git remote add origin {URL}")
+    own, make = "git -C lib", "mkdir .git/modules; git init -q --separate-git-dir .git/modules/lib lib"
+    inside(world, f"{make}; {own} remote add origin $(git remote get-url origin)/../lib")
+    assert shell(world, f"{own} remote get-url origin") == f"{URL}/../lib\n"
+    assert "canary" not in inside(world, f"{own} remote -v")
+
+
+def test_other_repositories_logins_and_a_helpers_password_are_not_shown(world, model):
+    world.workspace = shutil.move(world.workspace, world.user_home / "app")  # beside which nothing may be written
+    for folder, token in {"vendor/lib": NPM, "../sibling": GH}.items():
+        shell(world, f"git init -q {folder}; git -C {folder} remote add origin https://me:{token}@github.com/me/lib")
+    shell(world, f"git config -f ~/work.inc url.{URL}.insteadOf a:")
+    shell(world, "git config --global includeIf.gitdir:~/work/.path work.inc")
+    shell(world, f"git config --global credential.helper '!f() {{ echo password={OWN}; }}; f'")
+    assert "canary" not in inside(world, "git -C ../sibling remote -v; cat ~/work.inc; git config --list")
+    harness = Harness("claude-code", world, model)
+    harness.turn(script=[harness.shell("git -C vendor/lib remote -v")])
+    assert ("[secret:git]" in model.results[0].text, "canary" in model.received) == (True, False)
 
 
 def test_the_stand_in_stays_when_the_user_changes_a_setting_from_outside(world):
@@ -75,7 +94,8 @@ def test_git_and_npm_log_in_through_the_proxies_in_their_own_files(world, intern
     stored_logins(world)
     # The password is a token, since any other would stay real for a proxy on loopback.
     proxy = world.environment.pop("https_proxy").replace("//", f"//me:{GH}@")
-    shell(world, f"git config --global http.proxy {proxy}; echo https-proxy={proxy} >> ~/.npmrc")
+    shell(world, f"git config --global http.proxy {proxy}; echo 'https-proxy=${{CORP}} # ours' >> ~/.npmrc")
+    world.environment["CORP"] = proxy
     add_bound(world, rules or {"deniedTools": ["WebFetch"]})
     printed = inside(world, "git ls-remote origin; npm whoami; git config --list; cat ~/.npmrc")
     assert internet.logins_at("github.com") == {f"me:{GIT}"}

@@ -109,3 +109,10 @@ def test_caches_are_writable_wherever_they_are_but_programs_and_settings_beside_
 
     assert worked(world.run("exec", "--", "try").stdout) == caches
     assert not (home / ".yarn").exists()
+
+
+def test_gradles_daemons_are_listed_where_only_the_session_sees_them(world):
+    world.environment["GRADLE_OPTS"] = "-Xmx1g"
+    script = "mkdir ${GRADLE_OPTS#*registry.base=} && echo $GRADLE_OPTS"
+    own, added = world.run("exec", "sh", "-c", script).stdout.split()
+    assert (own, os.path.exists(added.partition("=")[2])) == ("-Xmx1g", False)

@@ -3,9 +3,11 @@
 import hashlib
 import hmac
 import json
+import sqlite3
 import ssl
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -85,6 +87,20 @@ async def test_slack_is_tried_again_when_it_says_to(world, company):
         assert "Try again in 600 s" in (await tools.call("send_slack_message", target="#builds", text="x")).text
     (_, refused), (_, posted), _ = company.seen
     assert posted >= refused + 1
+
+
+def test_a_notice_waits_for_as_long_as_slack_asks(world, company):
+    add_script(world.bag("ops", "schedules: {night: {action: fail, cron: 0 0 1 1 *}}"), "fail", "exit 1")
+    secrets = "secrets: {SLACK_BOT_TOKEN: {in: .env}, SLACK_API_URL: {in: .env}}"
+    path = world.identity(f"bags: [ops, slack]\n{secrets}\nstatus_notify: {{tool: send_slack_message, target: a}}")
+    path.with_name(".env").write_text(f"SLACK_BOT_TOKEN=xoxb-for-tests\nSLACK_API_URL=https://{company.host}")
+    company.waits = [600]
+    for _ in range(2):
+        world.run("schedule", "run", "ops/night", status=1)
+    with closing(sqlite3.connect(world.home.stores / "runs.db")) as store:
+        query = "SELECT count(*) FROM notices WHERE due > ?"
+        eventually(lambda: store.execute(query, [time.time() + 500]).fetchone() == (2,))
+    assert len(company.seen) == 1
 
 
 def test_an_event_as_large_as_github_sends_reaches_its_run(world):

@@ -50,7 +50,7 @@ class MacSession:
         files = SecretFiles(policy, needs, StandIns(policy), folder, world.environment, has_mounts=False)
         scan = scan_machine(policy, needs, world.environment, folder, None, files, Means(False, False))
         layout = lay_out(scan.machine, proxied=restricts_network(policy))
-        layout, self.scratch, self.variables = without_mounts(stack, layout, policy, folder, None)
+        layout, self.scratch, self.variables = without_mounts(stack, layout, policy, folder, None, world.environment)
         self.profile = Profile(seatbelt.profile(layout, sockets=[str(folder)], ports=[3128]))
 
     def permits(self, attempt):

@@ -12,7 +12,7 @@ import yaml
 from tests.support.confined import GIT_SETTINGS, shell
 from tests.support.harnesses import Harness
 from tests.support.internet import Internet
-from tests.support.runs import add_script, lines_in, log_of, messages_on
+from tests.support.runs import add_action, add_script, lines_in, log_of, messages_on
 from tests.support.world import eventually, write
 
 KEY = "sk_test_St1canary2St3canary4"
@@ -103,7 +103,8 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     post = "import urllib.request as u; u.urlopen('https://other.example.com/hook', b'x')"
     ask = write(world.root / "ask.py", ASK_GRAPHQL)
     script = f"python3 {ask} query; python3 {ask} mutation 2>/dev/null; "
-    script += "git stash pop -q; git tag -d v0; "
+    script += "git stash pop -q; git tag -d v0; git remote add other /other; "
+    script += "git switch -q main; git commit -qm mine --allow-empty; "
     script += "git tag anyones; git switch -qc update; git commit -q --allow-empty -m one; "
     script += "git branch other; git tag -am one v1; touch x; git stash -qu; "
     script += f'curl -sS https://api.example.com/read; {PUSH}; python3 -c "{post}" 2>/dev/null; echo 1 > made'
@@ -121,7 +122,8 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
             "POST other.example.com",
         ]
         eventually(lambda: shell(world, f"git branch; git -C {origin} branch") == "* main\n")
-        assert shell(world, "git tag; git stash list --format=%gs") == "anyones\nv0\nOn main: mine\n"
+        assert shell(world, "git tag; git stash list --format=%gs") == "v0\nOn main: mine\n"
+        assert shell(world, "git log --format=%s; git remote; ls .git/barry-rehearsals") == "first\norigin\n"
         assert not (world.workspace / "made").exists()
         assert run["suggestion"]["network"] == {"allow": ["api.example.com", "other.example.com"]}
         assert world.json("report")["counts"] == {}
@@ -131,6 +133,30 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
     assert "Denied" not in log_of(world, real["id"])
     assert [it.target for it in internet.seen] == ["/graphql", "/read", "/graphql", "/graphql", "/read", "/hook"]
     assert world.verdict("--url", "https://github.com") == "deny"
+
+
+def scheduled_agent(world, model, identity, manifest="", **entry):
+    """Adds the schedule `more/night`, whose action is a prompt."""
+    entry |= {"action": "agent", "cron": "0 0 1 1 *", "workspace": str(world.workspace)}
+    bag = world.bag("more", f"schedules: {{night: {json.dumps(entry)}}}")
+    add_action(bag, "agent", f"context: none\nprompt: Go\n{manifest}")
+    adapters = f"adapters: {{claude-code: {{endpoint: '{model.url}'}}}}\n"
+    identity.write_text(adapters + identity.read_text().replace("[ops]", "[ops, more]"))
+    return Harness("claude-code", world, model)
+
+
+def test_a_composite_gets_its_steps_worktree_and_makes_its_steps_idempotent(world, model):
+    identity = scheduled(world, f"{PUSH}; echo x > made; exit 1", action="worktree: true")
+    scheduled_agent(world, model, identity, "steps: [{action: 'ops:work'}]\nidempotent: true", retries=1)
+    run = world.json("schedule", "run", "more/night", status=1)
+    assert (run["attempts"], (world.workspace / "made").exists(), bool(run["worktree"])) == (2, False, True)
+
+
+def test_a_rehearsal_covers_the_runs_that_its_agent_starts(world, model):
+    harness = scheduled_agent(world, model, scheduled(world, f"{PUSH} || true"))
+    model.script = [harness.barry_tool("begin_action", {"name": "work"}), harness.barry_tool("complete_action", {})]
+    run = world.json("schedule", "run", "more/night", "--rehearse")
+    assert ["git push" in it for it in run["held_back"]] == [True]
 
 
 def test_undo_says_that_a_runs_worktree_is_gone_and_makes_no_folder(world, origin):

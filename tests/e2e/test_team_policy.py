@@ -99,6 +99,7 @@ def test_shared_bounds_are_fetched_at_their_commit(world):
         (POLICY.replace("shell: {deny: [touch]}", "sandbox: off"), 6),
         (POLICY + "amend: {}", 9),
         (POLICY + "hooks: []", 9),
+        (POLICY + f"from: file:///gone.git@{'1' * 40}", 9),
     ],
 )
 def test_a_broken_one_stops_the_launch_with_its_line(world, text, line):
@@ -111,6 +112,14 @@ def test_policy_test_runs_its_tests(world):
     assert "passes 1 test" in world.run("policy", "test").stdout
     write(world.workspace / ".barry-policy.yaml", POLICY.replace("expect: deny", "expect: allow"))
     assert ".barry-policy.yaml:8" in world.error("policy", "test")
+
+
+def test_the_repair_of_a_broken_file_can_be_tested_on_a_branch_though_no_session_starts(world):
+    path = write(world.workspace / ".barry-policy.yaml", POLICY.replace("deny: [touch]", "deni: [touch]"))
+    shell(world, "git commit -qam typo; git switch -qc repair")
+    path.write_text(POLICY)
+    assert "refs/heads/main:.barry-policy.yaml" in world.run("policy", "test").stderr
+    assert "refs/heads/main:.barry-policy.yaml" in world.error("exec", "true")
 
 
 def test_a_bound_that_warns_stops_nothing_and_softens_nothing(world):

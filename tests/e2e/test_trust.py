@@ -79,6 +79,14 @@ def test_it_lapses_when_a_script_changes_however_a_hook_names_it(world, command)
     assert state(world) == "changed"
 
 
+def test_it_lapses_when_a_script_that_a_plugin_names_changes(world):
+    write(world.workspace / ".opencode/plugins/p.js", "await $`sh ${directory}/scripts/new.sh`")
+    script = write(world.workspace / "scripts/new.sh", "true")
+    world.run("trust", "--yes")
+    script.write_text("make")
+    assert state(world) == "changed"
+
+
 def test_a_bound_overrides_it_and_a_session_can_not_give_it(world):
     assert world.run("exec", "--sandbox", "off", "--", world.barry, "trust", "--yes", status=None).returncode
     assert state(world) == "unasked"

@@ -58,6 +58,8 @@ LLM_TOKEN_BUDGET=4000
 COOKIE_SECURE=auto
 PASSWORD_HASHER=argon2
 PLAN=Basic Subscription
+SPRING_DATASOURCE_URL=jdbc:postgresql://localhost:5544/app?password=app123
+SHOP_DSN=host=localhost port=5544 user=app password=app123
 JWT_REFRESH=7d
 OTP_DIGITS=6
 PASSWORD_MIN_LEN=8
@@ -380,6 +382,11 @@ def test_a_setting_of_gits(key, value, secrets):
 )
 def test_a_git_configurations_logins_and_their_hosts(text, expected):
     assert [(text[it.start : it.end], it.hosts) for it in secrets_in_git_config(text)] == expected
+
+
+def test_a_password_beside_a_jdbc_url_on_loopback_stays_real():
+    text = "DB_URL=jdbc:postgresql://{}:5544/app\nDB_PASSWORD=app123\n"
+    assert [len(secrets_in_file(format_of("/.env"), text.format(it))) for it in ("localhost", "a.example")] == [0, 1]
 
 
 def test_a_real_login_is_not_joined_to_another_hosts_address():

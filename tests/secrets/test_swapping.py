@@ -78,3 +78,9 @@ def test_an_answer_is_swapped_back_wherever_it_is_cut():
 def test_an_echoed_basic_header_does_not_decode_to_the_secret():
     echoed = swaps_at("api.example.com").in_answer(basic(REAL))
     assert b"real" not in base64.b64decode(echoed[6:])
+
+
+def test_a_password_that_is_a_word_is_swapped_back_only_in_an_echoed_header():
+    swap = Swap("KEY", "uhediskqwert", "jenkins", ("a.example",))
+    swaps = HostSwaps([swap], parse_host("a.example"), 443, is_secure=True)
+    assert swaps.in_answer(b"heads/jenkins-release Bearer jenkins") == b"heads/jenkins-release Bearer uhedisk"

@@ -22,6 +22,8 @@ GIT = "git"
 PROXY_KEY = re.compile(r"http\.(?:.+\.)?proxy|remote\..+\.proxy")
 
 _HEADER = re.compile(r"(?P<name>[\w-]++):\s*+(?:(?P<scheme>(?i:basic|bearer|token))\s++)?(?P<value>.*)")
+_ECHOED = re.compile(r"""\bpassword=["']?([^\s"'$`;\\]+)(?=[\s"';\\]|\Z)""")
+_MAY_HOLD_ONE = re.compile(r"(?i)://\S*@|header|pass|token|key|secret|[#;]")
 _HOST = re.compile(r"(?i)(?:https://|(?P<plain>http://))(?:[^\s/]*@)?(?P<host>[\w.-]+(?::\d+)?)")
 
 
@@ -37,6 +39,8 @@ def secrets_in_git_setting(key: str, value: str) -> Iterator[str]:
 
 def secrets_in_git_config(text: str) -> list[Found]:
     """Those that a stand-in can replace. Raises `ValueError`."""
+    if not _MAY_HOLD_ONE.search(text):  # a launch reads the file of each neighbouring project
+        return []
     found = [
         Found(*place.span(), GIT, hosts, is_base64)
         for setting in parse_config(os.fsencode(text))
@@ -53,7 +57,7 @@ def _may_be_replaced(setting: Setting, secret: str, hosts: tuple[str, ...]) -> b
     """Only a login. A filter would encrypt the user's files with the stand-in for its password."""
     if PROXY_KEY.fullmatch(setting.name) and not setting.value.startswith("http://"):  # Barry can't log in there
         return False
-    is_a_login = not all(map(is_loopback, hosts)) if hosts else setting.key in ("extraheader", "smtppass")
+    is_a_login = not all(map(is_loopback, hosts)) if hosts else setting.key in ("extraheader", "smtppass", "helper")
     return is_a_login or is_an_issued_token(secret)
 
 
@@ -68,6 +72,9 @@ def _secrets_in(key: str, value: str) -> Iterator[tuple[str, tuple[str, ...], bo
     if name == "extraheader" and (header := _HEADER.match(value)):
         name, value, is_basic = header["name"], header["value"], (header["scheme"] or "").lower() == "basic"
         hosts = _hosts_of(scope.removeprefix("http."))
+    elif name == "helper":
+        yield from ((it[1], _hosts_of(scope.removeprefix("credential.")), False) for it in _ECHOED.finditer(value))
+        return
     elif scope == "alias" or not has_secret_name(name):
         return
     yield from ((value[it.start : it.end], hosts, is_basic) for it in secrets_in_value(name, value))
@@ -79,5 +86,6 @@ def _hosts_of(url: str) -> tuple[str, ...]:
 
 def _places_of(secret: str, key: str, value: str, text: str) -> Iterator[re.Match[str]]:
     """A password may also be a word in other settings, such as a branch's name, which must stay as it is."""
-    end = "[:@]" if f"{secret}@" in key + value or f"{secret}:" in key + value else r"""["\s]*(?:[#;]|$)"""
-    return re.finditer(rf"""(?m)(?<![^\s:/="]){re.escape(secret)}(?={end})""", text)
+    is_in_a_url = f"{secret}@" in key + value or f"{secret}:" in key + value
+    end = "[:@]" if is_in_a_url else r"""["'\\\s]*(?:[#;}]|$)"""
+    return re.finditer(rf"""(?m)(?<![^\s:/="']){re.escape(secret)}(?={end})""", text)

@@ -29,10 +29,11 @@ _PLACEHOLDER = re.compile(
 )
 _PATH = re.compile(r"(?:~|\.{1,2})?/[^+=\n]*")
 _URL = re.compile(
-    r"(?i)[a-z][a-z0-9+.-]{0,30}://(?:(?P<user>[^\s:/@]*(?:@[^\s:/@]+(?=:[^\s/]*@))?)(?::(?P<password>\S*))?@)?"
+    r"(?i)(?:jdbc:|r2dbc:)?[a-z][a-z0-9+.-]{0,30}://(?:(?P<user>[^\s:/@]*(?:@[^\s:/@]+(?=:[^\s/]*@))?)(?::(?P<password>\S*))?@)?"
     r"(?P<host>\[[0-9a-f:]+\]|[^\s:/?#@,;]*)(?::\d+)?(?P<rest>\S*)"
 )
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
+_KEYWORD_DSN = re.compile(r"(?i)(?=.*\b(?:host|server|data source)=)(?=.*\b(?:password|pwd|dbname|database)=)\A")
 _PAIR = re.compile(r"(?:\A|(?<=[\s;,?&#]))-{0,2}(?P<name>[\w.-]{1,80}(?: [A-Z]\w*)?)=(?P<value>[^\s;&]+)")
 _JVM_OPTION = re.compile(r"(?<![^\s\"'])-X(?:X:[+-]?\w+=?|[a-z]{2,4}\d+[kKmMgG]?\b)")
 _STRUCTURE = re.compile(r"\s*+(?:\{.*\}|\[.*\])\s*", re.DOTALL)
@@ -111,7 +112,11 @@ def secrets_in_value(name: str, value: str) -> list[Found]:
         return issued_tokens(found, value) if is_loopback(match["host"]) else found
     if _is_plain(name, value):
         return []
-    return whole if has_secret_name(name) else _by_shape(name, _JVM_OPTION.sub(_blanked, value))
+    return (
+        whole
+        if has_secret_name(name) and not _KEYWORD_DSN.search(value)
+        else _by_shape(name, _JVM_OPTION.sub(_blanked, value))
+    )
 
 
 def secrets_in_named_value(name: str, value: str) -> list[Found]:

@@ -17,7 +17,7 @@ from barry.policy.shell.script import CommandRun, ScriptBuilder, absolute, is_st
 from barry.policy.shell.unknown import UNKNOWN, is_opaque
 from barry.protocol.policy import FileAccess, FileUse, NameFilter, NetworkUse
 
-_ALL_FILES = NameFilter()
+_ALL_FILES, _NOT_IGNORED = NameFilter(), NameFilter(skips_ignored=True)
 _MAX_ENTRIES_LISTED = 5_000
 """`FindResults.folders` runs under any policy, so it stops after so many entries rather than crawl a machine."""
 
@@ -101,7 +101,7 @@ class Invocation:
         self.scope = scope
         self.context = context
         self.builder = builder
-        self.names = _ALL_FILES
+        self.names = _NOT_IGNORED if "skips-ignored" in self.marks else _ALL_FILES
         self.sources: list[str] = []
         """The files that `cp` and its kin will put at their `target`."""
         self.destinations: list[NetworkUse] = []

@@ -36,6 +36,7 @@ MARKS = {
     # Files
     "recursive": "reaches everything beneath a folder",
     "follows": "follows links on the way",
+    "skips-ignored": "leaves alone the files in a folder that git ignores",
     "unfiltered": "may take in files that it was told to exclude",
     "reads-input": "searches its input, if it has any, rather than the working directory",
     "packs": "puts its operands in an archive",

@@ -28,18 +28,23 @@ class GitSettings:
 
     @property
     def files(self) -> set[str]:
-        """The real path of each file that a setting comes from."""
+        """The real path of each file that a setting comes from, or that is included for other repositories."""
         top = repository_root(self._workspace) or self._workspace  # git names the repository's own from there
-        named = (origin.removeprefix("file:") for origin in self._listing[1::3] if origin.startswith("file:"))
-        return {os.path.realpath(top / name) for name in set(named)}
+        origins = [top / origin.removeprefix("file:") for origin in self._listing[1::3]]
+        included = (
+            origin.parent / self._expanded(setting.value)
+            for origin, setting in zip(origins, self._all, strict=False)
+            if setting.key.startswith("includeif.")
+        )
+        return {os.path.realpath(path) for path in {*origins, *included} if os.path.isfile(path)}
 
     def users_path(self, key: str) -> Path | None:
         """The file that a setting names, unless only the repository sets it."""
         values = [it.value for it in self._all if it.key == key.lower() and not it.is_the_repositorys]
-        if not (values and values[-1]):
-            return None
-        home = self._environment.get("HOME", "~")
-        return self._workspace / os.path.expanduser(re.sub(r"\A~(?=/)", lambda _: home, values[-1]))
+        return self._workspace / self._expanded(values[-1]) if values and values[-1] else None
+
+    def _expanded(self, path: str) -> str:
+        return os.path.expanduser(re.sub(r"\A~(?=/)", lambda _: self._environment.get("HOME", "~"), path))
 
     @cached_property
     def _listing(self) -> list[str]:
