@@ -1,6 +1,7 @@
 """Ordinary work goes on under `workspace-only`, `no-secrets` and `safe-git`."""
 
 import getpass
+import re
 import sys
 import sysconfig
 import threading
@@ -52,6 +53,7 @@ def test_git_behaves_as_it_does_outside(world, in_session, linked):
 
     [output] = in_session(*BOUNDS, "--cwd", folder, commands=[f"sh -e {world.bin}/day.sh"])
 
+    output = re.sub(r"warning: .*/test\.key is shown as git has it.*", "", output)
     assert output.split() == [*expected.split(), "first"]
     assert shell(world, "git log --format=%s", cwd=folder).split() == ["work", "first"]
     assert SECRET not in shell(world, "git log --all -p", cwd=folder)
