@@ -64,6 +64,10 @@ class Rights:
         rights = [right for bound, right in self._denials(path) if not (is_committed and bound.excepts_public)]
         return min(rights, default=Right.WRITE)
 
+    def may_deny(self, path: str) -> bool:
+        """A quick test, which leaves out the exceptions and the rules on what a file holds."""
+        return any(bound.has_deny_rule_for(path) for bound in (*self._bounds, self._harness))
+
     def _work_out_denials(self, path: str) -> list[tuple["_BoundRights", Right]]:
         # A harness must read its own login. The guards still deny it to every call that names the file.
         bounds = (it for it in self._bounds if not (it.is_barrys_own and path in self._logins))
@@ -122,6 +126,9 @@ class _BoundRights:
             return Right.WRITE
         is_excepted = self._except.matching(path, self._disk) or (self.excepts_public and self._is_public(path))
         return Right.WRITE if is_excepted else right
+
+    def has_deny_rule_for(self, path: str) -> bool:
+        return self._deny.matching(path, self._disk) is not None
 
     def lets_write(self, path: str) -> bool:
         unlisted = self._lists_writable and not self._writable.matching(path, self._disk)

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from barry.harnesses.adapter import SandboxNeeds
 from barry.home import INSTALLATION
 from barry.policy.disk import Disk
-from barry.policy.git_settings import is_config_file
+from barry.policy.git_settings import CONFIG_NAMES, is_config_file
 from barry.policy.patterns import git_folders_of, places_of, searched_folders
 from barry.policy.secrets.formats import format_of
 from barry.policy.tracked import Blob, read_index
@@ -123,7 +123,7 @@ class _Scanner:
         locked = [path for path in substitutes if self._rights.to(path, is_committed=True) == Right.NONE]
         self._show_git_configs(git_configs, matches.paths)
         watched = [path for path, place in self._places.items() if place.right == Right.NONE or place.substitute]
-        watched += [path for path in matches.paths if self._is_denied_if_made(path)] + list(
+        watched += [path for path in matches.paths if self._may_be_denied_if_made(path)] + list(
             self._denied_through.values()
         )
         with_stand_ins = self._show_with_stand_ins()
@@ -268,7 +268,8 @@ class _Scanner:
     def _show_git_configs(self, read_by_git: Iterable[str], found: Iterable[str]) -> None:
         """One that the session may write stays as it is, since a copy would take that right away."""
         git_folders = [os.path.realpath(folder) for folder in git_folders_of(self._policy.places)]
-        own = {*read_by_git, *(path for path in self._places if any(is_config_file(path, it) for it in git_folders))}
+        named = (path for path in self._places if path.endswith(CONFIG_NAMES))
+        own = {*read_by_git, *(path for path in named if any(is_config_file(path, it) for it in git_folders))}
         others = {f"{path}/config" for path in found if path.endswith("/.git")}
         others |= {f"{folder}/.git/config" for folder in self._secret_files.neighbours}
         for path in (*own, *others - own):
@@ -292,8 +293,8 @@ class _Scanner:
     def _may_be_committed(self, path: str) -> bool:
         return self._rights.to(dirname(path)) == Right.WRITE
 
-    def _is_denied_if_made(self, path: str) -> bool:
-        return not os.path.lexists(path) and self._rights.to(path) == Right.NONE
+    def _may_be_denied_if_made(self, path: str) -> bool:
+        return not self._disk.exists(path) and self._rights.may_deny(path)
 
     def _right_to(self, path: str) -> Right:
         return self._places[path].right if path in self._places else self._rights.to(path)
