@@ -306,8 +306,10 @@ bounds:
           - git send-pack --force
           - git send-pack --delete
           - gh repo sync --force
+          - gh api -X PATCH ${word:*/git/refs/*} ${text:force=true}
           # Uncommitted changes
           - git reset --hard
+          - gh pr checkout --force
           - git clean --force
           - git clean ${folder}
           - git restore ${folder}
@@ -323,6 +325,8 @@ bounds:
           - git update-ref -d refs/stash
           - git reflog expire --expire=now
           - git reflog expire --expire=all
+          - git reflog expire --expire=0
+          - git reflog drop --all
           # The repository itself
           - rm ${git}
           - find ${git}
@@ -353,6 +357,9 @@ bounds:
         - {shell: git push --force-with-lease, expect: ask}
         - {shell: git clean -fdx, expect: deny}
         - {shell: git reflog expire --expire=now --all, expect: deny}
+        - {shell: git reflog expire --expire=0 --all, expect: deny}
+        - {shell: gh pr checkout 1 --force, expect: deny}
+        - {shell: gh api -X PATCH repos/a/b/git/refs/heads/main -F force=true, expect: deny}
         - {shell: git clean -n, expect: allow}
         - {shell: git restore ., expect: deny}
         - {shell: git restore --staged ., expect: allow}
@@ -399,8 +406,10 @@ bounds:
           - cargo yank
           - cargo release --execute
           - cargo release -x
-          - cargo workspaces publish
-          - goreleaser release
+          - cargo ${word:workspaces|ws} ${word:publish}
+          - goreleaser
+          - release-plz release
+          - wasm-pack publish
           - gem push
           - gem yank
           - rake ${word:release}
@@ -419,6 +428,8 @@ bounds:
           - docker image push
           - docker manifest push
           - docker compose push
+          - docker compose build --push
+          - docker buildx ${text:type=registry|push=true}
           - docker build --push
           - docker buildx --push
           - podman push
@@ -443,6 +454,7 @@ bounds:
           - gh api -X put ${word:*/pulls/*/merge}
           - gh api graphql ${text:mergePullRequest|enablePullRequestAutoMerge|deleteRef|deleteIssue}
           - curl -X DELETE ${word:*api.github.com/repos/*}
+          - curl -X PUT ${word:*api.github.com/repos/*/pulls/*/merge}
           - glab repo delete
           - glab release delete
           - glab issue delete
@@ -474,6 +486,7 @@ bounds:
           - gcloud storage rm
           - gsutil rm
           - gsutil rb
+          - gsutil rsync -d
           - bq rm
           - az ${word:delete|delete-batch|purge}
           - azd down
@@ -491,6 +504,7 @@ bounds:
           - helmfile destroy
           - argocd app delete
           - fly ${word:destroy}
+          - fly ${word:apps|volumes|volume|vol} ${word:delete|rm|remove}
           - heroku ${word:destroy|*:destroy|pg:reset}
           - vercel remove
           - vercel rm
@@ -498,6 +512,7 @@ bounds:
           - netlify sites:delete
           - railway ${word:delete|down}
           - wrangler ${word:delete}
+          - wrangler d1 execute --remote ${sql:drop table|truncate}
           - firebase ${word:*:delete|database:remove}
           - supabase projects delete
           # Databases
@@ -538,9 +553,12 @@ bounds:
           - mix ${word:ecto.drop|ecto.reset}
           - dotnet ef database drop
           - sqlx ${word:database|db} ${word:drop|reset}
-          - diesel database reset
+          - diesel database ${word:reset|drop}
+          - sea-orm-cli migrate ${word:fresh|refresh|reset}
           - migrate ${word:drop}
           - goose ${word:reset}
+          - goose ${word:down-to} ${word:0}
+          - migrate down -all
           - dbmate drop
           - atlas schema clean
           - flyway ${word:clean}
@@ -572,8 +590,10 @@ bounds:
           - gcloud help
           - heroku help
           - fly help
-          - goreleaser release --snapshot
-          - goreleaser release --skip=publish
+          - goreleaser --snapshot
+          - goreleaser --version
+          - goreleaser --skip ${text:publish}
+          - goreleaser ${word:build|check|init|healthcheck|changelog|jsonschema|completion|help}
           - aws logs tail
           - rclone -n
           - manage.py migrate --plan
@@ -586,6 +606,8 @@ bounds:
           - semantic-release --version
           - release-it --version
           - release-it -d
+          - release-it --changelog
+          - release-it --release-version
           - np --preview
           - np --version
           - gh pr merge --disable-auto

@@ -12,13 +12,13 @@ from barry.secrets.masking import Mask
 
 
 def objection_to_masked_write(effects: Effects, arguments: Mapping[str, Any], mask: Mask) -> str | None:
-    written = [target.paths[-1] for target in effects.files if target.use.access == "write"]
+    written = [target.paths[-1] for target in effects.files if target.use.access != "read"]
     labels = mask.hidden_by_labels(json.dumps(arguments, default=str)) if written else {}
     for path in written if labels else ():
         text = Disk(sys.maxsize).text(path) or ""
         if label := next((label for form, label in labels.items() if form in text), None):
             return (
-                f"{quote(label)} is only how Barry shows a secret that {quote(path)} holds, and writing it would "
+                f"{quote(label)} is only how Barry shows a secret that {quote(path)} holds, and writing it could "
                 "replace that secret. Edit the file's other lines, and leave that one as it is."
             )
     return None

@@ -72,7 +72,7 @@ def save_history(
     largest_file: int,
 ) -> None:
     """`candidates` has each object's path from the repository's top. A denied or large file's blobs are left out."""
-    found = described(git, [id for id in candidates if id not in held])
+    found = described(_without_promises(git, objects), [id for id in candidates if id not in held])
     wanted = [
         id
         for id, (kind, size) in found.items()
@@ -92,10 +92,15 @@ def with_saved_objects(git: Git, objects: Objects) -> Git:
 
 def restore_objects(git: Git, objects: Objects, ids: Collection[str]) -> set[str]:
     """Copies back those of the objects that the repository lacks, and returns those that the store lacks too."""
-    missing = set(ids).difference(described(git, ids))
+    missing = set(ids).difference(described(_without_promises(git, objects), ids))
     saved = described(objects.git, missing)
     copy_objects(saved, objects.git, git, objects.folder)
     return missing.difference(saved)
+
+
+def _without_promises(git: Git, objects: Objects) -> Git:
+    """The repository's objects under the store's settings. A partial clone's own would fail on a missing one."""
+    return objects.git.with_variables(GIT_OBJECT_DIRECTORY=git.variables["GIT_OBJECT_DIRECTORY"])
 
 
 def described(git: Git, ids: Collection[str]) -> dict[str, tuple[str, int]]:

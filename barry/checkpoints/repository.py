@@ -66,8 +66,8 @@ class RepositoryState(Stored):
 
 
 def git_in(repository: Repository, user_home: str) -> Git:
-    top = repository.top
-    return Git(top, {"HOME": user_home, "GIT_DIR": repository.git_folder, "GIT_WORK_TREE": top})
+    folders = {"GIT_DIR": repository.git_folder, "GIT_OBJECT_DIRECTORY": repository.common_folder + b"/objects"}
+    return Git(repository.top, {"HOME": user_home, "GIT_WORK_TREE": repository.top, **folders})
 
 
 def find_repository(workspace: str, user_home: str) -> Repository | None:

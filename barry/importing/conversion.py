@@ -17,12 +17,14 @@ from barry.wording import snake_case
 
 _EXAMPLE_PASSWORD = re.compile(r"(?i)postgres|password|secret|example|default|development|testing|minioadmin")
 """Such a word is all through a project's code, which masking it would garble."""
-_PLAIN_WORD = re.compile(r"(?:[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12})\d?")
+_PLAIN_WORD = re.compile(r"[a-z]{1,12}\d?|[A-Z][a-z]{1,11}|[A-Z]{1,12}")
 _SHORT_NAME = re.compile(r"(?i)(?:project|space|issue|team|board|org\w*|workspace|repo\w*)[_-]?key\Z|password-store")
+_SWITCHES = ("", "true", "false", "yes", "no", "on", "off", "0", "1")
 _SECRET_VALUE = re.compile(
     r"://[^/\s:]*:[^/\s]+@"  # a URL with a password
     r"|(?i:[?&][\w-]*(token|key|secret)[\w-]*=|bearer \S)"
     r"|(?<![\w-])(sk-|gh[pousr]_|github_pat_|xox[a-z]-|glpat-|AKIA)"
+    r"|\A[\w-]{16,}+\.[\w-]{6,}+\.(?=.*[A-Z])[\w-]{20,}+\Z"  # signed, as a JWT is
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{24,}")
 _WORDS = re.compile(r"-*([a-z]{1,12}\d{0,4}[a-z]?[-_=])+[a-z]{0,12}\d{0,8}")  # as long and mixed, in `mcp-server-k8s`
@@ -210,7 +212,7 @@ def _is_secret_value(text: str) -> bool:
 
 def _is_secret(name: str, value: str) -> bool:
     """Tells a credential from a setting, by its name and its shape."""
-    is_setting = value.lower() in ("", "true", "false") or value.startswith(("/", "./", "~", ".env", "${workspace}"))
+    is_setting = value.lower() in _SWITCHES or value.startswith(("/", "./", "~", ".env", "${workspace}"))
     if _is_secret_name(name):
         return _is_secret_value(value) or not (is_setting or is_a_setting(name, value) or _is_a_word(name, value))
     return bool(_SECRET_VALUE.search(value)) or (_is_secret_value(value) and not names_something_public(name))
@@ -248,7 +250,7 @@ def _command_line_has_secret(arguments: Sequence[str]) -> bool:
     assignments = [(it["name"], it["value"]) for word in arguments for it in _ASSIGNMENT.finditer(word)]
     for name, value in (*options, *assignments):
         is_name = value.startswith(("-", "$")) or _is_a_variable(value)  # of another option, or a variable
-        if not is_name and _is_secret(name, value):
+        if not (is_name or name.endswith(("-env", "-var"))) and _is_secret(name, value):
             return True
     return any(_url_has_secret(word) for word in arguments if "://" in word) or any(
         _is_secret_value(word) for word in arguments if not _is_a_variable(word)

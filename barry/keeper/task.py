@@ -74,7 +74,7 @@ class TaskLog:
         self._on_write()
 
     def write_notice(self, text: str) -> None:
-        self.write("warning" if text.startswith("warning") else "barry", text)
+        self.write("warning" if text.startswith("warning: ") else "barry", text.removeprefix("warning: "))
 
     def flush(self) -> None:
         self._journal.flush()

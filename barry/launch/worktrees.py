@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,10 +68,17 @@ def make(folder: Path, workspace: str, id: str, copy: Sequence[str] = (), *, is_
 def _check_out_a_copy(workspace: str, top: Path) -> None:
     commit, copy = _git(workspace, "rev-parse", "--verify", "HEAD"), _copy_for(top, workspace)
     shutil.rmtree(copy, ignore_errors=True)
-    copy_repository(common := copy.parent.parent, copy, top)
-    _git(workspace, "config", "--file", str(copy / "config"), "core.bare", "false")
-    with suppress(Refusal):  # only a submodule has it
-        _git(workspace, "config", "--file", str(copy / "config"), "--unset", "core.worktree")
+    common = copy.parent.parent
+    copy_repository(common, Path(_git(workspace, "rev-parse", "--absolute-git-dir")), copy, top)
+    configure = partial(_git, workspace, "config", "--file")
+    for file, key in product(("config", "config.worktree"), ("core.bare", "core.worktree")):
+        with suppress(Refusal):  # it isn't set
+            configure(str(copy / file), "--unset", key)
+    with suppress(Refusal):  # a relative path starts from the file that has it
+        for entry in configure(str(copy / "config"), "-z", "--get-regexp", "^include").split("\0")[:-1]:
+            key, _, path = entry.partition("\n")
+            if not path.startswith(("/", "~", "%")):
+                configure(str(copy / "config"), "--fixed-value", key, str(common / path), path)
     switch = ("checkout", "--quiet", "--force", "--no-recurse-submodules", "-B", _branch_of(str(top)), commit)
     _git(str(top), "-c", f"lfs.storage={common}/lfs", *switch)
 

@@ -103,7 +103,11 @@ class FileGuard(Guard):
         if "secrets.standIn" not in self.bound.rules or not is_inside:
             return False
         if target.use.access == "write":
-            return self._holds_nothing(target, disk) and self._is_filled_from_an_example(target, effects, disk)
+            is_safe = self._holds_nothing(target, disk) or (
+                _spares_what_exists(target, effects)
+                and is_shown_with_stand_ins(target.paths, effects.session.policy, disk)
+            )
+            return is_safe and self._is_filled_from_an_example(target, effects, disk)
         return is_shown_with_stand_ins(target.paths, effects.session.policy, disk) or self._holds_nothing(target, disk)
 
     def _holds_nothing(self, target: Target, disk: Disk) -> bool:
@@ -203,6 +207,14 @@ class FileGuard(Guard):
                     yield from _walk(root, names, follows_links, disk)
             elif all(includes_folder(part, names) for part in parents) and includes_file(name, names):
                 yield root
+
+
+def _spares_what_exists(target: Target, effects: Effects) -> bool:
+    """As `[ -f .env ] || cp …` and `cp -n` do. Should the call write all the same, it meets a read-only mount."""
+    commands = [run.parsed for script in effects.scripts for run in script.runs if run.parsed]
+    tested = (word for it in commands if it.program in ("[", "[[", "test") for word in it.argv)
+    is_tested = posixpath.basename(target.paths[0]) in map(posixpath.basename, tested)
+    return is_tested or any(it.program == "cp" and "-n" in it.options for it in commands)
 
 
 def _uncommitted(paths: list[str], disk: Disk) -> Iterator[str]:

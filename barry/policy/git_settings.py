@@ -184,7 +184,8 @@ def is_inert_config(content: bytes, path: str = "") -> bool:
 def _may_be_a_submodule(work_tree: str, config_path: str) -> bool:
     if not re.fullmatch(r"(?:\.\./){3,}(?:(?!\.\.?(?:/|\Z)|(?i:\.git)(?:/|\Z))[^/]+(?:/|\Z))+", work_tree):
         return False
-    if not config_path or re.search(r"/worktrees/[^/]+/modules/", config_path):  # a linked worktree may be anywhere
+    # A linked worktree may be anywhere, and so may a rehearsal's.
+    if not config_path or re.search(r"/(?:worktrees|barry-rehearsals)/[^/]+/modules/", config_path):
         return True
     superproject, found, _ = config_path.partition("/.git/modules/")
     folder = posixpath.normpath(posixpath.join(posixpath.dirname(config_path), work_tree))

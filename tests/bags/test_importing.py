@@ -25,6 +25,7 @@ def imported(project, *entries, taken=()):
     return result
 
 
+SIGNED = "eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ.Zq8xW2mK9pL4vT7nB3cD"
 CONVERTED = {
     "a variable that docker passes on": ({"args": DOCKER}, {"args": DOCKER}, {}),
     "a long package name": ({"args": ["mcp-server-kubernetes-k8s-tools"]}, {}, {}),
@@ -46,6 +47,8 @@ CONVERTED = {
         {"url": "${secret:IT_URL}"},
         {"IT_URL": f"{URL}?auth=ab12cd"},
     ),
+    "a switch, and a variable's name": ({"env": {"USE_API_KEY": "1"}, "args": ["--api-key-env", "APIKEY"]}, {}, {}),
+    "a signed token": ({"env": {"ROLE": SIGNED}}, {"env": {"ROLE": "${secret:ROLE}"}}, {"ROLE": SIGNED}),
     "a token": ({"env": {"API_KEY": "abc"}}, {"env": {"API_KEY": "${secret:API_KEY}"}}, {"API_KEY": "abc"}),
     "a key that begins as a path does": (
         {"env": {"AWS_SECRET_ACCESS_KEY": "/Jal7Xr+UtnF3MI", "PROJECT": "a1b2c3d4"}},

@@ -48,6 +48,18 @@ def test_no_hook_or_filter_runs_and_converted_files_come_back_byte_for_byte(repo
     assert repository.state() == before
 
 
+@pytest.mark.parametrize("options", ["--filter=blob:none --sparse", "--filter=tree:0"])
+def test_a_partial_clone_is_saved_without_the_objects_that_it_lacks(folder, options):
+    folder.shell(f"""
+        git init -q ../source; mkdir ../source/deep; git -C ../source config uploadpack.allowFilter true
+        for n in 1 2; do (cd ../source; echo $n | tee a > deep/b; git add -A; git commit -qm $n); done
+        git clone -q {options} "file://$PWD/../source" .; git branch side HEAD~; echo mine > notes
+    """)
+    before = folder.state()
+    folder.undo(folder.session("git branch -D side; git rm -q a; rm notes"))
+    assert folder.state() == before
+
+
 @pytest.mark.parametrize("object_format", ["sha1", "sha256"])
 def test_a_branch_a_stash_and_staged_work_outlive_gc(folder, object_format):
     folder.shell(f"""

@@ -225,6 +225,10 @@ def test_a_fresh_clones_env_file_may_be_copied_from_its_example_only(world):
     assert (
         world.run("exec", "--", "sh", "-c", "cp .env.example .env && cat .env").stdout == "PORT=1\nAPI_KEY=your-key\n"
     )
+    write(world.workspace / ".env", ENV)
+    for command in ("[ -f .env ] || cp .env.example .env", "cp -n .env.example .env || true"):
+        world.run("exec", "--", "sh", "-c", command)
+    assert (world.workspace / ".env").read_text() == ENV
     for command in ("cp .env.example .env", "cp .env .env.local", "cp .env.example a.env; echo KEY=$KEY >> a.env"):
         world.run("exec", "--", "sh", "-c", command, status=3)
 

@@ -58,6 +58,20 @@ LLM_TOKEN_BUDGET=4000
 COOKIE_SECURE=auto
 PASSWORD_HASHER=argon2
 PLAN=Basic Subscription
+AUTH_USER_MODEL=accounts.User
+DEFAULT_FILE_STORAGE=storages.backends.s3boto3.S3Boto3Storage
+SPRING_JPA_DATABASE_PLATFORM=org.hibernate.dialect.MySQL8Dialect
+SPRING_KAFKA_PRODUCER_KEY_SERIALIZER=org.apache.kafka.StringSerializer
+AWS_S3_SIGNATURE_VERSION=s3v4
+AUTH_PASSWORD_RESET_TOKEN_TABLE=password_reset_tokens
+SESSION_COOKIE=myapp_session
+SERVER_SSL_KEY_ALIAS=tomcat
+JWT_SECRET_KEY=%kernel.project_dir%/config/jwt/private.pem
+MONGO_AUTH_DB=admin
+MONGO_AUTH_MECHANISM=SCRAM-SHA-256
+SMTP_AUTH=plain
+COOKIE_MAXAGE=86400000
+SEED_USERS=100
 SPRING_DATASOURCE_URL=jdbc:postgresql://localhost:5544/app?password=app123
 SHOP_DSN=host=localhost port=5544 user=app password=app123
 JWT_REFRESH=7d
@@ -88,6 +102,11 @@ NPM_CONFIG_REGISTRY=https://npm.example.com/{UUID}/
 FEED=https://{FEED}
 """
 SECRETS = f"""
+PASSWORD_EMAIL=«sunshine42»
+RECOVERY_PHRASE=«test walk nut»
+REDIS_ARGS=--requirepass «sunshine45»
+CONN=Server=db.example.com;User Id=sa;Password=«correct horse battery»;Encrypt=true
+CONN=host=db.example.com password=«'hun ter'» dbname=app
 PIN=«123»
 SMTP_URL=smtps://me@example.com:«hunter»@smtp.example.com:465
 AUTH_HEADER=«Bearer plaintoken»
@@ -387,6 +406,11 @@ def test_a_git_configurations_logins_and_their_hosts(text, expected):
 def test_a_password_beside_a_jdbc_url_on_loopback_stays_real():
     text = "DB_URL=jdbc:postgresql://{}:5544/app\nDB_PASSWORD=app123\n"
     assert [len(secrets_in_file(format_of("/.env"), text.format(it))) for it in ("localhost", "a.example")] == [0, 1]
+
+
+def test_djangos_mail_password_is_a_secret_though_a_local_database_has_it_too():
+    text = "DATABASE_URL=postgres://u:pw1@localhost/db\nEMAIL_HOST=smtp.example.com\nEMAIL_HOST_PASSWORD=pw1\n"
+    assert [it.name for it in secrets_in_file(format_of("/.env"), text)] == ["EMAIL_HOST_PASSWORD"]
 
 
 def test_a_real_login_is_not_joined_to_another_hosts_address():

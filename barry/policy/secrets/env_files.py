@@ -103,7 +103,9 @@ def credentials_for_loopback(values: Mapping[str, str]) -> set[str]:
             names |= {name, *_referenced_as_password(value)}
         ending = _CREDENTIAL_ENDING.search(name)
         if ending and not _APPLICATION.fullmatch(prefix := name[: ending.start()]):
-            addresses = [values[prefix + it] for it in _ADDRESS_ENDINGS if values.get(prefix + it)]
+            beside = [prefix + it for it in _ADDRESS_ENDINGS]
+            beside += [prefix.rstrip("_")] if prefix.endswith("_HOST_") else []  # as for `EMAIL_HOST_PASSWORD`
+            addresses = [values[it] for it in beside if values.get(it)]
             names |= {name} if addresses and all(map(is_local, addresses)) else set()
             without_address |= set() if addresses else {name}
     # A password that a remote service takes too is a secret.

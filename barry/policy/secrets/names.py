@@ -6,7 +6,7 @@ _CREDENTIAL = (
     r"[a-z0-9]*(?:token|secret|passw(?:or)?d|passphrase|passcode|credential|(?:api|private|access|auth|app|master)key)s?"
     r"|[a-z0-9]*(?<!by)(?<!com)(?<!ask)(?<!over)(?<!multi)(?<!render)pass|[a-z0-9]*pwd?|keys?|creds|pat|pin"
 )
-_TOPIC = "auth|authorization|salt|pepper|seed|mnemonic|cookie|signature|bearer|dsn|jwt|otp|license"
+_TOPIC = "auth|authorization|salt|pepper|seed|mnemonic|phrase|cookie|signature|bearer|dsn|jwt|otp|license"
 """Such a word may name a secret, or only what a setting is about."""
 _GPG_KEY = r"\A(?:gpg_?key(?:_?id)?|(?:debsign_)?keyid|password_store_key)\Z"
 """Names a key in gpg's ring."""
@@ -15,10 +15,12 @@ _SECRET_WORD = re.compile(rf"(?:\A|_)(?:{_CREDENTIAL}|{_TOPIC})\d*(?:\Z|_)")
 _SETTING_WORD = re.compile(
     r"_(?:ur[li]|host|domain|endpoint|issuer|audience|file|path|dir|sock|type|mode|method|provider|driver|algorithm|alg"
     r"|header|name|prefix|ttl|timeout|lifetime|expiry|expiration|expires(?:_in)?|in|length|size|limit|rounds|port"
-    r"|enabled|region|user(?:name)?|e?mail|seconds|minutes|hours|days|ms|samesite|same_site|strategy|scheme|flow|policy"
+    r"|model|broker|table|alias|mechanism|version|hashers|(?:de)?serializer"
+    r"|(?<!\Apassword_)(?<!\Apass_)(?:user(?:name)?|e?mail)"
+    r"|enabled|region|seconds|minutes|hours|days|ms|samesite|same_site|strategy|scheme|flow|policy"
     r"|format|encoding|realm|scopes?|callback|redirect|origins?|field|column|helper|process|source|secure|http_?only|hasher|algo"
     r"|storage|location|suffix|(?:client|project|tenant)_id)\Z"
-    r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard)|(?:creds|credential|key|cookie)_store)\Z)"
+    r"|(?:\A|_)(?:(?:max|min|num)_\w*tokens|(?:auth_(?:backend|guard|db|database)|(?:creds|credential|key|cookie)_store)\Z)"
     r"|(?:\A|_)(?:sort|order|group|partition|shard|range|primary|foreign|index|lookup|cache|routing)_keys?\Z"
     rf"|\Agit_config_key_|\A(?:old)?pwd\Z|{_GPG_KEY}"
 )
@@ -37,13 +39,15 @@ _SETTINGS = [
     for name, value in (
         # How much, how long or how many
         (
-            r"(?:\A|_)(?:max|min|age|exp|len|digits|factor|cost|count|iterations|attempts|retries|window|interval"
+            r"(?:\A|_)(?:max|min|(?:max)?age|exp|len|digits|factor|cost|count|iterations|attempts|retries|window|interval"
             r"|period|duration|validity|leeway|skew|history|strength|threshold|level|bits|bytes"
-            r"|expir[a-z]+|ttl|timeout|time|budget|quota|rate|per)(?:\Z|_)|seed\Z",
+            r"|expir[a-z]+|ttl|timeout|time|budget|quota|rate|per)(?:\Z|_)|seed\Z|\Aseed_",
             _NUMBER,
         ),
         (rf"\A(?!(?:\w*_)?(?:{_CREDENTIAL})_?\d*\Z)", rf"\d{{1,4}}{_UNIT}"),
         (r"ssh_key\Z", r"id_\w{3,16}"),
+        (r"auth\Z", r"(?i)plain|login|basic|digest|ntlm|x?oauth2?|cram[-_]md5"),
+        (r"session_cookie\Z", r"[a-z_-]+session"),
         (r"salt\Z", r"\d{1,2}"),
         (r"_tokens\Z", r"\d{1,7}"),
         (
@@ -52,7 +56,7 @@ _SETTINGS = [
         ),
         # Where a key is kept. A password may begin with a slash, and so may base64.
         ("", rf"{_USUAL_FOLDER}(?>(?:[\w.@ -]{{1,24}}/)*)(?:(?>(?:[A-Z]?[a-z_.-]{{2,}}+)*)|[A-Z_]+)\d{{0,5}}"),
-        ("", rf"(?=[^/]*/)[\w.@~/ -]+{_FILE_ENDING}"),
+        ("", rf"(?=[^/]*/)[\w.@~/% -]+{_FILE_ENDING}"),
         (r"(?:key|credentials|creds|license)\Z", rf"[\w.-]+{_FILE_ENDING}"),
     )
 ]
@@ -72,6 +76,7 @@ _LABELS = [
             r"(?:host(?:name)?|server|domain|endpoint|addr(?:ess)?|broker)s?\Z",
             rf"(?>(?:{_ADDRESS.format('[a-z]{2,12}')}(?:, ?|\Z))+)",
         ),
+        ("", r"(?:[a-z][a-z0-9_]{0,19}\.){2,8}[A-Z][A-Za-z0-9]{0,30}[A-Z][a-z]{4,15}"),  # a class
         ("", _ADDRESS.format("(?:com|net|org|io|dev|app|cloud|internal|local)")),
         ("", rf"[\w.@~/ -]+{_FILE_ENDING}"),
     )

@@ -34,7 +34,13 @@ _URL = re.compile(
 )
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
 _KEYWORD_DSN = re.compile(r"(?i)(?=.*\b(?:host|server|data source)=)(?=.*\b(?:password|pwd|dbname|database)=)\A")
-_PAIR = re.compile(r"(?:\A|(?<=[\s;,?&#]))-{0,2}(?P<name>[\w.-]{1,80}(?: [A-Z]\w*)?)=(?P<value>[^\s;&]+)")
+_PASSWORD_WITH_SPACES = (
+    r"(?i:(?<=password=)|(?<=pwd=))(?:'[^'\n]*+'|\{[^{}\n]*+\})|(?i:(?<=;password=)|(?<=; password=)|(?<=;pwd=))[^;\n]+"
+)
+_PAIR = re.compile(
+    r"(?:\A|(?<=[\s;,?&#]))-{0,2}(?P<name>[\w.-]{1,80}(?: [A-Z]\w*)?)="
+    rf"(?P<value>{_PASSWORD_WITH_SPACES}|[^\s;&]+)"
+)
 _JVM_OPTION = re.compile(r"(?<![^\s\"'])-X(?:X:[+-]?\w+=?|[a-z]{2,4}\d+[kKmMgG]?\b)")
 _STRUCTURE = re.compile(r"\s*+(?:\{.*\}|\[.*\])\s*", re.DOTALL)
 _ESCAPED_JSON = re.compile(r'[\s\[{]++\\"')
@@ -195,6 +201,8 @@ def _by_shape(name: str, value: str) -> list[Found]:
         return whole
     if _TOKEN.search(value):
         return whole if value.count(" ") == 0 or "-----BEGIN" in value else _in_words(name, value)
+    if any(map(names_a_credential, re.findall(r"(?<!\S)--([\w-]++) [^\s-]", value))):
+        return _in_words(name, value)
     if names_something_public(name) or value.startswith("pk_") or not looks_random(value):
         return _in_urls(name, value)
     return _in_words(name, value) if " " in value and "\n" not in value else whole

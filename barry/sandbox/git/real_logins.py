@@ -4,6 +4,7 @@ A login goes back only where it leads to the same host as before. In each functi
 for line, and `ValueError` says why the logins can't be put back.
 """
 
+import glob
 import os
 import re
 
@@ -39,8 +40,8 @@ def with_real_logins(edited: bytes, shown: bytes, real: bytes) -> bytes:
 
 def restore_in_submodules(git_folder: str, shown: bytes, real: bytes) -> None:
     """Follows no link, since a session has made these files."""
-    modules = f"{git_folder}/modules"
-    for folder, subfolders, names in () if os.path.islink(modules) else os.walk(modules):
+    tops = (f"{git_folder}/modules", *glob.glob(f"{glob.escape(git_folder)}/worktrees/*/modules"))
+    for folder, subfolders, names in (it for top in tops if os.path.realpath(top) == top for it in os.walk(top)):
         if "HEAD" in names and "config" in names:
             subfolders[:] = [name for name in subfolders if name == "modules"]
             with open(os.open(f"{folder}/config", os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK), "r+b") as file:

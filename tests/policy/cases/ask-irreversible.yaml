@@ -4,6 +4,13 @@ laws:
   publishing:
     ask: |
       npm publish --access public
+      goreleaser --clean
+      goreleaser release --skip=sign
+      cargo ws publish
+      wasm-pack publish
+      docker compose build --push
+      docker buildx build -o type=registry .
+      curl -X PUT https://api.github.com/repos/a/b/pulls/1/merge
       npm -w web publish
       npm unpublish a@1
       npm publish --dry-run=false
@@ -43,6 +50,9 @@ laws:
       podman push a
       helm push a.tgz oci://example.com/charts
     allow: |
+      goreleaser check
+      goreleaser release --skip=publish,sign
+      release-it --changelog
       npm publish --dry-run
       npm publish --help
       npm publish -h
@@ -158,6 +168,12 @@ laws:
       redis-cli FLUSHALL
       redis-cli -h db -n 2 flushdb async
       mongosh shop --eval 'db.dropDatabase()'
+      diesel database drop
+      goose down-to 0
+      migrate -path db down -all
+      wrangler d1 execute a --remote --command 'drop table a'
+      fly volumes delete v
+      gsutil -m rsync -d -r a gs://a
       npx prisma migrate reset --force
       yarn prisma db push --force-reset
       python manage.py flush --noinput
@@ -184,6 +200,7 @@ laws:
       mysql -e 'select truncate(1.5, 0)'
       redis-cli get flushall
       mongosh --eval 'db.orders.find()'
+      goose down-to 20240101
       npx prisma migrate dev
       npx prisma migrate reset --help
       python manage.py migrate
