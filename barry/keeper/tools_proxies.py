@@ -13,7 +13,7 @@ from barry.sandbox import variables
 from barry.sandbox.git.user_settings import GitSettings
 
 TOOLS_VARIABLE = re.compile(r"(?i)(?:p?npm_config|yarn|pip|cargo|global_agent)_(?:https?_)?proxy")
-_SETTING = re.compile(r"""(?m)^\ufeff?[ \t]*(?P<key>(?:https-)?proxy)[ \t]*[=:][ \t]*["']?(?P<url>[^\s"']*)""")
+_SETTING = re.compile(r"""(?<![^\r\n\ufeff])[ \t]*(?P<key>(?:https-)?proxy)[ \t]*[=:][ \t]*["']?(?P<url>[^\s"']*)""")
 
 
 class ToolsProxy(NamedTuple):

@@ -47,7 +47,7 @@ def stand_in_for(value: str) -> str:
 
 
 def _scrambled(text: str) -> str:
-    is_hex = re.fullmatch(r"(?i)[0-9a-f-]*\d[0-9a-f-]*", text)
+    is_hex = re.fullmatch(r"(?i)[a-f-]*+\d[0-9a-f-]*+", text)
     lower = "abcdef" if is_hex else string.ascii_lowercase
 
     def replaced(match: re.Match[str]) -> str:

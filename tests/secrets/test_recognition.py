@@ -393,6 +393,10 @@ def test_a_setting_of_gits(key, value, secrets):
         (f"[core]\n# url = https://me:{KEY}@a.example/x", [(KEY, ())]),
         ('[remote "a"]\nurl = http://me:hunter2@localhost:3000/x', []),
         ("[transcrypt]\npassword = hunter2\n[alias]\nkey = log -1", []),
+        (
+            f"[a]\nurl = https://{KEY}@a.example\nurl = https://{KEY}@b.example",
+            [(KEY, ("a.example", "b.example"))] * 2,
+        ),
         ("[sendemail]\nsmtpPass = hunter2", [("hunter2", ())]),
         ("[http]\nproxy = socks5://me:hunter2@a.example", []),
         (f"[user]\nsigningkey = ssh-ed25519 {KEY}\nemail = 1234567+me@users.noreply.github.com", []),

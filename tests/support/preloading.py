@@ -242,7 +242,9 @@ def _subclasses_of(base):
 def _take_request(connection):
     """Makes this process what the request describes, and returns its command."""
     with connection, connection.makefile("rb") as file:
-        *streams, folder = socket.recv_fds(connection, 1, 4)[1]
+        if not (descriptors := socket.recv_fds(connection, 1, 4)[1]):  # a test has killed the caller
+            os._exit(1)
+        *streams, folder = descriptors
         request = Request(*pickle.load(file))
         for number, stream in enumerate(streams):
             os.dup2(stream, number)

@@ -119,7 +119,7 @@ def credentials_for_loopback(values: Mapping[str, str]) -> set[str]:
 
 
 def _referenced_as_password(value: str) -> list[str]:
-    login = re.search(r"://[^\s:/]*:(\S*)@", value)
+    login = re.search(r"://[^\s:/]*+:(\S{0,1000})@", value)
     return [it["braced"] or it["bare"] for it in _REFERENCE.finditer(login[1])] if login else []
 
 

@@ -274,7 +274,7 @@ _FORMATS = (
         r"|\.?pip/pip\.conf|uv/uv\.toml",
         partial(secrets_in_settings, _no_hosts),
     ),
-    Format(r"\.kube/.+", partial(secrets_in_settings, _no_hosts), mark=r'(?m)^\W*users"?:'),
+    Format(r"\.kube/.+", partial(secrets_in_settings, _no_hosts), mark=r'(?m)^[^\w\n]*+users"?:'),
     Format(r"\.secrets", _in_env_or_shell_file),
     Format(
         r"\.aws/config|\.boto|\.modal\.toml|\.doppler/\.doppler\.yaml|\.?snowflake/(?:connections|config)\.toml"

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -23,7 +24,8 @@ PROXY_KEY = re.compile(r"http\.(?:.+\.)?proxy|remote\..+\.proxy")
 
 _HEADER = re.compile(r"(?P<name>[\w-]++):\s*+(?:(?P<scheme>(?i:basic|bearer|token))\s++)?(?P<value>.*)")
 _ECHOED = re.compile(r"""\bpassword=["']?([^\s"'$`;\\]+)(?=[\s"';\\]|\Z)""")
-_MAY_HOLD_ONE = re.compile(r"(?i)://\S*@|header|pass|token|key|secret|[#;]")
+_MAY_HOLD_ONE = re.compile(r"(?i)://[^\s/@]*+@|header|pass|token|key|secret|[#;]")
+_END = r"""["'\\ \t\r]*+(?:[#;}]|$)"""
 _HOST = re.compile(r"(?i)(?:https://|(?P<plain>http://))(?:[^\s/]*@)?(?P<host>[\w.-]+(?::\d+)?)")
 
 
@@ -41,12 +43,15 @@ def secrets_in_git_config(text: str) -> list[Found]:
     """Those that a stand-in can replace. Raises `ValueError`."""
     if not _MAY_HOLD_ONE.search(text):  # a launch reads the file of each neighbouring project
         return []
+    hosts_of = defaultdict[tuple[str, bool], dict[str, None]](dict)  # one token may serve several remotes
+    for setting in parse_config(os.fsencode(text)):
+        for secret, hosts, is_base64 in _secrets_in(setting.name, setting.value):
+            if _may_be_replaced(setting, secret, hosts):
+                hosts_of[secret, is_base64] |= dict.fromkeys(hosts)
     found = [
-        Found(*place.span(), GIT, hosts, is_base64)
-        for setting in parse_config(os.fsencode(text))
-        for secret, hosts, is_base64 in _secrets_in(setting.name, setting.value)
-        if _may_be_replaced(setting, secret, hosts)
-        for place in _places_of(secret, setting.name, setting.value, text)
+        Found(*place.span(), GIT, tuple(hosts), is_base64)
+        for (secret, is_base64), hosts in hosts_of.items()
+        for place in _places_of(secret, text)
     ]
     for comment in re.finditer(r"(?m)^[ \t]*[#;].*", text):
         found += (part.moved(comment.start()) for part in secrets_in_comment(comment[0]))
@@ -84,8 +89,10 @@ def _hosts_of(url: str) -> tuple[str, ...]:
     return (f"{match['plain'] or ''}{match['host']}",) if (match := _HOST.match(url)) else ()
 
 
-def _places_of(secret: str, key: str, value: str, text: str) -> Iterator[re.Match[str]]:
-    """A password may also be a word in other settings, such as a branch's name, which must stay as it is."""
-    is_in_a_url = f"{secret}@" in key + value or f"{secret}:" in key + value
-    end = "[:@]" if is_in_a_url else r"""["'\\\s]*(?:[#;}]|$)"""
-    return re.finditer(rf"""(?m)(?<![^\s:/="']){re.escape(secret)}(?={end})""", text)
+def _places_of(secret: str, text: str) -> Iterator[re.Match[str]]:
+    """As a URL's login if it is one, since a password may also be a word in other settings, such as a branch's name."""
+    word = re.escape(secret)
+    if f"{secret}@" in text or f"//{secret}:" in text:
+        at_the_end = rf"|{word}(?={_END})" if is_an_issued_token(secret) else ""
+        return re.finditer(rf"(?m)(?<=[:/]){word}(?=@)|(?<=//){word}(?=:){at_the_end}", text)
+    return re.finditer(rf"""(?m)(?<![^\s:="']){word}(?={_END})""", text)

@@ -33,7 +33,7 @@ _URL = re.compile(
     r"(?P<host>\[[0-9a-f:]+\]|[^\s:/?#@,;]*)(?::\d+)?(?P<rest>\S*)"
 )
 _DSN = re.compile(r"[\w.-]+:(?P<password>\S+)@(?:tcp\()?(?P<host>[\w.-]+)[:/)]\S*")
-_KEYWORD_DSN = re.compile(r"(?i)(?=.*\b(?:host|server|data source)=)(?=.*\b(?:password|pwd|dbname|database)=)\A")
+_KEYWORD_DSN = re.compile(r"(?i)\A(?=.*\b(?:host|server|data source)=)(?=.*\b(?:password|pwd|dbname|database)=)")
 _PASSWORD_WITH_SPACES = (
     r"(?i:(?<=password=)|(?<=pwd=))(?:'[^'\n]*+'|\{[^{}\n]*+\})|(?i:(?<=;password=)|(?<=; password=)|(?<=;pwd=))[^;\n]+"
 )

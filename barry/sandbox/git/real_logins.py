@@ -11,7 +11,7 @@ import re
 from barry.policy.git_settings import parse_config
 
 _WORD = re.compile(rb"[A-Za-z0-9]{6,}")
-_URL_SETTING = re.compile(rb'(?P<key>[ \t]*(?i:url|pushurl)[ \t]*=[ \t]*"?)(?P<login>https?://[^\s/]+@[^\s/]+/)')
+_URL_SETTING = re.compile(rb'(?P<key>[ \t]*(?i:url|pushurl)[ \t]*=[ \t]*"?)(?P<login>https?://(?=[^\s/@]*+@)[^\s/]++/)')
 
 
 def with_real_logins(edited: bytes, shown: bytes, real: bytes) -> bytes:
