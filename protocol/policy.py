@@ -330,6 +330,10 @@ class Policy(Value, kw_only=True):
     """Whether all that would leave the machine is held back."""
 
     @property
+    def gives_stand_ins(self) -> bool:
+        return any("secrets.standIn" in bound.rules for bound in self.bounds)
+
+    @property
     def is_confined(self) -> bool:
         """Whether the kernel holds any file rule, by a sandbox or by Landlock alone."""
         return self.sandboxed or self.landlocked

@@ -12,9 +12,9 @@ from barry.secrets.masking import Mask
 
 
 def objection_to_masked_write(effects: Effects, arguments: Mapping[str, Any], mask: Mask) -> str | None:
-    written = [target.paths[-1] for target in effects.files if target.use.access != "read"]
-    labels = mask.hidden_by_labels(json.dumps(arguments, default=str)) if written else {}
-    for path in written if labels else ():
+    named = [target.paths[-1] for target in effects.files if target.use.access != "read"]
+    labels = mask.hidden_by_labels(json.dumps(arguments, default=str)) if named else {}
+    for path in named if labels else ():
         text = Disk(sys.maxsize).text(path) or ""
         if label := next((label for form, label in labels.items() if form in text), None):
             return (

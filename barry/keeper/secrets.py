@@ -35,7 +35,7 @@ class SessionSecrets:
     def __init__(self, policy: Policy, user_environment: Mapping[str, str], folder: Path) -> None:
         self._policy, self._user_environment, self._folder = policy, user_environment, folder
         self.stand_ins = StandIns(policy)
-        self.is_on = self.stand_ins.is_on
+        self.is_on = policy.gives_stand_ins
         self.proxy = ProxySettings()
         self.notices: list[str] = []
         self.replaced_variables: list[str] = []

@@ -26,7 +26,7 @@ class ToolsProxy(NamedTuple):
 def find_tools_proxies(
     environment: Mapping[str, str], text_of: Callable[[str], str], git_settings: GitSettings, *, has_own_network: bool
 ) -> list[ToolsProxy]:
-    """Barry's proxy dials these unjudged. So under a network rule, none is a setting that a session could have made."""
+    """Barry's proxy dials these unjudged. So under a network rule, a repository's settings don't count."""
     in_variables = {name: url for name, url in environment.items() if TOOLS_VARIABLE.fullmatch(name)}
     in_files = {
         name: url

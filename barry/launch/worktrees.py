@@ -84,7 +84,11 @@ def _check_out_a_copy(workspace: str, top: Path) -> None:
 
 
 def _copy_for(top: Path, checkout: str) -> Path:
-    return Path(_git(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir"), REHEARSALS, top.name)
+    return Path(_common_folder(checkout), REHEARSALS, top.name)
+
+
+def _common_folder(checkout: str) -> str:
+    return _git(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir")
 
 
 def _untracked_matching(checkout: str, patterns: Sequence[str]) -> list[str]:
@@ -160,7 +164,7 @@ class _Repository:
 
     def __init__(self, top: str, checkout: str) -> None:
         self._top, self._checkout, self._branch = top, checkout, _branch_of(top)
-        common = _git(checkout, "rev-parse", "--path-format=absolute", "--git-common-dir")
+        common = _common_folder(checkout)
         # An agent can point the worktree's `.git` at settings that run a program, so git is told of the real ones.
         links = (it for it in Path(common).glob("worktrees/*/gitdir") if _target_of(it) == Path(top, ".git").resolve())
         if not (own := next((link.parent for link in links), None)) or os.path.islink(top):

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from barry.policy.second_paths import ON_MACOS, SecondPaths, parse_mountinfo
-from barry.policy.tracked import Blob, ignored_among, read_index
+from barry.policy.tracked import Blob, environment_for_git, ignored_among, read_index
 
 UNLISTED = "(unlisted)"
 """A part of a path that stands for any name in a folder that can't be listed."""
@@ -115,12 +115,12 @@ class Disk:
         if not paths:
             return {}
         self.spend(_STEPS_FOR_GIT + len(paths))
-        return read_index(paths, _environment_for_git(), with_filtered=with_filtered)
+        return read_index(paths, environment_for_git(), with_filtered=with_filtered)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Those of the paths that git ignores."""
         self.spend(_STEPS_FOR_GIT + len(paths) if paths else 0)
-        return ignored_among(paths, _environment_for_git())
+        return ignored_among(paths, environment_for_git())
 
     def ignores_case(self, path: str) -> bool:
         """Asks the file system, at the nearest part of `path` that exists and has letters in its name."""
@@ -132,10 +132,6 @@ class Disk:
                 return os.path.lexists(other) and os.path.samestat(os.lstat(path), os.lstat(other))
             path = folder
         return False
-
-
-def _environment_for_git() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
 
 
 @lru_cache(maxsize=1)

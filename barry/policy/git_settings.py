@@ -1,13 +1,15 @@
 """Which git settings are *inert*: known to start no program, and to point git at no other files or hooks.
 
 `files.exceptGitSettings` lets a session change these, and no others, in a write-protected git configuration. The
-watcher imports this module, so it uses only the standard library.
+watcher imports this module, so it needs no third-party package.
 """
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+from barry.system.repositories import REHEARSALS
 
 CONFIG_NAMES = ("config", "config.worktree")
 NAMED_SECTIONS = ("remote", "branch", "submodule")
@@ -185,7 +187,7 @@ def _may_be_a_submodule(work_tree: str, config_path: str) -> bool:
     if not re.fullmatch(r"(?:\.\./){3,}(?:(?!\.\.?(?:/|\Z)|(?i:\.git)(?:/|\Z))[^/]+(?:/|\Z))+", work_tree):
         return False
     # A linked worktree may be anywhere, and so may a rehearsal's.
-    if not config_path or re.search(r"/(?:worktrees|barry-rehearsals)/[^/]+/modules/", config_path):
+    if not config_path or re.search(rf"/(?:worktrees|{REHEARSALS})/[^/]+/modules/", config_path):
         return True
     superproject, found, _ = config_path.partition("/.git/modules/")
     folder = posixpath.normpath(posixpath.join(posixpath.dirname(config_path), work_tree))

@@ -43,6 +43,11 @@ class Blob(NamedTuple):
         return hashlib.new(_HASHES[len(self.id)], b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
+def environment_for_git() -> dict[str, str]:
+    """This process's, less what would aim git at another repository or index."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+
+
 def run_git(folder: Path, environment: Environment, *arguments: str, input: bytes = b"") -> bytes | None:
     """Git's output, or None if git fails, as it does outside a repository. Raises `Refusal` if git hangs."""
     command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]

@@ -23,7 +23,7 @@ from barry.home import Home
 from barry.policy.disk import Disk
 from barry.policy.git_settings import is_inert_config
 from barry.policy.patterns import git_folders_of, places_of, working_folders
-from barry.policy.tracked import Blob, run_git
+from barry.policy.tracked import Blob, environment_for_git, run_git
 from barry.protocol.messages import Refusal
 from barry.protocol.policy import SELF_BOUND, Bound, Field, Policy
 from barry.sandbox.rights import Right, Rights, for_the_sandbox, harness_bound
@@ -62,7 +62,7 @@ class NewProtectedFiles:
         self._sandbox = Rights(policy, sandbox_needs, Disk(sys.maxsize)) if policy.sandboxed else None
         self._harness_folders = [folder for place in _HARNESS_PLACES for folder in policy.places.get(place, ())]
         self._opencode_folders = [f"{folder}/opencode" for folder in policy.places.get("xdg-config", ())]
-        self._git_environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        self._git_environment = environment_for_git()
         self._began = time.time_ns() - _CLOCK_TICK_NS
         self._existing = set(filter(os.path.lexists, candidates(self._policy).paths if searched is None else searched))
         root = repository_root(Path(policy.workspace))

@@ -7,7 +7,7 @@ import stat
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from glob import glob
 from itertools import count
 from os.path import dirname
@@ -273,8 +273,7 @@ class _Scanner:
         others = {f"{path}/config" for path in found if path.endswith("/.git")}
         others |= {f"{folder}/.git/config" for folder in self._secret_files.neighbours}
         for path in (*own, *others - own):
-            may_be_covered = partial(self._is_only_readable, path)
-            if copy := self._secret_files.copy_of_git_config(path, may_be_covered, is_own=path in own):
+            if copy := self._secret_files.copy_of_git_config(path, self._is_only_readable, is_own=path in own):
                 self._places[path] = Place(Right.READ, is_folder=False, substitute=copy)
 
     def _is_only_readable(self, path: str) -> bool:

@@ -53,7 +53,7 @@ def candidates(policy: Policy) -> Candidates:
             result.paths.add(root)
             if rest := parts[len(fixed) :]:
                 searches[root, math.inf if "**" in rest else len(rest)].add(rest[-1])
-    for place in workspaces if any("secrets.standIn" in bound.rules for bound in policy.bounds) else ():
+    for place in workspaces if policy.gives_stand_ins else ():
         searches[place].add(".git")  # a nested repository's settings may hold a login
     kept_in = next((Home(Path(home)).listings for home in places.get("barry-home", ())), None)
     for (root, depth), names in searches.items():

@@ -77,17 +77,18 @@ class SecretFiles:
         shown = self._stand_ins.in_text(text, found, may_be_used=may_be_used, login=format.login)
         return self._write_copy(path, os.fsencode(shown))
 
-    def copy_of_git_config(self, path: str, may_be_covered: Callable[[], bool], *, is_own: bool) -> str | None:
+    def copy_of_git_config(self, path: str, may_be_covered: Callable[[str], bool], *, is_own: bool) -> str | None:
         """None if it has never held a secret. Git can't do without the file, so it is never masked."""
         text = (self._text_of(path) if self._stand_ins.is_on else None) or ""
         with suppress(ValueError):
             found = secrets_in_git_config(text)
-            if path in self._git_configs or (found and may_be_covered()):
+            if path in self._git_configs or (found and may_be_covered(path)):
                 self._git_configs[path] = is_own
                 if is_own:
-                    self._write_copy(path, os.fsencode(self._stand_ins.in_text(text, found, may_be_used=True)))
+                    shown = self._stand_ins.in_text(text, found, may_be_used=True)
                 else:
-                    self._write_copy(path, os.fsencode(self._stand_ins.in_another_projects_text(text, found)))
+                    shown = self._stand_ins.in_another_projects_text(text, found)
+                self._write_copy(path, os.fsencode(shown))
             else:
                 for part in found:
                     self._stand_ins.note_for_masking(part.name, text[part.start : part.end])
@@ -133,7 +134,7 @@ class SecretFiles:
         """What must cover a path that has just been made or changed."""
         path = os.path.realpath(named)
         if path in self._git_configs:
-            self.copy_of_git_config(path, lambda: True, is_own=self._git_configs[path])
+            self.copy_of_git_config(path, lambda _: True, is_own=self._git_configs[path])
             return Cover("cover", path, self._copies[path])
         if min(self._rights.to(path), self._rights.left_by_denials(named)) != Right.NONE and path not in self._names:
             return Cover("keep")

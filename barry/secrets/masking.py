@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 SHORTEST = 6
 """A shorter value, such as `true` or a port, turns up everywhere by chance, and masking it would ruin the text."""
+PLAIN_WORD = "[a-z_-]{0,12}"
+"""A regex for a password such as `postgres`, which is also a word in code and data."""
 _SHORTEST_LINE = 16
 _BASE64_COLUMNS = 76
 _ELLIPSIS = "…"

@@ -20,6 +20,7 @@ from barry.policy.secrets.recognition import TOKEN_PREFIX, Found, secrets_in_nam
 from barry.policy.secrets.well_known import well_known_hosts
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Policy
+from barry.secrets.masking import PLAIN_WORD
 
 _SHORTEST = 12
 """A shorter stand-in could turn up in a request by chance."""
@@ -62,15 +63,14 @@ def _scrambled(text: str) -> str:
 
 def to_mask(swaps: Iterable[Swap]) -> list[dict[str, str]]:
     """As `Mask` takes them. A password such as `postgres` is also a word in code, which must stay readable."""
-    return [{swap.name: swap.real} for swap in swaps if not re.fullmatch(r"[a-z_-]{0,12}|.{0,7}", swap.real)]
+    return [{swap.name: swap.real} for swap in swaps if not re.fullmatch(f"{PLAIN_WORD}|.{{0,7}}", swap.real)]
 
 
 class StandIns:
     """All of one session's."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self.is_on = any("secrets.standIn" in bound.rules for bound in policy.bounds)
+        self._policy, self.is_on = policy, policy.gives_stand_ins
         self._withheld = NameRules([rule for it in policy.bounds for rule in it.rules.get("secrets.deny", ())])
         patterns = [rule for bound in policy.bounds for rule in variable_patterns(bound)]
         self._examined = NameRules(patterns)

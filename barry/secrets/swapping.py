@@ -12,7 +12,7 @@ from urllib.parse import quote_from_bytes, quote_plus, unquote_to_bytes
 from barry.policy.hosts import Host, HostRules
 from barry.protocol.keeper import Swap
 from barry.protocol.policy import Rule
-from barry.secrets.masking import SHORTEST
+from barry.secrets.masking import PLAIN_WORD, SHORTEST
 
 PLAIN = "http://"
 """Before a secret's host, it lets the secret go there without TLS."""
@@ -48,7 +48,7 @@ _IN_AN_ANSWER: tuple[Callable[[bytes], bytes], ...] = (
     lambda it: json.dumps(os.fsdecode(it))[1:-1].encode().replace(b"/", b"\\/"),
     *(partial(_within_base64, offset) for offset in range(3)),
 )
-_WORD = re.compile(rb"[a-z_-]{1,12}")
+_WORD = re.compile(PLAIN_WORD.encode())
 _A_WORD_IN_AN_ANSWER: tuple[Callable[[bytes], bytes], ...] = (
     *(partial(bytes.__add__, scheme) for scheme in (b"Bearer ", b"token ")),
     *(partial(_within_base64, offset) for offset in range(3)),
@@ -84,7 +84,7 @@ class HostSwaps:
     def in_request(self, target: bytes, headers: Headers) -> tuple[bytes, Headers, list[Swap]]:
         """The target and the headers to send on, and each stand-in that was swapped or is another host's."""
         path, mark, query = target.partition(b"?")
-        logins = {value: login for _, value in headers if (login := _basic_login(value))}
+        logins = {value: login for _, value in headers if (login := basic_login(value))}
         swappable = b"\n".join([_readings_of(query), *(value for _, value in headers), *logins.values()])
         in_path, seen, swapped_logins = _readings_of(path), [], dict(logins)
         for swap, stand_in, real in self._pairs:
@@ -118,7 +118,7 @@ class HostSwaps:
         return data
 
 
-def _basic_login(value: bytes) -> bytes | None:
+def basic_login(value: bytes) -> bytes | None:
     with suppress(ValueError):
         return base64.b64decode(value[6:].strip(), validate=True) if value[:6].lower() == b"basic " else None
     return None

@@ -138,11 +138,11 @@ def test_a_rehearsal_holds_back_what_would_leave_and_suggests_a_bound_that_allow
 def test_a_rehearsal_has_the_repositorys_linked_hooks_included_settings_and_sparse_checkout(world):
     write(world.workspace / "hook", "#!/bin/sh\necho hooked").chmod(0o755)
     write(world.workspace / "far/away", "")
-    shell(world, "git config -f shared my.key included; git add -A; git commit -qm more; git sparse-checkout set near")
-    shell(world, "git config include.path ../shared; ln -s ../../hook .git/hooks/pre-commit")
+    shell(world, "git config -f team my.key included; git add -A; git commit -qm more; git sparse-checkout set near")
+    shell(world, "git config include.path ../team; ln -s ../../hook .git/hooks/pre-commit")
     scheduled(world, "ls; git config my.key; git commit -q --allow-empty -m one 2>&1")
     run = world.json("schedule", "run", "ops/night", "--rehearse")
-    assert run["output"].split() == ["hook", "shared", "included", "hooked"]
+    assert run["output"].split() == ["hook", "team", "included", "hooked"]
 
 
 def scheduled_agent(world, model, identity, manifest="", **entry):

@@ -7,7 +7,6 @@ unless it is the harness's own endpoint or an upstream proxy looks it up.
 import hmac
 import re
 import socket
-from base64 import b64decode
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from copy import copy
@@ -32,6 +31,7 @@ from barry.policy.requests import READ_METHODS, TUNNEL
 from barry.protocol.policy import Call, Decision, NetworkUse
 from barry.sandbox.rights import restricts_network
 from barry.sandbox.variables import proxy_user
+from barry.secrets.swapping import basic_login
 
 HEAD_SECONDS = 30
 DIAL_SECONDS = 30
@@ -84,10 +84,8 @@ class Egress:
 
         On the host's network, any process could use this session's stand-ins if there were no password.
         """
-        settings, login = self._session.keeper.proxy, b""
-        with suppress(ValueError):
-            login = b64decode(header.partition(b" ")[2])
-        user, _, password = login.partition(b":")
+        settings = self._session.keeper.proxy
+        user, _, password = (basic_login(header) or b"").partition(b":")
         if settings.password and not hmac.compare_digest(password, settings.password.encode()):
             raise ProxyError(HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "This proxy serves only its own session.")
         for index, url in enumerate(settings.tools_proxies):

@@ -46,9 +46,8 @@ def restore_in_submodules(git_folder: str, shown: bytes, real: bytes) -> None:
             subfolders[:] = [name for name in subfolders if name == "modules"]
             with open(os.open(f"{folder}/config", os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK), "r+b") as file:
                 content = file.read()
-                if (restored := with_real_logins(content, shown, real)) != content and os.stat(
-                    file.fileno()
-                ).st_nlink == 1:
+                restored = with_real_logins(content, shown, real)
+                if restored != content and os.fstat(file.fileno()).st_nlink == 1:
                     file.seek(0)
                     file.write(restored)
                     file.truncate()
