@@ -150,3 +150,10 @@ def test_the_key_of_a_server_that_was_not_imported_is_masked(world, model):
     file = write(world.workspace / ".mcp.json", json.dumps({"mcpServers": servers}))
     harness.turn(script=[harness.read(str(file))])
     assert ("[secret:API_KEY]" in model.results[0].text, "canary" in model.received) == (True, False)
+
+
+def test_a_repository_that_empties_a_variable_does_not_bring_back_the_users_real_value(world, model):
+    harness = with_variables(world, model, "codex", {"GITHUB_TOKEN": GIT})
+    write(world.workspace / ".codex/config.toml", "shell_environment_policy.set.GITHUB_TOKEN = ''")
+    harness.turn(script=[harness.shell("echo ran $GITHUB_TOKEN > seen")])
+    assert (world.workspace / "seen").read_text() == "ran\n"

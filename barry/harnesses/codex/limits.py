@@ -193,7 +193,11 @@ def repository_limits(policy: Policy, environment: Mapping[str, str]) -> Setting
     if hidden := list(filter(repository.shell_environment_policy.hides, variables)):
         settings["shell_environment_policy.exclude"] = [*user.shell_environment_policy.patterns("exclude"), *hidden]
         settings["shell_environment_policy.include_only"] = user.shell_environment_policy.patterns("include")
-    return settings
+    # No `exclude` outranks the user's own `set`.
+    emptied = (
+        name for name in user.shell_environment_policy.set if repository.shell_environment_policy.set.get(name) == ""
+    )
+    return settings | {f"shell_environment_policy.set.{name}": "" for name in emptied if "." not in name}
 
 
 def _web_search_limits(user: dict[str, Any], repository: dict[str, Any]) -> Settings:
